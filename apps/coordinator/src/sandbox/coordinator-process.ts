@@ -1,0 +1,33 @@
+import { randomBytes } from 'node:crypto';
+import { fileURLToPath } from 'node:url';
+import { ServerProcess } from './server-process.ts';
+
+/** The built `slotwise` command, which stands beside every bundle that holds this module. */
+export const SLOTWISE_BIN = fileURLToPath(new URL('./slotwise.js', import.meta.url));
+
+export interface CoordinatorOptions {
+  args?: string[];
+  env?: Record<string, string>;
+  /** Another build of the command. */
+  bin?: string;
+}
+
+/** `slotwise serve` with a scratch data folder and a random admin token. */
+export class CoordinatorProcess extends ServerProcess {
+  readonly token: string;
+
+  constructor({ args = [], env, bin = SLOTWISE_BIN }: CoordinatorOptions = {}) {
+    const token = randomBytes(24).toString('base64url');
+    super(({ port, dir }) => ({
+      command: process.execPath,
+      args: [bin, 'serve', '--port', String(port), '--data', dir, ...args],
+      env: { SLOTWISE_ADMIN_TOKEN: token, ...env },
+      ready: /listening/i,
+    }));
+    this.token = token;
+  }
+
+  get url(): string {
+    return `http://127.0.0.1:${this.port}`;
+  }
+}

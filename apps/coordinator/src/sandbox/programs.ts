@@ -1,0 +1,75 @@
+import { spawnSync } from 'node:child_process';
+import { accessSync, constants } from 'node:fs';
+import { delimiter, resolve } from 'node:path';
+
+interface Program {
+  names: string[];
+  setting: string;
+  apt: string;
+  brew: string[];
+}
+
+const REDIS: Program = {
+  names: ['redis-server', 'valkey-server'],
+  setting: 'SLOTWISE_REDIS_SERVER',
+  apt: 'redis-server',
+  brew: ['redis'],
+};
+
+const CHROMIUM: Program = {
+  names: [
+    'chromium',
+    'chromium-browser',
+    'google-chrome',
+    '/Applications/Google Chrome.app/Contents/MacOS/Google Chrome',
+  ],
+  setting: 'SLOTWISE_CHROMIUM',
+  apt: 'chromium',
+  brew: ['--cask', 'google-chrome'],
+};
+
+function isExecutable(path: string): boolean {
+  try {
+    accessSync(path, constants.X_OK);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+/** The first of these programs that is on PATH. */
+export function findProgram(...names: string[]): string | undefined {
+  const folders = (process.env.PATH ?? '').split(delimiter);
+  return names.flatMap((name) => folders.map((folder) => resolve(folder, name))).find(isExecutable);
+}
+
+function installCommands(program: Program): string[][] {
+  if (process.platform === 'darwin') return [['brew', 'install', ...program.brew]];
+  const sudo = process.getuid?.() === 0 ? [] : ['sudo'];
+  return [
+    [...sudo, 'apt-get', 'update'],
+    [...sudo, 'apt-get', 'install', '-y', '--no-install-recommends', program.apt],
+  ];
+}
+
+function provide(program: Program): string {
+  const chosen = process.env[program.setting];
+  const present = findProgram(...(chosen ? [chosen] : program.names));
+  if (present) return present;
+  if (chosen) throw new Error(`${program.setting} names ${chosen}, which is not a program.`);
+
+  const commands = installCommands(program);
+  const line = commands.map((words) => words.join(' ')).join(' && ');
+  console.error(`${program.names[0]} is not on PATH. Installing it: ${line}`);
+  // A failed update of the package lists may still leave usable ones, so only the result counts.
+  for (const [command, ...args] of commands) spawnSync(command!, args, { stdio: ['inherit', 2, 2] });
+  const installed = findProgram(...program.names);
+  if (installed) return installed;
+  throw new Error(`Could not install ${program.names[0]}. Set ${program.setting} to its path, or run:\n\n  ${line}\n`);
+}
+
+/** The path of a Redis or Valkey server, installed first if there is none. */
+export const provideRedis = (): string => provide(REDIS);
+
+/** The path of Chromium, installed first if there is none. */
+export const provideChromium = (): string => provide(CHROMIUM);

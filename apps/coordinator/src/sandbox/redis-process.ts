@@ -1,0 +1,42 @@
+import { randomBytes } from 'node:crypto';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { provideRedis } from './programs.ts';
+import { ServerProcess } from './server-process.ts';
+
+export interface RedisOptions {
+  /** Random unless given; empty for none. */
+  password?: string;
+  /** Lines of redis.conf, which override the defaults here (no persistence). */
+  config?: string[] | ((server: ServerProcess) => string[]);
+  args?: string[];
+  executable?: string;
+}
+
+export class RedisProcess extends ServerProcess {
+  readonly password: string;
+
+  constructor({ password = randomBytes(16).toString('hex'), config = [], args = [], executable }: RedisOptions = {}) {
+    let writtenFor = 0;
+    super((server) => {
+      const file = join(server.dir, 'redis.conf');
+      // A restart keeps the file, and with it whatever CONFIG REWRITE put there.
+      if (writtenFor !== server.port) {
+        const lines = [`port ${server.port}`, 'bind 127.0.0.1', 'save ""', `requirepass ${JSON.stringify(password)}`];
+        lines.push(...(typeof config === 'function' ? config(server) : config));
+        writeFileSync(file, lines.join('\n') + '\n', { mode: 0o600 });
+        writtenFor = server.port;
+      }
+      return {
+        command: executable ?? provideRedis(),
+        args: [file, ...args],
+        ready: /Ready to accept connections|Sentinel ID is/,
+      };
+    });
+    this.password = password;
+  }
+
+  get url(): string {
+    return `redis://${this.password && `:${encodeURIComponent(this.password)}@`}127.0.0.1:${this.port}`;
+  }
+}

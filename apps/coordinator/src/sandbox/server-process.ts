@@ -1,0 +1,99 @@
+import { type ChildProcess, spawn } from 'node:child_process';
+import { randomInt } from 'node:crypto';
+import { once } from 'node:events';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+
+export interface Launch {
+  command: string;
+  args: string[];
+  env?: Record<string, string>;
+  /** Matches the output that says the server is listening. */
+  ready: RegExp;
+}
+
+const OUTPUT_KEPT = 64 * 1024;
+const living = new Set<ServerProcess>();
+
+process.on('exit', () => living.forEach((server) => server.discard()));
+
+/** A server in a child process, with a scratch folder and a port that it keeps over restarts. */
+export class ServerProcess {
+  readonly dir = mkdtempSync(join(tmpdir(), 'slotwise-'));
+  port = 0;
+  /** The end of what it has printed. */
+  output = '';
+  #child: ChildProcess | undefined;
+
+  constructor(private readonly launch: (server: ServerProcess) => Launch) {
+    living.add(this);
+  }
+
+  get pid(): number | undefined {
+    return this.#child?.pid;
+  }
+
+  get running(): boolean {
+    return this.#child?.exitCode === null && this.#child.signalCode === null;
+  }
+
+  /** Starts it, on a free port the first time and on the same port after a kill. */
+  async start(): Promise<this> {
+    if (this.port !== 0) return this.#spawn();
+    for (;;) {
+      // Below the ports that the system gives to outgoing connections, so that none takes it during a restart.
+      this.port = randomInt(10_000, 32_000);
+      try {
+        return await this.#spawn();
+      } catch (error) {
+        if (!/already in use/i.test(this.output)) throw error;
+      }
+    }
+  }
+
+  #spawn(): Promise<this> {
+    const { command, args, env, ready } = this.launch(this);
+    const child = spawn(command, args, { cwd: this.dir, env: { ...process.env, ...env }, stdio: 'pipe' });
+    this.#child = child;
+    this.output = '';
+    return new Promise((resolve, reject) => {
+      const collect = (text: string) => {
+        this.output = (this.output + text).slice(-OUTPUT_KEPT);
+        if (ready.test(text)) resolve(this);
+      };
+      child.stdout.setEncoding('utf8').on('data', collect);
+      child.stderr.setEncoding('utf8').on('data', collect);
+      child.on('error', reject).on('close', () => reject(new Error(`${command} did not start:\n${this.output}`)));
+    });
+  }
+
+  signal(name: NodeJS.Signals): void {
+    this.#child?.kill(name);
+  }
+
+  /** Ends the process and keeps its folder. */
+  async kill(signal: NodeJS.Signals = 'SIGKILL'): Promise<void> {
+    if (!this.running) return;
+    const exited = once(this.#child!, 'exit');
+    this.signal(signal);
+    await exited;
+  }
+
+  async restart(): Promise<this> {
+    await this.kill();
+    return this.start();
+  }
+
+  /** Ends the process and deletes its folder. */
+  async stop(): Promise<void> {
+    await this.kill();
+    this.discard();
+  }
+
+  discard(): void {
+    this.signal('SIGKILL');
+    rmSync(this.dir, { recursive: true, force: true, maxRetries: 3 });
+    living.delete(this);
+  }
+}

@@ -1,0 +1,11 @@
+import { defineConfig } from 'tsdown';
+import root from '../../package.json' with { type: 'json' };
+
+// The published package is the root one: its dependencies stay imports, and workspace packages are inlined.
+export default defineConfig({
+  entry: { slotwise: 'src/cli/main.ts', sandbox: 'src/sandbox/index.ts' },
+  format: 'esm',
+  fixedExtension: false,
+  dts: false,
+  deps: { neverBundle: Object.keys(root.dependencies).map((name) => new RegExp(`^${name}(/|$)`)) },
+});

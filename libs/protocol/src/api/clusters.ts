@@ -1,0 +1,166 @@
+import { z } from 'zod';
+import { credentialsSchema, keyMappingSchema, mapSchema, purposeSchema } from '../wire/map.ts';
+import { ALLOW, nameSchema, pageOf, pageQuerySchema, type Route, timeSchema, word } from './route.ts';
+import { keyMappingInputSchema, strategyInputSchema, strategySchema } from './strategy.ts';
+
+export const MAX_NODES = 1000;
+
+export const weightSchema = z.number().min(0).max(1_000_000);
+
+export const nodeInputSchema = z.strictObject({
+  id: nameSchema,
+  url: z.string().max(2000).describe('redis://[user:password@]host:port, rediss://… for TLS, or host:port.'),
+  weight: weightSchema.optional(),
+  zone: z.string().trim().max(64).optional(),
+  advertise: z.string().max(300).optional().describe('The host:port that clients use, where that differs.'),
+});
+
+export const nodeListSchema = z.array(nodeInputSchema).max(MAX_NODES, `A cluster has at most ${MAX_NODES} nodes`);
+
+export const nodeStatsSchema = z.object({
+  keys: z.number(),
+  usedMemory: z.number(),
+  maxMemory: z.number().describe('0 for no limit.'),
+  opsPerSecond: z.number(),
+  latencyMs: z.number(),
+  replicas: z.number(),
+  version: z.string(),
+});
+
+export const nodeSchema = z.object({
+  id: z.string(),
+  address: z.string().describe('Its URL without credentials.'),
+  advertise: z.string().optional(),
+  weight: z.number(),
+  zone: z.string().optional(),
+  ordinal: z.int().describe('Its place in the order of joining, which never changes.'),
+  slots: z.int(),
+  status: z.enum(['up', 'down', 'unknown']),
+  error: z.string().optional().describe('Why it is down.'),
+  stats: nodeStatsSchema.optional(),
+});
+
+export const clusterSchema = z.object({
+  id: z.string(),
+  name: z.string(),
+  purpose: purposeSchema,
+  strategy: strategySchema,
+  keyMapping: keyMappingSchema,
+  version: z.int(),
+  health: z.enum(['healthy', 'degraded', 'down']),
+  nodes: z.array(nodeSchema),
+  spares: z
+    .array(z.object({ id: z.string(), address: z.string() }))
+    .describe('Servers set aside for this cluster, which a plan adds by id.'),
+  activeMigration: z.string().optional(),
+  notes: z.array(z.string()).describe('What was found on adoption, such as keys in other databases.'),
+  createdAt: timeSchema,
+});
+
+export const createClusterSchema = z.strictObject({
+  name: nameSchema,
+  nodes: nodeListSchema.min(1),
+  strategy: strategyInputSchema.optional(),
+  keyMapping: keyMappingInputSchema.optional(),
+  purpose: word(['store', 'cache']).optional(),
+});
+
+export const mapVersionSchema = z.object({
+  version: z.int(),
+  createdAt: timeSchema,
+  reason: z.string(),
+});
+
+export type NodeInput = z.output<typeof nodeInputSchema>;
+export type NodeStats = z.output<typeof nodeStatsSchema>;
+export type NodeView = z.output<typeof nodeSchema>;
+export type ClusterView = z.output<typeof clusterSchema>;
+export type CreateCluster = z.output<typeof createClusterSchema>;
+export type MapVersion = z.output<typeof mapVersionSchema>;
+
+export const clusterRoutes = {
+  listClusters: {
+    method: 'GET',
+    path: '/v1/clusters',
+    summary: 'List clusters',
+    allow: ALLOW.read,
+    query: pageQuerySchema,
+    response: pageOf(clusterSchema),
+  },
+  createCluster: {
+    method: 'POST',
+    path: '/v1/clusters',
+    summary: 'Make a cluster, adopting in place any keys that already sit where its table says',
+    allow: ALLOW.admin,
+    body: createClusterSchema,
+    status: 201,
+    response: clusterSchema,
+  },
+  getCluster: {
+    method: 'GET',
+    path: '/v1/clusters/:name',
+    summary: 'A cluster with its nodes and their health',
+    allow: ALLOW.read,
+    response: clusterSchema,
+  },
+  addSpare: {
+    method: 'POST',
+    path: '/v1/clusters/:name/spares',
+    summary: 'Set an empty server aside, to be added later by id',
+    allow: ALLOW.admin,
+    body: nodeInputSchema,
+    status: 201,
+    response: clusterSchema,
+  },
+  removeSpare: {
+    method: 'DELETE',
+    path: '/v1/clusters/:name/spares/:id',
+    summary: 'Forget a spare',
+    allow: ALLOW.admin,
+    status: 204,
+  },
+  getMap: {
+    method: 'GET',
+    path: '/v1/clusters/:name/map',
+    summary: 'The current map, with an ETag',
+    allow: ALLOW.any,
+    response: mapSchema,
+  },
+  listMapVersions: {
+    method: 'GET',
+    path: '/v1/clusters/:name/maps',
+    summary: 'Past map versions, newest first',
+    allow: ALLOW.read,
+    query: pageQuerySchema,
+    response: pageOf(mapVersionSchema),
+  },
+  getMapVersion: {
+    method: 'GET',
+    path: '/v1/clusters/:name/maps/:version',
+    summary: 'One past map',
+    allow: ALLOW.read,
+    response: mapSchema,
+  },
+  watchCluster: {
+    method: 'GET',
+    path: '/v1/clusters/:name/events',
+    summary: 'Server-sent events: `map` (the current one first) and, unless `only=maps`, `migration`',
+    allow: ALLOW.any,
+    query: z.object({ only: z.literal('maps').optional() }),
+  },
+  getCredentials: {
+    method: 'GET',
+    path: '/v1/clusters/:name/credentials',
+    summary: "The password of the map's data and observer users, for the SDK",
+    allow: ALLOW.sdk,
+    response: credentialsSchema,
+  },
+  locate: {
+    method: 'GET',
+    path: '/v1/clusters/:name/locate',
+    summary: "A key's slot and node",
+    allow: ALLOW.any,
+    query: z.object({ key: z.string() }),
+    response: z.object({ slot: z.int(), node: z.string(), version: z.int() }),
+  },
+} as const satisfies Record<string, Route>;

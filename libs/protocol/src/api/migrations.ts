@@ -1,0 +1,135 @@
+import { z } from 'zod';
+import { ALLOW, pageOf, pageQuerySchema, type Route, timeSchema, word } from './route.ts';
+
+export const migrationStateSchema = z.enum(['queued', 'running', 'paused', 'completed', 'aborted', 'failed']);
+
+/** In the order that a migration passes them. */
+export const PHASES = [
+  'check',
+  'prepare',
+  'track',
+  'copy',
+  'persist',
+  'catch-up',
+  'verify',
+  'freeze',
+  'drain',
+  'commit',
+  'clean-up',
+  'done',
+] as const;
+
+const phaseSchema = z.enum(PHASES);
+const rateSchema = z.int().positive();
+
+export const startMigrationSchema = z.strictObject({
+  planId: z.string(),
+  maxBytesPerSecond: rateSchema.optional(),
+  verify: word(['sample', 'full']).optional().describe('How many values to compare before each freeze.'),
+  maxFreezeMs: z.int().min(10).max(60_000).optional().describe('A freeze that lasts longer is undone.'),
+  window: z
+    .strictObject({ from: timeSchema, until: timeSchema.optional() })
+    .optional()
+    .describe('Stay queued until `from`, and pause at `until`.'),
+});
+
+const amountSchema = z.object({ slots: z.int(), keys: z.number(), bytes: z.number(), seconds: z.number() });
+
+export const migrationReportSchema = z.object({
+  planned: amountSchema,
+  actual: amountSchema,
+  freezes: z.int(),
+  longestFreezeMs: z.number(),
+  verified: z.object({ keysRead: z.number(), keysStored: z.number(), valuesCompared: z.number() }),
+  kept: z
+    .array(z.object({ node: z.string(), reason: z.string(), slots: z.string(), keys: z.array(z.string()) }))
+    .describe('Keys left on a source in place of being deleted.'),
+  safeToSwitchOff: z.array(z.string()),
+});
+
+export const migrationSchema = z.object({
+  id: z.string(),
+  cluster: z.string(),
+  planId: z.string(),
+  summary: z.string(),
+  state: migrationStateSchema,
+  phase: phaseSchema.describe("The earliest of its sources' phases."),
+  reason: z.string().optional().describe('Why it was aborted, failed or began again.'),
+  waitingFor: z.string().optional(),
+  startedBy: z.string(),
+  createdAt: timeSchema,
+  startedAt: timeSchema.optional(),
+  finishedAt: timeSchema.optional(),
+  ...startMigrationSchema.omit({ planId: true, verify: true }).shape,
+  verify: z.enum(['sample', 'full']),
+  slotsTotal: z.int(),
+  slotsMoved: z.int(),
+  keysCopied: z.number(),
+  bytesCopied: z.number(),
+  progress: z.number().describe('From 0 to 1.'),
+  bytesPerSecond: z.number(),
+  etaSeconds: z.number().optional(),
+  sources: z.array(
+    z.object({
+      node: z.string(),
+      phase: phaseSchema,
+      waitingFor: z.string().optional(),
+      progress: z.number(),
+      keysCopied: z.number(),
+      bytesCopied: z.number(),
+    }),
+  ),
+  report: migrationReportSchema.optional().describe('Present once it has ended.'),
+});
+
+export type StartMigration = z.output<typeof startMigrationSchema>;
+export type Migration = z.output<typeof migrationSchema>;
+export type MigrationState = Migration['state'];
+export type MigrationReport = z.output<typeof migrationReportSchema>;
+export type Phase = Migration['phase'];
+
+export const hasEnded = ({ state }: Pick<Migration, 'state'>): boolean =>
+  state === 'completed' || state === 'aborted' || state === 'failed';
+
+const control = <const Verb extends string>(verb: Verb, summary: string) =>
+  ({
+    method: 'POST',
+    path: `/v1/clusters/:name/migrations/:id/${verb}`,
+    summary,
+    allow: ALLOW.admin,
+    response: migrationSchema,
+  }) as const;
+
+export const migrationRoutes = {
+  startMigration: {
+    method: 'POST',
+    path: '/v1/clusters/:name/migrations',
+    summary: 'Run a plan',
+    allow: ALLOW.admin,
+    body: startMigrationSchema,
+    status: 202,
+    response: migrationSchema,
+  },
+  listMigrations: {
+    method: 'GET',
+    path: '/v1/clusters/:name/migrations',
+    summary: 'Migrations, newest first',
+    allow: ALLOW.read,
+    query: pageQuerySchema,
+    response: pageOf(migrationSchema),
+  },
+  getMigration: {
+    method: 'GET',
+    path: '/v1/clusters/:name/migrations/:id',
+    summary: 'A migration, with its report once it has ended',
+    allow: ALLOW.read,
+    response: migrationSchema,
+  },
+  pauseMigration: control('pause', 'Pause a migration; a freeze under way ends first'),
+  resumeMigration: control('resume', 'Resume a paused migration'),
+  abortMigration: control('abort', 'Abort a migration; slots already committed stay moved'),
+  throttleMigration: {
+    ...control('throttle', "Change a migration's byte rate; null lifts the limit"),
+    body: z.strictObject({ maxBytesPerSecond: rateSchema.nullable() }),
+  },
+} as const satisfies Record<string, Route>;

@@ -1,0 +1,27 @@
+import type { z } from 'zod';
+import { accessRoutes } from './access.ts';
+import { clusterRoutes } from './clusters.ts';
+import { migrationRoutes } from './migrations.ts';
+import { observeRoutes } from './observe.ts';
+import { planRoutes } from './plans.ts';
+
+export const routes = {
+  ...clusterRoutes,
+  ...planRoutes,
+  ...migrationRoutes,
+  ...observeRoutes,
+  ...accessRoutes,
+};
+
+export type Routes = typeof routes;
+export type RouteName = keyof Routes;
+
+type ParamNames<Path> = Path extends `${string}:${infer Name}/${infer Rest}`
+  ? Name | ParamNames<Rest>
+  : Path extends `${string}:${infer Name}`
+    ? Name
+    : never;
+
+export type RouteParams<N extends RouteName> = Record<ParamNames<Routes[N]['path']>, string>;
+
+export type RouteResponse<N extends RouteName> = Routes[N] extends { response: infer S } ? z.output<S> : void;

@@ -1,0 +1,50 @@
+import { z } from 'zod';
+
+/** A strategy or key mapping may be given as its bare name, and its name in any letter case. */
+const typed = <T extends z.ZodType>(schema: T) =>
+  z.preprocess((input) => {
+    const object = typeof input === 'string' ? { type: input } : input;
+    const type = (object as { type?: unknown } | null)?.type;
+    return typeof type === 'string' ? { ...(object as object), type: type.trim().toLowerCase() } : object;
+  }, schema) as unknown as z.ZodType<z.output<T>, z.input<T>>;
+
+const bound = z.union([z.number(), z.string()]);
+
+export const strategySchema = z.discriminatedUnion('type', [
+  z.strictObject({ type: z.literal('slots') }),
+  z.strictObject({
+    type: z.literal('ring'),
+    virtualNodes: z.int().min(1).max(10_000).optional().describe('Points on the ring for a node of weight 1.'),
+    boundedLoad: z.number().min(1).optional().describe('No node gets more than this many times its fair share.'),
+    preset: z.literal('ketama').optional(),
+  }),
+  z.strictObject({
+    type: z.literal('range'),
+    ranges: z
+      .array(z.strictObject({ from: bound.optional(), to: bound.optional(), node: z.string() }))
+      .optional()
+      .describe('Ids or keys from `from` up to but not including `to`. Without a table, nodes get contiguous shares.'),
+  }),
+  z.strictObject({ type: z.literal('rendezvous') }),
+  z.strictObject({ type: z.literal('jump') }),
+  z.strictObject({ type: z.literal('maglev') }),
+  z.strictObject({ type: z.literal('modulo') }),
+]);
+
+export const strategyInputSchema = typed(strategySchema);
+
+export const keyMappingInputSchema = typed(
+  z.discriminatedUnion('type', [
+    z.strictObject({ type: z.literal('crc16') }),
+    z.strictObject({
+      type: z.literal('numeric'),
+      maxId: z.int().positive().optional(),
+      width: z.int().positive().optional(),
+    }),
+    z.strictObject({
+      type: z.literal('lexical'),
+      splits: z.array(z.string()).optional(),
+      sampleKeys: z.array(z.string()).optional(),
+    }),
+  ]),
+);

@@ -1,0 +1,56 @@
+import { z } from 'zod';
+
+/** Every stable error code of the REST API, with its HTTP status. */
+export const ERROR_STATUS = {
+  'invalid-request': 400,
+  'limit-exceeded': 400,
+  unauthorized: 401,
+  forbidden: 403,
+  'not-found': 404,
+  'cluster-not-found': 404,
+  'cluster-exists': 409,
+  'plan-stale': 409,
+  'plan-not-startable': 409,
+  'migration-in-progress': 409,
+  'illegal-transition': 409,
+  'node-map-newer': 409,
+  'node-unreachable': 422,
+  'node-auth-failed': 422,
+  'node-unsupported': 422,
+  'node-rights-missing': 422,
+  'node-foreign': 422,
+  'node-duplicate': 422,
+  'node-not-empty': 422,
+  'too-many-requests': 429,
+  internal: 500,
+  'coordinator-unreachable': 503,
+  'storage-failed': 507,
+} as const;
+
+export type ErrorCode = keyof typeof ERROR_STATUS;
+
+/** An RFC 9457 problem document. */
+export const problemSchema = z.object({
+  type: z.string(),
+  title: z.string(),
+  status: z.int(),
+  code: z.string(),
+  detail: z.string(),
+});
+
+export type Problem = z.infer<typeof problemSchema>;
+
+/** A failure that the user can act on. The message names the cause and what to do next, and holds no secret. */
+export class SlotwiseError extends Error {
+  override readonly name = 'SlotwiseError';
+
+  constructor(
+    readonly code: ErrorCode,
+    message: string,
+    options?: ErrorOptions,
+  ) {
+    super(message, options);
+  }
+}
+
+export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));

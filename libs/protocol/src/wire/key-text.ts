@@ -1,0 +1,14 @@
+const utf8 = new TextDecoder('utf-8', { ignoreBOM: true });
+const UNPRINTABLE = /[\p{Cc}\p{Cf}\uFFFD]/u;
+
+/** A key for people to read: itself where it is printable UTF-8, otherwise with `\xNN` for each byte outside ASCII text. */
+export function keyText(key: string | Uint8Array): string {
+  const text = typeof key === 'string' ? key : utf8.decode(key);
+  if (!UNPRINTABLE.test(text)) return text;
+  const bytes = typeof key === 'string' ? new TextEncoder().encode(key) : key;
+  return Array.from(bytes, (byte) =>
+    byte >= 0x20 && byte < 0x7f && byte !== 0x5c
+      ? String.fromCharCode(byte)
+      : `\\x${byte.toString(16).padStart(2, '0')}`,
+  ).join('');
+}

@@ -1,0 +1,88 @@
+import { createParser, type EventSourceMessage } from 'eventsource-parser';
+import { type ErrorCode, messageOf, problemSchema, SlotwiseError } from './errors.ts';
+
+/** The coordinator writes a comment to each event stream this often, so a longer silence means a dead connection. */
+export const HEARTBEAT_MS = 10_000;
+
+export interface Endpoint {
+  url: string;
+  /** Absent in the console, whose session travels in a cookie. */
+  token?: string;
+  headers?: Record<string, string>;
+  fetch?: typeof fetch;
+}
+
+export interface RequestOptions {
+  method?: string;
+  body?: unknown;
+  headers?: Record<string, string>;
+  signal?: AbortSignal;
+}
+
+/** Sends one request to the coordinator. Anything but a success becomes a SlotwiseError with the problem's code. */
+export async function request(endpoint: Endpoint, path: string, options: RequestOptions = {}): Promise<Response> {
+  const { method, body, signal } = options;
+  const token = endpoint.token?.trim();
+  // fetch would quote a malformed header, and so the token, in its error.
+  if (token && !/^[\x21-\x7e]+$/.test(token)) {
+    throw new SlotwiseError('unauthorized', 'The token holds spaces or other characters that no token has.');
+  }
+  const headers = {
+    ...(token && { authorization: `Bearer ${token}` }),
+    ...(body !== undefined && { 'content-type': 'application/json' }),
+    ...endpoint.headers,
+    ...options.headers,
+  };
+  const base = baseOf(endpoint.url);
+  const send = endpoint.fetch ?? fetch;
+  const response = await send(base + path, { method, headers, body: JSON.stringify(body), signal }).catch(
+    (cause: Error) => {
+      const reason = messageOf(cause.cause ?? cause) || messageOf(cause);
+      throw new SlotwiseError('coordinator-unreachable', `Cannot reach the coordinator at ${base}: ${reason}`, {
+        cause,
+      });
+    },
+  );
+  if (response.ok) return response;
+  const problem = problemSchema.safeParse(await response.json().catch(() => undefined));
+  if (problem.success) throw new SlotwiseError(problem.data.code as ErrorCode, problem.data.detail);
+  throw new SlotwiseError('coordinator-unreachable', `${base} answered ${response.status}, and not as a coordinator.`);
+}
+
+function baseOf(address: string): string {
+  const text = /^\s*https?:\/\//i.test(address) ? address : `http://${address.trim()}`;
+  if (!URL.canParse(text)) {
+    throw new SlotwiseError('invalid-request', 'The coordinator address must look like http://127.0.0.1:7070.');
+  }
+  const url = new URL(text);
+  return url.origin + url.pathname.replace(/\/+$/, '');
+}
+
+/** Hands each server-sent event to `onEvent` until the stream ends. Rejects if it breaks, falls silent or is aborted. */
+export async function readEvents(
+  endpoint: Endpoint,
+  path: string,
+  onEvent: (event: EventSourceMessage) => void,
+  signal?: AbortSignal,
+): Promise<void> {
+  signal?.throwIfAborted();
+  const stream = new AbortController();
+  const stop = () => stream.abort();
+  signal?.addEventListener('abort', stop);
+  let silence = setTimeout(stop, 3 * HEARTBEAT_MS);
+  try {
+    const response = await request(endpoint, path, { signal: stream.signal });
+    const reader = (response.body as ReadableStream<Uint8Array>).getReader();
+    const parser = createParser({ onEvent });
+    const decoder = new TextDecoder();
+    for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
+      clearTimeout(silence);
+      silence = setTimeout(stop, 3 * HEARTBEAT_MS);
+      parser.feed(decoder.decode(chunk.value, { stream: true }));
+    }
+  } finally {
+    clearTimeout(silence);
+    signal?.removeEventListener('abort', stop);
+    stop();
+  }
+}

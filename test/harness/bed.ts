@@ -1,0 +1,108 @@
+import { connect } from '@slotwise/client';
+import { CoordinatorProcess, RedisProcess } from '@slotwise/coordinator/sandbox';
+import { createApiClient, hasEnded } from '@slotwise/protocol';
+import { Redis } from 'ioredis';
+import { until } from './until.ts';
+
+/**
+ * A real coordinator process and any number of real Redis processes. It does not depend on the test runner, so
+ * benchmarks use it too. Whoever starts one calls `stop()`, which also ends every server and client made through it.
+ */
+export class Bed {
+  #endings = [];
+  #made = 0;
+
+  static async start(coordinatorOptions = {}) {
+    const bed = new Bed();
+    bed.coordinator = await new CoordinatorProcess(coordinatorOptions).start();
+    bed.api = createApiClient({ url: bed.coordinator.url, token: bed.coordinator.token });
+    return bed;
+  }
+
+  onStop(ending) {
+    this.#endings.push(ending);
+  }
+
+  /** A RedisProcess with an `id`, a `node` for request bodies, and `admin`: plain ioredis that bypasses Slotwise. */
+  async server(id, options = {}) {
+    const server = await new RedisProcess(options).start();
+    const admin = new Redis(server.url, { lazyConnect: true, maxRetriesPerRequest: null, retryStrategy: () => 50 });
+    admin.on('error', () => {});
+    this.onStop(() => (admin.disconnect(), server.stop()));
+    return Object.assign(server, { id, node: { id, url: server.url }, admin });
+  }
+
+  /** A cluster on new servers n1, n2, … The `spares` after them are running but unknown to the coordinator. */
+  async cluster({ nodes = 3, spares = 0, redis = {}, name = `c${++this.#made}`, ...settings } = {}) {
+    const servers = await Promise.all(
+      Array.from({ length: nodes + spares }, (_, i) => this.server(`n${i + 1}`, redis)),
+    );
+    await this.api.createCluster({
+      body: { name, nodes: servers.slice(0, nodes).map((server) => server.node), ...settings },
+    });
+    return new TestCluster(this, name, servers);
+  }
+
+  async stop() {
+    await Promise.all([this.coordinator.stop(), ...this.#endings.splice(0).map((ending) => ending())]);
+  }
+}
+
+export class TestCluster {
+  constructor(bed, name, servers) {
+    Object.assign(this, { bed, api: bed.api, name, servers });
+  }
+
+  server(id) {
+    return this.servers.find((server) => server.id === id);
+  }
+
+  /** An SDK client with a client token. */
+  async connect(options = {}) {
+    this.token ??= (
+      await this.api.createToken({ body: { name: this.name, role: 'client', cluster: this.name } })
+    ).token;
+    const client = await connect({
+      coordinator: this.bed.coordinator.url,
+      cluster: this.name,
+      token: this.token,
+      ...options,
+    });
+    this.bed.onStop(() => client.disconnect());
+    return client;
+  }
+
+  map() {
+    return this.api.getMap({ name: this.name });
+  }
+
+  /** `{ slot, node, version }` */
+  locate(key) {
+    return this.api.locate({ name: this.name, query: { key } });
+  }
+
+  plan(body) {
+    return this.api.createPlan({ name: this.name, body });
+  }
+
+  /** Plans a change and starts it. */
+  async start(change, options = {}) {
+    const plan = await this.plan(change);
+    return this.api.startMigration({ name: this.name, body: { planId: plan.id, ...options } });
+  }
+
+  /** The migration once it meets the condition, which by default is that it has ended. */
+  waitFor({ id }, condition = hasEnded) {
+    return until(`migration ${id} to reach the awaited state`, async () => {
+      const migration = await this.api.getMigration({ name: this.name, id });
+      return condition(migration) && migration;
+    });
+  }
+
+  /** Plans and runs a change, and throws unless it completes. */
+  async migrate(change, options) {
+    const migration = await this.waitFor(await this.start(change, options));
+    if (migration.state !== 'completed') throw new Error(`The migration ${migration.state}: ${migration.reason}`);
+    return migration;
+  }
+}

@@ -1,0 +1,7 @@
+import { provideChromium, provideRedis } from '@slotwise/coordinator/sandbox';
+
+/** Runs once before all tests, so that no two of them call the package manager at once. */
+export function setup() {
+  provideRedis();
+  provideChromium();
+}

@@ -1,0 +1,15 @@
+import { defineConfig } from 'vitest/config';
+
+export default defineConfig({
+  test: {
+    include: ['{apps,libs}/*/src/**/*.test.ts', 'test/**/*.test.ts'],
+    globalSetup: 'test/harness/install-programs.ts',
+    // Tests wait on conditions; these limits only end one that hangs.
+    testTimeout: 120_000,
+    hookTimeout: 120_000,
+    expect: { poll: { timeout: 60_000, interval: 25 } },
+    maxWorkers: 2,
+    // Built packages run as Node runs them for users, not through Vite's transform.
+    server: { deps: { external: [/\/dist\//] } },
+  },
+});
