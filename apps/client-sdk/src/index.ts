@@ -1,0 +1,1 @@
+export { SLOT_COUNT } from '@slotwise/placement';
