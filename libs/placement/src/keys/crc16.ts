@@ -1,0 +1,39 @@
+import crc16xmodem from 'crc/calculators/crc16xmodem';
+import { SLOT_COUNT } from '../table/slot-table.ts';
+import { byHashTag, OPEN_BRACE } from './hash-tag.ts';
+import { borrowBytes, type Key } from './key-bytes.ts';
+
+// `crc` defines the checksum. Tabulating it lets the walks below take a string, or part of a buffer, without a copy.
+const TABLE = /* @__PURE__ */ Int32Array.from({ length: 256 }, (_, byte) => crc16xmodem(Uint8Array.of(byte)));
+const SLOT_MASK = SLOT_COUNT - 1;
+
+/** The slot of exactly these bytes, whatever braces they hold. */
+export function crc16OfSpan(bytes: Uint8Array, start: number, end: number): number {
+  let crc = 0;
+  for (let i = start; i < end; i++) crc = (crc << 8) ^ TABLE[((crc >> 8) ^ bytes[i]!) & 0xff]!;
+  return crc & SLOT_MASK;
+}
+
+export function crc16SlotOfBytes(bytes: Uint8Array, start: number, end: number): number {
+  let crc = 0;
+  for (let i = start; i < end; i++) {
+    const byte = bytes[i]!;
+    if (byte === OPEN_BRACE) return byHashTag(bytes, start, end, crc16OfSpan);
+    crc = (crc << 8) ^ TABLE[((crc >> 8) ^ byte) & 0xff]!;
+  }
+  return crc & SLOT_MASK;
+}
+
+export function crc16SlotOf(key: Key): number {
+  if (typeof key !== 'string') return crc16SlotOfBytes(key, 0, key.length);
+  let crc = 0;
+  for (let i = 0; i < key.length; i++) {
+    const code = key.charCodeAt(i);
+    if (code === OPEN_BRACE || code > 0x7f) {
+      const bytes = borrowBytes(key);
+      return byHashTag(bytes, 0, bytes.length, crc16OfSpan);
+    }
+    crc = (crc << 8) ^ TABLE[((crc >> 8) ^ code) & 0xff]!;
+  }
+  return crc & SLOT_MASK;
+}
