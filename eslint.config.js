@@ -7,6 +7,7 @@ export default defineConfig(
   js.configs.recommended,
   tseslint.configs.recommended,
   { files: ['**/*.{js,mjs,cjs}'], rules: { 'no-undef': 'off' } },
+  { rules: { '@typescript-eslint/no-unused-vars': ['error', { ignoreRestSiblings: true }] } },
   {
     files: ['{apps,libs}/*/src/**/*.{ts,tsx}'],
     ignores: ['**/*.test.ts'],

@@ -1,0 +1,25 @@
+import { isDeepStrictEqual } from 'node:util';
+import { formatSlots, slotsByOwner, type SlotTable } from '@slotwise/placement';
+import type { Cluster, Layout, PlacedNode } from '../store/records.ts';
+
+/** Gives each node the slots that the table has for it. */
+export function placeNodes<Node extends Omit<PlacedNode, 'slots'>>(
+  nodes: readonly Node[],
+  table: SlotTable,
+): (Node & { slots: string })[] {
+  const owned = slotsByOwner(table);
+  return nodes.map((node) => ({ ...node, slots: formatSlots(owned.get(node.id) ?? []) }));
+}
+
+export function layoutOf({ strategy, nodes }: Cluster): Layout {
+  return { strategy, nodes: nodes.map(({ user: _user, runId: _runId, needsSweep: _needsSweep, ...placed }) => placed) };
+}
+
+/** Whether two layouts place the same nodes alike. Addresses and users may differ. */
+export function sameLayout(a: Layout, b: Layout): boolean {
+  const essence = ({ strategy, nodes }: Layout) => [
+    JSON.stringify(strategy),
+    nodes.map(({ id, weight, slots }) => [id, weight, slots]),
+  ];
+  return isDeepStrictEqual(essence(a), essence(b));
+}

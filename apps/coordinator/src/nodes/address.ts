@@ -1,0 +1,37 @@
+import { unescape } from 'node:querystring';
+import { SlotwiseError } from '@slotwise/protocol';
+
+export interface Address {
+  host: string;
+  port: number;
+  tls: boolean;
+  username?: string;
+  password?: string;
+}
+
+// The credentials end at the last @, so a password needs no escaping unless it holds a %.
+const NODE_URL = /^(?:(?<scheme>[a-z+]+):\/\/)?(?:(?<credentials>.*)@)?(?<place>[^@/]*)(?<path>\/.*)?$/is;
+const PLACE = /^(?:\[(?<ipv6>[\da-f:.]+)\]|(?<name>[\w.-]+))(?:\s*:\s*(?<port>\d+))?$/i;
+
+/** Reads a node's URL or `host:port`. Its errors name `owner` and never quote the text, which may hold a password. */
+export function parseAddress(text: string, owner: string): Address {
+  const refuse = (why: string) => new SlotwiseError('invalid-request', `The address of ${owner} ${why}.`);
+  const { scheme = 'redis', credentials, place = '', path = '' } = NODE_URL.exec(text.trim())?.groups ?? {};
+  if (!/^(redis|valkey)s?$/i.test(scheme)) throw refuse('must begin with redis:// or rediss://');
+  const { ipv6, name, port = '6379' } = PLACE.exec(place.trim())?.groups ?? {};
+  const host = (ipv6 ?? name)?.toLowerCase();
+  if (!host) throw refuse('must look like redis://[user:password@]host:port, with an IPv6 host in brackets');
+  if (Number(port) < 1 || Number(port) > 65_535) throw refuse('needs a port from 1 to 65535');
+  if (!/^\/?0?$/.test(path)) throw refuse('may not name a database or options: Slotwise shards database 0');
+
+  const address = { host, port: Number(port), tls: /s$/i.test(scheme) };
+  if (!credentials) return address;
+  const colon = credentials.indexOf(':');
+  const username = colon > 0 ? unescape(credentials.slice(0, colon)) : undefined;
+  return { ...address, username, password: unescape(credentials.slice(colon + 1)) || undefined };
+}
+
+/** The URL without credentials, fit for logs and answers. */
+export function publicAddress({ host, port, tls }: Address): string {
+  return `${tls ? 'rediss' : 'redis'}://${host.includes(':') ? `[${host}]` : host}:${port}`;
+}

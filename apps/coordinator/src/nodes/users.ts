@@ -1,0 +1,98 @@
+import { createHash, randomBytes } from 'node:crypto';
+import { MAP_KEY } from '@slotwise/protocol';
+import { type Connection, fieldsOf, type Info } from './connection.ts';
+
+const DATA_RULES =
+  '~* &* +@all -@admin -select -swapdb -move -flushall -flushdb -migrate -script|debug -client|reply'.split(' ');
+
+const OBSERVER_RULES = [
+  `%R~${MAP_KEY}`,
+  '&*',
+  ...'get subscribe psubscribe unsubscribe punsubscribe ping quit hello info acl|whoami client|id client|setname'
+    .split(' ')
+    .map((command) => `+${command}`),
+];
+
+/** Every ACL user of ours, in any cluster, begins with this. */
+export const USER_PREFIX = 'slotwise-';
+
+export const observerName = (clusterId: string): string => `${USER_PREFIX}${clusterId}-observer`;
+const dataPrefix = (clusterId: string): string => `${USER_PREFIX}${clusterId}-data-`;
+export const workerPrefix = (clusterId: string): string => `${USER_PREFIX}${clusterId}-worker-`;
+
+const epochOf = (user: string): number => Number(user.split('-').at(-2));
+
+/** A password as an ACL rule. Only its hash travels, so the node's slow log and MONITOR never show it. */
+export const passwordRule = (password: string): string => `#${createHash('sha256').update(password).digest('hex')}`;
+
+interface Secrets {
+  id: string;
+  password: string;
+}
+
+/** Makes a data user for the map that will follow `version`. Nobody can guess its name before that map is out. */
+export async function createDataUser(admin: Connection, cluster: Secrets & { version: number }): Promise<string> {
+  const user = `${dataPrefix(cluster.id)}${cluster.version + 1}-${randomBytes(6).toString('hex')}`;
+  await admin.call('ACL', 'SETUSER', user, 'on', passwordRule(cluster.password), ...DATA_RULES);
+  return user;
+}
+
+export async function createObserver(admin: Connection, cluster: Secrets): Promise<void> {
+  await admin.call('ACL', 'SETUSER', observerName(cluster.id), 'on', passwordRule(cluster.password), ...OBSERVER_RULES);
+}
+
+export interface User {
+  name: string;
+  active: boolean;
+}
+
+/** Our users on a node, of any cluster. */
+export async function listUsers(admin: Connection): Promise<User[]> {
+  const lines = await admin.call<string[]>('ACL', 'LIST');
+  return lines
+    .map((line) => line.split(' '))
+    .map(([, name = '', ...rules]) => ({ name, active: rules.includes('on') || !rules.includes('-@all') }))
+    .filter(({ name }) => name.startsWith(USER_PREFIX));
+}
+
+/** The data users that came before `current`. A later one is about to be published, and is left alone. */
+export function formerDataUsers(users: User[], clusterId: string, current: string): User[] {
+  return users.filter(
+    ({ name }) => name.startsWith(dataPrefix(clusterId)) && name !== current && epochOf(name) <= epochOf(current),
+  );
+}
+
+export async function listClients(admin: Connection): Promise<Info[]> {
+  return (await admin.call('CLIENT', 'LIST')).trim().split('\n').map(fieldsOf);
+}
+
+/** Once this returns, none of these users' connections runs another command on the data. */
+export async function retireUsers(admin: Connection, users: User[]): Promise<void> {
+  // `off` would only refuse new connections.
+  const resets = users.filter(({ active }) => active).map(({ name }) => admin.call('ACL', 'SETUSER', name, 'reset'));
+  const [{ blocked_clients }] = await Promise.all([admin.info('clients'), ...resets]);
+  if (blocked_clients === '0') return;
+  // Redis 7.0 goes on serving a client that blocked before its user lost its rights.
+  const names = new Set(users.map(({ name }) => name));
+  const blocked = (await listClients(admin)).filter(({ user, flags }) => names.has(user!) && flags!.includes('b'));
+  await Promise.all(blocked.map(({ id }) => admin.call('CLIENT', 'UNBLOCK', id!, 'ERROR')));
+}
+
+/** Deletes users, which closes their connections. */
+export async function deleteUsers(admin: Connection, users: User[]): Promise<void> {
+  if (users.length > 0) await admin.call('ACL', 'DELUSER', ...users.map(({ name }) => name));
+}
+
+const RETIRED_GRACE_SECONDS = 3600;
+
+/** Deletes the retired users among these that nobody has used for long. Closing a connection in use would turn its refusals into unknown outcomes. */
+export async function deleteUnusedUsers(admin: Connection, users: User[]): Promise<void> {
+  const retired = users.filter(({ active }) => !active);
+  if (retired.length === 0) return;
+  const clients = await listClients(admin);
+  const inUse = new Set(clients.filter(({ idle }) => Number(idle) < RETIRED_GRACE_SECONDS).map(({ user }) => user));
+  await deleteUsers(
+    admin,
+    retired.filter(({ name }) => !inUse.has(name)),
+  );
+}

@@ -1,0 +1,27 @@
+/** Named locks, granted in the order asked. */
+export class Locks {
+  readonly #tails = new Map<string, Promise<unknown>>();
+
+  /** Held by whatever changes a cluster's keys or owners: a migration's attempt, a sweep, a repair, a failover. */
+  data<T>(cluster: string, work: () => Promise<T>): Promise<T> {
+    return this.#hold(`data ${cluster}`, work);
+  }
+
+  /** Held while a node's users change. */
+  users<T>(cluster: string, node: string, work: () => Promise<T>): Promise<T> {
+    return this.#hold(`users ${cluster} ${node}`, work);
+  }
+
+  /** Held from finding a server free to writing a map on it, so that no two clusters take the same one. */
+  admission<T>(work: () => Promise<T>): Promise<T> {
+    return this.#hold('admission', work);
+  }
+
+  #hold<T>(name: string, work: () => Promise<T>): Promise<T> {
+    const result = (this.#tails.get(name) ?? Promise.resolve()).then(work);
+    const release = () => this.#tails.get(name) === tail && this.#tails.delete(name);
+    const tail = result.then(release, release);
+    this.#tails.set(name, tail);
+    return result;
+  }
+}

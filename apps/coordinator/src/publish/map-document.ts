@@ -1,0 +1,27 @@
+import { type ClusterMap, MAP_FORMAT, type MapNode } from '@slotwise/protocol';
+import { parseAddress } from '../nodes/address.ts';
+import { addressOf } from '../nodes/admins.ts';
+import { observerName } from '../nodes/users.ts';
+import type { Cluster, ClusterNode } from '../store/records.ts';
+
+function mapNodeOf(node: ClusterNode): MapNode {
+  const own = addressOf(node);
+  const { host, port, tls } = node.advertise ? parseAddress(node.advertise, `node ${node.id} (advertise)`) : own;
+  return { id: node.id, host, port, tls: tls || own.tls, user: node.user, runId: node.runId, slots: node.slots };
+}
+
+/** What clients may know of a cluster. Nodes compare maps by their first four fields, so keep those in this order. */
+export function mapOf(cluster: Cluster): ClusterMap {
+  return {
+    format: MAP_FORMAT,
+    clusterId: cluster.id,
+    version: cluster.version,
+    name: cluster.name,
+    purpose: cluster.purpose,
+    keyMapping: cluster.keyMapping,
+    observer: observerName(cluster.id),
+    passwordVersion: cluster.passwordVersion,
+    nodes: cluster.nodes.map(mapNodeOf),
+    frozen: cluster.frozen,
+  };
+}

@@ -1,0 +1,95 @@
+import { closeSync, mkdirSync, openSync } from 'node:fs';
+import { join } from 'node:path';
+import { messageOf, type Page, type PageQuery, SlotwiseError } from '@slotwise/protocol';
+import Sqlite from 'better-sqlite3';
+import { SCHEMA_STEPS } from './schema.ts';
+
+export const DATABASE_FILE = 'slotwise.db';
+
+/** The SQLite file, held under an exclusive lock for as long as it is open. A write is on disk when it returns. */
+export class Database {
+  readonly #sqlite: Sqlite.Database;
+  readonly #statements = new Map<string, Sqlite.Statement>();
+  readonly #file: string;
+
+  constructor(dir: string) {
+    this.#file = join(dir, DATABASE_FILE);
+    mkdirSync(dir, { recursive: true, mode: 0o700 });
+    // It holds node credentials, and SQLite gives its side files the same mode.
+    closeSync(openSync(this.#file, 'a', 0o600));
+    this.#sqlite = new Sqlite(this.#file, { timeout: 0 });
+    try {
+      this.#explained(() => this.#prepare());
+    } catch (error) {
+      this.close();
+      throw error;
+    }
+  }
+
+  #prepare(): void {
+    for (const setting of [
+      'locking_mode = EXCLUSIVE',
+      'journal_mode = WAL',
+      'synchronous = FULL',
+      'foreign_keys = ON',
+    ]) {
+      this.#sqlite.pragma(setting);
+    }
+    const version = this.#sqlite.pragma('user_version', { simple: true }) as number;
+    if (version > SCHEMA_STEPS.length) {
+      throw new SlotwiseError(
+        'storage-failed',
+        `${this.#file} has schema ${version}, and this Slotwise knows only ${SCHEMA_STEPS.length}. Run a newer one.`,
+      );
+    }
+    this.transaction(() => {
+      for (const step of SCHEMA_STEPS.slice(version)) this.#sqlite.exec(step);
+      this.#sqlite.pragma(`user_version = ${SCHEMA_STEPS.length}`);
+    });
+  }
+
+  #explained<T>(work: () => T): T {
+    try {
+      return work();
+    } catch (cause) {
+      if (!(cause instanceof Sqlite.SqliteError)) throw cause;
+      const reason = cause.code === 'SQLITE_BUSY' ? 'another coordinator has it open' : messageOf(cause);
+      throw new SlotwiseError('storage-failed', `Cannot use ${this.#file}: ${reason}.`, { cause });
+    }
+  }
+
+  #statement(sql: string): Sqlite.Statement {
+    if (!this.#statements.has(sql)) this.#statements.set(sql, this.#sqlite.prepare(sql));
+    return this.#statements.get(sql)!;
+  }
+
+  run(sql: string, ...values: unknown[]): number {
+    return this.#explained(() => this.#statement(sql).run(...values).changes);
+  }
+
+  all<Row>(sql: string, ...values: unknown[]): Row[] {
+    return this.#explained(() => this.#statement(sql).all(...values) as Row[]);
+  }
+
+  /** The JSON in the `doc` column of each row. */
+  documents<T>(sql: string, ...values: unknown[]): T[] {
+    return this.all<{ doc: string }>(sql, ...values).map(({ doc }) => JSON.parse(doc) as T);
+  }
+
+  /** One page of a query whose rows have a rising number `seq`, highest first. */
+  page<Row>(sql: string, values: unknown[], { limit, cursor }: PageQuery): Page<Row> {
+    const before = Number(cursor ?? Number.MAX_SAFE_INTEGER);
+    if (!Number.isSafeInteger(before)) throw new SlotwiseError('invalid-request', "cursor must be a page's `next`.");
+    const paged = `SELECT * FROM (${sql}) WHERE seq < ? ORDER BY seq DESC LIMIT ?`;
+    const rows = this.all<Row & { seq: number }>(paged, ...values, before, limit + 1);
+    return { items: rows.slice(0, limit), next: rows.length > limit ? String(rows[limit - 1]!.seq) : undefined };
+  }
+
+  transaction<T>(work: () => T): T {
+    return this.#explained(() => this.#sqlite.transaction(work).immediate());
+  }
+
+  close(): void {
+    this.#sqlite.close();
+  }
+}

@@ -1,0 +1,69 @@
+// What the SQLite file holds. These shapes are a stored format: once released, a change to one needs a schema step.
+import type { KeyMapping, Strategy } from '@slotwise/placement';
+import type { Migration, MigrationReport, NodeInput, Plan, Purpose } from '@slotwise/protocol';
+
+/** A node as a table places it. Its `url` holds credentials. */
+export interface PlacedNode extends NodeInput {
+  weight: number;
+  ordinal: number;
+  slots: string;
+}
+
+export interface ClusterNode extends PlacedNode {
+  user: string;
+  runId: string;
+  /** It may hold keys of slots that it does not own, to be purged when it can be reached. */
+  needsSweep?: boolean;
+}
+
+/** Who owns what, and by which rule. Nodes stand in the order of joining. */
+export interface Layout {
+  strategy: Strategy;
+  nodes: PlacedNode[];
+}
+
+/** Slots whose keys a former owner keeps, because they may be the only copy of something. No sweep touches them. */
+export type Hold = MigrationReport['kept'][number];
+
+/** Never changed in place: the publisher replaces it. */
+export interface Cluster extends Layout {
+  id: string;
+  name: string;
+  purpose: Purpose;
+  keyMapping: KeyMapping;
+  version: number;
+  password: string;
+  passwordVersion: number;
+  nodes: ClusterNode[];
+  frozen: string;
+  spares: NodeInput[];
+  holds: Hold[];
+  nextOrdinal: number;
+  notes: string[];
+  createdAt: string;
+}
+
+export interface StoredPlan {
+  view: Plan;
+  from: Layout;
+  to: Layout;
+}
+
+/** Slots that changed owner and whose keys are still on the source. */
+export interface Handover {
+  from: string;
+  to: string;
+  slots: string;
+  /** The target's identity at the commit. While it has the same one, it still has the copy. */
+  identity: string;
+}
+
+export interface StoredMigration {
+  view: Migration;
+  clusterId: string;
+  handovers: Handover[];
+  /** Gathered along the way, and shown once it has ended. */
+  report: MigrationReport;
+  /** Set once it is certain to end short of its plan; what remains is to tidy up. */
+  stopping?: 'aborted' | 'failed';
+}
