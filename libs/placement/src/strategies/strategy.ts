@@ -3,8 +3,8 @@ import type { RangeRow } from './range-table.ts';
 export interface RingOptions {
   /** Points for a node of weight 1. */
   virtualNodes?: number;
-  /** In a slot table, no node gets more than this many times its fair share. */
-  boundedLoad?: number;
+  /** No node gets more than this many times its fair share of the hash space. `true` means 1.25. */
+  boundedLoad?: number | boolean;
   /** `ketama` places keys as libmemcached's weighted ketama does. */
   preset?: 'ketama';
 }

@@ -1,6 +1,7 @@
 import type { z } from 'zod';
 import { accessRoutes } from './access.ts';
 import { clusterRoutes } from './clusters.ts';
+import { compareRoutes } from './compare.ts';
 import { migrationRoutes } from './migrations.ts';
 import { observeRoutes } from './observe.ts';
 import { planRoutes } from './plans.ts';
@@ -8,6 +9,7 @@ import { planRoutes } from './plans.ts';
 export const routes = {
   ...clusterRoutes,
   ...planRoutes,
+  ...compareRoutes,
   ...migrationRoutes,
   ...observeRoutes,
   ...accessRoutes,

@@ -10,25 +10,35 @@ const typed = <T extends z.ZodType>(schema: T) =>
 
 const bound = z.union([z.number(), z.string()]);
 
-export const strategySchema = z.discriminatedUnion('type', [
-  z.strictObject({ type: z.literal('slots') }),
+const strategyOf = <const Type extends string>(type: Type) =>
   z.strictObject({
-    type: z.literal('ring'),
+    type: z.literal(type),
+    balanceBy: z
+      .enum(['memory', 'traffic'])
+      .optional()
+      .describe('What the table was last balanced by. Nodes that join or leave later keep to it.'),
+  });
+
+export const strategySchema = z.discriminatedUnion('type', [
+  strategyOf('slots'),
+  strategyOf('ring').extend({
     virtualNodes: z.int().min(1).max(10_000).optional().describe('Points on the ring for a node of weight 1.'),
-    boundedLoad: z.number().min(1).optional().describe('No node gets more than this many times its fair share.'),
+    boundedLoad: z
+      .union([z.number().min(1), z.boolean()])
+      .optional()
+      .describe('No node gets more than this many times its fair share. `true` means 1.25.'),
     preset: z.literal('ketama').optional(),
   }),
-  z.strictObject({
-    type: z.literal('range'),
+  strategyOf('range').extend({
     ranges: z
       .array(z.strictObject({ from: bound.optional(), to: bound.optional(), node: z.string() }))
       .optional()
       .describe('Ids or keys from `from` up to but not including `to`. Without a table, nodes get contiguous shares.'),
   }),
-  z.strictObject({ type: z.literal('rendezvous') }),
-  z.strictObject({ type: z.literal('jump') }),
-  z.strictObject({ type: z.literal('maglev') }),
-  z.strictObject({ type: z.literal('modulo') }),
+  strategyOf('rendezvous'),
+  strategyOf('jump'),
+  strategyOf('maglev'),
+  strategyOf('modulo'),
 ]);
 
 export const strategyInputSchema = typed(strategySchema);
