@@ -4,6 +4,7 @@ export * from './api/clusters.ts';
 export * from './api/compare.ts';
 export * from './api/migrations.ts';
 export * from './api/observe.ts';
+export * from './api/operations.ts';
 export * from './api/plans.ts';
 export * from './api/route.ts';
 export * from './api/routes.ts';

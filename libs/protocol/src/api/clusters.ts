@@ -7,13 +7,37 @@ export const MAX_NODES = 1000;
 
 export const weightSchema = z.number().min(0).max(1_000_000);
 
+const urlSchema = z.string().max(2000);
+
+const passwordFromSchema = z
+  .string()
+  .trim()
+  .max(300)
+  .describe("`env:SLOTWISE_NODE_…`, or `file:NAME` in the coordinator's SLOTWISE_SECRETS_DIR.");
+
+export const sentinelSchema = z.strictObject({
+  name: z.string().trim().min(1).max(200).describe('The name under which the Sentinels monitor the primary.'),
+  urls: z.array(urlSchema).min(1).max(9).describe("The Sentinels, written like a node's URL."),
+  passwordFrom: passwordFromSchema.optional(),
+});
+
 export const nodeInputSchema = z.strictObject({
   id: nameSchema,
-  url: z.string().max(2000).describe('redis://[user:password@]host:port, rediss://… for TLS, or host:port.'),
+  url: urlSchema.describe('redis://[user:password@]host:port, rediss://… for TLS, or host:port.'),
   weight: weightSchema.optional(),
   zone: z.string().trim().max(64).optional(),
   advertise: z.string().max(300).optional().describe('The host:port that clients use, where that differs.'),
+  passwordFrom: passwordFromSchema.optional(),
+  sentinel: sentinelSchema
+    .optional()
+    .describe('Follow the failovers of these Sentinels. `url` is the present primary.'),
 });
+
+export const minLiveNodesSchema = z
+  .int()
+  .min(1)
+  .max(MAX_NODES)
+  .describe("A `cache` cluster spreads a dead node's slots only while this many are up. By default, half of them.");
 
 export const nodeListSchema = z.array(nodeInputSchema).max(MAX_NODES, `A cluster has at most ${MAX_NODES} nodes`);
 
@@ -38,6 +62,9 @@ export const nodeSchema = z.object({
   status: z.enum(['up', 'down', 'unknown']),
   error: z.string().optional().describe('Why it is down.'),
   stats: nodeStatsSchema.optional(),
+  passwordFrom: z.string().optional(),
+  sentinel: sentinelSchema.optional().describe('Its URLs are without credentials.'),
+  lentSlots: z.string().optional().describe('Slots that others serve until this `cache` node is back.'),
 });
 
 export const clusterSchema = z.object({
@@ -52,6 +79,8 @@ export const clusterSchema = z.object({
   spares: z
     .array(z.object({ id: z.string(), address: z.string() }))
     .describe('Servers set aside for this cluster, which a plan adds by id.'),
+  minLiveNodes: z.int().optional(),
+  outdated: z.boolean().optional().describe('Its nodes hold a newer map, so nothing changes until it catches up.'),
   activeMigration: z.string().optional(),
   notes: z.array(z.string()).describe('What was found on adoption, such as keys in other databases.'),
   createdAt: timeSchema,
@@ -63,6 +92,7 @@ export const createClusterSchema = z.strictObject({
   strategy: strategyInputSchema.optional(),
   keyMapping: keyMappingInputSchema.optional(),
   purpose: word(['store', 'cache']).optional(),
+  minLiveNodes: minLiveNodesSchema.optional(),
 });
 
 export const mapVersionSchema = z.object({
@@ -72,6 +102,7 @@ export const mapVersionSchema = z.object({
 });
 
 export type NodeInput = z.output<typeof nodeInputSchema>;
+export type SentinelInput = z.output<typeof sentinelSchema>;
 export type NodeStats = z.output<typeof nodeStatsSchema>;
 export type NodeView = z.output<typeof nodeSchema>;
 export type ClusterView = z.output<typeof clusterSchema>;

@@ -4,6 +4,7 @@ import { clusterRoutes } from './clusters.ts';
 import { compareRoutes } from './compare.ts';
 import { migrationRoutes } from './migrations.ts';
 import { observeRoutes } from './observe.ts';
+import { operationRoutes } from './operations.ts';
 import { planRoutes } from './plans.ts';
 
 export const routes = {
@@ -12,6 +13,7 @@ export const routes = {
   ...compareRoutes,
   ...migrationRoutes,
   ...observeRoutes,
+  ...operationRoutes,
   ...accessRoutes,
 };
 

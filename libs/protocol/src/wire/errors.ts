@@ -14,6 +14,7 @@ export const ERROR_STATUS = {
   'migration-in-progress': 409,
   'illegal-transition': 409,
   'node-map-newer': 409,
+  'confirmation-needed': 409,
   'node-unreachable': 422,
   'node-auth-failed': 422,
   'node-unsupported': 422,

@@ -1,0 +1,179 @@
+import { z } from 'zod';
+import { clusterSchema, minLiveNodesSchema, nodeInputSchema, nodeListSchema } from './clusters.ts';
+import { ALLOW, type Route, timeSchema, word } from './route.ts';
+
+/** The largest backup, as JSON, that a coordinator takes. */
+export const MAX_BACKUP_BYTES = 256 * 1024 * 1024;
+
+const field = nodeInputSchema.shape;
+
+export const updateNodeSchema = z
+  .strictObject({
+    url: field.url.optional(),
+    advertise: field.advertise.nullable(),
+    passwordFrom: field.passwordFrom.nullable(),
+    sentinel: field.sentinel.nullable(),
+    acceptDataOf: z
+      .string()
+      .trim()
+      .optional()
+      .describe(
+        "The node's id. Needed where `url` leads to another server, whose keys then take the place of its own.",
+      ),
+  })
+  .describe('A field that is left out stays as it is; null removes it.');
+
+const straysSchema = word(['delete', 'restore-missing']);
+
+export const dropNodeSchema = z.strictObject({
+  acceptLossOf: z.string().trim().optional().describe("The node's id once more: its keys are given up."),
+  strays: straysSchema.optional().describe("Needed where a former owner still holds keys of the node's slots."),
+});
+
+export const repairSchema = z.strictObject({
+  strays: straysSchema
+    .optional()
+    .describe(
+      'Without it, only exact copies of what the owner has are deleted. `restore-missing` also moves to the owner the keys that it lacks. `delete` deletes every stray.',
+    ),
+});
+
+export const strayReportSchema = z.object({
+  keysScanned: z.number(),
+  strays: z.number().describe('Keys on a node that does not own their slot.'),
+  nodes: z.array(
+    z.object({
+      id: z.string(),
+      strays: z.number(),
+      identical: z.number().describe('The owner has the same value.'),
+      different: z.number().describe('The owner has another value.'),
+      missing: z.number().describe('The owner lacks the key: it was deleted there, or this is the only copy.'),
+      held: z.number().describe("In slots that a migration's report kept here."),
+      examples: z.array(z.string()),
+      error: z.string().optional().describe('Why the figures are incomplete.'),
+    }),
+  ),
+});
+
+export const repairReportSchema = z.object({
+  deleted: z.number(),
+  restored: z.number(),
+  remaining: z.number().describe('Strays that need an explicit word.'),
+  examples: z.array(z.string()).describe('Some of those that remain.'),
+});
+
+export const backupSchema = z.object({
+  format: z.literal('slotwise-backup', 'This is not a Slotwise backup'),
+  createdAt: timeSchema,
+  clusters: z.array(z.object({ name: z.string(), version: z.int() })),
+  database: z.string().describe('The SQLite file, gzipped, in base64. It holds node credentials.'),
+});
+
+export const restoreReportSchema = z.object({
+  clusters: z.array(
+    z.object({
+      name: z.string(),
+      version: z.int().describe('In the backup.'),
+      outcome: z.enum(['restored', 'outdated', 'skipped']),
+      detail: z.string(),
+    }),
+  ),
+  tokensRestored: z.int(),
+});
+
+export const catchUpSchema = z.strictObject({
+  nodes: nodeListSchema.optional().describe('The nodes that joined, or whose address or credentials changed, since.'),
+  force: z.boolean().optional().describe('Go on although a node that may hold a yet newer map cannot be read.'),
+});
+
+export type UpdateNode = z.output<typeof updateNodeSchema>;
+export type DropNode = z.output<typeof dropNodeSchema>;
+export type Repair = z.output<typeof repairSchema>;
+export type StrayReport = z.output<typeof strayReportSchema>;
+export type RepairReport = z.output<typeof repairReportSchema>;
+export type Backup = z.output<typeof backupSchema>;
+export type RestoreReport = z.output<typeof restoreReportSchema>;
+export type CatchUp = z.output<typeof catchUpSchema>;
+
+export const operationRoutes = {
+  updateCluster: {
+    method: 'PATCH',
+    path: '/v1/clusters/:name',
+    summary: "Change a cluster's floor of live nodes; null brings back the default",
+    allow: ALLOW.admin,
+    body: z.strictObject({ minLiveNodes: minLiveNodesSchema.nullable() }),
+    response: clusterSchema,
+  },
+  deleteCluster: {
+    method: 'DELETE',
+    path: '/v1/clusters/:name',
+    summary: 'Forget a cluster and take its users and reserved keys off its nodes; the data stays',
+    allow: ALLOW.admin,
+    query: z.object({
+      unreachable: word(['skip']).optional().describe('`skip` leaves our users on the nodes that cannot be reached.'),
+    }),
+    response: z.object({ skipped: z.array(z.string()).describe('Nodes that were not cleaned.') }),
+  },
+  updateNode: {
+    method: 'PATCH',
+    path: '/v1/clusters/:name/nodes/:id',
+    summary: "Change a node's address, credentials or Sentinels",
+    allow: ALLOW.admin,
+    body: updateNodeSchema,
+    response: clusterSchema,
+  },
+  dropNode: {
+    method: 'POST',
+    path: '/v1/clusters/:name/nodes/:id/drop',
+    summary: "Give up a dead node's keys, and spread its slots over the others",
+    allow: ALLOW.admin,
+    body: dropNodeSchema,
+    response: clusterSchema,
+  },
+  rotatePassword: {
+    method: 'POST',
+    path: '/v1/clusters/:name/password',
+    summary: "Rotate the SDKs' Redis password; the former one works for a grace period",
+    allow: ALLOW.admin,
+    body: z.strictObject({ graceSeconds: z.int().min(1).max(604_800).default(300) }),
+    response: z.object({ passwordVersion: z.int(), formerWorksUntil: timeSchema }),
+  },
+  checkCluster: {
+    method: 'GET',
+    path: '/v1/clusters/:name/check',
+    summary: 'Scan every node for keys that it does not own',
+    allow: ALLOW.read,
+    response: strayReportSchema,
+  },
+  repairCluster: {
+    method: 'POST',
+    path: '/v1/clusters/:name/repair',
+    summary: "Mend keys on a node that does not own them, never overwriting the owner's",
+    allow: ALLOW.admin,
+    body: repairSchema,
+    response: repairReportSchema,
+  },
+  catchUp: {
+    method: 'POST',
+    path: '/v1/clusters/:name/catch-up',
+    summary: 'Bring an outdated cluster up to date from the maps on its nodes',
+    allow: ALLOW.admin,
+    body: catchUpSchema,
+    response: clusterSchema,
+  },
+  getBackup: {
+    method: 'GET',
+    path: '/v1/backup',
+    summary: "The coordinator's whole state, node credentials included: keep it secret",
+    allow: ALLOW.admin,
+    response: backupSchema,
+  },
+  restoreBackup: {
+    method: 'POST',
+    path: '/v1/restore',
+    summary: 'Bring back the clusters in a backup, except those that this coordinator has in a state as recent',
+    allow: ALLOW.admin,
+    body: backupSchema,
+    response: restoreReportSchema,
+  },
+} as const satisfies Record<string, Route>;
