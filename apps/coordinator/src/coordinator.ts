@@ -1,18 +1,24 @@
 import type { Logger } from 'pino';
+import { Access } from './access/access.ts';
 import { Admins } from './nodes/admins.ts';
+import { clusterView } from './observe/cluster-view.ts';
 import type { Core } from './publish/core.ts';
 import { Locks } from './publish/locks.ts';
 import { Publisher } from './publish/publisher.ts';
+import { AccessStore } from './store/access-store.ts';
+import { AuditStore } from './store/audit-store.ts';
 import { ClusterStore } from './store/cluster-store.ts';
 import { Database } from './store/database.ts';
+import type { Cluster } from './store/records.ts';
 
 export interface CoordinatorOptions {
   dataDir: string;
   log: Logger;
+  adminToken: string;
 }
 
 /** Opens the data folder and wires the parts together. */
-export function openCoordinator({ dataDir, log }: CoordinatorOptions) {
+export function openCoordinator({ dataDir, log, adminToken }: CoordinatorOptions) {
   const db = new Database(dataDir);
   const clusterStore = new ClusterStore(db);
   const admins = new Admins();
@@ -21,6 +27,9 @@ export function openCoordinator({ dataDir, log }: CoordinatorOptions) {
   return {
     core,
     clusterStore,
+    access: new Access(new AccessStore(db), adminToken),
+    audit: new AuditStore(db),
+    viewOf: (cluster: Cluster) => clusterView(cluster),
     close(): void {
       admins.close();
       db.close();

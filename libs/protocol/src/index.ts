@@ -2,6 +2,7 @@ export * from './api/access.ts';
 export * from './api/client.ts';
 export * from './api/clusters.ts';
 export * from './api/compare.ts';
+export * from './api/issues.ts';
 export * from './api/migrations.ts';
 export * from './api/observe.ts';
 export * from './api/operations.ts';

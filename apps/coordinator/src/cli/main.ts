@@ -1,2 +1,18 @@
 #!/usr/bin/env node
-export {};
+import { Command } from 'commander';
+import type { ServeOptions } from './serve.ts';
+
+const program = new Command('slotwise');
+
+program
+  .command('serve')
+  .option('--port <port>', 'port', Number, 7070)
+  .option('--host <host>', 'address to listen on', '127.0.0.1')
+  .option('--data <dir>', 'data folder', 'slotwise-data')
+  .option('--log-level <level>', 'log level', process.env.SLOTWISE_LOG_LEVEL ?? 'info')
+  .action(async (options: ServeOptions) => (await import('./serve.ts')).serve(options));
+
+await program.parseAsync().catch((error: Error) => {
+  console.error(`slotwise: ${error.message}`);
+  process.exit(1);
+});

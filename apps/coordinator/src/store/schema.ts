@@ -29,4 +29,33 @@ export const SCHEMA_STEPS = [
      doc        TEXT NOT NULL
    ) STRICT;
    CREATE UNIQUE INDEX one_migration_at_a_time ON migrations (cluster_id) WHERE NOT ended;`,
+  // access: secrets are stored only as hashes
+  `CREATE TABLE tokens (
+     seq        INTEGER PRIMARY KEY AUTOINCREMENT,
+     id         TEXT NOT NULL UNIQUE,
+     hash       TEXT NOT NULL UNIQUE,
+     cluster_id TEXT REFERENCES clusters ON DELETE CASCADE,
+     doc        TEXT NOT NULL
+   ) STRICT;
+   CREATE TABLE sessions (
+     hash       TEXT PRIMARY KEY,
+     token_id   TEXT NOT NULL,
+     expires_at INTEGER NOT NULL
+   ) STRICT;
+   CREATE TABLE audit (
+     seq     INTEGER PRIMARY KEY,
+     at      TEXT NOT NULL,
+     actor   TEXT NOT NULL,
+     action  TEXT NOT NULL,
+     cluster TEXT,
+     detail  TEXT NOT NULL
+   ) STRICT;
+   CREATE INDEX audit_by_cluster ON audit (cluster, seq);
+   CREATE TABLE replays (
+     seq        INTEGER PRIMARY KEY,
+     id         TEXT NOT NULL UNIQUE,
+     expires_at INTEGER NOT NULL,
+     sealed     BLOB NOT NULL
+   ) STRICT;
+   CREATE INDEX replays_by_expiry ON replays (expires_at);`,
 ];

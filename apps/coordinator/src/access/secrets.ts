@@ -1,0 +1,7 @@
+import { createHash, randomBytes } from 'node:crypto';
+
+/** 256 random bits. The prefix lets secret scanners spot one, and keeps it from looking like a command-line option. */
+export const newSecret = (): string => `sw_${randomBytes(32).toString('base64url')}`;
+
+/** A fast hash is enough for secrets this long. Secrets are compared by their hashes, so timing tells nothing. */
+export const hashOf = (...parts: string[]): string => createHash('sha256').update(JSON.stringify(parts)).digest('hex');

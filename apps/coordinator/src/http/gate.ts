@@ -1,0 +1,75 @@
+import { randomUUID } from 'node:crypto';
+import { CSRF_HEADER, type Role, SlotwiseError } from '@slotwise/protocol';
+import type { FastifyRequest } from 'fastify';
+import { ADMIN_ID, type Caller } from '../access/access.ts';
+import { Guesses } from '../access/guesses.ts';
+import { hashOf } from '../access/secrets.ts';
+import type { Coordinator } from '../coordinator.ts';
+
+/** Browsers share cookies among a host's ports, so two coordinators on one host need two names. */
+export const cookieName = (request: FastifyRequest): string => `slotwise_session_${request.socket.localPort}`;
+
+const wrongToken = () => new SlotwiseError('unauthorized', 'The token is wrong, or has been revoked.');
+
+/** Decides who a request comes from and whether it may pass, before its body is read. */
+export class Gate {
+  readonly #bearerGuesses = new Guesses();
+  readonly #signInGuesses = new Guesses();
+
+  constructor(private readonly coordinator: Coordinator) {}
+
+  admit(request: FastifyRequest, allow: readonly Role[]): Caller {
+    const caller = request.headers.authorization ? this.#bearer(request) : this.#session(request);
+    const { role, cluster } = caller.token;
+    if (!allow.includes(role)) {
+      throw new SlotwiseError('forbidden', `This needs the role ${allow.join(' or ')}, and the token's is ${role}.`);
+    }
+    const { name } = request.params as { name?: string };
+    if (role === 'client' && name !== cluster) {
+      // A misspelt name should be reported as one, and a cluster's name is no secret from a token's holder.
+      if (name !== undefined) this.coordinator.core.publisher.current(name);
+      throw new SlotwiseError('forbidden', `This token is only for the cluster ${cluster}.`);
+    }
+    return caller;
+  }
+
+  signIn(request: FastifyRequest, secret: string): Caller {
+    this.#signInGuesses.assertAllowed(request.ip);
+    const caller = this.coordinator.access.byToken(secret);
+    if (caller) return this.coordinator.access.signIn(caller);
+    this.#signInGuesses.count(request.ip, randomUUID());
+    request.log.warn({ address: request.ip }, 'Failed sign-in');
+    throw wrongToken();
+  }
+
+  /**
+   * Only the admin token can have been chosen by a person, so only it is shielded from guessing. Generated tokens
+   * always pass: a neighbour's mistakes must not cut an application off from its map.
+   */
+  #bearer(request: FastifyRequest): Caller {
+    const secret = /^bearer +(\S+)$/i.exec(request.headers.authorization!)?.[1];
+    if (!secret) throw new SlotwiseError('unauthorized', 'The Authorization header must read "Bearer TOKEN".');
+    const caller = this.coordinator.access.byToken(secret);
+    if (caller && caller.token.id !== ADMIN_ID) return caller;
+    const guess = hashOf(secret);
+    this.#bearerGuesses.assertAllowed(request.ip, guess);
+    if (caller) return caller;
+    this.#bearerGuesses.count(request.ip, guess);
+    throw wrongToken();
+  }
+
+  #session(request: FastifyRequest): Caller {
+    const cookie = request.cookies[cookieName(request)];
+    if (!cookie) throw new SlotwiseError('unauthorized', 'Send "Authorization: Bearer TOKEN", or sign in.');
+    const caller = this.coordinator.access.bySession(cookie);
+    if (!caller) throw new SlotwiseError('unauthorized', 'The session has ended. Sign in again.');
+    const reads = request.method === 'GET' || request.method === 'HEAD';
+    if (!reads && hashOf(String(request.headers[CSRF_HEADER])) !== hashOf(caller.session!.csrfToken)) {
+      throw new SlotwiseError(
+        'forbidden',
+        `A change made with a session cookie needs its csrfToken in ${CSRF_HEADER}.`,
+      );
+    }
+    return caller;
+  }
+}

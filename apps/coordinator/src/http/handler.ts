@@ -1,0 +1,22 @@
+import type { RouteName, RouteParams, RouteResponse, Routes } from '@slotwise/protocol';
+import type { FastifyReply, FastifyRequest } from 'fastify';
+import type { z } from 'zod';
+import type { Caller } from '../access/access.ts';
+
+/** A request that has passed the gate and its schemas: path parameters by name, beside the rest. */
+export type Call<N extends RouteName> = RouteParams<N> & {
+  query: Routes[N] extends { query: infer S } ? z.output<S> : undefined;
+  body: Routes[N] extends { body: infer S } ? z.output<S> : undefined;
+  caller: Routes[N]['allow'] extends 'open' ? undefined : Caller;
+  /** The name of the caller's token. */
+  actor: string;
+  request: FastifyRequest;
+  reply: FastifyReply;
+};
+
+/** Gives the answer, which is checked against the route's schema and stripped to it, or `reply` once it has sent one. */
+export type Handler<N extends RouteName> = (
+  call: Call<N>,
+) => RouteResponse<N> | Promise<RouteResponse<N>> | FastifyReply;
+
+export type Handlers = { [N in RouteName]: Handler<N> };

@@ -1,0 +1,29 @@
+import type { Session } from '@slotwise/protocol';
+import { type Caller, SESSION_MS } from '../../access/access.ts';
+import type { Coordinator } from '../../coordinator.ts';
+import { cookieName, type Gate } from '../gate.ts';
+import type { Handlers } from '../handler.ts';
+
+const COOKIE = { path: '/', httpOnly: true, sameSite: 'strict', secure: 'auto' } as const;
+
+const sessionOf = ({ token, session }: Caller): Session => ({ ...token, csrfToken: session?.csrfToken ?? '' });
+
+export const accessHandlers = ({ access, audit, core }: Coordinator, gate: Gate) =>
+  ({
+    createToken: ({ body }) =>
+      access.createToken(body, body.cluster === undefined ? undefined : core.publisher.cluster(body.cluster)),
+    listTokens: ({ query }) => access.tokens(query),
+    revokeToken: ({ id }) => access.revokeToken(id),
+    signIn({ body, request, reply }) {
+      const caller = gate.signIn(request, body.token);
+      request.caller = caller;
+      reply.setCookie(cookieName(request), caller.secret, { ...COOKIE, maxAge: SESSION_MS / 1000 });
+      return sessionOf(caller);
+    },
+    getSession: ({ caller }) => sessionOf(caller),
+    signOut({ caller, request, reply }) {
+      access.signOut(caller);
+      reply.clearCookie(cookieName(request), COOKIE);
+    },
+    listAudit: ({ query }) => audit.entries(query),
+  }) satisfies Partial<Handlers>;

@@ -1,0 +1,17 @@
+import { createCluster } from '../../clusters/create.ts';
+import { addSpare, removeSpare } from '../../clusters/spares.ts';
+import type { Coordinator } from '../../coordinator.ts';
+import type { Handlers } from '../handler.ts';
+import { pageBy } from '../paging.ts';
+
+export const clusterHandlers = ({ core, viewOf }: Coordinator) =>
+  ({
+    listClusters({ query }) {
+      const { items, next } = pageBy(core.publisher.clusters(), ({ name }) => name, query);
+      return { items: items.map(viewOf), next };
+    },
+    createCluster: async ({ body }) => viewOf(await createCluster(core, body)),
+    getCluster: ({ name }) => viewOf(core.publisher.cluster(name)),
+    addSpare: async ({ name, body }) => viewOf(await addSpare(core, name, body)),
+    removeSpare: ({ name, id }) => removeSpare(core, name, id),
+  }) satisfies Partial<Handlers>;

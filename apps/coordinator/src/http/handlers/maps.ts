@@ -1,0 +1,39 @@
+import { unescapeBuffer } from 'node:querystring';
+import { SlotwiseError } from '@slotwise/protocol';
+import type { Coordinator } from '../../coordinator.ts';
+import type { Feed } from '../feed.ts';
+import type { Handlers } from '../handler.ts';
+
+declare module 'querystring' {
+  function unescapeBuffer(text: string, decodeSpaces: boolean): Buffer;
+}
+
+/** Fastify's query parser gives text, and a key is bytes. */
+const keyBytes = (url: string): Buffer => unescapeBuffer(/[?&]key=([^&]*)/.exec(url)?.[1] ?? '', true);
+
+export const mapHandlers = ({ core: { publisher }, clusterStore }: Coordinator, feed: Feed) =>
+  ({
+    getMap({ name, request, reply }) {
+      const { cluster, mapText } = publisher.current(name);
+      const etag = `"${cluster.id}-${cluster.version}"`;
+      reply.header('etag', etag).header('cache-control', 'private, no-cache');
+      if (request.headers['if-none-match']?.includes(etag)) return reply.code(304).send();
+      return reply.type('application/json').send(mapText);
+    },
+    listMapVersions: ({ name, query }) => clusterStore.versions(publisher.cluster(name).id, query),
+    getMapVersion({ name, version }) {
+      const map = clusterStore.map(publisher.cluster(name).id, Number(version));
+      if (!map) throw new SlotwiseError('not-found', `Cluster ${name} keeps no map of version ${version}.`);
+      return map;
+    },
+    watchCluster: ({ name, query, caller, reply }) => feed.watch(name, query, caller, reply),
+    getCredentials({ name }) {
+      const { id, password, passwordVersion } = publisher.cluster(name);
+      return { clusterId: id, password, passwordVersion };
+    },
+    locate({ name, request }) {
+      const { cluster, table, mapper } = publisher.current(name);
+      const slot = mapper.slotOf(keyBytes(request.url));
+      return { slot, node: table[slot]!, version: cluster.version };
+    },
+  }) satisfies Partial<Handlers>;
