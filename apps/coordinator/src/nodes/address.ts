@@ -24,7 +24,7 @@ export function parseAddress(text: string, owner: string): Address {
   if (Number(port) < 1 || Number(port) > 65_535) throw refuse('needs a port from 1 to 65535');
   if (!/^\/?0?$/.test(path)) throw refuse('may not name a database or options: Slotwise shards database 0');
 
-  const address = { host, port: Number(port), tls: /s$/i.test(scheme) };
+  const address = { host, port: Number(port), tls: /^(redis|valkey)s$/i.test(scheme) };
   if (!credentials) return address;
   const colon = credentials.indexOf(':');
   const username = colon > 0 ? unescape(credentials.slice(0, colon)) : undefined;
