@@ -53,8 +53,16 @@ export function inIdOrder(list: NodeList): WeightedNode[] {
 export const totalWeight = (nodes: readonly WeightedNode[]): number =>
   nodes.reduce((sum, node) => sum + node.weight, 0);
 
-export const equallyWeighted = (nodes: readonly WeightedNode[]): boolean =>
-  nodes.every((node) => node.weight === nodes[0]!.weight);
+/** The nodes in join order, for a method that only counts them. */
+export function unweighted(method: string, list: NodeList): WeightedNode[] {
+  const nodes = inJoinOrder(list);
+  if (nodes.every((node) => node.weight === nodes[0]!.weight)) return nodes;
+  throw new PlacementError(
+    'unsupported-change',
+    `The ${method} strategy gives every node the same share, so it cannot honour weights. ` +
+      'Give the nodes one weight, or use slots or rendezvous.',
+  );
+}
 
 /** Each node's part of a whole, by weight. Rounding noise is removed, so that a whole share stays whole. */
 export function fairShares(nodes: readonly WeightedNode[], whole: number): number[] {

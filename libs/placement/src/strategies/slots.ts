@@ -1,5 +1,5 @@
 import { SLOT_COUNT, type SlotRun, slotRuns, type SlotTable } from '../table/slot-table.ts';
-import { inIdOrder, type NodeList, quotas } from './nodes.ts';
+import { inIdOrder, type NodeList, quotas, type WeightedNode } from './nodes.ts';
 
 const FREE = '';
 
@@ -45,4 +45,12 @@ function handOut(table: string[], wanted: Map<string, number>): void {
   for (let slot = SLOT_COUNT - 2; slot >= 0; slot--) give(slot, table[slot + 1]);
   let slot = 0;
   for (const node of wanted.keys()) while (wanted.get(node)! > 0) give(slot++, node);
+}
+
+/** Deals slots, in their order, to nodes by weight: one unbroken part each. */
+export function dealSlots(table: string[], slots: readonly number[], nodes: readonly WeightedNode[]): void {
+  let next = 0;
+  quotas(nodes, slots.length).forEach((count, node) => {
+    for (const end = next + count; next < end; next++) table[slots[next]!] = nodes[node]!.id;
+  });
 }

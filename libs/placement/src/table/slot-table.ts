@@ -1,3 +1,5 @@
+import { PlacementError } from '../errors.ts';
+
 export const SLOT_COUNT = 16_384;
 
 /** The id of each slot's owner. */
@@ -54,4 +56,9 @@ export function slotRuns(table: SlotTable): SlotRun[] {
 
 export function fillTable(ownerOf: (slot: number) => string): string[] {
   return Array.from({ length: SLOT_COUNT }, (_, slot) => ownerOf(slot));
+}
+
+export function checkTable(table: SlotTable): void {
+  if (table.length === SLOT_COUNT) return;
+  throw new PlacementError('invalid-argument', `A slot table has ${SLOT_COUNT} entries, not ${table.length}.`);
 }

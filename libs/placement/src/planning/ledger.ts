@@ -1,0 +1,67 @@
+import type { WeightedNode } from '../strategies/nodes.ts';
+import type { SlotTable } from '../table/slot-table.ts';
+
+/** The owner of a slot whose node has left or is draining. */
+export const ORPHAN = -1;
+
+/** A table being rebalanced: who owns each slot, and what each node holds against its target. Nodes are indexes. */
+export class Ledger {
+  readonly owners: Int32Array;
+  readonly held: number[];
+  targets: number[] = [];
+
+  constructor(
+    readonly nodes: readonly WeightedNode[],
+    current: SlotTable,
+    readonly load: Float64Array,
+  ) {
+    const indexOf = new Map(nodes.map(({ id }, node) => [id, node]));
+    this.owners = Int32Array.from(current, (id) => indexOf.get(id) ?? ORPHAN);
+    this.held = nodes.map(() => 0);
+    this.owners.forEach((owner, slot) => {
+      if (owner !== ORPHAN) this.held[owner]! += load[slot]!;
+    });
+  }
+
+  /** Negative for a node above its target. */
+  room(node: number): number {
+    return this.targets[node]! - this.held[node]!;
+  }
+
+  move(slot: number, to: number): void {
+    const from = this.owners[slot]!;
+    if (from !== ORPHAN) this.held[from]! -= this.load[slot]!;
+    this.held[to]! += this.load[slot]!;
+    this.owners[slot] = to;
+  }
+
+  /** Each node's slots, ascending. */
+  slotsByNode(): number[][] {
+    const slots = this.nodes.map((): number[] => []);
+    this.owners.forEach((owner, slot) => slots[owner]?.push(slot));
+    return slots;
+  }
+
+  /** The fullest node's load for its weight. */
+  peak(): number {
+    return this.held.reduce((peak, held, node) => Math.max(peak, held / this.nodes[node]!.weight), 0);
+  }
+
+  table(): string[] {
+    return Array.from(this.owners, (owner) => this.nodes[owner]?.id ?? '');
+  }
+}
+
+/** The item with the lowest score; the first of equals. */
+export function lowest<T>(items: Iterable<T>, score: (item: T) => number): T | undefined {
+  let best: T | undefined;
+  let bestScore = Infinity;
+  for (const item of items) {
+    const value = score(item);
+    if (value < bestScore) {
+      best = item;
+      bestScore = value;
+    }
+  }
+  return best;
+}
