@@ -117,7 +117,7 @@ function shedSurplus(ledger: Ledger, takers: number[], cost: Float64Array | unde
         idle.push(slot);
         continue;
       }
-      if (load[slot]! / 2 > ledger.room(taker)) taker = roomiest();
+      if (load[slot]! / 2 >= ledger.room(taker)) taker = roomiest();
       if (load[slot]! / 2 < Math.min(surplus, ledger.room(taker)) && load[slot]! < surplus + ledger.room(taker)) {
         // Idle slots go only with a neighbour that carries load, to keep a run whole.
         for (const moved of [...idle, slot]) ledger.move(moved, taker);

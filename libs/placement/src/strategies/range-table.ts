@@ -72,9 +72,12 @@ export function tableOfRanges(mapping: KeyMapping, rows: readonly RangeRow[], li
       if ((span.start ?? 0) >= (span.end ?? SLOT_COUNT)) {
         throw refuse(`A range of ${quote(node)} is empty or runs backwards: from ${from ?? 0} to ${to ?? 'the end'}.`);
       }
-      return { ...span, rank: span.start ?? (span.end ?? 0) - 0.5 };
+      return { ...span, rank: span.start ?? (span.end ?? SLOT_COUNT) - 0.5 };
     })
     .sort((a, b) => a.rank - b.rank);
+  // A row with neither bound takes the end that the others leave open.
+  const last = spans.at(-1)!;
+  if (spans[0]!.start && last.start === undefined && last.end === undefined) spans.unshift(spans.pop()!);
 
   const nameOf = (slot: number) => {
     const bound = slot === SLOT_COUNT ? undefined : keyRangeOfSlots(mapping, slot, SLOT_COUNT)?.from;
@@ -92,7 +95,7 @@ export function tableOfRanges(mapping: KeyMapping, rows: readonly RangeRow[], li
       );
     }
     if (start < covered || end <= start) {
-      const other = spans[i + (start < covered || i + 1 === spans.length ? -1 : 1)]!;
+      const other = spans[i + (start < covered || start === SLOT_COUNT ? -1 : 1)]!;
       throw refuse(
         `The ranges of ${quote(other.node)} and ${quote(node)} overlap from ${nameOf(start)}. ` +
           (start < covered && covered < end
