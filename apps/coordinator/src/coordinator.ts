@@ -1,5 +1,6 @@
 import type { Logger } from 'pino';
 import { Access } from './access/access.ts';
+import { Replays } from './access/replays.ts';
 import { Admins } from './nodes/admins.ts';
 import { clusterView } from './observe/cluster-view.ts';
 import type { Core } from './publish/core.ts';
@@ -10,6 +11,7 @@ import { AuditStore } from './store/audit-store.ts';
 import { ClusterStore } from './store/cluster-store.ts';
 import { Database } from './store/database.ts';
 import type { Cluster } from './store/records.ts';
+import { ReplayStore } from './store/replay-store.ts';
 
 export interface CoordinatorOptions {
   dataDir: string;
@@ -28,6 +30,7 @@ export function openCoordinator({ dataDir, log, adminToken }: CoordinatorOptions
     core,
     clusterStore,
     access: new Access(new AccessStore(db), adminToken),
+    replays: new Replays(new ReplayStore(db), log),
     audit: new AuditStore(db),
     viewOf: (cluster: Cluster) => clusterView(cluster),
     close(): void {

@@ -2,5 +2,6 @@
 export * from './wire/client-report.ts';
 export * from './wire/errors.ts';
 export * from './wire/key-text.ts';
+export * from './wire/map-events.ts';
 export * from './wire/map.ts';
 export * from './wire/transport.ts';

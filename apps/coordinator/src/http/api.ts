@@ -1,11 +1,21 @@
-import { describeIssues, type Route, type RouteName, routes, SlotwiseError } from '@slotwise/protocol';
+import {
+  describeIssues,
+  IDEMPOTENCY_HEADER,
+  type Route,
+  type RouteName,
+  routes,
+  SlotwiseError,
+} from '@slotwise/protocol';
 import type { FastifyInstance } from 'fastify';
 import type { z } from 'zod';
 import type { Caller } from '../access/access.ts';
 import type { Coordinator } from '../coordinator.ts';
+import { audit, isAudited } from './auditing.ts';
 import type { Feed } from './feed.ts';
 import { Gate } from './gate.ts';
 import { createHandlers } from './handlers/index.ts';
+import type { Metrics } from './metrics.ts';
+import type { Shutdown } from './shutdown.ts';
 
 declare module 'fastify' {
   interface FastifyRequest {
@@ -19,32 +29,60 @@ function parsed(schema: z.ZodType | undefined, input: unknown, what: string): un
   throw new SlotwiseError('invalid-request', describeIssues(result.error, what));
 }
 
-/** Serves each route of the protocol's table: gate, schemas, handler. */
-export function serveApi(app: FastifyInstance, coordinator: Coordinator, feed: Feed): void {
+/** Serves each route of the protocol's table: gate, schemas, idempotency key, handler, audit. */
+export function serveApi(
+  app: FastifyInstance,
+  coordinator: Coordinator,
+  { feed, metrics, shutdown }: { feed: Feed; metrics: Metrics; shutdown: Shutdown },
+): void {
   const gate = new Gate(coordinator);
-  const handlers = createHandlers(coordinator, gate, feed);
+  const handlers = createHandlers(coordinator, gate, feed, metrics);
   app.decorateRequest('caller');
 
   for (const [name, route] of Object.entries(routes) as [RouteName, Route][]) {
     const handler = handlers[name] as ((call: object) => unknown) | undefined;
     if (!handler) continue;
+    const audited = isAudited(name);
     app.route({
       method: route.method,
       url: route.path,
+      bodyLimit: route.bodyLimit,
       exposeHeadRoute: name !== 'watchCluster',
       onRequest(request, reply, done) {
         reply.header('cache-control', 'no-store');
+        if (name !== 'getHealth') shutdown.assertNotBegun();
         if (route.allow !== 'open') request.caller = gate.admit(request, route.allow);
         done();
       },
       async handler(request, reply) {
-        const { caller } = request;
+        const { caller, params } = request;
         const query = parsed(route.query, request.query, 'The query');
         const body = parsed(route.body, request.body ?? {}, 'The body');
+        const call = { ...(params as object), query, body, caller, actor: caller?.token.name, request, reply };
+        const run = async () => {
+          const given = handler(call);
+          // Awaiting a reply would last as long as its event stream.
+          if (given === reply) return undefined;
+          const result = await given;
+          const answer = route.response?.parse(result);
+          if (audited) audit(coordinator, name, request, { query, body, answer });
+          return answer;
+        };
+        const key = request.headers[IDEMPOTENCY_HEADER];
+        const runOnce = async () => {
+          if (!caller || key === undefined || route.method === 'GET') return run();
+          const { answer, isReplay } = await coordinator.replays.once(
+            caller,
+            String(key),
+            [name, params, query, body],
+            run,
+          );
+          if (isReplay) reply.header('idempotency-replayed', 'true');
+          return answer;
+        };
         reply.code(route.status ?? 200);
-        const actor = caller?.token.name;
-        const answer = await handler({ ...(request.params as object), query, body, caller, actor, request, reply });
-        return reply.sent ? reply : reply.send(route.response?.parse(answer));
+        const answer = await (name === 'getHealth' ? run() : shutdown.admit(runOnce));
+        return reply.sent ? reply : reply.send(answer);
       },
     });
   }

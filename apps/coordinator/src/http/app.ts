@@ -1,4 +1,5 @@
 import type { Server } from 'node:http';
+import { setImmediate } from 'node:timers/promises';
 import cookie from '@fastify/cookie';
 import helmet from '@fastify/helmet';
 import { SlotwiseError } from '@slotwise/protocol';
@@ -7,12 +8,25 @@ import type { Coordinator } from '../coordinator.ts';
 import { serveApi } from './api.ts';
 import { serveConsole } from './console.ts';
 import { Feed } from './feed.ts';
-import { BODY_LIMIT, sendProblem } from './problems.ts';
+import { checkHosts } from './hosts.ts';
+import { Metrics } from './metrics.ts';
+import { serveOpenApi } from './openapi.ts';
+import { sendProblem } from './problems.ts';
+import { Shutdown } from './shutdown.ts';
 
 export interface AppOptions {
   /** The folder of the built console. */
   consoleDir: string;
+  /** The names that it answers to, beside localhost, the machine's and those in its certificate. */
+  hosts: readonly string[];
+  tls?: { cert: Buffer; key: Buffer };
+  /** Addresses or CIDR ranges whose X-Forwarded headers are believed. */
+  trustedProxies?: string[];
 }
+
+const BODY_LIMIT = 4 * 1024 * 1024;
+/** Room for every client to come back at once after a restart; the system may allow less. */
+const BACKLOG = 16_384;
 
 const CONTENT_POLICY = {
   defaultSrc: ["'self'"],
@@ -23,30 +37,52 @@ const CONTENT_POLICY = {
   frameAncestors: ["'none'"],
 };
 
+export interface App {
+  /** Gives the address that it listens at. */
+  listen(host: string, port: number): Promise<string>;
+  /** Takes no more requests, and waits a while for those under way. Event streams go on. */
+  drain(): Promise<void>;
+  close(): Promise<void>;
+}
+
 /** The whole HTTP face of a coordinator, not yet listening. */
-export async function createApp(coordinator: Coordinator, options: AppOptions): Promise<FastifyInstance> {
+export async function createApp(coordinator: Coordinator, options: AppOptions): Promise<App> {
   const app = Fastify<Server>({
+    ...({ https: options.tls } as object),
     loggerInstance: coordinator.core.log as FastifyBaseLogger,
+    logController: new LogController({ disableRequestLogging: true }),
     bodyLimit: BODY_LIMIT,
-    requestTimeout: 60_000,
+    requestTimeout: 120_000,
+    trustProxy: options.trustedProxies,
     routerOptions: { ignoreTrailingSlash: true, maxParamLength: 1000 },
     frameworkErrors: sendProblem,
-    logController: new LogController({ disableRequestLogging: true }),
+    forceCloseConnections: true,
   });
   app.setErrorHandler(sendProblem);
   acceptOnlyJson(app);
   await app.register(helmet, {
     contentSecurityPolicy: { useDefaults: false, directives: CONTENT_POLICY },
+    // It would bind every other port of the host to TLS too.
     hsts: false,
   });
+  checkHosts(app, options.hosts, options.tls?.cert);
   await app.register(cookie);
 
   const feed = new Feed(coordinator);
-  app.addHook('preClose', (done) => (feed.close(), done()));
-  app.get('/healthz', () => ({ status: 'ok' }));
-  serveApi(app, coordinator, feed);
+  const shutdown = new Shutdown();
+  serveApi(app, coordinator, { feed, shutdown, metrics: new Metrics(app, coordinator, feed) });
+  await serveOpenApi(app);
   await serveConsole(app, options.consoleDir);
-  return app;
+  return {
+    listen: (host, port) => app.listen({ host, port, backlog: BACKLOG, listenTextResolver: (at) => `Bound to ${at}` }),
+    drain: () => shutdown.begin(),
+    async close() {
+      feed.close();
+      // Lets the streams' ends reach their sockets before those are closed.
+      await setImmediate();
+      await app.close();
+    },
+  };
 }
 
 /** A page of another site can post a form or plain text unasked, but not JSON. An empty body may have any type. */

@@ -1,35 +1,57 @@
 import type { OutgoingHttpHeaders } from 'node:http';
-import { HEARTBEAT_MS, type Migration, SlotwiseError } from '@slotwise/protocol';
+import { changeBetween, type ClusterMap, HEARTBEAT_MS, type Migration, SlotwiseError } from '@slotwise/protocol';
 import type { FastifyReply } from 'fastify';
 import type { Caller } from '../access/access.ts';
 import type { Coordinator } from '../coordinator.ts';
 import type { Published } from '../publish/publisher.ts';
-import { Watcher } from './watcher.ts';
+import { type MapFrames, Watcher } from './watcher.ts';
 
 const MAX_WATCHERS = 50_000;
 const HEARTBEAT = Buffer.from(':\n\n');
 
 const frameOf = (event: string, json: string) => Buffer.from(`event: ${event}\ndata: ${json}\n\n`);
 
+/** One cluster's watchers, and the map that they were last sent. */
+class Audience {
+  readonly watchers = new Set<Watcher>();
+  frames!: MapFrames;
+  #map: ClusterMap | undefined;
+
+  constructor(published: Published) {
+    this.announce(published);
+  }
+
+  announce({ mapText }: Published): void {
+    const map = JSON.parse(mapText) as ClusterMap;
+    const change = this.#map && changeBetween(this.#map, map);
+    this.#map = map;
+    this.frames = {
+      version: map.version,
+      whole: frameOf('map', mapText),
+      change: change && { base: change.base, frame: frameOf('map-change', JSON.stringify(change)) },
+    };
+    for (const watcher of this.watchers) watcher.sendMap(this.frames);
+  }
+}
+
 /** Every cluster's event streams. An event is serialised once, and is on the sockets when its emitter returns. */
 export class Feed {
-  readonly #watchers = new Map<string, Set<Watcher>>();
-  readonly #mapFrames = new WeakMap<Published, Buffer>();
+  readonly #audiences = new Map<string, Audience>();
   readonly #heartbeat = setInterval(() => this.#beat(), HEARTBEAT_MS).unref();
   #count = 0;
 
   constructor(private readonly coordinator: Coordinator) {
-    coordinator.core.publisher.on('map', (published) => {
-      for (const watcher of this.of(published.cluster.name)) watcher.send('map', this.#mapFrame(published));
-    });
+    coordinator.core.publisher.on('map', (published) =>
+      this.#audiences.get(published.cluster.name)?.announce(published),
+    );
     coordinator.access.on('ended', (isEnded) => this.#endWhere(({ caller }) => isEnded(caller)));
   }
 
-  of(name: string): ReadonlySet<Watcher> {
-    return this.#watchers.get(name) ?? new Set();
+  countOf(name: string): number {
+    return this.#audiences.get(name)?.watchers.size ?? 0;
   }
 
-  watch(name: string, query: { only?: 'maps' }, caller: Caller, reply: FastifyReply): FastifyReply {
+  watch(name: string, wants: Watcher['wants'], caller: Caller, reply: FastifyReply): FastifyReply {
     const published = this.coordinator.core.publisher.current(name);
     if (this.#count >= MAX_WATCHERS) {
       throw new SlotwiseError('too-many-requests', `A coordinator serves at most ${MAX_WATCHERS} event streams.`);
@@ -42,23 +64,32 @@ export class Feed {
       'cache-control': 'no-store, no-transform',
       'x-accel-buffering': 'no',
     });
-    const watcher = new Watcher(response, caller, query.only === 'maps');
-    const watchers = this.#watchers.get(name) ?? new Set();
-    this.#watchers.set(name, watchers.add(watcher));
+    const watcher = new Watcher(response, caller, wants);
+    const audience = this.#audiences.get(name) ?? new Audience(published);
+    this.#audiences.set(name, audience);
+    audience.watchers.add(watcher);
     this.#count++;
     response.on('close', () => {
       this.#count--;
-      watchers.delete(watcher);
-      if (watchers.size === 0) this.#watchers.delete(name);
+      audience.watchers.delete(watcher);
+      if (audience.watchers.size === 0 && this.#audiences.get(name) === audience) this.#audiences.delete(name);
     });
-    watcher.send('map', this.#mapFrame(published));
+    watcher.sendMap(audience.frames);
     return reply;
   }
 
   /** Tells a migration's progress to the watchers of its cluster. */
   progress(migration: Migration): void {
     const frame = frameOf('migration', JSON.stringify(migration));
-    for (const watcher of this.of(migration.cluster)) if (!watcher.onlyMaps) watcher.send('migration', frame);
+    for (const watcher of this.#audiences.get(migration.cluster)?.watchers ?? []) {
+      if (!watcher.wants.only) watcher.send('migration', frame);
+    }
+  }
+
+  /** Ends a cluster's streams, so that none hears of a later cluster with the same name. */
+  dismiss(name: string): void {
+    for (const watcher of this.#audiences.get(name)?.watchers ?? []) watcher.end();
+    this.#audiences.delete(name);
   }
 
   close(): void {
@@ -66,17 +97,16 @@ export class Feed {
     this.#endWhere(() => true);
   }
 
-  #mapFrame(published: Published): Buffer {
-    if (!this.#mapFrames.has(published)) this.#mapFrames.set(published, frameOf('map', published.mapText));
-    return this.#mapFrames.get(published)!;
+  *#all(): Generator<Watcher> {
+    for (const { watchers } of this.#audiences.values()) yield* watchers;
   }
 
   #beat(): void {
     this.#endWhere((watcher) => watcher.isSpent);
-    for (const watchers of this.#watchers.values()) for (const watcher of watchers) watcher.send('beat', HEARTBEAT);
+    for (const watcher of this.#all()) watcher.send('beat', HEARTBEAT);
   }
 
   #endWhere(test: (watcher: Watcher) => boolean): void {
-    for (const watchers of this.#watchers.values()) for (const watcher of watchers) if (test(watcher)) watcher.end();
+    for (const watcher of this.#all()) if (test(watcher)) watcher.end();
   }
 }

@@ -4,28 +4,30 @@ import { ERROR_STATUS, type ErrorCode, type Problem, SlotwiseError } from '@slot
 import type { FastifyError, FastifyReply, FastifyRequest } from 'fastify';
 import { GUESS_WINDOW_SECONDS } from '../access/guesses.ts';
 
-export const BODY_LIMIT = 4 * 1024 * 1024;
-
 function problem(code: ErrorCode, detail: string, status: number = ERROR_STATUS[code]): Problem {
   return { type: `urn:slotwise:problem:${code}`, title: STATUS_CODES[status]!, status, code, detail };
 }
 
 /** The only place where an error becomes an answer. An unforeseen one may hold anything, so it stays in the log. */
-function problemOf(error: unknown): Problem {
+function problemOf(error: unknown, request: FastifyRequest): Problem {
   if (error instanceof SlotwiseError) return problem(error.code, error.message);
   if (error instanceof PlacementError) {
     return problem(error.code === 'limit-exceeded' ? error.code : 'invalid-request', error.message);
   }
   const { statusCode = 500, message } = error as FastifyError;
-  if (statusCode === 413) return problem('limit-exceeded', `A body may be at most ${BODY_LIMIT / 2 ** 20} MiB.`, 413);
+  if (statusCode === 413) {
+    const limit = request.routeOptions.bodyLimit.toLocaleString('en');
+    return problem('limit-exceeded', `The body may be at most ${limit} bytes.`, 413);
+  }
   if (statusCode === 415) return problem('invalid-request', 'Send the body with Content-Type: application/json.', 415);
   if (statusCode < 500) return problem('invalid-request', message, statusCode);
   return problem('internal', "Something unforeseen went wrong. The coordinator's log has the cause.");
 }
 
 export function sendProblem(error: unknown, request: FastifyRequest, reply: FastifyReply): void {
-  const answer = problemOf(error);
-  if (answer.status >= 500) request.log.error({ err: error, route: request.routeOptions.url }, 'Request failed');
+  const answer = problemOf(error, request);
+  if (answer.status >= 500 && answer.status !== 503)
+    request.log.error({ err: error, route: request.routeOptions.url }, 'Request failed');
   if (answer.status === 401) reply.header('www-authenticate', 'Bearer');
   if (answer.status === 429) reply.header('retry-after', GUESS_WINDOW_SECONDS);
   reply.code(answer.status).type('application/problem+json').send(JSON.stringify(answer));

@@ -3,15 +3,23 @@ import type { Caller } from '../access/access.ts';
 
 const STALL_MS = 60_000;
 
+/** A map as events, made once for all watchers: whole, and as a change to the version before it where it can be. */
+export interface MapFrames {
+  version: number;
+  whole: Buffer;
+  change?: { base: number; frame: Buffer };
+}
+
 /** One event stream. While its socket is full, it keeps only the newest event of each kind, shared with the others. */
 export class Watcher {
   readonly #waiting = new Map<string, Buffer>();
   #fullSince: number | undefined;
+  #version = 0;
 
   constructor(
     private readonly response: ServerResponse,
     readonly caller: Caller,
-    readonly onlyMaps: boolean,
+    readonly wants: { only?: 'maps'; maps?: 'changes' },
   ) {
     response.on('drain', () => {
       const waiting = [...this.#waiting];
@@ -19,6 +27,13 @@ export class Watcher {
       this.#fullSince = undefined;
       for (const [kind, frame] of waiting) this.send(kind, frame);
     });
+  }
+
+  sendMap({ version, whole, change }: MapFrames): void {
+    // A waiting event may be overtaken by a newer one, so it must stand alone.
+    const canFollow = this.wants.maps === 'changes' && this.#fullSince === undefined;
+    this.send('map', canFollow && change?.base === this.#version ? change.frame : whole);
+    this.#version = version;
   }
 
   send(kind: string, frame: Buffer): void {

@@ -34,7 +34,12 @@ export const accessRoutes = {
     summary: 'Make a token, which is shown once',
     allow: ALLOW.admin,
     body: z.strictObject({
-      name: z.string().trim().min(1).max(100),
+      name: z
+        .string()
+        .trim()
+        .min(1)
+        .max(100)
+        .regex(/^\P{Cc}*$/u, 'Use one line of text'),
       role: word(['admin', 'viewer', 'client']),
       cluster: nameSchema.optional(),
     }),
@@ -56,6 +61,7 @@ export const accessRoutes = {
     summary: 'Trade an admin or viewer token for a console session cookie',
     allow: 'open',
     body: z.strictObject({ token: z.string().trim().max(1000) }),
+    bodyLimit: 4096,
     response: sessionSchema,
   },
   getSession: { method: 'GET', path: '/v1/session', summary: 'Who I am', allow: ALLOW.read, response: sessionSchema },

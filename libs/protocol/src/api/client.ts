@@ -1,4 +1,5 @@
 import type { z } from 'zod';
+import { mapEvents } from '../wire/map-events.ts';
 import { type ClusterMap, mapSchema } from '../wire/map.ts';
 import { type Endpoint, readEvents, request, type RequestOptions } from '../wire/transport.ts';
 import type { Migration } from './migrations.ts';
@@ -50,12 +51,13 @@ export function followCluster(
   listeners: ClusterListeners,
   signal?: AbortSignal,
 ): Promise<void> {
+  const readMap = mapEvents((map) => listeners.map?.(mapSchema.parse(map)));
   return readEvents(
     endpoint,
-    pathOf(routes.watchCluster, { name }),
-    ({ event, data }) => {
-      if (event === 'map') listeners.map?.(mapSchema.parse(JSON.parse(data)));
-      if (event === 'migration') listeners.migration?.(JSON.parse(data) as Migration);
+    pathOf(routes.watchCluster, { name, query: { maps: 'changes' } }),
+    (message) => {
+      if (message.event === 'migration') listeners.migration?.(JSON.parse(message.data) as Migration);
+      else readMap(message);
     },
     signal,
   );

@@ -177,7 +177,13 @@ export const clusterRoutes = {
     path: '/v1/clusters/:name/events',
     summary: 'Server-sent events: `map` (the current one first) and, unless `only=maps`, `migration`',
     allow: ALLOW.any,
-    query: z.object({ only: z.literal('maps').optional() }),
+    query: z.object({
+      only: z.literal('maps').optional(),
+      maps: z
+        .literal('changes')
+        .optional()
+        .describe('Send `map-change`, what differs from the last map, where it can.'),
+    }),
   },
   getCredentials: {
     method: 'GET',

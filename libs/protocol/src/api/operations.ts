@@ -174,6 +174,7 @@ export const operationRoutes = {
     summary: 'Bring back the clusters in a backup, except those that this coordinator has in a state as recent',
     allow: ALLOW.admin,
     body: backupSchema,
+    bodyLimit: MAX_BACKUP_BYTES,
     response: restoreReportSchema,
   },
 } as const satisfies Record<string, Route>;

@@ -20,11 +20,16 @@ export interface Route {
   allow: readonly Role[] | 'open';
   query?: z.ZodType;
   body?: z.ZodType;
+  /** In bytes, where it is not 4 MiB. */
+  bodyLimit?: number;
   /** 200 unless given. */
   status?: number;
   /** Absent where the answer is empty, or is not JSON. */
   response?: z.ZodType;
 }
+
+/** A change that is sent again with the same value in this header is made once, and gets its first answer again. */
+export const IDEMPOTENCY_HEADER = 'idempotency-key';
 
 export const nameSchema = z
   .string()
@@ -36,7 +41,10 @@ export const nameSchema = z
 
 /** An enum that takes any letter case and surrounding spaces. */
 export const word = <const T extends readonly [string, ...string[]]>(words: T) =>
-  z.string().trim().toLowerCase().pipe(z.enum(words)) as unknown as z.ZodType<T[number], T[number]>;
+  z.string().trim().toLowerCase().pipe(z.enum(words)).meta({ enum: words }) as unknown as z.ZodType<
+    T[number],
+    T[number]
+  >;
 
 export const timeSchema = z.iso.datetime({ offset: true });
 

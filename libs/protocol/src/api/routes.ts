@@ -6,6 +6,7 @@ import { migrationRoutes } from './migrations.ts';
 import { observeRoutes } from './observe.ts';
 import { operationRoutes } from './operations.ts';
 import { planRoutes } from './plans.ts';
+import { serviceRoutes } from './service.ts';
 
 export const routes = {
   ...clusterRoutes,
@@ -15,6 +16,7 @@ export const routes = {
   ...observeRoutes,
   ...operationRoutes,
   ...accessRoutes,
+  ...serviceRoutes,
 };
 
 export type Routes = typeof routes;

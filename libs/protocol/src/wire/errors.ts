@@ -22,6 +22,7 @@ export const ERROR_STATUS = {
   'node-foreign': 422,
   'node-duplicate': 422,
   'node-not-empty': 422,
+  'idempotency-key-reused': 422,
   'too-many-requests': 429,
   internal: 500,
   'coordinator-unreachable': 503,

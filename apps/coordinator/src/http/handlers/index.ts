@@ -2,12 +2,20 @@ import type { Coordinator } from '../../coordinator.ts';
 import type { Feed } from '../feed.ts';
 import type { Gate } from '../gate.ts';
 import type { Handlers } from '../handler.ts';
+import type { Metrics } from '../metrics.ts';
 import { accessHandlers } from './access.ts';
 import { clusterHandlers } from './clusters.ts';
 import { mapHandlers } from './maps.ts';
+import { serviceHandlers } from './service.ts';
 
-export const createHandlers = (coordinator: Coordinator, gate: Gate, feed: Feed): Partial<Handlers> => ({
+export const createHandlers = (
+  coordinator: Coordinator,
+  gate: Gate,
+  feed: Feed,
+  metrics: Metrics,
+): Partial<Handlers> => ({
   ...accessHandlers(coordinator, gate),
   ...clusterHandlers(coordinator),
   ...mapHandlers(coordinator, feed),
+  ...serviceHandlers(coordinator, metrics),
 });

@@ -1,0 +1,22 @@
+import { messageOf, SlotwiseError } from '@slotwise/protocol';
+import type { Coordinator } from '../../coordinator.ts';
+import type { Handlers } from '../handler.ts';
+import type { Metrics } from '../metrics.ts';
+
+export const serviceHandlers = ({ access, core }: Coordinator, metrics: Metrics) =>
+  ({
+    getHealth: () => ({ status: 'ok' }),
+    getReadiness() {
+      try {
+        // Every SDK's request begins by reading this table.
+        access.tokens({ limit: 1 });
+      } catch (error) {
+        core.log.error(messageOf(error));
+        throw new SlotwiseError('coordinator-unreachable', 'The coordinator cannot read its file. Its log says why.');
+      }
+      return { status: 'ready' };
+    },
+    async getMetrics({ reply }) {
+      reply.type(metrics.contentType).send(await metrics.scrape());
+    },
+  }) satisfies Partial<Handlers>;

@@ -1,0 +1,33 @@
+import { X509Certificate } from 'node:crypto';
+import { isIP } from 'node:net';
+import { hostname } from 'node:os';
+import { SlotwiseError } from '@slotwise/protocol';
+import type { FastifyInstance } from 'fastify';
+
+const plain = (host: string) =>
+  host
+    .trim()
+    .toLowerCase()
+    .replace(/^https?:\/\//, '')
+    .replace(/\.?(:\d+)?\/?$/, '')
+    .replace(/^\[(.*)\]$/, '$1');
+
+/**
+ * Refuses requests made to a name that we do not know as ours. That is how a web page would reach a private
+ * coordinator: by pointing its own name at it. An IP address cannot be pointed anywhere, so each is allowed.
+ */
+export function checkHosts(app: FastifyInstance, names: readonly string[], certificate?: Buffer): void {
+  const known = new Set(['localhost', hostname(), ...names].map(plain));
+  const ours = certificate && new X509Certificate(certificate);
+  app.addHook('onRequest', (request, _, done) => {
+    const host = plain(request.headers.host ?? 'localhost');
+    const isProbe = request.url === '/healthz' || request.url === '/readyz';
+    if (isProbe || isIP(host) || known.has(host) || ours?.checkHost(host)) return done();
+    done(
+      new SlotwiseError(
+        'forbidden',
+        `This coordinator does not answer to the name ${host}. If it should, start it with --allow-host ${host}.`,
+      ),
+    );
+  });
+}

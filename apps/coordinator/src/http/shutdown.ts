@@ -1,0 +1,30 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { SlotwiseError } from '@slotwise/protocol';
+
+const GRACE_MS = 10_000;
+
+/** Keeps track of the requests under way, so that a shutdown can let them finish and take no more. */
+export class Shutdown {
+  readonly #underWay = new Set<Promise<unknown>>();
+  #hasBegun = false;
+
+  assertNotBegun(): void {
+    if (this.#hasBegun) throw new SlotwiseError('coordinator-unreachable', 'The coordinator is shutting down.');
+  }
+
+  async admit<T>(work: () => Promise<T>): Promise<T> {
+    this.assertNotBegun();
+    const result = work();
+    this.#underWay.add(result);
+    try {
+      return await result;
+    } finally {
+      this.#underWay.delete(result);
+    }
+  }
+
+  async begin(): Promise<void> {
+    this.#hasBegun = true;
+    await Promise.race([Promise.allSettled(this.#underWay), sleep(GRACE_MS, undefined, { ref: false })]);
+  }
+}
