@@ -121,7 +121,7 @@ function shedSurplus(ledger: Ledger, takers: number[], cost: Float64Array | unde
       if (load[slot]! / 2 < Math.min(surplus, ledger.room(taker)) && load[slot]! < surplus + ledger.room(taker)) {
         // Idle slots go only with a neighbour that carries load, to keep a run whole.
         for (const moved of [...idle, slot]) ledger.move(moved, taker);
-      } else if (surplus < ledger.targets[donor]! * TOLERANCE) {
+      } else if (surplus < (ledger.targets[donor]! * TOLERANCE) / 10) {
         return;
       }
       idle = [];
