@@ -1,8 +1,10 @@
 import type { Logger } from 'pino';
 import { Access } from './access/access.ts';
 import { Replays } from './access/replays.ts';
+import { Migrations } from './migrate/migrations.ts';
 import { Admins } from './nodes/admins.ts';
 import { clusterView } from './observe/cluster-view.ts';
+import { Planner } from './plan/planner.ts';
 import type { Core } from './publish/core.ts';
 import { Locks } from './publish/locks.ts';
 import { Publisher } from './publish/publisher.ts';
@@ -10,6 +12,7 @@ import { AccessStore } from './store/access-store.ts';
 import { AuditStore } from './store/audit-store.ts';
 import { ClusterStore } from './store/cluster-store.ts';
 import { Database } from './store/database.ts';
+import { MigrationStore } from './store/migration-store.ts';
 import type { Cluster } from './store/records.ts';
 import { ReplayStore } from './store/replay-store.ts';
 
@@ -25,15 +28,21 @@ export function openCoordinator({ dataDir, log, adminToken }: CoordinatorOptions
   const clusterStore = new ClusterStore(db);
   const admins = new Admins();
   const core: Core = { publisher: new Publisher(clusterStore, admins, log), admins, locks: new Locks(), log };
+  const migrationStore = new MigrationStore(db);
+  const migrations = new Migrations(core, migrationStore);
+  migrations.recover();
 
   return {
     core,
     clusterStore,
+    migrations,
+    planner: new Planner(core, migrationStore),
     access: new Access(new AccessStore(db), adminToken),
     replays: new Replays(new ReplayStore(db), log),
     audit: new AuditStore(db),
-    viewOf: (cluster: Cluster) => clusterView(cluster),
-    close(): void {
+    viewOf: (cluster: Cluster) => clusterView(cluster, migrations.active(cluster.name)?.id),
+    async close(): Promise<void> {
+      await migrations.close();
       admins.close();
       db.close();
     },

@@ -44,6 +44,7 @@ export class Feed {
     coordinator.core.publisher.on('map', (published) =>
       this.#audiences.get(published.cluster.name)?.announce(published),
     );
+    coordinator.migrations.on('progress', (migration) => this.progress(migration));
     coordinator.access.on('ended', (isEnded) => this.#endWhere(({ caller }) => isEnded(caller)));
   }
 

@@ -19,7 +19,7 @@ export class Locks {
 
   #hold<T>(name: string, work: () => Promise<T>): Promise<T> {
     const result = (this.#tails.get(name) ?? Promise.resolve()).then(work);
-    const release = () => this.#tails.get(name) === tail && this.#tails.delete(name);
+    const release = (): unknown => this.#tails.get(name) === tail && this.#tails.delete(name);
     const tail = result.then(release, release);
     this.#tails.set(name, tail);
     return result;

@@ -64,6 +64,8 @@ export interface StoredMigration {
   handovers: Handover[];
   /** Gathered along the way, and shown once it has ended. */
   report: MigrationReport;
+  /** Its checks passed, so it may have changed something. */
+  checked?: boolean;
   /** Set once it is certain to end short of its plan; what remains is to tidy up. */
   stopping?: 'aborted' | 'failed';
 }

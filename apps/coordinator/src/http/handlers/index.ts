@@ -7,6 +7,7 @@ import { accessHandlers } from './access.ts';
 import { clusterHandlers } from './clusters.ts';
 import { mapHandlers } from './maps.ts';
 import { serviceHandlers } from './service.ts';
+import { migrationHandlers } from './migrations.ts';
 
 export const createHandlers = (
   coordinator: Coordinator,
@@ -18,4 +19,5 @@ export const createHandlers = (
   ...clusterHandlers(coordinator),
   ...mapHandlers(coordinator, feed),
   ...serviceHandlers(coordinator, metrics),
+  ...migrationHandlers(coordinator),
 });

@@ -1,0 +1,67 @@
+import type { SlotMove } from '@slotwise/placement';
+import { Crew } from './crew.ts';
+import type { Job } from './job.ts';
+import { catchUpUntil } from './steps/catch-up.ts';
+import { check } from './steps/check.ts';
+import { cleanUp } from './steps/clean-up.ts';
+import { copy } from './steps/copy.ts';
+import { cutOver } from './steps/cut-over.ts';
+import { persist } from './steps/persist.ts';
+import { admitNodes, awaitSubscribers, prepareTargets } from './steps/prepare.ts';
+import { Throttle } from './throttle.ts';
+import { Transfer } from './transfer.ts';
+
+/** Each source in a pass sends the coordinator the name of every key written to it. */
+const SOURCES_PER_PASS = 8;
+
+/** One try at all that is left. It trusts no copy made by an earlier one, whose record of changes is gone. */
+export async function attempt(job: Job): Promise<void> {
+  await check(job);
+  await admitNodes(job);
+  const crew = new Crew(job, job.stopped);
+  const throttle = new Throttle(crew);
+  try {
+    await cleanUp(crew, throttle);
+    await prepareTargets(crew, throttle);
+    for (let moves = nextPass(job); moves.length > 0; moves = nextPass(job)) await pass(crew, throttle, moves);
+  } catch (error) {
+    throw crew.signal.aborted ? crew.signal.reason : error;
+  } finally {
+    await crew.dismiss();
+  }
+}
+
+function nextPass(job: Job): SlotMove[][] {
+  const bySource = new Map<string, { moves: SlotMove[]; room: number }>();
+  for (const move of job.remainingMoves()) {
+    const source = bySource.get(move.from) ?? { moves: [], room: job.slotsPerPass };
+    bySource.set(move.from, source);
+    if (source.room > 0) source.moves.push({ ...move, slots: move.slots.slice(0, source.room) });
+    source.room -= move.slots.length;
+  }
+  return Array.from(bySource.values(), ({ moves }) => moves).slice(0, SOURCES_PER_PASS);
+}
+
+async function pass(crew: Crew, throttle: Throttle, sources: SlotMove[][]): Promise<void> {
+  const { progress } = crew.job;
+  const sourceIds = sources.map((moves) => moves[0]!.from);
+  const targetIds = new Set(sources.flat().map(({ to }) => to));
+  progress.enter('track', sourceIds);
+  await throttle.watch([...sourceIds, ...targetIds]);
+  const transfers = await crew.all(sources.map((moves) => Transfer.begin(crew, throttle, moves)));
+
+  const copies = transfers.map(copy);
+  const persisted = crew.all(copies).then(async () => {
+    progress.enter('persist', sourceIds);
+    await crew.all(Array.from(targetIds, (target) => persist(crew, target)));
+    await awaitSubscribers(crew, sources.flat());
+  });
+  await crew.all([
+    persisted,
+    ...transfers.map((transfer, i) => copies[i]!.then(() => catchUpUntil(transfer, persisted))),
+  ]);
+
+  // One source at a time, so that no other work of ours lengthens a freeze.
+  for (const transfer of transfers) await cutOver(transfer);
+  await cleanUp(crew, throttle, transfers);
+}

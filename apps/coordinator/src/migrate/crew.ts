@@ -1,0 +1,79 @@
+import { setMaxListeners } from 'node:events';
+import { openWorker } from '../clusters/sweep.ts';
+import { fieldsOf } from '../nodes/connection.ts';
+import type { Worker } from '../nodes/worker.ts';
+import type { Job } from './job.ts';
+
+export interface Standing {
+  /** Changes whenever the node may have lost keys: a restart, a spell as a replica, a flush. */
+  identity: string;
+  evicted: number;
+}
+
+export async function standingOf({ connection }: Worker): Promise<Standing> {
+  const info = await connection.info('server', 'replication', 'stats', 'commandstats');
+  const wipes = ['flushall', 'flushdb', 'swapdb'].map((command) => fieldsOf(info[`cmdstat_${command}`]).calls ?? 0);
+  return {
+    identity: [info.run_id, info.role, info.master_replid, ...wipes].join(' '),
+    evicted: Number(info.evicted_keys),
+  };
+}
+
+export interface Hand extends Standing {
+  worker: Worker;
+}
+
+/** One attempt's workers, one a node. When anything fails, all of them stop. */
+export class Crew {
+  readonly #hands = new Map<string, Promise<Hand>>();
+  readonly #workers: Worker[] = [];
+  readonly #failure = new AbortController();
+  readonly #onStop = () => this.fail(this.stop.reason);
+
+  constructor(
+    readonly job: Job,
+    private readonly stop: AbortSignal,
+  ) {
+    setMaxListeners(0, this.signal);
+    stop.throwIfAborted();
+    stop.addEventListener('abort', this.#onStop);
+  }
+
+  get signal(): AbortSignal {
+    return this.#failure.signal;
+  }
+
+  /** A node's worker, and the node's standing when that was opened. */
+  hand(node: string): Promise<Hand> {
+    if (!this.#hands.has(node)) this.#hands.set(node, this.#open(node));
+    return this.#hands.get(node)!;
+  }
+
+  async #open(node: string): Promise<Hand> {
+    this.signal.throwIfAborted();
+    const worker = await openWorker(this.job.core, this.job.name, node);
+    this.#workers.push(worker);
+    this.signal.throwIfAborted();
+    return { worker, ...(await standingOf(worker)) };
+  }
+
+  /** Keeps the first cause, and fails every command under way. */
+  fail(cause: unknown): void {
+    this.#failure.abort(cause);
+    for (const worker of this.#workers) worker.disconnect();
+  }
+
+  /** As Promise.all, but a failure stops the rest and waits for them, so nothing of an attempt outlives it. */
+  async all<T>(tasks: Iterable<Promise<T>>): Promise<T[]> {
+    const results = await Promise.all(Array.from(tasks, (task) => task.catch((error) => this.fail(error))));
+    this.signal.throwIfAborted();
+    return results as T[];
+  }
+
+  async dismiss(): Promise<void> {
+    this.stop.removeEventListener('abort', this.#onStop);
+    this.fail(new Error('The attempt is over.'));
+    await Promise.allSettled(this.#hands.values());
+    await Promise.all(this.#workers.map((worker) => worker.close()));
+  }
+}

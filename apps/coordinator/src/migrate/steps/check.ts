@@ -1,0 +1,16 @@
+import { checkPlan } from '../checks.ts';
+import type { Job } from '../job.ts';
+import { FatalError } from '../transitions.ts';
+
+/** Makes sure that the plan still fits the table and, before its first change, the nodes. */
+export async function check(job: Job): Promise<void> {
+  const { table } = job.core.publisher.current(job.name);
+  const strayed = job.remainingMoves().find(({ from, slots }) => slots.some((slot) => table[slot] !== from));
+  if (strayed) throw new FatalError(`Node ${strayed.from} no longer owns the slots that this plan takes from it.`);
+  if (job.record.checked) return;
+
+  const failed = (await checkPlan(job.core, job.plan)).filter(({ verdict }) => verdict === 'fail');
+  if (failed.length > 0) throw new FatalError(failed.map(({ message }) => message).join(' '));
+  job.stopped.throwIfAborted();
+  job.update({}, { checked: true });
+}

@@ -1,0 +1,89 @@
+import { GROUPED } from '../copy/stream-state.ts';
+import type { Transfer } from '../transfer.ts';
+import { FatalError } from '../transitions.ts';
+import { catchUp, relieverOf } from './catch-up.ts';
+import { freezeAndCommit } from './freeze.ts';
+import { verifyAll, verifySample } from './verify.ts';
+
+/** A group of slots is frozen only when what is left to copy should take about this long. */
+const DRAIN_BUDGET_MS = 4;
+const COST_MS = { key: 0.01, byte: 1 / 100_000 };
+const MOST_ROUNDS = 5;
+const MOST_OVERRUNS = 3;
+
+/**
+ * Hands a source's slots over: all at once where its changes can be caught up with, otherwise in smaller groups. A slot
+ * with a big key that keeps changing goes last and alone, since all of that key must be copied while it is frozen.
+ */
+export async function cutOver(transfer: Transfer): Promise<void> {
+  const { job } = transfer.crew;
+  if (job.view.verify === 'full') {
+    job.progress.enter('verify', [transfer.node]);
+    await verifyAll(transfer, relieverOf(transfer));
+  }
+
+  let overruns = 0;
+  const handOver = async (group: number[], alone: boolean) => {
+    job.progress.enter('verify', [transfer.node]);
+    await verifySample(transfer, group);
+    await job.proceed(transfer.crew.signal);
+    await catchUp(transfer, group);
+    const left = await freezeAndCommit(transfer, group, alone);
+    overruns = left ? 0 : overruns + 1;
+    if (overruns < MOST_OVERRUNS) return left;
+    throw new FatalError(
+      `Slot ${group[0]} of node ${transfer.node} could not be handed over within ${job.view.maxFreezeMs} ms. If it has a big key, ` +
+        'move it when that is not being written, or raise maxFreezeMs along with the deadline of the clients.',
+    );
+  };
+
+  const heavy: number[] = [];
+  let queue = transfer.slots;
+  for (let size = queue.length; queue.length > 0;) {
+    const group = queue.slice(0, size);
+    const cost = await converge(transfer, group);
+    if (cost > DRAIN_BUDGET_MS && group.length > 1) {
+      size = Math.ceil(group.length * Math.max(1 / 8, Math.min(1 / 2, DRAIN_BUDGET_MS / cost)));
+      continue;
+    }
+    const aside = heavySlots(transfer, group);
+    const light = group.filter((slot) => !aside.has(slot));
+    const left = light.length > 0 ? await handOver(light, false) : [];
+    size = left ? size * 2 : Math.ceil(size / 2);
+    if (!left) continue;
+    heavy.push(...aside, ...left);
+    queue = queue.slice(group.length);
+  }
+
+  for (const slot of heavy) {
+    do {
+      await converge(transfer, [slot]);
+      await transfer.sendBigKeys([slot], 'paced');
+    } while (!(await handOver([slot], true)));
+  }
+}
+
+/** Catches up until little is left or rounds stop helping, and gives the time that the rest should take. */
+async function converge(transfer: Transfer, slots: number[]): Promise<number> {
+  const { progress } = transfer.crew.job;
+  progress.enter('catch-up', [transfer.node]);
+  const { keysCopied, bytesCopied } = progress.source(transfer.node);
+  const perKey = COST_MS.key + COST_MS.byte * Math.min(bytesCopied / (keysCopied || 1), 64 * 1024);
+  const streams = transfer.streams
+    .entries(slots)
+    .reduce((sum, [, , { state, bytes }]) => sum + COST_MS.key + (state === GROUPED ? bytes * COST_MS.byte : 0), 0);
+
+  let left = Infinity;
+  for (let round = 0; round < MOST_ROUNDS; round++) {
+    await catchUp(transfer, slots);
+    const before = left;
+    left = transfer.tracker.count(slots) * perKey;
+    if (left <= DRAIN_BUDGET_MS / 2 || left > 0.8 * before) break;
+  }
+  return left + streams;
+}
+
+function heavySlots({ bigKeys, streams }: Transfer, slots: number[]): Set<number> {
+  const bigQueues = streams.entries(slots).filter(([, , { big, state }]) => big && state === GROUPED);
+  return new Set([...bigKeys.entries(slots), ...bigQueues].map(([slot]) => slot));
+}

@@ -1,0 +1,134 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { fieldsOf, type Info } from '../nodes/connection.ts';
+import type { Pace } from '../nodes/worker.ts';
+import { nodeOf } from '../publish/publisher.ts';
+import type { Crew } from './crew.ts';
+
+/** A batch holds up a node's clients for as long as it runs, so batches are small while it has any. */
+const BATCH = { idle: { keys: 2000, bytes: 512 * 1024 }, serving: { keys: 400, bytes: 128 * 1024 } };
+const SERVING_CALLS_PER_SECOND = 100;
+const SERVING_LINGERS_MS = 1000;
+const PROBE_EVERY_MS = 25;
+/** A node's answer that takes this much longer than before the copy makes the copy rest between batches. */
+const TOLERATED_DELAY_MS = 3;
+const LONGEST_REST_MS = 20;
+
+const OUR_COMMANDS =
+  /^cmdstat_(scan|eval|mget|mset|type|dump|restore|pexpiretime|pexpireat|unlink|info|ping|auth|getrange|randomkey|\w+\|\w+)$/;
+
+function clientCalls(info: Info): number {
+  const theirs = Object.keys(info).filter((field) => !OUR_COMMANDS.test(field));
+  return theirs.reduce((sum, field) => sum + Number(fieldsOf(info[field]).calls), 0);
+}
+
+interface Watched {
+  node: string;
+  calmMs: number;
+  calls: number;
+  at: number;
+}
+
+/** Paces an attempt by the operator's controls and byte rate, and by how the nodes' own clients fare. */
+export class Throttle implements Pace {
+  #watched: Watched[] = [];
+  #servingUntil = 0;
+  #restMs = 0;
+  #slowNode = '';
+  /** Bytes sent ahead of the byte rate. */
+  #debt = 0;
+  #debtAt = 0;
+
+  constructor(
+    private readonly crew: Crew,
+    /** Tidying up goes on through a pause or an abort. */
+    private readonly obeysControls = true,
+  ) {
+    this.#probeInTurn().catch(() => {});
+  }
+
+  /** Whether the nodes have clients at work. */
+  get serving(): boolean {
+    return performance.now() < this.#servingUntil;
+  }
+
+  get #batch() {
+    return this.serving ? BATCH.serving : BATCH.idle;
+  }
+
+  pageSize(): number {
+    return this.#batch.keys;
+  }
+
+  batchBytes(): number {
+    return Math.min(this.#batch.bytes, Math.ceil((this.crew.job.view.maxBytesPerSecond ?? Infinity) / 20));
+  }
+
+  /** Measures these nodes before work on them begins, and watches them from then on. */
+  async watch(nodes: Iterable<string>): Promise<void> {
+    this.#watched = await this.crew.all(
+      Array.from(new Set(nodes), async (node) => {
+        const first = await this.#probe(node);
+        const second = await this.#probe(node);
+        this.#noteClients(first, second);
+        return { ...second, calmMs: Math.min(first.calmMs, second.calmMs) };
+      }),
+    );
+  }
+
+  spend(bytes: number): void {
+    this.#debt = this.#owed() + bytes;
+  }
+
+  async turn(source?: string): Promise<void> {
+    const { job, signal } = this.crew;
+    if (this.#restMs >= 1) {
+      const reason = `node ${this.#slowNode}, which answers its clients more slowly than before`;
+      await job.progress.waiting(reason, sleep(this.#restMs), source);
+    }
+    signal.throwIfAborted();
+    while (this.obeysControls) {
+      await job.proceed(signal);
+      const waitMs = (1000 * this.#owed()) / (job.view.maxBytesPerSecond ?? Infinity);
+      if (waitMs < 1) return;
+      await job.progress.waiting('the byte-rate limit', job.sleep(waitMs, signal), source);
+    }
+  }
+
+  #owed(): number {
+    const rate = this.crew.job.view.maxBytesPerSecond;
+    const now = performance.now();
+    this.#debt = rate ? Math.max(0, this.#debt - (rate * (now - this.#debtAt)) / 1000) : 0;
+    this.#debtAt = now;
+    return this.#debt;
+  }
+
+  async #probe(node: string): Promise<Watched> {
+    const { job } = this.crew;
+    const admin = await job.core.admins.get(nodeOf(job.cluster, node));
+    const started = performance.now();
+    const info = await admin.info('commandstats');
+    const at = performance.now();
+    return { node, calmMs: at - started, calls: clientCalls(info), at };
+  }
+
+  #noteClients(before: Watched, now: Watched): void {
+    const perSecond = (1000 * (now.calls - before.calls)) / (now.at - before.at);
+    if (perSecond > SERVING_CALLS_PER_SECOND) this.#servingUntil = now.at + SERVING_LINGERS_MS;
+  }
+
+  async #probeInTurn(): Promise<void> {
+    for (let round = 0; ; round++) {
+      await sleep(PROBE_EVERY_MS, null, { signal: this.crew.signal });
+      const watched = this.#watched[round % this.#watched.length];
+      if (!watched || this.crew.job.view.state === 'paused') continue;
+      // A node that cannot be probed fails the copy by itself.
+      const now = await this.#probe(watched.node).catch(() => undefined);
+      if (!now) continue;
+      this.#noteClients(watched, now);
+      Object.assign(watched, { calls: now.calls, at: now.at });
+      const slow = this.serving && now.calmMs > watched.calmMs + TOLERATED_DELAY_MS;
+      if (slow) this.#slowNode = watched.node;
+      this.#restMs = slow ? Math.min(this.#restMs * 1.5 + 1, LONGEST_REST_MS) : this.#restMs * 0.9;
+    }
+  }
+}

@@ -1,0 +1,19 @@
+import { type Migration, type MigrationState, SlotwiseError } from '@slotwise/protocol';
+
+/** Every legal change of state. An abort or a failure takes effect only once the nodes are tidy again. */
+const NEXT: Record<MigrationState, readonly MigrationState[]> = {
+  queued: ['running', 'paused', 'aborted', 'failed'],
+  running: ['paused', 'completed', 'aborted', 'failed'],
+  paused: ['queued', 'running', 'completed', 'aborted', 'failed'],
+  completed: [],
+  aborted: [],
+  failed: [],
+};
+
+export function assertTransition({ id, state }: Migration, to: MigrationState): void {
+  if (state === to || NEXT[state].includes(to)) return;
+  throw new SlotwiseError('illegal-transition', `Migration ${id} is ${state}, so it cannot become ${to}.`);
+}
+
+/** A cause that another attempt would only meet again. */
+export class FatalError extends Error {}
