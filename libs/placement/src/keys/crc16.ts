@@ -31,7 +31,7 @@ export function crc16SlotOf(key: Key): number {
     const code = key.charCodeAt(i);
     if (code === OPEN_BRACE || code > 0x7f) {
       const bytes = borrowBytes(key);
-      return byHashTag(bytes, 0, bytes.length, crc16OfSpan);
+      return code === OPEN_BRACE ? byHashTag(bytes, 0, bytes.length, crc16OfSpan) : crc16SlotOf(bytes);
     }
     crc = (crc << 8) ^ TABLE[((crc >> 8) ^ code) & 0xff]!;
   }

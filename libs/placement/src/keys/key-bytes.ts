@@ -13,9 +13,9 @@ export function borrowBytes(key: Key): Uint8Array {
   if (typeof key !== 'string') return key;
   const { length } = key;
   if (length > SCRATCH_BYTES) return utf8.encode(key);
-  let seen = 0;
-  for (let i = 0; i < length; i++) seen |= scratch[i] = key.charCodeAt(i);
-  if (seen < 0x80) return views[length]!;
+  let copied = 0;
+  while (copied < length && (scratch[copied] = key.charCodeAt(copied)) < 0x80) copied++;
+  if (copied === length) return views[length]!;
   const { read, written } = utf8.encodeInto(key, scratch);
   return read === length ? views[written]! : utf8.encode(key);
 }

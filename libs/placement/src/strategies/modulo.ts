@@ -7,7 +7,8 @@ export class Modulo extends HashPicker {
   readonly bytes = 0;
 
   protected indexAt(hash: number): number {
-    return hash % this.ids.length;
+    // As `%`, which is a slow floating-point operation on hashes above 2^31.
+    return hash - Math.floor(hash / this.ids.length) * this.ids.length;
   }
 
   /** A slot's number is its hash here: evenly spaced hashes would all leave one remainder. */

@@ -22,6 +22,7 @@ export function preferenceLister(nodes: readonly WeightedNode[]): (count: number
       throw new PlacementError('invalid-argument', `A preference list has a whole number of nodes, not ${count}.`);
     }
     let missing = Math.min(count, nodes.length);
+    if (missing === 0) return [];
     const rounds: { size: number; ids: string[] }[] = [];
     for (let left = missing; left > 0; left -= rounds.at(-1)!.size) {
       rounds.push({ size: Math.min(left, roundSizes[rounds.length]!), ids: [] });

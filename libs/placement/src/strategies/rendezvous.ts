@@ -1,6 +1,6 @@
 import type { Key } from '../keys/key-bytes.ts';
 import { draw, hashKey, seedsOf } from './hash.ts';
-import { inIdOrder, type NodeList, type WeightedNode } from './nodes.ts';
+import { inIdOrder, type NodeList, totalWeight, type WeightedNode } from './nodes.ts';
 import { HashPicker } from './picker.ts';
 import { preferenceLister } from './preference.ts';
 
@@ -12,12 +12,14 @@ export class Rendezvous extends HashPicker {
   readonly bytes: number;
   readonly #seeds: Int32Array;
   readonly #meanWaits: Float64Array;
+  readonly #totalWeight: number;
   readonly #list: ReturnType<typeof preferenceLister>;
 
   constructor(members: readonly WeightedNode[]) {
     super(members);
     this.#seeds = Int32Array.from(members.flatMap((node) => seedsOf(node.id)));
     this.#meanWaits = Float64Array.from(members, (node) => 1 / node.weight);
+    this.#totalWeight = totalWeight(members);
     this.#list = preferenceLister(members);
     this.bytes = this.#seeds.byteLength + this.#meanWaits.byteLength;
   }
@@ -31,7 +33,7 @@ export class Rendezvous extends HashPicker {
       const chance = chanceOf(hash, seeds, node);
       // -ln(1 - x) is at least x, which rules out nearly every node without a logarithm.
       if (chance * meanWaits[node]! >= shortest) continue;
-      const wait = -Math.log(1 - chance) * meanWaits[node]!;
+      const wait = waitOf(chance, meanWaits[node]!);
       if (wait < shortest) {
         shortest = wait;
         winner = node;
@@ -43,10 +45,27 @@ export class Rendezvous extends HashPicker {
   /** The key's node and its runners-up, spread over zones. */
   preferenceList(key: Key, count: number): string[] {
     const hash = hashKey(key);
-    const waits = this.#meanWaits.map((mean, node) => -Math.log(1 - chanceOf(hash, this.#seeds, node)) * mean);
-    return this.#list(count, (enough) => [...waits.keys()].sort((a, b) => waits[a]! - waits[b]!).some(enough));
+    return this.#list(count, (enough) => {
+      // About limit × total weight nodes wait less than the limit, so only those few need sorting.
+      let limit = (2 * count + 2) / this.#totalWeight;
+      while (!this.#soonerThan(limit, hash).some(({ node }) => enough(node))) limit *= 4;
+    });
+  }
+
+  #soonerThan(limit: number, hash: number): { node: number; wait: number }[] {
+    const meanWaits = this.#meanWaits;
+    const found = [];
+    for (let node = 0; node < meanWaits.length; node++) {
+      const chance = chanceOf(hash, this.#seeds, node);
+      if (chance * meanWaits[node]! > limit) continue;
+      const wait = waitOf(chance, meanWaits[node]!);
+      if (wait <= limit) found.push({ node, wait });
+    }
+    return found.sort((a, b) => a.wait - b.wait);
   }
 }
+
+const waitOf = (chance: number, mean: number) => -Math.log(1 - chance) * mean;
 
 const chanceOf = (hash: number, seeds: Int32Array, node: number) =>
   (draw(hash, seeds[2 * node]!, seeds[2 * node + 1]!) + 0.5) * 2 ** -32;

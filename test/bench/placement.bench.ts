@@ -1,0 +1,155 @@
+import {
+  balanceLoad,
+  buildTable,
+  changeTable,
+  compareStrategies,
+  createBalancer,
+  createKeyMapper,
+  createPicker,
+  createRendezvous,
+  createRing,
+  formatSlots,
+  hashKey,
+  inheritSlots,
+  parseSlots,
+} from '@slotwise/placement';
+import calculateSlot from 'cluster-key-slot';
+import HashRing from 'hashring';
+import { median, printTable, ratio, whole } from './figures.ts';
+
+const ROUNDS = 5;
+const SIZES = [3, 100, 1000];
+const named = (count) => Array.from({ length: count }, (_, i) => `10.0.${i >> 8}.${i & 255}:6379`);
+
+/** Keys that were never used before, so that no cache helps. JSON leaves them flat, as keys from a socket are. */
+let serial = 1_000_000;
+const freshKeys = (count, shape) => JSON.parse(JSON.stringify(Array.from({ length: count }, () => shape(serial++))));
+const customer = (id) => `customer:${id}`;
+
+function elapsed(work) {
+  const started = performance.now();
+  work();
+  return performance.now() - started;
+}
+
+/** Median nanoseconds a key. The contenders take turns, so that a slow moment costs them alike. */
+function race(contenders, count = 100_000, shape = customer) {
+  const times = contenders.map(() => []);
+  for (let round = 0; round <= ROUNDS; round++) {
+    contenders.forEach((pick, i) => {
+      const keys = freshKeys(count, shape);
+      const time = elapsed(() => {
+        for (const key of keys) if (pick(key) === undefined) throw new Error(`No answer for ${key}`);
+      });
+      if (round > 0) times[i].push((time * 1e6) / count);
+    });
+  }
+  return times.map(median);
+}
+
+const milliseconds = (work) => median(Array.from({ length: 3 }, () => elapsed(work))).toFixed(1);
+
+function againstPeers() {
+  const row = (work, peer, [ours, theirs]) => ({
+    Work: work,
+    'Slotwise, ns': whole(ours),
+    Peer: peer,
+    'Peer, ns': whole(theirs),
+    Ratio: ratio(theirs / ours),
+  });
+  const table = buildTable({ strategy: { type: 'slots' }, nodes: named(3) });
+  const { slotOf } = createKeyMapper();
+  const shapes = {
+    '16-byte key': customer,
+    '60-byte key': (id) => `session:7c9e6679-7425-40de-944b-e07fc1f90ae7:${id}:profile`,
+    'hash tag': (id) => `cart:{${id}}:items`,
+    'non-ASCII key': (id) => `münchen:顧客:${id}`,
+  };
+  const throughTable = [(key) => table[slotOf(key)], (key) => table[calculateSlot(key)]];
+  printTable([
+    ...Object.entries(shapes).map(([name, shape]) =>
+      row(`Key to node through the table, ${name}`, 'cluster-key-slot', race(throughTable, 100_000, shape)),
+    ),
+    ...SIZES.map((size) => {
+      const [ours, theirs] = [createRing(named(size)), new HashRing(named(size))];
+      return row(
+        `Ring lookup, ${size} nodes`,
+        'hashring',
+        race([(key) => ours.pick(key), (key) => theirs.get(key)], 20_000),
+      );
+    }),
+  ]);
+}
+
+function everyMethod() {
+  const strategies = compareStrategies({ nodes: named(3) }).results;
+  console.log(`Each method alone, at ${SIZES.join(' / ')} nodes:\n`);
+  printTable(
+    strategies.map(({ name, strategy }) => {
+      const requests = SIZES.map((size) => ({ strategy, nodes: named(size) }));
+      const pickers = requests.map(createPicker);
+      const lookups = race(
+        pickers.map((picker) => (key) => picker.pick(key)),
+        10_000,
+      );
+      return {
+        Method: name,
+        'Lookup, ns': lookups.map(whole).join(' / '),
+        'Build, ms': requests.map((request) => milliseconds(() => createPicker(request))).join(' / '),
+        'Fill the table, ms': requests.map((request) => milliseconds(() => buildTable(request))).join(' / '),
+        'Memory, KB': pickers.map((picker) => whole(picker.bytes / 1024)).join(' / '),
+      };
+    }),
+  );
+}
+
+function otherWork() {
+  const load = Array.from({ length: 16_384 }, (_, slot) => ((hashKey(`${slot}`) + 1) / 2 ** 32) ** -0.7);
+  const columns = SIZES.map((size) => {
+    const nodes = named(size).map((id, i) => ({ id, zone: `zone-${i % 3}` }));
+    const strategy = { type: 'slots' };
+    const current = buildTable({ strategy, nodes });
+    const [ring, rendezvous, balancer] = [createRing(nodes), createRendezvous(nodes), createBalancer(nodes)];
+    const lookup = (pick) => whole(race([pick], 2000)[0]);
+    return {
+      'Ring preference list of 3, ns': lookup((key) => ring.preferenceList(key, 3)),
+      'Rendezvous preference list of 3, ns': lookup((key) => rendezvous.preferenceList(key, 3)),
+      'Balancer acquire, ns': lookup((key) => balancer.acquire(key)),
+      'Balance by a skewed load, ms': milliseconds(() => balanceLoad({ nodes, current, load })),
+      'Add a node by load, ms': milliseconds(() =>
+        changeTable({ strategy, current, load, before: nodes, after: [...nodes, 'new'] }),
+      ),
+      'Heirs of a dead ring node, ms': milliseconds(() =>
+        inheritSlots({ strategy: { type: 'ring' }, nodes, current, dead: [nodes[0].id] }),
+      ),
+    };
+  });
+  printTable(
+    Object.keys(columns[0]).map((work) => ({
+      Work: work,
+      ...Object.fromEntries(SIZES.map((size, i) => [`${size} nodes`, columns[i][work]])),
+    })),
+  );
+  const scattered = formatSlots(Array.from({ length: 8192 }, (_, i) => i * 2));
+  console.log(
+    `Reading a slot list of ${whole(scattered.length)} bytes: ${milliseconds(() => parseSlots(scattered))} ms\n`,
+  );
+}
+
+function balanceAndMovement() {
+  const comparisons = [3, 10, 100].map((size) => compareStrategies({ nodes: named(size) }));
+  const across = (i, cell) => comparisons.map((c) => cell(c.results[i].figures, c)).join(' / ');
+  console.log('One node joins 3 / 10 / 100:\n');
+  printTable(
+    comparisons[0].results.map(({ name }, i) => ({
+      Strategy: name,
+      'Fullest node, % above even': across(i, ({ peakAfter }) => ((peakAfter - 1) * 100).toFixed(1)),
+      'Moved over the minimum': across(i, ({ moved }, { minimumMoved }) => (moved / minimumMoved).toFixed(2)),
+      'Runs of slots': across(i, ({ fragments }) => whole(fragments)),
+    })),
+  );
+}
+
+const PARTS = { peers: againstPeers, methods: everyMethod, other: otherWork, quality: balanceAndMovement };
+const chosen = process.argv.slice(2);
+for (const [name, part] of Object.entries(PARTS)) if (chosen.length === 0 || chosen.includes(name)) part();
