@@ -3,11 +3,16 @@ import { Access } from './access/access.ts';
 import { Replays } from './access/replays.ts';
 import { Migrations } from './migrate/migrations.ts';
 import { Admins } from './nodes/admins.ts';
+import { Clients } from './observe/clients.ts';
 import { clusterView } from './observe/cluster-view.ts';
+import { Health } from './observe/health.ts';
+import { Load } from './observe/load.ts';
 import { Planner } from './plan/planner.ts';
 import type { Core } from './publish/core.ts';
 import { Locks } from './publish/locks.ts';
 import { Publisher } from './publish/publisher.ts';
+import { Recovery } from './recover/recovery.ts';
+import { readSettings } from './settings.ts';
 import { AccessStore } from './store/access-store.ts';
 import { AuditStore } from './store/audit-store.ts';
 import { ClusterStore } from './store/cluster-store.ts';
@@ -23,25 +28,37 @@ export interface CoordinatorOptions {
 }
 
 /** Opens the data folder and wires the parts together. */
-export function openCoordinator({ dataDir, log, adminToken }: CoordinatorOptions) {
+export async function openCoordinator({ dataDir, log, adminToken }: CoordinatorOptions) {
+  const settings = readSettings(process.env);
+  const admins = new Admins(settings.access);
   const db = new Database(dataDir);
   const clusterStore = new ClusterStore(db);
-  const admins = new Admins();
   const core: Core = { publisher: new Publisher(clusterStore, admins, log), admins, locks: new Locks(), log };
   const migrationStore = new MigrationStore(db);
   const migrations = new Migrations(core, migrationStore);
+  const health = new Health(core, settings.timings);
+  const clients = new Clients();
+  const load = new Load(core, health, clients);
+  const recovery = new Recovery(core, health, migrations);
+  await recovery.vet();
   migrations.recover();
+  health.start(recovery);
 
   return {
     core,
     clusterStore,
     migrations,
+    health,
+    clients,
+    load,
+    recovery,
     planner: new Planner(core, migrationStore),
     access: new Access(new AccessStore(db), adminToken),
     replays: new Replays(new ReplayStore(db), log),
     audit: new AuditStore(db),
-    viewOf: (cluster: Cluster) => clusterView(cluster, migrations.active(cluster.name)?.id),
+    viewOf: (cluster: Cluster) => clusterView(cluster, health, migrations.active(cluster.name)?.id),
     async close(): Promise<void> {
+      health.close();
       await migrations.close();
       admins.close();
       db.close();
@@ -49,4 +66,4 @@ export function openCoordinator({ dataDir, log, adminToken }: CoordinatorOptions
   };
 }
 
-export type Coordinator = ReturnType<typeof openCoordinator>;
+export type Coordinator = Awaited<ReturnType<typeof openCoordinator>>;

@@ -2,6 +2,7 @@ import { type NodeInput, SlotwiseError } from '@slotwise/protocol';
 import { parseAddress } from '../nodes/address.ts';
 import { addressOf } from '../nodes/admins.ts';
 import { inspect, type Inspection } from '../nodes/inspect.ts';
+import { assertMonitored, sentinelsOf } from '../nodes/sentinel.ts';
 import type { Core } from '../publish/core.ts';
 import type { Cluster } from '../store/records.ts';
 
@@ -12,6 +13,13 @@ export function assertWellFormed(nodes: readonly NodeInput[], present: readonly 
     if (ids.has(node.id)) throw new SlotwiseError('invalid-request', `The node id ${node.id} is already in use.`);
     ids.add(node.id);
     addressOf(node);
+    if (node.sentinel) sentinelsOf(node.sentinel).forEach(addressOf);
+    if (node.sentinel && node.advertise) {
+      throw new SlotwiseError(
+        'invalid-request',
+        `Node ${node.id} cannot have both advertise and sentinel: clients use the address that the Sentinels announce.`,
+      );
+    }
     if (node.advertise && parseAddress(node.advertise, `node ${node.id} (advertise)`).password) {
       throw new SlotwiseError('invalid-request', `The advertised address of node ${node.id} may not hold a password.`);
     }
@@ -42,6 +50,7 @@ export async function inspectNewcomers(
     }
     names.set(runId, id);
   }
+  await Promise.all(nodes.map((node, index) => assertMonitored(core.admins, node, inspections[index]!.runId)));
   return inspections;
 }
 

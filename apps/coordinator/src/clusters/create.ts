@@ -32,6 +32,7 @@ export async function createCluster(core: Core, request: CreateCluster): Promise
       password: randomBytes(24).toString('hex'),
       passwordVersion: 1,
       nodes: [],
+      minLiveNodes: request.minLiveNodes,
       frozen: '',
       spares: [],
       holds: [],

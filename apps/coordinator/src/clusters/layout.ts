@@ -12,7 +12,7 @@ export function placeNodes<Node extends Omit<PlacedNode, 'slots'>>(
 }
 
 export function layoutOf({ strategy, nodes }: Cluster): Layout {
-  return { strategy, nodes: nodes.map(({ user: _user, runId: _runId, needsSweep: _needsSweep, ...placed }) => placed) };
+  return { strategy, nodes: nodes.map(({ user, runId, needsSweep, sentinelEpoch, lentSlots, ...placed }) => placed) };
 }
 
 /** Whether two layouts place the same nodes alike. Addresses and users may differ. */

@@ -3,10 +3,11 @@ import { SlotwiseError } from '@slotwise/protocol';
 import { assertOurs, readMapHead } from '../nodes/stored-map.ts';
 import { Worker } from '../nodes/worker.ts';
 import type { Core } from '../publish/core.ts';
-import { nodeOf, withNode } from '../publish/publisher.ts';
+import { assertUpToDate, nodeOf, withNode } from '../publish/publisher.ts';
 
 /** Opens a worker on a node, and throws unless it is still the server that the map names. Needs the data lock. */
 export async function openWorker({ publisher, admins }: Core, name: string, nodeId: string): Promise<Worker> {
+  assertUpToDate(publisher.cluster(name));
   const node = nodeOf(publisher.cluster(name), nodeId);
   assertOurs(nodeId, await readMapHead(await admins.get(node)), publisher.cluster(name));
   const worker = await Worker.open(() => admins.get(node), publisher.cluster(name).id);

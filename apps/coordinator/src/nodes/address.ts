@@ -1,10 +1,12 @@
 import { unescape } from 'node:querystring';
+import type { SecureContext } from 'node:tls';
 import { SlotwiseError } from '@slotwise/protocol';
 
 export interface Address {
   host: string;
   port: number;
   tls: boolean;
+  trust?: SecureContext;
   username?: string;
   password?: string;
 }
@@ -34,4 +36,11 @@ export function parseAddress(text: string, owner: string): Address {
 /** The URL without credentials, fit for logs and answers. */
 export function publicAddress({ host, port, tls }: Address): string {
   return `${tls ? 'rediss' : 'redis'}://${host.includes(':') ? `[${host}]` : host}:${port}`;
+}
+
+/** The URL with credentials, to be stored. */
+export function privateAddress(address: Address): string {
+  const { username = '', password = '' } = address;
+  const credentials = username || password ? `${encodeURIComponent(username)}:${encodeURIComponent(password)}@` : '';
+  return publicAddress(address).replace('//', () => `//${credentials}`);
 }

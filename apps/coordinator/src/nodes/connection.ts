@@ -1,3 +1,4 @@
+import { isIP } from 'node:net';
 import { type ErrorCode, messageOf, SlotwiseError } from '@slotwise/protocol';
 import { Redis } from 'ioredis';
 import { type Address, publicAddress } from './address.ts';
@@ -34,7 +35,9 @@ export class Connection {
     this.#redis = new Redis({
       host: address.host,
       port: address.port,
-      tls: address.tls ? {} : undefined,
+      tls: address.tls
+        ? { secureContext: address.trust, servername: isIP(address.host) ? undefined : address.host }
+        : undefined,
       // Under RESP3 ioredis drops invalidation messages.
       protocol: 2,
       stringNumbers: true,

@@ -8,7 +8,7 @@ const RELEASED_KEY = `${RESERVED_PREFIX}released`;
 export const OUR_KEYS = [MAP_KEY, RELEASED_KEY];
 
 // A map's text begins with these fields, so neither side parses the rest to compare two of them.
-const HEAD = /^\{"format":\d+,"clusterId":"(\w+)","version":(\d+),"name":"([^"]*)"/;
+const HEAD = /^\{"format":\d+,"clusterId":"(\w+)","version":(\d+),"name":"([^"]*)"(?:,"storedOn":"([^"]*)")?/;
 
 const STORE = `#!lua flags=allow-oom
 local id, version = string.match(redis.call('GETRANGE', KEYS[1], 0, 99), '"clusterId":"(%w+)","version":(%d+)')
@@ -23,6 +23,8 @@ export interface MapHead {
   clusterId: string;
   version: number;
   name: string;
+  /** The node that this copy was written to, which tells whose data a restarted server has loaded. */
+  storedOn?: string;
   released: boolean;
 }
 
@@ -33,16 +35,17 @@ export async function storeMap(
   text: string,
   standing: 'member' | 'released' = 'member',
 ): Promise<void> {
-  await admin.call('EVAL', STORE, 2, ...OUR_KEYS, cluster.id, cluster.version, text, standing);
+  const copy = text.replace(HEAD, (head) => `${head},"storedOn":"${admin.node}"`);
+  await admin.call('EVAL', STORE, 2, ...OUR_KEYS, cluster.id, cluster.version, copy, standing);
 }
 
 export async function readMapHead(admin: Connection): Promise<MapHead | undefined> {
   const [start, released] = await Promise.all([
-    admin.call('GETRANGE', MAP_KEY, 0, 399),
+    admin.call('GETRANGE', MAP_KEY, 0, 699),
     admin.call('EXISTS', RELEASED_KEY),
   ]);
-  const [, clusterId, version, name = ''] = HEAD.exec(start) ?? [];
-  return clusterId ? { clusterId, version: Number(version), name, released: released === '1' } : undefined;
+  const [, clusterId, version, name = '', storedOn] = HEAD.exec(start) ?? [];
+  return clusterId ? { clusterId, version: Number(version), name, storedOn, released: released === '1' } : undefined;
 }
 
 /** Throws unless this coordinator's idea of the cluster may act on a node that carries `head`. */

@@ -28,17 +28,29 @@ export const passwordRule = (password: string): string => `#${createHash('sha256
 interface Secrets {
   id: string;
   password: string;
+  otherPasswords?: { rule: string }[];
 }
+
+export const passwordRules = ({ password, otherPasswords = [] }: Secrets): string[] => [
+  passwordRule(password),
+  ...otherPasswords.map(({ rule }) => rule),
+];
 
 /** Makes a data user for the map that will follow `version`. Nobody can guess its name before that map is out. */
 export async function createDataUser(admin: Connection, cluster: Secrets & { version: number }): Promise<string> {
   const user = `${dataPrefix(cluster.id)}${cluster.version + 1}-${randomBytes(6).toString('hex')}`;
-  await admin.call('ACL', 'SETUSER', user, 'on', passwordRule(cluster.password), ...DATA_RULES);
+  await admin.call('ACL', 'SETUSER', user, 'on', ...passwordRules(cluster), ...DATA_RULES);
   return user;
 }
 
 export async function createObserver(admin: Connection, cluster: Secrets): Promise<void> {
-  await admin.call('ACL', 'SETUSER', observerName(cluster.id), 'on', passwordRule(cluster.password), ...OBSERVER_RULES);
+  const rules = ['on', 'resetpass', ...passwordRules(cluster), ...OBSERVER_RULES];
+  await admin.call('ACL', 'SETUSER', observerName(cluster.id), ...rules);
+}
+
+/** Leaves a user's rights and open connections as they are. */
+export async function setPasswords(admin: Connection, user: string, cluster: Secrets): Promise<void> {
+  await admin.call('ACL', 'SETUSER', user, 'resetpass', ...passwordRules(cluster));
 }
 
 export interface User {
@@ -46,12 +58,24 @@ export interface User {
   active: boolean;
 }
 
+export interface ListedUser extends User {
+  /** It can sign in. */
+  enabled: boolean;
+  /** As ACL rules. */
+  passwords: string[];
+}
+
 /** Our users on a node, of any cluster. */
-export async function listUsers(admin: Connection): Promise<User[]> {
+export async function listUsers(admin: Connection): Promise<ListedUser[]> {
   const lines = await admin.call<string[]>('ACL', 'LIST');
   return lines
     .map((line) => line.split(' '))
-    .map(([, name = '', ...rules]) => ({ name, active: rules.includes('on') || !rules.includes('-@all') }))
+    .map(([, name = '', ...rules]) => ({
+      name,
+      active: rules.includes('on') || !rules.includes('-@all'),
+      enabled: rules.includes('on'),
+      passwords: rules.filter((rule) => rule.startsWith('#')),
+    }))
     .filter(({ name }) => name.startsWith(USER_PREFIX));
 }
 
@@ -60,6 +84,11 @@ export function formerDataUsers(users: User[], clusterId: string, current: strin
   return users.filter(
     ({ name }) => name.startsWith(dataPrefix(clusterId)) && name !== current && epochOf(name) <= epochOf(current),
   );
+}
+
+/** `last` and the data users that came before it. */
+export function dataUsersThrough(users: User[], clusterId: string, last: string): User[] {
+  return [...formerDataUsers(users, clusterId, last), ...users.filter(({ name }) => name === last)];
 }
 
 export async function listClients(admin: Connection): Promise<Info[]> {

@@ -1,27 +1,39 @@
 import { parseSlots } from '@slotwise/placement';
-import type { ClusterView } from '@slotwise/protocol';
+import type { ClusterView, NodeView } from '@slotwise/protocol';
 import { publicAddress } from '../nodes/address.ts';
-import { addressOf } from '../nodes/admins.ts';
-import type { Cluster } from '../store/records.ts';
+import { addressOf, type NodeRef } from '../nodes/admins.ts';
+import { sentinelsOf } from '../nodes/sentinel.ts';
+import type { Cluster, ClusterNode } from '../store/records.ts';
+import type { Health } from './health.ts';
+import type { NodeHealth } from './node-health.ts';
+
+const shown = (node: NodeRef) => publicAddress(addressOf(node));
+
+function nodeView(node: ClusterNode, health: NodeHealth | undefined): NodeView {
+  const { id, advertise, weight, zone, ordinal, passwordFrom, sentinel, lentSlots } = node;
+  return {
+    ...{ id, advertise, weight, zone, ordinal, passwordFrom, lentSlots },
+    address: shown(node),
+    sentinel: sentinel && { ...sentinel, urls: sentinelsOf(sentinel).map(shown) },
+    slots: parseSlots(node.slots).length,
+    status: health?.status ?? 'unknown',
+    error: health?.error,
+    stats: health?.status === 'down' ? undefined : health?.stats,
+  };
+}
 
 /** What the API shows of a cluster. It holds no credentials. */
-export function clusterView(cluster: Cluster, activeMigration?: string): ClusterView {
-  const { id, name, purpose, strategy, keyMapping, version, notes, createdAt } = cluster;
+export function clusterView(cluster: Cluster, health: Health, activeMigration?: string): ClusterView {
+  const { id, name, purpose, strategy, keyMapping, version, minLiveNodes, notes, createdAt } = cluster;
+  const nodes = cluster.nodes.map((node) => nodeView(node, health.of(cluster, node.id)));
+  const serving = nodes.some(({ status, slots }) => status !== 'down' && slots > 0);
+  const flawed = cluster.outdated !== undefined || nodes.some(({ status }) => status === 'down');
   return {
-    ...{ id, name, purpose, version, notes, createdAt, activeMigration },
+    ...{ id, name, purpose, version, minLiveNodes, notes, createdAt, activeMigration, nodes },
     strategy: strategy as ClusterView['strategy'],
     keyMapping: keyMapping as ClusterView['keyMapping'],
-    health: 'healthy',
-    nodes: cluster.nodes.map((node) => ({
-      id: node.id,
-      address: publicAddress(addressOf(node)),
-      advertise: node.advertise,
-      weight: node.weight,
-      zone: node.zone,
-      ordinal: node.ordinal,
-      slots: parseSlots(node.slots).length,
-      status: 'unknown',
-    })),
-    spares: cluster.spares.map((spare) => ({ id: spare.id, address: publicAddress(addressOf(spare)) })),
+    health: !serving ? 'down' : flawed ? 'degraded' : 'healthy',
+    outdated: cluster.outdated && true,
+    spares: cluster.spares.map((spare) => ({ id: spare.id, address: shown(spare) })),
   };
 }

@@ -44,7 +44,13 @@ export function fence(
     const admin = await admins.get(node);
     assertOurs(nodeId, await readMapHead(admin), publisher.cluster(name));
     const [user, users] = await Promise.all([createDataUser(admin, before), listUsers(admin)]);
-    publisher.publish(name, reason, (cluster) => change(withNode(cluster, nodeId, { user })));
+    try {
+      publisher.publish(name, reason, (cluster) => change(withNode(cluster, nodeId, { user })));
+    } catch (error) {
+      // On a full disk every retry would leave another.
+      await deleteUsers(admin, [{ name: user, active: true }]).catch(() => {});
+      throw error;
+    }
     await publisher.deliver(name, [node]);
     await retireUsers(admin, formerDataUsers(users, before.id, user));
   });

@@ -12,6 +12,11 @@ export class Locks {
     return this.#hold(`users ${cluster} ${node}`, work);
   }
 
+  /** Held while it is settled which server a node is: a re-arming, a failover, a new address. Taken before `users`. */
+  server<T>(cluster: string, node: string, work: () => Promise<T>): Promise<T> {
+    return this.#hold(`server ${cluster} ${node}`, work);
+  }
+
   /** Held from finding a server free to writing a map on it, so that no two clusters take the same one. */
   admission<T>(work: () => Promise<T>): Promise<T> {
     return this.#hold('admission', work);

@@ -71,6 +71,7 @@ export class Publisher extends EventEmitter<{ map: [Published] }> {
   publish(name: string, reason: string, change: (cluster: Cluster) => Cluster, alongside?: () => void): Cluster {
     const before = this.cluster(name);
     const after = change(before);
+    assertUpToDate(after);
     return this.#commit({ ...after, version: Math.max(before.version, after.version) + 1 }, reason, alongside);
   }
 
@@ -107,6 +108,15 @@ export class Publisher extends EventEmitter<{ map: [Published] }> {
       }),
     );
   }
+}
+
+/** A file that is behind its nodes gives slots to the wrong ones: acting on it would fork the map and purge live keys. */
+export function assertUpToDate({ name, outdated }: Cluster): void {
+  if (!outdated) return;
+  throw new SlotwiseError(
+    'node-map-newer',
+    `${outdated.reason} Nothing changes until you run: slotwise catch-up ${name}`,
+  );
 }
 
 export function nodeOf(cluster: Cluster, id: string): ClusterNode {

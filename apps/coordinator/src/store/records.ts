@@ -14,7 +14,14 @@ export interface ClusterNode extends PlacedNode {
   runId: string;
   /** It may hold keys of slots that it does not own, to be purged when it can be reached. */
   needsSweep?: boolean;
+  /** The last failover followed. A Sentinel that knows only an earlier one is behind, and is not believed. */
+  sentinelEpoch?: number;
+  /** The slots that it had when it was given up for dead, and gets back on its return. */
+  lentSlots?: string;
 }
+
+/** A server that lost its place while it could not be reached, and may still let `user` write. */
+export type FormerServer = Pick<ClusterNode, 'id' | 'url' | 'passwordFrom' | 'user'> & { since: string };
 
 /** Who owns what, and by which rule. Nodes stand in the order of joining. */
 export interface Layout {
@@ -34,7 +41,13 @@ export interface Cluster extends Layout {
   version: number;
   password: string;
   passwordVersion: number;
+  /** Passwords that also work for now, as ACL rules. */
+  otherPasswords?: { rule: string; until: string }[];
   nodes: ClusterNode[];
+  formerServers?: FormerServer[];
+  minLiveNodes?: number;
+  /** The nodes are ahead of this record, at `version` or later. Meanwhile nothing is published and no key changes. */
+  outdated?: { version: number; reason: string };
   frozen: string;
   spares: NodeInput[];
   holds: Hold[];

@@ -6,6 +6,7 @@ import type { Metrics } from '../metrics.ts';
 import { accessHandlers } from './access.ts';
 import { clusterHandlers } from './clusters.ts';
 import { mapHandlers } from './maps.ts';
+import { observeHandlers } from './observe.ts';
 import { serviceHandlers } from './service.ts';
 import { migrationHandlers } from './migrations.ts';
 
@@ -18,6 +19,7 @@ export const createHandlers = (
   ...accessHandlers(coordinator, gate),
   ...clusterHandlers(coordinator),
   ...mapHandlers(coordinator, feed),
+  ...observeHandlers(coordinator),
   ...serviceHandlers(coordinator, metrics),
   ...migrationHandlers(coordinator),
 });

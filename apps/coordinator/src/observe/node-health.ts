@@ -1,0 +1,107 @@
+import { type History, messageOf, type NodeStats, type NodeView, SlotwiseError } from '@slotwise/protocol';
+import { keyCount, ReplyError } from '../nodes/connection.ts';
+import type { Reading } from './probe.ts';
+
+const FAILURES_TO_DOWN = 3;
+const PASSES_TO_UP = 2;
+const SAMPLES_KEPT = 600;
+const SAMPLE_WIDTH = 5;
+
+type Sample = History['nodes'][number]['samples'][number];
+
+/**
+ * What the checks of one node add up to. It goes down only when checks have failed both often and for long: time
+ * alone would blame every node for a pause of the coordinator's own.
+ */
+export class NodeHealth {
+  status: NodeView['status'] = 'unknown';
+  /** When the status last changed, by `performance.now()`. */
+  since = performance.now();
+  error: string | undefined;
+  stats: NodeStats | undefined;
+  /** Since when it has given no answer at all. A node that answers with an error is alive, and may be serving. */
+  silentSince: number | undefined;
+  /** Whether the node's key count includes the map. */
+  holdsMap = false;
+
+  #failures = 0;
+  #passes = 0;
+  #failingSince = 0;
+  #counted: { runId?: string; commands: number; at: number } | undefined;
+  readonly #samples = new Float64Array(SAMPLES_KEPT * SAMPLE_WIDTH);
+  #sampled = 0;
+
+  constructor(private readonly downAfterMs: number) {}
+
+  /** Whether the latest check passed. */
+  get passing(): boolean {
+    return this.#passes > 0;
+  }
+
+  pass(): void {
+    this.#failures = 0;
+    this.silentSince = undefined;
+    if (++this.#passes >= PASSES_TO_UP || this.status === 'unknown') this.#become('up');
+  }
+
+  /** `answered` tells that the node replied during this check, whatever went wrong after. */
+  fail(error: unknown, answered: boolean, now = performance.now()): void {
+    this.#passes = 0;
+    if (this.#failures++ === 0) this.#failingSince = now;
+    const silent =
+      !answered &&
+      error instanceof SlotwiseError &&
+      error.code === 'node-unreachable' &&
+      !(error instanceof ReplyError);
+    this.silentSince = silent ? (this.silentSince ?? now) : undefined;
+    const lasting = this.#failures >= FAILURES_TO_DOWN && now - this.#failingSince >= this.downAfterMs;
+    if (lasting || this.status === 'down') this.#become('down', messageOf(error));
+  }
+
+  #become(status: NodeView['status'], error?: string): void {
+    if (status !== this.status) this.since = performance.now();
+    this.status = status;
+    this.error = error;
+  }
+
+  /** Leaves the coordinator's own commands out of the node's traffic. */
+  discount(commands: number): void {
+    if (this.#counted) this.#counted.commands += commands;
+  }
+
+  record({ info, latencyMs }: Reading): void {
+    const before = this.#counted;
+    const now = { runId: info.run_id, commands: Number(info.total_commands_processed), at: performance.now() };
+    this.#counted = now;
+    const rate = before && before.runId === now.runId ? (now.commands - before.commands) / (now.at - before.at) : 0;
+    const stats = (this.stats = {
+      keys: Math.max(0, keyCount(info) - Number(this.holdsMap)),
+      usedMemory: Number(info.used_memory),
+      maxMemory: Number(info.maxmemory),
+      opsPerSecond: Math.max(0, Math.round(rate * 1000)),
+      latencyMs: Math.round(latencyMs * 100) / 100,
+      replicas: Number(info.connected_slaves),
+      version: info.valkey_version ?? info.redis_version!,
+    });
+    this.#samples.set(
+      [Date.now(), stats.keys, stats.usedMemory, stats.opsPerSecond, stats.latencyMs],
+      (this.#sampled++ % SAMPLES_KEPT) * SAMPLE_WIDTH,
+    );
+  }
+
+  /** The latest samples, oldest first. */
+  history(limit: number): Sample[] {
+    const length = Math.min(this.#sampled, SAMPLES_KEPT, limit);
+    return Array.from({ length }, (_, index) => {
+      const start = ((this.#sampled - length + index) % SAMPLES_KEPT) * SAMPLE_WIDTH;
+      const [at = 0, keys = 0, usedMemory = 0, opsPerSecond = 0, latencyMs = 0] = this.#samples.subarray(start);
+      return { at, keys, usedMemory, opsPerSecond, latencyMs };
+    });
+  }
+
+  /** Commands a second over the last few checks. */
+  get traffic(): number {
+    const samples = this.status === 'down' ? [] : this.history(5);
+    return samples.reduce((sum, { opsPerSecond }) => sum + opsPerSecond / samples.length, 0);
+  }
+}
