@@ -1,6 +1,7 @@
 export { type CompareRequest, compareStrategies, type Comparison, type StrategyResult } from './analysis/compare.ts';
 export type { StrategyFigures } from './analysis/figures.ts';
 export { PlacementError, type PlacementErrorCode } from './errors.ts';
+export { byHashTag } from './keys/hash-tag.ts';
 export type { Key } from './keys/key-bytes.ts';
 export { createKeyMapper, type KeyMapper } from './keys/key-mapper.ts';
 export { type KeyMapping, type KeyMappingInput, resolveKeyMapping } from './keys/key-mapping.ts';
