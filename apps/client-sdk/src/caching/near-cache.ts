@@ -1,0 +1,153 @@
+import { MAP_CHANNEL } from '@slotwise/protocol/wire';
+import { LRUCache } from 'lru-cache';
+import { idOf } from '../commands/arguments.ts';
+import { type Argument, Call } from '../connections/call.ts';
+import { commandNamed } from '../connections/command.ts';
+import { Fleet, identityOf } from '../connections/fleet.ts';
+import { Listener } from '../connections/listener.ts';
+import { clock, type Switchboard } from '../connections/switchboard.ts';
+import { ignore } from '../errors.ts';
+import type { NearCacheSettings } from '../options.ts';
+import type { Router } from '../routing/router.ts';
+
+const ENTRY_OVERHEAD = 128;
+const PTTL = commandNamed('pttl');
+
+interface Entry {
+  bytes: Buffer | null;
+  text?: string;
+  expiresAt: number;
+}
+
+/**
+ * Answers GET from memory. Each node announces its changed keys on a connection of the data user, which is subscribed
+ * so that retiring the user closes it. Whenever an announcement could have been missed, everything is dropped.
+ */
+export class NearCache {
+  hits = 0;
+  misses = 0;
+  readonly #entries: LRUCache<string, Entry>;
+  /** Reads under way. One that has lost its place here was overtaken by a change, and is not stored. */
+  readonly #reading = new Map<string, object>();
+  readonly #trackers: Fleet<Listener>;
+  readonly #prefixes: string[];
+
+  constructor(
+    board: Switchboard,
+    private readonly router: Router,
+    private readonly settings: NearCacheSettings,
+  ) {
+    // Redis refuses prefixes that overlap.
+    const prefixes = [...new Set(settings.prefixes.map((prefix) => board.settings.keyPrefix + prefix))];
+    const widest = prefixes.filter((prefix) => !prefixes.some((other) => other !== prefix && prefix.startsWith(other)));
+    const tracked = widest.flatMap((prefix) => (prefix ? ['prefix', prefix] : []));
+    this.#prefixes = widest.map(idOf);
+    this.#entries = new LRUCache({
+      max: settings.maxKeys,
+      maxSize: settings.maxBytes,
+      // A value may come to be held both as bytes and as text.
+      sizeCalculation: ({ bytes }, id) => ENTRY_OVERHEAD + id.length + 2 * (bytes?.length ?? 0),
+    });
+    this.#trackers = new Fleet({
+      identify: identityOf,
+      dial: (node) => {
+        const tracker = new Listener(
+          board,
+          { node, user: node.user },
+          {
+            join: ({ ask }) =>
+              Promise.all([ask('client', 'tracking', 'on', 'bcast', ...tracked), ask('subscribe', MAP_CHANNEL)]),
+            onPush: (kind, [keys]) => kind === 'invalidate' && this.#invalidate(keys as Buffer[] | null),
+          },
+        );
+        tracker.opened.then(() => tracker.closed.then(() => this.#clear()), ignore);
+        return tracker;
+      },
+      dismiss: (tracker) => tracker.close(),
+    });
+    this.follow();
+  }
+
+  get size(): number {
+    return this.#entries.size;
+  }
+
+  follow(): void {
+    this.#clear();
+    this.#trackers.follow(this.router.topology.map.nodes);
+  }
+
+  #invalidate(keys: Buffer[] | null): void {
+    if (keys) keys.forEach(this.forget);
+    else this.#clear();
+  }
+
+  #clear(): void {
+    if (this.#entries.size > 0) this.#entries.clear();
+    this.#reading.clear();
+  }
+
+  readonly forget = (key: Argument): void => {
+    const id = idOf(key);
+    this.#entries.delete(id);
+    this.#reading.delete(id);
+  };
+
+  /** Takes over a GET of a tracked key. */
+  readonly intercept = (call: Call): boolean => {
+    if (call.command.name !== 'get' || call.args.length !== 1) return false;
+    const id = idOf(call.args[0]!);
+    if (!this.#prefixes.some((prefix) => id.startsWith(prefix))) return false;
+    const lane = this.router.laneOf(call.slot);
+    if (!lane || !this.#trackers.get(lane.node.id)?.isOpen) return false;
+    const entry = this.#entries.get(id);
+    if (entry && entry.expiresAt > clock()) {
+      this.hits++;
+      answer(call, entry);
+    } else {
+      this.misses++;
+      this.#read(call, id);
+    }
+    return true;
+  };
+
+  /** Redis announces an expiry only when it comes across the key, so the time to live is read too. */
+  #read(call: Call, id: string): void {
+    const askedAt = clock();
+    const entry: Entry = { bytes: null, expiresAt: askedAt + this.settings.maxAgeMs };
+    let left = 2;
+    const arrive = () => {
+      if (--left > 0 || this.#reading.get(id) !== entry) return;
+      this.#reading.delete(id);
+      if (entry.expiresAt > askedAt) this.#entries.set(id, entry);
+    };
+    const onValue = (reply: unknown) => {
+      // A slice would keep the whole chunk that it came in alive.
+      if (reply) (reply as Buffer).copy((entry.bytes = Buffer.allocUnsafeSlow((reply as Buffer).length)));
+      answer(call, entry);
+      arrive();
+    };
+    const onLife = (reply: unknown) => {
+      if (Number(reply) >= 0) entry.expiresAt = Math.min(entry.expiresAt, askedAt + Number(reply) - 1);
+      arrive();
+    };
+    const spoil = () => ((entry.expiresAt = 0), arrive());
+    this.#reading.set(id, entry);
+    for (const read of [
+      new Call(PTTL, call.args, false, onLife, spoil),
+      new Call(call.command, call.args, true, onValue, (error) => (call.fail(error), spoil())),
+    ]) {
+      read.slot = call.slot;
+      this.router.send(read);
+    }
+  }
+
+  close(): void {
+    this.#trackers.follow([]);
+  }
+}
+
+function answer(call: Call, entry: Entry): void {
+  const { bytes } = entry;
+  call.succeed(bytes && (call.binary ? Buffer.from(bytes) : (entry.text ??= bytes.toString())));
+}

@@ -1,0 +1,68 @@
+import type { RedisKey } from 'ioredis';
+import { idOf } from '../commands/arguments.ts';
+import type { Dispatcher } from '../commands/dispatcher.ts';
+import { fullKey } from '../commands/keys.ts';
+import type { Argument } from '../connections/call.ts';
+import { commandNamed } from '../connections/command.ts';
+import { invalid } from '../errors.ts';
+import { type Logger, reasonOf } from '../options.ts';
+
+export type Loaded = string | number | null | undefined;
+export type Loader = () => Loaded | Promise<Loaded>;
+
+export interface FetchOptions {
+  /** Seconds, as for EX, though fractions are allowed. Without it the key does not expire. */
+  ttl?: number;
+}
+
+const GET = commandNamed('get');
+const SET = commandNamed('set');
+
+/** `fetch`: one read and at most one loader for each key, however many callers are waiting. */
+export class ReadThrough {
+  readonly #flights = new Map<string, { result?: Promise<string | null> }>();
+
+  constructor(
+    private readonly dispatcher: Dispatcher,
+    private readonly logger: Logger,
+  ) {}
+
+  /** After this client has written or deleted a key, what was being loaded is older: not stored, and not joined. */
+  readonly #land = (key: Argument) => {
+    this.#flights.delete(idOf(key));
+    if (this.#flights.size === 0) this.dispatcher.writeWatchers.delete(this.#land);
+  };
+
+  async fetch(key: RedisKey, loader: Loader, { ttl }: FetchOptions = {}): Promise<string | null> {
+    if (ttl !== undefined && !(ttl > 0 && ttl < 1e12))
+      throw invalid('The ttl of fetch() is a positive number of seconds.');
+    const stored = fullKey(this.dispatcher.prefix, Buffer.isBuffer(key) ? key : String(key));
+    const id = idOf(stored);
+    const flight = this.#flights.get(id) ?? {};
+    if (flight.result) return flight.result;
+    const isCurrent = () => this.#flights.get(id) === flight;
+    this.#flights.set(id, flight);
+    this.dispatcher.writeWatchers.add(this.#land);
+    return (flight.result = this.#load(key, loader, ttl, isCurrent).finally(() => isCurrent() && this.#land(stored)));
+  }
+
+  async #load(key: RedisKey, loader: Loader, ttl: number | undefined, isCurrent: () => boolean) {
+    const cached = await this.dispatcher.run<string | null>(GET, [key]);
+    if (cached !== null) return cached;
+    const loaded = await loader();
+    if (loaded === null || loaded === undefined) return null;
+    if (typeof loaded !== 'string' && typeof loaded !== 'number') {
+      throw invalid('The loader of fetch() must give a string, a number or null. Use JSON.stringify for an object.');
+    }
+    const value = String(loaded);
+    if (!isCurrent()) return value;
+    const expiry = ttl === undefined ? [] : ['px', Math.ceil(ttl * 1000)];
+    try {
+      // A value that arrived while the loader ran is newer, so it stays, and is the answer.
+      return (await this.dispatcher.run<string | null>(SET, [key, value, 'nx', 'get', ...expiry])) ?? value;
+    } catch (error) {
+      this.logger.warn(reasonOf(error), 'fetch() could not store what it loaded');
+      return value;
+    }
+  }
+}

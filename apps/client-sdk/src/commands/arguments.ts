@@ -1,0 +1,45 @@
+import { Command as IoredisCommand } from 'ioredis';
+import type { Argument } from '../connections/call.ts';
+import type { Command } from '../connections/command.ts';
+
+/** Applies ioredis's argument conventions. It may change `given` in place. */
+export function argumentsOf(command: Command, given: unknown[]): Argument[] {
+  for (let i = 0; i < given.length; i++) {
+    const arg = given[i];
+    if (typeof arg === 'string') continue;
+    if (Number.isSafeInteger(arg)) given[i] = String(arg);
+    else return convert(command, given);
+  }
+  return given as Argument[];
+}
+
+function convert(command: Command, given: unknown[]): Argument[] {
+  const flat = given.some(Array.isArray) ? ([] as unknown[]).concat(...chunksOf(given)) : given;
+  if (flat.every((arg) => typeof arg === 'string')) return flat;
+  const isSimple = flat.every((arg) => typeof arg === 'string' || Buffer.isBuffer(arg) || Number.isSafeInteger(arg));
+  const args = isSimple ? flat : convertAsIoredis(command, given);
+  // A call may leave later, or twice, and the caller is free to reuse its Buffer meanwhile.
+  return args.map((arg) => (Buffer.isBuffer(arg) ? Buffer.from(arg) : String(arg)));
+}
+
+/** `concat` is several times faster than `flat`, but takes a bounded number of arguments. */
+const chunksOf = (given: unknown[]): unknown[] => (given.length < 1000 ? given : [given.flat()]);
+
+function convertAsIoredis(command: Command, given: unknown[]): unknown[] {
+  const converted = new IoredisCommand(command.spelling, given as string[]);
+  // It reports an argument that cannot become text by rejecting; `String` then throws for the same one.
+  converted.promise.catch(() => {});
+  return converted.args;
+}
+
+export const wordAt = (args: Argument[], index: number): string => String(args[index] ?? '').toLowerCase();
+
+/** The same string for a key given as text and as bytes, and different strings for different keys. */
+export function idOf(key: Argument): string {
+  if (typeof key !== 'string') return key.toString('latin1');
+  return Buffer.byteLength(key) === key.length ? key : Buffer.from(key).toString('latin1');
+}
+
+/** A reply that was read as Buffers, as it would have been read as text. */
+export const asText = (reply: unknown): unknown =>
+  Buffer.isBuffer(reply) ? reply.toString() : Array.isArray(reply) ? reply.map(asText) : reply;

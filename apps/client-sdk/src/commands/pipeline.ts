@@ -1,0 +1,102 @@
+import { Call } from '../connections/call.ts';
+import { type Command, commandNamed } from '../connections/command.ts';
+import { invalid } from '../errors.ts';
+import { traceBatch } from '../telemetry/tracing.ts';
+import { argumentsOf } from './arguments.ts';
+import type { Dispatcher, SendTransaction } from './dispatcher.ts';
+import { alsoTo, type Callback, RUN, type Runner, withCommands } from './methods.ts';
+
+type Outcome = [error: Error] | [error: null, reply: unknown];
+
+const MULTI = commandNamed('multi');
+const EXEC = commandNamed('exec');
+
+/** ioredis's pipeline: commands queue until `exec`, which gives `[error, reply]` for each. They may go to any nodes. */
+export class Pipeline extends withCommands<object>() implements Runner {
+  readonly #calls: Call[] = [];
+  readonly #outcomes: Outcome[] = [];
+  #callbacks: Map<number, Callback> | undefined;
+  #inTransaction = false;
+  #left = 0;
+  #done: ((outcomes: Outcome[]) => void) | undefined;
+  #result: Promise<unknown> | undefined;
+  readonly #dispatcher: Dispatcher;
+  readonly #isTransaction: boolean;
+  readonly #send: SendTransaction | undefined;
+
+  constructor(dispatcher: Dispatcher, isTransaction: boolean, commands?: unknown[][], send?: SendTransaction) {
+    super();
+    this.#dispatcher = dispatcher;
+    this.#isTransaction = isTransaction;
+    this.#send = send;
+    Object.assign(this, dispatcher.defined);
+    if (isTransaction) this[RUN](MULTI, [], false, undefined);
+    for (const [name, ...args] of commands ?? []) {
+      const method = (this as Record<string, unknown>)[String(name)];
+      if (typeof method !== 'function') throw new TypeError(`There is no command method named ${String(name)}.`);
+      method.apply(this, args);
+    }
+  }
+
+  get length(): number {
+    return this.#calls.length;
+  }
+
+  [RUN](command: Command, given: unknown[], binary: boolean, callback: Callback | undefined): this {
+    if (this.#result) throw invalid('This pipeline has been run. Start a new one.');
+    const index = this.#calls.length;
+    if (command.name === 'multi' || command.name === 'exec') this.#inTransaction = command.name === 'multi';
+    if (callback) (this.#callbacks ??= new Map()).set(index, callback);
+    this.#calls.push(new Call(command, argumentsOf(command, given), binary, this.#resolve, this.#reject, index));
+    return this;
+  }
+
+  readonly #resolve = (reply: unknown, index: number) => this.#record([null, reply], index);
+  readonly #reject = (error: Error, index: number) => this.#record([error], index);
+
+  #record(outcome: Outcome, index: number): void {
+    this.#outcomes[index] = outcome;
+    const callback = this.#callbacks?.get(index);
+    if (callback) process.nextTick(callback, ...outcome);
+    if (--this.#left === 0) this.#done!(this.#outcomes);
+  }
+
+  /** Inside `pipeline().multi()`, this only ends the transaction. */
+  exec(callback?: Callback): unknown {
+    if (!this.#result && this.#inTransaction) {
+      this[RUN](EXEC, [], false, this.#isTransaction ? undefined : callback);
+      if (!this.#isTransaction) return this;
+    }
+    this.#result ??= this.#isTransaction
+      ? traceBatch('multi', this.length - 2, () => this.#run().then(unwrap))
+      : traceBatch('pipeline', this.length, () => this.#run());
+    return alsoTo(callback, this.#result);
+  }
+
+  #run(): Promise<Outcome[]> {
+    return new Promise((resolve) => {
+      const calls = this.#calls;
+      this.#done = resolve;
+      this.#left = this.#outcomes.length = calls.length;
+      if (calls.length === 0) resolve([]);
+      for (let index = 0; index < calls.length; index++) {
+        const call = calls[index]!;
+        call.issueNow();
+        if (call.command.name !== 'multi') {
+          this.#dispatcher.submit(call);
+          continue;
+        }
+        const first = index + 1;
+        while (calls[index]!.command.name !== 'exec') index++;
+        this.#dispatcher.transact(call, calls.slice(first, index), calls[index]!, this.#send);
+      }
+    });
+  }
+}
+
+function unwrap(outcomes: Outcome[]): Outcome[] | null {
+  const [error, replies] = outcomes.at(-1)! as [Error | null, unknown[] | null];
+  if (!error) return replies && replies.map((reply) => (reply instanceof Error ? [reply] : [null, reply]));
+  const previousErrors = outcomes.map(([each]) => each).filter((each) => each && each !== error);
+  throw Object.assign(error, { previousErrors });
+}

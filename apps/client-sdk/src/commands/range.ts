@@ -1,0 +1,90 @@
+import { byHashTag, slotsOfRange } from '@slotwise/placement';
+import { commandNamed } from '../connections/command.ts';
+import { ClientError, invalid } from '../errors.ts';
+import { idOf } from './arguments.ts';
+import type { Dispatcher } from './dispatcher.ts';
+import { BIG_PAGES } from './keyspace.ts';
+import { scanPages } from './scan.ts';
+
+const BATCH = 500;
+const MOST_KEYS = 100_000;
+
+export interface RangeOptions<Id extends number | string, Value = string> {
+  /** Both ends are included. */
+  from: Id;
+  to: Id;
+  /** The key of an id. On a `lexical` cluster it is applied to the two ends, and may be left out. */
+  key?: (id: Id) => string;
+  /** Reads one key, for values that are not strings. Where it gives null, the key is skipped. */
+  read?: (key: string) => Promise<Value | null>;
+  /** `lexical` only: a SCAN pattern that the stored keys must match as well. */
+  match?: string;
+  /** `lexical` only: the keys are sorted in memory, so more than this many are refused. Default 100,000. */
+  maxKeys?: number;
+}
+
+export interface RangeEntry<Value = string> {
+  /** Absent on a `lexical` cluster. */
+  id?: number;
+  key: string;
+  value: Value;
+}
+
+type Name = Omit<RangeEntry, 'value'>;
+
+export async function* range<Id extends number | string, Value>(
+  dispatcher: Dispatcher,
+  options: RangeOptions<Id, Value>,
+): AsyncGenerator<RangeEntry<Value>, void> {
+  const isLexical = dispatcher.router.topology.map.keyMapping.type === 'lexical';
+  for await (const names of isLexical ? sortedKeys(dispatcher, options) : countedKeys(options)) {
+    const keys = names.map((name) => name.key);
+    const values = await (options.read
+      ? Promise.all(keys.map((key) => options.read!(key)))
+      : dispatcher.run<(Value | null)[]>(commandNamed('mget'), keys));
+    for (const [index, value] of values.entries()) if (value !== null) yield { ...names[index]!, value };
+  }
+}
+
+function* countedKeys<Id extends number | string>({ from, to, key }: RangeOptions<Id, unknown>): Generator<Name[]> {
+  const [first, last] = [from, to].map((end) => (/^\s*\d+\s*$/.test(String(end)) ? Number(end) : NaN)) as [
+    number,
+    number,
+  ];
+  if (!Number.isSafeInteger(first) || !Number.isSafeInteger(last) || typeof key !== 'function') {
+    throw invalid('range() needs whole numbers in `from` and `to`, and `key`, a function from an id to its key.');
+  }
+  for (let start = first; start <= last; start += BATCH) {
+    const ids = Array.from({ length: Math.min(BATCH, last - start + 1) }, (_, offset) => start + offset);
+    yield ids.map((id) => ({ id, key: key(id as Id) }));
+  }
+}
+
+/** Ranks are bytes held as latin1 strings, which compare as the bytes do. */
+const rankOf = (key: Buffer) => byHashTag(key, 0, key.length, (_, start, end) => key.toString('latin1', start, end));
+const compare = (a: string, b: string) => (a < b ? -1 : a > b ? 1 : 0);
+
+async function* sortedKeys<Id extends number | string>(dispatcher: Dispatcher, options: RangeOptions<Id, unknown>) {
+  const { from, to, key = String, match, maxKeys = MOST_KEYS } = options;
+  if (from === undefined || to === undefined) throw invalid('range() needs `from` and `to`.');
+  const { prefix, router } = dispatcher;
+  const [low, high] = [from, to].map((end) => rankOf(Buffer.from(prefix + key(end)))) as [string, string];
+  const slots = slotsOfRange(router.topology.map.keyMapping, Buffer.from(low, 'latin1'), Buffer.from(high, 'latin1'));
+  const start = idOf(prefix);
+  const ranks = new Map<string, string>();
+  for await (const page of scanPages(dispatcher, match ? ['match', match, ...BIG_PAGES] : BIG_PAGES, slots)) {
+    for (const found of page.keys) {
+      const rank = rankOf(found);
+      if (rank >= low && rank <= high && idOf(found).startsWith(start)) ranks.set(idOf(found), rank);
+    }
+    if (ranks.size > maxKeys) {
+      throw new ClientError('limit-exceeded', `The range holds over ${maxKeys} keys. Narrow it, or raise maxKeys.`);
+    }
+  }
+  const sorted = [...ranks].sort(([a, rankA], [b, rankB]) => compare(rankA, rankB) || compare(a, b));
+  for (let at = 0; at < sorted.length; at += BATCH) {
+    yield sorted
+      .slice(at, at + BATCH)
+      .map(([id]): Name => ({ key: Buffer.from(id.slice(start.length), 'latin1').toString() }));
+  }
+}

@@ -1,0 +1,111 @@
+import { SLOT_COUNT } from '@slotwise/placement';
+import type { Argument } from '../connections/call.ts';
+import { ClientError } from '../errors.ts';
+import type { Topology } from '../maps/topology.ts';
+import type { Dispatcher } from './dispatcher.ts';
+import { isReserved } from './keys.ts';
+
+const DONE = 0;
+const PENDING = 1;
+const IN_PASS = 2;
+const NODES_AT_ONCE = 8;
+
+/** How far a scan has come, but for the node's own cursor. It is replaced, never changed. */
+export interface Progress {
+  /** DONE, PENDING or IN_PASS for each slot. */
+  readonly marks: Uint8Array;
+  /** The server that is being scanned for the IN_PASS slots. */
+  readonly pass?: { node: string; runId: string };
+}
+
+export interface Page {
+  keys: Buffer[];
+  /** What this page was filtered by. */
+  by: Progress;
+  /** Whether it ended a pass, which leaves every slot that was in it done. */
+  isLast: boolean;
+  /** Absent when the scan is over. */
+  next?: { progress: Progress; cursor: string };
+}
+
+type Source = Pick<Dispatcher, 'router' | 'slotOf'>;
+
+/** The map against which a progress was last checked, so that a page costs no walk over the slots. */
+const checked = new WeakMap<Progress, Topology>();
+
+export const everySlot = (): Progress => ({ marks: new Uint8Array(SLOT_COUNT).fill(PENDING) });
+export const isInPass = ({ marks }: Progress, slot: number): boolean => marks[slot] === IN_PASS;
+
+const remark = (marks: Uint8Array, to: number) => marks.map((mark) => (mark === IN_PASS ? to : mark));
+
+async function beginPass({ router }: Source, { marks }: Progress): Promise<Progress> {
+  const slot = marks.indexOf(PENDING);
+  while (!router.laneOf(slot)) await router.askSlot(slot, ['ping']);
+  const { topology } = router;
+  const node = topology.ownerOf(slot);
+  const next = marks.slice();
+  for (const each of topology.slotsOf(node))
+    if (marks[each] === PENDING && !topology.frozen[each]) next[each] = IN_PASS;
+  const progress = { marks: next, pass: { node: node.id, runId: node.runId } };
+  checked.set(progress, topology);
+  return progress;
+}
+
+/**
+ * Puts back the slots that the node may not have held when it answered. A frozen slot is one of them: the commit that
+ * takes it away keeps the user, so the node would not refuse a client that had missed it.
+ */
+function recheck(progress: Progress, topology: Topology): Progress {
+  if (checked.get(progress) === topology) return progress;
+  const { marks, pass } = progress;
+  const node = topology.node(pass!.node);
+  const isHeld = (slot: number) =>
+    node?.runId === pass!.runId && topology.ownerOf(slot) === node && !topology.frozen[slot];
+  const next = { marks: marks.map((mark, slot) => (mark === IN_PASS && !isHeld(slot) ? PENDING : mark)), pass };
+  checked.set(next, topology);
+  return next;
+}
+
+/** One SCAN of one node. A slot is done only once a node has owned it through a whole pass. */
+export async function scanPage(source: Source, from: Progress, cursor: string, options: Argument[]): Promise<Page> {
+  const { router, slotOf } = source;
+  const started = from.pass ? from : await beginPass(source, from);
+  const [[next, found], topology] = await router
+    .askNode<[Buffer, Buffer[]]>(started.pass!.node, ['scan', cursor, ...options], true)
+    .catch((error: Error) => {
+      if (!(error instanceof ClientError && error.code === 'node-gone')) throw error;
+      return [['0', [] as Buffer[]], undefined] as const;
+    });
+  const by = topology ? recheck(started, topology) : { marks: remark(started.marks, PENDING) };
+  const keys = found.filter((key) => by.marks[slotOf(key)] === IN_PASS && !isReserved(key));
+  if (String(next) !== '0' && (by === started || by.marks.includes(IN_PASS))) {
+    return { keys, by, isLast: false, next: { progress: by, cursor: String(next) } };
+  }
+  const marks = remark(by.marks, DONE);
+  return { keys, by, isLast: true, next: marks.includes(PENDING) ? { progress: { marks }, cursor: '0' } : undefined };
+}
+
+/** Every page for some slots, or for all. `strand` tells apart the scans, one for each node, that run side by side. */
+export async function* scanPages(source: Source, options: Argument[], slots?: number[]) {
+  const { topology } = source.router;
+  const wanted = slots && new Set(slots);
+  const shares = topology.map.nodes
+    .map((node) => (wanted ? topology.slotsOf(node).filter((slot) => wanted.has(slot)) : topology.slotsOf(node)))
+    .filter((share) => share.length > 0);
+  let strands: { strand: object; progress: Progress; cursor: string }[] = [];
+  while (strands.length + shares.length > 0) {
+    for (const share of shares.splice(0, NODES_AT_ONCE - strands.length)) {
+      const marks = new Uint8Array(SLOT_COUNT);
+      for (const slot of share) marks[slot] = PENDING;
+      strands.push({ strand: {}, progress: { marks }, cursor: '0' });
+    }
+    const pages = await Promise.all(
+      strands.map(async ({ strand, progress, cursor }) => ({
+        strand,
+        ...(await scanPage(source, progress, cursor, options)),
+      })),
+    );
+    yield* pages;
+    strands = pages.flatMap(({ strand, next }) => (next ? [{ strand, ...next }] : []));
+  }
+}

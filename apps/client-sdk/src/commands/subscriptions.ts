@@ -1,0 +1,103 @@
+import { MAP_CHANNEL, MAP_KEY } from '@slotwise/protocol/wire';
+import type { Argument, Call } from '../connections/call.ts';
+import { addressOf, Fleet } from '../connections/fleet.ts';
+import { Listener } from '../connections/listener.ts';
+import type { Switchboard } from '../connections/switchboard.ts';
+import { ClientError, closedError, ignore, invalid } from '../errors.ts';
+import type { MapFeed } from '../maps/map-feed.ts';
+import { isStaleSignIn } from '../routing/refusals.ts';
+import { idOf } from './arguments.ts';
+import { isReserved, reservedError } from './keys.ts';
+
+export const SUBSCRIPTION_COMMANDS = ['subscribe', 'psubscribe', 'unsubscribe', 'punsubscribe'];
+
+type Deliver = (channel: Buffer, message: Buffer, pattern?: Buffer) => void;
+
+/** Listens on every node, while a message is published on one. So it arrives once, wherever the channel's slot is. */
+export class Subscriptions {
+  readonly #wanted = { subscribe: new Map<string, Argument>(), psubscribe: new Map<string, Argument>() };
+  readonly #fleet: Fleet<Listener>;
+  #state: 'unused' | 'listening' | 'closed' = 'unused';
+
+  constructor(
+    board: Switchboard,
+    private readonly feed: MapFeed,
+    private readonly deliver: Deliver,
+  ) {
+    this.#fleet = new Fleet({
+      identify: addressOf,
+      dial: (node) => {
+        const identity = { node, user: feed.topology.map.observer };
+        const listener: Listener = new Listener(board, identity, {
+          join: () => this.#join(listener),
+          onPush: (kind, parts) => this.#hear(listener, kind, parts as Buffer[]),
+        });
+        return listener;
+      },
+      // The reply to a PING comes after every message that the node had sent before.
+      dismiss: (listener) => {
+        if (!listener.isOpen || this.#state === 'closed') listener.close();
+        else listener.ask('ping').then(() => listener.close(), ignore);
+      },
+      onDialFailed: (_, error) => isStaleSignIn(error) && feed.refreshCredentials(),
+    });
+  }
+
+  /** The coordinator takes the map channel as the sign that a subscriber has joined a node, so it comes last. */
+  #join(listener: Listener): Promise<unknown> {
+    const own = Object.entries(this.#wanted).flatMap(([command, names]) =>
+      Array.from(names.values(), (name) => listener.ask(command, name)),
+    );
+    return Promise.all([...own, listener.ask('subscribe', MAP_CHANNEL), this.#readMap(listener)]);
+  }
+
+  async #readMap(listener: Listener): Promise<void> {
+    const json = await listener.ask<string | null>('get', MAP_KEY).catch(ignore);
+    if (json) this.feed.offerJson(json);
+  }
+
+  #hear(listener: Listener, kind: string, parts: Buffer[]): void {
+    const [channel, message] = parts.slice(-2) as [Buffer, Buffer];
+    if (!isReserved(channel)) this.deliver(channel, message, kind === 'pmessage' ? parts[0] : undefined);
+    else if (kind === 'message' && Number(String(message)) > this.feed.topology.map.version)
+      void this.#readMap(listener);
+  }
+
+  follow(): void {
+    if (this.#state === 'listening') this.#fleet.follow(this.feed.topology.map.nodes);
+  }
+
+  /** Answers with the number of subscriptions, once every node that can be reached has confirmed the change. */
+  async change({ command: { name }, args }: Call): Promise<number> {
+    const wanted = this.#wanted[name.startsWith('p') ? 'psubscribe' : 'subscribe'];
+    const isJoining = !name.includes('un');
+    if (isJoining && args.length === 0) throw invalid(`ERR wrong number of arguments for '${name}' command`);
+    if (args.some(isReserved)) throw reservedError();
+    const names = args.length > 0 ? args : [...wanted.values()];
+    const added = names.filter((each) => !wanted.has(idOf(each)));
+    for (const each of names) {
+      if (isJoining) wanted.set(idOf(each), each);
+      else wanted.delete(idOf(each));
+    }
+    const count = this.#wanted.subscribe.size + this.#wanted.psubscribe.size;
+    if (isJoining && this.#state === 'unused') {
+      this.#state = 'listening';
+      this.follow();
+    }
+    const tell = (listener: Listener) =>
+      listener.hasJoined ? Promise.all(names.map((each) => listener.ask(name, each))) : listener.opened;
+    const outcomes = await Promise.allSettled(this.#fleet.all.map(tell));
+    // Joining reads each node's map, which may have named more nodes.
+    await Promise.allSettled(this.#fleet.all.map((listener) => listener.opened));
+    if (!isJoining || outcomes.some(({ status }) => status === 'fulfilled')) return count;
+    for (const each of added) wanted.delete(idOf(each));
+    if (this.#state === 'closed') throw closedError();
+    const cause = (outcomes[0] as PromiseRejectedResult).reason as Error;
+    throw new ClientError('connection-lost', `No node took the subscription: ${cause.message}`, { cause });
+  }
+
+  close(): void {
+    this.#state = 'closed';
+    this.#fleet.follow([]);
+  }
+}

@@ -1,0 +1,51 @@
+import { exists, hasFlag } from '@ioredis/commands';
+
+/** What is known of a command name, worked out once. */
+export interface Command {
+  /** In lower case. */
+  name: string;
+  /** As the caller wrote it. ioredis converts objects and replies only for names in lower case, and so do we. */
+  spelling: string;
+  /** The name as a RESP bulk string, without the final line end. */
+  encoded: string;
+  /** Harmless to send twice. */
+  readOnly: boolean;
+  shape: ((reply: unknown) => unknown) | undefined;
+  /** Whether it needs nothing but routing by its first argument. Left to the dispatcher to work out. */
+  plain: boolean | undefined;
+}
+
+const MOST_REMEMBERED = 4096;
+const HARMLESS = new Set(['ping', 'echo', 'time', 'info', 'command', 'pubsub', 'object', 'xinfo', 'memory']);
+const commands = new Map<string, Command>();
+
+function toObject(reply: unknown): unknown {
+  if (!Array.isArray(reply)) return reply;
+  const fields: Record<string, unknown> = {};
+  for (let i = 0; i < reply.length; i += 2) {
+    const field = String(reply[i]);
+    const value: unknown = reply[i + 1];
+    if (field !== '__proto__') fields[field] = value;
+    else Object.defineProperty(fields, field, { value, configurable: true, enumerable: true, writable: true });
+  }
+  return fields;
+}
+
+/** The table is a plain object, so `exists` alone would take "constructor" for a command. */
+export const isKnown = (name: string): boolean => !(name in Object.prototype) && exists(name);
+
+export function commandNamed(spelling: string): Command {
+  let command = commands.get(spelling);
+  if (command) return command;
+  const name = spelling.toLowerCase();
+  command = {
+    name,
+    spelling,
+    encoded: `\r\n$${Buffer.byteLength(spelling)}\r\n${spelling}`,
+    readOnly: HARMLESS.has(name) || (isKnown(name) && hasFlag(name, 'readonly')),
+    shape: spelling === 'hgetall' ? toObject : undefined,
+    plain: undefined,
+  };
+  if (commands.size < MOST_REMEMBERED) commands.set(spelling, command);
+  return command;
+}

@@ -1,0 +1,216 @@
+import { isIP, connect as connectTcp, type Socket } from 'node:net';
+import { connect as connectTls } from 'node:tls';
+import type { MapNode } from '@slotwise/protocol/wire';
+import { closedError } from '../errors.ts';
+import { type Argument, ask, attach, type Call } from './call.ts';
+import { placed, unanswered } from './failures.ts';
+import { handshake, type Identity } from './handshake.ts';
+import { createReplyReader, type ReplySink } from './reply-reader.ts';
+import { RequestWriter } from './request-writer.ts';
+import { clock, type Flushable, type Switchboard, type Timed } from './switchboard.ts';
+
+const KEEP_ALIVE_MS = 30_000;
+
+function dial({ host, port, tls }: MapNode, { settings }: Switchboard): Socket {
+  const socket = tls
+    ? connectTls({ servername: isIP(host) ? undefined : host, ...settings.tls, host, port })
+    : connectTcp({ host, port });
+  return socket.setNoDelay(true).setKeepAlive(true, KEEP_ALIVE_MS);
+}
+
+/**
+ * One socket, signed in as one user for life. It never reconnects and never sends a call twice. Its queue runs from
+ * `#head` to `#tail`; the calls from `#unsent` on leave at the end of this turn.
+ */
+export class Connection implements ReplySink, Flushable, Timed {
+  readonly node: MapNode;
+  readonly user: string;
+  /** Resolves once the connection may be used. It is closed if this rejects. */
+  readonly opened: Promise<void>;
+  readonly closed: Promise<Error>;
+  isOpen = false;
+  /** Why it closed. */
+  cause: Error | undefined;
+  /** How long a call, or silence while calls are out, may last. */
+  patienceMs: number;
+  protected wasOpen = false;
+  protected size = 0;
+  protected quietSince = clock();
+  #heard = false;
+  #hasHungUp = false;
+  #head: Call | undefined;
+  #tail: Call | undefined;
+  #lastSent: Call | undefined;
+  #unsent: Call | undefined;
+  #onClosed!: (cause: Error) => void;
+  readonly #socket: Socket;
+  readonly #writer = new RequestWriter();
+
+  constructor(
+    protected readonly board: Switchboard,
+    identity: Identity,
+  ) {
+    this.node = identity.node;
+    this.user = identity.user;
+    this.patienceMs = board.settings.connectTimeout;
+    this.closed = new Promise((resolve) => (this.#onClosed = resolve));
+    const read = createReplyReader(this, board.settings.stringNumbers);
+    this.#socket = dial(this.node, board)
+      .on('data', (chunk: Buffer) => {
+        this.#heard = true;
+        try {
+          read(chunk);
+        } catch (error) {
+          this.close(error as Error);
+        }
+      })
+      .on('error', (error: NodeJS.ErrnoException) => this.close(error.message ? error : new Error(error.code)))
+      .on('end', () => this.#onEnd());
+    board.timed.add(this);
+    this.opened = this.#open(identity);
+  }
+
+  async #open(identity: Identity): Promise<void> {
+    try {
+      await handshake(this.ask, identity, this.board.password(), this.board.settings.name);
+      await this.prepare();
+    } catch (error) {
+      this.close(error as Error);
+    }
+    if (this.cause) throw this.cause;
+    this.isOpen = this.wasOpen = true;
+    this.patienceMs = this.board.settings.commandTimeout;
+  }
+
+  /** What a kind of connection must do between the handshake and its first use. */
+  protected prepare(): Promise<unknown> | void {}
+
+  get isIdle(): boolean {
+    return this.#head === undefined;
+  }
+
+  /** Runs a command on this very connection, with no redirect. */
+  readonly ask = <T>(...words: [string, ...Argument[]]): Promise<T> => ask<T>(words, (call) => this.send(attach(call)));
+
+  send(call: Call): void {
+    if (this.cause) return call.fail(this.cause);
+    for (const part of call.extras?.prelude ?? []) {
+      part.settled = false;
+      this.enqueue(part);
+    }
+    this.enqueue(call);
+  }
+
+  protected enqueue(call: Call): void {
+    if (this.#tail === undefined) this.#head = call;
+    else this.#tail.next = call;
+    this.#tail = call;
+    this.size++;
+    if (this.#unsent !== undefined) return;
+    this.#unsent = call;
+    this.board.flushSoon(this);
+  }
+
+  flush(now: number): void {
+    const first = this.#unsent;
+    if (first === undefined) return;
+    if (first === this.#head) this.quietSince = now;
+    for (let call: Call | undefined = first; call !== undefined; call = call.next) call.since ||= now;
+    this.#unsent = undefined;
+    this.#lastSent = this.#tail;
+    this.#writer.write(this.#socket, first);
+  }
+
+  /** Takes back the calls that have not left yet. */
+  protected recall(): Call[] {
+    const calls = unchain(this.#unsent);
+    this.size -= calls.length;
+    this.#unsent = undefined;
+    this.#tail = this.#lastSent;
+    if (this.#tail) this.#tail.next = undefined;
+    else this.#head = undefined;
+    return calls;
+  }
+
+  protected shift(): Call {
+    const call = this.#head;
+    if (call === undefined || call === this.#unsent) throw new Error('the server sent a reply that nothing asked for');
+    this.#head = call.next;
+    call.next = undefined;
+    this.size--;
+    if (call === this.#lastSent) this.#lastSent = undefined;
+    if (call === this.#tail) this.#tail = undefined;
+    return call;
+  }
+
+  wantsBuffers(): boolean {
+    return this.#head !== undefined && this.#head.binary;
+  }
+
+  reply(value: unknown): void {
+    this.shift().succeed(value);
+  }
+
+  errorReply(error: Error): void {
+    const call = this.shift();
+    call.fail(placed(error, call, this.node));
+  }
+
+  pushed(message: unknown[]): void {
+    throw new Error(`the server pushed an unexpected ${String(message[0])}`);
+  }
+
+  sweep(now: number, soon: number): void {
+    if (this.#heard || this.#head === this.#unsent) this.quietSince = now;
+    this.#heard = false;
+    const why = `the node was silent for ${this.patienceMs} ms`;
+    // A late call keeps its place in the queue, so that its reply cannot reach another caller.
+    for (let call = this.#head; this.isOpen && call !== undefined && call !== this.#unsent; call = call.next) {
+      if (call.settled || soon - call.since < this.patienceMs) continue;
+      call.fail(unanswered('timeout', call, this.node, `it timed out after ${this.patienceMs} ms`));
+    }
+    if (now - this.quietSince >= this.patienceMs) this.close(new Error(why));
+  }
+
+  /** Sends no more, and lets the server answer what it can before it hangs up. */
+  finish(): void {
+    if (!this.isOpen || this.isIdle) return this.close();
+    this.#hasHungUp = true;
+    this.flush(clock());
+    this.#socket.end();
+  }
+
+  #onEnd(): void {
+    // A server that hangs up after we have has answered all that it ran. What is left was still blocked.
+    while (this.#hasHungUp && this.#head !== this.#unsent) this.shift().fail(closedError());
+    this.close(new Error('the server closed the connection'));
+  }
+
+  close(cause: Error = closedError()): void {
+    if (this.cause) return;
+    this.cause = cause;
+    this.isOpen = false;
+    this.board.timed.delete(this);
+    this.#socket.destroy();
+    const unsent = this.recall();
+    const sent = unchain(this.#head);
+    this.#head = this.#tail = this.#lastSent = undefined;
+    this.size = 0;
+    this.abandon(sent, unsent, cause);
+    this.#onClosed(cause);
+  }
+
+  protected abandon(sent: Call[], unsent: Call[], cause: Error): void {
+    for (const call of sent) {
+      call.fail(call.extras?.attached ? cause : unanswered('connection-lost', call, this.node, cause.message, cause));
+    }
+    for (const call of unsent) call.fail(cause);
+  }
+}
+
+function unchain(first: Call | undefined): Call[] {
+  const calls: Call[] = [];
+  for (let call = first; call !== undefined; call = call.next) calls.push(call);
+  for (const call of calls) call.next = undefined;
+  return calls;
+}
