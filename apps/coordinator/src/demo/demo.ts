@@ -1,0 +1,111 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { hasEnded, SlotwiseError } from '@slotwise/protocol';
+import progress from 'cli-progress';
+import type { Customers, Tally } from './customers.ts';
+import { SPARE, Stage } from './stage.ts';
+import { startTraffic } from './traffic.ts';
+
+export interface DemoOptions {
+  keys: string;
+  once?: boolean;
+}
+
+const CLUSTER = 'customers';
+const MOST_KEYS = 50_000_000;
+const SIDE_CLUSTER_KEYS = 30_000;
+
+const figure = (value: number) => value.toLocaleString('en');
+const isClean = ({ errors, misses, lostWrites }: Tally) => errors + misses + lostWrites === 0;
+
+/** Three nodes of customers under checked traffic, and a fourth to add. Never returns: the servers end with the process. */
+export async function demo({ keys: asked, once }: DemoOptions): Promise<never> {
+  const keys = Number(asked.replace(/[\s_,](?=\d{3})/g, ''));
+  if (!Number.isInteger(keys) || keys < 1 || keys > MOST_KEYS) {
+    throw new SlotwiseError('invalid-request', `--keys takes a whole number from 1 to ${figure(MOST_KEYS)}.`);
+  }
+  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => process.exit(once ? 130 : 0));
+
+  console.log('Starting the coordinator and four Redis servers on loopback.');
+  const stage = await Stage.start();
+  const customers = await stage.cluster({ name: CLUSTER, purpose: 'cache' }, 'customer-service', keys);
+  const bar = new progress.SingleBar(
+    {
+      format: 'Loading customers {bar} {value}/{total}',
+      stream: process.stdout,
+      noTTYOutput: true,
+      linewrap: true,
+    },
+    progress.Presets.shades_classic,
+  );
+  bar.start(keys, 0);
+  await customers.load((loaded) => bar.update(loaded));
+  bar.stop();
+
+  const stopTraffic = startTraffic(customers, { callers: 16, restMs: once ? 1 : 4 });
+  if (!once) return host(stage, customers);
+  process.exit((await addFourthNode(stage, customers, stopTraffic)) ? 0 : 1);
+}
+
+/** Gives whether the migration completed with nothing lost. */
+async function addFourthNode({ api }: Stage, customers: Customers, stopTraffic: () => Promise<void>): Promise<boolean> {
+  const { tally } = customers;
+  await sleep(1000);
+  const plan = await api.createPlan({ name: CLUSTER, body: { addSpares: [SPARE] } });
+  console.log(`Adding ${SPARE} under traffic: ${figure(plan.slotsMoved)} slots move.`);
+  tally.longestCallMs = 0;
+  let migration = await api.startMigration({ name: CLUSTER, body: { planId: plan.id } });
+  while (!hasEnded(migration))
+    migration = await sleep(100).then(() => api.getMigration({ name: CLUSTER, id: migration.id }));
+  const pauseMs = tally.longestCallMs;
+  await sleep(1000);
+  await stopTraffic();
+  await customers.audit();
+
+  const { actual } = migration.report!;
+  const share = ((100 * actual.keys) / customers.keys).toFixed(1);
+  console.log(`
+Migration ${migration.state} in ${actual.seconds.toFixed(1)} s. ${migration.reason ?? ''}
+  keys moved     ${figure(actual.keys)} of ${figure(customers.keys)} (${share}%)
+  calls          ${figure(tally.calls)}
+  errors         ${figure(tally.errors)}
+  misses         ${figure(tally.misses)}
+  lost writes    ${figure(tally.lostWrites)}
+  longest pause  ${pauseMs.toFixed(1)} ms`);
+  return migration.state === 'completed' && isClean(tally);
+}
+
+/** Adds a ring and a range cluster under skewed traffic, so that every screen has something to show, and runs on. */
+async function host(stage: Stage, customers: Customers): Promise<never> {
+  console.log('Starting two smaller clusters, placed by a ring and by id ranges.');
+  const others = await Promise.all([
+    stage.cluster(
+      { name: 'quotes', purpose: 'cache', strategy: { type: 'ring', virtualNodes: 16 } },
+      'quote-service',
+      SIDE_CLUSTER_KEYS,
+    ),
+    stage.cluster(
+      { name: 'policies', strategy: { type: 'range' }, keyMapping: { type: 'numeric', maxId: SIDE_CLUSTER_KEYS } },
+      'policy-service',
+      SIDE_CLUSTER_KEYS,
+    ),
+  ]);
+  for (const other of others) {
+    await other.load(() => {});
+    startTraffic(other, { callers: 4, restMs: 4, skewed: true });
+  }
+
+  const { url, token } = stage.coordinator;
+  console.log(`
+Open the console, choose "${CLUSTER}" and add ${SPARE}. Ctrl-C stops everything.
+
+  ${url}/#token=${token}
+`);
+  for (;;) {
+    await sleep(5000);
+    const total = (field: keyof Tally) =>
+      figure([customers, ...others].reduce((sum, { tally }) => sum + tally[field], 0));
+    console.log(
+      `${total('calls')} calls checked: ${total('errors')} errors, ${total('misses')} misses, ${total('lostWrites')} lost writes`,
+    );
+  }
+}

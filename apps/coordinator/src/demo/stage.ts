@@ -1,0 +1,33 @@
+import { connect } from '@slotwise/client';
+import { type ApiClient, type CreateCluster, createApiClient } from '@slotwise/protocol';
+import { CoordinatorProcess, RedisProcess } from '../sandbox/index.ts';
+import { Customers } from './customers.ts';
+
+export const SPARE = 'redis-4';
+
+/** The demo's coordinator. It and every server started here end with this process. */
+export class Stage {
+  readonly api: ApiClient;
+
+  private constructor(readonly coordinator: CoordinatorProcess) {
+    this.api = createApiClient({ url: coordinator.url, token: coordinator.token });
+  }
+
+  static async start(): Promise<Stage> {
+    return new Stage(await new CoordinatorProcess().start());
+  }
+
+  /** Three new servers as a cluster, a fourth as its spare, and a service connected to it. */
+  async cluster(settings: Omit<CreateCluster, 'nodes'>, service: string, count: number): Promise<Customers> {
+    const { name } = settings;
+    const servers = await Promise.all([1, 2, 3, 4].map(() => new RedisProcess().start()));
+    const nodes = servers.map(({ url }, index) => ({ id: `redis-${index + 1}`, url }));
+    await this.api.createCluster({ body: { ...settings, nodes: nodes.slice(0, 3) } });
+    await this.api.addSpare({ name, body: nodes[3]! });
+    const { token } = await this.api.createToken({ body: { name: service, role: 'client', cluster: name } });
+    return new Customers(
+      await connect({ coordinator: this.coordinator.url, cluster: name, token, name: service }),
+      count,
+    );
+  }
+}

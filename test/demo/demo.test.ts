@@ -1,0 +1,43 @@
+import { execFile, execFileSync, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { promisify } from 'node:util';
+import { SLOTWISE_BIN } from '@slotwise/coordinator/sandbox';
+import { createApiClient } from '@slotwise/protocol';
+import { expect, onTestFinished, test } from 'vitest';
+import { until } from '../harness/until.ts';
+
+test('--once moves a quarter of the keys and loses nothing', async () => {
+  const { stdout } = await promisify(execFile)(process.execPath, [SLOTWISE_BIN, 'demo', '--once', '--keys', '50,000']);
+  const share = Number(/keys moved .*\(([\d.]+)%\)/.exec(stdout)[1]);
+  expect(share).toBeGreaterThan(24);
+  expect(share).toBeLessThan(26);
+  expect(stdout).toMatch(/calls +[1-9][\d,]*\n +errors +0\n +misses +0\n +lost writes +0\n +longest pause/);
+});
+
+test('prints a link that signs in, offers a spare for each cluster, and leaves no process after Ctrl-C', async () => {
+  const demo = spawn(process.execPath, [SLOTWISE_BIN, 'demo', '--keys', '2000'], {
+    stdio: ['ignore', 'pipe', 'inherit'],
+  });
+  onTestFinished(() => demo.kill());
+  let output = '';
+  demo.stdout.on('data', (text) => (output += text));
+  const [, url, token] = await until('the link', () => /(http:\S+)\/#token=(\S+)\n/.exec(output));
+  const { items } = await createApiClient({ url, token }).listClusters({});
+  expect(items.map(({ strategy, nodes, spares }) => [strategy.type, nodes.length, spares.length]).sort()).toEqual([
+    ['range', 3, 1],
+    ['ring', 3, 1],
+    ['slots', 3, 1],
+  ]);
+
+  const processes = () =>
+    execFileSync('ps', ['-A', '-o', 'pid=,ppid=,stat='], { encoding: 'utf8' })
+      .trim()
+      .split('\n')
+      .map((line) => line.trim().split(/\s+/))
+      .filter(([, , state]) => !state.startsWith('Z'));
+  const children = processes().flatMap(([pid, parent]) => (Number(parent) === demo.pid ? pid : []));
+  expect(children).toHaveLength(13);
+  demo.kill('SIGINT');
+  await once(demo, 'exit');
+  await expect.poll(() => processes().filter(([pid]) => children.includes(pid))).toEqual([]);
+});
