@@ -141,7 +141,7 @@ function evenRemainders(ledger: Ledger, takers: readonly number[]): void {
     const taker = lowest(takers, fullness);
     if (donor === undefined || taker === undefined || fullness(donor) <= 1) return;
     if (fullness(donor) <= 1 + TOLERANCE && fullness(taker) >= 1 - TOLERANCE) return;
-    const peakAfter = (slot: number) => Math.max(fullness(donor, -load[slot]!), fullness(taker, load[slot]!));
+    const peakAfter = (slot: number) => Math.max(fullness(donor, -load[slot]!), fullness(taker, load[slot]));
     const slot = lowest(slots[donor]!, peakAfter);
     if (slot === undefined || peakAfter(slot) > fullness(donor) * (1 - 1e-6)) {
       donors.delete(donor);
