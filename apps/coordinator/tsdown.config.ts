@@ -3,7 +3,7 @@ import root from '../../package.json' with { type: 'json' };
 
 // The published package is the root one: its dependencies stay imports, and workspace packages are inlined.
 export default defineConfig({
-  entry: { slotwise: 'src/cli/main.ts', sandbox: 'src/sandbox/index.ts' },
+  entry: { slotwise: 'src/cli/main.ts', 'placement-thread': 'src/plan/thread.ts', sandbox: 'src/sandbox/index.ts' },
   format: 'esm',
   fixedExtension: false,
   dts: false,

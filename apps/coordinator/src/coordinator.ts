@@ -52,7 +52,7 @@ export async function openCoordinator({ dataDir, log, adminToken }: CoordinatorO
     clients,
     load,
     recovery,
-    planner: new Planner(core, migrationStore),
+    planner: new Planner(core, migrationStore, load),
     access: new Access(new AccessStore(db), adminToken),
     replays: new Replays(new ReplayStore(db), log),
     audit: new AuditStore(db),

@@ -1,34 +1,88 @@
-import { buildTable, parseSlots, type SlotTable } from '@slotwise/placement';
-import { MAX_NODES, type NodeInput, type PlanRequest, SlotwiseError } from '@slotwise/protocol';
-import { assertWellFormed } from '../clusters/admission.ts';
-import { layoutOf, placeNodes } from '../clusters/layout.ts';
-import { spareOf } from '../clusters/spares.ts';
-import { nodeOf } from '../publish/publisher.ts';
+import { parseSlots, type PlacementNode, rangesOfTable, type SlotTable } from '@slotwise/placement';
+import { type PlanRequest, type SlotLoad, SlotwiseError } from '@slotwise/protocol';
+import { placeNodes } from '../clusters/layout.ts';
 import type { Cluster, Layout } from '../store/records.ts';
+import type { Member, Membership } from './membership.ts';
+import type { TableAnswer } from './next-table.ts';
+import { offload } from './offload.ts';
 
-export const additionsOf = (cluster: Cluster, request: PlanRequest): NodeInput[] => [
-  ...(request.addNodes ?? []),
-  ...(request.addSpares ?? []).map((id) => spareOf(cluster, id)),
-];
-
-/** The layout that a request leads to. */
-export function propose(cluster: Cluster, current: SlotTable, request: PlanRequest): Layout {
-  const { removeNodes = [], weights = {}, moves = [], strategy = cluster.strategy } = request;
-  const additions = additionsOf(cluster, request);
-  assertWellFormed(additions, cluster.nodes);
-  for (const id of removeNodes) nodeOf(cluster, id);
-  const nodes = [
-    ...layoutOf(cluster).nodes.filter(({ id }) => !removeNodes.includes(id)),
-    ...additions.map((node, index) => ({ ...node, weight: node.weight ?? 1, ordinal: cluster.nextOrdinal + index })),
-  ].map((node) => ({ ...node, weight: Object.hasOwn(weights, node.id) ? weights[node.id]! : node.weight }));
-  if (nodes.length > MAX_NODES) throw new SlotwiseError('limit-exceeded', `A cluster has at most ${MAX_NODES} nodes.`);
-  for (const id of [...Object.keys(weights), ...moves.map(({ to }) => to)]) {
-    if (!nodes.some((node) => node.id === id))
-      throw new SlotwiseError('invalid-request', `The plan has no node ${id}.`);
+/** The slots that a request moves by name, each with its target. */
+export function chosenSlots({ moves = [] }: PlanRequest, members: readonly Member[]): Map<number, string> {
+  const ids = new Set(members.map(({ id }) => id));
+  const chosen = new Map<number, string>();
+  const refuse = (message: string) => new SlotwiseError('invalid-request', message);
+  for (const move of moves) {
+    if (!ids.has(move.to))
+      throw refuse(`Slots cannot move to ${move.to}: it is not one of the nodes that stay or join.`);
+    const slots = parseSlots(move.slots);
+    if (slots.length === 0) throw refuse(`The move to ${move.to} names no slots. Write a list such as 0-99,512.`);
+    for (const slot of slots) {
+      const other = chosen.get(slot) ?? move.to;
+      if (other !== move.to) throw refuse(`Slot ${slot} is to move to both ${other} and ${move.to}.`);
+      chosen.set(slot, move.to);
+    }
   }
+  return chosen;
+}
 
-  const rebuilds = moves.length === 0 || removeNodes.length > 0 || request.weights || request.strategy;
-  const table = [...(rebuilds ? buildTable({ strategy, nodes, keyMapping: cluster.keyMapping, current }) : current)];
-  for (const { slots, to } of moves) for (const slot of parseSlots(slots)) table[slot] = to;
-  return { strategy, nodes: placeNodes(nodes, table) };
+export interface Proposal extends Membership {
+  cluster: Cluster;
+  table: SlotTable;
+  request: PlanRequest;
+  chosen: Map<number, string>;
+  load: SlotLoad;
+}
+
+/** The layout that a request leads to: replacements first, then the strategy, and chosen slots over both. */
+export async function propose({
+  cluster,
+  table,
+  request,
+  members,
+  successors,
+  chosen,
+  load,
+}: Proposal): Promise<Layout> {
+  const renamed = (id: string) => successors.get(id) ?? id;
+  const current = table.map(renamed);
+  const before = cluster.nodes.map(({ id, weight }) => ({ id: renamed(id), weight }));
+  const place = new Map(before.map(({ id }, index) => [id, index]));
+  const after = members
+    .map(({ id, weight }) => ({ id, weight }))
+    .sort((a, b) => (place.get(a.id) ?? place.size) - (place.get(b.id) ?? place.size));
+  const withChosen = (start: SlotTable) => start.map((owner, slot) => chosen.get(slot) ?? owner);
+
+  const byHand = chosen.size + successors.size > 0 && !request.strategy && !request.balanceBy;
+  const { strategy, table: placed } =
+    byHand && accountsFor(withChosen(current), before, after)
+      ? { strategy: cluster.strategy, table: current }
+      : await offload('nextTable', {
+          keyMapping: cluster.keyMapping,
+          strategy: cluster.strategy,
+          current,
+          before,
+          after,
+          request: { strategy: request.strategy, balanceBy: request.balanceBy },
+          load,
+        });
+  return layoutWith(cluster, members, { strategy, table: withChosen(placed) });
+}
+
+/** Whether the slots moved by hand already feed every newcomer and empty every leaver, so that no strategy is needed. */
+function accountsFor(table: SlotTable, before: PlacementNode[], after: PlacementNode[]): boolean {
+  const owners = new Set(table);
+  const [was, will] = [before, after].map((nodes) => new Map(nodes.map(({ id, weight }) => [id, weight])));
+  return [...before, ...after].every(({ id }) => {
+    if (was!.get(id) === will!.get(id)) return true;
+    return will!.get(id) ? !was!.has(id) && owners.has(id) : !owners.has(id);
+  });
+}
+
+/** An operator's table of ranges is rewritten to say what the slots now do. */
+export function layoutWith(cluster: Cluster, members: readonly Member[], { strategy, table }: TableAnswer): Layout {
+  const hasRanges = strategy.type === 'range' && strategy.ranges;
+  return {
+    strategy: hasRanges ? { ...strategy, ranges: rangesOfTable(cluster.keyMapping, table) } : strategy,
+    nodes: placeNodes(members, table),
+  };
 }

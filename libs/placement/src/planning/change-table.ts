@@ -36,13 +36,13 @@ export function changeTable(change: TableChange): SlotTable {
   const settled = after.filter(({ id, weight }) => weightBefore.get(id) === weight).map(({ id }) => id);
   const around = (measure: SlotMeasure) => balanceLoad({ nodes: after, current, load: measure, cost, settled });
 
+  if (load) return around(sum(checkMeasure(load)) > 0 ? load : loadIfEven(current, before));
   if (strategy.type === 'jump' || strategy.type === 'modulo') {
     const buckets = inBucketOrder(strategy, before, current);
     const next = keepingBuckets(buckets, after);
     if (strategy.type === 'jump') createJump(buckets).withNodes(next);
-    if (!load) return followStrategy(strategy, current, buckets, next);
+    return followStrategy(strategy, current, buckets, next);
   }
-  if (load) return around(sum(checkMeasure(load)) > 0 ? load : loadIfEven(current, before));
   if (strategy.type === 'slots') return slotsTable(after, current);
   if (strategy.type !== 'range') return followStrategy(strategy, current, before, after);
   if (!strategy.ranges && keyMapping.type !== 'lexical' && isEven(current, before)) return slotsTable(after, current);

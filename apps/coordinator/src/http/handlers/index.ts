@@ -5,6 +5,7 @@ import type { Handlers } from '../handler.ts';
 import type { Metrics } from '../metrics.ts';
 import { accessHandlers } from './access.ts';
 import { clusterHandlers } from './clusters.ts';
+import { compareHandlers } from './compare.ts';
 import { mapHandlers } from './maps.ts';
 import { observeHandlers } from './observe.ts';
 import { serviceHandlers } from './service.ts';
@@ -18,6 +19,7 @@ export const createHandlers = (
 ): Partial<Handlers> => ({
   ...accessHandlers(coordinator, gate),
   ...clusterHandlers(coordinator),
+  ...compareHandlers,
   ...mapHandlers(coordinator, feed),
   ...observeHandlers(coordinator),
   ...serviceHandlers(coordinator, metrics),

@@ -1,0 +1,33 @@
+import { once } from 'node:events';
+import { Worker } from 'node:worker_threads';
+import { PlacementError } from '@slotwise/placement';
+import { SlotwiseError } from '@slotwise/protocol';
+import pLimit from 'p-limit';
+import type { Outcome, Tasks } from './thread.ts';
+
+const MAX_WAITING = 32;
+
+/** One at a time of each kind, so that a viewer's comparisons never hold up a plan. */
+const lanes = { nextTable: pLimit(1), compare: pLimit(1) };
+
+/**
+ * Runs placement on a thread of its own: for 1,000 nodes it takes up to seconds, in which the API and the map feed must
+ * go on. The thread ends with its answer, which also gives back the memory of a large ring.
+ */
+export async function offload<Task extends keyof Tasks>(
+  task: Task,
+  input: Parameters<Tasks[Task]>[0],
+): Promise<ReturnType<Tasks[Task]>> {
+  if (lanes[task].pendingCount >= MAX_WAITING) {
+    throw new SlotwiseError(
+      'too-many-requests',
+      `${MAX_WAITING} such requests are waiting already. Try again shortly.`,
+    );
+  }
+  const [outcome] = (await lanes[task](() => {
+    const worker = new Worker(new URL('placement-thread.js', import.meta.url), { workerData: { task, input } });
+    return once(worker, 'message');
+  })) as [Outcome];
+  if ('refusal' in outcome) throw new PlacementError(outcome.refusal.code, outcome.refusal.message);
+  return outcome.answer as ReturnType<Tasks[Task]>;
+}
