@@ -2,7 +2,7 @@ import { type Route, type RouteName, routes } from '@slotwise/protocol';
 import type { FastifyRequest } from 'fastify';
 import type { Coordinator } from '../coordinator.ts';
 
-const CHANGES_NOTHING: RouteName[] = ['createPlan', 'compareStrategies', 'reportClient'];
+const CHANGES_NOTHING: RouteName[] = ['createPlan', 'compareStrategies', 'compareCredentials', 'reportClient'];
 const SECRET_FIELD = /^(token|password|database)$/;
 const ADDRESS_FIELD = /^(urls?|advertise)$/;
 

@@ -192,6 +192,14 @@ export const clusterRoutes = {
     allow: ALLOW.sdk,
     response: credentialsSchema,
   },
+  compareCredentials: {
+    method: 'POST',
+    path: '/v1/clusters/:name/credentials/compare',
+    summary: 'Which of these nodes give credentials other than those stored; changes nothing',
+    allow: ALLOW.admin,
+    body: z.strictObject({ nodes: nodeListSchema }),
+    response: z.object({ differing: z.array(z.string()) }),
+  },
   locate: {
     method: 'GET',
     path: '/v1/clusters/:name/locate',

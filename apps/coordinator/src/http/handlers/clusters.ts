@@ -1,3 +1,4 @@
+import { withOtherCredentials } from '../../access/node-credentials.ts';
 import { createCluster } from '../../clusters/create.ts';
 import { addSpare, removeSpare } from '../../clusters/spares.ts';
 import type { Coordinator } from '../../coordinator.ts';
@@ -13,5 +14,8 @@ export const clusterHandlers = ({ core, viewOf }: Coordinator) =>
     createCluster: async ({ body }) => viewOf(await createCluster(core, body)),
     getCluster: ({ name }) => viewOf(core.publisher.cluster(name)),
     addSpare: async ({ name, body }) => viewOf(await addSpare(core, name, body)),
+    compareCredentials: ({ name, body }) => ({
+      differing: withOtherCredentials(core.publisher.cluster(name), body.nodes),
+    }),
     removeSpare: ({ name, id }) => removeSpare(core, name, id),
   }) satisfies Partial<Handlers>;

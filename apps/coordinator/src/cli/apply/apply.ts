@@ -1,0 +1,89 @@
+import { type ClusterView, type Migration, type Plan, SlotwiseError } from '@slotwise/protocol';
+import type { Cli } from '../define.ts';
+import { EXIT } from '../exit.ts';
+import { readText } from '../files.ts';
+import { runPlan, type RunOptions } from '../migrating.ts';
+import { strategyText } from '../views/cluster.ts';
+import { migrationLines } from '../views/migration.ts';
+import { planLines } from '../views/plan.ts';
+import { type ClusterFile, readClusterFile } from './cluster-file.ts';
+import { differenceOf, inputOf, nameNodes } from './difference.ts';
+
+export interface ApplyOptions extends RunOptions {
+  dryRun?: boolean;
+}
+
+interface Outcome {
+  changes: string[];
+  plan?: Plan;
+  migration?: Migration;
+}
+
+/** Makes a cluster as its file says: shows the difference, asks, and migrates. */
+export async function apply(cli: Cli, path: string, options: ApplyOptions): Promise<void> {
+  const file = readClusterFile(await readText(path), path);
+  const cluster = await cli.api.getCluster({ name: file.name }).catch((error: SlotwiseError) => {
+    if (error.code !== 'cluster-not-found') throw error;
+  });
+  const outcome = await (cluster ? change(cli, file, cluster, options) : create(cli, file, options));
+  if (options.dryRun && outcome.changes.length > 0) process.exitCode = EXIT.needsAttention;
+  cli.out.show({ cluster: file.name, ...outcome }, ({ changes, migration }) => {
+    if (changes.length === 0) return [`Cluster ${file.name} is as the file says. Nothing to change.`];
+    if (options.dryRun) return ['Nothing was changed, since this is a dry run.'];
+    return migration ? migrationLines(migration) : [`Cluster ${file.name} is now as the file says.`];
+  });
+}
+
+async function create(cli: Cli, file: ClusterFile, options: ApplyOptions): Promise<Outcome> {
+  const { input, ...settings } = file;
+  const { name, purpose = 'store', strategy = { type: 'slots' }, keyMapping = { type: 'crc16' } } = settings;
+  const nodes = nameNodes(file);
+  const changes = [
+    `+ cluster ${name}: ${purpose}, strategy ${strategyText(strategy)}, keys by ${strategyText(keyMapping)}`,
+    ...nodes.map(({ id, address, weight = 1 }) => `+ node ${id} at ${address}, weight ${weight}`),
+  ];
+  cli.out.tell(changes);
+  if (options.dryRun) return { changes };
+  await cli.out.confirm(`Make cluster ${name}?`, options);
+  const cluster = await cli.api.createCluster({ body: { ...settings, nodes: nodes.map(inputOf) } });
+  cli.out.tell(cluster.notes);
+  const pinning = await change(cli, file, cluster, { ...options, yes: true });
+  return { ...pinning, changes: [...changes, ...pinning.changes] };
+}
+
+async function change(cli: Cli, file: ClusterFile, cluster: ClusterView, options: ApplyOptions): Promise<Outcome> {
+  const { api, out } = cli;
+  const { name } = file;
+  if (cluster.activeMigration) {
+    throw new SlotwiseError(
+      'migration-in-progress',
+      `Cluster ${name} is in mid-migration, so there is nothing firm to compare with. Follow it with: slotwise migration watch ${name}`,
+    );
+  }
+  const withCredentials = nameNodes(file, cluster).filter(({ url, sentinel }) =>
+    [url, ...(sentinel?.urls ?? [])].some((text) => text.includes('@')),
+  );
+  const { differing } =
+    withCredentials.length === 0
+      ? { differing: [] }
+      : await api.compareCredentials({ name, body: { nodes: withCredentials.map(inputOf) } });
+  const {
+    changes,
+    minLiveNodes,
+    updates,
+    plan: body,
+  } = differenceOf(file, cluster, await api.getMap({ name }), differing);
+  out.tell(changes);
+
+  // These come first, since the plan may need the new addresses to reach its nodes.
+  if (updates.length > 0 || minLiveNodes) {
+    if (options.dryRun) return { changes };
+    await out.confirm(body ? 'Change these settings, and then plan the rest?' : 'Change these settings?', options);
+    for (const update of updates) await api.updateNode({ name, id: update.id, body: update.body });
+    if (minLiveNodes) await api.updateCluster({ name, body: { minLiveNodes } });
+  }
+  if (!body) return { changes };
+  const plan = await api.createPlan({ name, body });
+  out.tell(['', ...planLines(plan), '']);
+  return { changes, plan, migration: options.dryRun ? undefined : await runPlan(cli, plan, options) };
+}

@@ -1,0 +1,49 @@
+import { type Migration, SlotwiseError } from '@slotwise/protocol';
+import type { Command } from 'commander';
+import { type Cli, collect, define, withCli } from '../define.ts';
+import { follow } from '../migrating.ts';
+import { numberIn, rateOf } from '../values.ts';
+import { migrationLines, migrationListLines } from '../views/migration.ts';
+
+type Step = (cli: Cli, which: { name: string; id: string }) => Promise<Migration>;
+
+const STEPS: Record<string, [summary: string, Step]> = {
+  show: ['Show a migration, with its report once it has ended', ({ api }, which) => api.getMigration(which)],
+  watch: ['Follow a migration to its end', async (cli, which) => follow(cli, await cli.api.getMigration(which))],
+  pause: ['Pause a migration', ({ api }, which) => api.pauseMigration(which)],
+  resume: ['Resume a paused migration', ({ api }, which) => api.resumeMigration(which)],
+  abort: ['Abort a migration; slots already committed stay moved', ({ api }, which) => api.abortMigration(which)],
+};
+
+async function take(cli: Cli, name: string, given: string | undefined, step: Step): Promise<void> {
+  const id = given ?? (await cli.api.listMigrations({ name, query: { limit: 1 } })).items[0]?.id;
+  if (id === undefined) throw new SlotwiseError('not-found', `Cluster ${name} has had no migration.`);
+  cli.out.show(await step(cli, { name, id }), migrationLines);
+}
+
+export function addMigrationCommands(program: Command): void {
+  const group = program.command('migration').description('Follow and steer migrations; without an id, the latest');
+
+  define(group, 'list <cluster>', 'List migrations, newest first', 'migration list cache')
+    .option('--limit <count>', 'how many', numberIn('--limit', 1), 20)
+    .action(
+      withCli(async ({ api, out }, name: string, { limit }: { limit: number }) =>
+        out.show(await collect((query) => api.listMigrations({ name, query }), limit), migrationListLines),
+      ),
+    );
+
+  for (const [verb, [summary, step]] of Object.entries(STEPS)) {
+    define(group, `${verb} <cluster> [id]`, summary, `migration ${verb} cache`).action(
+      withCli((cli, name: string, id: string | undefined) => take(cli, name, id, step)),
+    );
+  }
+
+  define(group, 'throttle <cluster> [id]', "Change a migration's rate", 'migration throttle cache --rate 5MB')
+    .requiredOption('--rate <bytes>', 'bytes a second, such as 20MB, or `none`')
+    .action(
+      withCli((cli, name: string, id: string | undefined, { rate }: { rate: string }) => {
+        const body = { maxBytesPerSecond: /^none$/i.test(rate) ? null : rateOf(rate) };
+        return take(cli, name, id, ({ api }, which) => api.throttleMigration({ ...which, body }));
+      }),
+    );
+}

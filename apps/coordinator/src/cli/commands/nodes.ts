@@ -1,0 +1,130 @@
+import type { DropNode, NodeInput, SentinelInput, UpdateNode } from '@slotwise/protocol';
+import type { Command } from 'commander';
+import { define, withCli } from '../define.ts';
+import { badInput } from '../exit.ts';
+import { migrate, type RunOptions, withRunOptions } from '../migrating.ts';
+import { nodeOf, pairOf, weightOf } from '../values.ts';
+import { clusterLines } from '../views/cluster.ts';
+
+type NodeOptions = Omit<NodeInput, 'id' | 'url' | 'sentinel'> & { sentinel?: string };
+type UpdateOptions = NodeOptions & { address?: string; acceptDataOf?: string };
+
+function sentinelOf(text: string): SentinelInput {
+  const { left: name, right } = pairOf('--sentinel', 'mymaster=10.0.0.1:26379,10.0.0.2:26379')(text);
+  return { name, urls: right.split(',').filter((url) => url.trim()) };
+}
+
+const withAccessOptions = (command: Command) =>
+  command
+    .option('--advertise <address>', 'the address that clients use, where that differs')
+    .option('--password-from <source>', 'env:NAME or file:NAME on the coordinator')
+    .option('--sentinel <name=addresses>', 'follow these Sentinels, such as mymaster=10.0.0.1:26379,10.0.0.2:26379');
+
+const withNodeOptions = (command: Command) =>
+  withAccessOptions(command)
+    .option('--weight <weight>', 'its share, against 1 for a usual node', weightOf)
+    .option('--zone <zone>', 'where it runs');
+
+function describedNode(text: string, { weight, zone, advertise, passwordFrom, sentinel }: NodeOptions): NodeInput {
+  return {
+    ...nodeOf(text),
+    weight,
+    zone,
+    advertise,
+    passwordFrom,
+    sentinel: sentinel ? sentinelOf(sentinel) : undefined,
+  };
+}
+
+function updateOf({ address, acceptDataOf, advertise, passwordFrom, sentinel }: UpdateOptions): UpdateNode {
+  if ((address ?? advertise ?? passwordFrom ?? sentinel) === undefined) {
+    throw badInput('Give --address, --advertise, --password-from or --sentinel.');
+  }
+  const orNone = <T>(text: string | undefined, read: (text: string) => T) =>
+    text === undefined ? undefined : /^\s*(none)?\s*$/i.test(text) ? null : read(text);
+  return {
+    url: address,
+    acceptDataOf,
+    advertise: orNone(advertise, String),
+    passwordFrom: orNone(passwordFrom, String),
+    sentinel: orNone(sentinel, sentinelOf),
+  };
+}
+
+export function addNodeCommands(program: Command): void {
+  const nodes = program.command('node').description('Add, remove and change nodes');
+
+  withRunOptions(
+    withNodeOptions(
+      define(
+        nodes,
+        'add <cluster> <nodes...>',
+        'Add nodes, given as id=address, and move their share of the keys to them',
+        'node add cache n4=redis://:secret@10.0.0.4:6379',
+      ),
+    ),
+  ).action(
+    withCli((cli, name: string, given: string[], options: NodeOptions & RunOptions) => {
+      if (given.length > 1 && (options.advertise ?? options.sentinel)) {
+        throw badInput('--advertise and --sentinel describe one node. Add several with slotwise apply.');
+      }
+      return migrate(cli, name, { addNodes: given.map((node) => describedNode(node, options)) }, options);
+    }),
+  );
+
+  withRunOptions(
+    define(
+      nodes,
+      'remove <cluster> <ids...>',
+      'Move their keys to the others, and remove nodes',
+      'node remove cache n4',
+    ),
+  ).action(
+    withCli((cli, name: string, ids: string[], options: RunOptions) =>
+      migrate(cli, name, { removeNodes: ids }, options),
+    ),
+  );
+
+  withAccessOptions(
+    define(
+      nodes,
+      'update <cluster> <id>',
+      "Change a node's address, credentials or Sentinels; `none` removes a setting",
+      'node update cache n1 --address redis://:new-secret@10.0.0.1:6379',
+      'node update cache n1 --advertise none',
+    ),
+  )
+    .option('--address <url>', 'its new address, with its credentials')
+    .option('--accept-data-of <id>', "the node's id again, where the address is that of another server")
+    .action(
+      withCli(async ({ api, out }, name: string, id: string, options: UpdateOptions) =>
+        out.show(await api.updateNode({ name, id, body: updateOf(options) }), clusterLines),
+      ),
+    );
+
+  define(nodes, 'drop <cluster> <id>', "Give up a dead node's keys", 'node drop cache n2 --accept-loss-of n2')
+    .option('--accept-loss-of <id>', "the node's id again")
+    .option('--strays <action>', 'delete or restore-missing, where a former owner holds keys of its slots')
+    .action(
+      withCli(async ({ api, out }, name: string, id: string, body: DropNode) =>
+        out.show(await api.dropNode({ name, id, body }), clusterLines),
+      ),
+    );
+
+  const spares = program.command('spare').description('Set servers aside, to be added later by id');
+
+  withNodeOptions(
+    define(spares, 'add <cluster> <node>', 'Set an empty server aside', 'spare add cache n4=10.0.0.4:6379'),
+  ).action(
+    withCli(async ({ api, out }, name: string, node: string, options: NodeOptions) =>
+      out.show(await api.addSpare({ name, body: describedNode(node, options) }), clusterLines),
+    ),
+  );
+
+  define(spares, 'remove <cluster> <id>', 'Forget a spare', 'spare remove cache n4').action(
+    withCli(async ({ api, out }, name: string, id: string) => {
+      await api.removeSpare({ name, id });
+      out.show({ removed: id }, () => [`Spare ${id} is forgotten.`]);
+    }),
+  );
+}

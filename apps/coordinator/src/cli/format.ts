@@ -1,0 +1,48 @@
+import { safe } from './terminal.ts';
+
+type Cell = string | number | undefined;
+
+/** Without Intl, which takes longer to start than most commands take to run. */
+export const whole = (value: number): string => String(Math.round(value)).replace(/\B(?=(\d{3})+$)/g, ',');
+
+export const percent = (share: number): string => `${(share * 100).toFixed(1)}%`;
+
+export const counted = (count: number, noun: string): string => `${whole(count)} ${noun}${count === 1 ? '' : 's'}`;
+
+export function size(bytes: number): string {
+  const power = Math.min(4, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
+  return `${(bytes / 1024 ** power).toFixed(power === 0 ? 0 : 1)} ${['B', 'KiB', 'MiB', 'GiB', 'TiB'][power]}`;
+}
+
+export function duration(seconds: number): string {
+  if (seconds < 90) return `${seconds.toFixed(seconds < 10 ? 1 : 0)} s`;
+  return seconds < 5400 ? `${Math.round(seconds / 60)} min` : `${(seconds / 3600).toFixed(1)} h`;
+}
+
+export const time = (at: string | number): string => `${new Date(at).toISOString().slice(0, 19)}Z`;
+
+export const shortened = (text: string, most = 60): string =>
+  text.length > most ? `${text.slice(0, most - 1)}…` : text;
+
+/** Aligned columns under their headings. Figures stand to the right, and a column with nothing in it is left out. */
+export function table<Row>(
+  rows: readonly Row[],
+  columns: Record<string, (row: Row) => Cell>,
+  none = 'None.',
+): string[] {
+  if (rows.length === 0) return [none];
+  const filled = Object.entries(columns).flatMap(([heading, read]) => {
+    const cells = rows.map(read).map((cell) => (typeof cell === 'number' ? whole(cell) : safe(cell ?? '')));
+    if (cells.every((cell) => cell === '')) return [];
+    const isFigure =
+      cells.every((cell) => /^(\d[\d,.]*( ?[a-z%]+)?)?$/i.test(cell)) && !/^(ID|NODE|NAME|KEY)$/.test(heading);
+    const width = cells.reduce((most, cell) => Math.max(most, cell.length), heading.length);
+    return [[heading, ...cells].map((cell) => (isFigure ? cell.padStart(width) : cell.padEnd(width)))];
+  });
+  return Array.from({ length: rows.length + 1 }, (_, line) =>
+    filled
+      .map((column) => column[line])
+      .join('  ')
+      .trimEnd(),
+  );
+}

@@ -1,0 +1,118 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { hasEnded, type Migration, type Plan, type PlanRequest, SlotwiseError } from '@slotwise/protocol';
+import type { Command } from 'commander';
+import type { Cli } from './define.ts';
+import { EXIT } from './exit.ts';
+import { safe } from './terminal.ts';
+import { momentOf, numberIn, rateOf } from './values.ts';
+import { migrationLines, progressText } from './views/migration.ts';
+import { planLines } from './views/plan.ts';
+
+export interface RunOptions {
+  yes?: boolean;
+  detach?: boolean;
+  rate?: number;
+  verify?: Migration['verify'];
+  maxFreeze?: number;
+  from?: string;
+  until?: string;
+}
+
+const POLL_MS = 200;
+/** A migration outlives a restart of the coordinator, and so does watching it. */
+const OUTAGE_BORNE_MS = 60_000;
+
+export const withRunOptions = (command: Command): Command =>
+  command
+    .option('-y, --yes', 'do not ask')
+    .option('--detach', 'start the migration and return')
+    .option('--rate <bytes>', 'copy no faster than this a second, such as 20MB', rateOf)
+    .option('--verify <amount>', 'compare a `sample` of values before each freeze, or the `full` set')
+    .option('--max-freeze <ms>', 'undo a freeze that lasts longer', numberIn('--max-freeze', 10, 60_000))
+    .option('--from <time>', 'stay queued until then, such as 02:00 or 2030-01-31T02:00Z')
+    .option('--until <time>', 'pause then');
+
+/** Asks, starts the plan and, unless detached, follows it to its end. */
+export async function runPlan(cli: Cli, plan: Plan, options: RunOptions): Promise<Migration> {
+  const from = options.from ? momentOf(options.from) : new Date().toISOString();
+  const until = options.until && momentOf(options.until, new Date(from));
+  if (!plan.startable) throw new SlotwiseError('plan-not-startable', 'A check failed, so this plan cannot start.');
+  await cli.out.confirm('Start this migration?', options);
+  const migration = await cli.api.startMigration({
+    name: plan.cluster,
+    body: {
+      planId: plan.id,
+      maxBytesPerSecond: options.rate,
+      verify: options.verify,
+      maxFreezeMs: options.maxFreeze,
+      window: options.from || until ? { from, until } : undefined,
+    },
+  });
+  return options.detach ? migration : follow(cli, migration);
+}
+
+/** A new plan for a change, or the stored plan of that id. */
+export const planFor = ({ api }: Cli, name: string, change: PlanRequest | string): Promise<Plan> =>
+  typeof change === 'string' ? api.getPlan({ name, id: change }) : api.createPlan({ name, body: change });
+
+export async function migrate(
+  cli: Cli,
+  name: string,
+  change: PlanRequest | string,
+  options: RunOptions,
+): Promise<void> {
+  const plan = await planFor(cli, name, change);
+  cli.out.tell([...planLines(plan), '']);
+  cli.out.show(await runPlan(cli, plan, options), migrationLines);
+}
+
+/** A bar on a terminal; elsewhere, a line for each step. */
+async function openProgress({ out }: Cli): Promise<{ update(migration: Migration): void; stop(): void }> {
+  if (process.stderr.isTTY) {
+    const { SingleBar, Presets } = (await import('cli-progress')).default;
+    const bar = new SingleBar({ format: '{bar} {text}', barsize: 24, linewrap: true }, Presets.shades_classic);
+    bar.start(1, 0, { text: '' });
+    return {
+      update: (migration) => bar.update(migration.progress, { text: safe(progressText(migration)) }),
+      stop: () => bar.stop(),
+    };
+  }
+  let shown = '';
+  const update = (migration: Migration) => {
+    const step = `${migration.state} ${migration.waitingFor} ${Math.floor(migration.progress * 10)}`;
+    if (step !== shown) out.note(progressText(migration));
+    shown = step;
+  };
+  return { update, stop() {} };
+}
+
+/** Shows a migration's progress until it ends, and sets the exit code unless it completes. */
+export async function follow(cli: Cli, started: Migration): Promise<Migration> {
+  const { cluster: name, id } = started;
+  const progress = await openProgress(cli);
+  const leave = () => {
+    progress.stop();
+    cli.out.note(`The migration goes on. To stop it: slotwise migration abort ${name} ${id}`);
+    process.exit(130);
+  };
+  process.once('SIGINT', leave);
+  let migration = started;
+  try {
+    for (let heardAt = Date.now(), pause = 10; !hasEnded(migration); pause = Math.min(POLL_MS, pause * 1.5)) {
+      await sleep(pause);
+      try {
+        migration = await cli.api.getMigration({ name, id });
+        heardAt = Date.now();
+        progress.update(migration);
+      } catch (error) {
+        const isOutage = error instanceof SlotwiseError && error.code === 'coordinator-unreachable';
+        if (!isOutage || Date.now() - heardAt > OUTAGE_BORNE_MS) throw error;
+      }
+    }
+  } finally {
+    progress.stop();
+    process.off('SIGINT', leave);
+  }
+  if (migration.state !== 'completed') process.exitCode = EXIT.failed;
+  return migration;
+}

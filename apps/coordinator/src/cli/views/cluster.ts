@@ -1,0 +1,56 @@
+import type { ClusterMap, ClusterView } from '@slotwise/protocol';
+import { shortened, size, table } from '../format.ts';
+import type { Lines } from '../terminal.ts';
+
+/** A strategy or key mapping with its settings, such as `ring (virtualNodes 160)`. */
+export function strategyText({ type, ...settings }: { type: string }): string {
+  const parts = Object.entries(settings).map(([name, value]) => `${name} ${shortened(JSON.stringify(value), 200)}`);
+  return parts.length === 0 ? type : `${type} (${parts.sort().join(', ')})`;
+}
+
+export const clusterListLines = (clusters: ClusterView[]): Lines =>
+  table(
+    clusters,
+    {
+      NAME: ({ name }) => name,
+      HEALTH: ({ health }) => health,
+      PURPOSE: ({ purpose }) => purpose,
+      STRATEGY: ({ strategy }) => strategy.type,
+      NODES: ({ nodes }) => nodes.length,
+      KEYS: ({ nodes }) => nodes.reduce((sum, { stats }) => sum + (stats?.keys ?? 0), 0),
+      MAP: ({ version }) => version,
+      MIGRATION: ({ activeMigration }) => activeMigration,
+    },
+    'No clusters yet. Make one with: slotwise cluster create',
+  );
+
+export const clusterLines = (cluster: ClusterView): Lines => [
+  `Cluster ${cluster.name} (${cluster.purpose}) is ${cluster.health}, at map ${cluster.version}.`,
+  `Strategy ${strategyText(cluster.strategy)}, keys by ${strategyText(cluster.keyMapping)}.`,
+  cluster.activeMigration && `Migration ${cluster.activeMigration} is under way.`,
+  cluster.outdated && `Its nodes hold a newer map. Run: slotwise catch-up ${cluster.name}`,
+  '',
+  ...table(cluster.nodes, {
+    NODE: ({ id }) => id,
+    ADDRESS: ({ address }) => address,
+    STATUS: ({ status }) => status,
+    ZONE: ({ zone }) => zone,
+    WEIGHT: ({ weight }) => String(weight),
+    SLOTS: ({ slots }) => slots,
+    KEYS: ({ stats }) => stats?.keys,
+    MEMORY: ({ stats }) => stats && size(stats.usedMemory),
+    'OPS/S': ({ stats }) => stats?.opsPerSecond,
+    ERROR: ({ error }) => error,
+  }),
+  ...cluster.spares.map(({ id, address }) => `Spare ${id} is at ${address}.`),
+  ...cluster.notes,
+];
+
+export const mapLines = (map: ClusterMap): Lines => [
+  `Map ${map.version} of ${map.name}${map.frozen && `, with slots ${shortened(map.frozen)} frozen`}.`,
+  ...table(map.nodes, {
+    NODE: ({ id }) => id,
+    ADDRESS: ({ host, port }) => `${host.includes(':') ? `[${host}]` : host}:${port}`,
+    SLOTS: ({ slots }) => shortened(slots) || 'none',
+  }),
+];

@@ -1,0 +1,27 @@
+import type { Plan } from '@slotwise/protocol';
+import { counted, duration, size, table, whole } from '../format.ts';
+import type { Lines } from '../terminal.ts';
+
+const fromTo = (before: string, after: string) => (before === after ? before : `${before} → ${after}`);
+
+export function planLines(plan: Plan): Lines {
+  const { now, recentAverage, recentPeak } = plan.load;
+  const doubts = plan.checks.filter(({ verdict }) => verdict !== 'pass');
+  return [
+    `Plan ${plan.id}: ${plan.summary}`,
+    `It moves ${counted(plan.slotsMoved, 'slot')}: about ${counted(plan.keysMoved, 'key')} and ${size(plan.bytesMoved)}, in about ${duration(plan.estimatedSeconds)}.`,
+    `Commands a second: ${whole(now)} now; recently ${whole(recentAverage)} on average and ${whole(recentPeak)} at the peak.`,
+    '',
+    ...table(plan.nodes, {
+      NODE: ({ id }) => id,
+      CHANGE: ({ change }) => (change === 'kept' ? '' : change),
+      WEIGHT: ({ weight }) => String(weight),
+      SLOTS: ({ before, after }) => fromTo(whole(before.slots), whole(after.slots)),
+      KEYS: ({ before, after }) => fromTo(whole(before.keys), whole(after.keys)),
+      DATA: ({ before, after }) => fromTo(size(before.bytes), size(after.bytes)),
+    }),
+    '',
+    `${plan.checks.length - doubts.length} of ${counted(plan.checks.length, 'check')} passed.`,
+    ...doubts.map(({ verdict, message }) => `${verdict === 'fail' ? 'Failed' : 'Warning'}: ${message}`),
+  ];
+}

@@ -1,0 +1,103 @@
+import { describeIssue, type SlotwiseError } from '@slotwise/protocol';
+import { type Document, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, type Scalar, visit } from 'yaml';
+import type { z } from 'zod';
+import { badInput } from './exit.ts';
+
+const words = (text: string) => text.split(' ');
+/** YAML would read an id of 1.10 as 1.1, and 007 as 7. */
+const TEXT_FIELDS = words('name id url urls zone advertise passwordFrom slots node splits sampleKeys');
+const NUMBER_FIELDS = words('weight minLiveNodes virtualNodes boundedLoad maxId width');
+const OTHER_FIELDS = words('nodes purpose strategy keyMapping sentinel type preset ranges from to balanceBy');
+
+const squashed = (field: string) => field.toLowerCase().replace(/[\s_-]/g, '');
+const FIELDS = new Map([...TEXT_FIELDS, ...NUMBER_FIELDS, ...OTHER_FIELDS].map((field) => [squashed(field), field]));
+
+/** To YAML, an unquoted [::1]:6379 is a list with something after it. */
+const BARE_IPV6 = /^([ \t]*(?:-[ \t]+)?(?:\w+:[ \t]+)?)(\[[\da-f:.]*:[\da-f:.]*\]:\d+)(?=[ \t]*(?:#.*)?\r?$)/gim;
+const DECIMAL = /^\d+(\.\d+)?$/;
+const ISSUES_SHOWN = 10;
+
+const isEmpty = (node: unknown) => node === null || (isScalar(node) && node.value === null);
+
+/** YAML or JSON as people type it, which remembers the line of each field. No error of its quotes a value. */
+export class YamlInput {
+  readonly #lines = new LineCounter();
+  readonly #document: Document;
+
+  constructor(
+    text: string,
+    private readonly source: string,
+  ) {
+    const options = { lineCounter: this.#lines, prettyErrors: false, merge: true };
+    this.#document = parseDocument(text.replace(/\r\n?/g, '\n').replace(BARE_IPV6, '$1"$2"'), options);
+    const [error] = this.#document.errors;
+    if (error) {
+      const reason =
+        error.code === 'MULTIPLE_DOCS' ? 'A file holds one document' : error.message.replace(/(:| sequence) .*/s, '');
+      throw badInput(`${this.#at(error.pos[0])}: ${reason}.`);
+    }
+    this.#tidy();
+  }
+
+  #at(offset: number): string {
+    return `${this.source}, line ${this.#lines.linePos(offset).line}`;
+  }
+
+  #tidy(): void {
+    visit(this.#document, {
+      Seq: (_, list) => void (list.items = list.items.filter((item) => !isEmpty(item))),
+      Alias: (_, alias) => {
+        if (!alias.resolve(this.#document))
+          throw badInput(`${this.#at(alias.range![0])}: Quote a text that begins with *.`);
+      },
+      Map: (_, map) => {
+        map.items = map.items.filter(({ value }) => !isEmpty(value));
+        const seen = new Set<string>();
+        for (const { key, value } of map.items) {
+          const field = isScalar(key) && typeof key.value === 'string' && FIELDS.get(squashed(key.value));
+          if (!field) continue;
+          if (seen.has(field)) throw badInput(`${this.#at(key.range![0])}: ${field} is given twice.`);
+          seen.add((key.value = field));
+          for (const item of isSeq(value) ? value.items : [value]) if (isScalar(item)) retype(field, item);
+        }
+      },
+    });
+  }
+
+  /** The place of the field, or of the nearest one around it that is written. */
+  placeOf(path: readonly PropertyKey[]): string {
+    const parent: unknown = this.#document.getIn(path.slice(0, -1), true);
+    const node = isMap(parent)
+      ? parent.items.find(({ key }) => isScalar(key) && key.value === path.at(-1))?.key
+      : this.#document.getIn(path, true);
+    if (path.length === 0) return this.source;
+    return isNode(node) ? this.#at(node.range![0]) : this.placeOf(path.slice(0, -1));
+  }
+
+  refuse(path: readonly PropertyKey[], message: string): SlotwiseError {
+    return badInput(`${this.placeOf(path)}: ${message}`);
+  }
+
+  read<T>(schema: z.ZodType<T>): T {
+    const result = schema.safeParse(this.#document.toJS({ maxAliasCount: 10_000 }), { reportInput: true });
+    if (result.success) return result.data;
+    const complaints = result.error.issues.slice(0, ISSUES_SHOWN).map((issue) => {
+      if (issue.code !== 'unrecognized_keys')
+        return `${this.placeOf(issue.path)}: ${describeIssue(issue, 'Its content')}`;
+      const [key = ''] = issue.keys;
+      // A slip in the punctuation can turn an address into a field's name.
+      const field = /^[\w -]{1,40}$/.test(key) ? `no field ${key}` : 'no such field';
+      return `${this.placeOf([...issue.path, key])}: There is ${field}.`;
+    });
+    throw badInput(complaints.join('\n'));
+  }
+}
+
+function retype(field: string, scalar: Scalar): void {
+  const { value, source } = scalar;
+  if (TEXT_FIELDS.includes(field) && typeof value !== 'string') scalar.value = source;
+  if (NUMBER_FIELDS.includes(field) && typeof value === 'string') {
+    const digits = value.trim().replace(/(?<=\d)_(?=\d)/g, '');
+    if (DECIMAL.test(digits)) scalar.value = Number(digits);
+  }
+}
