@@ -32,7 +32,9 @@ export async function admitNodes(job: Job): Promise<void> {
       spares: cluster.spares.filter(({ id }) => !ids.includes(id)),
       nextOrdinal: Math.max(cluster.nextOrdinal, ...joining.map(({ ordinal }) => ordinal + 1)),
     }));
-    await core.publisher.deliver(name, armed);
+    // A subscriber that cannot hear the coordinator learns of the new nodes from a source.
+    const sources = new Set(job.remainingMoves().map(({ from }) => from));
+    await core.publisher.deliver(name, [...armed, ...job.cluster.nodes.filter(({ id }) => sources.has(id))]);
   });
 }
 
