@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import {
   balanceLoad,
   buildTable,
@@ -15,6 +16,7 @@ import {
 } from '@slotwise/placement';
 import calculateSlot from 'cluster-key-slot';
 import HashRing from 'hashring';
+import { Bed, TestCluster } from '../harness/bed.ts';
 import { median, printTable, ratio, whole } from './figures.ts';
 
 const ROUNDS = 5;
@@ -150,6 +152,62 @@ function balanceAndMovement() {
   );
 }
 
-const PARTS = { peers: againstPeers, methods: everyMethod, other: otherWork, quality: balanceAndMovement };
-const chosen = process.argv.slice(2);
-for (const [name, part] of Object.entries(PARTS)) if (chosen.length === 0 || chosen.includes(name)) part();
+/** How long each plan takes on real servers, and the longest that the coordinator meanwhile takes to give a map. */
+async function planning(count = 100) {
+  const bed = await Bed.start();
+  try {
+    const servers = [];
+    for (let i = 0; i < count; i++) servers.push(await bed.server(`n${i}`, { config: ['hz 1'] }));
+    const [spare, ...nodes] = servers.map((server) => server.node);
+    await bed.api.createCluster({ body: { name: 'big', nodes } });
+    const client = await new TestCluster(bed, 'big', servers).connect();
+    for (let i = 0; i < 20; i++) await Promise.all(freshKeys(5000, customer).map((key) => client.set(key, key)));
+    await client.quit();
+
+    // Bodies are read but not parsed, so that the benchmark's own thread holds up no answer.
+    const call = async (path, body) => {
+      const headers = { authorization: `Bearer ${bed.coordinator.token}`, 'content-type': 'application/json' };
+      const request = { headers, ...(body && { method: 'POST', body: JSON.stringify(body) }) };
+      const response = await fetch(`${bed.coordinator.url}/v1/${path}`, request);
+      if (!response.ok) throw new Error(await response.text());
+      await response.arrayBuffer();
+    };
+    const requests = {
+      'Add a node': ['clusters/big/plans', { addNodes: [spare] }],
+      'Balance by memory': ['clusters/big/plans', { balanceBy: 'memory' }],
+      'Switch to a ring of 10,000 points a node': [
+        'clusters/big/plans',
+        { strategy: { type: 'ring', virtualNodes: 10_000 } },
+      ],
+      'Compare every strategy': ['compare', { nodes: named(count) }],
+    };
+    const rows = [];
+    for (const [name, request] of Object.entries(requests)) {
+      const started = performance.now();
+      let [took, longest] = [0, 0];
+      const answered = call(...request).finally(() => (took = performance.now() - started));
+      answered.catch(() => {});
+      while (!took) {
+        const asked = performance.now();
+        await call('clusters/big/map');
+        longest = Math.max(longest, performance.now() - asked);
+        await sleep(5);
+      }
+      await answered;
+      rows.push({
+        [`At ${whole(count)} nodes`]: name,
+        'Takes, ms': whole(took),
+        'Slowest map meanwhile, ms': whole(longest),
+      });
+    }
+    printTable(rows);
+  } finally {
+    await bed.stop();
+  }
+}
+
+// `npm run bench -- placement planning 1000` runs one part, here on that many Redis processes.
+const PARTS = { peers: againstPeers, methods: everyMethod, other: otherWork, quality: balanceAndMovement, planning };
+const [chosen, size] = process.argv.slice(2);
+if (chosen && !PARTS[chosen]) throw new Error(`Choose a part from: ${Object.keys(PARTS).join(', ')}.`);
+for (const part of chosen ? [PARTS[chosen]] : Object.values(PARTS)) await part(size && Number(size));

@@ -3,8 +3,11 @@ import { tableOf } from '@slotwise/protocol';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { Bed } from '../harness/bed.ts';
 
-let bed;
-beforeAll(async () => (bed = await Bed.start()));
+let bed, traffic;
+beforeAll(async () => {
+  bed = await Bed.start();
+  traffic = await readOneNode();
+});
 afterAll(() => bed.stop());
 
 const { slotOf } = createKeyMapper();
@@ -15,6 +18,18 @@ const slotCounts = (plan) => Object.fromEntries(plan.nodes.map(({ id, after }) =
 const targets = (plan) => [...new Set(plan.moves.map(({ to }) => to))];
 const sources = (plan) => [...new Set(plan.moves.map(({ from }) => from))];
 const fill = (client, keys, valueOf) => Promise.all(keys.map((key) => client.set(key, valueOf(key))));
+
+/** Reads 30 keys of n1 until the end. It starts first, because the SDK takes some seconds to report its traffic. */
+async function readOneNode() {
+  const cluster = await bed.cluster();
+  const [client, table] = await Promise.all([cluster.connect(), tableNow(cluster)]);
+  const keys = numbered(3000, 'page:');
+  const busy = keys.filter((key) => table[slotOf(key)] === 'n1').slice(0, 30);
+  await fill(client, keys, String);
+  const timer = setInterval(() => Promise.allSettled(busy.map((key) => client.get(key))), 3);
+  bed.onStop(() => clearInterval(timer));
+  return { cluster, busy };
+}
 
 async function run(cluster, change) {
   const plan = await cluster.plan(change);
@@ -173,30 +188,6 @@ test('70% of the bytes on one node are evened, stay even when a node joins, and 
   expect(nodes.find(({ slots }) => parseSlots(slots).includes(slotOf('giant'))).after.keys).toBeLessThan(20);
 });
 
-test('traffic on one node is spread by moving its busy slots alone', async () => {
-  const cluster = await bed.cluster();
-  const [client, table] = await Promise.all([cluster.connect(), tableNow(cluster)]);
-  const keys = numbered(3000, 'page:');
-  const busy = keys.filter((key) => table[slotOf(key)] === 'n1').slice(0, 30);
-  await fill(client, keys, String);
-  let reading = true;
-  const reads = (async () => {
-    while (reading) await Promise.all(busy.map((key) => client.get(key)));
-  })();
-  try {
-    const busiestNode = async () => {
-      const plan = await cluster.plan({ balanceBy: 'traffic' });
-      const owners = busy.map((key) => tableOf(plan)[slotOf(key)]);
-      const most = Math.max(...plan.nodes.map(({ id }) => owners.filter((owner) => owner === id).length));
-      return plan.keysMoved < 200 ? most : Infinity;
-    };
-    await expect.poll(busiestNode, { interval: 500 }).toBeLessThanOrEqual(14);
-  } finally {
-    reading = false;
-    await reads;
-  }
-});
-
 test("a node that joins an operator's ranges takes a contiguous part of the fullest", async () => {
   const ranges = [
     { from: 0, to: 3000, node: 'n1' },
@@ -220,4 +211,16 @@ test("a node that joins an operator's ranges takes a contiguous part of the full
   await run(cluster, { strategy: { type: 'range', ranges }, removeNodes: ['n3'] });
   expect((await view(cluster)).strategy.ranges).toEqual(ranges);
   expect(await client.mget(keys)).toEqual(keys);
+});
+
+test('traffic on one node is spread by moving its busy slots, and few others', async () => {
+  const { cluster, busy } = traffic;
+  const busiestNode = async () => {
+    const plan = await cluster.plan({ balanceBy: 'traffic' });
+    const table = tableOf(plan);
+    const owners = busy.map((key) => table[slotOf(key)]);
+    const most = Math.max(...plan.nodes.map(({ id }) => owners.filter((owner) => owner === id).length));
+    return plan.keysMoved < 200 ? most : Infinity;
+  };
+  await expect.poll(busiestNode, { interval: 500 }).toBeLessThanOrEqual(14);
 });
