@@ -1,6 +1,7 @@
 import { exists, hasFlag } from '@ioredis/commands';
 import { parseSlots } from '@slotwise/placement';
 import { type Check, messageOf, RESERVED_PREFIX } from '@slotwise/protocol';
+import pLimit from 'p-limit';
 import { type Connection, type Info, ReplyError } from '../nodes/connection.ts';
 import { inspect } from '../nodes/inspect.ts';
 import { listClients, USER_PREFIX } from '../nodes/users.ts';
@@ -10,6 +11,8 @@ import { setting } from './steps/persist.ts';
 
 /** Above this a key takes long enough to copy that callers would notice its slot's freeze. */
 const NOTICEABLE_KEY_BYTES = 8 * 1024 * 1024;
+/** Writing to 1,000 sockets in one turn would hold up the API. */
+const NODES_AT_ONCE = 64;
 const SKEW_MS = { warn: 500, fail: 5000 };
 
 const DUMP_PROBE = `#!lua flags=allow-oom
@@ -33,6 +36,8 @@ interface Scene {
   nodes: Map<string, Seen>;
   sources: string[];
   targets: string[];
+  /** Each target's moves. A plan for 1,000 nodes can have 16,000, too many to search once a node. */
+  incoming: Map<string, StoredPlan['view']['moves']>;
 }
 
 type Concern = Omit<Check, 'name'>;
@@ -59,7 +64,9 @@ export async function checkPlan(core: Core, { view: plan, to }: StoredPlan): Pro
   );
   if (unreachable.length > 0) return reachability;
 
-  const scene = { cluster, plan, nodes, sources, targets };
+  const incoming: Scene['incoming'] = new Map(targets.map((node) => [node, []]));
+  for (const move of plan.moves) incoming.get(move.to)!.push(move);
+  const scene = { cluster, plan, nodes, sources, targets, incoming };
   return [
     ...reachability,
     ...verdicts(
@@ -87,15 +94,16 @@ function verdicts(name: string, fine: string, concerns: Concern[]): Check[] {
 
 /** Looks at nodes side by side. One that cannot be looked at fails the check. */
 async function each(nodes: string[], look: (node: string) => Promise<Concern[]>): Promise<Concern[]> {
+  const limit = pLimit(NODES_AT_ONCE);
   const concerns = nodes.map((node) =>
-    look(node).catch((error): Concern[] => [{ verdict: 'fail', node, message: messageOf(error) }]),
+    limit(look, node).catch((error): Concern[] => [{ verdict: 'fail', node, message: messageOf(error) }]),
   );
   return (await Promise.all(concerns)).flat();
 }
 
-function memory({ cluster, plan, nodes }: Scene, node: string): Concern[] {
+function memory({ cluster, nodes, incoming: moves }: Scene, node: string): Concern[] {
   const { info } = nodes.get(node)!;
-  const incoming = plan.moves.reduce((sum, { to, bytes }) => sum + (to === node ? bytes : 0), 0);
+  const incoming = moves.get(node)!.reduce((sum, { bytes }) => sum + bytes, 0);
   const limit = Number(info.maxmemory) || Number(info.total_system_memory) || Infinity;
   const free = Math.max(0, limit - Number(info.used_memory));
   if (incoming * 1.2 <= free) return [];
@@ -105,7 +113,7 @@ function memory({ cluster, plan, nodes }: Scene, node: string): Concern[] {
   return [{ verdict: incoming > free && !evicts ? 'fail' : 'warn', node, message }];
 }
 
-async function dumpFormat({ plan, nodes, sources, targets }: Scene): Promise<Concern[]> {
+async function dumpFormat({ nodes, sources, targets, incoming }: Scene): Promise<Concern[]> {
   const key = `${RESERVED_PREFIX}probe`;
   const dumps = new Map<string, Buffer>();
   const unread = await each(sources, async (node) => {
@@ -114,7 +122,7 @@ async function dumpFormat({ plan, nodes, sources, targets }: Scene): Promise<Con
   });
   if (unread.length > 0) return unread;
   return each(targets, async (node) => {
-    const its = plan.moves.filter(({ to }) => to === node);
+    const its = incoming.get(node)!;
     for (const from of new Map(its.map(({ from }) => [dumps.get(from)!.toString('hex'), from])).values()) {
       try {
         await nodes.get(node)!.admin.call('EVAL', RESTORE_PROBE, 1, key, dumps.get(from)!);
