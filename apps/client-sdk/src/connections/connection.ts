@@ -1,9 +1,9 @@
 import { isIP, connect as connectTcp, type Socket } from 'node:net';
 import { connect as connectTls } from 'node:tls';
 import type { MapNode } from '@slotwise/protocol/wire';
-import { closedError } from '../errors.ts';
+import { ClientError, closedError } from '../errors.ts';
 import { type Argument, ask, attach, type Call } from './call.ts';
-import { placed, unanswered } from './failures.ts';
+import { failure, placed, unanswered } from './failures.ts';
 import { handshake, type Identity } from './handshake.ts';
 import { createReplyReader, type ReplySink } from './reply-reader.ts';
 import { RequestWriter } from './request-writer.ts';
@@ -204,7 +204,10 @@ export class Connection implements ReplySink, Flushable, Timed {
     for (const call of sent) {
       call.fail(call.extras?.attached ? cause : unanswered('connection-lost', call, this.node, cause.message, cause));
     }
-    for (const call of unsent) call.fail(cause);
+    for (const call of unsent) {
+      const isBare = call.extras?.attached || cause instanceof ClientError;
+      call.fail(isBare ? cause : failure('connection-lost', call, this.node, `was not sent: ${cause.message}`, cause));
+    }
   }
 }
 
