@@ -1,10 +1,11 @@
-import { Agent as HttpAgent, request as httpRequest } from 'node:http';
-import { Agent as HttpsAgent, request as httpsRequest } from 'node:https';
-import { Readable } from 'node:stream';
+import { Agent as HttpAgent } from 'node:http';
+import { Agent as HttpsAgent } from 'node:https';
+import { fetchThrough } from '@slotwise/protocol/node-fetch';
 import {
   type ClientReport,
   credentialsSchema,
   type Endpoint,
+  mapEvents,
   mapSchema,
   readEvents,
   request,
@@ -19,29 +20,14 @@ export class Coordinator {
   readonly #endpoint: Endpoint;
   readonly #path: string;
   readonly #agent: HttpAgent;
-  readonly #secure: boolean;
 
   constructor(private readonly settings: Settings) {
-    this.#secure = /^https:/i.test(settings.coordinator);
-    this.#agent = this.#secure
+    this.#agent = /^https:/i.test(settings.coordinator)
       ? new HttpsAgent({ ...settings.coordinatorTls, keepAlive: true })
       : new HttpAgent({ keepAlive: true });
-    this.#endpoint = { url: settings.coordinator, token: settings.token, fetch: this.#fetch as typeof fetch };
+    this.#endpoint = { url: settings.coordinator, token: settings.token, fetch: fetchThrough(this.#agent) };
     this.#path = `/v1/clusters/${encodeURIComponent(settings.cluster)}`;
   }
-
-  readonly #fetch = (url: string, { method, headers, body, signal }: RequestInit) =>
-    new Promise<Response>((resolve, reject) => {
-      const options = { method, headers: headers as Record<string, string>, signal: signal!, agent: this.#agent };
-      (this.#secure ? httpsRequest : httpRequest)(url, options, (reply) => {
-        const status = Math.min(reply.statusCode!, 599);
-        const isEmpty = [204, 205, 304].includes(status);
-        if (isEmpty) reply.resume();
-        resolve(new Response(isEmpty ? null : (Readable.toWeb(reply) as ReadableStream), { status }));
-      })
-        .on('error', reject)
-        .end(body);
-    });
 
   #request(path: string, options?: RequestOptions): Promise<Response> {
     const signal = AbortSignal.timeout(this.settings.connectTimeout);
@@ -67,8 +53,9 @@ export class Coordinator {
   }
 
   watchMaps(onMap: (json: string) => void, signal: AbortSignal): Promise<void> {
-    const path = `${this.#path}/events?only=maps`;
-    return readEvents(this.#endpoint, path, ({ event, data }) => event === 'map' && onMap(data), signal);
+    const path = `${this.#path}/events?only=maps&maps=changes`;
+    const onEvent = mapEvents((map) => onMap(JSON.stringify(map)));
+    return readEvents(this.#endpoint, path, onEvent, signal);
   }
 
   async report(id: string, body: ClientReport): Promise<void> {
