@@ -1,5 +1,6 @@
 import type { Logger } from 'pino';
 import { Access } from './access/access.ts';
+import { auditOwnChanges } from './access/own-changes.ts';
 import { Replays } from './access/replays.ts';
 import { Migrations } from './migrate/migrations.ts';
 import { Admins } from './nodes/admins.ts';
@@ -36,6 +37,8 @@ export async function openCoordinator({ dataDir, log, adminToken }: CoordinatorO
   const core: Core = { publisher: new Publisher(clusterStore, admins, log), admins, locks: new Locks(), log };
   const migrationStore = new MigrationStore(db);
   const migrations = new Migrations(core, migrationStore);
+  const audit = new AuditStore(db);
+  auditOwnChanges(core, migrations, audit);
   const health = new Health(core, settings.timings);
   const clients = new Clients();
   const load = new Load(core, health, clients);
@@ -55,7 +58,7 @@ export async function openCoordinator({ dataDir, log, adminToken }: CoordinatorO
     planner: new Planner(core, migrationStore, load),
     access: new Access(new AccessStore(db), adminToken),
     replays: new Replays(new ReplayStore(db), log),
-    audit: new AuditStore(db),
+    audit,
     viewOf: (cluster: Cluster) => clusterView(cluster, health, migrations.active(cluster.name)?.id),
     async close(): Promise<void> {
       health.close();
