@@ -12,10 +12,12 @@ import { Planner } from './plan/planner.ts';
 import type { Core } from './publish/core.ts';
 import { Locks } from './publish/locks.ts';
 import { Publisher } from './publish/publisher.ts';
+import { Backups } from './recover/backups.ts';
 import { Recovery } from './recover/recovery.ts';
 import { readSettings } from './settings.ts';
 import { AccessStore } from './store/access-store.ts';
 import { AuditStore } from './store/audit-store.ts';
+import { BackupStore } from './store/backup-store.ts';
 import { ClusterStore } from './store/cluster-store.ts';
 import { Database } from './store/database.ts';
 import { MigrationStore } from './store/migration-store.ts';
@@ -42,12 +44,16 @@ export async function openCoordinator({ dataDir, log, adminToken }: CoordinatorO
   const health = new Health(core, settings.timings);
   const clients = new Clients();
   const load = new Load(core, health, clients);
-  const recovery = new Recovery(core, health, migrations);
+  const planner = new Planner(core, migrationStore, load);
+  const audit = new AuditStore(db);
+  const context = { core, health, planner, migrations };
+  const recovery = new Recovery(context, audit);
   await recovery.vet();
   migrations.recover();
   health.start(recovery);
 
   return {
+    dataDir,
     core,
     clusterStore,
     migrations,
@@ -55,7 +61,8 @@ export async function openCoordinator({ dataDir, log, adminToken }: CoordinatorO
     clients,
     load,
     recovery,
-    planner: new Planner(core, migrationStore, load),
+    planner,
+    backups: new Backups(context, new BackupStore(db)),
     access: new Access(new AccessStore(db), adminToken),
     replays: new Replays(new ReplayStore(db), log),
     audit,

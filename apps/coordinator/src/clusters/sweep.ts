@@ -31,8 +31,10 @@ export async function sweep(core: Core, name: string, nodeId: string): Promise<n
       const slot = mapper.slotOf(key);
       return table[slot] !== nodeId && !held.has(slot);
     });
-    // A restart meanwhile would have broken the worker's connection, and with it this sweep.
-    core.publisher.amend(name, (latest) => withNode(latest, nodeId, { needsSweep: undefined }));
+    // After a failover meanwhile, it is another server that needs sweeping.
+    if (nodeOf(core.publisher.cluster(name), nodeId).runId === nodeOf(cluster, nodeId).runId) {
+      core.publisher.amend(name, (latest) => withNode(latest, nodeId, { needsSweep: undefined }));
+    }
     return deleted;
   } finally {
     await worker.close();

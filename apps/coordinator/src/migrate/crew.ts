@@ -2,6 +2,7 @@ import { setMaxListeners } from 'node:events';
 import { openWorker } from '../clusters/sweep.ts';
 import { fieldsOf } from '../nodes/connection.ts';
 import type { Worker } from '../nodes/worker.ts';
+import type { Published } from '../publish/publisher.ts';
 import type { Job } from './job.ts';
 
 export interface Standing {
@@ -29,6 +30,13 @@ export class Crew {
   readonly #workers: Worker[] = [];
   readonly #failure = new AbortController();
   readonly #onStop = () => this.fail(this.stop.reason);
+  /** The server that each hand works on. After a failover the former primary may look unchanged for a long time. */
+  readonly #runIds = new Map<string, string | undefined>();
+  readonly #onMap = ({ cluster }: Published) => {
+    if (cluster.name !== this.job.name) return;
+    const changed = cluster.nodes.find(({ id, runId }) => (this.#runIds.get(id) ?? runId) !== runId);
+    if (changed) this.fail(new Error(`Node ${changed.id} restarted or failed over.`));
+  };
 
   constructor(
     readonly job: Job,
@@ -37,6 +45,7 @@ export class Crew {
     setMaxListeners(0, this.signal);
     stop.throwIfAborted();
     stop.addEventListener('abort', this.#onStop);
+    job.core.publisher.on('map', this.#onMap);
   }
 
   get signal(): AbortSignal {
@@ -51,6 +60,7 @@ export class Crew {
 
   async #open(node: string): Promise<Hand> {
     this.signal.throwIfAborted();
+    this.#runIds.set(node, this.job.cluster.nodes.find(({ id }) => id === node)?.runId);
     const worker = await openWorker(this.job.core, this.job.name, node);
     this.#workers.push(worker);
     this.signal.throwIfAborted();
@@ -72,6 +82,7 @@ export class Crew {
 
   async dismiss(): Promise<void> {
     this.stop.removeEventListener('abort', this.#onStop);
+    this.job.core.publisher.off('map', this.#onMap);
     this.fail(new Error('The attempt is over.'));
     await Promise.allSettled(this.#hands.values());
     await Promise.all(this.#workers.map((worker) => worker.close()));

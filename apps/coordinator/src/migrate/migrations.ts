@@ -11,6 +11,7 @@ import {
 } from '@slotwise/protocol';
 import { layoutOf, sameLayout } from '../clusters/layout.ts';
 import type { Core } from '../publish/core.ts';
+import { assertUpToDate } from '../publish/publisher.ts';
 import type { MigrationStore } from '../store/migration-store.ts';
 import type { StoredMigration, StoredPlan } from '../store/records.ts';
 import { Job } from './job.ts';
@@ -36,7 +37,7 @@ export class Migrations extends EventEmitter<{ progress: [Migration] }> {
 
   /** Call before anything else acts. A slot that SQLite still shows frozen was never committed, so its source has it all. */
   recover(): void {
-    for (const { name } of this.core.publisher.clusters()) void thaw(this.core, name);
+    for (const { name, outdated } of this.core.publisher.clusters()) if (!outdated) void thaw(this.core, name);
     for (const record of this.store.unfinished()) {
       if (record.checked && !record.stopping) record.view.reason = 'Taken up again after the coordinator restarted.';
       this.#run(this.store.plan(this.core.publisher.cluster(record.view.cluster), record.view.planId), record);
@@ -45,6 +46,7 @@ export class Migrations extends EventEmitter<{ progress: [Migration] }> {
 
   start(name: string, request: StartMigration, actor: string): Migration {
     const cluster = this.core.publisher.cluster(name);
+    assertUpToDate(cluster);
     const plan = this.store.plan(cluster, request.planId);
     const active = this.active(name);
     if (active) {

@@ -33,6 +33,7 @@ async function insist(job: Job, work: () => Promise<void>): Promise<void> {
   for (;;) {
     job.shutdown.throwIfAborted();
     try {
+      if (job.cluster.outdated) return abandon(job, job.cluster.outdated.reason);
       await thaw(job.core, job.name);
       return await work();
     } catch (error) {
@@ -41,6 +42,12 @@ async function insist(job: Job, work: () => Promise<void>): Promise<void> {
       await job.progress.waiting(`the coordinator. ${messageOf(error)}`, sleep(1000, null, { signal: job.shutdown }));
     }
   }
+}
+
+/** What really moved is known only to the nodes, so nothing is tidied up: catching up holds every stray key. */
+function abandon(job: Job, reason: string): void {
+  if (job.view.finishedAt) return;
+  job.update({ state: 'failed', reason, finishedAt: new Date().toISOString(), report: job.record.report });
 }
 
 async function moveSlots(job: Job): Promise<void> {

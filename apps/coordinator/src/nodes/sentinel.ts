@@ -8,6 +8,7 @@ const ANSWER_TIMEOUT_MS = 1000;
 export interface Primary extends NodeRef {
   /** Rises with each failover. */
   epoch: number;
+  failingOver: boolean;
 }
 
 export const sentinelsOf = ({ urls, passwordFrom }: SentinelInput): NodeRef[] =>
@@ -24,11 +25,13 @@ export async function askSentinels(admins: Admins, node: NodeRef, sentinel: Sent
       connection.call<[string, string]>('SENTINEL', 'GET-MASTER-ADDR-BY-NAME', sentinel.name),
     ]);
     const [host, port] = [place[0].toLowerCase(), Number(place[1])];
+    const field = (name: string) => fields[fields.indexOf(name) + 1]!;
     return {
       id: node.id,
       url: host === own.host && port === own.port ? node.url : privateAddress({ ...own, host, port }),
       passwordFrom: node.passwordFrom,
-      epoch: Number(fields[fields.indexOf('config-epoch') + 1]),
+      epoch: Number(field('config-epoch')),
+      failingOver: field('flags').includes('failover_in_progress'),
     };
   });
   const first = await Promise.any(asking).catch(({ errors }: AggregateError) => {
@@ -36,13 +39,17 @@ export async function askSentinels(admins: Admins, node: NodeRef, sentinel: Sent
     throw new SlotwiseError('node-unreachable', message);
   });
   const answers = await Promise.all(asking.map((answer) => within(ANSWER_TIMEOUT_MS, answer).catch(() => undefined)));
-  return answers.reduce<Primary>((best, answer) => (answer && answer.epoch > best.epoch ? answer : best), first);
+  const latest = answers.reduce<Primary>((best, other) => (other && other.epoch > best.epoch ? other : best), first);
+  // Only the Sentinel that leads a failover knows of it at first.
+  return { ...latest, failingOver: answers.some((answer) => answer?.failingOver) };
 }
 
 /** Throws if the node has Sentinels, unless they take the server with this run_id for its primary. */
 export async function assertMonitored(admins: Admins, node: NodeInput, runId: string): Promise<void> {
   if (!node.sentinel) return;
   const primary = await askSentinels(admins, node, node.sentinel);
+  if (primary.failingOver)
+    throw new SlotwiseError('node-unreachable', `The Sentinels are failing node ${node.id} over.`);
   // One server can have several addresses.
   if (primary.url === node.url || (await (await admins.get(primary)).info('server')).run_id === runId) return;
   throw new SlotwiseError(

@@ -1,4 +1,4 @@
-import { MAP_CHANNEL, MAP_KEY, RESERVED_PREFIX, SlotwiseError } from '@slotwise/protocol';
+import { type ClusterMap, MAP_CHANNEL, MAP_KEY, mapSchema, RESERVED_PREFIX, SlotwiseError } from '@slotwise/protocol';
 import type { Connection } from './connection.ts';
 
 /** On a node that has left its cluster. Its map stays for stale clients to follow, but any cluster may take it. */
@@ -46,6 +46,12 @@ export async function readMapHead(admin: Connection): Promise<MapHead | undefine
   ]);
   const [, clusterId, version, name = '', storedOn] = HEAD.exec(start) ?? [];
   return clusterId ? { clusterId, version: Number(version), name, storedOn, released: released === '1' } : undefined;
+}
+
+/** The whole map that a node carries for a cluster, if any. */
+export async function readMap(admin: Connection, clusterId: string): Promise<ClusterMap | undefined> {
+  if ((await readMapHead(admin))?.clusterId !== clusterId) return undefined;
+  return mapSchema.parse(JSON.parse(await admin.call('GET', MAP_KEY)));
 }
 
 /** Throws unless this coordinator's idea of the cluster may act on a node that carries `head`. */

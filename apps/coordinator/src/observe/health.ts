@@ -66,6 +66,14 @@ export class Health {
     return this.#clusters.get(cluster.id)?.nodes.get(nodeId)?.health;
   }
 
+  /** The nodes worth asking: all but those that are down and failed their latest check. */
+  live(cluster: Cluster): ClusterNode[] {
+    return cluster.nodes.filter(({ id }) => {
+      const health = this.of(cluster, id);
+      return health?.status !== 'down' || health.passing;
+    });
+  }
+
   history(cluster: Cluster): History {
     const limit = Math.floor(HISTORY_SAMPLES / cluster.nodes.length);
     return { nodes: cluster.nodes.map(({ id }) => ({ id, samples: this.of(cluster, id)?.history(limit) ?? [] })) };

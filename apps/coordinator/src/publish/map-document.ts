@@ -4,7 +4,7 @@ import { addressOf } from '../nodes/admins.ts';
 import { observerName } from '../nodes/users.ts';
 import type { Cluster, ClusterNode } from '../store/records.ts';
 
-function mapNodeOf(node: ClusterNode): MapNode {
+export function mapNodeOf(node: ClusterNode): MapNode {
   const own = addressOf(node);
   const { host, port, tls } = node.advertise ? parseAddress(node.advertise, `node ${node.id} (advertise)`) : own;
   return { id: node.id, host, port, tls: tls || own.tls, user: node.user, runId: node.runId, slots: node.slots };

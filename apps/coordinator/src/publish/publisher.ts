@@ -41,6 +41,8 @@ export class Publisher extends EventEmitter<{ map: [Published, reason: string] }
     private readonly log: Logger,
   ) {
     super();
+    // Each running migration listens.
+    this.setMaxListeners(0);
     for (const cluster of store.all()) this.#current.set(cluster.name, new Published(cluster));
   }
 
@@ -65,6 +67,20 @@ export class Publisher extends EventEmitter<{ map: [Published, reason: string] }
   /** Commits a new cluster's first map. */
   found(cluster: Cluster): void {
     this.#commit(cluster, 'Cluster made');
+  }
+
+  /** Takes up a cluster from a backup, once `alongside` has stored it, in place of an earlier state of it. */
+  restore(cluster: Cluster, alongside: () => void): void {
+    const published = new Published(cluster);
+    this.store.save(cluster, undefined, alongside);
+    this.#current.set(cluster.name, published);
+    this.emit('map', published);
+  }
+
+  /** Forgets a cluster, with its maps, plans, migrations and client tokens. */
+  remove(name: string): void {
+    this.store.delete(this.cluster(name).id);
+    this.#current.delete(name);
   }
 
   /** Commits the next map, with whatever `alongside` stores, and tells watchers. Follow it with `deliver`. */

@@ -16,11 +16,16 @@ import type { Core } from '../publish/core.ts';
 import { rearm } from '../publish/fence.ts';
 import { assertUpToDate, nodeOf } from '../publish/publisher.ts';
 import type { Cluster, ClusterNode } from '../store/records.ts';
+import type { Deed } from './context.ts';
 import { noteMapHead } from './outdated.ts';
 import { alignPasswords, hasWrongPasswords } from './passwords.ts';
 
 /** Brings a node back in line with the map, and rejects if it cannot serve. It never waits for the data lock. */
-export function mendNode(core: Core, name: string, { node: asked, admin, info, head, users }: Checkup): Promise<void> {
+export function mendNode(
+  core: Core,
+  name: string,
+  { node: asked, admin, info, head, users }: Checkup,
+): Promise<Deed | undefined> {
   const { publisher, locks } = core;
   return locks.server(name, asked.id, async () => {
     noteMapHead(core, name, asked.id, head);
@@ -51,13 +56,13 @@ export function mendNode(core: Core, name: string, { node: asked, admin, info, h
       await assertMonitored(core.admins, node, runId);
       if (cluster.purpose === 'cache') await empty(core, cluster, node, runId);
     } else if (enabled(node.user) && enabled(observerName(cluster.id))) {
-      return tidy(core, cluster, node, admin, head, users);
+      await tidy(core, cluster, node, admin, head, users);
+      return;
     }
     await rearm(core, name, node.id, runId);
-    core.log.info(
-      { cluster: name, node: node.id },
-      runId === node.runId ? 'Node lost its users; armed again' : 'Node restarted; armed again',
-    );
+    const cause =
+      runId === node.runId ? 'lost its users' : cluster.purpose === 'cache' ? 'came back, was emptied' : 'restarted';
+    return { action: 'rearmNode', detail: `Node ${node.id} ${cause} and was armed again.` };
   });
 }
 

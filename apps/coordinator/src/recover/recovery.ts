@@ -1,10 +1,11 @@
-import { messageOf, type Migration } from '@slotwise/protocol';
+import { type AuditEntry, messageOf } from '@slotwise/protocol';
 import { sweep } from '../clusters/sweep.ts';
 import { deleteUnusedUsers, formerDataUsers } from '../nodes/users.ts';
-import type { Checkup, Health, Responder } from '../observe/health.ts';
-import type { Core } from '../publish/core.ts';
+import type { Checkup, Responder } from '../observe/health.ts';
 import { nodeOf } from '../publish/publisher.ts';
-import type { Cluster, ClusterNode } from '../store/records.ts';
+import type { Cluster } from '../store/records.ts';
+import { deadNodes, failOver, Homecomings, isSteady } from './cache-failover.ts';
+import { type Context, type Deed, SELF } from './context.ts';
 import { dismissFormer } from './former-servers.ts';
 import { mendNode } from './mend-node.ts';
 import { noteMapHead, surveyMaps } from './outdated.ts';
@@ -14,30 +15,28 @@ import { followSentinels } from './succession.ts';
 /** CLIENT LIST is dear on a node with many clients, and a retired user does no harm. */
 const ROUNDS_BETWEEN_DELETIONS = 15;
 
-/** What recovery needs of migrations. */
-export interface MigrationControl {
-  active(name: string): Migration | undefined;
-  /** Fails the running migration, and resolves once it has tidied up. */
-  interrupt(name: string, reason: string): Promise<void>;
-}
+/** By what each is to do. */
+type Jobs = Map<string, () => Promise<Deed | void>>;
 
 /** Acts on what the health checks find. Each job looks at the present state, so one that fails is simply run again. */
 export class Recovery implements Responder {
   readonly #running = new Set<string>();
   readonly #troubles = new Map<string, Map<string, string>>();
   readonly #deletedAt = new WeakMap<object, number>();
+  readonly #homecomings: Homecomings;
 
   constructor(
-    private readonly core: Core,
-    private readonly health: Health,
-    private readonly migrations: MigrationControl,
-  ) {}
+    private readonly context: Context,
+    private readonly audit: { record(entry: Omit<AuditEntry, 'id' | 'at'>): void },
+  ) {
+    this.#homecomings = new Homecomings(context);
+  }
 
   /** Finds out whether the file is behind the nodes. Nothing may be published before this has resolved. */
   async vet(): Promise<void> {
-    const vetting = this.core.publisher.clusters().map(async (cluster) => {
-      for (const { node, head } of await surveyMaps(this.core, cluster))
-        noteMapHead(this.core, cluster.name, node, head);
+    const { core } = this.context;
+    const vetting = core.publisher.clusters().map(async (cluster) => {
+      for (const { node, head } of await surveyMaps(core, cluster)) noteMapHead(core, cluster.name, node, head);
     });
     await Promise.all(vetting);
   }
@@ -47,68 +46,84 @@ export class Recovery implements Responder {
     return this.#troubles.get(cluster.id) ?? new Map();
   }
 
-  /** The nodes that passed their latest check, or have had none yet. */
-  live(cluster: Cluster): ClusterNode[] {
-    return cluster.nodes.filter(({ id }) => {
-      const health = this.health.of(cluster, id);
-      return !health || health.passing || health.status !== 'down';
-    });
-  }
-
   async checked(name: string, checkup: Checkup): Promise<void> {
-    await mendNode(this.core, name, checkup);
+    const { core, health } = this.context;
+    this.#tell(name, await mendNode(core, name, checkup));
     const { node, admin, users } = checkup;
-    const cluster = this.core.publisher.cluster(name);
+    const cluster = core.publisher.cluster(name);
     const retired = formerDataUsers(users, cluster.id, node.user).filter(({ active }) => !active);
-    const waitMs = ROUNDS_BETWEEN_DELETIONS * this.health.timings.intervalMs;
+    const waitMs = ROUNDS_BETWEEN_DELETIONS * health.timings.intervalMs;
     if (cluster.outdated || retired.length === 0 || Date.now() - (this.#deletedAt.get(admin) ?? 0) < waitMs) return;
     this.#deletedAt.set(admin, Date.now());
-    await this.core.locks.users(name, node.id, () => deleteUnusedUsers(admin, retired));
+    await core.locks.users(name, node.id, () => deleteUnusedUsers(admin, retired));
   }
 
   round(cluster: Cluster): void {
-    const { core } = this;
-    const { name } = cluster;
-    const jobs = new Map<string, () => Promise<unknown>>();
-    for (const node of cluster.nodes) {
-      if (node.sentinel) jobs.set(`follow the Sentinels of ${node.id}`, () => followSentinels(core, name, node));
-      if (node.needsSweep && this.health.of(cluster, node.id)?.passing && !this.migrations.active(name)) {
-        jobs.set(`purge leftover keys on ${node.id}`, () => this.#sweep(name, node.id));
-      }
-    }
-    for (const former of cluster.formerServers ?? []) {
-      jobs.set(`shut the server that was ${former.id} until ${former.since}`, () => dismissFormer(core, name, former));
-    }
-    if (cluster.otherPasswords?.some(isExpired)) {
-      jobs.set('withdraw the former password', () => expirePasswords(core, name, this.live(cluster)));
-    }
-    this.#run(cluster, cluster.outdated ? new Map() : jobs);
-  }
-
-  #run({ id, name }: Cluster, jobs: Map<string, () => Promise<unknown>>): void {
+    const { id, name } = cluster;
+    const jobs: Jobs = cluster.outdated ? new Map() : this.#jobsFor(cluster);
     const troubles = this.#troubles.get(id) ?? new Map<string, string>();
     this.#troubles.set(id, troubles);
     for (const job of troubles.keys()) if (!jobs.has(job)) troubles.delete(job);
     for (const [job, work] of jobs) {
       if (this.#running.has(id + job)) continue;
       this.#running.add(id + job);
+      const done = (deed: Deed | void) => {
+        troubles.delete(job);
+        this.#tell(name, deed);
+      };
       const failed = (error: unknown) => {
-        if (!troubles.has(job)) this.core.log.warn({ cluster: name }, `Cannot yet ${job}. ${messageOf(error)}`);
+        if (!troubles.has(job)) this.context.core.log.warn({ cluster: name }, `Cannot yet ${job}. ${messageOf(error)}`);
         troubles.set(job, messageOf(error));
       };
       void work()
-        .then(() => troubles.delete(job), failed)
+        .then(done, failed)
         .finally(() => this.#running.delete(id + job));
     }
   }
 
+  #jobsFor(cluster: Cluster): Jobs {
+    const { context } = this;
+    const { core, health, migrations } = context;
+    const { name } = cluster;
+    const jobs: Jobs = new Map();
+    for (const node of cluster.nodes) {
+      const { id } = node;
+      if (node.sentinel) jobs.set(`follow the Sentinels of ${id}`, () => followSentinels(core, name, node));
+      if (migrations.active(name) || !health.of(cluster, id)?.passing) continue;
+      if (node.needsSweep) jobs.set(`purge leftover keys on ${id}`, () => this.#sweep(name, id));
+      else if (node.lentSlots !== undefined && isSteady(health, cluster, id)) {
+        jobs.set('give lent slots back', () => this.#homecomings.step(name, id));
+      }
+    }
+    for (const former of cluster.formerServers ?? []) {
+      jobs.set(`shut the server that was ${former.id} until ${former.since}`, () => dismissFormer(core, name, former));
+    }
+    if (cluster.otherPasswords?.some(isExpired)) {
+      jobs.set('withdraw the former password', () => expirePasswords(core, name, health.live(cluster)));
+    }
+    const dead = deadNodes(health, cluster);
+    if (dead.length > 0) jobs.set('spread the slots of dead nodes', () => failOver(context, name, dead));
+    return jobs;
+  }
+
   #sweep(name: string, nodeId: string): Promise<void> {
-    const { core } = this;
+    const { core, migrations } = this.context;
     return core.locks.data(name, async () => {
-      // Between a migration's attempts, a source may hold the only safe copy of slots that it has handed over.
-      if (this.migrations.active(name) || !nodeOf(core.publisher.cluster(name), nodeId).needsSweep) return;
+      // A migration that is yet to be taken up again may have left the only safe copy of some slots on their source.
+      if (migrations.active(name) || !nodeOf(core.publisher.cluster(name), nodeId).needsSweep) return;
       const deleted = await sweep(core, name, nodeId);
       if (deleted > 0) core.log.info({ cluster: name, node: nodeId, deleted }, 'Purged keys of slots owned elsewhere');
     });
+  }
+
+  #tell(cluster: string, deed: Deed | void): void {
+    if (!deed) return;
+    const { log } = this.context.core;
+    log.warn({ cluster, action: deed.action }, deed.detail);
+    try {
+      this.audit.record({ actor: SELF, cluster, ...deed });
+    } catch (err) {
+      log.error({ err }, 'An audit entry was not stored');
+    }
   }
 }

@@ -8,6 +8,7 @@ import type { Core } from '../publish/core.ts';
 import { rearm } from '../publish/fence.ts';
 import { assertUpToDate, nodeOf, withNode } from '../publish/publisher.ts';
 import type { ClusterNode } from '../store/records.ts';
+import type { Deed } from './context.ts';
 import { asFormer, retireFormer, withFormerServer } from './former-servers.ts';
 import { assertNoOtherNode, empty } from './mend-node.ts';
 
@@ -40,9 +41,9 @@ export async function succeed(
 }
 
 /** Follows the failover that a node's Sentinels have made, if any. The choice of primary is theirs alone. */
-export async function followSentinels(core: Core, name: string, asked: ClusterNode): Promise<void> {
+export async function followSentinels(core: Core, name: string, asked: ClusterNode): Promise<Deed | undefined> {
   const { publisher, admins, locks } = core;
-  const { epoch, ...primary } = await askSentinels(admins, asked, asked.sentinel!);
+  const { epoch, failingOver, ...primary } = await askSentinels(admins, asked, asked.sentinel!);
   if (epoch < (asked.sentinelEpoch ?? 0)) {
     throw new SlotwiseError(
       'node-unreachable',
@@ -56,7 +57,7 @@ export async function followSentinels(core: Core, name: string, asked: ClusterNo
     admin.info('server', 'replication'),
     readMapHead(admin),
   ]);
-  await locks.server(name, asked.id, async () => {
+  return locks.server(name, asked.id, async () => {
     const cluster = publisher.cluster(name);
     const node = nodeOf(cluster, asked.id);
     if (node.url !== asked.url || node.sentinel !== asked.sentinel || role !== 'master') return;
@@ -73,6 +74,6 @@ export async function followSentinels(core: Core, name: string, asked: ClusterNo
     // Without a failover, this is the same server after a restart. Slots that were lent out have changed elsewhere.
     const stale = cluster.purpose === 'cache' && (epoch === node.sentinelEpoch || node.lentSlots !== undefined);
     await succeed(core, name, { ...primary, runId, sentinelEpoch: epoch }, stale ? 'empty' : 'keep');
-    core.log.warn({ cluster: name, node: node.id }, `Followed Sentinel to ${publicAddress(addressOf(primary))}`);
+    return { action: 'followSentinel', detail: `Node ${node.id} is now ${publicAddress(addressOf(primary))}.` };
   });
 }

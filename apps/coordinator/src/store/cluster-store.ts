@@ -30,6 +30,10 @@ export class ClusterStore {
     });
   }
 
+  delete(clusterId: string): void {
+    this.db.run('DELETE FROM clusters WHERE id = ?', clusterId);
+  }
+
   versions(clusterId: string, query: PageQuery): Page<MapVersion> {
     const sql = 'SELECT version AS seq, version, created_at AS createdAt, reason FROM maps WHERE cluster_id = ?';
     return this.db.page(sql, [clusterId], query);

@@ -6,6 +6,45 @@ import { SCHEMA_STEPS } from './schema.ts';
 
 export const DATABASE_FILE = 'slotwise.db';
 
+const TROUBLES: [RegExp, string][] = [
+  [/BUSY/, 'another coordinator has it open'],
+  [/FULL|IOERR/, 'its disk is full or failing, so this change was not made. Free some space, and try again'],
+  [
+    /CORRUPT|NOTADB/,
+    'it is damaged. Stop the coordinator, move its data folder aside, start it again and run slotwise restore',
+  ],
+];
+
+export function assertIntact(sqlite: Sqlite.Database): void {
+  const verdict = sqlite.pragma('quick_check(1)', { simple: true }) as string;
+  if (verdict !== 'ok') throw new Sqlite.SqliteError(verdict, 'SQLITE_CORRUPT');
+}
+
+/** Writes nothing to a file that is up to date, so that a coordinator starts, and serves maps, on a full disk. */
+export function upgrade(sqlite: Sqlite.Database, label: string): void {
+  const version = sqlite.pragma('user_version', { simple: true }) as number;
+  if (version > SCHEMA_STEPS.length) {
+    throw new SlotwiseError(
+      'storage-failed',
+      `${label} has schema ${version}, and this Slotwise knows only ${SCHEMA_STEPS.length}. Run a newer one.`,
+    );
+  }
+  const steps = sqlite.transaction(() => {
+    for (const step of SCHEMA_STEPS.slice(version)) sqlite.exec(step);
+    if (version < SCHEMA_STEPS.length) sqlite.pragma(`user_version = ${SCHEMA_STEPS.length}`);
+  });
+  steps.immediate();
+}
+
+function parseDocument<T>(text: string): T {
+  try {
+    return JSON.parse(text) as T;
+  } catch {
+    // The parser's own message quotes the text, which may hold a password.
+    throw new Sqlite.SqliteError('A document is not JSON', 'SQLITE_CORRUPT');
+  }
+}
+
 /** The SQLite file, held under an exclusive lock for as long as it is open. A write is on disk when it returns. */
 export class Database {
   readonly #sqlite: Sqlite.Database;
@@ -35,17 +74,8 @@ export class Database {
     ]) {
       this.#sqlite.pragma(setting);
     }
-    const version = this.#sqlite.pragma('user_version', { simple: true }) as number;
-    if (version > SCHEMA_STEPS.length) {
-      throw new SlotwiseError(
-        'storage-failed',
-        `${this.#file} has schema ${version}, and this Slotwise knows only ${SCHEMA_STEPS.length}. Run a newer one.`,
-      );
-    }
-    this.transaction(() => {
-      for (const step of SCHEMA_STEPS.slice(version)) this.#sqlite.exec(step);
-      this.#sqlite.pragma(`user_version = ${SCHEMA_STEPS.length}`);
-    });
+    assertIntact(this.#sqlite);
+    upgrade(this.#sqlite, this.#file);
   }
 
   #explained<T>(work: () => T): T {
@@ -53,7 +83,7 @@ export class Database {
       return work();
     } catch (cause) {
       if (!(cause instanceof Sqlite.SqliteError)) throw cause;
-      const reason = cause.code === 'SQLITE_BUSY' ? 'another coordinator has it open' : messageOf(cause);
+      const reason = TROUBLES.find(([code]) => code.test(cause.code))?.[1] ?? messageOf(cause);
       throw new SlotwiseError('storage-failed', `Cannot use ${this.#file}: ${reason}.`, { cause });
     }
   }
@@ -73,7 +103,7 @@ export class Database {
 
   /** The JSON in the `doc` column of each row. */
   documents<T>(sql: string, ...values: unknown[]): T[] {
-    return this.all<{ doc: string }>(sql, ...values).map(({ doc }) => JSON.parse(doc) as T);
+    return this.#explained(() => this.all<{ doc: string }>(sql, ...values).map(({ doc }) => parseDocument<T>(doc)));
   }
 
   /** One page of a query whose rows have a rising number `seq`, highest first. */
@@ -87,6 +117,14 @@ export class Database {
 
   transaction<T>(work: () => T): T {
     return this.#explained(() => this.#sqlite.transaction(work).immediate());
+  }
+
+  /** The bytes of the file, as of now. */
+  image(): Buffer {
+    return this.#explained(() => {
+      assertIntact(this.#sqlite);
+      return this.#sqlite.serialize();
+    });
   }
 
   close(): void {

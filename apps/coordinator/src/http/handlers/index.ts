@@ -8,6 +8,7 @@ import { clusterHandlers } from './clusters.ts';
 import { compareHandlers } from './compare.ts';
 import { mapHandlers } from './maps.ts';
 import { observeHandlers } from './observe.ts';
+import { operationHandlers } from './operations.ts';
 import { serviceHandlers } from './service.ts';
 import { migrationHandlers } from './migrations.ts';
 
@@ -22,6 +23,7 @@ export const createHandlers = (
   ...compareHandlers,
   ...mapHandlers(coordinator, feed),
   ...observeHandlers(coordinator),
+  ...operationHandlers(coordinator, feed),
   ...serviceHandlers(coordinator, metrics),
   ...migrationHandlers(coordinator),
 });

@@ -1,5 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Connection, type Info, ReplyError } from '../../nodes/connection.ts';
+import { assertMonitored } from '../../nodes/sentinel.ts';
+import { nodeOf } from '../../publish/publisher.ts';
 import type { Crew } from '../crew.ts';
 import { touch } from '../tracker.ts';
 import { FatalError } from '../transitions.ts';
@@ -18,6 +20,9 @@ export async function persist(crew: Crew, target: string): Promise<void> {
   const info = await connection.info('replication', 'persistence');
   const replicas = Number(info.connected_slaves);
   if (replicas > 0) await progress.waiting(`the replicas of node ${target}`, replicate(connection, replicas));
+  // A replica that was just promoted is no longer counted above, has none of the copy, and is about to become the node.
+  const node = nodeOf(crew.job.cluster, target);
+  await assertMonitored(crew.job.core.admins, node, node.runId);
 
   const onDisk = (wait: Promise<void>) => progress.waiting(`node ${target} to write the copy to its disk`, wait);
   if (info.aof_enabled === '1') {
