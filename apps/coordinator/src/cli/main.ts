@@ -5,6 +5,7 @@ import { Command, CommanderError, Option } from 'commander';
 import { version } from '../../../../package.json' with { type: 'json' };
 import { addAccessCommands } from './commands/access.ts';
 import { addClusterCommands } from './commands/clusters.ts';
+import { addCompareCommand } from './commands/compare.ts';
 import { addDemoCommand, addServeCommand, addServiceCommands } from './commands/coordinator.ts';
 import { addDiagnosisCommands } from './commands/diagnosis.ts';
 import { addBackupCommands, addClusterFileCommands } from './commands/files.ts';
@@ -19,7 +20,7 @@ import { safeJson, Terminal } from './terminal.ts';
 const GROUPS: Record<string, ((program: Command) => void)[]> = {
   'Run:': [addServeCommand, addDemoCommand],
   'Change:': [addClusterFileCommands, addClusterCommands, addNodeCommands, addPlanCommands, addMigrationCommands],
-  'Look:': [addDiagnosisCommands, addMapCommands],
+  'Look:': [addDiagnosisCommands, addMapCommands, addCompareCommand],
   'Administer:': [addAccessCommands, addBackupCommands, addServiceCommands],
 };
 
