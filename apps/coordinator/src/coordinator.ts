@@ -45,7 +45,6 @@ export async function openCoordinator({ dataDir, log, adminToken }: CoordinatorO
   const clients = new Clients();
   const load = new Load(core, health, clients);
   const planner = new Planner(core, migrationStore, load);
-  const audit = new AuditStore(db);
   const context = { core, health, planner, migrations };
   const recovery = new Recovery(context, audit);
   await recovery.vet();
