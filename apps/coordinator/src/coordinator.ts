@@ -1,6 +1,6 @@
 import type { Logger } from 'pino';
 import { Access } from './access/access.ts';
-import { auditOwnChanges } from './access/own-changes.ts';
+import { auditMigrationEnds } from './access/migration-ends.ts';
 import { Replays } from './access/replays.ts';
 import { Migrations } from './migrate/migrations.ts';
 import { Admins } from './nodes/admins.ts';
@@ -40,7 +40,7 @@ export async function openCoordinator({ dataDir, log, adminToken }: CoordinatorO
   const migrationStore = new MigrationStore(db);
   const migrations = new Migrations(core, migrationStore);
   const audit = new AuditStore(db);
-  auditOwnChanges(core, migrations, audit);
+  auditMigrationEnds(migrations, audit, log);
   const health = new Health(core, settings.timings);
   const clients = new Clients();
   const load = new Load(core, health, clients);

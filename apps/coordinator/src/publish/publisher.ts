@@ -32,7 +32,7 @@ export class Published {
  * Holds every cluster, and is the only place where one changes. A change is synchronous from reading the present
  * state to the commit in SQLite, so no two interleave, and nobody hears of a map that a crash could take back.
  */
-export class Publisher extends EventEmitter<{ map: [Published, reason: string] }> {
+export class Publisher extends EventEmitter<{ map: [Published] }> {
   readonly #current = new Map<string, Published>();
 
   constructor(
@@ -105,7 +105,7 @@ export class Publisher extends EventEmitter<{ map: [Published, reason: string] }
     const published = new Published(cluster);
     this.store.save(cluster, { text: published.mapText, reason }, alongside);
     this.#current.set(cluster.name, published);
-    this.emit('map', published, reason);
+    this.emit('map', published);
     this.log.debug({ cluster: cluster.name, version: cluster.version }, reason);
     return cluster;
   }
