@@ -68,8 +68,9 @@ export async function purgeIncoming(job: Job, target: Worker, throttle: Throttle
 
 async function librariesOf({ connection }: Worker): Promise<Map<string, Buffer>> {
   const libraries = await connection.bytes<Buffer[][]>('FUNCTION', 'LIST', 'WITHCODE');
-  const field = (library: Buffer[], name: string) => library[library.findIndex((item) => String(item) === name) + 1]!;
-  return new Map(libraries.map((library) => [String(library[1]), field(library, 'library_code')]));
+  const field = (library: Buffer[], name: string) =>
+    library[library.findIndex((item, at) => at % 2 === 0 && String(item) === name) + 1]!;
+  return new Map(libraries.map((library) => [String(field(library, 'library_name')), field(library, 'library_code')]));
 }
 
 /** Gives the sources' subscribers a moment to reach nodes that are about to get their first slots, and so their first messages. */

@@ -1,0 +1,223 @@
+import { createHash } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { parseArgs } from 'node:util';
+import { median, printTable, ratio, whole } from './figures.ts';
+import { slotOf, startPeer, startSlotwise } from './resharding-sides.ts';
+
+// npm run bench -- resharding [WORKLOAD…] [--runs 3] [--alone]. `growth` takes 5 GB, so it runs only when named.
+const { values: options, positionals } = parseArgs({
+  allowPositionals: true,
+  options: { runs: { type: 'string', default: '3' }, alone: { type: 'boolean' } },
+});
+const CALLS_PER_SECOND = 10_000;
+
+const NOISE = createHash('shake256', { outputLength: 1 << 20 })
+  .update('slotwise')
+  .digest('base64');
+const textOf = (index, length) => NOISE.slice((index * 7919) % 1_000_000).slice(0, length);
+const keyOf = (index) => `customer:${index}`;
+
+const SET_EACH =
+  "#!lua flags=allow-cross-slot-keys\nfor i = 1, #ARGV, 2 do redis.call('SET', ARGV[i], ARGV[i + 1]) end";
+
+const strings = (length) => (admin, indexes) =>
+  admin.eval(
+    SET_EACH,
+    0,
+    indexes.flatMap((index) => [keyOf(index), textOf(index, length)]),
+  );
+
+function hashes(admin, indexes) {
+  const pipeline = admin.pipeline();
+  for (const index of indexes) {
+    pipeline.hset(
+      keyOf(index),
+      'name',
+      textOf(index, 20),
+      'plan',
+      textOf(index + 1, 8),
+      'visits',
+      index,
+      'note',
+      textOf(index + 2, 40),
+    );
+    pipeline.expire(keyOf(index), 86_400 + (index % 1000));
+  }
+  return pipeline.exec();
+}
+
+async function load(side, count, write) {
+  for (let from = 0; from < count; from += 6000) {
+    const shares = new Map(side.servers.map((server) => [server, []]));
+    for (let index = from; index < Math.min(count, from + 6000); index++)
+      shares.get(side.ownerOf(keyOf(index))).push(index);
+    await Promise.all(Array.from(shares, ([{ admin }, indexes]) => indexes.length > 0 && write(admin, indexes)));
+  }
+}
+
+const keysOn = async ({ admin }) => (await admin.dbsize()) - (await admin.exists('slotwise:map', 'slotwise:released'));
+
+/** Seconds that a change takes and the keys that it moves, after making sure that none went missing. */
+async function timed(side, change) {
+  await side.settle();
+  const before = await Promise.all(side.servers.map(keysOn));
+  const started = performance.now();
+  await side[change]();
+  const seconds = (performance.now() - started) / 1000;
+  const after = await Promise.all(side.servers.map(keysOn));
+  const sum = (counts) => counts.reduce((a, b) => a + b);
+  if (sum(before) !== sum(after)) throw new Error(`There were ${sum(before)} keys, and now there are ${sum(after)}.`);
+  return { seconds, keys: Math.abs(after[3] - before[3]) };
+}
+
+/** 80% GET and 20% SET at a fixed rate, whatever the answers do, while the side grows. */
+async function growUnderTraffic(side, count, spared = -1) {
+  const client = await side.connect();
+  const seen = { worstMs: 0, failed: 0 };
+  let [sent, open, running] = [0, 0, true];
+  const began = performance.now();
+  const traffic = (async () => {
+    while (running || open > 0) {
+      while (running && sent < ((performance.now() - began) * CALLS_PER_SECOND) / 1000) {
+        const index = (sent++ * 7919) % count;
+        if (slotOf(keyOf(index)) === spared) continue;
+        const started = performance.now();
+        open++;
+        (sent % 5 ? client.get(keyOf(index)) : client.set(keyOf(index), textOf(sent, 100)))
+          .then(
+            (reply) => reply ?? seen.failed++,
+            () => seen.failed++,
+          )
+          .then(() => (open--, (seen.worstMs = Math.max(seen.worstMs, performance.now() - started))));
+      }
+      await sleep(1);
+    }
+  })();
+  await sleep(1000);
+  seen.worstMs = 0;
+  const result = await timed(side, 'grow');
+  running = false;
+  await traffic;
+  client.disconnect();
+  return { ...result, ...seen };
+}
+
+/** Runs `round` on both sides in turn, and gives each side's results. */
+async function alternate(prepare, round) {
+  const sides = await Promise.all(options.alone ? [startSlotwise()] : [startSlotwise(), startPeer()]);
+  const results = sides.map(() => []);
+  await Promise.all(sides.map(prepare));
+  for (let run = 0; run < Number(options.runs); run++) {
+    for (const [index, side] of sides.entries()) results[index].push(await round(side));
+  }
+  await Promise.all(sides.map((side) => side.stop()));
+  return results;
+}
+
+const speeds = [];
+const stalls = [];
+
+function addSpeed(work, results, pick) {
+  const [ours, theirs = NaN] = results.map((runs) => median(runs.map(pick).map(({ keys, seconds }) => keys / seconds)));
+  speeds.push({
+    Work: work,
+    'Slotwise, keys/s': whole(ours),
+    'Redis Cluster, keys/s': whole(theirs),
+    Ratio: ratio(ours / theirs),
+  });
+}
+
+function addStall(work, results) {
+  const [ours, theirs = NaN] = results.map((runs) => median(runs.map(({ worstMs }) => worstMs)));
+  const all = (pick) => results.map((runs) => runs.map(pick).join(' ')).join(' vs ');
+  stalls.push({
+    Work: work,
+    'Slotwise, worst call': `${ours.toFixed(1)} ms`,
+    'Redis Cluster, worst call': `${theirs.toFixed(1)} ms`,
+    Ratio: ratio(ours / theirs),
+    'Each run, ms': all(({ worstMs }) => Math.round(worstMs)),
+    'Failed calls': all(({ failed }) => failed),
+  });
+}
+
+const idle = (work, count, write) => async () => {
+  const results = await alternate(
+    (side) => load(side, count, write),
+    async (side) => [await timed(side, 'grow'), await timed(side, 'shrink')],
+  );
+  addSpeed(`${work}, 3 → 4`, results, ([grown]) => grown);
+  addSpeed(`${work}, 4 → 3`, results, ([, shrunk]) => shrunk);
+};
+
+const BUILD_ZSET = "for i = ARGV[1] + 1, ARGV[1] + 100000 do redis.call('ZADD', KEYS[1], i, 'member:' .. i) end";
+
+const WORKLOADS = {
+  strings: idle('2,000,000 keys of 100 bytes', 2_000_000, strings(100)),
+  large: idle('60,000 keys of 16 KB', 60_000, strings(16_384)),
+  hashes: idle('500,000 small hashes with expiries', 500_000, hashes),
+  few: idle('20,000 keys of 100 bytes', 20_000, strings(100)),
+
+  async traffic() {
+    const work = `2,000,000 keys under ${whole(CALLS_PER_SECOND)} calls/s, 3 → 4`;
+    const results = await alternate(
+      (side) => load(side, 2_000_000, strings(100)),
+      (side) => growUnderTraffic(side, 2_000_000).finally(() => timed(side, 'shrink')),
+    );
+    addSpeed(work, results, (run) => run);
+    addStall(work, results);
+  },
+
+  async zset() {
+    const prepare = (side) => load(side, 20_000, strings(100));
+    const results = await alternate(prepare, async (side) => {
+      const slot = await side.slotThatMoves();
+      let index = 0;
+      while (slotOf(`board:${index}`) !== slot) index++;
+      const [key, client] = [`board:${index}`, await side.connect()];
+      for (let from = 0; from < 1_000_000; from += 100_000) await client.eval(BUILD_ZSET, 1, key, from);
+      const result = await growUnderTraffic(side, 20_000, slot);
+      if ((await side.servers[3].admin.zcard(key)) !== 1_000_000) throw new Error('The sorted set did not move.');
+      await client.del(key);
+      client.disconnect();
+      await timed(side, 'shrink');
+      return result;
+    });
+    addStall('Other slots, while a million-member sorted set moves', results);
+  },
+
+  async growth() {
+    const rows = [];
+    for (const count of [2_000_000, 20_000_000]) {
+      const side = await startSlotwise();
+      await load(side, count, strings(100));
+      let [slowestMs, moving] = [0, true];
+      const asking = (async () => {
+        for (; moving; await sleep(100)) {
+          const started = performance.now();
+          await side.map();
+          slowestMs = Math.max(slowestMs, performance.now() - started);
+        }
+      })();
+      const { seconds, keys } = await timed(side, 'grow').finally(() => (moving = false));
+      await asking;
+      const peakKb = Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${side.pid}/status`, 'utf8'))[1]);
+      rows.push({
+        Keys: whole(count),
+        Seconds: seconds.toFixed(1),
+        'Keys moved/s': whole(keys / seconds),
+        "Coordinator's peak memory": `${whole(peakKb / 1024)} MB`,
+        'Slowest GET …/map': `${whole(slowestMs)} ms`,
+      });
+      await side.stop();
+    }
+    printTable(rows);
+  },
+};
+
+const chosen = positionals.length > 0 ? positionals : Object.keys(WORKLOADS).filter((name) => name !== 'growth');
+for (const name of chosen) {
+  if (!WORKLOADS[name]) throw new Error(`Choose workloads from: ${Object.keys(WORKLOADS).join(', ')}.`);
+  await WORKLOADS[name]();
+}
+for (const rows of [speeds, stalls]) if (rows.length > 0) printTable(rows);

@@ -1,0 +1,150 @@
+import { followCluster } from '@slotwise/protocol';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { Bed } from '../harness/bed.ts';
+import { fill, keysOn } from '../harness/keyspace.ts';
+
+let bed;
+beforeAll(async () => (bed = await Bed.start()));
+afterAll(() => bed.stop());
+
+/** One node of 3,000 keys, and a migration to a second that crawls until its limit is lifted. */
+async function crawling(options = {}, settings = {}) {
+  const cluster = await bed.cluster({ nodes: 1, spares: 1, ...settings });
+  const [source, target] = cluster.servers;
+  await fill(source.admin, 3000);
+  const migration = await cluster.start({ addNodes: [target.node] }, { maxBytesPerSecond: 100, ...options });
+  const which = { name: cluster.name, id: migration.id };
+  const copying = () => cluster.waitFor(migration, ({ keysCopied }) => keysCopied > 0);
+  const finish = async () => {
+    await bed.api.throttleMigration({ ...which, body: { maxBytesPerSecond: null } });
+    return cluster.waitFor(migration);
+  };
+  return { cluster, source, target, migration, which, copying, finish };
+}
+
+test('a migration tells why it waits, stays paused through a restart, and resumes', async () => {
+  const { cluster, source, target, migration, which, finish } = await crawling();
+  const events = [];
+  const { url, token } = bed.coordinator;
+  followCluster({ url, token }, cluster.name, { migration: (event) => events.push(event) }).catch(() => {});
+  await expect
+    .poll(() => events.at(-1))
+    .toMatchObject({
+      state: 'running',
+      phase: 'copy',
+      waitingFor: 'the byte-rate limit',
+      bytesPerSecond: expect.any(Number),
+      sources: [{ node: 'n1', phase: 'copy' }],
+    });
+
+  expect(await bed.api.pauseMigration(which)).toMatchObject({ state: 'paused' });
+  await expect(cluster.start({ weights: { n1: 2 } })).rejects.toMatchObject({ code: 'migration-in-progress' });
+  await bed.coordinator.kill('SIGTERM');
+  await bed.coordinator.start();
+  expect(await cluster.waitFor(migration, Boolean)).toMatchObject({ state: 'paused', slotsMoved: 0 });
+
+  await bed.api.resumeMigration(which);
+  const { state, report, startedBy } = await finish();
+  expect({ state, startedBy }).toEqual({ state: 'completed', startedBy: expect.stringMatching(/admin/) });
+  expect(report.actual).toMatchObject({ slots: 8192, keys: (await keysOn(target)).length });
+  expect(report.actual.keys + (await keysOn(source)).length).toBe(3000);
+  await expect(bed.api.abortMigration(which)).rejects.toMatchObject({ code: 'illegal-transition' });
+});
+
+test('an abort leaves the source whole, and the new node empty and ready for another try', async () => {
+  const { cluster, source, target, migration, which, copying } = await crawling();
+  await copying();
+  await bed.api.abortMigration(which);
+  expect(await cluster.waitFor(migration)).toMatchObject({ state: 'aborted', slotsMoved: 0 });
+  expect(await keysOn(source)).toHaveLength(3000);
+  expect(await keysOn(target)).toEqual([]);
+  expect((await cluster.map()).nodes).toMatchObject([{ id: 'n1', slots: '0-16383' }]);
+
+  const again = await bed.api.startMigration({ name: cluster.name, body: { planId: migration.planId } });
+  expect(await cluster.waitFor(again)).toMatchObject({ state: 'completed' });
+  await expect(
+    bed.api.startMigration({ name: cluster.name, body: { planId: migration.planId } }),
+  ).rejects.toMatchObject({
+    code: 'plan-stale',
+  });
+});
+
+test('a migration waits for its time window', async () => {
+  const { cluster, migration, which } = await crawling({ window: { from: '2200-01-01T00:00:00Z' } });
+  expect(await cluster.waitFor(migration, ({ waitingFor }) => waitingFor)).toMatchObject({
+    state: 'queued',
+    waitingFor: expect.stringContaining('2200-01-01'),
+  });
+  await bed.api.abortMigration(which);
+  expect(await cluster.waitFor(migration)).toMatchObject({ state: 'aborted', keysCopied: 0 });
+
+  const from = new Date(Date.now() + 300).toISOString();
+  const later = await bed.api.startMigration({
+    name: cluster.name,
+    body: { planId: migration.planId, window: { from } },
+  });
+  const { state, startedAt } = await cluster.waitFor(later);
+  expect([state, startedAt >= from]).toEqual(['completed', true]);
+});
+
+test('a flushed source or target starts the copy again', async () => {
+  const first = await crawling();
+  await first.copying();
+  await first.source.admin.flushdb();
+  expect(await first.finish()).toMatchObject({ state: 'completed', reason: expect.stringContaining('flushed') });
+  expect(await keysOn(first.target)).toEqual([]);
+
+  const second = await crawling();
+  await second.copying();
+  await second.target.admin.flushdb();
+  expect(await second.finish()).toMatchObject({ state: 'completed', reason: expect.stringContaining('flushed') });
+  expect((await keysOn(second.source)).length + (await keysOn(second.target)).length).toBe(3000);
+});
+
+test('a copy that differs from its original fails the migration before any slot moves', async () => {
+  const { source, target, copying, finish } = await crawling({ verify: 'full' });
+  await copying();
+  const [key] = await keysOn(target);
+  await target.admin.set(key, 'tampered');
+  expect(await finish()).toMatchObject({
+    state: 'failed',
+    slotsMoved: 0,
+    reason: expect.stringContaining(`copy of ${key} `),
+  });
+  expect(await keysOn(source)).toHaveLength(3000);
+});
+
+test('a store target that evicts fails the migration', async () => {
+  const { source, target, copying, finish } = await crawling();
+  await copying();
+  await target.admin.multi().config('SET', 'maxmemory-policy', 'allkeys-random', 'maxmemory', 1).exec();
+  await expect.poll(() => target.admin.info('stats')).toMatch(/evicted_keys:[1-9]/);
+  await target.admin.config('SET', 'maxmemory', 0);
+  expect(await finish()).toMatchObject({
+    state: 'failed',
+    slotsMoved: 0,
+    reason: expect.stringMatching(/evicted|OOM/),
+  });
+  expect(await keysOn(source)).toHaveLength(3000);
+});
+
+test('a target that snapshots, logs or replicates has the copy there before the source lets go', async () => {
+  for (const config of [['save 3600 1'], ['appendonly yes', 'appendfsync everysec']]) {
+    const cluster = await bed.cluster({
+      nodes: 1,
+      spares: 1,
+      redis: { config: [...config, 'repl-diskless-sync-delay 0'] },
+    });
+    const [source, target] = cluster.servers;
+    const replica = await bed.server('replica', {
+      config: [`replicaof 127.0.0.1 ${target.port}`, `masterauth ${target.password}`],
+    });
+    await expect.poll(() => target.admin.info('replication')).toMatch(/state=online/);
+    await fill(source.admin, 1000);
+    const { report } = await cluster.migrate({ addNodes: [target.node] });
+    expect(report.actual.keys).toBeGreaterThan(400);
+    expect(await keysOn(replica)).toHaveLength(report.actual.keys);
+    await target.restart();
+    await expect.poll(() => keysOn(target)).toHaveLength(report.actual.keys);
+  }
+});

@@ -1,0 +1,108 @@
+import { tableOf } from '@slotwise/protocol';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { Bed } from '../harness/bed.ts';
+import { fill, keysOn } from '../harness/keyspace.ts';
+import { Relay } from '../harness/relay.ts';
+
+let bed;
+beforeAll(async () => (bed = await Bed.start()));
+afterAll(() => bed.stop());
+
+const usedMemory = async ({ admin }) => Number(/used_memory:(\d+)/.exec(await admin.info('memory'))[1]);
+
+async function relayed(server) {
+  const relay = await Relay.start(server.port);
+  bed.onStop(() => relay.stop());
+  const node = { id: server.id, url: server.url.replace(/\d+$/, relay.port), advertise: `127.0.0.1:${server.port}` };
+  return { relay, node };
+}
+
+test('slot lists out of range are refused, and the edge slots move whether empty or populated', async () => {
+  const cluster = await bed.cluster({ nodes: 2 });
+  for (const slots of ['16000-16384', '9-3', '-1']) {
+    await expect(cluster.plan({ moves: [{ slots, to: 'n1' }] })).rejects.toMatchObject({ code: 'invalid-request' });
+  }
+  expect((await bed.api.listMigrations({ name: cluster.name })).items).toEqual([]);
+
+  const redis = await cluster.connect();
+  for (const keys of [0, 40_000]) {
+    await fill(redis, keys);
+    for (const [slots, probe] of [
+      ['0', 0],
+      ['16383', 16383],
+      ['14199-16383', 14199],
+    ]) {
+      const to = tableOf(await cluster.map())[probe] === 'n1' ? 'n2' : 'n1';
+      await cluster.migrate({ moves: [{ slots, to }] });
+      expect(tableOf(await cluster.map())[probe]).toBe(to);
+    }
+  }
+  const keys = Array.from({ length: 40_000 }, (_, index) => `key:${index}`);
+  expect((await redis.mget(keys)).filter((value, index) => value !== `value ${index}`)).toEqual([]);
+  expect((await Promise.all(cluster.servers.map(keysOn))).flat()).toHaveLength(40_000);
+});
+
+test('a target without room is refused before anything changes, and a full source can still be resharded', async () => {
+  const cluster = await bed.cluster({ nodes: 1, spares: 1 });
+  const [source, target] = cluster.servers;
+  await fill(source.admin, 10_000, { value: () => 'x'.repeat(1000) });
+  await target.admin.config('SET', 'maxmemory', (await usedMemory(target)) + 1_000_000);
+  const plan = await cluster.plan({ addNodes: [target.node] });
+  expect(plan.checks).toContainEqual(expect.objectContaining({ name: 'memory', verdict: 'fail', node: 'n2' }));
+  await expect(bed.api.startMigration({ name: cluster.name, body: { planId: plan.id } })).rejects.toMatchObject({
+    code: 'plan-not-startable',
+  });
+  expect(await target.admin.dbsize()).toBe(0);
+  expect(await target.admin.acl('USERS')).toEqual(['default']);
+
+  await target.admin.config('SET', 'maxmemory', 0);
+  await source.admin.config('SET', 'maxmemory', Math.floor((await usedMemory(source)) / 4));
+  await expect(source.admin.set('one', 'more')).rejects.toThrow('OOM');
+  const { report } = await cluster.migrate({ addNodes: [target.node] });
+  expect(report.actual.keys + (await keysOn(source)).length).toBe(10_000);
+  expect(JSON.parse(await source.admin.get('slotwise:map')).version).toBe((await cluster.map()).version);
+});
+
+test("a target that cannot read the source's dump format is refused before anything changes", async () => {
+  const [source, target] = await Promise.all([bed.server('n1'), bed.server('n2')]);
+  const { relay, node } = await relayed(source);
+  // The probe's dump leaves the source marked as a later Redis would mark it.
+  relay.inspect = (chunk, direction) => {
+    const at = direction === 'reply' ? chunk.indexOf('\x00\x05probe') : -1;
+    if (at >= 0) chunk[at + 7] = 200;
+  };
+  await bed.api.createCluster({ body: { name: 'newer', nodes: [node] } });
+  const plan = await bed.api.createPlan({ name: 'newer', body: { addNodes: [target.node] } });
+  expect(plan.startable).toBe(false);
+  expect(plan.checks).toContainEqual(expect.objectContaining({ name: 'dump-format', verdict: 'fail', node: 'n2' }));
+  expect(await target.admin.dbsize()).toBe(0);
+});
+
+test('a plan warns of a client that writes without the SDK, and clean-up keeps what it wrote after the freeze', async () => {
+  const cluster = await bed.cluster({ nodes: 1, spares: 1 });
+  const [source, target] = cluster.servers;
+  const { relay, node } = await relayed(target);
+  await source.admin.mset('{a}late', 'before', '{a}quiet', 'before');
+  const change = { addNodes: [node], moves: [{ slots: String((await cluster.locate('a')).slot), to: 'n2' }] };
+  expect((await cluster.plan(change)).checks).toContainEqual(
+    expect.objectContaining({ name: 'outside-writers', verdict: 'warn' }),
+  );
+
+  // The second map to reach the target is the commit's, and clean-up waits for its delivery.
+  let maps = 0;
+  relay.inspect = (chunk, direction, link) => {
+    if (
+      direction === 'request' &&
+      chunk.includes('"format":') &&
+      chunk.includes(`"slots":"${change.moves[0].slots}"`) &&
+      maps++ === 0
+    ) {
+      link.hold('request', source.admin.set('{a}late', 'after'));
+    }
+  };
+  const { report } = await cluster.migrate(change);
+  expect(report.kept).toMatchObject([{ node: 'n1', keys: ['{a}late'] }]);
+  expect(await source.admin.mget('{a}late', '{a}quiet')).toEqual(['after', null]);
+  const back = await cluster.plan({ moves: [{ slots: change.moves[0].slots, to: 'n1' }] });
+  expect(back.checks).toContainEqual(expect.objectContaining({ name: 'kept-keys', verdict: 'fail' }));
+});
