@@ -5,16 +5,20 @@ import { nodeOf } from '../publish/publisher.ts';
 import type { Crew } from './crew.ts';
 
 /** A batch holds up a node's clients for as long as it runs, so batches are small while it has any. */
-const BATCH = { idle: { keys: 2000, bytes: 512 * 1024 }, serving: { keys: 400, bytes: 128 * 1024 } };
-const SERVING_CALLS_PER_SECOND = 100;
+const BATCH = { idle: { keys: 4000, bytes: 512 * 1024 }, serving: { keys: 500, bytes: 128 * 1024 } };
+const SERVING_CALLS_PER_SECOND = 20;
+const OUR_STRAY_CALLS = 8;
 const SERVING_LINGERS_MS = 1000;
 const PROBE_EVERY_MS = 25;
 /** A node's answer that takes this much longer than before the copy makes the copy rest between batches. */
 const TOLERATED_DELAY_MS = 3;
-const LONGEST_REST_MS = 20;
+const LONGEST_REST_MS = 8;
+const TURN_MS = 1;
+/** Time for clients to catch up after one freeze before the next. */
+const BETWEEN_FREEZES_MS = 25;
 
 const OUR_COMMANDS =
-  /^cmdstat_(scan|eval|mget|mset|type|dump|restore|pexpiretime|pexpireat|unlink|info|ping|auth|getrange|randomkey|\w+\|\w+)$/;
+  /^cmdstat_(scan|eval|mget|mset|type|dump|restore|pexpiretime|pexpireat|unlink|info|ping|auth|getrange|exists|randomkey|\w+\|\w+)$/;
 
 function clientCalls(info: Info): number {
   const theirs = Object.keys(info).filter((field) => !OUR_COMMANDS.test(field));
@@ -33,6 +37,7 @@ export class Throttle implements Pace {
   #watched: Watched[] = [];
   #servingUntil = 0;
   #restMs = 0;
+  #lastTurnAt = 0;
   #slowNode = '';
   /** Bytes sent ahead of the byte rate. */
   #debt = 0;
@@ -67,12 +72,12 @@ export class Throttle implements Pace {
   async watch(nodes: Iterable<string>): Promise<void> {
     this.#watched = await this.crew.all(
       Array.from(new Set(nodes), async (node) => {
-        const first = await this.#probe(node);
-        const second = await this.#probe(node);
-        this.#noteClients(first, second);
+        const [first, second] = [await this.#probe(node), await this.#probe(node)];
         return { ...second, calmMs: Math.min(first.calmMs, second.calmMs) };
       }),
     );
+    // Until the first probes tell, assume that they have clients.
+    this.#servingUntil = Math.max(this.#servingUntil, performance.now() + 4 * PROBE_EVERY_MS);
   }
 
   spend(bytes: number): void {
@@ -81,9 +86,13 @@ export class Throttle implements Pace {
 
   async turn(source?: string): Promise<void> {
     const { job, signal } = this.crew;
-    if (this.#restMs >= 1) {
+    if (this.serving) {
+      // Batches take turns across all nodes, which may share a host's processors with each other and with their clients.
+      const now = performance.now();
+      this.#lastTurnAt = Math.max(now, this.#lastTurnAt + TURN_MS + this.#restMs);
+      const turn = sleep(this.#lastTurnAt - now);
       const reason = `node ${this.#slowNode}, which answers its clients more slowly than before`;
-      await job.progress.waiting(reason, sleep(this.#restMs), source);
+      await (this.#restMs >= 1 ? job.progress.waiting(reason, turn, source) : turn);
     }
     signal.throwIfAborted();
     while (this.obeysControls) {
@@ -92,6 +101,11 @@ export class Throttle implements Pace {
       if (waitMs < 1) return;
       await job.progress.waiting('the byte-rate limit', job.sleep(waitMs, signal), source);
     }
+  }
+
+  async beforeFreeze(): Promise<void> {
+    if (this.serving) await sleep(BETWEEN_FREEZES_MS);
+    await this.crew.job.proceed(this.crew.signal);
   }
 
   #owed(): number {
@@ -111,11 +125,6 @@ export class Throttle implements Pace {
     return { node, calmMs: at - started, calls: clientCalls(info), at };
   }
 
-  #noteClients(before: Watched, now: Watched): void {
-    const perSecond = (1000 * (now.calls - before.calls)) / (now.at - before.at);
-    if (perSecond > SERVING_CALLS_PER_SECOND) this.#servingUntil = now.at + SERVING_LINGERS_MS;
-  }
-
   async #probeInTurn(): Promise<void> {
     for (let round = 0; ; round++) {
       await sleep(PROBE_EVERY_MS, null, { signal: this.crew.signal });
@@ -124,7 +133,9 @@ export class Throttle implements Pace {
       // A node that cannot be probed fails the copy by itself.
       const now = await this.#probe(watched.node).catch(() => undefined);
       if (!now) continue;
-      this.#noteClients(watched, now);
+      // Maps and barriers take a few calls that look like a client's.
+      const perSecond = (1000 * (now.calls - watched.calls - OUR_STRAY_CALLS)) / (now.at - watched.at);
+      if (perSecond > SERVING_CALLS_PER_SECOND) this.#servingUntil = now.at + SERVING_LINGERS_MS;
       Object.assign(watched, { calls: now.calls, at: now.at });
       const slow = this.serving && now.calmMs > watched.calmMs + TOLERATED_DELAY_MS;
       if (slow) this.#slowNode = watched.node;

@@ -26,7 +26,7 @@ export async function cutOver(transfer: Transfer): Promise<void> {
   const handOver = async (group: number[], alone: boolean) => {
     job.progress.enter('verify', [transfer.node]);
     await verifySample(transfer, group);
-    await job.proceed(transfer.crew.signal);
+    await transfer.throttle.beforeFreeze();
     await catchUp(transfer, group);
     const left = await freezeAndCommit(transfer, group, alone);
     overruns = left ? 0 : overruns + 1;

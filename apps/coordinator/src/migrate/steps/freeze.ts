@@ -4,7 +4,7 @@ import type { Core } from '../../publish/core.ts';
 import { fence } from '../../publish/fence.ts';
 import { GROUPED, streamStates } from '../copy/stream-state.ts';
 import type { Transfer } from '../transfer.ts';
-import { assertUnchanged, commit } from './commit.ts';
+import { Commit } from './commit.ts';
 
 const STREAMS_PER_QUESTION = 500;
 
@@ -33,6 +33,8 @@ export async function freezeAndCommit(
   const { job } = crew;
   const { core, name } = job;
   const { report } = job.record;
+  const frozen = formatSlots(slots);
+  const whole = new Commit(transfer, slots);
   let frozenAt: number | undefined;
   let limit: NodeJS.Timeout | undefined;
 
@@ -60,7 +62,7 @@ export async function freezeAndCommit(
       crew.signal.throwIfAborted();
       frozenAt = performance.now();
       limit = setTimeout(undo, job.view.maxFreezeMs);
-      return { ...cluster, frozen: formatSlots(slots) };
+      return { ...cluster, frozen };
     });
 
     job.progress.enter('drain', [node]);
@@ -69,18 +71,20 @@ export async function freezeAndCommit(
     await transfer.send(transfer.tracker.take(slots), 'frozen');
     if (alone) await transfer.sendBigKeys(slots, 'frozen', isFrozen);
     const left = new Set(transfer.bigKeys.entries(slots).map(([slot]) => slot));
-    const ready = slots.filter((slot) => !left.has(slot));
+    const commit =
+      left.size === 0
+        ? whole
+        : new Commit(
+            transfer,
+            slots.filter((slot) => !left.has(slot)),
+          );
 
     job.progress.enter('commit', [node]);
-    const targets = new Set(ready.map((slot) => transfer.targetOf(slot).node));
-    const [identities] = await Promise.all([
-      Promise.all(Array.from(targets, async (id) => [id, await assertUnchanged(crew, id, 'target')] as const)),
-      assertUnchanged(crew, node, 'source'),
-    ]);
+    const identities = await commit.confirm();
     crew.signal.throwIfAborted();
     // Nothing is awaited from here to the commit, so the freeze cannot be undone in between.
     if (!isFrozen()) return undefined;
-    const delivered = ready.length > 0 ? commit(transfer, ready, new Map(identities)) : thaw(core, name);
+    const delivered = commit.slots.length > 0 ? commit.publish(identities) : thaw(core, name);
     end();
     await delivered;
     return [...left];
