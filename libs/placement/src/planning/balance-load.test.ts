@@ -47,6 +47,23 @@ test('a slot too big to balance stays alone where it is, and is named', () => {
   expect(oversizedSlots(nodes, table, load)).toMatchObject([{ slot: 77, node: 'n1', load: 16_383 }]);
 });
 
+test('beside a giant slot, the other nodes are still evened, and a newcomer shares what is left', () => {
+  const load = current.map((owner, slot) => (slot === 77 ? 1e6 : { n1: 0, n2: 2, n3: 1 }[owner]));
+  const table = balanceLoad({ nodes, current, load });
+  expect(shareOf(table, load, 'n2') / shareOf(table, load, 'n3')).toBeCloseTo(1, 2);
+  const next = changeTable({ strategy: { type: 'slots' }, current: table, before: nodes, after: named(4), load });
+  expect(shareOf(next, load, 'n4') / shareOf(next, load, 'n3')).toBeCloseTo(1, 2);
+});
+
+test('under a Zipf load, each giant slot ends alone and the other nodes alike', () => {
+  const nodes = named(100);
+  const load = current.map((_, slot) => chance(slot, 3) ** -1.1);
+  const table = balanceLoad({ nodes, current: even(nodes), load });
+  const shares = nodes.map((id) => shareOf(table, load, id) * sum(load)).sort((a, b) => b - a);
+  const slots = load.toSorted((a, b) => b - a);
+  shares.forEach((share, rank) => expect(share).toBeLessThan(1.03 * Math.max(slots[rank], shares.at(-1))));
+});
+
 test('a few heavy slots on one node are parted, without dragging idle ones along', () => {
   const load = current.map((_, slot) => [50, 30, 20, 25, 25][slot / 100] ?? 0);
   const table = balanceLoad({ nodes, current, load });

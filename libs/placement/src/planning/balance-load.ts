@@ -30,12 +30,10 @@ export function balanceLoad({ nodes: list, current, load: measure, cost, settled
 
   const ledger = new Ledger(nodes, current, load);
   const orphans = [...load.keys()].filter((slot) => ledger.owners[slot] === ORPHAN);
-  const heavy = [...load.keys()]
-    .filter((slot) => load[slot]! > (HEAVY * total) / nodes.length)
-    .sort((a, b) => load[b]! - load[a]!);
+  const heavy = heavySlots(load, total, nodes.length);
   const someoneIsEmpty = new Set(ledger.owners).size < nodes.length;
 
-  if (settled) ledger.targets = targetsAround(nodes, ledger.held, fairShares(nodes, total), new Set(settled));
+  if (settled) ledger.targets = targetsAround(ledger, total, new Set(settled));
   else placeHeavySlots(ledger, heavy, total);
   const everyone = [...nodes.keys()];
   const withRoom = everyone.filter((node) => ledger.room(node) > total * 1e-12);
@@ -52,11 +50,22 @@ export function balanceLoad({ nodes: list, current, load: measure, cost, settled
   return optional && !worthMoving(new Ledger(nodes, current, load), ledger) ? current : table;
 }
 
-/** A slot that is too big pins the peak, so the other nodes' gain counts as well. */
+/** Heaviest first. The average leaves out each giant slot, and the node that it fills. */
+function heavySlots(load: Float64Array, total: number, nodeCount: number): number[] {
+  const slots = [...load.keys()].filter((slot) => load[slot]! > 0).sort((a, b) => load[b]! - load[a]!);
+  for (const slot of slots) {
+    if (nodeCount === 1 || load[slot]! <= total / nodeCount) break;
+    total -= load[slot]!;
+    nodeCount--;
+  }
+  return slots.filter((slot) => load[slot]! > (HEAVY * total) / nodeCount);
+}
+
+/** The fullest node decides. Where that stays alike, as when a slot too big to move pins it, the next one does. */
 function worthMoving(before: Ledger, after: Ledger): boolean {
-  if (after.peak() > before.peak() * (1 + 1e-9)) return false;
-  const spread = ({ held, nodes }: Ledger) => sum(held.map((load, node) => load ** 2 / nodes[node]!.weight));
-  return after.peak() < before.peak() * (1 - TOLERANCE) || spread(after) < spread(before) * (1 - TOLERANCE / 10);
+  const [was, will] = [before.fullestFirst(), after.fullestFirst()];
+  const rank = was.findIndex((load, i) => Math.abs(load - will[i]!) > load * TOLERANCE);
+  return rank >= 0 && will[rank]! < was[rank]!;
 }
 
 /**
@@ -71,7 +80,9 @@ function placeHeavySlots(ledger: Ledger, heavy: readonly number[], total: number
   retarget();
   for (const slot of heavy) {
     const owner = owners[slot]!;
-    const fits = (node: number) => placed[node]! + load[slot]! <= ledger.targets[node]! * (1 + TOLERANCE);
+    // The tolerance of a giant's target is room enough for whole slots, so a full node takes none.
+    const fits = (node: number) =>
+      placed[node]! < ledger.targets[node]! && placed[node]! + load[slot]! <= ledger.targets[node]! * (1 + TOLERANCE);
     const fullness = (node: number) => (placed[node]! + load[slot]!) / nodes[node]!.weight;
     const home =
       owner !== ORPHAN && fits(owner)

@@ -42,9 +42,9 @@ export class Ledger {
     return slots;
   }
 
-  /** The fullest node's load for its weight. */
-  peak(): number {
-    return this.held.reduce((peak, held, node) => Math.max(peak, held / this.nodes[node]!.weight), 0);
+  /** Each node's load for its weight, descending. */
+  fullestFirst(): number[] {
+    return this.held.map((held, node) => held / this.nodes[node]!.weight).sort((a, b) => b - a);
   }
 
   table(): string[] {

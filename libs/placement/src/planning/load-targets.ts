@@ -1,6 +1,7 @@
 import { PlacementError } from '../errors.ts';
 import type { WeightedNode } from '../strategies/nodes.ts';
 import { SLOT_COUNT } from '../table/slot-table.ts';
+import type { Ledger } from './ledger.ts';
 
 /** One figure a slot: its bytes, its keys or its calls a second. */
 export type SlotMeasure = ArrayLike<number>;
@@ -40,22 +41,20 @@ export function levelShares(
 /**
  * Targets for a change of membership. A new or reweighted node is due its fair share. The `settled` nodes make up the
  * difference, all giving or all taking, so nothing moves among them: the fullest give first, the emptiest take first.
+ * None can go below its heaviest slot, so a giant slot lowers what the others are due.
  */
-export function targetsAround(
-  nodes: readonly WeightedNode[],
-  held: readonly number[],
-  fair: readonly number[],
-  settled: ReadonlySet<string>,
-): number[] {
+export function targetsAround(ledger: Ledger, total: number, settled: ReadonlySet<string>): number[] {
+  const { nodes, held, load } = ledger;
+  const least = ledger.slotsByNode().map((slots) => slots.reduce((most, slot) => Math.max(most, load[slot]!), 0));
+  const targets = levelShares(nodes, total, (share, node) => Math.max(share, least[node]!));
   const stay = [...nodes.keys()].filter((node) => settled.has(nodes[node]!.id));
-  const due = sum(stay.map((node) => fair[node]!));
+  const due = sum(stay.map((node) => targets[node]!));
   const bound = due < sum(stay.map((node) => held[node]!)) ? Math.min : Math.max;
   const shares = levelShares(
     stay.map((node) => nodes[node]!),
     due,
-    (share, i) => bound(share, held[stay[i]!]!),
+    (share, i) => bound(Math.max(share, least[stay[i]!]!), held[stay[i]!]!),
   );
-  const targets = [...fair];
   stay.forEach((node, i) => (targets[node] = shares[i]!));
   return targets;
 }
