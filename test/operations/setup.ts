@@ -1,4 +1,7 @@
+import { Redis } from 'ioredis';
+import { expect } from 'vitest';
 import { Bed } from '../harness/bed.ts';
+import { Relay } from '../harness/relay.ts';
 
 /** A bed whose coordinator checks its nodes twenty times a second. */
 export const startBed = (env = {}) =>
@@ -7,9 +10,24 @@ export const startBed = (env = {}) =>
 export const viewOf = (cluster) => cluster.api.getCluster({ name: cluster.name });
 export const nodeView = async (cluster, id) => (await viewOf(cluster)).nodes.find((node) => node.id === id);
 export const mapNode = async (cluster, id) => (await cluster.map()).nodes.find((node) => node.id === id);
+export const findings = async (cluster) => (await cluster.api.diagnose({ name: cluster.name })).findings;
+export const finding = async (cluster, code) => (await findings(cluster)).find((each) => each.code === code);
 
-/** Keys that a node owns now. */
-export async function keysOn(cluster, id, count, prefix = 'key') {
+export const untilStatus = (cluster, id, status) =>
+  expect.poll(async () => (await nodeView(cluster, id)).status).toBe(status);
+
+/** Waits until a node has been checked `count` more times, for showing that something does not happen. */
+export async function checks(cluster, id, count) {
+  const since = Date.now();
+  const made = async () => {
+    const { nodes } = await cluster.api.getHistory({ name: cluster.name });
+    return nodes.find((node) => node.id === id).samples.filter(({ at }) => at > since).length;
+  };
+  await expect.poll(made, { interval: 100 }).toBeGreaterThanOrEqual(count);
+}
+
+/** Names of keys that a node owns now. */
+export async function namesOn(cluster, id, count, prefix = 'probe') {
   const keys = [];
   for (let n = 0; keys.length < count; n++) {
     if ((await cluster.locate(`${prefix}:${n}`)).node === id) keys.push(`${prefix}:${n}`);
@@ -22,3 +40,32 @@ export const enabledUsers = async (server) =>
   (await server.admin.acl('LIST')).flatMap((line) => /^user (slotwise-\S+) on /.exec(line)?.[1] ?? []);
 
 export const runIdOf = async (server) => /run_id:(\w+)/.exec(await server.admin.info('server'))[1];
+
+export const untilArmed = async (cluster, id, server = cluster.server(id)) =>
+  expect.poll(async () => (await mapNode(cluster, id)).runId).toBe(await runIdOf(server));
+
+/** A connection as a node's present data user that never hears of another map: the stalest client there can be. */
+export async function staleConnection(cluster, id, password) {
+  const { host, port, user } = await mapNode(cluster, id);
+  password ??= (await cluster.api.getCredentials({ name: cluster.name })).password;
+  const redis = new Redis({ host, port, retryStrategy: null, enableReadyCheck: false, protocol: 2 });
+  redis.on('error', () => {});
+  cluster.bed.onStop(() => redis.disconnect());
+  await redis.auth(user, password);
+  return redis;
+}
+
+/** A node that the coordinator reaches through a relay, and clients directly. `cutOff` and `heal` work that relay. */
+export async function relayedServer(bed, id) {
+  const server = await bed.server(id);
+  const relay = await Relay.start(server.port);
+  bed.onStop(() => relay.stop());
+  return Object.assign(server, {
+    node: { id, url: server.url.replace(/\d+$/, relay.port), advertise: `127.0.0.1:${server.port}` },
+    relay,
+    cutOff: () => ((relay.refusing = true), relay.cut()),
+    heal: () => (relay.refusing = false),
+  });
+}
+
+export const problem = (code, message = /./) => ({ code, message: expect.stringMatching(message) });

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type History, type Plan, SlotwiseError } from '@slotwise/protocol';
+import type { History, Plan } from '@slotwise/protocol';
 import type { Connection } from '../nodes/connection.ts';
 import type { Core } from '../publish/core.ts';
 import type { Timings } from '../settings.ts';
@@ -138,10 +138,10 @@ export class Health {
   async #check({ name }: ClusterWatch, watch: Watch, itsTurn: boolean): Promise<void> {
     const { node, health } = watch;
     let answered = false;
-    // A node that hangs fails a check each interval. It is not asked again, and a late answer still counts.
-    const overdue = setInterval(() => {
-      health.fail(new SlotwiseError('node-unreachable', `Node ${node.id} does not answer.`), false);
-    }, this.timings.intervalMs).unref();
+    // A node that hangs is not asked again, and a late answer still counts.
+    const asked = performance.now();
+    let intervals = 0;
+    const overdue = setInterval(() => health.overdue(node.id, asked, ++intervals), this.timings.intervalMs).unref();
     try {
       const admin = await this.core.admins.get(node);
       const reading = await readVitals(admin);

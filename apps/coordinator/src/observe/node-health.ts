@@ -58,6 +58,14 @@ export class NodeHealth {
     if (lasting || this.status === 'down') this.#become('down', messageOf(error));
   }
 
+  /** A check has gone unanswered for this many intervals. Until that is long enough to be down, the node is only slow. */
+  overdue(node: string, asked: number, intervals: number, now = performance.now()): void {
+    if (intervals < FAILURES_TO_DOWN || now - asked < this.downAfterMs) return;
+    this.#passes = 0;
+    this.silentSince ??= asked;
+    this.#become('down', `Node ${node} does not answer.`);
+  }
+
   #become(status: NodeView['status'], error?: string): void {
     if (status !== this.status) this.since = performance.now();
     this.status = status;

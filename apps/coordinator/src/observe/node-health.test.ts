@@ -1,0 +1,53 @@
+import { SlotwiseError } from '@slotwise/protocol';
+import { expect, test } from 'vitest';
+import { ReplyError } from '../nodes/connection.ts';
+import { NodeHealth } from './node-health.ts';
+
+const refused = new SlotwiseError('node-unreachable', 'refused');
+
+function upNode() {
+  const health = new NodeHealth(3000);
+  health.pass();
+  return health;
+}
+
+test('a node is down only after failures that are both many and lasting', () => {
+  const [brief, few, down] = [upNode(), upNode(), upNode()];
+  for (const at of [0, 1, 2, 3, 2999]) brief.fail(refused, false, at);
+  for (const at of [0, 60_000]) few.fail(refused, false, at);
+  for (const at of [0, 1500, 3000]) down.fail(refused, false, at);
+  expect([brief.status, few.status, down.status]).toEqual(['up', 'up', 'down']);
+});
+
+test('a node that passes every other check keeps the status that it has', () => {
+  const [up, down] = [upNode(), upNode()];
+  down.overdue('n1', 0, 3, 3000);
+  for (let at = 4000; at < 60_000; at += 2000) {
+    for (const health of [up, down]) {
+      health.pass();
+      health.fail(refused, false, at);
+    }
+    expect([up.status, down.status]).toEqual(['up', 'down']);
+  }
+});
+
+test('a node that answers slowly comes up, and a pause of the coordinator takes none down', () => {
+  const health = upNode();
+  health.overdue('n1', 0, 1, 600_000);
+  expect(health.status).toBe('up');
+  health.overdue('n1', 0, 3, 602_000);
+  expect(health.status).toBe('down');
+  for (const asked of [700_000, 710_000]) {
+    health.overdue('n1', asked, 2, asked + 2000);
+    health.pass();
+  }
+  expect(health.status).toBe('up');
+});
+
+test('a node that answers with an error is not silent, so it keeps its slots', () => {
+  const health = upNode();
+  health.fail(refused, false, 5);
+  expect(health.silentSince).toBe(5);
+  health.fail(new ReplyError('node-unreachable', 'full', 'ERR max number of clients reached'), false, 10);
+  expect(health.silentSince).toBeUndefined();
+});

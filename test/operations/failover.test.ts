@@ -1,0 +1,173 @@
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { TestCluster } from '../harness/bed.ts';
+import { fill, keysOn } from '../harness/keyspace.ts';
+import {
+  checks,
+  enabledUsers,
+  finding,
+  mapNode,
+  namesOn,
+  nodeView,
+  problem,
+  relayedServer,
+  staleConnection,
+  startBed,
+  untilArmed,
+  untilStatus,
+  viewOf,
+} from './setup.ts';
+
+let bed;
+beforeAll(async () => (bed = await startBed({ SLOTWISE_FAILOVER_AFTER_MS: '1000' })));
+afterAll(() => bed.stop());
+
+const slotsOf = async (cluster, id) => (await mapNode(cluster, id)).slots;
+const untilLent = (cluster, id) => expect.poll(() => slotsOf(cluster, id)).toBe('');
+const waitingFor = async (cluster) => (await finding(cluster, 'recovery-waiting'))?.evidence;
+
+async function relayedCache(name) {
+  const servers = await Promise.all(['n1', 'n2', 'n3'].map((id) => relayedServer(bed, id)));
+  await bed.api.createCluster({ body: { name, purpose: 'cache', nodes: servers.map(({ node }) => node) } });
+  return new TestCluster(bed, name, servers);
+}
+
+describe('a cache', () => {
+  test('a node that stops, returns and stops again between writes never shows an old value', async () => {
+    const cluster = await bed.cluster({ purpose: 'cache' });
+    const client = await cluster.connect();
+    const n1 = cluster.server('n1');
+    const [key] = await namesOn(cluster, 'n1', 1);
+    const own = await slotsOf(cluster, 'n1');
+    await client.set(key, 'first');
+    await n1.admin.save();
+
+    await n1.kill();
+    await untilLent(cluster, 'n1');
+    expect(await client.get(key)).toBeNull();
+    await client.set(key, 'second');
+    expect((await nodeView(cluster, 'n1')).lentSlots).toBe(own);
+
+    await n1.start();
+    await expect.poll(async () => (await nodeView(cluster, 'n1')).lentSlots).toBeUndefined();
+    expect(await slotsOf(cluster, 'n1')).toBe(own);
+    expect(await client.get(key)).toBe('second');
+    await client.set(key, 'third');
+    for (const id of ['n2', 'n3']) await cluster.server(id).admin.set(key, 'leftover');
+
+    await n1.kill();
+    await untilLent(cluster, 'n1');
+    expect(await client.get(key)).toBeNull();
+  });
+
+  test('a node that restarts at once is emptied of its snapshot, even without FLUSHDB', async () => {
+    const cluster = await bed.cluster({ nodes: 1, purpose: 'cache', redis: { config: ['rename-command FLUSHDB ""'] } });
+    const client = await cluster.connect();
+    await client.set('key', 'old');
+    await cluster.server('n1').admin.save();
+    await client.set('key', 'new');
+    await cluster.server('n1').restart();
+    expect(await client.get('key').catch(() => null)).toBeNull();
+    await untilArmed(cluster, 'n1');
+    expect(await client.get('key')).toBeNull();
+  });
+
+  test('a node that was only cut off is fenced and emptied on its return', async () => {
+    const cluster = await relayedCache('one-cut');
+    const client = await cluster.connect();
+    const [key] = await namesOn(cluster, 'n1', 1);
+    await client.set(key, 'old');
+    const [onDead, onHeir] = [await staleConnection(cluster, 'n1'), await staleConnection(cluster, 'n2')];
+
+    cluster.server('n1').cutOff();
+    await untilLent(cluster, 'n1');
+    await expect.poll(() => onHeir.get('any').catch(({ message }) => message)).toMatch(/NOPERM/);
+    await client.del(key);
+    cluster.server('n1').heal();
+    await untilArmed(cluster, 'n1');
+    await expect(onDead.get(key)).rejects.toThrow(/NOPERM/);
+    await expect.poll(async () => (await cluster.locate(key)).node).toBe('n1');
+    expect(await client.get(key)).toBeNull();
+  });
+
+  test('nothing moves when the coordinator is cut off from most nodes', async () => {
+    const cluster = await relayedCache('most-cut');
+    const client = await cluster.connect();
+    await fill(client, 100);
+    for (const id of ['n1', 'n2']) cluster.server(id).cutOff();
+    await expect.poll(() => waitingFor(cluster), { interval: 200 }).toMatch(/may be the coordinator that is cut off/);
+    await fill(client, 100);
+    for (const id of ['n1', 'n2']) cluster.server(id).heal();
+    await expect.poll(async () => (await viewOf(cluster)).health).toBe('healthy');
+    expect((await cluster.map()).version).toBe(1);
+    expect(await client.dbsize()).toBe(100);
+  });
+
+  test('nothing moves below the floor of live nodes', async () => {
+    const cluster = await bed.cluster({ purpose: 'cache', minLiveNodes: 3 });
+    await cluster.server('n1').kill();
+    await expect.poll(() => waitingFor(cluster), { interval: 200 }).toMatch(/minLiveNodes of 3/);
+    expect(await slotsOf(cluster, 'n1')).not.toBe('');
+    await bed.api.updateCluster({ name: cluster.name, body: { minLiveNodes: null } });
+    await untilLent(cluster, 'n1');
+  });
+
+  test('a failover ends a paused migration', async () => {
+    const cluster = await bed.cluster({ purpose: 'cache' });
+    const client = await cluster.connect();
+    await fill(client, 3000);
+    const migration = await cluster.start({ weights: { n2: 0 } }, { maxBytesPerSecond: 100 });
+    await cluster.waitFor(migration, ({ phase }) => phase === 'copy');
+    await bed.api.pauseMigration({ name: cluster.name, id: migration.id });
+    await cluster.server('n1').kill();
+    await untilLent(cluster, 'n1');
+    expect((await cluster.waitFor(migration)).state).toBe('failed');
+    await fill(client, 3000);
+    expect(await client.dbsize()).toBe(3000);
+  });
+});
+
+describe('a store', () => {
+  test('waits for a dead node, and drops it only on a word that names the loss', async () => {
+    const cluster = await bed.cluster();
+    const client = await cluster.connect();
+    await fill(client, 300);
+    const n1 = cluster.server('n1');
+    const lost = (await keysOn(n1)).length;
+    const { user } = await mapNode(cluster, 'n1');
+    const drop = (id, body) => bed.api.dropNode({ name: cluster.name, id, body });
+    await n1.admin.save();
+    await n1.admin.config('REWRITE');
+    await untilStatus(cluster, 'n1', 'up');
+    await expect(drop('n1', { acceptLossOf: 'n1' })).rejects.toMatchObject(problem('illegal-transition', /not down/));
+
+    await n1.kill();
+    await untilStatus(cluster, 'n1', 'down');
+    await checks(cluster, 'n2', 30);
+    expect((await cluster.map()).version).toBe(1);
+    for (const body of [{}, { acceptLossOf: 'n2' }]) {
+      await expect(drop('n1', body)).rejects.toMatchObject(
+        problem('confirmation-needed', /loses every key in its 546\d slots/),
+      );
+    }
+    expect((await drop('n1', { acceptLossOf: 'n1' })).nodes.map(({ id }) => id)).toEqual(['n2', 'n3']);
+    await expect.poll(() => client.dbsize()).toBe(300 - lost);
+    await fill(client, 300);
+
+    await n1.start();
+    await expect.poll(() => enabledUsers(n1)).not.toContain(user);
+    expect(await keysOn(n1)).toHaveLength(lost);
+  });
+
+  test("keys that a former owner holds of a dropped node's slots come back only on a word", async () => {
+    const cluster = await bed.cluster();
+    const [key] = await namesOn(cluster, 'n1', 1);
+    await cluster.server('n2').admin.set(key, 'only copy');
+    await bed.api.repairCluster({ name: cluster.name, body: {} });
+    await cluster.server('n1').kill();
+    await untilStatus(cluster, 'n1', 'down');
+    const drop = (body) => bed.api.dropNode({ name: cluster.name, id: 'n1', body: { acceptLossOf: 'n1', ...body } });
+    await expect(drop()).rejects.toMatchObject(problem('confirmation-needed', /n2 still holds keys/));
+    await drop({ strays: 'restore-missing' });
+    expect(await (await cluster.connect()).get(key)).toBe('only copy');
+  });
+});
