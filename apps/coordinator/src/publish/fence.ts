@@ -1,9 +1,11 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { SlotwiseError } from '@slotwise/protocol';
 import type { Connection } from '../nodes/connection.ts';
 import { assertOurs, readMapHead } from '../nodes/stored-map.ts';
 import {
   createDataUser,
   createObserver,
+  deleteUnusedUsers,
   deleteUsers,
   formerDataUsers,
   listUsers,
@@ -14,6 +16,9 @@ import {
 import type { Cluster, ClusterNode, PlacedNode } from '../store/records.ts';
 import type { Core } from './core.ts';
 import { nodeOf, withNode } from './publisher.ts';
+
+/** How long a node that leaves waits for its clients to hang up. */
+const HANG_UP_MS = { each: 25, inAll: 250 };
 
 /** Gives a server that passed `inspect` this cluster's users, in place of any that an earlier cluster left. */
 export async function arm(admin: Connection, cluster: Cluster, node: PlacedNode, runId: string): Promise<ClusterNode> {
@@ -75,15 +80,19 @@ export async function rearm(core: Core, name: string, nodeId: string, runId: str
 
 /**
  * Lets go of a node that the current map no longer lists. It keeps that map and the observer, so a client that is
- * cut off from the coordinator can still learn there where its slots went.
+ * cut off from the coordinator can still learn there where its slots went. A user that a slow client is still
+ * connected as stays too, retired, so that the client is refused and not hung up on.
  */
 export async function release({ publisher, admins }: Core, name: string, node: ClusterNode): Promise<void> {
   const { id } = publisher.cluster(name);
   const admin = await admins.get(node);
   assertOurs(node.id, await readMapHead(admin), publisher.cluster(name));
   await publisher.deliver(name, [node]);
-  await deleteUsers(
-    admin,
-    (await listUsers(admin)).filter((user) => user.name !== observerName(id)),
-  );
+  const others = async () => (await listUsers(admin)).filter((user) => user.name !== observerName(id));
+  await retireUsers(admin, await others());
+  for (let waited = 0; waited <= HANG_UP_MS.inAll; waited += HANG_UP_MS.each) {
+    await deleteUnusedUsers(admin, await others());
+    if ((await others()).length === 0) return;
+    await sleep(HANG_UP_MS.each);
+  }
 }
