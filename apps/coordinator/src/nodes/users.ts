@@ -1,6 +1,6 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { MAP_KEY } from '@slotwise/protocol';
-import { type Connection, fieldsOf, type Info } from './connection.ts';
+import type { Connection, Info } from './connection.ts';
 
 const DATA_RULES =
   '~* &* +@all -@admin -select -swapdb -move -flushall -flushdb -migrate -script|debug -client|reply'.split(' ');
@@ -92,7 +92,10 @@ export function dataUsersThrough(users: User[], clusterId: string, last: string)
 }
 
 export async function listClients(admin: Connection): Promise<Info[]> {
-  return (await admin.call('CLIENT', 'LIST')).trim().split('\n').map(fieldsOf);
+  // Only spaces part the fields: a client's own name, such as `app=web,id=3`, may hold anything else.
+  const pairs = (line: string) => Array.from(line.matchAll(/([^ =]+)=(\S*)/g), ([, field, value]) => [field, value]);
+  const lines = (await admin.call('CLIENT', 'LIST')).trim().split('\n');
+  return lines.map((line) => Object.fromEntries(pairs(line)) as Info);
 }
 
 /** Once this returns, none of these users' connections runs another command on the data. */
