@@ -1,0 +1,17 @@
+import { expect, it } from 'vitest';
+import { campaign } from './campaign.ts';
+import { huntFor, PLANTS, withPlant } from './plants.ts';
+import { Rig } from './rig.ts';
+
+async function violationsIn(options, bin) {
+  const rig = await Rig.start({ seed: 1, bin });
+  return (await campaign(rig, options).finally(() => rig.stop())).violations;
+}
+
+it('keeps its promises through a short soak', { timeout: 600_000 }, async () => {
+  expect(await violationsIn({ faults: 12 })).toEqual([]);
+});
+
+it.each(Object.keys(PLANTS))('catches the planted bug %s', { timeout: 600_000 }, async (name) => {
+  expect(await withPlant(name, (bin) => violationsIn({ faults: 60, ...huntFor(name) }, bin))).not.toEqual([]);
+});

@@ -1,0 +1,104 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+
+async function abort({ rig, migration, release }) {
+  await rig.api.abortMigration({ name: rig.cluster.name, id: migration.id }).catch((error) => {
+    // Another fault may have ended it first.
+    if (error.code !== 'illegal-transition') throw error;
+  });
+  release();
+}
+
+async function suspend(process, { release, ms }) {
+  process.signal('SIGSTOP');
+  release();
+  await sleep(ms);
+  process.signal('SIGCONT');
+}
+
+async function crash(process, { release }) {
+  await process.kill();
+  release();
+  await process.start();
+}
+
+async function partition(relay, { release, ms }) {
+  relay.refusing = true;
+  relay.cut();
+  release();
+  await sleep(ms);
+  relay.refusing = false;
+}
+
+/** One fault for each end of the move. `make` gets that end's name. */
+const atEachEnd = (name, make) => Object.fromEntries(['source', 'target'].map((end) => [`${name}-${end}`, make(end)]));
+
+/**
+ * What can happen while a step is held up. `strike` gets the scene, and releases what is held.
+ * - `kills`: the ends that it restarts.
+ * - `cutsOff`: clients may see errors meanwhile, as they may when a node is killed. Otherwise they may see none.
+ * - `hidesNode`: the coordinator may have to leave a node's leftovers to a later sweep.
+ */
+export const FAULTS = {
+  abort: { strike: abort },
+
+  /** What the dead coordinator had sent stays on its way, and arrives after its successor has finished. */
+  'kill-coordinator': {
+    async strike({ rig, release }) {
+      rig.stragglers.push(release);
+      await rig.coordinator.restart();
+    },
+  },
+  'stop-coordinator': { strike: (scene) => suspend(scene.rig.coordinator, scene) },
+
+  'kill-client': { strike: (scene) => crash(scene.client, scene) },
+  'stop-client': { strike: (scene) => suspend(scene.client, scene) },
+
+  ...atEachEnd('kill', (end) => ({ kills: [end], hidesNode: true, strike: (scene) => crash(scene[end], scene) })),
+  /** The node stays down until the migration has ended without it. */
+  ...atEachEnd('abort-without', (end) => ({
+    kills: [end],
+    hidesNode: true,
+    async strike(scene) {
+      await scene[end].kill();
+      await abort(scene);
+      await scene.ended;
+      await scene[end].start();
+    },
+  })),
+  'kill-all-three': {
+    kills: ['source', 'target'],
+    hidesNode: true,
+    strike: (scene) =>
+      Promise.all([scene.rig.coordinator, scene.source, scene.target].map((each) => crash(each, scene))),
+  },
+  ...atEachEnd('stop', (end) => ({ strike: (scene) => suspend(scene[end], scene) })),
+  ...atEachEnd('cut-coordinator-from', (end) => ({
+    hidesNode: true,
+    strike: (scene) => partition(scene[end].control, scene),
+  })),
+  ...atEachEnd('cut-clients-from', (end) => ({ cutsOff: true, strike: (scene) => partition(scene[end].data, scene) })),
+
+  /** The held request, or its reply, is lost with its connection. */
+  'cut-link': { hidesNode: true, strike: ({ link, release }) => (link.cut(), release()) },
+
+  'delay-all': {
+    async strike({ rig, release, ms }) {
+      const relays = rig.nodes.flatMap(({ control, data }) => [control, data]);
+      for (const [index, relay] of relays.entries()) relay.delayMs = 1 + ((ms + 7 * index) % 20);
+      release();
+      await sleep(ms);
+      for (const relay of relays) relay.delayMs = 0;
+    },
+  },
+
+  /** Clients go on writing while the step waits, and the news of their writes comes later still. */
+  'delay-invalidations': {
+    async strike({ trackers, release, ms }) {
+      const late = sleep(2 * ms);
+      for (const link of trackers) link.hold('reply', late);
+      await sleep(ms);
+      release();
+      await late;
+    },
+  },
+};

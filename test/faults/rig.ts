@@ -1,0 +1,190 @@
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { parseSlots } from '@slotwise/placement';
+import { tableOf } from '@slotwise/protocol';
+import { Bed, TestCluster } from '../harness/bed.ts';
+import { Relay } from '../harness/relay.ts';
+import { until } from '../harness/until.ts';
+import { checkHistory } from './checker/check.ts';
+import { violation } from './checker/history.ts';
+import { FAULTS } from './faults.ts';
+import { setTrap } from './steps.ts';
+import { ClientProcess } from './traffic/client-process.ts';
+import { Epoch } from './traffic/epoch.ts';
+import { now } from './traffic/journal.ts';
+import { slotOf, TAGS } from './traffic/keys.ts';
+
+const DURABLE = { config: ['appendonly yes', 'appendfsync always'] };
+/** No fault lasts this long, so a patient client's call never times out, and a freeze is not undone by accident. */
+const PATIENCE_MS = 60_000;
+const IMPATIENCE_MS = 100;
+/** Keys that nobody touches, in the busy slots and in others. */
+const BALLAST = Array.from(
+  { length: 200 },
+  (_, index) => `${index % 2 ? '' : TAGS[(index / 2) % TAGS.length]}idle:${index}`,
+);
+
+/**
+ * A cluster of three under the traffic of three client processes. The coordinator reaches each node through its
+ * `control` relay, and clients through its `data` relay. Whatever is found wrong waits in `violations` for `audit`.
+ */
+export class Rig {
+  violations = [];
+  /** Each releases something that has long been held up on the wire. */
+  stragglers = [];
+  tally = { migrations: 0, calls: 0, unknown: 0 };
+  #outages = [];
+  #epoch;
+
+  /** `bin` is another build of the coordinator. */
+  static async start({ seed = 1, bin } = {}) {
+    const rig = new Rig();
+    rig.bed = await Bed.start({ bin, env: { SLOTWISE_HEALTH_INTERVAL_MS: '100' } });
+    Object.assign(rig, { seed, api: rig.bed.api, coordinator: rig.bed.coordinator });
+    await rig.#build().catch(async (error) => (await rig.stop(), Promise.reject(error)));
+    return rig;
+  }
+
+  async #build() {
+    const { bed, api } = this;
+    const relayTo = async ({ port }) => {
+      const relay = await Relay.start(port);
+      bed.onStop(() => relay.stop());
+      return relay;
+    };
+    this.dir = mkdtempSync(join(tmpdir(), 'slotwise-'));
+    this.nodes = await Promise.all(['n1', 'n2', 'n3'].map((id) => bed.server(id, DURABLE)));
+    for (const server of this.nodes) {
+      const [control, data] = [await relayTo(server), await relayTo(server)];
+      const url = server.url.replace(/\d+$/, control.port);
+      Object.assign(server, { control, data, node: { id: server.id, url, advertise: `127.0.0.1:${data.port}` } });
+    }
+    const name = 'faults';
+    await api.createCluster({ body: { name, nodes: this.nodes.map(({ node }) => node) } });
+    this.cluster = new TestCluster(bed, name, this.nodes);
+    await this.#readMap();
+    await Promise.all(BALLAST.map((key) => this.#ownerOf(key).set(key, key)));
+
+    const { token } = await api.createToken({ body: { name, role: 'client', cluster: name } });
+    const client = async (role, commandTimeout, deaf) =>
+      new ClientProcess(role, await relayTo(bed.coordinator), { cluster: name, token, commandTimeout }, deaf);
+    this.impatient = await client('impatient', IMPATIENCE_MS);
+    this.clients = [await client('plain', PATIENCE_MS), await client('deaf', PATIENCE_MS, true), this.impatient];
+    await Promise.all(this.clients.map((each) => each.start()));
+    await this.#beginEpoch(1);
+  }
+
+  async stop() {
+    await Promise.all(this.clients?.map((client) => client.kill()) ?? []);
+    await this.bed.stop();
+    if (this.dir) rmSync(this.dir, { recursive: true, force: true });
+  }
+
+  async #readMap() {
+    this.map = await this.cluster.map();
+    this.table = tableOf(this.map);
+  }
+
+  nodeOf = (key) => this.cluster.server(this.table[slotOf(key)]);
+  #ownerOf = (key) => this.nodeOf(key).admin;
+
+  /** Runs a change to its end, and gives the migration. */
+  async migrate(change) {
+    return this.#settle(await this.cluster.start(change, { maxFreezeMs: PATIENCE_MS }));
+  }
+
+  /**
+   * As `migrate`, with a fault at one step of the move that takes `tag` along. `struck` says whether the migration came
+   * to that step.
+   */
+  async strike(change, { fault, step, side = 'request', tag, ms = 150, client = 0, maxFreezeMs = PATIENCE_MS }) {
+    const { cluster } = this;
+    const { strike, kills = [], cutsOff, hidesNode } = FAULTS[fault];
+    const plan = await cluster.plan(change);
+    const tagsOf = (move) => TAGS.filter((each) => parseSlots(move.slots).includes(slotOf(each)));
+    const move = plan.moves.find((each) => tagsOf(each).includes(tag));
+    const ends = { source: cluster.server(move.from), target: cluster.server(move.to), tags: tagsOf(move) };
+
+    const trap = setTrap(ends, step, side);
+    const migration = await this.api.startMigration({ name: cluster.name, body: { planId: plan.id, maxFreezeMs } });
+    const ended = cluster.waitFor(migration);
+    const held = await Promise.race([trap.sprung, ended.then(() => undefined)]).finally(trap.remove);
+    if (held) {
+      const from = now();
+      await strike({ rig: this, migration, ended, ms, client: this.clients[client], ...ends, ...held });
+      if (cutsOff || kills.length > 0) this.#outages.push({ from, to: now() });
+    }
+    const killed = kills.map((end) => ends[end].id);
+    return { ...(await this.#settle(await ended, hidesNode, killed)), struck: held !== undefined };
+  }
+
+  /** Waits for the migration's end and for every node to be in service, and looks at what is left behind. */
+  async #settle(started, hidesNode = false, killed = []) {
+    const migration = await this.cluster.waitFor(started);
+    this.tally.migrations++;
+    const { frozen } = await this.cluster.map();
+    if (frozen) this.violations.push(violation('left-frozen', `slots ${frozen} are still frozen`));
+    await until('every node to be armed', async () => {
+      await this.#readMap();
+      const infos = await Promise.all(this.map.nodes.map(({ id }) => this.cluster.server(id).admin.info('server')));
+      return this.map.nodes.every(({ runId }, index) => infos[index].includes(runId));
+    });
+
+    // A source keeps its keys, and says so, when their new owner restarts before the clean-up.
+    const { kept } = migration.report;
+    for (const { reason, slots } of kept) {
+      if (parseSlots(slots).some((slot) => !killed.includes(this.table[slot])))
+        this.violations.push(violation('kept-keys', reason));
+    }
+    // A node that was down when it left the cluster takes its old keys with it.
+    const departed = killed.filter(
+      (id) => migration.report.safeToSwitchOff.includes(id) && migration.reason?.includes('stopped'),
+    );
+    await Promise.all(departed.map((id) => this.cluster.server(id).admin.flushall()));
+    if (hidesNode)
+      await until('a sweep', async () => (await this.#strays(kept)).length === 0, { timeoutMs: 30_000 }).catch(
+        () => {},
+      );
+    const strays = await this.#strays(kept);
+    if (strays.length > 0) this.violations.push(violation('stray-key', `${strays.length} keys, such as ${strays[0]}`));
+    if (kept.length > 0) await this.api.repairCluster({ name: this.cluster.name, body: { strays: 'delete' } });
+    return migration;
+  }
+
+  async #strays(kept) {
+    const strays = this.nodes.map(async ({ id, admin }) => {
+      const held = new Set(kept.flatMap(({ node, slots }) => (node === id ? parseSlots(slots) : [])));
+      const isStray = (key) => !key.startsWith('slotwise:') && this.table[slotOf(key)] !== id && !held.has(slotOf(key));
+      return (await admin.keys('*')).filter(isStray).map((key) => `${key} on ${id}`);
+    });
+    return (await Promise.all(strays)).flat();
+  }
+
+  async #beginEpoch(epoch) {
+    const path = join(this.dir, `${epoch}.jsonl`);
+    this.#epoch = new Epoch(epoch, path);
+    await this.#epoch.begin(this.#ownerOf);
+    await Promise.all(this.clients.map((client) => client.work({ path, epoch, seed: this.seed })));
+  }
+
+  /** Gives all that went wrong since the last audit. Clients rest meanwhile, and go on with new keys. */
+  async audit() {
+    for (const release of this.stragglers.splice(0)) release();
+    await Promise.all(this.clients.map((client) => client.rest()));
+    const history = await this.#epoch.end(this.#ownerOf);
+    this.tally.calls += history.length;
+    this.tally.unknown += history.filter(({ outcome }) => outcome === 'unknown').length;
+
+    const outages = this.#outages.splice(0);
+    const wasCutOff = (call) =>
+      this.impatient.made(call) || outages.some(({ from, to }) => call.start <= to && call.end >= from);
+    const values = await Promise.all(BALLAST.map((key) => this.#ownerOf(key).get(key)));
+    const damaged = BALLAST.filter((key, index) => values[index] !== key);
+    if (damaged.length > 0)
+      this.violations.push(violation('lost-write', `${damaged.length} idle keys, such as ${damaged[0]}`));
+
+    await this.#beginEpoch(this.#epoch.number + 1);
+    return [...checkHistory(history, wasCutOff), ...this.violations.splice(0)];
+  }
+}

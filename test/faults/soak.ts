@@ -1,0 +1,68 @@
+import { randomInt } from 'node:crypto';
+import { Command, InvalidArgumentError, Option } from 'commander';
+import { campaign } from './campaign.ts';
+import { groupBy } from './checker/history.ts';
+import { FAULTS } from './faults.ts';
+import { huntFor, PLANTS, withPlant } from './plants.ts';
+import { Rig } from './rig.ts';
+import { STEP_NAMES } from './steps.ts';
+
+function whole(text) {
+  if (!/^[1-9]\d*$/.test(text.trim())) throw new InvalidArgumentError('It must be a whole number above 0.');
+  return Number(text);
+}
+
+const { seed, faults, seconds, plant, ...chosen } = new Command('npm run soak --')
+  .description('Moves slots under traffic and faults, and checks every call that the clients made.')
+  .option('--seed <n>', 'fixes the faults and their steps', whole, randomInt(1, 1e6))
+  .option('--faults <n>', 'stop after this many', whole, 500)
+  .option('--seconds <n>', 'stop after this long', whole)
+  .addOption(new Option('--fault <name>', 'only this fault').choices(Object.keys(FAULTS)))
+  .addOption(new Option('--step <name>', 'only in this step').choices(STEP_NAMES))
+  .addOption(
+    new Option('--plant <name>', 'plant a bug, and succeed only if it is caught')
+      .choices(Object.keys(PLANTS))
+      .conflicts(['fault', 'step']),
+  )
+  .parse()
+  .opts();
+
+// Servers end with this process only if it exits in the ordinary way.
+for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(1));
+
+const elapsed = () => (performance.now() / 1000).toFixed(1);
+
+function onFault({ fault, step, side }, change, { struck, state, slotsMoved, slotsTotal, reason = '' }) {
+  const what = `${fault} at the ${side} of ${step}${struck ? '' : ' (not reached)'}`;
+  const outcome = `${Object.keys(change)[0]} ${state}, ${slotsMoved} of ${slotsTotal} slots`;
+  console.log(`${elapsed().padStart(7)} s  ${what.padEnd(58)} ${outcome}${state === 'failed' ? `: ${reason}` : ''}`);
+}
+
+async function soak(bin) {
+  console.log(`Seed ${seed}`);
+  const signal = seconds && AbortSignal.timeout(1000 * seconds);
+  const rig = await Rig.start({ seed, bin });
+  try {
+    const aim = plant ? huntFor(plant) : { fixed: chosen };
+    const { struck, violations } = await campaign(rig, { faults, signal, onFault, ...aim });
+    for (const [rule, its] of groupBy(violations, (each) => each.rule)) {
+      console.log(`\n${rule} (${its.length}), first: ${its[0].detail}`);
+      for (const call of its[0].calls.slice(0, 3)) console.log(`  ${JSON.stringify(call).slice(0, 400)}`);
+    }
+    const { migrations, calls, unknown } = rig.tally;
+    console.log('\n| Seed | Faults | Migrations | Calls | Outcome unknown | Violations | Seconds |');
+    console.log(`${'| --: '.repeat(7)}|`);
+    console.log(`| ${[seed, struck.length, migrations, calls, unknown, violations.length, elapsed()].join(' | ')} |`);
+    return violations;
+  } finally {
+    await rig.stop();
+  }
+}
+
+if (plant) {
+  const isCaught = (await withPlant(plant, soak)).length > 0;
+  console.log(`\nThe planted bug ${plant} was ${isCaught ? 'caught' : 'NOT caught'} in the history.`);
+  process.exitCode = isCaught ? 0 : 1;
+} else {
+  process.exitCode = (await soak()).length > 0 ? 1 : 0;
+}

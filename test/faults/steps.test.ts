@@ -1,0 +1,82 @@
+import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { Rig } from './rig.ts';
+import { isBefore, STEP_NAMES } from './steps.ts';
+import { slotOf, TAGS } from './traffic/keys.ts';
+
+let rig;
+beforeAll(async () => void (rig = await Rig.start()));
+afterAll(() => rig?.stop());
+
+/** Two busy slots, of which the first has a big key and is committed after the other. */
+const [tag] = TAGS;
+const moveTo = (to) => ({ moves: [{ slots: TAGS.slice(0, 2).map(slotOf).join(), to }] });
+
+/** Moves slots off n1 under a fault, brings back those that moved, and has the checker judge all of it. */
+async function survive(fault) {
+  const migration = await rig.strike(moveTo('n2'), { tag, ...fault });
+  const back = migration.slotsMoved > 0 ? await rig.migrate(moveTo('n1')) : undefined;
+  expect(await rig.audit()).toEqual([]);
+  expect(migration.struck).toBe(true);
+  if (back) expect(back).toMatchObject({ state: 'completed' });
+  return migration;
+}
+
+it('keeps one copy, the newest, when a batch is stored and its reply is lost', async () => {
+  const migration = await survive({ fault: 'cut-link', step: 'copy', side: 'reply' });
+  expect(migration).toMatchObject({ state: 'completed', reason: expect.stringContaining('Began again') });
+});
+
+describe('a coordinator that is stopped inside a freeze', () => {
+  it.each(['freeze', 'drain', 'commit'])('goes on from %s', async (step) => {
+    expect(await survive({ fault: 'stop-coordinator', step })).toMatchObject({ state: 'completed' });
+  });
+
+  it('undoes a freeze that has run out of time meanwhile', async () => {
+    const { report } = await survive({ fault: 'stop-coordinator', step: 'commit', maxFreezeMs: 1000, ms: 1100 });
+    expect(report.longestFreezeMs).toBeGreaterThan(999);
+    expect(report.freezes).toBeGreaterThan(2);
+  });
+});
+
+it('spares a client that sleeps through the removal of its node any error', async () => {
+  for (const client of rig.clients) client.signal('SIGSTOP');
+  const removal = await rig.migrate({ removeNodes: ['n3'] });
+  for (const client of rig.clients) client.signal('SIGCONT');
+  await rig.migrate({ addNodes: [rig.cluster.server('n3').node], moves: [{ slots: `${slotOf(TAGS[5])}`, to: 'n3' }] });
+  expect(await rig.audit()).toEqual([]);
+  expect(removal.report.safeToSwitchOff).toEqual(['n3']);
+});
+
+it('unblocks a client whose name reads like the fields of CLIENT LIST', async () => {
+  const redis = await rig.cluster.connect({ name: 'app=web,id=blue' });
+  const key = `${tag}:jobs`;
+  const popped = redis.blpop(key, 0);
+  await expect.poll(() => rig.nodeOf(key).admin.client('LIST')).toMatch(/id=blue .* flags=b/);
+  expect(await rig.migrate(moveTo('n2'))).toMatchObject({ state: 'completed', slotsMoved: 2 });
+  await redis.rpush(key, 'job');
+  expect(await popped).toEqual([key, 'job']);
+  await redis.quit();
+  await rig.migrate(moveTo('n1'));
+  expect(await rig.audit()).toEqual([]);
+});
+
+describe.each(STEP_NAMES)('in the step %s', (step) => {
+  it('an abort leaves the slots that were not committed with their source', async () => {
+    const { state, slotsMoved } = await survive({ fault: 'abort', step });
+    if (isBefore(step, 'publish')) expect([state, slotsMoved]).toEqual(['aborted', 0]);
+    else
+      expect([state, slotsMoved]).toEqual(step === 'clean-up' || slotsMoved === 2 ? ['completed', 2] : ['aborted', 1]);
+  });
+
+  it('a killed coordinator finishes the job once it is started again', async () => {
+    expect(await survive({ fault: 'kill-coordinator', step })).toMatchObject({ state: 'completed', slotsMoved: 2 });
+  });
+
+  it.each(['source', 'target'])('a killed %s loses nothing', async (end) => {
+    const { state, reason, report } = await survive({ fault: `kill-${end}`, step });
+    // A node that is down during the check fails it, before anything has changed.
+    if (state !== 'completed')
+      expect([step, state, reason]).toEqual(['check', 'failed', expect.stringMatching(/Node n\d/)]);
+    expect(report.kept.length > 0).toBe(end === 'target' && step === 'publish');
+  });
+});

@@ -1,0 +1,74 @@
+const READS_A_BATCH = /redis\.call\('MGET'/;
+const WRITES_A_BATCH = /redis\.call\('MSET'/;
+
+/**
+ * A migration's steps last milliseconds, so they are caught on the wire. A step is the first request of the
+ * coordinator's to one `end` of a move that matches `mark`, once the step that it comes `after` has been seen.
+ */
+export const STEPS = {
+  check: { end: 'source', mark: /slotwise:probe/ },
+  prepare: { end: 'target', mark: /FUNCTION\r\n\$4\r\nLIST/i },
+  track: { end: 'source', mark: /TRACKING/ },
+  copy: { end: 'target', mark: WRITES_A_BATCH },
+  persist: { end: 'target', mark: /appendfsync/, after: 'copy' },
+  'catch-up': { end: 'source', mark: READS_A_BATCH, after: 'persist' },
+  verify: { end: 'target', mark: /sha1hex/ },
+  /** The frozen map is out, and this retires the source's former user. */
+  freeze: { end: 'source', mark: /-data-\S+\r\n\$5\r\nreset/, after: 'track' },
+  drain: { end: 'source', mark: /slotwise:barrier/, after: 'freeze' },
+  /** The last look at the target before the slots change owner. */
+  commit: { end: 'target', mark: /stats\r\n\$12\r\ncommandstats/, after: 'drain' },
+  /** The slots have changed owner, and the source is about to hear it. */
+  publish: { end: 'source', mark: /"frozen":""/, after: 'commit' },
+  'clean-up': { end: 'source', mark: /deleted \+ redis\.call\('UNLINK'/, after: 'publish' },
+};
+
+export const STEP_NAMES = Object.keys(STEPS);
+export const isBefore = (step, other) => STEP_NAMES.indexOf(step) < STEP_NAMES.indexOf(other);
+
+export function latch() {
+  let open;
+  const opened = new Promise((resolve) => (open = resolve));
+  return { open, opened };
+}
+
+/**
+ * Watches the coordinator's connections to both ends of a move, and holds up the step's `request` or its `reply`.
+ * `sprung` then resolves with that link, the one that carries the source's invalidations, and `release`.
+ */
+export function setTrap(ends, step, side) {
+  const seen = new Set();
+  const [sprung, released, written] = [latch(), latch(), latch()];
+  const trackers = new Set();
+  let awaitingReply;
+
+  const inspector = (end) => (chunk, direction, link) => {
+    const spring = () => sprung.open({ link, trackers, release: released.open });
+    const text = chunk.toString('latin1', 0, 8192);
+    if (direction === 'reply') {
+      if (trackers.has(link) && ends.tags.some((tag) => text.includes(tag))) written.open();
+      if (link === awaitingReply) spring();
+      return;
+    }
+    for (const [name, { end: its, mark, after }] of Object.entries(STEPS)) {
+      if (its !== end || seen.has(name) || (after && !seen.has(after)) || !mark.test(text)) continue;
+      seen.add(name);
+      if (name === 'track') trackers.add(link);
+      // There is something to catch up with only after a client has written.
+      if (name === 'persist' && step === 'catch-up') link.hold('request', written.opened);
+      if (name !== step) continue;
+      link.hold(side, released.opened);
+      if (side === 'request') spring();
+      else awaitingReply = link;
+    }
+  };
+
+  for (const end of ['source', 'target']) ends[end].control.inspect = inspector(end);
+  return {
+    sprung: sprung.opened,
+    remove() {
+      ends.source.control.inspect = ends.target.control.inspect = undefined;
+      written.open();
+    },
+  };
+}

@@ -1,0 +1,28 @@
+// A client process. It works from each `work` message to the next `rest`, and answers every message.
+import { connect } from '@slotwise/client';
+import { diceOf } from '../dice.ts';
+import { Journal } from './journal.ts';
+import { keysOf } from './keys.ts';
+import { work } from './workload.ts';
+
+let redis;
+let rest;
+
+const orders = {
+  async connect(options) {
+    redis = await connect(options);
+  },
+  work({ path, client, epoch, seed }) {
+    const journal = new Journal(path, client);
+    const stop = new AbortController();
+    const working = work(redis, journal, keysOf(epoch), diceOf(`${seed} ${client} ${epoch}`), stop.signal);
+    rest = () => (stop.abort(), working.then(() => journal.close()));
+  },
+  rest: () => rest(),
+};
+
+process.on('disconnect', () => process.exit());
+process.on('message', async ([order, details]) => {
+  await orders[order](details);
+  process.send('done');
+});

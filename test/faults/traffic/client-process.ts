@@ -1,0 +1,64 @@
+import { fork } from 'node:child_process';
+import { once } from 'node:events';
+
+const ANSWER_TIMEOUT_MS = 90_000;
+
+/** An application in a process of its own, which can be stopped, killed and started again. */
+export class ClientProcess {
+  #child;
+  #lives = 0;
+  #shift;
+
+  /** A `deaf` one loses the coordinator once it has connected, so only a node's refusal tells it of a move. */
+  constructor(name, feed, options, deaf = false) {
+    Object.assign(this, { name, feed, options, deaf });
+  }
+
+  async start() {
+    this.#lives++;
+    this.#child = fork(new URL('./client-main.ts', import.meta.url), {
+      execArgv: ['--import', import.meta.resolve('tsx')],
+    });
+    this.feed.refusing = false;
+    await this.#order('connect', {
+      ...this.options,
+      name: this.name,
+      coordinator: `http://127.0.0.1:${this.feed.port}`,
+    });
+    this.feed.refusing = this.deaf;
+    if (this.deaf) this.feed.cut();
+    if (this.#shift) await this.work(this.#shift);
+  }
+
+  work(shift) {
+    this.#shift = shift;
+    return this.#order('work', { ...shift, client: `${this.name}.${this.#lives}` });
+  }
+
+  rest() {
+    this.#shift = undefined;
+    return this.#order('rest');
+  }
+
+  made(call) {
+    return call.client.startsWith(`${this.name}.`);
+  }
+
+  signal(name) {
+    this.#child.kill(name);
+  }
+
+  async kill() {
+    if (this.#child?.kill('SIGKILL')) await once(this.#child, 'exit');
+  }
+
+  #order(order, details) {
+    const child = this.#child;
+    return new Promise((resolve, reject) => {
+      const fail = (what) => () => reject(new Error(`Client ${this.name} ${what} when told to ${order}.`));
+      const [onExit, timer] = [fail('crashed'), setTimeout(fail('hung'), ANSWER_TIMEOUT_MS).unref()];
+      child.once('exit', onExit).once('message', () => (clearTimeout(timer), child.off('exit', onExit), resolve()));
+      child.send([order, details], (error) => error && onExit());
+    });
+  }
+}

@@ -1,0 +1,61 @@
+import { rmSync } from 'node:fs';
+import { Journal, readHistory } from './journal.ts';
+import { BULK_BYTES, execute, GROUP, keysOf } from './keys.ts';
+
+/**
+ * The life of one set of keys, and so of one history. `ownerOf` gives a plain connection to a key's owner, so that
+ * what is found there at the end does not rest on the SDK.
+ */
+export class Epoch {
+  constructor(number, path) {
+    Object.assign(this, { number, path, slots: keysOf(number) });
+  }
+
+  begin(ownerOf) {
+    return Promise.all(
+      this.slots.flatMap(({ stream, bulk }) => [
+        ownerOf(stream).xgroup('CREATE', stream, GROUP, 0, 'MKSTREAM'),
+        bulk && ownerOf(bulk).set(bulk, '.'.repeat(BULK_BYTES)),
+      ]),
+    );
+  }
+
+  /** Reads and deletes every key, and gives the whole history. */
+  async end(ownerOf) {
+    const journal = new Journal(this.path, 'auditor');
+    await Promise.all(this.slots.map((keys) => readLast(ownerOf(keys.counter), journal, keys)));
+    journal.close();
+    const history = readHistory(this.path);
+    rmSync(this.path);
+    return history;
+  }
+}
+
+async function readLast(redis, journal, keys) {
+  const { counter, bulk, registers, queue, ledger, entries, stream } = keys;
+  const read = (kind, key, make) => journal.record({ kind, verb: 'read', key }, make);
+  await Promise.all([
+    read('counter', counter, async () => Number(await redis.get(counter))),
+    bulk && read('counter', bulk, async () => (await redis.strlen(bulk)) - BULK_BYTES),
+    ...registers.map((key) => read('register', key, () => redis.get(key))),
+    read('queue', queue, () => redis.lrange(queue, 0, -1)),
+    read('ledger', ledger, async () => {
+      const [count, items] = await execute(redis.multi().get(ledger).lrange(entries, 0, -1));
+      return { count: Number(count), length: items.length, items };
+    }),
+    read('stream', stream, () => readStream(redis, stream)),
+  ]);
+  await redis.unlink(Object.values(keys).flat());
+}
+
+async function readStream(redis, key) {
+  const [entries, [group], pending] = await execute(
+    redis.multi().xrange(key, '-', '+').xinfo('GROUPS', key).xpending(key, GROUP, '-', '+', 1e9),
+  );
+  const items = new Map(entries.map(([id, [, item]]) => [id, item]));
+  return {
+    items: [...items.values()],
+    delivered: [...items.keys()].indexOf(group[group.indexOf('last-delivered-id') + 1]) + 1,
+    pending: pending.map(([id]) => items.get(id)),
+  };
+}
