@@ -1,0 +1,61 @@
+import { type CompareRequest, hasEnded, type Page, type PageQuery } from '@slotwise/protocol';
+import { infiniteQueryOptions, queryOptions } from '@tanstack/react-query';
+import { api } from './client.ts';
+
+const FAST_MS = 2000;
+const SLOW_MS = 10_000;
+
+const polled = <T>(queryKey: unknown[], refetchInterval: number, queryFn: () => Promise<T>) =>
+  queryOptions({ queryKey, queryFn, refetchInterval });
+
+const immutable = <T>(queryKey: unknown[], queryFn: () => Promise<T>) =>
+  queryOptions({ queryKey, queryFn, staleTime: Infinity });
+
+const paged = <T>(queryKey: unknown[], refetchInterval: number, read: (query: PageQuery) => Promise<Page<T>>) =>
+  infiniteQueryOptions({
+    queryKey,
+    refetchInterval,
+    queryFn: ({ pageParam }) => read({ limit: 100, cursor: pageParam }),
+    initialPageParam: undefined as string | undefined,
+    getNextPageParam: (page) => page.next,
+    select: ({ pages }) => pages.flatMap((page) => page.items),
+  });
+
+async function listEveryCluster() {
+  let page = await api.listClusters({});
+  const clusters = page.items;
+  while (page.next) {
+    page = await api.listClusters({ query: { cursor: page.next } });
+    clusters.push(...page.items);
+  }
+  return clusters;
+}
+
+/** Everything that the console reads, and how often. */
+export const queries = {
+  clusters: () => polled(['clusters'], 2 * FAST_MS, listEveryCluster),
+  cluster: (name: string) => polled(['cluster', name], FAST_MS, () => api.getCluster({ name })),
+  findings: (name: string) => polled(['findings', name], SLOW_MS / 2, () => api.diagnose({ name })),
+  // The answer grows with the nodes, so a large cluster's is read less often.
+  history: (name: string, nodes: number) =>
+    polled(['history', name], Math.max(FAST_MS, nodes * 150), () => api.getHistory({ name })),
+  slotLoad: (name: string) => polled(['load', name], SLOW_MS, () => api.getSlotLoad({ name })),
+  hotSpots: (name: string) => polled(['hot', name], FAST_MS, () => api.getHotSpots({ name })),
+  plan: (name: string, id: string) => immutable(['plan', name, id], () => api.getPlan({ name, id })),
+  map: (name: string, version: number) =>
+    immutable(['map', name, version], () => api.getMapVersion({ name, version: String(version) })),
+  comparison: (body: CompareRequest) => immutable(['comparison', body], () => api.compareStrategies({ body })),
+  migration: (name: string, id: string) =>
+    queryOptions({
+      queryKey: ['migration', name, id],
+      queryFn: () => api.getMigration({ name, id }),
+      // Events bring the progress; this mends a slow answer that has overwritten a newer event.
+      refetchInterval: ({ state }) => (state.data && hasEnded(state.data) ? false : FAST_MS),
+    }),
+  migrations: (name: string) => paged(['migrations', name], FAST_MS, (query) => api.listMigrations({ name, query })),
+  versions: (name: string) => paged(['versions', name], FAST_MS, (query) => api.listMapVersions({ name, query })),
+  clients: (name: string) => paged(['clients', name], FAST_MS, (query) => api.listClients({ name, query })),
+  audit: (cluster?: string) =>
+    paged(['audit', cluster], SLOW_MS, (query) => api.listAudit({ query: { ...query, cluster } })),
+  tokens: () => paged(['tokens'], SLOW_MS, (query) => api.listTokens({ query })),
+};

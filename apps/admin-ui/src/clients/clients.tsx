@@ -1,0 +1,101 @@
+import type { ClientView } from '@slotwise/protocol';
+import { useInfiniteQuery } from '@tanstack/react-query';
+import { Cable } from 'lucide-react';
+import { useCluster } from '../api/cluster-context.ts';
+import { queries } from '../api/queries.ts';
+import { type Column, DataTable, figures } from '../ui/data-table.tsx';
+import { formatClock, formatCount, sumOf } from '../ui/format.ts';
+import { Card, Figure, Figures, Page } from '../ui/page.tsx';
+import { Badge, Empty, Loaded } from '../ui/states.tsx';
+
+const COLUMNS: Column<ClientView>[] = [
+  {
+    title: 'Client',
+    kind: 'prose',
+    sort: (client) => client.name,
+    cell: ({ name, address, sdkVersion }) => (
+      <>
+        <strong>{name}</strong>
+        <p className="hint">
+          {address} · SDK {sdkVersion}
+        </p>
+      </>
+    ),
+  },
+  {
+    title: 'Map version',
+    sort: (client) => client.mapVersion,
+    cell: ({ mapVersion, lag }) => (
+      <span className="node">
+        {mapVersion} {lag > 0 ? <Badge word={`${lag} behind`} tone="warn" /> : <Badge word="current" tone="good" />}
+      </span>
+    ),
+  },
+  figures('Calls', (client) => client.calls),
+  figures(
+    'Errors',
+    (client) => client.errors,
+    (errors) => <span className={errors > 0 ? 'problem' : ''}>{formatCount(errors)}</span>,
+  ),
+  figures('Redirects', (client) => client.redirects),
+  figures('Last report', (client) => Date.parse(client.lastSeenAt), formatClock),
+];
+
+export function Clients() {
+  const { name, map } = useCluster();
+  const query = useInfiniteQuery(queries.clients(name));
+  const scope = query.hasNextPage ? 'among those read so far' : 'since they connected';
+  return (
+    <Page title="Clients" about="Every SDK that has reported lately. One with an old map is redirected by the nodes.">
+      <Loaded query={query}>
+        {(clients) =>
+          clients.length === 0 ? (
+            <NoClients name={name} />
+          ) : (
+            <>
+              <Figures>
+                <Figure label="Connected" value={formatCount(clients.length) + (query.hasNextPage ? '+' : '')} />
+                <Figure
+                  label="Behind"
+                  value={formatCount(clients.filter((client) => client.lag > 0).length)}
+                  note={`the map is at version ${map.version}`}
+                />
+                <Figure label="Errors" value={formatCount(sumOf(clients, (client) => client.errors))} note={scope} />
+                <Figure
+                  label="Redirects"
+                  value={formatCount(sumOf(clients, (client) => client.redirects))}
+                  note={scope}
+                />
+              </Figures>
+              <Card title="Each client">
+                <DataTable
+                  label="Clients"
+                  rows={clients}
+                  rowKey={(client) => client.id}
+                  filterBy={({ name, address, sdkVersion }) => `${name} ${address} ${sdkVersion}`}
+                  columns={COLUMNS}
+                  more={query}
+                />
+              </Card>
+            </>
+          )
+        }
+      </Loaded>
+    </Page>
+  );
+}
+
+function NoClients({ name }: { name: string }) {
+  return (
+    <Empty icon={Cable} title="No SDK is connected">
+      <p>A service appears here as soon as it connects with a client token.</p>
+      <pre>{`import { connect } from '@slotwise/client';
+
+const redis = await connect({
+  coordinator: '${location.origin}',
+  cluster: '${name}',
+  token: process.env.SLOTWISE_TOKEN,
+});`}</pre>
+    </Empty>
+  );
+}

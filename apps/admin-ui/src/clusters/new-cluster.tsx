@@ -1,0 +1,110 @@
+import type { CreateCluster, Purpose } from '@slotwise/protocol';
+import { useMutation } from '@tanstack/react-query';
+import { useNavigate, useSearch } from '@tanstack/react-router';
+import { useState } from 'react';
+import { cache } from '../api/cache.ts';
+import { api } from '../api/client.ts';
+import { queries } from '../api/queries.ts';
+import { NodeFields, nodesOf } from '../plan/node-fields.tsx';
+import { StrategyFields, strategyOf } from '../plan/strategy-fields.tsx';
+import { Choices, chosen, Field, Form, Lines, numberOf, Submit, textOf } from '../ui/form.tsx';
+import { AdminPage, Card } from '../ui/page.tsx';
+import { Failure } from '../ui/states.tsx';
+
+const ORIGINS = {
+  empty: { title: 'Empty servers', about: 'The slots are shared among them from the start.' },
+  running: { title: 'A running Redis', about: 'It is adopted with its keys in place. Add nodes later to split it.' },
+};
+
+const PURPOSES = {
+  store: { title: 'Store', about: 'Data is never given up without your word. Slots wait for a node that is down.' },
+  cache: { title: 'Cache', about: "A dead node's slots go to the others, and a node that restarts is emptied." },
+};
+
+const MAPPINGS = {
+  crc16: { title: 'Hashed', about: 'CRC16 with hash tags, as in Redis Cluster. Suits most clusters.' },
+  numeric: { title: 'By id', about: 'customer:1000 and customer:1001 are neighbours.' },
+  lexical: { title: 'In key order', about: 'Keys that sort together are neighbours.' },
+};
+
+type Mapping = keyof typeof MAPPINGS;
+
+function mappingOf(type: Mapping, form: FormData): CreateCluster['keyMapping'] {
+  if (type === 'numeric') return { type, maxId: numberOf(form, 'max-id') };
+  if (type === 'crc16') return { type };
+  const lines = textOf(form, 'sample-keys').split('\n');
+  return { type, sampleKeys: lines.map((line) => line.trim()).filter(Boolean) };
+}
+
+export function NewCluster() {
+  const navigate = useNavigate();
+  const origin = chosen<keyof typeof ORIGINS>(ORIGINS, useSearch({ from: '/new' }).from);
+  const [purpose, setPurpose] = useState<Purpose>('store');
+  const [mapping, setMapping] = useState<Mapping>('crc16');
+  const adopting = origin === 'running';
+  const creating = useMutation({
+    mutationFn: (form: FormData) =>
+      api.createCluster({
+        body: {
+          name: textOf(form, 'name'),
+          nodes: nodesOf(form),
+          purpose,
+          strategy: strategyOf(form),
+          keyMapping: mappingOf(mapping, form),
+        },
+      }),
+    onSuccess: ({ name }) => {
+      void cache.invalidateQueries(queries.clusters());
+      return navigate({ to: '/clusters/$name', params: { name } });
+    },
+  });
+
+  return (
+    <AdminPage title="New cluster" about="Every server is checked first. If one is refused, nothing is changed.">
+      <Form className="steps" onSubmit={creating.mutate}>
+        <Card title="What does it start from?">
+          <Choices
+            label="Start from"
+            name="origin"
+            choices={ORIGINS}
+            value={origin}
+            onChange={(from) => void navigate({ to: '/new', search: { from }, replace: true, resetScroll: false })}
+          />
+          <Field label="Cluster name" hint="Your services pass this name to connect()." name="name" required />
+        </Card>
+        <Card
+          title={adopting ? 'Where is it running?' : 'Which servers?'}
+          about={adopting && 'Several servers with keys are adopted only if each key already sits where its slot says.'}
+        >
+          <NodeFields />
+        </Card>
+        <Card title="What does it hold?">
+          <Choices label="Purpose" name="purpose" choices={PURPOSES} value={purpose} onChange={setPurpose} />
+        </Card>
+        <Card title="How do keys find their slot?" about="This cannot be changed later.">
+          <Choices label="Key mapping" name="mapping" choices={MAPPINGS} value={mapping} onChange={setMapping} />
+          {mapping === 'numeric' && (
+            <Field
+              label="Highest id that you expect"
+              hint="Ids up to it spread over all slots, and higher ones wrap around."
+              name="max-id"
+              type="number"
+              min={1}
+              required
+            />
+          )}
+          {mapping === 'lexical' && (
+            <Lines label="Sample keys" hint="One a line. They decide where slots begin." name="sample-keys" required />
+          )}
+        </Card>
+        <Card title="How do slots find their node?" about="A migration can change this at any time.">
+          <StrategyFields />
+        </Card>
+        <Failure error={creating.error} />
+        <div className="row end">
+          <Submit pending={creating.isPending}>{adopting ? 'Adopt as a cluster' : 'Create cluster'}</Submit>
+        </div>
+      </Form>
+    </AdminPage>
+  );
+}

@@ -1,0 +1,15 @@
+import { keyText } from '@slotwise/protocol';
+import { SlotLink } from '../slots/slot-link.tsx';
+import type { Column } from '../ui/data-table.tsx';
+import { NodeName } from '../ui/node.tsx';
+
+export const keyColumn: Column<{ key: string }> = {
+  title: 'Key',
+  kind: 'prose',
+  cell: ({ key }) => <code className="key">{keyText(key)}</code>,
+};
+
+export const placeColumns: Column<{ slot: number; node: string }>[] = [
+  { title: 'Slot', sort: (row) => row.slot, cell: (row) => <SlotLink slots={String(row.slot)} /> },
+  { title: 'Node', sort: (row) => row.node, cell: (row) => <NodeName id={row.node} /> },
+];

@@ -1,0 +1,22 @@
+import './jitless.ts';
+import './styles/index.css';
+import { QueryClientProvider } from '@tanstack/react-query';
+import { RouterProvider } from '@tanstack/react-router';
+import { StrictMode } from 'react';
+import { createRoot } from 'react-dom/client';
+import { cache } from './api/cache.ts';
+import { openSession } from './api/session.ts';
+import { createConsoleRouter } from './router.tsx';
+import { applySavedTheme } from './shell/theme.tsx';
+
+applySavedTheme();
+// Before the router exists, so that it never learns of a sign-in link's token.
+openSession();
+
+createRoot(document.getElementById('root')!).render(
+  <StrictMode>
+    <QueryClientProvider client={cache}>
+      <RouterProvider router={createConsoleRouter()} />
+    </QueryClientProvider>
+  </StrictMode>,
+);

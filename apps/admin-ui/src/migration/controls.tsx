@@ -1,0 +1,63 @@
+import type { Migration } from '@slotwise/protocol';
+import { useMutation } from '@tanstack/react-query';
+import { Pause, Play } from 'lucide-react';
+import { useState } from 'react';
+import { cache } from '../api/cache.ts';
+import { api } from '../api/client.ts';
+import { queries } from '../api/queries.ts';
+import { Confirm } from '../ui/confirm.tsx';
+import { Button, Form } from '../ui/form.tsx';
+import { plural } from '../ui/format.ts';
+import { Action } from '../ui/states.tsx';
+import { RateField, rateOf } from './rate-field.tsx';
+
+export function Controls({ migration }: { migration: Migration }) {
+  const { cluster: name, id, state, slotsMoved, slotsTotal, maxBytesPerSecond } = migration;
+  const [asking, setAsking] = useState(false);
+  const control = useMutation({
+    mutationFn: (send: (target: { name: string; id: string }) => Promise<Migration>) => send({ name, id }),
+    onSuccess: () => void cache.invalidateQueries({ queryKey: queries.migration(name, id).queryKey }),
+  });
+  const throttle = (form: FormData) =>
+    control.mutate((target) => api.throttleMigration({ ...target, body: { maxBytesPerSecond: rateOf(form) ?? null } }));
+  const paused = state === 'paused';
+
+  return (
+    <Action error={control.error}>
+      <div className="inline-fields">
+        <Form className="throttle" onSubmit={throttle}>
+          <RateField bytesPerSecond={maxBytesPerSecond} />
+          <Button type="submit">Set</Button>
+        </Form>
+        {state !== 'queued' && (
+          <Button
+            className={paused ? 'primary' : ''}
+            pending={control.isPending}
+            onClick={() => control.mutate(paused ? api.resumeMigration : api.pauseMigration)}
+          >
+            {paused ? <Play /> : <Pause />} {paused ? 'Resume' : 'Pause'}
+          </Button>
+        )}
+        <Button className="wary" onClick={() => setAsking(true)}>
+          Abort
+        </Button>
+      </div>
+      {asking && (
+        <Confirm
+          title="Abort this migration?"
+          verb="Abort migration"
+          danger
+          onConfirm={() => control.mutate(api.abortMigration)}
+          onClose={() => setAsking(false)}
+        >
+          <p>
+            {plural(slotsTotal - slotsMoved, 'slot')} will stay with the present owner, and the partial copy is
+            discarded. No data is lost.
+          </p>
+          {slotsMoved > 0 && <p>The {plural(slotsMoved, 'slot')} already moved will stay moved.</p>}
+          <p className="muted">Afterwards you can plan the rest, or move back what has moved.</p>
+        </Confirm>
+      )}
+    </Action>
+  );
+}

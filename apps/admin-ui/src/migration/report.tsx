@@ -1,0 +1,80 @@
+import type { Migration, MigrationReport } from '@slotwise/protocol';
+import { Undo2 } from 'lucide-react';
+import { SlotList } from '../grid/slot-list.tsx';
+import { PreviewButton } from '../plan/use-preview.tsx';
+import { DataTable } from '../ui/data-table.tsx';
+import { formatBytes, formatCount, formatDuration, formatList, formatMs, plural } from '../ui/format.ts';
+import { NodeName } from '../ui/node.tsx';
+import { Card, Figure } from '../ui/page.tsx';
+import { Notice } from '../ui/states.tsx';
+
+export function NextSteps({ migration: { id, state, slotsMoved, slotsTotal } }: { migration: Migration }) {
+  return (
+    <>
+      {slotsMoved > 0 && (
+        <PreviewButton change={{ reverse: id }}>
+          <Undo2 /> Preview the reverse
+        </PreviewButton>
+      )}
+      {state !== 'completed' && slotsMoved < slotsTotal && (
+        <PreviewButton change={{ finish: id }} className="primary">
+          Preview the rest
+        </PreviewButton>
+      )}
+    </>
+  );
+}
+
+const AMOUNTS = [
+  { label: 'Slots moved', amount: 'slots', format: formatCount },
+  { label: 'Keys', amount: 'keys', format: formatCount },
+  { label: 'Data', amount: 'bytes', format: formatBytes },
+  { label: 'Time', amount: 'seconds', format: formatDuration },
+] as const;
+
+export function Report({ report }: { report: MigrationReport }) {
+  const { planned, actual, verified, kept, safeToSwitchOff } = report;
+  return (
+    <>
+      {safeToSwitchOff.length > 0 && (
+        <Notice tone="good">Safe to switch off: {formatList(safeToSwitchOff, Infinity)}.</Notice>
+      )}
+      <Card title="Report">
+        <dl className="facts large">
+          {AMOUNTS.map(({ label, amount, format }) => (
+            <Figure
+              key={label}
+              label={label}
+              value={format(actual[amount])}
+              note={`planned ${format(planned[amount])}`}
+            />
+          ))}
+          <Figure
+            label="Longest freeze"
+            value={formatMs(report.longestFreezeMs)}
+            note={`of ${plural(report.freezes, 'freeze')}`}
+          />
+        </dl>
+        <p className="muted">
+          {plural(verified.keysRead, 'key')} read and {formatCount(verified.keysStored)} stored;{' '}
+          {plural(verified.valuesCompared, 'value')} compared between source and target.
+        </p>
+      </Card>
+      {kept.length > 0 && (
+        <Card title="Keys kept on their source" about="These were not deleted. Look at them before you remove them.">
+          <DataTable
+            label="Kept keys"
+            rows={kept}
+            rowKey={(entry) => kept.indexOf(entry)}
+            columns={[
+              { title: 'Node', cell: (entry) => <NodeName id={entry.node} /> },
+              { title: 'Why', kind: 'prose', cell: (entry) => entry.reason },
+              { title: 'Slots', kind: 'prose', cell: (entry) => <SlotList slots={entry.slots} /> },
+              { title: 'Keys', kind: 'prose', cell: (entry) => <code>{formatList(entry.keys, 20)}</code> },
+            ]}
+          />
+        </Card>
+      )}
+    </>
+  );
+}

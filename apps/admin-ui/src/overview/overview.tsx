@@ -1,0 +1,52 @@
+import { Link } from '@tanstack/react-router';
+import { useCluster } from '../api/cluster-context.ts';
+import { useIsAdmin } from '../api/session.ts';
+import { describeCluster } from '../clusters/describe.ts';
+import { ActiveMigration } from '../migration/active.tsx';
+import { PreviewButton } from '../plan/use-preview.tsx';
+import { Page } from '../ui/page.tsx';
+import { Badge, Notice } from '../ui/states.tsx';
+import { Findings } from './findings.tsx';
+import { Nodes } from './nodes.tsx';
+import { Trends } from './trends.tsx';
+
+export function Overview() {
+  const { name, cluster, map } = useCluster();
+  const plan = useIsAdmin() && (
+    <Link to="/clusters/$name/plans" params={{ name }} className="button">
+      Plan a change
+    </Link>
+  );
+  const [spare, ...moreSpares] = cluster.spares;
+  return (
+    <Page
+      title={name}
+      badge={<Badge word={cluster.health} />}
+      about={`${describeCluster(cluster)} · map version ${map.version}`}
+      actions={plan}
+    >
+      <ActiveMigration />
+      {spare && !cluster.activeMigration && (
+        <Notice
+          tone="plain"
+          action={
+            <PreviewButton change={{ addSpares: [spare.id] }} className="primary">
+              Preview adding {spare.id}
+            </PreviewButton>
+          }
+        >
+          <strong>{spare.id} is standing by</strong> at {spare.address}
+          {moreSpares.length > 0 && `, with ${moreSpares.length} more`}. It can take its share under live traffic.
+        </Notice>
+      )}
+      {cluster.notes.map((note) => (
+        <Notice key={note} tone="plain">
+          {note}
+        </Notice>
+      ))}
+      <Trends />
+      <Findings />
+      <Nodes />
+    </Page>
+  );
+}

@@ -1,0 +1,61 @@
+import type { History } from '@slotwise/protocol';
+import { useQuery } from '@tanstack/react-query';
+import { lazy, Suspense, useDeferredValue } from 'react';
+import { useCluster } from '../api/cluster-context.ts';
+import { queries } from '../api/queries.ts';
+import { Legend } from '../grid/legend.tsx';
+import { formatBytes, formatCompact, formatCount, formatMs, formatRate, maxOf, sumOf } from '../ui/format.ts';
+import { Failure, Loading } from '../ui/states.tsx';
+
+const TrendChart = lazy(() => import('./trend-chart.tsx'));
+
+/** More lines than this cannot be told apart. */
+const MOST_LINES = 6;
+
+const TRENDS = [
+  { figure: 'opsPerSecond', label: 'Commands', combine: sumOf, format: formatRate, tick: formatCompact },
+  { figure: 'latencyMs', label: 'Highest latency', combine: maxOf, format: formatMs, tick: formatMs },
+  { figure: 'keys', label: 'Keys', combine: sumOf, format: formatCount, tick: formatCompact },
+  { figure: 'usedMemory', label: 'Memory', combine: sumOf, format: formatBytes, tick: formatBytes },
+] as const;
+
+const hasLine = (history: History) => history.nodes.some(({ samples }) => samples.length > 1);
+
+export function Trends() {
+  const { name, cluster } = useCluster();
+  const { nodes } = cluster;
+  const query = useQuery(queries.history(name, nodes.length));
+  // Charts are the slowest thing to draw, and must not hold up a click.
+  const history = useDeferredValue(query.data);
+  return (
+    <section className="card" aria-label="Recent history">
+      <div className="trends">
+        {TRENDS.map(({ figure, label, combine, format, tick }) => (
+          <figure key={figure}>
+            <figcaption>
+              {label}
+              <span className="figure">{format(combine(nodes, (node) => node.stats?.[figure] ?? 0))}</span>
+            </figcaption>
+            <div className="trend">
+              {history && hasLine(history) ? (
+                <Suspense fallback={<Loading />}>
+                  <TrendChart {...{ history, figure, label, format, tick }} mostLines={MOST_LINES} />
+                </Suspense>
+              ) : history || query.error ? (
+                <p className="hint">No history yet</p>
+              ) : (
+                <Loading />
+              )}
+            </div>
+          </figure>
+        ))}
+      </div>
+      <Failure error={query.error} />
+      {nodes.length > MOST_LINES ? (
+        <p className="hint">Each chart draws its {MOST_LINES} highest nodes. Point at a chart to see their names.</p>
+      ) : (
+        <Legend nodes={nodes.map((node) => node.id)} />
+      )}
+    </section>
+  );
+}

@@ -1,0 +1,75 @@
+import type { Plan } from '@slotwise/protocol';
+import { moveColumns, moveKey } from '../grid/move-columns.tsx';
+import { type Column, DataTable, figures } from '../ui/data-table.tsx';
+import { formatBytes, formatCount } from '../ui/format.ts';
+import { NodeName } from '../ui/node.tsx';
+import { Card } from '../ui/page.tsx';
+import { Badge } from '../ui/states.tsx';
+
+type PlanNode = Plan['nodes'][number];
+
+const shift = (title: string, figure: keyof PlanNode['after'], format: (value: number) => string): Column<PlanNode> =>
+  figures(
+    title,
+    (node) => node.after[figure],
+    (after, { before }) =>
+      before[figure] === after ? (
+        <span className="muted">{format(after)}</span>
+      ) : (
+        <>
+          <span className="muted">{format(before[figure])} → </span>
+          <strong>{format(after)}</strong>
+        </>
+      ),
+  );
+
+const PAGE_SIZE = 8;
+const slotsShifted = ({ before, after }: PlanNode) => Math.abs(after.slots - before.slots);
+
+export function Holdings({ plan: { nodes } }: { plan: Plan }) {
+  return (
+    <DataTable<PlanNode>
+      label="Nodes before and after"
+      // Among many, the most affected belong on the first page.
+      rows={nodes.length > PAGE_SIZE ? nodes.toSorted((a, b) => slotsShifted(b) - slotsShifted(a)) : nodes}
+      rowKey={(node) => node.id}
+      filterBy={(node) => node.id}
+      pageSize={PAGE_SIZE}
+      columns={[
+        {
+          title: 'Node',
+          sort: (node) => node.id,
+          cell: ({ id, change }) => (
+            <span className="node">
+              <NodeName id={id} />
+              {change !== 'kept' && <Badge word={change} />}
+            </span>
+          ),
+        },
+        figures('Weight', (node) => node.weight, String),
+        shift('Slots', 'slots', formatCount),
+        shift('Keys', 'keys', formatCount),
+        shift('Data', 'bytes', formatBytes),
+      ]}
+    />
+  );
+}
+
+export function Moves({ plan }: { plan: Plan }) {
+  return (
+    <Card title="What moves" about="Keys and bytes are estimated from a sample.">
+      <DataTable<Plan['moves'][number]>
+        label="Moves"
+        rows={plan.moves}
+        rowKey={moveKey}
+        filterBy={moveKey}
+        pageSize={PAGE_SIZE}
+        columns={[
+          ...moveColumns,
+          figures('Keys', (move) => move.keys),
+          figures('Data', (move) => move.bytes, formatBytes),
+        ]}
+      />
+    </Card>
+  );
+}

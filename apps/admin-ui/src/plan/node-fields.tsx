@@ -1,0 +1,74 @@
+import type { NodeInput } from '@slotwise/protocol';
+import { Plus, X } from 'lucide-react';
+import { useState } from 'react';
+import { Button, Field, numberOf, textOf } from '../ui/form.tsx';
+
+/** An id of the form n1, n2, … that is not taken. */
+export function freeId(taken: readonly string[]): string {
+  const used = new Set(taken);
+  let number = taken.length + 1;
+  while (used.has(`n${number}`)) number++;
+  return `n${number}`;
+}
+
+/** The servers typed into `NodeFields`. A row without an address counts as left blank. */
+export function nodesOf(form: FormData): NodeInput[] {
+  return (form.getAll('node-row') as string[])
+    .map((row) => ({
+      id: textOf(form, `${row}-id`),
+      url: textOf(form, `${row}-url`),
+      weight: numberOf(form, `${row}-weight`),
+      zone: textOf(form, `${row}-zone`) || undefined,
+    }))
+    .filter((node) => node.url);
+}
+
+interface NodeFieldsProps {
+  taken?: readonly string[];
+  /** Whether the first row needs an address. */
+  required?: boolean;
+  single?: boolean;
+}
+
+/** Rows of servers. They are read from the form when it is sent, so a password never reaches the address bar. */
+export function NodeFields({ taken = [], required = true, single }: NodeFieldsProps) {
+  const [rows, setRows] = useState(() => [freeId(taken)]);
+  return (
+    <div className="stack">
+      {rows.map((row, index) => (
+        <div key={row} className="node-row" role="group" aria-label={`Server ${index + 1}`}>
+          <input type="hidden" name="node-row" value={row} />
+          <Field label="Node name" name={`${row}-id`} defaultValue={row} required />
+          <Field
+            label="Address"
+            name={`${row}-url`}
+            placeholder="redis://:password@host:6379"
+            required={required && index === 0}
+            autoFocus={index > 0}
+          />
+          <Field label="Weight" name={`${row}-weight`} type="number" min={0} step="any" placeholder="1" />
+          <Field label="Zone" name={`${row}-zone`} placeholder="None" />
+          {rows.length > 1 && (
+            <Button
+              className="quiet icon"
+              aria-label={`Remove server ${index + 1}`}
+              onClick={() => setRows(rows.filter((other) => other !== row))}
+            >
+              <X />
+            </Button>
+          )}
+        </div>
+      ))}
+      <div className="row spread">
+        <p className="hint">
+          Redis 7.0 or later, or Valkey, not in cluster mode. Write <code>rediss://</code> for TLS.
+        </p>
+        {!single && (
+          <Button onClick={() => setRows([...rows, freeId([...taken, ...rows])])}>
+            <Plus /> Another server
+          </Button>
+        )}
+      </div>
+    </div>
+  );
+}

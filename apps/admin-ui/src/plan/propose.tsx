@@ -1,0 +1,46 @@
+import { useNavigate, useSearch } from '@tanstack/react-router';
+import { useCluster } from '../api/cluster-context.ts';
+import { ActiveMigration } from '../migration/active.tsx';
+import { Choices, chosen, Form, Submit } from '../ui/form.tsx';
+import { AdminPage, Card } from '../ui/page.tsx';
+import { Failure } from '../ui/states.tsx';
+import { CHANGES } from './changes.tsx';
+import { usePreview } from './use-preview.tsx';
+
+type Kind = keyof typeof CHANGES;
+
+export function Propose() {
+  const search = useSearch({ from: '/clusters/$name/plans' });
+  const navigate = useNavigate({ from: '/clusters/$name/plans' });
+  const kind = chosen<Kind>(CHANGES, search.change);
+  return (
+    <AdminPage title="Plan a change" about="You see what it would do before anything moves.">
+      <ActiveMigration />
+      <Choices
+        label="Kind of change"
+        name="change"
+        choices={CHANGES}
+        value={kind}
+        onChange={(change) => void navigate({ search: { ...search, change }, replace: true, resetScroll: false })}
+      />
+      <Details key={kind} kind={kind} node={search.node} />
+    </AdminPage>
+  );
+}
+
+function Details({ kind, node }: { kind: Kind; node?: string }) {
+  const { cluster } = useCluster();
+  const preview = usePreview();
+  const { title, Fields, read } = CHANGES[kind];
+  return (
+    <Card title={title}>
+      <Form onSubmit={(form) => preview.mutate(read(form, cluster))}>
+        <Fields cluster={cluster} node={node} />
+        <Failure error={preview.error} />
+        <div className="row">
+          <Submit pending={preview.isPending}>Preview</Submit>
+        </div>
+      </Form>
+    </Card>
+  );
+}

@@ -1,0 +1,39 @@
+import type { CallInput } from '@slotwise/protocol';
+import { useMutation } from '@tanstack/react-query';
+import { useNavigate } from '@tanstack/react-router';
+import type { ReactNode } from 'react';
+import { cache } from '../api/cache.ts';
+import { api } from '../api/client.ts';
+import { useCluster } from '../api/cluster-context.ts';
+import { queries } from '../api/queries.ts';
+import { useIsAdmin } from '../api/session.ts';
+import { Button } from '../ui/form.tsx';
+import { Action } from '../ui/states.tsx';
+
+export type Change = CallInput<'createPlan'>['body'];
+
+/** Plans a change and opens its preview. Every change in the console goes this way, so none starts unseen. */
+export function usePreview() {
+  const { name } = useCluster();
+  const navigate = useNavigate();
+  return useMutation({
+    mutationFn: (body: Change) => api.createPlan({ name, body }),
+    onSuccess: (plan) => {
+      cache.setQueryData(queries.plan(name, plan.id).queryKey, plan);
+      return navigate({ to: '/clusters/$name/plans/$id', params: { name, id: plan.id } });
+    },
+  });
+}
+
+/** One click from a ready change to its preview. Viewers get nothing. */
+export function PreviewButton(props: { change: Change; className?: string; children: ReactNode }) {
+  const preview = usePreview();
+  if (!useIsAdmin()) return null;
+  return (
+    <Action error={preview.error}>
+      <Button className={props.className} pending={preview.isPending} onClick={() => preview.mutate(props.change)}>
+        {props.children}
+      </Button>
+    </Action>
+  );
+}

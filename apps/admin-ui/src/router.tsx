@@ -1,0 +1,89 @@
+import { createRootRoute, createRoute, createRouter, lazyRouteComponent as lazy } from '@tanstack/react-router';
+import { ClusterFrame } from './shell/cluster-frame.tsx';
+import { Crash, NotFound } from './shell/dead-ends.tsx';
+import { Shell } from './shell/shell.tsx';
+
+/** Declares which search parameters a screen reads. Each is optional text. */
+const searchOf =
+  <Name extends string>() =>
+  (search: Record<string, unknown>) =>
+    search as Partial<Record<Name, string>>;
+
+const root = createRootRoute({ component: Shell });
+const top = { getParentRoute: () => root };
+const cluster = createRoute({ ...top, path: 'clusters/$name', component: ClusterFrame });
+const within = { getParentRoute: () => cluster };
+
+const routeTree = root.addChildren([
+  createRoute({ ...top, path: '/', component: lazy(() => import('./clusters/clusters.tsx'), 'Clusters') }),
+  createRoute({
+    ...top,
+    path: 'new',
+    validateSearch: searchOf<'from'>(),
+    component: lazy(() => import('./clusters/new-cluster.tsx'), 'NewCluster'),
+  }),
+  createRoute({ ...top, path: 'access', component: lazy(() => import('./access/access.tsx'), 'Access') }),
+  createRoute({ ...top, path: 'audit', component: lazy(() => import('./history/audit.tsx'), 'Audit') }),
+  cluster.addChildren([
+    createRoute({ ...within, path: '/', component: lazy(() => import('./overview/overview.tsx'), 'Overview') }),
+    createRoute({
+      ...within,
+      path: 'slots',
+      validateSearch: searchOf<'view' | 'colour' | 'select'>(),
+      component: lazy(() => import('./slots/slots.tsx'), 'Slots'),
+    }),
+    createRoute({
+      ...within,
+      path: 'plans',
+      validateSearch: searchOf<'change' | 'node'>(),
+      component: lazy(() => import('./plan/propose.tsx'), 'Propose'),
+    }),
+    createRoute({ ...within, path: 'plans/$id', component: lazy(() => import('./plan/preview.tsx'), 'Preview') }),
+    createRoute({
+      ...within,
+      path: 'migrations',
+      component: lazy(() => import('./migration/latest.tsx'), 'LatestMigration'),
+    }),
+    createRoute({
+      ...within,
+      path: 'migrations/$id',
+      component: lazy(() => import('./migration/migration.tsx'), 'MigrationScreen'),
+    }),
+    createRoute({
+      ...within,
+      path: 'strategies',
+      validateSearch: searchOf<'add' | 'remove'>(),
+      component: lazy(() => import('./strategies/strategies.tsx'), 'Strategies'),
+    }),
+    createRoute({ ...within, path: 'hot-keys', component: lazy(() => import('./hot-keys/hot-keys.tsx'), 'HotKeys') }),
+    createRoute({ ...within, path: 'clients', component: lazy(() => import('./clients/clients.tsx'), 'Clients') }),
+    createRoute({
+      ...within,
+      path: 'history',
+      validateSearch: searchOf<'view' | 'version'>(),
+      component: lazy(() => import('./history/history.tsx'), 'History'),
+    }),
+  ]),
+]);
+
+export const createConsoleRouter = () =>
+  createRouter({
+    routeTree,
+    defaultPreload: 'intent',
+    defaultNotFoundComponent: NotFound,
+    defaultErrorComponent: Crash,
+    // Forms and selections belong to one cluster, plan or migration.
+    defaultRemountDeps: ({ params }) => params,
+    // The router's own format would read a slot such as 512, or a node named 1, as a number.
+    parseSearch: (text) => Object.fromEntries(new URLSearchParams(text)),
+    stringifySearch: (search: Record<string, string>) => {
+      const text = new URLSearchParams(Object.entries(search).filter(([, value]) => value)).toString();
+      return text && `?${text}`;
+    },
+  });
+
+declare module '@tanstack/react-router' {
+  interface Register {
+    router: ReturnType<typeof createConsoleRouter>;
+  }
+}

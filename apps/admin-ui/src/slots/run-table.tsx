@@ -1,0 +1,49 @@
+import { type SlotRun, slotRuns } from '@slotwise/placement';
+import { useQuery } from '@tanstack/react-query';
+import { useMemo } from 'react';
+import { useCluster } from '../api/cluster-context.ts';
+import { queries } from '../api/queries.ts';
+import { DataTable, figures } from '../ui/data-table.tsx';
+import { formatBytes, formatRate, sumOf } from '../ui/format.ts';
+import { NodeName } from '../ui/node.tsx';
+import { Card } from '../ui/page.tsx';
+import { Failure } from '../ui/states.tsx';
+import { SlotLink } from './slot-link.tsx';
+
+const listOf = ({ start, end }: SlotRun) => (end - start === 1 ? `${start}` : `${start}-${end - 1}`);
+
+/** What the grid shows, as text. */
+export function RunTable() {
+  const { name, table } = useCluster();
+  const { data: load, error } = useQuery(queries.slotLoad(name));
+  const rows = useMemo(
+    () =>
+      slotRuns(table).map((run) => {
+        const total = (amounts?: number[]) => amounts && sumOf(amounts.slice(run.start, run.end), (amount) => amount);
+        return { ...run, keys: total(load?.keys), bytes: total(load?.bytes), calls: total(load?.callsPerSecond) };
+      }),
+    [table, load],
+  );
+  return (
+    <Card
+      title="Runs of slots"
+      about="Neighbouring slots with one owner. Keys, bytes and calls are estimated from a sample."
+    >
+      <Failure error={error} />
+      <DataTable<(typeof rows)[number]>
+        label="Runs of slots"
+        rows={rows}
+        rowKey={(run) => run.start}
+        filterBy={(run) => `${run.node} ${listOf(run)}`}
+        columns={[
+          { title: 'Slots', sort: (run) => run.start, cell: (run) => <SlotLink slots={listOf(run)} /> },
+          { title: 'Owner', sort: (run) => run.node, cell: (run) => <NodeName id={run.node} /> },
+          figures('Count', (run) => run.end - run.start),
+          figures('Keys', (run) => run.keys),
+          figures('Data', (run) => run.bytes, formatBytes),
+          figures('Calls', (run) => run.calls, formatRate),
+        ]}
+      />
+    </Card>
+  );
+}

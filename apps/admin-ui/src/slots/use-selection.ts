@@ -1,0 +1,47 @@
+import { formatSlots, parseSlots } from '@slotwise/placement';
+import { messageOf } from '@slotwise/protocol';
+import { useNavigate, useSearch } from '@tanstack/react-router';
+import { useMemo, useState } from 'react';
+
+/** A longer list would make an address that the coordinator refuses on reload. */
+const LONGEST_IN_ADDRESS = 2000;
+
+export interface Selection {
+  /** The list as it was typed or dragged. */
+  text: string;
+  slots: number[];
+  /** Why `text` is no list of slots. */
+  problem?: string;
+  /** Shows these slots as selected, while a drag or a held key is still changing them, and gives their list. */
+  show: (slots: Iterable<number>) => string;
+  /** Selects, and writes the selection to the address. */
+  keep: (text: string) => void;
+}
+
+export function useSelection(): Selection {
+  const search = useSearch({ from: '/clusters/$name/slots' });
+  const navigate = useNavigate({ from: '/clusters/$name/slots' });
+  const [text, setText] = useState(search.select ?? '');
+  const parsed = useMemo(() => {
+    try {
+      return { slots: parseSlots(text) };
+    } catch (error) {
+      return { slots: [], problem: messageOf(error) };
+    }
+  }, [text]);
+
+  return {
+    text,
+    ...parsed,
+    show(slots) {
+      const list = formatSlots(slots);
+      setText(list);
+      return list;
+    },
+    keep(next) {
+      setText(next);
+      const select = next.length <= LONGEST_IN_ADDRESS ? next : undefined;
+      void navigate({ search: { ...search, select }, replace: true, resetScroll: false });
+    },
+  };
+}

@@ -1,0 +1,67 @@
+import type { ClusterView, CompareRequest } from '@slotwise/protocol';
+import { useQuery } from '@tanstack/react-query';
+import { useNavigate, useSearch } from '@tanstack/react-router';
+import { useState } from 'react';
+import { useCluster } from '../api/cluster-context.ts';
+import { queries } from '../api/queries.ts';
+import { freeId } from '../plan/node-fields.tsx';
+import { Button, Field, Form, Lines, optionsOf, Select, textOf } from '../ui/form.tsx';
+import { Page } from '../ui/page.tsx';
+import { Loaded } from '../ui/states.tsx';
+import { Results } from './results.tsx';
+
+const MOST_ADDED = 100;
+
+function requestOf(cluster: ClusterView, added: number, removed: string | undefined, keys: string): CompareRequest {
+  const { nodes, strategy, keyMapping } = cluster;
+  const ids = nodes.map(({ id }) => id);
+  for (let i = 0; i < added; i++) ids.push(freeId(ids));
+  return {
+    nodes: nodes.toSorted((a, b) => a.ordinal - b.ordinal).map(({ id, weight, zone }) => ({ id, weight, zone })),
+    change: { addNodes: ids.slice(nodes.length), removeNodes: removed ? [removed] : [] },
+    virtualNodes: strategy.type === 'ring' ? strategy.virtualNodes : undefined,
+    ...(keys && { keys, keyMapping }),
+  };
+}
+
+export function Strategies() {
+  const { cluster } = useCluster();
+  const { add, remove } = useSearch({ from: '/clusters/$name/strategies' });
+  const navigate = useNavigate({ from: '/clusters/$name/strategies' });
+  // Keys are the user's data, so they stay out of the address.
+  const [keys, setKeys] = useState('');
+  // A comparison needs some change, so one node joins unless one leaves.
+  const added = Math.min(Math.max(Math.trunc(Number(add)) || 0, remove ? 0 : 1), MOST_ADDED);
+  const query = useQuery(queries.comparison(requestOf(cluster, added, remove, keys)));
+  const compare = (form: FormData) => {
+    setKeys(textOf(form, 'keys'));
+    void navigate({ search: { add: textOf(form, 'add'), remove: textOf(form, 'remove') }, resetScroll: false });
+  };
+
+  return (
+    <Page title="Strategies" about="How each way of placing slots would take a change to this cluster's nodes.">
+      <Form className="card" onSubmit={compare}>
+        <div className="inline-fields">
+          <Field
+            key={added}
+            label="Nodes to add"
+            name="add"
+            type="number"
+            min={0}
+            max={MOST_ADDED}
+            defaultValue={added}
+          />
+          <Select key={remove} label="Node to remove" name="remove" defaultValue={remove}>
+            <option value="">None</option>
+            {optionsOf(cluster.nodes.map(({ id }) => id))}
+          </Select>
+          <div className="grow">
+            <Lines label="Sample of your keys" name="keys" rows={1} placeholder="Optional, one a line" />
+          </div>
+          <Button type="submit">Compare</Button>
+        </div>
+      </Form>
+      <Loaded query={query}>{(comparison) => <Results comparison={comparison} />}</Loaded>
+    </Page>
+  );
+}

@@ -1,0 +1,40 @@
+import { type ReactNode, useEffect, useId, useRef } from 'react';
+import { Button } from './form.tsx';
+
+interface ConfirmProps {
+  title: string;
+  /** The confirming button's words, which name the act. */
+  verb: string;
+  danger?: boolean;
+  onConfirm: () => void;
+  onClose: () => void;
+  children: ReactNode;
+}
+
+/** A modal question, open for as long as it is mounted. The focus starts on the way out. */
+export function Confirm({ title, verb, danger, onConfirm, onClose, children }: ConfirmProps) {
+  const dialog = useRef<HTMLDialogElement>(null);
+  const id = useId();
+  useEffect(() => dialog.current?.showModal(), []);
+  const close = () => dialog.current?.close();
+  return (
+    <dialog ref={dialog} role="alertdialog" aria-labelledby={id} aria-describedby={`${id}-text`} onClose={onClose}>
+      <h2 id={id}>{title}</h2>
+      <div id={`${id}-text`} className="stack">
+        {children}
+      </div>
+      <div className="row end">
+        <Button onClick={close}>Cancel</Button>
+        <Button
+          className={danger ? 'danger' : 'primary'}
+          onClick={() => {
+            close();
+            onConfirm();
+          }}
+        >
+          {verb}
+        </Button>
+      </div>
+    </dialog>
+  );
+}
