@@ -14,7 +14,8 @@ const top = { getParentRoute: () => root };
 const cluster = createRoute({ ...top, path: 'clusters/$name', component: ClusterFrame });
 const within = { getParentRoute: () => cluster };
 
-const routeTree = root.addChildren([
+// Made apart from `addChildren`, within which the paths would lose their types.
+const topScreens = [
   createRoute({ ...top, path: '/', component: lazy(() => import('./clusters/clusters.tsx'), 'Clusters') }),
   createRoute({
     ...top,
@@ -24,47 +25,50 @@ const routeTree = root.addChildren([
   }),
   createRoute({ ...top, path: 'access', component: lazy(() => import('./access/access.tsx'), 'Access') }),
   createRoute({ ...top, path: 'audit', component: lazy(() => import('./history/audit.tsx'), 'Audit') }),
-  cluster.addChildren([
-    createRoute({ ...within, path: '/', component: lazy(() => import('./overview/overview.tsx'), 'Overview') }),
-    createRoute({
-      ...within,
-      path: 'slots',
-      validateSearch: searchOf<'view' | 'colour' | 'select'>(),
-      component: lazy(() => import('./slots/slots.tsx'), 'Slots'),
-    }),
-    createRoute({
-      ...within,
-      path: 'plans',
-      validateSearch: searchOf<'change' | 'node'>(),
-      component: lazy(() => import('./plan/propose.tsx'), 'Propose'),
-    }),
-    createRoute({ ...within, path: 'plans/$id', component: lazy(() => import('./plan/preview.tsx'), 'Preview') }),
-    createRoute({
-      ...within,
-      path: 'migrations',
-      component: lazy(() => import('./migration/latest.tsx'), 'LatestMigration'),
-    }),
-    createRoute({
-      ...within,
-      path: 'migrations/$id',
-      component: lazy(() => import('./migration/migration.tsx'), 'MigrationScreen'),
-    }),
-    createRoute({
-      ...within,
-      path: 'strategies',
-      validateSearch: searchOf<'add' | 'remove'>(),
-      component: lazy(() => import('./strategies/strategies.tsx'), 'Strategies'),
-    }),
-    createRoute({ ...within, path: 'hot-keys', component: lazy(() => import('./hot-keys/hot-keys.tsx'), 'HotKeys') }),
-    createRoute({ ...within, path: 'clients', component: lazy(() => import('./clients/clients.tsx'), 'Clients') }),
-    createRoute({
-      ...within,
-      path: 'history',
-      validateSearch: searchOf<'view' | 'version'>(),
-      component: lazy(() => import('./history/history.tsx'), 'History'),
-    }),
-  ]),
-]);
+] as const;
+
+const clusterScreens = [
+  createRoute({ ...within, path: '/', component: lazy(() => import('./overview/overview.tsx'), 'Overview') }),
+  createRoute({
+    ...within,
+    path: 'slots',
+    validateSearch: searchOf<'view' | 'colour' | 'select'>(),
+    component: lazy(() => import('./slots/slots.tsx'), 'Slots'),
+  }),
+  createRoute({
+    ...within,
+    path: 'plans',
+    validateSearch: searchOf<'change' | 'node'>(),
+    component: lazy(() => import('./plan/propose.tsx'), 'Propose'),
+  }),
+  createRoute({ ...within, path: 'plans/$id', component: lazy(() => import('./plan/preview.tsx'), 'Preview') }),
+  createRoute({
+    ...within,
+    path: 'migrations',
+    component: lazy(() => import('./migration/latest.tsx'), 'LatestMigration'),
+  }),
+  createRoute({
+    ...within,
+    path: 'migrations/$id',
+    component: lazy(() => import('./migration/migration.tsx'), 'MigrationScreen'),
+  }),
+  createRoute({
+    ...within,
+    path: 'strategies',
+    validateSearch: searchOf<'add' | 'remove'>(),
+    component: lazy(() => import('./strategies/strategies.tsx'), 'Strategies'),
+  }),
+  createRoute({ ...within, path: 'hot-keys', component: lazy(() => import('./hot-keys/hot-keys.tsx'), 'HotKeys') }),
+  createRoute({ ...within, path: 'clients', component: lazy(() => import('./clients/clients.tsx'), 'Clients') }),
+  createRoute({
+    ...within,
+    path: 'history',
+    validateSearch: searchOf<'view' | 'version'>(),
+    component: lazy(() => import('./history/history.tsx'), 'History'),
+  }),
+] as const;
+
+const routeTree = root.addChildren([...topScreens, cluster.addChildren(clusterScreens)]);
 
 export const createConsoleRouter = () =>
   createRouter({
@@ -73,7 +77,7 @@ export const createConsoleRouter = () =>
     defaultNotFoundComponent: NotFound,
     defaultErrorComponent: Crash,
     // Forms and selections belong to one cluster, plan or migration.
-    defaultRemountDeps: ({ params }) => params,
+    defaultRemountDeps: ({ params }: { params: unknown }): unknown => params,
     // The router's own format would read a slot such as 512, or a node named 1, as a number.
     parseSearch: (text) => Object.fromEntries(new URLSearchParams(text)),
     stringifySearch: (search: Record<string, string>) => {

@@ -114,7 +114,7 @@ export const CHANGES = {
     title: 'Replace a node',
     about: 'Another server takes over all its slots.',
     Fields: ReplaceFields,
-    read(form) {
+    read: (form) => {
       const spare = textOf(form, 'spare');
       const addNodes = nodesOf(form);
       const replaceNodes = { [textOf(form, 'node')]: addNodes[0]?.id ?? spare };
