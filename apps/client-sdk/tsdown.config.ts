@@ -1,3 +1,8 @@
 import { defineConfig } from 'tsdown';
 
-export default defineConfig({ entry: 'src/index.ts', format: ['esm', 'cjs'], fixedExtension: false, dts: { eager: true } });
+export default defineConfig({
+  entry: 'src/index.ts',
+  format: ['esm', 'cjs'],
+  fixedExtension: false,
+  dts: { eager: true },
+});

@@ -33,7 +33,13 @@ export function timeoutPlace({ command: { name }, args }: Call): number | undefi
 /** `$` means "after the last entry now". Sent again after a move, it would skip what was added in between. */
 async function pinLastIds(router: Router, { args, slot }: Call, keyPlaces: number[]): Promise<void> {
   const pin = async (place: number) => {
-    const last = await router.askSlot<[string][]>(slot, ['xrevrange', args[place]!, '+', '-', 'count', '1']);
+    const last = await router
+      .askSlot<[string][]>(slot, ['xrevrange', args[place]!, '+', '-', 'count', '1'])
+      .catch((error: Error) => {
+        // XREAD will say so itself.
+        if (error.message.startsWith('WRONGTYPE')) return [];
+        throw error;
+      });
     args[place + keyPlaces.length] = last[0]?.[0] ?? '0-0';
   };
   await Promise.all(keyPlaces.filter((place) => wordAt(args, place + keyPlaces.length) === '$').map(pin));

@@ -18,7 +18,7 @@ export const commandTracing = tracingChannel<unknown, CommandTrace>('slotwise:co
 const batchTracing = tracingChannel<unknown, BatchTrace>('slotwise:batch');
 
 export const traceCommand = <T>(context: CommandTrace, run: () => Promise<T>) =>
-  commandTracing.tracePromise(run, context) as unknown as Promise<T>;
+  commandTracing.tracePromise(run, context);
 
 export const traceBatch = <T>(mode: BatchTrace['mode'], size: number, run: () => Promise<T>) =>
-  batchTracing.tracePromise(run, { mode, size }) as unknown as Promise<T>;
+  batchTracing.tracePromise(run, { mode, size });

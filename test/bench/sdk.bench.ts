@@ -1,0 +1,130 @@
+import { fork } from 'node:child_process';
+import { once } from 'node:events';
+import { existsSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { parseArgs } from 'node:util';
+import { findProgram, ServerProcess } from '@slotwise/coordinator/sandbox';
+import { Bed } from '../harness/bed.ts';
+import { median, printTable, ratio, whole } from './figures.ts';
+import { startRedisCluster } from './redis-cluster.ts';
+import { PEERS } from './sdk-peers.ts';
+import { hasTwitterStats, times, WORKLOADS } from './sdk-workloads.ts';
+
+// npm run bench -- sdk [--work REGEX] [--peers REGEX] [--rounds N] [--ms N] [--profile FOLDER]
+// `--work memory` runs the memory checks alone. `--profile` writes a CPU profile of the Slotwise client.
+const text = (usual) => ({ type: 'string', default: usual });
+const { values: flags } = parseArgs({
+  options: { work: text('.'), peers: text('.'), rounds: text('5'), ms: text('250'), profile: text('') },
+});
+const isWanted = (name) => new RegExp(flags.work).test(name);
+/** How many of the fastest peers of the heat go on to the alternating rounds. */
+const FINALISTS = 2;
+
+async function startTwemproxy(bed) {
+  const command = findProgram('nutcracker') ?? ['/usr/sbin/nutcracker'].find(existsSync);
+  if (!command) return console.log('twemproxy (nutcracker) is not installed, so it is left out.\n');
+  const backends = await Promise.all(times(3, (i) => bed.server(`backend${i}`, { password: '' })));
+  const proxy = new ServerProcess(({ port, dir }) => {
+    const servers = backends.map((backend) => `    - 127.0.0.1:${backend.port}:1 ${backend.id}\n`).join('');
+    const pool = `pool:\n  listen: 127.0.0.1:${port}\n  distribution: ketama\n  redis: true\n  preconnect: true\n`;
+    writeFileSync(join(dir, 'pool.yml'), `${pool}  servers:\n${servers}`);
+    const args = ['-c', 'pool.yml', '-o', '', '-a', '127.0.0.1', '-s', String(port - 5000)];
+    return { command, args, ready: /started on pid/ };
+  });
+  bed.onStop(() => proxy.stop());
+  return (await proxy.start()).port;
+}
+
+async function startWorker(bed, name, servers) {
+  const profiling = name === 'slotwise' && flags.profile ? ['--cpu-prof', `--cpu-prof-dir=${flags.profile}`] : [];
+  const child = fork(new URL('sdk-worker.ts', import.meta.url), {
+    execArgv: [...process.execArgv, '--expose-gc', ...profiling],
+  });
+  const exit = once(child, 'exit');
+  bed.onStop(() => (child.connected && child.disconnect(), exit));
+  const answer = () =>
+    Promise.race([once(child, 'message'), exit.then(() => Promise.reject(new Error(`${name} failed`)))]);
+  const order = async (...words) => (child.send(words), (await answer())[0].answer);
+  await answer();
+  await order('open', name, servers);
+  return { name, order };
+}
+
+async function measure(name, workers) {
+  const able = [];
+  for (const worker of workers) if (await worker.order('prepare', name)) able.push(worker);
+  const run = ({ order }, ms = Number(flags.ms)) => order('run', name, ms);
+  const rates = new Map();
+  for (const worker of able) {
+    await run(worker, flags.ms / 2);
+    rates.set(worker, await run(worker));
+  }
+  const [slotwise, ...peers] = able;
+  const byRate = () => peers.sort((a, b) => rates.get(b) - rates.get(a));
+  const finalists = [slotwise, ...byRate().slice(0, FINALISTS)];
+  const runs = new Map(finalists.map((worker) => [worker, []]));
+  for (let round = 0; round < flags.rounds; round++) {
+    for (const worker of round % 2 ? finalists.toReversed() : finalists) runs.get(worker).push(await run(worker));
+  }
+  for (const worker of finalists) rates.set(worker, median(runs.get(worker)));
+  const { target } = WORKLOADS[name];
+  const lead = peers.length > 0 && rates.get(slotwise) / rates.get(byRate()[0]);
+  const cell = (worker) => (rates.has(worker) ? whole(rates.get(worker)) + (runs.has(worker) ? '' : '†') : '');
+  return {
+    work: name,
+    ...Object.fromEntries(workers.map((worker) => [worker.name, cell(worker)])),
+    ...(lead && {
+      'to the fastest': ratio(lead),
+      target: target ? `${target}x${lead < target ? ', missed' : ''}` : '',
+    }),
+  };
+}
+
+async function measureMemory(slotwise, cluster) {
+  const row = (what, readings) => ({ what, 'MB of heap and buffers, after a full collection': readings.join(', ') });
+  await slotwise.order('prepare', 'mix-256');
+  const steady = await slotwise.order('memoryOverCalls', 5, 2_000_000);
+  await cluster.server('n1').kill();
+  const { readings, calls, failures } = await slotwise.order('memoryOverTime', 6, 4000);
+  printTable([
+    row('every 2,000,000 of 10,000,000 calls', steady),
+    row(`every 4 s with one node of three down (${whole(calls)} calls, ${whole(failures)} failed)`, readings),
+  ]);
+}
+
+const bed = await Bed.start();
+try {
+  const [cluster, redisCluster, proxyPort] = await Promise.all([
+    bed.cluster(),
+    startRedisCluster(),
+    startTwemproxy(bed),
+  ]);
+  bed.onStop(redisCluster.stop);
+  const slotwise = { coordinator: bed.coordinator.url, cluster: cluster.name, token: bed.coordinator.token };
+  const servers = { slotwise, addresses: redisCluster.addresses, proxyPort };
+  const chosen = Object.keys(WORKLOADS).filter(isWanted);
+  const isRacing = (name) =>
+    chosen.length > 0 && new RegExp(flags.peers).test(name) && (proxyPort || !/^twem/.test(name));
+  const names = Object.keys(PEERS).filter((name) => name === 'slotwise' || isRacing(name));
+  const workers = await Promise.all(names.map((name) => startWorker(bed, name, servers)));
+  if (!hasTwitterStats) console.log('../shared/vectors is absent, so the Twitter-shaped workloads are left out.\n');
+
+  const rows = [];
+  for (const name of chosen) {
+    rows.push(await measure(name, workers));
+    console.error(`${rows.length} of ${chosen.length}: ${name} ${rows.at(-1)['to the fastest'] ?? rows.at(-1).slotwise}`);
+  }
+  if (rows.length > 0) {
+    console.log(
+      `Operations a second on three nodes; a name ends with the number in flight. Every client runs one heat,`,
+    );
+    console.log(
+      `then Slotwise and the ${FINALISTS} fastest peers alternate ${flags.rounds} runs of ${flags.ms} ms, and their medians are shown.`,
+    );
+    console.log('† marks a figure from the heat alone.\n');
+    printTable(rows);
+  }
+  if (isWanted('memory')) await measureMemory(workers[0], cluster);
+} finally {
+  await bed.stop();
+}
