@@ -137,6 +137,8 @@ async function twemproxy({ proxyPort }, enableAutoPipelining) {
   const quiet = { protocol: 2, enableReadyCheck: false, disableClientInfo: true, maintNotifications: 'disabled' };
   const client = new Redis({ host: '127.0.0.1', port: proxyPort, lazyConnect: true, enableAutoPipelining, ...quiet });
   await client.connect();
+  // It has no SCRIPT LOAD, so the script gets to each server with keys that land there.
+  await Promise.all(times(100, (i) => client.eval(LUA, 1, `load:${i}`, 1)));
   const lacking = Object.fromEntries(['multi', 'xadd', 'xrange', 'scan'].map((name) => [name, undefined]));
   return { ...likeIoredis(client), ...lacking };
 }

@@ -112,7 +112,9 @@ try {
   const rows = [];
   for (const name of chosen) {
     rows.push(await measure(name, workers));
-    console.error(`${rows.length} of ${chosen.length}: ${name} ${rows.at(-1)['to the fastest'] ?? rows.at(-1).slotwise}`);
+    console.error(
+      `${rows.length} of ${chosen.length}: ${name} ${rows.at(-1)['to the fastest'] ?? rows.at(-1).slotwise}`,
+    );
   }
   if (rows.length > 0) {
     console.log(

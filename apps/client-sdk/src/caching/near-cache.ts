@@ -122,7 +122,7 @@ export class NearCache {
       if (entry.expiresAt > askedAt) this.#entries.set(id, entry);
     };
     const onValue = (reply: unknown) => {
-      // A slice would keep the whole chunk that it came in alive.
+      // A small Buffer is a slice of a pool, all of which it would keep alive.
       if (reply) (reply as Buffer).copy((entry.bytes = Buffer.allocUnsafeSlow((reply as Buffer).length)));
       answer(call, entry);
       arrive();

@@ -5,16 +5,17 @@ import { ClientError, closedError } from '../errors.ts';
 import { type Argument, ask, attach, type Call } from './call.ts';
 import { failure, placed, unanswered } from './failures.ts';
 import { handshake, type Identity } from './handshake.ts';
-import { createReplyReader, type ReplySink } from './reply-reader.ts';
+import { createReplyReader, INBOX, type ReplySink } from './reply-reader.ts';
 import { RequestWriter } from './request-writer.ts';
 import { clock, type Flushable, type Switchboard, type Timed } from './switchboard.ts';
 
 const KEEP_ALIVE_MS = 30_000;
 
-function dial({ host, port, tls }: MapNode, { settings }: Switchboard): Socket {
+function dial({ host, port, tls }: MapNode, { settings }: Switchboard, callback: (length: number) => boolean): Socket {
+  const options = { host, port, onread: { buffer: INBOX, callback } };
   const socket = tls
-    ? connectTls({ servername: isIP(host) ? undefined : host, ...settings.tls, host, port })
-    : connectTcp({ host, port });
+    ? connectTls({ servername: isIP(host) ? undefined : host, ...settings.tls, ...options })
+    : connectTcp(options);
   return socket.setNoDelay(true).setKeepAlive(true, KEEP_ALIVE_MS);
 }
 
@@ -28,6 +29,7 @@ export class Connection implements ReplySink, Flushable, Timed {
   /** Resolves once the connection may be used. It is closed if this rejects. */
   readonly opened: Promise<void>;
   readonly closed: Promise<Error>;
+  readonly hearsPushes: boolean = false;
   isOpen = false;
   /** Why it closed. */
   cause: Error | undefined;
@@ -55,15 +57,16 @@ export class Connection implements ReplySink, Flushable, Timed {
     this.patienceMs = board.settings.connectTimeout;
     this.closed = new Promise((resolve) => (this.#onClosed = resolve));
     const read = createReplyReader(this, board.settings.stringNumbers);
-    this.#socket = dial(this.node, board)
-      .on('data', (chunk: Buffer) => {
-        this.#heard = true;
-        try {
-          read(chunk);
-        } catch (error) {
-          this.close(error as Error);
-        }
-      })
+    const onRead = (length: number) => {
+      this.#heard = true;
+      try {
+        read(length);
+      } catch (error) {
+        this.close(error as Error);
+      }
+      return true;
+    };
+    this.#socket = dial(this.node, board, onRead)
       .on('error', (error: NodeJS.ErrnoException) => this.close(error.message ? error : new Error(error.code)))
       .on('end', () => this.#onEnd());
     board.timed.add(this);

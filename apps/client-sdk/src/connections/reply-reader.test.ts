@@ -1,67 +1,72 @@
 import fc from 'fast-check';
 import { ReplyError } from 'ioredis';
 import { expect, test } from 'vitest';
-import { createReplyReader } from './reply-reader.ts';
+import { createReplyReader, INBOX } from './reply-reader.ts';
 
-const STREAM = Buffer.from(
-  [
-    '+OK\r\n',
-    '$5\r\né\r\n!\r\n',
-    '$2\r\né\r\n',
-    ':-12\r\n',
-    '$-1\r\n',
-    '-NOPERM no\r\n',
-    '>2\r\n$10\r\ninvalidate\r\n_\r\n',
-    '*3\r\n$0\r\n\r\n-ERR inner\r\n*-1\r\n',
-    '*2\r\n+QUEUED\r\n*1\r\n$1\r\nx\r\n',
-  ].join(''),
-);
-const BINARY_REPLIES = [2, 7];
+const LONG = ['a'.repeat(3000), 'é'.repeat(3000)];
+const errorOf = (message) => expect.objectContaining({ message });
 
-function read(cuts, stringNumbers = false) {
+/** The bytes of a reply, whether it is wanted as Buffers, and what it decodes to. */
+const REPLIES = [
+  ['+OK\r\n', false, 'OK'],
+  ['$5\r\né\r\n!\r\n', false, 'é\r\n!'],
+  ['$2\r\né\r\n', true, Buffer.from('é')],
+  ['+OK\r\n', true, Buffer.from('OK')],
+  [':-12\r\n', false, -12],
+  ['$-1\r\n', false, null],
+  ['-NOPERM no\r\n', true, { error: errorOf('NOPERM no') }],
+  ['*3\r\n$0\r\n\r\n-ERR inner\r\n*-1\r\n', false, ['', errorOf('ERR inner'), null]],
+  ['*2\r\n+QUEUED\r\n*1\r\n$1\r\nx\r\n', true, [Buffer.from('QUEUED'), [Buffer.from('x')]]],
+  ...LONG.map((text) => [`$${Buffer.byteLength(text)}\r\n${text}\r\n`, false, text]),
+];
+const BYTES = REPLIES.map(([bytes]) => bytes).join('');
+
+function readerOf({ hearsPushes = false, stringNumbers = false } = {}) {
   const replies = [];
   const pushes = [];
   const sink = {
-    wantsBuffers: () => BINARY_REPLIES.includes(replies.length),
+    hearsPushes,
+    wantsBuffers: () => REPLIES[replies.length]?.[1],
     reply: (value) => replies.push(value),
     errorReply: (error) => replies.push({ error }),
     pushed: (message) => pushes.push(message),
   };
-  const write = createReplyReader(sink, stringNumbers);
-  const edges = [0, ...cuts.toSorted((a, b) => a - b), STREAM.length];
-  for (let i = 1; i < edges.length; i++) write(Buffer.from(STREAM.subarray(edges[i - 1], edges[i])));
-  return { replies, pushes };
+  const read = createReplyReader(sink, stringNumbers);
+  const feed = (bytes) => {
+    read(Buffer.from(bytes).copy(INBOX));
+    INBOX.fill('?', 0, bytes.length);
+  };
+  return { replies, pushes, feed };
 }
 
-test("ioredis's decoder gives each reply at once, as text or bytes as asked, however the stream is cut", () => {
-  const errorOf = (message) => expect.objectContaining({ message });
-  const cuts = fc.uniqueArray(fc.integer({ min: 1, max: STREAM.length - 1 }), { maxLength: 40 });
-  fc.assert(
-    fc.property(cuts, (at) => {
-      expect(read(at)).toEqual({
-        replies: [
-          'OK',
-          'é\r\n!',
-          Buffer.from('é'),
-          -12,
-          null,
-          { error: errorOf('NOPERM no') },
-          ['', errorOf('ERR inner'), null],
-          [Buffer.from('QUEUED'), [Buffer.from('x')]],
-        ],
-        pushes: [[Buffer.from('invalidate'), null]],
-      });
-    }),
-    { seed: 1, numRuns: 500 },
-  );
+test('each reply comes as text or bytes as asked, however two streams are cut and interleaved', () => {
+  const sizes = fc.array(fc.integer({ min: 1, max: 12 }), { maxLength: 60 });
+  const decodes = (plainSizes, pushedSizes) => {
+    const streams = [
+      { ...readerOf(), sizes: plainSizes, rest: Buffer.from(BYTES) },
+      { ...readerOf({ hearsPushes: true }), sizes: pushedSizes, rest: Buffer.from(`>2\r\n$2\r\nOK\r\n_\r\n${BYTES}`) },
+    ];
+    for (let turn = 0; streams.some(({ rest }) => rest.length > 0); turn++) {
+      for (const stream of streams.filter(({ rest }) => rest.length > 0)) {
+        const size = stream.sizes[turn] ?? 5000;
+        stream.feed(stream.rest.subarray(0, size));
+        stream.rest = stream.rest.subarray(size);
+      }
+    }
+    for (const { replies } of streams) expect(replies).toEqual(REPLIES.map(([, , value]) => value));
+    expect(streams[1].pushes).toEqual([[Buffer.from('OK'), null]]);
+  };
+  fc.assert(fc.property(sizes, sizes, decodes), { seed: 1, numRuns: 500 });
 });
 
 test("errors are ioredis's ReplyError, and integers can be had as strings", () => {
-  const { replies } = read([], true);
-  expect(replies[5].error).toBeInstanceOf(ReplyError);
-  expect(replies[3]).toBe('-12');
+  const { replies, feed } = readerOf({ stringNumbers: true });
+  feed(BYTES);
+  expect(replies[6].error).toBeInstanceOf(ReplyError);
+  expect(replies.slice(-2)).toEqual(LONG);
+  expect(replies[4]).toBe('-12');
 });
 
 test('bytes that are not RESP throw', () => {
-  expect(() => createReplyReader({ wantsBuffers: () => false }, false)(Buffer.from('HTTP/1.1 400'))).toThrow();
+  expect(() => readerOf().feed('HTTP/1.1 400')).toThrow();
 });
