@@ -7,5 +7,11 @@ export default defineConfig({
   format: 'esm',
   fixedExtension: false,
   dts: false,
-  deps: { neverBundle: Object.keys(root.dependencies).map((name) => new RegExp(`^${name}(/|$)`)) },
+  deps: {
+    neverBundle: Object.keys(root.dependencies)
+      .filter((name) => name !== 'zod')
+      .map((name) => new RegExp(`^${name}(/|$)`)),
+  },
+  // zod is inlined too: loading its hundred files takes longer than most commands do.
+  copy: [{ from: '../../node_modules/zod/LICENSE', to: 'dist', rename: 'zod.LICENSE' }],
 });

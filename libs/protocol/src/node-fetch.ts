@@ -1,20 +1,32 @@
-import { type Agent, request as httpRequest } from 'node:http';
+import { type Agent, type IncomingMessage, request as httpRequest } from 'node:http';
 import { request as httpsRequest } from 'node:https';
 import { Readable } from 'node:stream';
+import type { Answer, Fetch } from './wire/transport.ts';
+
+/** Not a real `Response`, whose first use takes Node some 25 ms to load. */
+function answerOf(reply: IncomingMessage): Answer {
+  const status = reply.statusCode!;
+  const text = async () => (await reply.setEncoding('utf8').toArray()).join('');
+  // Nobody reads an empty body, and the socket is free again only once it has ended.
+  if (status === 204) reply.resume();
+  return {
+    status,
+    ok: status >= 200 && status < 300,
+    text,
+    json: async () => JSON.parse(await text()) as unknown,
+    get body() {
+      return status === 204 ? null : (Readable.toWeb(reply) as Answer['body']);
+    },
+  };
+}
 
 /** As much of `fetch` as the transport uses, over an agent: Node's own takes no private CA and closes no sockets. */
-export function fetchThrough(agent: Agent): typeof fetch {
-  const send = (url: string, { method, headers, body, signal }: RequestInit) =>
-    new Promise<Response>((resolve, reject) => {
-      const options = { method, headers: headers as Record<string, string>, signal: signal!, agent };
-      (url.startsWith('https:') ? httpsRequest : httpRequest)(url, options, (reply) => {
-        const status = Math.min(reply.statusCode!, 599);
-        const isEmpty = [204, 205, 304].includes(status);
-        if (isEmpty) reply.resume();
-        resolve(new Response(isEmpty ? null : (Readable.toWeb(reply) as ReadableStream), { status }));
-      })
+export const fetchThrough =
+  (agent: Agent): Fetch =>
+  (url, { method, headers, body, signal }) =>
+    new Promise((resolve, reject) => {
+      const send = url.startsWith('https:') ? httpsRequest : httpRequest;
+      send(url, { method, headers, signal, agent }, (reply) => resolve(answerOf(reply)))
         .on('error', reject)
         .end(body);
     });
-  return send as typeof fetch;
-}

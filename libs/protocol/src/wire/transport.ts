@@ -1,15 +1,18 @@
 import { createParser, type EventSourceMessage } from 'eventsource-parser';
 import { type ErrorCode, messageOf, problemSchema, SlotwiseError } from './errors.ts';
 
-/** The coordinator writes a comment to each event stream this often, so a longer silence means a dead connection. */
+/** The coordinator writes a line to each event stream this often, so a longer silence means a dead connection. */
 export const HEARTBEAT_MS = 10_000;
+
+export type Answer = Pick<Response, 'ok' | 'status' | 'json' | 'text' | 'body'>;
+export type Fetch = (url: string, request: RequestOptions & { body?: string }) => Promise<Answer>;
 
 export interface Endpoint {
   url: string;
   /** Absent in the console, whose session travels in a cookie. */
   token?: string;
   headers?: Record<string, string>;
-  fetch?: typeof fetch;
+  fetch?: Fetch;
 }
 
 export interface RequestOptions {
@@ -20,7 +23,7 @@ export interface RequestOptions {
 }
 
 /** Sends one request to the coordinator. Anything but a success becomes a SlotwiseError with the problem's code. */
-export async function request(endpoint: Endpoint, path: string, options: RequestOptions = {}): Promise<Response> {
+export async function request(endpoint: Endpoint, path: string, options: RequestOptions = {}): Promise<Answer> {
   const { method, body, signal } = options;
   const token = endpoint.token?.trim();
   // fetch would quote a malformed header, and so the token, in its error.
@@ -34,7 +37,7 @@ export async function request(endpoint: Endpoint, path: string, options: Request
     ...options.headers,
   };
   const base = baseOf(endpoint.url);
-  const send = endpoint.fetch ?? fetch;
+  const send: Fetch = endpoint.fetch ?? fetch;
   const response = await send(base + path, { method, headers, body: JSON.stringify(body), signal }).catch(
     (cause: Error) => {
       const reason = messageOf(cause.cause ?? cause) || messageOf(cause);
@@ -64,6 +67,8 @@ export async function readEvents(
   path: string,
   onEvent: (event: EventSourceMessage) => void,
   signal?: AbortSignal,
+  /** Hears over how many milliseconds the coordinator wants its watchers to come back if the stream breaks. */
+  onRetry?: (spreadMs: number) => void,
 ): Promise<void> {
   signal?.throwIfAborted();
   const stream = new AbortController();
@@ -73,7 +78,7 @@ export async function readEvents(
   try {
     const response = await request(endpoint, path, { signal: stream.signal });
     const reader = (response.body as ReadableStream<Uint8Array>).getReader();
-    const parser = createParser({ onEvent });
+    const parser = createParser({ onEvent, onRetry });
     const decoder = new TextDecoder();
     for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
       clearTimeout(silence);
