@@ -17,6 +17,8 @@ import type { Settings } from '../options.ts';
 
 /** The coordinator's routes for an SDK. It owns its sockets, so that `close` leaves none and a private CA can be set. */
 export class Coordinator {
+  /** The time over which it wants its clients to come back, which grows with their number. */
+  spreadMs = 0;
   readonly #endpoint: Endpoint;
   readonly #path: string;
   readonly #agent: HttpAgent;
@@ -55,7 +57,7 @@ export class Coordinator {
   watchMaps(onMap: (json: string) => void, signal: AbortSignal): Promise<void> {
     const path = `${this.#path}/events?only=maps&maps=changes`;
     const onEvent = mapEvents((map) => onMap(JSON.stringify(map)));
-    return readEvents(this.#endpoint, path, onEvent, signal);
+    return readEvents(this.#endpoint, path, onEvent, signal, (spreadMs) => (this.spreadMs = spreadMs));
   }
 
   async report(id: string, body: ClientReport): Promise<void> {

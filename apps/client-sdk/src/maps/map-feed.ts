@@ -50,7 +50,8 @@ export class MapFeed {
       if (signal.aborted) return;
       if (failures === 0) this.settings.logger.warn(reasonOf(error ?? 'it ended'), 'the map feed is down');
       this.isLive = false;
-      await sleep(backoff(failures, 500, 5000), undefined, { signal }).catch(ignore);
+      const pauseMs = backoff(failures, 500, 5000) + Math.random() * this.coordinator.spreadMs;
+      await sleep(pauseMs, undefined, { signal }).catch(ignore);
     }
   }
 

@@ -7,7 +7,10 @@ import type { Published } from '../publish/publisher.ts';
 import { type MapFrames, Watcher } from './watcher.ts';
 
 const MAX_WATCHERS = 50_000;
-const HEARTBEAT = Buffer.from(':\n\n');
+/** Several times what it costs to take a watcher on, so that their return after a restart leaves room for other work. */
+const RETURN_MS_EACH = 2;
+const SHORTEST_RETURN_MS = 250;
+const LONGEST_RETURN_MS = 30_000;
 
 const frameOf = (event: string, json: string) => Buffer.from(`event: ${event}\ndata: ${json}\n\n`);
 
@@ -76,6 +79,7 @@ export class Feed {
       if (audience.watchers.size === 0 && this.#audiences.get(name) === audience) this.#audiences.delete(name);
     });
     watcher.sendMap(audience.frames);
+    watcher.send('beat', this.#beatFrame());
     return reply;
   }
 
@@ -104,7 +108,12 @@ export class Feed {
 
   #beat(): void {
     this.#endWhere((watcher) => watcher.isSpent);
-    for (const watcher of this.#all()) watcher.send('beat', HEARTBEAT);
+    const frame = this.#beatFrame();
+    for (const watcher of this.#all()) watcher.send('beat', frame);
+  }
+
+  #beatFrame(): Buffer {
+    return Buffer.from(`retry: ${Math.min(LONGEST_RETURN_MS, SHORTEST_RETURN_MS + this.#count * RETURN_MS_EACH)}\n\n`);
   }
 
   #endWhere(test: (watcher: Watcher) => boolean): void {
