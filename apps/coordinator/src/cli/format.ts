@@ -35,7 +35,7 @@ export function table<Row>(
     const cells = rows.map(read).map((cell) => (typeof cell === 'number' ? whole(cell) : safe(cell ?? '')));
     if (cells.every((cell) => cell === '')) return [];
     const isFigure =
-      cells.every((cell) => /^(\d[\d,.]*( ?[a-z%]+)?)?$/i.test(cell)) && !/^(ID|NODE|NAME|KEY)$/.test(heading);
+      cells.every((cell) => /^(\d[\d,]*(\.\d+)?( ?[a-z%]+)?)?$/i.test(cell)) && !/^(ID|NODE|NAME|KEY)$/.test(heading);
     const width = cells.reduce((most, cell) => Math.max(most, cell.length), heading.length);
     return [[heading, ...cells].map((cell) => (isFigure ? cell.padStart(width) : cell.padEnd(width)))];
   });

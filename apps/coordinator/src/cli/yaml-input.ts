@@ -1,5 +1,16 @@
-import { describeIssue, type SlotwiseError } from '@slotwise/protocol';
-import { type Document, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, type Scalar, visit } from 'yaml';
+import { describeIssue, messageOf, type SlotwiseError } from '@slotwise/protocol';
+import {
+  type Document,
+  type ErrorCode,
+  isMap,
+  isNode,
+  isScalar,
+  isSeq,
+  LineCounter,
+  parseDocument,
+  type Scalar,
+  visit,
+} from 'yaml';
 import type { z } from 'zod';
 import { badInput } from './exit.ts';
 
@@ -16,6 +27,10 @@ const FIELDS = new Map([...TEXT_FIELDS, ...NUMBER_FIELDS, ...OTHER_FIELDS].map((
 const BARE_IPV6 = /^([ \t]*(?:-[ \t]+)?(?:\w+:[ \t]+)?)(\[[\da-f:.]*:[\da-f:.]*\]:\d+)(?=[ \t]*(?:#.*)?\r?$)/gim;
 const DECIMAL = /^\d+(\.\d+)?$/;
 const ISSUES_SHOWN = 10;
+const PLAINER: Partial<Record<ErrorCode, string>> = {
+  MULTIPLE_DOCS: 'A file holds one document',
+  MULTILINE_IMPLICIT_KEY: 'Expected "field: value", with a plain space after the colon',
+};
 
 const isEmpty = (node: unknown) => node === null || (isScalar(node) && node.value === null);
 
@@ -32,10 +47,10 @@ export class YamlInput {
     this.#document = parseDocument(text.replace(/\r\n?/g, '\n').replace(BARE_IPV6, '$1"$2"'), options);
     const [error] = this.#document.errors;
     if (error) {
-      const reason =
-        error.code === 'MULTIPLE_DOCS' ? 'A file holds one document' : error.message.replace(/(:| sequence) .*/s, '');
+      const reason = PLAINER[error.code] ?? error.message.replace(/(:| sequence) .*/s, '');
       throw badInput(`${this.#at(error.pos[0])}: ${reason}.`);
     }
+    if (isEmpty(this.#document.contents)) throw badInput(`${source} is empty.`);
     this.#tidy();
   }
 
@@ -76,6 +91,15 @@ export class YamlInput {
 
   refuse(path: readonly PropertyKey[], message: string): SlotwiseError {
     return badInput(`${this.placeOf(path)}: ${message}`);
+  }
+
+  /** Runs a check of one field, and puts that field's place before any error. */
+  checked<T>(path: readonly PropertyKey[], check: () => T): T {
+    try {
+      return check();
+    } catch (error) {
+      throw this.refuse(path, messageOf(error));
+    }
   }
 
   read<T>(schema: z.ZodType<T>): T {

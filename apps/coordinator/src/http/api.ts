@@ -40,8 +40,7 @@ export function serveApi(
   app.decorateRequest('caller');
 
   for (const [name, route] of Object.entries(routes) as [RouteName, Route][]) {
-    const handler = handlers[name] as ((call: object) => unknown) | undefined;
-    if (!handler) continue;
+    const handler = handlers[name] as (call: object) => unknown;
     const audited = isAudited(name);
     app.route({
       method: route.method,

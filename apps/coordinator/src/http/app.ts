@@ -11,7 +11,7 @@ import { Feed } from './feed.ts';
 import { checkHosts } from './hosts.ts';
 import { Metrics } from './metrics.ts';
 import { serveOpenApi } from './openapi.ts';
-import { sendProblem } from './problems.ts';
+import { refuseUnreadable, sendProblem } from './problems.ts';
 import { Shutdown } from './shutdown.ts';
 
 export interface AppOptions {
@@ -56,6 +56,7 @@ export async function createApp(coordinator: Coordinator, options: AppOptions): 
     trustProxy: options.trustedProxies,
     routerOptions: { ignoreTrailingSlash: true, maxParamLength: 1000 },
     frameworkErrors: sendProblem,
+    clientErrorHandler: refuseUnreadable,
     forceCloseConnections: true,
   });
   app.setErrorHandler(sendProblem);

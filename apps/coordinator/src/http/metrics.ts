@@ -33,6 +33,7 @@ export class Metrics {
   ) {
     collectDefaultMetrics({ register: this.#registry, eventLoopMonitoringPrecision: 100 });
     this.#timeRequests(app);
+    const { migrations } = coordinator;
     const { publisher } = coordinator.core;
     const clusterReadings: Reading<ClusterView>[] = [
       ['cluster_healthy', '1 if the cluster is healthy', ({ health }) => +(health === 'healthy')],
@@ -40,6 +41,8 @@ export class Metrics {
       ['frozen_slots', 'Slots that are frozen now', ({ name }) => parseSlots(publisher.cluster(name).frozen).length],
       ['watchers', 'Open event streams', ({ name }) => feed.countOf(name)],
       ['migration_active', '1 while a migration has not ended', ({ activeMigration }) => +Boolean(activeMigration)],
+      ['migration_progress_ratio', 'Of the active migration', ({ name }) => migrations.active(name)?.progress],
+      ['migration_bytes_per_second', 'Of the active migration', ({ name }) => migrations.active(name)?.bytesPerSecond],
     ];
     for (const [name, help, read] of clusterReadings) {
       this.#gauge(name, help, ['cluster'], (cluster, set) => set([cluster.name], read(cluster)));

@@ -1,4 +1,5 @@
-import { STATUS_CODES } from 'node:http';
+import { maxHeaderSize, STATUS_CODES } from 'node:http';
+import type { Socket } from 'node:net';
 import { PlacementError } from '@slotwise/placement';
 import { ERROR_STATUS, type ErrorCode, type Problem, SlotwiseError } from '@slotwise/protocol';
 import type { FastifyError, FastifyReply, FastifyRequest } from 'fastify';
@@ -31,4 +32,16 @@ export function sendProblem(error: unknown, request: FastifyRequest, reply: Fast
   if (answer.status === 401) reply.header('www-authenticate', 'Bearer');
   if (answer.status === 429) reply.header('retry-after', GUESS_WINDOW_SECONDS);
   reply.code(answer.status).type('application/problem+json').send(JSON.stringify(answer));
+}
+
+/** For what never became a request, such as a key too long to locate. */
+export function refuseUnreadable(error: NodeJS.ErrnoException, socket: Socket): void {
+  const answer =
+    error.code === 'HPE_HEADER_OVERFLOW'
+      ? problem('limit-exceeded', `The address and headers may be at most ${maxHeaderSize} bytes together.`, 431)
+      : problem('invalid-request', 'The request is not valid HTTP, or did not arrive in time.');
+  const body = JSON.stringify(answer);
+  const head = `HTTP/1.1 ${answer.status} ${answer.title}\r\ncontent-type: application/problem+json\r\nconnection: close`;
+  if (socket.writable) socket.write(`${head}\r\ncontent-length: ${body.length}\r\n\r\n${body}`);
+  socket.destroy();
 }

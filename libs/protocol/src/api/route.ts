@@ -34,8 +34,9 @@ export const IDEMPOTENCY_HEADER = 'idempotency-key';
 export const nameSchema = z
   .string()
   .trim()
+  .normalize()
   .regex(
-    /^[\p{L}\p{N}][\p{L}\p{N}._:-]{0,63}$/u,
+    /^[\p{L}\p{N}][\p{L}\p{M}\p{N}._:-]{0,63}$/u,
     'Use 1 to 64 letters, digits and . _ : -, starting with a letter or digit',
   );
 

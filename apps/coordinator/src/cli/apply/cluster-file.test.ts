@@ -37,6 +37,9 @@ test.each([
   ['empty rows and fields', `${CLEAN}    zone:\n  -\n\npurpose:\n`],
 ])('%s read as the clean file does', (_, text) => expect(read(text)).toEqual(read(CLEAN)));
 
+test('an accent is the same however it is encoded', () =>
+  expect(read(CLEAN.replace('shop', 'cafe\u0301')).name).toBe('caf\u00e9'));
+
 test('nodes may be bare addresses, in YAML or in JSON with tabs', () => {
   const nodes = [{ address: 'redis://[::1]:6379' }, { address: 'rediss://b:1' }];
   expect(read('name: 7\nnodes:\n- [::1]:6379 # first\n- rediss://b:1')).toEqual({ name: '7', nodes });
@@ -60,7 +63,8 @@ test.each([
   [CLEAN.replace('redis://[::1]:6380', '|hunter2@h'), 'line 12: '],
   [`${CLEAN}    redis://:hunter2@h: 6379`, 'line 13: There is no such field.'],
   [`${CLEAN}---\n${CLEAN}`, 'line 13: A file holds one document.'],
-  ['', 'f.yaml: Its content: expected object'],
+  ['', 'f.yaml is empty.'],
+  [CLEAN.replace('name: ', 'name:'), 'line 1: Expected "field: value"'],
 ])('mistake %# names its line, and no password', (text, message) => {
   expect(() => read(text)).toThrow(message);
   expect(() => read(text)).not.toThrow('hunter2');

@@ -1,12 +1,5 @@
 import { parseSlots, resolveKeyMapping } from '@slotwise/placement';
-import {
-  type ClusterMap,
-  type ClusterView,
-  createClusterSchema,
-  MAX_NODES,
-  messageOf,
-  nodeInputSchema,
-} from '@slotwise/protocol';
+import { type ClusterMap, type ClusterView, createClusterSchema, MAX_NODES, nodeInputSchema } from '@slotwise/protocol';
 import { Document } from 'yaml';
 import { z } from 'zod';
 import { parseAddress, publicAddress } from '../../nodes/address.ts';
@@ -36,13 +29,6 @@ export interface ClusterFile extends Omit<z.output<typeof fileSchema>, 'nodes'> 
 export function readClusterFile(text: string, source: string): ClusterFile {
   const input = new YamlInput(text, source);
   const file = input.read(fileSchema);
-  const checked = <T>(path: PropertyKey[], check: () => T): T => {
-    try {
-      return check();
-    } catch (error) {
-      throw input.refuse(path, messageOf(error));
-    }
-  };
   const claims = new Map<string | number, string>();
   const claim = (what: string | number, by: string) => {
     const earlier = claims.get(what);
@@ -51,9 +37,9 @@ export function readClusterFile(text: string, source: string): ClusterFile {
     claims.set(what, by);
   };
 
-  checked(['keyMapping'], () => resolveKeyMapping(file.keyMapping));
+  input.checked(['keyMapping'], () => resolveKeyMapping(file.keyMapping));
   const nodes = file.nodes.map((node, index) => {
-    const check = <T>(field: string, work: () => T) => checked(['nodes', index, field], work);
+    const check = <T>(field: string, work: () => T) => input.checked(['nodes', index, field], work);
     const owner = node.id ? `node ${node.id}` : `nodes[${index}]`;
     const address = check('url', () => publicAddress(parseAddress(node.url, owner)));
     check('url', () => claim(`The address ${address}`, owner));
@@ -79,6 +65,7 @@ export function describeCluster(cluster: ClusterView, map?: ClusterMap): object 
 
 export function toYaml(description: object): string {
   const document = new Document(description);
-  document.commentBefore = ' A URL without a user and password keeps those that the coordinator has for the node.';
+  document.commentBefore =
+    ' Credentials are left out. Give them for a node that is new or has a new address; the others keep theirs.';
   return document.toString({ lineWidth: 0 });
 }

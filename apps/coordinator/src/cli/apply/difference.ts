@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { parseSlots, resolveKeyMapping } from '@slotwise/placement';
+import { buildTable, parseSlots, resolveKeyMapping } from '@slotwise/placement';
 import {
   type ClusterMap,
   type ClusterView,
@@ -84,6 +84,24 @@ function updateOf(node: NamedNode, known: NodeView, hasOtherCredentials: boolean
   return { id: node.id, body, changes };
 }
 
+const hasRanges = (strategy: ClusterFile['strategy']) => strategy?.type === 'range' && strategy.ranges !== undefined;
+
+function followsStrategy(file: ClusterFile, nodes: NamedNode[], cluster: ClusterView, table: string[]): boolean {
+  const { strategy } = file;
+  if (!strategy) return true;
+  if (!hasRanges(strategy) || !hasRanges(cluster.strategy)) {
+    // What a table was last balanced by is the coordinator's note, which a file need not repeat.
+    const rule = ({ balanceBy, ...rest }: ClusterView['strategy']) => rest;
+    return isDeepStrictEqual(rule(strategy), rule(cluster.strategy));
+  }
+  // The coordinator rewrites a range table in its own words, so two are compared by where they put each slot.
+  const wanted = file.input.checked(['strategy'], () =>
+    buildTable({ strategy, nodes, keyMapping: cluster.keyMapping }),
+  );
+  const pinned = new Set(nodes.flatMap(({ slots = '' }) => parseSlots(slots)));
+  return wanted.every((owner, slot) => owner === table[slot] || pinned.has(slot));
+}
+
 function planOf(file: ClusterFile, nodes: NamedNode[], cluster: ClusterView, map: ClusterMap) {
   const present = new Map(cluster.nodes.map((node) => [node.id, node]));
   const wanted = new Set(nodes.map(({ id }) => id));
@@ -92,9 +110,7 @@ function planOf(file: ClusterFile, nodes: NamedNode[], cluster: ClusterView, map
   const removed = cluster.nodes.filter(({ id }) => !wanted.has(id));
   const reweighed = nodes.filter(({ id, weight = 1 }) => present.has(id) && present.get(id)!.weight !== weight);
   const pinned = nodes.filter(({ slots }) => slots?.trim());
-  // What a table was last balanced by is the coordinator's note, which a file need not repeat.
-  const rule = ({ balanceBy, ...rest }: ClusterView['strategy']) => rest;
-  const isNewRule = file.strategy && !isDeepStrictEqual(rule(file.strategy), rule(cluster.strategy));
+  const isNewRule = !followsStrategy(file, nodes, cluster, table);
   const changes = [
     ...added.map(({ id, address, weight = 1 }) => `+ node ${id} at ${address}, weight ${weight}`),
     ...removed.map(({ id, address }) => `- node ${id} at ${address}`),
@@ -110,14 +126,13 @@ function planOf(file: ClusterFile, nodes: NamedNode[], cluster: ClusterView, map
   const spares = added.filter(isSpare);
   const some = <T>(items: T[]) => (items.length > 0 ? items : undefined);
   const weights = some([...reweighed, ...spares].map(({ id, weight = 1 }) => [id, weight] as const));
-  // A range table that is not sent is edited to fit the nodes, and would then differ from the file.
-  const hasRanges = file.strategy?.type === 'range' && file.strategy.ranges;
   const plan: PlanRequest = {
     addNodes: some(added.filter((node) => !spares.includes(node)).map(inputOf)),
     addSpares: some(spares.map(({ id }) => id)),
     removeNodes: some(removed.map(({ id }) => id)),
     weights: weights && Object.fromEntries(weights),
-    strategy: isNewRule || hasRanges ? file.strategy : undefined,
+    // A range table that is not sent is edited to fit the nodes, and would then differ from the file.
+    strategy: isNewRule || hasRanges(file.strategy) ? file.strategy : undefined,
     // All of them, since the other changes could move a slot that is in place now.
     moves: some(pinned.map(({ id, slots }) => ({ slots: slots!, to: id }))),
   };

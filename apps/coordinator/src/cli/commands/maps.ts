@@ -25,7 +25,7 @@ export function addMapCommands(program: Command): void {
           places.push({ key: keyText(key), ...place });
         }
         out.show(places, (rows) =>
-          table(rows, { SLOT: ({ slot }) => slot, NODE: ({ node }) => node, KEY: ({ key }) => key }),
+          table(rows, { SLOT: ({ slot }) => String(slot), NODE: ({ node }) => node, KEY: ({ key }) => key }),
         );
       }),
     );

@@ -7,17 +7,12 @@ import { accessHandlers } from './access.ts';
 import { clusterHandlers } from './clusters.ts';
 import { compareHandlers } from './compare.ts';
 import { mapHandlers } from './maps.ts';
+import { migrationHandlers } from './migrations.ts';
 import { observeHandlers } from './observe.ts';
 import { operationHandlers } from './operations.ts';
 import { serviceHandlers } from './service.ts';
-import { migrationHandlers } from './migrations.ts';
 
-export const createHandlers = (
-  coordinator: Coordinator,
-  gate: Gate,
-  feed: Feed,
-  metrics: Metrics,
-): Partial<Handlers> => ({
+export const createHandlers = (coordinator: Coordinator, gate: Gate, feed: Feed, metrics: Metrics): Handlers => ({
   ...accessHandlers(coordinator, gate),
   ...clusterHandlers(coordinator),
   ...compareHandlers,
