@@ -72,7 +72,7 @@ describe('bad input gets a problem document that names the cause, and changes no
   }
 
   const creating = (body, options) => ['POST', '/v1/clusters', { body, ...options }];
-  const node = { id: 'a', url: 'redis://:hunter2@127.0.0.1:1' };
+  const node = { id: 'a', url: 'redis://:hunter2@node.invalid' };
 
   test.each([
     ['broken JSON', '{"name": "x", "url": "redis://:hunter2@h" oops', /not valid JSON/],
@@ -102,6 +102,7 @@ describe('bad input gets a problem document that names the cause, and changes no
     await refused(['GET', '/v1/clusters/%zz'], 400, 'invalid-request', /not a valid url/);
     await refused(['GET', '/v1/clusters/mian/map'], 404, 'cluster-not-found', /mian/);
     await refused(['GET', '/v1/clusters/main/locate'], 400, 'invalid-request', /key is missing/);
+    await refused(['GET', `/v1/clusters/main/locate?key=${'k'.repeat(17_000)}`], 431, 'limit-exceeded', /16384 bytes/);
     await refused(['GET', '/v1/tokens?limit=5000'], 400, 'invalid-request', /limit.*1000/);
     await refused(['GET', '/v1/tokens?cursor=x'], 400, 'invalid-request', /cursor/);
     await refused(creating({ name: 'main', nodes: [cluster.server('n3').node] }), 409, 'cluster-exists', /main/);

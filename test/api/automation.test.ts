@@ -1,0 +1,119 @@
+import { provideChromium } from '@slotwise/coordinator/sandbox';
+import { routes } from '@slotwise/protocol';
+import { chromium } from 'playwright-core';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { Bed } from '../harness/bed.ts';
+import { filesOf, send } from './http.ts';
+
+let bed, cluster;
+const call = (...args) => send(bed.coordinator, ...args);
+
+beforeAll(async () => {
+  bed = await Bed.start();
+  cluster = await bed.cluster({ name: 'main', nodes: 2, spares: 2 });
+});
+afterAll(() => bed.stop());
+
+describe('idempotency keys', () => {
+  const post = (path, body, key, token) => call('POST', path, { body, token, headers: { 'idempotency-key': key } });
+
+  test('requests that race with one key make one change and get one answer', async () => {
+    const body = { name: 'raced', nodes: [cluster.server('n3').node] };
+    const answers = await Promise.all([1, 2, 3].map(() => post('/v1/clusters', body, 'race')));
+    expect(answers.map(({ status, text }) => [status, text])).toEqual(Array(3).fill([201, answers[0].text]));
+    expect(answers.filter(({ headers }) => headers['idempotency-replayed'])).toHaveLength(2);
+    expect((await bed.api.listAudit({ query: { cluster: 'raced' } })).items).toHaveLength(1);
+  });
+
+  test('an answer is replayed after a restart, though the file does not give away the token in it', async () => {
+    const body = { name: 'once', role: 'viewer' };
+    const first = await post('/v1/tokens', body, 'token');
+    await bed.coordinator.restart();
+    expect(await post('/v1/tokens', body, 'token')).toMatchObject({ status: 201, json: first.json });
+    expect((await bed.api.listTokens()).items.filter(({ name }) => name === 'once')).toHaveLength(1);
+    expect(filesOf(bed.coordinator).includes(first.json.token)).toBe(false);
+  });
+
+  test('a key is refused for another request, and belongs to its caller', async () => {
+    const body = { name: 'second admin', role: 'admin' };
+    const { json } = await post('/v1/tokens', body, 'shared');
+    expect((await post('/v1/tokens', { ...body, role: 'viewer' }, 'shared')).json.code).toBe('idempotency-key-reused');
+    const theirs = await post('/v1/tokens', body, 'shared', json.token);
+    expect(theirs.status).toBe(201);
+    expect(theirs.json.id).not.toBe(json.id);
+  });
+
+  test('a request that failed can be tried again with its key', async () => {
+    const { node, admin } = cluster.server('n4');
+    await admin.set('in the way', 1);
+    expect((await post('/v1/clusters/main/spares', node, 'retry')).status).toBe(422);
+    await admin.flushall();
+    expect((await post('/v1/clusters/main/spares', node, 'retry')).status).toBe(201);
+  });
+});
+
+test('pages skip and repeat nothing while the list changes', async () => {
+  const make = (name) => bed.api.createToken({ body: { name, role: 'viewer' } });
+  for (let i = 0; i < 7; i++) await make(`paged ${i}`);
+  await bed.cluster({ name: 'another', nodes: 1 });
+  for (const list of [bed.api.listTokens, bed.api.listAudit, bed.api.listClusters]) {
+    const all = (await list()).items.map(({ id }) => id);
+    const paged = [];
+    let cursor;
+    do {
+      const page = await list({ query: { limit: 1, cursor } });
+      paged.push(...page.items.map(({ id }) => id));
+      cursor = page.next;
+      await make('meanwhile');
+    } while (cursor);
+    expect(paged).toEqual(all);
+    expect(all.length).toBeGreaterThan(1);
+  }
+});
+
+test('metrics tell of maps, nodes and requests, and name no key', async () => {
+  await cluster.locate('private-key');
+  await call('GET', '/v1/private-path');
+  const scrape = async () => (await call('GET', '/metrics')).text;
+  await expect.poll(scrape).toContain('slotwise_node_up{cluster="main",node="n2"} 1');
+  const text = await scrape();
+  expect(text).toContain(`slotwise_map_version{cluster="main"} ${(await cluster.map()).version}`);
+  expect(text).toContain('slotwise_node_slots{cluster="main",node="n1"} 8192');
+  expect(text).toContain('_count{method="GET",route="/v1/clusters/:name/locate",status="200"} 1');
+  expect(text).toContain('process_resident_memory_bytes');
+  expect(text).not.toContain('private');
+});
+
+describe('OpenAPI', () => {
+  test('the document has every route, with the schemas that the server checks', async () => {
+    const { json } = await call('GET', '/openapi.json', { token: null });
+    const operations = Object.values(json.paths).flatMap(Object.values);
+    expect(operations.map(({ operationId }) => operationId).sort()).toEqual(Object.keys(routes).sort());
+    const { schema } = json.paths['/v1/clusters'].post.requestBody.content['application/json'];
+    expect(schema).toMatchObject({
+      required: ['name', 'nodes'],
+      properties: { purpose: { enum: ['store', 'cache'] } },
+    });
+    expect(JSON.stringify(schema.properties.strategy)).toContain('virtualNodes');
+    expect(json.paths['/v1/clusters/{name}/locate'].get.parameters).toMatchObject([
+      { name: 'name', in: 'path' },
+      { name: 'key', in: 'query', required: true },
+    ]);
+  });
+
+  test('its page makes a call in a browser, under the content policy and asking no other host', async () => {
+    const browser = await chromium.launch({ executablePath: provideChromium() });
+    bed.onStop(() => browser.close());
+    const page = await browser.newPage();
+    page.setDefaultTimeout(100_000);
+    const troubles = [];
+    page.on('console', (message) => message.type() === 'error' && troubles.push(message.text()));
+    page.on('pageerror', (error) => troubles.push(error.message));
+    await page.goto(`${bed.coordinator.url}/docs`);
+    await page.getByText(routes.getReadiness.summary).click();
+    await page.getByRole('button', { name: 'Try it out' }).click();
+    await page.getByRole('button', { name: 'Execute' }).click();
+    await page.locator('.live-responses-table').getByText('"ready"').waitFor();
+    expect(troubles).toEqual([]);
+  });
+});

@@ -1,0 +1,104 @@
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { Bed, TestCluster } from '../harness/bed.ts';
+import { slotwise } from './run.ts';
+
+let bed;
+const run = (line, options) => slotwise(bed.coordinator, line.split(' '), options);
+const pathOf = (file) => join(bed.coordinator.dir, file);
+
+function apply(text, flags = '--yes', options) {
+  writeFileSync(pathOf('cluster.yaml'), text);
+  return run(`apply cluster.yaml ${flags}`.trim(), options);
+}
+
+const done = (pattern) => ({ code: 0, out: expect.stringMatching(pattern) });
+
+/** Applies the file, and then again, which must do nothing. */
+async function converge(name, text, shown) {
+  expect(await apply(text)).toMatchObject(done(shown));
+  const state = async () => [
+    (await bed.api.getMap({ name })).version,
+    (await bed.api.listMigrations({ name })).items.length,
+  ];
+  const before = await state();
+  expect(await apply(text, '')).toMatchObject(done(/Nothing to change/));
+  expect(await state()).toEqual(before);
+}
+
+beforeAll(async () => (bed = await Bed.start()));
+afterAll(() => bed.stop());
+
+test('a file makes a cluster and reshapes it, keeping every key, and a second run changes nothing', async () => {
+  const servers = await Promise.all([bed.server('a', { password: 'p@ss:w/rd %' }), bed.server('b'), bed.server('c')]);
+  const [a, b, c] = servers.map(({ id, url }) => `  - id: ${id}\n    url: ${url}\n`);
+  const cluster = new TestCluster(bed, 'shop', servers);
+  await converge(
+    'shop',
+    `name: shop\nnodes:\n${a}${b}    slots: 0 - 9, 512\n`,
+    /\+ cluster shop[^]*gets 11 pinned slots/,
+  );
+  const redis = await cluster.connect();
+  const keys = Array.from({ length: 500 }, (_, i) => `key:${i}`);
+  await redis.mset(keys.flatMap((key) => [key, key]));
+
+  const reshaped = `name: shop\nstrategy: Ring\nnodes:\n${a}    weight: 2\n${c}`;
+  const { version } = await cluster.map();
+  expect(await apply(reshaped, '--dry-run')).toMatchObject({ code: 3, out: expect.stringContaining('It moves') });
+  expect(await apply(reshaped, '', { input: 'n\n' })).toMatchObject({ code: 1 });
+  expect((await cluster.map()).version).toBe(version);
+
+  await converge('shop', reshaped, /\+ node c .*\n- node b .*\n~ node a: weight 1 → 2\n~ strategy slots → ring/);
+  expect(await redis.mget(keys)).toEqual(keys);
+});
+
+test('an export holds no password, applies as no change, and takes edits', async () => {
+  const settings = {
+    strategy: {
+      type: 'range',
+      ranges: [
+        { to: 640, node: 'n1' },
+        { from: 640, node: 'n2' },
+      ],
+    },
+  };
+  const { name, servers } = await bed.cluster({ nodes: 2, keyMapping: { type: 'numeric', width: 64 }, ...settings });
+  await run(`export ${name} out.json --slots`);
+  expect(JSON.parse(readFileSync(pathOf('out.json'), 'utf8')).nodes[0]).toMatchObject({ id: 'n1', slots: '0-9' });
+  expect(await run('apply out.json')).toMatchObject(done(/Nothing to change/));
+  expect(await run(`export ${name} out.json`)).toMatchObject({ code: 2, err: expect.stringContaining('--force') });
+
+  const { out } = await run(`export ${name}`);
+  for (const { password } of servers) expect(out + readFileSync(pathOf('out.json'))).not.toContain(password);
+  await converge(name, out.replaceAll('640', '1280'), /~ strategy[^]*Moved 10 slots/);
+  expect(await apply(out.replace('width: 64', 'width: 32'))).toMatchObject({
+    code: 2,
+    err: expect.stringMatching(/cluster\.yaml, line \d+: keyMapping is fixed/),
+  });
+});
+
+test('a new password or advertised address in the file reaches the coordinator', async () => {
+  const cluster = await bed.cluster({ nodes: 1 });
+  const { admin, port } = cluster.server('n1');
+  await admin.acl('SETUSER', 'default', '>hunter2');
+  const text = `name: ${cluster.name}\nnodes:\n- id: n1\n  url: redis://:hunter2@127.0.0.1:${port}\n  advertise: localhost:${port}`;
+  await converge(cluster.name, text, /advertise none → redis:\/\/localhost.*\n~ node n1: new credentials/);
+  expect((await cluster.map()).nodes[0].host).toBe('localhost');
+});
+
+test('Ctrl-C leaves a migration running, and watching it outlasts a restart of the coordinator', async () => {
+  const { name } = await bed.cluster({ nodes: 2 });
+  const text = (await run(`export ${name}`)).out.replace('weight: 1', 'weight: 3');
+  const applying = apply(text, '--yes --from 2999-01-01T00:00Z');
+  await expect.poll(() => applying.printed.err).toContain('queued');
+  applying.child.kill('SIGINT');
+  expect(await applying).toMatchObject({ code: 130, err: expect.stringContaining('The migration goes on') });
+  expect(await apply(text)).toMatchObject({ code: 1, err: expect.stringContaining('mid-migration') });
+
+  const watching = run(`migration watch ${name}`);
+  await expect.poll(() => watching.printed.err).toContain('queued');
+  await bed.coordinator.restart();
+  await run(`migration abort ${name}`);
+  expect(await watching).toMatchObject({ code: 1, out: expect.stringContaining('(aborted)') });
+});
