@@ -35,7 +35,7 @@ const atEachEnd = (name, make) => Object.fromEntries(['source', 'target'].map((e
 /**
  * What can happen while a step is held up. `strike` gets the scene, and releases what is held.
  * - `kills`: the ends that it restarts.
- * - `cutsOff`: clients may see errors meanwhile, as they may when a node is killed. Otherwise they may see none.
+ * - `cutsOff`: the ends that clients cannot reach. Calls to these and to killed ones may fail, and no others.
  * - `hidesNode`: the coordinator may have to leave a node's leftovers to a later sweep.
  */
 export const FAULTS = {
@@ -76,7 +76,7 @@ export const FAULTS = {
     hidesNode: true,
     strike: (scene) => partition(scene[end].control, scene),
   })),
-  ...atEachEnd('cut-clients-from', (end) => ({ cutsOff: true, strike: (scene) => partition(scene[end].data, scene) })),
+  ...atEachEnd('cut-clients-from', (end) => ({ cutsOff: [end], strike: (scene) => partition(scene[end].data, scene) })),
 
   /** The held request, or its reply, is lost with its connection. */
   'cut-link': { hidesNode: true, strike: ({ link, release }) => (link.cut(), release()) },

@@ -100,7 +100,7 @@ export class Rig {
    */
   async strike(change, { fault, step, side = 'request', tag, ms = 150, client = 0, maxFreezeMs = PATIENCE_MS }) {
     const { cluster } = this;
-    const { strike, kills = [], cutsOff, hidesNode } = FAULTS[fault];
+    const { strike, kills = [], cutsOff = kills, hidesNode } = FAULTS[fault];
     const plan = await cluster.plan(change);
     const tagsOf = (move) => TAGS.filter((each) => parseSlots(move.slots).includes(slotOf(each)));
     const move = plan.moves.find((each) => tagsOf(each).includes(tag));
@@ -113,7 +113,8 @@ export class Rig {
     if (held) {
       const from = now();
       await strike({ rig: this, migration, ended, ms, client: this.clients[client], ...ends, ...held });
-      if (cutsOff || kills.length > 0) this.#outages.push({ from, to: now() });
+      if (cutsOff.length > 0) await Promise.all(this.clients.map((each) => each.notice()));
+      for (const end of cutsOff) this.#outages.push({ node: ends[end].id, from, to: now() });
     }
     const killed = kills.map((end) => ends[end].id);
     return { ...(await this.#settle(await ended, hidesNode, killed)), struck: held !== undefined };
@@ -178,7 +179,8 @@ export class Rig {
 
     const outages = this.#outages.splice(0);
     const wasCutOff = (call) =>
-      this.impatient.made(call) || outages.some(({ from, to }) => call.start <= to && call.end >= from);
+      this.impatient.made(call) ||
+      outages.some(({ node, from, to }) => call.error.node === node && call.start <= to && call.end >= from);
     const values = await Promise.all(BALLAST.map((key) => this.#ownerOf(key).get(key)));
     const damaged = BALLAST.filter((key, index) => values[index] !== key);
     if (damaged.length > 0)

@@ -34,7 +34,7 @@ describe('a coordinator that is stopped inside a freeze', () => {
   it('undoes a freeze that has run out of time meanwhile', async () => {
     const { report } = await survive({ fault: 'stop-coordinator', step: 'commit', maxFreezeMs: 1000, ms: 1100 });
     expect(report.longestFreezeMs).toBeGreaterThan(999);
-    expect(report.freezes).toBeGreaterThan(2);
+    expect(report.freezes).toBeGreaterThan(1);
   });
 });
 

@@ -1,4 +1,5 @@
 // A client process. It works from each `work` message to the next `rest`, and answers every message.
+import { setTimeout as sleep } from 'node:timers/promises';
 import { connect } from '@slotwise/client';
 import { diceOf } from '../dice.ts';
 import { Journal } from './journal.ts';
@@ -19,6 +20,7 @@ const orders = {
     rest = () => (stop.abort(), working.then(() => journal.close()));
   },
   rest: () => rest(),
+  notice: () => sleep(1),
 };
 
 process.on('disconnect', () => process.exit());

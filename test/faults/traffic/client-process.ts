@@ -40,6 +40,12 @@ export class ClientProcess {
     return this.#order('rest');
   }
 
+  /** Resolves once it has seen which connections have closed, however long it was kept off the CPU. */
+  async notice() {
+    await this.#order('notice');
+    await this.#order('notice');
+  }
+
   made(call) {
     return call.client.startsWith(`${this.name}.`);
   }

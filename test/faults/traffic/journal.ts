@@ -29,9 +29,9 @@ export class Journal {
       write({ end: now(), ...(value === CONFLICT ? { outcome: 'failed' } : { outcome: 'ok', value }) });
       return value;
     } catch (error) {
-      const { code, message } = error;
+      const { code, message, node } = error;
       const outcome = error instanceof ClientError && code === 'outcome-unknown' ? 'unknown' : 'failed';
-      write({ end: now(), outcome, error: { code, message } });
+      write({ end: now(), outcome, error: { code, message, node } });
     }
   }
 

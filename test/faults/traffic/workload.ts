@@ -2,7 +2,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { CONFLICT } from './journal.ts';
 import { BULK_BYTES, execute, GROUP } from './keys.ts';
 
-const TICK_MS = 5;
+const TICK_MS = 10;
+const CALLS_PER_TICK = 3;
 /** Calls of one client on one slot that may be unanswered. A slot that waits does not hold up the others. */
 const MOST_OUT = 24;
 const BLOCK_MS = 40;
@@ -85,7 +86,7 @@ export async function work(redis, journal, slots, dice, signal) {
   const tracks = slots.map((keys) => ({ keys, out: new Set(), busy: new Map() }));
   while (!signal.aborted) {
     const { keys, out } = dice.pick(tracks);
-    for (let count = 0; count < 2 && out.size < MOST_OUT; count++) {
+    for (let count = 0; count < CALLS_PER_TICK && out.size < MOST_OUT; count++) {
       const call = Promise.resolve(dice.pick(calls)(keys)).then(() => out.delete(call));
       out.add(call);
     }
