@@ -151,6 +151,7 @@ describe('when a fourth node joins', () => {
   const messages = [];
   const published = [];
   const scans = [];
+  const sizes = [];
 
   beforeAll(async () => {
     grown = await shared.bed.cluster({ nodes: 3, spares: 1 });
@@ -169,7 +170,7 @@ describe('when a fourth node joins', () => {
     await subscriber.on('message', (_, message) => messages.push(`plain ${message}`)).subscribe(...channels);
     await staleSubscriber.on('pmessage', (_, __, message) => messages.push(`pattern ${message}`)).psubscribe('*');
 
-    // This scan is a third of the way through when the move starts, and goes on from another client after it.
+    // This scan is half way through when the move starts, and goes on from another client after it.
     const straddling = [];
     let cursor = '0';
     const page = async (scanner) => {
@@ -182,11 +183,12 @@ describe('when a fourth node joins', () => {
       () => grown.migrate({ addNodes: [grown.server('n4').node] }),
       async (caller) => {
         if (caller === 0) return scans.push((await client.scanStream().toArray()).flat());
+        if (caller === 1) return sizes.push(await client.dbsize());
         const message = String(published.length);
         published.push(message);
         await client.publish(channels[published.length % channels.length], message);
       },
-      2,
+      3,
     );
     while (cursor !== '0') await page(subscriber);
     scans.push(straddling);
@@ -198,6 +200,10 @@ describe('when a fourth node joins', () => {
       expect(new Set(keys).size).toBe(KEYS);
       expect(keys.filter((key) => !key.startsWith('key:'))).toEqual([]);
     }
+  });
+
+  test('DBSIZE counts no copy and no leftover', () => {
+    expect(new Set(sizes)).toEqual(new Set([KEYS]));
   });
 
   test('each message is delivered once, to a subscriber without the coordinator too', async () => {

@@ -201,6 +201,17 @@ describe('observing', () => {
   });
 });
 
+test('a rotated password is picked up for the next connections', async () => {
+  const rotating = await shared.bed.cluster({ nodes: 1 });
+  const client = await rotating.connect(PATIENT);
+  const { admin } = rotating.server('n1');
+  const user = async () => (await rotating.map()).nodes[0].user;
+  await rotating.api.rotatePassword({ name: rotating.name, body: { graceSeconds: 1 } });
+  await expect.poll(async () => (await admin.acl('GETUSER', await user()))[3]).toHaveLength(1);
+  await admin.client('KILL', 'USER', await user());
+  expect(await client.get('absent')).toBe(null);
+});
+
 test('rate-limiter-flexible and @fastify/rate-limit count exactly through a migration', async () => {
   const LIMIT = 1_000_000;
   const limiter = new RateLimiterRedis({

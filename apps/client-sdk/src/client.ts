@@ -143,7 +143,7 @@ export class Client extends Base {
   /** Where this client's map puts a key. */
   locate(key: RedisKey): { slot: number; node: string; version: number } {
     const { topology } = this.#engine.router;
-    const slot = this.#dispatcher.slotOf(fullKey(this.options.keyPrefix, key));
+    const slot = this.#dispatcher.slotOf(fullKey(this.options.keyPrefix, Buffer.isBuffer(key) ? key : String(key)));
     return { slot, node: topology.ownerOf(slot).id, version: topology.map.version };
   }
 

@@ -45,6 +45,9 @@ async function pinLastIds(router: Router, { args, slot }: Call, keyPlaces: numbe
   await Promise.all(keyPlaces.filter((place) => wordAt(args, place + keyPlaces.length) === '$').map(pin));
 }
 
+const isTurnedAway = (call: Call, error: Error) =>
+  refusalOf(call, error) !== undefined || error.message.startsWith('UNBLOCKED');
+
 /** Runs a blocking call on a connection of its own, and follows its slot for as long as its timeout lasts. */
 export async function block(
   router: Router,
@@ -72,19 +75,18 @@ export async function block(
           (sent) => connection.send(Object.assign(sent, { slot })),
           call.binary,
         );
+        // A connection that was turned away would be turned away again, so it does not return to the pool.
+        reply.catch((error: Error) => isTurnedAway(call, error) && connection.close());
         return reply.finally(() => exclusive.release(connection));
       });
     } catch (thrown) {
       const error = thrown as Error;
       if (!used) throw error;
       const isLostRead = error instanceof ClientError && error.code === 'connection-lost' && ++losses < 3;
-      const refusal = refusalOf(call, error);
-      const isUnblocked = error.message.startsWith('UNBLOCKED');
-      if (!isLostRead && !refusal && !isUnblocked) throw error;
+      if (!isLostRead && !isTurnedAway(call, error)) throw error;
       await exclusive.reach(slot);
       // While the user stands, a denial is meant, and a stream that is gone was deleted and has not moved.
-      if ((refusal === 'denied' || error.message.includes('no longer exists')) && exclusive.owns(used, slot))
-        throw error;
+      if (/^NOPERM|no longer exists/.test(error.message) && exclusive.owns(used, slot)) throw error;
       words = [...args];
     }
   }

@@ -3,7 +3,7 @@ import { SLOT_COUNT } from '@slotwise/placement';
 import type { ScanStreamOptions } from 'ioredis';
 import type { Argument, Call } from '../connections/call.ts';
 import { closedError, invalid } from '../errors.ts';
-import { asText, idOf } from './arguments.ts';
+import { idOf } from './arguments.ts';
 import type { Dispatcher } from './dispatcher.ts';
 import { isReserved } from './keys.ts';
 import { readCursor, writeCursor } from './scan-cursor.ts';
@@ -14,7 +14,7 @@ const RANDOM_DRAWS = 16;
 /** SCAN repeats a key only when a table shrinks, and then one that it gave shortly before. */
 const REPEAT_WINDOW = 20_000;
 
-const asAsked = ({ binary }: Call, reply: unknown) => (binary ? reply : asText(reply));
+const asAsked = (binary: boolean, key: Argument) => (binary ? Buffer.from(key) : key.toString());
 
 function checkArity({ command, args }: Call, least: number, most = least): void {
   if (args.length >= least && args.length <= most) return;
@@ -26,14 +26,14 @@ export async function scan(dispatcher: Dispatcher, call: Call): Promise<unknown>
   const { progress, cursor } = readCursor(String(call.args[0]));
   const { keys, next } = await scanPage(dispatcher, progress, cursor, call.args.slice(1));
   const text = next ? writeCursor(next.progress, next.cursor) : '0';
-  return [call.binary ? Buffer.from(text) : text, asAsked(call, keys)];
+  return [asAsked(call.binary, text), keys.map((key) => asAsked(call.binary, key))];
 }
 
 export async function keys(dispatcher: Dispatcher, call: Call): Promise<unknown> {
   checkArity(call, 1);
   const found = new Map<string, Buffer | string>();
   for await (const page of scanPages(dispatcher, ['match', call.args[0]!, ...BIG_PAGES])) {
-    for (const key of page.keys) found.set(idOf(key), call.binary ? key : key.toString());
+    for (const key of page.keys) found.set(idOf(key), asAsked(call.binary, key));
   }
   return [...found.values()];
 }
@@ -66,9 +66,11 @@ export async function randomKey(dispatcher: Dispatcher, call: Call): Promise<unk
     const slot = Math.floor(Math.random() * SLOT_COUNT);
     const key = await router.askSlot<Buffer | null>(slot, ['randomkey'], true);
     const { topology } = router;
-    if (key && !isReserved(key) && topology.ownerOf(slotOf(key)) === topology.ownerOf(slot)) return asAsked(call, key);
+    if (key && !isReserved(key) && topology.ownerOf(slotOf(key)) === topology.ownerOf(slot))
+      return asAsked(call.binary, key);
   }
-  for await (const page of scanPages(dispatcher, BIG_PAGES)) if (page.keys[0]) return asAsked(call, page.keys[0]);
+  for await (const page of scanPages(dispatcher, BIG_PAGES))
+    if (page.keys[0]) return asAsked(call.binary, page.keys[0]);
   return null;
 }
 
@@ -78,7 +80,7 @@ export async function* keyBatches(dispatcher: Dispatcher, { match, type, count }
   if (match !== undefined) options.push('match', match);
   if (type) options.push('type', type);
   for await (const { keys } of scanPages(dispatcher, options)) {
-    if (keys.length > 0) yield binary ? keys : keys.map((key) => key.toString());
+    if (keys.length > 0) yield keys.map((key) => asAsked(binary, key));
   }
 }
 

@@ -74,7 +74,7 @@ async function* sortedKeys<Id extends number | string>(dispatcher: Dispatcher, o
   const ranks = new Map<string, string>();
   for await (const page of scanPages(dispatcher, match ? ['match', match, ...BIG_PAGES] : BIG_PAGES, slots)) {
     for (const found of page.keys) {
-      const rank = rankOf(found);
+      const rank = rankOf(Buffer.from(found));
       if (rank >= low && rank <= high && idOf(found).startsWith(start)) ranks.set(idOf(found), rank);
     }
     if (ranks.size > maxKeys) {

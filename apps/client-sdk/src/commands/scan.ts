@@ -19,7 +19,8 @@ export interface Progress {
 }
 
 export interface Page {
-  keys: Buffer[];
+  /** Text, unless the page held a key that is not. */
+  keys: Argument[];
   /** What this page was filtered by. */
   by: Progress;
   /** Whether it ended a pass, which leaves every slot that was in it done. */
@@ -66,20 +67,28 @@ function recheck(progress: Progress, topology: Topology): Progress {
   return next;
 }
 
+/** Gives no topology if the node has left the cluster. */
+async function askForPage({ router }: Source, node: string, args: Argument[]) {
+  const askAs = (binary: boolean) => router.askNode<[Argument, Argument[]]>(node, ['scan', ...args], binary);
+  try {
+    let [page, topology] = await askAs(false);
+    // Text is faster, but a key that is not UTF-8 loses its bytes in it, and with them its slot.
+    if (page[1].some((key) => key.includes('\uFFFD'))) [page, topology] = await askAs(true);
+    return { next: String(page[0]), found: page[1], topology };
+  } catch (error) {
+    if (error instanceof ClientError && error.code === 'node-gone') return { next: '0', found: [] };
+    throw error;
+  }
+}
+
 /** One SCAN of one node. A slot is done only once a node has owned it through a whole pass. */
 export async function scanPage(source: Source, from: Progress, cursor: string, options: Argument[]): Promise<Page> {
-  const { router, slotOf } = source;
   const started = from.pass ? from : await beginPass(source, from);
-  const [[next, found], topology] = await router
-    .askNode<[Buffer, Buffer[]]>(started.pass!.node, ['scan', cursor, ...options], true)
-    .catch((error: Error) => {
-      if (!(error instanceof ClientError && error.code === 'node-gone')) throw error;
-      return [['0', [] as Buffer[]], undefined] as const;
-    });
+  const { next, found, topology } = await askForPage(source, started.pass!.node, [cursor, ...options]);
   const by = topology ? recheck(started, topology) : { marks: remark(started.marks, PENDING) };
-  const keys = found.filter((key) => by.marks[slotOf(key)] === IN_PASS && !isReserved(key));
-  if (String(next) !== '0' && (by === started || by.marks.includes(IN_PASS))) {
-    return { keys, by, isLast: false, next: { progress: by, cursor: String(next) } };
+  const keys = found.filter((key) => by.marks[source.slotOf(key)] === IN_PASS && !isReserved(key));
+  if (next !== '0' && (by === started || by.marks.includes(IN_PASS))) {
+    return { keys, by, isLast: false, next: { progress: by, cursor: next } };
   }
   const marks = remark(by.marks, DONE);
   return { keys, by, isLast: true, next: marks.includes(PENDING) ? { progress: { marks }, cursor: '0' } : undefined };

@@ -84,8 +84,14 @@ export class Subscriptions {
       this.#state = 'listening';
       this.follow();
     }
-    const tell = (listener: Listener) =>
-      listener.hasJoined ? Promise.all(names.map((each) => listener.ask(name, each))) : listener.opened;
+    const tell = async (listener: Listener) => {
+      if (!listener.hasJoined) return listener.opened;
+      // One that fails to take the change is replaced by one that joins with it.
+      await Promise.all(names.map((each) => listener.ask(name, each))).catch((error: Error) => {
+        listener.close(error);
+        throw error;
+      });
+    };
     const outcomes = await Promise.allSettled(this.#fleet.all.map(tell));
     // Joining reads each node's map, which may have named more nodes.
     await Promise.allSettled(this.#fleet.all.map((listener) => listener.opened));

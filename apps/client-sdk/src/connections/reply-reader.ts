@@ -38,7 +38,9 @@ class Chunk extends Uint8Array {
   override subarray(start: number, end?: number): Uint8Array<ArrayBuffer> {
     if (end === undefined || cutting.isMidString || !cutting.isText) {
       cutting.isMidString = end === undefined;
-      return Buffer.from(INBOX.subarray(start, end ?? this.length));
+      const copy = Buffer.allocUnsafe((end ?? this.length) - start);
+      INBOX.copy(copy, 0, start, start + copy.length);
+      return copy;
     }
     return textOf(start, end) as unknown as Uint8Array<ArrayBuffer>;
   }

@@ -1,14 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type ClusterMap, type Credentials, mapSchema } from '@slotwise/protocol/wire';
 import { backoff } from '../backoff.ts';
-import { clock } from '../connections/switchboard.ts';
 import { ignore } from '../errors.ts';
 import { reasonOf, type Settings } from '../options.ts';
 import type { Coordinator } from './coordinator.ts';
 import { type Bearings, MapFile } from './map-file.ts';
 import { Topology } from './topology.ts';
-
-const CREDENTIALS_EVERY_MS = 1000;
 
 /** Holds the newest map and password seen, from whatever source, and listens to the coordinator for more. */
 export class MapFeed {
@@ -18,7 +15,7 @@ export class MapFeed {
   isLive = false;
   onChange: (next: Topology, previous: Topology) => void = ignore;
   readonly file: MapFile | undefined;
-  #askedForCredentialsAt = -Infinity;
+  #isRenewing = false;
   #lastJson = '';
   readonly #stop = new AbortController();
 
@@ -61,7 +58,7 @@ export class MapFeed {
     } catch (error) {
       this.settings.logger.warn(reasonOf(error), 'ignored a map');
     }
-    if (this.topology.map.passwordVersion > this.credentials.passwordVersion) this.refreshCredentials();
+    if (this.#isPasswordOld) this.refreshCredentials();
   }
 
   #offer(map: ClusterMap): void {
@@ -78,16 +75,27 @@ export class MapFeed {
     this.coordinator.map().then((map) => this.offerJson(JSON.stringify(map)), ignore);
   }
 
+  /** Asks once, and then for as long as the map speaks of a newer password than ours. */
   refreshCredentials(): void {
-    if (this.#stop.signal.aborted || clock() - this.#askedForCredentialsAt < CREDENTIALS_EVERY_MS) return;
-    this.#askedForCredentialsAt = clock();
-    this.coordinator.credentials().then((credentials) => {
-      const { clusterId, passwordVersion } = this.credentials;
-      if (credentials.clusterId !== clusterId || credentials.passwordVersion <= passwordVersion) return;
-      this.credentials = credentials;
-      this.#askedForCredentialsAt = -Infinity;
-      this.#save();
-    }, ignore);
+    if (this.#isRenewing) return;
+    this.#isRenewing = true;
+    void this.#renew().finally(() => (this.#isRenewing = false));
+  }
+
+  get #isPasswordOld(): boolean {
+    return this.topology.map.passwordVersion > this.credentials.passwordVersion;
+  }
+
+  async #renew(): Promise<void> {
+    const { signal } = this.#stop;
+    for (let failures = 0; !signal.aborted && (failures === 0 || this.#isPasswordOld); failures++) {
+      const given = await this.coordinator.credentials().catch(ignore);
+      if (given && given.clusterId === this.credentials.clusterId) {
+        this.credentials = given;
+        this.#save();
+      }
+      await sleep(backoff(failures, 1000, 5000), undefined, { signal }).catch(ignore);
+    }
   }
 
   #save(): void {

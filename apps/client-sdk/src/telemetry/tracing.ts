@@ -1,6 +1,6 @@
 import { tracingChannel } from 'node:diagnostics_channel';
 
-/** Holds no key or value, since traces leave the process. */
+/** Holds none of the arguments, since traces leave the process. */
 export interface CommandTrace {
   command: string;
   cluster: string;
