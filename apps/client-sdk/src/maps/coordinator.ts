@@ -2,6 +2,7 @@ import { Agent as HttpAgent } from 'node:http';
 import { Agent as HttpsAgent } from 'node:https';
 import { fetchThrough } from '@slotwise/protocol/node-fetch';
 import {
+  type Answer,
   type ClientReport,
   credentialsSchema,
   type Endpoint,
@@ -31,7 +32,7 @@ export class Coordinator {
     this.#path = `/v1/clusters/${encodeURIComponent(settings.cluster)}`;
   }
 
-  #request(path: string, options?: RequestOptions): Promise<Response> {
+  #request(path: string, options?: RequestOptions): Promise<Answer> {
     const signal = AbortSignal.timeout(this.settings.connectTimeout);
     return request(this.#endpoint, this.#path + path, { ...options, signal });
   }

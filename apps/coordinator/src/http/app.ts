@@ -3,7 +3,7 @@ import { setImmediate } from 'node:timers/promises';
 import cookie from '@fastify/cookie';
 import helmet from '@fastify/helmet';
 import { SlotwiseError } from '@slotwise/protocol';
-import Fastify, { type FastifyBaseLogger, type FastifyInstance, LogController } from 'fastify';
+import Fastify, { type FastifyInstance, LogController } from 'fastify';
 import type { Coordinator } from '../coordinator.ts';
 import { serveApi } from './api.ts';
 import { serveConsole } from './console.ts';
@@ -49,7 +49,7 @@ export interface App {
 export async function createApp(coordinator: Coordinator, options: AppOptions): Promise<App> {
   const app = Fastify<Server>({
     ...({ https: options.tls } as object),
-    loggerInstance: coordinator.core.log as FastifyBaseLogger,
+    loggerInstance: coordinator.core.log,
     logController: new LogController({ disableRequestLogging: true }),
     bodyLimit: BODY_LIMIT,
     requestTimeout: 120_000,
