@@ -3,7 +3,7 @@ import { type PlanRequest, type SlotLoad, SlotwiseError } from '@slotwise/protoc
 import { placeNodes } from '../clusters/layout.ts';
 import type { Cluster, Layout } from '../store/records.ts';
 import type { Member, Membership } from './membership.ts';
-import type { TableAnswer } from './next-table.ts';
+import { nextTable, type TableAnswer, type TableQuestion } from './next-table.ts';
 import { offload } from './offload.ts';
 
 /** The slots that a request moves by name, each with its target. */
@@ -56,7 +56,7 @@ export async function propose({
   const { strategy, table: placed } =
     byHand && accountsFor(withChosen(current), before, after)
       ? { strategy: cluster.strategy, table: current }
-      : await offload('nextTable', {
+      : await tableFor({
           keyMapping: cluster.keyMapping,
           strategy: cluster.strategy,
           current,
@@ -66,6 +66,16 @@ export async function propose({
           load,
         });
   return layoutWith(cluster, members, { strategy, table: withChosen(placed) });
+}
+
+const FEW_NODES = 32;
+
+/** Even shares for a few nodes take less time to work out than a thread takes to start. */
+async function tableFor(question: TableQuestion): Promise<TableAnswer> {
+  const { strategy, request, before, after } = question;
+  const evenShares = strategy.type === 'slots' && !strategy.balanceBy && !request.strategy && !request.balanceBy;
+  const few = Math.max(before.length, after.length) <= FEW_NODES;
+  return evenShares && few ? nextTable(question) : offload('nextTable', question);
 }
 
 /** Whether the slots moved by hand already feed every newcomer and empty every leaver, so that no strategy is needed. */
