@@ -39,7 +39,3 @@ export function idOf(key: Argument): string {
   if (typeof key !== 'string') return key.toString('latin1');
   return Buffer.byteLength(key) === key.length ? key : Buffer.from(key).toString('latin1');
 }
-
-/** A reply that was read as Buffers, as it would have been read as text. */
-export const asText = (reply: unknown): unknown =>
-  Buffer.isBuffer(reply) ? reply.toString() : Array.isArray(reply) ? reply.map(asText) : reply;

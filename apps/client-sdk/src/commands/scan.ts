@@ -1,6 +1,6 @@
 import { SLOT_COUNT } from '@slotwise/placement';
 import type { Argument } from '../connections/call.ts';
-import { ClientError } from '../errors.ts';
+import { ClientError, ignore } from '../errors.ts';
 import type { Topology } from '../maps/topology.ts';
 import type { Dispatcher } from './dispatcher.ts';
 import { isReserved } from './keys.ts';
@@ -37,7 +37,11 @@ const checked = new WeakMap<Progress, Topology>();
 export const everySlot = (): Progress => ({ marks: new Uint8Array(SLOT_COUNT).fill(PENDING) });
 export const isInPass = ({ marks }: Progress, slot: number): boolean => marks[slot] === IN_PASS;
 
-const remark = (marks: Uint8Array, to: number) => marks.map((mark) => (mark === IN_PASS ? to : mark));
+function remark(marks: Uint8Array, to: number): Uint8Array {
+  const next = marks.slice();
+  for (let slot = 0; slot < SLOT_COUNT; slot++) if (next[slot] === IN_PASS) next[slot] = to;
+  return next;
+}
 
 async function beginPass({ router }: Source, { marks }: Progress): Promise<Progress> {
   const slot = marks.indexOf(PENDING);
@@ -101,20 +105,22 @@ export async function* scanPages(source: Source, options: Argument[], slots?: nu
   const shares = topology.map.nodes
     .map((node) => (wanted ? topology.slotsOf(node).filter((slot) => wanted.has(slot)) : topology.slotsOf(node)))
     .filter((share) => share.length > 0);
-  let strands: { strand: object; progress: Progress; cursor: string }[] = [];
-  while (strands.length + shares.length > 0) {
-    for (const share of shares.splice(0, NODES_AT_ONCE - strands.length)) {
+  const underWay: { strand: object; page: Promise<Page> }[] = [];
+  const advance = (strand: object, progress: Progress, cursor: string) => {
+    const page = scanPage(source, progress, cursor, options);
+    // It may fail before its turn comes, or after the reader has stopped.
+    page.catch(ignore);
+    underWay.push({ strand, page });
+  };
+  while (underWay.length + shares.length > 0) {
+    for (const share of shares.splice(0, NODES_AT_ONCE - underWay.length)) {
       const marks = new Uint8Array(SLOT_COUNT);
       for (const slot of share) marks[slot] = PENDING;
-      strands.push({ strand: {}, progress: { marks }, cursor: '0' });
+      advance({}, { marks }, '0');
     }
-    const pages = await Promise.all(
-      strands.map(async ({ strand, progress, cursor }) => ({
-        strand,
-        ...(await scanPage(source, progress, cursor, options)),
-      })),
-    );
-    yield* pages;
-    strands = pages.flatMap(({ strand, next }) => (next ? [{ strand, ...next }] : []));
+    const { strand, page } = underWay.shift()!;
+    const { next, ...found } = await page;
+    if (next) advance(strand, next.progress, next.cursor);
+    yield { strand, ...found };
   }
 }

@@ -1,6 +1,6 @@
 import { attach, Call } from '../connections/call.ts';
 import { commandNamed } from '../connections/command.ts';
-import { asText } from './arguments.ts';
+import { asText } from '../connections/reply-reader.ts';
 
 /**
  * One call that stands for MULTI, its commands and EXEC, so that they are sent, held and sent again as a whole. The
