@@ -209,9 +209,13 @@ describe('a node that', () => {
         client.multi().incr(key).exec(),
         client.get(key),
       ]);
+      const overtaken = keyOn(client, 'n1', 'overtaken');
+      const [write, script] = [failureOf(client.incr(overtaken)), client.eval('return 7', 1, overtaken)];
+      expect([(await write).code, await script]).toEqual(['READONLY', 7]);
       await expect.poll(() => client.stats().waiting).toBe(4);
       await server.admin.replicaof('NO', 'ONE');
       expect(await replies).toEqual([1, '1', [[null, 2]], '2']);
+      expect(await client.get(overtaken)).toBe(null);
     } finally {
       shared.bed.coordinator.signal('SIGCONT');
     }

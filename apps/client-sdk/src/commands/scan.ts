@@ -121,6 +121,7 @@ export async function* scanPages(source: Source, options: Argument[], slots?: nu
     const { strand, page } = underWay.shift()!;
     const { next, ...found } = await page;
     if (next) advance(strand, next.progress, next.cursor);
+    source.router.flush();
     yield { strand, ...found };
   }
 }

@@ -33,10 +33,10 @@ export class Switchboard {
 
   /** Flushes at the end of this turn, by when every socket's replies have been read and have led to new calls. */
   flushSoon(connection: Flushable): void {
-    if (this.#due.push(connection) === 1) setImmediate(this.#flush);
+    if (this.#due.push(connection) === 1) setImmediate(this.flush);
   }
 
-  readonly #flush = () => {
+  readonly flush = () => {
     const due = this.#due;
     this.#due = [];
     const now = clock();

@@ -34,7 +34,10 @@ export class Lane extends Connection {
   /** Whether it takes calls. Set only by the router, together with the routes, and cleared at the first bad sign. */
   isUsable = false;
   #state: State = 'open';
-  #demoted = false;
+  /** The error that showed the node to be a replica. */
+  #demotion: Error | undefined;
+  /** The calls given back since then. */
+  readonly #turnedBack = new Set<Call>();
   #refusedAt = 0;
   /** Denied calls, already given back. A later success shows that the user is not retired and the denials were meant. */
   #denied: [Call, Error][] = [];
@@ -72,18 +75,33 @@ export class Lane extends Connection {
   override reply(value: unknown): void {
     const call = this.shift();
     if (this.isUsable) return call.succeed(value);
-    for (const [denied, error] of this.#denied.splice(0)) denied.fail(error);
-    // A replica's answer may be stale, and would overtake the write that it has just refused.
-    if (this.#demoted && call.command.readOnly) this.#giveBack(call, true);
-    else call.succeed(value);
+    if (this.#demotion) {
+      this.#replyOfReplica(call, value, this.#demotion);
+    } else {
+      for (const [denied, error] of this.#denied.splice(0)) denied.fail(error);
+      call.succeed(value);
+    }
     this.#afterReply();
+  }
+
+  /**
+   * A replica's answer overtakes the writes that it has just refused. A read is therefore asked again. Anything else,
+   * such as a script, may have had effects and stands, so the calls that it overtook fail and do not run after it.
+   */
+  #replyOfReplica(call: Call, value: unknown, demotion: Error): void {
+    if (call.command.readOnly && !call.extras?.attached) return this.#giveBack(call, true);
+    const slots = new Set(call.slots);
+    if (slots.size > 0) {
+      for (const earlier of this.#turnedBack) if (earlier.slots.some((slot) => slots.has(slot))) earlier.fail(demotion);
+    }
+    call.succeed(value);
   }
 
   override errorReply(error: Error): void {
     const call = this.shift();
     const refusal = call.extras?.attached ? undefined : refusalOf(call, error);
     placed(error, call, this.node);
-    if (this.isOpen && isDemotion(error.message)) this.#demote();
+    if (this.isOpen && isDemotion(error.message)) this.#demote(error);
     if (refusal === 'denied') this.#doubt(call, error);
     if (refusal || this.#wasAbortedByDemotion(call)) this.#giveBack(call, true);
     else if (!this.#retryScript(call, error)) call.fail(error);
@@ -92,7 +110,7 @@ export class Lane extends Connection {
 
   /** A replica refuses a transaction's writes as they are queued, and EXEC then discards all of it. */
   #wasAbortedByDemotion(call: Call): boolean {
-    return this.#demoted && call.command.name === 'exec';
+    return this.#demotion !== undefined && call.command.name === 'exec';
   }
 
   #retryScript(call: Call, error: Error): boolean {
@@ -114,8 +132,8 @@ export class Lane extends Connection {
     this.enqueue(attach(new Call(commandNamed('ping'), [], false, verdict('open'), verdict('refused'))));
   }
 
-  #demote(): void {
-    this.#demoted = true;
+  #demote(error: Error): void {
+    this.#demotion ??= error;
     if (this.#state !== 'dismissed') this.#pause('refused');
   }
 
@@ -137,12 +155,15 @@ export class Lane extends Connection {
   #afterReply(): void {
     if (!this.isIdle || !this.isOpen) return;
     this.#denied = [];
+    this.#turnedBack.clear();
     if (this.#state === 'dismissed') this.close();
     else this.owner.reroute();
   }
 
   #giveBack(call: Call, refused: boolean): void {
-    if (!call.settled && !call.extras?.attached) this.owner.resend(call, refused);
+    if (call.settled || call.extras?.attached) return;
+    if (refused && this.#demotion) this.#turnedBack.add(call);
+    this.owner.resend(call, refused);
   }
 
   override sweep(now: number, soon: number): void {

@@ -84,6 +84,11 @@ export class Router implements LaneOwner, Timed {
     return [reply, extras.sentBy];
   }
 
+  /** Writes now what would leave at the end of the turn, for a caller with much to do meanwhile. */
+  flush(): void {
+    this.board.flush();
+  }
+
   /** The lane that takes a slot's calls right now. */
   laneOf(slot: number): Lane | undefined {
     const lane = this.#routes[slot];
