@@ -59,6 +59,21 @@ test('each reply comes as text or bytes as asked, however two streams are cut an
   fc.assert(fc.property(sizes, sizes, decodes), { seed: 1, numRuns: 500 });
 });
 
+test('large values that arrive in parts on two connections keep their own bytes', () => {
+  const readers = [readerOf(), readerOf()];
+  const sizes = [100_000, 3_000_000, 1_000_000];
+  const valueOf = (size, reader) => Buffer.alloc(size, `reader ${reader}, size ${size}.`).toString();
+  const values = readers.map((_, reader) => sizes.map((size) => valueOf(size, reader)));
+  const streams = values.map((own) => Buffer.from(own.map((value) => `$${value.length}\r\n${value}\r\n`).join('')));
+  for (let at = 0; at < streams[0].length; at += 70_001) {
+    for (const [index, { feed }] of readers.entries()) feed(streams[index].subarray(at, at + 70_001));
+  }
+  const isRight = readers.flatMap(({ replies }, reader) =>
+    replies.map((reply, i) => String(reply) === values[reader][i]),
+  );
+  expect(isRight).toEqual([true, true, true, true, true, true]);
+});
+
 test("errors are ioredis's ReplyError, and integers can be had as strings", () => {
   const { replies, feed } = readerOf({ stringNumbers: true });
   feed(BYTES);
