@@ -56,7 +56,9 @@ async function load(side, count, write) {
   }
 }
 
-const keysOn = async ({ admin }) => (await admin.dbsize()) - (await admin.exists('slotwise:map', 'slotwise:released'));
+const COUNT_OURS = `#!lua flags=no-writes
+return redis.call('INFO', 'cluster'):find('cluster_enabled:0') and redis.call('EXISTS', 'slotwise:map', 'slotwise:released') or 0`;
+const keysOn = async ({ admin }) => (await admin.dbsize()) - (await admin.eval(COUNT_OURS, 0));
 
 /** Seconds that a change takes and the keys that it moves, after making sure that none went missing. */
 async function timed(side, change) {
