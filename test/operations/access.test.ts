@@ -13,6 +13,7 @@ import {
   mapNode,
   nodeView,
   problem,
+  relayedServer,
   staleConnection,
   startBed,
   untilArmed,
@@ -166,6 +167,20 @@ test('the password is rotated under traffic, and the former one ends with its gr
   const { totals, errors } = await counting.stop();
   expect(errors).toEqual([]);
   expect((await client.mget(keys)).map(Number)).toEqual(totals);
+});
+
+test('a node that missed a rotation and its grace catches up, and shuts out the former password', async () => {
+  const server = await relayedServer(bed, 'n1');
+  await create('missed', server.node);
+  const cluster = new TestCluster(bed, 'missed', [server]);
+  const intruder = await staleConnection(cluster, 'n1');
+  server.cutOff();
+  await untilStatus(cluster, 'n1', 'down');
+  await bed.api.rotatePassword({ name: 'missed', body: { graceSeconds: 1 } });
+  await expect.poll(async () => (await cluster.map()).version).toBe(3);
+  server.heal();
+  await expect.poll(() => intruder.get('any').catch(({ message }) => message)).toMatch(/NOPERM/);
+  expect(await (await cluster.connect()).set('key', 1)).toBe('OK');
 });
 
 test("a node's credentials and address change under traffic, once they are seen to work", async () => {

@@ -128,6 +128,26 @@ test('a file copied in mid-migration is not taken up again, which would purge th
   expect(await (await cluster.connect()).dbsize()).toBe(2000);
 });
 
+test("an old file is found out by the nodes' users, where their maps were evicted", async () => {
+  const cluster = await bed.cluster({ nodes: 1, spares: 1 });
+  const [n1, n2] = cluster.servers;
+  const saved = join(n1.dir, 'saved');
+  await bed.coordinator.kill();
+  cpSync(bed.coordinator.dir, saved, { recursive: true });
+  await bed.coordinator.start();
+  await cluster.migrate({ addNodes: [n2.node] });
+  const users = await enabledUsers(n1);
+  await bed.coordinator.kill();
+  await n1.admin.del('slotwise:map');
+  await loseTheFile(() => cpSync(saved, bed.coordinator.dir, { recursive: true }));
+  await expect.poll(async () => (await viewOf(cluster)).outdated).toBe(true);
+  expect(await enabledUsers(n1)).toEqual(users);
+  expect((await bed.api.catchUp({ name: cluster.name, body: { nodes: [n2.node] } })).nodes).toMatchObject([
+    { slots: 8192 },
+    { slots: 8192 },
+  ]);
+});
+
 test('the backup of a cluster that was deleted since does not touch its servers', async () => {
   const cluster = await bed.cluster({ nodes: 1, purpose: 'cache' });
   const [n1] = cluster.servers;

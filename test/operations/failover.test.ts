@@ -159,7 +159,7 @@ describe('a store', () => {
   });
 
   test("keys that a former owner holds of a dropped node's slots come back only on a word", async () => {
-    const cluster = await bed.cluster();
+    const cluster = await bed.cluster({ strategy: 'jump' });
     const [key] = await namesOn(cluster, 'n1', 1);
     await cluster.server('n2').admin.set(key, 'only copy');
     await bed.api.repairCluster({ name: cluster.name, body: {} });
@@ -167,7 +167,7 @@ describe('a store', () => {
     await untilStatus(cluster, 'n1', 'down');
     const drop = (body) => bed.api.dropNode({ name: cluster.name, id: 'n1', body: { acceptLossOf: 'n1', ...body } });
     await expect(drop()).rejects.toMatchObject(problem('confirmation-needed', /n2 still holds keys/));
-    await drop({ strays: 'restore-missing' });
+    expect((await drop({ strays: 'restore-missing' })).strategy).toEqual({ type: 'slots' });
     expect(await (await cluster.connect()).get(key)).toBe('only copy');
   });
 });

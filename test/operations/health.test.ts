@@ -41,6 +41,17 @@ test('a node that hangs goes down, delays no other, and comes up again', async (
   expect((await cluster.map()).version).toBe(1);
 });
 
+test('a store node that restarts without persistence serves again, and its loss is reported', async () => {
+  const cluster = await bed.cluster({ nodes: 1 });
+  await fill(await cluster.connect(), 100);
+  await checks(cluster, 'n1', 2);
+  await cluster.server('n1').restart();
+  await untilArmed(cluster, 'n1');
+  await expect
+    .poll(() => finding(cluster, 'keys-lost'))
+    .toMatchObject({ evidence: expect.stringMatching(/had 100, and 0/) });
+});
+
 test('a broken connection is no outage', async () => {
   const patient = await startBed({ SLOTWISE_DOWN_AFTER_MS: '60000' });
   bed.onStop(() => patient.stop());

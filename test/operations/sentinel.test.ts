@@ -16,7 +16,8 @@ import {
 
 const PASSWORD = 'p@ss:word';
 let bed;
-beforeAll(async () => (bed = await startBed()));
+// At the usual pace, a migration has time to finish on a former primary before the next round shuts it out.
+beforeAll(async () => (bed = await startBed({ SLOTWISE_HEALTH_INTERVAL_MS: '1000' })));
 afterAll(() => bed.stop());
 
 /** A primary, its replica and a Sentinel, which takes a node that is silent for `downAfterMs` to be dead. */
@@ -76,7 +77,7 @@ describe('Sentinel', () => {
 
     await n1.start();
     await expect.poll(() => enabledUsers(n1)).not.toContain(user);
-    await checks(cluster, 'n1', 5);
+    await checks(cluster, 'n1', 2);
     expect((await mapNode(cluster, 'n1')).port).toBe(n1.replica.port);
     expect(JSON.stringify([await viewOf(cluster), bed.coordinator.output])).not.toMatch(/p@ss|p%40ss/);
   });

@@ -1,5 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
-import { formatSlots, slotsByOwner, type SlotTable } from '@slotwise/placement';
+import {
+  formatSlots,
+  type KeyMapping,
+  rangesOfTable,
+  slotsByOwner,
+  type SlotTable,
+  type Strategy,
+} from '@slotwise/placement';
 import type { Cluster, Layout, PlacedNode } from '../store/records.ts';
 
 /** Gives each node the slots that the table has for it. */
@@ -9,6 +16,13 @@ export function placeNodes<Node extends Omit<PlacedNode, 'slots'>>(
 ): (Node & { slots: string })[] {
   const owned = slotsByOwner(table);
   return nodes.map((node) => ({ ...node, slots: formatSlots(owned.get(node.id) ?? []) }));
+}
+
+/** An operator's table of ranges is rewritten to say what the slots now do. */
+export function restated(strategy: Strategy, keyMapping: KeyMapping, table: SlotTable): Strategy {
+  return strategy.type === 'range' && strategy.ranges
+    ? { ...strategy, ranges: rangesOfTable(keyMapping, table) }
+    : strategy;
 }
 
 export function layoutOf({ strategy, nodes }: Cluster): Layout {

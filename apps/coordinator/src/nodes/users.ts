@@ -91,6 +91,10 @@ export function dataUsersThrough(users: User[], clusterId: string, last: string)
   return [...formerDataUsers(users, clusterId, last), ...users.filter(({ name }) => name === last)];
 }
 
+/** The version of the latest map that a data user was made for. */
+export const latestEpoch = (users: User[], clusterId: string): number =>
+  Math.max(0, ...users.filter(({ name }) => name.startsWith(dataPrefix(clusterId))).map(({ name }) => epochOf(name)));
+
 export async function listClients(admin: Connection): Promise<Info[]> {
   // Only spaces part the fields: a client's own name, such as `app=web,id=3`, may hold anything else.
   const pairs = (line: string) => Array.from(line.matchAll(/([^ =]+)=(\S*)/g), ([, field, value]) => [field, value]);

@@ -20,9 +20,8 @@ const budgetFor = (nodes: number): Budget => ({
 });
 
 function isAlike(a: Info, b: Info): boolean {
-  const near = (x: number, y: number, slack: number) => Math.abs(x - y) <= Math.max(slack, x * DRIFT);
-  const [was, is] = [Number(a.used_memory_dataset), Number(b.used_memory_dataset)];
-  return near(keyCount(a), keyCount(b), 0) && near(was, is, 0);
+  const near = (x: number, y: number) => Math.abs(x - y) <= x * DRIFT;
+  return near(keyCount(a), keyCount(b)) && near(Number(a.used_memory_dataset), Number(b.used_memory_dataset));
 }
 
 /** Keys, bytes and traffic by slot. Nodes are sampled only when somebody asks. */
@@ -38,7 +37,10 @@ export class Load {
 
   /** The slots of a node that cannot be reached show its last sample, or nothing. */
   async of(name: string): Promise<SlotLoad> {
-    const samples = [...(await this.samples(name)).values()];
+    return this.bySlot(name, [...(await this.samples(name)).values()]);
+  }
+
+  bySlot(name: string, samples: NodeSample[]): SlotLoad {
     const keys = new Array<number>(SLOT_COUNT).fill(0);
     const bytes = new Array<number>(SLOT_COUNT).fill(0);
     for (const sample of samples) {

@@ -23,6 +23,8 @@ export class NodeHealth {
   silentSince: number | undefined;
   /** Whether the node's key count includes the map. */
   holdsMap = false;
+  /** The last time that it came back as another process with under half of its keys. */
+  loss: { at: number; before: number; after: number } | undefined;
 
   #failures = 0;
   #passes = 0;
@@ -82,6 +84,7 @@ export class NodeHealth {
     const now = { runId: info.run_id, commands: Number(info.total_commands_processed), at: performance.now() };
     this.#counted = now;
     const rate = before && before.runId === now.runId ? (now.commands - before.commands) / (now.at - before.at) : 0;
+    const keysBefore = this.stats?.keys ?? 0;
     const stats = (this.stats = {
       keys: Math.max(0, keyCount(info) - Number(this.holdsMap)),
       usedMemory: Number(info.used_memory),
@@ -91,6 +94,9 @@ export class NodeHealth {
       replicas: Number(info.connected_slaves),
       version: info.valkey_version ?? info.redis_version!,
     });
+    if (before?.runId !== now.runId && stats.keys < keysBefore / 2) {
+      this.loss = { at: Date.now(), before: keysBefore, after: stats.keys };
+    }
     this.#samples.set(
       [Date.now(), stats.keys, stats.usedMemory, stats.opsPerSecond, stats.latencyMs],
       (this.#sampled++ % SAMPLES_KEPT) * SAMPLE_WIDTH,

@@ -1,6 +1,6 @@
-import { parseSlots, type PlacementNode, rangesOfTable, type SlotTable } from '@slotwise/placement';
+import { parseSlots, type PlacementNode, type SlotTable } from '@slotwise/placement';
 import { type PlanRequest, type SlotLoad, SlotwiseError } from '@slotwise/protocol';
-import { placeNodes } from '../clusters/layout.ts';
+import { placeNodes, restated } from '../clusters/layout.ts';
 import type { Cluster, Layout } from '../store/records.ts';
 import type { Member, Membership } from './membership.ts';
 import { nextTable, type TableAnswer, type TableQuestion } from './next-table.ts';
@@ -88,11 +88,9 @@ function accountsFor(table: SlotTable, before: PlacementNode[], after: Placement
   });
 }
 
-/** An operator's table of ranges is rewritten to say what the slots now do. */
 export function layoutWith(cluster: Cluster, members: readonly Member[], { strategy, table }: TableAnswer): Layout {
-  const hasRanges = strategy.type === 'range' && strategy.ranges;
   return {
-    strategy: hasRanges ? { ...strategy, ranges: rangesOfTable(cluster.keyMapping, table) } : strategy,
+    strategy: restated(strategy, cluster.keyMapping, table),
     nodes: placeNodes(members, table),
   };
 }

@@ -1,6 +1,7 @@
 import { formatSlots } from '@slotwise/placement';
 import { type CatchUp, type ClusterMap, messageOf, type NodeInput, SlotwiseError, tableOf } from '@slotwise/protocol';
 import { assertWellFormed } from '../clusters/admission.ts';
+import { restated } from '../clusters/layout.ts';
 import { publicAddress } from '../nodes/address.ts';
 import type { Connection } from '../nodes/connection.ts';
 import { askSentinels } from '../nodes/sentinel.ts';
@@ -145,6 +146,7 @@ export async function catchUp(
       version: Math.max(map.version, cluster.outdated.version) + VERSIONS_SKIPPED,
       outdated: undefined,
       frozen: '',
+      strategy: restated(cluster.strategy, cluster.keyMapping, tableOf(map)),
       nodes: nodes.map((node) => ({ ...node, needsSweep: cluster.purpose === 'cache' })),
       spares: cluster.spares.filter(({ id }) => !nodes.some((node) => node.id === id)),
       nextOrdinal: Math.max(cluster.nextOrdinal, ...nodes.map(({ ordinal }) => ordinal + 1)),

@@ -1,4 +1,4 @@
-import { SlotwiseError } from '@slotwise/protocol';
+import { MAP_KEY, SlotwiseError } from '@slotwise/protocol';
 import { type Connection, ReplyError } from '../nodes/connection.ts';
 import { assertMonitored } from '../nodes/sentinel.ts';
 import { assertOurs, type MapHead } from '../nodes/stored-map.ts';
@@ -17,8 +17,8 @@ import { rearm } from '../publish/fence.ts';
 import { assertUpToDate, nodeOf } from '../publish/publisher.ts';
 import type { Cluster, ClusterNode } from '../store/records.ts';
 import type { Deed } from './context.ts';
-import { noteMapHead } from './outdated.ts';
-import { alignPasswords, hasWrongPasswords } from './passwords.ts';
+import { noteMapHead, noteUsers } from './outdated.ts';
+import { mendPasswords } from './passwords.ts';
 
 /** Brings a node back in line with the map, and rejects if it cannot serve. It never waits for the data lock. */
 export function mendNode(
@@ -29,6 +29,7 @@ export function mendNode(
   const { publisher, locks } = core;
   return locks.server(name, asked.id, async () => {
     noteMapHead(core, name, asked.id, head);
+    noteUsers(core, name, asked.id, users);
     const cluster = publisher.cluster(name);
     const node = nodeOf(cluster, asked.id);
     const runId = info.run_id!;
@@ -80,7 +81,7 @@ async function tidy(
   if (formerDataUsers(users, id, node.user).some(({ active }) => active)) {
     await retire(core, name, node.id, admin, formerDataUsers);
   }
-  if (hasWrongPasswords(cluster, node, users)) await alignPasswords(core, name, node.id);
+  await mendPasswords(core, cluster, node, users);
 }
 
 function retire(core: Core, name: string, nodeId: string, admin: Connection, pick: typeof formerDataUsers) {
@@ -102,7 +103,7 @@ export function assertNoOtherNode(core: Core, cluster: Cluster, id: string, runI
   if (other === undefined) return;
   throw new SlotwiseError(
     'node-duplicate',
-    `The address of node ${id} leads to the server, or the data, of node ${other}. Give each node its own address.`,
+    `The address of node ${id} leads to the server, or the data, of node ${other}. Give each node its own address. If that data is to be purged, delete the key ${MAP_KEY} there.`,
   );
 }
 

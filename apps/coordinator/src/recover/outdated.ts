@@ -1,4 +1,5 @@
 import { type MapHead, readMapHead } from '../nodes/stored-map.ts';
+import { latestEpoch, type User } from '../nodes/users.ts';
 import { within } from '../nodes/within.ts';
 import type { Core } from '../publish/core.ts';
 import type { Cluster } from '../store/records.ts';
@@ -14,13 +15,25 @@ export function lagBehind(cluster: Cluster, node: string, head: MapHead | undefi
   };
 }
 
-/** Stops all changes to the whole cluster: maps published for its other nodes would soon overtake this evidence. */
-export function noteMapHead({ publisher, log }: Core, name: string, node: string, head: MapHead | undefined): void {
-  const cluster = publisher.cluster(name);
-  const outdated = lagBehind(cluster, node, head);
+/** Stops all changes to the whole cluster: maps published for its other nodes would soon overtake the evidence. */
+function markOutdated({ publisher, log }: Core, cluster: Cluster, outdated: Cluster['outdated']): void {
   if (!outdated || outdated.version <= (cluster.outdated?.version ?? 0)) return;
-  publisher.amend(name, (latest) => ({ ...latest, outdated }));
-  log.error({ cluster: name, node }, outdated.reason);
+  publisher.amend(cluster.name, (latest) => ({ ...latest, outdated }));
+  log.error({ cluster: cluster.name }, outdated.reason);
+}
+
+export function noteMapHead(core: Core, name: string, node: string, head: MapHead | undefined): void {
+  const cluster = core.publisher.cluster(name);
+  markOutdated(core, cluster, lagBehind(cluster, node, head));
+}
+
+/** A node's map can be evicted or flushed, but its users tell too. One is made a single version ahead of its map. */
+export function noteUsers(core: Core, name: string, node: string, users: User[]): void {
+  const cluster = core.publisher.cluster(name);
+  const version = latestEpoch(users, cluster.id);
+  if (cluster.outdated || version <= cluster.version + 1) return;
+  const reason = `Node ${node} has a user of map ${version} of cluster ${name}, but this coordinator's file ends at ${cluster.version}.`;
+  markOutdated(core, cluster, { version, reason });
 }
 
 /** The heads of the maps on those nodes that answer soon. */

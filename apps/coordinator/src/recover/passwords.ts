@@ -1,7 +1,9 @@
 import { randomBytes } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
 import { messageOf, SlotwiseError } from '@slotwise/protocol';
 import { type ListedUser, observerName, passwordRule, passwordRules, setPasswords } from '../nodes/users.ts';
 import type { Core } from '../publish/core.ts';
+import { rearm } from '../publish/fence.ts';
 import { assertUpToDate, nodeOf } from '../publish/publisher.ts';
 import type { Cluster, ClusterNode } from '../store/records.ts';
 import { fenceAll } from './fence-all.ts';
@@ -11,15 +13,25 @@ const PASSWORDS_AT_ONCE = 16;
 export const newPassword = (): string => randomBytes(24).toString('hex');
 export const secondsAhead = (seconds: number): string => new Date(Date.now() + seconds * 1000).toISOString();
 
-export function hasWrongPasswords(cluster: Cluster, node: ClusterNode, users: ListedUser[]): boolean {
-  const wanted = new Set(passwordRules(cluster));
-  return users
-    .filter(({ name }) => name === node.user || name === observerName(cluster.id))
-    .some(({ passwords }) => passwords.length !== wanted.size || !passwords.every((rule) => wanted.has(rule)));
+/** Catches up a node that missed a rotation, or the end of its grace period. */
+export async function mendPasswords(
+  core: Core,
+  cluster: Cluster,
+  node: ClusterNode,
+  users: ListedUser[],
+): Promise<void> {
+  const wanted = passwordRules(cluster);
+  const [data = [], observer = []] = [node.user, observerName(cluster.id)].map(
+    (user) => users.find(({ name }) => name === user)?.passwords,
+  );
+  if (data.some((rule) => !wanted.includes(rule))) await rearm(core, cluster.name, node.id, node.runId);
+  else if ([data, observer].some((rules) => !isDeepStrictEqual(new Set(rules), new Set(wanted)))) {
+    await alignPasswords(core, cluster.name, node.id);
+  }
 }
 
 /** Gives a node's data user and observer exactly the passwords that the cluster accepts now. */
-export function alignPasswords({ publisher, admins, locks }: Core, name: string, nodeId: string): Promise<void> {
+function alignPasswords({ publisher, admins, locks }: Core, name: string, nodeId: string): Promise<void> {
   return locks.users(name, nodeId, async () => {
     const admin = await admins.get(nodeOf(publisher.cluster(name), nodeId));
     const cluster = publisher.cluster(name);

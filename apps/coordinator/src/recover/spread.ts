@@ -1,7 +1,7 @@
 import { formatSlots, inheritSlots, parseSlots } from '@slotwise/placement';
-import { type DropNode, SlotwiseError } from '@slotwise/protocol';
+import { type DropNode, SlotwiseError, tableOf } from '@slotwise/protocol';
 import pLimit from 'p-limit';
-import { placeNodes } from '../clusters/layout.ts';
+import { placeNodes, restated } from '../clusters/layout.ts';
 import { openWorker } from '../clusters/sweep.ts';
 import { assertUpToDate, nodeOf } from '../publish/publisher.ts';
 import type { Cluster, Hold } from '../store/records.ts';
@@ -70,6 +70,17 @@ export async function spreadSlots({ core, health }: Context, name: string, sprea
 
 const overlap = ({ slots }: Hold, others: Set<number>) => parseSlots(slots).some((slot) => others.has(slot));
 
+function without(cluster: Cluster, id: string): Cluster {
+  const { type } = cluster.strategy;
+  // These number their nodes and can skip none, so the table no longer follows them and later plans would skew it.
+  const strategy =
+    type === 'jump' || type === 'modulo'
+      ? ({ type: 'slots' } as const)
+      : restated(cluster.strategy, cluster.keyMapping, tableOf(cluster));
+  const nodes = cluster.nodes.filter((node) => node.id !== id);
+  return withFormerServer({ ...cluster, strategy, nodes }, asFormer(nodeOf(cluster, id)));
+}
+
 /** Removes a dead node for good. Its keys stay on it, but the cluster never looks at them again. */
 export async function dropNode(context: Context, name: string, id: string, request: DropNode): Promise<Cluster> {
   const { core, health } = context;
@@ -117,11 +128,7 @@ export async function dropNode(context: Context, name: string, id: string, reque
       reason,
       restored: request.strays === 'restore-missing' ? holdsOfItsSlots(core.publisher.cluster(name)) : [],
       confirm,
-      settle: (after) =>
-        withFormerServer(
-          { ...after, nodes: after.nodes.filter((node) => node.id !== id) },
-          asFormer(nodeOf(after, id)),
-        ),
+      settle: (after) => without(after, id),
     }),
   );
   return core.publisher.cluster(name);

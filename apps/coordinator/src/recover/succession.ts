@@ -11,6 +11,7 @@ import type { ClusterNode } from '../store/records.ts';
 import type { Deed } from './context.ts';
 import { asFormer, retireFormer, withFormerServer } from './former-servers.ts';
 import { assertNoOtherNode, empty } from './mend-node.ts';
+import { noteMapHead } from './outdated.ts';
 
 const FORMER_TIMEOUT_MS = 1000;
 
@@ -58,6 +59,7 @@ export async function followSentinels(core: Core, name: string, asked: ClusterNo
     readMapHead(admin),
   ]);
   return locks.server(name, asked.id, async () => {
+    noteMapHead(core, name, asked.id, head);
     const cluster = publisher.cluster(name);
     const node = nodeOf(cluster, asked.id);
     if (node.url !== asked.url || node.sentinel !== asked.sentinel || role !== 'master') return;

@@ -8,7 +8,7 @@ import type { Clients } from '../clients.ts';
 import type { Health } from '../health.ts';
 import type { Load } from '../load.ts';
 import { balanceFindings } from './balance.ts';
-import { downFinding, nodeFindings } from './nodes.ts';
+import { downFinding, lossFindings, nodeFindings } from './nodes.ts';
 import { amount, megabytes, some } from './wording.ts';
 
 const SEVERITIES = ['critical', 'warning', 'info'];
@@ -31,7 +31,7 @@ export interface Patient {
 export async function diagnose(patient: Patient, name: string): Promise<Finding[]> {
   const { core, health, load } = patient;
   const samples = await load.samples(name);
-  const slotLoad = await load.of(name);
+  const slotLoad = load.bySlot(name, [...samples.values()]);
   const cluster = core.publisher.cluster(name);
   const [migration] = patient.migrations.list(name, { limit: 1 }).items;
   const moving = migration !== undefined && !hasEnded(migration);
@@ -46,6 +46,7 @@ export async function diagnose(patient: Patient, name: string): Promise<Finding[
     ...recordFindings(cluster),
     ...(await diskFindings(patient.dataDir)),
     ...down.map((node) => downFinding(cluster, node, health.of(cluster, node.id)?.error)),
+    ...live.flatMap(({ id }) => lossFindings(cluster, id, health.of(cluster, id)?.loss)),
     ...Array.from(patient.recovery.troubles(cluster), troubleFinding),
     ...(await Promise.all(looks)).flat(),
     ...balanceFindings(cluster, slotLoad, load.hotSpots(name), settled),
