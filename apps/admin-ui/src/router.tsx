@@ -1,6 +1,8 @@
-import { createRootRoute, createRoute, createRouter, lazyRouteComponent as lazy } from '@tanstack/react-router';
+import { createRootRoute, createRoute, createRouter, lazyRouteComponent } from '@tanstack/react-router';
+import type { ReactNode } from 'react';
+import { whenReachable } from './api/client.ts';
 import { ClusterFrame } from './shell/cluster-frame.tsx';
-import { Crash, NotFound } from './shell/dead-ends.tsx';
+import { Crash, NotFound, Waiting } from './shell/stand-ins.tsx';
 import { Shell } from './shell/shell.tsx';
 
 /** Declares which search parameters a screen reads. Each is optional text. */
@@ -8,6 +10,10 @@ const searchOf =
   <Name extends string>() =>
   (search: Record<string, unknown>) =>
     search as Partial<Record<Name, string>>;
+
+/** A screen in a chunk of its own. */
+const lazy = <Name extends string>(load: () => Promise<Record<NoInfer<Name>, () => ReactNode>>, name: Name) =>
+  lazyRouteComponent(whenReachable(async () => ({ default: (await load())[name] as () => ReactNode })));
 
 const root = createRootRoute({ component: Shell });
 const top = { getParentRoute: () => root };
@@ -74,6 +80,9 @@ export const createConsoleRouter = () =>
   createRouter({
     routeTree,
     defaultPreload: 'intent',
+    defaultPendingComponent: Waiting,
+    defaultPendingMs: 300,
+    defaultPendingMinMs: 0,
     defaultNotFoundComponent: NotFound,
     defaultErrorComponent: Crash,
     // Forms and selections belong to one cluster, plan or migration.

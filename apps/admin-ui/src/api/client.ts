@@ -22,6 +22,18 @@ export const reachability = {
   },
 };
 
+/** Puts off loading a piece of the console during an outage, since a browser never retries a failed import. */
+export const whenReachable =
+  <T>(load: () => Promise<T>) =>
+  async (): Promise<T> => {
+    if (!reachable) {
+      await new Promise<void>((resolve) => {
+        const stop = reachability.subscribe(() => resolve(stop()));
+      });
+    }
+    return load();
+  };
+
 const watchedFetch: typeof fetch = async (url, init) => {
   const deadline = init?.method === 'GET' ? AbortSignal.timeout(READ_TIMEOUT_MS) : undefined;
   try {

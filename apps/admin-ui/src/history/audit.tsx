@@ -2,9 +2,24 @@ import { useInfiniteQuery } from '@tanstack/react-query';
 import { ScrollText } from 'lucide-react';
 import { queries } from '../api/queries.ts';
 import { DataTable } from '../ui/data-table.tsx';
-import { formatTime } from '../ui/format.ts';
+import { capitalise, formatTime } from '../ui/format.ts';
 import { Card, Page } from '../ui/page.tsx';
 import { Empty, Loaded } from '../ui/states.tsx';
+
+const LONGEST_SHOWN = 180;
+
+/** "startMigration" as "Start migration". */
+const inWords = (action: string) => capitalise(action.replace(/[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`));
+
+function Detail({ text }: { text: string }) {
+  if (text.length <= LONGEST_SHOWN) return <span className="detail">{text}</span>;
+  return (
+    <details className="detail">
+      <summary>{text.slice(0, LONGEST_SHOWN / 3)}…</summary>
+      {text}
+    </details>
+  );
+}
 
 export function Audit() {
   return (
@@ -27,14 +42,14 @@ export function AuditEntries({ cluster }: { cluster?: string }) {
               label="Audit log"
               rows={entries}
               rowKey={(entry) => entry.id}
-              filterBy={({ actor, action, cluster = '', detail }) => `${actor} ${action} ${cluster} ${detail}`}
+              filterBy={({ actor, action, cluster = '', detail }) => `${actor} ${inWords(action)} ${cluster} ${detail}`}
               more={query}
               columns={[
                 { title: 'When', cell: (entry) => formatTime(entry.at) },
                 { title: 'Who', cell: (entry) => entry.actor },
-                { title: 'Action', cell: (entry) => <code>{entry.action}</code> },
+                { title: 'Action', cell: (entry) => <strong>{inWords(entry.action)}</strong> },
                 cluster === undefined && { title: 'Cluster', cell: (entry) => entry.cluster ?? '–' },
-                { title: 'Detail', kind: 'prose', cell: (entry) => entry.detail },
+                { title: 'Detail', kind: 'prose', cell: (entry) => <Detail text={entry.detail} /> },
               ]}
             />
           </Card>

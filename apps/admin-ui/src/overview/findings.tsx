@@ -3,10 +3,10 @@ import { useQuery } from '@tanstack/react-query';
 import { useState } from 'react';
 import { useCluster } from '../api/cluster-context.ts';
 import { queries } from '../api/queries.ts';
-import { PreviewButton } from '../plan/use-preview.tsx';
 import { Button } from '../ui/form.tsx';
 import { Card } from '../ui/page.tsx';
 import { Notice, Pending, Verdict } from '../ui/states.tsx';
+import { Remedy } from './remedy.tsx';
 
 const WORST_FIRST = ['critical', 'warning', 'info'];
 const SHOWN_AT_FIRST = 3;
@@ -30,14 +30,15 @@ export function Findings() {
     <Card title="What the doctor finds" actions={toggle}>
       <ul className="findings">
         {findings.slice(0, all ? undefined : SHOWN_AT_FIRST).map((finding, i) => (
-          <Item key={`${finding.code} ${i}`} finding={finding} />
+          <Item key={`${finding.code} ${finding.node} ${i}`} finding={finding} />
         ))}
       </ul>
     </Card>
   );
 }
 
-function Item({ finding: { severity, title, evidence, remedy, plan } }: { finding: Finding }) {
+function Item({ finding }: { finding: Finding }) {
+  const { severity, title, evidence, remedy } = finding;
   return (
     <li>
       <Verdict word={severity} />
@@ -46,7 +47,7 @@ function Item({ finding: { severity, title, evidence, remedy, plan } }: { findin
         <p className="muted">{evidence}</p>
         <p>{remedy}</p>
       </div>
-      {plan && <PreviewButton change={plan}>Preview the remedy</PreviewButton>}
+      <Remedy finding={finding} />
     </li>
   );
 }

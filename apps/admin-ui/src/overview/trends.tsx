@@ -1,13 +1,14 @@
 import type { History } from '@slotwise/protocol';
 import { useQuery } from '@tanstack/react-query';
 import { lazy, Suspense, useDeferredValue } from 'react';
+import { whenReachable } from '../api/client.ts';
 import { useCluster } from '../api/cluster-context.ts';
 import { queries } from '../api/queries.ts';
 import { Legend } from '../grid/legend.tsx';
 import { formatBytes, formatCompact, formatCount, formatMs, formatRate, maxOf, sumOf } from '../ui/format.ts';
 import { Failure, Loading } from '../ui/states.tsx';
 
-const TrendChart = lazy(() => import('./trend-chart.tsx'));
+const TrendChart = lazy(whenReachable(() => import('./trend-chart.tsx')));
 
 /** More lines than this cannot be told apart. */
 const MOST_LINES = 6;

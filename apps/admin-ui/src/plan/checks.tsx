@@ -1,6 +1,6 @@
 import type { Check } from '@slotwise/protocol';
 import { DataTable } from '../ui/data-table.tsx';
-import { capitalise } from '../ui/format.ts';
+import { capitalise, plural } from '../ui/format.ts';
 import { NodeName } from '../ui/node.tsx';
 import { Card } from '../ui/page.tsx';
 import { Badge, Verdict } from '../ui/states.tsx';
@@ -11,20 +11,21 @@ const WORST_FIRST = [
   { verdict: 'pass', word: 'passed', tone: 'good' },
 ] as const;
 
+const withVerdict = (checks: Check[], verdict: Check['verdict']) => checks.filter((check) => check.verdict === verdict);
+
+export function CheckTally({ checks }: { checks: Check[] }) {
+  return WORST_FIRST.map(({ verdict, word, tone }) => {
+    const count = withVerdict(checks, verdict).length;
+    return count > 0 && <Badge key={word} word={`${plural(count, 'check')} ${word}`} tone={tone} />;
+  });
+}
+
 export function Checks({ checks }: { checks: Check[] }) {
-  const groups = WORST_FIRST.map((group) => ({
-    ...group,
-    members: checks.filter((check) => check.verdict === group.verdict),
-  }));
-  const tally = groups.map(
-    ({ word, tone, members }) =>
-      members.length > 0 && <Badge key={word} word={`${members.length} ${word}`} tone={tone} />,
-  );
   return (
-    <Card title="Checks" actions={tally}>
+    <Card title="Checks">
       <DataTable
         label="Checks"
-        rows={groups.flatMap((group) => group.members)}
+        rows={WORST_FIRST.flatMap(({ verdict }) => withVerdict(checks, verdict))}
         rowKey={(check) => checks.indexOf(check)}
         filterBy={({ name, node = '', message }) => `${name} ${node} ${message}`}
         columns={[

@@ -11,6 +11,7 @@ import { RateField, rateOf } from '../migration/rate-field.tsx';
 import { Confirm } from '../ui/confirm.tsx';
 import { Field, Form, Select, Submit, textOf } from '../ui/form.tsx';
 import { Failure } from '../ui/states.tsx';
+import { CheckTally } from './checks.tsx';
 import { risksOf } from './risks.ts';
 
 function requestOf(plan: Plan, form: FormData): StartMigration {
@@ -49,9 +50,12 @@ export function Start({ plan }: { plan: Plan }) {
           <option value="full">All of them</option>
         </Select>
         <Field label="Not before" name="from" type="datetime-local" />
-        <Submit pending={starting.isPending}>
-          <Play /> Start migration
-        </Submit>
+        <div className="row go">
+          <CheckTally checks={plan.checks} />
+          <Submit pending={starting.isPending}>
+            <Play /> Start migration
+          </Submit>
+        </div>
       </div>
       {unconfirmed && (
         <Confirm

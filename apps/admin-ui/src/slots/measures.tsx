@@ -8,7 +8,7 @@ export const MEASURES = {
   traffic: { field: 'callsPerSecond', format: (calls: number) => `${formatCompact(calls)} calls/s` },
 } as const;
 
-const GRADIENT = `linear-gradient(to right, ${HEAT.map(css).join(', ')})`;
+const GRADIENT = `linear-gradient(to right, transparent, ${css(HEAT)})`;
 
 export function HeatScale({ measure, peak }: { measure: (typeof MEASURES)[keyof typeof MEASURES]; peak?: number }) {
   if (!peak) {

@@ -42,7 +42,7 @@ export function Dial({ table, points, centre, onPick }: PictureProps & { onPick:
       paths.map(([node, path]) => <path key={node} d={path} stroke={css(colourOf(node))} strokeWidth={width} />);
     return (
       <>
-        <g shapeRendering="crispEdges">{strokes(band, 15)}</g>
+        <g>{strokes(band, 15)}</g>
         <g>{strokes(ticks, 0.6)}</g>
       </>
     );

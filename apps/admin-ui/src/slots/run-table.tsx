@@ -27,7 +27,7 @@ export function RunTable() {
   return (
     <Card
       title="Runs of slots"
-      about="Neighbouring slots with one owner. Keys, bytes and calls are estimated from a sample."
+      about={`Neighbouring slots with one owner. ${load || error ? 'Keys, bytes and calls are estimated from a sample.' : 'Sampling the nodes…'}`}
     >
       <Failure error={error} />
       <DataTable<(typeof rows)[number]>

@@ -1,5 +1,6 @@
 import type { Comparison } from '@slotwise/protocol';
 import { lazy, Suspense } from 'react';
+import { whenReachable } from '../api/client.ts';
 import { useIsAdmin } from '../api/session.ts';
 import { PreviewButton } from '../plan/use-preview.tsx';
 import { DataTable, figures } from '../ui/data-table.tsx';
@@ -7,7 +8,7 @@ import { capitalise, formatBytes, formatCount, formatMs, formatShare, plural } f
 import { Card } from '../ui/page.tsx';
 import { Loading, Notice } from '../ui/states.tsx';
 
-const Bars = lazy(() => import('./bars.tsx'));
+const Bars = lazy(whenReachable(() => import('./bars.tsx')));
 
 type Result = Comparison['results'][number];
 type Figures = NonNullable<Result['figures']>;
@@ -15,7 +16,7 @@ type Figures = NonNullable<Result['figures']>;
 const chartsOf = ({ minimumMoved, failedNode }: Comparison) => [
   {
     title: 'Keys moved',
-    about: `The dashed line is the least for an even result, ${formatShare(minimumMoved)}.`,
+    about: `An even result needs ${formatShare(minimumMoved)} (dashed).`,
     of: (figures: Figures) => figures.moved,
     mark: minimumMoved,
   },

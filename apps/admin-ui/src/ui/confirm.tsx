@@ -6,13 +6,15 @@ interface ConfirmProps {
   /** The confirming button's words, which name the act. */
   verb: string;
   danger?: boolean;
+  /** Keeps the confirming button from working, as until a name has been typed. */
+  withheld?: boolean;
   onConfirm: () => void;
   onClose: () => void;
   children: ReactNode;
 }
 
 /** A modal question, open for as long as it is mounted. The focus starts on the way out. */
-export function Confirm({ title, verb, danger, onConfirm, onClose, children }: ConfirmProps) {
+export function Confirm({ title, verb, danger, withheld, onConfirm, onClose, children }: ConfirmProps) {
   const dialog = useRef<HTMLDialogElement>(null);
   const id = useId();
   useEffect(() => dialog.current?.showModal(), []);
@@ -27,6 +29,7 @@ export function Confirm({ title, verb, danger, onConfirm, onClose, children }: C
         <Button onClick={close}>Cancel</Button>
         <Button
           className={danger ? 'danger' : 'primary'}
+          pending={withheld}
           onClick={() => {
             close();
             onConfirm();

@@ -15,7 +15,7 @@ const HUES: Rgb[] = [
 /** For a node that has left, whose ordinal is no longer known. */
 const FORMER: Rgb = [140, 143, 150];
 
-export const mix = (from: Rgb, to: Rgb, part: number): Rgb =>
+const mix = (from: Rgb, to: Rgb, part: number): Rgb =>
   from.map((channel, i) => Math.round(channel + (to[i]! - channel) * part)) as [number, number, number];
 
 const NODE_COLOURS = [
@@ -28,19 +28,7 @@ const NODE_COLOURS = [
 export const nodeColour = (ordinal: number | undefined): Rgb =>
   ordinal === undefined ? FORMER : NODE_COLOURS[ordinal % NODE_COLOURS.length]!;
 
-/** Rises steadily in lightness, so that it reads without hue. */
-export const HEAT: Rgb[] = [
-  [44, 32, 98],
-  [122, 44, 130],
-  [204, 72, 108],
-  [248, 142, 78],
-  [252, 232, 150],
-];
-
-export function heatColour(part: number): Rgb {
-  const position = part * (HEAT.length - 1);
-  const stop = Math.min(Math.floor(position), HEAT.length - 2);
-  return mix(HEAT[stop]!, HEAT[stop + 1]!, position - stop);
-}
+/** Amounts differ in this one colour's strength against the page, which reads without hue and in both themes. */
+export const HEAT: Rgb = [124, 72, 240];
 
 export const css = (colour: Rgb) => `rgb(${colour.join(' ')})`;

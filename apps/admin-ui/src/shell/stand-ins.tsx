@@ -2,7 +2,15 @@ import { messageOf } from '@slotwise/protocol';
 import { Link } from '@tanstack/react-router';
 import { Compass, TriangleAlert } from 'lucide-react';
 import { Page } from '../ui/page.tsx';
-import { Empty } from '../ui/states.tsx';
+import { Empty, Loading } from '../ui/states.tsx';
+
+export function Waiting() {
+  return (
+    <div className="page">
+      <Loading />
+    </div>
+  );
+}
 
 export function NotFound() {
   return (

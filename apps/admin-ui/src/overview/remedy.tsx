@@ -1,0 +1,115 @@
+import type { Finding } from '@slotwise/protocol';
+import { useMutation } from '@tanstack/react-query';
+import { Link } from '@tanstack/react-router';
+import { type ReactNode, useState } from 'react';
+import { cache } from '../api/cache.ts';
+import { api } from '../api/client.ts';
+import { useCluster } from '../api/cluster-context.ts';
+import { useIsAdmin } from '../api/session.ts';
+import { PreviewButton } from '../plan/use-preview.tsx';
+import { Confirm } from '../ui/confirm.tsx';
+import { Button, Field } from '../ui/form.tsx';
+import { plural } from '../ui/format.ts';
+import { Action } from '../ui/states.tsx';
+
+const HOT_KEYS = { to: '/clusters/$name/hot-keys', label: 'See the keys' } as const;
+
+/** The screen on which a finding without a ready plan is followed up. */
+const SCREENS = {
+  'hot-key': HOT_KEYS,
+  'hot-slot': HOT_KEYS,
+  'big-key': HOT_KEYS,
+  'uneven-memory': HOT_KEYS,
+  'uneven-traffic': HOT_KEYS,
+  'client-lag': { to: '/clusters/$name/clients', label: 'See the clients' },
+  'migration-paused': { to: '/clusters/$name/migrations', label: 'Open the migration' },
+  'node-nearly-full': { to: '/clusters/$name/plans', label: 'Add a node' },
+} as const;
+
+/** The click that applies a finding's remedy. Some remedies lie outside Slotwise, and have none. */
+export function Remedy({ finding: { code, node, plan } }: { finding: Finding }) {
+  const { name } = useCluster();
+  const isAdmin = useIsAdmin();
+  if (isAdmin) {
+    if (plan) return <PreviewButton change={plan}>Preview the remedy</PreviewButton>;
+    if (code === 'node-down' && node) return <DropNode name={name} id={node} />;
+    if (code === 'stray-keys' || code === 'held-keys') return <Repair name={name} />;
+    if (code === 'file-outdated') return <CatchUp name={name} />;
+  }
+  const screen = code in SCREENS ? SCREENS[code as keyof typeof SCREENS] : undefined;
+  if (!screen || (!isAdmin && screen.to === '/clusters/$name/plans')) return null;
+  return (
+    <Link to={screen.to} params={{ name }} className="button">
+      {screen.label}
+    </Link>
+  );
+}
+
+interface DeedProps {
+  verb: string;
+  /** What must be typed first, where the deed gives up data. */
+  phrase?: string;
+  /** Does it, and may say what came of it. */
+  run: () => Promise<string | void>;
+  children: ReactNode;
+}
+
+/** A remedy that is no migration, and so has a question in place of a preview. */
+function Deed({ verb, phrase, run, children }: DeedProps) {
+  const [typed, setTyped] = useState<string>();
+  const doing = useMutation({ mutationFn: run, onSuccess: () => void cache.invalidateQueries() });
+  return (
+    <Action error={doing.error}>
+      <Button className={phrase ? 'wary' : ''} pending={doing.isPending} onClick={() => setTyped('')}>
+        {verb}…
+      </Button>
+      <p className="hint" role="status">
+        {doing.data || null}
+      </p>
+      {typed !== undefined && (
+        <Confirm
+          title={`${verb}?`}
+          verb={verb}
+          danger={phrase !== undefined}
+          withheld={typed.trim() !== (phrase ?? '')}
+          onConfirm={doing.mutate}
+          onClose={() => setTyped(undefined)}
+        >
+          <p>{children}</p>
+          {phrase && <Field label={`Type ${phrase} to confirm`} onChange={({ target }) => setTyped(target.value)} />}
+        </Confirm>
+      )}
+    </Action>
+  );
+}
+
+function DropNode({ name, id }: { name: string; id: string }) {
+  const run = async () => void (await api.dropNode({ name, id, body: { acceptLossOf: id } }));
+  return (
+    <Deed verb={`Drop ${id}`} phrase={id} run={run}>
+      Every key on {id} is given up for good, and its slots go to the other nodes, empty. If the server can be brought
+      back, do that instead.
+    </Deed>
+  );
+}
+
+function Repair({ name }: { name: string }) {
+  const run = async () => {
+    const { deleted, remaining } = await api.repairCluster({ name, body: {} });
+    return `${plural(deleted, 'duplicate')} deleted; ${plural(remaining, 'other key')} left for slotwise check.`;
+  };
+  return (
+    <Deed verb="Delete duplicates" run={run}>
+      Every node is scanned for keys of slots that it does not own. Such a key is deleted only if the slot's owner has
+      exactly the same value, so nothing is lost.
+    </Deed>
+  );
+}
+
+function CatchUp({ name }: { name: string }) {
+  return (
+    <Deed verb="Catch up" run={async () => void (await api.catchUp({ name, body: {} }))}>
+      This coordinator takes over the newest map on the nodes. Make sure first that no other coordinator runs {name}.
+    </Deed>
+  );
+}
