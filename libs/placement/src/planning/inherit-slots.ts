@@ -1,10 +1,10 @@
 import { hashOfSlot } from '../strategies/hash.ts';
-import { checkNodes, inIdOrder, type NodeList, type WeightedNode } from '../strategies/nodes.ts';
+import { checkNodes, fairShares, inIdOrder, type NodeList, quotas, type WeightedNode } from '../strategies/nodes.ts';
 import { createRendezvous } from '../strategies/rendezvous.ts';
 import { createRing, loadFactorOf, slotCapacities } from '../strategies/ring.ts';
 import { dealSlots } from '../strategies/slots.ts';
 import type { RingOptions, Strategy } from '../strategies/strategy.ts';
-import { checkTable, slotsByOwner, type SlotTable } from '../table/slot-table.ts';
+import { checkTable, SLOT_COUNT, slotsByOwner, type SlotTable } from '../table/slot-table.ts';
 
 export interface Inheritance {
   strategy: Strategy;
@@ -34,7 +34,7 @@ export function inheritSlots({ strategy, nodes, current, dead }: Inheritance): S
       ? alongRing(strategy, all, survivors, table)
       : strategy.type === 'rendezvous'
         ? byRendezvous(table)
-        : (slots, heirs) => dealSlots(table, slots, heirs);
+        : byWeight(all, table);
 
   // The estates of one zone are shared out together, so that rounding favours no heir over and over.
   const estates = new Map<string, number[]>();
@@ -49,6 +49,19 @@ export function inheritSlots({ strategy, nodes, current, dead }: Inheritance): S
     bequeath(slots, elsewhere.length > 0 ? elsewhere : survivors);
   }
   return table;
+}
+
+/** Heirs that were within a slot of their shares stay so, where rounding the estate alone could favour one twice. */
+function byWeight(all: WeightedNode[], table: string[]): Bequeath {
+  const shares = new Map(fairShares(all, SLOT_COUNT).map((share, node) => [all[node]!.id, share]));
+  return (slots, heirs) => {
+    const owned = slotsByOwner(table);
+    const held = heirs.map(({ id }) => owned.get(id)?.length ?? 0);
+    const total = held.reduce((sum, count) => sum + count, slots.length);
+    const topUps = quotas(heirs, total, held).map((quota, node) => ({ ...heirs[node]!, weight: quota - held[node]! }));
+    const wereEven = heirs.every(({ id }, node) => Math.abs(held[node]! - shares.get(id)!) < 1);
+    dealSlots(table, slots, wereEven && topUps.every(({ weight }) => weight >= 0) ? topUps : heirs);
+  };
 }
 
 function byRendezvous(table: string[]): Bequeath {

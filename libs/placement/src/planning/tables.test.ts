@@ -159,6 +159,18 @@ test.each(['ring', 'rendezvous'])('without zones, heirs under %s are those of a 
   expect(movedSlots(next, build(type, named(4)))).toEqual([]);
 });
 
+test('heirs that were within a slot of their shares still are, and uneven ones inherit by weight', () => {
+  const strategy = { type: 'slots' };
+  const inherit = (nodes, current) => inheritSlots({ strategy, nodes, current, dead: [nodes.at(-1).id] });
+  const three = named(3).map((id) => ({ id, weight: 1 }));
+  expect(count(inherit(three, build('slots', three)), 'n1')).toBe(8192);
+  expect(count(inherit(three, Array(16384).fill('n1').fill('n3', 0, 100)), 'n2')).toBe(50);
+  check(nodeLists, (nodes) => {
+    const [next, heirs] = [inherit(nodes, build('slots', nodes)), nodes.slice(0, -1)];
+    for (const heir of heirs) expect(Math.abs(count(next, heir.id) - fair(heirs, heir))).toBeLessThan(1);
+  });
+});
+
 test("a ring's bound holds through a failure, even against the zones", () => {
   const nodes = ['a1', 'a2', 'a3', 'b1'].map((id) => ({ id, zone: id[0] }));
   const strategy = { type: 'ring', boundedLoad: 1.1 };
