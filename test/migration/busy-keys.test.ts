@@ -1,8 +1,8 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { Bed, TestCluster } from '../harness/bed.ts';
 import { countUp, fill, keysOn } from '../harness/keyspace.ts';
-import { Relay } from '../harness/relay.ts';
 import { until } from '../harness/until.ts';
+import { relayed } from './relayed.ts';
 
 let bed;
 beforeAll(async () => (bed = await Bed.start()));
@@ -51,23 +51,22 @@ test('a million-member sorted set moves idle and while written, frozen alone, an
   expect((await frozenSlots(cluster))[0]).toBe(String((await cluster.locate('board')).slot));
 });
 
-test('a freeze that cannot end in time is undone, and the other slots still move', async () => {
-  const cluster = await bed.cluster({ nodes: 1, spares: 1 });
-  const [source, target] = cluster.servers;
+test('a freeze that cannot end in time is undone, and the other slots of every source still move', async () => {
+  const cluster = await bed.cluster({ nodes: 1, spares: 2 });
+  const [source, later, target] = cluster.servers;
+  await cluster.migrate({ addNodes: [later.node], moves: [{ slots: '16383', to: 'n2' }] });
   await source.admin.eval(BUILD, 1, 'board', 0);
-  await fill(source.admin, 100);
-  const relay = await Relay.start(target.port);
-  bed.onStop(() => relay.stop());
+  const { relay, node } = await relayed(bed, target);
   // Every piece of the big key, and nothing else, is slow to arrive.
   relay.inspect = (chunk, direction, link) => {
     if (direction === 'request' && chunk.includes('ZADD'))
       link.hold('request', new Promise((go) => setTimeout(go, 100)));
   };
   const redis = await cluster.connect({ commandTimeout: 60_000 });
+  await fill(redis, 100);
   const stop = keepAdding(redis);
-  const node = { id: 'n2', url: target.url.replace(/\d+$/, relay.port) };
   const migration = await cluster.start(
-    { addNodes: [node], moves: [{ slots: '0-16383', to: 'n2' }] },
+    { addNodes: [node], moves: [{ slots: '0-16383', to: 'n3' }] },
     { maxFreezeMs: 700 },
   );
 
@@ -84,8 +83,7 @@ test('a freeze that cannot end in time is undone, and the other slots still move
 
 test('writes that outrun the copy are cut over in smaller groups', async () => {
   const [source, target] = await Promise.all([bed.server('n1'), bed.server('n2')]);
-  const relay = await Relay.start(target.port);
-  bed.onStop(() => relay.stop());
+  const { relay, node } = await relayed(bed, target);
   await bed.api.createCluster({ body: { name: 'outrun', nodes: [source.node] } });
   const cluster = new TestCluster(bed, 'outrun', [source, target]);
   const redis = await cluster.connect({ commandTimeout: 60_000 });
@@ -101,11 +99,40 @@ test('writes that outrun the copy are cut over in smaller groups', async () => {
     const isOver = async () => frozen || traffic.calls > from + counters.length || (await cluster.map()).frozen;
     link.hold('request', until('every counter to change', isOver));
   };
-  const node = { id: 'n2', url: target.url.replace(/\d+$/, relay.port), advertise: `127.0.0.1:${target.port}` };
   const { report } = await cluster.migrate({ addNodes: [node] }, { maxFreezeMs: 30_000 });
 
   const { totals, errors } = await traffic.stop();
   expect(errors).toEqual([]);
   expect((await redis.mget(counters)).map(Number)).toEqual(totals);
   expect(report.freezes).toBeGreaterThan(1);
+});
+
+test('a giant string is never read whole, which would stall its node', async () => {
+  const cluster = await bed.cluster({ nodes: 1, spares: 1 });
+  const [source, target] = cluster.servers;
+  await fill(source.admin, 100);
+  await source.admin.setrange('bitmap', 4_000_000, 'end');
+  const monitor = await source.admin.monitor();
+  bed.onStop(() => monitor.disconnect());
+  const commands = new Set();
+  monitor.on('monitor', (_, [command, ...args]) => args.includes('bitmap') && commands.add(command));
+
+  await cluster.migrate({ addNodes: [target.node], removeNodes: ['n1'] });
+  await expect.poll(() => commands).toContain('UNLINK');
+  expect([...commands].filter((command) => /GET|DUMP/.test(command))).toEqual(['GETRANGE']);
+  expect(await target.admin.getrange('bitmap', 4_000_000, -1)).toBe('end');
+  expect(await keysOn(target)).toHaveLength(101);
+});
+
+test('a big key that a cache evicts halfway through its copy is a miss, never half a value', async () => {
+  const cluster = await bed.cluster({ nodes: 1, spares: 1, purpose: 'cache' });
+  const [source, target] = cluster.servers;
+  const { relay, node } = await relayed(bed, target);
+  await source.admin.eval("for i = 1, 5000 do redis.call('RPUSH', 'feed', string.rep('x', 100)) end", 0);
+  let pieces = 0;
+  relay.inspect = (chunk, direction, link) => {
+    if (chunk.includes('RPUSH') && ++pieces === 3) link.hold('request', target.admin.unlink('feed'));
+  };
+  await cluster.migrate({ addNodes: [node], removeNodes: ['n1'] });
+  expect(await target.admin.llen('feed')).toBe(0);
 });

@@ -1,7 +1,8 @@
 import { followCluster } from '@slotwise/protocol';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { Bed } from '../harness/bed.ts';
-import { fill, keysOn } from '../harness/keyspace.ts';
+import { countUp, fill, keysOn } from '../harness/keyspace.ts';
+import { relayed } from './relayed.ts';
 
 let bed;
 beforeAll(async () => (bed = await Bed.start()));
@@ -87,6 +88,41 @@ test('a migration waits for its time window', async () => {
   expect([state, startedAt >= from]).toEqual(['completed', true]);
 });
 
+test('a pause stops the copy, and loses none of it on nodes that hang up on idle clients', async () => {
+  const { cluster, source, migration, which, copying, finish } = await crawling();
+  await copying();
+  await bed.api.pauseMigration(which);
+  await bed.api.throttleMigration({ ...which, body: { maxBytesPerSecond: null } });
+  // A connection that falls idle after the migration's did shows when theirs would have been closed.
+  const idler = source.admin.duplicate({ retryStrategy: null });
+  await idler.config('SET', 'timeout', 3);
+  await expect.poll(() => idler.status).toBe('end');
+  await source.admin.config('SET', 'timeout', 0);
+  expect((await cluster.waitFor(migration, Boolean)).keysCopied).toBeLessThan(1000);
+
+  await bed.api.resumeMigration(which);
+  const { state, reason } = await finish();
+  expect([state, reason]).toEqual(['completed', undefined]);
+});
+
+test('the copy backs off when a node that has clients answers more slowly, and tells the time left', async () => {
+  const cluster = await bed.cluster({ nodes: 1, spares: 1 });
+  const [source, target] = cluster.servers;
+  const { relay, node } = await relayed(bed, source);
+  await bed.api.updateNode({ name: cluster.name, id: 'n1', body: { url: node.url, advertise: node.advertise } });
+  await fill(source.admin, 20_000);
+  const traffic = countUp(await cluster.connect(), ['counter'], 2);
+  const migration = await cluster.start({ addNodes: [target.node] }, { maxBytesPerSecond: 5000 });
+  await cluster.waitFor(migration, ({ etaSeconds }) => etaSeconds > 0);
+
+  relay.delayMs = 100;
+  await cluster.waitFor(migration, ({ waitingFor }) =>
+    waitingFor?.includes('n1, which answers its clients more slowly'),
+  );
+  await bed.api.abortMigration({ name: cluster.name, id: migration.id });
+  expect((await traffic.stop()).errors).toEqual([]);
+});
+
 test('a flushed source or target starts the copy again', async () => {
   const first = await crawling();
   await first.copying();
@@ -128,6 +164,12 @@ test('a store target that evicts fails the migration', async () => {
   expect(await keysOn(source)).toHaveLength(3000);
 });
 
+async function replicaOf({ port, password, admin }) {
+  const replica = await bed.server('replica', { config: [`replicaof 127.0.0.1 ${port}`, `masterauth ${password}`] });
+  await expect.poll(() => admin.info('replication')).toMatch(/state=online/);
+  return replica;
+}
+
 test('a target that snapshots, logs or replicates has the copy there before the source lets go', async () => {
   for (const config of [['save 3600 1'], ['appendonly yes', 'appendfsync everysec']]) {
     const cluster = await bed.cluster({
@@ -136,10 +178,7 @@ test('a target that snapshots, logs or replicates has the copy there before the 
       redis: { config: [...config, 'repl-diskless-sync-delay 0'] },
     });
     const [source, target] = cluster.servers;
-    const replica = await bed.server('replica', {
-      config: [`replicaof 127.0.0.1 ${target.port}`, `masterauth ${target.password}`],
-    });
-    await expect.poll(() => target.admin.info('replication')).toMatch(/state=online/);
+    const replica = await replicaOf(target);
     await fill(source.admin, 1000);
     const { report } = await cluster.migrate({ addNodes: [target.node] });
     expect(report.actual.keys).toBeGreaterThan(400);
@@ -147,4 +186,26 @@ test('a target that snapshots, logs or replicates has the copy there before the 
     await target.restart();
     await expect.poll(() => keysOn(target)).toHaveLength(report.actual.keys);
   }
+});
+
+test('a replica that drops off during the copy is waited for', async () => {
+  const cluster = await bed.cluster({ nodes: 1, spares: 1, redis: { config: ['repl-diskless-sync-delay 0'] } });
+  const [source, target] = cluster.servers;
+  const replica = await replicaOf(target);
+  await fill(source.admin, 1000);
+  const migration = await cluster.start({ addNodes: [target.node] }, { maxBytesPerSecond: 100 });
+  await cluster.waitFor(migration, ({ keysCopied }) => keysCopied > 0);
+  await replica.kill();
+  await expect.poll(() => target.admin.info('replication')).toContain('connected_slaves:0');
+  await bed.api.throttleMigration({ name: cluster.name, id: migration.id, body: { maxBytesPerSecond: null } });
+
+  const waiting = await cluster.waitFor(
+    migration,
+    ({ waitingFor, finishedAt }) => finishedAt ?? /replicas/.test(waitingFor),
+  );
+  expect(waiting).toMatchObject({ state: 'running', slotsMoved: 0 });
+  await replica.start();
+  const { report } = await cluster.waitFor(migration);
+  expect(await keysOn(replica)).toHaveLength(report.actual.keys);
+  expect(report.actual.slots).toBe(8192);
 });

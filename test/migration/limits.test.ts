@@ -2,20 +2,13 @@ import { tableOf } from '@slotwise/protocol';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { Bed } from '../harness/bed.ts';
 import { fill, keysOn } from '../harness/keyspace.ts';
-import { Relay } from '../harness/relay.ts';
+import { relayed } from './relayed.ts';
 
 let bed;
 beforeAll(async () => (bed = await Bed.start()));
 afterAll(() => bed.stop());
 
 const usedMemory = async ({ admin }) => Number(/used_memory:(\d+)/.exec(await admin.info('memory'))[1]);
-
-async function relayed(server) {
-  const relay = await Relay.start(server.port);
-  bed.onStop(() => relay.stop());
-  const node = { id: server.id, url: server.url.replace(/\d+$/, relay.port), advertise: `127.0.0.1:${server.port}` };
-  return { relay, node };
-}
 
 test('slot lists out of range are refused, and the edge slots move whether empty or populated', async () => {
   const cluster = await bed.cluster({ nodes: 2 });
@@ -65,7 +58,7 @@ test('a target without room is refused before anything changes, and a full sourc
 
 test("a target that cannot read the source's dump format is refused before anything changes", async () => {
   const [source, target] = await Promise.all([bed.server('n1'), bed.server('n2')]);
-  const { relay, node } = await relayed(source);
+  const { relay, node } = await relayed(bed, source);
   // The probe's dump leaves the source marked as a later Redis would mark it.
   relay.inspect = (chunk, direction) => {
     const at = direction === 'reply' ? chunk.indexOf('\x00\x05probe') : -1;
@@ -81,7 +74,7 @@ test("a target that cannot read the source's dump format is refused before anyth
 test('a plan warns of a client that writes without the SDK, and clean-up keeps what it wrote after the freeze', async () => {
   const cluster = await bed.cluster({ nodes: 1, spares: 1 });
   const [source, target] = cluster.servers;
-  const { relay, node } = await relayed(target);
+  const { relay, node } = await relayed(bed, target);
   await source.admin.mset('{a}late', 'before', '{a}quiet', 'before');
   const change = { addNodes: [node], moves: [{ slots: String((await cluster.locate('a')).slot), to: 'n2' }] };
   expect((await cluster.plan(change)).checks).toContainEqual(
@@ -105,4 +98,32 @@ test('a plan warns of a client that writes without the SDK, and clean-up keeps w
   expect(await source.admin.mget('{a}late', '{a}quiet')).toEqual(['after', null]);
   const back = await cluster.plan({ moves: [{ slots: change.moves[0].slots, to: 'n1' }] });
   expect(back.checks).toContainEqual(expect.objectContaining({ name: 'kept-keys', verdict: 'fail' }));
+});
+
+test('clocks that are far apart, or a string that the target would not take, fail the plan', async () => {
+  const cluster = await bed.cluster({ nodes: 1, spares: 1 });
+  const [source, target] = cluster.servers;
+  const { relay, node } = await relayed(bed, target);
+  relay.inspect = (chunk) => {
+    const field = 'server_time_usec:';
+    if (chunk.includes(field)) chunk.write('9', chunk.indexOf(field) + field.length);
+  };
+  await source.admin.setrange('bitmap', 3_000_000, 'end');
+  await target.admin.config('SET', 'proto-max-bulk-len', '2mb');
+  const { checks } = await cluster.plan({ addNodes: [node], removeNodes: ['n1'] });
+  expect(checks.filter(({ verdict }) => verdict === 'fail')).toMatchObject([
+    { name: 'clock', node: 'n2' },
+    { name: 'big-keys', node: 'n2', message: expect.stringContaining('string bitmap') },
+  ]);
+});
+
+test('streams too many to keep in mind at once go in several passes', async () => {
+  const cluster = await bed.cluster({ nodes: 1, spares: 1 });
+  const [source, target] = cluster.servers;
+  const build = "for i = 1, 1100 do redis.call('XADD', '{' .. i .. '}' .. string.rep('x', 65536), '*', 'a', i) end";
+  await source.admin.eval(build, 0);
+  const { reason, report } = await cluster.migrate({ addNodes: [target.node], removeNodes: ['n1'] });
+  expect(reason).toContain('than one pass keeps track of');
+  expect(report.actual.keys).toBe(1100);
+  expect(await target.admin.eval("return #redis.call('KEYS', '{*')", 0)).toBe(1100);
 });

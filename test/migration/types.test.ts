@@ -84,6 +84,7 @@ test('every type moves intact with its exact expiry, whole when small and in pie
     await source.admin.eval(BUILD, 0, size, tag);
   }
   for (const key of await source.admin.keys('*-expiring:*')) await source.admin.pexpireat(key, 4_000_000_000_777);
+  await source.admin.set('round-expiry', 'value', 'PXAT', 4e12);
   for (const key of await source.admin.keys('*-distant:*')) await source.admin.pexpireat(key, '9223372036854775000');
   await source.admin.mset(
     '',
@@ -94,10 +95,11 @@ test('every type moves intact with its exact expiry, whole when small and in pie
     '',
   );
   await source.admin.xgroup('CREATE', 'empty-stream', 'group', '$', 'MKSTREAM');
-  await source.admin.function(
-    'LOAD',
-    "#!lua name=library_code\nredis.register_function('answer', function() return 42 end)",
-  );
+  const library = (answer) =>
+    `#!lua name=library_code\nredis.register_function('answer', function() return ${answer} end)`;
+  await source.admin.function('LOAD', library(42));
+  // A node that was in the cluster before still has the libraries of that time.
+  await target.admin.function('LOAD', library(41));
   await source.admin.multi().select(3).set('elsewhere', 'stays').select(0).exec();
   const before = await describeAll(source);
 

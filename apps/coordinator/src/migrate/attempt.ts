@@ -1,4 +1,5 @@
 import type { SlotMove } from '@slotwise/placement';
+import { Allowance } from './allowance.ts';
 import { Crew } from './crew.ts';
 import type { Job } from './job.ts';
 import { catchUpUntil } from './steps/catch-up.ts';
@@ -48,7 +49,17 @@ async function pass(crew: Crew, throttle: Throttle, sources: SlotMove[][]): Prom
   const targetIds = new Set(sources.flat().map(({ to }) => to));
   progress.enter('track', sourceIds);
   await throttle.watch([...sourceIds, ...targetIds]);
-  const transfers = await crew.all(sources.map((moves) => Transfer.begin(crew, throttle, moves)));
+  const allowance = new Allowance(() => {
+    // During a pause, changes pile up however few the slots are.
+    const most = Math.max(...sources.map((moves) => moves.reduce((sum, { slots }) => sum + slots.length, 0)));
+    if (crew.job.view.state === 'running') crew.job.slotsPerPass = Math.ceil(most / 2);
+    crew.fail(
+      new Error(
+        `There are more changed keys, big keys and streams on ${sourceIds.join(', ')} than one pass keeps track of.`,
+      ),
+    );
+  });
+  const transfers = await crew.all(sources.map((moves) => Transfer.begin(crew, throttle, moves, allowance)));
 
   const copies = transfers.map(copy);
   const persisted = crew.all(copies).then(async () => {
@@ -61,7 +72,6 @@ async function pass(crew: Crew, throttle: Throttle, sources: SlotMove[][]): Prom
     ...transfers.map((transfer, i) => copies[i]!.then(() => catchUpUntil(transfer, persisted))),
   ]);
 
-  // One source at a time, so that no other work of ours lengthens a freeze.
-  for (const transfer of transfers) await cutOver(transfer);
+  await cutOver(transfers);
   await cleanUp(crew, throttle, transfers);
 }

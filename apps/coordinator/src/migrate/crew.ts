@@ -5,10 +5,16 @@ import type { Worker } from '../nodes/worker.ts';
 import type { Published } from '../publish/publisher.ts';
 import type { Job } from './job.ts';
 
+/** A node with a `timeout` hangs up on idle clients, and a worker can be idle for as long as a pause or another's copy. */
+const HEARTBEAT_MS = 1000;
+
 export interface Standing {
   /** Changes whenever the node may have lost keys: a restart, a spell as a replica, a flush. */
   identity: string;
   evicted: number;
+  replicas: number;
+  /** How many fields of hashes have expired. */
+  expiredFields: number;
 }
 
 export async function standingOf({ connection }: Worker): Promise<Standing> {
@@ -17,6 +23,8 @@ export async function standingOf({ connection }: Worker): Promise<Standing> {
   return {
     identity: [info.run_id, info.role, info.master_replid, ...wipes].join(' '),
     evicted: Number(info.evicted_keys),
+    replicas: Number(info.connected_slaves),
+    expiredFields: Number(info.expired_subkeys ?? info.expired_fields ?? 0),
   };
 }
 
@@ -29,6 +37,7 @@ export class Crew {
   readonly #hands = new Map<string, Promise<Hand>>();
   readonly #workers: Worker[] = [];
   readonly #failure = new AbortController();
+  readonly #heartbeat: NodeJS.Timeout;
   readonly #onStop = () => this.fail(this.stop.reason);
   /** The server that each hand works on. After a failover the former primary may look unchanged for a long time. */
   readonly #runIds = new Map<string, string | undefined>();
@@ -46,6 +55,10 @@ export class Crew {
     stop.throwIfAborted();
     stop.addEventListener('abort', this.#onStop);
     job.core.publisher.on('map', this.#onMap);
+    this.#heartbeat = setInterval(() => {
+      // A broken connection fails whatever uses it next.
+      for (const { connection } of this.#workers) connection.call('PING').catch(() => {});
+    }, HEARTBEAT_MS);
   }
 
   get signal(): AbortSignal {
@@ -81,6 +94,7 @@ export class Crew {
   }
 
   async dismiss(): Promise<void> {
+    clearInterval(this.#heartbeat);
     this.stop.removeEventListener('abort', this.#onStop);
     this.job.core.publisher.off('map', this.#onMap);
     this.fail(new Error('The attempt is over.'));

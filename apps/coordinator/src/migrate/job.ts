@@ -13,7 +13,7 @@ type Change = (cluster: Cluster) => Cluster;
 export class Job {
   readonly moves: SlotMove[];
   readonly progress: Progress;
-  /** The most slots that one source copies in a pass. It falls when their changes outgrow what can be tracked. */
+  /** The most slots that one source copies in a pass. It falls when a pass outgrows its allowance of memory. */
   slotsPerPass = Infinity;
   readonly #stop = new AbortController();
   readonly #controls = new EventEmitter().setMaxListeners(0);

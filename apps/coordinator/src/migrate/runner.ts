@@ -55,6 +55,7 @@ async function moveSlots(job: Job): Promise<void> {
   let waited = 0;
   while (!job.stopped.aborted) {
     const { slotsMoved } = job.view;
+    const { slotsPerPass } = job;
     try {
       await job.proceed();
       return await attempt(job);
@@ -62,7 +63,9 @@ async function moveSlots(job: Job): Promise<void> {
       if (job.stopped.aborted) return;
       const cause = messageOf(error);
       job.core.log.warn({ cluster: job.name, migration: job.view.id }, `An attempt failed. ${cause}`);
-      if (job.view.slotsMoved > slotsMoved) waited = 0;
+      // Patience is for one fault that lasts. A commit, a smaller pass or a pause makes the next attempt a new case.
+      if (job.view.slotsMoved > slotsMoved || job.slotsPerPass < slotsPerPass || job.view.state === 'paused')
+        waited = 0;
       if (isFatal(error) || waited >= patience) return job.stop('failed', cause);
       await thaw(job.core, job.name);
       job.update({ reason: `Began again after a fault. ${cause}` });

@@ -4,6 +4,7 @@ import type { Connection } from '../nodes/connection.ts';
 import { keyOf, nameOf } from '../nodes/key-list.ts';
 import { isReserved } from '../nodes/scan.ts';
 import type { Worker } from '../nodes/worker.ts';
+import type { Allowance } from './allowance.ts';
 import type { Crew } from './crew.ts';
 
 const TOUCH = `#!lua flags=allow-oom
@@ -14,8 +15,6 @@ redis.call('DEL', KEYS[1])`;
 export const touch = (connection: Connection, name: string): Promise<unknown> =>
   connection.call('EVAL', TOUCH, 1, RESERVED_PREFIX + name);
 
-/** About 100 MB of names for a whole pass is the most that is worth holding. */
-const MOST_CHANGES = 300_000;
 const BARRIER_TIMEOUT_MS = 10_000;
 
 /**
@@ -34,7 +33,7 @@ export class Tracker {
     private readonly source: Worker,
     /** A key's slot if that is moving, otherwise -1. */
     private readonly movingSlot: (key: Buffer) => number,
-    private readonly onOverflow: () => void,
+    private readonly allowance: Allowance,
   ) {}
 
   async start(): Promise<void> {
@@ -59,15 +58,17 @@ export class Tracker {
       if (isReserved(key)) this.#barriers.get(key.toString())?.();
       else this.mark(key);
     }
-    if (this.size > MOST_CHANGES) this.onOverflow();
   }
 
   mark(key: Buffer): void {
     const slot = this.movingSlot(key);
     if (slot < 0) return;
     const names = this.#changed.get(slot) ?? new Set();
-    this.#changed.set(slot, names);
-    this.size -= names.size - names.add(nameOf(key)).size;
+    const name = nameOf(key);
+    if (names.has(name)) return;
+    this.#changed.set(slot, names.add(name));
+    this.size++;
+    this.allowance.spend(name);
   }
 
   has(key: Buffer): boolean {
@@ -82,7 +83,10 @@ export class Tracker {
   take(slots: readonly number[]): Buffer[] {
     const keys: Buffer[] = [];
     for (const slot of slots) {
-      for (const name of this.#changed.get(slot) ?? []) keys.push(keyOf(name));
+      for (const name of this.#changed.get(slot) ?? []) {
+        keys.push(keyOf(name));
+        this.allowance.refund(name);
+      }
       this.#changed.delete(slot);
     }
     this.size -= keys.length;

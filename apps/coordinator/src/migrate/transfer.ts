@@ -3,7 +3,8 @@ import { ReplyError } from '../nodes/connection.ts';
 import { keyOf, nameOf, packKeys } from '../nodes/key-list.ts';
 import { isReserved } from '../nodes/scan.ts';
 import type { Worker } from '../nodes/worker.ts';
-import { readBatch, writeBatch } from './copy/batch.ts';
+import type { Allowance } from './allowance.ts';
+import { GIANT_STRING_BYTES, readBatch, withinBudget, writeBatch } from './copy/batch.ts';
 import { copyInPieces } from './copy/pieces.ts';
 import { streamStates } from './copy/stream-state.ts';
 import type { Crew } from './crew.ts';
@@ -28,13 +29,15 @@ export class Transfer {
   readonly slots: number[];
   readonly tracker: Tracker;
   /** Keys that have yet to go in pieces. */
-  readonly bigKeys = new KeysBySlot<true>();
-  readonly streams = new KeysBySlot<{ state: string; bytes: number; big: boolean }>();
+  readonly bigKeys: KeysBySlot<true>;
+  readonly streams: KeysBySlot<{ state: string; bytes: number; big: boolean }>;
   /** A copied key of each slot, for comparing. */
   readonly sample = new Map<number, string>();
   /** Every key sent, packed, while they are few enough to keep. */
   names: Buffer[] | undefined = [];
   #nameBytes = 0;
+  /** Whether the source is known to hold a string so long that reading it whole would stall it. */
+  #hasGiantString: boolean;
   readonly #targets = new Array<Worker | undefined>(SLOT_COUNT).fill(undefined);
   readonly slotOf: (key: Buffer) => number;
 
@@ -43,6 +46,7 @@ export class Transfer {
     readonly throttle: Throttle,
     readonly source: Worker,
     moves: SlotMove[],
+    allowance: Allowance,
   ) {
     const { job } = crew;
     const { mapper } = job.core.publisher.current(job.name);
@@ -52,14 +56,16 @@ export class Transfer {
       const slot = mapper.slotOf(key);
       return this.#targets[slot] ? slot : -1;
     };
-    this.tracker = new Tracker(crew, source, movingSlot, () => {
-      if (job.view.state === 'running') job.slotsPerPass = Math.ceil(this.slots.length / 2);
-      crew.fail(new Error(`More keys changed on node ${source.node} than one pass keeps track of.`));
-    });
+    this.tracker = new Tracker(crew, source, movingSlot, allowance);
+    this.bigKeys = new KeysBySlot(allowance);
+    this.streams = new KeysBySlot(allowance);
+    this.#hasGiantString = job.plan.view.biggestKeys.some(
+      ({ node, type, bytes }) => node === source.node && type === 'string' && bytes > GIANT_STRING_BYTES,
+    );
   }
 
-  static async begin(crew: Crew, throttle: Throttle, moves: SlotMove[]): Promise<Transfer> {
-    const transfer = new Transfer(crew, throttle, (await crew.hand(moves[0]!.from)).worker, moves);
+  static async begin(crew: Crew, throttle: Throttle, moves: SlotMove[], allowance: Allowance): Promise<Transfer> {
+    const transfer = new Transfer(crew, throttle, (await crew.hand(moves[0]!.from)).worker, moves, allowance);
     for (const { to, slots } of moves) {
       const { worker } = await crew.hand(to);
       for (const slot of slots) transfer.#targets[slot] = worker;
@@ -99,17 +105,20 @@ export class Transfer {
     for (let done = 0; done < keys.length;) {
       if (urgency === 'paced') await throttle.turn(this.node);
       const limit = urgency === 'paced' ? { keys: throttle.pageSize(), bytes: throttle.batchBytes() } : DRAIN_BATCH;
-      const asked = keys.slice(done, done + limit.keys);
+      const asked = withinBudget(keys.slice(done, done + limit.keys), limit.bytes);
       const packed = packKeys(asked);
-      const batch = await readBatch(this.source.connection, packed, limit.bytes);
+      const batch = await readBatch(this.source.connection, packed, limit.bytes, this.#hasGiantString);
       // Nothing is awaited between a read's reply and its write. Both connections keep order, so of two reads of one
       // key, the later is also written later.
-      const write = writeBatch(target.connection, batch).then((stored) => {
-        record.report.verified.keysRead += batch.values;
-        record.report.verified.keysStored += stored;
-        if (stored === batch.values) return progress.copied(this.node, stored, batch.blob.length);
-        throw new FatalError(`Node ${target.node} stored ${stored} of ${batch.values} keys read from ${this.node}.`);
-      });
+      const write = writeBatch(target.connection, batch)
+        .then((stored) => {
+          record.report.verified.keysRead += batch.values;
+          record.report.verified.keysStored += stored;
+          if (stored === batch.values) return progress.copied(this.node, stored, batch.blob.length);
+          throw new FatalError(`Node ${target.node} stored ${stored} of ${batch.values} keys read from ${this.node}.`);
+        })
+        .catch((error) => this.crew.fail(error));
+      this.#hasGiantString ||= batch.longestString > GIANT_STRING_BYTES;
       throttle.spend(batch.blob.length);
       done += batch.covered;
 
@@ -121,7 +130,7 @@ export class Transfer {
         this.streams.set(this.slotOf(asked[position]!), asked[position]!, { state, bytes, big: false });
       }
       await lastWrite;
-      lastWrite = write.catch((error) => this.crew.fail(error));
+      lastWrite = write;
     }
     await lastWrite;
     this.crew.signal.throwIfAborted();
@@ -136,6 +145,8 @@ export class Transfer {
   /** Copies the big keys of these slots. No `send` may run meanwhile. One that changes on the way stays for later. */
   async sendBigKeys(slots: readonly number[], urgency: Urgency, wanted = () => true): Promise<void> {
     const { progress, record } = this.crew.job;
+    // An eviction on a store's target fails the commit.
+    const mayEvict = this.crew.job.cluster.purpose === 'cache';
     for (const [slot, name] of this.bigKeys.entries(slots)) {
       const key = keyOf(name);
       const [state] = await streamStates(this.source.connection, [key]);
@@ -147,14 +158,18 @@ export class Transfer {
         await this.throttle.turn(this.node);
         return !this.tracker.has(key);
       };
-      const stored = await copyInPieces(this.source.connection, this.targetOf(slot).connection, key, between).catch(
-        async (error) => {
-          // A key that is replaced midway can make a piece fail.
-          if (error instanceof ReplyError && urgency === 'paced') await this.tracker.barrier();
-          if (error instanceof ReplyError && urgency === 'paced' && this.tracker.has(key)) return false;
-          throw error;
-        },
-      );
+      const stored = await copyInPieces(
+        this.source.connection,
+        this.targetOf(slot).connection,
+        key,
+        mayEvict,
+        between,
+      ).catch(async (error) => {
+        // A key that is replaced midway can make a piece fail.
+        if (error instanceof ReplyError && urgency === 'paced') await this.tracker.barrier();
+        if (error instanceof ReplyError && urgency === 'paced' && this.tracker.has(key)) return false;
+        throw error;
+      });
       if (!wanted()) return;
       this.bigKeys.delete(slot, name);
       if (!stored) continue;

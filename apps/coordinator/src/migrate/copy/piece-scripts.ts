@@ -20,8 +20,11 @@ local function read()
 end
 return { read() or '', cmsgpack.pack(commands) }`;
 
+/** Answers whether the key then exists, or -1 and does nothing if it was expected to exist already and does not. */
 export const APPLY_PIECE = `#!lua
-for _, command in ipairs(cmsgpack.unpack(ARGV[1])) do redis.call(unpack(command)) end`;
+if ARGV[2] == '1' and redis.call('EXISTS', KEYS[1]) == 0 then return -1 end
+for _, command in ipairs(cmsgpack.unpack(ARGV[1])) do redis.call(unpack(command)) end
+return redis.call('EXISTS', KEYS[1])`;
 
 export const PIECES: Record<string, string | undefined> = {
   string: piece(`
@@ -52,7 +55,7 @@ export const PIECES: Record<string, string | undefined> = {
   for i = 1, #items, 2 do
     local expiry = redis.pcall('HPEXPIRETIME', key, 'FIELDS', 1, items[i])
     if expiry.err then break end
-    if expiry[1] >= 0 then add('HPEXPIREAT', key, expiry[1], 'FIELDS', 1, items[i]) end
+    if expiry[1] >= 0 then add('HPEXPIREAT', key, string.format('%.0f', expiry[1]), 'FIELDS', 1, items[i]) end
   end
   return following`),
 };

@@ -7,16 +7,19 @@ const PIECE_BYTES = 128 * 1024;
 /**
  * Copies one key in pieces, so that neither node stalls. The result is exact only if the key did not change meanwhile.
  * `between` is told each piece's size and answers whether to go on. Gives whether the whole key was stored.
+ * Where the target `mayEvict` the first pieces, the key then stays out, as its rest would pass for all of it.
  */
 export async function copyInPieces(
   source: Connection,
   target: Connection,
   key: Buffer,
+  mayEvict: boolean,
   between: (bytes: number) => Promise<boolean>,
 ): Promise<boolean> {
   const [type] = await Promise.all([source.call('TYPE', key), target.call('UNLINK', key)]);
   if (type === 'none') return false;
 
+  let exists = '0';
   for (const [script, group = ''] of await stagesOf(source, key, type)) {
     let count = 8;
     const read = (cursor: Buffer | '') => source.bytes<[Buffer, Buffer]>('EVAL', script, 1, key, cursor, count, group);
@@ -25,10 +28,11 @@ export async function copyInPieces(
       const [cursor, commands]: [Buffer, Buffer] = piece;
       if (!(await between(commands.length))) return false;
       count = Math.max(1, Math.min(count * 4, MOST_ELEMENTS, Math.floor((count * PIECE_BYTES) / commands.length)));
-      [piece] = await Promise.all([
+      [piece, exists] = await Promise.all([
         cursor.length > 0 ? read(cursor) : undefined,
-        target.call('EVAL', APPLY_PIECE, 0, commands),
+        target.call('EVAL', APPLY_PIECE, 1, key, commands, mayEvict ? exists : '0'),
       ]);
+      if (exists === '-1') return false;
     }
   }
 

@@ -5,6 +5,7 @@ import { withNode } from '../../publish/publisher.ts';
 import type { Handover, Hold } from '../../store/records.ts';
 import { type Crew, standingOf } from '../crew.ts';
 import type { Job } from '../job.ts';
+import { outsideWriters } from '../outsiders.ts';
 import type { Throttle } from '../throttle.ts';
 import type { Transfer } from '../transfer.ts';
 import { NotDurableError, persist } from './persist.ts';
@@ -106,13 +107,19 @@ async function deleteMoved(
   }
 }
 
-/** Keys that changed after their freeze and still exist. Expiry and eviction are changes too, but leave nothing. */
-async function outsideWrites({ tracker, source, slots }: Transfer): Promise<Buffer[]> {
+/**
+ * Keys that changed after their freeze and still exist. Expiry and eviction are changes too, but leave nothing, except
+ * that a hash outlives a field. So where fields expire, a changed hash counts only if an outside writer is to be seen.
+ */
+async function outsideWrites({ crew, tracker, source, slots }: Transfer): Promise<Buffer[]> {
   await tracker.barrier();
   tracker.stop();
   const changed = tracker.take(slots);
-  const present = await Promise.all(changed.map((key) => source.connection.call('EXISTS', key)));
-  return changed.filter((_, index) => present[index] === '1');
+  if (changed.length === 0) return [];
+  const fieldsExpired = (await standingOf(source)).expiredFields > (await crew.hand(source.node)).expiredFields;
+  const excused = fieldsExpired && (await outsideWriters(source.connection)).length === 0 ? ['none', 'hash'] : ['none'];
+  const types = await Promise.all(changed.map((key) => source.connection.call('TYPE', key)));
+  return changed.filter((_, index) => !excused.includes(types[index]!));
 }
 
 function settle(job: Job, node: string, holds: Hold[], needsSweep: boolean): void {

@@ -12,18 +12,28 @@ const MOST_ROUNDS = 5;
 const MOST_OVERRUNS = 3;
 
 /**
- * Hands a source's slots over: all at once where its changes can be caught up with, otherwise in smaller groups. A slot
- * with a big key that keeps changing goes last and alone, since all of that key must be copied while it is frozen.
+ * Hands the slots over, one source at a time so that no other work of ours lengthens a freeze. A slot with a big key that
+ * keeps changing goes alone, since all of that key must be copied while it is frozen, and last, since that may fail.
  */
-export async function cutOver(transfer: Transfer): Promise<void> {
-  const { job } = transfer.crew;
-  if (job.view.verify === 'full') {
-    job.progress.enter('verify', [transfer.node]);
-    await verifyAll(transfer, relieverOf(transfer));
+export async function cutOver(transfers: Transfer[]): Promise<void> {
+  const heavy = new Map<Transfer, number[]>();
+  for (const transfer of transfers) heavy.set(transfer, await cutOverLight(transfer));
+  for (const [transfer, slots] of heavy) {
+    const handOver = handOverOf(transfer);
+    for (const slot of slots) {
+      do {
+        await converge(transfer, [slot]);
+        await transfer.sendBigKeys([slot], 'paced');
+      } while (!(await handOver([slot], true)));
+    }
   }
+}
 
+/** Tries to hand a group over, and answers as `freezeAndCommit`. It gives up after several overruns in a row. */
+function handOverOf(transfer: Transfer) {
+  const { job } = transfer.crew;
   let overruns = 0;
-  const handOver = async (group: number[], alone: boolean) => {
+  return async (group: number[], alone: boolean) => {
     job.progress.enter('verify', [transfer.node]);
     await verifySample(transfer, group);
     await transfer.throttle.beforeFreeze();
@@ -36,7 +46,17 @@ export async function cutOver(transfer: Transfer): Promise<void> {
         'move it when that is not being written, or raise maxFreezeMs along with the deadline of the clients.',
     );
   };
+}
 
+/** All at once where the changes can be caught up with, otherwise in smaller groups. Gives the slots that must go alone. */
+async function cutOverLight(transfer: Transfer): Promise<number[]> {
+  const { job } = transfer.crew;
+  if (job.view.verify === 'full') {
+    job.progress.enter('verify', [transfer.node]);
+    await verifyAll(transfer, relieverOf(transfer));
+  }
+
+  const handOver = handOverOf(transfer);
   const heavy: number[] = [];
   let queue = transfer.slots;
   for (let size = queue.length; queue.length > 0;) {
@@ -54,13 +74,7 @@ export async function cutOver(transfer: Transfer): Promise<void> {
     heavy.push(...aside, ...left);
     queue = queue.slice(group.length);
   }
-
-  for (const slot of heavy) {
-    do {
-      await converge(transfer, [slot]);
-      await transfer.sendBigKeys([slot], 'paced');
-    } while (!(await handOver([slot], true)));
-  }
+  return heavy;
 }
 
 /** Catches up until little is left or rounds stop helping, and gives the time that the rest should take. */

@@ -16,11 +16,13 @@ export class NotDurableError extends FatalError {}
 export async function persist(crew: Crew, target: string): Promise<void> {
   const { cluster, progress } = crew.job;
   if (cluster.purpose === 'cache') return;
-  const { connection } = (await crew.hand(target)).worker;
+  const hand = await crew.hand(target);
+  const { connection } = hand.worker;
   const info = await connection.info('replication', 'persistence');
-  const replicas = Number(info.connected_slaves);
+  // A replica that has dropped off, as the copy itself can make it do, may yet be promoted.
+  const replicas = Math.max(hand.replicas, Number(info.connected_slaves));
   if (replicas > 0) await progress.waiting(`the replicas of node ${target}`, replicate(connection, replicas));
-  // A replica that was just promoted is no longer counted above, has none of the copy, and is about to become the node.
+  // A replica that was promoted before this attempt is not counted above, has none of the copy, and is about to become the node.
   const node = nodeOf(crew.job.cluster, target);
   await assertMonitored(crew.job.core.admins, node, node.runId);
 

@@ -4,6 +4,7 @@ import { MAP_CHANNEL } from '@slotwise/protocol';
 import { inspectAdditions } from '../../clusters/admission.ts';
 import type { Worker } from '../../nodes/worker.ts';
 import { arm } from '../../publish/fence.ts';
+import { nodeOf } from '../../publish/publisher.ts';
 import type { Crew } from '../crew.ts';
 import type { Job } from '../job.ts';
 import type { Throttle } from '../throttle.ts';
@@ -51,8 +52,10 @@ export async function prepareTargets(crew: Crew, throttle: Throttle): Promise<vo
   await crew.all(
     targets.map(async (target) => {
       const present = await librariesOf(target);
+      // A node that serves nothing yet may still have the libraries of an earlier time in the cluster.
+      const isNew = nodeOf(crew.job.cluster, target.node).slots === '';
       for (const [name, code] of libraries) {
-        if (!present.has(name)) await target.connection.call('FUNCTION', 'LOAD', 'REPLACE', code);
+        if (isNew || !present.has(name)) await target.connection.call('FUNCTION', 'LOAD', 'REPLACE', code);
       }
       await purgeIncoming(crew.job, target, throttle);
     }),

@@ -7,7 +7,7 @@ import { FatalError } from '../transitions.ts';
 import { assertUnchanged } from './commit.ts';
 
 const SAMPLE_SIZE = 100;
-/** A key this close to its expiry may be gone from one node and not yet from the other. */
+/** A key or a hash's field this close to its expiry may be gone from one node and not yet from the other. */
 const EXPIRY_MARGIN_MS = 10_000;
 
 export async function verifySample(transfer: Transfer, slots: readonly number[]): Promise<void> {
@@ -28,8 +28,9 @@ export async function verifyAll(transfer: Transfer, relieve: () => Promise<void>
 async function compare(transfer: Transfer, keys: Buffer[]): Promise<void> {
   const { crew, source, tracker } = transfer;
   const { cluster, record } = crew.job;
-  const mayBeGone = (original: Digest) =>
-    cluster.purpose === 'cache' || (original.expiry >= 0 && original.expiry < Date.now() + EXPIRY_MARGIN_MS);
+  const isNear = (expiry: number) => expiry >= 0 && expiry < Date.now() + EXPIRY_MARGIN_MS;
+  const mayDiffer = (original: Digest, copy: Digest) =>
+    isNear(original.fieldExpiry) || (copy.type === 'none' && (cluster.purpose === 'cache' || isNear(original.expiry)));
   const awaitsPieces = (key: Buffer) =>
     transfer.bigKeys.entries([transfer.slotOf(key)]).some(([, name]) => name === nameOf(key));
 
@@ -41,7 +42,7 @@ async function compare(transfer: Transfer, keys: Buffer[]): Promise<void> {
     await tracker.barrier();
     for (const [index, key] of its.entries()) {
       const [original, copy] = [originals[index]!, copies[index]!];
-      if (tracker.has(key) || awaitsPieces(key) || (copy.type === 'none' && mayBeGone(original))) continue;
+      if (tracker.has(key) || awaitsPieces(key) || mayDiffer(original, copy)) continue;
       record.report.verified.valuesCompared++;
       if (sameDigest(original, copy)) continue;
       // An eviction or a flush is the likelier cause, and the more useful message.
