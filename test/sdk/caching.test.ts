@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeAll, describe, expect, test, vi } from 'vitest';
-import { callsOf, cutOffClient, keyOn, moveKey, PATIENT, times, useBed } from './support.ts';
+import { callsOf, cutOffClient, keyOn, moveKey, PATIENT, relayedCluster, times, useBed } from './support.ts';
 
 const shared = useBed();
 let cluster, redis, other;
@@ -98,6 +98,21 @@ describe('the near cache', () => {
     await moveKey(cluster, key);
     await other.set(key, 'moved');
     await expect.poll(() => Promise.all([near.get(key), stale.get(key)])).toEqual(['moved', 'moved']);
+  });
+
+  test('feeds no old value to an optimistic transaction, nor hides its write, when announcements are late', async () => {
+    const relayed = await relayedCluster(shared.bed, 'late', 1);
+    const { relay, admin } = relayed.server('n1');
+    const client = await relayed.connect({ ...PATIENT, nearCache });
+    await admin.set('hot-stock', 1);
+    await warm('hot-stock', client);
+    relay.inspect = (chunk, way, link) => chunk.includes('invalidate') && link.hold(way, new Promise(() => {}));
+    await admin.set('hot-stock', 10);
+    await client.withWatch('hot-stock', async (tx) => {
+      const next = Number(await tx.get('hot-stock')) + 1;
+      await Promise.all([tx.multi().set('hot-stock', next).exec(), client.get('hot-stock')]);
+    });
+    expect([await admin.get('hot-stock'), await client.get('hot-stock')]).toEqual(['11', '11']);
   });
 
   test('keeps to its prefixes and its bounds', async () => {

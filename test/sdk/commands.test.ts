@@ -1,5 +1,5 @@
 import { beforeAll, describe, expect, test } from 'vitest';
-import { callsOf, failureOf, keyOn, PATIENT, times, useBed } from './support.ts';
+import { blockedOn, callsOf, failureOf, keyOn, PATIENT, times, useBed } from './support.ts';
 
 const shared = useBed();
 let cluster, redis;
@@ -41,6 +41,7 @@ describe('routing', () => {
     'GEORADIUS k1 0 0 1 km STOREDIST k2',
     'BITOP AND k1 k2 k3',
     'LMPOP 2 k1 k2 LEFT',
+    'ZDIFF 2 k1 k2 WITHSCORES',
     'COPY k1 k2 REPLACE',
   ])('the keys of %s are those of COMMAND GETKEYS', async (line) => {
     // Exactly the arguments that the SDK takes for keys get the prefix, whose tag also puts them in one slot.
@@ -80,9 +81,29 @@ describe('routing', () => {
     await expect(redis.call('constructor', 'k')).rejects.toThrow('unknown command');
   });
 
+  test('a big pipeline of such commands asks where their keys are once', async () => {
+    const client = await cluster.connect(PATIENT);
+    await onEach(({ admin }) => admin.config('RESETSTAT'));
+    const outcomes = await client.pipeline(times(300, (i) => ['call', 'SLICE.OF', `none${i}`, 0, 1])).exec();
+    expect(outcomes).toEqual(times(300, () => [null, '']));
+    expect((await onEach((server) => callsOf(server, 'command\\|info'))).sort()).toEqual([0, 0, 1]);
+  });
+
+  test('a burst made before the connections have opened is no stall', async () => {
+    const client = redis.duplicate({ maxQueuedCommands: 10 });
+    const early = times(20, () => client.incr('burst'));
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 300);
+    expect(await Promise.all([...early, client.incr('burst')])).toEqual(times(21, (i) => i + 1));
+    await client.quit();
+  });
+
   test('a call without its keys gets the error of the server', async () => {
     await expect(redis.get()).rejects.toThrow("wrong number of arguments for 'get'");
     await expect(redis.eval('return 1', 1e12, 'k')).rejects.toThrow('Number of keys');
+  });
+
+  test('a script takes any number of keys', async () => {
+    expect(await redis.eval('return #KEYS', 200_000, Array(200_000).fill('k'))).toBe(200_000);
   });
 
   test('stringNumbers keeps large integers exact', async () => {
@@ -107,6 +128,8 @@ describe('refusals', () => {
     ['CLIENT REPLY OFF', /shared/],
     ['SCRIPT DEBUG YES', /lone server/],
     ['SSUBSCRIBE news', /subscribe\(\)/],
+    ['FT.SEARCH index word', /one node/],
+    ['BLESS SCAN 0 NO-EVICT', /one node/],
     ['CONFIG GET *', /own credentials/],
   ])('%s is refused with a reason, by every way of sending it', async (line, advice) => {
     const words = line.split(' ');
@@ -183,11 +206,29 @@ test('a blocked call holds up no other', async () => {
   expect(await popped).toEqual(['{q}jobs', 'job']);
 });
 
+test('a blocking call runs after the calls made before it', async () => {
+  await redis.blpop('{turn}warm', 0.01);
+  const busy = redis.eval('for i = 1, 1e6 do end', 1, '{turn}');
+  const calls = times(5000, () => redis.rpush('{turn}list', 'old'));
+  calls.push(busy, redis.del('{turn}list'));
+  const [popped] = await Promise.all([redis.blpop('{turn}list', 0.01), ...calls]);
+  expect(popped).toBe(null);
+});
+
+test('more blocking calls than connections take turns, and each gets its own element', async () => {
+  const client = await cluster.connect({ ...PATIENT, maxExclusiveConnections: 20 });
+  const popped = Promise.all(times(2000, () => client.blpop('crowd', 0)));
+  await expect.poll(() => blockedOn(cluster.server(client.locate('crowd').node))).toBe(20);
+  await client.rpush('crowd', times(2000, String));
+  expect((await popped).map(([, element]) => Number(element)).sort((a, b) => a - b)).toEqual(times(2000, Number));
+});
+
 test('a subscriber hears bytes and patterns, runs commands too, and stops hearing when it unsubscribes', async () => {
   const subscriber = redis.duplicate();
   const heard = [];
   subscriber.on('messageBuffer', (...parts) => heard.push(parts)).on('pmessage', (...parts) => heard.push(parts));
   expect([await subscriber.subscribe('a', 'b'), await subscriber.psubscribe('c*')]).toEqual([2, 3]);
+  expect((await redis.pubsub('CHANNELS')).sort()).toEqual(['a', 'b']);
   expect(await subscriber.publish('a', Buffer.from([255]))).toBe(1);
   await expect.poll(() => heard).toEqual([[Buffer.from('a'), Buffer.from([255])]]);
   expect(await subscriber.unsubscribe()).toBe(1);
@@ -230,6 +271,10 @@ describe('range', () => {
       true,
       false,
       false,
+    ]);
+    await client.hset(key(40_001), 'name', 'Ada');
+    expect(await all(client.range({ from: 40_000, to: 40_002, key, read: (name) => client.hgetall(name) }))).toEqual([
+      { id: 40_001, key: key(40_001), value: { name: 'Ada' } },
     ]);
     await expect(all(client.range({ from: 'a', to: 5, key }))).rejects.toThrow(/whole numbers/);
   });

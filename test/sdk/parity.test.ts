@@ -85,6 +85,14 @@ const SUITE = {
     (r) => r.call('GET', ['']),
     (r) => new Promise((resolve) => r.get('o1', (...given) => resolve(given))),
     (r) => new Promise((resolve) => r.lpop('o1', (error) => resolve(error))),
+    (r) => r.rpush('holes', Object.assign([], { 1: 'a', 3: 'b' })),
+    (r) => r.select(0),
+    (r) => r.addBuiltinCommand('STRLEN'),
+    (r) =>
+      r
+        .pipeline()
+        .addBatch([['STRLEN', 'o2']])
+        .exec(),
     (r) => r.del(times(3000, (i) => `many${i}`)),
     (r) => {
       const reused = Buffer.from('first');
@@ -150,6 +158,7 @@ const SUITE = {
     (r) => r.multi().incr('{t}a').get('{t}a', 'extra').exec(),
     (r) => r.get('{t}a'),
     (r) => r.multi().exec(),
+    (r) => r.multi().incr('{t}a').get('{t}a').execBuffer(),
   ],
   'the whole keyspace': [
     (r) => r.dbsize(),

@@ -45,9 +45,27 @@ describe('connect', () => {
     [{ db: 2 }, /"db"/],
     [{ commandTimeout: -1 }, /commandTimeout/],
     [{ token: undefined }, /token/],
+    [{ logger: { warn() {} } }, /logger/],
     [{ coordinator: 'http://' }, /address/],
   ])('names what is wrong with %o', async (options, fault) => {
     await expect(cluster.connect(options)).rejects.toThrow(fault);
+  });
+
+  test('gives objects that show no secret when they are logged', async () => {
+    const client = await cluster.connect({ ...PATIENT, nearCache: true });
+    const { password } = await cluster.api.getCredentials({ name: cluster.name });
+    const shown = await client.withWatch('logged', (tx) =>
+      inspect([client, tx, tx.multi(), client.hscanStream('h'), client.splitCounter('c')], { depth: 12 }),
+    );
+    expect([shown.includes(cluster.token), shown.includes(password)]).toEqual([false, false]);
+  });
+
+  test("leaves a program's own call of connect() harmless", async () => {
+    const client = redis.duplicate();
+    await client.connect();
+    expect(client.stats().nodes.every(({ isUp }) => isUp)).toBe(true);
+    await client.quit();
+    await expect(client.connect()).rejects.toThrow('Connection is closed.');
   });
 
   test('starts from a private map cache file while the coordinator is down, however old the file is', async () => {

@@ -12,13 +12,13 @@ import { SplitCounter, type SplitCounterOptions } from './caching/split-counter.
 import type { Dispatcher } from './commands/dispatcher.ts';
 import { fullKey } from './commands/keys.ts';
 import { keyBatches, type KeyStream, keyStream } from './commands/keyspace.ts';
-import { alsoTo, type Callback, methodsFor, RUN, withCommands } from './commands/methods.ts';
+import { alsoTo, type Callback, type Methods, methodsFor, RUN, withCommands } from './commands/methods.ts';
 import { Pipeline } from './commands/pipeline.ts';
 import { range, type RangeEntry, type RangeOptions } from './commands/range.ts';
 import { type Watched, withWatch } from './commands/watch.ts';
 import { type Command, commandNamed } from './connections/command.ts';
 import { Engine } from './engine.ts';
-import { ignore } from './errors.ts';
+import { closedError, ignore } from './errors.ts';
 import type { ClientEvents, Stats } from './events.ts';
 import { Coordinator } from './maps/coordinator.ts';
 import type { Bearings } from './maps/map-file.ts';
@@ -73,6 +73,14 @@ export class Client extends Base {
     return this.#dispatcher.isClosed ? 'end' : 'ready';
   }
 
+  /** For programs written for ioredis's `lazyConnect`. The client connects by itself, and stays closed once closed. */
+  connect(callback?: (error: Error | null) => void): Promise<void> {
+    const opened = this[OPENED].then(() => {
+      if (this.#dispatcher.isClosed) throw closedError();
+    });
+    return alsoTo(callback, opened);
+  }
+
   pipeline(commands?: unknown[][]): ChainableCommander {
     return new Pipeline(this.#dispatcher, false, commands) as unknown as ChainableCommander;
   }
@@ -94,7 +102,15 @@ export class Client extends Base {
   defineCommand(name: string, definition: { lua: string; numberOfKeys?: number; readOnly?: boolean }): void {
     const { sha } = this.#dispatcher.scripts.define(definition.lua);
     const leading = typeof definition.numberOfKeys === 'number' ? [sha, String(definition.numberOfKeys)] : [sha];
-    const methods = methodsFor(name, commandNamed('evalsha'), leading);
+    this.#add(methodsFor(name, commandNamed('evalsha'), leading));
+  }
+
+  /** Adds methods for a command that ioredis lacks, such as a module's. */
+  addBuiltinCommand(name: string): void {
+    this.#add(methodsFor(name, commandNamed(name)));
+  }
+
+  #add(methods: Methods): void {
     Object.assign(this.#dispatcher.defined, methods);
     Object.assign(this, methods);
   }

@@ -6,8 +6,9 @@ import { NearCache } from './caching/near-cache.ts';
 import { ReadThrough } from './caching/read-through.ts';
 import { Dispatcher } from './commands/dispatcher.ts';
 import { dbsize, keys, randomKey, scan } from './commands/keyspace.ts';
-import { manageCode } from './commands/scripts.ts';
-import { SUBSCRIPTION_COMMANDS, Subscriptions } from './commands/subscriptions.ts';
+import { checkSupported } from './commands/refused.ts';
+import { manageCode, Scripts } from './commands/scripts.ts';
+import { describeChannels, SUBSCRIPTION_COMMANDS, Subscriptions } from './commands/subscriptions.ts';
 import { Connection } from './connections/connection.ts';
 import { Switchboard } from './connections/switchboard.ts';
 import type { ClientEvents } from './events.ts';
@@ -56,7 +57,9 @@ export class Engine {
     const { slotOf } = createKeyMapper(bearings.map.keyMapping);
     const sampler = new Sampler(settings.reportHotKeys);
     const exclusive = new ExclusiveConnections(board, router);
-    const dispatcher = (this.dispatcher = new Dispatcher(router, exclusive, slotOf, settings.keyPrefix, sampler));
+    const scripts = new Scripts(router, settings.commandTimeout / 10);
+    const dispatcher = new Dispatcher(router, exclusive, scripts, slotOf, settings.keyPrefix, sampler);
+    this.dispatcher = dispatcher;
     this.#subscriptions = new Subscriptions(board, feed, (...message) =>
       process.nextTick(() => this.#deliver(...message)),
     );
@@ -68,17 +71,18 @@ export class Engine {
       mapVersion: feed.topology.map.version,
     }));
     if (settings.nearCache) {
-      this.nearCache = new NearCache(board, router, settings.nearCache);
-      dispatcher.interceptGet = this.nearCache.intercept;
+      this.nearCache = dispatcher.nearCache = new NearCache(board, router, settings.nearCache);
       dispatcher.writeWatchers.add(this.nearCache.forget);
     }
     for (const [name, answer] of Object.entries({ scan, keys, dbsize, randomkey: randomKey })) {
       dispatcher.handlers.set(name, (call) => answer(dispatcher, call));
     }
     for (const name of ['script', 'function']) {
-      dispatcher.handlers.set(name, (call) => manageCode(router, dispatcher.scripts, call));
+      dispatcher.handlers.set(name, (call) => manageCode(router, scripts, call));
     }
     for (const name of SUBSCRIPTION_COMMANDS) dispatcher.handlers.set(name, (call) => this.#subscriptions.change(call));
+    dispatcher.handlers.set('pubsub', (call) => describeChannels(router, call));
+    dispatcher.handlers.set('select', ({ args }) => (String(args) === '0' ? 'OK' : checkSupported('select', args)));
     feed.onChange = (next, previous) => this.#onMap(next, previous);
   }
 
@@ -133,7 +137,7 @@ export class Engine {
   async quit(): Promise<void> {
     this.dispatcher.isClosed = true;
     const blocked = this.dispatcher.exclusive.finish();
-    while (!this.isClosed && !(this.router.isIdle && this.dispatcher.composites === 0)) await sleep(QUIT_POLL_MS);
+    while (!this.isClosed && !this.dispatcher.isIdle) await sleep(QUIT_POLL_MS);
     await blocked;
     this.close();
     await this.feed.file?.saved;

@@ -14,8 +14,11 @@ export interface ClientEvents {
   ready: [];
   close: [];
   end: [];
-  /** Never emitted, since each failure rejects the calls that it concerns. Here so that ioredis listeners compile. */
+  // Never emitted, since each failure rejects the calls that it concerns. Here so that ioredis listeners compile.
   error: [error: Error];
+  connecting: [];
+  reconnecting: [delayMs: number];
+  wait: [];
 }
 
 export interface Stats {

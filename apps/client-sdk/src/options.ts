@@ -51,6 +51,9 @@ export interface ConnectOptions {
 
 const SILENT: Logger = { debug: ignore, info: ignore, warn: ignore };
 
+const isLogger = (value: unknown) =>
+  Object.keys(SILENT).every((level) => typeof (value as Record<string, unknown> | null)?.[level] === 'function');
+
 const text = z.string().trim().min(1);
 const count = (usual: number) => z.int32().positive().default(usual);
 const anObject = <T>() => z.custom<T>((value) => typeof value === 'object' && value !== null, 'Expected an object');
@@ -79,7 +82,7 @@ const settingsSchema = z.strictObject({
   mapCacheFile: text.optional(),
   nearCache: z.preprocess((value) => (value === true ? {} : value || undefined), nearCacheSchema.optional()),
   reportHotKeys: z.boolean().default(true),
-  logger: anObject<Logger>().default(SILENT),
+  logger: z.custom<Logger>(isLogger, 'Expected an object with debug, info and warn').default(SILENT),
 });
 
 export type Settings = z.infer<typeof settingsSchema>;

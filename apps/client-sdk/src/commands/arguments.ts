@@ -15,8 +15,10 @@ export function argumentsOf(command: Command, given: unknown[]): Argument[] {
 
 function convert(command: Command, given: unknown[]): Argument[] {
   const flat = given.some(Array.isArray) ? ([] as unknown[]).concat(...chunksOf(given)) : given;
-  if (flat.every((arg) => typeof arg === 'string')) return flat;
-  const isSimple = flat.every((arg) => typeof arg === 'string' || Buffer.isBuffer(arg) || Number.isSafeInteger(arg));
+  // Not `every`, which would skip the holes of a sparse array.
+  if (flat.findIndex((arg) => typeof arg !== 'string') < 0) return flat as string[];
+  const isSimple =
+    flat.findIndex((arg) => typeof arg !== 'string' && !Buffer.isBuffer(arg) && !Number.isSafeInteger(arg)) < 0;
   const args = isSimple ? flat : convertAsIoredis(command, given);
   // A call may leave later, or twice, and the caller is free to reuse its Buffer meanwhile.
   return args.map((arg) => (Buffer.isBuffer(arg) ? Buffer.from(arg) : String(arg)));

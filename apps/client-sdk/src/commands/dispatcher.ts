@@ -8,10 +8,11 @@ import { argumentsOf } from './arguments.ts';
 import { block, mayBlock, timeoutPlace } from './blocking.ts';
 import { scanCollection } from './collection-scan.ts';
 import { crossSlotError, fullKey, isOneSlot, isReserved, keyPlaces, reservedError } from './keys.ts';
+import { Lookups } from './lookups.ts';
 import type { Methods } from './methods.ts';
 import { ModuleCommands } from './modules.ts';
 import { checkSupported, isAlwaysRefused, unsupported } from './refused.ts';
-import { Scripts } from './scripts.ts';
+import type { Scripts } from './scripts.ts';
 import { split, SPLITTABLE } from './split.ts';
 import { bundle } from './transaction.ts';
 
@@ -19,33 +20,46 @@ export type SendTransaction = (whole: Call) => void;
 /** Answers a command that takes more than one request, or none. */
 export type Handler = (call: Call) => unknown;
 
+interface Interceptor {
+  /** May answer a GET, or send it in its own way. */
+  intercept(call: Call): boolean;
+  forget(key: Argument): void;
+}
+
 const COLLECTION_SCANS = new Set(['hscan', 'sscan', 'zscan']);
 const PROBE = Array.from({ length: 8 }, () => '1');
+
+const failing = (call: Call) => (error: Error) => call.fail(error);
 
 /** Works out what each command of the application's needs, and hands it to the part that does that. */
 export class Dispatcher {
   readonly tally = { calls: 0, errors: 0 };
-  readonly scripts = new Scripts();
   /** The methods that `defineCommand` has added. */
   readonly defined: Methods = {};
   readonly handlers = new Map<string, Handler>();
   /** Told of each key that this client is about to write. */
   readonly writeWatchers = new Set<(key: Argument) => void>();
-  /** May answer a GET, or send it in its own way. */
-  interceptGet: ((call: Call) => boolean) | undefined;
-  /** Calls that are between two of their requests, and so unknown to the router. */
-  composites = 0;
+  nearCache: Interceptor | undefined;
   isClosed = false;
+  /** Calls that are between two of their requests, and so unknown to the router. */
+  #composites = 0;
   readonly #modules: ModuleCommands;
+  readonly #lookups: Lookups;
 
   constructor(
     readonly router: Router,
     readonly exclusive: ExclusiveConnections,
+    readonly scripts: Scripts,
     readonly slotOf: (key: Argument) => number,
     readonly prefix: string,
     private readonly sampler: Sampler,
   ) {
     this.#modules = new ModuleCommands(router);
+    this.#lookups = new Lookups(router);
+  }
+
+  get isIdle(): boolean {
+    return this.#composites === 0 && this.#lookups.isIdle && this.router.isIdle;
   }
 
   run<T>(command: Command, given: unknown[], binary = false, onRouted?: (call: Call) => void): Promise<T> {
@@ -64,7 +78,7 @@ export class Dispatcher {
       if (this.isClosed) throw closedError();
       if (!(command.plain ??= this.#isPlain(command.name)) || args.length === 0) return this.#submitSpecial(call);
       call.slot = this.#admit(call, 0);
-      if (this.interceptGet === undefined || !this.interceptGet(call)) this.router.send(call);
+      if (this.nearCache === undefined || !this.nearCache.intercept(call)) this.router.send(call);
     } catch (error) {
       call.fail(error as Error);
     }
@@ -96,17 +110,18 @@ export class Dispatcher {
     return { places, slots: places.map((place) => this.#admit(call, place)) };
   }
 
+  /** The keys of a call that has been routed. */
+  storedKeys({ command: { name }, args }: Call): Argument[] {
+    return keyPlaces(name, args, this.#modules.specs.get(name)).map((place) => args[place]!);
+  }
+
   #submitSpecial(call: Call): void {
     const { args } = call;
     const { name } = call.command;
     const handler = this.handlers.get(name);
     if (handler) return this.#settle(call, handler(call));
-    if (this.#modules.isNew(name))
-      return this.#learn(
-        [call],
-        () => this.#submitSpecial(call),
-        (error) => call.fail(error),
-      );
+    const question = this.#modules.question(name);
+    if (question) return this.#lookups.after(question, undefined, () => this.#submitSpecial(call), failing(call));
 
     const { places, slots } = this.#keysOf(call);
     if (!isOneSlot(slots)) {
@@ -115,34 +130,48 @@ export class Dispatcher {
       return this.router.send(name === 'mset' && args.length % 2 === 1 ? call : split(call, slots));
     }
     call.slot = name === 'publish' && args[0] !== undefined ? this.slotOf(args[0]) : (slots[0] ?? ANY_NODE);
-    if (name.startsWith('evalsha')) call.extras = { script: this.scripts.find(args[0]) };
+    if (name.startsWith('evalsha')) return this.#sendScript(call);
     if (slots.length === 0) return this.router.send(call);
     if (COLLECTION_SCANS.has(name)) return this.#settle(call, scanCollection(this.router, call));
     const place = timeoutPlace(call);
     if (place === undefined) return this.router.send(call);
     // Not counted as a composite: `quit` does not wait for what may block for ever.
-    block(this.router, this.exclusive, call, places, place).then(
-      (reply) => call.succeed(reply),
-      (error: Error) => call.fail(error),
-    );
+    block(this.router, this.exclusive, call, places, place).then((reply) => call.succeed(reply), failing(call));
+  }
+
+  #sendScript(call: Call): void {
+    const script = this.scripts.find(call.args[0]);
+    const question = script ? undefined : this.scripts.question(call);
+    if (question) return this.#lookups.after(question, call.slot, () => this.#sendScript(call), failing(call));
+    call.extras = { script };
+    this.router.send(call);
   }
 
   transact(multi: Call, commands: Call[], exec: Call, send: SendTransaction = (whole) => this.router.send(whole)) {
     const fail = (error: Error) => [multi, ...commands, exec].forEach((call) => call.fail(error));
-    const start = () => {
-      const whole = bundle(multi, commands.map(this.#enlist), exec);
+    const route = () => {
+      for (const { command } of commands) {
+        const question = this.#modules.question(command.name);
+        if (question) return this.#lookups.after(question, undefined, route, fail);
+      }
       const slots = commands.flatMap((call) => this.#keysOf(call).slots);
       if (!isOneSlot(slots)) throw crossSlotError('the transaction', slots);
-      whole.slot = slots[0] ?? ANY_NODE;
+      start(slots[0] ?? ANY_NODE, 0);
+    };
+    const start = (slot: number, from: number) => {
+      for (let index = from; index < commands.length; index++) {
+        const question = this.scripts.question(commands[index]!);
+        if (question) return this.#lookups.after(question, slot, () => start(slot, index + 1), fail);
+      }
+      const whole = bundle(multi, commands.map(this.#enlist), exec);
+      whole.slot = slot;
       send(whole);
     };
     this.tally.calls += commands.length;
     exec.tally = this.tally;
     try {
       if (this.isClosed) throw closedError();
-      const unknown = commands.filter((call) => this.#modules.isNew(call.command.name));
-      if (unknown.length > 0) this.#learn(unknown, start, fail);
-      else start();
+      route();
     } catch (error) {
       fail(error as Error);
     }
@@ -160,27 +189,10 @@ export class Dispatcher {
     return call;
   };
 
-  #learn(calls: Call[], then: () => void, fail: (error: Error) => void): void {
-    const guarded = () => {
-      try {
-        then();
-      } catch (error) {
-        fail(error as Error);
-      }
-    };
-    const names = calls.map((call) => call.command.name);
-    void this.#track(this.#modules.learn(names, guarded, fail));
-  }
-
   #settle(call: Call, answer: unknown): void {
-    this.#track(Promise.resolve(answer)).then(
-      (reply) => call.succeed(reply),
-      (error: Error) => call.fail(error),
-    );
-  }
-
-  #track<T>(work: Promise<T>): Promise<T> {
-    this.composites++;
-    return work.finally(() => this.composites--);
+    this.#composites++;
+    Promise.resolve(answer)
+      .finally(() => this.#composites--)
+      .then((reply) => call.succeed(reply), failing(call));
   }
 }

@@ -50,9 +50,17 @@ export function keyPlaces(name: string, args: Argument[], learned?: KeySpec): nu
   if (args.length === 0 || !isKnown(name)) return [];
   if (name === 'sort' || name === 'sort_ro') return sortKeyPlaces(args);
   const countAt = COUNT_AT.get(name);
-  if (countAt !== undefined && Number(String(args[countAt])) > args.length) return [];
-  const places = getKeyIndexes(name, args);
+  const places = countAt === undefined ? getKeyIndexes(name, args) : countedKeyPlaces(name, args, countAt);
   return places.at(-1)! < args.length ? places : places.filter((place) => place < args.length);
+}
+
+/** `getKeyIndexes` would build as many places as the count claims, and overflow the stack on a long list. */
+function countedKeyPlaces(name: string, args: Argument[], countAt: number): number[] {
+  const count = Number(String(args[countAt]));
+  if (count > args.length) return [];
+  const places = name.endsWith('store') ? [0] : [];
+  for (let index = 0; index < count; index++) places.push(countAt + 1 + index * (name === 'msetex' ? 2 : 1));
+  return places;
 }
 
 function sortKeyPlaces(args: Argument[]): number[] {

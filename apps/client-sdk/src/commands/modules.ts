@@ -3,6 +3,7 @@ import { isKnown } from '../connections/command.ts';
 import { ClientError } from '../errors.ts';
 import type { Router } from '../routing/router.ts';
 import type { KeySpec } from './keys.ts';
+import type { Question } from './lookups.ts';
 import { isAlwaysRefused, unsupported } from './refused.ts';
 
 type Description = [name: string, arity: unknown, flags: string[], first: unknown, last: unknown, step: unknown] | null;
@@ -13,20 +14,14 @@ export class ModuleCommands {
 
   constructor(private readonly router: Router) {}
 
-  isNew(name: string): boolean {
-    return !isKnown(name) && !isAlwaysRefused(name) && !this.specs.has(name);
-  }
-
-  /** Later calls are held until `then` has sent its own, so that none overtakes it. */
-  learn(names: string[], then: () => void, fail: (error: Error) => void): Promise<void> {
-    const resume = this.router.pause();
-    return this.router
-      .askSlot<Description[]>(ANY_NODE, ['command', 'info', ...names])
-      .then((descriptions) => names.forEach((name, index) => this.specs.set(name, specOf(name, descriptions[index]))))
-      .then(
-        () => resume(then),
-        (error: Error) => resume(() => fail(error)),
-      );
+  /** What must be asked before a command of this name can be routed, if anything. */
+  question(name: string): Question | undefined {
+    if (isKnown(name) || isAlwaysRefused(name) || this.specs.has(name)) return undefined;
+    const ask = async () => {
+      const [description] = await this.router.askSlot<Description[]>(ANY_NODE, ['command', 'info', name]);
+      this.specs.set(name, specOf(name, description));
+    };
+    return { id: `command ${name}`, ask };
   }
 }
 

@@ -31,11 +31,16 @@ export class Pipeline extends withCommands<object>() implements Runner {
     this.#send = send;
     Object.assign(this, dispatcher.defined);
     if (isTransaction) this[RUN](MULTI, [], false, undefined);
-    for (const [name, ...args] of commands ?? []) {
+    if (commands) this.addBatch(commands);
+  }
+
+  addBatch(commands: unknown[][]): this {
+    for (const [name, ...args] of commands) {
       const method = (this as Record<string, unknown>)[String(name)];
       if (typeof method !== 'function') throw new TypeError(`There is no command method named ${String(name)}.`);
       method.apply(this, args);
     }
+    return this;
   }
 
   get length(): number {
@@ -71,6 +76,11 @@ export class Pipeline extends withCommands<object>() implements Runner {
       ? traceBatch('multi', this.length - 2, () => this.#run().then(unwrap))
       : traceBatch('pipeline', this.length, () => this.#run());
     return alsoTo(callback, this.#result);
+  }
+
+  /** In ioredis too, each reply has the type that its own command asked for. */
+  execBuffer(callback?: Callback): unknown {
+    return this.exec(callback);
   }
 
   #run(): Promise<Outcome[]> {

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { byHashTag, slotsOfRange } from '@slotwise/placement';
 import { commandNamed } from '../connections/command.ts';
 import { ClientError, invalid } from '../errors.ts';
@@ -15,7 +16,7 @@ export interface RangeOptions<Id extends number | string, Value = string> {
   to: Id;
   /** The key of an id. On a `lexical` cluster it is applied to the two ends, and may be left out. */
   key?: (id: Id) => string;
-  /** Reads one key, for values that are not strings. Where it gives null, the key is skipped. */
+  /** Reads one key, for values that are not strings. Where it gives null, [] or {}, the key is skipped. */
   read?: (key: string) => Promise<Value | null>;
   /** `lexical` only: a SCAN pattern that the stored keys must match as well. */
   match?: string;
@@ -32,6 +33,10 @@ export interface RangeEntry<Value = string> {
 
 type Name = Omit<RangeEntry, 'value'>;
 
+/** Redis has no empty collection: `[]` and `{}` are how LRANGE and HGETALL say that there is no key. */
+const isAbsent = (value: unknown) =>
+  value === null || (typeof value === 'object' && (isDeepStrictEqual(value, []) || isDeepStrictEqual(value, {})));
+
 export async function* range<Id extends number | string, Value>(
   dispatcher: Dispatcher,
   options: RangeOptions<Id, Value>,
@@ -42,7 +47,7 @@ export async function* range<Id extends number | string, Value>(
     const values = await (options.read
       ? Promise.all(keys.map((key) => options.read!(key)))
       : dispatcher.run<(Value | null)[]>(commandNamed('mget'), keys));
-    for (const [index, value] of values.entries()) if (value !== null) yield { ...names[index]!, value };
+    for (const [index, value] of values.entries()) if (!isAbsent(value)) yield { ...names[index]!, value: value! };
   }
 }
 

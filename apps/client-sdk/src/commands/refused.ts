@@ -3,6 +3,7 @@ import { ClientError } from '../errors.ts';
 import { wordAt } from './arguments.ts';
 
 const ONE_DATABASE = 'a cluster has database 0 only. Use keyPrefix, or another cluster';
+const ONE_NODE = 'it would see the keys of one node only. Use scanStream(), or keep an index in a sorted set';
 
 const REASONS: Record<string, string> = {
   'auth hello reset': 'it would change the user by which a node refuses a stale client. The SDK signs in by itself',
@@ -26,12 +27,16 @@ const reasons = new Map(
 export const unsupported = (what: string, reason: string) =>
   new ClientError('unsupported-command', `${what.toUpperCase()} is not supported on a Slotwise cluster: ${reason}.`);
 
-export const isAlwaysRefused = (name: string): boolean => reasons.has(name);
+// Some versions of the search module name the index as a key, which would pass one node's hits off as the whole answer.
+const reasonFor = (name: string) => (/^_?ft\.(?!sug)/.test(name) ? ONE_NODE : reasons.get(name));
+
+export const isAlwaysRefused = (name: string): boolean => reasonFor(name) !== undefined;
 
 /** Throws for a command that cannot work when sharded, or that would get past the fence. */
 export function checkSupported(name: string, args: Argument[]): void {
-  const reason = reasons.get(name);
+  const reason = reasonFor(name);
   if (reason) throw unsupported(name, reason);
+  if (name === 'bless' && wordAt(args, 0) === 'scan') throw unsupported('bless scan', ONE_NODE);
   if (name === 'copy' && args.some((_, index) => index >= 2 && wordAt(args, index) === 'db')) {
     throw unsupported('copy … db', ONE_DATABASE);
   }

@@ -4,7 +4,9 @@ import { ANY_NODE, type Argument, type Call, type Script } from '../connections/
 import { ClientError } from '../errors.ts';
 import type { Router } from '../routing/router.ts';
 import { idOf, wordAt } from './arguments.ts';
+import type { Question } from './lookups.ts';
 import { unsupported } from './refused.ts';
+import { deleteCopies, findCopy, isScriptCopy, type Library, storeCopy } from './script-copies.ts';
 
 const REMEMBERED_BYTES = 16 << 20;
 
@@ -20,6 +22,13 @@ export class Scripts {
     sizeCalculation: ({ source }) => source.length + 1,
     dispose: ({ sha }) => this.#bySha.delete(sha),
   });
+  /** Digests of which no node had a copy, and the version of the map at the time. */
+  readonly #absent = new LRUCache<string, number>({ max: 1000 });
+
+  constructor(
+    private readonly router: Router,
+    private readonly patienceMs: number,
+  ) {}
 
   /** Keeps a script for the life of the client. */
   define(source: string): Script {
@@ -40,6 +49,19 @@ export class Scripts {
   find(sha: Argument | undefined): Script | undefined {
     return this.#defined.get(sha as string) ?? this.#bySha.get(String(sha).toLowerCase());
   }
+
+  /** What to ask before an EVALSHA of a script that another client may have loaded. */
+  question({ command, args }: Call): Question | undefined {
+    if (!command.name.startsWith('evalsha') || this.find(args[0])) return undefined;
+    const sha = wordAt(args, 0);
+    if (sha.length !== 40 || this.#absent.get(sha) === this.router.topology.map.version) return undefined;
+    const ask = async () => {
+      const source = await findCopy(this.router, sha, this.patienceMs);
+      if (source) this.remember(source);
+      if (!this.find(sha)) this.#absent.set(sha, this.router.topology.map.version);
+    };
+    return { id: `script ${sha}`, ask };
+  }
 }
 
 /** SCRIPT and FUNCTION. What changes a server goes to every node; the coordinator copies functions to later ones. */
@@ -48,18 +70,22 @@ export async function manageCode(router: Router, scripts: Scripts, call: Call): 
   const { name } = call.command;
   const action = `${name} ${wordAt(args, 0)}`;
   if (action === 'script debug') throw unsupported(action, 'it would stop a shared connection. Debug on a lone server');
-  if (!/ (load|flush|exists|kill|delete|restore)$/.test(action))
-    return router.askSlot(ANY_NODE, [name, ...args], binary);
-  if (action === 'script load' && args.length === 2) scripts.remember(args[1]!);
+  if (!/ (load|flush|exists|kill|delete|restore)$/.test(action)) {
+    const reply = await router.askSlot(ANY_NODE, [name, ...args], binary);
+    return action === 'function list' ? (reply as Library[]).filter((library) => !isScriptCopy(library)) : reply;
+  }
+  const loaded = action === 'script load' && args.length === 2 ? scripts.remember(args[1]!) : undefined;
   if (action === 'script flush') for (const lane of router.lanes.all) lane.forgetScripts();
 
-  const outcomes = await Promise.allSettled(
-    router.topology.map.nodes.map(({ id }) => router.askNode<unknown[]>(id, [name, ...args], binary)),
-  );
+  // A node that misses a script gets it with its first EVALSHA, so one that is down is not waited for.
+  const nodes = loaded ? router.reachable : router.topology.map.nodes.map(({ id }) => id);
+  const outcomes = await Promise.allSettled(nodes.map((id) => router.askNode<unknown[]>(id, [name, ...args], binary)));
   const replies = outcomes.flatMap((outcome) => (outcome.status === 'fulfilled' ? [outcome.value[0]] : []));
   const errors = outcomes.flatMap((outcome) => (outcome.status === 'rejected' ? [outcome.reason as Error] : []));
-  const error = errors.find((each) => !(each instanceof ClientError && each.code === 'node-gone'));
+  const error = errors.find((each) => !(each instanceof ClientError && (loaded || each.code === 'node-gone')));
   if (replies.length === 0 || (error && !action.endsWith('kill'))) throw error ?? errors[0]!;
+  if (loaded) await storeCopy(router, loaded);
+  if (action === 'script flush') await deleteCopies(router);
   if (action !== 'script exists') return replies[0];
   // A script exists if every node has it.
   return replies.reduce((least, reply) => least.map((flag, index) => (Number(flag) ? reply[index] : flag)));

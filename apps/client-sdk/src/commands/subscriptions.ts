@@ -1,17 +1,24 @@
 import { MAP_CHANNEL, MAP_KEY } from '@slotwise/protocol/wire';
-import type { Argument, Call } from '../connections/call.ts';
+import { ANY_NODE, type Argument, type Call } from '../connections/call.ts';
 import { addressOf, Fleet } from '../connections/fleet.ts';
 import { Listener } from '../connections/listener.ts';
 import type { Switchboard } from '../connections/switchboard.ts';
 import { ClientError, closedError, ignore, invalid } from '../errors.ts';
 import type { MapFeed } from '../maps/map-feed.ts';
 import { isStaleSignIn } from '../routing/refusals.ts';
-import { idOf } from './arguments.ts';
+import type { Router } from '../routing/router.ts';
+import { idOf, wordAt } from './arguments.ts';
 import { isReserved, reservedError } from './keys.ts';
 
 export const SUBSCRIPTION_COMMANDS = ['subscribe', 'psubscribe', 'unsubscribe', 'punsubscribe'];
 
 type Deliver = (channel: Buffer, message: Buffer, pattern?: Buffer) => void;
+
+/** PUBSUB. Any node can answer, since subscribers listen on all of them. */
+export async function describeChannels(router: Router, { args, binary }: Call): Promise<unknown> {
+  const reply = await router.askSlot(ANY_NODE, ['pubsub', ...args], binary);
+  return wordAt(args, 0) === 'channels' ? (reply as Argument[]).filter((channel) => !isReserved(channel)) : reply;
+}
 
 /** Listens on every node, while a message is published on one. So it arrives once, wherever the channel's slot is. */
 export class Subscriptions {

@@ -18,26 +18,28 @@ export interface Watched extends RedisCommander {
 
 /** Only EXEC needs the watching connection. All else takes the usual route, and so follows a move by itself. */
 class Session extends withCommands<object>() implements Runner {
-  constructor(
-    private readonly dispatcher: Dispatcher,
-    private readonly sendWatched: SendTransaction,
-  ) {
+  readonly #dispatcher: Dispatcher;
+  readonly #sendWatched: SendTransaction;
+
+  constructor(dispatcher: Dispatcher, sendWatched: SendTransaction) {
     super();
+    this.#dispatcher = dispatcher;
+    this.#sendWatched = sendWatched;
     Object.assign(this, dispatcher.defined);
   }
 
   [RUN](command: Command, args: unknown[], binary: boolean, callback: Callback | undefined) {
     // The keys are let go when the function ends.
-    const reply = command.name === 'unwatch' ? Promise.resolve('OK') : this.dispatcher.run(command, args, binary);
+    const reply = command.name === 'unwatch' ? Promise.resolve('OK') : this.#dispatcher.run(command, args, binary);
     return alsoTo(callback, reply);
   }
 
   multi(commands?: unknown[][]) {
-    return new Pipeline(this.dispatcher, true, commands, this.sendWatched);
+    return new Pipeline(this.#dispatcher, true, commands, this.#sendWatched);
   }
 
   pipeline(commands?: unknown[][]) {
-    return new Pipeline(this.dispatcher, false, commands, this.sendWatched);
+    return new Pipeline(this.#dispatcher, false, commands, this.#sendWatched);
   }
 }
 
@@ -62,7 +64,7 @@ export async function withWatch<T>(
   given: RedisKey | RedisKey[],
   work: (watched: Watched) => T | Promise<T>,
 ): Promise<T> {
-  const { exclusive } = dispatcher;
+  const { exclusive, nearCache } = dispatcher;
   const keys = argumentsOf(commandNamed('watch'), [given]).map((key) => fullKey(dispatcher.prefix, key));
   const slots = keys.map(dispatcher.slotOf);
   const [slot] = slots;
@@ -71,6 +73,8 @@ export async function withWatch<T>(
   if (!isOneSlot(slots)) throw crossSlotError('WATCH', slots);
   if (dispatcher.isClosed) throw closedError();
   const connection = await watch(dispatcher, keys, slot);
+  // A value in memory may be older than the WATCH, which would then not see the change that replaced it.
+  for (const key of keys) nearCache?.forget(key);
   let isSpent = false;
   let execution: Promise<unknown> | undefined;
 
@@ -91,7 +95,11 @@ export async function withWatch<T>(
       (call) => connection.send(Object.assign(call, { slot, extras: { prelude } })),
       whole.binary,
     ).then(
-      (replies) => whole.succeed(replies),
+      (replies) => {
+        // A GET on the shared connection may have overtaken these writes.
+        if (nearCache) for (const part of prelude) for (const key of dispatcher.storedKeys(part)) nearCache.forget(key);
+        whole.succeed(replies);
+      },
       (error: Error) => {
         if (!demoted && !refusalOf(whole, error)) return whole.fail(error);
         connection.close();

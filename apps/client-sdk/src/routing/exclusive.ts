@@ -51,25 +51,28 @@ export class ExclusiveConnections implements Timed {
   async lend<T>(slot: number, use: (connection: Connection) => Promise<T>): Promise<T> {
     const { commandTimeout, maxExclusiveConnections } = this.board.settings;
     const deadline = clock() + commandTimeout;
+    // The calls made before this one are on the shared connection, and a PING there comes back after them.
+    if (!this.router.laneOf(slot)?.isIdle) await this.reach(slot);
     for (let failures = 0; ;) {
       if (failures > 0 || !this.router.laneOf(slot)) await this.reach(slot);
       if (this.#closed) throw closedError();
       const node = this.router.topology.ownerOf(slot);
       const pool = this.#poolOf(node);
       let connection = pool.idle.pop()?.connection;
-      let trouble = new Error('its owner kept changing');
+      let trouble = 'its owner kept changing';
+      let cause: Error | undefined;
       if (!connection && pool.all.size >= maxExclusiveConnections) {
-        trouble = new Error(`all ${maxExclusiveConnections} (maxExclusiveConnections) are in use`);
+        trouble = `all ${maxExclusiveConnections} (maxExclusiveConnections) are in use`;
         await new Promise<void>((resolve) => pool.waiters.add(resolve));
       } else if (!connection) {
         connection = this.#dial(pool);
-        await connection.opened.catch((error: Error) => ((trouble = error), sleep(backoff(failures++, 1, 500))));
+        await connection.opened.catch((error: Error) => ((cause = error), sleep(backoff(failures++, 1, 500))));
       }
       if (connection && this.serves(connection, slot)) return use(connection);
       if (connection) this.release(connection);
       if (clock() < deadline) continue;
-      const message = `No connection for slot ${slot} on ${nameOf(node)} within ${commandTimeout} ms: ${trouble.message}`;
-      throw new ClientError('timeout', message, { node: node.id, slot, cause: trouble });
+      const message = `No connection for slot ${slot} on ${nameOf(node)} within ${commandTimeout} ms: ${cause?.message ?? trouble}`;
+      throw new ClientError('timeout', message, { node: node.id, slot, cause });
     }
   }
 

@@ -31,7 +31,10 @@ export class Router implements LaneOwner, Timed {
   /** Dismissed lanes too, until they close. */
   readonly #live = new Set<Lane>();
   readonly #troubles = new Map<string, Error>();
+  readonly #slotPauses = new Map<number, number>();
   #pauses = 0;
+  /** Time as of the last sweep, which stands still while the application makes a burst of calls. */
+  #sweptAt = 0;
   #closed = false;
 
   constructor(
@@ -64,6 +67,13 @@ export class Router implements LaneOwner, Timed {
 
   get isIdle(): boolean {
     return this.room.size === 0 && [...this.#live].every((lane) => lane.isIdle || !lane.isOpen);
+  }
+
+  /** The ids of the nodes whose last dial did not fail, or of all if there is none. */
+  get reachable(): string[] {
+    const all = this.topology.map.nodes.map(({ id }) => id);
+    const sound = all.filter((id) => !this.#troubles.has(id));
+    return sound.length > 0 ? sound : all;
   }
 
   send(call: Call): void {
@@ -143,13 +153,12 @@ export class Router implements LaneOwner, Timed {
 
   #hold(call: Call): void {
     const node = this.#nodeOf(call);
-    const now = clock();
     const limit = this.board.settings.maxQueuedCommands;
-    if (call.since === 0 && this.room.isFull(node.id, limit, now)) {
+    if (call.since === 0 && this.room.isFull(node.id, limit, this.#sweptAt)) {
       const what = `was not sent: ${limit} calls (maxQueuedCommands) are waiting because ${this.#obstacle(call, node)}`;
       return call.fail(failure('queue-full', call, node, what));
     }
-    this.room.add(call, node.id, now);
+    this.room.add(call, node.id, clock());
     if (this.room.size === 1) this.events.onWaiting();
   }
 
@@ -163,18 +172,25 @@ export class Router implements LaneOwner, Timed {
     this.topology = topology;
     for (const id of this.#troubles.keys()) if (!topology.node(id)) this.#troubles.delete(id);
     // Dismissed lanes give calls back at once, and those must not travel by the old routes.
-    this.pause()(() => this.lanes.follow(topology.map.nodes));
+    this.pause();
+    this.lanes.follow(topology.map.nodes);
+    this.resume();
+    this.reroute();
   }
 
-  /** Holds every call for a slot until the function that this returns has been called and has run its argument. */
-  pause(): (first: () => void) => void {
-    this.#pauses++;
-    this.#routes.fill(undefined);
-    return (first) => {
-      first();
-      this.#pauses--;
-      this.reroute();
-    };
+  /** Holds the calls for one slot, or for every slot, until the first `reroute` after a matching `resume`. */
+  pause(slot?: number): void {
+    if (slot !== undefined) {
+      this.#slotPauses.set(slot, (this.#slotPauses.get(slot) ?? 0) + 1);
+      this.#routes[slot] = undefined;
+    } else if (this.#pauses++ === 0) this.#routes.fill(undefined);
+  }
+
+  resume(slot?: number): void {
+    if (slot === undefined) return void this.#pauses--;
+    const left = this.#slotPauses.get(slot)! - 1;
+    if (left > 0) this.#slotPauses.set(slot, left);
+    else this.#slotPauses.delete(slot);
   }
 
   reroute(): void {
@@ -198,6 +214,7 @@ export class Router implements LaneOwner, Timed {
       }
       this.#routes[slot] = lane;
     }
+    for (const slot of this.#slotPauses.keys()) this.#routes[slot] = undefined;
     for (const call of this.room.takeAll()) this.send(call);
     // A slot left this lane though its user stayed. Under steady traffic it would never fall idle by itself.
     for (const lane of overtaken) lane.dismiss();
@@ -205,6 +222,7 @@ export class Router implements LaneOwner, Timed {
 
   sweep(now: number, soon: number): void {
     const { commandTimeout } = this.board.settings;
+    this.#sweptAt = now;
     if (!this.room.hasAnySince(soon - commandTimeout)) return;
     for (const call of this.room.takeAll()) {
       const node = this.#nodeOf(call);

@@ -1,0 +1,52 @@
+import type { Router } from '../routing/router.ts';
+
+/** Something that the nodes must be asked before a call can be sent. */
+export interface Question {
+  id: string;
+  ask(): Promise<unknown>;
+}
+
+interface Waiter {
+  slot: number | undefined;
+  then: () => void;
+  fail: (error: Error) => void;
+}
+
+/** Asks each question once however many calls need it, and keeps later calls from overtaking those. */
+export class Lookups {
+  readonly #waiters = new Map<string, Waiter[]>();
+
+  constructor(private readonly router: Router) {}
+
+  get isIdle(): boolean {
+    return this.#waiters.size === 0;
+  }
+
+  /** Holds a slot, or every slot if it is not known, until the question is answered and `then` has sent its call. */
+  after(question: Question, slot: number | undefined, then: () => void, fail: (error: Error) => void): void {
+    const { id } = question;
+    this.router.pause(slot);
+    const waiters = this.#waiters.get(id);
+    if (waiters) return void waiters.push({ slot, then, fail });
+    this.#waiters.set(id, [{ slot, then, fail }]);
+    question.ask().then(
+      () => this.#finish(id),
+      (error: Error) => this.#finish(id, error),
+    );
+  }
+
+  #finish(id: string, failure?: Error): void {
+    const waiters = this.#waiters.get(id)!;
+    this.#waiters.delete(id);
+    for (const { slot, then, fail } of waiters) {
+      try {
+        if (failure) fail(failure);
+        else then();
+      } catch (error) {
+        fail(error as Error);
+      }
+      this.router.resume(slot);
+    }
+    this.router.reroute();
+  }
+}
