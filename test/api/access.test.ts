@@ -151,6 +151,16 @@ describe('sessions', () => {
     expect(await statusWith(bed.coordinator.token)).toBe(429);
     expect(await statusWith((await makeToken('client')).token)).toBe(200);
   });
+
+  test('applications whose tokens were lost with the file do not lock out the admin who comes to restore it', async () => {
+    const headers = { 'x-forwarded-for': '127.0.0.5' };
+    for (let i = 0; i < 12; i++) {
+      const { id, token } = await makeToken('client');
+      await bed.api.revokeToken({ id });
+      expect((await call('GET', '/v1/clusters/main/map', { token, headers })).status).toBe(401);
+    }
+    expect((await call('GET', '/v1/clusters', { headers })).status).toBe(200);
+  });
 });
 
 describe('browsers', () => {

@@ -3,6 +3,8 @@ import { routes } from '@slotwise/protocol';
 import { chromium } from 'playwright-core';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { Bed } from '../harness/bed.ts';
+import { Relay } from '../harness/relay.ts';
+import { clientReport } from '../operations/setup.ts';
 import { filesOf, send } from './http.ts';
 
 let bed, cluster;
@@ -32,6 +34,38 @@ describe('idempotency keys', () => {
     expect(await post('/v1/tokens', body, 'token')).toMatchObject({ status: 201, json: first.json });
     expect((await bed.api.listTokens()).items.filter(({ name }) => name === 'once')).toHaveLength(1);
     expect(filesOf(bed.coordinator).includes(first.json.token)).toBe(false);
+  });
+
+  test('a change that the coordinator died on before it answered is audited, and is not made again', async () => {
+    const server = await bed.server('n1');
+    const relay = await Relay.start(server.port);
+    bed.onStop(() => relay.stop());
+    const body = { name: 'unanswered', nodes: [{ id: 'n1', url: server.url.replace(/\d+$/, relay.port) }] };
+    async function dieAt(text) {
+      let killed;
+      relay.inspect = (chunk) => chunk.includes(text) && (killed ??= bed.coordinator.kill());
+      await expect(post('/v1/clusters', body, 'crash')).rejects.toThrow();
+      await killed;
+      relay.inspect = undefined;
+      await bed.coordinator.start();
+      return (await bed.api.listAudit({ query: { cluster: body.name } })).items;
+    }
+    // Users are made before the commit, and the map goes to the node after it.
+    expect(await dieAt('-observer')).toEqual([]);
+    expect(await dieAt('"storedOn"')).toMatchObject([{ actor: 'admin', action: 'createCluster' }]);
+    await bed.api.deleteCluster({ name: body.name });
+    expect((await post('/v1/clusters', body, 'crash')).json).toMatchObject({
+      code: 'idempotency-key-reused',
+      detail: expect.stringMatching(/answer was lost/),
+    });
+  });
+
+  test("a key on what changes nothing is not kept, so a client token cannot crowd out an admin's", async () => {
+    const options = { body: clientReport(), headers: { 'idempotency-key': 'report' } };
+    for (let i = 0; i < 2; i++) {
+      const { status, headers } = await call('PUT', '/v1/clusters/main/clients/one', options);
+      expect([status, headers['idempotency-replayed']]).toEqual([204, undefined]);
+    }
   });
 
   test('a key is refused for another request, and belongs to its caller', async () => {

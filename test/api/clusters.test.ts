@@ -72,7 +72,10 @@ describe('bad input gets a problem document that names the cause, and changes no
   }
 
   const creating = (body, options) => ['POST', '/v1/clusters', { body, ...options }];
-  const node = { id: 'a', url: 'redis://:hunter2@node.invalid' };
+  const placeOfSpare = () => `:hunter2@127.0.0.1:${cluster.server('n3').port}`;
+  // The table is read before the server starts, and each body is made JSON after.
+  const nodeAt = (scheme) => ({ id: 'a', url: { toJSON: () => `${scheme}://${placeOfSpare()}` } });
+  const node = nodeAt('redis');
 
   test.each([
     ['broken JSON', '{"name": "x", "url": "redis://:hunter2@h" oops', /not valid JSON/],
@@ -87,7 +90,7 @@ describe('bad input gets a problem document that names the cause, and changes no
     ['an id twice', { name: 'x', nodes: [node, node] }, /id a is already in use/],
     ['an unknown strategy', { name: 'x', nodes: [node], strategy: 'magic' }, /strategy\.type.*ring/],
     ['a mapping without its width', { name: 'x', nodes: [node], keyMapping: 'numeric' }, /needs maxId/],
-    ['an address of the web', { name: 'x', nodes: [{ id: 'a', url: 'http://:hunter2@h' }] }, /node a must begin/],
+    ['an address of the web', { name: 'x', nodes: [nodeAt('http')] }, /node a must begin/],
   ])('%s', (_, body, cause) => refused(creating(body), 400, 'invalid-request', cause));
 
   test('a body that is not JSON, or is too big', async () => {

@@ -71,14 +71,16 @@ test('a watcher that reads nothing holds nobody up, and then gets the latest map
   await expect.poll(() => quick.maps.length).toBe(1);
 
   const published = 30;
+  let version;
   for (let i = 1; i <= published; i++) {
-    await bed.api.updateNode({ name, id: 'n1', body: { advertise: `node.invalid:${i}` } });
-    await expect.poll(() => quick.maps.at(-1).nodes[0].port).toBe(i);
+    const advertise = `${i % 2 ? 'localhost' : '127.0.0.1'}:${cluster.server('n1').port}`;
+    ({ version } = await bed.api.updateNode({ name, id: 'n1', body: { advertise } }));
+    await expect.poll(() => quick.maps.at(-1).version).toBe(version);
   }
 
   let text = '';
   slow.setEncoding('utf8').on('data', (chunk) => (text += chunk));
-  await expect.poll(() => text.endsWith('\n\n') && text.includes(`"port":${published},`)).toBe(true);
+  await expect.poll(() => text.endsWith('\n\n') && text.includes(`"version":${version},`)).toBe(true);
   expect(text.match(/^event: map$/gm).length).toBeLessThan(published);
   slow.destroy();
   quick.stop();

@@ -3,10 +3,12 @@ import { cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:f
 import { join } from 'node:path';
 import { findProgram } from '@slotwise/coordinator/sandbox';
 import { createApiClient } from '@slotwise/protocol';
+import Sqlite from 'better-sqlite3';
 import { afterEach, beforeEach, expect, test } from 'vitest';
 import { countUp, fill, keysOn } from '../harness/keyspace.ts';
 import {
   checks,
+  clientReport,
   enabledUsers,
   finding,
   mapNode,
@@ -32,6 +34,7 @@ async function loseTheFile(replace = () => {}) {
 }
 
 const restore = (body) => bed.api.restoreBackup({ body });
+const limit = (size) => execFileSync('prlimit', ['--pid', String(bed.coordinator.pid), `--fsize=${size}:`]);
 const keyCounts = (cluster) => Promise.all(cluster.servers.map(async (server) => (await keysOn(server)).length));
 
 test('a backup brings back clusters, history and tokens, under traffic', async () => {
@@ -62,6 +65,28 @@ test('a backup brings back clusters, history and tokens, under traffic', async (
   });
   const cut = { ...backup, database: backup.database.slice(0, -40) };
   await expect(restore(cut)).rejects.toMatchObject(problem('invalid-request', /damaged or cut short/));
+});
+
+test('a revoked token stays revoked once the audit log has forgotten it, whichever backup comes first', async () => {
+  const { name } = await bed.cluster({ nodes: 1 });
+  const { id, token } = await bed.api.createToken({ body: { name: 'leaked', role: 'client', cluster: name } });
+  const use = () => createApiClient({ url: bed.coordinator.url, token }).getMap({ name });
+  const before = await bed.api.getBackup({});
+  await bed.api.revokeToken({ id });
+  await bed.coordinator.kill();
+  new Sqlite(join(bed.coordinator.dir, 'slotwise.db')).exec('DELETE FROM audit').close();
+  await bed.coordinator.start();
+  const after = await bed.api.getBackup({});
+  await restore(before);
+  await expect(use()).rejects.toMatchObject(problem('unauthorized'));
+
+  await loseTheFile();
+  await restore(before);
+  await use();
+  for (const backup of [after, before]) {
+    await restore(backup);
+    await expect(use()).rejects.toMatchObject(problem('unauthorized'));
+  }
 });
 
 test('an older backup changes nothing until it has caught up with the nodes', async () => {
@@ -163,10 +188,21 @@ test('the backup of a cluster that was deleted since does not touch its servers'
   expect(await n1.admin.keys('*')).toEqual(['new purpose']);
 });
 
+test('catching up overtakes the map that an SDK has, where the nodes have lost theirs', async () => {
+  const cluster = await bed.cluster({ nodes: 1 });
+  const { name } = cluster;
+  const backup = await bed.api.getBackup({});
+  await loseTheFile();
+  await cluster.server('n1').restart();
+  await restore(backup);
+  await bed.api.reportClient({ name, id: 'ahead', body: clientReport({ mapVersion: 500 }) });
+  await expect(bed.api.catchUp({ name, body: {} })).rejects.toMatchObject(problem('confirmation-needed'));
+  expect((await bed.api.catchUp({ name, body: { force: true } })).version).toBeGreaterThan(500);
+});
+
 test.skipIf(!findProgram('prlimit'))('a disk that takes no more publishes nothing, and says why', async () => {
   const cluster = await bed.cluster({ nodes: 2 });
   const client = await cluster.connect();
-  const limit = (size) => execFileSync('prlimit', ['--pid', String(bed.coordinator.pid), `--fsize=${size}:`]);
   const [key] = await namesOn(cluster, 'n2', 1);
   limit(0);
   await expect(bed.api.rotatePassword({ name: cluster.name, body: {} })).rejects.toMatchObject(
@@ -185,6 +221,21 @@ test.skipIf(!findProgram('prlimit'))('a disk that takes no more publishes nothin
   const { user } = await mapNode(cluster, 'n1');
   await bed.coordinator.restart();
   expect((await mapNode(cluster, 'n1')).user).toBe(user);
+});
+
+test.skipIf(!findProgram('prlimit'))('a failover that waits for the disk piles up no users on the heirs', async () => {
+  await bed.stop();
+  bed = await startBed({ SLOTWISE_FAILOVER_AFTER_MS: '300' });
+  const cluster = await bed.cluster({ nodes: 2, purpose: 'cache' });
+  limit(0);
+  await cluster.server('n1').kill();
+  await expect.poll(async () => (await finding(cluster, 'recovery-waiting'))?.evidence).toMatch(/disk is full/);
+  await checks(cluster, 'n2', 20);
+  // The observer, the data user, and at most the one of the attempt under way.
+  expect((await enabledUsers(cluster.server('n2'))).length).toBeLessThanOrEqual(3);
+  expect((await bed.api.getBackup({})).clusters).toMatchObject([{ version: 1 }]);
+  limit('unlimited');
+  await expect.poll(async () => (await mapNode(cluster, 'n1')).slots).toBe('');
 });
 
 test('a damaged file stops the start with what to do, and is left as it is', async () => {

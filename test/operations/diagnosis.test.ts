@@ -1,6 +1,8 @@
+import { mkdirSync } from 'node:fs';
+import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { countUp, fill } from '../harness/keyspace.ts';
-import { checks, finding, findings, namesOn, startBed } from './setup.ts';
+import { checks, clientReport, finding, findings, namesOn, startBed } from './setup.ts';
 
 let bed;
 beforeAll(async () => (bed = await startBed({ SLOTWISE_DOWN_AFTER_MS: '60000' })));
@@ -95,20 +97,13 @@ test('a lagging SDK, a hot slot, a program without the SDK and risky settings ar
   const cluster = await bed.cluster({ nodes: 2 });
   const { name } = cluster;
   await cluster.migrate({ moves: [{ slots: '100', to: 'n2' }] });
-  const report = {
+  const report = clientReport({
     name: 'stuck',
-    sdkVersion: '0.1.0',
-    mapVersion: 1,
-    calls: 0,
-    errors: 0,
-    redirects: 0,
-    windowMs: 1000,
-    hotKeys: [],
     slotCalls: [
       [1, 9000],
       [2, 8000],
     ],
-  };
+  });
   const lag = async () => {
     await bed.api.reportClient({ name, id: 'stuck', body: report });
     return finding(cluster, 'client-lag');
@@ -128,4 +123,20 @@ test('a lagging SDK, a hot slot, a program without the SDK and risky settings ar
     evidence: expect.stringMatching(/legacy-job at/),
   });
   expect(await finding(cluster, 'store-evicts')).toMatchObject({ node: 'n1' });
+});
+
+test('a full node, a failing disk, uneven slots and a paused migration are each named', async () => {
+  const cluster = await bed.cluster({ nodes: 2 });
+  const { name } = cluster;
+  await cluster.migrate({ moves: [{ slots: '0-3999', to: 'n2' }] });
+  const window = { from: new Date(Date.now() + 3600_000).toISOString() };
+  const { id } = await cluster.start((await finding(cluster, 'uneven-slots')).plan, { window });
+  await bed.api.pauseMigration({ name, id });
+  expect(await codes(cluster)).toContain('migration-paused');
+
+  const { admin, dir } = cluster.server('n1');
+  await admin.config('SET', 'maxmemory', 1);
+  mkdirSync(join(dir, 'dump.rdb'));
+  await admin.bgsave();
+  await expect.poll(() => codes(cluster)).toEqual(expect.arrayContaining(['node-nearly-full', 'persistence-failing']));
 });

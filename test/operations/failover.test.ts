@@ -1,3 +1,5 @@
+import { copyFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { TestCluster } from '../harness/bed.ts';
 import { fill, keysOn } from '../harness/keyspace.ts';
@@ -109,6 +111,76 @@ describe('a cache', () => {
     expect(await slotsOf(cluster, 'n1')).not.toBe('');
     await bed.api.updateCluster({ name: cluster.name, body: { minLiveNodes: null } });
     await untilLent(cluster, 'n1');
+  });
+
+  test("a failover does not wait for a viewer's check, nor for those behind it", async () => {
+    const cluster = await relayedCache('checked');
+    const { relay } = cluster.server('n2');
+    let scans = 0;
+    let release;
+    const released = new Promise((resolve) => (release = resolve));
+    relay.inspect = (chunk, _, link) => chunk.includes('\r\nSCAN\r\n') && scans++ === 0 && link.hold('reply', released);
+    const check = () => bed.api.checkCluster({ name: cluster.name }).catch((error) => error);
+    const checking = [check(), check(), check()];
+    await expect.poll(() => scans).toBe(1);
+    await checks(cluster, 'n1', 3);
+    await cluster.server('n1').kill();
+    await untilLent(cluster, 'n1');
+    release();
+    for (const answer of await Promise.all(checking)) expect(answer).toMatchObject(problem('illegal-transition', /n1/));
+    expect((await check()).nodes[1].error).toBeUndefined();
+  });
+
+  test("a stranger at a node's address is not emptied, and the slots are lent as for a dead node", async () => {
+    const cluster = await bed.cluster({ nodes: 2, spares: 1, purpose: 'cache' });
+    const [n1, , stranger] = cluster.servers;
+    await stranger.admin.set('theirs', 1);
+    await stranger.admin.save();
+    await n1.kill();
+    copyFileSync(join(stranger.dir, 'dump.rdb'), join(n1.dir, 'dump.rdb'));
+    await n1.start();
+    await checks(cluster, 'n1', 3);
+    expect(await n1.admin.keys('*')).toEqual(['theirs']);
+    await untilLent(cluster, 'n1');
+    expect((await nodeView(cluster, 'n1')).error).toMatch(/no sign of cluster/);
+
+    await n1.admin.flushdb();
+    await expect.poll(() => slotsOf(cluster, 'n1')).not.toBe('');
+  });
+
+  test('a node that was made a replica has its slots lent', async () => {
+    const cluster = await bed.cluster({ nodes: 2, spares: 1, purpose: 'cache' });
+    await cluster.server('n1').admin.replicaof('127.0.0.1', cluster.server('n3').port);
+    await untilLent(cluster, 'n1');
+  });
+
+  test('a node that turns away new connections is alive, and keeps its slots', async () => {
+    const cluster = await bed.cluster({ purpose: 'cache' });
+    const { admin } = cluster.server('n1');
+    await admin.config('SET', 'maxclients', 1);
+    await admin.client('KILL', 'USER', 'default', 'SKIPME', 'yes');
+    await untilStatus(cluster, 'n1', 'down');
+    await checks(cluster, 'n2', 40);
+    expect((await cluster.map()).version).toBe(1);
+    expect((await nodeView(cluster, 'n1')).error).toMatch(/max number of clients/);
+  });
+
+  test('the doctor keeps saying why lent slots cannot go back', async () => {
+    const cluster = await bed.cluster({ nodes: 2, purpose: 'cache' });
+    const n1 = cluster.server('n1');
+    await n1.admin.config('SET', 'maxmemory', '3mb');
+    await n1.admin.config('REWRITE');
+    await n1.kill();
+    await untilLent(cluster, 'n1');
+    await fill(await cluster.connect(), 1000, { value: () => 'x'.repeat(10_000) });
+    await n1.start();
+    await expect.poll(() => waitingFor(cluster)).toMatch(/bound to fail/);
+    for (let again = 0; again < 3; again++) {
+      await checks(cluster, 'n1', 2);
+      expect(await waitingFor(cluster)).toMatch(/bound to fail/);
+    }
+    await n1.admin.config('SET', 'maxmemory', 0);
+    await expect.poll(() => slotsOf(cluster, 'n1')).not.toBe('');
   });
 
   test('a failover ends a paused migration', async () => {

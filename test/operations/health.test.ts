@@ -90,6 +90,21 @@ test('a restarted store node serves again, without the keys and users that its f
   await expect.poll(audited).toMatchObject({ actor: 'coordinator', action: 'rearmNode' });
 });
 
+test('a store node that restarts from a snapshot made before its cluster keeps every key of it', async () => {
+  const [n1, n2] = await Promise.all([bed.server('n1'), bed.server('n2')]);
+  await fill(n1.admin, 200);
+  await n1.admin.save();
+  await bed.api.createCluster({ body: { name: 'adopted', nodes: [n1.node] } });
+  const cluster = new TestCluster(bed, 'adopted', [n1, n2]);
+  await cluster.migrate({ addNodes: [n2.node] });
+  await n1.restart();
+  await untilArmed(cluster, 'n1');
+  await checks(cluster, 'n1', 5);
+  expect(await keysOn(n1)).toHaveLength(200);
+  expect(await finding(cluster, 'held-keys')).toMatchObject({ node: 'n1' });
+  expect(await (await cluster.connect()).dbsize()).toBe(200);
+});
+
 test('a cache node that loses its users or its map gets them back and keeps its keys', async () => {
   const cluster = await bed.cluster({ nodes: 1, purpose: 'cache' });
   const n1 = cluster.server('n1');

@@ -5,6 +5,7 @@ import { until } from '../harness/until.ts';
 import {
   checks,
   enabledUsers,
+  finding,
   mapNode,
   namesOn,
   problem,
@@ -36,6 +37,7 @@ async function replicated(id, downAfterMs = 60_000) {
       `sentinel auth-pass main ${PASSWORD}`,
       `sentinel down-after-milliseconds main ${downAfterMs}`,
       'sentinel failover-timeout main 5000',
+      'user coordinator on >watching +sentinel|master +sentinel|get-master-addr-by-name',
     ],
   });
   await until('Sentinel to see the replica', async () =>
@@ -43,7 +45,7 @@ async function replicated(id, downAfterMs = 60_000) {
   );
   return Object.assign(primary, {
     replica,
-    node: { ...primary.node, sentinel: { name: 'main', urls: [sentinel.url] } },
+    node: { ...primary.node, sentinel: { name: 'main', urls: [`coordinator:watching@127.0.0.1:${sentinel.port}`] } },
     failOver: () => until('a failover to begin', () => sentinel.admin.sentinel('FAILOVER', 'main')),
     async replicate() {
       await primary.admin.publish('barrier', '');
@@ -74,12 +76,13 @@ describe('Sentinel', () => {
     await untilArmed(cluster, 'n1', n1.replica);
     expect(await readAll(client, 500)).toEqual(values(500));
     expect(await client.set('after', 1)).toBe('OK');
+    expect(await finding(cluster, 'no-replica')).toMatchObject({ node: 'n1' });
 
     await n1.start();
     await expect.poll(() => enabledUsers(n1)).not.toContain(user);
     await checks(cluster, 'n1', 2);
     expect((await mapNode(cluster, 'n1')).port).toBe(n1.replica.port);
-    expect(JSON.stringify([await viewOf(cluster), bed.coordinator.output])).not.toMatch(/p@ss|p%40ss/);
+    expect(JSON.stringify([await viewOf(cluster), bed.coordinator.output])).not.toMatch(/p@ss|p%40ss|watching/);
   });
 
   test('a former primary that still runs is shut before its successor is published', async () => {
@@ -128,7 +131,7 @@ describe('Sentinel', () => {
     await expect(create({ ...watched.node, sentinel: { ...sentinel, name: 'typo' } })).rejects.toMatchObject(
       problem('node-unreachable', /No such master/),
     );
-    await expect(create({ ...watched.node, advertise: '127.0.0.1:1' })).rejects.toMatchObject(
+    await expect(create({ ...watched.node, advertise: `127.0.0.1:${watched.port}` })).rejects.toMatchObject(
       problem('invalid-request', /advertise and sentinel/),
     );
     expect(await enabledUsers(watched)).toEqual([]);

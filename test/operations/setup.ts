@@ -69,3 +69,9 @@ export async function relayedServer(bed, id) {
 }
 
 export const problem = (code, message = /./) => ({ code, message: expect.stringMatching(message) });
+
+/** The report of an SDK that has done nothing. */
+export const clientReport = (fields) => ({
+  ...{ name: 'sdk', sdkVersion: '0.1.0', mapVersion: 1, calls: 0, errors: 0, redirects: 0 },
+  ...{ windowMs: 1000, hotKeys: [], slotCalls: [], ...fields },
+});

@@ -14,6 +14,7 @@ import { Locks } from './publish/locks.ts';
 import { Publisher } from './publish/publisher.ts';
 import { Backups } from './recover/backups.ts';
 import { Recovery } from './recover/recovery.ts';
+import { Scans } from './recover/scans.ts';
 import { readSettings } from './settings.ts';
 import { AccessStore } from './store/access-store.ts';
 import { AuditStore } from './store/audit-store.ts';
@@ -45,7 +46,9 @@ export async function openCoordinator({ dataDir, log, adminToken }: CoordinatorO
   const clients = new Clients();
   const load = new Load(core, health, clients);
   const planner = new Planner(core, migrationStore, load);
-  const context = { core, health, planner, migrations };
+  const access = new Access(new AccessStore(db), adminToken);
+  const scans = new Scans();
+  const context = { core, health, planner, migrations, scans };
   const recovery = new Recovery(context, audit);
   await recovery.vet();
   migrations.recover();
@@ -61,8 +64,10 @@ export async function openCoordinator({ dataDir, log, adminToken }: CoordinatorO
     load,
     recovery,
     planner,
-    backups: new Backups(context, new BackupStore(db)),
-    access: new Access(new AccessStore(db), adminToken),
+    scans,
+    backups: new Backups(context, new BackupStore(db), access),
+    access,
+    witnessed: db.witnessed.bind(db),
     replays: new Replays(new ReplayStore(db), log),
     audit,
     viewOf: (cluster: Cluster) => clusterView(cluster, health, migrations.active(cluster.name)?.id),

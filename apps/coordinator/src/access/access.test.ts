@@ -48,9 +48,9 @@ test('the audit log keeps its newest 100,000 entries', () => {
 test('an idempotency key is free again after a day', () => {
   vi.useFakeTimers();
   const replays = new ReplayStore(db);
-  replays.add('key', Buffer.from('first'));
+  replays.put('key', Buffer.from('first'));
   vi.advanceTimersByTime(24 * HOUR);
   expect(replays.get('key')).toBeUndefined();
-  replays.add('key', Buffer.from('second'));
+  replays.put('key', Buffer.from('second'));
   expect(replays.get('key').toString()).toBe('second');
 });

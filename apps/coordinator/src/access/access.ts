@@ -6,7 +6,7 @@ import { hashOf, newSecret } from './secrets.ts';
 
 export const SESSION_MS = 12 * 3600_000;
 /** The id and name of the token that the coordinator is started with. */
-export const ADMIN_ID = 'admin';
+const ADMIN_ID = 'admin';
 
 /** Who sent a request. */
 export interface Caller {
@@ -55,8 +55,13 @@ export class Access extends EventEmitter<{ ended: [(caller: Caller) => boolean] 
 
   revokeToken(id: string): void {
     if (!this.store.token('id', id)) throw new SlotwiseError('not-found', `There is no token with the id ${id}.`);
-    this.store.deleteToken(id);
-    this.emit('ended', ({ token }) => token.id === id);
+    this.store.revokeToken(id);
+    this.endRevoked(new Set([id]));
+  }
+
+  /** Ends the streams of tokens that the file no longer has. */
+  endRevoked(ids: ReadonlySet<string>): void {
+    this.emit('ended', ({ token }) => ids.has(token.id));
   }
 
   byToken(secret: string): Caller | undefined {

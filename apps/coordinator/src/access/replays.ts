@@ -10,7 +10,9 @@ const TAG_BYTES = 16;
 
 interface Replay {
   fingerprint: string;
-  answer: unknown;
+  answer?: unknown;
+  /** The change has begun, and its answer is yet to be stored. */
+  begun?: true;
 }
 
 /**
@@ -25,11 +27,12 @@ export class Replays {
     private readonly log: Logger,
   ) {}
 
+  /** `change` calls `begin` inside the transaction of its first write. */
   async once(
     { secret }: Caller,
     key: string,
     request: unknown,
-    change: () => Promise<unknown>,
+    change: (begin: () => void) => Promise<unknown>,
   ): Promise<{ answer: unknown; isReplay: boolean }> {
     if (key.length === 0 || key.length > 255) {
       throw new SlotwiseError('invalid-request', 'An Idempotency-Key has 1 to 255 characters.');
@@ -38,31 +41,44 @@ export class Replays {
     const sealKey = Buffer.from(hashOf('replay seal', secret, key), 'hex');
     const fingerprint = hashOf(JSON.stringify(request));
     const stored = this.store.get(id);
-    const earlier = stored ? unseal(stored, sealKey) : this.#underWay.get(id);
-    if (earlier) {
-      const replay = await earlier;
-      if (replay.fingerprint === fingerprint) return { answer: replay.answer, isReplay: true };
-      throw new SlotwiseError('idempotency-key-reused', 'This Idempotency-Key was used for another request.');
-    }
-    const made = change().then((answer) => ({ fingerprint, answer }));
+    const earlier = this.#underWay.get(id) ?? (stored && unseal(stored, sealKey));
+    if (earlier) return { answer: answerOf(await earlier, fingerprint), isReplay: true };
+
+    let begun = false;
+    const made = change(() => {
+      begun = true;
+      this.store.put(id, seal({ fingerprint, begun }, sealKey));
+    }).then((answer) => ({ fingerprint, answer }));
     this.#underWay.set(id, made);
     try {
       const replay = await made;
-      this.#keep(id, seal(replay, sealKey));
+      this.#settle(() => this.store.put(id, seal(replay, sealKey)));
       return { answer: replay.answer, isReplay: false };
+    } catch (error) {
+      if (begun) this.#settle(() => this.store.delete(id));
+      throw error;
     } finally {
       this.#underWay.delete(id);
     }
   }
 
-  /** The change has been made, so its answer goes out whatever happens here. */
-  #keep(id: string, sealed: Buffer): void {
+  /** The change has ended, so its answer goes out whatever happens here. */
+  #settle(write: () => void): void {
     try {
-      this.store.add(id, sealed);
+      write();
     } catch (err) {
-      this.log.error({ err }, 'An idempotency key was not stored');
+      this.log.error({ err }, 'The outcome of an idempotency key was not stored');
     }
   }
+}
+
+function answerOf(replay: Replay, fingerprint: string): unknown {
+  const refuse = (why: string) => new SlotwiseError('idempotency-key-reused', why);
+  if (replay.fingerprint !== fingerprint) throw refuse('This Idempotency-Key was used for another request.');
+  if (!replay.begun) return replay.answer;
+  throw refuse(
+    'The request with this Idempotency-Key was carried out, wholly or in part, but its answer was lost. Look at the present state, and use a new key to repeat it.',
+  );
 }
 
 function seal(replay: Replay, key: Buffer): Buffer {

@@ -10,7 +10,7 @@ import type { FastifyInstance } from 'fastify';
 import type { z } from 'zod';
 import type { Caller } from '../access/access.ts';
 import type { Coordinator } from '../coordinator.ts';
-import { audit, isAudited } from './auditing.ts';
+import { AuditTrail, isAudited, isChange } from './auditing.ts';
 import type { Feed } from './feed.ts';
 import { Gate } from './gate.ts';
 import { createHandlers } from './handlers/index.ts';
@@ -41,7 +41,7 @@ export function serveApi(
 
   for (const [name, route] of Object.entries(routes) as [RouteName, Route][]) {
     const handler = handlers[name] as (call: object) => unknown;
-    const audited = isAudited(name);
+    const [audited, changes] = [isAudited(name), isChange(name)];
     app.route({
       method: route.method,
       url: route.path,
@@ -63,18 +63,27 @@ export function serveApi(
           // Awaiting a reply would last as long as its event stream.
           if (given === reply) return undefined;
           const result = await given;
-          const answer = route.response?.parse(result);
-          if (audited) audit(coordinator, name, request, { query, body, answer });
-          return answer;
+          return route.response?.parse(result);
+        };
+        const runRecorded = async (beginReplay?: () => void) => {
+          const trail = audited ? new AuditTrail(coordinator.audit, name, request, { query, body }) : undefined;
+          try {
+            const answer = await coordinator.witnessed(() => (trail?.begin(), beginReplay?.()), run);
+            trail?.succeeded(answer);
+            return answer;
+          } catch (error) {
+            trail?.failed(error);
+            throw error;
+          }
         };
         const key = request.headers[IDEMPOTENCY_HEADER];
         const runOnce = async () => {
-          if (!caller || key === undefined || route.method === 'GET') return run();
+          if (!caller || key === undefined || !changes) return audited ? runRecorded() : run();
           const { answer, isReplay } = await coordinator.replays.once(
             caller,
             String(key),
             [name, params, query, body],
-            run,
+            runRecorded,
           );
           if (isReplay) reply.header('idempotency-replayed', 'true');
           return answer;

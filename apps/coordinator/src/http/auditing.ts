@@ -1,14 +1,18 @@
-import { type Route, type RouteName, routes } from '@slotwise/protocol';
+import { type Route, type RouteName, routes, SlotwiseError } from '@slotwise/protocol';
 import type { FastifyRequest } from 'fastify';
 import type { Coordinator } from '../coordinator.ts';
+import type { NewEntry } from '../store/audit-store.ts';
 
-const CHANGES_NOTHING: RouteName[] = ['createPlan', 'compareStrategies', 'compareCredentials', 'reportClient'];
+const STORES_NOTHING: RouteName[] = ['compareStrategies', 'compareCredentials', 'reportClient'];
 const SECRET_FIELD = /^(token|password|database)$/;
 const ADDRESS_FIELD = /^(urls?|advertise)$/;
 
-/** Every change is audited, and so is handing out the nodes' credentials in a backup. */
+export const isChange = (name: RouteName): boolean =>
+  (routes[name] as Route).method !== 'GET' && !STORES_NOTHING.includes(name);
+
+/** A plan changes no cluster, and a backup hands out the nodes' credentials. */
 export const isAudited = (name: RouteName): boolean =>
-  name === 'getBackup' || ((routes[name] as Route).method !== 'GET' && !CHANGES_NOTHING.includes(name));
+  name === 'getBackup' || (isChange(name) && name !== 'createPlan');
 
 function withoutSecrets(value: unknown, field = ''): unknown {
   if (Array.isArray(value)) return value.map((item) => withoutSecrets(item, field));
@@ -18,31 +22,62 @@ function withoutSecrets(value: unknown, field = ''): unknown {
   return Object.fromEntries(open.map(([name, item]) => [name, withoutSecrets(item, name)]));
 }
 
-/** Records a request that succeeded. The change stands either way, so a failure here is logged and not answered. */
-export function audit(
-  coordinator: Coordinator,
-  action: RouteName,
-  request: FastifyRequest,
-  { query, body, answer }: Partial<Record<'query' | 'body' | 'answer', unknown>>,
-): void {
-  const { name, ...params } = request.params as Record<string, string>;
-  const { id, summary, cluster, name: madeName } = (answer ?? {}) as Record<string, string | undefined>;
-  const made = action === 'createToken' || action === 'startMigration' ? { id, summary } : {};
-  const facts = withoutSecrets({ ...made, ...params, ...(query as object), ...(body as object), from: request.ip });
-  const detail = Object.entries(facts as object)
-    .filter(([, value]) => value !== undefined)
-    .map(([field, value]) => `${field}=${/^"[^\s\\]+"$/.test(JSON.stringify(value)) ? value : JSON.stringify(value)}`)
-    .join(' ');
-  const entry = {
-    actor: request.caller!.token.name,
-    action,
-    cluster: name ?? (action === 'createCluster' ? madeName : cluster),
-    detail,
-  };
-  request.log.info({ ...entry, detail: detail.slice(0, 2000) }, 'Audit');
-  try {
-    coordinator.audit.record(entry);
-  } catch (err) {
-    request.log.error({ err }, 'An audit entry was not stored');
+/** One request's entry: written with its first write, and completed with how it ended. */
+export class AuditTrail {
+  #begun: { entry: NewEntry; at: string } | undefined;
+
+  constructor(
+    private readonly store: Coordinator['audit'],
+    private readonly action: RouteName,
+    private readonly request: FastifyRequest,
+    private readonly asked: { query: unknown; body: unknown },
+  ) {}
+
+  begin(): void {
+    // Whoever is signing in has no name yet, and a session whose cookie was never sent gives access to nobody.
+    if (!this.request.caller) return;
+    this.#begun = { entry: this.#entry({}), at: new Date().toISOString() };
+    this.store.record(this.#begun.entry, this.#begun.at);
+  }
+
+  succeeded(answer: unknown): void {
+    const { id, summary } = (answer ?? {}) as Record<string, string | undefined>;
+    const entry = this.#entry(this.action === 'createToken' || this.action === 'startMigration' ? { id, summary } : {});
+    this.#end(entry, () => this.#reword(entry) || this.store.record(entry));
+  }
+
+  /** A request that failed before it changed anything leaves no entry. */
+  failed(error: unknown): void {
+    if (!this.#begun) return;
+    const entry = this.#entry({ failed: error instanceof SlotwiseError ? error.code : 'internal' });
+    this.#end(entry, () => this.#reword(entry));
+  }
+
+  #reword({ detail }: NewEntry): boolean {
+    return this.#begun !== undefined && this.store.reword(this.#begun.entry, this.#begun.at, detail);
+  }
+
+  /** The request's outcome stands either way, so a failure here is logged and not answered. */
+  #end(entry: NewEntry, write: () => unknown): void {
+    const { log } = this.request;
+    log.info({ ...entry, detail: entry.detail.slice(0, 2000) }, 'Audit');
+    try {
+      write();
+    } catch (err) {
+      log.error({ err }, 'An audit entry was not stored');
+    }
+  }
+
+  #entry(outcome: object): NewEntry {
+    const { action, request, asked } = this;
+    const { name, ...params } = request.params as Record<string, string>;
+    const body = asked.body as { name?: string; cluster?: string } | undefined;
+    const facts = withoutSecrets({ ...outcome, ...params, ...(asked.query as object), ...body, from: request.ip });
+    const detail = Object.entries(facts as object)
+      .filter(([, value]) => value !== undefined)
+      .map(([field, value]) => `${field}=${/^"[^\s\\]+"$/.test(JSON.stringify(value)) ? value : JSON.stringify(value)}`)
+      .join(' ');
+    const cluster = name ?? (action === 'createCluster' ? body?.name : body?.cluster);
+    return { actor: request.caller!.token.name, action, cluster, detail };
   }
 }

@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { CSRF_HEADER, type Role, SlotwiseError } from '@slotwise/protocol';
 import type { FastifyRequest } from 'fastify';
-import { ADMIN_ID, type Caller } from '../access/access.ts';
+import type { Caller } from '../access/access.ts';
 import { Guesses } from '../access/guesses.ts';
-import { hashOf } from '../access/secrets.ts';
+import { hashOf, looksGenerated } from '../access/secrets.ts';
 import type { Coordinator } from '../coordinator.ts';
 
 /** Browsers share cookies among a host's ports, so two coordinators on one host need two names. */
@@ -43,14 +43,17 @@ export class Gate {
   }
 
   /**
-   * Only the admin token can have been chosen by a person, so only it is shielded from guessing. Generated tokens
-   * always pass: a neighbour's mistakes must not cut an application off from its map.
+   * Only a token that a person chose can be guessed, so generated ones neither count as guesses nor wait for them. A
+   * neighbour's mistakes must not cut an application off from its map, nor revoked applications lock out the admin.
    */
   #bearer(request: FastifyRequest): Caller {
     const secret = /^bearer +(\S+)$/i.exec(request.headers.authorization!)?.[1];
     if (!secret) throw new SlotwiseError('unauthorized', 'The Authorization header must read "Bearer TOKEN".');
     const caller = this.coordinator.access.byToken(secret);
-    if (caller && caller.token.id !== ADMIN_ID) return caller;
+    if (looksGenerated(secret)) {
+      if (caller) return caller;
+      throw wrongToken();
+    }
     const guess = hashOf(secret);
     this.#bearerGuesses.assertAllowed(request.ip, guess);
     if (caller) return caller;

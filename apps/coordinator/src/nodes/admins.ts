@@ -42,7 +42,11 @@ export class Admins {
     };
     const entry = { connection, idle: setTimeout(() => close(connection), IDLE_MS).unref() };
     this.#entries.set(key, entry);
-    connection.then((open) => open.onClose(forget), forget);
+    connection.then((open) => {
+      // A scan keeps one connection for as long as the node's keys take.
+      open.onUse = () => this.#entries.get(key) === entry && entry.idle.refresh();
+      open.onClose(forget);
+    }, forget);
     return connection;
   }
 

@@ -27,6 +27,8 @@ export class ReplyError extends SlotwiseError {
 export class Connection {
   readonly #redis: Redis;
   #failure = 'the connection closed';
+  /** Called for each command. */
+  onUse: (() => void) | undefined;
 
   private constructor(
     readonly node: string,
@@ -103,6 +105,7 @@ export class Connection {
   }
 
   #settle<T>(reply: Promise<unknown>, command: string, args: Argument[]): Promise<T> {
+    this.onUse?.();
     return (reply as Promise<T>).catch((error) => {
       throw this.#explain(
         error,

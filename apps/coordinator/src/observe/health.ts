@@ -4,7 +4,7 @@ import type { Connection } from '../nodes/connection.ts';
 import type { Core } from '../publish/core.ts';
 import type { Timings } from '../settings.ts';
 import type { Cluster, ClusterNode } from '../store/records.ts';
-import { NodeHealth } from './node-health.ts';
+import { type Met, NodeHealth } from './node-health.ts';
 import { COMMANDS, type Fittings, type Reading, readFittings, readVitals } from './probe.ts';
 import { RecentLoad } from './recent-load.ts';
 
@@ -137,7 +137,7 @@ export class Health {
 
   async #check({ name }: ClusterWatch, watch: Watch, itsTurn: boolean): Promise<void> {
     const { node, health } = watch;
-    let answered = false;
+    let met: Met = 'nobody';
     // A node that hangs is not asked again, and a late answer still counts.
     const asked = performance.now();
     let intervals = 0;
@@ -146,10 +146,11 @@ export class Health {
       const admin = await this.core.admins.get(node);
       const reading = await readVitals(admin);
       const { run_id, role } = reading.info;
-      const suspect = !health.passing || run_id !== node.runId || role !== 'master';
+      if (run_id !== node.runId || role !== 'master') met = 'stranger';
+      const suspect = !health.passing || met === 'stranger';
       const fittings = itsTurn || suspect ? await readFittings(admin) : undefined;
       clearInterval(overdue);
-      answered = true;
+      if (met === 'nobody') met = 'node';
       if (fittings) health.holdsMap = fittings.head !== undefined;
       health.record(reading);
       health.discount(COMMANDS.vitals + (fittings ? COMMANDS.fittings : 0));
@@ -157,7 +158,7 @@ export class Health {
       health.pass();
     } catch (error) {
       clearInterval(overdue);
-      health.fail(error, answered);
+      health.fail(error, met);
     }
   }
 }

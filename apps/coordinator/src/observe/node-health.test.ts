@@ -13,9 +13,9 @@ function upNode() {
 
 test('a node is down only after failures that are both many and lasting', () => {
   const [brief, few, down] = [upNode(), upNode(), upNode()];
-  for (const at of [0, 1, 2, 3, 2999]) brief.fail(refused, false, at);
-  for (const at of [0, 60_000]) few.fail(refused, false, at);
-  for (const at of [0, 1500, 3000]) down.fail(refused, false, at);
+  for (const at of [0, 1, 2, 3, 2999]) brief.fail(refused, 'nobody', at);
+  for (const at of [0, 60_000]) few.fail(refused, 'nobody', at);
+  for (const at of [0, 1500, 3000]) down.fail(refused, 'nobody', at);
   expect([brief.status, few.status, down.status]).toEqual(['up', 'up', 'down']);
 });
 
@@ -25,7 +25,7 @@ test('a node that passes every other check keeps the status that it has', () => 
   for (let at = 4000; at < 60_000; at += 2000) {
     for (const health of [up, down]) {
       health.pass();
-      health.fail(refused, false, at);
+      health.fail(refused, 'nobody', at);
     }
     expect([up.status, down.status]).toEqual(['up', 'down']);
   }
@@ -46,8 +46,8 @@ test('a node that answers slowly comes up, and a pause of the coordinator takes 
 
 test('a node that answers with an error is not silent, so it keeps its slots', () => {
   const health = upNode();
-  health.fail(refused, false, 5);
+  health.fail(refused, 'nobody', 5);
   expect(health.silentSince).toBe(5);
-  health.fail(new ReplyError('node-unreachable', 'full', 'ERR max number of clients reached'), false, 10);
+  health.fail(new ReplyError('node-unreachable', 'full', 'ERR max number of clients reached'), 'nobody', 10);
   expect(health.silentSince).toBeUndefined();
 });

@@ -7,6 +7,9 @@ const PASSES_TO_UP = 2;
 const SAMPLES_KEPT = 600;
 const SAMPLE_WIDTH = 5;
 
+/** A `stranger` is a replica, or another process than the map names. */
+export type Met = 'node' | 'stranger' | 'nobody';
+
 type Sample = History['nodes'][number]['samples'][number];
 
 /**
@@ -19,7 +22,7 @@ export class NodeHealth {
   since = performance.now();
   error: string | undefined;
   stats: NodeStats | undefined;
-  /** Since when it has given no answer at all. A node that answers with an error is alive, and may be serving. */
+  /** Since when the server that the map names has given no answer. One that answers with an error is alive, and may be serving. */
   silentSince: number | undefined;
   /** Whether the node's key count includes the map. */
   holdsMap = false;
@@ -46,15 +49,13 @@ export class NodeHealth {
     if (++this.#passes >= PASSES_TO_UP || this.status === 'unknown') this.#become('up');
   }
 
-  /** `answered` tells that the node replied during this check, whatever went wrong after. */
-  fail(error: unknown, answered: boolean, now = performance.now()): void {
+  /** `met` is who replied at its address during this check, whatever went wrong after. No client uses a `stranger`. */
+  fail(error: unknown, met: Met, now = performance.now()): void {
     this.#passes = 0;
     if (this.#failures++ === 0) this.#failingSince = now;
-    const silent =
-      !answered &&
-      error instanceof SlotwiseError &&
-      error.code === 'node-unreachable' &&
-      !(error instanceof ReplyError);
+    const unanswered =
+      error instanceof SlotwiseError && error.code === 'node-unreachable' && !(error instanceof ReplyError);
+    const silent = met === 'stranger' || (met === 'nobody' && unanswered);
     this.silentSince = silent ? (this.silentSince ?? now) : undefined;
     const lasting = this.#failures >= FAILURES_TO_DOWN && now - this.#failingSince >= this.downAfterMs;
     if (lasting || this.status === 'down') this.#become('down', messageOf(error));

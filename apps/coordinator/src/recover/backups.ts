@@ -1,4 +1,5 @@
 import type { Backup, RestoreReport } from '@slotwise/protocol';
+import type { Access } from '../access/access.ts';
 import { Archive, type BackupStore } from '../store/backup-store.ts';
 import type { Cluster } from '../store/records.ts';
 import { type Context, takeOver } from './context.ts';
@@ -11,6 +12,7 @@ export class Backups {
   constructor(
     private readonly context: Context,
     private readonly store: BackupStore,
+    private readonly access: Access,
   ) {}
 
   async make(): Promise<Backup> {
@@ -23,17 +25,25 @@ export class Backups {
     };
   }
 
-  /** It only ever adds: going back to an earlier state of a cluster could not take its nodes back with it. */
+  /** It never goes back to an earlier state of a cluster, since it could not take its nodes back with it. */
   async restore(backup: Backup): Promise<RestoreReport> {
     const archive = await Archive.open(backup.database);
     try {
-      const wasBlank = this.context.core.publisher.clusters().length === 0;
-      const clusters: RestoreReport['clusters'] = [];
-      for (const cluster of archive.clusters()) {
-        clusters.push({ name: cluster.name, version: cluster.version, ...(await this.#restore(archive, cluster)) });
+      const { publisher } = this.context.core;
+      const report: RestoreReport = { clusters: [], tokensRestored: 0 };
+      // Before any cluster, so that a restore which is cut short can be run again.
+      this.access.endRevoked(this.store.importRevocations(archive));
+      if (publisher.clusters().length === 0) {
+        this.store.importAudit(archive);
+        report.tokensRestored += this.store.importTokens(archive, null);
       }
-      if (wasBlank) this.store.importAudit(archive);
-      return { clusters, tokensRestored: this.store.importTokens(archive, wasBlank) };
+      for (const cluster of archive.clusters()) {
+        const { id, name, version } = cluster;
+        report.clusters.push({ name, version, ...(await this.#restore(archive, cluster)) });
+        const isHere = publisher.has(name) && publisher.cluster(name).id === id;
+        if (isHere) report.tokensRestored += this.store.importTokens(archive, id);
+      }
+      return report;
     } finally {
       archive.close();
     }

@@ -68,7 +68,7 @@ export async function failOver(context: Context, name: string, dead: string[]): 
 
 /** Moves lent slots back with their keys, by an ordinary migration, so that a return costs no misses. */
 export class Homecomings {
-  readonly #attempts = new Map<string, { at: number; migration?: string }>();
+  readonly #attempts = new Map<string, { at: number; migration?: string; error?: Error }>();
 
   constructor(private readonly context: Context) {}
 
@@ -89,11 +89,20 @@ export class Homecomings {
       this.#attempts.delete(entry);
       return undefined;
     }
-    if (last && performance.now() - last.at < health.timings.failoverAfterMs) return undefined;
+    if (last && performance.now() - last.at < health.timings.failoverAfterMs) {
+      // Until the next attempt it is still the reason why the slots are away, which the doctor shows.
+      if (last.error) throw last.error;
+      return undefined;
+    }
 
-    this.#attempts.set(entry, { at: performance.now() });
-    const plan = await planner.create(name, { moves: [{ slots: formatSlots(away), to: id }] }, SELF);
-    const migration = migrations.start(name, { planId: plan.id }, SELF).id;
+    let migration: string;
+    try {
+      const plan = await planner.create(name, { moves: [{ slots: formatSlots(away), to: id }] }, SELF);
+      migration = migrations.start(name, { planId: plan.id }, SELF).id;
+    } catch (error) {
+      this.#attempts.set(entry, { at: performance.now(), error: error as Error });
+      throw error;
+    }
     this.#attempts.set(entry, { at: performance.now(), migration });
     return {
       action: 'startMigration',

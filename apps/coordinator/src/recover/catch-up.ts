@@ -14,7 +14,7 @@ import type { Cluster, ClusterNode, Hold } from '../store/records.ts';
 import { type Context, takeOver } from './context.ts';
 import { fenceAll } from './fence-all.ts';
 import { newPassword, secondsAhead } from './passwords.ts';
-import { scanStrays } from './strays.ts';
+import { holdsOfStrays } from './strays.ts';
 
 /** Clients may have heard of maps that never reached a node, and would ignore a new one with the same number. */
 const VERSIONS_SKIPPED = 100;
@@ -78,13 +78,10 @@ function doubtsAbout(map: ClusterMap | undefined, witnesses: Map<string, Witness
 
 /** Nobody knows any longer why a key is where it is, so every stray is held for an operator's word. */
 async function holdsOf(published: Published, { node, admin }: Witness): Promise<Hold[]> {
-  const { table, mapper } = published;
-  const slots = new Set(admin ? [] : table.flatMap((owner, slot) => (owner === node.id ? [] : slot)));
-  for await (const { byOwner } of admin ? scanStrays(published, admin) : []) {
-    for (const key of [...byOwner.values()].flat()) slots.add(mapper.slotOf(key));
-  }
   const reason = 'These keys were here when the coordinator caught up with its nodes.';
-  return slots.size > 0 ? [{ node: node.id, reason, slots: formatSlots(slots), keys: [] }] : [];
+  if (admin) return holdsOfStrays(published, admin, reason);
+  const slots = published.table.flatMap((owner, slot) => (owner === node.id ? [] : slot));
+  return slots.length > 0 ? [{ node: node.id, reason, slots: formatSlots(slots), keys: [] }] : [];
 }
 
 /** The password was rotated after the file was saved. Clients keep the lost one working while they fetch a new one. */
@@ -143,7 +140,7 @@ export async function catchUp(
     const caughtUp: Cluster = {
       ...cluster,
       ...(await passwordsFor(map, cluster, admins)),
-      version: Math.max(map.version, cluster.outdated.version) + VERSIONS_SKIPPED,
+      version: Math.max(map.version, versionSeen) + VERSIONS_SKIPPED,
       outdated: undefined,
       frozen: '',
       strategy: restated(cluster.strategy, cluster.keyMapping, tableOf(map)),

@@ -1,6 +1,6 @@
 import { messageOf } from '@slotwise/protocol';
 import { assertOurs, readMapHead } from '../nodes/stored-map.ts';
-import { createDataUser, formerDataUsers, listUsers, retireUsers } from '../nodes/users.ts';
+import { createDataUser, deleteUsers, formerDataUsers, listUsers, retireUsers } from '../nodes/users.ts';
 import type { Core } from '../publish/core.ts';
 import type { Cluster, ClusterNode } from '../store/records.ts';
 
@@ -34,10 +34,16 @@ export function fenceAll(
     const preparing = next.nodes.filter(({ id }) => ids.has(id)).map((node) => prepare(node).catch(complain(node)));
     const prepared = (await Promise.all(preparing)).flat();
     const users = new Map(prepared.map(({ node, user }) => [node.id, user]));
-    publisher.publish(name, reason, (cluster) => {
-      const changed = change(cluster);
-      return { ...changed, nodes: changed.nodes.map((node) => ({ ...node, user: users.get(node.id) ?? node.user })) };
-    });
+    try {
+      publisher.publish(name, reason, (cluster) => {
+        const changed = change(cluster);
+        return { ...changed, nodes: changed.nodes.map((node) => ({ ...node, user: users.get(node.id) ?? node.user })) };
+      });
+    } catch (error) {
+      // It is tried again at each round, and on a full disk every try would leave one more on every node.
+      await Promise.allSettled(prepared.map(({ admin, user }) => deleteUsers(admin, [{ name: user, active: true }])));
+      throw error;
+    }
     const finish = async ({ node, admin, user }: (typeof prepared)[number]) => {
       await publisher.deliver(name, [node]);
       await retireUsers(admin, formerDataUsers(await listUsers(admin), next.id, user));

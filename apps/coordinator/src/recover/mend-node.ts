@@ -1,4 +1,4 @@
-import { MAP_KEY, SlotwiseError } from '@slotwise/protocol';
+import { SlotwiseError } from '@slotwise/protocol';
 import { type Connection, ReplyError } from '../nodes/connection.ts';
 import { assertMonitored } from '../nodes/sentinel.ts';
 import { assertOurs, type MapHead } from '../nodes/stored-map.ts';
@@ -19,6 +19,7 @@ import type { Cluster, ClusterNode } from '../store/records.ts';
 import type { Deed } from './context.ts';
 import { noteMapHead, noteUsers } from './outdated.ts';
 import { mendPasswords } from './passwords.ts';
+import { assertNoUnknownKeys, holdUnknownKeys } from './unknown-data.ts';
 
 /** Brings a node back in line with the map, and rejects if it cannot serve. It never waits for the data lock. */
 export function mendNode(
@@ -55,7 +56,11 @@ export function mendNode(
       await retire(core, name, node.id, admin, dataUsersThrough);
       // A former primary starts as a primary, until the Sentinels notice it.
       await assertMonitored(core.admins, node, runId);
-      if (cluster.purpose === 'cache') await empty(core, cluster, node, runId);
+      const known = head?.clusterId === cluster.id;
+      if (cluster.purpose === 'cache') {
+        if (!known) await assertNoUnknownKeys(cluster, admin, users);
+        await empty(core, cluster, node, runId);
+      } else if (!known) await holdUnknownKeys(core, name, admin);
     } else if (enabled(node.user) && enabled(observerName(cluster.id))) {
       await tidy(core, cluster, node, admin, head, users);
       return;
@@ -103,7 +108,7 @@ export function assertNoOtherNode(core: Core, cluster: Cluster, id: string, runI
   if (other === undefined) return;
   throw new SlotwiseError(
     'node-duplicate',
-    `The address of node ${id} leads to the server, or the data, of node ${other}. Give each node its own address. If that data is to be purged, delete the key ${MAP_KEY} there.`,
+    `The address of node ${id} leads to the server, or the data, of node ${other}. Give each node its own address. If that server holds only a stale copy, empty it.`,
   );
 }
 

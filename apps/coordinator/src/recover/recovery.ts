@@ -1,8 +1,9 @@
-import { type AuditEntry, messageOf } from '@slotwise/protocol';
+import { messageOf } from '@slotwise/protocol';
 import { sweep } from '../clusters/sweep.ts';
 import { deleteUnusedUsers, formerDataUsers } from '../nodes/users.ts';
 import type { Checkup, Responder } from '../observe/health.ts';
 import { nodeOf } from '../publish/publisher.ts';
+import type { AuditStore } from '../store/audit-store.ts';
 import type { Cluster } from '../store/records.ts';
 import { deadNodes, failOver, Homecomings, isSteady } from './cache-failover.ts';
 import { type Context, type Deed, SELF } from './context.ts';
@@ -27,7 +28,7 @@ export class Recovery implements Responder {
 
   constructor(
     private readonly context: Context,
-    private readonly audit: { record(entry: Omit<AuditEntry, 'id' | 'at'>): void },
+    private readonly audit: AuditStore,
   ) {
     this.#homecomings = new Homecomings(context);
   }

@@ -24,7 +24,7 @@ type Kind = 'identical' | 'different' | 'missing';
 type Workers = (node: string) => Promise<Worker>;
 
 /** Each page of a node's keys: how many it has, and those of slots that the node does not own, by their owner. */
-export async function* scanStrays({ table, mapper }: Published, connection: Connection) {
+async function* scanStrays({ table, mapper }: Published, connection: Connection) {
   for await (const page of scanKeys(connection)) {
     const keys = page.filter((key) => !isReserved(key));
     const byOwner = new Map<string, Buffer[]>();
@@ -36,6 +36,15 @@ export async function* scanStrays({ table, mapper }: Published, connection: Conn
     }
     yield { scanned: keys.length, byOwner };
   }
+}
+
+/** The hold, if one is needed, that keeps every sweep off the strays that a node has now. */
+export async function holdsOfStrays(published: Published, admin: Connection, reason: string): Promise<Hold[]> {
+  const slots = new Set<number>();
+  for await (const { byOwner } of scanStrays(published, admin)) {
+    for (const key of [...byOwner.values()].flat()) slots.add(published.mapper.slotOf(key));
+  }
+  return slots.size > 0 ? [{ node: admin.node, reason, slots: formatSlots(slots), keys: [] }] : [];
 }
 
 /** Undefined for a stray that has gone since. A digest covers neither a big key's content nor a stream's groups. */
@@ -52,7 +61,7 @@ async function classify(source: Connection, owner: Connection, keys: Buffer[]): 
 
 /** Works on each node under the data lock. A migration's copies would all look like strays, so none may be under way. */
 async function eachNode<T>(
-  { core, migrations }: Context,
+  { core, migrations, scans }: Context,
   name: string,
   work: (node: string, workers: Workers) => Promise<T>,
   prepare?: () => Promise<void>,
@@ -65,19 +74,26 @@ async function eachNode<T>(
       `Migration ${active.id} is ${active.state}. Wait for it or abort it.`,
     );
   }
-  return core.locks.data(name, async () => {
+  const scan = async (signal: AbortSignal) => {
+    signal.throwIfAborted();
     await prepare?.();
     const opened = new Map<string, Promise<Worker>>();
-    const workers: Workers = (node) => {
+    const workers: Workers = async (node) => {
+      signal.throwIfAborted();
       if (!opened.has(node)) opened.set(node, openWorker(core, name, node));
       return opened.get(node)!;
     };
+    const eachWorker = (act: (worker: Worker) => unknown) =>
+      Promise.allSettled(Array.from(opened.values(), async (worker) => act(await worker)));
+    signal.addEventListener('abort', () => void eachWorker((worker) => worker.disconnect()));
     const limit = pLimit(NODES_AT_ONCE);
     const working = core.publisher.cluster(name).nodes.map(({ id }) => limit(work, id, workers));
     await Promise.allSettled(working);
-    await Promise.allSettled(Array.from(opened.values(), async (worker) => (await worker).close()));
+    await eachWorker((worker) => worker.close());
+    signal.throwIfAborted();
     return Promise.all(working);
-  });
+  };
+  return scans.run(name, (signal) => core.locks.data(name, () => scan(signal)));
 }
 
 export async function checkStrays(context: Context, name: string): Promise<StrayReport> {

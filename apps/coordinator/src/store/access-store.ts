@@ -26,8 +26,10 @@ export class AccessStore {
     return { items: items.map(({ doc }) => JSON.parse(doc) as Token), next };
   }
 
-  deleteToken(id: string): void {
+  /** Its id is kept for good, so that no backup brings it back. */
+  revokeToken(id: string): void {
     this.db.transaction(() => {
+      this.db.run('INSERT OR IGNORE INTO revoked_tokens VALUES (?)', id);
       this.db.run('DELETE FROM sessions WHERE token_id = ?', id);
       this.db.run('DELETE FROM tokens WHERE id = ?', id);
     });

@@ -76,20 +76,35 @@ export class BackupStore {
       archive.rows(`SELECT * FROM ${table} WHERE cluster_id = ? ORDER BY rowid`, cluster.id);
     for (const table of ['maps', 'plans', 'migrations']) {
       this.db.run(`DELETE FROM ${table} WHERE cluster_id = ?`, cluster.id);
-      for (const { seq, ...row } of rowsOf(table)) this.#insert(table, row.ended === 0 ? failed(row) : row);
+      this.#insert(
+        table,
+        rowsOf(table).map(({ seq, ...row }) => (row.ended === 0 ? failed(row) : row)),
+      );
     }
   }
 
-  /** Gives how many it added. None comes back that was revoked here, and admins' and viewers' only where `all`. */
-  importTokens(archive: Archive, all: boolean): number {
-    const isRevoked = (id: unknown) =>
-      this.db.all("SELECT 1 FROM audit WHERE action = 'revokeToken' AND instr(detail, ?)", id).length > 0;
-    const hasCluster = (id: unknown) => this.db.all('SELECT 1 FROM clusters WHERE id = ?', id).length > 0;
+  /** Revokes here whatever was revoked in the backup, and gives the ids. */
+  importRevocations(archive: Archive): Set<string> {
+    const rows = archive.rows('SELECT id FROM revoked_tokens');
+    this.db.transaction(() => {
+      this.#insert('revoked_tokens', rows);
+      this.db.run('DELETE FROM tokens WHERE id IN revoked_tokens');
+    });
+    return new Set(rows.map(({ id }) => id as string));
+  }
+
+  /** Adds a cluster's client tokens, or with null the admins' and viewers', and gives how many. No revoked one comes back. */
+  importTokens(archive: Archive, clusterId: string | null): number {
+    const isRevoked = ({ id }: Row) => this.db.all('SELECT 1 FROM revoked_tokens WHERE id = ?', id).length > 0;
+    const rows = archive.rows(
+      'SELECT id, hash, cluster_id, doc FROM tokens WHERE cluster_id IS ? ORDER BY seq',
+      clusterId,
+    );
     return this.db.transaction(() =>
-      archive
-        .rows('SELECT id, hash, cluster_id, doc FROM tokens ORDER BY seq')
-        .filter(({ id, cluster_id }) => (cluster_id === null ? all : hasCluster(cluster_id)) && !isRevoked(id))
-        .reduce((added, row) => added + this.#insert('tokens', row), 0),
+      this.#insert(
+        'tokens',
+        rows.filter((row) => !isRevoked(row)),
+      ),
     );
   }
 
@@ -101,17 +116,20 @@ export class BackupStore {
     const rows = archive.rows('SELECT * FROM audit WHERE ?1 IS NULL OR at < ?1 ORDER BY seq', { 1: own!.at });
     this.db.transaction(() => {
       this.db.run('UPDATE audit SET seq = seq + ?', rows.length + (own!.last ?? 0));
-      for (const [index, row] of rows.entries()) this.#insert('audit', { ...row, seq: index + 1 });
+      this.#insert(
+        'audit',
+        rows.map((row, index) => ({ ...row, seq: index + 1 })),
+      );
     });
   }
 
-  #insert(table: string, row: Row): number {
+  #insert(table: string, rows: Row[]): number {
     // Only columns that this file has: the names in a backup are not to be put into SQL.
     const columns = this.db
       .all<{ name: string }>('SELECT name FROM pragma_table_info(?)', table)
       .map(({ name }) => name);
     const sql = `INSERT OR IGNORE INTO ${table} VALUES (${columns.map(() => '?').join(', ')})`;
-    return this.db.run(sql, ...columns.map((column) => row[column] ?? null));
+    return rows.reduce((added, row) => added + this.db.run(sql, ...columns.map((column) => row[column] ?? null)), 0);
   }
 }
 

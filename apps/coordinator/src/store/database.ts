@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { closeSync, mkdirSync, openSync } from 'node:fs';
 import { join } from 'node:path';
 import { messageOf, type Page, type PageQuery, SlotwiseError } from '@slotwise/protocol';
@@ -45,11 +46,20 @@ function parseDocument<T>(text: string): T {
   }
 }
 
+/** What is stored together with a piece of work's first write. */
+interface Witness {
+  write(): void;
+  /** Once it is stored, or the work has ended: whatever the work left running must not store it. */
+  spent?: boolean;
+}
+
 /** The SQLite file, held under an exclusive lock for as long as it is open. A write is on disk when it returns. */
 export class Database {
   readonly #sqlite: Sqlite.Database;
   readonly #statements = new Map<string, Sqlite.Statement>();
   readonly #file: string;
+  readonly #witnesses = new AsyncLocalStorage<Witness>();
+  #witnessing = 0;
 
   constructor(dir: string) {
     this.#file = join(dir, DATABASE_FILE);
@@ -94,7 +104,8 @@ export class Database {
   }
 
   run(sql: string, ...values: unknown[]): number {
-    return this.#explained(() => this.#statement(sql).run(...values).changes);
+    const run = () => this.#statement(sql).run(...values).changes;
+    return this.#sqlite.inTransaction ? this.#explained(run) : this.transaction(run);
   }
 
   all<Row>(sql: string, ...values: unknown[]): Row[] {
@@ -116,7 +127,31 @@ export class Database {
   }
 
   transaction<T>(work: () => T): T {
-    return this.#explained(() => this.#sqlite.transaction(work).immediate());
+    const witness = this.#sqlite.inTransaction ? undefined : this.#witnesses.getStore();
+    const both = this.#sqlite.transaction(() => {
+      const result = work();
+      if (witness && !witness.spent) witness.write();
+      return result;
+    });
+    const result = this.#explained(() => both.immediate());
+    if (witness) witness.spent = true;
+    return result;
+  }
+
+  /**
+   * Runs `work`, and `write` inside the first transaction that it commits, however deep in it and however much later.
+   * So no crash leaves a change without its record, or a record of a change that never began.
+   */
+  async witnessed<T>(write: () => void, work: () => Promise<T>): Promise<T> {
+    const witness: Witness = { write };
+    this.#witnessing++;
+    try {
+      return await this.#witnesses.run(witness, work);
+    } finally {
+      witness.spent = true;
+      // While it is on, every promise in the process pays for it.
+      if (--this.#witnessing === 0) this.#witnesses.disable();
+    }
   }
 
   /** The bytes of the file, as of now. */

@@ -12,10 +12,14 @@ export class ReplayStore {
     return this.db.all<{ sealed: Buffer }>(sql, id, Date.now())[0]?.sealed;
   }
 
-  add(id: string, sealed: Buffer): void {
+  delete(id: string): void {
+    this.db.run('DELETE FROM replays WHERE id = ?', id);
+  }
+
+  put(id: string, sealed: Buffer): void {
     this.db.transaction(() => {
       this.db.run('DELETE FROM replays WHERE expires_at <= ?', Date.now());
-      this.db.run('INSERT INTO replays VALUES (NULL, ?, ?, ?)', id, Date.now() + KEPT_MS, sealed);
+      this.db.run('INSERT OR REPLACE INTO replays VALUES (NULL, ?, ?, ?)', id, Date.now() + KEPT_MS, sealed);
       this.db.run('DELETE FROM replays WHERE seq <= last_insert_rowid() - ?', ANSWERS_KEPT);
     });
   }

@@ -37,6 +37,7 @@ export const SCHEMA_STEPS = [
      cluster_id TEXT REFERENCES clusters ON DELETE CASCADE,
      doc        TEXT NOT NULL
    ) STRICT;
+   CREATE TABLE revoked_tokens (id TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;
    CREATE TABLE sessions (
      hash       TEXT PRIMARY KEY,
      token_id   TEXT NOT NULL,
