@@ -6,8 +6,10 @@
 name: slotwise
 
 x-node: &node
-  image: redis:7.0
+  image: redis:8
   command: [redis-server, --appendonly, 'yes', --requirepass, '${REDIS_PASSWORD:?set REDIS_PASSWORD}']
+  environment: { REDISCLI_AUTH: '${REDIS_PASSWORD}' }
+  healthcheck: { test: 'redis-cli ping | grep -q PONG', interval: 5s, start_period: 5m }
   restart: unless-stopped
 
 services:
@@ -23,6 +25,11 @@ services:
     ports: ['127.0.0.1:7070:7070']
     volumes: ['coordinator:/data', './cluster.yaml:/etc/slotwise/cluster.yaml:ro']
     depends_on: [redis-1, redis-2, redis-3]
+    healthcheck:
+      test: [CMD, node, -e, "fetch('http://127.0.0.1:7070/readyz').then(({ ok }) => process.exit(ok ? 0 : 1))"]
+      interval: 5s
+    # Requests under way get 10 s, and a freeze is undone after that.
+    stop_grace_period: 30s
     restart: unless-stopped
 
 volumes:
