@@ -2,6 +2,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { Bed, TestCluster } from '../harness/bed.ts';
+import { fill } from '../harness/keyspace.ts';
 import { slotwise } from './run.ts';
 
 let bed;
@@ -37,7 +38,7 @@ test('a file makes a cluster and reshapes it, keeping every key, and a second ru
   await converge(
     'shop',
     `name: shop\nnodes:\n${a}${b}    slots: 0 - 9, 512\n`,
-    /\+ cluster shop[^]*gets 11 pinned slots/,
+    /\+ cluster shop[^]*with 11 pinned slots/,
   );
   const redis = await cluster.connect();
   const keys = Array.from({ length: 500 }, (_, i) => `key:${i}`);
@@ -76,6 +77,22 @@ test('an export holds no password, applies as no change, and takes edits', async
     code: 2,
     err: expect.stringMatching(/cluster\.yaml, line \d+: keyMapping is fixed/),
   });
+});
+
+test('servers that were resharded are adopted again from an export with their slots', async () => {
+  const cluster = await bed.cluster({ nodes: 2, spares: 1, redis: { password: 'secret' } });
+  await fill(await cluster.connect(), 1000);
+  await cluster.migrate({ addNodes: [cluster.server('n3').node] });
+  const exported = async (flags = '') =>
+    (await run(`export ${cluster.name} ${flags}`.trim())).out.replaceAll('redis://', 'redis://:secret@');
+  const [bare, pinned] = [await exported(), await exported('--slots')];
+  await bed.api.deleteCluster({ name: cluster.name });
+
+  expect(await apply(bare)).toMatchObject({ code: 1, err: expect.stringContaining('give each node its slots') });
+  await converge(cluster.name, pinned, /is now as the file says/);
+  const redis = await new TestCluster(bed, cluster.name, cluster.servers).connect();
+  const indexes = Array.from({ length: 1000 }, (_, i) => i);
+  expect(await redis.mget(indexes.map((i) => `key:${i}`))).toEqual(indexes.map((i) => `value ${i}`));
 });
 
 test('a new password or advertised address in the file reaches the coordinator', async () => {

@@ -1,6 +1,8 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { createApiClient } from '@slotwise/protocol';
 import { Bed } from '../harness/bed.ts';
+import { Relay } from '../harness/relay.ts';
+import { until } from '../harness/until.ts';
 
 let bed;
 beforeAll(async () => (bed = await Bed.start()));
@@ -43,4 +45,38 @@ test('a viewer compares 1,000 nodes, and the API answers all the while', async (
     code: 'invalid-request',
     message: expect.stringMatching(/"b" cannot/),
   });
+});
+
+test('a plan that names every slot thousands of times is read as one move', async () => {
+  const cluster = await bed.cluster({ nodes: 2 });
+  const moves = (length) => Array.from({ length }, () => ({ slots: '0-16383', to: 'n2' }));
+  expect((await cluster.plan({ moves: moves(16_384) })).slotsMoved).toBe(8192);
+  await expect(cluster.plan({ moves: moves(100_000) })).rejects.toThrow('moves: expected at most 16384 items.');
+});
+
+test('the largest ring is built while the API answers', async () => {
+  const { node } = await bed.server('heavy');
+  const body = { name: 'ring', nodes: [{ ...node, weight: 1000 }], strategy: { type: 'ring', virtualNodes: 10_000 } };
+  let cluster;
+  const making = bed.api.createCluster({ body }).then((made) => (cluster = made));
+  for (let answered = 0; answered < 25; answered++) await bed.api.listTokens({ query: { limit: 1 } });
+  expect(cluster).toBeUndefined();
+  expect((await making).nodes[0].slots).toBe(16_384);
+});
+
+test("a cluster is made while another's keys are still being scanned", async () => {
+  const [populated, empty] = await Promise.all([bed.server('full'), bed.server('empty')]);
+  await populated.admin.set('key', 'value');
+  const relay = await Relay.start(populated.port);
+  bed.onStop(() => relay.stop());
+  let release;
+  relay.inspect = (chunk, direction, link) => {
+    if (chunk.includes('\r\nSCAN\r\n')) link.hold('reply', new Promise((resolve) => (release = resolve)));
+  };
+  const url = populated.url.replace(/\d+$/, relay.port);
+  const adopting = bed.api.createCluster({ body: { name: 'old', nodes: [{ id: 'full', url }] } });
+  await until('the scan to begin', () => release);
+  await bed.api.createCluster({ body: { name: 'new', nodes: [empty.node] } });
+  release();
+  expect((await adopting).name).toBe('old');
 });

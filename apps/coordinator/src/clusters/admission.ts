@@ -5,6 +5,7 @@ import { inspect, type Inspection } from '../nodes/inspect.ts';
 import { assertMonitored, sentinelsOf } from '../nodes/sentinel.ts';
 import type { Core } from '../publish/core.ts';
 import type { Cluster } from '../store/records.ts';
+import { inBatches } from './batches.ts';
 
 /** Refuses ids that clash and addresses that cannot be read, before any server is asked. */
 export function assertWellFormed(nodes: readonly NodeInput[], present: readonly { id: string }[] = []): void {
@@ -32,7 +33,7 @@ export async function inspectNewcomers(
   nodes: readonly NodeInput[],
   cluster?: Cluster,
 ): Promise<Inspection[]> {
-  const inspections = await Promise.all(nodes.map(async (node) => inspect(await core.admins.get(node), cluster)));
+  const inspections = await inBatches(nodes, async (node) => inspect(await core.admins.get(node), cluster));
   const names = new Map(cluster?.nodes.map(({ runId, id }) => [runId, id]));
   const others = core.publisher.clusters().filter(({ id }) => id !== cluster?.id);
   const taken = new Map(others.flatMap(({ nodes, name }) => nodes.map(({ runId }) => [runId, name])));

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { Worker } from 'node:worker_threads';
-import { PlacementError } from '@slotwise/placement';
+import { DEFAULT_VIRTUAL_NODES, PlacementError, type PlacementNode, type Strategy } from '@slotwise/placement';
 import { SlotwiseError } from '@slotwise/protocol';
 import pLimit from 'p-limit';
 import type { Outcome, Tasks } from './thread.ts';
@@ -8,7 +8,16 @@ import type { Outcome, Tasks } from './thread.ts';
 const MAX_WAITING = 32;
 
 /** One at a time of each kind, so that a viewer's comparisons never hold up a plan. */
-const lanes = { nextTable: pLimit(1), compare: pLimit(1) };
+const lanes = { buildTable: pLimit(1), nextTable: pLimit(1), compare: pLimit(1) };
+
+const LIGHT = { nodes: 32, ringPoints: 100_000 };
+
+/** Whether a strategy's table for these nodes takes less time to work out than a thread takes to start. */
+export function isLight(strategy: Strategy, nodes: readonly PlacementNode[]): boolean {
+  const weights = nodes.reduce((sum, { weight = 1 }) => sum + weight, 0);
+  const points = strategy.type === 'ring' ? weights * (strategy.virtualNodes ?? DEFAULT_VIRTUAL_NODES) : 0;
+  return nodes.length <= LIGHT.nodes && points <= LIGHT.ringPoints;
+}
 
 /**
  * Runs placement on a thread of its own: for 1,000 nodes it takes up to seconds, in which the API and the map feed must

@@ -9,6 +9,7 @@ import type { Published } from '../publish/publisher.ts';
 import type { MigrationStore } from '../store/migration-store.ts';
 import type { Cluster } from '../store/records.ts';
 import { checkBalance } from './balance-checks.ts';
+import { estimateSeconds, MIGRATIONS_CONSULTED, ranFreely } from './duration.ts';
 import { type Member, membershipOf } from './membership.ts';
 import { preview, summarise } from './preview.ts';
 import { chosenSlots, propose } from './propose.ts';
@@ -32,6 +33,7 @@ export class Planner {
     const { cluster } = published;
     const from = layoutOf(cluster);
     const { to, summary, load } = await this.#draft(published, request);
+    const work = { ...preview(from, to, load), load: this.load.recent(name) };
     const view: Plan = {
       id: randomUUID(),
       cluster: name,
@@ -39,8 +41,8 @@ export class Planner {
       createdAt: new Date().toISOString(),
       createdBy: actor,
       baseVersion: cluster.version,
-      ...preview(from, to, load),
-      load: this.load.recent(name),
+      ...work,
+      estimatedSeconds: estimateSeconds(work, this.#pastRuns(cluster)),
       checks: [],
       startable: true,
     };
@@ -51,6 +53,14 @@ export class Planner {
     view.startable = view.checks.every(({ verdict }) => verdict !== 'fail');
     this.store.savePlan(cluster, { view, from, to });
     return view;
+  }
+
+  #pastRuns(cluster: Cluster) {
+    const latest = this.store.migrations(cluster, { limit: MIGRATIONS_CONSULTED }).items;
+    return latest.filter(ranFreely).map(({ planId, report }) => ({
+      work: this.store.plan(cluster, planId).view,
+      seconds: report!.actual.seconds,
+    }));
   }
 
   /** A request is read in full before any node is asked anything. */

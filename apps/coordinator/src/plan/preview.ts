@@ -2,14 +2,7 @@ import { describeNodeChange, diffTables, formatSlots, slotsByOwner } from '@slot
 import { type Plan, type PlanRequest, type SlotLoad, tableOf } from '@slotwise/protocol';
 import type { Layout } from '../store/records.ts';
 
-/** Rough rates of an unthrottled migration on a fast network. Every key of a source is scanned, moving or not. */
-const PER_SECOND = { scannedKeys: 1_000_000, movedKeys: 200_000, movedBytes: 200 * 2 ** 20 };
-const FIXED_SECONDS = 0.2;
-
-type Preview = Pick<
-  Plan,
-  'strategy' | 'slotsMoved' | 'keysMoved' | 'bytesMoved' | 'estimatedSeconds' | 'nodes' | 'moves' | 'biggestKeys'
->;
+type Preview = Pick<Plan, 'strategy' | 'slotsMoved' | 'keysMoved' | 'bytesMoved' | 'nodes' | 'moves' | 'biggestKeys'>;
 
 /** What going from one layout to another moves, and what each node holds before and after. */
 export function preview(from: Layout, to: Layout, load: SlotLoad): Preview {
@@ -23,16 +16,12 @@ export function preview(from: Layout, to: Layout, load: SlotLoad): Preview {
   const [before, after] = [byId(from), byId(to)];
   const moves = diffTables(current, next);
   const moved = holding(moves.flatMap(({ slots }) => slots));
-  const scanned = holding([...new Set(moves.map((move) => move.from))].flatMap((id) => ownedBefore.get(id)!));
-  const seconds =
-    scanned.keys / PER_SECOND.scannedKeys + moved.keys / PER_SECOND.movedKeys + moved.bytes / PER_SECOND.movedBytes;
 
   return {
     strategy: to.strategy,
     slotsMoved: moved.slots,
     keysMoved: moved.keys,
     bytesMoved: moved.bytes,
-    estimatedSeconds: Math.round((FIXED_SECONDS + seconds) * 10) / 10,
     nodes: Array.from(new Map([...before, ...after]).values(), ({ id, ordinal, weight }) => ({
       id,
       ordinal,

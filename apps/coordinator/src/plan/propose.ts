@@ -4,22 +4,23 @@ import { placeNodes, restated } from '../clusters/layout.ts';
 import type { Cluster, Layout } from '../store/records.ts';
 import type { Member, Membership } from './membership.ts';
 import { nextTable, type TableAnswer, type TableQuestion } from './next-table.ts';
-import { offload } from './offload.ts';
+import { isLight, offload } from './offload.ts';
 
 /** The slots that a request moves by name, each with its target. */
 export function chosenSlots({ moves = [] }: PlanRequest, members: readonly Member[]): Map<number, string> {
-  const ids = new Set(members.map(({ id }) => id));
   const chosen = new Map<number, string>();
   const refuse = (message: string) => new SlotwiseError('invalid-request', message);
-  for (const move of moves) {
-    if (!ids.has(move.to))
-      throw refuse(`Slots cannot move to ${move.to}: it is not one of the nodes that stay or join.`);
-    const slots = parseSlots(move.slots);
-    if (slots.length === 0) throw refuse(`The move to ${move.to} names no slots. Write a list such as 0-99,512.`);
-    for (const slot of slots) {
-      const other = chosen.get(slot) ?? move.to;
-      if (other !== move.to) throw refuse(`Slot ${slot} is to move to both ${other} and ${move.to}.`);
-      chosen.set(slot, move.to);
+  // Each target's lists are read as one, so that the work is bounded by the slots however often a request repeats them.
+  const lists = new Map(members.map(({ id }) => [id, [] as string[]]));
+  for (const { slots, to } of moves) {
+    if (!lists.has(to)) throw refuse(`Slots cannot move to ${to}: it is not one of the nodes that stay or join.`);
+    if (/^[\s,;]*$/.test(slots)) throw refuse(`The move to ${to} names no slots. Write a list such as 0-99,512.`);
+    lists.get(to)!.push(slots);
+  }
+  for (const [to, texts] of lists) {
+    for (const slot of parseSlots(texts.join('\n'))) {
+      if (chosen.has(slot)) throw refuse(`Slot ${slot} is to move to both ${chosen.get(slot)} and ${to}.`);
+      chosen.set(slot, to);
     }
   }
   return chosen;
@@ -68,14 +69,13 @@ export async function propose({
   return layoutWith(cluster, members, { strategy, table: withChosen(placed) });
 }
 
-const FEW_NODES = 32;
-
-/** Even shares for a few nodes take less time to work out than a thread takes to start. */
 async function tableFor(question: TableQuestion): Promise<TableAnswer> {
-  const { strategy, request, before, after } = question;
-  const evenShares = strategy.type === 'slots' && !strategy.balanceBy && !request.strategy && !request.balanceBy;
-  const few = Math.max(before.length, after.length) <= FEW_NODES;
-  return evenShares && few ? nextTable(question) : offload('nextTable', question);
+  const { request, before, after } = question;
+  const strategy = request.strategy ?? question.strategy;
+  // Cutting shares by a measure, as `range` does too, is heavy even for a few nodes.
+  const measured = request.balanceBy ?? strategy.balanceBy ?? strategy.type === 'range';
+  const light = !measured && isLight(strategy, before) && isLight(strategy, after);
+  return light ? nextTable(question) : offload('nextTable', question);
 }
 
 /** Whether the slots moved by hand already feed every newcomer and empty every leaver, so that no strategy is needed. */

@@ -1,9 +1,15 @@
 // The entry of a worker thread that answers one question and ends. See offload.ts.
 import { parentPort, workerData } from 'node:worker_threads';
-import { type CompareRequest, compareStrategies, PlacementError, type PlacementErrorCode } from '@slotwise/placement';
+import {
+  buildTable,
+  type CompareRequest,
+  compareStrategies,
+  PlacementError,
+  type PlacementErrorCode,
+} from '@slotwise/placement';
 import { nextTable } from './next-table.ts';
 
-const tasks = { nextTable, compare: (request: CompareRequest) => compareStrategies(request) };
+const tasks = { buildTable, nextTable, compare: (request: CompareRequest) => compareStrategies(request) };
 
 export type Tasks = typeof tasks;
 

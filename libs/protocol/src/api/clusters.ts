@@ -39,7 +39,13 @@ export const minLiveNodesSchema = z
   .max(MAX_NODES)
   .describe("A `cache` cluster spreads a dead node's slots only while this many are up. By default, half of them.");
 
-export const nodeListSchema = z.array(nodeInputSchema).max(MAX_NODES, `A cluster has at most ${MAX_NODES} nodes`);
+/** At most one item for each node that a cluster can have. */
+export const perNode = <Item extends z.ZodType>(item: Item) =>
+  z.array(item).max(MAX_NODES, `A cluster has at most ${MAX_NODES} nodes`);
+
+export const nodeListSchema = perNode(nodeInputSchema);
+
+export const slotListSchema = z.string().max(200_000).describe('Such as 0-99,512.');
 
 export const nodeStatsSchema = z.object({
   keys: z.number(),
@@ -88,7 +94,11 @@ export const clusterSchema = z.object({
 
 export const createClusterSchema = z.strictObject({
   name: nameSchema,
-  nodes: nodeListSchema.min(1),
+  nodes: perNode(
+    nodeInputSchema.extend({
+      slots: slotListSchema.optional().describe('Slots that it starts with, whatever the strategy says: 0-99,512.'),
+    }),
+  ).min(1),
   strategy: strategyInputSchema.optional(),
   keyMapping: keyMappingInputSchema.optional(),
   purpose: word(['store', 'cache']).optional(),

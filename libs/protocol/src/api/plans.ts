@@ -1,18 +1,18 @@
 import { z } from 'zod';
-import { nodeListSchema, weightSchema } from './clusters.ts';
+import { nodeListSchema, perNode, slotListSchema, weightSchema } from './clusters.ts';
 import { ALLOW, nameSchema, type Route, timeSchema, word } from './route.ts';
-import { strategyInputSchema, strategySchema } from './strategy.ts';
+import { perSlot, strategyInputSchema, strategySchema } from './strategy.ts';
 
 export const planRequestSchema = z.strictObject({
   addNodes: nodeListSchema.optional(),
-  addSpares: z.array(nameSchema).optional().describe('Ids of spares to add.'),
-  removeNodes: z.array(nameSchema).optional(),
+  addSpares: perNode(nameSchema).optional().describe('Ids of spares to add.'),
+  removeNodes: perNode(nameSchema).optional(),
   replaceNodes: z
     .record(z.string(), nameSchema)
     .optional()
     .describe('Old id to the id of a node added by this plan, which takes over all its slots.'),
   weights: z.record(z.string(), weightSchema).optional().describe('Weight 0 drains a node and keeps it.'),
-  moves: z.array(z.strictObject({ slots: z.string().max(200_000), to: nameSchema })).optional(),
+  moves: perSlot(z.strictObject({ slots: slotListSchema, to: nameSchema })).optional(),
   strategy: strategyInputSchema.optional(),
   balanceBy: word(['slots', 'memory', 'traffic']).optional(),
   reverse: z.string().optional().describe('The id of a past migration to undo.'),

@@ -1,3 +1,4 @@
+import { SLOT_COUNT } from '@slotwise/placement';
 import { z } from 'zod';
 
 /** A strategy or key mapping may be given as its bare name, and its name in any letter case. */
@@ -7,6 +8,9 @@ const typed = <T extends z.ZodType>(schema: T) =>
     const type = (object as { type?: unknown } | null)?.type;
     return typeof type === 'string' ? { ...(object as object), type: type.trim().toLowerCase() } : object;
   }, schema) as unknown as z.ZodType<z.output<T>, z.input<T>>;
+
+/** At most one item for each slot. */
+export const perSlot = <Item extends z.ZodType>(item: Item) => z.array(item).max(SLOT_COUNT);
 
 const bound = z.union([z.number(), z.string()]);
 
@@ -30,8 +34,7 @@ export const strategySchema = z.discriminatedUnion('type', [
     preset: z.literal('ketama').optional(),
   }),
   strategyOf('range').extend({
-    ranges: z
-      .array(z.strictObject({ from: bound.optional(), to: bound.optional(), node: z.string() }))
+    ranges: perSlot(z.strictObject({ from: bound.optional(), to: bound.optional(), node: z.string() }))
       .optional()
       .describe('Ids or keys from `from` up to but not including `to`. Without a table, nodes get contiguous shares.'),
   }),

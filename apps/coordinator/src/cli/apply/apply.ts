@@ -1,7 +1,9 @@
+import { parseSlots } from '@slotwise/placement';
 import { type ClusterView, type Migration, type Plan, SlotwiseError } from '@slotwise/protocol';
 import type { Cli } from '../define.ts';
 import { EXIT } from '../exit.ts';
 import { readText } from '../files.ts';
+import { counted } from '../format.ts';
 import { runPlan, type RunOptions } from '../migrating.ts';
 import { strategyText } from '../views/cluster.ts';
 import { migrationLines } from '../views/migration.ts';
@@ -40,15 +42,19 @@ async function create(cli: Cli, file: ClusterFile, options: ApplyOptions): Promi
   const nodes = nameNodes(file);
   const changes = [
     `+ cluster ${name}: ${purpose}, strategy ${strategyText(strategy)}, keys by ${strategyText(keyMapping)}`,
-    ...nodes.map(({ id, address, weight = 1 }) => `+ node ${id} at ${address}, weight ${weight}`),
+    ...nodes.map(({ id, address, weight = 1, slots = '' }) => {
+      const pinned = parseSlots(slots).length;
+      return `+ node ${id} at ${address}, weight ${weight}${pinned > 0 ? `, with ${counted(pinned, 'pinned slot')}` : ''}`;
+    }),
   ];
   cli.out.tell(changes);
   if (options.dryRun) return { changes };
   await cli.out.confirm(`Make cluster ${name}?`, options);
-  const cluster = await cli.api.createCluster({ body: { ...settings, nodes: nodes.map(inputOf) } });
+  const cluster = await cli.api.createCluster({
+    body: { ...settings, nodes: nodes.map(({ address, ...node }) => node) },
+  });
   cli.out.tell(cluster.notes);
-  const pinning = await change(cli, file, cluster, { ...options, yes: true });
-  return { ...pinning, changes: [...changes, ...pinning.changes] };
+  return { changes };
 }
 
 async function change(cli: Cli, file: ClusterFile, cluster: ClusterView, options: ApplyOptions): Promise<Outcome> {
