@@ -30,7 +30,10 @@ export const withCli =
       await action(cli, ...(args as Args));
     } catch (error) {
       if (endpoint.token || !(error instanceof SlotwiseError) || error.code !== 'unauthorized') throw error;
-      throw new SlotwiseError('unauthorized', 'No token was given. Set SLOTWISE_TOKEN, or give --token-file.');
+      throw new SlotwiseError(
+        'unauthorized',
+        "No token was given. Set SLOTWISE_TOKEN, or give --token-file with the admin-token file in the coordinator's data folder.",
+      );
     }
   };
 

@@ -3,6 +3,7 @@
 import { messageOf } from '@slotwise/protocol';
 import { Command, CommanderError, Option } from 'commander';
 import { version } from '../../../../package.json' with { type: 'json' };
+import { inCommandLineTerms } from './advice.ts';
 import { addAccessCommands } from './commands/access.ts';
 import { addClusterCommands } from './commands/clusters.ts';
 import { addCompareCommand } from './commands/compare.ts';
@@ -13,13 +14,21 @@ import { addMapCommands } from './commands/maps.ts';
 import { addMigrationCommands } from './commands/migrations.ts';
 import { addNodeCommands } from './commands/nodes.ts';
 import { addPlanCommands } from './commands/plans.ts';
+import { addRangeCommands } from './commands/ranges.ts';
 import type { GlobalOptions } from './endpoint.ts';
 import { EXIT, failureOf } from './exit.ts';
 import { safeJson, Terminal } from './terminal.ts';
 
 const GROUPS: Record<string, ((program: Command) => void)[]> = {
   'Run:': [addServeCommand, addDemoCommand],
-  'Change:': [addClusterFileCommands, addClusterCommands, addNodeCommands, addPlanCommands, addMigrationCommands],
+  'Change:': [
+    addClusterFileCommands,
+    addClusterCommands,
+    addNodeCommands,
+    addRangeCommands,
+    addPlanCommands,
+    addMigrationCommands,
+  ],
   'Look:': [addDiagnosisCommands, addMapCommands, addCompareCommand],
   'Administer:': [addAccessCommands, addBackupCommands, addServiceCommands],
 };
@@ -64,7 +73,7 @@ try {
     process.exitCode = error.exitCode === 0 ? 0 : EXIT.badInput;
   } else {
     const { code, exitCode } = failureOf(error);
-    const detail = messageOf(error);
+    const detail = inCommandLineTerms(messageOf(error));
     if (program.opts<GlobalOptions>().json) process.stderr.write(`${safeJson({ code, detail })}\n`);
     else new Terminal(false).note(...detail.split('\n').map((line) => `slotwise: ${line}`));
     // What failed may have left a server or a timer behind.

@@ -77,11 +77,15 @@ async function openProgress({ out }: Cli): Promise<{ update(migration: Migration
       stop: () => bar.stop(),
     };
   }
-  let shown = '';
+  // A reason for waiting may come and go many times a second, so each is told once in a step.
+  let step = '';
+  const told = new Set<string | undefined>();
   const update = (migration: Migration) => {
-    const step = `${migration.state} ${migration.waitingFor} ${Math.floor(migration.progress * 10)}`;
-    if (step !== shown) out.note(progressText(migration));
-    shown = step;
+    const now = `${migration.state} ${Math.floor(migration.progress * 10)}`;
+    if (now !== step) told.clear();
+    if (!told.has(migration.waitingFor)) out.note(progressText(migration));
+    told.add(migration.waitingFor).add(undefined);
+    step = now;
   };
   return { update, stop() {} };
 }

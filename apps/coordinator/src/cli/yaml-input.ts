@@ -25,12 +25,20 @@ const FIELDS = new Map([...TEXT_FIELDS, ...NUMBER_FIELDS, ...OTHER_FIELDS].map((
 
 /** To YAML, an unquoted [::1]:6379 is a list with something after it. */
 const BARE_IPV6 = /^([ \t]*(?:-[ \t]+)?(?:\w+:[ \t]+)?)(\[[\da-f:.]*:[\da-f:.]*\]:\d+)(?=[ \t]*(?:#.*)?\r?$)/gim;
+/** What comes before a line's value. Text copied from a web page has no-break spaces there. */
+const LINE_START = /^[ \u00a0]*(?:-[ \u00a0]+)?(?:\w+\u00a0*:[ \u00a0]+)?/gm;
 const DECIMAL = /^\d+(\.\d+)?$/;
 const ISSUES_SHOWN = 10;
 const PLAINER: Partial<Record<ErrorCode, string>> = {
   MULTIPLE_DOCS: 'A file holds one document',
   MULTILINE_IMPLICIT_KEY: 'Expected "field: value", with a plain space after the colon',
 };
+
+/** Lines that YAML reads as the start of a field's name, so that its own complaint would mislead. */
+const STRAY_LINES: [RegExp, string][] = [
+  [/^[ \t]*\/\//m, 'A comment begins with #, not //'],
+  [/^[ \t]*```/m, 'Remove the ``` lines around the text'],
+];
 
 const isEmpty = (node: unknown) => node === null || (isScalar(node) && node.value === null);
 
@@ -44,9 +52,16 @@ export class YamlInput {
     private readonly source: string,
   ) {
     const options = { lineCounter: this.#lines, prettyErrors: false, merge: true };
-    this.#document = parseDocument(text.replace(/\r\n?/g, '\n').replace(BARE_IPV6, '$1"$2"'), options);
+    const plain = text
+      .replace(/\r\n?/g, '\n')
+      .replace(LINE_START, (start) => start.replaceAll('\u00a0', ' '))
+      .replace(BARE_IPV6, '$1"$2"');
+    this.#document = parseDocument(plain, options);
     const [error] = this.#document.errors;
     if (error) {
+      for (const [pattern, advice] of STRAY_LINES) {
+        if (pattern.test(plain)) throw badInput(`${this.#at(plain.search(pattern))}: ${advice}.`);
+      }
       const reason = PLAINER[error.code] ?? error.message.replace(/(:| sequence) .*/s, '');
       throw badInput(`${this.#at(error.pos[0])}: ${reason}.`);
     }

@@ -51,3 +51,10 @@ test.each([
   [{ change: { weights: { z: 1 } } }, /"z" cannot be given a weight/],
   [{ failedNode: 'z' }, /"z" cannot fail/],
 ])('refuses %j', (request, message) => expect(() => compareStrategies({ nodes, ...request })).toThrow(message));
+
+test("a sample in redis-cli's quotes gives the keys themselves", () => {
+  const printed = String.raw`1) "caf\xc3\xa9"
+2) "say \"hi\"\\x41"
+3) "\xff"`;
+  expect(readKeySample(printed)).toEqual(['café', 'say "hi"\\x41', '\\xff']);
+});

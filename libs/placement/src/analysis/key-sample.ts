@@ -3,8 +3,8 @@ import { PlacementError } from '../errors.ts';
 export const MAX_SAMPLE_KEYS = 2_000_000;
 
 /**
- * The distinct keys of a sample. Text holds one key a line; blank lines, space around a key and the numbering and quotes
- * that `redis-cli` prints are dropped. A list is taken as it is.
+ * The distinct keys of a sample. Text holds one key a line; blank lines, space around a key and the numbering, quotes
+ * and escapes that `redis-cli` prints are dropped. A list is taken as it is.
  */
 export function readKeySample(sample: string | readonly string[]): string[] {
   if (typeof sample === 'string' && sample.includes('\0')) {
@@ -22,7 +22,21 @@ export function readKeySample(sample: string | readonly string[]): string[] {
 
 function* linesOf(text: string): Generator<string> {
   for (const [line] of text.matchAll(/[^\r\n]+/g)) {
-    const key = line.trim().replace(/^(?:\d+\) +)?"(.*)"$/, '$1');
+    const key = line.trim().replace(/^(?:\d+\) +)?"(.*)"$/, (_, quoted: string) => unescaped(quoted));
     if (key !== '') yield key;
   }
+}
+
+const CONTROLS: Record<string, string> = { n: '\n', r: '\r', t: '\t', a: '\x07', b: '\b' };
+
+/** Undoes `redis-cli`'s escapes. Bytes that are not UTF-8 stay as they are written, so such keys stay distinct. */
+function unescaped(quoted: string): string {
+  return quoted.replace(/(?:\\x[\da-f]{2})+|\\([\\"nrtab])/g, (escape, letter?: string) => {
+    if (letter) return CONTROLS[letter] ?? letter;
+    try {
+      return decodeURIComponent(escape.replaceAll('\\x', '%'));
+    } catch {
+      return escape;
+    }
+  });
 }

@@ -33,6 +33,7 @@ test.each([
   ['bare addresses', CLEAN.replace('redis://cache.example:6379', 'cache.example').replace('redis://[', '[')],
   ['spaces', CLEAN.replace('redis://cache.example:6379', '" cache.example : 6379 "')],
   ['a password', CLEAN.replace('//cache', '//user:p%40ss@word@cache')],
+  ['no-break spaces', CLEAN.replaceAll(' ', '\u00a0')],
   ['a list of slots', CLEAN.replace('0-99,512', '[0-99, 512]')],
   ['empty rows and fields', `${CLEAN}    zone:\n  -\n\npurpose:\n`],
 ])('%s read as the clean file does', (_, text) => expect(read(text)).toEqual(read(CLEAN)));
@@ -47,6 +48,10 @@ test('nodes may be bare addresses, in YAML or in JSON with tabs', () => {
 });
 
 test.each([
+  ['// exported\n{\n"name": "shop"\n}', 'line 1: A comment begins with #'],
+  [`\`\`\`yaml\n${CLEAN}\`\`\`\n`, 'line 1: Remove the ```'],
+  [CLEAN.replace('ring', 'rung'), 'line 2: strategy.type: expected one of slots, ring, range,'],
+  [CLEAN.replace(': 2\n', ': -2\n'), 'line 9: nodes[0].weight: expected at least 0.'],
   [CLEAN.replace('weight', 'wieght'), 'line 9: There is no field wieght.'],
   [CLEAN.replace('weight: 2', 'weight: 1,5'), 'line 9: nodes[0].weight: expected number'],
   [CLEAN.replace('weight: 2', 'weight: 2\n    Weight: 3'), 'line 10: weight is given twice.'],

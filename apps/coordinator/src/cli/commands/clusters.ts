@@ -32,9 +32,15 @@ export function addClusterCommands(program: Command): void {
     'cluster create cache n1=10.0.0.1:6379 n2=10.0.0.2:6379 --password-from env:SLOTWISE_NODE_PASSWORD',
     "cluster create users a=redis://:secret@10.0.0.1 --strategy range --key-mapping '{type: numeric, maxId: 2000000}'",
   )
-    .option('--strategy <strategy>', 'a name such as ring, or settings such as {type: ring, virtualNodes: 500}')
-    .option('--key-mapping <mapping>', 'crc16, or settings such as {type: numeric, maxId: 2000000}')
-    .option('--purpose <purpose>', 'store, or cache if keys may be given up')
+    .option(
+      '--strategy <strategy>',
+      'slots (the default), another name such as ring, or settings such as {type: ring, virtualNodes: 500}',
+    )
+    .option('--key-mapping <mapping>', 'crc16 (the default), or settings such as {type: numeric, maxId: 2000000}')
+    .option(
+      '--purpose <purpose>',
+      "store (the default) waits for a dead node; cache gives up that node's keys and goes on",
+    )
     .option('--min-live-nodes <count>', FLOOR_HELP, floorOf)
     .option('--password-from <source>', "env:NAME or file:NAME on the coordinator, for every node's password")
     .action(

@@ -1,0 +1,14 @@
+/** The coordinator advises in the REST API's field names. These are the same pieces of advice as they are typed here. */
+const AS_TYPED: [RegExp, string][] = [
+  [/\bgive acceptLossOf: /, 'give --accept-loss-of '],
+  [/\bgive acceptDataOf: /, 'give --accept-data-of '],
+  [/\bstrays: (?=restore-missing|delete)/g, '--strays '],
+  [/\bgive force\b/, 'give --force'],
+  [/\bgive unreachable=skip\b/, 'give --skip-unreachable'],
+  [/\bA plan with removeNodes\b/, '`slotwise node remove`'],
+  [/\bin addNodes or addSpares\b/, 'with --add or --add-spare'],
+  [/\bin removeNodes\b/, 'in --remove'],
+];
+
+export const inCommandLineTerms = (message: string): string =>
+  AS_TYPED.reduce((text, [field, option]) => text.replace(field, option), message);
