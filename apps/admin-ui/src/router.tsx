@@ -1,19 +1,27 @@
-import { createRootRoute, createRoute, createRouter, lazyRouteComponent } from '@tanstack/react-router';
-import type { ReactNode } from 'react';
-import { whenReachable } from './api/client.ts';
+import { createRootRoute, createRoute, createRouter } from '@tanstack/react-router';
+import { Access } from './access/access.tsx';
+import { Clients } from './clients/clients.tsx';
+import { Clusters } from './clusters/clusters.tsx';
+import { NewCluster } from './clusters/new-cluster.tsx';
+import { Audit } from './history/audit.tsx';
+import { History } from './history/history.tsx';
+import { HotKeys } from './hot-keys/hot-keys.tsx';
+import { LatestMigration } from './migration/latest.tsx';
+import { MigrationScreen } from './migration/migration.tsx';
+import { Overview } from './overview/overview.tsx';
+import { Preview } from './plan/preview.tsx';
+import { Propose } from './plan/propose.tsx';
 import { ClusterFrame } from './shell/cluster-frame.tsx';
-import { Crash, NotFound, Waiting } from './shell/stand-ins.tsx';
 import { Shell } from './shell/shell.tsx';
+import { Crash, NotFound } from './shell/stand-ins.tsx';
+import { Slots } from './slots/slots.tsx';
+import { Strategies } from './strategies/strategies.tsx';
 
 /** Declares which search parameters a screen reads. Each is optional text. */
 const searchOf =
   <Name extends string>() =>
   (search: Record<string, unknown>) =>
     search as Partial<Record<Name, string>>;
-
-/** A screen in a chunk of its own. */
-const lazy = <Name extends string>(load: () => Promise<Record<NoInfer<Name>, () => ReactNode>>, name: Name) =>
-  lazyRouteComponent(whenReachable(async () => ({ default: (await load())[name] as () => ReactNode })));
 
 const root = createRootRoute({ component: Shell });
 const top = { getParentRoute: () => root };
@@ -22,56 +30,23 @@ const within = { getParentRoute: () => cluster };
 
 // Made apart from `addChildren`, within which the paths would lose their types.
 const topScreens = [
-  createRoute({ ...top, path: '/', component: lazy(() => import('./clusters/clusters.tsx'), 'Clusters') }),
-  createRoute({
-    ...top,
-    path: 'new',
-    validateSearch: searchOf<'from'>(),
-    component: lazy(() => import('./clusters/new-cluster.tsx'), 'NewCluster'),
-  }),
-  createRoute({ ...top, path: 'access', component: lazy(() => import('./access/access.tsx'), 'Access') }),
-  createRoute({ ...top, path: 'audit', component: lazy(() => import('./history/audit.tsx'), 'Audit') }),
+  createRoute({ ...top, path: '/', component: Clusters }),
+  createRoute({ ...top, path: 'new', validateSearch: searchOf<'from'>(), component: NewCluster }),
+  createRoute({ ...top, path: 'access', component: Access }),
+  createRoute({ ...top, path: 'audit', component: Audit }),
 ] as const;
 
 const clusterScreens = [
-  createRoute({ ...within, path: '/', component: lazy(() => import('./overview/overview.tsx'), 'Overview') }),
-  createRoute({
-    ...within,
-    path: 'slots',
-    validateSearch: searchOf<'view' | 'colour' | 'select'>(),
-    component: lazy(() => import('./slots/slots.tsx'), 'Slots'),
-  }),
-  createRoute({
-    ...within,
-    path: 'plans',
-    validateSearch: searchOf<'change' | 'node'>(),
-    component: lazy(() => import('./plan/propose.tsx'), 'Propose'),
-  }),
-  createRoute({ ...within, path: 'plans/$id', component: lazy(() => import('./plan/preview.tsx'), 'Preview') }),
-  createRoute({
-    ...within,
-    path: 'migrations',
-    component: lazy(() => import('./migration/latest.tsx'), 'LatestMigration'),
-  }),
-  createRoute({
-    ...within,
-    path: 'migrations/$id',
-    component: lazy(() => import('./migration/migration.tsx'), 'MigrationScreen'),
-  }),
-  createRoute({
-    ...within,
-    path: 'strategies',
-    validateSearch: searchOf<'add' | 'remove'>(),
-    component: lazy(() => import('./strategies/strategies.tsx'), 'Strategies'),
-  }),
-  createRoute({ ...within, path: 'hot-keys', component: lazy(() => import('./hot-keys/hot-keys.tsx'), 'HotKeys') }),
-  createRoute({ ...within, path: 'clients', component: lazy(() => import('./clients/clients.tsx'), 'Clients') }),
-  createRoute({
-    ...within,
-    path: 'history',
-    validateSearch: searchOf<'view' | 'version'>(),
-    component: lazy(() => import('./history/history.tsx'), 'History'),
-  }),
+  createRoute({ ...within, path: '/', component: Overview }),
+  createRoute({ ...within, path: 'slots', validateSearch: searchOf<'view' | 'colour' | 'select'>(), component: Slots }),
+  createRoute({ ...within, path: 'plans', validateSearch: searchOf<'change' | 'node'>(), component: Propose }),
+  createRoute({ ...within, path: 'plans/$id', component: Preview }),
+  createRoute({ ...within, path: 'migrations', component: LatestMigration }),
+  createRoute({ ...within, path: 'migrations/$id', component: MigrationScreen }),
+  createRoute({ ...within, path: 'strategies', validateSearch: searchOf<'add' | 'remove'>(), component: Strategies }),
+  createRoute({ ...within, path: 'hot-keys', component: HotKeys }),
+  createRoute({ ...within, path: 'clients', component: Clients }),
+  createRoute({ ...within, path: 'history', validateSearch: searchOf<'view' | 'version'>(), component: History }),
 ] as const;
 
 const routeTree = root.addChildren([...topScreens, cluster.addChildren(clusterScreens)]);
@@ -79,10 +54,6 @@ const routeTree = root.addChildren([...topScreens, cluster.addChildren(clusterSc
 export const createConsoleRouter = () =>
   createRouter({
     routeTree,
-    defaultPreload: 'intent',
-    defaultPendingComponent: Waiting,
-    defaultPendingMs: 300,
-    defaultPendingMinMs: 0,
     defaultNotFoundComponent: NotFound,
     defaultErrorComponent: Crash,
     // Forms and selections belong to one cluster, plan or migration.

@@ -2,15 +2,7 @@ import { messageOf } from '@slotwise/protocol';
 import { Link } from '@tanstack/react-router';
 import { Compass, TriangleAlert } from 'lucide-react';
 import { Page } from '../ui/page.tsx';
-import { Empty, Loading } from '../ui/states.tsx';
-
-export function Waiting() {
-  return (
-    <div className="page">
-      <Loading />
-    </div>
-  );
-}
+import { Empty } from '../ui/states.tsx';
 
 export function NotFound() {
   return (
