@@ -35,7 +35,9 @@ async function listEveryCluster() {
 export const queries = {
   clusters: () => polled(['clusters'], 2 * FAST_MS, listEveryCluster),
   cluster: (name: string) => polled(['cluster', name], FAST_MS, () => api.getCluster({ name })),
-  findings: (name: string) => polled(['findings', name], SLOW_MS / 2, () => api.diagnose({ name })),
+  // What the doctor said before a node went down, or came back, must not stand beside the news.
+  findings: (name: string, down: string[]) =>
+    polled(['findings', name, down], SLOW_MS / 2, () => api.diagnose({ name })),
   // The answer grows with the nodes, so a large cluster's is read less often.
   history: (name: string, nodes: number) =>
     polled(['history', name], Math.max(FAST_MS, nodes * 150), () => api.getHistory({ name })),

@@ -8,7 +8,7 @@ import { formatBytes, formatCompact, formatList, plural, sumOf } from '../ui/for
 import { Figure, Page } from '../ui/page.tsx';
 import { css, nodeColour } from '../ui/palette.ts';
 import { Badge, Empty, Loaded } from '../ui/states.tsx';
-import { describeCluster } from './describe.ts';
+import { describeCluster, downIn } from './describe.ts';
 
 export function Clusters() {
   const query = useQuery(queries.clusters());
@@ -55,7 +55,7 @@ export function Clusters() {
 function Tile({ cluster }: { cluster: ClusterView }) {
   const { name, nodes } = cluster;
   const total = (figure: 'keys' | 'usedMemory' | 'opsPerSecond') => sumOf(nodes, (node) => node.stats?.[figure] ?? 0);
-  const down = nodes.filter((node) => node.status === 'down').map((node) => node.id);
+  const down = downIn(cluster);
   return (
     <article className="card tile">
       <div className="heading">

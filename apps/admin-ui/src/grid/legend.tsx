@@ -1,7 +1,7 @@
 import { NodeName } from '../ui/node.tsx';
 
 const MOST_NAMED = 12;
-const KEYS = { hatched: 'Still to move', frozen: 'Frozen for the cut-over', faint: 'Not moving' };
+const KEYS = { striped: 'Still to move', frozen: 'Frozen for the cut-over', faint: 'Not moving' };
 
 /** What a picture's colours and patterns mean. */
 export function Legend({ nodes = [], keys = [] }: { nodes?: readonly string[]; keys?: (keyof typeof KEYS)[] }) {

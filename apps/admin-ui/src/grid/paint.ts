@@ -1,7 +1,6 @@
 import { SLOT_COUNT, type SlotTable } from '@slotwise/placement';
-import { maxOf } from '../ui/format.ts';
 import type { ColourOf } from '../ui/node.tsx';
-import { HEAT, type Rgb } from '../ui/palette.ts';
+import { HEAT, nodeColour, type Rgb } from '../ui/palette.ts';
 
 /** Red, green, blue and opacity of each slot. Faint slots let the page through, so one picture suits both themes. */
 export type Pixels = Uint8ClampedArray<ArrayBuffer>;
@@ -23,20 +22,41 @@ function paint(colourAt: (slot: number) => Rgb, strengthAt: (slot: number) => nu
 
 export const paintOwners = (table: SlotTable, colourOf: ColourOf): Pixels => paint((slot) => colourOf(table[slot]!));
 
-/** On a square-root scale, since one hot slot would otherwise flatten all the others. Empty slots stay blank. */
-export function paintAmounts(amounts: readonly number[]): Pixels {
-  const peak = maxOf(amounts, (amount) => amount);
-  return paint(
-    () => HEAT,
-    (slot) => (amounts[slot] ? 0.08 + 0.92 * Math.sqrt(amounts[slot] / peak) : 0),
-  );
+export interface Scale {
+  /** The amount that gets the full colour. */
+  full: number;
+  peak: number;
 }
 
-/** A copy in which all but these slots are faint; the picture itself where there are none. */
-export function spotlight(pixels: Pixels, slots: readonly number[]): Pixels {
+/** The scale ends where the top hundredth of the slots in use begins, since one hot slot would flatten all others. */
+export function scaleOf(amounts: readonly number[]): Scale {
+  const used = Float64Array.from(amounts.filter(Boolean)).sort();
+  return { full: used[Math.floor(used.length * 0.99)] ?? 0, peak: used.at(-1) ?? 0 };
+}
+
+/** Empty slots stay blank. */
+export const paintAmounts = (amounts: readonly number[], full: number): Pixels =>
+  paint(
+    () => HEAT,
+    (slot) => (amounts[slot] ? 0.1 + 0.9 * Math.min(amounts[slot] / full, 1) : 0),
+  );
+
+/** Past this many runs, faint owners would be a noise in which no single slot stands out. */
+const MOST_FAINT_RUNS = 1024;
+const BLANK = paint(
+  () => nodeColour(undefined),
+  () => FAINT / 2,
+);
+
+export const isScattered = (table: SlotTable) =>
+  table.reduce((runs, owner, slot) => runs + Number(owner !== table[slot - 1]), 0) > MOST_FAINT_RUNS;
+
+/** A copy in which all but these slots are faint, or else plain grey; the picture itself where there are none. */
+export function spotlight(pixels: Pixels, slots: readonly number[], plain: boolean): Pixels {
   if (slots.length === 0) return pixels;
-  const lit = pixels.slice();
-  for (let at = 3; at < lit.length; at += 4) lit[at]! *= FAINT;
-  for (const slot of slots) lit[slot * 4 + 3] = pixels[slot * 4 + 3]!;
+  const lit = (plain ? BLANK : pixels).slice();
+  if (!plain) for (let at = 3; at < lit.length; at += 4) lit[at]! *= FAINT;
+  const [from, to] = [new Uint32Array(pixels.buffer), new Uint32Array(lit.buffer)];
+  for (const slot of slots) to[slot] = from[slot]!;
   return lit;
 }

@@ -1,8 +1,9 @@
 import type { SlotTable } from '@slotwise/placement';
-import { type ComponentProps, type ReactNode, useId, useLayoutEffect, useMemo, useRef, useState } from 'react';
+import { type ComponentProps, type ReactNode, useLayoutEffect, useMemo, useRef, useState } from 'react';
 import { NodeName, useColourOf } from '../ui/node.tsx';
 import { centreOf, COLUMNS, labelsOf, pathOver, ROWS, slotAt } from './geometry.ts';
-import { paintOwners, type Pixels, spotlight } from './paint.ts';
+import { isScattered, paintOwners, type Pixels, spotlight } from './paint.ts';
+import { type Moving, Stripes } from './stripes.tsx';
 
 const NONE: readonly number[] = [];
 const lines = (count: number, line: (at: number) => string) =>
@@ -16,10 +17,10 @@ interface GridProps {
   table: SlotTable;
   /** Colours other than the owners'. */
   pixels?: Pixels;
-  /** All other slots are faint. These and the next two are ascending. */
+  /** All other slots are faint. These and the frozen ones are ascending. */
   lit?: readonly number[];
-  hatched?: readonly number[];
   frozen?: readonly number[];
+  moving?: Moving;
   /** Slots to draw a ring around. */
   marks?: readonly (number | undefined)[];
   /** More to say of the slot under the pointer. */
@@ -30,19 +31,18 @@ interface GridProps {
 
 /** All slots at once. The canvas has one pixel a slot and the browser enlarges it, so a repaint is one small copy. */
 export function SlotGrid({ label, table, pixels, lit = NONE, marks = NONE, detail, control, ...over }: GridProps) {
-  const { hatched = NONE, frozen = NONE } = over;
+  const { moving, frozen = NONE } = over;
   const canvas = useRef<HTMLCanvasElement>(null);
   const [hovered, setHovered] = useState<number>();
   const colourOf = useColourOf();
-  const hatch = useId();
   const picture = useMemo(() => pixels ?? paintOwners(table, colourOf), [pixels, table, colourOf]);
   const labels = useMemo(() => (pixels ? [] : labelsOf(table)), [pixels, table]);
-  const hatchedPath = useMemo(() => pathOver(hatched), [hatched]);
+  const plain = useMemo(() => !pixels && isScattered(table), [pixels, table]);
   const frozenPath = useMemo(() => pathOver(frozen), [frozen]);
 
   useLayoutEffect(() => {
-    canvas.current?.getContext('2d')?.putImageData(new ImageData(spotlight(picture, lit), COLUMNS), 0, 0);
-  }, [picture, lit]);
+    canvas.current?.getContext('2d')?.putImageData(new ImageData(spotlight(picture, lit, plain), COLUMNS), 0, 0);
+  }, [picture, lit, plain]);
 
   return (
     <div className="slot-grid">
@@ -64,10 +64,7 @@ export function SlotGrid({ label, table, pixels, lit = NONE, marks = NONE, detai
       >
         <canvas ref={canvas} width={COLUMNS} height={ROWS} />
         <svg viewBox={`0 0 ${COLUMNS} ${ROWS}`} preserveAspectRatio="none" aria-hidden>
-          <pattern id={hatch} width="2" height="2" patternUnits="userSpaceOnUse">
-            <path className="hatch" d="M-1 1L1-1M0 2L2 0M1 3L3 1" />
-          </pattern>
-          <path className="pending" d={hatchedPath} fill={`url(#${hatch})`} />
+          {moving && <Stripes {...moving} />}
           <path className="frozen" d={frozenPath} />
           <path className="rule" d={ROW_LINES} />
           <path className="rule columns" d={COLUMN_LINES} />

@@ -45,7 +45,7 @@ function MigrationView({ name, migration }: { name: string; migration: Migration
         {reason && <Notice tone={state === 'failed' ? 'bad' : 'warn'}>{capitalise(reason)}</Notice>}
         {report ? <Report report={report} /> : <Progress migration={migration} />}
         <Card title="Slots" about={ended && state !== 'completed' && 'As they are owned now.'}>
-          <Loaded query={plan}>{(plan) => <MovingSlots plan={plan} state={state} />}</Loaded>
+          <Loaded query={plan}>{(plan) => <MovingSlots plan={plan} migration={migration} />}</Loaded>
         </Card>
         {!ended && migration.sources.length > 0 && <Sources sources={migration.sources} />}
       </Page>

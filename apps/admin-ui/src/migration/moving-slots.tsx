@@ -1,5 +1,5 @@
 import { parseSlots } from '@slotwise/placement';
-import { hasEnded, type MigrationState, type Plan } from '@slotwise/protocol';
+import { hasEnded, type Migration, type Plan } from '@slotwise/protocol';
 import { useMemo } from 'react';
 import { useCluster } from '../api/cluster-context.ts';
 import { Legend } from '../grid/legend.tsx';
@@ -7,8 +7,8 @@ import { stillToMove, tablesOfPlan } from '../grid/plan-tables.ts';
 import { SlotGrid } from '../grid/slot-grid.tsx';
 import { formatCount } from '../ui/format.ts';
 
-/** The plan's slots in their owners' colours, hatched until they reach their target. */
-export function MovingSlots({ plan, state }: { plan: Plan; state: MigrationState }) {
+/** The plan's slots in their owners' colours, striped until they reach their target. */
+export function MovingSlots({ plan, migration: { state, progress } }: { plan: Plan; migration: Migration }) {
   const live = useCluster();
   const tables = useMemo(() => tablesOfPlan(plan), [plan]);
   const { after, moving } = tables;
@@ -25,12 +25,12 @@ export function MovingSlots({ plan, state }: { plan: Plan; state: MigrationState
         label={`Slot owners, with ${formatCount(pending.length)} still to move`}
         {...{ table, frozen }}
         lit={moving}
-        hatched={pending}
+        moving={{ slots: pending, to: after, progress: ended ? 0 : progress }}
         detail={(slot) => table[slot] !== after[slot] && <span>planned for {after[slot]}</span>}
       />
       <Legend
         nodes={[...involved]}
-        keys={state === 'completed' ? ['faint'] : ended ? ['hatched', 'faint'] : ['hatched', 'frozen', 'faint']}
+        keys={state === 'completed' ? ['faint'] : ended ? ['striped', 'faint'] : ['striped', 'frozen', 'faint']}
       />
     </>
   );

@@ -72,12 +72,13 @@ export function Sources({ sources }: { sources: Migration['sources'] }) {
       <DataTable<Migration['sources'][number]>
         label="Sources"
         rows={sources}
+        sorted={{ title: 'Node', sign: 1 }}
         rowKey={(source) => source.node}
         filterBy={({ node, phase }) => `${node} ${phaseName(phase)}`}
         columns={[
           { title: 'Node', sort: (source) => source.node, cell: (source) => <NodeName id={source.node} /> },
           { title: 'Phase', sort: ({ phase }) => PHASES.indexOf(phase), cell: ({ phase }) => phaseName(phase) },
-          { title: 'Waiting for', kind: 'prose', cell: ({ waitingFor }) => capitalise(waitingFor ?? '–') },
+          { title: 'Waiting for', kind: 'news', cell: ({ waitingFor }) => capitalise(waitingFor ?? '–') },
           figures('Keys', (source) => source.keysCopied),
           figures('Data', (source) => source.bytesCopied, formatBytes),
           figures(

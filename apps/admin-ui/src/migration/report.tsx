@@ -26,10 +26,10 @@ export function NextSteps({ migration: { id, state, slotsMoved, slotsTotal } }: 
 }
 
 const AMOUNTS = [
-  { label: 'Slots moved', amount: 'slots', format: formatCount },
-  { label: 'Keys', amount: 'keys', format: formatCount },
-  { label: 'Data', amount: 'bytes', format: formatBytes },
-  { label: 'Time', amount: 'seconds', format: formatDuration },
+  { label: 'Slots moved', amount: 'slots', format: formatCount, basis: '' },
+  { label: 'Keys', amount: 'keys', format: formatCount, basis: '' },
+  { label: 'Data sent', amount: 'bytes', format: formatBytes, basis: ' in memory' },
+  { label: 'Time', amount: 'seconds', format: formatDuration, basis: ' at full speed' },
 ] as const;
 
 export function Report({ report }: { report: MigrationReport }) {
@@ -41,12 +41,12 @@ export function Report({ report }: { report: MigrationReport }) {
       )}
       <Card title="Report">
         <dl className="facts large">
-          {AMOUNTS.map(({ label, amount, format }) => (
+          {AMOUNTS.map(({ label, amount, format, basis }) => (
             <Figure
               key={label}
               label={label}
               value={format(actual[amount])}
-              note={`planned ${format(planned[amount])}`}
+              note={`planned ${format(planned[amount])}${basis}`}
             />
           ))}
           <Figure

@@ -3,6 +3,7 @@ import { useQuery } from '@tanstack/react-query';
 import { useState } from 'react';
 import { useCluster } from '../api/cluster-context.ts';
 import { queries } from '../api/queries.ts';
+import { downIn } from '../clusters/describe.ts';
 import { Button } from '../ui/form.tsx';
 import { Card } from '../ui/page.tsx';
 import { Notice, Pending, Verdict } from '../ui/states.tsx';
@@ -12,7 +13,8 @@ const WORST_FIRST = ['critical', 'warning', 'info'];
 const SHOWN_AT_FIRST = 3;
 
 export function Findings() {
-  const query = useQuery(queries.findings(useCluster().name));
+  const { name, cluster } = useCluster();
+  const query = useQuery(queries.findings(name, downIn(cluster)));
   const [all, setAll] = useState(false);
   if (query.error) return <Pending query={query} />;
   if (!query.data) return <Notice tone="plain">The doctor is looking…</Notice>;

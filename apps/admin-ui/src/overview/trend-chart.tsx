@@ -61,7 +61,8 @@ export default memo(function TrendChart({ history, figure, label, mostLines, for
         ticks={ends}
         interval="preserveStartEnd"
         tickFormatter={formatClock}
-        height={22}
+        height={24}
+        tickMargin={6}
       />
       <YAxis
         {...BARE}

@@ -61,6 +61,7 @@ export function Moves({ plan }: { plan: Plan }) {
       <DataTable<Plan['moves'][number]>
         label="Moves"
         rows={plan.moves}
+        sorted={plan.moves.length > PAGE_SIZE ? { title: 'Data', sign: -1 } : undefined}
         rowKey={moveKey}
         filterBy={moveKey}
         pageSize={PAGE_SIZE}

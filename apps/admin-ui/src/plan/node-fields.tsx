@@ -2,14 +2,7 @@ import type { NodeInput } from '@slotwise/protocol';
 import { Plus, X } from 'lucide-react';
 import { useState } from 'react';
 import { Button, Field, numberOf, textOf } from '../ui/form.tsx';
-
-/** An id of the form n1, n2, … that is not taken. */
-export function freeId(taken: readonly string[]): string {
-  const used = new Set(taken);
-  let number = taken.length + 1;
-  while (used.has(`n${number}`)) number++;
-  return `n${number}`;
-}
+import { freeId } from './free-id.ts';
 
 /** The servers typed into `NodeFields`. A row without an address counts as left blank. */
 export function nodesOf(form: FormData): NodeInput[] {

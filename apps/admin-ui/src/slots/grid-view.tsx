@@ -6,13 +6,14 @@ import { useCluster } from '../api/cluster-context.ts';
 import { queries } from '../api/queries.ts';
 import { useIsAdmin } from '../api/session.ts';
 import { Legend } from '../grid/legend.tsx';
-import { paintAmounts } from '../grid/paint.ts';
+import { paintAmounts, scaleOf } from '../grid/paint.ts';
 import { stillToMove, tablesOfPlan } from '../grid/plan-tables.ts';
 import { SlotGrid } from '../grid/slot-grid.tsx';
+import type { Moving } from '../grid/stripes.tsx';
 import { useActiveMigration } from '../migration/active.tsx';
 import { usePreview } from '../plan/use-preview.tsx';
 import { chosen, Segments } from '../ui/form.tsx';
-import { maxOf, plural } from '../ui/format.ts';
+import { plural } from '../ui/format.ts';
 import { Card } from '../ui/page.tsx';
 import { Failure } from '../ui/states.tsx';
 import { KeyFinder } from './key-finder.tsx';
@@ -28,12 +29,12 @@ const COLOURINGS = { owner: 'Owner', keys: 'Keys', bytes: 'Bytes', traffic: 'Tra
 const FEW = 3;
 
 /** The slots that the migration under way has yet to move. */
-function usePendingSlots(): number[] | undefined {
+function useMoving(): Moving | undefined {
   const { name, table } = useCluster();
   const planId = useActiveMigration((migration) => migration.planId);
   const plan = useQuery({ ...queries.plan(name, planId ?? ''), enabled: planId !== undefined }).data;
   const tables = useMemo(() => plan && tablesOfPlan(plan), [plan]);
-  return useMemo(() => tables && stillToMove(tables, table), [tables, table]);
+  return useMemo(() => tables && { slots: stillToMove(tables, table), to: tables.after }, [tables, table]);
 }
 
 export function GridView() {
@@ -53,12 +54,12 @@ export function GridView() {
   // Sampling costs the nodes something, so it waits until its figures would be shown.
   const load = useQuery({ ...queries.slotLoad(name), enabled: measure !== undefined || selection.slots.length > 0 });
   const amounts = measure && load.data?.[measure.field];
-  const pixels = useMemo(() => measure && paintAmounts(amounts ?? []), [measure, amounts]);
-  const peak = useMemo(() => amounts && maxOf(amounts, (amount) => amount), [amounts]);
+  const scale = useMemo(() => amounts && scaleOf(amounts), [amounts]);
+  const pixels = useMemo(() => measure && paintAmounts(amounts ?? [], scale?.full ?? 0), [measure, amounts, scale]);
   const owned = useMemo(() => slotsByOwner(table), [table]);
   const frozen = useMemo(() => parseSlots(map.frozen), [map.frozen]);
-  const pending = usePendingSlots();
-  const marks = [cursor, keySlot, peak ? amounts?.indexOf(peak) : undefined];
+  const moving = useMoving();
+  const marks = [cursor, keySlot, scale?.peak ? amounts?.indexOf(scale.peak) : undefined];
 
   return (
     <>
@@ -76,15 +77,14 @@ export function GridView() {
       >
         <SlotGrid
           label="Slot grid. Arrow keys select, Shift extends, Escape clears."
-          {...{ table, pixels, frozen, control }}
-          hatched={pending}
+          {...{ table, pixels, frozen, moving, control }}
           lit={pointedNode === undefined ? selection.slots : owned.get(pointedNode)}
           marks={selection.slots.length <= FEW ? [...marks, ...selection.slots] : marks}
           detail={(slot) => amounts && <span>{measure.format(amounts[slot] ?? 0)}</span>}
         />
-        {measure && (load.error ? <Failure error={load.error} /> : <HeatScale measure={measure} peak={peak} />)}
+        {measure && (load.error ? <Failure error={load.error} /> : <HeatScale measure={measure} scale={scale} />)}
         <NodeChips owned={owned} carried={carried} onPoint={setPointedNode} onPick={selection.keep} />
-        {pending && <Legend keys={['hatched', 'frozen']} />}
+        {moving && <Legend keys={['striped', 'frozen']} />}
       </Card>
       <div className="wide-narrow">
         <SelectionCard selection={selection} load={load.data} preview={preview} onMove={moveTo} />

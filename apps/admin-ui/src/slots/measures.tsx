@@ -1,3 +1,4 @@
+import type { Scale } from '../grid/paint.ts';
 import { formatBytes, formatCompact, plural } from '../ui/format.ts';
 import { css, HEAT } from '../ui/palette.ts';
 
@@ -10,18 +11,18 @@ export const MEASURES = {
 
 const GRADIENT = `linear-gradient(to right, transparent, ${css(HEAT)})`;
 
-export function HeatScale({ measure, peak }: { measure: (typeof MEASURES)[keyof typeof MEASURES]; peak?: number }) {
-  if (!peak) {
+export function HeatScale({ measure, scale }: { measure: (typeof MEASURES)[keyof typeof MEASURES]; scale?: Scale }) {
+  if (!scale?.peak) {
     return (
       <p className="hint" role="status">
-        {peak === undefined ? 'Sampling the nodes…' : 'The sample found nothing to show.'}
+        {scale === undefined ? 'Sampling the nodes…' : 'The sample found nothing to show.'}
       </p>
     );
   }
   return (
     <p className="row hint">
-      0 <span className="heat" style={{ background: GRADIENT }} /> {measure.format(peak)} in the ringed slot. Estimated
-      from a sample, on a square-root scale.
+      0 <span className="heat" style={{ background: GRADIENT }} /> {measure.format(scale.full)} or more.
+      <span>The most is {measure.format(scale.peak)}, in the ringed slot. Estimated from a sample.</span>
     </p>
   );
 }

@@ -18,7 +18,12 @@ export function NodeChips({ owned, carried, onPoint, onPick }: ChipsProps) {
   const { nodes } = useCluster().map;
   const dense = nodes.length > ROOMY;
   return (
-    <div className={`chips ${dense ? 'dense' : ''} ${carried ? 'receiving' : ''}`} role="group" aria-label="Nodes">
+    <div
+      className={`chips ${dense ? 'dense' : ''} ${carried ? 'receiving' : ''}`}
+      role="group"
+      aria-label="Nodes"
+      tabIndex={dense ? 0 : undefined}
+    >
       {nodes.map(({ id, slots }) => (
         <button
           key={id}

@@ -1,12 +1,13 @@
 import type { Comparison } from '@slotwise/protocol';
 import { lazy, Suspense } from 'react';
 import { whenReachable } from '../api/client.ts';
+import { useCluster } from '../api/cluster-context.ts';
 import { useIsAdmin } from '../api/session.ts';
 import { PreviewButton } from '../plan/use-preview.tsx';
 import { DataTable, figures } from '../ui/data-table.tsx';
 import { capitalise, formatBytes, formatCount, formatMs, formatShare, plural } from '../ui/format.ts';
 import { Card } from '../ui/page.tsx';
-import { Loading, Notice } from '../ui/states.tsx';
+import { Badge, Loading, Notice } from '../ui/states.tsx';
 
 const Bars = lazy(whenReachable(() => import('./bars.tsx')));
 
@@ -32,6 +33,9 @@ const chartsOf = ({ minimumMoved, failedNode }: Comparison) => [
   },
 ];
 
+const variantOf = (strategy: Result['strategy']) =>
+  strategy.type === 'ring' ? `ring ${strategy.preset} ${!!strategy.boundedLoad}` : strategy.type;
+
 const switchCell = ({ name, strategy, figures }: Result) =>
   figures && (
     <PreviewButton change={{ strategy }} className="quiet">
@@ -41,6 +45,7 @@ const switchCell = ({ name, strategy, figures }: Result) =>
 
 export function Results({ comparison }: { comparison: Comparison }) {
   const { results, recommendation, change, sampledKeys } = comparison;
+  const inUse = variantOf(useCluster().cluster.strategy);
   const charts = chartsOf(comparison);
   const basis = sampledKeys > 0 ? `Measured on ${plural(sampledKeys, 'key')} of yours.` : 'Every slot counts the same.';
   return (
@@ -79,7 +84,12 @@ export function Results({ comparison }: { comparison: Comparison }) {
             {
               title: 'Strategy',
               sort: (result) => result.name,
-              cell: (result) => <strong>{capitalise(result.name)}</strong>,
+              cell: ({ name, strategy }) => (
+                <span className="node">
+                  <strong>{capitalise(name)}</strong>
+                  {variantOf(strategy) === inUse && <Badge word="in use" tone="info" />}
+                </span>
+              ),
             },
             ...['Moved', 'Excess', 'Largest heir'].map((title, i) =>
               figures<Result>(title, (result) => result.figures && charts[i]!.of(result.figures), formatShare),

@@ -4,7 +4,7 @@ import { useNavigate, useSearch } from '@tanstack/react-router';
 import { useState } from 'react';
 import { useCluster } from '../api/cluster-context.ts';
 import { queries } from '../api/queries.ts';
-import { freeId } from '../plan/node-fields.tsx';
+import { freeId } from '../plan/free-id.ts';
 import { Button, Field, Form, Lines, optionsOf, Select, textOf } from '../ui/form.tsx';
 import { Page } from '../ui/page.tsx';
 import { Loaded } from '../ui/states.tsx';

@@ -8,8 +8,11 @@ export interface Column<Row> {
   cell: (row: Row) => ReactNode;
   /** Makes the column sortable. */
   sort?: (row: Row) => number | string;
-  /** `number` is set right, `prose` may wrap, and `actions` has a title only for screen readers. */
-  kind?: 'number' | 'prose' | 'actions';
+  /**
+   * `number` is set right, `prose` may wrap, `news` is prose that keeps its width as it changes, and `actions` has a
+   * title only for screen readers.
+   */
+  kind?: 'number' | 'prose' | 'news' | 'actions';
 }
 
 /** A sortable column of figures. */
@@ -27,6 +30,11 @@ export const figures = <Row,>(
   },
 });
 
+interface Order {
+  title: string;
+  sign: number;
+}
+
 interface TableProps<Row> {
   label: string;
   rows: readonly Row[];
@@ -34,6 +42,8 @@ interface TableProps<Row> {
   rowKey: (row: Row) => string | number;
   /** The text that a filter looks in. The filter appears once the rows fill more than a page. */
   filterBy?: (row: Row) => string;
+  /** The order before a column is pressed: by the column of this title, with a sign of -1 for the largest first. */
+  sorted?: Order;
   pageSize?: number;
   /** Where the coordinator has more rows than have been read so far. */
   more?: { hasNextPage: boolean; fetchNextPage: () => Promise<unknown> };
@@ -44,7 +54,7 @@ const compare = (a: number | string, b: number | string) =>
   typeof a === 'number' && typeof b === 'number' ? a - b : collator.compare(String(a), String(b));
 
 export function DataTable<Row>({ label, rows, rowKey, filterBy, pageSize = 12, more, ...props }: TableProps<Row>) {
-  const [order, setOrder] = useState<{ title: string; sign: number }>();
+  const [order, setOrder] = useState(props.sorted);
   const [filter, setFilter] = useState('');
   const [wantedPage, setPage] = useState(0);
   const columns = props.columns.filter((column) => column !== false);

@@ -29,6 +29,6 @@ export const nodeColour = (ordinal: number | undefined): Rgb =>
   ordinal === undefined ? FORMER : NODE_COLOURS[ordinal % NODE_COLOURS.length]!;
 
 /** Amounts differ in this one colour's strength against the page, which reads without hue and in both themes. */
-export const HEAT: Rgb = [124, 72, 240];
+export const HEAT: Rgb = [136, 92, 246];
 
 export const css = (colour: Rgb) => `rgb(${colour.join(' ')})`;
