@@ -30,6 +30,8 @@ const recordOf = (id: number, revision: number) =>
     premium: 200 + (id % 900),
     status: 'active',
     revision,
+    // A few customers have many, so that keys differ in size.
+    vehicles: id % 50 === 49 ? Array.from({ length: id % 61 }, (_, at) => `V${id}-${at}`) : undefined,
   });
 
 /** An insurer's cached customers, with the truth kept beside them so that every answer can be checked. */

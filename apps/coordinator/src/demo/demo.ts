@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { hasEnded, SlotwiseError } from '@slotwise/protocol';
+import { type CreateCluster, SlotwiseError } from '@slotwise/protocol';
 import progress from 'cli-progress';
 import type { Customers, Tally } from './customers.ts';
 import { SPARE, Stage } from './stage.ts';
@@ -47,15 +47,13 @@ export async function demo({ keys: asked, once }: DemoOptions): Promise<never> {
 }
 
 /** Gives whether the migration completed with nothing lost. */
-async function addFourthNode({ api }: Stage, customers: Customers, stopTraffic: () => Promise<void>): Promise<boolean> {
+async function addFourthNode(stage: Stage, customers: Customers, stopTraffic: () => Promise<void>): Promise<boolean> {
   const { tally } = customers;
   await sleep(1000);
-  const plan = await api.createPlan({ name: CLUSTER, body: { addSpares: [SPARE] } });
+  const plan = await stage.api.createPlan({ name: CLUSTER, body: { addSpares: [SPARE] } });
   console.log(`Adding ${SPARE} under traffic: ${figure(plan.slotsMoved)} slots move.`);
   tally.longestCallMs = 0;
-  let migration = await api.startMigration({ name: CLUSTER, body: { planId: plan.id } });
-  while (!hasEnded(migration))
-    migration = await sleep(100).then(() => api.getMigration({ name: CLUSTER, id: migration.id }));
+  const migration = await stage.run(CLUSTER, plan);
   const pauseMs = tally.longestCallMs;
   await sleep(1000);
   await stopTraffic();
@@ -74,25 +72,31 @@ Migration ${migration.state} in ${actual.seconds.toFixed(1)} s. ${migration.reas
   return migration.state === 'completed' && isClean(tally);
 }
 
-/** Adds a ring and a range cluster under skewed traffic, so that every screen has something to show, and runs on. */
+/** A small cluster under skewed traffic, with one migration behind it. */
+async function sideCluster(stage: Stage, service: string, settings: Omit<CreateCluster, 'nodes'>): Promise<Customers> {
+  const { name } = settings;
+  const customers = await stage.cluster(settings, service, SIDE_CLUSTER_KEYS);
+  await customers.load(() => {});
+  startTraffic(customers, { callers: 4, restMs: 4, skewed: true });
+  await stage.run(name, await stage.api.createPlan({ name, body: { weights: { 'redis-3': 1.25 } } }));
+  return customers;
+}
+
+/** Adds a ring and a range cluster, so that every screen has something to show, and runs on. */
 async function host(stage: Stage, customers: Customers): Promise<never> {
   console.log('Starting two smaller clusters, placed by a ring and by id ranges.');
   const others = await Promise.all([
-    stage.cluster(
-      { name: 'quotes', purpose: 'cache', strategy: { type: 'ring', virtualNodes: 16 } },
-      'quote-service',
-      SIDE_CLUSTER_KEYS,
-    ),
-    stage.cluster(
-      { name: 'policies', strategy: { type: 'range' }, keyMapping: { type: 'numeric', maxId: SIDE_CLUSTER_KEYS } },
-      'policy-service',
-      SIDE_CLUSTER_KEYS,
-    ),
+    sideCluster(stage, 'quote-service', {
+      name: 'quotes',
+      purpose: 'cache',
+      strategy: { type: 'ring', virtualNodes: 16 },
+    }),
+    sideCluster(stage, 'policy-service', {
+      name: 'policies',
+      strategy: { type: 'range' },
+      keyMapping: { type: 'numeric', maxId: SIDE_CLUSTER_KEYS },
+    }),
   ]);
-  for (const other of others) {
-    await other.load(() => {});
-    startTraffic(other, { callers: 4, restMs: 4, skewed: true });
-  }
 
   const { url, token } = stage.coordinator;
   console.log(`

@@ -1,5 +1,13 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { connect } from '@slotwise/client';
-import { type ApiClient, type CreateCluster, createApiClient } from '@slotwise/protocol';
+import {
+  type ApiClient,
+  type CreateCluster,
+  createApiClient,
+  hasEnded,
+  type Migration,
+  type Plan,
+} from '@slotwise/protocol';
 import { CoordinatorProcess, RedisProcess } from '../sandbox/index.ts';
 import { Customers } from './customers.ts';
 
@@ -29,5 +37,15 @@ export class Stage {
       await connect({ coordinator: this.coordinator.url, cluster: name, token, name: service }),
       count,
     );
+  }
+
+  /** Carries out a plan, and gives its migration once that has ended. */
+  async run(name: string, plan: Plan): Promise<Migration> {
+    let migration = await this.api.startMigration({ name, body: { planId: plan.id } });
+    while (!hasEnded(migration)) {
+      await sleep(100);
+      migration = await this.api.getMigration({ name, id: migration.id });
+    }
+    return migration;
   }
 }
