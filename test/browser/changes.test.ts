@@ -1,5 +1,6 @@
 import { tableOf } from '@slotwise/protocol';
 import { expect, test } from 'vitest';
+import { TestCluster } from '../harness/bed.ts';
 import { fill } from '../harness/keyspace.ts';
 import { expectAccessible, shareBrowser } from './suite.ts';
 import { trickle } from './traffic.ts';
@@ -57,6 +58,8 @@ test('signs in, adds a node, previews, pauses, reloads, resumes, completes and r
   await start(tab, CRAWL);
   await tab.sees('Waiting for the byte-rate limit');
   await tab.page.getByRole('img', { name: '4,096 still to move' }).waitFor();
+  const stripe = tab.page.locator('.stripes [stroke]');
+  expect(await stripe.evaluate((line) => getComputedStyle(line).stroke)).toBe(previewed);
   expect((await tab.rows('Sources')).map(([node]) => node)).toEqual(['n1', 'n2', 'n3']);
   await expectAccessible(tab);
   await tab.button('Pause').click();
@@ -185,10 +188,9 @@ test('plans every other kind of change', async () => {
   const cluster = await suite.bed.cluster({ spares: 1 });
   await cluster.api.addSpare({ name: cluster.name, body: cluster.server('n4').node });
   const tab = await suite.open({ path: `/clusters/${cluster.name}/plans` });
-  const choose = (name) => tab.page.getByRole('radio', { name }).click();
   async function preview(kind, fillIn) {
     await tab.link('Plan').click();
-    await choose(kind);
+    await tab.choose(kind);
     await tab.page.getByRole('region', { name: kind }).waitFor();
     await fillIn();
     await tab.button('Preview').click();
@@ -202,16 +204,25 @@ test('plans every other kind of change', async () => {
   expect((await preview('Remove a node', pickNode('Node'))).after.n2).toEqual(['removed', 0]);
   expect((await preview('Replace a node', pickNode('Node to replace'))).after.n4).toEqual(['added', 5461]);
   expect((await preview('Change weights', () => tab.field('n3').fill('2'))).after.n3).toEqual(['kept', 8192]);
-  expect((await preview('Change strategy', () => choose(/^Maglev/))).strategy.type).toBe('maglev');
+  expect((await preview('Change strategy', () => tab.choose(/^Maglev/))).strategy.type).toBe('maglev');
 
   await fill(await cluster.connect(), 300, { prefix: '{a}', value: () => 'x'.repeat(100) });
-  expect((await preview('Balance', () => choose(/^Memory/))).summary).toMatch(/memory/);
+  expect((await preview('Balance', () => tab.choose(/^Memory/))).summary).toMatch(/memory/);
 });
 
-test('edits a table of key ranges, naming a boundary that cannot be', async () => {
-  const keyMapping = { type: 'numeric', width: 100 };
-  const cluster = await suite.bed.cluster({ nodes: 2, strategy: 'range', keyMapping });
-  const tab = await suite.open({ path: `/clusters/${cluster.name}/slots?view=ranges` });
+test('creates a range cluster, and edits its key ranges, naming a boundary that cannot be', async () => {
+  const servers = await Promise.all([suite.bed.server('n1'), suite.bed.server('n2')]);
+  const cluster = new TestCluster(suite.bed, 'orders', servers);
+  const tab = await suite.open({ path: '/new' });
+  await tab.field('Cluster name').fill('orders');
+  await tab.button('Another server').click();
+  for (const [row, { url }] of servers.entries()) await tab.field('Address').nth(row).fill(url);
+  await tab.choose(/^By id/);
+  await tab.field('Highest id that you expect').fill('1638399');
+  await tab.choose(/^Range/);
+  await tab.button('Create cluster').click();
+  await tab.link('Slots').click();
+  await tab.button('Key ranges').click();
   await tab.button('Split range 1').click();
   await tab.field('Node of range 2').selectOption('n2');
   await tab.sees('4,096 slots would move');

@@ -62,6 +62,10 @@ export class Console {
     return this.page.getByLabel(label, { exact: true });
   }
 
+  choose(name) {
+    return this.page.getByRole('radio', { name }).click();
+  }
+
   /** Resolves once this text is on the screen. */
   sees(text) {
     return this.page.getByText(text).first().waitFor();

@@ -34,7 +34,7 @@ describe('with a busy cluster', () => {
   /** Each screen's address, and text that shows once it has something real on it. */
   const SCREENS = [
     ['/', 'Store on 3 nodes'],
-    ['/audit', 'Start migration'],
+    ['/audit', 'from=127.0.0.1'],
     [AT, 'The ring has only 4 points a node'],
     [`${AT}/slots?colour=keys&select=0-99`, 'in the ringed slot'],
     [`${AT}/slots?view=ring`, 'close up'],
@@ -51,9 +51,12 @@ describe('with a busy cluster', () => {
     ['/access', 'Dashboards'],
   ];
 
-  /** Goes to an address as the Back button does, which spares loading the whole console again. */
+  /** Goes to an address without loading the whole console again, by way of an empty screen so that no old text counts. */
   async function visit(tab, path, text) {
-    await tab.page.evaluate((path) => history.pushState(null, '', path), path);
+    const go = (path) => tab.page.evaluate((path) => history.pushState(null, '', path), path);
+    await go('/no/such/screen');
+    await tab.sees('Nothing lives at this address');
+    await go(path);
     await tab.sees(text);
     await tab.settled();
   }
@@ -138,6 +141,7 @@ describe('with a busy cluster', () => {
     const tab = await suite.open({ path: `${AT}/strategies` });
     const movedBy = async (name) => (await tab.rows('Strategies')).find((row) => row[0] === name)?.[1];
     expect([await movedBy('Slots'), await movedBy('Modulo')]).toEqual(['25%', '75%']);
+    expect((await tab.rows('Strategies')).flatMap(([name]) => /(.+)\s+In use/.exec(name)?.[1] ?? [])).toEqual(['Ring']);
     await tab.field('Nodes to add').fill('0');
     await tab.field('Node to remove').selectOption('n2');
     await tab.button('Compare').click();
@@ -187,7 +191,6 @@ describe('with a busy cluster', () => {
     tab.expectLog(/404 .*\/v1\/clusters/);
     expect(await tab.page.getByRole('alert').innerText()).toContain('nowhere');
     await visit(tab, `${AT}/migrations/none`, /no migration/i);
-    await visit(tab, '/no/such/screen', 'Nothing lives at this address');
   });
 
   test('the chosen theme outlasts a reload', async () => {
