@@ -26,6 +26,10 @@ it('keeps one copy, the newest, when a batch is stored and its reply is lost', a
   expect(migration).toMatchObject({ state: 'completed', reason: expect.stringContaining('Began again') });
 });
 
+it('checks again when a connection breaks during the check', async () => {
+  expect(await survive({ fault: 'cut-link', step: 'check' })).toMatchObject({ state: 'completed' });
+});
+
 describe('a coordinator that is stopped inside a freeze', () => {
   it.each(['freeze', 'drain', 'commit'])('goes on from %s', async (step) => {
     expect(await survive({ fault: 'stop-coordinator', step })).toMatchObject({ state: 'completed' });
@@ -73,10 +77,8 @@ describe.each(STEP_NAMES)('in the step %s', (step) => {
   });
 
   it.each(['source', 'target'])('a killed %s loses nothing', async (end) => {
-    const { state, reason, report } = await survive({ fault: `kill-${end}`, step });
-    // A node that is down during the check fails it, before anything has changed.
-    if (state !== 'completed')
-      expect([step, state, reason]).toEqual(['check', 'failed', expect.stringMatching(/Node n\d/)]);
+    const { state, report } = await survive({ fault: `kill-${end}`, step });
+    expect(state).toBe('completed');
     expect(report.kept.length > 0).toBe(end === 'target' && step === 'publish');
   });
 });

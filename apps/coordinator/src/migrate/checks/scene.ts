@@ -22,13 +22,16 @@ export interface Scene {
   incoming: Map<string, StoredPlan['view']['moves']>;
 }
 
-export type Concern = Omit<Check, 'name'>;
+/** It goes under the name of the check that raised it, unless it has its own. */
+export type Concern = Omit<Check, 'name'> & { name?: string };
 
-/** Looks at nodes side by side. One that cannot be looked at fails the check. */
+/** Looks at nodes side by side. One that cannot be looked at fails `reachability`, whichever check asked. */
 export async function each(nodes: string[], look: (node: string) => Promise<Concern[]>): Promise<Concern[]> {
   const limit = pLimit(NODES_AT_ONCE);
   const concerns = nodes.map((node) =>
-    limit(look, node).catch((error): Concern[] => [{ verdict: 'fail', node, message: messageOf(error) }]),
+    limit(look, node).catch((error): Concern[] => [
+      { name: 'reachability', verdict: 'fail', node, message: messageOf(error) },
+    ]),
   );
   return (await Promise.all(concerns)).flat();
 }

@@ -10,7 +10,11 @@ export async function check(job: Job): Promise<void> {
   if (job.record.checked) return;
 
   const failed = (await checkPlan(job.core, job.plan)).filter(({ verdict }) => verdict === 'fail');
-  if (failed.length > 0) throw new FatalError(failed.map(({ message }) => message).join(' '));
+  if (failed.length > 0) {
+    const message = [...new Set(failed.map((each) => each.message))].join(' ');
+    // A node that is out of reach may be back for the next attempt, as in any other step.
+    throw failed.every(({ name }) => name === 'reachability') ? new Error(message) : new FatalError(message);
+  }
   job.stopped.throwIfAborted();
   job.update({}, { checked: true });
 }
