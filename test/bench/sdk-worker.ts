@@ -45,6 +45,14 @@ const ORDERS = {
     return (1000 * (await drive(inFlight, step, () => isOver))) / (performance.now() - start);
   },
 
+  /** The steps made in a run, and the microseconds of CPU that this process spent on them. */
+  async cpu(name, ms) {
+    const [before, start] = [process.cpuUsage(), performance.now()];
+    const steps = ((await ORDERS.run(name, ms)) * (performance.now() - start)) / 1000;
+    const { user, system } = process.cpuUsage(before);
+    return { steps, micros: user + system };
+  },
+
   /** Megabytes after each of some stretches of calls. */
   async memoryOverCalls(stretches, calls) {
     const readings = [];

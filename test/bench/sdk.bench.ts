@@ -10,11 +10,19 @@ import { startRedisCluster } from './redis-cluster.ts';
 import { PEERS } from './sdk-peers.ts';
 import { hasTwitterStats, times, WORKLOADS } from './sdk-workloads.ts';
 
-// npm run bench -- sdk [--work REGEX] [--peers REGEX] [--rounds N] [--ms N] [--profile FOLDER]
+// npm run bench -- sdk [--work REGEX] [--peers REGEX] [--rounds N] [--ms N] [--profile FOLDER] [--cpu]
 // `--work memory` runs the memory checks alone. `--profile` writes a CPU profile of the Slotwise client.
+// `--cpu` adds the CPU time that an operation costs the Slotwise client and its servers.
 const text = (usual) => ({ type: 'string', default: usual });
 const { values: flags } = parseArgs({
-  options: { work: text('.'), peers: text('.'), rounds: text('5'), ms: text('250'), profile: text('') },
+  options: {
+    work: text('.'),
+    peers: text('.'),
+    rounds: text('5'),
+    ms: text('250'),
+    profile: text(''),
+    cpu: { type: 'boolean' },
+  },
 });
 const isWanted = (name) => new RegExp(flags.work).test(name);
 /** How many of the fastest peers of the heat go on to the alternating rounds. */
@@ -48,6 +56,19 @@ async function startWorker(bed, name, servers) {
   await answer();
   await order('open', name, servers);
   return { name, order };
+}
+
+/** The client and its servers share the cores, so the sum of these two bounds the rate. */
+async function measureCpu(name, slotwise, cluster) {
+  const serverMicros = async () => {
+    const reports = await Promise.all(cluster.servers.map(({ admin }) => admin.info('cpu')));
+    const figures = [...reports.join().matchAll(/used_cpu_(?:sys|user):([\d.]+)/g)];
+    return figures.reduce((sum, [, seconds]) => sum + 1e6 * seconds, 0);
+  };
+  const before = await serverMicros();
+  const { steps, micros } = await slotwise.order('cpu', name, 4 * flags.ms);
+  const each = (total) => (total / steps).toFixed(1);
+  return { 'µs of CPU: Slotwise': each(micros), 'its servers': each((await serverMicros()) - before) };
 }
 
 async function measure(name, workers) {
@@ -111,7 +132,7 @@ try {
 
   const rows = [];
   for (const name of chosen) {
-    rows.push(await measure(name, workers));
+    rows.push({ ...(await measure(name, workers)), ...(flags.cpu && (await measureCpu(name, workers[0], cluster))) });
     console.error(
       `${rows.length} of ${chosen.length}: ${name} ${rows.at(-1)['to the fastest'] ?? rows.at(-1).slotwise}`,
     );

@@ -4,6 +4,7 @@ import {
   type ChainableCommander,
   type RedisCommander,
   type RedisKey,
+  type RedisStatus,
   ScanStream,
   type ScanStreamOptions,
 } from 'ioredis';
@@ -69,7 +70,8 @@ export class Client extends Base {
     );
   }
 
-  get status(): 'ready' | 'end' {
+  /** Only ever `ready` or `end`. */
+  get status(): RedisStatus {
     return this.#dispatcher.isClosed ? 'end' : 'ready';
   }
 
@@ -189,6 +191,7 @@ export class Client extends Base {
   }
 
   /** Closes at once. Calls that have not been answered reject. */
+  disconnect(reconnect?: false): void;
   disconnect(): void {
     this.#engine.close();
   }

@@ -9,6 +9,8 @@ import type { Topology } from '../maps/topology.ts';
 import { Lane, type LaneOwner } from './lane.ts';
 import { WaitingRoom } from './waiting-room.ts';
 
+const NO_ROUTE = 0;
+
 export interface RouterEvents {
   /** Calls have begun to wait, and a newer map may be what they need. */
   onWaiting(): void;
@@ -25,7 +27,10 @@ export class Router implements LaneOwner, Timed {
   redirects = 0;
   readonly lanes: Fleet<Lane>;
   readonly room = new WaitingRoom();
-  readonly #routes = new Array<Lane | undefined>(MANY_SLOTS + 1).fill(undefined);
+  /** Each slot's place in `#routed`. A quarter of the size of an array of lanes, so more of it stays in the CPU's cache. */
+  readonly #routes = new Uint16Array(MANY_SLOTS + 1);
+  /** The lanes in the order of the map's nodes, after NO_ROUTE. */
+  #routed: (Lane | undefined)[] = [undefined];
   /** The lane that each slot was last routed to. */
   readonly #last = new Array<Lane | undefined>(SLOT_COUNT).fill(undefined);
   /** Dismissed lanes too, until they close. */
@@ -77,7 +82,7 @@ export class Router implements LaneOwner, Timed {
   }
 
   send(call: Call): void {
-    const lane = this.#routes[call.slot];
+    const lane = this.#routed[this.#routes[call.slot]!];
     if (lane !== undefined && lane.isUsable) lane.send(call);
     else this.#sendOrHold(call);
   }
@@ -101,7 +106,7 @@ export class Router implements LaneOwner, Timed {
 
   /** The lane that takes a slot's calls right now. */
   laneOf(slot: number): Lane | undefined {
-    const lane = this.#routes[slot];
+    const lane = this.#routed[this.#routes[slot]!];
     return lane?.isUsable ? lane : undefined;
   }
 
@@ -109,7 +114,7 @@ export class Router implements LaneOwner, Timed {
     if (this.#closed) return call.fail(closedError());
     if (call.slot === MANY_SLOTS) return this.#scatter(call);
     let lane: Lane | undefined;
-    if (call.slot === ANY_NODE) lane = this.#routes[ANY_NODE] = this.lanes.all.find((each) => each.isUsable);
+    if (call.slot === ANY_NODE) lane = this.#routed.find((each) => each?.isUsable);
     if (call.slot === ONE_NODE) {
       lane = this.lanes.get(call.extras!.node!);
       if (!lane) return call.fail(failure('node-gone', call, undefined, 'was for a node that has left the cluster'));
@@ -122,19 +127,21 @@ export class Router implements LaneOwner, Timed {
   /** One part for each lane, and one for each node whose keys must wait. Keys of one slot always stay together. */
   #scatter(call: Call): void {
     const spread = call.extras!.spread!;
-    const groups = new Map<Lane | MapNode, number[]>();
-    for (let place = 0; place < spread.slots.length; place++) {
-      const slot = spread.slots[place]!;
-      const target = this.laneOf(slot) ?? this.topology.ownerOf(slot);
-      const group = groups.get(target);
-      if (group) group.push(place);
-      else groups.set(target, [place]);
+    const { slots } = spread;
+    const routed = this.#routed;
+    // Indexed by route, and after those by the owner that is waited for.
+    const groups: (number[] | undefined)[] = [];
+    for (let place = 0; place < slots.length; place++) {
+      const route = this.#routes[slots[place]!]!;
+      const target = routed[route]?.isUsable ? route : routed.length + this.topology.owners[slots[place]!]!;
+      (groups[target] ??= []).push(place);
     }
-    for (const [target, places] of groups) {
-      const part = groups.size === 1 ? call : spread.part(places);
+    for (const [target, places] of groups.entries()) {
+      if (!places) continue;
+      const part = places.length === slots.length ? call : spread.part(places);
       part.order = call.order;
       part.since = call.since;
-      if (target instanceof Lane) target.send(part);
+      if (routed[target]) routed[target].send(part);
       else this.#hold(part);
     }
   }
@@ -182,8 +189,8 @@ export class Router implements LaneOwner, Timed {
   pause(slot?: number): void {
     if (slot !== undefined) {
       this.#slotPauses.set(slot, (this.#slotPauses.get(slot) ?? 0) + 1);
-      this.#routes[slot] = undefined;
-    } else if (this.#pauses++ === 0) this.#routes.fill(undefined);
+      this.#routes[slot] = NO_ROUTE;
+    } else if (this.#pauses++ === 0) this.#routes.fill(NO_ROUTE);
   }
 
   resume(slot?: number): void {
@@ -201,6 +208,7 @@ export class Router implements LaneOwner, Timed {
       if (lane) lane.isUsable = lane.isFit;
       return lane?.isUsable ? lane : undefined;
     });
+    this.#routed = [undefined, ...lanes];
     const overtaken = new Set<Lane>();
     for (let slot = 0; slot < SLOT_COUNT && this.#pauses === 0; slot++) {
       let lane = frozen[slot] ? undefined : lanes[owners[slot]!];
@@ -212,9 +220,9 @@ export class Router implements LaneOwner, Timed {
           if (last.isUsable) overtaken.add(last);
         }
       }
-      this.#routes[slot] = lane;
+      this.#routes[slot] = lane === undefined ? NO_ROUTE : owners[slot]! + 1;
     }
-    for (const slot of this.#slotPauses.keys()) this.#routes[slot] = undefined;
+    for (const slot of this.#slotPauses.keys()) this.#routes[slot] = NO_ROUTE;
     for (const call of this.room.takeAll()) this.send(call);
     // A slot left this lane though its user stayed. Under steady traffic it would never fall idle by itself.
     for (const lane of overtaken) lane.dismiss();
@@ -236,7 +244,7 @@ export class Router implements LaneOwner, Timed {
 
   close(): void {
     this.#closed = true;
-    this.#routes.fill(undefined);
+    this.#routes.fill(NO_ROUTE);
     for (const lane of this.#live) lane.close();
     this.lanes.follow([]);
     for (const call of this.room.takeAll()) call.fail(closedError());
