@@ -44,7 +44,7 @@ test('on a large node a sample finds the fat slot and every giant key, and inven
 
   await populate(n1, "'SET', '{fat}' .. i, 'value'", 30_000);
   for (const key of ['ranking:a', 'ranking:b', 'ranking:c'])
-    await populate(n1, `'ZADD', '${key}', i, 'member:' .. i`, 100_000);
+    await populate(n1, `'ZADD', '${key}', i, string.rep('m', 40) .. i`, 100_000);
   const load = await loadOf(cluster);
   expect(load.keys[(await cluster.locate('fat')).slot] / 30_000).toBeCloseTo(1, 0);
   const giants = load.biggestKeys.slice(0, 3);

@@ -105,6 +105,17 @@ test('a store node that restarts from a snapshot made before its cluster keeps e
   expect(await (await cluster.connect()).dbsize()).toBe(200);
 });
 
+test('a cache node that starts empty is armed, though a program without the SDK wrote to it first', async () => {
+  const server = await relayedServer(bed, 'n1');
+  await bed.api.createCluster({ body: { name: 'raced', purpose: 'cache', nodes: [server.node] } });
+  server.cutOff();
+  await server.restart();
+  await server.admin.set('heartbeat', 1);
+  server.heal();
+  await untilArmed(new TestCluster(bed, 'raced', [server]), 'n1');
+  expect(await keysOn(server)).toEqual([]);
+});
+
 test('a cache node that loses its users or its map gets them back and keeps its keys', async () => {
   const cluster = await bed.cluster({ nodes: 1, purpose: 'cache' });
   const n1 = cluster.server('n1');

@@ -61,7 +61,7 @@ export class Recovery implements Responder {
 
   round(cluster: Cluster): void {
     const { id, name } = cluster;
-    const jobs: Jobs = cluster.outdated ? new Map() : this.#jobsFor(cluster);
+    const jobs = this.#jobsFor(cluster);
     const troubles = this.#troubles.get(id) ?? new Map<string, string>();
     this.#troubles.set(id, troubles);
     for (const job of troubles.keys()) if (!jobs.has(job)) troubles.delete(job);
@@ -87,6 +87,7 @@ export class Recovery implements Responder {
     const { core, health, migrations } = context;
     const { name } = cluster;
     const jobs: Jobs = new Map();
+    if (cluster.outdated) return jobs;
     for (const node of cluster.nodes) {
       const { id } = node;
       if (node.sentinel) jobs.set(`follow the Sentinels of ${id}`, () => followSentinels(core, name, node));
