@@ -28,7 +28,7 @@ async function converge(name, text, shown) {
   expect(await state()).toEqual(before);
 }
 
-beforeAll(async () => (bed = await Bed.start()));
+beforeAll(async () => (bed = await Bed.start({ env: { SLOTWISE_NODE_OPS: 'hunter2' } })));
 afterAll(() => bed.stop());
 
 test('a file makes a cluster and reshapes it, keeping every key, and a second run changes nothing', async () => {
@@ -93,6 +93,17 @@ test('servers that were resharded are adopted again from an export with their sl
   const redis = await new TestCluster(bed, cluster.name, cluster.servers).connect();
   const indexes = Array.from({ length: 1000 }, (_, i) => i);
   expect(await redis.mget(indexes.map((i) => `key:${i}`))).toEqual(indexes.map((i) => `value ${i}`));
+});
+
+test('an export keeps the user name of a node whose password comes from elsewhere', async () => {
+  const { admin, port } = await bed.server('n1');
+  await admin.acl('SETUSER', 'ops', 'on', '>hunter2', '~*', '&*', '+@all');
+  const nodes = [{ id: 'n1', url: `redis://ops:@127.0.0.1:${port}`, passwordFrom: 'env:SLOTWISE_NODE_OPS' }];
+  await bed.api.createCluster({ body: { name: 'named', nodes } });
+  const { out } = await run('export named');
+  expect(await apply(out)).toMatchObject(done(/Nothing to change/));
+  await bed.api.deleteCluster({ name: 'named' });
+  await converge('named', out, /\+ cluster named/);
 });
 
 test('a new password or advertised address in the file reaches the coordinator', async () => {

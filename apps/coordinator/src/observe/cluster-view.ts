@@ -14,6 +14,7 @@ function nodeView(node: ClusterNode, health: NodeHealth | undefined): NodeView {
   return {
     ...{ id, advertise, weight, zone, ordinal, passwordFrom, lentSlots },
     address: shown(node),
+    username: addressOf(node).username,
     sentinel: sentinel && { ...sentinel, urls: sentinelsOf(sentinel).map(shown) },
     slots: parseSlots(node.slots).length,
     status: health?.status ?? 'unknown',
@@ -22,7 +23,7 @@ function nodeView(node: ClusterNode, health: NodeHealth | undefined): NodeView {
   };
 }
 
-/** What the API shows of a cluster. It holds no credentials. */
+/** What the API shows of a cluster. It holds no passwords. */
 export function clusterView(cluster: Cluster, health: Health, activeMigration?: string): ClusterView {
   const { id, name, purpose, strategy, keyMapping, version, minLiveNodes, notes, createdAt } = cluster;
   const nodes = cluster.nodes.map((node) => nodeView(node, health.of(cluster, node.id)));

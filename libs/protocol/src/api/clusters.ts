@@ -60,6 +60,7 @@ export const nodeStatsSchema = z.object({
 export const nodeSchema = z.object({
   id: z.string(),
   address: z.string().describe('Its URL without credentials.'),
+  username: z.string().optional().describe('The ACL user that the coordinator signs in as, if it names one.'),
   advertise: z.string().optional(),
   weight: z.number(),
   zone: z.string().optional(),

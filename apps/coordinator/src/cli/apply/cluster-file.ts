@@ -52,12 +52,15 @@ export function readClusterFile(text: string, source: string): ClusterFile {
   return { ...file, nodes, input };
 }
 
-/** A cluster as its file. With a map, each node's slots are pinned. The API gives out no credentials to put in it. */
+/** A cluster as its file. With a map, each node's slots are pinned. The API gives out no passwords to put in it. */
 export function describeCluster(cluster: ClusterView, map?: ClusterMap): object {
   const { name, purpose, strategy, keyMapping, minLiveNodes } = cluster;
   const slotsOf = new Map(map?.nodes.map(({ id, slots }) => [id, slots || undefined]));
-  const nodes = cluster.nodes.map(({ id, address, weight, zone, advertise, passwordFrom, sentinel }) => ({
-    ...{ id, url: address, weight, zone, advertise, passwordFrom, sentinel },
+  const nodes = cluster.nodes.map(({ id, address, username, weight, zone, advertise, passwordFrom, sentinel }) => ({
+    id,
+    // Without its password, a user name would claim other credentials than those stored.
+    url: username && passwordFrom ? address.replace('//', `//${encodeURIComponent(username)}@`) : address,
+    ...{ weight, zone, advertise, passwordFrom, sentinel },
     slots: slotsOf.get(id),
   }));
   return { name, purpose, strategy, keyMapping, minLiveNodes, nodes };
@@ -66,6 +69,6 @@ export function describeCluster(cluster: ClusterView, map?: ClusterMap): object 
 export function toYaml(description: object): string {
   const document = new Document(description);
   document.commentBefore =
-    ' Credentials are left out. Give them for a node that is new or has a new address; the others keep theirs.';
+    ' Passwords are left out. Give credentials for a node that is new or has a new address; the others keep theirs.';
   return document.toString({ lineWidth: 0 });
 }
