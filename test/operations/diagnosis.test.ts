@@ -72,6 +72,14 @@ test('too few virtual nodes and uneven data come with plans that cure them', asy
   expect(await codes(cluster)).not.toEqual(expect.arrayContaining([expect.stringMatching(/memory|slots/)]));
 });
 
+test("a migration's own commands do not count as traffic", async () => {
+  const cluster = await bed.cluster({ nodes: 1, spares: 1 });
+  await populate(cluster.server('n1'), "'HSET', 'key:' .. i, 'field', 1", 40_000);
+  await checks(cluster, 'n1', 10);
+  await cluster.migrate({ addNodes: [cluster.server('n2').node] });
+  expect(sum((await loadOf(cluster)).callsPerSecond)).toBeLessThan(1000);
+});
+
 test("the SDK's sampling names a hot key, and every SDK is listed", async () => {
   const cluster = await bed.cluster({ nodes: 2 });
   const { name } = cluster;

@@ -148,6 +148,14 @@ describe('a cache', () => {
     await expect.poll(() => slotsOf(cluster, 'n1')).not.toBe('');
   });
 
+  test('the slots of a node on a large ring are lent to all the others', async () => {
+    const cluster = await bed.cluster({ purpose: 'cache', strategy: { type: 'ring', virtualNodes: 10_000 } });
+    await cluster.migrate({ weights: { n1: 4, n2: 4, n3: 4 } });
+    await cluster.server('n1').kill();
+    await untilLent(cluster, 'n1');
+    for (const id of ['n2', 'n3']) expect((await nodeView(cluster, id)).slots / 8192).toBeCloseTo(1, 1);
+  });
+
   test('a node that was made a replica has its slots lent', async () => {
     const cluster = await bed.cluster({ nodes: 2, spares: 1, purpose: 'cache' });
     await cluster.server('n1').admin.replicaof('127.0.0.1', cluster.server('n3').port);

@@ -48,7 +48,10 @@ test('a server that holds keys, or is in the cluster under another name, is refu
 test('deleting a cluster in mid-migration takes our users and keys off its nodes, and keeps the data', async () => {
   const cluster = await bed.cluster({ nodes: 2, spares: 1 });
   const { name, servers } = cluster;
-  await fill(await cluster.connect(), 3000);
+  const client = await cluster.connect();
+  await fill(client, 3000);
+  await client.script('LOAD', 'return 1');
+  await client.function('LOAD', "#!lua name=theirs\nredis.register_function('one', function() return 1 end)");
   const migration = await cluster.start({ addNodes: [servers[2].node] }, { maxBytesPerSecond: 1000 });
   await cluster.waitFor(migration, ({ keysCopied }) => keysCopied > 0);
   expect(await bed.api.deleteCluster({ name })).toEqual({ skipped: [] });
@@ -56,6 +59,7 @@ test('deleting a cluster in mid-migration takes our users and keys off its nodes
   await expect(cluster.map()).rejects.toMatchObject(problem('cluster-not-found'));
   for (const { admin } of servers) {
     expect([await admin.acl('USERS'), await admin.keys('slotwise:*')]).toEqual([['default'], []]);
+    expect(JSON.stringify(await admin.function('LIST')).match(/theirs|slotwise/g)).toEqual(['theirs']);
   }
   await create(name, servers[0].node, servers[1].node);
   await expect(cluster.connect()).rejects.toThrow(/token/);

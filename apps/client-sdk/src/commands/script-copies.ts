@@ -1,11 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { SCRIPT_COPY_PREFIX as PREFIX } from '@slotwise/protocol/wire';
 import type { Script } from '../connections/call.ts';
 import { ignore } from '../errors.ts';
 import type { Router } from '../routing/router.ts';
 
 // Redis gives no script's source back, so nothing can carry its script cache to a new node. Function libraries do
 // travel, replicate and persist, so SCRIPT LOAD also leaves one whose only function returns the source.
-const PREFIX = 'slotwise_script_';
 
 /** An entry of FUNCTION LIST. */
 export type Library = [field: unknown, name: unknown, ...rest: unknown[]];

@@ -145,6 +145,7 @@ export class Health {
     try {
       const admin = await this.core.admins.get(node);
       const reading = await readVitals(admin);
+      const own = health.ownCommands;
       const { run_id, role } = reading.info;
       if (run_id !== node.runId || role !== 'master') met = 'stranger';
       const suspect = !health.passing || met === 'stranger';
@@ -152,8 +153,8 @@ export class Health {
       clearInterval(overdue);
       if (met === 'nobody') met = 'node';
       if (fittings) health.holdsMap = fittings.head !== undefined;
-      health.record(reading);
-      health.discount(COMMANDS.vitals + (fittings ? COMMANDS.fittings : 0));
+      health.record(reading, own, this.core.locks.dataHeldAt(name));
+      health.ownCommands += COMMANDS.vitals + (fittings ? COMMANDS.fittings : 0);
       if (fittings && !watch.stopped) await this.#responder?.checked(name, { ...reading, ...fittings, node, admin });
       health.pass();
     } catch (error) {

@@ -12,6 +12,8 @@ import { BIG_KEYS_SHOWN, type Budget, type NodeSample, sampleNode } from './node
 
 /** A sample is used again while the node's slots are the same, and its keys and memory within this share. */
 const DRIFT = 0.01;
+/** Sampling itself changes a node's memory by this much, through its buffers and scripts. */
+const MEMORY_NOISE = 128 * 1024;
 const FRESH_MS = 60_000;
 
 const budgetFor = (nodes: number): Budget => ({
@@ -20,8 +22,10 @@ const budgetFor = (nodes: number): Budget => ({
 });
 
 function isAlike(a: Info, b: Info): boolean {
-  const near = (x: number, y: number) => Math.abs(x - y) <= x * DRIFT;
-  return near(keyCount(a), keyCount(b)) && near(Number(a.used_memory_dataset), Number(b.used_memory_dataset));
+  const near = (x: number, y: number, noise = 0) => Math.abs(x - y) <= Math.max(x * DRIFT, noise);
+  return (
+    near(keyCount(a), keyCount(b)) && near(Number(a.used_memory_dataset), Number(b.used_memory_dataset), MEMORY_NOISE)
+  );
 }
 
 /** Keys, bytes and traffic by slot. Nodes are sampled only when somebody asks. */
@@ -95,7 +99,7 @@ export class Load {
         return previous;
       }
       const budget = budgetFor(cluster.nodes.length);
-      const spent = (commands: number) => health?.discount(commands);
+      const spent = (commands: number) => health && (health.ownCommands += commands);
       return await this.#limit(sampleNode, { published, node, admin, info, budget, previous, spent });
     } catch (error) {
       this.core.log.warn({ cluster: cluster.name, node: node.id }, `Node not sampled. ${messageOf(error)}`);

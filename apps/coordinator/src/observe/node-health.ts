@@ -6,6 +6,7 @@ const FAILURES_TO_DOWN = 3;
 const PASSES_TO_UP = 2;
 const SAMPLES_KEPT = 600;
 const SAMPLE_WIDTH = 5;
+const RATES_KEPT = 5;
 
 /** A `stranger` is a replica, or another process than the map names. */
 export type Met = 'node' | 'stranger' | 'nobody';
@@ -28,6 +29,8 @@ export class NodeHealth {
   holdsMap = false;
   /** The last time that it came back as another process with under half of its keys. */
   loss: { at: number; before: number; after: number } | undefined;
+  /** The checks' and samples' commands so far, which are left out of its traffic. */
+  ownCommands = 0;
 
   #failures = 0;
   #passes = 0;
@@ -35,6 +38,7 @@ export class NodeHealth {
   #counted: { runId?: string; commands: number; at: number } | undefined;
   readonly #samples = new Float64Array(SAMPLES_KEPT * SAMPLE_WIDTH);
   #sampled = 0;
+  #rates: number[] = [];
 
   constructor(private readonly downAfterMs: number) {}
 
@@ -75,16 +79,16 @@ export class NodeHealth {
     this.error = error;
   }
 
-  /** Leaves the coordinator's own commands out of the node's traffic. */
-  discount(commands: number): void {
-    if (this.#counted) this.#counted.commands += commands;
-  }
-
-  record({ info, latencyMs }: Reading): void {
+  /**
+   * `own` is `ownCommands` as the reading arrived. `workedAt` is when a migration or a sweep last ran commands, which
+   * cannot be told from those of clients.
+   */
+  record({ info, latencyMs }: Reading, own: number, workedAt: number): void {
     const before = this.#counted;
-    const now = { runId: info.run_id, commands: Number(info.total_commands_processed), at: performance.now() };
+    const now = { runId: info.run_id, commands: Number(info.total_commands_processed) - own, at: performance.now() };
     this.#counted = now;
     const rate = before && before.runId === now.runId ? (now.commands - before.commands) / (now.at - before.at) : 0;
+    if (before && before.at > workedAt) this.#rates = [...this.#rates, Math.max(0, rate * 1000)].slice(-RATES_KEPT);
     const keysBefore = this.stats?.keys ?? 0;
     const stats = (this.stats = {
       keys: Math.max(0, keyCount(info) - Number(this.holdsMap)),
@@ -114,9 +118,9 @@ export class NodeHealth {
     });
   }
 
-  /** Commands a second over the last few checks. */
+  /** Clients' commands a second, over the last few checks that saw no work of ours. */
   get traffic(): number {
-    const samples = this.status === 'down' ? [] : this.history(5);
-    return samples.reduce((sum, { opsPerSecond }) => sum + opsPerSecond / samples.length, 0);
+    const rates = this.status === 'down' ? [] : this.#rates;
+    return rates.reduce((sum, rate) => sum + rate / rates.length, 0);
   }
 }

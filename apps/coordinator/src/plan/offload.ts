@@ -8,7 +8,7 @@ import type { Outcome, Tasks } from './thread.ts';
 const MAX_WAITING = 32;
 
 /** One at a time of each kind, so that a viewer's comparisons never hold up a plan. */
-const lanes = { buildTable: pLimit(1), nextTable: pLimit(1), compare: pLimit(1) };
+const lanes = { buildTable: pLimit(1), inheritSlots: pLimit(1), nextTable: pLimit(1), compare: pLimit(1) };
 
 const LIGHT = { nodes: 32, ringPoints: 100_000 };
 

@@ -4,12 +4,13 @@ import {
   buildTable,
   type CompareRequest,
   compareStrategies,
+  inheritSlots,
   PlacementError,
   type PlacementErrorCode,
 } from '@slotwise/placement';
 import { nextTable } from './next-table.ts';
 
-const tasks = { buildTable, nextTable, compare: (request: CompareRequest) => compareStrategies(request) };
+const tasks = { buildTable, inheritSlots, nextTable, compare: (request: CompareRequest) => compareStrategies(request) };
 
 export type Tasks = typeof tasks;
 

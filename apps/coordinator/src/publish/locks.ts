@@ -1,10 +1,16 @@
 /** Named locks, granted in the order asked. */
 export class Locks {
   readonly #tails = new Map<string, Promise<unknown>>();
+  readonly #dataReleased = new Map<string, number>();
 
   /** Held by whatever changes a cluster's keys or owners: a migration's attempt, a sweep, a repair, a failover. */
   data<T>(cluster: string, work: () => Promise<T>): Promise<T> {
-    return this.#hold(`data ${cluster}`, work);
+    return this.#hold(`data ${cluster}`, work).finally(() => this.#dataReleased.set(cluster, performance.now()));
+  }
+
+  /** When the data lock was last held, by `performance.now()`. */
+  dataHeldAt(cluster: string): number {
+    return this.#tails.has(`data ${cluster}`) ? Infinity : (this.#dataReleased.get(cluster) ?? -Infinity);
   }
 
   /** Held while a node's users change. */

@@ -1,8 +1,10 @@
 import { messageOf, SlotwiseError } from '@slotwise/protocol';
 import type { NodeRef } from '../nodes/admins.ts';
+import { deleteScriptCopies } from '../nodes/libraries.ts';
 import { assertOurs, OUR_KEYS, readMapHead } from '../nodes/stored-map.ts';
 import { deleteUsers, listUsers, USER_PREFIX } from '../nodes/users.ts';
 import { within } from '../nodes/within.ts';
+import { Worker } from '../nodes/worker.ts';
 import type { Core } from '../publish/core.ts';
 import { assertUpToDate } from '../publish/publisher.ts';
 import type { Cluster } from '../store/records.ts';
@@ -22,12 +24,16 @@ async function clean({ admins, locks }: Core, cluster: Cluster, node: NodeRef): 
       admin,
       users.filter(({ name }) => name.startsWith(USER_PREFIX + cluster.id)),
     );
-    if (ours) await admin.call('DEL', ...OUR_KEYS);
+    if (ours) {
+      await admin.call('DEL', ...OUR_KEYS);
+      const worker = await Worker.open(() => admins.get(node), cluster.id);
+      await deleteScriptCopies(worker).finally(() => worker.close());
+    }
     return true as const;
   });
 }
 
-/** Forgets a cluster, and takes its users and reserved keys off its servers. Gives the nodes where that failed. */
+/** Forgets a cluster, and takes its users, reserved keys and script copies off its servers. Gives the nodes where that failed. */
 export async function deleteCluster(context: Context, name: string, skipUnreachable: boolean): Promise<string[]> {
   const { core } = context;
   const { publisher, admins } = core;

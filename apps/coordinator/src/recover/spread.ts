@@ -3,6 +3,7 @@ import { type DropNode, SlotwiseError, tableOf } from '@slotwise/protocol';
 import pLimit from 'p-limit';
 import { placeNodes, restated } from '../clusters/layout.ts';
 import { openWorker } from '../clusters/sweep.ts';
+import { isLight, offload } from '../plan/offload.ts';
 import { assertUpToDate, nodeOf } from '../publish/publisher.ts';
 import type { Cluster, Hold } from '../store/records.ts';
 import { type Context, takeOver } from './context.ts';
@@ -34,7 +35,9 @@ export async function spreadSlots({ core, health }: Context, name: string, sprea
     );
   }
   const nodes = [...living, ...dead.map((id) => nodeOf(cluster, id))];
-  const table = [...(orphans.size > 0 ? inheritSlots({ strategy: cluster.strategy, nodes, current, dead }) : current)];
+  const question = { strategy: cluster.strategy, nodes, current, dead };
+  const inherit = () => (isLight(cluster.strategy, nodes) ? inheritSlots(question) : offload('inheritSlots', question));
+  const table = [...(orphans.size > 0 ? await inherit() : current)];
   const doomed = new Set(orphans);
   for (const { node, slots } of restored) {
     for (const slot of parseSlots(slots).filter((held) => orphans.has(held))) {

@@ -10,6 +10,9 @@ export const MAP_KEY = 'slotwise:map';
 /** A node announces the version of each map that it stores on this channel. */
 export const MAP_CHANNEL = 'slotwise:maps';
 
+/** The SDK keeps each script that it loads as a function library with this prefix, so that it reaches new nodes. */
+export const SCRIPT_COPY_PREFIX = 'slotwise_script_';
+
 export const keyMappingSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('crc16') }),
   z.object({ type: z.literal('numeric'), width: z.int().positive() }),

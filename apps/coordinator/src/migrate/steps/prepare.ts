@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { SlotMove } from '@slotwise/placement';
 import { MAP_CHANNEL } from '@slotwise/protocol';
 import { inspectAdditions } from '../../clusters/admission.ts';
+import { librariesOf } from '../../nodes/libraries.ts';
 import type { Worker } from '../../nodes/worker.ts';
 import { arm } from '../../publish/fence.ts';
 import { nodeOf } from '../../publish/publisher.ts';
@@ -67,13 +68,6 @@ export async function purgeIncoming(job: Job, target: Worker, throttle: Throttle
   const { mapper } = job.core.publisher.current(job.name);
   const incoming = new Set(job.remainingMoves().flatMap(({ to, slots }) => (to === target.node ? slots : [])));
   await target.purge((key) => incoming.has(mapper.slotOf(key)), throttle);
-}
-
-async function librariesOf({ connection }: Worker): Promise<Map<string, Buffer>> {
-  const libraries = await connection.bytes<Buffer[][]>('FUNCTION', 'LIST', 'WITHCODE');
-  const field = (library: Buffer[], name: string) =>
-    library[library.findIndex((item, at) => at % 2 === 0 && String(item) === name) + 1]!;
-  return new Map(libraries.map((library) => [String(field(library, 'library_name')), field(library, 'library_code')]));
 }
 
 /** Gives the sources' subscribers a moment to reach nodes that are about to get their first slots, and so their first messages. */

@@ -6,7 +6,7 @@ import { amount, megabytes, percent, some } from './wording.ts';
 const MB = 2 ** 20;
 /** How many times its fair share a node may have. */
 const TOLERATED = { slots: 1.1, load: 1.3 };
-/** Below these, unevenness is noise and costs nothing. */
+/** On a node with less, unevenness is noise and costs nothing. */
 const LEAST = { bytes: MB, callsPerSecond: 100 };
 const BIG_KEY_BYTES = 8 * MB;
 const HOT_SHARE = 0.05;
@@ -17,7 +17,7 @@ function heaviest({ nodes }: Cluster, measureOf: (slot: number) => number) {
   const loads = nodes.map(({ slots }) => sum(parseSlots(slots).map(measureOf)));
   const [total, weights] = [sum(loads), sum(nodes.map(({ weight }) => weight))];
   const ranked = nodes
-    .map((node, index) => ({ node, load: loads[index]!, fair: (total * node.weight) / weights, total }))
+    .map((node, index) => ({ node, load: loads[index]!, fair: (total * node.weight) / weights }))
     .filter(({ fair }) => fair > 0)
     .sort((a, b) => b.load / b.fair - a.load / a.fair);
   return { ...ranked[0]!, lightest: ranked.at(-1)?.node };
@@ -56,8 +56,8 @@ function unevenSlots(cluster: Cluster): Finding[] {
 
 function unevenLoad(cluster: Cluster, slotLoad: SlotLoad, measure: 'bytes' | 'callsPerSecond'): Finding[] {
   const values = slotLoad[measure];
-  const { node, load, fair, total } = heaviest(cluster, (slot) => values[slot]!);
-  if (!node || total < LEAST[measure] || load <= fair * TOLERATED.load) return [];
+  const { node, load, fair } = heaviest(cluster, (slot) => values[slot]!);
+  if (!node || load < LEAST[measure] || load <= fair * TOLERATED.load) return [];
   const [by, show] =
     measure === 'bytes'
       ? (['memory', megabytes] as const)
