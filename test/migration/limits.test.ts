@@ -127,3 +127,13 @@ test('streams too many to keep in mind at once go in several passes', async () =
   expect(report.actual.keys).toBe(1100);
   expect(await target.admin.eval("return #redis.call('KEYS', '{*')", 0)).toBe(1100);
 });
+
+test('a plan names a big key that moves, however many bigger ones stay', async () => {
+  const cluster = await bed.cluster({ nodes: 1, spares: 1 });
+  const [source, target] = cluster.servers;
+  for (let index = 0; index < 25; index++) await source.admin.setrange(`{stays}${index}`, 600_000, 'end');
+  await source.admin.setrange('moves', 300_000, 'end');
+  const slots = String((await cluster.locate('moves')).slot);
+  const plan = await cluster.plan({ addNodes: [target.node], moves: [{ slots, to: 'n2' }] });
+  expect(plan.biggestKeys).toMatchObject([{ key: 'moves' }]);
+});

@@ -40,11 +40,11 @@ export class Load {
   ) {}
 
   /** The slots of a node that cannot be reached show its last sample, or nothing. */
-  async of(name: string): Promise<SlotLoad> {
-    return this.bySlot(name, [...(await this.samples(name)).values()]);
+  async of(name: string, mostBigKeys?: number): Promise<SlotLoad> {
+    return this.bySlot(name, [...(await this.samples(name)).values()], mostBigKeys);
   }
 
-  bySlot(name: string, samples: NodeSample[]): SlotLoad {
+  bySlot(name: string, samples: NodeSample[], mostBigKeys = BIG_KEYS_SHOWN): SlotLoad {
     const keys = new Array<number>(SLOT_COUNT).fill(0);
     const bytes = new Array<number>(SLOT_COUNT).fill(0);
     for (const sample of samples) {
@@ -61,7 +61,7 @@ export class Load {
       biggestKeys: samples
         .flatMap(({ biggestKeys }) => biggestKeys)
         .sort((a, b) => b.bytes - a.bytes)
-        .slice(0, BIG_KEYS_SHOWN),
+        .slice(0, mostBigKeys),
     };
   }
 

@@ -27,6 +27,7 @@ export interface NodeSample {
   slots: string;
   keys: number[];
   bytes: number[];
+  /** Every giant, and the biggest of the rest. */
   biggestKeys: BigKey[];
   /** Sampled keys of slots that the node does not own. */
   strays: { count: number; example?: Buffer };
@@ -118,7 +119,7 @@ export async function sampleNode(request: Request): Promise<NodeSample> {
     estimates.keys[index]! += 1;
     estimates.bytes[index]! += size;
   }
-  const naming = biggest([...owned, ...largest]).map(async ([name]) => ({
+  const naming = [...owned, ...largest].map(async ([name]) => ({
     ...{ key: keyText(keyOf(name)), slot: slotOf(name), node: node.id },
     ...(await measureKey(admin, keyOf(name))),
   }));

@@ -81,6 +81,7 @@ export class Planner {
     const present = new Set(cluster.nodes.map(({ id }) => id));
     const newcomers = members.filter(({ id }) => !present.has(id));
     await inspectAdditions(this.core, newcomers, cluster);
-    return this.load.of(cluster.name);
+    // The biggest keys that move need not be among the cluster's biggest.
+    return this.load.of(cluster.name, Infinity);
   }
 }

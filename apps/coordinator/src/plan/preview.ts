@@ -1,5 +1,6 @@
 import { describeNodeChange, diffTables, formatSlots, slotsByOwner } from '@slotwise/placement';
 import { type Plan, type PlanRequest, type SlotLoad, tableOf } from '@slotwise/protocol';
+import { BIG_KEYS_SHOWN } from '../observe/node-sample.ts';
 import type { Layout } from '../store/records.ts';
 
 type Preview = Pick<Plan, 'strategy' | 'slotsMoved' | 'keysMoved' | 'bytesMoved' | 'nodes' | 'moves' | 'biggestKeys'>;
@@ -32,7 +33,7 @@ export function preview(from: Layout, to: Layout, load: SlotLoad): Preview {
       after: holding(ownedAfter.get(id)),
     })),
     moves: moves.map((move) => ({ ...move, ...holding(move.slots), slots: formatSlots(move.slots) })),
-    biggestKeys: load.biggestKeys.filter(({ slot }) => current[slot] !== next[slot]),
+    biggestKeys: load.biggestKeys.filter(({ slot }) => current[slot] !== next[slot]).slice(0, BIG_KEYS_SHOWN),
   };
 }
 
