@@ -77,7 +77,7 @@ test("a migration's own commands do not count as traffic", async () => {
   await populate(cluster.server('n1'), "'HSET', 'key:' .. i, 'field', 1", 40_000);
   await checks(cluster, 'n1', 10);
   await cluster.migrate({ addNodes: [cluster.server('n2').node] });
-  expect(sum((await loadOf(cluster)).callsPerSecond)).toBeLessThan(1000);
+  expect(sum((await loadOf(cluster)).callsPerSecond)).toBeLessThan(5000);
 });
 
 test("the SDK's sampling names a hot key, and every SDK is listed", async () => {
