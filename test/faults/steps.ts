@@ -1,5 +1,5 @@
 const READS_A_BATCH = /redis\.call\('MGET'/;
-const WRITES_A_BATCH = /redis\.call\('MSET'/;
+const WRITES_A_BATCH = /redis\.call\('MSET', unpack/;
 
 /**
  * A migration's steps last milliseconds, so they are caught on the wire. A step is the first request of the

@@ -37,6 +37,8 @@ test('on a large node a sample finds the fat slot and every giant key, and inven
   const cluster = await bed.cluster({ nodes: 1 });
   const [n1] = cluster.servers;
   await populate(n1, "'SET', 'key:' .. i, 'value'", 300_000);
+  const { nodes } = await cluster.plan({ weights: { n1: 2 } });
+  expect(nodes[0].before.keys).toBeCloseTo(300_000, -3);
   const even = await loadOf(cluster);
   expect(sum(even.keys)).toBeCloseTo(300_000, -3);
   // The truth is 18.3 a slot, and scaling the sample would give up to 70.
@@ -45,6 +47,8 @@ test('on a large node a sample finds the fat slot and every giant key, and inven
   await populate(n1, "'SET', '{fat}' .. i, 'value'", 30_000);
   for (const key of ['ranking:a', 'ranking:b', 'ranking:c'])
     await populate(n1, `'ZADD', '${key}', i, string.rep('m', 40) .. i`, 100_000);
+  const { biggestKeys } = await cluster.plan({ addNodes: [(await bed.server('n2')).node], removeNodes: ['n1'] });
+  expect(biggestKeys.slice(0, 3).map(({ type }) => type)).toEqual(['zset', 'zset', 'zset']);
   const load = await loadOf(cluster);
   expect(load.keys[(await cluster.locate('fat')).slot] / 30_000).toBeCloseTo(1, 0);
   const giants = load.biggestKeys.slice(0, 3);

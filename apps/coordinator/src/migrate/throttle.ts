@@ -7,7 +7,8 @@ import type { Crew } from './crew.ts';
 /** A batch holds up a node's clients for as long as it runs, so batches are small while it has any. */
 const BATCH = { idle: { keys: 4000, bytes: 512 * 1024 }, serving: { keys: 500, bytes: 128 * 1024 } };
 const SERVING_CALLS_PER_SECOND = 20;
-const OUR_STRAY_CALLS = 8;
+/** Storing a map takes calls that look like a client's. A map is stored just after its version is counted. */
+const CALLS_PER_MAP = 3;
 const SERVING_LINGERS_MS = 1000;
 const PROBE_EVERY_MS = 25;
 /** A node's answer that takes this much longer than before the copy makes the copy rest between batches. */
@@ -29,6 +30,7 @@ interface Watched {
   node: string;
   calmMs: number;
   calls: number;
+  version: number;
   at: number;
 }
 
@@ -36,6 +38,7 @@ interface Watched {
 export class Throttle implements Pace {
   #watched: Watched[] = [];
   #servingUntil = 0;
+  #blindUntil = 0;
   #restMs = 0;
   #lastTurnAt = 0;
   #slowNode = '';
@@ -80,6 +83,12 @@ export class Throttle implements Pace {
     this.#servingUntil = Math.max(this.#servingUntil, performance.now() + 4 * PROBE_EVERY_MS);
   }
 
+  /** Runs brief work whose commands look like a client's. Probes that overlap it leave `serving` as it is. */
+  async unobserved(work: () => Promise<void>): Promise<void> {
+    this.#blindUntil = Infinity;
+    await work().finally(() => (this.#blindUntil = performance.now()));
+  }
+
   spend(bytes: number): void {
     this.#debt = this.#owed() + bytes;
   }
@@ -122,7 +131,7 @@ export class Throttle implements Pace {
     const started = performance.now();
     const info = await admin.info('commandstats');
     const at = performance.now();
-    return { node, calmMs: at - started, calls: clientCalls(info), at };
+    return { node, calmMs: at - started, calls: clientCalls(info), version: job.cluster.version, at };
   }
 
   async #probeInTurn(): Promise<void> {
@@ -133,10 +142,11 @@ export class Throttle implements Pace {
       // A node that cannot be probed fails the copy by itself.
       const now = await this.#probe(watched.node).catch(() => undefined);
       if (!now) continue;
-      // Maps and barriers take a few calls that look like a client's.
-      const perSecond = (1000 * (now.calls - watched.calls - OUR_STRAY_CALLS)) / (now.at - watched.at);
-      if (perSecond > SERVING_CALLS_PER_SECOND) this.#servingUntil = now.at + SERVING_LINGERS_MS;
-      Object.assign(watched, { calls: now.calls, at: now.at });
+      const ours = CALLS_PER_MAP * (now.version - watched.version + 1);
+      const perSecond = (1000 * (now.calls - watched.calls - ours)) / (now.at - watched.at);
+      const mayBeOurs = watched.at < this.#blindUntil && !this.serving;
+      if (perSecond > SERVING_CALLS_PER_SECOND && !mayBeOurs) this.#servingUntil = now.at + SERVING_LINGERS_MS;
+      Object.assign(watched, { ...now, calmMs: watched.calmMs });
       const slow = this.serving && now.calmMs > watched.calmMs + TOLERATED_DELAY_MS;
       if (slow) this.#slowNode = watched.node;
       this.#restMs = slow ? Math.min(this.#restMs * 1.5 + 1, LONGEST_REST_MS) : this.#restMs * 0.9;

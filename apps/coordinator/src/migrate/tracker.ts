@@ -7,9 +7,10 @@ import type { Worker } from '../nodes/worker.ts';
 import type { Allowance } from './allowance.ts';
 import type { Crew } from './crew.ts';
 
+// With commands that the throttle does not take for a client's.
 const TOUCH = `#!lua flags=allow-oom
-redis.call('SET', KEYS[1], 1)
-redis.call('DEL', KEYS[1])`;
+redis.call('MSET', KEYS[1], 1)
+redis.call('UNLINK', KEYS[1])`;
 
 /** Writes a reserved key and deletes it again, even on a full node. */
 export const touch = (connection: Connection, name: string): Promise<unknown> =>

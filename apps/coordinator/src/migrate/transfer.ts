@@ -13,8 +13,6 @@ import type { Throttle } from './throttle.ts';
 import { Tracker } from './tracker.ts';
 import { FatalError } from './transitions.ts';
 
-/** Past this many bytes of names from one source, clean-up scans again instead. */
-const MOST_NAME_BYTES = 8 * 1024 * 1024;
 const SAMPLE_EVERY = 50;
 const DRAIN_BATCH = { keys: 500, bytes: 512 * 1024 };
 
@@ -35,7 +33,8 @@ export class Transfer {
   readonly sample = new Map<number, string>();
   /** Every key sent, packed, while they are few enough to keep. */
   names: Buffer[] | undefined = [];
-  #nameBytes = 0;
+  /** How many keys the last batch had room for, if not for all that were asked. */
+  #fitted = Infinity;
   /** Whether the source is known to hold a string so long that reading it whole would stall it. */
   #hasGiantString: boolean;
   readonly #targets = new Array<Worker | undefined>(SLOT_COUNT).fill(undefined);
@@ -46,7 +45,7 @@ export class Transfer {
     readonly throttle: Throttle,
     readonly source: Worker,
     moves: SlotMove[],
-    allowance: Allowance,
+    private readonly allowance: Allowance,
   ) {
     const { job } = crew;
     const { mapper } = job.core.publisher.current(job.name);
@@ -105,7 +104,7 @@ export class Transfer {
     for (let done = 0; done < keys.length;) {
       if (urgency === 'paced') await throttle.turn(this.node);
       const limit = urgency === 'paced' ? { keys: throttle.pageSize(), bytes: throttle.batchBytes() } : DRAIN_BATCH;
-      const asked = withinBudget(keys.slice(done, done + limit.keys), limit.bytes);
+      const asked = withinBudget(keys.slice(done, done + Math.min(limit.keys, 2 * this.#fitted)), limit.bytes);
       const packed = packKeys(asked);
       const batch = await readBatch(this.source.connection, packed, limit.bytes, this.#hasGiantString);
       // Nothing is awaited between a read's reply and its write. Both connections keep order, so of two reads of one
@@ -121,6 +120,7 @@ export class Transfer {
       this.#hasGiantString ||= batch.longestString > GIANT_STRING_BYTES;
       throttle.spend(batch.blob.length);
       done += batch.covered;
+      this.#fitted = batch.covered < asked.length ? batch.covered : 2 * this.#fitted;
 
       this.#keepNames(batch.covered === asked.length ? packed : packKeys(asked.slice(0, batch.covered)));
       for (let at = 0; at < batch.covered; at += SAMPLE_EVERY)
@@ -137,8 +137,7 @@ export class Transfer {
   }
 
   #keepNames(packed: Buffer): void {
-    this.#nameBytes += packed.length;
-    if (this.#nameBytes > MOST_NAME_BYTES) this.names = undefined;
+    if (this.names && !this.allowance.keepsNames(packed.length)) this.names = undefined;
     this.names?.push(packed);
   }
 

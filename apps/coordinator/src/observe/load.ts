@@ -16,7 +16,11 @@ const DRIFT = 0.01;
 const MEMORY_NOISE = 128 * 1024;
 const FRESH_MS = 60_000;
 
-const budgetFor = (nodes: number): Budget => ({
+/** `totals` serves for sums over many slots, and costs a tenth as much. */
+export type Detail = 'slots' | 'totals';
+
+const budgetFor = (nodes: number, detail: Detail): Budget => ({
+  enough: detail === 'totals' ? 5000 : Infinity,
   sample: Math.min(50_000, Math.max(1000, 400_000 / nodes)),
   search: Math.min(2_000_000, 10_000_000 / nodes),
 });
@@ -40,8 +44,8 @@ export class Load {
   ) {}
 
   /** The slots of a node that cannot be reached show its last sample, or nothing. */
-  async of(name: string, mostBigKeys?: number): Promise<SlotLoad> {
-    return this.bySlot(name, [...(await this.samples(name)).values()], mostBigKeys);
+  async of(name: string, mostBigKeys?: number, detail?: Detail): Promise<SlotLoad> {
+    return this.bySlot(name, [...(await this.samples(name, detail)).values()], mostBigKeys);
   }
 
   bySlot(name: string, samples: NodeSample[], mostBigKeys = BIG_KEYS_SHOWN): SlotLoad {
@@ -75,12 +79,14 @@ export class Load {
   }
 
   /** By node id. */
-  async samples(name: string): Promise<Map<string, NodeSample>> {
+  async samples(name: string, detail: Detail = 'slots'): Promise<Map<string, NodeSample>> {
     const published = this.core.publisher.current(name);
     const sampling = published.cluster.nodes.map(async (node) => {
       const entry = `${published.cluster.id} ${node.id}`;
       // Callers queue behind one another, so that many of them cost a node one sample.
-      const next = Promise.resolve(this.#samples.get(entry)).then((last) => this.#refresh(published, node, last));
+      const next = Promise.resolve(this.#samples.get(entry)).then((last) =>
+        this.#refresh(published, node, detail, last),
+      );
       this.#samples.set(entry, next);
       const sample = await next;
       return sample?.slots === node.slots ? [[node.id, sample] as const] : [];
@@ -88,17 +94,21 @@ export class Load {
     return new Map((await Promise.all(sampling)).flat());
   }
 
-  async #refresh(published: Published, node: ClusterNode, previous?: NodeSample): Promise<NodeSample | undefined> {
+  async #refresh(
+    published: Published,
+    node: ClusterNode,
+    detail: Detail,
+    previous?: NodeSample,
+  ): Promise<NodeSample | undefined> {
     const { cluster } = published;
     const health = this.health.of(cluster, node.id);
     if (health?.status === 'down' && !health.passing) return previous;
     try {
       const admin = await this.core.admins.get(node);
       const info = await admin.info('memory', 'keyspace');
-      if (previous?.slots === node.slots && Date.now() - previous.at < FRESH_MS && isAlike(previous.info, info)) {
-        return previous;
-      }
-      const budget = budgetFor(cluster.nodes.length);
+      const isCurrent = previous?.slots === node.slots && Date.now() - previous.at < FRESH_MS;
+      if (isCurrent && isAlike(previous.info, info) && (detail === 'totals' || !previous.rough)) return previous;
+      const budget = budgetFor(cluster.nodes.length, detail);
       const spent = (commands: number) => health && (health.ownCommands += commands);
       return await this.#limit(sampleNode, { published, node, admin, info, budget, previous, spent });
     } catch (error) {

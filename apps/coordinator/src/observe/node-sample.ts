@@ -16,6 +16,8 @@ const ENTRY_BYTES = 24;
 export interface Budget {
   /** How many keys to sample. A node with no more is measured exactly. */
   sample: number;
+  /** Of a node with more, as few as this will do, once they account for its memory. */
+  enough: number;
   /** How many more to look through for big keys, where the sample leaves memory unexplained. */
   search: number;
 }
@@ -23,6 +25,8 @@ export interface Budget {
 export interface NodeSample {
   at: number;
   info: Info;
+  /** Whether it stopped at `enough`. */
+  rough: boolean;
   /** As the node lists them. `keys` and `bytes` have one figure for each. */
   slots: string;
   keys: number[];
@@ -68,7 +72,18 @@ export async function sampleNode(request: Request): Promise<NodeSample> {
   const [keys, bytes] = [new Tally(), new Tally()];
   const strays: NodeSample['strays'] = { count: 0 };
   let largest: [string, number][] = [];
-  let [cursor, scanned, sampledBytes, entryBytes] = ['0', 0, 0, 0];
+  let [cursor, scanned, sampledBytes, squares, entryBytes] = ['0', 0, 0, 0, 0];
+  const tolerance = Math.max(2 * MB, memory * 0.02);
+  const scaleNow = () => Math.max(1, keyCount(info) / scanned);
+  const unexplained = () =>
+    [...giants.values()].reduce((rest, size) => rest - size, memory - sampledBytes * scaleNow());
+  /** The standard error of the memory that the sample stands for. */
+  const error = () => scaleNow() * Math.sqrt(Math.max(0, squares - sampledBytes ** 2 / scanned));
+  const isEnough = () =>
+    keyCount(info) > budget.sample &&
+    scanned >= budget.enough &&
+    error() <= tolerance / 2 &&
+    unexplained() <= tolerance;
   do {
     const page = await read(cursor, 0);
     cursor = page.cursor;
@@ -76,7 +91,10 @@ export async function sampleNode(request: Request): Promise<NodeSample> {
     for (const [index, key] of page.keys.entries()) {
       const size = page.sizes[index]!;
       if (size >= giantBytes) giants.set(nameOf(key), size);
-      else sampledBytes += size;
+      else {
+        sampledBytes += size;
+        squares += size ** 2;
+      }
       if (isReserved(key)) continue;
       const slot = mapper.slotOf(key);
       if (table[slot] !== node.id) {
@@ -90,19 +108,18 @@ export async function sampleNode(request: Request): Promise<NodeSample> {
     }
     largest = biggest(largest);
     entryBytes = largest[BIG_KEYS_SHOWN - 1]?.[1] ?? 0;
-  } while (cursor !== '0' && scanned < budget.sample);
+  } while (cursor !== '0' && scanned < budget.sample && !isEnough());
 
   const exact = cursor === '0';
-  const scale = exact ? 1 : Math.max(1, keyCount(info) / scanned);
+  const scale = exact ? 1 : scaleNow();
   if (!exact) {
     for (const name of previous?.giants ?? []) {
       const { bytes: size } = await measureKey(admin, keyOf(name));
       if (size >= giantBytes) giants.set(name, size);
     }
-    const unexplained = () => [...giants.values()].reduce((rest, size) => rest - size, memory - sampledBytes * scale);
     if (previous && previous.cursor !== '0') cursor = previous.cursor;
     const end = Math.min(budget.search, keyCount(info));
-    for (let searched = 0; searched < end && unexplained() > Math.max(2 * MB, memory * 0.02);) {
+    for (let searched = 0; searched < end && unexplained() > tolerance;) {
       const page = await read(cursor, giantBytes);
       cursor = page.cursor;
       searched += page.scanned || 1;
@@ -128,6 +145,7 @@ export async function sampleNode(request: Request): Promise<NodeSample> {
   return {
     at: Date.now(),
     info,
+    rough: !exact && scanned < budget.sample,
     slots: node.slots,
     ...estimates,
     biggestKeys,

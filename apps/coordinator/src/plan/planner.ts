@@ -3,7 +3,7 @@ import type { Plan, PlanRequest } from '@slotwise/protocol';
 import { inspectAdditions } from '../clusters/admission.ts';
 import { layoutOf } from '../clusters/layout.ts';
 import { checkPlan } from '../migrate/checks.ts';
-import type { Load } from '../observe/load.ts';
+import type { Detail, Load } from '../observe/load.ts';
 import type { Core } from '../publish/core.ts';
 import type { Published } from '../publish/publisher.ts';
 import type { MigrationStore } from '../store/migration-store.ts';
@@ -12,7 +12,7 @@ import { checkBalance } from './balance-checks.ts';
 import { estimateSeconds, MIGRATIONS_CONSULTED, ranFreely } from './duration.ts';
 import { type Member, membershipOf } from './membership.ts';
 import { preview, summarise } from './preview.ts';
-import { chosenSlots, propose } from './propose.ts';
+import { chosenSlots, isMeasured, propose } from './propose.ts';
 import { retrace } from './retrace.ts';
 
 /** Turns a requested change into a stored plan, and changes nothing else. */
@@ -71,17 +71,18 @@ export class Planner {
     }
     const membership = membershipOf(cluster, request);
     const chosen = chosenSlots(request, membership.members);
-    const load = await this.#survey(cluster, membership.members);
+    const detail = chosen.size > 0 || isMeasured(request, cluster.strategy) ? 'slots' : 'totals';
+    const load = await this.#survey(cluster, membership.members, detail);
     const to = await propose({ cluster, table, request, ...membership, chosen, load });
     return { to, load, summary: summarise(request, cluster, chosen) };
   }
 
   /** Refuses newcomers that are unfit, and measures the nodes that are there. */
-  async #survey(cluster: Cluster, members: readonly Member[]) {
+  async #survey(cluster: Cluster, members: readonly Member[], detail?: Detail) {
     const present = new Set(cluster.nodes.map(({ id }) => id));
     const newcomers = members.filter(({ id }) => !present.has(id));
     await inspectAdditions(this.core, newcomers, cluster);
     // The biggest keys that move need not be among the cluster's biggest.
-    return this.load.of(cluster.name, Infinity);
+    return this.load.of(cluster.name, Infinity, detail);
   }
 }

@@ -3,7 +3,7 @@ import { type PlanRequest, type SlotLoad, SlotwiseError } from '@slotwise/protoc
 import { placeNodes, restated } from '../clusters/layout.ts';
 import type { Cluster, Layout } from '../store/records.ts';
 import type { Member, Membership } from './membership.ts';
-import { nextTable, type TableAnswer, type TableQuestion } from './next-table.ts';
+import { type ClusterStrategy, nextTable, type TableAnswer, type TableQuestion } from './next-table.ts';
 import { isLight, offload } from './offload.ts';
 
 /** The slots that a request moves by name, each with its target. */
@@ -69,12 +69,16 @@ export async function propose({
   return layoutWith(cluster, members, { strategy, table: withChosen(placed) });
 }
 
+/** Whether shares are cut by what the slots hold or serve, as `range` does too. That is heavy even for a few nodes. */
+export function isMeasured(request: TableQuestion['request'], present: ClusterStrategy): boolean {
+  const strategy: ClusterStrategy = request.strategy ?? present;
+  return Boolean(request.balanceBy ?? strategy.balanceBy ?? strategy.type === 'range');
+}
+
 async function tableFor(question: TableQuestion): Promise<TableAnswer> {
   const { request, before, after } = question;
   const strategy = request.strategy ?? question.strategy;
-  // Cutting shares by a measure, as `range` does too, is heavy even for a few nodes.
-  const measured = request.balanceBy ?? strategy.balanceBy ?? strategy.type === 'range';
-  const light = !measured && isLight(strategy, before) && isLight(strategy, after);
+  const light = !isMeasured(request, question.strategy) && isLight(strategy, before) && isLight(strategy, after);
   return light ? nextTable(question) : offload('nextTable', question);
 }
 

@@ -35,7 +35,7 @@ function handOverOf(transfer: Transfer) {
   let overruns = 0;
   return async (group: number[], alone: boolean) => {
     job.progress.enter('verify', [transfer.node]);
-    await verifySample(transfer, group);
+    await transfer.throttle.unobserved(() => verifySample(transfer, group));
     await transfer.throttle.beforeFreeze();
     await catchUp(transfer, group);
     const left = await freezeAndCommit(transfer, group, alone);
