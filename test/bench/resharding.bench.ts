@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
+import { createHistogram } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import { median, printTable, ratio, whole } from './figures.ts';
@@ -76,7 +77,8 @@ async function timed(side, change) {
 /** 80% GET and 20% SET at a fixed rate, whatever the answers do, while the side grows. */
 async function growUnderTraffic(side, count, spared = -1) {
   const client = await side.connect();
-  const seen = { worstMs: 0, failed: 0 };
+  const nanoseconds = createHistogram();
+  let failed = 0;
   let [sent, open, running] = [0, 0, true];
   const began = performance.now();
   const traffic = (async () => {
@@ -88,21 +90,21 @@ async function growUnderTraffic(side, count, spared = -1) {
         open++;
         (sent % 5 ? client.get(keyOf(index)) : client.set(keyOf(index), textOf(sent, 100)))
           .then(
-            (reply) => reply ?? seen.failed++,
-            () => seen.failed++,
+            (reply) => reply ?? failed++,
+            () => failed++,
           )
-          .then(() => (open--, (seen.worstMs = Math.max(seen.worstMs, performance.now() - started))));
+          .then(() => (open--, nanoseconds.record(Math.ceil(1e6 * (performance.now() - started)))));
       }
       await sleep(1);
     }
   })();
   await sleep(1000);
-  seen.worstMs = 0;
+  nanoseconds.reset();
   const result = await timed(side, 'grow');
   running = false;
   await traffic;
   client.disconnect();
-  return { ...result, ...seen };
+  return { ...result, failed, worstMs: nanoseconds.max / 1e6, tailMs: nanoseconds.percentile(99.9) / 1e6 };
 }
 
 /** Runs `round` on both sides in turn, and gives each side's results. */
@@ -139,6 +141,7 @@ function addStall(work, results) {
     'Redis Cluster, worst call': `${theirs.toFixed(1)} ms`,
     Ratio: ratio(ours / theirs),
     'Each run, ms': all(({ worstMs }) => Math.round(worstMs)),
+    '99.9th percentile, ms': results.map((runs) => median(runs.map(({ tailMs }) => tailMs)).toFixed(1)).join(' vs '),
     'Failed calls': all(({ failed }) => failed),
   });
 }

@@ -5,7 +5,7 @@ import { nodeOf } from '../publish/publisher.ts';
 import type { Crew } from './crew.ts';
 
 /** A batch holds up a node's clients for as long as it runs, so batches are small while it has any. */
-const BATCH = { idle: { keys: 4000, bytes: 512 * 1024 }, serving: { keys: 500, bytes: 128 * 1024 } };
+const BATCH = { idle: { keys: 4000, bytes: 512 * 1024 }, serving: { keys: 1000, bytes: 128 * 1024 } };
 const SERVING_CALLS_PER_SECOND = 20;
 /** Storing a map takes calls that look like a client's. A map is stored just after its version is counted. */
 const CALLS_PER_MAP = 3;
