@@ -1,5 +1,5 @@
 import { SlotwiseError } from '@slotwise/protocol';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { ReplyError } from '../nodes/connection.ts';
 import { NodeHealth } from './node-health.ts';
 
@@ -10,6 +10,20 @@ function upNode() {
   health.pass();
   return health;
 }
+
+test('commands of our own that are counted a check late add no traffic', () => {
+  vi.useFakeTimers();
+  onTestFinished(() => void vi.useRealTimers());
+  const health = upNode();
+  const check = (commands, own, afterMs) => {
+    vi.advanceTimersByTime(afterMs);
+    health.record({ info: { run_id: 'a', total_commands_processed: commands }, latencyMs: 1 }, own, -Infinity);
+  };
+  check(0, 0, 0);
+  check(2010, 0, 1000);
+  check(2030, 2000, 2000);
+  expect(health.traffic).toBe(10);
+});
 
 test('a node is down only after failures that are both many and lasting', () => {
   const [brief, few, down] = [upNode(), upNode(), upNode()];

@@ -6,12 +6,23 @@ const FAILURES_TO_DOWN = 3;
 const PASSES_TO_UP = 2;
 const SAMPLES_KEPT = 600;
 const SAMPLE_WIDTH = 5;
-const RATES_KEPT = 5;
+const SPANS_KEPT = 5;
 
 /** A `stranger` is a replica, or another process than the map names. */
 export type Met = 'node' | 'stranger' | 'nobody';
 
 type Sample = History['nodes'][number]['samples'][number];
+
+/** From one check to the next. Commands of ours that are counted a check late make one too high and the next too low. */
+interface Span {
+  commands: number;
+  ms: number;
+}
+
+function perSecond(spans: Span[]): number {
+  const total = (field: keyof Span) => spans.reduce((sum, span) => sum + span[field], 0);
+  return total('commands') > 0 ? (1000 * total('commands')) / total('ms') : 0;
+}
 
 /**
  * What the checks of one node add up to. It goes down only when checks have failed both often and for long: time
@@ -38,7 +49,7 @@ export class NodeHealth {
   #counted: { runId?: string; commands: number; at: number } | undefined;
   readonly #samples = new Float64Array(SAMPLES_KEPT * SAMPLE_WIDTH);
   #sampled = 0;
-  #rates: number[] = [];
+  #spans: Span[] = [];
 
   constructor(private readonly downAfterMs: number) {}
 
@@ -87,14 +98,15 @@ export class NodeHealth {
     const before = this.#counted;
     const now = { runId: info.run_id, commands: Number(info.total_commands_processed) - own, at: performance.now() };
     this.#counted = now;
-    const rate = before && before.runId === now.runId ? (now.commands - before.commands) / (now.at - before.at) : 0;
-    if (before && before.at > workedAt) this.#rates = [...this.#rates, Math.max(0, rate * 1000)].slice(-RATES_KEPT);
+    const commands = before && before.runId === now.runId ? now.commands - before.commands : 0;
+    const ms = now.at - (before?.at ?? now.at);
+    if (before && before.at > workedAt) this.#spans = [...this.#spans, { commands, ms }].slice(-SPANS_KEPT);
     const keysBefore = this.stats?.keys ?? 0;
     const stats = (this.stats = {
       keys: Math.max(0, keyCount(info) - Number(this.holdsMap)),
       usedMemory: Number(info.used_memory),
       maxMemory: Number(info.maxmemory),
-      opsPerSecond: Math.max(0, Math.round(rate * 1000)),
+      opsPerSecond: Math.round(perSecond([{ commands, ms }])),
       latencyMs: Math.round(latencyMs * 100) / 100,
       replicas: Number(info.connected_slaves),
       version: info.valkey_version ?? info.redis_version!,
@@ -120,7 +132,6 @@ export class NodeHealth {
 
   /** Clients' commands a second, over the last few checks that saw no work of ours. */
   get traffic(): number {
-    const rates = this.status === 'down' ? [] : this.#rates;
-    return rates.reduce((sum, rate) => sum + rate / rates.length, 0);
+    return this.status === 'down' ? 0 : perSecond(this.#spans);
   }
 }
