@@ -88,6 +88,29 @@ test('a migration waits for its time window', async () => {
   expect([state, startedAt >= from]).toEqual(['completed', true]);
 });
 
+test('a window that closes during the copy pauses it and says why, and it can be resumed', async () => {
+  const cluster = await bed.cluster({ nodes: 1, spares: 1 });
+  const [source, target] = cluster.servers;
+  const { name } = cluster;
+  await fill(source.admin, 3000);
+  const plan = await cluster.plan({ addNodes: [target.node] });
+  const window = { from: new Date().toISOString(), until: new Date(Date.now() + 3000).toISOString() };
+  const { id } = await bed.api.startMigration({ name, body: { planId: plan.id, maxBytesPerSecond: 100, window } });
+
+  const paused = await cluster.waitFor({ id }, ({ state }) => !['queued', 'running'].includes(state));
+  expect(paused).toMatchObject({
+    state: 'paused',
+    slotsMoved: 0,
+    reason: `Its time window closed at ${window.until}.`,
+  });
+  expect(await keysOn(source)).toHaveLength(3000);
+
+  await bed.api.throttleMigration({ name, id, body: { maxBytesPerSecond: null } });
+  await bed.api.resumeMigration({ name, id });
+  expect(await cluster.waitFor({ id })).toMatchObject({ state: 'completed', slotsMoved: 8192 });
+  expect((await keysOn(source)).length + (await keysOn(target)).length).toBe(3000);
+});
+
 test('a pause stops the copy, and loses none of it on nodes that hang up on idle clients', async () => {
   const { cluster, source, migration, which, copying, finish } = await crawling();
   await copying();

@@ -152,3 +152,21 @@ test('a full node, a failing disk, uneven slots and a paused migration are each 
   await admin.bgsave();
   await expect.poll(() => codes(cluster)).toEqual(expect.arrayContaining(['node-nearly-full', 'persistence-failing']));
 });
+
+test('a failed migration is named with its cause, and the ready plan finishes it', async () => {
+  const cluster = await bed.cluster({ nodes: 1, spares: 1 });
+  const { name } = cluster;
+  const [source, target] = cluster.servers;
+  await fill(source.admin, 3000);
+  const { id } = await cluster.start({ addNodes: [target.node] }, { maxBytesPerSecond: 100 });
+  await cluster.waitFor({ id }, ({ keysCopied }) => keysCopied > 0);
+  await target.admin.config('SET', 'maxmemory', 1);
+  expect(await cluster.waitFor({ id })).toMatchObject({ state: 'failed' });
+  await target.admin.config('SET', 'maxmemory', 0);
+
+  const unfinished = await finding(cluster, 'migration-unfinished');
+  expect(unfinished).toMatchObject({ severity: 'warning', evidence: expect.stringMatching(/^0 of its 8,192 .*OOM/) });
+  expect(await cluster.migrate(unfinished.plan)).toMatchObject({ slotsMoved: 8192 });
+  expect(await codes(cluster)).not.toContain('migration-unfinished');
+  expect(await bed.api.checkCluster({ name })).toMatchObject({ keysScanned: 3000, strays: 0 });
+});
