@@ -17,7 +17,7 @@ import type { StoredMigration, StoredPlan } from '../store/records.ts';
 import { Job } from './job.ts';
 import { runJob } from './runner.ts';
 import { thaw } from './steps/freeze.ts';
-import { assertTransition } from './transitions.ts';
+import { assertTransition, inProgress } from './transitions.ts';
 
 /** Below the SDK's default deadline, so that a call on a frozen slot waits and does not fail. */
 const DEFAULT_MAX_FREEZE_MS = 5000;
@@ -49,12 +49,7 @@ export class Migrations extends EventEmitter<{ progress: [Migration] }> {
     assertUpToDate(cluster);
     const plan = this.store.plan(cluster, request.planId);
     const active = this.active(name);
-    if (active) {
-      throw new SlotwiseError(
-        'migration-in-progress',
-        `Migration ${active.id} is ${active.state}. Wait for it or abort it.`,
-      );
-    }
+    if (active) throw inProgress(active);
     if (!sameLayout(plan.from, layoutOf(cluster))) {
       throw new SlotwiseError('plan-stale', 'The cluster has changed since this plan was made. Make a new one.');
     }

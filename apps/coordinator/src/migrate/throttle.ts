@@ -83,7 +83,7 @@ export class Throttle implements Pace {
     this.#servingUntil = Math.max(this.#servingUntil, performance.now() + 4 * PROBE_EVERY_MS);
   }
 
-  /** Runs brief work whose commands look like a client's. Probes that overlap it leave `serving` as it is. */
+  /** Runs brief work whose commands look like a client's. Probes that overlap it never turn `serving` on. */
   async unobserved(work: () => Promise<void>): Promise<void> {
     this.#blindUntil = Infinity;
     await work().finally(() => (this.#blindUntil = performance.now()));

@@ -17,3 +17,7 @@ export function assertTransition({ id, state }: Migration, to: MigrationState): 
 
 /** A cause that another attempt would only meet again. */
 export class FatalError extends Error {}
+
+/** The refusal of work that cannot go on beside this migration. */
+export const inProgress = ({ id, state }: Migration): SlotwiseError =>
+  new SlotwiseError('migration-in-progress', `Migration ${id} is ${state}. Wait for it or abort it.`);

@@ -14,7 +14,7 @@ import type { Cluster, ClusterNode, Hold } from '../store/records.ts';
 import { type Context, takeOver } from './context.ts';
 import { fenceAll } from './fence-all.ts';
 import { newPassword, secondsAhead } from './passwords.ts';
-import { holdsOfStrays } from './strays.ts';
+import { holdsOfStrays } from './strays/find.ts';
 
 /** Clients may have heard of maps that never reached a node, and would ignore a new one with the same number. */
 const VERSIONS_SKIPPED = 100;

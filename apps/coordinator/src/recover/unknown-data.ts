@@ -4,7 +4,7 @@ import { type Connection, keyCount } from '../nodes/connection.ts';
 import { observerName, type User } from '../nodes/users.ts';
 import type { Core } from '../publish/core.ts';
 import type { Cluster } from '../store/records.ts';
-import { holdsOfStrays } from './strays.ts';
+import { holdsOfStrays } from './strays/find.ts';
 
 const JUST_STARTED_SECONDS = 60;
 
