@@ -5,7 +5,7 @@ const WRITES_A_BATCH = /redis\.call\('MSET', unpack/;
  * A migration's steps last milliseconds, so they are caught on the wire. A step is the first request of the
  * coordinator's to one `end` of a move that matches `mark`, once the step that it comes `after` has been seen.
  */
-export const STEPS = {
+const STEPS = {
   check: { end: 'source', mark: /slotwise:probe/ },
   prepare: { end: 'target', mark: /FUNCTION\r\n\$4\r\nLIST/i },
   track: { end: 'source', mark: /TRACKING/ },
@@ -26,7 +26,7 @@ export const STEPS = {
 export const STEP_NAMES = Object.keys(STEPS);
 export const isBefore = (step, other) => STEP_NAMES.indexOf(step) < STEP_NAMES.indexOf(other);
 
-export function latch() {
+function latch() {
   let open;
   const opened = new Promise((resolve) => (open = resolve));
   return { open, opened };

@@ -39,7 +39,7 @@ export async function namesOn(cluster, id, count, prefix = 'probe') {
 export const enabledUsers = async (server) =>
   (await server.admin.acl('LIST')).flatMap((line) => /^user (slotwise-\S+) on /.exec(line)?.[1] ?? []);
 
-export const runIdOf = async (server) => /run_id:(\w+)/.exec(await server.admin.info('server'))[1];
+const runIdOf = async (server) => /run_id:(\w+)/.exec(await server.admin.info('server'))[1];
 
 export const untilArmed = async (cluster, id, server = cluster.server(id)) =>
   expect.poll(async () => (await mapNode(cluster, id)).runId).toBe(await runIdOf(server));

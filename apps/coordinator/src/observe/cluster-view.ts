@@ -30,9 +30,7 @@ export function clusterView(cluster: Cluster, health: Health, activeMigration?: 
   const serving = nodes.some(({ status, slots }) => status !== 'down' && slots > 0);
   const flawed = cluster.outdated !== undefined || nodes.some(({ status }) => status === 'down');
   return {
-    ...{ id, name, purpose, version, minLiveNodes, notes, createdAt, activeMigration, nodes },
-    strategy: strategy as ClusterView['strategy'],
-    keyMapping: keyMapping as ClusterView['keyMapping'],
+    ...{ id, name, purpose, strategy, keyMapping, version, minLiveNodes, notes, createdAt, activeMigration, nodes },
     health: !serving ? 'down' : flawed ? 'degraded' : 'healthy',
     outdated: cluster.outdated && true,
     spares: cluster.spares.map((spare) => ({ id: spare.id, address: shown(spare) })),

@@ -5,7 +5,7 @@ import { messageOf, type Page, type PageQuery, SlotwiseError } from '@slotwise/p
 import Sqlite from 'better-sqlite3';
 import { SCHEMA_STEPS } from './schema.ts';
 
-export const DATABASE_FILE = 'slotwise.db';
+const DATABASE_FILE = 'slotwise.db';
 
 const TROUBLES: [RegExp, string][] = [
   [/BUSY/, 'another coordinator has it open'],

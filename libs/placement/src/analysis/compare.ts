@@ -45,7 +45,7 @@ export interface Comparison {
   recommendation: Recommendation;
 }
 
-export const MAX_COMPARED_NODES = 2000;
+const MAX_COMPARED_NODES = 2000;
 const LOOKUP_KEYS = 2000;
 
 /** Measures every strategy on one set of nodes and one change. Only the timings depend on `clock`, in milliseconds. */

@@ -1,6 +1,6 @@
 import { PlacementError } from '../errors.ts';
 
-export const MAX_SAMPLE_KEYS = 2_000_000;
+const MAX_SAMPLE_KEYS = 2_000_000;
 
 /**
  * The distinct keys of a sample. Text holds one key a line; blank lines, space around a key and the numbering, quotes

@@ -13,7 +13,7 @@ export type NodeList = readonly (string | PlacementNode)[];
 export type WeightedNode = PlacementNode & { weight: number };
 
 /** A node's index fits 16 bits in rings and lookup tables. */
-export const MAX_PLACED_NODES = 65_535;
+const MAX_PLACED_NODES = 65_535;
 
 const refuse = (message: string) => new PlacementError('invalid-nodes', message);
 

@@ -6,8 +6,8 @@ import { totalWeight, type WeightedNode } from './nodes.ts';
 
 /** A node's share strays by about 1/√points, so 10% is more than four standard deviations at this number. */
 export const DEFAULT_VIRTUAL_NODES = 2000;
-export const MAX_VIRTUAL_NODES = 10_000;
-export const MAX_RING_POINTS = 10_000_000;
+const MAX_VIRTUAL_NODES = 10_000;
+const MAX_RING_POINTS = 10_000_000;
 
 /** Where each node stands on the ring, one unsorted array a node. */
 export function virtualPoints(nodes: readonly WeightedNode[], virtualNodes = DEFAULT_VIRTUAL_NODES): Uint32Array[] {
