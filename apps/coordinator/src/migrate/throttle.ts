@@ -21,23 +21,35 @@ const BETWEEN_FREEZES_MS = 25;
 const OUR_COMMANDS =
   /^cmdstat_(scan|eval|mget|mset|type|dump|restore|pexpiretime|pexpireat|unlink|info|ping|auth|getrange|exists|randomkey|\w+\|\w+)$/;
 
-function clientCalls(info: Info): number {
-  const theirs = Object.keys(info).filter((field) => !OUR_COMMANDS.test(field));
-  return theirs.reduce((sum, field) => sum + Number(fieldsOf(info[field]).calls), 0);
+/** Those of ours that a service may live on too. They tell of clients only before our work begins. */
+const SHARED_COMMANDS = /^cmdstat_(mget|mset|unlink|exists)$/;
+/** A health check makes one such call. */
+const OUR_SHARED_CALLS = 2;
+
+function callsOf(info: Info, counts: (field: string) => boolean): number {
+  return Object.keys(info)
+    .filter(counts)
+    .reduce((sum, field) => sum + Number(fieldsOf(info[field]).calls), 0);
 }
 
 interface Watched {
   node: string;
   calmMs: number;
   calls: number;
+  sharedCalls: number;
   version: number;
   at: number;
 }
+
+const clientCalls = (before: Watched, after: Watched) =>
+  after.calls - before.calls - CALLS_PER_MAP * (after.version - before.version + 1);
 
 /** Paces an attempt by the operator's controls and byte rate, and by how the nodes' own clients fare. */
 export class Throttle implements Pace {
   #watched: Watched[] = [];
   #servingUntil = 0;
+  /** Whether clients were seen whose commands later probes take for ours. */
+  #hasHiddenClients = false;
   #blindUntil = 0;
   #restMs = 0;
   #lastTurnAt = 0;
@@ -56,7 +68,7 @@ export class Throttle implements Pace {
 
   /** Whether the nodes have clients at work. */
   get serving(): boolean {
-    return performance.now() < this.#servingUntil;
+    return this.#hasHiddenClients || performance.now() < this.#servingUntil;
   }
 
   get #batch() {
@@ -73,14 +85,17 @@ export class Throttle implements Pace {
 
   /** Measures these nodes before work on them begins, and watches them from then on. */
   async watch(nodes: Iterable<string>): Promise<void> {
+    this.#hasHiddenClients = false;
     this.#watched = await this.crew.all(
       Array.from(new Set(nodes), async (node) => {
-        const [first, second] = [await this.#probe(node), await this.#probe(node)];
+        const first = await this.#probe(node);
+        await sleep(PROBE_EVERY_MS);
+        const second = await this.#probe(node);
+        if (clientCalls(first, second) > 0) this.#servingUntil = second.at + SERVING_LINGERS_MS;
+        else if (second.sharedCalls - first.sharedCalls > OUR_SHARED_CALLS) this.#hasHiddenClients = true;
         return { ...second, calmMs: Math.min(first.calmMs, second.calmMs) };
       }),
     );
-    // Until the first probes tell, assume that they have clients.
-    this.#servingUntil = Math.max(this.#servingUntil, performance.now() + 4 * PROBE_EVERY_MS);
   }
 
   /** Runs brief work whose commands look like a client's. Probes that overlap it never turn `serving` on. */
@@ -131,7 +146,9 @@ export class Throttle implements Pace {
     const started = performance.now();
     const info = await admin.info('commandstats');
     const at = performance.now();
-    return { node, calmMs: at - started, calls: clientCalls(info), version: job.cluster.version, at };
+    const calls = callsOf(info, (field) => !OUR_COMMANDS.test(field));
+    const sharedCalls = callsOf(info, (field) => SHARED_COMMANDS.test(field));
+    return { node, calmMs: at - started, calls, sharedCalls, version: job.cluster.version, at };
   }
 
   async #probeInTurn(): Promise<void> {
@@ -142,8 +159,7 @@ export class Throttle implements Pace {
       // A node that cannot be probed fails the copy by itself.
       const now = await this.#probe(watched.node).catch(() => undefined);
       if (!now) continue;
-      const ours = CALLS_PER_MAP * (now.version - watched.version + 1);
-      const perSecond = (1000 * (now.calls - watched.calls - ours)) / (now.at - watched.at);
+      const perSecond = (1000 * clientCalls(watched, now)) / (now.at - watched.at);
       const mayBeOurs = watched.at < this.#blindUntil && !this.serving;
       if (perSecond > SERVING_CALLS_PER_SECOND && !mayBeOurs) this.#servingUntil = now.at + SERVING_LINGERS_MS;
       Object.assign(watched, { ...now, calmMs: watched.calmMs });
