@@ -18,7 +18,7 @@ const { values: flags } = parseArgs({
   options: {
     work: text('.'),
     peers: text('.'),
-    rounds: text('5'),
+    rounds: text('9'),
     ms: text('250'),
     profile: text(''),
     cpu: { type: 'boolean' },
@@ -26,7 +26,7 @@ const { values: flags } = parseArgs({
 });
 const isWanted = (name) => new RegExp(flags.work).test(name);
 /** How many of the fastest peers of the heat go on to the alternating rounds. */
-const FINALISTS = 2;
+const FINALISTS = 3;
 
 async function startTwemproxy(bed) {
   const command = findProgram('nutcracker') ?? ['/usr/sbin/nutcracker'].find(existsSync);
