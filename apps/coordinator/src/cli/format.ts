@@ -5,8 +5,6 @@ type Cell = string | number | undefined;
 /** Without Intl, which takes longer to start than most commands take to run. */
 export const whole = (value: number): string => String(Math.round(value)).replace(/\B(?=(\d{3})+$)/g, ',');
 
-export const percent = (share: number): string => `${(share * 100).toFixed(1)}%`;
-
 export const counted = (count: number, noun: string): string => `${whole(count)} ${noun}${count === 1 ? '' : 's'}`;
 
 export function size(bytes: number): string {

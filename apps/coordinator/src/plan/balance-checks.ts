@@ -1,11 +1,10 @@
 import { oversizedSlots, parseSlots } from '@slotwise/placement';
 import { type Check, type HotSpots, type Plan, type PlanRequest, type SlotLoad, tableOf } from '@slotwise/protocol';
-import { measureOf, total } from './next-table.ts';
+import { percent, total } from '../figures.ts';
+import { measureOf } from './next-table.ts';
 
 const NAMED_SLOTS = 10;
 const UNEVEN = 0.1;
-
-const percent = (share: number) => `${(share * 100).toFixed(1)}%`;
 
 /** What the operator should know of the table itself. None of it stops a plan. */
 export function checkBalance(

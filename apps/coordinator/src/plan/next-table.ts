@@ -9,6 +9,7 @@ import {
   type SlotTable,
 } from '@slotwise/placement';
 import type { Plan, PlanRequest, SlotLoad } from '@slotwise/protocol';
+import { total } from '../figures.ts';
 
 export type ClusterStrategy = Plan['strategy'];
 type Measures = Pick<SlotLoad, 'keys' | 'bytes' | 'callsPerSecond'>;
@@ -31,8 +32,6 @@ export interface TableAnswer {
 
 /** With less data than both of these, its size says nothing of where the data will be, and ranges go by slots. */
 const TELLING = { keys: 200, bytes: 2 ** 20 };
-
-export const total = (values: readonly number[]): number => values.reduce((sum, value) => sum + value, 0);
 
 export const measureOf = (load: Measures, by: 'memory' | 'traffic'): { load: number[]; cost?: number[] } =>
   by === 'memory' ? { load: load.bytes } : { load: load.callsPerSecond, cost: load.bytes };

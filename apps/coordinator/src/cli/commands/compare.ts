@@ -5,7 +5,8 @@ import { define } from '../define.ts';
 import type { GlobalOptions } from '../endpoint.ts';
 import { badInput } from '../exit.ts';
 import { readText } from '../files.ts';
-import { counted, percent, size, table } from '../format.ts';
+import { percent } from '../../figures.ts';
+import { counted, size, table } from '../format.ts';
 import { type Lines, Terminal } from '../terminal.ts';
 import { each, inline, listOf, numberIn, pairOf, weightOf } from '../values.ts';
 

@@ -1,5 +1,6 @@
 import type { ClientView, Finding, History, HotSpots, SlotLoad, StrayReport } from '@slotwise/protocol';
-import { counted, percent, size, table, time } from '../format.ts';
+import { percent } from '../../figures.ts';
+import { counted, size, table, time } from '../format.ts';
 import type { Lines } from '../terminal.ts';
 
 const SLOTS_SHOWN = 10;

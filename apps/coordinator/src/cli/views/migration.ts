@@ -1,5 +1,6 @@
 import { hasEnded, type Migration, type MigrationReport } from '@slotwise/protocol';
-import { counted, duration, percent, shortened, size, table, time, whole } from '../format.ts';
+import { percent } from '../../figures.ts';
+import { counted, duration, shortened, size, table, time, whole } from '../format.ts';
 import type { Lines } from '../terminal.ts';
 
 export function progressText(migration: Migration): string {

@@ -1,11 +1,10 @@
 import { parseSlots } from '@slotwise/placement';
+import { megabytes } from '../../figures.ts';
 import { setting } from '../steps/persist.ts';
 import type { Concern, Scene } from './scene.ts';
 
 /** Above this a key takes long enough to copy that callers would notice its slot's freeze. */
 const NOTICEABLE_KEY_BYTES = 8 * 1024 * 1024;
-
-const megabytes = (bytes: number) => `${(bytes / 2 ** 20).toFixed(1)} MB`;
 
 export function memory({ cluster, nodes, incoming: moves }: Scene, node: string): Concern[] {
   const { info } = nodes.get(node)!;

@@ -1,7 +1,8 @@
 import { DEFAULT_VIRTUAL_NODES, parseSlots } from '@slotwise/placement';
 import type { Finding, HotSpots, SlotLoad } from '@slotwise/protocol';
+import { megabytes, total } from '../../figures.ts';
 import type { Cluster, ClusterNode } from '../../store/records.ts';
-import { amount, megabytes, percent, some } from './wording.ts';
+import { amount, percent, some } from './wording.ts';
 
 const MB = 2 ** 20;
 /** How many times its fair share a node may have. */
@@ -13,11 +14,10 @@ const HOT_SHARE = 0.05;
 
 /** The node furthest above its weighted share of a measure. */
 function heaviest({ nodes }: Cluster, measureOf: (slot: number) => number) {
-  const sum = (values: number[]) => values.reduce((total, value) => total + value, 0);
-  const loads = nodes.map(({ slots }) => sum(parseSlots(slots).map(measureOf)));
-  const [total, weights] = [sum(loads), sum(nodes.map(({ weight }) => weight))];
+  const loads = nodes.map(({ slots }) => total(parseSlots(slots).map(measureOf)));
+  const [whole, weights] = [total(loads), total(nodes.map(({ weight }) => weight))];
   const ranked = nodes
-    .map((node, index) => ({ node, load: loads[index]!, fair: (total * node.weight) / weights }))
+    .map((node, index) => ({ node, load: loads[index]!, fair: (whole * node.weight) / weights }))
     .filter(({ fair }) => fair > 0)
     .sort((a, b) => b.load / b.fair - a.load / a.fair);
   return { ...ranked[0]!, lightest: ranked.at(-1)?.node };

@@ -1,6 +1,7 @@
 import { statfs } from 'node:fs/promises';
 import { parseSlots } from '@slotwise/placement';
 import { type Finding, hasEnded, type Migration, type Page, type PageQuery } from '@slotwise/protocol';
+import { megabytes } from '../../figures.ts';
 import type { Core } from '../../publish/core.ts';
 import type { ClusterStore } from '../../store/cluster-store.ts';
 import type { Cluster } from '../../store/records.ts';
@@ -9,7 +10,7 @@ import type { Health } from '../health.ts';
 import type { Load } from '../load.ts';
 import { balanceFindings } from './balance.ts';
 import { downFinding, lossFindings, nodeFindings } from './nodes.ts';
-import { amount, megabytes, some } from './wording.ts';
+import { amount, some } from './wording.ts';
 
 const SEVERITIES = ['critical', 'warning', 'info'];
 const LOW_DISK_BYTES = 100 * 2 ** 20;

@@ -1,6 +1,7 @@
 import { exists, hasFlag } from '@ioredis/commands';
 import { parseSlots } from '@slotwise/placement';
 import { type Finding, keyText } from '@slotwise/protocol';
+import { megabytes } from '../../figures.ts';
 import type { Connection, Info } from '../../nodes/connection.ts';
 import { listClients, USER_PREFIX } from '../../nodes/users.ts';
 import type { Core } from '../../publish/core.ts';
@@ -8,7 +9,7 @@ import { nodeOf } from '../../publish/publisher.ts';
 import type { Cluster, ClusterNode } from '../../store/records.ts';
 import type { NodeHealth } from '../node-health.ts';
 import type { NodeSample } from '../node-sample.ts';
-import { amount, megabytes, percent, some } from './wording.ts';
+import { amount, percent, some } from './wording.ts';
 
 const NEARLY_FULL = 0.9;
 const LOSS_SHOWN_MS = 3_600_000;

@@ -1,6 +1,5 @@
 export const percent = (share: number): string => `${Math.round(share * 100)}%`;
 export const amount = (value: number): string => Math.round(value).toLocaleString('en');
-export const megabytes = (bytes: number): string => `${(bytes / 2 ** 20).toFixed(1)} MB`;
 
 /** The first few of a list, and how many more there are. */
 export const some = (items: readonly string[], shown = 5): string =>

@@ -1,0 +1,5 @@
+export const total = (values: readonly number[]): number => values.reduce((sum, value) => sum + value, 0);
+
+export const percent = (share: number): string => `${(share * 100).toFixed(1)}%`;
+
+export const megabytes = (bytes: number): string => `${(bytes / 2 ** 20).toFixed(1)} MB`;
