@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { buildTable, resolveKeyMapping, type SlotTable } from '@slotwise/placement';
+import { resolveKeyMapping, type SlotTable } from '@slotwise/placement';
 import { type CreateCluster, SlotwiseError } from '@slotwise/protocol';
 import type { Inspection } from '../nodes/inspect.ts';
 import { deleteUsers, listUsers } from '../nodes/users.ts';
@@ -50,7 +50,7 @@ async function draftOf(request: CreateCluster): Promise<{ draft: Cluster; nodes:
   const moves = members.flatMap(({ id, slots }) => (slots?.trim() ? { slots, to: id } : []));
   const chosen = chosenSlots({ moves }, members);
   const question = { strategy, keyMapping, nodes: members.map(({ id, weight }) => ({ id, weight })) };
-  const built = isLight(strategy, question.nodes) ? buildTable(question) : await offload('buildTable', question);
+  const built = await offload('buildTable', question, { light: isLight(strategy, question.nodes) });
   const table = built.map((owner, slot) => chosen.get(slot) ?? owner);
   const draft: Cluster = {
     id: randomBytes(6).toString('hex'),

@@ -3,7 +3,8 @@ import { Worker } from 'node:worker_threads';
 import { DEFAULT_VIRTUAL_NODES, PlacementError, type PlacementNode, type Strategy } from '@slotwise/placement';
 import { SlotwiseError } from '@slotwise/protocol';
 import pLimit from 'p-limit';
-import type { Outcome, Tasks } from './thread.ts';
+import { type Answer, type Input, runTask, type Task } from './tasks.ts';
+import type { Outcome } from './thread.ts';
 
 const MAX_WAITING = 32;
 
@@ -21,12 +22,10 @@ export function isLight(strategy: Strategy, nodes: readonly PlacementNode[]): bo
 
 /**
  * Runs placement on a thread of its own: for 1,000 nodes it takes up to seconds, in which the API and the map feed must
- * go on. The thread ends with its answer, which also gives back the memory of a large ring.
+ * go on. The thread ends with its answer, which also gives back the memory of a large ring. A `light` task runs here.
  */
-export async function offload<Task extends keyof Tasks>(
-  task: Task,
-  input: Parameters<Tasks[Task]>[0],
-): Promise<ReturnType<Tasks[Task]>> {
+export async function offload<T extends Task>(task: T, input: Input<T>, { light = false } = {}): Promise<Answer<T>> {
+  if (light) return runTask(task, input);
   if (lanes[task].pendingCount >= MAX_WAITING) {
     throw new SlotwiseError(
       'too-many-requests',
@@ -38,5 +37,5 @@ export async function offload<Task extends keyof Tasks>(
     return once(worker, 'message');
   })) as [Outcome];
   if ('refusal' in outcome) throw new PlacementError(outcome.refusal.code, outcome.refusal.message);
-  return outcome.answer as ReturnType<Tasks[Task]>;
+  return outcome.answer as Answer<T>;
 }

@@ -3,7 +3,7 @@ import { type PlanRequest, type SlotLoad, SlotwiseError } from '@slotwise/protoc
 import { placeNodes, restated } from '../clusters/layout.ts';
 import type { Cluster, Layout } from '../store/records.ts';
 import type { Member, Membership } from './membership.ts';
-import { type ClusterStrategy, nextTable, type TableAnswer, type TableQuestion } from './next-table.ts';
+import type { ClusterStrategy, TableAnswer, TableQuestion } from './next-table.ts';
 import { isLight, offload } from './offload.ts';
 
 /** The slots that a request moves by name, each with its target. */
@@ -79,7 +79,7 @@ async function tableFor(question: TableQuestion): Promise<TableAnswer> {
   const { request, before, after } = question;
   const strategy = request.strategy ?? question.strategy;
   const light = !isMeasured(request, question.strategy) && isLight(strategy, before) && isLight(strategy, after);
-  return light ? nextTable(question) : offload('nextTable', question);
+  return offload('nextTable', question, { light });
 }
 
 /** Whether the slots moved by hand already feed every newcomer and empty every leaver, so that no strategy is needed. */

@@ -1,25 +1,14 @@
 // The entry of a worker thread that answers one question and ends. See offload.ts.
 import { parentPort, workerData } from 'node:worker_threads';
-import {
-  buildTable,
-  type CompareRequest,
-  compareStrategies,
-  inheritSlots,
-  PlacementError,
-  type PlacementErrorCode,
-} from '@slotwise/placement';
-import { nextTable } from './next-table.ts';
-
-const tasks = { buildTable, inheritSlots, nextTable, compare: (request: CompareRequest) => compareStrategies(request) };
-
-export type Tasks = typeof tasks;
+import { PlacementError, type PlacementErrorCode } from '@slotwise/placement';
+import { type Input, runTask, type Task } from './tasks.ts';
 
 /** An error loses its class and its code between threads, so a refusal travels as data. */
 export type Outcome = { answer: unknown } | { refusal: { code: PlacementErrorCode; message: string } };
 
-function run({ task, input }: { task: keyof Tasks; input: never }): Outcome {
+function run({ task, input }: { task: Task; input: Input<Task> }): Outcome {
   try {
-    return { answer: tasks[task](input) };
+    return { answer: runTask(task, input) };
   } catch (error) {
     if (error instanceof PlacementError) return { refusal: { code: error.code, message: error.message } };
     throw error;

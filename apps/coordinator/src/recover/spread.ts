@@ -1,4 +1,4 @@
-import { formatSlots, inheritSlots, parseSlots } from '@slotwise/placement';
+import { formatSlots, parseSlots } from '@slotwise/placement';
 import { type DropNode, SlotwiseError, tableOf } from '@slotwise/protocol';
 import pLimit from 'p-limit';
 import { placeNodes, restated } from '../clusters/layout.ts';
@@ -36,7 +36,7 @@ export async function spreadSlots({ core, health }: Context, name: string, sprea
   }
   const nodes = [...living, ...dead.map((id) => nodeOf(cluster, id))];
   const question = { strategy: cluster.strategy, nodes, current, dead };
-  const inherit = () => (isLight(cluster.strategy, nodes) ? inheritSlots(question) : offload('inheritSlots', question));
+  const inherit = () => offload('inheritSlots', question, { light: isLight(cluster.strategy, nodes) });
   const table = [...(orphans.size > 0 ? await inherit() : current)];
   const doomed = new Set(orphans);
   for (const { node, slots } of restored) {
