@@ -1,14 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { fieldsOf, type Info } from '../nodes/connection.ts';
 import type { Pace } from '../nodes/worker.ts';
-import { nodeOf } from '../publish/publisher.ts';
+import { type Activity, clientCalls, probe, sawSharedCalls } from './activity.ts';
 import type { Crew } from './crew.ts';
 
 /** A batch holds up a node's clients for as long as it runs, so batches are small while it has any. */
 const BATCH = { idle: { keys: 4000, bytes: 512 * 1024 }, serving: { keys: 1000, bytes: 128 * 1024 } };
 const SERVING_CALLS_PER_SECOND = 20;
-/** Storing a map takes calls that look like a client's. A map is stored just after its version is counted. */
-const CALLS_PER_MAP = 3;
 const SERVING_LINGERS_MS = 1000;
 const PROBE_EVERY_MS = 25;
 /** A node's answer that takes this much longer than before the copy makes the copy rest between batches. */
@@ -18,35 +15,9 @@ const TURN_MS = 1;
 /** Time for clients to catch up after one freeze before the next. */
 const BETWEEN_FREEZES_MS = 25;
 
-const OUR_COMMANDS =
-  /^cmdstat_(scan|eval|mget|mset|type|dump|restore|pexpiretime|pexpireat|unlink|info|ping|auth|getrange|exists|randomkey|\w+\|\w+)$/;
-
-/** Those of ours that a service may live on too. They tell of clients only before our work begins. */
-const SHARED_COMMANDS = /^cmdstat_(mget|mset|unlink|exists)$/;
-/** A health check makes one such call. */
-const OUR_SHARED_CALLS = 2;
-
-function callsOf(info: Info, counts: (field: string) => boolean): number {
-  return Object.keys(info)
-    .filter(counts)
-    .reduce((sum, field) => sum + Number(fieldsOf(info[field]).calls), 0);
-}
-
-interface Watched {
-  node: string;
-  calmMs: number;
-  calls: number;
-  sharedCalls: number;
-  version: number;
-  at: number;
-}
-
-const clientCalls = (before: Watched, after: Watched) =>
-  after.calls - before.calls - CALLS_PER_MAP * (after.version - before.version + 1);
-
 /** Paces an attempt by the operator's controls and byte rate, and by how the nodes' own clients fare. */
 export class Throttle implements Pace {
-  #watched: Watched[] = [];
+  #watched: Activity[] = [];
   #servingUntil = 0;
   /** Whether clients were seen whose commands later probes take for ours. */
   #hasHiddenClients = false;
@@ -88,11 +59,11 @@ export class Throttle implements Pace {
     this.#hasHiddenClients = false;
     this.#watched = await this.crew.all(
       Array.from(new Set(nodes), async (node) => {
-        const first = await this.#probe(node);
+        const first = await probe(this.crew.job, node);
         await sleep(PROBE_EVERY_MS);
-        const second = await this.#probe(node);
+        const second = await probe(this.crew.job, node);
         if (clientCalls(first, second) > 0) this.#servingUntil = second.at + SERVING_LINGERS_MS;
-        else if (second.sharedCalls - first.sharedCalls > OUR_SHARED_CALLS) this.#hasHiddenClients = true;
+        else if (sawSharedCalls(first, second)) this.#hasHiddenClients = true;
         return { ...second, calmMs: Math.min(first.calmMs, second.calmMs) };
       }),
     );
@@ -140,24 +111,13 @@ export class Throttle implements Pace {
     return this.#debt;
   }
 
-  async #probe(node: string): Promise<Watched> {
-    const { job } = this.crew;
-    const admin = await job.core.admins.get(nodeOf(job.cluster, node));
-    const started = performance.now();
-    const info = await admin.info('commandstats');
-    const at = performance.now();
-    const calls = callsOf(info, (field) => !OUR_COMMANDS.test(field));
-    const sharedCalls = callsOf(info, (field) => SHARED_COMMANDS.test(field));
-    return { node, calmMs: at - started, calls, sharedCalls, version: job.cluster.version, at };
-  }
-
   async #probeInTurn(): Promise<void> {
     for (let round = 0; ; round++) {
       await sleep(PROBE_EVERY_MS, null, { signal: this.crew.signal });
       const watched = this.#watched[round % this.#watched.length];
       if (!watched || this.crew.job.view.state === 'paused') continue;
       // A node that cannot be probed fails the copy by itself.
-      const now = await this.#probe(watched.node).catch(() => undefined);
+      const now = await probe(this.crew.job, watched.node).catch(() => undefined);
       if (!now) continue;
       const perSecond = (1000 * clientCalls(watched, now)) / (now.at - watched.at);
       const mayBeOurs = watched.at < this.#blindUntil && !this.serving;
