@@ -16,7 +16,7 @@ module.exports = {
     never('libs-import-no-app', { path: '^libs/' }, { path: '^apps/' }),
     never(
       'apps-import-no-other-app',
-      { path: '^apps/([^/]+)/', pathNot: `${coordinator}/demo/` },
+      { path: '^apps/([^/]+)/', pathNot: '^apps/cli/' },
       { path: '^apps/', pathNot: '^apps/$1/' },
     ),
     never(
@@ -25,14 +25,8 @@ module.exports = {
       { dependencyTypes: ['core'] },
     ),
     never('tests-use-entry-points', { path: '^test/' }, { path: '^(apps/[^/]+|libs/placement)/src/' }),
-    never('migrate-takes-stored-plans', { path: `${coordinator}/migrate/` }, { path: `${coordinator}/plan/` }),
-    never(
-      'publish-comes-last',
-      { path: `${coordinator}/publish/` },
-      { path: `${coordinator}/(observe|plan|migrate)/` },
-    ),
     onlyIn('store', 'better-sqlite3'),
-    onlyIn('nodes', 'ioredis'),
+    onlyIn('redis', 'ioredis'),
     onlyIn('http', 'fastify|@fastify'),
   ],
   options: {

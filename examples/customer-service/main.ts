@@ -1,7 +1,7 @@
 // Runs the service on three throwaway Redis servers, adds a fourth under load, and prints what the database saw.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { connect } from '@slotwise/client';
-import { CoordinatorProcess, RedisProcess } from '@slotwise/coordinator/sandbox';
+import { CoordinatorProcess, RedisProcess } from '@slotwise/cli/sandbox';
 import { createApiClient, hasEnded } from '@slotwise/protocol';
 import { customerService } from './service.ts';
 

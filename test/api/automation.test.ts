@@ -1,4 +1,4 @@
-import { provideChromium } from '@slotwise/coordinator/sandbox';
+import { provideChromium } from '@slotwise/cli/sandbox';
 import { routes } from '@slotwise/protocol';
 import { chromium } from 'playwright-core';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';

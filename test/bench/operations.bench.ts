@@ -1,6 +1,6 @@
 // What watching and sampling nodes costs, with default settings. `npm run bench -- operations 1000` watches that many.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { RedisProcess } from '@slotwise/coordinator/sandbox';
+import { RedisProcess } from '@slotwise/cli/sandbox';
 import { Bed } from '../harness/bed.ts';
 import { until } from '../harness/until.ts';
 import { printTable, whole } from './figures.ts';

@@ -1,6 +1,6 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
-import { findProgram, RedisProcess } from '@slotwise/coordinator/sandbox';
+import { findProgram, RedisProcess } from '@slotwise/cli/sandbox';
 import { Redis } from 'ioredis';
 import { until } from '../harness/until.ts';
 

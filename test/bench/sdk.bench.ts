@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
-import { findProgram, ServerProcess } from '@slotwise/coordinator/sandbox';
+import { findProgram, ServerProcess } from '@slotwise/cli/sandbox';
 import { Bed } from '../harness/bed.ts';
 import { median, printTable, ratio, whole } from './figures.ts';
 import { startRedisCluster } from './redis-cluster.ts';

@@ -1,4 +1,4 @@
-import { provideChromium } from '@slotwise/coordinator/sandbox';
+import { provideChromium } from '@slotwise/cli/sandbox';
 import { chromium } from 'playwright-core';
 
 const COLUMNS = 256;

@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { SLOTWISE_BIN } from '@slotwise/coordinator/sandbox';
+import { SLOTWISE_BIN } from '@slotwise/cli/sandbox';
 
 /** Starts the built `slotwise` against a coordinator. The promise has the `child`, and the `printed` text so far. */
 export function slotwise(coordinator, args, { input = '', env, cwd = coordinator.dir } = {}) {

@@ -2,7 +2,7 @@ import { mkdtempSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { connect } from '@slotwise/client';
-import { CoordinatorProcess } from '@slotwise/coordinator/sandbox';
+import { CoordinatorProcess } from '@slotwise/cli/sandbox';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { send, watch } from '../api/http.ts';
 import { Bed } from '../harness/bed.ts';

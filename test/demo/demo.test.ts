@@ -1,7 +1,7 @@
 import { execFile, execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { promisify } from 'node:util';
-import { SLOTWISE_BIN } from '@slotwise/coordinator/sandbox';
+import { SLOTWISE_BIN } from '@slotwise/cli/sandbox';
 import { createApiClient } from '@slotwise/protocol';
 import { expect, onTestFinished, test } from 'vitest';
 import { until } from '../harness/until.ts';

@@ -2,7 +2,7 @@ import { execFile } from 'node:child_process';
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
-import { SLOTWISE_BIN } from '@slotwise/coordinator/sandbox';
+import { SLOTWISE_BIN } from '@slotwise/cli/sandbox';
 import { expect, onTestFinished, test } from 'vitest';
 import { Bed } from '../harness/bed.ts';
 import { fill, keysOn } from '../harness/keyspace.ts';

@@ -1,7 +1,7 @@
 import { cpSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { basename, dirname, join, relative } from 'node:path';
-import { SLOTWISE_BIN } from '@slotwise/coordinator/sandbox';
+import { SLOTWISE_BIN } from '@slotwise/cli/sandbox';
 
 const ROOT = join(import.meta.dirname, '../..');
 

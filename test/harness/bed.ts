@@ -1,5 +1,5 @@
 import { connect } from '@slotwise/client';
-import { CoordinatorProcess, RedisProcess } from '@slotwise/coordinator/sandbox';
+import { CoordinatorProcess, RedisProcess } from '@slotwise/cli/sandbox';
 import { createApiClient, hasEnded } from '@slotwise/protocol';
 import { Redis } from 'ioredis';
 import { until } from './until.ts';

@@ -1,4 +1,4 @@
-import { provideChromium, provideRedis } from '@slotwise/coordinator/sandbox';
+import { provideChromium, provideRedis } from '@slotwise/cli/sandbox';
 
 /** Runs once before all tests, so that no two of them call the package manager at once. */
 export function setup() {

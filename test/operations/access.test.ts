@@ -1,7 +1,7 @@
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { RedisProcess } from '@slotwise/coordinator/sandbox';
+import { RedisProcess } from '@slotwise/cli/sandbox';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { TestCluster } from '../harness/bed.ts';
 import { makeCertificates } from '../harness/certificates.ts';

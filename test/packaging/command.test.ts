@@ -1,6 +1,6 @@
 import { cpSync, existsSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { CoordinatorProcess } from '@slotwise/coordinator/sandbox';
+import { CoordinatorProcess } from '@slotwise/cli/sandbox';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { Outside, ROOT } from './outside.ts';
 

@@ -2,7 +2,7 @@ import { spawnSync } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { expect, test } from 'vitest';
 
-const bin = fileURLToPath(new URL('../../apps/coordinator/dist/slotwise.js', import.meta.url));
+const bin = fileURLToPath(new URL('../../apps/cli/dist/slotwise.js', import.meta.url));
 const compare = (args, input) => spawnSync(process.execPath, [bin, 'compare', ...args], { input, encoding: 'utf8' });
 
 test('compares strategies with no coordinator', () => {

@@ -1,4 +1,4 @@
-import { RedisProcess } from '@slotwise/coordinator/sandbox';
+import { RedisProcess } from '@slotwise/cli/sandbox';
 import { createKeyMapper } from '@slotwise/placement';
 import fc from 'fast-check';
 import { Redis } from 'ioredis';

@@ -8,8 +8,8 @@ import {
 } from '@slotwise/protocol';
 import type { FastifyInstance } from 'fastify';
 import type { z } from 'zod';
-import type { Caller } from '../access/access.ts';
-import type { Coordinator } from '../coordinator.ts';
+import type { Caller } from '../services/access/access.ts';
+import type { Coordinator } from '../main.ts';
 import { AuditTrail, isAudited, isChange } from './auditing.ts';
 import type { Feed } from './feed.ts';
 import { Gate } from './gate.ts';

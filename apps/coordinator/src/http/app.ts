@@ -4,7 +4,7 @@ import cookie from '@fastify/cookie';
 import helmet from '@fastify/helmet';
 import { SlotwiseError } from '@slotwise/protocol';
 import Fastify, { type FastifyInstance, LogController } from 'fastify';
-import type { Coordinator } from '../coordinator.ts';
+import type { Coordinator } from '../main.ts';
 import { serveApi } from './api.ts';
 import { serveConsole } from './console.ts';
 import { Feed } from './feed.ts';

@@ -1,6 +1,6 @@
 import { type Route, type RouteName, routes, SlotwiseError } from '@slotwise/protocol';
 import type { FastifyRequest } from 'fastify';
-import type { Coordinator } from '../coordinator.ts';
+import type { Coordinator } from '../main.ts';
 import type { NewEntry } from '../store/audit-store.ts';
 
 const STORES_NOTHING: RouteName[] = ['compareStrategies', 'compareCredentials', 'reportClient'];

@@ -1,8 +1,8 @@
 import type { OutgoingHttpHeaders } from 'node:http';
 import { changeBetween, type ClusterMap, HEARTBEAT_MS, type Migration, SlotwiseError } from '@slotwise/protocol';
 import type { FastifyReply } from 'fastify';
-import type { Caller } from '../access/access.ts';
-import type { Coordinator } from '../coordinator.ts';
+import type { Caller } from '../services/access/access.ts';
+import type { Coordinator } from '../main.ts';
 import type { Published } from '../publish/publisher.ts';
 import { type MapFrames, Watcher } from './watcher.ts';
 

@@ -1,10 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { CSRF_HEADER, type Role, SlotwiseError } from '@slotwise/protocol';
 import type { FastifyRequest } from 'fastify';
-import type { Caller } from '../access/access.ts';
-import { Guesses } from '../access/guesses.ts';
-import { hashOf, looksGenerated } from '../access/secrets.ts';
-import type { Coordinator } from '../coordinator.ts';
+import type { Caller } from '../services/access/access.ts';
+import { Guesses } from '../services/access/guesses.ts';
+import { hashOf, looksGenerated } from '../services/access/secrets.ts';
+import type { Coordinator } from '../main.ts';
 
 /** Browsers share cookies among a host's ports, so two coordinators on one host need two names. */
 export const cookieName = (request: FastifyRequest): string => `slotwise_session_${request.socket.localPort}`;

@@ -1,7 +1,7 @@
 import type { RouteName, RouteParams, RouteResponse, Routes } from '@slotwise/protocol';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import type { z } from 'zod';
-import type { Caller } from '../access/access.ts';
+import type { Caller } from '../services/access/access.ts';
 
 /** A request that has passed the gate and its schemas: path parameters by name, beside the rest. */
 export type Call<N extends RouteName> = RouteParams<N> & {

@@ -2,7 +2,7 @@ import { parseSlots } from '@slotwise/placement';
 import type { ClusterView, NodeView } from '@slotwise/protocol';
 import type { FastifyInstance } from 'fastify';
 import { collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client';
-import type { Coordinator } from '../coordinator.ts';
+import type { Coordinator } from '../main.ts';
 import type { Feed } from './feed.ts';
 
 type Reading<T> = [name: string, help: string, read: (subject: T) => number | undefined];

@@ -3,7 +3,7 @@ import type { Socket } from 'node:net';
 import { PlacementError } from '@slotwise/placement';
 import { ERROR_STATUS, type ErrorCode, type Problem, SlotwiseError } from '@slotwise/protocol';
 import type { FastifyError, FastifyReply, FastifyRequest } from 'fastify';
-import { GUESS_WINDOW_SECONDS } from '../access/guesses.ts';
+import { GUESS_WINDOW_SECONDS } from '../services/access/guesses.ts';
 
 function problem(code: ErrorCode, detail: string, status: number = ERROR_STATUS[code]): Problem {
   return { type: `urn:slotwise:problem:${code}`, title: STATUS_CODES[status]!, status, code, detail };

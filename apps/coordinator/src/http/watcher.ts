@@ -1,5 +1,5 @@
 import type { ServerResponse } from 'node:http';
-import type { Caller } from '../access/access.ts';
+import type { Caller } from '../services/access/access.ts';
 
 const STALL_MS = 60_000;
 

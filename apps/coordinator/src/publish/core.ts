@@ -1,5 +1,5 @@
 import type { Logger } from 'pino';
-import type { Admins } from '../nodes/admins.ts';
+import type { Admins } from '../redis/admins.ts';
 import type { Locks } from './locks.ts';
 import type { Publisher } from './publisher.ts';
 

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { SlotwiseError } from '@slotwise/protocol';
-import type { Connection } from '../nodes/connection.ts';
-import { assertOurs, readMapHead } from '../nodes/stored-map.ts';
+import type { Connection } from '../redis/connection.ts';
+import { assertOurs, readMapHead } from '../redis/stored-map.ts';
 import {
   createDataUser,
   createObserver,
@@ -12,8 +12,8 @@ import {
   observerName,
   retireUsers,
   USER_PREFIX,
-} from '../nodes/users.ts';
-import type { Cluster, ClusterNode, PlacedNode } from '../store/records.ts';
+} from '../redis/users.ts';
+import type { Cluster, ClusterNode, PlacedNode } from '../model/records.ts';
 import type { Core } from './core.ts';
 import { nodeOf, withNode } from './publisher.ts';
 

@@ -1,8 +1,8 @@
 import { type ClusterMap, MAP_FORMAT, type MapNode } from '@slotwise/protocol';
-import { parseAddress } from '../nodes/address.ts';
-import { addressOf } from '../nodes/admins.ts';
-import { observerName } from '../nodes/users.ts';
-import type { Cluster, ClusterNode } from '../store/records.ts';
+import { parseAddress } from '../model/address.ts';
+import { addressOf } from '../redis/admins.ts';
+import { observerName } from '../redis/users.ts';
+import type { Cluster, ClusterNode } from '../model/records.ts';
 
 export function mapNodeOf(node: ClusterNode): MapNode {
   const own = addressOf(node);

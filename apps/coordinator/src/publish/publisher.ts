@@ -2,10 +2,10 @@ import { EventEmitter } from 'node:events';
 import { createKeyMapper } from '@slotwise/placement';
 import { messageOf, SlotwiseError, tableOf } from '@slotwise/protocol';
 import type { Logger } from 'pino';
-import type { Admins, NodeRef } from '../nodes/admins.ts';
-import { storeMap } from '../nodes/stored-map.ts';
+import type { Admins, NodeRef } from '../redis/admins.ts';
+import { storeMap } from '../redis/stored-map.ts';
 import type { ClusterStore } from '../store/cluster-store.ts';
-import type { Cluster, ClusterNode } from '../store/records.ts';
+import type { Cluster, ClusterNode } from '../model/records.ts';
 import { mapOf } from './map-document.ts';
 
 /** One version of a cluster, with what is derived from it. */

@@ -1,8 +1,8 @@
 import { formatSlots, parseSlots } from '@slotwise/placement';
 import { SlotwiseError } from '@slotwise/protocol';
-import type { Health } from '../observe/health.ts';
+import type { Health } from '../services/diagnosis/health.ts';
 import { nodeOf, withNode } from '../publish/publisher.ts';
-import type { Cluster, ClusterNode } from '../store/records.ts';
+import type { Cluster, ClusterNode } from '../model/records.ts';
 import { type Context, type Deed, SELF, takeOver } from './context.ts';
 import { spreadSlots } from './spread.ts';
 

@@ -1,20 +1,20 @@
 import { formatSlots } from '@slotwise/placement';
 import { type CatchUp, type ClusterMap, messageOf, type NodeInput, SlotwiseError, tableOf } from '@slotwise/protocol';
-import { assertWellFormed } from '../clusters/admission.ts';
-import { restated } from '../clusters/layout.ts';
-import { publicAddress } from '../nodes/address.ts';
-import type { Connection } from '../nodes/connection.ts';
-import { askSentinels } from '../nodes/sentinel.ts';
-import { readMap } from '../nodes/stored-map.ts';
-import { createObserver, listUsers, observerName } from '../nodes/users.ts';
+import { assertWellFormed } from '../services/clusters/admission.ts';
+import { restated } from '../model/layout.ts';
+import { publicAddress } from '../model/address.ts';
+import type { Connection } from '../redis/connection.ts';
+import { askSentinels } from '../redis/sentinel.ts';
+import { readMap } from '../redis/stored-map.ts';
+import { createObserver, listUsers, observerName } from '../redis/users.ts';
 import type { Core } from '../publish/core.ts';
 import { mapNodeOf, mapOf } from '../publish/map-document.ts';
 import { Published } from '../publish/publisher.ts';
-import type { Cluster, ClusterNode, Hold } from '../store/records.ts';
+import type { Cluster, ClusterNode, Hold } from '../model/records.ts';
 import { type Context, takeOver } from './context.ts';
 import { fenceAll } from './fence-all.ts';
 import { newPassword, secondsAhead } from './passwords.ts';
-import { holdsOfStrays } from './strays/find.ts';
+import { holdsOfStrays } from '../services/strays/find.ts';
 
 /** Clients may have heard of maps that never reached a node, and would ignore a new one with the same number. */
 const VERSIONS_SKIPPED = 100;

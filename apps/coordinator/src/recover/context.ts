@@ -1,5 +1,5 @@
 import type { Migration, Plan, PlanRequest, StartMigration } from '@slotwise/protocol';
-import type { Health } from '../observe/health.ts';
+import type { Health } from '../services/diagnosis/health.ts';
 import type { Core } from '../publish/core.ts';
 import type { Scans } from './scans.ts';
 

@@ -1,13 +1,13 @@
 import { messageOf, SlotwiseError } from '@slotwise/protocol';
-import type { NodeRef } from '../nodes/admins.ts';
-import { deleteScriptCopies } from '../nodes/libraries.ts';
-import { assertOurs, OUR_KEYS, readMapHead } from '../nodes/stored-map.ts';
-import { deleteUsers, listUsers, USER_PREFIX } from '../nodes/users.ts';
-import { within } from '../nodes/within.ts';
-import { Worker } from '../nodes/worker.ts';
+import type { NodeRef } from '../redis/admins.ts';
+import { deleteScriptCopies } from '../redis/libraries.ts';
+import { assertOurs, OUR_KEYS, readMapHead } from '../redis/stored-map.ts';
+import { deleteUsers, listUsers, USER_PREFIX } from '../redis/users.ts';
+import { within } from '../redis/within.ts';
+import { Worker } from '../redis/worker.ts';
 import type { Core } from '../publish/core.ts';
 import { assertUpToDate } from '../publish/publisher.ts';
-import type { Cluster } from '../store/records.ts';
+import type { Cluster } from '../model/records.ts';
 import { type Context, takeOver } from './context.ts';
 
 const CLEANING_TIMEOUT_MS = 5000;

@@ -1,8 +1,8 @@
 import { messageOf } from '@slotwise/protocol';
-import { assertOurs, readMapHead } from '../nodes/stored-map.ts';
-import { createDataUser, deleteUsers, formerDataUsers, listUsers, retireUsers } from '../nodes/users.ts';
+import { assertOurs, readMapHead } from '../redis/stored-map.ts';
+import { createDataUser, deleteUsers, formerDataUsers, listUsers, retireUsers } from '../redis/users.ts';
 import type { Core } from '../publish/core.ts';
-import type { Cluster, ClusterNode } from '../store/records.ts';
+import type { Cluster, ClusterNode } from '../model/records.ts';
 
 /**
  * `fence` for many nodes in one map. It is best effort, for changes that move no slot between living nodes: it makes a

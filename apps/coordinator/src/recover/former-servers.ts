@@ -1,7 +1,7 @@
-import { assertOurs, readMapHead } from '../nodes/stored-map.ts';
-import { dataUsersThrough, deleteUsers, listUsers, retireUsers, workerPrefix } from '../nodes/users.ts';
+import { assertOurs, readMapHead } from '../redis/stored-map.ts';
+import { dataUsersThrough, deleteUsers, listUsers, retireUsers, workerPrefix } from '../redis/users.ts';
 import type { Core } from '../publish/core.ts';
-import type { Cluster, ClusterNode, FormerServer } from '../store/records.ts';
+import type { Cluster, ClusterNode, FormerServer } from '../model/records.ts';
 
 const FORMER_SERVERS_KEPT = 100;
 const GIVE_UP_AFTER_MS = 7 * 86_400_000;

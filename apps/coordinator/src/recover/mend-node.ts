@@ -1,7 +1,7 @@
 import { SlotwiseError } from '@slotwise/protocol';
-import { type Connection, ReplyError } from '../nodes/connection.ts';
-import { assertMonitored } from '../nodes/sentinel.ts';
-import { assertOurs, type MapHead } from '../nodes/stored-map.ts';
+import { type Connection, ReplyError } from '../redis/connection.ts';
+import { assertMonitored } from '../redis/sentinel.ts';
+import { assertOurs, type MapHead } from '../redis/stored-map.ts';
 import {
   dataUsersThrough,
   formerDataUsers,
@@ -9,13 +9,13 @@ import {
   listUsers,
   observerName,
   retireUsers,
-} from '../nodes/users.ts';
-import { Worker } from '../nodes/worker.ts';
-import type { Checkup } from '../observe/health.ts';
+} from '../redis/users.ts';
+import { Worker } from '../redis/worker.ts';
+import type { Checkup } from '../services/diagnosis/health.ts';
 import type { Core } from '../publish/core.ts';
 import { rearm } from '../publish/fence.ts';
 import { assertUpToDate, nodeOf } from '../publish/publisher.ts';
-import type { Cluster, ClusterNode } from '../store/records.ts';
+import type { Cluster, ClusterNode } from '../model/records.ts';
 import type { Deed } from './context.ts';
 import { noteMapHead, noteUsers } from './outdated.ts';
 import { mendPasswords } from './passwords.ts';

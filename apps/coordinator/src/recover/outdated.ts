@@ -1,8 +1,8 @@
-import { type MapHead, readMapHead } from '../nodes/stored-map.ts';
-import { latestEpoch, type User } from '../nodes/users.ts';
-import { within } from '../nodes/within.ts';
+import { type MapHead, readMapHead } from '../redis/stored-map.ts';
+import { latestEpoch, type User } from '../redis/users.ts';
+import { within } from '../redis/within.ts';
 import type { Core } from '../publish/core.ts';
-import type { Cluster } from '../store/records.ts';
+import type { Cluster } from '../model/records.ts';
 
 const SURVEY_TIMEOUT_MS = 2000;
 

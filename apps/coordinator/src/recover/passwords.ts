@@ -1,11 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { messageOf, SlotwiseError } from '@slotwise/protocol';
-import { type ListedUser, observerName, passwordRule, passwordRules, setPasswords } from '../nodes/users.ts';
+import { type ListedUser, observerName, passwordRule, passwordRules, setPasswords } from '../redis/users.ts';
 import type { Core } from '../publish/core.ts';
 import { rearm } from '../publish/fence.ts';
 import { assertUpToDate, nodeOf } from '../publish/publisher.ts';
-import type { Cluster, ClusterNode } from '../store/records.ts';
+import type { Cluster, ClusterNode } from '../model/records.ts';
 import { fenceAll } from './fence-all.ts';
 
 const PASSWORDS_AT_ONCE = 16;

@@ -1,10 +1,10 @@
 import { messageOf } from '@slotwise/protocol';
-import { sweep } from '../clusters/sweep.ts';
-import { deleteUnusedUsers, formerDataUsers } from '../nodes/users.ts';
-import type { Checkup, Responder } from '../observe/health.ts';
+import { sweep } from '../services/clusters/sweep.ts';
+import { deleteUnusedUsers, formerDataUsers } from '../redis/users.ts';
+import type { Checkup, Responder } from '../services/diagnosis/health.ts';
 import { nodeOf } from '../publish/publisher.ts';
 import type { AuditStore } from '../store/audit-store.ts';
-import type { Cluster } from '../store/records.ts';
+import type { Cluster } from '../model/records.ts';
 import { deadNodes, failOver, Homecomings, isSteady } from './cache-failover.ts';
 import { type Context, type Deed, SELF } from './context.ts';
 import { dismissFormer } from './former-servers.ts';

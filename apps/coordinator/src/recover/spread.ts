@@ -1,11 +1,11 @@
 import { formatSlots, parseSlots } from '@slotwise/placement';
 import { type DropNode, SlotwiseError, tableOf } from '@slotwise/protocol';
 import pLimit from 'p-limit';
-import { placeNodes, restated } from '../clusters/layout.ts';
-import { openWorker } from '../clusters/sweep.ts';
-import { isLight, offload } from '../plan/offload.ts';
+import { placeNodes, restated } from '../model/layout.ts';
+import { openWorker } from '../services/clusters/sweep.ts';
+import { isLight, offload } from '../services/planning/offload.ts';
 import { assertUpToDate, nodeOf } from '../publish/publisher.ts';
-import type { Cluster, Hold } from '../store/records.ts';
+import type { Cluster, Hold } from '../model/records.ts';
 import { type Context, takeOver } from './context.ts';
 import { fenceAll } from './fence-all.ts';
 import { asFormer, withFormerServer } from './former-servers.ts';

@@ -1,10 +1,10 @@
 // A server that comes back without the cluster's map may hold an older snapshot, or be another program's altogether.
 import { SlotwiseError } from '@slotwise/protocol';
-import { type Connection, keyCount } from '../nodes/connection.ts';
-import { observerName, type User } from '../nodes/users.ts';
+import { type Connection, keyCount } from '../redis/connection.ts';
+import { observerName, type User } from '../redis/users.ts';
 import type { Core } from '../publish/core.ts';
-import type { Cluster } from '../store/records.ts';
-import { holdsOfStrays } from './strays/find.ts';
+import type { Cluster } from '../model/records.ts';
+import { holdsOfStrays } from '../services/strays/find.ts';
 
 const JUST_STARTED_SECONDS = 60;
 

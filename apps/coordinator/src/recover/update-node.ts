@@ -1,16 +1,16 @@
 import { isDeepStrictEqual } from 'node:util';
 import { SlotwiseError, type UpdateNode } from '@slotwise/protocol';
-import { assertWellFormed } from '../clusters/admission.ts';
-import { privateAddress, publicAddress } from '../nodes/address.ts';
-import { addressOf } from '../nodes/admins.ts';
-import { inspect } from '../nodes/inspect.ts';
-import { assertMonitored } from '../nodes/sentinel.ts';
-import { readMapHead } from '../nodes/stored-map.ts';
+import { assertWellFormed } from '../services/clusters/admission.ts';
+import { privateAddress, publicAddress } from '../model/address.ts';
+import { addressOf } from '../redis/admins.ts';
+import { inspect } from '../redis/inspect.ts';
+import { assertMonitored } from '../redis/sentinel.ts';
+import { readMapHead } from '../redis/stored-map.ts';
 import type { Core } from '../publish/core.ts';
 import { rearm } from '../publish/fence.ts';
 import { mapNodeOf } from '../publish/map-document.ts';
 import { assertUpToDate, nodeOf, withNode } from '../publish/publisher.ts';
-import type { Cluster, ClusterNode } from '../store/records.ts';
+import type { Cluster, ClusterNode } from '../model/records.ts';
 import { assertNoOtherNode } from './mend-node.ts';
 import { succeed } from './succession.ts';
 

@@ -3,7 +3,7 @@ import { gunzip, gzip } from 'node:zlib';
 import { SlotwiseError } from '@slotwise/protocol';
 import Sqlite from 'better-sqlite3';
 import { assertIntact, type Database, upgrade } from './database.ts';
-import type { Cluster, StoredMigration } from './records.ts';
+import type { Cluster, StoredMigration } from '../model/records.ts';
 
 const MAPS_IN_A_BACKUP = 20;
 const LARGEST_IMAGE = 1024 * 1024 * 1024;

@@ -1,6 +1,6 @@
 import type { ClusterMap, MapVersion, Page, PageQuery } from '@slotwise/protocol';
 import type { Database } from './database.ts';
-import type { Cluster } from './records.ts';
+import type { Cluster } from '../model/records.ts';
 
 const MAPS_KEPT = 1000;
 

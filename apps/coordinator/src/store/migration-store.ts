@@ -1,6 +1,6 @@
 import { hasEnded, type Migration, type Page, type PageQuery, SlotwiseError } from '@slotwise/protocol';
 import type { Database } from './database.ts';
-import type { Cluster, StoredMigration, StoredPlan } from './records.ts';
+import type { Cluster, StoredMigration, StoredPlan } from '../model/records.ts';
 
 const UNSTARTED_PLANS_KEPT = 100;
 const MIGRATIONS_KEPT = 500;

@@ -1,6 +1,6 @@
 import type { Session } from '@slotwise/protocol';
-import { type Caller, SESSION_MS } from '../../access/access.ts';
-import type { Coordinator } from '../../coordinator.ts';
+import { type Caller, SESSION_MS } from '../../services/access/access.ts';
+import type { Coordinator } from '../../main.ts';
 import { cookieName, type Gate } from '../gate.ts';
 import type { Handlers } from '../handler.ts';
 

@@ -1,7 +1,7 @@
-import { withOtherCredentials } from '../../access/node-credentials.ts';
-import { createCluster } from '../../clusters/create.ts';
-import { addSpare, removeSpare } from '../../clusters/spares.ts';
-import type { Coordinator } from '../../coordinator.ts';
+import { withOtherCredentials } from '../../services/access/node-credentials.ts';
+import { createCluster } from '../../services/clusters/create.ts';
+import { addSpare, removeSpare } from '../../services/clusters/spares.ts';
+import type { Coordinator } from '../../main.ts';
 import type { Handlers } from '../handler.ts';
 import { pageBy } from '../paging.ts';
 

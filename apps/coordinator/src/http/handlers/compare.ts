@@ -1,4 +1,4 @@
-import { offload } from '../../plan/offload.ts';
+import { offload } from '../../services/planning/offload.ts';
 import type { Handlers } from '../handler.ts';
 
 export const compareHandlers = {

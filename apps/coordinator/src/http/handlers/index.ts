@@ -1,4 +1,4 @@
-import type { Coordinator } from '../../coordinator.ts';
+import type { Coordinator } from '../../main.ts';
 import type { Feed } from '../feed.ts';
 import type { Gate } from '../gate.ts';
 import type { Handlers } from '../handler.ts';

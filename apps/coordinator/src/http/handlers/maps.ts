@@ -1,6 +1,6 @@
 import { unescapeBuffer } from 'node:querystring';
 import { SlotwiseError } from '@slotwise/protocol';
-import type { Coordinator } from '../../coordinator.ts';
+import type { Coordinator } from '../../main.ts';
 import type { Feed } from '../feed.ts';
 import type { Handlers } from '../handler.ts';
 

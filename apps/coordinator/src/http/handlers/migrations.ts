@@ -1,4 +1,4 @@
-import type { Coordinator } from '../../coordinator.ts';
+import type { Coordinator } from '../../main.ts';
 import type { Handlers } from '../handler.ts';
 
 export const migrationHandlers = ({ planner, migrations }: Coordinator) =>

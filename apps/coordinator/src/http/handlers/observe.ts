@@ -1,5 +1,5 @@
-import type { Coordinator } from '../../coordinator.ts';
-import { diagnose } from '../../observe/doctor/doctor.ts';
+import type { Coordinator } from '../../main.ts';
+import { diagnose } from '../../services/diagnosis/doctor/doctor.ts';
 import type { Handlers } from '../handler.ts';
 import { pageBy } from '../paging.ts';
 

@@ -1,10 +1,10 @@
-import type { Coordinator } from '../../coordinator.ts';
+import type { Coordinator } from '../../main.ts';
 import { catchUp } from '../../recover/catch-up.ts';
 import { deleteCluster } from '../../recover/delete-cluster.ts';
 import { rotatePassword } from '../../recover/passwords.ts';
 import { dropNode } from '../../recover/spread.ts';
-import { checkStrays } from '../../recover/strays/check.ts';
-import { repairStrays } from '../../recover/strays/repair.ts';
+import { checkStrays } from '../../services/strays/check.ts';
+import { repairStrays } from '../../services/strays/repair.ts';
 import { updateNode } from '../../recover/update-node.ts';
 import type { Feed } from '../feed.ts';
 import type { Handlers } from '../handler.ts';

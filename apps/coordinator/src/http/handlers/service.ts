@@ -1,5 +1,5 @@
 import { messageOf, SlotwiseError } from '@slotwise/protocol';
-import type { Coordinator } from '../../coordinator.ts';
+import type { Coordinator } from '../../main.ts';
 import type { Handlers } from '../handler.ts';
 import type { Metrics } from '../metrics.ts';
 

@@ -1,0 +1,74 @@
+import { parseSlots, resolveKeyMapping } from '@slotwise/placement';
+import { type ClusterMap, type ClusterView, createClusterSchema, MAX_NODES, nodeInputSchema } from '@slotwise/protocol';
+import { Document } from 'yaml';
+import { z } from 'zod';
+import { parseAddress, publicAddress } from '@slotwise/coordinator/address';
+import { idFromAddress } from '../values.ts';
+import { YamlInput } from '../yaml-input.ts';
+
+const fileNodeSchema = z.preprocess(
+  (node) => (typeof node === 'string' ? { url: node } : node),
+  nodeInputSchema.partial({ id: true }).extend({
+    slots: z.preprocess((slots) => (Array.isArray(slots) ? slots.join(',') : slots), z.string().optional()),
+  }),
+);
+
+const fileSchema = createClusterSchema.extend({ nodes: z.array(fileNodeSchema).min(1).max(MAX_NODES) });
+
+export type FileNode = z.output<typeof fileNodeSchema> & {
+  /** Its URL without credentials. */
+  address: string;
+};
+
+export interface ClusterFile extends Omit<z.output<typeof fileSchema>, 'nodes'> {
+  nodes: FileNode[];
+  input: YamlInput;
+}
+
+/** Reads a cluster file, and refuses all that can be seen to be wrong without a coordinator. */
+export function readClusterFile(text: string, source: string): ClusterFile {
+  const input = new YamlInput(text, source);
+  const file = input.read(fileSchema);
+  const claims = new Map<string | number, string>();
+  const claim = (what: string | number, by: string) => {
+    const earlier = claims.get(what);
+    if (earlier)
+      throw new Error(`${typeof what === 'number' ? `Slot ${what}` : what} is already given for ${earlier}.`);
+    claims.set(what, by);
+  };
+
+  input.checked(['keyMapping'], () => resolveKeyMapping(file.keyMapping));
+  const nodes = file.nodes.map((node, index) => {
+    const check = <T>(field: string, work: () => T) => input.checked(['nodes', index, field], work);
+    const owner = node.id ? `node ${node.id}` : `nodes[${index}]`;
+    const address = check('url', () => publicAddress(parseAddress(node.url, owner)));
+    check('url', () => claim(`The address ${address}`, owner));
+    check('id', () => claim(`The id ${node.id ?? idFromAddress(node.url)}`, address));
+    check('advertise', () => node.advertise && parseAddress(node.advertise, `${owner} (advertise)`));
+    check('sentinel', () => node.sentinel?.urls.map((url) => parseAddress(url, `a Sentinel of ${owner}`)));
+    check('slots', () => parseSlots(node.slots ?? '').forEach((slot) => claim(slot, owner)));
+    return { ...node, address };
+  });
+  return { ...file, nodes, input };
+}
+
+/** A cluster as its file. With a map, each node's slots are pinned. The API gives out no passwords to put in it. */
+export function describeCluster(cluster: ClusterView, map?: ClusterMap): object {
+  const { name, purpose, strategy, keyMapping, minLiveNodes } = cluster;
+  const slotsOf = new Map(map?.nodes.map(({ id, slots }) => [id, slots || undefined]));
+  const nodes = cluster.nodes.map(({ id, address, username, weight, zone, advertise, passwordFrom, sentinel }) => ({
+    id,
+    // Without its password, a user name would claim other credentials than those stored.
+    url: username && passwordFrom ? address.replace('//', `//${encodeURIComponent(username)}@`) : address,
+    ...{ weight, zone, advertise, passwordFrom, sentinel },
+    slots: slotsOf.get(id),
+  }));
+  return { name, purpose, strategy, keyMapping, minLiveNodes, nodes };
+}
+
+export function toYaml(description: object): string {
+  const document = new Document(description);
+  document.commentBefore =
+    ' Passwords are left out. Give credentials for a node that is new or has a new address; the others keep theirs.';
+  return document.toString({ lineWidth: 0 });
+}

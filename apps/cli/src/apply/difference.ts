@@ -1,0 +1,160 @@
+import { isDeepStrictEqual } from 'node:util';
+import { buildTable, parseSlots, resolveKeyMapping } from '@slotwise/placement';
+import {
+  type ClusterMap,
+  type ClusterView,
+  type NodeInput,
+  type NodeView,
+  type PlanRequest,
+  tableOf,
+  type UpdateNode,
+} from '@slotwise/protocol';
+import { parseAddress, publicAddress } from '@slotwise/coordinator/address';
+import { counted } from '../format.ts';
+import { idFromAddress } from '../values.ts';
+import { strategyText } from '../views/cluster.ts';
+import type { ClusterFile, FileNode } from './cluster-file.ts';
+
+export type NamedNode = FileNode & { id: string };
+
+export interface Difference {
+  /** In words, each beginning with +, - or ~. */
+  changes: string[];
+  minLiveNodes?: number;
+  updates: { id: string; body: UpdateNode }[];
+  plan?: PlanRequest;
+}
+
+/** A node that the file gives no id is the one at its address, or else takes its address as its id. */
+export function nameNodes(file: ClusterFile, cluster?: ClusterView): NamedNode[] {
+  const idAt = new Map(cluster?.nodes.map(({ address, id }) => [address, id]));
+  return file.nodes.map((node) => ({ ...node, id: node.id ?? idAt.get(node.address) ?? idFromAddress(node.url) }));
+}
+
+export const inputOf = ({ slots, address, ...node }: NamedNode): NodeInput => node;
+
+const place = (url: string | undefined) => url && publicAddress(parseAddress(url, 'a node'));
+
+function sentinelText(sentinel: NodeInput['sentinel']): string | undefined {
+  const source = sentinel?.passwordFrom ? ` (${sentinel.passwordFrom})` : '';
+  return sentinel && `${sentinel.name} at ${sentinel.urls.map(place).sort().join(', ')}${source}`;
+}
+
+function assertFixedPartsAgree(file: ClusterFile, nodes: NamedNode[], cluster: ClusterView): void {
+  const fixed = (field: string, now: string) =>
+    file.input.refuse([field], `${field} is fixed when a cluster is made, and that of ${cluster.name} is ${now}.`);
+  if (file.purpose && file.purpose !== cluster.purpose) throw fixed('purpose', cluster.purpose);
+  if (file.keyMapping && !isDeepStrictEqual(resolveKeyMapping(file.keyMapping), cluster.keyMapping)) {
+    throw fixed('keyMapping', strategyText(cluster.keyMapping));
+  }
+  const present = new Map(cluster.nodes.map((node) => [node.id, node]));
+  const idAt = new Map(cluster.nodes.map(({ address, id }) => [address, id]));
+  for (const [index, { id, address, zone }] of nodes.entries()) {
+    const known = present.get(id);
+    if (!known && idAt.has(address)) {
+      throw file.input.refuse(
+        ['nodes', index, 'id'],
+        `${address} is node ${idAt.get(address)}, and an id cannot change.`,
+      );
+    }
+    if (known && zone && zone !== known.zone) {
+      throw file.input.refuse(
+        ['nodes', index, 'zone'],
+        `Node ${id} joined in ${known.zone ?? 'no zone'}, which is fixed.`,
+      );
+    }
+  }
+}
+
+function updateOf(node: NamedNode, known: NodeView, hasOtherCredentials: boolean) {
+  const body: UpdateNode = {};
+  const changes: string[] = [];
+  const differs = (field: string, now: string | undefined, wanted: string | undefined) =>
+    now !== wanted && changes.push(`~ node ${node.id}: ${field} ${now ?? 'none'} → ${wanted ?? 'none'}`) > 0;
+  // After a failover the file still names the former primary, and the Sentinels know better.
+  if (!(node.sentinel && known.sentinel) && differs('address', known.address, node.address)) body.url = node.url;
+  if (differs('advertise', place(known.advertise), place(node.advertise))) body.advertise = node.advertise || null;
+  if (differs('passwordFrom', known.passwordFrom, node.passwordFrom)) body.passwordFrom = node.passwordFrom ?? null;
+  if (differs('sentinel', sentinelText(known.sentinel), sentinelText(node.sentinel)))
+    body.sentinel = node.sentinel ?? null;
+  if (hasOtherCredentials) {
+    changes.push(`~ node ${node.id}: new credentials`);
+    Object.assign(body, { url: node.url }, node.sentinel && { sentinel: node.sentinel });
+  }
+  return { id: node.id, body, changes };
+}
+
+const hasRanges = (strategy: ClusterFile['strategy']) => strategy?.type === 'range' && strategy.ranges !== undefined;
+
+function followsStrategy(file: ClusterFile, nodes: NamedNode[], cluster: ClusterView, table: string[]): boolean {
+  const { strategy } = file;
+  if (!strategy) return true;
+  if (!hasRanges(strategy) || !hasRanges(cluster.strategy)) {
+    // What a table was last balanced by is the coordinator's note, which a file need not repeat.
+    const rule = ({ balanceBy, ...rest }: ClusterView['strategy']) => rest;
+    return isDeepStrictEqual(rule(strategy), rule(cluster.strategy));
+  }
+  // The coordinator rewrites a range table in its own words, so two are compared by where they put each slot.
+  const wanted = file.input.checked(['strategy'], () =>
+    buildTable({ strategy, nodes, keyMapping: cluster.keyMapping }),
+  );
+  const pinned = new Set(nodes.flatMap(({ slots = '' }) => parseSlots(slots)));
+  return wanted.every((owner, slot) => owner === table[slot] || pinned.has(slot));
+}
+
+function planOf(file: ClusterFile, nodes: NamedNode[], cluster: ClusterView, map: ClusterMap) {
+  const present = new Map(cluster.nodes.map((node) => [node.id, node]));
+  const wanted = new Set(nodes.map(({ id }) => id));
+  const table = tableOf(map);
+  const added = nodes.filter(({ id }) => !present.has(id));
+  const removed = cluster.nodes.filter(({ id }) => !wanted.has(id));
+  const reweighed = nodes.filter(({ id, weight = 1 }) => present.has(id) && present.get(id)!.weight !== weight);
+  const pinned = nodes.filter(({ slots }) => slots?.trim());
+  const isNewRule = !followsStrategy(file, nodes, cluster, table);
+  const changes = [
+    ...added.map(({ id, address, weight = 1 }) => `+ node ${id} at ${address}, weight ${weight}`),
+    ...removed.map(({ id, address }) => `- node ${id} at ${address}`),
+    ...reweighed.map(({ id, weight = 1 }) => `~ node ${id}: weight ${present.get(id)!.weight} → ${weight}`),
+    ...(isNewRule ? [`~ strategy ${strategyText(cluster.strategy)} → ${strategyText(file.strategy!)}`] : []),
+    ...pinned.flatMap(({ id, slots }) => {
+      const elsewhere = parseSlots(slots!).filter((slot) => table[slot] !== id).length;
+      return elsewhere === 0 ? [] : `~ node ${id}: gets ${counted(elsewhere, 'pinned slot')}`;
+    }),
+  ];
+  const isSpare = ({ id, address, url, passwordFrom }: NamedNode) =>
+    !url.includes('@') && !passwordFrom && cluster.spares.some((spare) => spare.id === id && spare.address === address);
+  const spares = added.filter(isSpare);
+  const some = <T>(items: T[]) => (items.length > 0 ? items : undefined);
+  const weights = some([...reweighed, ...spares].map(({ id, weight = 1 }) => [id, weight] as const));
+  const plan: PlanRequest = {
+    addNodes: some(added.filter((node) => !spares.includes(node)).map(inputOf)),
+    addSpares: some(spares.map(({ id }) => id)),
+    removeNodes: some(removed.map(({ id }) => id)),
+    weights: weights && Object.fromEntries(weights),
+    // A range table that is not sent is edited to fit the nodes, and would then differ from the file.
+    strategy: isNewRule || hasRanges(file.strategy) ? file.strategy : undefined,
+    // All of them, since the other changes could move a slot that is in place now.
+    moves: some(pinned.map(({ id, slots }) => ({ slots: slots!, to: id }))),
+  };
+  return { changes, plan: changes.length > 0 ? plan : undefined };
+}
+
+/** What it takes to make a cluster as its file says. A setting that the file leaves out stays as it is. */
+export function differenceOf(
+  file: ClusterFile,
+  cluster: ClusterView,
+  map: ClusterMap,
+  withOtherCredentials: readonly string[],
+): Difference {
+  const nodes = nameNodes(file, cluster);
+  assertFixedPartsAgree(file, nodes, cluster);
+  const present = new Map(cluster.nodes.map((node) => [node.id, node]));
+  const updates = nodes
+    .filter(({ id }) => present.has(id))
+    .map((node) => updateOf(node, present.get(node.id)!, withOtherCredentials.includes(node.id)))
+    .filter(({ changes }) => changes.length > 0);
+  const minLiveNodes = file.minLiveNodes === cluster.minLiveNodes ? undefined : file.minLiveNodes;
+  const { changes, plan } = planOf(file, nodes, cluster, map);
+  if (minLiveNodes) changes.push(`~ minLiveNodes ${cluster.minLiveNodes ?? 'default'} → ${minLiveNodes}`);
+  return { changes: [...updates.flatMap((update) => update.changes), ...changes], minLiveNodes, updates, plan };
+}

@@ -1,0 +1,79 @@
+// Readers of what is typed on the command line. None quotes a text that may hold a password, as commander would.
+import type { NodeInput } from '@slotwise/protocol';
+import type { z } from 'zod';
+import { parseAddress } from '@slotwise/coordinator/address';
+import { badInput } from './exit.ts';
+
+export const numberIn =
+  (option: string, least: number, most = Infinity, pattern = /^\d+$/) =>
+  (text: string): number => {
+    const value = pattern.test(text.trim()) ? Number(text) : NaN;
+    if (value >= least && value <= most) return value;
+    const range = most === Infinity ? `of ${least} or more` : `from ${least} to ${most}`;
+    throw badInput(`${option} takes a number ${range}, not "${text}".`);
+  };
+
+export const weightOf = numberIn('A weight', 0, Infinity, /^\d*\.?\d+$/);
+
+/** For an option that may be repeated. */
+export const each =
+  <T>(read: (text: string) => T | T[]) =>
+  (text: string, earlier: T[] = []): T[] =>
+    earlier.concat(read(text));
+
+export const listOf = (text: string): string[] => text.split(/[\s,;]+/).filter(Boolean);
+
+export const pairOf =
+  (option: string, example: string) =>
+  (text: string): { left: string; right: string } => {
+    const [, left, right] = /^\s*([^=]*[^=\s])\s*=\s*(\S.*?)\s*$/s.exec(text) ?? [];
+    if (left === undefined || right === undefined) throw badInput(`${option} is written like ${example}.`);
+    return { left, right };
+  };
+
+/** Such as 500000, 20MB or 1.5MiB/s. */
+export function rateOf(text: string): number {
+  const [, amount, unit = '', binary] = /^\s*(\d+(?:\.\d+)?)\s*(?:([kmg])(i)?)?b?(?:\/s)?\s*$/i.exec(text) ?? [];
+  const rate = Math.round(
+    Number(amount) * (binary ? 1024 : 1000) ** (unit ? 'kmg'.indexOf(unit.toLowerCase()) + 1 : 0),
+  );
+  if (rate >= 1) return rate;
+  throw badInput(`A rate is bytes a second, such as 500000, 20MB or 1.5MiB, not "${text}".`);
+}
+
+/** An ISO date and time, or the first time after `after` that the local clock shows HH:MM. */
+export function momentOf(text: string, after = new Date()): string {
+  const [, hours, minutes] = /^\s*([01]?\d|2[0-3]):([0-5]\d)\s*$/.exec(text) ?? [];
+  if (hours) {
+    const next = new Date(after);
+    next.setHours(Number(hours), Number(minutes), 0, 0);
+    if (next <= after) next.setDate(next.getDate() + 1);
+    return next.toISOString();
+  }
+  const at = /^\s*\d{4}-\d\d-\d\d[T ]\d\d:\d\d/i.test(text) ? Date.parse(text.trim()) : NaN;
+  if (!Number.isNaN(at)) return new Date(at).toISOString();
+  throw badInput(`A time is written like 02:00 or 2030-01-31T02:00Z, not "${text}".`);
+}
+
+/** The id of a node that was given none: its host and port. */
+export function idFromAddress(url: string): string {
+  const { host, port } = parseAddress(url, 'a node');
+  return `${host.startsWith(':') ? '0' : ''}${host}:${port}`;
+}
+
+/** `id=address`, or an address alone. An id given so has no colon, which tells it from credentials that hold an `=`. */
+export function nodeOf(text: string): NodeInput {
+  const [, id, url = text] = /^\s*([^\s=:/@]+)\s*=(.*)$/s.exec(text) ?? [];
+  return { id: id ?? idFromAddress(url), url: url.trim() };
+}
+
+/** An option's value written as one line of YAML or JSON. */
+export async function inline<T>(
+  option: string,
+  text: string | undefined,
+  schema: z.ZodType<T>,
+): Promise<T | undefined> {
+  if (text === undefined) return undefined;
+  const { YamlInput } = await import('./yaml-input.ts');
+  return new YamlInput(text, option).read(schema);
+}

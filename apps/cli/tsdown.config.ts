@@ -1,0 +1,21 @@
+import { defineConfig } from 'tsdown';
+import root from '../../package.json' with { type: 'json' };
+
+// The published package is the root one: its dependencies stay imports, and workspace packages are inlined.
+export default defineConfig({
+  entry: {
+    slotwise: 'src/main.ts',
+    'placement-thread': '../coordinator/src/services/planning/thread.ts',
+    sandbox: 'src/sandbox/index.ts',
+  },
+  format: 'esm',
+  fixedExtension: false,
+  dts: false,
+  deps: {
+    neverBundle: Object.keys(root.dependencies)
+      .filter((name) => name !== 'zod')
+      .map((name) => new RegExp(`^${name}(/|$)`)),
+  },
+  // zod is inlined too: loading its hundred files takes longer than most commands do.
+  copy: [{ from: '../../node_modules/zod/LICENSE', to: 'dist', rename: 'zod.LICENSE' }],
+});

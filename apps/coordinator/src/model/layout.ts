@@ -1,0 +1,39 @@
+import { isDeepStrictEqual } from 'node:util';
+import {
+  formatSlots,
+  type KeyMapping,
+  rangesOfTable,
+  slotsByOwner,
+  type SlotTable,
+  type Strategy,
+} from '@slotwise/placement';
+import type { Cluster, Layout, PlacedNode } from './records.ts';
+
+/** Gives each node the slots that the table has for it. */
+export function placeNodes<Node extends Omit<PlacedNode, 'slots'>>(
+  nodes: readonly Node[],
+  table: SlotTable,
+): (Node & { slots: string })[] {
+  const owned = slotsByOwner(table);
+  return nodes.map((node) => ({ ...node, slots: formatSlots(owned.get(node.id) ?? []) }));
+}
+
+/** An operator's table of ranges is rewritten to say what the slots now do. */
+export function restated(strategy: Strategy, keyMapping: KeyMapping, table: SlotTable): Strategy {
+  return strategy.type === 'range' && strategy.ranges
+    ? { ...strategy, ranges: rangesOfTable(keyMapping, table) }
+    : strategy;
+}
+
+export function layoutOf({ strategy, nodes }: Cluster): Layout {
+  return { strategy, nodes: nodes.map(({ user, runId, needsSweep, sentinelEpoch, lentSlots, ...placed }) => placed) };
+}
+
+/** Whether two layouts place the same nodes alike. Addresses and users may differ. */
+export function sameLayout(a: Layout, b: Layout): boolean {
+  const essence = ({ strategy, nodes }: Layout) => [
+    JSON.stringify(strategy),
+    nodes.map(({ id, weight, slots }) => [id, weight, slots]),
+  ];
+  return isDeepStrictEqual(essence(a), essence(b));
+}

@@ -1,0 +1,55 @@
+import type { Check } from '@slotwise/protocol';
+import { inspect } from '../redis/inspect.ts';
+import type { Core } from '../publish/core.ts';
+import type { StoredPlan } from '../model/records.ts';
+import { clocks, dumpFormat } from './checks/compatibility.ts';
+import { type Concern, each, type Scene, type Seen } from './checks/scene.ts';
+import { bigKeys, memory } from './checks/sizes.ts';
+import { keptKeys, outsiders } from './checks/strays.ts';
+
+/** Asks the nodes whether a plan can work. It leaves nothing behind on them. */
+export async function checkPlan(core: Core, { view: plan, to }: StoredPlan): Promise<Check[]> {
+  const cluster = core.publisher.cluster(plan.cluster);
+  const sources = [...new Set(plan.moves.map(({ from }) => from))];
+  const targets = [...new Set(plan.moves.map(({ to }) => to))];
+  const known = new Map([...to.nodes, ...cluster.nodes].map((node) => [node.id, node]));
+  const nodes = new Map<string, Seen>();
+  const unreachable = await each([...new Set([...sources, ...targets])], async (node) => {
+    const admin = await core.admins.get(known.get(node)!);
+    nodes.set(node, { admin, info: (await inspect(admin, core.publisher.cluster(plan.cluster))).info });
+    return [];
+  });
+  const reachability = verdicts(
+    'reachability',
+    'Every node involved answers, and grants the rights needed.',
+    unreachable,
+  );
+  if (unreachable.length > 0) return reachability;
+
+  const incoming: Scene['incoming'] = new Map(targets.map((node) => [node, []]));
+  for (const move of plan.moves) incoming.get(move.to)!.push(move);
+  const scene = { cluster, plan, nodes, sources, targets, incoming };
+  return [
+    ...reachability,
+    ...verdicts(
+      'memory',
+      'Every target has room.',
+      targets.flatMap((node) => memory(scene, node)),
+    ),
+    ...verdicts('dump-format', "Every target reads its sources' data format.", await dumpFormat(scene)),
+    ...verdicts('clock', 'The clocks agree, so expiries hold.', await clocks(scene)),
+    ...verdicts('big-keys', 'No key found is big enough to hold up its slot.', await bigKeys(scene)),
+    ...verdicts(
+      'outside-writers',
+      'No client was seen writing without the SDK.',
+      await each(sources, (node) => outsiders(scene, node)),
+    ),
+    ...verdicts('kept-keys', 'No target keeps keys of these slots from an earlier move.', keptKeys(scene)),
+  ];
+}
+
+function verdicts(name: string, fine: string, concerns: Concern[]): Check[] {
+  return concerns.length > 0
+    ? concerns.map((concern) => ({ name, ...concern }))
+    : [{ name, verdict: 'pass', message: fine }];
+}

@@ -1,0 +1,37 @@
+import { type Check, messageOf } from '@slotwise/protocol';
+import pLimit from 'p-limit';
+import type { Connection, Info } from '../../redis/connection.ts';
+import type { Cluster, StoredPlan } from '../../model/records.ts';
+
+/** Writing to 1,000 sockets in one turn would hold up the API. */
+const NODES_AT_ONCE = 64;
+
+export interface Seen {
+  admin: Connection;
+  info: Info;
+}
+
+/** What every check gets to look at. */
+export interface Scene {
+  cluster: Cluster;
+  plan: StoredPlan['view'];
+  nodes: Map<string, Seen>;
+  sources: string[];
+  targets: string[];
+  /** Each target's moves. A plan for 1,000 nodes can have 16,000, too many to search once a node. */
+  incoming: Map<string, StoredPlan['view']['moves']>;
+}
+
+/** It goes under the name of the check that raised it, unless it has its own. */
+export type Concern = Omit<Check, 'name'> & { name?: string };
+
+/** Looks at nodes side by side. One that cannot be looked at fails `reachability`, whichever check asked. */
+export async function each(nodes: string[], look: (node: string) => Promise<Concern[]>): Promise<Concern[]> {
+  const limit = pLimit(NODES_AT_ONCE);
+  const concerns = nodes.map((node) =>
+    limit(look, node).catch((error): Concern[] => [
+      { name: 'reachability', verdict: 'fail', node, message: messageOf(error) },
+    ]),
+  );
+  return (await Promise.all(concerns)).flat();
+}

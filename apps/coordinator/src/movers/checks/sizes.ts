@@ -1,0 +1,44 @@
+import { parseSlots } from '@slotwise/placement';
+import { megabytes } from '../../model/figures.ts';
+import { setting } from '../steps/persist.ts';
+import type { Concern, Scene } from './scene.ts';
+
+/** Above this a key takes long enough to copy that callers would notice its slot's freeze. */
+const NOTICEABLE_KEY_BYTES = 8 * 1024 * 1024;
+
+export function memory({ cluster, nodes, incoming: moves }: Scene, node: string): Concern[] {
+  const { info } = nodes.get(node)!;
+  const incoming = moves.get(node)!.reduce((sum, { bytes }) => sum + bytes, 0);
+  const limit = Number(info.maxmemory) || Number(info.total_system_memory) || Infinity;
+  const free = Math.max(0, limit - Number(info.used_memory));
+  if (incoming * 1.2 <= free) return [];
+  const evicts = cluster.purpose === 'cache' && info.maxmemory !== '0' && info.maxmemory_policy !== 'noeviction';
+  const advice = evicts ? 'It will evict keys to make room.' : 'Give it more memory, or move fewer slots to it.';
+  const message = `Node ${node} is to take about ${megabytes(incoming)} and has ${megabytes(free)} free. ${advice}`;
+  return [{ verdict: incoming > free && !evicts ? 'fail' : 'warn', node, message }];
+}
+
+export async function bigKeys({ plan, nodes }: Scene): Promise<Concern[]> {
+  const concerns: Concern[] = [];
+  for (const { key, slot, node, type, bytes } of plan.biggestKeys.filter(({ bytes }) => bytes > 2 ** 20)) {
+    const move = plan.moves.find(({ from, slots }) => from === node && parseSlots(slots).includes(slot));
+    if (!move) continue;
+    // A collection goes in pieces, but a string may not grow past the target's limit.
+    const whole = !['list', 'set', 'zset', 'hash', 'stream'].includes(type);
+    const limit = whole
+      ? Number((await setting(nodes.get(move.to)!.admin, 'proto-max-bulk-len')) ?? Infinity)
+      : Infinity;
+    const subject = `The ${type} ${key} in slot ${slot} takes about ${megabytes(bytes)}`;
+    if (bytes > limit) {
+      concerns.push({
+        verdict: 'fail',
+        node: move.to,
+        message: `${subject}, above proto-max-bulk-len on ${move.to}. Raise that.`,
+      });
+    } else if (bytes > NOTICEABLE_KEY_BYTES) {
+      const message = `${subject}. It is copied in pieces; if it is written meanwhile, calls on that one slot wait while it is copied again.`;
+      concerns.push({ verdict: 'warn', node, message });
+    }
+  }
+  return concerns;
+}

@@ -1,0 +1,52 @@
+import type { Connection } from '../../redis/connection.ts';
+import { APPLY_PIECE, PIECES, STREAM_PIECES, WHOLE } from './piece-scripts.ts';
+
+const MOST_ELEMENTS = 1000;
+const PIECE_BYTES = 128 * 1024;
+
+/**
+ * Copies one key in pieces, so that neither node stalls. The result is exact only if the key did not change meanwhile.
+ * `between` is told each piece's size and answers whether to go on. Gives whether the whole key was stored.
+ * Where the target `mayEvict` the first pieces, the key then stays out, as its rest would pass for all of it.
+ */
+export async function copyInPieces(
+  source: Connection,
+  target: Connection,
+  key: Buffer,
+  mayEvict: boolean,
+  between: (bytes: number) => Promise<boolean>,
+): Promise<boolean> {
+  const [type] = await Promise.all([source.call('TYPE', key), target.call('UNLINK', key)]);
+  if (type === 'none') return false;
+
+  let exists = '0';
+  for (const [script, group = ''] of await stagesOf(source, key, type)) {
+    let count = 8;
+    const read = (cursor: Buffer | '') => source.bytes<[Buffer, Buffer]>('EVAL', script, 1, key, cursor, count, group);
+    let piece: [Buffer, Buffer] | undefined = await read('');
+    while (piece) {
+      const [cursor, commands]: [Buffer, Buffer] = piece;
+      if (!(await between(commands.length))) return false;
+      count = Math.max(1, Math.min(count * 4, MOST_ELEMENTS, Math.floor((count * PIECE_BYTES) / commands.length)));
+      [piece, exists] = await Promise.all([
+        cursor.length > 0 ? read(cursor) : undefined,
+        target.call('EVAL', APPLY_PIECE, 1, key, commands, mayEvict ? exists : '0'),
+      ]);
+      if (exists === '-1') return false;
+    }
+  }
+
+  const expiry = await source.call('PEXPIRETIME', key);
+  if (expiry !== '-1') await target.call('PEXPIREAT', key, expiry);
+  return true;
+}
+
+type Stage = [script: string, group?: Buffer];
+
+async function stagesOf(source: Connection, key: Buffer, type: string): Promise<Stage[]> {
+  if (type !== 'stream') return [[PIECES[type] ?? WHOLE]];
+  const groups = (await source.bytes<Buffer[][]>('XINFO', 'GROUPS', key)).map(([, name]) => name!);
+  const perGroup = (script: string) => groups.map((group): Stage => [script, group]);
+  const { empty, consumers, pending, entries, counters, position } = STREAM_PIECES;
+  return [[empty], ...perGroup(consumers), ...perGroup(pending), [entries], [counters], ...perGroup(position)];
+}

@@ -1,0 +1,104 @@
+import { setMaxListeners } from 'node:events';
+import { openWorker } from '../services/clusters/sweep.ts';
+import { fieldsOf } from '../redis/connection.ts';
+import type { Worker } from '../redis/worker.ts';
+import type { Published } from '../publish/publisher.ts';
+import type { Job } from './job.ts';
+
+/** A node with a `timeout` hangs up on idle clients, and a worker can be idle for as long as a pause or another's copy. */
+const HEARTBEAT_MS = 1000;
+
+export interface Standing {
+  /** Changes whenever the node may have lost keys: a restart, a spell as a replica, a flush. */
+  identity: string;
+  evicted: number;
+  replicas: number;
+  /** How many fields of hashes have expired. */
+  expiredFields: number;
+}
+
+export async function standingOf({ connection }: Worker): Promise<Standing> {
+  const info = await connection.info('server', 'replication', 'stats', 'commandstats');
+  const wipes = ['flushall', 'flushdb', 'swapdb'].map((command) => fieldsOf(info[`cmdstat_${command}`]).calls ?? 0);
+  return {
+    identity: [info.run_id, info.role, info.master_replid, ...wipes].join(' '),
+    evicted: Number(info.evicted_keys),
+    replicas: Number(info.connected_slaves),
+    expiredFields: Number(info.expired_subkeys ?? info.expired_fields ?? 0),
+  };
+}
+
+export interface Hand extends Standing {
+  worker: Worker;
+}
+
+/** One attempt's workers, one a node. When anything fails, all of them stop. */
+export class Crew {
+  readonly #hands = new Map<string, Promise<Hand>>();
+  readonly #workers: Worker[] = [];
+  readonly #failure = new AbortController();
+  readonly #heartbeat: NodeJS.Timeout;
+  readonly #onStop = () => this.fail(this.stop.reason);
+  /** The server that each hand works on. After a failover the former primary may look unchanged for a long time. */
+  readonly #runIds = new Map<string, string | undefined>();
+  readonly #onMap = ({ cluster }: Published) => {
+    if (cluster.name !== this.job.name) return;
+    const changed = cluster.nodes.find(({ id, runId }) => (this.#runIds.get(id) ?? runId) !== runId);
+    if (changed) this.fail(new Error(`Node ${changed.id} restarted or failed over.`));
+  };
+
+  constructor(
+    readonly job: Job,
+    private readonly stop: AbortSignal,
+  ) {
+    setMaxListeners(0, this.signal);
+    stop.throwIfAborted();
+    stop.addEventListener('abort', this.#onStop);
+    job.core.publisher.on('map', this.#onMap);
+    this.#heartbeat = setInterval(() => {
+      // A broken connection fails whatever uses it next.
+      for (const { connection } of this.#workers) connection.call('PING').catch(() => {});
+    }, HEARTBEAT_MS);
+  }
+
+  get signal(): AbortSignal {
+    return this.#failure.signal;
+  }
+
+  /** A node's worker, and the node's standing when that was opened. */
+  hand(node: string): Promise<Hand> {
+    if (!this.#hands.has(node)) this.#hands.set(node, this.#open(node));
+    return this.#hands.get(node)!;
+  }
+
+  async #open(node: string): Promise<Hand> {
+    this.signal.throwIfAborted();
+    this.#runIds.set(node, this.job.cluster.nodes.find(({ id }) => id === node)?.runId);
+    const worker = await openWorker(this.job.core, this.job.name, node);
+    this.#workers.push(worker);
+    this.signal.throwIfAborted();
+    return { worker, ...(await standingOf(worker)) };
+  }
+
+  /** Keeps the first cause, and fails every command under way. */
+  fail(cause: unknown): void {
+    this.#failure.abort(cause);
+    for (const worker of this.#workers) worker.disconnect();
+  }
+
+  /** As Promise.all, but a failure stops the rest and waits for them, so nothing of an attempt outlives it. */
+  async all<T>(tasks: Iterable<Promise<T>>): Promise<T[]> {
+    const results = await Promise.all(Array.from(tasks, (task) => task.catch((error) => this.fail(error))));
+    this.signal.throwIfAborted();
+    return results as T[];
+  }
+
+  async dismiss(): Promise<void> {
+    clearInterval(this.#heartbeat);
+    this.stop.removeEventListener('abort', this.#onStop);
+    this.job.core.publisher.off('map', this.#onMap);
+    this.fail(new Error('The attempt is over.'));
+    await Promise.allSettled(this.#hands.values());
+    await Promise.all(this.#workers.map((worker) => worker.close()));
+  }
+}

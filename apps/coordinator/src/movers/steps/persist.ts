@@ -1,0 +1,93 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { type Connection, type Info, ReplyError } from '../../redis/connection.ts';
+import { assertMonitored } from '../../redis/sentinel.ts';
+import { nodeOf } from '../../publish/publisher.ts';
+import type { Crew } from '../crew.ts';
+import { touch } from '../tracker.ts';
+import { FatalError } from '../transitions.ts';
+
+const REPLICA_WAIT_SECONDS = 60;
+/** Under `appendfsync everysec`, a sync that covers a write begins within a second and a tick of it. */
+const EVERYSEC_MS = 1200;
+
+export class NotDurableError extends FatalError {}
+
+/** Waits until what a `store` target now holds is on its replicas and its disk, where it has either. */
+export async function persist(crew: Crew, target: string): Promise<void> {
+  const { cluster, progress } = crew.job;
+  if (cluster.purpose === 'cache') return;
+  const hand = await crew.hand(target);
+  const { connection } = hand.worker;
+  const info = await connection.info('replication', 'persistence');
+  // A replica that has dropped off, as the copy itself can make it do, may yet be promoted.
+  const replicas = Math.max(hand.replicas, Number(info.connected_slaves));
+  if (replicas > 0) await progress.waiting(`the replicas of node ${target}`, replicate(connection, replicas));
+  // A replica that was promoted before this attempt is not counted above, has none of the copy, and is about to become the node.
+  const node = nodeOf(crew.job.cluster, target);
+  await assertMonitored(crew.job.core.admins, node, node.runId);
+
+  const onDisk = (wait: Promise<void>) => progress.waiting(`node ${target} to write the copy to its disk`, wait);
+  if (info.aof_enabled === '1') {
+    // `always` has synced before it answers, and `no` leaves syncing to the system by the operator's choice.
+    if ((await setting(connection, 'appendfsync')) === 'everysec') await onDisk(syncLog(connection));
+  } else if (await setting(connection, 'save')) {
+    await onDisk(snapshot(connection));
+  }
+}
+
+/** Undefined where CONFIG is renamed away or forbidden. */
+export async function setting(connection: Connection, name: string): Promise<string | undefined> {
+  const reply = await connection.call<string[]>('CONFIG', 'GET', name).catch((error) => {
+    if (error instanceof ReplyError) return [];
+    throw error;
+  });
+  return reply[1];
+}
+
+async function replicate(connection: Connection, replicas: number): Promise<void> {
+  // WAIT counts only what its own connection wrote.
+  await touch(connection, 'replicated');
+  for (let second = 0; second < REPLICA_WAIT_SECONDS; second++) {
+    if (Number(await connection.call('WAIT', replicas, 1000)) >= replicas) return;
+  }
+  throw new NotDurableError(
+    `The replicas of node ${connection.node} did not take the copy in ${REPLICA_WAIT_SECONDS} s.`,
+  );
+}
+
+async function until(connection: Connection, condition: (info: Info) => boolean): Promise<Info> {
+  for (let pause = 5; ; pause = Math.min(pause * 1.5, 200)) {
+    const info = await connection.info('persistence');
+    if (condition(info)) return info;
+    await sleep(pause);
+  }
+}
+
+const noChild = (info: Info) => info.rdb_bgsave_in_progress === '0' && info.aof_rewrite_in_progress === '0';
+
+async function syncLog(connection: Connection): Promise<void> {
+  const synced = (info: Info) => noChild(info) && Number(info.aof_pending_bio_fsync ?? 0) === 0;
+  await until(connection, synced);
+  await sleep(EVERYSEC_MS);
+  assertSaved(connection, (await until(connection, synced)).aof_last_write_status);
+}
+
+async function snapshot(connection: Connection): Promise<void> {
+  // A snapshot that is under way began before the last of the copy arrived.
+  for (let started = false; !started;) {
+    await until(connection, noChild);
+    started = await connection.call('BGSAVE').then(
+      () => true,
+      (error) => {
+        if (!(error instanceof ReplyError)) throw error;
+        if (/in progress|child process/.test(error.reply)) return false;
+        throw new NotDurableError(error.message);
+      },
+    );
+  }
+  assertSaved(connection, (await until(connection, noChild)).rdb_last_bgsave_status);
+}
+
+function assertSaved({ node }: Connection, status: string | undefined): void {
+  if (status !== 'ok') throw new NotDurableError(`Node ${node} could not write the copy to its disk. See its log.`);
+}

@@ -1,0 +1,87 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { SlotMove } from '@slotwise/placement';
+import { MAP_CHANNEL } from '@slotwise/protocol';
+import { inspectAdditions } from '../../services/clusters/admission.ts';
+import { librariesOf } from '../../redis/libraries.ts';
+import type { Worker } from '../../redis/worker.ts';
+import { arm } from '../../publish/fence.ts';
+import { nodeOf } from '../../publish/publisher.ts';
+import type { Crew } from '../crew.ts';
+import type { Job } from '../job.ts';
+import type { Throttle } from '../throttle.ts';
+
+const SUBSCRIBER_WAIT_MS = 2000;
+
+/** Arms the plan's new nodes and publishes them with no slots, so that clients connect well before they need to. */
+export async function admitNodes(job: Job): Promise<void> {
+  const { core, name } = job;
+  job.progress.enter('prepare', new Set(job.remainingMoves().map(({ from }) => from)));
+  const known = new Set([...job.cluster.nodes, ...job.plan.from.nodes].map(({ id }) => id));
+  const joining = job.plan.to.nodes.filter(({ id }) => !known.has(id));
+  if (joining.length === 0) return;
+
+  await core.locks.admission(async () => {
+    const inspections = await inspectAdditions(core, joining, job.cluster);
+    const armed = await Promise.all(
+      joining.map(async (node, i) =>
+        arm(await core.admins.get(node), job.cluster, { ...node, slots: '' }, inspections[i]!.runId),
+      ),
+    );
+    const ids = joining.map(({ id }) => id);
+    core.publisher.publish(name, `Joining: ${ids.join(', ')}`, (cluster) => ({
+      ...cluster,
+      nodes: [...cluster.nodes, ...armed],
+      spares: cluster.spares.filter(({ id }) => !ids.includes(id)),
+      nextOrdinal: Math.max(cluster.nextOrdinal, ...joining.map(({ ordinal }) => ordinal + 1)),
+    }));
+    // A subscriber that cannot hear the coordinator learns of the new nodes from a source.
+    const sources = new Set(job.remainingMoves().map(({ from }) => from));
+    await core.publisher.deliver(name, [...armed, ...job.cluster.nodes.filter(({ id }) => sources.has(id))]);
+  });
+}
+
+/** Gives each target the sources' function libraries, and takes from it whatever it has of the slots that are to come. */
+export async function prepareTargets(crew: Crew, throttle: Throttle): Promise<void> {
+  const moves = crew.job.remainingMoves();
+  const workersOf = (ids: string[]) => crew.all(Array.from(new Set(ids), async (id) => (await crew.hand(id)).worker));
+  const [sources = [], targets = []] = await crew.all([
+    workersOf(moves.map(({ from }) => from)),
+    workersOf(moves.map(({ to }) => to)),
+  ]);
+  const libraries = new Map((await crew.all(sources.map(librariesOf))).flatMap((each) => [...each]));
+  await throttle.watch(targets.map(({ node }) => node));
+  await crew.all(
+    targets.map(async (target) => {
+      const present = await librariesOf(target);
+      // A node that serves nothing yet may still have the libraries of an earlier time in the cluster.
+      const isNew = nodeOf(crew.job.cluster, target.node).slots === '';
+      for (const [name, code] of libraries) {
+        if (isNew || !present.has(name)) await target.connection.call('FUNCTION', 'LOAD', 'REPLACE', code);
+      }
+      await purgeIncoming(crew.job, target, throttle);
+    }),
+  );
+}
+
+/** Deletes a target's keys of the slots that were to come to it and have not. */
+export async function purgeIncoming(job: Job, target: Worker, throttle: Throttle): Promise<void> {
+  const { mapper } = job.core.publisher.current(job.name);
+  const incoming = new Set(job.remainingMoves().flatMap(({ to, slots }) => (to === target.node ? slots : [])));
+  await target.purge((key) => incoming.has(mapper.slotOf(key)), throttle);
+}
+
+/** Gives the sources' subscribers a moment to reach nodes that are about to get their first slots, and so their first messages. */
+export async function awaitSubscribers(crew: Crew, moves: SlotMove[]): Promise<void> {
+  const { cluster, progress } = crew.job;
+  const subscribers = async (node: string) => {
+    const { worker } = await crew.hand(node);
+    return Number((await worker.connection.call<string[]>('PUBSUB', 'NUMSUB', MAP_CHANNEL))[1]);
+  };
+  const empty = new Set(cluster.nodes.filter(({ slots }) => slots === '').map(({ id }) => id));
+  const deadline = Date.now() + SUBSCRIBER_WAIT_MS;
+  for (const { from, to } of moves.filter(({ to }) => empty.has(to))) {
+    while ((await subscribers(to)) < (await subscribers(from)) && Date.now() < deadline) {
+      await progress.waiting(`subscribers to join node ${to}`, sleep(20));
+    }
+  }
+}

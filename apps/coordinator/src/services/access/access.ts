@@ -1,0 +1,99 @@
+import { randomBytes } from 'node:crypto';
+import { EventEmitter } from 'node:events';
+import { type Page, type PageQuery, SlotwiseError, type Token } from '@slotwise/protocol';
+import type { AccessStore, StoredToken } from '../../store/access-store.ts';
+import { hashOf, newSecret } from './secrets.ts';
+
+export const SESSION_MS = 12 * 3600_000;
+/** The id and name of the token that the coordinator is started with. */
+const ADMIN_ID = 'admin';
+
+/** Who sent a request. */
+export interface Caller {
+  token: Token;
+  /** The bearer token or session cookie that it came with. */
+  secret: string;
+  session?: { hash: string; csrfToken: string; expiresAt: number };
+}
+
+/** Tokens and sessions. `ended` carries a test for the callers that have just lost their access. */
+export class Access extends EventEmitter<{ ended: [(caller: Caller) => boolean] }> {
+  readonly #admin: StoredToken;
+
+  constructor(
+    private readonly store: AccessStore,
+    adminToken: string,
+  ) {
+    super();
+    const token: Token = { id: ADMIN_ID, name: ADMIN_ID, role: 'admin', createdAt: new Date().toISOString() };
+    this.#admin = { token, hash: hashOf(adminToken) };
+  }
+
+  createToken(
+    { name, role }: Pick<Token, 'name' | 'role'>,
+    cluster: { id: string; name: string } | undefined,
+  ): Token & { token: string } {
+    if (role === 'client' && !cluster) {
+      throw new SlotwiseError('invalid-request', 'A client token needs the cluster that it is for.');
+    }
+    if (role !== 'client' && cluster) {
+      throw new SlotwiseError('invalid-request', 'Admin and viewer tokens cover every cluster. Leave the cluster out.');
+    }
+    if (/^(admin|coordinator)$/i.test(name)) {
+      throw new SlotwiseError('invalid-request', `The audit log keeps the name ${name} for itself. Choose another.`);
+    }
+    const secret = newSecret();
+    const id = randomBytes(6).toString('hex');
+    const token = { id, name, role, cluster: cluster?.name, createdAt: new Date().toISOString() };
+    this.store.addToken({ token, hash: hashOf(secret) }, cluster?.id);
+    return { ...token, token: secret };
+  }
+
+  tokens(query: PageQuery): Page<Token> {
+    return this.store.tokens(query);
+  }
+
+  revokeToken(id: string): void {
+    if (!this.store.token('id', id)) throw new SlotwiseError('not-found', `There is no token with the id ${id}.`);
+    this.store.revokeToken(id);
+    this.endRevoked(new Set([id]));
+  }
+
+  /** Ends the streams of tokens that the file no longer has. */
+  endRevoked(ids: ReadonlySet<string>): void {
+    this.emit('ended', ({ token }) => ids.has(token.id));
+  }
+
+  byToken(secret: string): Caller | undefined {
+    const hash = hashOf(secret);
+    const stored = hash === this.#admin.hash ? this.#admin : this.store.token('hash', hash);
+    return stored && { token: stored.token, secret };
+  }
+
+  /** A session's hash takes in its token's, so that replacing the admin token ends the old one's sessions. */
+  bySession(cookie: string): Caller | undefined {
+    const [id = ''] = cookie.split('.');
+    const stored = id === ADMIN_ID ? this.#admin : this.store.token('id', id);
+    if (!stored) return undefined;
+    const hash = hashOf(stored.hash, cookie);
+    const expiresAt = this.store.sessionExpiry(hash) ?? 0;
+    if (expiresAt <= Date.now()) return undefined;
+    return { token: stored.token, secret: cookie, session: { hash, expiresAt, csrfToken: hashOf('csrf', cookie) } };
+  }
+
+  /** The new session's caller, whose `secret` is the cookie. */
+  signIn({ token, secret }: Caller): Caller {
+    if (token.role === 'client') {
+      throw new SlotwiseError('forbidden', 'A client token is for the SDK. Sign in with an admin or viewer token.');
+    }
+    const cookie = `${token.id}.${newSecret()}`;
+    this.store.addSession(hashOf(hashOf(secret), cookie), token.id, Date.now() + SESSION_MS);
+    return this.bySession(cookie)!;
+  }
+
+  signOut({ session }: Caller): void {
+    if (!session) return;
+    this.store.deleteSession(session.hash);
+    this.emit('ended', (caller) => caller.session?.hash === session.hash);
+  }
+}

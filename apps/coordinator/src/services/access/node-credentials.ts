@@ -1,0 +1,26 @@
+import type { NodeInput } from '@slotwise/protocol';
+import { addressOf, type NodeRef } from '../../redis/admins.ts';
+import { sentinelsOf } from '../../redis/sentinel.ts';
+import type { Cluster } from '../../model/records.ts';
+
+function credentialsIn(node: NodeRef): string | undefined {
+  const { username, password } = addressOf(node);
+  return (username ?? password) && JSON.stringify([username ?? 'default', password]);
+}
+
+/** The ids of the nodes whose URLs give credentials other than those stored. A URL without any claims nothing. */
+export function withOtherCredentials(cluster: Cluster, nodes: readonly NodeInput[]): string[] {
+  const stored = new Map(cluster.nodes.map((node) => [node.id, node]));
+  return nodes.flatMap((node) => {
+    const { id, sentinel } = node;
+    const known = stored.get(id);
+    const isNew = (given: NodeRef, among: NodeRef[]) => {
+      const credentials = credentialsIn(given);
+      return credentials !== undefined && !among.some((other) => credentialsIn(other) === credentials);
+    };
+    const knownSentinels = known?.sentinel ? sentinelsOf(known.sentinel) : [];
+    const differs =
+      known && (isNew(node, [known]) || (sentinel && sentinelsOf(sentinel).some((at) => isNew(at, knownSentinels))));
+    return differs ? [id] : [];
+  });
+}

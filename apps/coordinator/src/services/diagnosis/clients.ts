@@ -1,0 +1,84 @@
+import { SLOT_COUNT } from '@slotwise/placement';
+import { type ClientReport, type ClientView, type HotSpots, SlotwiseError } from '@slotwise/protocol';
+import { LRUCache } from 'lru-cache';
+import type { Published } from '../../publish/publisher.ts';
+import type { Cluster } from '../../model/records.ts';
+
+const CLIENTS_KEPT = 20_000;
+const FORGET_AFTER_MS = 30_000;
+const SHORTEST_WINDOW_MS = 1000;
+const HOT_SPOTS_SHOWN = 20;
+
+interface Client {
+  view: Omit<ClientView, 'lag'>;
+  /** Slot, calls a second, slot, … */
+  slotRates: Float32Array;
+  keyRates: { key: string; slot: number; rate: number }[];
+}
+
+/** The SDKs that reported lately, and the traffic that they sampled. It is rebuilt from their next reports. */
+export class Clients {
+  readonly #clients = new LRUCache<string, Client & { clusterId: string }>({
+    max: CLIENTS_KEPT,
+    ttl: FORGET_AFTER_MS,
+  });
+
+  report(cluster: Cluster, id: string, address: string, report: ClientReport): void {
+    if (id.length > 100) throw new SlotwiseError('invalid-request', "A client's id has at most 100 characters.");
+    const { windowMs, hotKeys, slotCalls, ...about } = report;
+    const entry = `${cluster.id} ${id}`;
+    const seconds = Math.max(windowMs, SHORTEST_WINDOW_MS) / 1000;
+    // A report sent early, for a new map, has too little behind it to replace the one before.
+    const { slotRates, keyRates } = (windowMs < SHORTEST_WINDOW_MS && this.#clients.get(entry)) || {};
+    this.#clients.set(entry, {
+      clusterId: cluster.id,
+      view: { ...about, id, address, lastSeenAt: new Date().toISOString() },
+      slotRates: slotRates?.length
+        ? slotRates
+        : Float32Array.from(slotCalls.flatMap(([slot, calls]) => [slot, calls / seconds])),
+      keyRates: keyRates?.length
+        ? keyRates
+        : hotKeys.map(({ key, slot, calls }) => ({ key, slot, rate: calls / seconds })),
+    });
+  }
+
+  #of(cluster: Cluster): Client[] {
+    return [...this.#clients.values()].filter(({ clusterId }) => clusterId === cluster.id);
+  }
+
+  all(cluster: Cluster): ClientView[] {
+    return this.#of(cluster).map(({ view }) => ({ ...view, lag: Math.max(0, cluster.version - view.mapVersion) }));
+  }
+
+  /** Calls a second on each slot, as far as the reports name it. */
+  slotRates(cluster: Cluster): Float64Array {
+    const rates = new Float64Array(SLOT_COUNT);
+    for (const { slotRates } of this.#of(cluster)) {
+      for (let at = 0; at < slotRates.length; at += 2) rates[slotRates[at]!]! += slotRates[at + 1]!;
+    }
+    return rates;
+  }
+
+  /** `rates` is the traffic of each slot, of which shares are taken. */
+  hotSpots({ cluster, table }: Published, rates: readonly number[]): HotSpots {
+    const total = rates.reduce((sum, rate) => sum + rate, 0);
+    const top = <Spot extends { slot: number; rate: number }>(spots: Spot[]) =>
+      spots
+        .filter(({ slot, rate }) => rate > 0 && table[slot] !== undefined)
+        .sort((a, b) => b.rate - a.rate)
+        .slice(0, HOT_SPOTS_SHOWN)
+        .map(({ rate, ...spot }) => ({
+          ...spot,
+          node: table[spot.slot]!,
+          callsPerSecond: rate,
+          share: rate / Math.max(rate, total),
+        }));
+
+    const keys = new Map<string, Client['keyRates'][number]>();
+    for (const spot of this.#of(cluster).flatMap(({ keyRates }) => keyRates)) {
+      keys.set(spot.key, { ...spot, rate: spot.rate + (keys.get(spot.key)?.rate ?? 0) });
+    }
+    const slots = Array.from(this.slotRates(cluster), (rate, slot) => ({ slot, rate }));
+    return { keys: top([...keys.values()]), slots: top(slots) };
+  }
+}

@@ -1,0 +1,142 @@
+import { DEFAULT_VIRTUAL_NODES, parseSlots } from '@slotwise/placement';
+import type { Finding, HotSpots, SlotLoad } from '@slotwise/protocol';
+import { megabytes, total } from '../../../model/figures.ts';
+import type { Cluster, ClusterNode } from '../../../model/records.ts';
+import { amount, percent, some } from './wording.ts';
+
+const MB = 2 ** 20;
+/** How many times its fair share a node may have. */
+const TOLERATED = { slots: 1.1, load: 1.3 };
+/** On a node with less, unevenness is noise and costs nothing. */
+const LEAST = { bytes: MB, callsPerSecond: 100 };
+const BIG_KEY_BYTES = 8 * MB;
+const HOT_SHARE = 0.05;
+
+/** The node furthest above its weighted share of a measure. */
+function heaviest({ nodes }: Cluster, measureOf: (slot: number) => number) {
+  const loads = nodes.map(({ slots }) => total(parseSlots(slots).map(measureOf)));
+  const [whole, weights] = [total(loads), total(nodes.map(({ weight }) => weight))];
+  const ranked = nodes
+    .map((node, index) => ({ node, load: loads[index]!, fair: (whole * node.weight) / weights }))
+    .filter(({ fair }) => fair > 0)
+    .sort((a, b) => b.load / b.fair - a.load / a.fair);
+  return { ...ranked[0]!, lightest: ranked.at(-1)?.node };
+}
+
+function unevenSlots(cluster: Cluster): Finding[] {
+  const { strategy } = cluster;
+  // These tables are uneven on purpose.
+  if (strategy.type === 'range' || ('balanceBy' in strategy && strategy.balanceBy)) return [];
+  const { node, load, fair } = heaviest(cluster, () => 1);
+  if (!node || load <= Math.ceil(fair) || load <= fair * TOLERATED.slots) return [];
+  const evidence = `Node ${node.id} owns ${amount(load)} slots, ${percent(load / fair)} of its fair share of ${amount(fair)}.`;
+  const common = { severity: 'warning', node: node.id, evidence } as const;
+  const points = strategy.type === 'ring' ? (strategy.virtualNodes ?? Infinity) : Infinity;
+  if (strategy.type === 'ring' && points < DEFAULT_VIRTUAL_NODES) {
+    return [
+      {
+        ...common,
+        code: 'few-virtual-nodes',
+        title: `The ring has only ${points} points a node`,
+        remedy: `Raise virtualNodes to ${DEFAULT_VIRTUAL_NODES}, or use the slots strategy, which is exact.`,
+        plan: { strategy: { ...strategy, virtualNodes: DEFAULT_VIRTUAL_NODES } },
+      },
+    ];
+  }
+  return [
+    {
+      ...common,
+      code: 'uneven-slots',
+      title: 'Slots are unevenly shared',
+      remedy: 'Unless you moved them on purpose, even them out with the slots strategy, which moves the fewest.',
+      plan: { strategy: { type: 'slots' }, balanceBy: 'slots' },
+    },
+  ];
+}
+
+function unevenLoad(cluster: Cluster, slotLoad: SlotLoad, measure: 'bytes' | 'callsPerSecond'): Finding[] {
+  const values = slotLoad[measure];
+  const { node, load, fair } = heaviest(cluster, (slot) => values[slot]!);
+  if (!node || load < LEAST[measure] || load <= fair * TOLERATED.load) return [];
+  const [by, show] =
+    measure === 'bytes'
+      ? (['memory', megabytes] as const)
+      : (['traffic', (n: number) => `${amount(n)} calls a second`] as const);
+  const fattest = parseSlots(node.slots).reduce((a, b) => (values[b]! > values[a]! ? b : a));
+  const evidence = `Node ${node.id} has ${show(load)}, ${percent(load / fair)} of its fair share of ${show(fair)}.`;
+  const common = {
+    code: `uneven-${by}`,
+    severity: 'warning',
+    title: `Node ${node.id} has too much of the ${by}`,
+    node: node.id,
+  } as const;
+  if (values[fattest]! <= fair) return [{ ...common, evidence, remedy: `Balance by ${by}.`, plan: { balanceBy: by } }];
+  return [
+    {
+      ...common,
+      evidence: `${evidence} Slot ${fattest} alone has ${show(values[fattest]!)}.`,
+      remedy: 'No table can split a slot: spread its keys over more names or hash tags.',
+      // Moving the other slots away still helps, where they amount to something.
+      ...(load > values[fattest]! * 1.1 && { plan: { balanceBy: by } }),
+    },
+  ];
+}
+
+function bigKeys({ biggestKeys }: SlotLoad): Finding[] {
+  const big = biggestKeys.filter(({ bytes }) => bytes >= BIG_KEY_BYTES);
+  if (big.length === 0) return [];
+  return [
+    {
+      code: 'big-key',
+      severity: 'warning',
+      title: 'Some keys are very big',
+      evidence: `${some(big.map(({ key, type, bytes, node }) => `${key} (${type}, ${megabytes(bytes)}, on ${node})`))}.`,
+      remedy:
+        'Split each into smaller keys. Reading one whole stalls its node, and writing to it during a move holds up its slot.',
+      node: big[0]!.node,
+    },
+  ];
+}
+
+function hotSpots(cluster: Cluster, { callsPerSecond }: SlotLoad, { keys, slots }: HotSpots): Finding[] {
+  const isHot = (spot: HotSpots['slots'][number]) =>
+    spot.share >= HOT_SHARE && spot.callsPerSecond >= LEAST.callsPerSecond / 2;
+  const { lightest } = heaviest(cluster, (slot) => callsPerSecond[slot]!);
+  const loadOf = ({ slots: owned }: ClusterNode) =>
+    parseSlots(owned).reduce((sum, slot) => sum + callsPerSecond[slot]!, 0);
+  const describe = (spot: HotSpots['slots'][number], what: string) => {
+    const owner = cluster.nodes.find(({ id }) => id === spot.node)!;
+    // A move helps only if it does not just make another node the busiest.
+    const helps = lightest && loadOf(lightest) + callsPerSecond[spot.slot]! < 0.9 * loadOf(owner);
+    return {
+      severity: 'warning' as const,
+      title: `${what} is hot`,
+      evidence: `It takes about ${amount(spot.callsPerSecond)} calls a second, ${percent(spot.share)} of all, in slot ${spot.slot} on node ${spot.node}.`,
+      node: spot.node,
+      ...(helps && { plan: { moves: [{ slots: String(spot.slot), to: lightest.id }] } }),
+    };
+  };
+  const hotKeys = keys.filter(isHot).slice(0, 5);
+  const hotSlots = slots.filter((spot) => isHot(spot) && !hotKeys.some(({ slot }) => slot === spot.slot)).slice(0, 5);
+  return [
+    ...hotKeys.map((spot) => ({
+      ...describe(spot, `The key ${spot.key}`),
+      code: 'hot-key',
+      remedy:
+        "If it is mostly read, turn on the SDK's near cache. If it is written, split it over several keys. Moving its slot to a quieter node relieves its neighbours.",
+    })),
+    ...hotSlots.map((spot) => ({
+      ...describe(spot, `Slot ${spot.slot}`),
+      code: 'hot-slot',
+      remedy: 'Many busy keys share a hash tag or a range. Split them over more, or move the slot to a quieter node.',
+    })),
+  ];
+}
+
+/** Shares mean nothing while a node is away or slots are moving. */
+export function balanceFindings(cluster: Cluster, load: SlotLoad, hot: HotSpots, settled: boolean): Finding[] {
+  const shares = settled
+    ? [...unevenSlots(cluster), ...unevenLoad(cluster, load, 'bytes'), ...unevenLoad(cluster, load, 'callsPerSecond')]
+    : [];
+  return [...shares, ...hotSpots(cluster, load, hot), ...bigKeys(load)];
+}

@@ -1,0 +1,146 @@
+import { statfs } from 'node:fs/promises';
+import { parseSlots } from '@slotwise/placement';
+import { type Finding, hasEnded, type Migration, type Page, type PageQuery } from '@slotwise/protocol';
+import { megabytes } from '../../../model/figures.ts';
+import type { Core } from '../../../publish/core.ts';
+import type { ClusterStore } from '../../../store/cluster-store.ts';
+import type { Cluster } from '../../../model/records.ts';
+import type { Clients } from '../clients.ts';
+import type { Health } from '../health.ts';
+import type { Load } from '../load.ts';
+import { balanceFindings } from './balance.ts';
+import { downFinding, lossFindings, nodeFindings } from './nodes.ts';
+import { amount, some } from './wording.ts';
+
+const SEVERITIES = ['critical', 'warning', 'info'];
+const LOW_DISK_BYTES = 100 * 2 ** 20;
+/** An SDK reports at once on a new map. */
+const LAG_TOLERATED_MS = 2000;
+
+export interface Patient {
+  core: Core;
+  health: Health;
+  load: Load;
+  clients: Clients;
+  clusterStore: ClusterStore;
+  dataDir: string;
+  migrations: { list(name: string, query: PageQuery): Page<Migration> };
+  recovery: { troubles(cluster: Cluster): ReadonlyMap<string, string> };
+}
+
+/** What is wrong with a cluster, worst first. It changes nothing, and costs the nodes no more than a load sample. */
+export async function diagnose(patient: Patient, name: string): Promise<Finding[]> {
+  const { core, health, load } = patient;
+  const samples = await load.samples(name);
+  const slotLoad = load.bySlot(name, [...samples.values()]);
+  const cluster = core.publisher.cluster(name);
+  const [migration] = patient.migrations.list(name, { limit: 1 }).items;
+  const moving = migration !== undefined && !hasEnded(migration);
+  const live = health.live(cluster);
+  const down = cluster.nodes.filter((node) => !live.includes(node));
+  const settled =
+    !moving && !cluster.outdated && down.length === 0 && cluster.nodes.every(({ lentSlots }) => !lentSlots);
+  const looks = live.map((node) =>
+    nodeFindings(core, cluster, node, moving || cluster.outdated ? undefined : samples.get(node.id)?.strays),
+  );
+  return [
+    ...recordFindings(cluster),
+    ...(await diskFindings(patient.dataDir)),
+    ...down.map((node) => downFinding(cluster, node, health.of(cluster, node.id)?.error)),
+    ...live.flatMap(({ id }) => lossFindings(cluster, id, health.of(cluster, id)?.loss)),
+    ...Array.from(patient.recovery.troubles(cluster), troubleFinding),
+    ...(await Promise.all(looks)).flat(),
+    ...balanceFindings(cluster, slotLoad, load.hotSpots(name), settled),
+    ...lagFindings(patient, cluster),
+    ...migrationFindings(migration),
+  ].sort((a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity));
+}
+
+function recordFindings({ name, outdated, holds }: Cluster): Finding[] {
+  const findings = holds.map(({ node, reason, slots, keys }): Finding => ({
+    code: 'held-keys',
+    severity: 'warning',
+    title: `Node ${node} keeps keys of ${amount(parseSlots(slots).length)} slots that it does not own`,
+    evidence: keys.length > 0 ? `${reason} Among them: ${some(keys)}.` : reason,
+    remedy: `They may be the only copy. Settle them with: slotwise check ${name}`,
+    node,
+  }));
+  if (!outdated) return findings;
+  return [
+    ...findings,
+    {
+      code: 'file-outdated',
+      severity: 'critical',
+      title: "The coordinator's file is behind the nodes",
+      evidence: outdated.reason,
+      remedy: `Nothing is mended or moved meanwhile. Make sure that no other coordinator runs this cluster, then run: slotwise catch-up ${name}`,
+    },
+  ];
+}
+
+async function diskFindings(dataDir: string): Promise<Finding[]> {
+  const { bavail, bsize } = await statfs(dataDir);
+  if (bavail * bsize >= LOW_DISK_BYTES) return [];
+  return [
+    {
+      code: 'disk-low',
+      severity: 'critical',
+      title: "The coordinator's disk is nearly full",
+      evidence: `It has ${megabytes(bavail * bsize)} free.`,
+      remedy: 'Free some space. On a full disk no map can be published, so a node that restarts stays unused.',
+    },
+  ];
+}
+
+const troubleFinding = ([job, error]: [string, string]): Finding => ({
+  code: 'recovery-waiting',
+  severity: 'warning',
+  title: `The coordinator cannot yet ${job}`,
+  evidence: error,
+  remedy: 'It keeps trying, and goes on by itself once the cause is removed.',
+});
+
+function lagFindings({ clients, clusterStore }: Patient, cluster: Cluster): Finding[] {
+  const { items } = clusterStore.versions(cluster.id, { limit: 100 });
+  const due = items.find(({ createdAt }) => Date.now() - Date.parse(createdAt) > LAG_TOLERATED_MS)?.version ?? 0;
+  const behind = clients.all(cluster).filter(({ mapVersion }) => mapVersion < due);
+  if (behind.length === 0) return [];
+  return [
+    {
+      code: 'client-lag',
+      severity: 'warning',
+      title: 'Some SDKs have an old map',
+      evidence: `The map is at ${cluster.version}. ${some(behind.map(({ name, address, mapVersion }) => `${name} at ${address} has ${mapVersion}`))}.`,
+      remedy:
+        'Their data is safe, since nodes refuse them and they then catch up. Look for a proxy that buffers or cuts the event stream.',
+    },
+  ];
+}
+
+function migrationFindings(migration: Migration | undefined): Finding[] {
+  if (!migration) return [];
+  const { id, state, slotsMoved, slotsTotal, reason = '' } = migration;
+  const evidence = `${amount(slotsMoved)} of its ${amount(slotsTotal)} slots have moved. ${reason}`.trim();
+  if (state === 'paused') {
+    return [
+      {
+        code: 'migration-paused',
+        severity: 'info',
+        title: `Migration ${id} is paused`,
+        evidence,
+        remedy: 'Resume or abort it. No other can start meanwhile.',
+      },
+    ];
+  }
+  if (state !== 'failed' && !(state === 'aborted' && slotsMoved > 0)) return [];
+  return [
+    {
+      code: 'migration-unfinished',
+      severity: state === 'failed' ? 'warning' : 'info',
+      title: `The last migration ${state === 'failed' ? 'failed' : 'was aborted part of the way'}`,
+      evidence,
+      remedy: 'Move the rest once the cause is removed, or plan its reverse.',
+      plan: { finish: id },
+    },
+  ];
+}

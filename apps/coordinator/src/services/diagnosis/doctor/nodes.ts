@@ -1,0 +1,151 @@
+import { exists, hasFlag } from '@ioredis/commands';
+import { parseSlots } from '@slotwise/placement';
+import { type Finding, keyText } from '@slotwise/protocol';
+import { megabytes } from '../../../model/figures.ts';
+import type { Connection, Info } from '../../../redis/connection.ts';
+import { listClients, USER_PREFIX } from '../../../redis/users.ts';
+import type { Core } from '../../../publish/core.ts';
+import { nodeOf } from '../../../publish/publisher.ts';
+import type { Cluster, ClusterNode } from '../../../model/records.ts';
+import type { NodeHealth } from '../node-health.ts';
+import type { NodeSample } from '../node-sample.ts';
+import { amount, percent, some } from './wording.ts';
+
+const NEARLY_FULL = 0.9;
+const LOSS_SHOWN_MS = 3_600_000;
+
+export function downFinding({ name, purpose }: Cluster, node: ClusterNode, error = ''): Finding {
+  const slots = parseSlots(node.slots).length;
+  const drop = `slotwise node drop ${name} ${node.id}`;
+  const remedy = node.sentinel
+    ? 'Look at its Sentinels: their failover is followed as soon as they make one.'
+    : purpose === 'cache'
+      ? `Bring it back. Its slots are lent to the others meanwhile, if enough of them are up. If it is gone for good: ${drop}`
+      : `Bring it back, or give it the address of a promoted replica or a restored snapshot. To give up its keys: ${drop}`;
+  return {
+    code: 'node-down',
+    severity: slots > 0 ? 'critical' : 'warning',
+    title: `Node ${node.id} is down`,
+    evidence: `${error} ${slots > 0 ? `Its ${amount(slots)} slots are not served.` : 'It owns no slots now.'}`,
+    remedy,
+    node: node.id,
+  };
+}
+
+/** A restart can look like a mere blip, while the application meets an empty node. */
+export function lossFindings({ purpose }: Cluster, node: string, loss: NodeHealth['loss']): Finding[] {
+  if (purpose === 'cache' || !loss || Date.now() - loss.at > LOSS_SHOWN_MS) return [];
+  return [
+    {
+      code: 'keys-lost',
+      severity: 'critical',
+      title: `Node ${node} came back without its keys`,
+      evidence: `It had ${amount(loss.before)}, and ${amount(loss.after)} when it came back at ${new Date(loss.at).toISOString()}.`,
+      remedy: 'Restore them from a Redis snapshot or from their source, and turn on appendonly.',
+      node,
+    },
+  ];
+}
+
+function settingFindings({ purpose }: Cluster, node: ClusterNode, info: Info): Finding[] {
+  const [used, limit] = [Number(info.used_memory), Number(info.maxmemory)];
+  const evicts = limit > 0 && info.maxmemory_policy !== 'noeviction';
+  const findings: (Finding | false)[] = [
+    limit > 0 &&
+      used >= limit * NEARLY_FULL &&
+      !(evicts && purpose === 'cache') && {
+        code: 'node-nearly-full',
+        severity: used >= limit * 0.99 ? 'critical' : 'warning',
+        title: `Node ${node.id} is nearly full`,
+        evidence: `It uses ${megabytes(used)}, ${percent(used / limit)} of its maxmemory.`,
+        remedy: 'Raise its maxmemory, or add a node.',
+      },
+    evicts &&
+      purpose === 'store' && {
+        code: 'store-evicts',
+        severity: Number(info.evicted_keys) > 0 ? 'critical' : 'warning',
+        title: `Node ${node.id} drops keys when it is full`,
+        evidence: `Its maxmemory-policy is ${info.maxmemory_policy}, and it has evicted ${amount(Number(info.evicted_keys))} keys.`,
+        remedy: 'Set maxmemory-policy to noeviction, as this cluster is a store.',
+      },
+    [info.rdb_last_bgsave_status, info.aof_last_write_status].includes('err') && {
+      code: 'persistence-failing',
+      severity: 'critical',
+      title: `Node ${node.id} cannot write to its disk`,
+      evidence: `Its last snapshot says ${info.rdb_last_bgsave_status}, and its last log write ${info.aof_last_write_status}.`,
+      remedy: 'Look at its disk and its log. By default Redis refuses writes until this is mended.',
+    },
+    node.sentinel !== undefined &&
+      info.connected_slaves === '0' && {
+        code: 'no-replica',
+        severity: 'warning',
+        title: `Node ${node.id} has no replica`,
+        evidence: 'It is watched by Sentinels, but they have no server to promote.',
+        remedy: 'Start a replica of it.',
+      },
+  ];
+  return findings.flatMap((finding) => (finding ? { ...finding, node: node.id } : []));
+}
+
+const touchesData = (command = '') =>
+  /^(exec|eval|evalsha|fcall)$/.test(command) ||
+  (exists(command) && !/^(scan|dbsize)$/.test(command) && (hasFlag(command, 'write') || hasFlag(command, 'readonly')));
+
+async function bypassFindings(admin: Connection): Promise<Finding[]> {
+  const outsiders = (await listClients(admin)).filter(
+    ({ user, flags, cmd }) => !user!.startsWith(USER_PREFIX) && !/[MS]/.test(flags!) && touchesData(cmd),
+  );
+  if (outsiders.length === 0) return [];
+  const described = outsiders.map(
+    ({ addr, name, user, cmd }) => `${name ? `${name} at ` : ''}${addr} (user ${user}, last ran ${cmd})`,
+  );
+  return [
+    {
+      code: 'bypassing-client',
+      severity: 'warning',
+      title: `Programs use node ${admin.node} without the SDK`,
+      evidence: `${some(described)}.`,
+      remedy:
+        'Move them to the SDK. They do not follow keys that move, and what they write to the wrong node is never seen.',
+      node: admin.node,
+    },
+  ];
+}
+
+async function strayFindings(
+  { publisher, admins }: Core,
+  name: string,
+  id: string,
+  { count, example }: NodeSample['strays'],
+): Promise<Finding[]> {
+  if (!example) return [];
+  const { cluster, table, mapper } = publisher.current(name);
+  const owner = table[mapper.slotOf(example)]!;
+  const twice = (await (await admins.get(nodeOf(cluster, owner))).call('EXISTS', example)) === '1';
+  return [
+    {
+      code: 'stray-keys',
+      severity: 'warning',
+      title: `Node ${id} has keys that it does not own`,
+      evidence: `A sample found ${amount(count)}, such as ${keyText(example)}, ${twice ? 'which is also on' : 'which is missing from'} its owner ${owner}.`,
+      remedy: `Find the program that wrote them, then run: slotwise check ${name}`,
+      node: id,
+    },
+  ];
+}
+
+/** What a living node shows. A look that fails finds nothing: the health checks report such a node. */
+export async function nodeFindings(
+  core: Core,
+  cluster: Cluster,
+  node: ClusterNode,
+  strays?: NodeSample['strays'],
+): Promise<Finding[]> {
+  const admin = core.admins.get(node);
+  const looks = await Promise.allSettled([
+    admin.then(async (open) => settingFindings(cluster, node, await open.info())),
+    admin.then(bypassFindings),
+    strays && !node.needsSweep ? strayFindings(core, cluster.name, node.id, strays) : [],
+  ]);
+  return looks.flatMap((look) => (look.status === 'fulfilled' ? look.value : []));
+}

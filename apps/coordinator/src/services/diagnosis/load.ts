@@ -1,0 +1,132 @@
+import { parseSlots, SLOT_COUNT } from '@slotwise/placement';
+import { type HotSpots, messageOf, type Plan, type SlotLoad } from '@slotwise/protocol';
+import { LRUCache } from 'lru-cache';
+import pLimit from 'p-limit';
+import { type Info, keyCount } from '../../redis/connection.ts';
+import type { Core } from '../../publish/core.ts';
+import type { Published } from '../../publish/publisher.ts';
+import type { ClusterNode } from '../../model/records.ts';
+import type { Clients } from './clients.ts';
+import type { Health } from './health.ts';
+import { BIG_KEYS_SHOWN, type Budget, type NodeSample, sampleNode } from './node-sample.ts';
+
+/** A sample is used again while the node's slots are the same, and its keys and memory within this share. */
+const DRIFT = 0.01;
+/** Sampling itself changes a node's memory by this much, through its buffers and scripts. */
+const MEMORY_NOISE = 128 * 1024;
+const FRESH_MS = 60_000;
+
+/** `totals` serves for sums over many slots, and costs a tenth as much. */
+export type Detail = 'slots' | 'totals';
+
+const budgetFor = (nodes: number, detail: Detail): Budget => ({
+  enough: detail === 'totals' ? 5000 : Infinity,
+  sample: Math.min(50_000, Math.max(1000, 400_000 / nodes)),
+  search: Math.min(2_000_000, 10_000_000 / nodes),
+});
+
+function isAlike(a: Info, b: Info): boolean {
+  const near = (x: number, y: number, noise = 0) => Math.abs(x - y) <= Math.max(x * DRIFT, noise);
+  return (
+    near(keyCount(a), keyCount(b)) && near(Number(a.used_memory_dataset), Number(b.used_memory_dataset), MEMORY_NOISE)
+  );
+}
+
+/** Keys, bytes and traffic by slot. Nodes are sampled only when somebody asks. */
+export class Load {
+  readonly #samples = new LRUCache<string, Promise<NodeSample | undefined>>({ max: 5000 });
+  readonly #limit = pLimit(16);
+
+  constructor(
+    private readonly core: Core,
+    private readonly health: Health,
+    private readonly clients: Clients,
+  ) {}
+
+  /** The slots of a node that cannot be reached show its last sample, or nothing. */
+  async of(name: string, mostBigKeys?: number, detail?: Detail): Promise<SlotLoad> {
+    return this.bySlot(name, [...(await this.samples(name, detail)).values()], mostBigKeys);
+  }
+
+  bySlot(name: string, samples: NodeSample[], mostBigKeys = BIG_KEYS_SHOWN): SlotLoad {
+    const keys = new Array<number>(SLOT_COUNT).fill(0);
+    const bytes = new Array<number>(SLOT_COUNT).fill(0);
+    for (const sample of samples) {
+      for (const [index, slot] of parseSlots(sample.slots).entries()) {
+        keys[slot] = Math.round(sample.keys[index]! * 100) / 100;
+        bytes[slot] = Math.round(sample.bytes[index]!);
+      }
+    }
+    return {
+      sampledAt: new Date(Math.min(Date.now(), ...samples.map(({ at }) => at))).toISOString(),
+      keys,
+      bytes,
+      callsPerSecond: this.#callsPerSecond(name),
+      biggestKeys: samples
+        .flatMap(({ biggestKeys }) => biggestKeys)
+        .sort((a, b) => b.bytes - a.bytes)
+        .slice(0, mostBigKeys),
+    };
+  }
+
+  /** Commands a second over the whole cluster, now and over the last day. */
+  recent(name: string): Plan['load'] {
+    return this.health.traffic(this.core.publisher.cluster(name));
+  }
+
+  hotSpots(name: string): HotSpots {
+    return this.clients.hotSpots(this.core.publisher.current(name), this.#callsPerSecond(name));
+  }
+
+  /** By node id. */
+  async samples(name: string, detail: Detail = 'slots'): Promise<Map<string, NodeSample>> {
+    const published = this.core.publisher.current(name);
+    const sampling = published.cluster.nodes.map(async (node) => {
+      const entry = `${published.cluster.id} ${node.id}`;
+      // Callers queue behind one another, so that many of them cost a node one sample.
+      const next = Promise.resolve(this.#samples.get(entry)).then((last) =>
+        this.#refresh(published, node, detail, last),
+      );
+      this.#samples.set(entry, next);
+      const sample = await next;
+      return sample?.slots === node.slots ? [[node.id, sample] as const] : [];
+    });
+    return new Map((await Promise.all(sampling)).flat());
+  }
+
+  async #refresh(
+    published: Published,
+    node: ClusterNode,
+    detail: Detail,
+    previous?: NodeSample,
+  ): Promise<NodeSample | undefined> {
+    const { cluster } = published;
+    const health = this.health.of(cluster, node.id);
+    if (health?.status === 'down' && !health.passing) return previous;
+    try {
+      const admin = await this.core.admins.get(node);
+      const info = await admin.info('memory', 'keyspace');
+      const isCurrent = previous?.slots === node.slots && Date.now() - previous.at < FRESH_MS;
+      if (isCurrent && isAlike(previous.info, info) && (detail === 'totals' || !previous.rough)) return previous;
+      const budget = budgetFor(cluster.nodes.length, detail);
+      const spent = (commands: number) => health && (health.ownCommands += commands);
+      return await this.#limit(sampleNode, { published, node, admin, info, budget, previous, spent });
+    } catch (error) {
+      this.core.log.warn({ cluster: cluster.name, node: node.id }, `Node not sampled. ${messageOf(error)}`);
+      return previous;
+    }
+  }
+
+  /** What the SDKs sampled, with whatever more a node counts spread evenly over its slots. */
+  #callsPerSecond(name: string): number[] {
+    const cluster = this.core.publisher.cluster(name);
+    const rates = this.clients.slotRates(cluster);
+    for (const node of cluster.nodes) {
+      const slots = parseSlots(node.slots);
+      const reported = slots.reduce((sum, slot) => sum + rates[slot]!, 0);
+      const rest = Math.max(0, (this.health.of(cluster, node.id)?.traffic ?? 0) - reported);
+      for (const slot of slots) rates[slot]! += rest / slots.length;
+    }
+    return Array.from(rates, (rate) => Math.round(rate * 1e4) / 1e4);
+  }
+}

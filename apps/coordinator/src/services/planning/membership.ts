@@ -1,0 +1,53 @@
+import { applyNodeChange } from '@slotwise/placement';
+import { MAX_NODES, type NodeInput, type PlanRequest, SlotwiseError } from '@slotwise/protocol';
+import { assertWellFormed } from '../clusters/admission.ts';
+import { layoutOf } from '../../model/layout.ts';
+import { spareOf } from '../clusters/spares.ts';
+import { nodeOf } from '../../publish/publisher.ts';
+import type { Cluster, PlacedNode } from '../../model/records.ts';
+
+export type Member = Omit<PlacedNode, 'slots'>;
+
+export interface Membership {
+  /** The nodes afterwards, in the order of joining. */
+  members: Member[];
+  /** From the id of a replaced node to that of the node which takes over its slots. */
+  successors: Map<string, string>;
+}
+
+/** Who is in the cluster after a request, and with what weight. */
+export function membershipOf(cluster: Cluster, request: PlanRequest): Membership {
+  const additions = [...(request.addNodes ?? []), ...(request.addSpares ?? []).map((id) => spareOf(cluster, id))];
+  assertWellFormed(additions, cluster.nodes);
+  const successors = new Map(Object.entries(request.replaceNodes ?? {}));
+  const predecessors = predecessorsOf(cluster, successors, additions);
+  const removeNodes = [...(request.removeNodes ?? []), ...successors.keys()];
+
+  const joining = additions.map((node, index) => ({
+    ...node,
+    weight: node.weight ?? predecessors.get(node.id)?.weight ?? 1,
+    ordinal: cluster.nextOrdinal + index,
+  }));
+  const known = new Map([...layoutOf(cluster).nodes, ...joining].map((node) => [node.id, node]));
+  const members = applyNodeChange(cluster.nodes, { addNodes: joining, removeNodes, weights: request.weights }).map(
+    ({ id, weight }) => ({ ...known.get(id)!, weight }),
+  );
+  if (members.length > MAX_NODES) {
+    throw new SlotwiseError('limit-exceeded', `A cluster has at most ${MAX_NODES} nodes.`);
+  }
+  return { members, successors };
+}
+
+function predecessorsOf(cluster: Cluster, successors: Map<string, string>, additions: NodeInput[]) {
+  const predecessors = new Map<string, Member>();
+  for (const [old, id] of successors) {
+    if (!additions.some((node) => node.id === id)) {
+      throw new SlotwiseError('invalid-request', `${id} cannot replace ${old}: name it in addNodes or addSpares too.`);
+    }
+    if (predecessors.has(id)) {
+      throw new SlotwiseError('invalid-request', `${id} can replace only one node. Put the other in removeNodes.`);
+    }
+    predecessors.set(id, nodeOf(cluster, old));
+  }
+  return predecessors;
+}

@@ -1,0 +1,82 @@
+import { isDeepStrictEqual } from 'node:util';
+import {
+  balanceLoad,
+  buildTable,
+  changeTable,
+  contiguousShares,
+  type KeyMapping,
+  type PlacementNode,
+  type SlotTable,
+} from '@slotwise/placement';
+import type { Plan, PlanRequest, SlotLoad } from '@slotwise/protocol';
+import { total } from '../../model/figures.ts';
+
+export type ClusterStrategy = Plan['strategy'];
+type Measures = Pick<SlotLoad, 'keys' | 'bytes' | 'callsPerSecond'>;
+
+/** All that decides a table, as plain data that can cross to another thread. */
+export interface TableQuestion {
+  keyMapping: KeyMapping;
+  current: SlotTable;
+  strategy: ClusterStrategy;
+  before: PlacementNode[];
+  after: PlacementNode[];
+  request: Pick<PlanRequest, 'strategy' | 'balanceBy'>;
+  load: Measures;
+}
+
+export interface TableAnswer {
+  strategy: ClusterStrategy;
+  table: SlotTable;
+}
+
+/** With less data than both of these, its size says nothing of where the data will be, and ranges go by slots. */
+const TELLING = { keys: 200, bytes: 2 ** 20 };
+
+export const measureOf = (load: Measures, by: 'memory' | 'traffic'): { load: number[]; cost?: number[] } =>
+  by === 'memory' ? { load: load.bytes } : { load: load.callsPerSecond, cost: load.bytes };
+
+/** Chooses which of the placement library's operations a request calls for. */
+export function nextTable({
+  keyMapping,
+  current,
+  strategy: present,
+  before,
+  after,
+  request,
+  load,
+}: TableQuestion): TableAnswer {
+  const nodesChange = !isDeepStrictEqual(before, after);
+  const size = total(load.keys) >= TELLING.keys || total(load.bytes) >= TELLING.bytes ? load.bytes : undefined;
+  const base = { keyMapping, nodes: after };
+
+  // Naming the present strategy beside a change of nodes asks for nothing more than that change.
+  const restated = nodesChange && isDeepStrictEqual(request.strategy, present);
+  const chosen = restated ? undefined : request.strategy;
+  const { balanceBy: remembered, ...strategy } = chosen ?? present;
+  const balanceBy = request.balanceBy ?? (chosen || !nodesChange ? remembered : undefined);
+
+  if (balanceBy === 'slots' && !chosen) {
+    const plain = strategy.type === 'range' ? { type: strategy.type } : strategy;
+    return { strategy, table: buildTable({ ...base, strategy: plain, current }) };
+  }
+
+  const fresh =
+    chosen &&
+    (strategy.type === 'range' && !strategy.ranges
+      ? contiguousShares(after, balanceBy === 'slots' ? undefined : size, current)
+      : buildTable({ ...base, strategy, current }));
+  if (balanceBy && balanceBy !== 'slots' && total(measureOf(load, balanceBy).load) > 0) {
+    const start = fresh && strategy.type !== 'slots' ? fresh : current;
+    const table = balanceLoad({ nodes: after, current: start, ...measureOf(load, balanceBy) });
+    return { strategy: { ...strategy, balanceBy }, table };
+  }
+  if (fresh) return { strategy, table: fresh };
+
+  const measure = remembered ? measureOf(load, remembered) : { load: strategy.type === 'range' ? size : undefined };
+  if (nodesChange) {
+    return { strategy: present, table: changeTable({ strategy, keyMapping, current, before, after, ...measure }) };
+  }
+  // A balance that found nothing to measure must not undo the last one.
+  return { strategy: present, table: balanceBy ? current : buildTable({ ...base, strategy, current, ...measure }) };
+}

@@ -1,0 +1,88 @@
+import { randomUUID } from 'node:crypto';
+import type { Plan, PlanRequest } from '@slotwise/protocol';
+import { inspectAdditions } from '../clusters/admission.ts';
+import { layoutOf } from '../../model/layout.ts';
+import { checkPlan } from '../../movers/checks.ts';
+import type { Detail, Load } from '../diagnosis/load.ts';
+import type { Core } from '../../publish/core.ts';
+import type { Published } from '../../publish/publisher.ts';
+import type { MigrationStore } from '../../store/migration-store.ts';
+import type { Cluster } from '../../model/records.ts';
+import { checkBalance } from './balance-checks.ts';
+import { estimateSeconds, MIGRATIONS_CONSULTED, ranFreely } from './duration.ts';
+import { type Member, membershipOf } from './membership.ts';
+import { preview, summarise } from './preview.ts';
+import { chosenSlots, isMeasured, propose } from './propose.ts';
+import { retrace } from './retrace.ts';
+
+/** Turns a requested change into a stored plan, and changes nothing else. */
+export class Planner {
+  constructor(
+    private readonly core: Core,
+    private readonly store: MigrationStore,
+    private readonly load: Load,
+  ) {}
+
+  get(name: string, id: string): Plan {
+    return this.store.plan(this.core.publisher.cluster(name), id).view;
+  }
+
+  async create(name: string, request: PlanRequest, actor: string): Promise<Plan> {
+    // Everything below is worked out from this one version. If the table changes meanwhile, the plan cannot start.
+    const published = this.core.publisher.current(name);
+    const { cluster } = published;
+    const from = layoutOf(cluster);
+    const { to, summary, load } = await this.#draft(published, request);
+    const work = { ...preview(from, to, load), load: this.load.recent(name) };
+    const view: Plan = {
+      id: randomUUID(),
+      cluster: name,
+      summary,
+      createdAt: new Date().toISOString(),
+      createdBy: actor,
+      baseVersion: cluster.version,
+      ...work,
+      estimatedSeconds: estimateSeconds(work, this.#pastRuns(cluster)),
+      checks: [],
+      startable: true,
+    };
+    view.checks = [
+      ...(await checkPlan(this.core, { view, from, to })),
+      ...checkBalance(view, request, load, () => this.load.hotSpots(name).keys),
+    ];
+    view.startable = view.checks.every(({ verdict }) => verdict !== 'fail');
+    this.store.savePlan(cluster, { view, from, to });
+    return view;
+  }
+
+  #pastRuns(cluster: Cluster) {
+    const latest = this.store.migrations(cluster, { limit: MIGRATIONS_CONSULTED }).items;
+    return latest.filter(ranFreely).map(({ planId, report }) => ({
+      work: this.store.plan(cluster, planId).view,
+      seconds: report!.actual.seconds,
+    }));
+  }
+
+  /** A request is read in full before any node is asked anything. */
+  async #draft({ cluster, table }: Published, request: PlanRequest) {
+    if (request.reverse !== undefined || request.finish !== undefined) {
+      const retraced = retrace(this.store, cluster, table, request);
+      return { ...retraced, load: await this.#survey(cluster, retraced.to.nodes) };
+    }
+    const membership = membershipOf(cluster, request);
+    const chosen = chosenSlots(request, membership.members);
+    const detail = chosen.size > 0 || isMeasured(request, cluster.strategy) ? 'slots' : 'totals';
+    const load = await this.#survey(cluster, membership.members, detail);
+    const to = await propose({ cluster, table, request, ...membership, chosen, load });
+    return { to, load, summary: summarise(request, cluster, chosen) };
+  }
+
+  /** Refuses newcomers that are unfit, and measures the nodes that are there. */
+  async #survey(cluster: Cluster, members: readonly Member[], detail?: Detail) {
+    const present = new Set(cluster.nodes.map(({ id }) => id));
+    const newcomers = members.filter(({ id }) => !present.has(id));
+    await inspectAdditions(this.core, newcomers, cluster);
+    // The biggest keys that move need not be among the cluster's biggest.
+    return this.load.of(cluster.name, Infinity, detail);
+  }
+}

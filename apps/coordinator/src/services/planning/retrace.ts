@@ -1,0 +1,59 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { SlotTable } from '@slotwise/placement';
+import { hasEnded, type PlanRequest, SlotwiseError, tableOf } from '@slotwise/protocol';
+import { layoutOf } from '../../model/layout.ts';
+import type { MigrationStore } from '../../store/migration-store.ts';
+import type { Cluster, Layout } from '../../model/records.ts';
+import { layoutWith } from './propose.ts';
+
+export interface Retraced {
+  to: Layout;
+  summary: string;
+}
+
+/** The layout that undoes a past migration, or that completes one which stopped short. */
+export function retrace(store: MigrationStore, cluster: Cluster, table: SlotTable, request: PlanRequest): Retraced {
+  const verb = request.reverse === undefined ? 'finish' : 'reverse';
+  const others = Object.keys(request).filter((field) => field !== verb);
+  if (others.length > 0) {
+    throw new SlotwiseError('invalid-request', `A plan to ${verb} a migration takes no ${others.join(' or ')}.`);
+  }
+  const { view } = store.migration(cluster, request[verb]!.trim());
+  if (!hasEnded(view)) {
+    throw new SlotwiseError('migration-in-progress', `Migration ${view.id} is ${view.state}. Abort it, or let it end.`);
+  }
+  if (verb === 'finish' && view.state === 'completed') {
+    throw new SlotwiseError('invalid-request', `Migration ${view.id} completed, so nothing is left to finish.`);
+  }
+  const { from, to } = store.plan(cluster, view.planId);
+  return verb === 'finish'
+    ? { to: replay(cluster, table, from, to), summary: `Finish: ${view.summary.replace(/^(Finish: )+/, '')}` }
+    : { to: replay(cluster, table, to, from), summary: `Reverse: ${view.summary}` };
+}
+
+/** Applies the difference between two layouts to the present one, and leaves whatever else has changed since. */
+function replay(cluster: Cluster, current: SlotTable, start: Layout, goal: Layout): Layout {
+  const [was, will] = [start, goal].map(({ nodes }) => new Map(nodes.map((node) => [node.id, node])));
+  const present = new Map(layoutOf(cluster).nodes.map((node) => [node.id, node]));
+  const returning = goal.nodes.filter(({ id }) => !present.has(id) && !was!.has(id));
+  const members = [...present.values(), ...returning]
+    .filter(({ id }) => will!.has(id) || !was!.has(id))
+    .map((node) => {
+      const weight = will!.get(node.id)?.weight;
+      return weight === undefined || weight === was!.get(node.id)?.weight ? node : { ...node, weight };
+    });
+
+  const ids = new Set(members.map(({ id }) => id));
+  const [source, target] = [tableOf(start), tableOf(goal)];
+  const table = current.map((owner, slot) => {
+    const concerned = source[slot] !== target[slot];
+    const next = concerned ? target[slot]! : owner;
+    if (ids.has(next) && (next === owner || owner === source[slot])) return next;
+    throw new SlotwiseError(
+      'plan-stale',
+      `Slot ${slot} has since moved to ${owner}. Reverse the later migrations first, or plan the change afresh.`,
+    );
+  });
+  const strategy = isDeepStrictEqual(start.strategy, goal.strategy) ? cluster.strategy : goal.strategy;
+  return layoutWith(cluster, members, { strategy, table });
+}
