@@ -1,6 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import { openWorker } from '../services/clusters/sweep.ts';
-import { fieldsOf } from '../redis/connection.ts';
+import { readFingerprint, type ServerFingerprint } from '../redis/fingerprint.ts';
 import type { Worker } from '../redis/worker.ts';
 import type { Published } from '../publish/publisher.ts';
 import type { Job } from './job.ts';
@@ -8,27 +8,7 @@ import type { Job } from './job.ts';
 /** A node with a `timeout` hangs up on idle clients, and a worker can be idle for as long as a pause or another's copy. */
 const HEARTBEAT_MS = 1000;
 
-export interface Standing {
-  /** Changes whenever the node may have lost keys: a restart, a spell as a replica, a flush. */
-  identity: string;
-  evicted: number;
-  replicas: number;
-  /** How many fields of hashes have expired. */
-  expiredFields: number;
-}
-
-export async function standingOf({ connection }: Worker): Promise<Standing> {
-  const info = await connection.info('server', 'replication', 'stats', 'commandstats');
-  const wipes = ['flushall', 'flushdb', 'swapdb'].map((command) => fieldsOf(info[`cmdstat_${command}`]).calls ?? 0);
-  return {
-    identity: [info.run_id, info.role, info.master_replid, ...wipes].join(' '),
-    evicted: Number(info.evicted_keys),
-    replicas: Number(info.connected_slaves),
-    expiredFields: Number(info.expired_subkeys ?? info.expired_fields ?? 0),
-  };
-}
-
-export interface Hand extends Standing {
+export interface Hand extends ServerFingerprint {
   worker: Worker;
 }
 
@@ -65,7 +45,7 @@ export class Crew {
     return this.#failure.signal;
   }
 
-  /** A node's worker, and the node's standing when that was opened. */
+  /** A node's worker, and the node's fingerprint when that was opened. */
   hand(node: string): Promise<Hand> {
     if (!this.#hands.has(node)) this.#hands.set(node, this.#open(node));
     return this.#hands.get(node)!;
@@ -77,7 +57,7 @@ export class Crew {
     const worker = await openWorker(this.job.core, this.job.name, node);
     this.#workers.push(worker);
     this.signal.throwIfAborted();
-    return { worker, ...(await standingOf(worker)) };
+    return { worker, ...(await readFingerprint(worker.connection)) };
   }
 
   /** Keeps the first cause, and fails every command under way. */

@@ -3,7 +3,8 @@ import { keyText, messageOf } from '@slotwise/protocol';
 import { nameOf } from '../../redis/key-list.ts';
 import { withNode } from '../../publish/publisher.ts';
 import type { Handover, Hold } from '../../model/records.ts';
-import { type Crew, standingOf } from '../crew.ts';
+import { hasIdentity, readFingerprint } from '../../redis/fingerprint.ts';
+import type { Crew } from '../crew.ts';
 import type { Job } from '../job.ts';
 import { outsideWriters } from '../outsiders.ts';
 import type { Throttle } from '../throttle.ts';
@@ -37,7 +38,9 @@ export async function cleanUp(
   const standings = new Map(
     await crew.all(
       Array.from(new Set(handovers.map(({ to }) => to)), async (target) => {
-        const standing = persist(crew, target).then(async () => standingOf((await crew.hand(target)).worker));
+        const standing = persist(crew, target).then(async () =>
+          readFingerprint((await crew.hand(target)).worker.connection),
+        );
         return [target, await standing.catch(tolerate)] as const;
       }),
     ),
@@ -47,7 +50,7 @@ export async function cleanUp(
     const standing = standings.get(to)!;
     if (job.cluster.purpose === 'cache') return undefined;
     if (typeof standing === 'string') return standing;
-    if (standing.identity !== identity)
+    if (!hasIdentity(standing, identity))
       return `Node ${to} restarted, changed role or was flushed just after it took these slots.`;
   };
 
@@ -116,7 +119,8 @@ async function outsideWrites({ crew, tracker, source, slots }: Transfer): Promis
   tracker.stop();
   const changed = tracker.take(slots);
   if (changed.length === 0) return [];
-  const fieldsExpired = (await standingOf(source)).expiredFields > (await crew.hand(source.node)).expiredFields;
+  const fieldsExpired =
+    (await readFingerprint(source.connection)).expiredFields > (await crew.hand(source.node)).expiredFields;
   const excused = fieldsExpired && (await outsideWriters(source.connection)).length === 0 ? ['none', 'hash'] : ['none'];
   const types = await Promise.all(changed.map((key) => source.connection.call('TYPE', key)));
   return changed.filter((_, index) => !excused.includes(types[index]!));

@@ -1,15 +1,16 @@
 import { formatSlots, parseSlots } from '@slotwise/placement';
 import type { Cluster } from '../../model/records.ts';
-import { type Crew, standingOf } from '../crew.ts';
+import { readFingerprint } from '../../redis/fingerprint.ts';
+import type { Crew } from '../crew.ts';
 import type { Transfer } from '../transfer.ts';
 import { FatalError } from '../transitions.ts';
 
 /** Throws unless a node still has all that it had or was sent since the attempt began. Gives its identity. */
 export async function assertUnchanged(crew: Crew, node: string, end: 'source' | 'target'): Promise<string> {
   const then = await crew.hand(node);
-  const now = await standingOf(then.worker);
+  const now = await readFingerprint(then.worker.connection);
   if (now.identity !== then.identity) throw new Error(`Node ${node} changed role or was flushed during the copy.`);
-  if (end === 'target' && crew.job.cluster.purpose === 'store' && now.evicted > then.evicted) {
+  if (end === 'target' && crew.job.cluster.purpose === 'store' && now.evictedKeys > then.evictedKeys) {
     throw new FatalError(`Node ${node} evicted keys during the copy. Give it more memory, or move fewer slots to it.`);
   }
   return now.identity;

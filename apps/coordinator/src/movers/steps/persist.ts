@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Connection, type Info, ReplyError } from '../../redis/connection.ts';
+import { replicasOf } from '../../redis/fingerprint.ts';
 import { assertMonitored } from '../../redis/sentinel.ts';
 import { nodeOf } from '../../publish/publisher.ts';
 import type { Crew } from '../crew.ts';
@@ -20,7 +21,7 @@ export async function persist(crew: Crew, target: string): Promise<void> {
   const { connection } = hand.worker;
   const info = await connection.info('replication', 'persistence');
   // A replica that has dropped off, as the copy itself can make it do, may yet be promoted.
-  const replicas = Math.max(hand.replicas, Number(info.connected_slaves));
+  const replicas = Math.max(hand.replicas, replicasOf(info).length);
   if (replicas > 0) await progress.waiting(`the replicas of node ${target}`, replicate(connection, replicas));
   // A replica that was promoted before this attempt is not counted above, has none of the copy, and is about to become the node.
   const node = nodeOf(crew.job.cluster, target);
@@ -45,10 +46,14 @@ export async function setting(connection: Connection, name: string): Promise<str
 }
 
 async function replicate(connection: Connection, replicas: number): Promise<void> {
-  // WAIT counts only what its own connection wrote.
+  const written = Number((await connection.info('replication')).master_repl_offset);
+  // WAIT covers only what its own connection wrote.
   await touch(connection, 'replicated');
-  for (let second = 0; second < REPLICA_WAIT_SECONDS; second++) {
-    if (Number(await connection.call('WAIT', replicas, 1000)) >= replicas) return;
+  for (const deadline = Date.now() + 1000 * REPLICA_WAIT_SECONDS; Date.now() < deadline; await sleep(5)) {
+    // WAIT asks for acknowledgements, but also counts those of tools that only pose as replicas.
+    await connection.call('WAIT', replicas, 1000);
+    const upToDate = replicasOf(await connection.info('replication')).filter(({ offset }) => Number(offset) > written);
+    if (upToDate.length >= replicas) return;
   }
   throw new NotDurableError(
     `The replicas of node ${connection.node} did not take the copy in ${REPLICA_WAIT_SECONDS} s.`,

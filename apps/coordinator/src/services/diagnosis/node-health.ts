@@ -1,5 +1,6 @@
 import { type History, messageOf, type NodeStats, type NodeView, SlotwiseError } from '@slotwise/protocol';
 import { keyCount, ReplyError } from '../../redis/connection.ts';
+import { replicasOf } from '../../redis/fingerprint.ts';
 import type { Reading } from './probe.ts';
 
 const FAILURES_TO_DOWN = 3;
@@ -108,7 +109,7 @@ export class NodeHealth {
       maxMemory: Number(info.maxmemory),
       opsPerSecond: Math.round(perSecond([{ commands, ms }])),
       latencyMs: Math.round(latencyMs * 100) / 100,
-      replicas: Number(info.connected_slaves),
+      replicas: replicasOf(info).length,
       version: info.valkey_version ?? info.redis_version!,
     });
     if (before?.runId !== now.runId && stats.keys < keysBefore / 2) {

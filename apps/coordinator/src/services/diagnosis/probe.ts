@@ -5,7 +5,7 @@ import { type ListedUser, listUsers } from '../../redis/users.ts';
 // INFO has some 150 fields. With 1,000 nodes a second, reading only these is most of what keeps the checks cheap.
 const WANTED = new RegExp(
   `^(${[
-    'redis_version|valkey_version|run_id|role|master_host|master_port|connected_slaves',
+    'redis_version|valkey_version|run_id|role|master_host|master_port|slave\\d+',
     'used_memory|maxmemory|total_commands_processed|db0',
   ].join('|')}):(.*)$`,
   'gm',

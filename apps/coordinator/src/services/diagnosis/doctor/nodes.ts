@@ -3,6 +3,7 @@ import { parseSlots } from '@slotwise/placement';
 import { type Finding, keyText } from '@slotwise/protocol';
 import { megabytes } from '../../../model/figures.ts';
 import type { Connection, Info } from '../../../redis/connection.ts';
+import { replicasOf } from '../../../redis/fingerprint.ts';
 import { listClients, USER_PREFIX } from '../../../redis/users.ts';
 import type { Core } from '../../../publish/core.ts';
 import { nodeOf } from '../../../publish/publisher.ts';
@@ -76,7 +77,7 @@ function settingFindings({ purpose }: Cluster, node: ClusterNode, info: Info): F
       remedy: 'Look at its disk and its log. By default Redis refuses writes until this is mended.',
     },
     node.sentinel !== undefined &&
-      info.connected_slaves === '0' && {
+      replicasOf(info).length === 0 && {
         code: 'no-replica',
         severity: 'warning',
         title: `Node ${node.id} has no replica`,
