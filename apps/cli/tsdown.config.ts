@@ -6,6 +6,7 @@ export default defineConfig({
   entry: {
     slotwise: 'src/main.ts',
     'placement-thread': '../coordinator/src/services/planning/thread.ts',
+    'slotwise-with-bug': 'src/sandbox/main-with-bug.ts',
     sandbox: 'src/sandbox/index.ts',
   },
   format: 'esm',

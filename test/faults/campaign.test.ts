@@ -1,10 +1,10 @@
 import { expect, it } from 'vitest';
 import { campaign } from './campaign.ts';
-import { huntFor, PLANTS, withPlant } from './plants.ts';
+import { coordinatorWith, huntFor, PLANTS } from './plants.ts';
 import { Rig } from './rig.ts';
 
-async function violationsIn(options, bin) {
-  const rig = await Rig.start({ seed: 1, bin });
+async function violationsIn(options, coordinator) {
+  const rig = await Rig.start({ seed: 1, ...coordinator });
   return (await campaign(rig, options).finally(() => rig.stop())).violations;
 }
 
@@ -13,5 +13,5 @@ it('keeps its promises through a short soak', { timeout: 600_000 }, async () => 
 });
 
 it.each(Object.keys(PLANTS))('catches the planted bug %s', { timeout: 600_000 }, async (name) => {
-  expect(await withPlant(name, (bin) => violationsIn({ faults: 60, ...huntFor(name) }, bin))).not.toEqual([]);
+  expect(await violationsIn({ faults: 60, ...huntFor(name) }, coordinatorWith(name))).not.toEqual([]);
 });

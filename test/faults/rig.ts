@@ -37,10 +37,10 @@ export class Rig {
   #outages = [];
   #epoch;
 
-  /** `bin` is another build of the coordinator. */
-  static async start({ seed = 1, bin } = {}) {
+  /** `bin` and `env` start another build of the coordinator. */
+  static async start({ seed = 1, bin, env } = {}) {
     const rig = new Rig();
-    rig.bed = await Bed.start({ bin, env: { SLOTWISE_HEALTH_INTERVAL_MS: '100' } });
+    rig.bed = await Bed.start({ bin, env: { SLOTWISE_HEALTH_INTERVAL_MS: '100', ...env } });
     Object.assign(rig, { seed, api: rig.bed.api, coordinator: rig.bed.coordinator });
     await rig.#build().catch(async (error) => (await rig.stop(), Promise.reject(error)));
     return rig;

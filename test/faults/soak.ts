@@ -3,7 +3,7 @@ import { Command, InvalidArgumentError, Option } from 'commander';
 import { campaign } from './campaign.ts';
 import { groupBy } from './checker/history.ts';
 import { FAULTS } from './faults.ts';
-import { huntFor, PLANTS, withPlant } from './plants.ts';
+import { coordinatorWith, huntFor, PLANTS } from './plants.ts';
 import { Rig } from './rig.ts';
 import { STEP_NAMES } from './steps.ts';
 
@@ -38,10 +38,10 @@ function onFault({ fault, step, side }, change, { struck, state, slotsMoved, slo
   console.log(`${elapsed().padStart(7)} s  ${what.padEnd(58)} ${outcome}${state === 'failed' ? `: ${reason}` : ''}`);
 }
 
-async function soak(bin) {
+async function soak(coordinator) {
   console.log(`Seed ${seed}`);
   const signal = seconds && AbortSignal.timeout(1000 * seconds);
-  const rig = await Rig.start({ seed, bin });
+  const rig = await Rig.start({ seed, ...coordinator });
   try {
     const aim = plant ? huntFor(plant) : { fixed: chosen };
     const { struck, violations } = await campaign(rig, { faults, signal, onFault, ...aim });
@@ -60,7 +60,7 @@ async function soak(bin) {
 }
 
 if (plant) {
-  const isCaught = (await withPlant(plant, soak)).length > 0;
+  const isCaught = (await soak(coordinatorWith(plant))).length > 0;
   console.log(`\nThe planted bug ${plant} was ${isCaught ? 'caught' : 'NOT caught'} in the history.`);
   process.exitCode = isCaught ? 0 : 1;
 } else {

@@ -1,5 +1,6 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { MAP_KEY } from '@slotwise/protocol';
+import { isPlanted } from '../model/planted-bugs.ts';
 import type { Connection, Info } from './connection.ts';
 
 const DATA_RULES =
@@ -104,6 +105,7 @@ export async function listClients(admin: Connection): Promise<Info[]> {
 
 /** Once this returns, none of these users' connections runs another command on the data. */
 export async function retireUsers(admin: Connection, users: User[]): Promise<void> {
+  if (isPlanted('no-fence')) return;
   // `off` would only refuse new connections.
   const resets = users.filter(({ active }) => active).map(({ name }) => admin.call('ACL', 'SETUSER', name, 'reset'));
   const [{ blocked_clients }] = await Promise.all([admin.info('clients'), ...resets]);

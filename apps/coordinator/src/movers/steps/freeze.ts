@@ -1,4 +1,5 @@
 import { formatSlots, parseSlots } from '@slotwise/placement';
+import { isPlanted } from '../../model/planted-bugs.ts';
 import { keyOf } from '../../redis/key-list.ts';
 import type { Core } from '../../publish/core.ts';
 import { fence } from '../../publish/fence.ts';
@@ -66,8 +67,8 @@ export async function freezeAndCommit(
     });
 
     job.progress.enter('drain', [node]);
-    await transfer.tracker.barrier();
-    await markChangedStreams(transfer, slots);
+    if (!isPlanted('no-barrier')) await transfer.tracker.barrier();
+    if (!isPlanted('no-stream-recopy')) await markChangedStreams(transfer, slots);
     await transfer.send(transfer.tracker.take(slots), 'frozen');
     if (alone) await transfer.sendBigKeys(slots, 'frozen', isFrozen);
     const left = new Set(transfer.bigKeys.entries(slots).map(([slot]) => slot));

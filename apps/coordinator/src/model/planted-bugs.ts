@@ -1,0 +1,20 @@
+// The fault suite and the simulator prove that their checks can fail by running the coordinator with a known bug.
+// Only test entry points call `plantBug`, and none of them is published: no option or variable switches a bug on.
+
+export const PLANTED_BUGS = {
+  'no-fence': 'Former data users keep their rights.',
+  'no-barrier': 'The drain does not wait for the last invalidations.',
+  'no-stream-recopy': 'Streams are copied again only after an invalidation, which their groups do not raise.',
+} as const;
+
+export type PlantedBug = keyof typeof PLANTED_BUGS;
+
+let planted: PlantedBug | undefined;
+
+/** Switches one bug on for the whole process, in place of any other. Without a name it switches them all off. */
+export function plantBug(name?: PlantedBug): void {
+  if (name !== undefined && !Object.hasOwn(PLANTED_BUGS, name)) throw new Error(`There is no bug named ${name}.`);
+  planted = name;
+}
+
+export const isPlanted = (name: PlantedBug): boolean => planted === name;
