@@ -1,7 +1,9 @@
 import { provideChromium, provideRedis } from '@slotwise/cli/sandbox';
+import { provideNewerServers } from './newer-servers.ts';
 
 /** Runs once before all tests, so that no two of them call the package manager at once. */
 export function setup() {
   provideRedis();
   provideChromium();
+  provideNewerServers();
 }
