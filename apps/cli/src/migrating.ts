@@ -4,11 +4,12 @@ import type { Command } from 'commander';
 import type { Cli } from './define.ts';
 import { EXIT } from './exit.ts';
 import { safe } from './terminal.ts';
-import { momentOf, numberIn, rateOf } from './values.ts';
+import { each, listOf, momentOf, numberIn, rateOf } from './values.ts';
 import { migrationLines, progressText } from './views/migration.ts';
 import { planLines } from './views/plan.ts';
 
 export interface RunOptions {
+  accept?: string[];
   yes?: boolean;
   detach?: boolean;
   rate?: number;
@@ -22,8 +23,11 @@ const POLL_MS = 200;
 /** A migration outlives a restart of the coordinator, and so does watching it. */
 const OUTAGE_BORNE_MS = 60_000;
 
+export const withAcceptOption = (command: Command): Command =>
+  command.option('--accept <checks>', 'go ahead although these checks fail, such as outside-clients', each(listOf));
+
 export const withRunOptions = (command: Command): Command =>
-  command
+  withAcceptOption(command)
     .option('-y, --yes', 'do not ask')
     .option('--detach', 'start the migration and return')
     .option('--rate <bytes>', 'copy no faster than this a second, such as 20MB', rateOf)
@@ -51,9 +55,16 @@ export async function runPlan(cli: Cli, plan: Plan, options: RunOptions): Promis
   return options.detach ? migration : follow(cli, migration);
 }
 
-/** A new plan for a change, or the stored plan of that id. */
-export const planFor = ({ api }: Cli, name: string, change: PlanRequest | string): Promise<Plan> =>
-  typeof change === 'string' ? api.getPlan({ name, id: change }) : api.createPlan({ name, body: change });
+/** A new plan for a change, or the stored plan of that id, which is made again if checks are to be accepted. */
+export function planFor(
+  { api }: Cli,
+  name: string,
+  change: PlanRequest | string,
+  { accept }: RunOptions,
+): Promise<Plan> {
+  if (typeof change !== 'string') return api.createPlan({ name, body: { ...change, accept } });
+  return accept ? api.createPlan({ name, body: { recheck: change, accept } }) : api.getPlan({ name, id: change });
+}
 
 export async function migrate(
   cli: Cli,
@@ -61,7 +72,7 @@ export async function migrate(
   change: PlanRequest | string,
   options: RunOptions,
 ): Promise<void> {
-  const plan = await planFor(cli, name, change);
+  const plan = await planFor(cli, name, change, options);
   cli.out.tell([...planLines(plan), '']);
   cli.out.show(await runPlan(cli, plan, options), migrationLines);
 }

@@ -31,9 +31,10 @@ export function Checks({ checks }: { checks: Check[] }) {
         columns={[
           {
             title: 'Check',
-            cell: ({ name, verdict }) => (
+            cell: ({ name, verdict, accepted }) => (
               <span className="node">
                 <Verdict word={verdict} /> {capitalise(name.replaceAll('-', ' '))}
+                {accepted && <Badge word="accepted" tone="warn" />}
               </span>
             ),
           },

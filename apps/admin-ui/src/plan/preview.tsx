@@ -15,6 +15,7 @@ import { formatBytes, formatCount, formatDuration, formatRate, formatShare, form
 import { NodeColours } from '../ui/node.tsx';
 import { Card, Figure, Figures, Page, PendingPage } from '../ui/page.tsx';
 import { Badge, Notice } from '../ui/states.tsx';
+import { AcceptChecks } from './accept.tsx';
 import { Checks } from './checks.tsx';
 import { Holdings, Moves } from './effects.tsx';
 import { Start } from './start.tsx';
@@ -54,7 +55,17 @@ function PlanView({ plan }: { plan: Plan }) {
         </Notice>
       )}
       {!plan.startable && (
-        <Notice tone="bad" action={planAgain}>
+        <Notice
+          tone="bad"
+          action={
+            isAdmin && (
+              <div className="row">
+                {!stale && <AcceptChecks plan={plan} />}
+                {planAgain}
+              </div>
+            )
+          }
+        >
           This plan cannot be started. {plan.checks.find((check) => check.verdict === 'fail')?.message}
         </Notice>
       )}

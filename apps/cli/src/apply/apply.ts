@@ -4,7 +4,7 @@ import type { Cli } from '../define.ts';
 import { EXIT } from '../exit.ts';
 import { readText } from '../files.ts';
 import { counted } from '../format.ts';
-import { runPlan, type RunOptions } from '../migrating.ts';
+import { planFor, runPlan, type RunOptions } from '../migrating.ts';
 import { strategyText } from '../views/cluster.ts';
 import { migrationLines } from '../views/migration.ts';
 import { planLines } from '../views/plan.ts';
@@ -89,7 +89,7 @@ async function change(cli: Cli, file: ClusterFile, cluster: ClusterView, options
     if (minLiveNodes) await api.updateCluster({ name, body: { minLiveNodes } });
   }
   if (!body) return { changes };
-  const plan = await api.createPlan({ name, body });
+  const plan = await planFor(cli, name, body, options);
   out.tell(['', ...planLines(plan), '']);
   return { changes, plan, migration: options.dryRun ? undefined : await runPlan(cli, plan, options) };
 }

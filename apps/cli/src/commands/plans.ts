@@ -2,7 +2,7 @@ import { type NodeInput, type PlanRequest, strategyInputSchema } from '@slotwise
 import type { Command } from 'commander';
 import { define, withCli } from '../define.ts';
 import { badInput, EXIT } from '../exit.ts';
-import { migrate, planFor, type RunOptions, withRunOptions } from '../migrating.ts';
+import { migrate, planFor, type RunOptions, withAcceptOption, withRunOptions } from '../migrating.ts';
 import { each, inline, listOf, nodeOf, pairOf, weightOf } from '../values.ts';
 import { planLines } from '../views/plan.ts';
 
@@ -56,17 +56,19 @@ async function changeOf(options: ChangeOptions, planId: string | undefined): Pro
 }
 
 export function addPlanCommands(program: Command): void {
-  withChangeOptions(
-    define(
-      program,
-      'plan <cluster> [plan]',
-      'Preview a change, or show a stored plan; changes nothing',
-      'plan cache --add n4=10.0.0.4:6379',
-      'plan cache --balance-by memory',
+  withAcceptOption(
+    withChangeOptions(
+      define(
+        program,
+        'plan <cluster> [plan]',
+        'Preview a change, or show a stored plan; changes nothing',
+        'plan cache --add n4=10.0.0.4:6379',
+        'plan cache --balance-by memory',
+      ),
     ),
   ).action(
-    withCli(async (cli, name: string, id: string | undefined, options: ChangeOptions) => {
-      const plan = await planFor(cli, name, await changeOf(options, id));
+    withCli(async (cli, name: string, id: string | undefined, options: ChangeOptions & RunOptions) => {
+      const plan = await planFor(cli, name, await changeOf(options, id), options);
       if (!plan.startable) process.exitCode = EXIT.needsAttention;
       cli.out.show(plan, () => [
         ...planLines(plan),

@@ -1,4 +1,4 @@
-import type { Plan } from '@slotwise/protocol';
+import { acceptableFailures, type Plan } from '@slotwise/protocol';
 import { counted, duration, size, table, whole } from '../format.ts';
 import type { Lines } from '../terminal.ts';
 
@@ -7,6 +7,7 @@ const fromTo = (before: string, after: string) => (before === after ? before : `
 export function planLines(plan: Plan): Lines {
   const { now, recentAverage, recentPeak } = plan.load;
   const doubts = plan.checks.filter(({ verdict }) => verdict !== 'pass');
+  const acceptable = acceptableFailures(plan);
   return [
     `Plan ${plan.id}: ${plan.summary}`,
     `It moves ${counted(plan.slotsMoved, 'slot')}: about ${counted(plan.keysMoved, 'key')} and ${size(plan.bytesMoved)}, in about ${duration(plan.estimatedSeconds)}.`,
@@ -22,6 +23,10 @@ export function planLines(plan: Plan): Lines {
     }),
     '',
     `${plan.checks.length - doubts.length} of ${counted(plan.checks.length, 'check')} passed.`,
-    ...doubts.map(({ verdict, message }) => `${verdict === 'fail' ? 'Failed' : 'Warning'}: ${message}`),
+    ...doubts.map(
+      ({ verdict, accepted, message }) =>
+        `${verdict === 'fail' ? 'Failed' : accepted ? 'Accepted' : 'Warning'}: ${message}`,
+    ),
+    acceptable.length > 0 && `To take the risk and go ahead, give --accept ${acceptable.join(',')}`,
   ];
 }

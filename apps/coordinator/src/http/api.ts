@@ -41,7 +41,7 @@ export function serveApi(
 
   for (const [name, route] of Object.entries(routes) as [RouteName, Route][]) {
     const handler = handlers[name] as (call: object) => unknown;
-    const [audited, changes] = [isAudited(name), isChange(name)];
+    const changes = isChange(name);
     app.route({
       method: route.method,
       url: route.path,
@@ -57,6 +57,7 @@ export function serveApi(
         const { caller, params } = request;
         const query = parsed(route.query, request.query, 'The query');
         const body = parsed(route.body, request.body ?? {}, 'The body');
+        const audited = isAudited(name, body);
         const call = { ...(params as object), query, body, caller, actor: caller?.token.name, request, reply };
         const run = async () => {
           const given = handler(call);

@@ -1,18 +1,19 @@
-import { type Route, type RouteName, routes, SlotwiseError } from '@slotwise/protocol';
+import { type PlanRequest, type Route, type RouteName, routes, SlotwiseError } from '@slotwise/protocol';
 import type { FastifyRequest } from 'fastify';
 import type { Coordinator } from '../main.ts';
 import type { NewEntry } from '../store/audit-store.ts';
 
 const STORES_NOTHING: RouteName[] = ['compareStrategies', 'compareCredentials', 'reportClient'];
+const NAMES_WHAT_IT_MADE: RouteName[] = ['createToken', 'createPlan', 'startMigration'];
 const SECRET_FIELD = /^(token|password|database)$/;
 const ADDRESS_FIELD = /^(urls?|advertise)$/;
 
 export const isChange = (name: RouteName): boolean =>
   (routes[name] as Route).method !== 'GET' && !STORES_NOTHING.includes(name);
 
-/** A plan changes no cluster, and a backup hands out the nodes' credentials. */
-export const isAudited = (name: RouteName): boolean =>
-  name === 'getBackup' || (isChange(name) && name !== 'createPlan');
+/** A plan changes no cluster, so it is audited only if it accepts a check. A backup hands out the nodes' credentials. */
+export const isAudited = (name: RouteName, body: unknown): boolean =>
+  name === 'createPlan' ? Boolean((body as PlanRequest).accept?.length) : name === 'getBackup' || isChange(name);
 
 function withoutSecrets(value: unknown, field = ''): unknown {
   if (Array.isArray(value)) return value.map((item) => withoutSecrets(item, field));
@@ -42,7 +43,7 @@ export class AuditTrail {
 
   succeeded(answer: unknown): void {
     const { id, summary } = (answer ?? {}) as Record<string, string | undefined>;
-    const entry = this.#entry(this.action === 'createToken' || this.action === 'startMigration' ? { id, summary } : {});
+    const entry = this.#entry(NAMES_WHAT_IT_MADE.includes(this.action) ? { id, summary } : {});
     this.#end(entry, () => this.#reword(entry) || this.store.record(entry));
   }
 

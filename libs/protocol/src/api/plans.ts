@@ -3,6 +3,9 @@ import { nodeListSchema, perNode, slotListSchema, weightSchema } from './cluster
 import { ALLOW, nameSchema, type Route, timeSchema, word } from './route.ts';
 import { perSlot, strategyInputSchema, strategySchema } from './strategy.ts';
 
+/** The checks that warn of a risk which an operator may take. The others find that a migration cannot work. */
+const ACCEPTABLE_CHECKS = ['outside-clients', 'durability', 'eviction', 'busy-keys', 'cross-slot', 'memory', 'clock'];
+
 export const planRequestSchema = z.strictObject({
   addNodes: nodeListSchema.optional(),
   addSpares: perNode(nameSchema).optional().describe('Ids of spares to add.'),
@@ -17,6 +20,18 @@ export const planRequestSchema = z.strictObject({
   balanceBy: word(['slots', 'memory', 'traffic']).optional(),
   reverse: z.string().optional().describe('The id of a past migration to undo.'),
   finish: z.string().optional().describe('The id of an aborted or failed migration whose rest is to move.'),
+  recheck: z.string().optional().describe('The id of a plan to make again, with the same moves and fresh checks.'),
+  accept: z
+    .array(
+      z
+        .string()
+        .trim()
+        .toLowerCase()
+        .refine((name) => ACCEPTABLE_CHECKS.includes(name), `Only ${ACCEPTABLE_CHECKS.join(', ')} can be accepted`),
+    )
+    .max(100)
+    .optional()
+    .describe('Checks whose failure is not to stop this plan.'),
 });
 
 export const checkSchema = z.object({
@@ -24,6 +39,7 @@ export const checkSchema = z.object({
   verdict: z.enum(['pass', 'warn', 'fail']),
   message: z.string(),
   node: z.string().optional(),
+  accepted: z.boolean().optional().describe('It failed, and only warns because the plan accepts it.'),
 });
 
 export const bigKeySchema = z.object({
@@ -65,6 +81,7 @@ export const planSchema = z.object({
   biggestKeys: z.array(bigKeySchema),
   load: z.object({ now: z.number(), recentAverage: z.number(), recentPeak: z.number() }).describe('Commands a second.'),
   checks: z.array(checkSchema),
+  accept: z.array(z.string()).optional(),
   startable: z.boolean().describe('False where a check failed.'),
 });
 
@@ -72,6 +89,12 @@ export type PlanRequest = z.output<typeof planRequestSchema>;
 export type Plan = z.output<typeof planSchema>;
 export type Check = z.output<typeof checkSchema>;
 export type BigKey = z.output<typeof bigKeySchema>;
+
+/** The checks to accept so that a plan can start. Empty if none failed, or if one failed that cannot be accepted. */
+export function acceptableFailures({ checks }: Pick<Plan, 'checks'>): string[] {
+  const failed = new Set(checks.filter(({ verdict }) => verdict === 'fail').map(({ name }) => name));
+  return [...failed].every((name) => ACCEPTABLE_CHECKS.includes(name)) ? [...failed] : [];
+}
 
 export const planRoutes = {
   createPlan: {

@@ -1,3 +1,4 @@
+import { withAccepted } from '../../decide/accept.ts';
 import { checkPlan } from '../checks.ts';
 import type { Job } from '../job.ts';
 import { FatalError } from '../transitions.ts';
@@ -9,7 +10,8 @@ export async function check(job: Job): Promise<void> {
   if (strayed) throw new FatalError(`Node ${strayed.from} no longer owns the slots that this plan takes from it.`);
   if (job.record.checked) return;
 
-  const failed = (await checkPlan(job.core, job.plan)).filter(({ verdict }) => verdict === 'fail');
+  const checks = withAccepted(await checkPlan(job.core, job.plan), job.plan.view.accept);
+  const failed = checks.filter(({ verdict }) => verdict === 'fail');
   if (failed.length > 0) {
     const message = [...new Set(failed.map((each) => each.message))].join(' ');
     // A node that is out of reach may be back for the next attempt, as in any other step.

@@ -1,19 +1,28 @@
 import { randomUUID } from 'node:crypto';
-import type { Plan, PlanRequest } from '@slotwise/protocol';
+import { type Plan, type PlanRequest, type SlotLoad, SlotwiseError } from '@slotwise/protocol';
 import { inspectAdditions } from '../clusters/admission.ts';
-import { layoutOf } from '../../model/layout.ts';
+import { withAccepted } from '../../decide/accept.ts';
+import { layoutOf, sameLayout } from '../../model/layout.ts';
 import { checkPlan } from '../../movers/checks.ts';
 import type { Detail, Load } from '../diagnosis/load.ts';
 import type { Core } from '../../publish/core.ts';
 import type { Published } from '../../publish/publisher.ts';
 import type { MigrationStore } from '../../store/migration-store.ts';
-import type { Cluster } from '../../model/records.ts';
+import type { Cluster, Layout } from '../../model/records.ts';
 import { checkBalance } from './balance-checks.ts';
 import { estimateSeconds, MIGRATIONS_CONSULTED, ranFreely } from './duration.ts';
 import { type Member, membershipOf } from './membership.ts';
 import { preview, summarise } from './preview.ts';
 import { chosenSlots, isMeasured, propose } from './propose.ts';
 import { retrace } from './retrace.ts';
+
+interface Draft {
+  to: Layout;
+  summary: string;
+  load: SlotLoad;
+  /** The checks that the plan being rechecked had accepted. */
+  accepted?: string[];
+}
 
 /** Turns a requested change into a stored plan, and changes nothing else. */
 export class Planner {
@@ -27,12 +36,12 @@ export class Planner {
     return this.store.plan(this.core.publisher.cluster(name), id).view;
   }
 
-  async create(name: string, request: PlanRequest, actor: string): Promise<Plan> {
+  async create(name: string, { accept, ...request }: PlanRequest, actor: string): Promise<Plan> {
     // Everything below is worked out from this one version. If the table changes meanwhile, the plan cannot start.
     const published = this.core.publisher.current(name);
     const { cluster } = published;
     const from = layoutOf(cluster);
-    const { to, summary, load } = await this.#draft(published, request);
+    const { to, summary, load, accepted = [] } = await this.#draft(published, request);
     const work = { ...preview(from, to, load), load: this.load.recent(name) };
     const view: Plan = {
       id: randomUUID(),
@@ -44,10 +53,11 @@ export class Planner {
       ...work,
       estimatedSeconds: estimateSeconds(work, this.#pastRuns(cluster)),
       checks: [],
+      accept: [...new Set([...accepted, ...(accept ?? [])])],
       startable: true,
     };
     view.checks = [
-      ...(await checkPlan(this.core, { view, from, to })),
+      ...withAccepted(await checkPlan(this.core, { view, from, to }), view.accept),
       ...checkBalance(view, request, load, () => this.load.hotSpots(name).keys),
     ];
     view.startable = view.checks.every(({ verdict }) => verdict !== 'fail');
@@ -64,7 +74,8 @@ export class Planner {
   }
 
   /** A request is read in full before any node is asked anything. */
-  async #draft({ cluster, table }: Published, request: PlanRequest) {
+  async #draft({ cluster, table }: Published, request: PlanRequest): Promise<Draft> {
+    if (request.recheck !== undefined) return this.#redraft(cluster, request);
     if (request.reverse !== undefined || request.finish !== undefined) {
       const retraced = retrace(this.store, cluster, table, request);
       return { ...retraced, load: await this.#survey(cluster, retraced.to.nodes) };
@@ -75,6 +86,24 @@ export class Planner {
     const load = await this.#survey(cluster, membership.members, detail);
     const to = await propose({ cluster, table, request, ...membership, chosen, load });
     return { to, load, summary: summarise(request, cluster, chosen) };
+  }
+
+  async #redraft(cluster: Cluster, { recheck, ...rest }: PlanRequest): Promise<Draft> {
+    const others = Object.keys(rest).join(' or ');
+    if (others) throw new SlotwiseError('invalid-request', `A plan to recheck another takes no ${others}.`);
+    const { view, from, to } = this.store.plan(cluster, recheck!.trim());
+    if (!sameLayout(from, layoutOf(cluster))) {
+      throw new SlotwiseError('plan-stale', 'The cluster has changed since that plan was made. Make a new one.');
+    }
+    // Nodes may have had their addresses or passwords changed since.
+    const present = new Map(layoutOf(cluster).nodes.map((node) => [node.id, node]));
+    const nodes = to.nodes.map((node) => ({
+      ...(present.get(node.id) ?? node),
+      weight: node.weight,
+      slots: node.slots,
+    }));
+    const load = await this.#survey(cluster, nodes, 'slots');
+    return { to: { ...to, nodes }, summary: view.summary, accepted: view.accept, load };
   }
 
   /** Refuses newcomers that are unfit, and measures the nodes that are there. */
