@@ -8,23 +8,36 @@ import {
   ScanStream,
   type ScanStreamOptions,
 } from 'ioredis';
+import { type Command, commandNamed } from '@slotwise/resp';
+import {
+  closedError,
+  CoordinatorClient,
+  type Dispatcher,
+  fullKey,
+  ignore,
+  type MapAndCredentials,
+  type ReplyForm,
+} from '@slotwise/router';
 import type { FetchOptions, Loader } from './caching/read-through.ts';
 import { SplitCounter, type SplitCounterOptions } from './caching/split-counter.ts';
-import type { Dispatcher } from './commands/dispatcher.ts';
-import { fullKey } from './commands/keys.ts';
-import { keyBatches, type KeyStream, keyStream } from './commands/keyspace.ts';
-import { alsoTo, type Callback, type Methods, methodsFor, RUN, withCommands } from './commands/methods.ts';
+import { ClientEngine } from './client-engine.ts';
+import { keyBatches, type KeyStream, keyStream } from './commands/key-streams.ts';
+import {
+  alsoTo,
+  type Callback,
+  definedMethods,
+  type Methods,
+  methodsFor,
+  RUN,
+  withCommands,
+} from './commands/methods.ts';
 import { Pipeline } from './commands/pipeline.ts';
 import { range, type RangeEntry, type RangeOptions } from './commands/range.ts';
-import { type Watched, withWatch } from './commands/watch.ts';
-import { type Command, commandNamed } from './connections/command.ts';
-import { Engine } from './engine.ts';
-import { closedError, ignore } from './errors.ts';
+import { run } from './commands/run.ts';
+import { type Watched, withWatch } from './commands/with-watch.ts';
 import type { ClientEvents, Stats } from './events.ts';
-import { Coordinator } from './maps/coordinator.ts';
-import type { Bearings } from './maps/map-file.ts';
-import { type ConnectOptions, type Settings, settingsOf } from './options.ts';
-import { commandTracing, type CommandTrace, traceCommand } from './telemetry/tracing.ts';
+import { type ClientSettings, type ConnectOptions, settingsOf } from './options.ts';
+import { type CommandTrace, commandTracing, traceCommand } from './telemetry/tracing.ts';
 
 export const OPENED = Symbol('opened');
 
@@ -36,35 +49,35 @@ export class Client extends Base {
   readonly options: { readonly keyPrefix: string };
   /** @internal Resolves when every node has been tried once. */
   readonly [OPENED]: Promise<unknown>;
-  readonly #engine: Engine;
+  readonly #engine: ClientEngine;
   readonly #dispatcher: Dispatcher;
 
   /** @internal */
-  constructor(settings: Settings, coordinator: Coordinator, bearings: Bearings) {
+  constructor(settings: ClientSettings, coordinator: CoordinatorClient, current: MapAndCredentials) {
     super();
     this.options = { keyPrefix: settings.keyPrefix };
-    const engine = (this.#engine = new Engine(settings, coordinator, bearings, this));
+    const engine = (this.#engine = new ClientEngine(settings, coordinator, current, this));
     this.#dispatcher = engine.dispatcher;
     this.#dispatcher.handlers.set('quit', () => (void engine.quit(), 'OK'));
-    const attempts = engine.router.lanes.all.map((lane) => lane.opened.catch(ignore));
+    const attempts = engine.router.connections.all.map((connection) => connection.opened.catch(ignore));
     this[OPENED] = Promise.all([...attempts, engine.feed.file?.saved]);
     // Late enough for a listener that is added right after `await connect()`.
     void this[OPENED].then(() => setImmediate(() => engine.isClosed || (this.emit('connect'), this.emit('ready'))));
   }
 
   /** @internal */
-  [RUN](command: Command, args: unknown[], binary: boolean, callback: Callback | undefined): Promise<unknown> {
+  [RUN](command: Command, args: unknown[], form: ReplyForm, callback: Callback | undefined): Promise<unknown> {
     const reply = commandTracing.hasSubscribers
-      ? this.#trace(command, args, binary)
-      : this.#dispatcher.run(command, args, binary);
+      ? this.#trace(command, args, form)
+      : run(this.#dispatcher, command, args, form);
     return callback === undefined ? reply : alsoTo(callback, reply);
   }
 
-  #trace(command: Command, args: unknown[], binary: boolean): Promise<unknown> {
+  #trace(command: Command, args: unknown[], form: ReplyForm): Promise<unknown> {
     const { topology } = this.#engine.router;
     const context: CommandTrace = { command: command.name, cluster: topology.map.name };
     return traceCommand(context, () =>
-      this.#dispatcher.run(command, args, binary, ({ slot }) => {
+      run(this.#dispatcher, command, args, form, ({ slot }) => {
         if (slot < SLOT_COUNT) Object.assign(context, { slot, node: topology.ownerOf(slot).id });
       }),
     );
@@ -113,21 +126,21 @@ export class Client extends Base {
   }
 
   #add(methods: Methods): void {
-    Object.assign(this.#dispatcher.defined, methods);
+    Object.assign(definedMethods(this.#dispatcher), methods);
     Object.assign(this, methods);
   }
 
   /** Each key of the cluster, at least once even while slots move. */
   async *scanIterator(options: ScanStreamOptions = {}): AsyncGenerator<string, void> {
-    for await (const keys of keyBatches(this.#dispatcher, options, false)) yield* keys as string[];
+    for await (const keys of keyBatches(this.#dispatcher, options, 'text')) yield* keys as string[];
   }
 
   scanStream(options: ScanStreamOptions = {}): KeyStream {
-    return keyStream(keyBatches(this.#dispatcher, options, false));
+    return keyStream(keyBatches(this.#dispatcher, options, 'text'));
   }
 
   scanBufferStream(options: ScanStreamOptions = {}): KeyStream {
-    return keyStream(keyBatches(this.#dispatcher, options, true));
+    return keyStream(keyBatches(this.#dispatcher, options, 'bytes'));
   }
 
   readonly hscanStream = this.#streamOf('hscan');
@@ -170,10 +183,10 @@ export class Client extends Base {
     return {
       mapVersion: feed.topology.map.version,
       feedIsLive: feed.isLive,
-      ...this.#dispatcher.tally,
+      ...this.#dispatcher.counters,
       redirects: router.redirects,
-      waiting: router.room.size,
-      nodes: router.lanes.all.map((lane) => ({ id: lane.node.id, isUp: lane.isOpen })),
+      waiting: router.held.size,
+      nodes: router.connections.all.map((connection) => ({ id: connection.node.id, isUp: connection.isOpen })),
       ...(nearCache && { nearCache: { hits: nearCache.hits, misses: nearCache.misses, keys: nearCache.size } }),
     };
   }
@@ -181,7 +194,7 @@ export class Client extends Base {
   /** Another client of the same cluster, usable at once. */
   duplicate(override: Partial<Omit<ConnectOptions, 'coordinator' | 'cluster'>> = {}): Client {
     const settings = settingsOf({ ...this.#engine.settings, ...override });
-    return new Client(settings, new Coordinator(settings), this.#engine.feed.bearings);
+    return new Client(settings, new CoordinatorClient(settings), this.#engine.feed.current);
   }
 
   /** Lets the calls already made finish, then closes every connection. */

@@ -1,13 +1,13 @@
 export { type ClusterMap, SlotwiseError } from '@slotwise/protocol/wire';
+export { ClientError, type ClientErrorCode, type Logger } from '@slotwise/router';
 export type { ChainableCommander, RedisKey, RedisValue } from 'ioredis';
 export type { FetchOptions, Loader } from './caching/read-through.ts';
 export type { SplitCounter, SplitCounterOptions } from './caching/split-counter.ts';
 export type { Client } from './client.ts';
-export type { KeyStream } from './commands/keyspace.ts';
+export type { KeyStream } from './commands/key-streams.ts';
 export type { RangeEntry, RangeOptions } from './commands/range.ts';
-export type { Watched } from './commands/watch.ts';
+export type { Watched } from './commands/with-watch.ts';
 export { connect } from './connect.ts';
-export { ClientError, type ClientErrorCode } from './errors.ts';
 export type { ClientEvents, Stats } from './events.ts';
-export type { ConnectOptions, Logger, NearCacheOptions } from './options.ts';
+export type { ConnectOptions, NearCacheOptions } from './options.ts';
 export type { BatchTrace, CommandTrace } from './telemetry/tracing.ts';

@@ -1,14 +1,17 @@
 import { MAP_CHANNEL } from '@slotwise/protocol/wire';
 import { LRUCache } from 'lru-cache';
-import { idOf } from '../commands/arguments.ts';
-import { type Argument, Call } from '../connections/call.ts';
-import { commandNamed } from '../connections/command.ts';
-import { Fleet, identityOf } from '../connections/fleet.ts';
-import { Listener } from '../connections/listener.ts';
-import { clock, type Switchboard } from '../connections/switchboard.ts';
-import { ignore } from '../errors.ts';
+import { type Argument, commandNamed, idOf } from '@slotwise/resp';
+import {
+  Call,
+  clock,
+  identityOf,
+  ignore,
+  NodeConnections,
+  PushConnection,
+  type Router,
+  type WriteScheduler,
+} from '@slotwise/router';
 import type { NearCacheSettings } from '../options.ts';
-import type { Router } from '../routing/router.ts';
 
 const ENTRY_OVERHEAD = 128;
 const PTTL = commandNamed('pttl');
@@ -29,16 +32,16 @@ export class NearCache {
   readonly #entries: LRUCache<string, Entry>;
   /** Reads under way. One that has lost its place here was overtaken by a change, and is not stored. */
   readonly #reading = new Map<string, object>();
-  readonly #trackers: Fleet<Listener>;
+  readonly #trackers: NodeConnections<PushConnection>;
   readonly #prefixes: string[];
 
   constructor(
-    board: Switchboard,
+    scheduler: WriteScheduler,
     private readonly router: Router,
     private readonly settings: NearCacheSettings,
   ) {
     // Redis refuses prefixes that overlap.
-    const prefixes = [...new Set(settings.prefixes.map((prefix) => board.settings.keyPrefix + prefix))];
+    const prefixes = [...new Set(settings.prefixes.map((prefix) => scheduler.settings.keyPrefix + prefix))];
     const widest = prefixes.filter((prefix) => !prefixes.some((other) => other !== prefix && prefix.startsWith(other)));
     const tracked = widest.flatMap((prefix) => (prefix ? ['prefix', prefix] : []));
     this.#prefixes = widest.map(idOf);
@@ -48,11 +51,11 @@ export class NearCache {
       // A value may come to be held both as bytes and as text.
       sizeCalculation: ({ bytes }, id) => ENTRY_OVERHEAD + id.length + 2 * (bytes?.length ?? 0),
     });
-    this.#trackers = new Fleet({
+    this.#trackers = new NodeConnections({
       identify: identityOf,
       dial: (node) => {
-        const tracker = new Listener(
-          board,
+        const tracker = new PushConnection(
+          scheduler,
           { node, user: node.user },
           {
             join: ({ ask }) =>
@@ -98,8 +101,8 @@ export class NearCache {
     if (call.command.name !== 'get' || call.args.length !== 1) return false;
     const id = idOf(call.args[0]!);
     if (!this.#prefixes.some((prefix) => id.startsWith(prefix))) return false;
-    const lane = this.router.laneOf(call.slot);
-    if (!lane || !this.#trackers.get(lane.node.id)?.isOpen) return false;
+    const connection = this.router.connectionOf(call.slot);
+    if (!connection || !this.#trackers.get(connection.node.id)?.isOpen) return false;
     const entry = this.#entries.get(id);
     if (entry && entry.expiresAt > clock()) {
       this.hits++;
@@ -134,8 +137,8 @@ export class NearCache {
     const spoil = () => ((entry.expiresAt = 0), arrive());
     this.#reading.set(id, entry);
     for (const read of [
-      new Call(PTTL, call.args, false, onLife, spoil),
-      new Call(call.command, call.args, true, onValue, (error) => (call.fail(error), spoil())),
+      new Call(PTTL, call.args, 'text', onLife, spoil),
+      new Call(call.command, call.args, 'bytes', onValue, (error) => (call.fail(error), spoil())),
     ]) {
       read.slot = call.slot;
       this.router.send(read);
@@ -149,5 +152,5 @@ export class NearCache {
 
 function answer(call: Call, entry: Entry): void {
   const { bytes } = entry;
-  call.succeed(bytes && (call.binary ? Buffer.from(bytes) : (entry.text ??= bytes.toString())));
+  call.succeed(bytes && (call.form === 'bytes' ? Buffer.from(bytes) : (entry.text ??= bytes.toString())));
 }

@@ -1,11 +1,7 @@
 import type { RedisKey } from 'ioredis';
-import { idOf } from '../commands/arguments.ts';
-import type { Dispatcher } from '../commands/dispatcher.ts';
-import { fullKey } from '../commands/keys.ts';
-import type { Argument } from '../connections/call.ts';
-import { commandNamed } from '../connections/command.ts';
-import { invalid } from '../errors.ts';
-import { type Logger, reasonOf } from '../options.ts';
+import { type Argument, commandNamed, idOf } from '@slotwise/resp';
+import { type Dispatcher, fullKey, invalid, type Logger, reasonOf } from '@slotwise/router';
+import { run } from '../commands/run.ts';
 
 export type Loaded = string | number | null | undefined;
 export type Loader = () => Loaded | Promise<Loaded>;
@@ -47,7 +43,7 @@ export class ReadThrough {
   }
 
   async #load(key: RedisKey, loader: Loader, ttl: number | undefined, isCurrent: () => boolean) {
-    const cached = await this.dispatcher.run<string | null>(GET, [key]);
+    const cached = await run<string | null>(this.dispatcher, GET, [key]);
     if (cached !== null) return cached;
     const loaded = await loader();
     if (loaded === null || loaded === undefined) return null;
@@ -59,7 +55,7 @@ export class ReadThrough {
     const expiry = ttl === undefined ? [] : ['px', Math.ceil(ttl * 1000)];
     try {
       // A value that arrived while the loader ran is newer, so it stays, and is the answer.
-      return (await this.dispatcher.run<string | null>(SET, [key, value, 'nx', 'get', ...expiry])) ?? value;
+      return (await run<string | null>(this.dispatcher, SET, [key, value, 'nx', 'get', ...expiry])) ?? value;
     } catch (error) {
       this.logger.warn(reasonOf(error), 'fetch() could not store what it loaded');
       return value;

@@ -1,7 +1,7 @@
 import { SLOT_COUNT } from '@slotwise/placement';
-import type { Dispatcher } from '../commands/dispatcher.ts';
-import { commandNamed } from '../connections/command.ts';
-import { invalid } from '../errors.ts';
+import { commandNamed } from '@slotwise/resp';
+import { type Dispatcher, invalid } from '@slotwise/router';
+import { run } from '../commands/run.ts';
 
 const MOST_PARTS = 256;
 
@@ -50,7 +50,7 @@ export class SplitCounter {
   /** Gives no total, since that would take a read of every part. */
   async incrby(amount: number): Promise<void> {
     const key = this.keys[Math.floor(Math.random() * this.keys.length)];
-    await this.#dispatcher.run(commandNamed('incrby'), [key, amount]);
+    await run(this.#dispatcher, commandNamed('incrby'), [key, amount]);
   }
 
   incr(): Promise<void> {
@@ -58,11 +58,11 @@ export class SplitCounter {
   }
 
   async get(): Promise<number> {
-    const counts = await this.#dispatcher.run<(string | null)[]>(commandNamed('mget'), [...this.keys]);
+    const counts = await run<(string | null)[]>(this.#dispatcher, commandNamed('mget'), [...this.keys]);
     return counts.reduce((sum, count) => sum + Number(count), 0);
   }
 
   async del(): Promise<void> {
-    await this.#dispatcher.run(commandNamed('del'), [...this.keys]);
+    await run(this.#dispatcher, commandNamed('del'), [...this.keys]);
   }
 }

@@ -1,6 +1,5 @@
 import { Command as IoredisCommand } from 'ioredis';
-import type { Argument } from '../connections/call.ts';
-import type { Command } from '../connections/command.ts';
+import type { Argument, Command } from '@slotwise/resp';
 
 /** Applies ioredis's argument conventions. It may change `given` in place. */
 export function argumentsOf(command: Command, given: unknown[]): Argument[] {
@@ -32,12 +31,4 @@ function convertAsIoredis(command: Command, given: unknown[]): unknown[] {
   // It reports an argument that cannot become text by rejecting; `String` then throws for the same one.
   converted.promise.catch(() => {});
   return converted.args;
-}
-
-export const wordAt = (args: Argument[], index: number): string => String(args[index] ?? '').toLowerCase();
-
-/** The same string for a key given as text and as bytes, and different strings for different keys. */
-export function idOf(key: Argument): string {
-  if (typeof key !== 'string') return key.toString('latin1');
-  return Buffer.byteLength(key) === key.length ? key : Buffer.from(key).toString('latin1');
 }

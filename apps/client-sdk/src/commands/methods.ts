@@ -1,5 +1,6 @@
 import { list } from '@ioredis/commands';
-import { type Command, commandNamed } from '../connections/command.ts';
+import { type Command, commandNamed } from '@slotwise/resp';
+import type { Dispatcher, ReplyForm } from '@slotwise/router';
 
 export type Callback = (error: Error | null, reply?: unknown) => void;
 
@@ -7,7 +8,7 @@ export const RUN = Symbol('run');
 
 /** What the methods named after commands call. The client runs the command; a pipeline queues it. */
 export interface Runner {
-  [RUN](command: Command, args: unknown[], binary: boolean, callback: Callback | undefined): unknown;
+  [RUN](command: Command, args: unknown[], form: ReplyForm, callback: Callback | undefined): unknown;
 }
 
 type Method = (this: Runner, ...args: unknown[]) => unknown;
@@ -18,24 +19,24 @@ const popCallback = (args: unknown[]) =>
 
 /** `name` and `nameBuffer`. Each call's arguments follow `leading`. */
 export function methodsFor(name: string, command: Command, leading: string[] = []): Methods {
-  const method = (binary: boolean): Method =>
+  const method = (form: ReplyForm): Method =>
     leading.length === 0
       ? function (...args) {
-          return this[RUN](command, args, binary, popCallback(args));
+          return this[RUN](command, args, form, popCallback(args));
         }
       : function (...args) {
           const callback = popCallback(args);
-          return this[RUN](command, [...leading, ...args], binary, callback);
+          return this[RUN](command, [...leading, ...args], form, callback);
         };
-  return { [name]: method(false), [`${name}Buffer`]: method(true) };
+  return { [name]: method('text'), [`${name}Buffer`]: method('bytes') };
 }
 
-const caller = (binary: boolean): Method =>
+const caller = (form: ReplyForm): Method =>
   function (name, ...args) {
-    return this[RUN](commandNamed(String(name)), args, binary, popCallback(args));
+    return this[RUN](commandNamed(String(name)), args, form, popCallback(args));
   };
 
-const METHODS: Methods = { call: caller(false), callBuffer: caller(true), send_command: caller(false) };
+const METHODS: Methods = { call: caller('text'), callBuffer: caller('bytes'), send_command: caller('text') };
 for (const name of list) Object.assign(METHODS, methodsFor(name, commandNamed(name)));
 
 /** A base class with a method for every Redis command, typed as `T`. */
@@ -56,4 +57,12 @@ export function alsoTo<T>(callback: Callback | undefined, promise: Promise<T>): 
     );
   }
   return promise;
+}
+
+const defined = new WeakMap<Dispatcher, Methods>();
+
+/** The methods that `defineCommand` has added to a client, which its pipelines have too. */
+export function definedMethods(dispatcher: Dispatcher): Methods {
+  if (!defined.has(dispatcher)) defined.set(dispatcher, {});
+  return defined.get(dispatcher)!;
 }

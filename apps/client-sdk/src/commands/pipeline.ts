@@ -1,10 +1,8 @@
-import { Call } from '../connections/call.ts';
-import { type Command, commandNamed } from '../connections/command.ts';
-import { invalid } from '../errors.ts';
+import { type Command, commandNamed } from '@slotwise/resp';
+import { Call, type Dispatcher, invalid, type ReplyForm, type SendTransaction } from '@slotwise/router';
 import { traceBatch } from '../telemetry/tracing.ts';
 import { argumentsOf } from './arguments.ts';
-import type { Dispatcher, SendTransaction } from './dispatcher.ts';
-import { alsoTo, type Callback, RUN, type Runner, withCommands } from './methods.ts';
+import { alsoTo, type Callback, definedMethods, RUN, type Runner, withCommands } from './methods.ts';
 
 type Outcome = [error: Error] | [error: null, reply: unknown];
 
@@ -29,8 +27,8 @@ export class Pipeline extends withCommands<object>() implements Runner {
     this.#dispatcher = dispatcher;
     this.#isTransaction = isTransaction;
     this.#send = send;
-    Object.assign(this, dispatcher.defined);
-    if (isTransaction) this[RUN](MULTI, [], false, undefined);
+    Object.assign(this, definedMethods(dispatcher));
+    if (isTransaction) this[RUN](MULTI, [], 'text', undefined);
     if (commands) this.addBatch(commands);
   }
 
@@ -47,12 +45,12 @@ export class Pipeline extends withCommands<object>() implements Runner {
     return this.#calls.length;
   }
 
-  [RUN](command: Command, given: unknown[], binary: boolean, callback: Callback | undefined): this {
+  [RUN](command: Command, given: unknown[], form: ReplyForm, callback: Callback | undefined): this {
     if (this.#result) throw invalid('This pipeline has been run. Start a new one.');
     const index = this.#calls.length;
     if (command.name === 'multi' || command.name === 'exec') this.#inTransaction = command.name === 'multi';
     if (callback) (this.#callbacks ??= new Map()).set(index, callback);
-    this.#calls.push(new Call(command, argumentsOf(command, given), binary, this.#resolve, this.#reject, index));
+    this.#calls.push(new Call(command, argumentsOf(command, given), form, this.#resolve, this.#reject, index));
     return this;
   }
 
@@ -69,7 +67,7 @@ export class Pipeline extends withCommands<object>() implements Runner {
   /** Inside `pipeline().multi()`, this only ends the transaction. */
   exec(callback?: Callback): unknown {
     if (!this.#result && this.#inTransaction) {
-      this[RUN](EXEC, [], false, this.#isTransaction ? undefined : callback);
+      this[RUN](EXEC, [], 'text', this.#isTransaction ? undefined : callback);
       if (!this.#isTransaction) return this;
     }
     this.#result ??= this.#isTransaction

@@ -1,11 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { byHashTag, slotsOfRange } from '@slotwise/placement';
-import { commandNamed } from '../connections/command.ts';
-import { ClientError, invalid } from '../errors.ts';
-import { idOf } from './arguments.ts';
-import type { Dispatcher } from './dispatcher.ts';
-import { BIG_PAGES } from './keyspace.ts';
-import { scanPages } from './scan.ts';
+import { commandNamed, idOf } from '@slotwise/resp';
+import { BIG_PAGES, ClientError, type Dispatcher, invalid, scanPages } from '@slotwise/router';
+import { run } from './run.ts';
 
 const BATCH = 500;
 const MOST_KEYS = 100_000;
@@ -46,7 +43,7 @@ export async function* range<Id extends number | string, Value>(
     const keys = names.map((name) => name.key);
     const values = await (options.read
       ? Promise.all(keys.map((key) => options.read!(key)))
-      : dispatcher.run<(Value | null)[]>(commandNamed('mget'), keys));
+      : run<(Value | null)[]>(dispatcher, commandNamed('mget'), keys));
     for (const [index, value] of values.entries()) if (!isAbsent(value)) yield { ...names[index]!, value: value! };
   }
 }

@@ -1,0 +1,66 @@
+import type { EventEmitter } from 'node:events';
+import { SLOT_COUNT } from '@slotwise/placement';
+import manifest from '../package.json' with { type: 'json' };
+import { type CoordinatorClient, Engine, type MapAndCredentials, type Topology } from '@slotwise/router';
+import { NearCache } from './caching/near-cache.ts';
+import { ReadThrough } from './caching/read-through.ts';
+import type { ClientEvents } from './events.ts';
+import type { ClientSettings } from './options.ts';
+
+/** The router's engine, with the SDK's caches and its events for the application. */
+export class ClientEngine extends Engine {
+  readonly readThrough: ReadThrough;
+  readonly nearCache: NearCache | undefined;
+
+  constructor(
+    override readonly settings: ClientSettings,
+    coordinator: CoordinatorClient,
+    current: MapAndCredentials,
+    private readonly emitter: EventEmitter<ClientEvents>,
+  ) {
+    super(settings, coordinator, current, manifest.version);
+    const { dispatcher } = this;
+    this.readThrough = new ReadThrough(dispatcher, settings.logger);
+    if (settings.nearCache) {
+      this.nearCache = dispatcher.nearCache = new NearCache(this.scheduler, this.router, settings.nearCache);
+      dispatcher.writeWatchers.add(this.nearCache.forget);
+    }
+    this.on('map', (next, previous) => this.#onMap(next, previous));
+    this.on('nodeUp', (event) => this.#emit('nodeUp', event));
+    this.on('nodeDown', (event) => this.#emit('nodeDown', event));
+    this.on('message', (...message) => process.nextTick(() => this.#deliver(...message)));
+    this.on('close', () => {
+      this.nearCache?.close();
+      this.#emit('close');
+      this.#emit('end');
+    });
+  }
+
+  /** The application's listeners never run in the middle of our own work. */
+  #emit<Name extends keyof ClientEvents>(name: Name, ...args: ClientEvents[Name]): void {
+    process.nextTick(() => (this.emitter as EventEmitter).emit(name, ...args));
+  }
+
+  #onMap(next: Topology, previous: Topology): void {
+    this.nearCache?.follow();
+    const { version } = next.map;
+    if (this.emitter.listenerCount('map') > 0) this.#emit('map', structuredClone(next.map));
+    for (let slot = this.emitter.listenerCount('moved') > 0 ? 0 : SLOT_COUNT; slot < SLOT_COUNT; slot++) {
+      const from = previous.ownerOf(slot).id;
+      const to = next.ownerOf(slot).id;
+      if (from !== to) this.#emit('moved', { slot, from, to, version });
+    }
+  }
+
+  #deliver(channel: Buffer, message: Buffer, pattern?: Buffer): void {
+    const { emitter } = this;
+    if (pattern) {
+      if (emitter.listenerCount('pmessage') > 0)
+        emitter.emit('pmessage', String(pattern), String(channel), String(message));
+      emitter.emit('pmessageBuffer', String(pattern), channel, message);
+    } else {
+      if (emitter.listenerCount('message') > 0) emitter.emit('message', String(channel), String(message));
+      emitter.emit('messageBuffer', channel, message);
+    }
+  }
+}

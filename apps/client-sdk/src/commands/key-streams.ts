@@ -1,0 +1,21 @@
+import { Readable } from 'node:stream';
+import type { ScanStreamOptions } from 'ioredis';
+import type { Argument } from '@slotwise/resp';
+import { asAsked, BIG_PAGES, closedError, type Dispatcher, type ReplyForm, scanPages } from '@slotwise/router';
+
+export async function* keyBatches(dispatcher: Dispatcher, { match, type, count }: ScanStreamOptions, form: ReplyForm) {
+  if (dispatcher.isClosed) throw closedError();
+  const options: Argument[] = count ? ['count', String(count)] : [...BIG_PAGES];
+  if (match !== undefined) options.push('match', match);
+  if (type) options.push('type', type);
+  for await (const { keys } of scanPages(dispatcher, options)) {
+    if (keys.length > 0) yield keys.map((key) => asAsked(form, key));
+  }
+}
+
+export type KeyStream = Readable & { close(): void };
+
+/** As ioredis's: each chunk is an array of keys, and `close` ends the stream early. */
+export function keyStream(batches: AsyncGenerator<unknown, void>): KeyStream {
+  return Object.assign(Readable.from(batches, { highWaterMark: 2 }), { close: () => void batches.return() });
+}

@@ -1,0 +1,18 @@
+import type { Command } from '@slotwise/resp';
+import { Call, type Dispatcher, type ReplyForm } from '@slotwise/router';
+import { argumentsOf } from './arguments.ts';
+
+/** Runs one command of the application's, with arguments as ioredis takes them. */
+export function run<T>(
+  dispatcher: Dispatcher,
+  command: Command,
+  given: unknown[],
+  form: ReplyForm = 'text',
+  onRouted?: (call: Call) => void,
+): Promise<T> {
+  return new Promise<unknown>((resolve, reject) => {
+    const call = new Call(command, argumentsOf(command, given), form, resolve, reject);
+    dispatcher.submit(call);
+    onRouted?.(call);
+  }) as Promise<T>;
+}

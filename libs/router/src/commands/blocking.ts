@@ -1,0 +1,93 @@
+import { type Argument, wordAt } from '@slotwise/resp';
+import { ask, type Call } from '../connections/call.ts';
+import type { Connection } from '../connections/connection.ts';
+import { clock } from '../connections/write-scheduler.ts';
+import { ClientError } from '../errors.ts';
+import type { ExclusiveConnections } from '../routing/exclusive-connections.ts';
+import { refusalOf } from '../routing/refusals.ts';
+import type { Router } from '../routing/router.ts';
+
+/** The place of the timeout, counted from the end if negative. */
+const TIMEOUT_AT = new Map(
+  Object.entries({
+    ...{ blpop: -1, brpop: -1, brpoplpush: -1, blmove: -1, bzpopmin: -1, bzpopmax: -1 },
+    ...{ blmpop: 0, bzmpop: 0, bzmove: 3, blmovem: 4 },
+  }),
+);
+
+const readsStreams = (name: string) => name === 'xread' || name === 'xreadgroup';
+
+export const mayBlock = (name: string): boolean => TIMEOUT_AT.has(name) || readsStreams(name);
+
+/** Where a call's timeout stands, if it blocks. */
+export function timeoutPlace({ command: { name }, args }: Call): number | undefined {
+  const place = TIMEOUT_AT.get(name);
+  if (place !== undefined) return place < 0 ? args.length + place : place;
+  for (let i = 0; readsStreams(name) && i < args.length && wordAt(args, i) !== 'streams'; i++) {
+    if (wordAt(args, i) === 'block') return i + 1;
+    if (wordAt(args, i) === 'group') i += 2;
+  }
+  return undefined;
+}
+
+/** `$` means "after the last entry now". Sent again after a move, it would skip what was added in between. */
+async function pinLastIds(router: Router, { args, slot }: Call, keyPlaces: number[]): Promise<void> {
+  const pin = async (place: number) => {
+    const last = await router
+      .askSlot<[string][]>(slot, ['xrevrange', args[place]!, '+', '-', 'count', '1'])
+      .catch((error: Error) => {
+        // XREAD will say so itself.
+        if (error.message.startsWith('WRONGTYPE')) return [];
+        throw error;
+      });
+    args[place + keyPlaces.length] = last[0]?.[0] ?? '0-0';
+  };
+  await Promise.all(keyPlaces.filter((place) => wordAt(args, place + keyPlaces.length) === '$').map(pin));
+}
+
+const isTurnedAway = (call: Call, error: Error) =>
+  refusalOf(call, error) !== undefined || error.message.startsWith('UNBLOCKED');
+
+/** Runs a blocking call on a connection of its own, and follows its slot for as long as its timeout lasts. */
+export async function block(
+  router: Router,
+  exclusive: ExclusiveConnections,
+  call: Call,
+  keyPlaces: number[],
+  place: number,
+): Promise<unknown> {
+  const { command, slot, args } = call;
+  const unitMs = readsStreams(command.name) ? 1 : 1000;
+  const timeoutMs = Number(String(args[place])) * unitMs;
+  const endsAt = timeoutMs > 0 ? clock() + timeoutMs : Infinity;
+  if (command.name === 'xread') await pinLastIds(router, call, keyPlaces);
+
+  for (let losses = 0, words: Argument[] = args; ;) {
+    let used: Connection | undefined;
+    try {
+      return await exclusive.lend(slot, (connection) => {
+        const leftMs = Math.max(1, Math.ceil(endsAt - clock()));
+        if (words !== args && endsAt < Infinity) words[place] = String(leftMs / unitMs);
+        used = connection;
+        connection.timeoutMs += leftMs;
+        const reply = ask(
+          [command.spelling, ...words],
+          (sent) => connection.send(Object.assign(sent, { slot })),
+          call.form,
+        );
+        // A connection that was turned away would be turned away again, so it does not return to the pool.
+        reply.catch((error: Error) => isTurnedAway(call, error) && connection.close());
+        return reply.finally(() => exclusive.release(connection));
+      });
+    } catch (thrown) {
+      const error = thrown as Error;
+      if (!used) throw error;
+      const isLostRead = error instanceof ClientError && error.code === 'connection-lost' && ++losses < 3;
+      if (!isLostRead && !isTurnedAway(call, error)) throw error;
+      await exclusive.reach(slot);
+      // While the user stands, a denial is meant, and a stream that is gone was deleted and has not moved.
+      if (/^NOPERM|no longer exists/.test(error.message) && exclusive.owns(used, slot)) throw error;
+      words = [...args];
+    }
+  }
+}

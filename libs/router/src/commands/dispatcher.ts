@@ -1,0 +1,186 @@
+import { type Argument, commandNamed, keyPlaces } from '@slotwise/resp';
+import { ANY_NODE, type Call } from '../connections/call.ts';
+import { closedError } from '../errors.ts';
+import type { ExclusiveConnections } from '../routing/exclusive-connections.ts';
+import type { Router } from '../routing/router.ts';
+import type { Sampler } from '../telemetry/sampler.ts';
+import { block, mayBlock, timeoutPlace } from './blocking.ts';
+import { scanCollection } from './collection-scan.ts';
+import { crossSlotError, fullKey, isOneSlot, isReserved, reservedError } from './keys.ts';
+import { Lookups } from './lookups.ts';
+import { ModuleCommands } from './modules.ts';
+import { checkSupported, isAlwaysRefused, unsupported } from './refused.ts';
+import type { Scripts } from './scripts.ts';
+import { split, SPLITTABLE } from './split.ts';
+import { bundle } from './transaction.ts';
+
+export type SendTransaction = (whole: Call) => void;
+/** Answers a command that takes more than one request, or none. */
+export type Handler = (call: Call) => unknown;
+
+interface Interceptor {
+  /** May answer a GET, or send it in its own way. */
+  intercept(call: Call): boolean;
+  forget(key: Argument): void;
+}
+
+const COLLECTION_SCANS = new Set(['hscan', 'sscan', 'zscan']);
+const PROBE = Array.from({ length: 8 }, () => '1');
+
+const failing = (call: Call) => (error: Error) => call.fail(error);
+
+/** Works out what each command of the application's needs, and hands it to the part that does that. */
+export class Dispatcher {
+  readonly counters = { calls: 0, errors: 0 };
+  readonly handlers = new Map<string, Handler>();
+  /** Told of each key that this client is about to write. */
+  readonly writeWatchers = new Set<(key: Argument) => void>();
+  nearCache: Interceptor | undefined;
+  isClosed = false;
+  /** Calls that are between two of their requests, and so unknown to the router. */
+  #composites = 0;
+  readonly #modules: ModuleCommands;
+  readonly #lookups: Lookups;
+
+  constructor(
+    readonly router: Router,
+    readonly exclusive: ExclusiveConnections,
+    readonly scripts: Scripts,
+    readonly slotOf: (key: Argument) => number,
+    readonly prefix: string,
+    private readonly sampler: Sampler,
+  ) {
+    this.#modules = new ModuleCommands(router);
+    this.#lookups = new Lookups(router);
+  }
+
+  get isIdle(): boolean {
+    return this.#composites === 0 && this.#lookups.isIdle && this.router.isIdle;
+  }
+
+  submit(call: Call): void {
+    const { command, args } = call;
+    this.counters.calls++;
+    call.counters = this.counters;
+    try {
+      if (this.isClosed) throw closedError();
+      if (!(command.plain ??= this.#isPlain(command.name)) || args.length === 0) return this.#submitSpecial(call);
+      call.slot = this.#admit(call, 0);
+      if (this.nearCache === undefined || !this.nearCache.intercept(call)) this.router.send(call);
+    } catch (error) {
+      call.fail(error as Error);
+    }
+  }
+
+  /** Whether the first argument is the only key whatever follows it, and nothing else is particular. */
+  #isPlain(name: string): boolean {
+    if (isAlwaysRefused(name) || mayBlock(name) || COLLECTION_SCANS.has(name) || /^(sort|georadius)/.test(name)) {
+      return false;
+    }
+    return String(keyPlaces(name, PROBE)) === '0';
+  }
+
+  /** Turns an argument into a stored key, and gives its slot. */
+  #admit({ args, command }: Call, place: number): number {
+    const key = (args[place] = fullKey(this.prefix, args[place]!));
+    const slot = this.slotOf(key);
+    if (--this.sampler.countdown === 0) this.sampler.take(key, slot);
+    if (this.writeWatchers.size > 0 && !command.readOnly) for (const watcher of this.writeWatchers) watcher(key);
+    return slot;
+  }
+
+  #keysOf(call: Call): { places: number[]; slots: number[] } {
+    const { args, command } = call;
+    checkSupported(command.name, args);
+    if (command.name === 'publish' && isReserved(args[0] ?? '')) throw reservedError();
+    if (/^eval(_ro)?$/.test(command.name) && args.length > 0) this.scripts.remember(args[0]!);
+    const places = keyPlaces(command.name, args, this.#modules.specs.get(command.name));
+    return { places, slots: places.map((place) => this.#admit(call, place)) };
+  }
+
+  /** The keys of a call that has been routed. */
+  storedKeys({ command: { name }, args }: Call): Argument[] {
+    return keyPlaces(name, args, this.#modules.specs.get(name)).map((place) => args[place]!);
+  }
+
+  #submitSpecial(call: Call): void {
+    const { args } = call;
+    const { name } = call.command;
+    const handler = this.handlers.get(name);
+    if (handler) return this.#settle(call, handler(call));
+    const question = this.#modules.question(name);
+    if (question) return this.#lookups.after(question, undefined, () => this.#submitSpecial(call), failing(call));
+
+    const { places, slots } = this.#keysOf(call);
+    if (!isOneSlot(slots)) {
+      if (!SPLITTABLE.has(name)) throw crossSlotError(name.toUpperCase(), slots);
+      // Any node will refuse an MSET that lacks a value, and so none of it is applied.
+      return this.router.send(name === 'mset' && args.length % 2 === 1 ? call : split(call, slots));
+    }
+    call.slot = name === 'publish' && args[0] !== undefined ? this.slotOf(args[0]) : (slots[0] ?? ANY_NODE);
+    if (name.startsWith('evalsha')) return this.#sendScript(call);
+    if (slots.length === 0) return this.router.send(call);
+    if (COLLECTION_SCANS.has(name)) return this.#settle(call, scanCollection(this.router, call));
+    const place = timeoutPlace(call);
+    if (place === undefined) return this.router.send(call);
+    // Not counted as a composite: `quit` does not wait for what may block for ever.
+    block(this.router, this.exclusive, call, places, place).then((reply) => call.succeed(reply), failing(call));
+  }
+
+  #sendScript(call: Call): void {
+    const script = this.scripts.find(call.args[0]);
+    const question = script ? undefined : this.scripts.question(call);
+    if (question) return this.#lookups.after(question, call.slot, () => this.#sendScript(call), failing(call));
+    call.extras = { script };
+    this.router.send(call);
+  }
+
+  transact(multi: Call, commands: Call[], exec: Call, send: SendTransaction = (whole) => this.router.send(whole)) {
+    const fail = (error: Error) => [multi, ...commands, exec].forEach((call) => call.fail(error));
+    const route = () => {
+      for (const { command } of commands) {
+        const question = this.#modules.question(command.name);
+        if (question) return this.#lookups.after(question, undefined, route, fail);
+      }
+      const slots = commands.flatMap((call) => this.#keysOf(call).slots);
+      if (!isOneSlot(slots)) throw crossSlotError('the transaction', slots);
+      start(slots[0] ?? ANY_NODE, 0);
+    };
+    const start = (slot: number, from: number) => {
+      for (let index = from; index < commands.length; index++) {
+        const question = this.scripts.question(commands[index]!);
+        if (question) return this.#lookups.after(question, slot, () => start(slot, index + 1), fail);
+      }
+      const whole = bundle(multi, commands.map(this.#enlist), exec);
+      whole.slot = slot;
+      send(whole);
+    };
+    this.counters.calls += commands.length;
+    exec.counters = this.counters;
+    try {
+      if (this.isClosed) throw closedError();
+      route();
+    } catch (error) {
+      fail(error as Error);
+    }
+  }
+
+  /** A transaction cannot be retried in part, so its scripts go with their source. */
+  readonly #enlist = (call: Call): Call => {
+    const { name } = call.command;
+    if (this.handlers.has(name)) throw unsupported(`${name} in a transaction`, 'it asks every node. Call it by itself');
+    const script = name.startsWith('evalsha') ? this.scripts.find(call.args[0]) : undefined;
+    if (script) {
+      call.command = commandNamed(name.replace('sha', ''));
+      call.args[0] = script.source;
+    }
+    return call;
+  };
+
+  #settle(call: Call, answer: unknown): void {
+    this.#composites++;
+    Promise.resolve(answer)
+      .finally(() => this.#composites--)
+      .then((reply) => call.succeed(reply), failing(call));
+  }
+}

@@ -1,0 +1,37 @@
+import { isKnown, type KeySpec } from '@slotwise/resp';
+import { ANY_NODE } from '../connections/call.ts';
+import { ClientError } from '../errors.ts';
+import type { Router } from '../routing/router.ts';
+import type { Question } from './lookups.ts';
+import { isAlwaysRefused, unsupported } from './refused.ts';
+
+type Description = [name: string, arity: unknown, flags: string[], first: unknown, last: unknown, step: unknown] | null;
+
+/** Commands that ioredis has no entry for, such as those of modules. A node is asked where their keys are. */
+export class ModuleCommands {
+  readonly specs = new Map<string, KeySpec>();
+
+  constructor(private readonly router: Router) {}
+
+  /** What must be asked before a command of this name can be routed, if anything. */
+  question(name: string): Question | undefined {
+    if (isKnown(name) || isAlwaysRefused(name) || this.specs.has(name)) return undefined;
+    const ask = async () => {
+      const [description] = await this.router.askSlot<Description[]>(ANY_NODE, ['command', 'info', name]);
+      this.specs.set(name, specOf(name, description));
+    };
+    return { id: `command ${name}`, ask };
+  }
+}
+
+function specOf(name: string, description: Description | undefined): KeySpec {
+  if (!description) throw new ClientError('unsupported-command', `ERR unknown command '${name.slice(0, 128)}'`);
+  const [, , flags, first, last, step] = description;
+  if (Number(first) < 1 || flags.includes('movablekeys') || flags.includes('blocking')) {
+    throw unsupported(
+      name,
+      'it blocks, or its keys have no fixed places. Call it from a script that declares the keys',
+    );
+  }
+  return { first: Number(first), last: Number(last), step: Math.max(1, Number(step)) };
+}

@@ -1,0 +1,45 @@
+import { type Argument, readSortOptions, wordAt } from '@slotwise/resp';
+import { ClientError } from '../errors.ts';
+
+const ONE_DATABASE = 'a cluster has database 0 only. Use keyPrefix, or another cluster';
+const ONE_NODE = 'it would see the keys of one node only. Use scanStream(), or keep an index in a sorted set';
+
+const REASONS: Record<string, string> = {
+  'auth hello reset': 'it would change the user by which a node refuses a stale client. The SDK signs in by itself',
+  'watch unwatch': 'concurrent callers share a connection, and would share the WATCH. Use withWatch(keys, fn)',
+  'multi exec discard': 'concurrent callers share a connection. Chain the commands: multi().incr(key).exec()',
+  'select swapdb move': ONE_DATABASE,
+  'flushall flushdb': 'it would erase the map and the copies of a migration. Use scanStream() with unlink()',
+  'migrate restore-asking': 'keys move with their slots. Start a migration in the console, CLI or REST API',
+  'wait waitaof': "it counts one connection's writes, and yours went to several nodes. Set min-replicas-to-write",
+  'spublish ssubscribe sunsubscribe': 'it needs cluster mode. Use publish() and subscribe(), which are sharded here',
+  'asking cluster readonly readwrite trimslots': 'the nodes are not in cluster mode. Use locate(key) and the map event',
+  'client himport': 'it sets the state of a connection that is shared and replaceable. Use the options of connect()',
+  'acl backup bgrewriteaof bgsave config debug failover hotkeys lastsave latency module monitor pfdebug pfselftest psync replconf replicaof role save sentinel shutdown slaveof slowlog sync':
+    "it administers one server. Connect to that node with the node's own credentials",
+};
+
+const reasons = new Map(
+  Object.entries(REASONS).flatMap(([names, reason]) => names.split(' ').map((name) => [name, reason] as const)),
+);
+
+export const unsupported = (what: string, reason: string) =>
+  new ClientError('unsupported-command', `${what.toUpperCase()} is not supported on a Slotwise cluster: ${reason}.`);
+
+// Some versions of the search module name the index as a key, which would pass one node's hits off as the whole answer.
+const reasonFor = (name: string) => (/^_?ft\.(?!sug)/.test(name) ? ONE_NODE : reasons.get(name));
+
+export const isAlwaysRefused = (name: string): boolean => reasonFor(name) !== undefined;
+
+/** Throws for a command that cannot work when sharded, or that would get past the fence. */
+export function checkSupported(name: string, args: Argument[]): void {
+  const reason = reasonFor(name);
+  if (reason) throw unsupported(name, reason);
+  if (name === 'bless' && wordAt(args, 0) === 'scan') throw unsupported('bless scan', ONE_NODE);
+  if ((name === 'sort' || name === 'sort_ro') && readSortOptions(args).hasPattern) {
+    throw unsupported('sort with a key pattern', 'the keys may be on other nodes. Sort, then mget() the results');
+  }
+  if (name === 'copy' && args.some((_, index) => index >= 2 && wordAt(args, index) === 'db')) {
+    throw unsupported('copy … db', ONE_DATABASE);
+  }
+}

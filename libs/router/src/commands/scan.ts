@@ -1,0 +1,128 @@
+import { SLOT_COUNT } from '@slotwise/placement';
+import type { Argument } from '@slotwise/resp';
+import type { ReplyForm } from '../connections/call.ts';
+import { ClientError, ignore } from '../errors.ts';
+import type { Topology } from '../topology.ts';
+import type { Dispatcher } from './dispatcher.ts';
+import { isReserved } from './keys.ts';
+
+const DONE = 0;
+const PENDING = 1;
+const IN_PASS = 2;
+const NODES_AT_ONCE = 8;
+
+/** How far a scan has come, but for the node's own cursor. It is replaced, never changed. */
+export interface Progress {
+  /** DONE, PENDING or IN_PASS for each slot. */
+  readonly marks: Uint8Array;
+  /** The server that is being scanned for the IN_PASS slots. */
+  readonly pass?: { node: string; runId: string };
+}
+
+export interface Page {
+  /** Text, unless the page held a key that is not. */
+  keys: Argument[];
+  /** What this page was filtered by. */
+  by: Progress;
+  /** Whether it ended a pass, which leaves every slot that was in it done. */
+  isLast: boolean;
+  /** Absent when the scan is over. */
+  next?: { progress: Progress; cursor: string };
+}
+
+type Source = Pick<Dispatcher, 'router' | 'slotOf'>;
+
+/** The map against which a progress was last checked, so that a page costs no walk over the slots. */
+const checked = new WeakMap<Progress, Topology>();
+
+export const everySlot = (): Progress => ({ marks: new Uint8Array(SLOT_COUNT).fill(PENDING) });
+export const isInPass = ({ marks }: Progress, slot: number): boolean => marks[slot] === IN_PASS;
+
+function remark(marks: Uint8Array, to: number): Uint8Array {
+  const next = marks.slice();
+  for (let slot = 0; slot < SLOT_COUNT; slot++) if (next[slot] === IN_PASS) next[slot] = to;
+  return next;
+}
+
+async function beginPass({ router }: Source, { marks }: Progress): Promise<Progress> {
+  const slot = marks.indexOf(PENDING);
+  while (!router.connectionOf(slot)) await router.askSlot(slot, ['ping']);
+  const { topology } = router;
+  const node = topology.ownerOf(slot);
+  const next = marks.slice();
+  for (const each of topology.slotsOf(node))
+    if (marks[each] === PENDING && !topology.frozen[each]) next[each] = IN_PASS;
+  const progress = { marks: next, pass: { node: node.id, runId: node.runId } };
+  checked.set(progress, topology);
+  return progress;
+}
+
+/**
+ * Puts back the slots that the node may not have held when it answered. A frozen slot is one of them: the commit that
+ * takes it away keeps the user, so the node would not refuse a client that had missed it.
+ */
+function recheck(progress: Progress, topology: Topology): Progress {
+  if (checked.get(progress) === topology) return progress;
+  const { marks, pass } = progress;
+  const node = topology.node(pass!.node);
+  const isHeld = (slot: number) =>
+    node?.runId === pass!.runId && topology.ownerOf(slot) === node && !topology.frozen[slot];
+  const next = { marks: marks.map((mark, slot) => (mark === IN_PASS && !isHeld(slot) ? PENDING : mark)), pass };
+  checked.set(next, topology);
+  return next;
+}
+
+/** Gives no topology if the node has left the cluster. */
+async function askForPage({ router }: Source, node: string, args: Argument[]) {
+  const askAs = (form: ReplyForm) => router.askNode<[Argument, Argument[]]>(node, ['scan', ...args], form);
+  try {
+    let [page, topology] = await askAs('text');
+    // Text is faster, but a key that is not UTF-8 loses its bytes in it, and with them its slot.
+    if (page[1].some((key) => key.includes('\uFFFD'))) [page, topology] = await askAs('bytes');
+    return { next: String(page[0]), found: page[1], topology };
+  } catch (error) {
+    if (error instanceof ClientError && error.code === 'node-gone') return { next: '0', found: [] };
+    throw error;
+  }
+}
+
+/** One SCAN of one node. A slot is done only once a node has owned it through a whole pass. */
+export async function scanPage(source: Source, from: Progress, cursor: string, options: Argument[]): Promise<Page> {
+  const started = from.pass ? from : await beginPass(source, from);
+  const { next, found, topology } = await askForPage(source, started.pass!.node, [cursor, ...options]);
+  const by = topology ? recheck(started, topology) : { marks: remark(started.marks, PENDING) };
+  const keys = found.filter((key) => by.marks[source.slotOf(key)] === IN_PASS && !isReserved(key));
+  if (next !== '0' && (by === started || by.marks.includes(IN_PASS))) {
+    return { keys, by, isLast: false, next: { progress: by, cursor: next } };
+  }
+  const marks = remark(by.marks, DONE);
+  return { keys, by, isLast: true, next: marks.includes(PENDING) ? { progress: { marks }, cursor: '0' } : undefined };
+}
+
+/** Every page for some slots, or for all. `strand` tells apart the scans, one for each node, that run side by side. */
+export async function* scanPages(source: Source, options: Argument[], slots?: number[]) {
+  const { topology } = source.router;
+  const wanted = slots && new Set(slots);
+  const shares = topology.map.nodes
+    .map((node) => (wanted ? topology.slotsOf(node).filter((slot) => wanted.has(slot)) : topology.slotsOf(node)))
+    .filter((share) => share.length > 0);
+  const underWay: { strand: object; page: Promise<Page> }[] = [];
+  const advance = (strand: object, progress: Progress, cursor: string) => {
+    const page = scanPage(source, progress, cursor, options);
+    // It may fail before its turn comes, or after the reader has stopped.
+    page.catch(ignore);
+    underWay.push({ strand, page });
+  };
+  while (underWay.length + shares.length > 0) {
+    for (const share of shares.splice(0, NODES_AT_ONCE - underWay.length)) {
+      const marks = new Uint8Array(SLOT_COUNT);
+      for (const slot of share) marks[slot] = PENDING;
+      advance({}, { marks }, '0');
+    }
+    const { strand, page } = underWay.shift()!;
+    const { next, ...found } = await page;
+    if (next) advance(strand, next.progress, next.cursor);
+    source.router.flush();
+    yield { strand, ...found };
+  }
+}

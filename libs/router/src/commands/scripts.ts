@@ -1,0 +1,92 @@
+import { createHash } from 'node:crypto';
+import { LRUCache } from 'lru-cache';
+import { type Argument, idOf, wordAt } from '@slotwise/resp';
+import { ANY_NODE, type Call, type Script } from '../connections/call.ts';
+import { ClientError } from '../errors.ts';
+import type { Router } from '../routing/router.ts';
+import type { Question } from './lookups.ts';
+import { unsupported } from './refused.ts';
+import { deleteCopies, findCopy, isScriptCopy, type Library, storeCopy } from './script-copies.ts';
+
+const REMEMBERED_BYTES = 16 << 20;
+
+const scriptOf = (source: Argument): Script => ({ sha: createHash('sha1').update(source).digest('hex'), source });
+
+/** The sources behind digests, so that EVALSHA works on a node that has never seen the script. */
+export class Scripts {
+  readonly #defined = new Map<string, Script>();
+  readonly #bySha = new Map<string, Script>();
+  readonly #seen = new LRUCache<string, Script>({
+    max: 10_000,
+    maxSize: REMEMBERED_BYTES,
+    sizeCalculation: ({ source }) => source.length + 1,
+    dispose: ({ sha }) => this.#bySha.delete(sha),
+  });
+  /** Digests of which no node had a copy, and the version of the map at the time. */
+  readonly #absent = new LRUCache<string, number>({ max: 1000 });
+
+  constructor(
+    private readonly router: Router,
+    private readonly timeoutMs: number,
+  ) {}
+
+  /** Keeps a script for the life of the client. */
+  define(source: string): Script {
+    const script = scriptOf(source);
+    this.#defined.set(script.sha, script);
+    return script;
+  }
+
+  remember(source: Argument): Script {
+    const id = idOf(source);
+    let script = this.#seen.get(id);
+    if (script) return script;
+    this.#seen.set(id, (script = scriptOf(source)));
+    if (this.#seen.has(id)) this.#bySha.set(script.sha, script);
+    return script;
+  }
+
+  find(sha: Argument | undefined): Script | undefined {
+    return this.#defined.get(sha as string) ?? this.#bySha.get(String(sha).toLowerCase());
+  }
+
+  /** What to ask before an EVALSHA of a script that another client may have loaded. */
+  question({ command, args }: Call): Question | undefined {
+    if (!command.name.startsWith('evalsha') || this.find(args[0])) return undefined;
+    const sha = wordAt(args, 0);
+    if (sha.length !== 40 || this.#absent.get(sha) === this.router.topology.map.version) return undefined;
+    const ask = async () => {
+      const source = await findCopy(this.router, sha, this.timeoutMs);
+      if (source) this.remember(source);
+      if (!this.find(sha)) this.#absent.set(sha, this.router.topology.map.version);
+    };
+    return { id: `script ${sha}`, ask };
+  }
+}
+
+/** SCRIPT and FUNCTION. What changes a server goes to every node; the coordinator copies functions to later ones. */
+export async function manageCode(router: Router, scripts: Scripts, call: Call): Promise<unknown> {
+  const { args, form } = call;
+  const { name } = call.command;
+  const action = `${name} ${wordAt(args, 0)}`;
+  if (action === 'script debug') throw unsupported(action, 'it would stop a shared connection. Debug on a lone server');
+  if (!/ (load|flush|exists|kill|delete|restore)$/.test(action)) {
+    const reply = await router.askSlot(ANY_NODE, [name, ...args], form);
+    return action === 'function list' ? (reply as Library[]).filter((library) => !isScriptCopy(library)) : reply;
+  }
+  const loaded = action === 'script load' && args.length === 2 ? scripts.remember(args[1]!) : undefined;
+  if (action === 'script flush') for (const connection of router.connections.all) connection.forgetScripts();
+
+  // A node that misses a script gets it with its first EVALSHA, so one that is down is not waited for.
+  const nodes = loaded ? router.reachable : router.topology.map.nodes.map(({ id }) => id);
+  const outcomes = await Promise.allSettled(nodes.map((id) => router.askNode<unknown[]>(id, [name, ...args], form)));
+  const replies = outcomes.flatMap((outcome) => (outcome.status === 'fulfilled' ? [outcome.value[0]] : []));
+  const errors = outcomes.flatMap((outcome) => (outcome.status === 'rejected' ? [outcome.reason as Error] : []));
+  const error = errors.find((each) => !(each instanceof ClientError && (loaded || each.code === 'node-gone')));
+  if (replies.length === 0 || (error && !action.endsWith('kill'))) throw error ?? errors[0]!;
+  if (loaded) await storeCopy(router, loaded);
+  if (action === 'script flush') await deleteCopies(router);
+  if (action !== 'script exists') return replies[0];
+  // A script exists if every node has it.
+  return replies.reduce((least, reply) => least.map((flag, index) => (Number(flag) ? reply[index] : flag)));
+}

@@ -1,0 +1,44 @@
+import { asText, commandNamed } from '@slotwise/resp';
+import { attach, Call } from '../connections/call.ts';
+
+/**
+ * One call that stands for MULTI, its commands and EXEC, so that they are sent, held and sent again as a whole. The
+ * given calls settle only with its last outcome, each with the reply that a lone server would have given it.
+ */
+export function bundle(multi: Call, commands: Call[], exec: Call): Call {
+  const queued = [multi, ...commands];
+  const errors = new Array<Error | undefined>(queued.length);
+  const accept = (_: unknown, index: number) => void (errors[index] = undefined);
+  const refuse = (error: Error, index: number) => void (errors[index] = error);
+  const form = commands.find((call) => call.form !== 'text')?.form ?? 'text';
+
+  const shape = (reply: unknown, index: number) => {
+    const call = commands[index]!;
+    const value = form !== call.form ? asText(reply) : reply;
+    return call.command.shape && !(value instanceof Error) ? call.command.shape(value) : value;
+  };
+  const finish = (replies: unknown) => {
+    acknowledge();
+    exec.succeed(Array.isArray(replies) ? replies.map(shape) : replies);
+  };
+  const fail = (error: Error) => {
+    for (const [index, call] of queued.entries()) {
+      if (!error.message.startsWith('EXECABORT')) call.fail(error);
+      else if (errors[index]) call.fail(errors[index]);
+    }
+    acknowledge();
+    exec.fail(error);
+  };
+  const acknowledge = () => {
+    for (const call of queued) {
+      if (!call.settled) call.resolve(call === multi ? 'OK' : 'QUEUED', call.index);
+    }
+  };
+
+  const whole = new Call(commandNamed('exec'), [], form, finish, fail);
+  whole.order = multi.order;
+  whole.extras = {
+    prelude: queued.map(({ command, args }, index) => attach(new Call(command, args, 'text', accept, refuse, index))),
+  };
+  return whole;
+}

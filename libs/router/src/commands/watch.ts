@@ -1,0 +1,84 @@
+import type { Argument } from '@slotwise/resp';
+import { ANY_NODE, ask, Call } from '../connections/call.ts';
+import type { Connection } from '../connections/connection.ts';
+import { ClientError, closedError, ignore, invalid } from '../errors.ts';
+import { isDemotion, refusalOf } from '../routing/refusals.ts';
+import type { Dispatcher, SendTransaction } from './dispatcher.ts';
+import { crossSlotError, isOneSlot } from './keys.ts';
+
+async function watchOnOwnConnection({ exclusive }: Dispatcher, keys: Argument[], slot: number): Promise<Connection> {
+  for (let losses = 0; ;) {
+    const { connection, error } = await exclusive.lend(slot, (connection) =>
+      ask(['watch', ...keys], (call) => connection.send(Object.assign(call, { slot }))).then(
+        () => ({ connection, error: undefined }),
+        (error: Error) => ({ connection, error }),
+      ),
+    );
+    if (!error) return connection;
+    connection.close();
+    if (error instanceof ClientError ? ++losses > 2 : !error.message.startsWith('NOPERM')) throw error;
+    await exclusive.reach(slot);
+    if (!(error instanceof ClientError) && exclusive.owns(connection, slot)) throw error;
+  }
+}
+
+/** A WATCH on keys of one slot. */
+export interface Watch {
+  /** Sends the one transaction that depends on it, whose reply is null if the keys have changed or moved. */
+  send: SendTransaction;
+  /** Lets go of the keys and of the connection. */
+  end(): void;
+}
+
+/** Watches stored keys on a connection of their own. */
+export async function startWatch(dispatcher: Dispatcher, keys: Argument[]): Promise<Watch> {
+  const { exclusive, nearCache } = dispatcher;
+  const slots = keys.map(dispatcher.slotOf);
+  const slot = slots[0]!;
+  if (!isOneSlot(slots)) throw crossSlotError('WATCH', slots);
+  if (dispatcher.isClosed) throw closedError();
+  const connection = await watchOnOwnConnection(dispatcher, keys, slot);
+  // A value in memory may be older than the WATCH, which would then not see the change that replaced it.
+  for (const key of keys) nearCache?.forget(key);
+  let isSpent = false;
+  let execution: Promise<unknown> | undefined;
+
+  const send: SendTransaction = (whole) => {
+    if (isSpent) throw invalid('This WATCH has ended. Call withWatch again for each attempt.');
+    if (whole.slot !== slot && whole.slot !== ANY_NODE)
+      throw crossSlotError('the watched transaction', [slot, whole.slot]);
+    isSpent = true;
+    // The WATCH cannot follow the slot, so the transaction is never sent again. It did not run, as after a conflict.
+    if (!exclusive.serves(connection, slot)) return whole.succeed(null);
+    let demoted = false;
+    const prelude = whole.extras!.prelude!.map((part) => {
+      const note = (error: Error) => ((demoted ||= isDemotion(error.message)), part.fail(error));
+      return Object.assign(new Call(part.command, part.args, 'text', ignore, note), { extras: part.extras });
+    });
+    execution = ask(
+      ['exec'],
+      (call) => connection.send(Object.assign(call, { slot, extras: { prelude } })),
+      whole.form,
+    ).then(
+      (replies) => {
+        // A GET on the shared connection may have overtaken these writes.
+        if (nearCache) for (const part of prelude) for (const key of dispatcher.storedKeys(part)) nearCache.forget(key);
+        whole.succeed(replies);
+      },
+      (error: Error) => {
+        if (!demoted && !refusalOf(whole, error)) return whole.fail(error);
+        connection.close();
+        whole.succeed(null);
+      },
+    );
+  };
+
+  const end = () => {
+    isSpent = true;
+    (execution ?? connection.ask('unwatch')).then(
+      () => exclusive.release(connection),
+      () => connection.close(),
+    );
+  };
+  return { send, end };
+}

@@ -1,0 +1,103 @@
+import { SLOT_COUNT } from '@slotwise/placement';
+import type { MapNode } from '@slotwise/protocol/wire';
+import { type Argument, type Command, commandNamed } from '@slotwise/resp';
+import type { Topology } from '../topology.ts';
+
+// In place of a slot. They follow the real ones, so that one table look-up routes a call or finds that it cannot.
+export const ANY_NODE = SLOT_COUNT;
+export const ONE_NODE = SLOT_COUNT + 1;
+export const MANY_SLOTS = SLOT_COUNT + 2;
+
+/** Whether the strings of a reply are wanted as text or as Buffers. */
+export type ReplyForm = 'text' | 'bytes';
+
+/** The keys of a call that spans slots. */
+export interface MultiSlotKeys {
+  slots: number[];
+  /** A call for those keys alone, given by their places in `slots`. */
+  part(places: number[]): Call;
+}
+
+export interface Script {
+  sha: string;
+  source: Argument;
+}
+
+/** What only a few calls need. It stands apart so that the record of every other call stays small. */
+export interface Extras {
+  multiSlot?: MultiSlotKeys;
+  /** The node that a ONE_NODE call is for, and the map by which it was last sent. */
+  node?: string;
+  sentBy?: Topology;
+  /** The node to whose connection it was last given. */
+  sentTo?: MapNode;
+  /** Written just before the call whenever it is sent: MULTI and its commands before an EXEC. */
+  prelude?: Call[];
+  /** Part of a prelude or a handshake, so never sent again by itself. */
+  attached?: boolean;
+  script?: Script;
+  /** How many connections have broken under it. */
+  losses?: number;
+}
+
+let issued = 0;
+
+/**
+ * One command on its way. `resolve` and `reject` must not run the application's code before they return, since they
+ * are called while routing tables change. They get `index`, so that a whole pipeline can share one pair.
+ */
+export class Call {
+  /** Calls that wait are sent in this order. */
+  order = ++issued;
+  slot = ANY_NODE;
+  /** When it was first written or held, on the scheduler's clock; 0 until then. */
+  since = 0;
+  settled = false;
+  /** The next call in its connection's queue. */
+  next: Call | undefined = undefined;
+  extras: Extras | undefined = undefined;
+  /** Where its failure is counted, if it is a call of the application's. */
+  counters: { errors: number } | undefined = undefined;
+
+  constructor(
+    public command: Command,
+    public args: Argument[],
+    readonly form: ReplyForm,
+    readonly resolve: (reply: unknown, index: number) => void,
+    readonly reject: (error: Error, index: number) => void,
+    readonly index = 0,
+  ) {}
+
+  succeed(reply: unknown): void {
+    if (this.settled) return;
+    this.settled = true;
+    const { shape } = this.command;
+    this.resolve(shape === undefined ? reply : shape(reply), this.index);
+  }
+
+  fail(error: Error): void {
+    if (this.settled) return;
+    this.settled = true;
+    if (this.counters) this.counters.errors++;
+    this.reject(error, this.index);
+  }
+
+  /** For a call that was made earlier than it is issued, as in a pipeline. */
+  issueNow(): void {
+    this.order = ++issued;
+  }
+
+  get slots(): number[] {
+    return this.extras?.multiSlot?.slots ?? (this.slot < SLOT_COUNT ? [this.slot] : []);
+  }
+}
+
+/** Makes a call, lets `send` dispatch it, and gives its reply. */
+export function ask<T>([name, ...args]: [string, ...Argument[]], send: (call: Call) => void, form: ReplyForm = 'text') {
+  return new Promise<unknown>((resolve, reject) =>
+    send(new Call(commandNamed(name), args, form, resolve, reject)),
+  ) as Promise<T>;
+}
+
+/** Marks a call as one that is sent only as a part of something else. */
+export const attach = (call: Call): Call => Object.assign(call, { extras: { attached: true } });

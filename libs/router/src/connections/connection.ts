@@ -1,0 +1,225 @@
+import { isIP, connect as connectTcp, type Socket } from 'node:net';
+import { connect as connectTls } from 'node:tls';
+import type { MapNode } from '@slotwise/protocol/wire';
+import { type Argument, createReplyDecoder, INBOX, type ReplySink, RequestWriter } from '@slotwise/resp';
+import { ClientError, closedError } from '../errors.ts';
+import { ask, attach, type Call } from './call.ts';
+import { failure, unanswered, withCallDetails } from './failures.ts';
+import { handshake, type Identity } from './handshake.ts';
+import { clock, type Flushable, type Timed, type WriteScheduler } from './write-scheduler.ts';
+
+const KEEP_ALIVE_MS = 30_000;
+
+function dial(
+  { host, port, tls }: MapNode,
+  { settings }: WriteScheduler,
+  callback: (length: number) => boolean,
+): Socket {
+  const options = { host, port, onread: { buffer: INBOX, callback } };
+  const socket = tls
+    ? connectTls({ servername: isIP(host) ? undefined : host, ...settings.tls, ...options })
+    : connectTcp(options);
+  return socket.setNoDelay(true).setKeepAlive(true, KEEP_ALIVE_MS);
+}
+
+/**
+ * One socket, signed in as one user for life. It never reconnects and never sends a call twice. Its queue runs from
+ * `#head` to `#tail`; the calls from `#unsent` on leave at the end of this turn.
+ */
+export class Connection implements ReplySink, Flushable, Timed {
+  readonly node: MapNode;
+  readonly user: string;
+  /** Resolves once the connection may be used. It is closed if this rejects. */
+  readonly opened: Promise<void>;
+  readonly closed: Promise<Error>;
+  readonly hearsPushes: boolean = false;
+  isOpen = false;
+  /** Why it closed. */
+  cause: Error | undefined;
+  /** How long a call, or silence while calls are out, may last. */
+  timeoutMs: number;
+  protected wasOpen = false;
+  protected size = 0;
+  protected quietSince = clock();
+  #heard = false;
+  #hasHungUp = false;
+  #head: Call | undefined;
+  #tail: Call | undefined;
+  #lastSent: Call | undefined;
+  #unsent: Call | undefined;
+  #onClosed!: (cause: Error) => void;
+  readonly #socket: Socket;
+  readonly #writer = new RequestWriter();
+
+  constructor(
+    protected readonly scheduler: WriteScheduler,
+    identity: Identity,
+  ) {
+    this.node = identity.node;
+    this.user = identity.user;
+    this.timeoutMs = scheduler.settings.connectTimeout;
+    this.closed = new Promise((resolve) => (this.#onClosed = resolve));
+    const read = createReplyDecoder(this, scheduler.settings.stringNumbers);
+    const onRead = (length: number) => {
+      this.#heard = true;
+      try {
+        read(INBOX, length);
+      } catch (error) {
+        this.close(error as Error);
+      }
+      return true;
+    };
+    this.#socket = dial(this.node, scheduler, onRead)
+      .on('error', (error: NodeJS.ErrnoException) => this.close(error.message ? error : new Error(error.code)))
+      .on('end', () => this.#onEnd());
+    scheduler.timed.add(this);
+    this.opened = this.#open(identity);
+  }
+
+  async #open(identity: Identity): Promise<void> {
+    try {
+      await handshake(this.ask, identity, this.scheduler.password(), this.scheduler.settings.name);
+      await this.prepare();
+    } catch (error) {
+      this.close(error as Error);
+    }
+    if (this.cause) throw this.cause;
+    this.isOpen = this.wasOpen = true;
+    this.timeoutMs = this.scheduler.settings.commandTimeout;
+  }
+
+  /** What a kind of connection must do between the handshake and its first use. */
+  protected prepare(): Promise<unknown> | void {}
+
+  get isIdle(): boolean {
+    return this.#head === undefined;
+  }
+
+  /** Runs a command on this very connection, with no redirect. */
+  readonly ask = <T>(...words: [string, ...Argument[]]): Promise<T> => ask<T>(words, (call) => this.send(attach(call)));
+
+  send(call: Call): void {
+    if (this.cause) return call.fail(this.cause);
+    for (const part of call.extras?.prelude ?? []) {
+      part.settled = false;
+      this.enqueue(part);
+    }
+    this.enqueue(call);
+  }
+
+  protected enqueue(call: Call): void {
+    if (this.#tail === undefined) this.#head = call;
+    else this.#tail.next = call;
+    this.#tail = call;
+    this.size++;
+    if (this.#unsent !== undefined) return;
+    this.#unsent = call;
+    this.scheduler.flushSoon(this);
+  }
+
+  flush(now: number): void {
+    const first = this.#unsent;
+    if (first === undefined) return;
+    if (first === this.#head) this.quietSince = now;
+    for (let call: Call | undefined = first; call !== undefined; call = call.next) call.since ||= now;
+    this.#unsent = undefined;
+    this.#lastSent = this.#tail;
+    this.#writer.write(this.#socket, first);
+  }
+
+  /** Takes back the calls that have not left yet. */
+  protected recall(): Call[] {
+    const calls = unchain(this.#unsent);
+    this.size -= calls.length;
+    this.#unsent = undefined;
+    this.#tail = this.#lastSent;
+    if (this.#tail) this.#tail.next = undefined;
+    else this.#head = undefined;
+    return calls;
+  }
+
+  protected shift(): Call {
+    const call = this.#head;
+    if (call === undefined || call === this.#unsent) throw new Error('the server sent a reply that nothing asked for');
+    this.#head = call.next;
+    call.next = undefined;
+    this.size--;
+    if (call === this.#lastSent) this.#lastSent = undefined;
+    if (call === this.#tail) this.#tail = undefined;
+    return call;
+  }
+
+  wantsBuffers(): boolean {
+    return this.#head !== undefined && this.#head.form !== 'text';
+  }
+
+  reply(value: unknown): void {
+    this.shift().succeed(value);
+  }
+
+  errorReply(error: Error): void {
+    const call = this.shift();
+    call.fail(withCallDetails(error, call, this.node));
+  }
+
+  pushed(message: unknown[]): void {
+    throw new Error(`the server pushed an unexpected ${String(message[0])}`);
+  }
+
+  checkDeadlines(now: number, soon: number): void {
+    if (this.#heard || this.#head === this.#unsent) this.quietSince = now;
+    this.#heard = false;
+    const why = `the node was silent for ${this.timeoutMs} ms`;
+    // A late call keeps its place in the queue, so that its reply cannot reach another caller.
+    for (let call = this.#head; this.isOpen && call !== undefined && call !== this.#unsent; call = call.next) {
+      if (call.settled || soon - call.since < this.timeoutMs) continue;
+      call.fail(unanswered('timeout', call, this.node, `it timed out after ${this.timeoutMs} ms`));
+    }
+    if (now - this.quietSince >= this.timeoutMs) this.close(new Error(why));
+  }
+
+  /** Sends no more, and lets the server answer what it can before it hangs up. */
+  finish(): void {
+    if (!this.isOpen || this.isIdle) return this.close();
+    this.#hasHungUp = true;
+    this.flush(clock());
+    this.#socket.end();
+  }
+
+  #onEnd(): void {
+    // A server that hangs up after we have has answered all that it ran. What is left was still blocked.
+    while (this.#hasHungUp && this.#head !== this.#unsent) this.shift().fail(closedError());
+    this.close(new Error('the server closed the connection'));
+  }
+
+  close(cause: Error = closedError()): void {
+    if (this.cause) return;
+    this.cause = cause;
+    this.isOpen = false;
+    this.scheduler.timed.delete(this);
+    this.#socket.destroy();
+    const unsent = this.recall();
+    const sent = unchain(this.#head);
+    this.#head = this.#tail = this.#lastSent = undefined;
+    this.size = 0;
+    this.abandon(sent, unsent, cause);
+    this.#onClosed(cause);
+  }
+
+  protected abandon(sent: Call[], unsent: Call[], cause: Error): void {
+    for (const call of sent) {
+      call.fail(call.extras?.attached ? cause : unanswered('connection-lost', call, this.node, cause.message, cause));
+    }
+    for (const call of unsent) {
+      const isBare = call.extras?.attached || cause instanceof ClientError;
+      call.fail(isBare ? cause : failure('connection-lost', call, this.node, `was not sent: ${cause.message}`, cause));
+    }
+  }
+}
+
+function unchain(first: Call | undefined): Call[] {
+  const calls: Call[] = [];
+  for (let call = first; call !== undefined; call = call.next) calls.push(call);
+  for (const call of calls) call.next = undefined;
+  return calls;
+}

@@ -1,0 +1,24 @@
+import { messageOf, SlotwiseError } from '@slotwise/protocol/wire';
+import { reasonOf, type Settings } from '../settings.ts';
+import type { CoordinatorClient } from './coordinator-client.ts';
+import { type MapAndCredentials, MapFile } from './map-file.ts';
+
+/** A coordinator that says no is obeyed. The file stands in only for one that cannot say anything. */
+const OUTAGES = ['coordinator-unreachable', 'internal', 'too-many-requests'];
+
+/** The map and the password to start with, from the coordinator or else from the map cache file. */
+export async function findFirstMap(settings: Settings, coordinator: CoordinatorClient): Promise<MapAndCredentials> {
+  try {
+    const map = await coordinator.map();
+    return { map, credentials: await coordinator.credentials() };
+  } catch (error) {
+    const { mapCacheFile } = settings;
+    if (!mapCacheFile || !(error instanceof SlotwiseError) || !OUTAGES.includes(error.code)) throw error;
+    const saved = await new MapFile(mapCacheFile, settings).read().catch((fault) => {
+      const message = `${error.message} The map cache file cannot stand in: ${messageOf(fault)}.`;
+      throw new SlotwiseError(error.code, message, { cause: error.cause });
+    });
+    settings.logger.warn({ version: saved.map.version, ...reasonOf(error) }, 'starting from the map cache file');
+    return saved;
+  }
+}

@@ -1,0 +1,108 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { type ClusterMap, type Credentials, mapSchema } from '@slotwise/protocol/wire';
+import { backoff } from '../backoff.ts';
+import { ignore } from '../errors.ts';
+import { reasonOf, type Settings } from '../settings.ts';
+import { Topology } from '../topology.ts';
+import type { CoordinatorClient } from './coordinator-client.ts';
+import { type MapAndCredentials, MapFile } from './map-file.ts';
+
+/** Holds the newest map and password seen, from whatever source, and listens to the coordinator for more. */
+export class MapFeed {
+  topology: Topology;
+  credentials: Credentials;
+  /** Whether the coordinator's event stream is connected. */
+  isLive = false;
+  onChange: (next: Topology, previous: Topology) => void = ignore;
+  readonly file: MapFile | undefined;
+  #isRenewing = false;
+  #lastJson = '';
+  readonly #stop = new AbortController();
+
+  constructor(
+    private readonly settings: Settings,
+    private readonly coordinator: CoordinatorClient,
+    { map, credentials }: MapAndCredentials,
+  ) {
+    this.topology = new Topology(map);
+    this.credentials = credentials;
+    this.file = settings.mapCacheFile === undefined ? undefined : new MapFile(settings.mapCacheFile, settings);
+    this.#save();
+    void this.#listen();
+  }
+
+  get current(): MapAndCredentials {
+    return { map: this.topology.map, credentials: this.credentials };
+  }
+
+  async #listen(): Promise<void> {
+    const { signal } = this.#stop;
+    for (let failures = 0; !signal.aborted; failures++) {
+      const onMap = (json: string) => {
+        this.isLive = true;
+        failures = 0;
+        this.offerJson(json);
+      };
+      const error: unknown = await this.coordinator.watchMaps(onMap, signal).catch((error: unknown) => error);
+      if (signal.aborted) return;
+      if (failures === 0) this.settings.logger.warn(reasonOf(error ?? 'it ended'), 'the map feed is down');
+      this.isLive = false;
+      const pauseMs = backoff(failures, 500, 5000) + Math.random() * this.coordinator.spreadMs;
+      await sleep(pauseMs, undefined, { signal }).catch(ignore);
+    }
+  }
+
+  offerJson(json: string): void {
+    try {
+      if (json !== this.#lastJson) this.#offer(mapSchema.parse(JSON.parse((this.#lastJson = json))));
+    } catch (error) {
+      this.settings.logger.warn(reasonOf(error), 'ignored a map');
+    }
+    if (this.#isPasswordOld) this.refreshCredentials();
+  }
+
+  #offer(map: ClusterMap): void {
+    const previous = this.topology;
+    if (map.clusterId !== previous.map.clusterId) throw new Error('it belongs to another cluster');
+    if (map.version <= previous.map.version || this.#stop.signal.aborted) return;
+    this.topology = new Topology(map, previous);
+    this.onChange(this.topology, previous);
+    this.#save();
+  }
+
+  /** For when the stream may have died without a sign. */
+  askCoordinator(): void {
+    this.coordinator.map().then((map) => this.offerJson(JSON.stringify(map)), ignore);
+  }
+
+  /** Asks once, and then for as long as the map speaks of a newer password than ours. */
+  refreshCredentials(): void {
+    if (this.#isRenewing) return;
+    this.#isRenewing = true;
+    void this.#renew().finally(() => (this.#isRenewing = false));
+  }
+
+  get #isPasswordOld(): boolean {
+    return this.topology.map.passwordVersion > this.credentials.passwordVersion;
+  }
+
+  async #renew(): Promise<void> {
+    const { signal } = this.#stop;
+    for (let failures = 0; !signal.aborted && (failures === 0 || this.#isPasswordOld); failures++) {
+      const given = await this.coordinator.credentials().catch(ignore);
+      if (given && given.clusterId === this.credentials.clusterId) {
+        this.credentials = given;
+        this.#save();
+      }
+      await sleep(backoff(failures, 1000, 5000), undefined, { signal }).catch(ignore);
+    }
+  }
+
+  #save(): void {
+    if (!this.#stop.signal.aborted) void this.file?.save(this.current);
+  }
+
+  close(): void {
+    this.#stop.abort();
+  }
+}

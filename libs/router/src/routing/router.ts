@@ -1,0 +1,254 @@
+import { SLOT_COUNT } from '@slotwise/placement';
+import type { MapNode } from '@slotwise/protocol/wire';
+import type { Argument } from '@slotwise/resp';
+import { ANY_NODE, ask, type Call, MANY_SLOTS, ONE_NODE, type ReplyForm } from '../connections/call.ts';
+import { failure } from '../connections/failures.ts';
+import { identityOf, NodeConnections } from '../connections/node-connections.ts';
+import { clock, type Timed, type WriteScheduler } from '../connections/write-scheduler.ts';
+import { closedError } from '../errors.ts';
+import type { Topology } from '../topology.ts';
+import { HeldCalls } from './held-calls.ts';
+import { SharedConnection, type SharedConnectionOwner } from './shared-connection.ts';
+
+const NO_ROUTE = 0;
+
+export interface RouterEvents {
+  /** Calls have begun to wait, and a newer map may be what they need. */
+  onWaiting(): void;
+  onOpen(node: MapNode): void;
+  onDialFailed(node: MapNode, error: Error): void;
+}
+
+/**
+ * Sends each call to its slot's owner, or holds it. The order of a slot's calls rests on two rules:
+ * - all of its calls that are out are on one connection, and it gets another only once that one has no calls out;
+ * - a route opens only in `reroute`, which sends the held calls, oldest first, before any new call can be made.
+ */
+export class Router implements SharedConnectionOwner, Timed {
+  redirects = 0;
+  readonly connections: NodeConnections<SharedConnection>;
+  readonly held = new HeldCalls();
+  /** Each slot's place in `#routed`. A quarter of the size of an array of connections, so more of it stays in the CPU's cache. */
+  readonly #routes = new Uint16Array(MANY_SLOTS + 1);
+  /** The connections in the order of the map's nodes, after NO_ROUTE. */
+  #routed: (SharedConnection | undefined)[] = [undefined];
+  /** The connection that each slot was last routed to. */
+  readonly #last = new Array<SharedConnection | undefined>(SLOT_COUNT).fill(undefined);
+  /** Dismissed connections too, until they close. */
+  readonly #live = new Set<SharedConnection>();
+  readonly #dialErrors = new Map<string, Error>();
+  readonly #slotPauses = new Map<number, number>();
+  #pauses = 0;
+  /** Time as of the last check, which stands still while the application makes a burst of calls. */
+  #checkedAt = 0;
+  #closed = false;
+
+  constructor(
+    private readonly scheduler: WriteScheduler,
+    public topology: Topology,
+    private readonly events: RouterEvents,
+  ) {
+    this.connections = new NodeConnections({
+      identify: identityOf,
+      dial: (node) => {
+        const connection = new SharedConnection(scheduler, node, this);
+        this.#live.add(connection);
+        void connection.closed.then(() => this.#live.delete(connection));
+        return connection;
+      },
+      dismiss: (connection) => connection.dismiss(),
+      onOpen: (connection) => {
+        this.#dialErrors.delete(connection.node.id);
+        this.reroute();
+        events.onOpen(connection.node);
+      },
+      onDialFailed: (node, error) => {
+        this.#dialErrors.set(node.id, error);
+        events.onDialFailed(node, error);
+      },
+    });
+    this.connections.follow(topology.map.nodes);
+    scheduler.timed.add(this);
+  }
+
+  get isIdle(): boolean {
+    return this.held.size === 0 && [...this.#live].every((connection) => connection.isIdle || !connection.isOpen);
+  }
+
+  /** The ids of the nodes whose last dial did not fail, or of all if there is none. */
+  get reachable(): string[] {
+    const all = this.topology.map.nodes.map(({ id }) => id);
+    const sound = all.filter((id) => !this.#dialErrors.has(id));
+    return sound.length > 0 ? sound : all;
+  }
+
+  send(call: Call): void {
+    const connection = this.#routed[this.#routes[call.slot]!];
+    if (connection !== undefined && connection.isUsable) connection.send(call);
+    else this.#sendOrHold(call);
+  }
+
+  /** Runs a command wherever the slot is, once it can be reached. */
+  askSlot<T>(slot: number, words: [string, ...Argument[]], form: ReplyForm = 'text'): Promise<T> {
+    return ask<T>(words, (call) => this.send(Object.assign(call, { slot })), form);
+  }
+
+  /** Runs a command on a node, whatever its user is by then. Gives the map by which it was sent as well. */
+  async askNode<T>(node: string, words: [string, ...Argument[]], form: ReplyForm = 'text'): Promise<[T, Topology]> {
+    const extras = { node, sentBy: this.topology };
+    const reply = await ask<T>(words, (call) => this.send(Object.assign(call, { slot: ONE_NODE, extras })), form);
+    return [reply, extras.sentBy];
+  }
+
+  /** Writes now what would leave at the end of the turn, for a caller with much to do meanwhile. */
+  flush(): void {
+    this.scheduler.flush();
+  }
+
+  /** The connection that takes a slot's calls right now. */
+  connectionOf(slot: number): SharedConnection | undefined {
+    const connection = this.#routed[this.#routes[slot]!];
+    return connection?.isUsable ? connection : undefined;
+  }
+
+  #sendOrHold(call: Call): void {
+    if (this.#closed) return call.fail(closedError());
+    if (call.slot === MANY_SLOTS) return this.#scatter(call);
+    let connection: SharedConnection | undefined;
+    if (call.slot === ANY_NODE) connection = this.#routed.find((each) => each?.isUsable);
+    if (call.slot === ONE_NODE) {
+      connection = this.connections.get(call.extras!.node!);
+      if (!connection)
+        return call.fail(failure('node-gone', call, undefined, 'was for a node that has left the cluster'));
+      call.extras!.sentBy = this.topology;
+    }
+    if (connection?.isUsable) connection.send(call);
+    else this.#hold(call);
+  }
+
+  /** One part for each connection, and one for each node whose keys must wait. Keys of one slot always stay together. */
+  #scatter(call: Call): void {
+    const multiSlot = call.extras!.multiSlot!;
+    const { slots } = multiSlot;
+    const routed = this.#routed;
+    // Indexed by route, and after those by the owner that is waited for.
+    const groups: (number[] | undefined)[] = [];
+    for (let place = 0; place < slots.length; place++) {
+      const route = this.#routes[slots[place]!]!;
+      const target = routed[route]?.isUsable ? route : routed.length + this.topology.owners[slots[place]!]!;
+      (groups[target] ??= []).push(place);
+    }
+    for (const [target, places] of groups.entries()) {
+      if (!places) continue;
+      const part = places.length === slots.length ? call : multiSlot.part(places);
+      part.order = call.order;
+      part.since = call.since;
+      if (routed[target]) routed[target].send(part);
+      else this.#hold(part);
+    }
+  }
+
+  resend(call: Call, refused: boolean): void {
+    if (refused) this.redirects++;
+    // It was admitted once, so a full queue must not turn it away.
+    call.since ||= clock();
+    this.send(call);
+  }
+
+  #nodeOf(call: Call): MapNode {
+    const [slot = 0] = call.slots;
+    return (call.slot === ONE_NODE && this.topology.node(call.extras!.node!)) || this.topology.ownerOf(slot);
+  }
+
+  #hold(call: Call): void {
+    const node = this.#nodeOf(call);
+    const limit = this.scheduler.settings.maxQueuedCommands;
+    if (call.since === 0 && this.held.isFull(node.id, limit, this.#checkedAt)) {
+      const what = `was not sent: ${limit} calls (maxQueuedCommands) are waiting because ${this.#obstacle(call, node)}`;
+      return call.fail(failure('queue-full', call, node, what));
+    }
+    this.held.add(call, node.id, clock());
+    if (this.held.size === 1) this.events.onWaiting();
+  }
+
+  #obstacle(call: Call, node: MapNode): string {
+    if (call.slots.some((slot) => this.topology.frozen[slot])) return 'a migration has frozen the slot';
+    const trouble = this.#dialErrors.get(node.id) ?? this.connections.get(node.id)?.cause;
+    return trouble ? `the node cannot be used: ${trouble.message}` : 'the node is not answering';
+  }
+
+  follow(topology: Topology): void {
+    this.topology = topology;
+    for (const id of this.#dialErrors.keys()) if (!topology.node(id)) this.#dialErrors.delete(id);
+    // Dismissed connections give calls back at once, and those must not travel by the old routes.
+    this.pause();
+    this.connections.follow(topology.map.nodes);
+    this.resume();
+    this.reroute();
+  }
+
+  /** Holds the calls for one slot, or for every slot, until the first `reroute` after a matching `resume`. */
+  pause(slot?: number): void {
+    if (slot !== undefined) {
+      this.#slotPauses.set(slot, (this.#slotPauses.get(slot) ?? 0) + 1);
+      this.#routes[slot] = NO_ROUTE;
+    } else if (this.#pauses++ === 0) this.#routes.fill(NO_ROUTE);
+  }
+
+  resume(slot?: number): void {
+    if (slot === undefined) return void this.#pauses--;
+    const left = this.#slotPauses.get(slot)! - 1;
+    if (left > 0) this.#slotPauses.set(slot, left);
+    else this.#slotPauses.delete(slot);
+  }
+
+  reroute(): void {
+    if (this.#closed) return;
+    const { owners, frozen, map } = this.topology;
+    const connections = map.nodes.map(({ id }) => {
+      const connection = this.connections.get(id);
+      if (connection) connection.isUsable = connection.isFit;
+      return connection?.isUsable ? connection : undefined;
+    });
+    this.#routed = [undefined, ...connections];
+    const overtaken = new Set<SharedConnection>();
+    for (let slot = 0; slot < SLOT_COUNT && this.#pauses === 0; slot++) {
+      let connection = frozen[slot] ? undefined : connections[owners[slot]!];
+      const last = this.#last[slot];
+      if (connection !== undefined && connection !== last) {
+        if (last === undefined || last.isIdle) this.#last[slot] = connection;
+        else {
+          connection = undefined;
+          if (last.isUsable) overtaken.add(last);
+        }
+      }
+      this.#routes[slot] = connection === undefined ? NO_ROUTE : owners[slot]! + 1;
+    }
+    for (const slot of this.#slotPauses.keys()) this.#routes[slot] = NO_ROUTE;
+    for (const call of this.held.takeAll()) this.send(call);
+    // A slot left this connection though its user stayed. Under steady traffic it would never fall idle by itself.
+    for (const connection of overtaken) connection.dismiss();
+  }
+
+  checkDeadlines(now: number, soon: number): void {
+    const { commandTimeout } = this.scheduler.settings;
+    this.#checkedAt = now;
+    if (!this.held.hasAnySince(soon - commandTimeout)) return;
+    for (const call of this.held.takeAll()) {
+      const node = this.#nodeOf(call);
+      if (soon - call.since < commandTimeout) this.held.add(call, node.id, now);
+      else {
+        const what = `timed out after ${commandTimeout} ms and was not applied: ${this.#obstacle(call, node)}`;
+        call.fail(failure('timeout', call, node, what, this.#dialErrors.get(node.id)));
+      }
+    }
+  }
+
+  close(): void {
+    this.#closed = true;
+    this.#routes.fill(NO_ROUTE);
+    for (const connection of this.#live) connection.close();
+    this.connections.follow([]);
+    for (const call of this.held.takeAll()) call.fail(closedError());
+  }
+}

@@ -1,0 +1,202 @@
+import type { MapNode } from '@slotwise/protocol/wire';
+import { commandNamed } from '@slotwise/resp';
+import { attach, Call } from '../connections/call.ts';
+import { Connection } from '../connections/connection.ts';
+import { unanswered, withCallDetails } from '../connections/failures.ts';
+import type { WriteScheduler } from '../connections/write-scheduler.ts';
+import { ignore } from '../errors.ts';
+import { isDemotion, refusalOf } from './refusals.ts';
+
+/** A connection that is refused and sees no newer map is dialled again after this long, in case the node was repaired. */
+const REFUSED_MS = 1000;
+const CONGESTED_MS = 500;
+/** A read that breaks every connection it is sent on must not take other calls down with it for long. */
+const MOST_LOSSES = 2;
+const MOST_SCRIPTS = 10_000;
+
+export interface SharedConnectionOwner {
+  /** Takes back a call that has certainly not run, or that is harmless to run again. */
+  resend(call: Call, refused: boolean): void;
+  /** A connection can be used again, or has no more calls out. */
+  reroute(): void;
+}
+
+/**
+ * open ──denial──▶ doubted ──PING denied──▶ refused ──▶ closed
+ *  │ ◀──PING answered──┘                       ▲
+ *  ├──READONLY─────────────────────────────────┘
+ *  └──a map with another user──▶ dismissed ──last reply──▶ closed
+ */
+type State = 'open' | 'doubted' | 'congested' | 'refused' | 'dismissed';
+
+/** The shared data connection to a node. It tells refusals from errors, and gives back the calls that did not run. */
+export class SharedConnection extends Connection {
+  /** Whether it takes calls. Set only by the router, together with the routes, and cleared at the first bad sign. */
+  isUsable = false;
+  #state: State = 'open';
+  /** The error that showed the node to be a replica. */
+  #demotion: Error | undefined;
+  /** The calls given back since then. */
+  readonly #turnedBack = new Set<Call>();
+  #refusedAt = 0;
+  /** Denied calls, already given back. A later success shows that the user is not retired and the denials were meant. */
+  #denied: [Call, Error][] = [];
+  readonly #scripts = new Set<string>();
+
+  constructor(
+    scheduler: WriteScheduler,
+    node: MapNode,
+    private readonly owner: SharedConnectionOwner,
+  ) {
+    super(scheduler, { node, user: node.user });
+  }
+
+  get isFit(): boolean {
+    return this.isOpen && this.#state === 'open';
+  }
+
+  override send(call: Call): void {
+    if (call.extras === undefined) return this.enqueue(call);
+    call.extras.sentTo = this.node;
+    const { script } = call.extras;
+    // Loading ahead keeps the order of writes, which a retry after NOSCRIPT would not.
+    if (script && !this.#scripts.has(script.sha)) {
+      if (this.#scripts.size === MOST_SCRIPTS) this.#scripts.clear();
+      this.#scripts.add(script.sha);
+      this.enqueue(attach(new Call(commandNamed('script'), ['load', script.source], 'text', ignore, ignore)));
+    }
+    super.send(call);
+  }
+
+  forgetScripts(): void {
+    this.#scripts.clear();
+  }
+
+  override reply(value: unknown): void {
+    const call = this.shift();
+    if (this.isUsable) return call.succeed(value);
+    if (this.#demotion) {
+      this.#replyOfReplica(call, value, this.#demotion);
+    } else {
+      for (const [denied, error] of this.#denied.splice(0)) denied.fail(error);
+      call.succeed(value);
+    }
+    this.#afterReply();
+  }
+
+  /**
+   * A replica's answer overtakes the writes that it has just refused. A read is therefore asked again. Anything else,
+   * such as a script, may have had effects and stands, so the calls that it overtook fail and do not run after it.
+   */
+  #replyOfReplica(call: Call, value: unknown, demotion: Error): void {
+    if (call.command.readOnly && !call.extras?.attached) return this.#giveBack(call, true);
+    const slots = new Set(call.slots);
+    if (slots.size > 0) {
+      for (const earlier of this.#turnedBack) if (earlier.slots.some((slot) => slots.has(slot))) earlier.fail(demotion);
+    }
+    call.succeed(value);
+  }
+
+  override errorReply(error: Error): void {
+    const call = this.shift();
+    const refusal = call.extras?.attached ? undefined : refusalOf(call, error);
+    withCallDetails(error, call, this.node);
+    if (this.isOpen && isDemotion(error.message)) this.#demote(error);
+    if (refusal === 'denied') this.#doubt(call, error);
+    if (refusal || this.#wasAbortedByDemotion(call)) this.#giveBack(call, true);
+    else if (!this.#retryScript(call, error)) call.fail(error);
+    if (!this.isUsable) this.#afterReply();
+  }
+
+  /** A replica refuses a transaction's writes as they are queued, and EXEC then discards all of it. */
+  #wasAbortedByDemotion(call: Call): boolean {
+    return this.#demotion !== undefined && call.command.name === 'exec';
+  }
+
+  #retryScript(call: Call, error: Error): boolean {
+    const script = call.extras?.script;
+    if (!script || !error.message.startsWith('NOSCRIPT No matching script')) return false;
+    this.#scripts.delete(script.sha);
+    call.command = commandNamed(call.command.name.replace('sha', ''));
+    call.args[0] = script.source;
+    call.extras = undefined;
+    this.#giveBack(call, false);
+    return true;
+  }
+
+  #doubt(call: Call, error: Error): void {
+    this.#denied.push([call, error]);
+    if (this.#state !== 'open' && this.#state !== 'congested') return;
+    this.#pause('doubted');
+    const verdict = (state: State) => () => void (this.#state === 'doubted' && (this.#state = state));
+    this.enqueue(attach(new Call(commandNamed('ping'), [], 'text', verdict('open'), verdict('refused'))));
+  }
+
+  #demote(error: Error): void {
+    this.#demotion ??= error;
+    if (this.#state !== 'dismissed') this.#pause('refused');
+  }
+
+  /** The map names another user or address. Calls that are out are awaited, since only their replies tell if they ran. */
+  dismiss(): void {
+    if (!this.isOpen) return this.close();
+    this.#pause('dismissed');
+    if (this.isIdle) this.close();
+  }
+
+  #pause(state: State): void {
+    this.#state = state;
+    this.isUsable = false;
+    const recalled = this.recall();
+    if (recalled.length > 0) this.#scripts.clear();
+    for (const call of recalled) this.#giveBack(call, false);
+  }
+
+  #afterReply(): void {
+    if (!this.isIdle || !this.isOpen) return;
+    this.#denied = [];
+    this.#turnedBack.clear();
+    if (this.#state === 'dismissed') this.close();
+    else this.owner.reroute();
+  }
+
+  #giveBack(call: Call, refused: boolean): void {
+    if (call.settled || call.extras?.attached) return;
+    if (refused && this.#demotion) this.#turnedBack.add(call);
+    this.owner.resend(call, refused);
+  }
+
+  override checkDeadlines(now: number, soon: number): void {
+    super.checkDeadlines(now, soon);
+    const isStalled = now - this.quietSince >= CONGESTED_MS && this.size >= this.scheduler.settings.maxQueuedCommands;
+    if (this.#state === 'open' && isStalled) {
+      this.#pause('congested');
+    } else if (this.#state === 'congested' && !isStalled) {
+      this.#state = 'open';
+      this.owner.reroute();
+    } else if (this.#state === 'refused' && this.isIdle && now - (this.#refusedAt ||= now) >= REFUSED_MS) {
+      this.close(new Error('it refuses the user that the map names, and no newer map has come'));
+    }
+  }
+
+  protected override abandon(sent: Call[], unsent: Call[], cause: Error): void {
+    this.isUsable = false;
+    // A read is not sent again past a later write to its slot, which it might then see.
+    const written = new Set<number>();
+    for (const call of sent.reverse()) {
+      const extras = (call.extras ??= {});
+      extras.losses = (extras.losses ?? 0) + 1;
+      const isRead = call.command.readOnly;
+      if (!isRead) for (const slot of call.slots) written.add(slot);
+      if (extras.attached) call.fail(cause);
+      else if (isRead && extras.losses <= MOST_LOSSES && !call.slots.some((slot) => written.has(slot))) {
+        this.#giveBack(call, false);
+      } else if (!call.settled) call.fail(unanswered('connection-lost', call, this.node, cause.message, cause));
+    }
+    for (const call of unsent) {
+      if (call.extras?.attached) call.fail(cause);
+      else this.#giveBack(call, false);
+    }
+    if (this.wasOpen) this.owner.reroute();
+  }
+}

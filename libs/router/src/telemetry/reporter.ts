@@ -1,0 +1,55 @@
+import { randomUUID } from 'node:crypto';
+import type { ClientReport } from '@slotwise/protocol/wire';
+import { clock } from '../connections/write-scheduler.ts';
+import type { CoordinatorClient } from '../maps/coordinator-client.ts';
+import { reasonOf, type Settings } from '../settings.ts';
+
+const EVERY_MS = 5000;
+/** A migration publishes maps in bursts, and its pauses are no time for other work. */
+const AFTER_MAP_MS = 500;
+
+type Figures = Omit<ClientReport, 'name' | 'windowMs'>;
+
+/** Tells the coordinator who this client is and how it fares. Nothing depends on a report getting through. */
+export class Reporter {
+  readonly #id = randomUUID();
+  #timer: NodeJS.Timeout | undefined;
+  #dueAt = Infinity;
+  #reportedAt = clock();
+
+  constructor(
+    private readonly settings: Settings,
+    private readonly coordinator: CoordinatorClient,
+    private readonly figures: () => Figures,
+  ) {
+    this.#within(0);
+  }
+
+  afterMap(): void {
+    this.#within(AFTER_MAP_MS);
+  }
+
+  #within(aboutMs: number): void {
+    const delayMs = aboutMs * (0.75 + Math.random() / 2);
+    if (clock() + delayMs >= this.#dueAt) return;
+    this.#dueAt = clock() + delayMs;
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(() => this.#report(), delayMs);
+  }
+
+  #report(): void {
+    const { name, logger } = this.settings;
+    const windowMs = clock() - this.#reportedAt;
+    this.#reportedAt += windowMs;
+    this.#dueAt = Infinity;
+    this.#within(EVERY_MS);
+    this.coordinator
+      .report(this.#id, { name, windowMs, ...this.figures() })
+      .catch((error) => logger.debug(reasonOf(error), 'the coordinator did not take a report'));
+  }
+
+  close(): void {
+    this.#dueAt = -Infinity;
+    clearTimeout(this.#timer);
+  }
+}
