@@ -1,7 +1,7 @@
 import type { Logger } from 'pino';
 import { Access } from './services/access/access.ts';
 import { auditMigrationEnds } from './services/access/migration-ends.ts';
-import { Replays } from './services/access/replays.ts';
+import { IdempotencyKeys } from './services/access/idempotency-keys.ts';
 import { Migrations } from './movers/migrations.ts';
 import { Admins } from './redis/admins.ts';
 import { Clients } from './services/diagnosis/clients.ts';
@@ -16,14 +16,11 @@ import { Backups } from './services/backup/backups.ts';
 import { Recovery } from './recover/recovery.ts';
 import { Scans } from './recover/scans.ts';
 import { readSettings } from './model/settings.ts';
-import { AccessStore } from './store/access-store.ts';
-import { AuditStore } from './store/audit-store.ts';
 import { BackupStore } from './store/backup-store.ts';
-import { ClusterStore } from './store/cluster-store.ts';
 import { Database } from './store/database.ts';
-import { MigrationStore } from './store/migration-store.ts';
+import { sqliteStore } from './store/sqlite-store.ts';
+import { SynchronousWrites } from './store/synchronous-writes.ts';
 import type { Cluster } from './model/records.ts';
-import { ReplayStore } from './store/replay-store.ts';
 
 export interface CoordinatorOptions {
   dataDir: string;
@@ -36,28 +33,29 @@ export async function openCoordinator({ dataDir, log, adminToken }: CoordinatorO
   const settings = readSettings(process.env);
   const admins = new Admins(settings.access);
   const db = new Database(dataDir);
-  const clusterStore = new ClusterStore(db);
-  const core: Core = { publisher: new Publisher(clusterStore, admins, log), admins, locks: new Locks(), log };
-  const migrationStore = new MigrationStore(db);
-  const migrations = new Migrations(core, migrationStore);
-  const audit = new AuditStore(db);
-  auditMigrationEnds(migrations, audit, log);
+  const store = sqliteStore(db);
+  const { audit, history } = store;
+  const writes = new SynchronousWrites(db);
+  const publisher = new Publisher(writes, await store.clusters.loadClusters(), admins, log);
+  const core: Core = { publisher, admins, locks: new Locks(), log };
+  const migrations = new Migrations(core, writes, history);
+  migrations.on('progress', auditMigrationEnds(audit, log));
   const health = new Health(core, settings.timings);
   const clients = new Clients();
   const load = new Load(core, health, clients);
-  const planner = new Planner(core, migrationStore, load);
-  const access = new Access(new AccessStore(db), adminToken);
+  const planner = new Planner(core, history, load);
+  const access = new Access(store.access, adminToken);
   const scans = new Scans();
   const context = { core, health, planner, migrations, scans };
   const recovery = new Recovery(context, audit);
   await recovery.vet();
-  migrations.recover();
+  await migrations.recover(await store.clusters.loadUnfinishedMigrations());
   health.start(recovery);
 
   return {
     dataDir,
     core,
-    clusterStore,
+    history,
     migrations,
     health,
     clients,
@@ -67,15 +65,14 @@ export async function openCoordinator({ dataDir, log, adminToken }: CoordinatorO
     scans,
     backups: new Backups(context, new BackupStore(db), access),
     access,
-    witnessed: db.witnessed.bind(db),
-    replays: new Replays(new ReplayStore(db), log),
+    idempotencyKeys: new IdempotencyKeys(store.idempotencyKeys, log),
     audit,
     viewOf: (cluster: Cluster) => clusterView(cluster, health, migrations.active(cluster.name)?.id),
     async close(): Promise<void> {
       health.close();
       await migrations.close();
       admins.close();
-      db.close();
+      await store.close();
     },
   };
 }

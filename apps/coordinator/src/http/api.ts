@@ -10,6 +10,7 @@ import type { FastifyInstance } from 'fastify';
 import type { z } from 'zod';
 import type { Caller } from '../services/access/access.ts';
 import type { Coordinator } from '../main.ts';
+import type { StoredIdempotencyKey } from '../model/store.ts';
 import { AuditTrail, isAudited, isChange } from './auditing.ts';
 import type { Feed } from './feed.ts';
 import { Gate } from './gate.ts';
@@ -47,11 +48,10 @@ export function serveApi(
       url: route.path,
       bodyLimit: route.bodyLimit,
       exposeHeadRoute: name !== 'watchCluster',
-      onRequest(request, reply, done) {
+      async onRequest(request, reply) {
         reply.header('cache-control', 'no-store');
         if (name !== 'getHealth') shutdown.assertNotBegun();
-        if (route.allow !== 'open') request.caller = gate.admit(request, route.allow);
-        done();
+        if (route.allow !== 'open') request.caller = await gate.admit(request, route.allow);
       },
       async handler(request, reply) {
         const { caller, params } = request;
@@ -66,21 +66,24 @@ export function serveApi(
           const result = await given;
           return route.response?.parse(result);
         };
-        const runRecorded = async (beginReplay?: () => void) => {
+        const runRecorded = async (markBegun?: () => StoredIdempotencyKey) => {
           const trail = audited ? new AuditTrail(coordinator.audit, name, request, { query, body }) : undefined;
           try {
-            const answer = await coordinator.witnessed(() => (trail?.begin(), beginReplay?.()), run);
-            trail?.succeeded(answer);
+            const answer = await coordinator.audit.withAuditEntry(
+              () => ({ audit: trail?.begin(), idempotencyKey: markBegun?.() }),
+              run,
+            );
+            await trail?.succeeded(answer);
             return answer;
           } catch (error) {
-            trail?.failed(error);
+            await trail?.failed(error);
             throw error;
           }
         };
         const key = request.headers[IDEMPOTENCY_HEADER];
         const runOnce = async () => {
           if (!caller || key === undefined || !changes) return audited ? runRecorded() : run();
-          const { answer, isReplay } = await coordinator.replays.once(
+          const { answer, isReplay } = await coordinator.idempotencyKeys.once(
             caller,
             String(key),
             [name, params, query, body],

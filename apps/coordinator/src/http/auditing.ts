@@ -1,7 +1,6 @@
 import { type PlanRequest, type Route, type RouteName, routes, SlotwiseError } from '@slotwise/protocol';
 import type { FastifyRequest } from 'fastify';
-import type { Coordinator } from '../main.ts';
-import type { NewEntry } from '../store/audit-store.ts';
+import type { AuditEvent, AuditStore } from '../model/store.ts';
 
 const STORES_NOTHING: RouteName[] = ['compareStrategies', 'compareCredentials', 'reportClient'];
 const NAMES_WHAT_IT_MADE: RouteName[] = ['createToken', 'createPlan', 'startMigration'];
@@ -25,51 +24,47 @@ function withoutSecrets(value: unknown, field = ''): unknown {
 
 /** One request's entry: written with its first write, and completed with how it ended. */
 export class AuditTrail {
-  #begun: { entry: NewEntry; at: string } | undefined;
+  #begun: (AuditEvent & { at: string }) | undefined;
 
   constructor(
-    private readonly store: Coordinator['audit'],
+    private readonly store: AuditStore,
     private readonly action: RouteName,
     private readonly request: FastifyRequest,
     private readonly asked: { query: unknown; body: unknown },
   ) {}
 
-  begin(): void {
+  /** Gives the entry to store with the request's first write. */
+  begin(): AuditEvent | undefined {
     // Whoever is signing in has no name yet, and a session whose cookie was never sent gives access to nobody.
-    if (!this.request.caller) return;
-    this.#begun = { entry: this.#entry({}), at: new Date().toISOString() };
-    this.store.record(this.#begun.entry, this.#begun.at);
+    if (!this.request.caller) return undefined;
+    return (this.#begun = { ...this.#entry({}), at: new Date().toISOString() });
   }
 
-  succeeded(answer: unknown): void {
+  async succeeded(answer: unknown): Promise<void> {
     const { id, summary } = (answer ?? {}) as Record<string, string | undefined>;
-    const entry = this.#entry(NAMES_WHAT_IT_MADE.includes(this.action) ? { id, summary } : {});
-    this.#end(entry, () => this.#reword(entry) || this.store.record(entry));
+    const entry = this.#entry(this.action === 'createToken' || this.action === 'startMigration' ? { id, summary } : {});
+    await this.#end(entry, async () => (await this.#replaceDetail(entry)) || this.store.record(entry));
   }
 
   /** A request that failed before it changed anything leaves no entry. */
-  failed(error: unknown): void {
+  async failed(error: unknown): Promise<void> {
     if (!this.#begun) return;
     const entry = this.#entry({ failed: error instanceof SlotwiseError ? error.code : 'internal' });
-    this.#end(entry, () => this.#reword(entry));
+    await this.#end(entry, () => this.#replaceDetail(entry));
   }
 
-  #reword({ detail }: NewEntry): boolean {
-    return this.#begun !== undefined && this.store.reword(this.#begun.entry, this.#begun.at, detail);
+  async #replaceDetail({ detail }: AuditEvent): Promise<boolean> {
+    return this.#begun !== undefined && this.store.replaceDetail(this.#begun, detail);
   }
 
   /** The request's outcome stands either way, so a failure here is logged and not answered. */
-  #end(entry: NewEntry, write: () => unknown): void {
+  async #end(entry: AuditEvent, write: () => Promise<unknown>): Promise<void> {
     const { log } = this.request;
     log.info({ ...entry, detail: entry.detail.slice(0, 2000) }, 'Audit');
-    try {
-      write();
-    } catch (err) {
-      log.error({ err }, 'An audit entry was not stored');
-    }
+    await write().catch((err: unknown) => log.error({ err }, 'An audit entry was not stored'));
   }
 
-  #entry(outcome: object): NewEntry {
+  #entry(outcome: object): AuditEvent {
     const { action, request, asked } = this;
     const { name, ...params } = request.params as Record<string, string>;
     const body = asked.body as { name?: string; cluster?: string } | undefined;

@@ -18,8 +18,8 @@ export class Gate {
 
   constructor(private readonly coordinator: Coordinator) {}
 
-  admit(request: FastifyRequest, allow: readonly Role[]): Caller {
-    const caller = request.headers.authorization ? this.#bearer(request) : this.#session(request);
+  async admit(request: FastifyRequest, allow: readonly Role[]): Promise<Caller> {
+    const caller = await (request.headers.authorization ? this.#bearer(request) : this.#session(request));
     const { role, cluster } = caller.token;
     if (!allow.includes(role)) {
       throw new SlotwiseError('forbidden', `This needs the role ${allow.join(' or ')}, and the token's is ${role}.`);
@@ -33,9 +33,10 @@ export class Gate {
     return caller;
   }
 
-  signIn(request: FastifyRequest, secret: string): Caller {
+  async signIn(request: FastifyRequest, secret: string): Promise<Caller> {
+    const caller = await this.coordinator.access.byToken(secret);
+    // Nothing is awaited between this check and the count, or parallel guesses would all pass it.
     this.#signInGuesses.assertAllowed(request.ip);
-    const caller = this.coordinator.access.byToken(secret);
     if (caller) return this.coordinator.access.signIn(caller);
     this.#signInGuesses.count(request.ip, randomUUID());
     request.log.warn({ address: request.ip }, 'Failed sign-in');
@@ -46,10 +47,10 @@ export class Gate {
    * Only a token that a person chose can be guessed, so generated ones neither count as guesses nor wait for them. A
    * neighbour's mistakes must not cut an application off from its map, nor revoked applications lock out the admin.
    */
-  #bearer(request: FastifyRequest): Caller {
+  async #bearer(request: FastifyRequest): Promise<Caller> {
     const secret = /^bearer +(\S+)$/i.exec(request.headers.authorization!)?.[1];
     if (!secret) throw new SlotwiseError('unauthorized', 'The Authorization header must read "Bearer TOKEN".');
-    const caller = this.coordinator.access.byToken(secret);
+    const caller = await this.coordinator.access.byToken(secret);
     if (looksGenerated(secret)) {
       if (caller) return caller;
       throw wrongToken();
@@ -61,10 +62,10 @@ export class Gate {
     throw wrongToken();
   }
 
-  #session(request: FastifyRequest): Caller {
+  async #session(request: FastifyRequest): Promise<Caller> {
     const cookie = request.cookies[cookieName(request)];
     if (!cookie) throw new SlotwiseError('unauthorized', 'Send "Authorization: Bearer TOKEN", or sign in.');
-    const caller = this.coordinator.access.bySession(cookie);
+    const caller = await this.coordinator.access.bySession(cookie);
     if (!caller) throw new SlotwiseError('unauthorized', 'The session has ended. Sign in again.');
     const reads = request.method === 'GET' || request.method === 'HEAD';
     if (!reads && hashOf(String(request.headers[CSRF_HEADER])) !== hashOf(caller.session!.csrfToken)) {

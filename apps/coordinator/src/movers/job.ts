@@ -2,7 +2,7 @@ import { EventEmitter, once, setMaxListeners } from 'node:events';
 import { diffTables, type SlotMove } from '@slotwise/placement';
 import { type Migration, type MigrationState, tableOf } from '@slotwise/protocol';
 import type { Core } from '../publish/core.ts';
-import type { MigrationStore } from '../store/migration-store.ts';
+import type { SynchronousWrites } from '../store/synchronous-writes.ts';
 import type { Cluster, StoredMigration, StoredPlan } from '../model/records.ts';
 import { Progress } from './progress.ts';
 import { assertTransition } from './transitions.ts';
@@ -20,7 +20,7 @@ export class Job {
 
   constructor(
     readonly core: Core,
-    private readonly store: MigrationStore,
+    private readonly store: SynchronousWrites,
     readonly plan: StoredPlan,
     readonly record: StoredMigration,
     /** Fires when the coordinator shuts down, after which the next one carries on. */

@@ -12,7 +12,8 @@ import {
 import { layoutOf, sameLayout } from '../model/layout.ts';
 import type { Core } from '../publish/core.ts';
 import { assertUpToDate } from '../publish/publisher.ts';
-import type { MigrationStore } from '../store/migration-store.ts';
+import type { HistoryStore } from '../model/store.ts';
+import type { SynchronousWrites } from '../store/synchronous-writes.ts';
 import type { StoredMigration, StoredPlan } from '../model/records.ts';
 import { Job } from './job.ts';
 import { runJob } from './runner.ts';
@@ -29,25 +30,26 @@ export class Migrations extends EventEmitter<{ progress: [Migration] }> {
 
   constructor(
     private readonly core: Core,
-    private readonly store: MigrationStore,
+    private readonly store: SynchronousWrites,
+    private readonly history: HistoryStore,
   ) {
     super();
     setMaxListeners(0, this.#shutdown.signal);
   }
 
   /** Call before anything else acts. A slot that SQLite still shows frozen was never committed, so its source has it all. */
-  recover(): void {
+  async recover(unfinished: StoredMigration[]): Promise<void> {
     for (const { name, outdated } of this.core.publisher.clusters()) if (!outdated) void thaw(this.core, name);
-    for (const record of this.store.unfinished()) {
+    for (const record of unfinished) {
       if (record.checked && !record.stopping) record.view.reason = 'Taken up again after the coordinator restarted.';
-      this.#run(this.store.plan(this.core.publisher.cluster(record.view.cluster), record.view.planId), record);
+      this.#run(await this.history.plan(this.core.publisher.cluster(record.view.cluster), record.view.planId), record);
     }
   }
 
-  start(name: string, request: StartMigration, actor: string): Migration {
+  async start(name: string, request: StartMigration, actor: string): Promise<Migration> {
+    assertUpToDate(this.core.publisher.cluster(name));
+    const plan = await this.history.plan(this.core.publisher.cluster(name), request.planId);
     const cluster = this.core.publisher.cluster(name);
-    assertUpToDate(cluster);
-    const plan = this.store.plan(cluster, request.planId);
     const active = this.active(name);
     if (active) throw inProgress(active);
     if (!sameLayout(plan.from, layoutOf(cluster))) {
@@ -69,32 +71,32 @@ export class Migrations extends EventEmitter<{ progress: [Migration] }> {
     return this.#running.get(name)?.job.view;
   }
 
-  get(name: string, id: string): Migration {
+  async get(name: string, id: string): Promise<Migration> {
     const active = this.active(name);
-    return active?.id === id ? active : this.store.migration(this.core.publisher.cluster(name), id).view;
+    return active?.id === id ? active : (await this.history.migration(this.core.publisher.cluster(name), id)).view;
   }
 
-  list(name: string, query: PageQuery): Page<Migration> {
-    const { items, next } = this.store.migrations(this.core.publisher.cluster(name), query);
+  async list(name: string, query: PageQuery): Promise<Page<Migration>> {
+    const { items, next } = await this.history.migrations(this.core.publisher.cluster(name), query);
     const active = this.active(name);
     return { items: items.map((item) => (item.id === active?.id ? active : item)), next };
   }
 
-  pause(name: string, id: string): Migration {
+  pause(name: string, id: string): Promise<Migration> {
     return this.#steer(name, id, 'paused', (job) => job.update({ state: 'paused' }));
   }
 
-  resume(name: string, id: string): Migration {
+  resume(name: string, id: string): Promise<Migration> {
     return this.#steer(name, id, 'running', (job) => {
       if (job.view.state === 'paused') job.update({ state: job.view.startedAt ? 'running' : 'queued' });
     });
   }
 
-  abort(name: string, id: string): Migration {
+  abort(name: string, id: string): Promise<Migration> {
     return this.#steer(name, id, 'aborted', (job) => job.stop('aborted', 'Aborted by an operator.'));
   }
 
-  throttle(name: string, id: string, rate: number | null): Migration {
+  throttle(name: string, id: string, rate: number | null): Promise<Migration> {
     return this.#steer(name, id, 'running', (job) => job.update({ maxBytesPerSecond: rate ?? undefined }));
   }
 
@@ -112,8 +114,8 @@ export class Migrations extends EventEmitter<{ progress: [Migration] }> {
     await Promise.all(Array.from(this.#running.values(), ({ ended }) => ended));
   }
 
-  #steer(name: string, id: string, towards: MigrationState, act: (job: Job) => void): Migration {
-    const migration = this.get(name, id);
+  async #steer(name: string, id: string, towards: MigrationState, act: (job: Job) => void): Promise<Migration> {
+    const migration = await this.get(name, id);
     assertTransition(migration, towards);
     const job = this.#running.get(name)?.job;
     if (job?.view === migration) act(job);

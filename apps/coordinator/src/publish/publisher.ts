@@ -4,7 +4,7 @@ import { messageOf, SlotwiseError, tableOf } from '@slotwise/protocol';
 import type { Logger } from 'pino';
 import type { Admins, NodeRef } from '../redis/admins.ts';
 import { storeMap } from '../redis/stored-map.ts';
-import type { ClusterStore } from '../store/cluster-store.ts';
+import type { SynchronousWrites } from '../store/synchronous-writes.ts';
 import type { Cluster, ClusterNode } from '../model/records.ts';
 import { mapOf } from './map-document.ts';
 
@@ -36,14 +36,15 @@ export class Publisher extends EventEmitter<{ map: [Published] }> {
   readonly #current = new Map<string, Published>();
 
   constructor(
-    private readonly store: ClusterStore,
+    private readonly store: SynchronousWrites,
+    stored: Cluster[],
     private readonly admins: Admins,
     private readonly log: Logger,
   ) {
     super();
     // Each running migration listens.
     this.setMaxListeners(0);
-    for (const cluster of store.all()) this.#current.set(cluster.name, new Published(cluster));
+    for (const cluster of stored) this.#current.set(cluster.name, new Published(cluster));
   }
 
   clusters(): Cluster[] {

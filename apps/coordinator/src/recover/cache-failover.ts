@@ -83,7 +83,7 @@ export class Homecomings {
     const overruled =
       node.weight === 0 ||
       parseSlots(node.slots).some((slot) => !lent.has(slot)) ||
-      (last?.migration && migrations.get(name, last.migration).state === 'aborted');
+      (last?.migration && (await migrations.get(name, last.migration)).state === 'aborted');
     if (away.length === 0 || overruled) {
       core.publisher.amend(name, (latest) => withNode(latest, id, { lentSlots: undefined }));
       this.#attempts.delete(entry);
@@ -98,7 +98,7 @@ export class Homecomings {
     let migration: string;
     try {
       const plan = await planner.create(name, { moves: [{ slots: formatSlots(away), to: id }] }, SELF);
-      migration = migrations.start(name, { planId: plan.id }, SELF).id;
+      migration = (await migrations.start(name, { planId: plan.id }, SELF)).id;
     } catch (error) {
       this.#attempts.set(entry, { at: performance.now(), error: error as Error });
       throw error;

@@ -11,8 +11,8 @@ export interface Context {
   planner: { create(name: string, request: PlanRequest, actor: string): Promise<Plan> };
   migrations: {
     active(name: string): Migration | undefined;
-    get(name: string, id: string): Migration;
-    start(name: string, request: StartMigration, actor: string): Migration;
+    get(name: string, id: string): Promise<Migration>;
+    start(name: string, request: StartMigration, actor: string): Promise<Migration>;
     interrupt(name: string, reason: string): Promise<void>;
   };
 }

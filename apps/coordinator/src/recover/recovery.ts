@@ -3,7 +3,7 @@ import { sweep } from '../services/clusters/sweep.ts';
 import { deleteUnusedUsers, formerDataUsers } from '../redis/users.ts';
 import type { Checkup, Responder } from '../services/diagnosis/health.ts';
 import { nodeOf } from '../publish/publisher.ts';
-import type { AuditStore } from '../store/audit-store.ts';
+import type { AuditStore } from '../model/store.ts';
 import type { Cluster } from '../model/records.ts';
 import { deadNodes, failOver, Homecomings, isSteady } from './cache-failover.ts';
 import { type Context, type Deed, SELF } from './context.ts';
@@ -122,10 +122,8 @@ export class Recovery implements Responder {
     if (!deed) return;
     const { log } = this.context.core;
     log.warn({ cluster, action: deed.action }, deed.detail);
-    try {
-      this.audit.record({ actor: SELF, cluster, ...deed });
-    } catch (err) {
-      log.error({ err }, 'An audit entry was not stored');
-    }
+    this.audit
+      .record({ actor: SELF, cluster, ...deed })
+      .catch((err: unknown) => log.error({ err }, 'An audit entry was not stored'));
   }
 }

@@ -1,34 +1,41 @@
-import type { AuditEntry, Page, PageQuery } from '@slotwise/protocol';
+import type { AuditEntry } from '@slotwise/protocol';
+import type { AuditEvent, AuditStore } from '../model/store.ts';
 import type { Database } from './database.ts';
+import { putIdempotencyKey } from './idempotency-store.ts';
 
 const ENTRIES_KEPT = 100_000;
 const DETAIL_KEPT = 2000;
 
-export type NewEntry = Omit<AuditEntry, 'id' | 'at'>;
+const shorten = (detail: string) => (detail.length > DETAIL_KEPT ? `${detail.slice(0, DETAIL_KEPT)}…` : detail);
 
-const cut = (detail: string) => (detail.length > DETAIL_KEPT ? `${detail.slice(0, DETAIL_KEPT)}…` : detail);
-
-export class AuditStore {
-  constructor(private readonly db: Database) {}
-
-  /** `detail` must hold no secret. What the coordinator does unasked has the actor `coordinator`. */
-  record({ actor, action, cluster, detail }: NewEntry, at = new Date().toISOString()): void {
-    this.db.transaction(() => {
-      this.db.run('INSERT INTO audit VALUES (NULL, ?, ?, ?, ?, ?)', at, actor, action, cluster, cut(detail));
-      this.db.run('DELETE FROM audit WHERE seq <= last_insert_rowid() - ?', ENTRIES_KEPT);
-    });
-  }
-
-  /** Gives another detail to the entry made `at` that time, if it was stored. A restore may have renumbered it since. */
-  reword({ actor, action, detail }: NewEntry, at: string, newDetail: string): boolean {
-    const sql = `UPDATE audit SET detail = ? WHERE seq =
-      (SELECT seq FROM audit WHERE (at, actor, action, detail) = (?, ?, ?, ?) ORDER BY seq DESC LIMIT 1)`;
-    return this.db.run(sql, cut(newDetail), at, actor, action, cut(detail)) > 0;
-  }
-
-  entries({ cluster, ...query }: PageQuery & { cluster?: string }): Page<AuditEntry> {
-    const sql = `SELECT seq AS id, * FROM audit ${cluster ? 'WHERE cluster = ?' : ''}`;
-    const { items, next } = this.db.page<AuditEntry>(sql, cluster ? [cluster] : [], query);
-    return { items: items.map((entry) => ({ ...entry, cluster: entry.cluster ?? undefined })), next };
-  }
+export function addAuditEntry(db: Database, event: AuditEvent): void {
+  const { at = new Date().toISOString(), actor, action, cluster, detail } = event;
+  db.run('INSERT INTO audit VALUES (NULL, ?, ?, ?, ?, ?)', at, actor, action, cluster, shorten(detail));
+  db.run('DELETE FROM audit WHERE seq <= last_insert_rowid() - ?', ENTRIES_KEPT);
 }
+
+export const auditStore = (db: Database): AuditStore => ({
+  record: (event) => db.write(() => addAuditEntry(db, event)),
+
+  replaceDetail: ({ at, actor, action, detail }, newDetail) =>
+    db.write(() => {
+      // The entry is found by its content, because a restore may have renumbered it.
+      const sql = `UPDATE audit SET detail = ? WHERE seq =
+        (SELECT seq FROM audit WHERE (at, actor, action, detail) = (?, ?, ?, ?) ORDER BY seq DESC LIMIT 1)`;
+      return db.run(sql, shorten(newDetail), at, actor, action, shorten(detail)) > 0;
+    }),
+
+  entries: ({ cluster, ...query }) =>
+    db.read(() => {
+      const sql = `SELECT seq AS id, * FROM audit ${cluster ? 'WHERE cluster = ?' : ''}`;
+      const { items, next } = db.page<AuditEntry>(sql, cluster ? [cluster] : [], query);
+      return { items: items.map((entry) => ({ ...entry, cluster: entry.cluster ?? undefined })), next };
+    }),
+
+  withAuditEntry: (record, work) =>
+    db.withFirstTransaction(() => {
+      const { audit, idempotencyKey } = record();
+      if (audit) addAuditEntry(db, audit);
+      if (idempotencyKey) putIdempotencyKey(db, idempotencyKey);
+    }, work),
+});

@@ -1,49 +1,49 @@
-import type { ClusterMap, MapVersion, Page, PageQuery } from '@slotwise/protocol';
+import { hasEnded } from '@slotwise/protocol';
+import type { Cluster, StoredMigration } from '../model/records.ts';
+import { type ClusterStore, type Commit, RevisionConflictError } from '../model/store.ts';
+import { addAuditEntry } from './audit-store.ts';
 import type { Database } from './database.ts';
-import type { Cluster } from '../model/records.ts';
 
 const MAPS_KEPT = 1000;
 
-export class ClusterStore {
-  constructor(private readonly db: Database) {}
+export const clusterStore = (db: Database): ClusterStore => ({
+  commit: (commit) =>
+    db.write(() => {
+      const { clusterId, cluster, map, migration, audit = [] } = commit;
+      assertRevision(db, commit);
+      if (cluster === 'deleted') db.run('DELETE FROM clusters WHERE id = ?', clusterId);
+      else saveCluster(db, cluster, map);
+      if (migration) saveMigration(db, migration);
+      for (const event of audit) addAuditEntry(db, event);
+    }),
+  loadClusters: () => db.read(() => db.documents('SELECT doc FROM clusters')),
+  loadCluster: (id) => db.read(() => db.documents<Cluster>('SELECT doc FROM clusters WHERE id = ?', id)[0]),
+  loadUnfinishedMigrations: () => db.read(() => db.documents('SELECT doc FROM migrations WHERE NOT ended')),
+});
 
-  all(): Cluster[] {
-    return this.db.documents('SELECT doc FROM clusters');
-  }
+function assertRevision(db: Database, commit: Commit): void {
+  const sql = "SELECT coalesce(doc ->> 'revision', 0) AS revision FROM clusters WHERE id = ?";
+  const stored = db.all<{ revision: number }>(sql, commit.clusterId)[0]?.revision ?? 'absent';
+  if (stored !== commit.expectedRevision) throw new RevisionConflictError(commit, stored);
+}
 
-  /** Stores a cluster, its new map if it has one, and whatever `alongside` writes, all or nothing. */
-  save(cluster: Cluster, map?: { text: string; reason: string }, alongside?: () => void): void {
-    const { id, name, version } = cluster;
-    this.db.transaction(() => {
-      this.db.run(
-        'INSERT INTO clusters VALUES (?, ?, ?) ON CONFLICT (id) DO UPDATE SET doc = excluded.doc',
-        id,
-        name,
-        JSON.stringify(cluster),
-      );
-      if (map) {
-        const now = new Date().toISOString();
-        this.db.run('INSERT INTO maps VALUES (?, ?, ?, ?, ?)', id, version, now, map.reason, map.text);
-        this.db.run('DELETE FROM maps WHERE cluster_id = ? AND version <= ?', id, version - MAPS_KEPT);
-      }
-      alongside?.();
-    });
-  }
+export function saveCluster(db: Database, cluster: Cluster, map: Commit['map']): void {
+  const { id, name, version } = cluster;
+  const sql = 'INSERT INTO clusters VALUES (?, ?, ?) ON CONFLICT (id) DO UPDATE SET doc = excluded.doc';
+  db.run(sql, id, name, JSON.stringify(cluster));
+  if (!map) return;
+  db.run('INSERT INTO maps VALUES (?, ?, ?, ?, ?)', id, version, new Date().toISOString(), map.reason, map.text);
+  db.run('DELETE FROM maps WHERE cluster_id = ? AND version <= ?', id, version - MAPS_KEPT);
+}
 
-  delete(clusterId: string): void {
-    this.db.run('DELETE FROM clusters WHERE id = ?', clusterId);
-  }
-
-  versions(clusterId: string, query: PageQuery): Page<MapVersion> {
-    const sql = 'SELECT version AS seq, version, created_at AS createdAt, reason FROM maps WHERE cluster_id = ?';
-    return this.db.page(sql, [clusterId], query);
-  }
-
-  map(clusterId: string, version: number): ClusterMap | undefined {
-    return this.db.documents<ClusterMap>(
-      'SELECT doc FROM maps WHERE cluster_id = ? AND version = ?',
-      clusterId,
-      version,
-    )[0];
-  }
+export function saveMigration(db: Database, migration: StoredMigration): void {
+  db.run(
+    `INSERT INTO migrations VALUES (NULL, ?, ?, ?, ?, ?)
+     ON CONFLICT (id) DO UPDATE SET ended = excluded.ended, doc = excluded.doc`,
+    migration.view.id,
+    migration.clusterId,
+    migration.view.planId,
+    Number(hasEnded(migration.view)),
+    JSON.stringify(migration),
+  );
 }

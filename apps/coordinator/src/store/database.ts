@@ -46,11 +46,11 @@ function parseDocument<T>(text: string): T {
   }
 }
 
-/** What is stored together with a piece of work's first write. */
-interface Witness {
+/** A write that waits to join the first transaction of some work. */
+interface PendingWrite {
   write(): void;
-  /** Once it is stored, or the work has ended: whatever the work left running must not store it. */
-  spent?: boolean;
+  /** True once it is stored or the work has ended, so that tasks which the work left running do not store it. */
+  done?: boolean;
 }
 
 /** The SQLite file, held under an exclusive lock for as long as it is open. A write is on disk when it returns. */
@@ -58,8 +58,8 @@ export class Database {
   readonly #sqlite: Sqlite.Database;
   readonly #statements = new Map<string, Sqlite.Statement>();
   readonly #file: string;
-  readonly #witnesses = new AsyncLocalStorage<Witness>();
-  #witnessing = 0;
+  readonly #pendingWrite = new AsyncLocalStorage<PendingWrite>();
+  #pendingWriteCount = 0;
 
   constructor(dir: string) {
     this.#file = join(dir, DATABASE_FILE);
@@ -126,31 +126,43 @@ export class Database {
     return { items: rows.slice(0, limit), next: rows.length > limit ? String(rows[limit - 1]!.seq) : undefined };
   }
 
+  /** As `page`, for the JSON in the `doc` column. */
+  documentPage<T>(sql: string, values: unknown[], query: PageQuery): Page<T> {
+    const { items, next } = this.page<{ doc: string }>(sql, values, query);
+    return { items: items.map(({ doc }) => this.#explained(() => parseDocument<T>(doc))), next };
+  }
+
+  read<T>(work: () => T): Promise<T> {
+    return new Promise((resolve) => resolve(work()));
+  }
+
+  write<T>(work: () => T): Promise<T> {
+    return new Promise((resolve) => resolve(this.transaction(work)));
+  }
+
   transaction<T>(work: () => T): T {
-    const witness = this.#sqlite.inTransaction ? undefined : this.#witnesses.getStore();
+    if (this.#sqlite.inTransaction) return work();
+    const pending = this.#pendingWrite.getStore();
     const both = this.#sqlite.transaction(() => {
       const result = work();
-      if (witness && !witness.spent) witness.write();
+      if (pending && !pending.done) pending.write();
       return result;
     });
     const result = this.#explained(() => both.immediate());
-    if (witness) witness.spent = true;
+    if (pending) pending.done = true;
     return result;
   }
 
-  /**
-   * Runs `work`, and `write` inside the first transaction that it commits, however deep in it and however much later.
-   * So no crash leaves a change without its record, or a record of a change that never began.
-   */
-  async witnessed<T>(write: () => void, work: () => Promise<T>): Promise<T> {
-    const witness: Witness = { write };
-    this.#witnessing++;
+  /** Runs `work`, and runs `write` inside the first transaction that `work` commits. */
+  async withFirstTransaction<T>(write: () => void, work: () => Promise<T>): Promise<T> {
+    const pending: PendingWrite = { write };
+    this.#pendingWriteCount++;
     try {
-      return await this.#witnesses.run(witness, work);
+      return await this.#pendingWrite.run(pending, work);
     } finally {
-      witness.spent = true;
-      // While it is on, every promise in the process pays for it.
-      if (--this.#witnessing === 0) this.#witnesses.disable();
+      pending.done = true;
+      // Tracking the asynchronous context slows every promise in the process.
+      if (--this.#pendingWriteCount === 0) this.#pendingWrite.disable();
     }
   }
 

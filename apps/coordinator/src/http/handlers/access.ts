@@ -14,15 +14,15 @@ export const accessHandlers = ({ access, audit, core }: Coordinator, gate: Gate)
       access.createToken(body, body.cluster === undefined ? undefined : core.publisher.cluster(body.cluster)),
     listTokens: ({ query }) => access.tokens(query),
     revokeToken: ({ id }) => access.revokeToken(id),
-    signIn({ body, request, reply }) {
-      const caller = gate.signIn(request, body.token);
+    async signIn({ body, request, reply }) {
+      const caller = await gate.signIn(request, body.token);
       request.caller = caller;
       reply.setCookie(cookieName(request), caller.secret, { ...COOKIE, maxAge: SESSION_MS / 1000 });
       return sessionOf(caller);
     },
     getSession: ({ caller }) => sessionOf(caller),
-    signOut({ caller, request, reply }) {
-      access.signOut(caller);
+    async signOut({ caller, request, reply }) {
+      await access.signOut(caller);
       reply.clearCookie(cookieName(request), COOKIE);
     },
     listAudit: ({ query }) => audit.entries(query),

@@ -1,5 +1,4 @@
 import { unescapeBuffer } from 'node:querystring';
-import { SlotwiseError } from '@slotwise/protocol';
 import type { Coordinator } from '../../main.ts';
 import type { Feed } from '../feed.ts';
 import type { Handlers } from '../handler.ts';
@@ -11,7 +10,7 @@ declare module 'querystring' {
 /** Fastify's query parser gives text, and a key is bytes. */
 const keyBytes = (url: string): Buffer => unescapeBuffer(/[?&]key=([^&]*)/.exec(url)?.[1] ?? '', true);
 
-export const mapHandlers = ({ core: { publisher }, clusterStore }: Coordinator, feed: Feed) =>
+export const mapHandlers = ({ core: { publisher }, history }: Coordinator, feed: Feed) =>
   ({
     getMap({ name, request, reply }) {
       const { cluster, mapText } = publisher.current(name);
@@ -20,12 +19,8 @@ export const mapHandlers = ({ core: { publisher }, clusterStore }: Coordinator, 
       if (request.headers['if-none-match']?.includes(etag)) return reply.code(304).send();
       return reply.type('application/json').send(mapText);
     },
-    listMapVersions: ({ name, query }) => clusterStore.versions(publisher.cluster(name).id, query),
-    getMapVersion({ name, version }) {
-      const map = clusterStore.map(publisher.cluster(name).id, Number(version));
-      if (!map) throw new SlotwiseError('not-found', `Cluster ${name} keeps no map of version ${version}.`);
-      return map;
-    },
+    listMapVersions: ({ name, query }) => history.mapVersions(publisher.cluster(name), query),
+    getMapVersion: ({ name, version }) => history.map(publisher.cluster(name), String(version)),
     watchCluster: ({ name, query, caller, reply }) => feed.watch(name, query, caller, reply),
     getCredentials({ name }) {
       const { id, password, passwordVersion } = publisher.cluster(name);

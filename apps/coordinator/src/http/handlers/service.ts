@@ -6,10 +6,10 @@ import type { Metrics } from '../metrics.ts';
 export const serviceHandlers = ({ access, core }: Coordinator, metrics: Metrics) =>
   ({
     getHealth: () => ({ status: 'ok' }),
-    getReadiness() {
+    async getReadiness() {
       try {
         // Every SDK's request begins by reading this table.
-        access.tokens({ limit: 1 });
+        await access.tokens({ limit: 1 });
       } catch (error) {
         core.log.error(messageOf(error));
         throw new SlotwiseError('coordinator-unreachable', 'The coordinator cannot read its file. Its log says why.');

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { EventEmitter } from 'node:events';
 import { type Page, type PageQuery, SlotwiseError, type Token } from '@slotwise/protocol';
-import type { AccessStore, StoredToken } from '../../store/access-store.ts';
+import type { AccessStore, StoredToken } from '../../model/store.ts';
 import { hashOf, newSecret } from './secrets.ts';
 
 export const SESSION_MS = 12 * 3600_000;
@@ -14,6 +14,10 @@ export interface Caller {
   /** The bearer token or session cookie that it came with. */
   secret: string;
   session?: { hash: string; csrfToken: string; expiresAt: number };
+}
+
+function sessionCaller(token: Token, cookie: string, session: { hash: string; expiresAt: number }): Caller {
+  return { token, secret: cookie, session: { ...session, csrfToken: hashOf('csrf', cookie) } };
 }
 
 /** Tokens and sessions. `ended` carries a test for the callers that have just lost their access. */
@@ -29,10 +33,10 @@ export class Access extends EventEmitter<{ ended: [(caller: Caller) => boolean] 
     this.#admin = { token, hash: hashOf(adminToken) };
   }
 
-  createToken(
+  async createToken(
     { name, role }: Pick<Token, 'name' | 'role'>,
     cluster: { id: string; name: string } | undefined,
-  ): Token & { token: string } {
+  ): Promise<Token & { token: string }> {
     if (role === 'client' && !cluster) {
       throw new SlotwiseError('invalid-request', 'A client token needs the cluster that it is for.');
     }
@@ -45,17 +49,18 @@ export class Access extends EventEmitter<{ ended: [(caller: Caller) => boolean] 
     const secret = newSecret();
     const id = randomBytes(6).toString('hex');
     const token = { id, name, role, cluster: cluster?.name, createdAt: new Date().toISOString() };
-    this.store.addToken({ token, hash: hashOf(secret) }, cluster?.id);
+    await this.store.addToken({ token, hash: hashOf(secret) }, cluster?.id);
     return { ...token, token: secret };
   }
 
-  tokens(query: PageQuery): Page<Token> {
+  tokens(query: PageQuery): Promise<Page<Token>> {
     return this.store.tokens(query);
   }
 
-  revokeToken(id: string): void {
-    if (!this.store.token('id', id)) throw new SlotwiseError('not-found', `There is no token with the id ${id}.`);
-    this.store.revokeToken(id);
+  async revokeToken(id: string): Promise<void> {
+    if (!(await this.store.token('id', id)))
+      throw new SlotwiseError('not-found', `There is no token with the id ${id}.`);
+    await this.store.revokeToken(id);
     this.endRevoked(new Set([id]));
   }
 
@@ -64,36 +69,37 @@ export class Access extends EventEmitter<{ ended: [(caller: Caller) => boolean] 
     this.emit('ended', ({ token }) => ids.has(token.id));
   }
 
-  byToken(secret: string): Caller | undefined {
+  async byToken(secret: string): Promise<Caller | undefined> {
     const hash = hashOf(secret);
-    const stored = hash === this.#admin.hash ? this.#admin : this.store.token('hash', hash);
+    const stored = hash === this.#admin.hash ? this.#admin : await this.store.token('hash', hash);
     return stored && { token: stored.token, secret };
   }
 
   /** A session's hash takes in its token's, so that replacing the admin token ends the old one's sessions. */
-  bySession(cookie: string): Caller | undefined {
+  async bySession(cookie: string): Promise<Caller | undefined> {
     const [id = ''] = cookie.split('.');
-    const stored = id === ADMIN_ID ? this.#admin : this.store.token('id', id);
+    const stored = id === ADMIN_ID ? this.#admin : await this.store.token('id', id);
     if (!stored) return undefined;
     const hash = hashOf(stored.hash, cookie);
-    const expiresAt = this.store.sessionExpiry(hash) ?? 0;
+    const expiresAt = (await this.store.sessionExpiry(hash)) ?? 0;
     if (expiresAt <= Date.now()) return undefined;
-    return { token: stored.token, secret: cookie, session: { hash, expiresAt, csrfToken: hashOf('csrf', cookie) } };
+    return sessionCaller(stored.token, cookie, { hash, expiresAt });
   }
 
   /** The new session's caller, whose `secret` is the cookie. */
-  signIn({ token, secret }: Caller): Caller {
+  async signIn({ token, secret }: Caller): Promise<Caller> {
     if (token.role === 'client') {
       throw new SlotwiseError('forbidden', 'A client token is for the SDK. Sign in with an admin or viewer token.');
     }
     const cookie = `${token.id}.${newSecret()}`;
-    this.store.addSession(hashOf(hashOf(secret), cookie), token.id, Date.now() + SESSION_MS);
-    return this.bySession(cookie)!;
+    const session = { hash: hashOf(hashOf(secret), cookie), expiresAt: Date.now() + SESSION_MS };
+    await this.store.addSession(session.hash, token.id, session.expiresAt);
+    return sessionCaller(token, cookie, session);
   }
 
-  signOut({ session }: Caller): void {
+  async signOut({ session }: Caller): Promise<void> {
     if (!session) return;
-    this.store.deleteSession(session.hash);
+    await this.store.deleteSession(session.hash);
     this.emit('ended', (caller) => caller.session?.hash === session.hash);
   }
 }

@@ -7,7 +7,7 @@ import { checkPlan } from '../../movers/checks.ts';
 import type { Detail, Load } from '../diagnosis/load.ts';
 import type { Core } from '../../publish/core.ts';
 import type { Published } from '../../publish/publisher.ts';
-import type { MigrationStore } from '../../store/migration-store.ts';
+import type { HistoryStore } from '../../model/store.ts';
 import type { Cluster, Layout } from '../../model/records.ts';
 import { checkBalance } from './balance-checks.ts';
 import { estimateSeconds, MIGRATIONS_CONSULTED, ranFreely } from './duration.ts';
@@ -28,12 +28,12 @@ interface Draft {
 export class Planner {
   constructor(
     private readonly core: Core,
-    private readonly store: MigrationStore,
+    private readonly history: HistoryStore,
     private readonly load: Load,
   ) {}
 
-  get(name: string, id: string): Plan {
-    return this.store.plan(this.core.publisher.cluster(name), id).view;
+  async get(name: string, id: string): Promise<Plan> {
+    return (await this.history.plan(this.core.publisher.cluster(name), id)).view;
   }
 
   async create(name: string, { accept, ...request }: PlanRequest, actor: string): Promise<Plan> {
@@ -51,7 +51,7 @@ export class Planner {
       createdBy: actor,
       baseVersion: cluster.version,
       ...work,
-      estimatedSeconds: estimateSeconds(work, this.#pastRuns(cluster)),
+      estimatedSeconds: estimateSeconds(work, await this.#pastRuns(cluster)),
       checks: [],
       accept: [...new Set([...accepted, ...(accept ?? [])])],
       startable: true,
@@ -61,23 +61,24 @@ export class Planner {
       ...checkBalance(view, request, load, () => this.load.hotSpots(name).keys),
     ];
     view.startable = view.checks.every(({ verdict }) => verdict !== 'fail');
-    this.store.savePlan(cluster, { view, from, to });
+    await this.history.savePlan(cluster, { view, from, to });
     return view;
   }
 
-  #pastRuns(cluster: Cluster) {
-    const latest = this.store.migrations(cluster, { limit: MIGRATIONS_CONSULTED }).items;
-    return latest.filter(ranFreely).map(({ planId, report }) => ({
-      work: this.store.plan(cluster, planId).view,
+  async #pastRuns(cluster: Cluster) {
+    const { items } = await this.history.migrations(cluster, { limit: MIGRATIONS_CONSULTED });
+    const runs = items.filter(ranFreely).map(async ({ planId, report }) => ({
+      work: (await this.history.plan(cluster, planId)).view,
       seconds: report!.actual.seconds,
     }));
+    return Promise.all(runs);
   }
 
   /** A request is read in full before any node is asked anything. */
   async #draft({ cluster, table }: Published, request: PlanRequest): Promise<Draft> {
     if (request.recheck !== undefined) return this.#redraft(cluster, request);
     if (request.reverse !== undefined || request.finish !== undefined) {
-      const retraced = retrace(this.store, cluster, table, request);
+      const retraced = await retrace(this.history, cluster, table, request);
       return { ...retraced, load: await this.#survey(cluster, retraced.to.nodes) };
     }
     const membership = membershipOf(cluster, request);
@@ -91,7 +92,7 @@ export class Planner {
   async #redraft(cluster: Cluster, { recheck, ...rest }: PlanRequest): Promise<Draft> {
     const others = Object.keys(rest).join(' or ');
     if (others) throw new SlotwiseError('invalid-request', `A plan to recheck another takes no ${others}.`);
-    const { view, from, to } = this.store.plan(cluster, recheck!.trim());
+    const { view, from, to } = await this.history.plan(cluster, recheck!.trim());
     if (!sameLayout(from, layoutOf(cluster))) {
       throw new SlotwiseError('plan-stale', 'The cluster has changed since that plan was made. Make a new one.');
     }

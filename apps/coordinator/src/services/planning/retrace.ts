@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { SlotTable } from '@slotwise/placement';
 import { hasEnded, type PlanRequest, SlotwiseError, tableOf } from '@slotwise/protocol';
 import { layoutOf } from '../../model/layout.ts';
-import type { MigrationStore } from '../../store/migration-store.ts';
+import type { HistoryStore } from '../../model/store.ts';
 import type { Cluster, Layout } from '../../model/records.ts';
 import { layoutWith } from './propose.ts';
 
@@ -12,20 +12,25 @@ export interface Retraced {
 }
 
 /** The layout that undoes a past migration, or that completes one which stopped short. */
-export function retrace(store: MigrationStore, cluster: Cluster, table: SlotTable, request: PlanRequest): Retraced {
+export async function retrace(
+  history: HistoryStore,
+  cluster: Cluster,
+  table: SlotTable,
+  request: PlanRequest,
+): Promise<Retraced> {
   const verb = request.reverse === undefined ? 'finish' : 'reverse';
   const others = Object.keys(request).filter((field) => field !== verb);
   if (others.length > 0) {
     throw new SlotwiseError('invalid-request', `A plan to ${verb} a migration takes no ${others.join(' or ')}.`);
   }
-  const { view } = store.migration(cluster, request[verb]!.trim());
+  const { view } = await history.migration(cluster, request[verb]!.trim());
   if (!hasEnded(view)) {
     throw new SlotwiseError('migration-in-progress', `Migration ${view.id} is ${view.state}. Abort it, or let it end.`);
   }
   if (verb === 'finish' && view.state === 'completed') {
     throw new SlotwiseError('invalid-request', `Migration ${view.id} completed, so nothing is left to finish.`);
   }
-  const { from, to } = store.plan(cluster, view.planId);
+  const { from, to } = await history.plan(cluster, view.planId);
   return verb === 'finish'
     ? { to: replay(cluster, table, from, to), summary: `Finish: ${view.summary.replace(/^(Finish: )+/, '')}` }
     : { to: replay(cluster, table, to, from), summary: `Reverse: ${view.summary}` };

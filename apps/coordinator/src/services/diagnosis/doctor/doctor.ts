@@ -3,7 +3,7 @@ import { parseSlots } from '@slotwise/placement';
 import { type Finding, hasEnded, type Migration, type Page, type PageQuery } from '@slotwise/protocol';
 import { megabytes } from '../../../model/figures.ts';
 import type { Core } from '../../../publish/core.ts';
-import type { ClusterStore } from '../../../store/cluster-store.ts';
+import type { HistoryStore } from '../../../model/store.ts';
 import type { Cluster } from '../../../model/records.ts';
 import type { Clients } from '../clients.ts';
 import type { Health } from '../health.ts';
@@ -22,9 +22,9 @@ export interface Patient {
   health: Health;
   load: Load;
   clients: Clients;
-  clusterStore: ClusterStore;
+  history: HistoryStore;
   dataDir: string;
-  migrations: { list(name: string, query: PageQuery): Page<Migration> };
+  migrations: { list(name: string, query: PageQuery): Promise<Page<Migration>> };
   recovery: { troubles(cluster: Cluster): ReadonlyMap<string, string> };
 }
 
@@ -34,7 +34,7 @@ export async function diagnose(patient: Patient, name: string): Promise<Finding[
   const samples = await load.samples(name);
   const slotLoad = load.bySlot(name, [...samples.values()]);
   const cluster = core.publisher.cluster(name);
-  const [migration] = patient.migrations.list(name, { limit: 1 }).items;
+  const [migration] = (await patient.migrations.list(name, { limit: 1 })).items;
   const moving = migration !== undefined && !hasEnded(migration);
   const live = health.live(cluster);
   const down = cluster.nodes.filter((node) => !live.includes(node));
@@ -51,7 +51,7 @@ export async function diagnose(patient: Patient, name: string): Promise<Finding[
     ...Array.from(patient.recovery.troubles(cluster), troubleFinding),
     ...(await Promise.all(looks)).flat(),
     ...balanceFindings(cluster, slotLoad, load.hotSpots(name), settled),
-    ...lagFindings(patient, cluster),
+    ...(await lagFindings(patient, cluster)),
     ...migrationFindings(migration),
   ].sort((a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity));
 }
@@ -100,8 +100,8 @@ const troubleFinding = ([job, error]: [string, string]): Finding => ({
   remedy: 'It keeps trying, and goes on by itself once the cause is removed.',
 });
 
-function lagFindings({ clients, clusterStore }: Patient, cluster: Cluster): Finding[] {
-  const { items } = clusterStore.versions(cluster.id, { limit: 100 });
+async function lagFindings({ clients, history }: Patient, cluster: Cluster): Promise<Finding[]> {
+  const { items } = await history.mapVersions(cluster, { limit: 100 });
   const due = items.find(({ createdAt }) => Date.now() - Date.parse(createdAt) > LAG_TOLERATED_MS)?.version ?? 0;
   const behind = clients.all(cluster).filter(({ mapVersion }) => mapVersion < due);
   if (behind.length === 0) return [];

@@ -1,0 +1,106 @@
+// What the coordinator needs of a database. A write is durable once its promise resolves. A failure of the database
+// rejects with the code `storage-failed`.
+import type { AuditEntry, ClusterMap, MapVersion, Migration, Page, PageQuery, Token } from '@slotwise/protocol';
+import type { Cluster, StoredMigration, StoredPlan } from './records.ts';
+
+/** An entry for the audit log, dated now unless it has `at`. Its `detail` must hold no secret. */
+export type AuditEvent = Omit<AuditEntry, 'id' | 'at'> & { at?: string };
+
+/** One change to a cluster. All of it is stored, or none. */
+export interface Commit {
+  clusterId: string;
+  /** The `revision` in the stored record, 0 if that has none, or `absent` if no such cluster may be stored yet. */
+  expectedRevision: number | 'absent';
+  /** The new record, which carries its new revision. Deleting a cluster deletes its history and client tokens too. */
+  cluster: Cluster | 'deleted';
+  /** The map of `cluster.version`, where that version is new. */
+  map?: { text: string; reason: string };
+  migration?: StoredMigration;
+  audit?: AuditEvent[];
+}
+
+/** A commit was refused, and changed nothing, because the stored cluster is not the one that it was based on. */
+export class RevisionConflictError extends Error {
+  override readonly name = 'RevisionConflictError';
+
+  constructor({ clusterId, expectedRevision }: Commit, storedRevision: Commit['expectedRevision']) {
+    super(`The stored revision of cluster ${clusterId} is ${storedRevision}, not ${expectedRevision}.`);
+  }
+}
+
+export interface ClusterStore {
+  commit(commit: Commit): Promise<void>;
+  loadClusters(): Promise<Cluster[]>;
+  loadCluster(id: string): Promise<Cluster | undefined>;
+  loadUnfinishedMigrations(): Promise<StoredMigration[]>;
+}
+
+type ClusterRef = Pick<Cluster, 'id' | 'name'>;
+
+/** A cluster's past maps, plans and migrations. Lists are newest first, and a missing item rejects with `not-found`. */
+export interface HistoryStore {
+  mapVersions(cluster: ClusterRef, query: PageQuery): Promise<Page<MapVersion>>;
+  map(cluster: ClusterRef, version: string): Promise<ClusterMap>;
+  savePlan(cluster: ClusterRef, plan: StoredPlan): Promise<void>;
+  plan(cluster: ClusterRef, id: string): Promise<StoredPlan>;
+  migration(cluster: ClusterRef, id: string): Promise<StoredMigration>;
+  migrations(cluster: ClusterRef, query: PageQuery): Promise<Page<Migration>>;
+}
+
+export interface StoredToken {
+  token: Token;
+  hash: string;
+}
+
+/** Tokens and console sessions. Their secrets are stored only as hashes. */
+export interface AccessStore {
+  addToken(stored: StoredToken, clusterId: string | undefined): Promise<void>;
+  token(by: 'id' | 'hash', value: string): Promise<StoredToken | undefined>;
+  tokens(query: PageQuery): Promise<Page<Token>>;
+  /** Deletes a token and its sessions, and remembers its id so that no backup brings it back. */
+  revokeToken(id: string): Promise<void>;
+  addSession(hash: string, tokenId: string, expiresAt: number): Promise<void>;
+  sessionExpiry(hash: string): Promise<number | undefined>;
+  deleteSession(hash: string): Promise<void>;
+}
+
+/** What is remembered of a request that carried an idempotency key, encrypted. */
+export interface StoredIdempotencyKey {
+  id: string;
+  encrypted: Buffer;
+}
+
+export interface IdempotencyStore {
+  /** Gives undefined for a key that is unknown or has expired. */
+  get(id: string): Promise<Buffer | undefined>;
+  put(key: StoredIdempotencyKey): Promise<void>;
+  delete(id: string): Promise<void>;
+}
+
+/** What shows that a request has begun to change something. */
+export interface RequestRecord {
+  audit?: AuditEvent;
+  idempotencyKey?: StoredIdempotencyKey;
+}
+
+export interface AuditStore {
+  record(event: AuditEvent): Promise<void>;
+  /** Replaces the detail of the entry that was stored for `event`, and gives false if there is none. */
+  replaceDetail(event: AuditEvent & { at: string }, detail: string): Promise<boolean>;
+  entries(query: PageQuery & { cluster?: string }): Promise<Page<AuditEntry>>;
+  /**
+   * Runs `work`, and stores what `record` gives in the first transaction that `work` commits to any part of the store.
+   * So a crash leaves no change without its audit entry, and no entry for a change that never began. The transaction is
+   * found by its asynchronous context: work that waits in a queue must keep its own, with `AsyncResource.bind`.
+   */
+  withAuditEntry<T>(record: () => RequestRecord, work: () => Promise<T>): Promise<T>;
+}
+
+export interface Store {
+  clusters: ClusterStore;
+  history: HistoryStore;
+  access: AccessStore;
+  idempotencyKeys: IdempotencyStore;
+  audit: AuditStore;
+  close(): Promise<void>;
+}
