@@ -1,0 +1,86 @@
+import { createApiClient } from '@slotwise/protocol';
+import { afterEach, beforeEach, expect, test } from 'vitest';
+import { KEY_COUNT, loadFixture } from '../fixtures/load.ts';
+import { keysOn } from '../harness/keyspace.ts';
+import { problem, startBed, viewOf } from './setup.ts';
+
+let bed;
+beforeEach(async () => (bed = await startBed()));
+afterEach(() => bed.stop());
+
+const name = 'shop';
+const indexes = Array.from({ length: KEY_COUNT }, (_, index) => index);
+const placement = ({ nodes }) => nodes.map(({ id, slots }) => [id, slots]);
+const oldest = (items, like) => items.slice(-like.length);
+
+async function expectHistoryAndTokens({ answers, tokens }) {
+  const as = (token) => createApiClient({ url: bed.coordinator.url, token });
+  const viewer = as(tokens.viewer);
+  await expect(as(tokens.revoked).listClusters({})).rejects.toMatchObject(problem('unauthorized'));
+  expect(await viewer.listClusters({})).toMatchObject({ items: [{ name }] });
+  expect(new Set((await bed.api.listTokens({})).items)).toEqual(new Set(answers.listTokens.items));
+  for (const route of ['listMapVersions', 'listAudit']) {
+    const { items } = answers[route];
+    expect(oldest((await viewer[route]({ name })).items, items)).toEqual(items);
+  }
+  const first = answers.listMigrations.items.at(-1);
+  expect((await viewer.listMigrations({ name })).items.at(-1)).toMatchObject(first);
+  expect(await viewer.getPlan({ name, id: first.planId })).toMatchObject({ summary: first.summary });
+}
+
+async function expectEachKeyOnce(cluster) {
+  const client = await cluster.connect();
+  expect(await client.mget(indexes.map((index) => `key:${index}`))).toEqual(indexes.map((index) => `value ${index}`));
+  const stored = async () => (await Promise.all(cluster.servers.map(keysOn))).flat().length;
+  await expect.poll(stored).toBe(KEY_COUNT);
+  for (const index of indexes) await client.set(`key:${index}`, `value ${index}`);
+}
+
+test.each(['data folder', 'backup'])('a %s of 0.1.0 opens whole, and its migration can be reversed', async (kind) => {
+  const fixture = await loadFixture(bed, '0.1.0/idle');
+  const { cluster, answers } = fixture;
+  if (kind === 'backup') {
+    const report = await bed.api.restoreBackup({ body: fixture.readBackup() });
+    expect(report).toMatchObject({ clusters: [{ outcome: 'restored' }], tokensRestored: 2 });
+    // The backup was made before its own audit entry.
+    answers.listAudit.items.shift();
+  } else {
+    await fixture.openDataFolder();
+  }
+  await expectHistoryAndTokens(fixture);
+  expect(placement(await cluster.map())).toEqual(placement(answers.getMap));
+  expect((await viewOf(cluster)).spares).toMatchObject([{ id: 'n3' }]);
+  await expectEachKeyOnce(cluster);
+
+  await cluster.migrate({ reverse: answers.listMigrations.items[0].id });
+  expect(await keysOn(cluster.server('n1'))).toHaveLength(KEY_COUNT);
+});
+
+test.each(['frozen', 'committed'])('a migration that 0.1.0 left %s completes', async (state) => {
+  const fixture = await loadFixture(bed, `0.1.0/${state}`);
+  const { cluster, answers, servers } = fixture;
+  const owned = answers.getMap.nodes.find(({ id }) => id === 'n3')?.slots;
+  expect(state === 'frozen' ? answers.getMap.frozen : owned).toMatch(/\d/);
+  const copies = servers.flatMap(({ keys }) => Object.keys(keys).filter((key) => key.startsWith('key:')));
+  expect(copies.length).toBeGreaterThan(KEY_COUNT);
+
+  await fixture.openDataFolder();
+  const migration = await cluster.waitFor(answers.listMigrations.items[0]);
+  expect(migration).toMatchObject({ state: 'completed', slotsMoved: migration.slotsTotal, report: { kept: [] } });
+  expect((await cluster.map()).frozen).toBe('');
+  expect((await viewOf(cluster)).nodes.map(({ slots }) => slots).sort()).toEqual([5461, 5461, 5462]);
+  await expectHistoryAndTokens(fixture);
+  await expectEachKeyOnce(cluster);
+});
+
+test('a source keeps what 0.1.0 had committed to a target that has since lost it', async () => {
+  const fixture = await loadFixture(bed, '0.1.0/committed');
+  const { cluster, answers } = fixture;
+  const before = await keysOn(cluster.server('n1'));
+  await cluster.server('n3').restart();
+  await fixture.openDataFolder();
+  const { report } = await cluster.waitFor(answers.listMigrations.items[0]);
+  expect(report.kept).toContainEqual(expect.objectContaining({ node: 'n1' }));
+  const everywhere = (await Promise.all(cluster.servers.map(keysOn))).flat().map(String);
+  expect(everywhere).toEqual(expect.arrayContaining(before.map(String)));
+});
