@@ -1,11 +1,11 @@
 import type { SlotMove } from '@slotwise/placement';
-import { Allowance } from './allowance.ts';
 import { Crew } from './crew.ts';
 import type { Job } from './job.ts';
+import { MemoryBudget } from './memory-budget.ts';
+import { ScanMover } from './scan/scan-mover.ts';
 import { catchUpUntil } from './steps/catch-up.ts';
 import { check } from './steps/check.ts';
 import { cleanUp } from './steps/clean-up.ts';
-import { copy } from './steps/copy.ts';
 import { cutOver } from './steps/cut-over.ts';
 import { persist } from './steps/persist.ts';
 import { admitNodes, awaitSubscribers, prepareTargets } from './steps/prepare.ts';
@@ -49,7 +49,7 @@ async function pass(crew: Crew, throttle: Throttle, sources: SlotMove[][]): Prom
   const targetIds = new Set(sources.flat().map(({ to }) => to));
   progress.enter('track', sourceIds);
   await throttle.watch([...sourceIds, ...targetIds]);
-  const allowance = new Allowance(() => {
+  const budget = new MemoryBudget(() => {
     // During a pause, changes pile up however few the slots are.
     const most = Math.max(...sources.map((moves) => moves.reduce((sum, { slots }) => sum + slots.length, 0)));
     if (crew.job.view.state === 'running') crew.job.slotsPerPass = Math.ceil(most / 2);
@@ -59,19 +59,17 @@ async function pass(crew: Crew, throttle: Throttle, sources: SlotMove[][]): Prom
       ),
     );
   });
-  const transfers = await crew.all(sources.map((moves) => Transfer.begin(crew, throttle, moves, allowance)));
+  const transfers = await crew.all(sources.map((moves) => Transfer.begin(crew, throttle, moves, budget)));
+  const movers = transfers.map((transfer) => new ScanMover(transfer));
 
-  const copies = transfers.map(copy);
+  const copies = movers.map((mover) => mover.copy());
   const persisted = crew.all(copies).then(async () => {
     progress.enter('persist', sourceIds);
     await crew.all(Array.from(targetIds, (target) => persist(crew, target)));
     await awaitSubscribers(crew, sources.flat());
   });
-  await crew.all([
-    persisted,
-    ...transfers.map((transfer, i) => copies[i]!.then(() => catchUpUntil(transfer, persisted))),
-  ]);
+  await crew.all([persisted, ...movers.map((mover, i) => copies[i]!.then(() => catchUpUntil(mover, persisted)))]);
 
-  await cutOver(transfers);
-  await cleanUp(crew, throttle, transfers);
+  await cutOver(movers);
+  await cleanUp(crew, throttle, movers);
 }

@@ -3,31 +3,34 @@ import { ReplyError } from '../redis/connection.ts';
 import { keyOf, nameOf, packKeys } from '../redis/key-list.ts';
 import { isReserved } from '../redis/scan.ts';
 import type { Worker } from '../redis/worker.ts';
-import type { Allowance } from './allowance.ts';
 import { GIANT_STRING_BYTES, readBatch, withinBudget, writeBatch } from './copy/batch.ts';
 import { copyInPieces } from './copy/pieces.ts';
 import { streamStates } from './copy/stream-state.ts';
 import type { Crew } from './crew.ts';
 import { KeysBySlot } from './keys-by-slot.ts';
+import type { MemoryBudget } from './memory-budget.ts';
 import type { Throttle } from './throttle.ts';
-import { Tracker } from './tracker.ts';
 import { FatalError } from './transitions.ts';
 
 const SAMPLE_EVERY = 50;
+/** The part of a source's progress that the first copy stands for. */
+const COPY_SHARE = 0.9;
 const DRAIN_BATCH = { keys: 500, bytes: 512 * 1024 };
 
 /** Work in a freeze holds up clients, so it waits for nothing. */
-export type Urgency = 'paced' | 'frozen';
+type Urgency = 'paced' | 'frozen';
 
 /**
- * One source's share of a pass. Every key of its slots is at all times either the same on its target, or listed in
- * `tracker` or `bigKeys`, or still ahead of the scan; `streams` adds what changes without notice.
+ * One source's share of a pass: where its slots go, which keys need a new copy, and the means to copy keys by name.
+ * Its mover lists a key in `staleKeys` whenever it cannot keep the copy up to date in another way.
  */
 export class Transfer {
   readonly slots: number[];
-  readonly tracker: Tracker;
+  /** A key is taken off this list before it is read, so a write that the read missed always puts it back. */
+  readonly staleKeys: KeysBySlot;
   /** Keys that have yet to go in pieces. */
-  readonly bigKeys: KeysBySlot<true>;
+  readonly bigKeys: KeysBySlot;
+  /** Streams can change in ways that the source does not report. */
   readonly streams: KeysBySlot<{ state: string; bytes: number; big: boolean }>;
   /** A copied key of each slot, for comparing. */
   readonly sample = new Map<number, string>();
@@ -38,6 +41,9 @@ export class Transfer {
   /** Whether the source is known to hold a string so long that reading it whole would stall it. */
   #hasGiantString: boolean;
   readonly #targets = new Array<Worker | undefined>(SLOT_COUNT).fill(undefined);
+  readonly #plannedSlots: number;
+  /** How many of the planned slots earlier passes have moved. */
+  readonly #earlierSlots: number;
   readonly slotOf: (key: Buffer) => number;
 
   private constructor(
@@ -45,31 +51,30 @@ export class Transfer {
     readonly throttle: Throttle,
     readonly source: Worker,
     moves: SlotMove[],
-    private readonly allowance: Allowance,
+    readonly budget: MemoryBudget,
   ) {
     const { job } = crew;
     const { mapper } = job.core.publisher.current(job.name);
     this.slotOf = (key) => mapper.slotOf(key);
     this.slots = moves.flatMap(({ slots }) => slots);
-    const movingSlot = (key: Buffer) => {
-      const slot = mapper.slotOf(key);
-      return this.#targets[slot] ? slot : -1;
-    };
-    this.tracker = new Tracker(crew, source, movingSlot, allowance);
-    this.bigKeys = new KeysBySlot(allowance);
-    this.streams = new KeysBySlot(allowance);
+    const countOwn = (all: SlotMove[]) =>
+      all.reduce((sum, move) => sum + (move.from === source.node ? move.slots.length : 0), 0);
+    this.#plannedSlots = countOwn(job.moves);
+    this.#earlierSlots = this.#plannedSlots - countOwn(job.remainingMoves());
+    this.staleKeys = new KeysBySlot(budget);
+    this.bigKeys = new KeysBySlot(budget);
+    this.streams = new KeysBySlot(budget);
     this.#hasGiantString = job.plan.view.biggestKeys.some(
       ({ node, type, bytes }) => node === source.node && type === 'string' && bytes > GIANT_STRING_BYTES,
     );
   }
 
-  static async begin(crew: Crew, throttle: Throttle, moves: SlotMove[], allowance: Allowance): Promise<Transfer> {
-    const transfer = new Transfer(crew, throttle, (await crew.hand(moves[0]!.from)).worker, moves, allowance);
+  static async begin(crew: Crew, throttle: Throttle, moves: SlotMove[], budget: MemoryBudget): Promise<Transfer> {
+    const transfer = new Transfer(crew, throttle, (await crew.hand(moves[0]!.from)).worker, moves, budget);
     for (const { to, slots } of moves) {
       const { worker } = await crew.hand(to);
       for (const slot of slots) transfer.#targets[slot] = worker;
     }
-    await transfer.tracker.start();
     return transfer;
   }
 
@@ -79,6 +84,22 @@ export class Transfer {
 
   targetOf(slot: number): Worker {
     return this.#targets[slot]!;
+  }
+
+  /** Shows what share of this pass's first copy is done. */
+  showCopied(share: number): void {
+    const slots = this.#earlierSlots + this.slots.length * Math.min(1, share || 0);
+    this.crew.job.progress.source(this.node).progress = (COPY_SHARE * slots) / this.#plannedSlots;
+  }
+
+  /** Lists a key for a new copy, if it moves. */
+  markStale(key: Buffer): void {
+    const slot = this.slotOf(key);
+    if (this.#targets[slot]) this.staleKeys.set(slot, key, true);
+  }
+
+  awaitsCopy(key: Buffer, slot = this.slotOf(key)): boolean {
+    return this.staleKeys.has(slot, key) || this.bigKeys.has(slot, key);
   }
 
   /** Sorts keys by their target, and drops those that do not move. */
@@ -137,12 +158,29 @@ export class Transfer {
   }
 
   #keepNames(packed: Buffer): void {
-    if (this.names && !this.allowance.keepsNames(packed.length)) this.names = undefined;
+    if (this.names && !this.budget.keepsNames(packed.length)) this.names = undefined;
     this.names?.push(packed);
   }
 
-  /** Copies the big keys of these slots. No `send` may run meanwhile. One that changes on the way stays for later. */
-  async sendBigKeys(slots: readonly number[], urgency: Urgency, wanted = () => true): Promise<void> {
+  /** Copies the stale keys of frozen slots, and answers as `Mover.drain`. */
+  async sendLastKeys(slots: readonly number[], alone: boolean, isFrozen: () => boolean): Promise<Set<number>> {
+    await this.send(this.staleKeys.take(slots), 'frozen');
+    if (alone) await this.#sendInPieces(slots, { isFrozen });
+    return new Set(this.bigKeys.entries(slots).map(([slot]) => slot));
+  }
+
+  /**
+   * Copies the big keys of these slots. No `send` may run meanwhile. One that changes on the way stays for later.
+   * `barrier` resolves once `staleKeys` shows every write so far.
+   */
+  sendBigKeys(slots: readonly number[], barrier: () => Promise<void>): Promise<void> {
+    return this.#sendInPieces(slots, { barrier });
+  }
+
+  async #sendInPieces(
+    slots: readonly number[],
+    { isFrozen, barrier }: { isFrozen?: () => boolean; barrier?: () => Promise<void> },
+  ): Promise<void> {
     const { progress, record } = this.crew.job;
     // An eviction on a store's target fails the commit.
     const mayEvict = this.crew.job.cluster.purpose === 'cache';
@@ -153,9 +191,9 @@ export class Transfer {
       const between = async (bytes: number) => {
         progress.copied(this.node, 0, bytes);
         this.throttle.spend(bytes);
-        if (urgency === 'frozen') return wanted();
+        if (isFrozen) return isFrozen();
         await this.throttle.turn(this.node);
-        return !this.tracker.has(key);
+        return !this.staleKeys.has(slot, key);
       };
       const stored = await copyInPieces(
         this.source.connection,
@@ -165,11 +203,12 @@ export class Transfer {
         between,
       ).catch(async (error) => {
         // A key that is replaced midway can make a piece fail.
-        if (error instanceof ReplyError && urgency === 'paced') await this.tracker.barrier();
-        if (error instanceof ReplyError && urgency === 'paced' && this.tracker.has(key)) return false;
+        if (!(error instanceof ReplyError) || !barrier) throw error;
+        await barrier();
+        if (this.staleKeys.has(slot, key)) return false;
         throw error;
       });
-      if (!wanted()) return;
+      if (isFrozen && !isFrozen()) return;
       this.bigKeys.delete(slot, name);
       if (!stored) continue;
       progress.copied(this.node, 1, 0);

@@ -1,28 +1,27 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Transfer } from '../transfer.ts';
+import type { Mover } from '../mover.ts';
 
-const RELIEVE_ABOVE = 20_000;
+const MOST_STALE_KEYS = 20_000;
 
-/** Copies the small keys of these slots that have changed, and lists the big ones in `bigKeys`. */
-export function catchUp(transfer: Transfer, slots: readonly number[]): Promise<void> {
-  return transfer.send(transfer.tracker.take(slots), 'paced');
-}
-
-/** Keeps the list of changed keys short during long work, while leaving that work at least half the time. */
-export function relieverOf(transfer: Transfer): () => Promise<void> {
+/**
+ * Gives a function to call often during long work. It catches up when many keys are stale, so that their list stays
+ * short, and leaves that work at least half the time.
+ */
+export function backlogLimiter(mover: Mover): () => Promise<void> {
+  const { staleKeys, slots } = mover.transfer;
   let notBefore = 0;
   return async () => {
     const started = performance.now();
-    if (transfer.tracker.size < RELIEVE_ABOVE || started < notBefore) return;
-    await catchUp(transfer, transfer.slots);
+    if (staleKeys.size < MOST_STALE_KEYS || started < notBefore) return;
+    await mover.catchUp(slots);
     notBefore = 2 * performance.now() - started;
   };
 }
 
-export async function catchUpUntil(transfer: Transfer, event: Promise<unknown>): Promise<void> {
-  const relieve = relieverOf(transfer);
+export async function catchUpUntil(mover: Mover, event: Promise<unknown>): Promise<void> {
+  const limitBacklog = backlogLimiter(mover);
   const happened = new AbortController();
   const stop = () => happened.abort();
   event.then(stop, stop);
-  while (await sleep(100, true, happened).catch(() => false)) await relieve();
+  while (await sleep(100, true, happened).catch(() => false)) await limitBacklog();
 }

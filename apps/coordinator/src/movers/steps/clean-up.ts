@@ -6,24 +6,19 @@ import type { Handover, Hold } from '../../model/records.ts';
 import { hasIdentity, readFingerprint } from '../../redis/fingerprint.ts';
 import type { Crew } from '../crew.ts';
 import type { Job } from '../job.ts';
+import type { Mover } from '../mover.ts';
 import { outsideWriters } from '../outsiders.ts';
 import type { Throttle } from '../throttle.ts';
-import type { Transfer } from '../transfer.ts';
 import { NotDurableError, persist } from './persist.ts';
 
 const KEYS_NAMED = 20;
 const UNLINKS_IN_FLIGHT = 4;
 
 /**
- * Deletes handed-over keys from their sources, once each target is seen to have its copy for good. `transfers` know the
+ * Deletes handed-over keys from their sources, once each target is seen to have its copy for good. `movers` know the
  * keys' names, and who wrote to them since the freeze. Where `final`, a node out of reach ends the waiting for it.
  */
-export async function cleanUp(
-  crew: Crew,
-  throttle: Throttle,
-  transfers: Transfer[] = [],
-  final = false,
-): Promise<void> {
+export async function cleanUp(crew: Crew, throttle: Throttle, movers: Mover[] = [], final = false): Promise<void> {
   const { job } = crew;
   const { handovers } = job.record;
   if (handovers.length === 0) return;
@@ -62,8 +57,8 @@ export async function cleanUp(
         return reason ? { node, reason, slots: handover.slots, keys: [] } : [];
       });
       const safe = own.filter((handover) => !doubtAbout(handover)).flatMap(({ slots }) => parseSlots(slots));
-      const transfer = transfers.find((each) => each.node === node);
-      const failure = await deleteMoved(crew, throttle, node, safe, transfer, holds).catch(tolerate);
+      const mover = movers.find(({ transfer }) => transfer.node === node);
+      const failure = await deleteMoved(crew, throttle, node, safe, mover, holds).catch(tolerate);
       settle(job, node, holds, failure !== undefined);
     }),
   );
@@ -74,13 +69,13 @@ async function deleteMoved(
   throttle: Throttle,
   node: string,
   slots: number[],
-  transfer: Transfer | undefined,
+  mover: Mover | undefined,
   holds: Hold[],
 ): Promise<undefined> {
   const { job } = crew;
   const { mapper } = job.core.publisher.current(job.name);
   const { worker } = await crew.hand(node);
-  const written = transfer ? await outsideWrites(transfer) : [];
+  const written = mover ? await outsideWrites(mover) : [];
   if (written.length > 0) {
     holds.push({
       node,
@@ -91,8 +86,8 @@ async function deleteMoved(
   }
 
   const { actual } = job.record.report;
-  if (transfer?.names && holds.length === 0) {
-    const { names } = transfer;
+  if (mover?.transfer.names && holds.length === 0) {
+    const { names } = mover.transfer;
     const unlinkInTurn = async () => {
       for (let packed = names.pop(); packed; packed = names.pop()) {
         await throttle.turn(node);
@@ -114,10 +109,9 @@ async function deleteMoved(
  * Keys that changed after their freeze and still exist. Expiry and eviction are changes too, but leave nothing, except
  * that a hash outlives a field. So where fields expire, a changed hash counts only if an outside writer is to be seen.
  */
-async function outsideWrites({ crew, tracker, source, slots }: Transfer): Promise<Buffer[]> {
-  await tracker.barrier();
-  tracker.stop();
-  const changed = tracker.take(slots);
+async function outsideWrites(mover: Mover): Promise<Buffer[]> {
+  const { crew, source } = mover.transfer;
+  const changed = await mover.close();
   if (changed.length === 0) return [];
   const fieldsExpired =
     (await readFingerprint(source.connection)).expiredFields > (await crew.hand(source.node)).expiredFields;

@@ -1,7 +1,8 @@
 import { GROUPED } from '../copy/stream-state.ts';
+import type { Mover } from '../mover.ts';
 import type { Transfer } from '../transfer.ts';
 import { FatalError } from '../transitions.ts';
-import { catchUp, relieverOf } from './catch-up.ts';
+import { backlogLimiter } from './catch-up.ts';
 import { freezeAndCommit } from './freeze.ts';
 import { verifyAll, verifySample } from './verify.ts';
 
@@ -15,30 +16,32 @@ const MOST_OVERRUNS = 3;
  * Hands the slots over, one source at a time so that no other work of ours lengthens a freeze. A slot with a big key that
  * keeps changing goes alone, since all of that key must be copied while it is frozen, and last, since that may fail.
  */
-export async function cutOver(transfers: Transfer[]): Promise<void> {
-  const heavy = new Map<Transfer, number[]>();
-  for (const transfer of transfers) heavy.set(transfer, await cutOverLight(transfer));
-  for (const [transfer, slots] of heavy) {
-    const handOver = handOverOf(transfer);
+export async function cutOver(movers: Mover[]): Promise<void> {
+  const heavy = new Map<Mover, number[]>();
+  for (const mover of movers) heavy.set(mover, await cutOverLight(mover));
+  for (const [mover, slots] of heavy) {
+    const handOver = handOverOf(mover);
     for (const slot of slots) {
       do {
-        await converge(transfer, [slot]);
-        await transfer.sendBigKeys([slot], 'paced');
+        await converge(mover, [slot]);
+        await mover.copyBigKeys([slot]);
       } while (!(await handOver([slot], true)));
     }
   }
 }
 
 /** Tries to hand a group over, and answers as `freezeAndCommit`. It gives up after several overruns in a row. */
-function handOverOf(transfer: Transfer) {
+function handOverOf(mover: Mover) {
+  const { transfer } = mover;
   const { job } = transfer.crew;
   let overruns = 0;
   return async (group: number[], alone: boolean) => {
     job.progress.enter('verify', [transfer.node]);
-    await transfer.throttle.unobserved(() => verifySample(transfer, group));
+    await transfer.throttle.unobserved(() => verifySample(mover, group));
     await transfer.throttle.beforeFreeze();
-    await catchUp(transfer, group);
-    const left = await freezeAndCommit(transfer, group, alone);
+    await mover.catchUp(group);
+    const left = await freezeAndCommit(mover, group, alone);
+    mover.endFreeze(left ? group.filter((slot) => !left.includes(slot)) : []);
     overruns = left ? 0 : overruns + 1;
     if (overruns < MOST_OVERRUNS) return left;
     throw new FatalError(
@@ -49,19 +52,20 @@ function handOverOf(transfer: Transfer) {
 }
 
 /** All at once where the changes can be caught up with, otherwise in smaller groups. Gives the slots that must go alone. */
-async function cutOverLight(transfer: Transfer): Promise<number[]> {
+async function cutOverLight(mover: Mover): Promise<number[]> {
+  const { transfer } = mover;
   const { job } = transfer.crew;
   if (job.view.verify === 'full') {
     job.progress.enter('verify', [transfer.node]);
-    await verifyAll(transfer, relieverOf(transfer));
+    await verifyAll(mover, backlogLimiter(mover));
   }
 
-  const handOver = handOverOf(transfer);
+  const handOver = handOverOf(mover);
   const heavy: number[] = [];
   let queue = transfer.slots;
   for (let size = queue.length; queue.length > 0;) {
     const group = queue.slice(0, size);
-    const cost = await converge(transfer, group);
+    const cost = await converge(mover, group);
     if (cost > DRAIN_BUDGET_MS && group.length > 1) {
       size = Math.ceil(group.length * Math.max(1 / 8, Math.min(1 / 2, DRAIN_BUDGET_MS / cost)));
       continue;
@@ -78,7 +82,8 @@ async function cutOverLight(transfer: Transfer): Promise<number[]> {
 }
 
 /** Catches up until little is left or rounds stop helping, and gives the time that the rest should take. */
-async function converge(transfer: Transfer, slots: number[]): Promise<number> {
+async function converge(mover: Mover, slots: number[]): Promise<number> {
+  const { transfer } = mover;
   const { progress } = transfer.crew.job;
   progress.enter('catch-up', [transfer.node]);
   const { keysCopied, bytesCopied } = progress.source(transfer.node);
@@ -89,9 +94,9 @@ async function converge(transfer: Transfer, slots: number[]): Promise<number> {
 
   let left = Infinity;
   for (let round = 0; round < MOST_ROUNDS; round++) {
-    await catchUp(transfer, slots);
+    await mover.catchUp(slots);
     const before = left;
-    left = transfer.tracker.count(slots) * perKey;
+    left = transfer.staleKeys.count(slots) * perKey;
     if (left <= DRAIN_BUDGET_MS / 2 || left > 0.8 * before) break;
   }
   return left + streams;

@@ -1,13 +1,8 @@
 import { formatSlots, parseSlots } from '@slotwise/placement';
-import { isPlanted } from '../../model/planted-bugs.ts';
-import { keyOf } from '../../redis/key-list.ts';
 import type { Core } from '../../publish/core.ts';
 import { fence } from '../../publish/fence.ts';
-import { GROUPED, streamStates } from '../copy/stream-state.ts';
-import type { Transfer } from '../transfer.ts';
+import type { Mover } from '../mover.ts';
 import { Commit } from './commit.ts';
-
-const STREAMS_PER_QUESTION = 500;
 
 /** Gives frozen slots back to their owner. That is always safe: until a commit, the source holds everything. */
 export function thaw({ publisher }: Core, name: string): Promise<void> {
@@ -25,11 +20,8 @@ export function thaw({ publisher }: Core, name: string): Promise<void> {
  * Freezes slots, copies their last changes and commits them. Unless they are `alone`, slots that turn out to need a big
  * key copied are thawed instead, and returned. Returns nothing if the freeze ran out of time and was undone.
  */
-export async function freezeAndCommit(
-  transfer: Transfer,
-  slots: number[],
-  alone: boolean,
-): Promise<number[] | undefined> {
+export async function freezeAndCommit(mover: Mover, slots: number[], alone: boolean): Promise<number[] | undefined> {
+  const { transfer } = mover;
   const { crew, node } = transfer;
   const { job } = crew;
   const { core, name } = job;
@@ -67,11 +59,7 @@ export async function freezeAndCommit(
     });
 
     job.progress.enter('drain', [node]);
-    if (!isPlanted('no-barrier')) await transfer.tracker.barrier();
-    if (!isPlanted('no-stream-recopy')) await markChangedStreams(transfer, slots);
-    await transfer.send(transfer.tracker.take(slots), 'frozen');
-    if (alone) await transfer.sendBigKeys(slots, 'frozen', isFrozen);
-    const left = new Set(transfer.bigKeys.entries(slots).map(([slot]) => slot));
+    const left = await mover.drain(slots, alone, isFrozen);
     const commit =
       left.size === 0
         ? whole
@@ -93,18 +81,5 @@ export async function freezeAndCommit(
     clearTimeout(limit);
     crew.signal.removeEventListener('abort', undo);
     undo();
-  }
-}
-
-/** Reading, acknowledging and claiming in a consumer group raise no invalidation, and nor does XSETID. */
-async function markChangedStreams({ streams, source, tracker }: Transfer, slots: number[]): Promise<void> {
-  const known = streams.entries(slots);
-  for (let from = 0; from < known.length; from += STREAMS_PER_QUESTION) {
-    const some = known.slice(from, from + STREAMS_PER_QUESTION);
-    const keys = some.map(([, name]) => keyOf(name));
-    const states = await streamStates(source.connection, keys);
-    for (const [index, [, , copied]] of some.entries()) {
-      if (copied.state === GROUPED || copied.state !== states[index]) tracker.mark(keys[index]!);
-    }
   }
 }

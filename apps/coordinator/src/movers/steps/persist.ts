@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Connection, type Info, ReplyError } from '../../redis/connection.ts';
 import { replicasOf } from '../../redis/fingerprint.ts';
+import { writeMarker } from '../../redis/marker.ts';
 import { assertMonitored } from '../../redis/sentinel.ts';
 import { nodeOf } from '../../publish/publisher.ts';
 import type { Crew } from '../crew.ts';
-import { touch } from '../tracker.ts';
 import { FatalError } from '../transitions.ts';
 
 const REPLICA_WAIT_SECONDS = 60;
@@ -48,7 +48,7 @@ export async function setting(connection: Connection, name: string): Promise<str
 async function replicate(connection: Connection, replicas: number): Promise<void> {
   const written = Number((await connection.info('replication')).master_repl_offset);
   // WAIT covers only what its own connection wrote.
-  await touch(connection, 'replicated');
+  await writeMarker(connection, 'replicated');
   for (const deadline = Date.now() + 1000 * REPLICA_WAIT_SECONDS; Date.now() < deadline; await sleep(5)) {
     // WAIT asks for acknowledgements, but also counts those of tools that only pose as replicas.
     await connection.call('WAIT', replicas, 1000);

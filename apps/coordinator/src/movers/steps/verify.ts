@@ -1,8 +1,8 @@
 import { keyText } from '@slotwise/protocol';
-import { keyOf, nameOf } from '../../redis/key-list.ts';
+import { keyOf } from '../../redis/key-list.ts';
 import { scanKeys } from '../../redis/scan.ts';
 import { type Digest, digestsOf, sameDigest } from '../copy/digest.ts';
-import type { Transfer } from '../transfer.ts';
+import type { Mover } from '../mover.ts';
 import { FatalError } from '../transitions.ts';
 import { assertUnchanged } from './commit.ts';
 
@@ -10,39 +10,39 @@ const SAMPLE_SIZE = 100;
 /** A key or a hash's field this close to its expiry may be gone from one node and not yet from the other. */
 const EXPIRY_MARGIN_MS = 10_000;
 
-export async function verifySample(transfer: Transfer, slots: readonly number[]): Promise<void> {
-  const names = slots.flatMap((slot) => transfer.sample.get(slot) ?? []);
+export async function verifySample(mover: Mover, slots: readonly number[]): Promise<void> {
+  const names = slots.flatMap((slot) => mover.transfer.sample.get(slot) ?? []);
   const step = Math.ceil(names.length / SAMPLE_SIZE);
-  await compare(transfer, names.filter((_, index) => index % step === 0).map(keyOf));
+  await compare(mover, names.filter((_, index) => index % step === 0).map(keyOf));
 }
 
-export async function verifyAll(transfer: Transfer, relieve: () => Promise<void>): Promise<void> {
+export async function verifyAll(mover: Mover, limitBacklog: () => Promise<void>): Promise<void> {
+  const { transfer } = mover;
   for await (const page of scanKeys(transfer.source.connection, () => transfer.throttle.pageSize())) {
     await transfer.throttle.turn(transfer.node);
-    await compare(transfer, page);
-    await relieve();
+    await compare(mover, page);
+    await limitBacklog();
   }
 }
 
 /** Throws if a key differs between the two ends and is not known to have changed. Nothing may be sent meanwhile. */
-async function compare(transfer: Transfer, keys: Buffer[]): Promise<void> {
-  const { crew, source, tracker } = transfer;
+async function compare(mover: Mover, keys: Buffer[]): Promise<void> {
+  const { transfer } = mover;
+  const { crew, source } = transfer;
   const { cluster, record } = crew.job;
   const isNear = (expiry: number) => expiry >= 0 && expiry < Date.now() + EXPIRY_MARGIN_MS;
   const mayDiffer = (original: Digest, copy: Digest) =>
     isNear(original.fieldExpiry) || (copy.type === 'none' && (cluster.purpose === 'cache' || isNear(original.expiry)));
-  const awaitsPieces = (key: Buffer) =>
-    transfer.bigKeys.entries([transfer.slotOf(key)]).some(([, name]) => name === nameOf(key));
 
   for (const [target, its] of transfer.byTarget(keys)) {
-    const [originals, copies] = await Promise.all([
-      digestsOf(source.connection, its),
-      digestsOf(target.connection, its),
-    ]);
-    await tracker.barrier();
+    let originals: Digest[] = [];
+    let copies: Digest[] = [];
+    const isUnsettled = await mover.findUnsettled(its, async () => {
+      [originals, copies] = await Promise.all([digestsOf(source.connection, its), digestsOf(target.connection, its)]);
+    });
     for (const [index, key] of its.entries()) {
       const [original, copy] = [originals[index]!, copies[index]!];
-      if (tracker.has(key) || awaitsPieces(key) || mayDiffer(original, copy)) continue;
+      if (isUnsettled(key) || mayDiffer(original, copy)) continue;
       record.report.verified.valuesCompared++;
       if (sameDigest(original, copy)) continue;
       // An eviction or a flush is the likelier cause, and the more useful message.

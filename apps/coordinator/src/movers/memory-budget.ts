@@ -5,7 +5,7 @@ const MOST_NAME_BYTES = 32 * 1024 * 1024;
 const ENTRY_BYTES = 150;
 
 /** Bounds the memory that one pass spends on remembering keys: changed ones, big ones, streams and copied ones. */
-export class Allowance {
+export class MemoryBudget {
   #bytes = 0;
   #nameBytes = 0;
 
@@ -17,6 +17,7 @@ export class Allowance {
     if (before <= MOST_BYTES && this.#bytes > MOST_BYTES) this.onExceeded();
   }
 
+  /** Counts more names of copied keys, and answers whether there is still room for all of them. */
   keepsNames(bytes: number): boolean {
     return (this.#nameBytes += bytes) <= MOST_NAME_BYTES;
   }

@@ -1,0 +1,94 @@
+import { isPlanted } from '../../model/planted-bugs.ts';
+import { keyCount } from '../../redis/connection.ts';
+import { keyOf } from '../../redis/key-list.ts';
+import { scanKeys } from '../../redis/scan.ts';
+import { GROUPED, streamStates } from '../copy/stream-state.ts';
+import type { Mover } from '../mover.ts';
+import { backlogLimiter } from '../steps/catch-up.ts';
+import type { Transfer } from '../transfer.ts';
+import { Tracker } from './tracker.ts';
+
+/** How many pages are being read and written while the next is scanned. */
+const PAGES_IN_FLIGHT = 2;
+const STREAMS_PER_QUESTION = 500;
+
+/**
+ * Moves keys with ordinary commands: it scans the source once, and copies a key again whenever that has been written.
+ * It needs no fork, but learns only that a key changed and not how.
+ */
+export class ScanMover implements Mover {
+  readonly #tracker: Tracker;
+
+  constructor(readonly transfer: Transfer) {
+    this.#tracker = new Tracker(transfer);
+  }
+
+  async copy(): Promise<void> {
+    const { transfer } = this;
+    const { crew, throttle, source, node } = transfer;
+    await this.#tracker.start();
+    crew.job.progress.enter('copy', [node]);
+    const total = keyCount(await source.connection.info('keyspace'));
+
+    const inFlight: Promise<void>[] = [];
+    const limitBacklog = backlogLimiter(this);
+    let scanned = 0;
+    try {
+      for await (const page of scanKeys(source.connection, () => throttle.pageSize())) {
+        await throttle.turn(node);
+        const sent = transfer.send(page, 'paced').then(() => transfer.showCopied((scanned += page.length) / total));
+        inFlight.push(sent.catch((error) => crew.fail(error)));
+        if (inFlight.length > PAGES_IN_FLIGHT) await inFlight.shift();
+        await limitBacklog();
+      }
+    } catch (error) {
+      crew.fail(error);
+    }
+    await crew.all(inFlight);
+    await this.copyBigKeys(transfer.slots);
+  }
+
+  catchUp(slots: readonly number[]): Promise<void> {
+    return this.transfer.send(this.transfer.staleKeys.take(slots), 'paced');
+  }
+
+  copyBigKeys(slots: readonly number[]): Promise<void> {
+    return this.transfer.sendBigKeys(slots, () => this.#tracker.barrier());
+  }
+
+  async findUnsettled(_keys: readonly Buffer[], read: () => Promise<void>): Promise<(key: Buffer) => boolean> {
+    await read();
+    await this.#tracker.barrier();
+    return (key) => this.transfer.awaitsCopy(key);
+  }
+
+  async drain(slots: readonly number[], alone: boolean, isFrozen: () => boolean): Promise<Set<number>> {
+    if (!isPlanted('no-barrier')) await this.#tracker.barrier();
+    if (!isPlanted('no-stream-recopy')) await this.#markChangedStreams(slots);
+    return this.transfer.sendLastKeys(slots, alone, isFrozen);
+  }
+
+  endFreeze(): void {
+    // A scan writes only to the slots that it is asked to, so it has nothing to stop.
+  }
+
+  async close(): Promise<Buffer[]> {
+    await this.#tracker.barrier();
+    this.#tracker.stop();
+    return this.transfer.staleKeys.take(this.transfer.slots);
+  }
+
+  /** Reading, acknowledging and claiming in a consumer group raise no invalidation, and nor does XSETID. */
+  async #markChangedStreams(slots: readonly number[]): Promise<void> {
+    const { transfer } = this;
+    const known = transfer.streams.entries(slots);
+    for (let from = 0; from < known.length; from += STREAMS_PER_QUESTION) {
+      const some = known.slice(from, from + STREAMS_PER_QUESTION);
+      const keys = some.map(([, name]) => keyOf(name));
+      const states = await streamStates(transfer.source.connection, keys);
+      for (const [index, [, , copied]] of some.entries()) {
+        if (copied.state === GROUPED || copied.state !== states[index]) transfer.markStale(keys[index]!);
+      }
+    }
+  }
+}

@@ -1,0 +1,64 @@
+import { randomBytes } from 'node:crypto';
+import { RESERVED_PREFIX } from '@slotwise/protocol';
+import type { Connection } from '../../redis/connection.ts';
+import { writeMarker } from '../../redis/marker.ts';
+import { isReserved } from '../../redis/scan.ts';
+import type { Transfer } from '../transfer.ts';
+
+const BARRIER_TIMEOUT_MS = 10_000;
+
+/** Hears of every key that is written on a source, through client tracking, and lists it in `transfer.staleKeys`. */
+export class Tracker {
+  readonly #barriers = new Map<string, () => void>();
+  #listener: Connection | undefined;
+
+  constructor(private readonly transfer: Transfer) {}
+
+  async start(): Promise<void> {
+    const { crew, source } = this.transfer;
+    const listener = (this.#listener = await source.connect());
+    crew.signal.throwIfAborted();
+    listener.onClose((error) => this.#listener && crew.fail(error));
+    listener.onInvalidation((keys) => this.#hear(keys));
+    await listener.call('CLIENT', 'TRACKING', 'ON', 'BCAST', 'REDIRECT', await listener.call('CLIENT', 'ID'));
+    await listener.call('subscribe', '__redis__:invalidate');
+  }
+
+  stop(): void {
+    const listener = this.#listener;
+    this.#listener = undefined;
+    listener?.close();
+  }
+
+  #hear(keys: Buffer[] | null): void {
+    const { transfer } = this;
+    if (!keys) return transfer.crew.fail(new Error(`Node ${transfer.node} was flushed during the copy.`));
+    for (const key of keys) {
+      // Whoever awaits a barrier resumes only after this loop, which matters: the keys come in no useful order.
+      if (isReserved(key)) this.#barriers.get(key.toString())?.();
+      else transfer.markStale(key);
+    }
+  }
+
+  /** Resolves once every write that the source has run so far is on the list. A PING could overtake those messages. */
+  async barrier(): Promise<void> {
+    const { crew, source } = this.transfer;
+    const name = `barrier:${randomBytes(8).toString('hex')}`;
+    let heard = () => {};
+    const arrival = new Promise<void>((resolve) => (heard = resolve));
+    this.#barriers.set(RESERVED_PREFIX + name, heard);
+    crew.signal.addEventListener('abort', heard);
+    const silence = setTimeout(
+      () => crew.fail(new Error(`Node ${source.node} stopped reporting its writes.`)),
+      BARRIER_TIMEOUT_MS,
+    );
+    try {
+      await Promise.all([writeMarker(source.connection, name), arrival]);
+      crew.signal.throwIfAborted();
+    } finally {
+      clearTimeout(silence);
+      crew.signal.removeEventListener('abort', heard);
+      this.#barriers.delete(RESERVED_PREFIX + name);
+    }
+  }
+}

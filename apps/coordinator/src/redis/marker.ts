@@ -1,0 +1,10 @@
+import { RESERVED_PREFIX } from '@slotwise/protocol';
+import type { Connection } from './connection.ts';
+
+const WRITE_MARKER = `#!lua flags=allow-oom
+redis.call('MSET', KEYS[1], 1)
+redis.call('UNLINK', KEYS[1])`;
+
+/** Writes a reserved key and deletes it again, even on a full node. Whoever follows the node's writes sees it pass. */
+export const writeMarker = (connection: Connection, name: string): Promise<unknown> =>
+  connection.call('EVAL', WRITE_MARKER, 1, RESERVED_PREFIX + name);
