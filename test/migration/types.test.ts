@@ -116,3 +116,15 @@ test('every type moves intact with its exact expiry, whole when small and in pie
   expect(report.verified.keysStored).toBe(report.verified.keysRead);
   expect(report.verified.valuesCompared).toBeGreaterThanOrEqual(report.actual.keys);
 });
+
+test('a big stream moves with entries of more fields than a script can pass to a command', async () => {
+  const cluster = await bed.cluster({ nodes: 1, spares: 1 });
+  const [source, target] = cluster.servers;
+  for (const [index, count] of [3, 30_000, 4001, 2, 5000].entries()) {
+    const fields = Array.from({ length: 2 * count }, (_, at) => `${index}:${at}:${'x'.repeat(10)}`);
+    await source.admin.call('XADD', ['wide', `${index + 1}-0`, ...fields]);
+  }
+  const before = await describeAll(source);
+  await cluster.migrate({ addNodes: [target.node], removeNodes: ['n1'] });
+  expect(await describeAll(target)).toEqual(before);
+});

@@ -3,6 +3,7 @@ import { inspect } from '../redis/inspect.ts';
 import type { Core } from '../publish/core.ts';
 import type { StoredPlan } from '../model/records.ts';
 import { clocks, dumpFormat } from './checks/compatibility.ts';
+import { functions, modules } from './checks/extensions.ts';
 import { type Concern, each, type Scene, type Seen } from './checks/scene.ts';
 import { bigKeys, memory } from './checks/sizes.ts';
 import { keptKeys, outsiders } from './checks/strays.ts';
@@ -37,6 +38,8 @@ export async function checkPlan(core: Core, { view: plan, to }: StoredPlan): Pro
       targets.flatMap((node) => memory(scene, node)),
     ),
     ...verdicts('dump-format', "Every target reads its sources' data format.", await dumpFormat(scene)),
+    ...verdicts('modules', "Every target has its sources' modules.", await modules(scene)),
+    ...verdicts('functions', "Every target can load the sources' functions.", await functions(scene)),
     ...verdicts('clock', 'The clocks agree, so expiries hold.', await clocks(scene)),
     ...verdicts('big-keys', 'No key found is big enough to hold up its slot.', await bigKeys(scene)),
     ...verdicts(

@@ -78,6 +78,11 @@ export class Connection {
 
   /** The reply, with its strings as text. */
   call<T = string>(command: string, ...args: Argument[]): Promise<T> {
+    return this.callWith(command, args);
+  }
+
+  /** As `call`, for more arguments than can be spread. */
+  callWith<T = string>(command: string, args: Argument[]): Promise<T> {
     return this.#settle(this.#redis.call(command, args), command, args);
   }
 

@@ -1,12 +1,28 @@
 import { SCRIPT_COPY_PREFIX } from '@slotwise/protocol';
+import type { Connection } from './connection.ts';
 import type { Worker } from './worker.ts';
+
+export interface Library {
+  name: string;
+  code: Buffer;
+  /** The names of its functions in lower case, which is how a node compares them. */
+  functions: string[];
+}
+
+const field = <T = Buffer>(pairs: unknown[], name: string) =>
+  pairs[pairs.findIndex((item, at) => at % 2 === 0 && String(item) === name) + 1] as T;
+
+export async function listLibraries(connection: Connection): Promise<Library[]> {
+  return (await connection.bytes<unknown[][]>('FUNCTION', 'LIST', 'WITHCODE')).map((library) => ({
+    name: String(field(library, 'library_name')),
+    code: field(library, 'library_code'),
+    functions: field<unknown[][]>(library, 'functions').map((each) => String(field(each, 'name')).toLowerCase()),
+  }));
+}
 
 /** The code of each function library on a node, by name. */
 export async function librariesOf({ connection }: Worker): Promise<Map<string, Buffer>> {
-  const libraries = await connection.bytes<Buffer[][]>('FUNCTION', 'LIST', 'WITHCODE');
-  const field = (library: Buffer[], name: string) =>
-    library[library.findIndex((item, at) => at % 2 === 0 && String(item) === name) + 1]!;
-  return new Map(libraries.map((library) => [String(field(library, 'library_name')), field(library, 'library_code')]));
+  return new Map((await listLibraries(connection)).map(({ name, code }) => [name, code]));
 }
 
 export async function deleteScriptCopies(worker: Worker): Promise<void> {

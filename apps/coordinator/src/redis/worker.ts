@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { Connection } from './connection.ts';
+import { Connection, ReplyError } from './connection.ts';
 import { packKeys } from './key-list.ts';
 import { isReserved, scanKeys } from './scan.ts';
 import { deleteUsers, listUsers, passwordRule, workerPrefix } from './users.ts';
@@ -44,7 +44,12 @@ export class Worker {
     const username = prefix + randomBytes(6).toString('hex');
     const password = randomBytes(24).toString('hex');
     await session.call('ACL', 'SETUSER', username, 'on', passwordRule(password), '~*', '&*', '+@all');
-    return new Worker(await Connection.open(session.node, { ...session.address, username, password }), admin);
+    const connection = await Connection.open(session.node, { ...session.address, username, password });
+    // Our reads are not to count as uses of a key. Redis 7.0 lacks this command.
+    await connection.call('CLIENT', 'NO-TOUCH', 'ON').catch((error) => {
+      if (!(error instanceof ReplyError)) throw error;
+    });
+    return new Worker(connection, admin);
   }
 
   get node(): string {

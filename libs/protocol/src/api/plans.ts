@@ -4,7 +4,16 @@ import { ALLOW, nameSchema, type Route, timeSchema, word } from './route.ts';
 import { perSlot, strategyInputSchema, strategySchema } from './strategy.ts';
 
 /** The checks that warn of a risk which an operator may take. The others find that a migration cannot work. */
-const ACCEPTABLE_CHECKS = ['outside-clients', 'durability', 'eviction', 'busy-keys', 'cross-slot', 'memory', 'clock'];
+const ACCEPTABLE_CHECKS = [
+  'outside-clients',
+  'durability',
+  'eviction',
+  'busy-keys',
+  'cross-slot',
+  'memory',
+  'clock',
+  'modules',
+];
 
 export const planRequestSchema = z.strictObject({
   addNodes: nodeListSchema.optional(),

@@ -1,4 +1,5 @@
 import type { Connection } from '../../redis/connection.ts';
+import { LUA_EVICTION_HISTORY } from './eviction-history.ts';
 import { LUA_STREAM_STATE } from './stream-state.ts';
 
 /** A key above this size goes in pieces. */
@@ -7,7 +8,8 @@ export const GIANT_STRING_BYTES = 1024 * 1024;
 
 // Strings go by MGET and MSET, at a fraction of the cost of DUMP and RESTORE. MGET takes few keys at first, and more
 // as their values prove small. An expiry too far off for Lua's numbers sends its key the way of the big ones.
-const READ = `#!lua flags=no-writes${LUA_STREAM_STATE}
+// Only RESTORE can set a key's eviction history, so where that matters, strings are dumped too.
+const READ = `#!lua flags=no-writes${LUA_STREAM_STATE}${LUA_EVICTION_HISTORY}
 local keys, budget = cmsgpack.unpack(ARGV[1]), tonumber(ARGV[2])
 local expiring = not string.find(redis.call('INFO', 'keyspace'), 'db0:keys=%d+,expires=0,')
 local strings, expiries, dumps, gone, big, streams = {}, {}, {}, {}, {}, {}
@@ -17,7 +19,7 @@ local function shortString(key)
   return type(length) == 'number' and length <= ${BIG_KEY_BYTES} and redis.call('GET', key)
 end
 while done < #keys and bytes < budget do
-  local values = ARGV[3] == '1' and { shortString(keys[done + 1]) }
+  local values = measure and { false } or ARGV[3] == '1' and { shortString(keys[done + 1]) }
     or redis.call('MGET', unpack(keys, done + 1, math.min(done + step, #keys)))
   for i = 1, #values do
     done = done + 1
@@ -32,8 +34,9 @@ while done < #keys and bytes < budget do
       strings[n + 1], strings[n + 2], n = key, value, n + 2
       if expiry >= 0 then expiries[#expiries + 1] = { key, expiry } end
     else
+      local history = historyOf(key)
       value = redis.call('DUMP', key)
-      dumps[#dumps + 1] = { key, math.max(expiry, 0), value }
+      dumps[#dumps + 1] = { key, math.max(expiry, 0), value, measure, history }
       if kind == 'stream' then streams[#streams + 1] = { done - 1, streamState(key), #value } end
     end
     bytes = bytes + #key + (value and #value or 0) + 1
@@ -54,7 +57,7 @@ for from = 1, #strings, 1000 do
 end
 for _, each in ipairs(expiries) do redis.call('PEXPIREAT', each[1], integer(each[2])) end
 for _, each in ipairs(dumps) do
-  if redis.call('RESTORE', each[1], integer(each[2]), each[3], 'REPLACE', 'ABSTTL').ok then stored = stored + 1 end
+  if redis.call('RESTORE', each[1], integer(each[2]), each[3], 'REPLACE', 'ABSTTL', unpack(each, 4)).ok then stored = stored + 1 end
 end
 for _, key in ipairs(gone) do redis.call('UNLINK', key) end
 return stored`;

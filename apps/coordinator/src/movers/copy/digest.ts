@@ -1,10 +1,11 @@
 import type { Connection } from '../../redis/connection.ts';
 import { packKeys } from '../../redis/key-list.ts';
 import { BIG_KEY_BYTES } from './batch.ts';
+import { LUA_EVICTION_HISTORY } from './eviction-history.ts';
 
 // Two servers may encode, order and print one value differently, so this hashes elements and not DUMP's bytes, sums
 // where order has no meaning, and prints scores itself. It stops after a bounded amount of work.
-const DIGEST = `#!lua flags=no-writes
+const DIGEST = `${LUA_EVICTION_HISTORY}
 local LENGTH = { string = 'STRLEN', list = 'LLEN', set = 'SCARD', zset = 'ZCARD', hash = 'HLEN', stream = 'XLEN' }
 local function sum(items, width)
   local total = 0
@@ -42,7 +43,7 @@ local digests, work = {}, 0
 for i, key in ipairs(cmsgpack.unpack(ARGV[1])) do
   local kind, length, hash, soonest = redis.call('TYPE', key).ok, 0, '', nil
   if LENGTH[kind] then
-    local bytes = redis.call('MEMORY', 'USAGE', key)
+    local bytes, history = redis.call('MEMORY', 'USAGE', key), ARGV[2] == 'copy' and historyOf(key)
     length = redis.call(LENGTH[kind], key)
     if bytes <= ${BIG_KEY_BYTES} then
       hash, soonest = content(key, kind, length)
@@ -50,6 +51,7 @@ for i, key in ipairs(cmsgpack.unpack(ARGV[1])) do
     elseif kind == 'hash' and fieldsExpire then
       soonest = 0
     end
+    if history then setHistory(key, measure, history) end
   end
   digests[i] = { kind, length, hash, string.format('%.0f', redis.call('PEXPIRETIME', key)), soonest or -1 }
   if work > 65536 then break end
@@ -66,14 +68,19 @@ export interface Digest {
   fieldExpiry: number;
 }
 
-export async function digestsOf(node: Connection, keys: Buffer[]): Promise<Digest[]> {
+/**
+ * On Redis 7.0 every read counts as a use of the key. A `copy`, which no client uses yet, is rewritten there to take
+ * that back.
+ */
+export async function digestsOf(node: Connection, keys: Buffer[], role: 'live' | 'copy' = 'live'): Promise<Digest[]> {
   const digests: Digest[] = [];
   while (digests.length < keys.length) {
     const some = await node.call<[string, string, string, string, string][]>(
       'EVAL',
-      DIGEST,
+      `#!lua flags=${role === 'copy' ? 'allow-oom' : 'no-writes'}${DIGEST}`,
       0,
       packKeys(keys.slice(digests.length)),
+      role,
     );
     digests.push(
       ...some.map(([type, length, hash, expiry, field]) => ({

@@ -1,11 +1,16 @@
 import { LUA_FIELDS } from './stream-state.ts';
 
+/** XRANGE refuses to begin after this id. */
+const LAST_STREAM_ID = '18446744073709551615-18446744073709551615';
+
 /**
  * A script that reads up to `count` elements of a key from `cursor` (empty at first), and answers with the next cursor
- * (empty at the end) and the commands that rebuild those elements.
+ * (empty at the end) and the commands that rebuild those elements. The arguments of a last XADD follow by themselves
+ * where they are too many for a script to pass on.
  */
 const piece = (body: string): string => `#!lua flags=no-writes${LUA_FIELDS}
 local key, cursor, count, group, commands = KEYS[1], ARGV[1], tonumber(ARGV[2]), ARGV[3], {}
+local wide = {}
 local function add(...) commands[#commands + 1] = { ... } end
 local function addAll(command, items)
   for from = 1, #items, 1000 do add(command, key, unpack(items, from, math.min(from + 999, #items))) end
@@ -18,7 +23,7 @@ local function read()
   local at = tonumber(cursor) or 0
   ${body}
 end
-return { read() or '', cmsgpack.pack(commands) }`;
+return { read() or '', cmsgpack.pack(commands), wide }`;
 
 /** Answers whether the key then exists, or -1 and does nothing if it was expected to exist already and does not. */
 export const APPLY_PIECE = `#!lua
@@ -91,8 +96,15 @@ export const STREAM_PIECES = {
 
   entries: piece(`
   local entries = redis.call('XRANGE', key, cursor == '' and '-' or '(' .. cursor, '+', 'COUNT', count)
-  for _, entry in ipairs(entries) do add('XADD', key, entry[1], unpack(entry[2])) end
-  return #entries == count and entries[count][1]`),
+  for _, entry in ipairs(entries) do
+    if #entry[2] > 2000 then
+      wide = { key, 'NOMKSTREAM', entry[1] }
+      for i, text in ipairs(entry[2]) do wide[3 + i] = text end
+      return entry[1] ~= '${LAST_STREAM_ID}' and entry[1]
+    end
+    add('XADD', key, entry[1], unpack(entry[2]))
+  end
+  return #entries == count and entries[count][1] ~= '${LAST_STREAM_ID}' and entries[count][1]`),
 
   counters: piece(`
   local stream = fields(redis.call('XINFO', 'STREAM', key))

@@ -38,7 +38,10 @@ async function compare(mover: Mover, keys: Buffer[]): Promise<void> {
     let originals: Digest[] = [];
     let copies: Digest[] = [];
     const isUnsettled = await mover.findUnsettled(its, async () => {
-      [originals, copies] = await Promise.all([digestsOf(source.connection, its), digestsOf(target.connection, its)]);
+      [originals, copies] = await Promise.all([
+        digestsOf(source.connection, its),
+        digestsOf(target.connection, its, 'copy'),
+      ]);
     });
     for (const [index, key] of its.entries()) {
       const [original, copy] = [originals[index]!, copies[index]!];
