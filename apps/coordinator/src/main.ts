@@ -16,7 +16,7 @@ import { Backups } from './services/backup/backups.ts';
 import { Recovery } from './recover/recovery.ts';
 import { Scans } from './recover/scans.ts';
 import { readSettings } from './model/settings.ts';
-import { BackupStore } from './store/backup-store.ts';
+import { readDatabaseImage } from './store/database-image.ts';
 import { Database } from './store/database.ts';
 import { sqliteStore } from './store/sqlite-store.ts';
 import { SynchronousWrites } from './store/synchronous-writes.ts';
@@ -56,6 +56,7 @@ export async function openCoordinator({ dataDir, log, adminToken }: CoordinatorO
     dataDir,
     core,
     history,
+    isDiskFull: store.isFull,
     migrations,
     health,
     clients,
@@ -63,11 +64,11 @@ export async function openCoordinator({ dataDir, log, adminToken }: CoordinatorO
     recovery,
     planner,
     scans,
-    backups: new Backups(context, new BackupStore(db), access),
+    backups: new Backups(context, store, access, readDatabaseImage),
     access,
     idempotencyKeys: new IdempotencyKeys(store.idempotencyKeys, log),
     audit,
-    viewOf: (cluster: Cluster) => clusterView(cluster, health, migrations.active(cluster.name)?.id),
+    viewOf: (cluster: Cluster) => clusterView(cluster, health, store.isFull(), migrations.active(cluster.name)?.id),
     async close(): Promise<void> {
       health.close();
       await migrations.close();

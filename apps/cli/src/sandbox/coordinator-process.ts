@@ -10,17 +10,20 @@ export interface CoordinatorOptions {
   env?: Record<string, string>;
   /** Another build of the command. */
   bin?: string;
+  /** A command that runs the rest of its arguments, such as `nice`. It starts in the data folder. */
+  prefix?: string[];
 }
 
 /** `slotwise serve` with a scratch data folder and a random admin token. */
 export class CoordinatorProcess extends ServerProcess {
   readonly token: string;
 
-  constructor({ args = [], env, bin = SLOTWISE_BIN }: CoordinatorOptions = {}) {
+  constructor({ args = [], env, bin = SLOTWISE_BIN, prefix = [] }: CoordinatorOptions = {}) {
     const token = randomBytes(24).toString('base64url');
+    const [command, ...before] = [...prefix, process.execPath];
     super(({ port, dir }) => ({
-      command: process.execPath,
-      args: [bin, 'serve', '--port', String(port), '--data', dir, ...args],
+      command,
+      args: [...before, bin, 'serve', '--port', String(port), '--data', dir, ...args],
       env: { SLOTWISE_ADMIN_TOKEN: token, ...env },
       ready: /listening/i,
     }));

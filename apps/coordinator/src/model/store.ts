@@ -1,6 +1,7 @@
 // What the coordinator needs of a database. A write is durable once its promise resolves. A failure of the database
 // rejects with the code `storage-failed`.
 import type { AuditEntry, ClusterMap, MapVersion, Migration, Page, PageQuery, Token } from '@slotwise/protocol';
+import type { BackupRecords, HistoryRecord, RecordOf } from './backup-records.ts';
 import type { Cluster, StoredMigration, StoredPlan } from './records.ts';
 
 /** An entry for the audit log, dated now unless it has `at`. Its `detail` must hold no secret. */
@@ -17,6 +18,8 @@ export interface Commit {
   map?: { text: string; reason: string };
   migration?: StoredMigration;
   audit?: AuditEvent[];
+  /** History from a backup, which takes the place of the cluster's own. */
+  history?: HistoryRecord[];
 }
 
 /** A commit was refused, and changed nothing, because the stored cluster is not the one that it was based on. */
@@ -29,6 +32,7 @@ export class RevisionConflictError extends Error {
 }
 
 export interface ClusterStore {
+  /** While a cluster has frozen slots, a commit that freezes no more of them succeeds even on a full disk. */
   commit(commit: Commit): Promise<void>;
   loadClusters(): Promise<Cluster[]>;
   loadCluster(id: string): Promise<Cluster | undefined>;
@@ -96,11 +100,27 @@ export interface AuditStore {
   withAuditEntry<T>(record: () => RequestRecord, work: () => Promise<T>): Promise<T>;
 }
 
+/** No method holds up other work for long. An import skips what is stored already, so it can be run again. */
+export interface BackupStore {
+  /** Everything but sessions, idempotency keys and old maps. The clusters come first, and are all of one instant. */
+  export(): BackupRecords;
+  /** Stores one batch of a cluster's history as older than all that it has. */
+  importOlderHistory(records: HistoryRecord[]): Promise<void>;
+  importRevocations(tokenIds: string[]): Promise<void>;
+  /** Adds the tokens that are not revoked, and gives how many. */
+  importTokens(tokens: RecordOf<'token'>[]): Promise<number>;
+  /** Takes entries newest first, and adds those that are older than every stored one. */
+  importAudit(entries: RecordOf<'audit'>[]): Promise<void>;
+}
+
 export interface Store {
   clusters: ClusterStore;
   history: HistoryStore;
   access: AccessStore;
   idempotencyKeys: IdempotencyStore;
   audit: AuditStore;
+  backups: BackupStore;
+  /** True from a write that found the disk full or failing until there is room again. */
+  isFull: () => boolean;
   close(): Promise<void>;
 }

@@ -70,10 +70,9 @@ export class Publisher extends EventEmitter<{ map: [Published] }> {
     this.#commit(cluster, 'Cluster made');
   }
 
-  /** Takes up a cluster from a backup, once `alongside` has stored it, in place of an earlier state of it. */
-  restore(cluster: Cluster, alongside: () => void): void {
+  /** Takes up a cluster from a backup, once it is stored, in place of an earlier state of it. */
+  restore(cluster: Cluster): void {
     const published = new Published(cluster);
-    this.store.save(cluster, undefined, alongside);
     this.#current.set(cluster.name, published);
     this.emit('map', published);
   }

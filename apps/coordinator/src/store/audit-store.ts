@@ -3,7 +3,7 @@ import type { AuditEvent, AuditStore } from '../model/store.ts';
 import type { Database } from './database.ts';
 import { putIdempotencyKey } from './idempotency-store.ts';
 
-const ENTRIES_KEPT = 100_000;
+export const AUDIT_ENTRIES_KEPT = 100_000;
 const DETAIL_KEPT = 2000;
 
 const shorten = (detail: string) => (detail.length > DETAIL_KEPT ? `${detail.slice(0, DETAIL_KEPT)}…` : detail);
@@ -11,7 +11,7 @@ const shorten = (detail: string) => (detail.length > DETAIL_KEPT ? `${detail.sli
 export function addAuditEntry(db: Database, event: AuditEvent): void {
   const { at = new Date().toISOString(), actor, action, cluster, detail } = event;
   db.run('INSERT INTO audit VALUES (NULL, ?, ?, ?, ?, ?)', at, actor, action, cluster, shorten(detail));
-  db.run('DELETE FROM audit WHERE seq <= last_insert_rowid() - ?', ENTRIES_KEPT);
+  db.run('DELETE FROM audit WHERE seq <= last_insert_rowid() - ?', AUDIT_ENTRIES_KEPT);
 }
 
 export const auditStore = (db: Database): AuditStore => ({

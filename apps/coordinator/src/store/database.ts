@@ -3,20 +3,24 @@ import { closeSync, mkdirSync, openSync } from 'node:fs';
 import { join } from 'node:path';
 import { messageOf, type Page, type PageQuery, SlotwiseError } from '@slotwise/protocol';
 import Sqlite from 'better-sqlite3';
+import { DiskReserve } from './disk-reserve.ts';
 import { SCHEMA_STEPS } from './schema.ts';
 
 const DATABASE_FILE = 'slotwise.db';
+const RESERVE_FILE = 'slotwise.reserve';
 
-const TROUBLES: [RegExp, string][] = [
+const DISK_FAILURE = /FULL|IOERR/;
+const DISK_ADVICE = 'its disk is full or failing, so this change was not made. Free some space, and try again';
+const EXPLANATIONS: [RegExp, string][] = [
   [/BUSY/, 'another coordinator has it open'],
-  [/FULL|IOERR/, 'its disk is full or failing, so this change was not made. Free some space, and try again'],
+  [DISK_FAILURE, DISK_ADVICE],
   [
     /CORRUPT|NOTADB/,
     'it is damaged. Stop the coordinator, move its data folder aside, start it again and run slotwise restore',
   ],
 ];
 
-export function assertIntact(sqlite: Sqlite.Database): void {
+function assertIntact(sqlite: Sqlite.Database): void {
   const verdict = sqlite.pragma('quick_check(1)', { simple: true }) as string;
   if (verdict !== 'ok') throw new Sqlite.SqliteError(verdict, 'SQLITE_CORRUPT');
 }
@@ -59,7 +63,9 @@ export class Database {
   readonly #statements = new Map<string, Sqlite.Statement>();
   readonly #file: string;
   readonly #pendingWrite = new AsyncLocalStorage<PendingWrite>();
+  readonly #reserve: DiskReserve;
   #pendingWriteCount = 0;
+  #wasFull: boolean;
 
   constructor(dir: string) {
     this.#file = join(dir, DATABASE_FILE);
@@ -69,10 +75,12 @@ export class Database {
     this.#sqlite = new Sqlite(this.#file, { timeout: 0 });
     try {
       this.#explained(() => this.#prepare());
+      this.#reserve = new DiskReserve(join(dir, RESERVE_FILE));
     } catch (error) {
-      this.close();
+      this.#sqlite.close();
       throw error;
     }
+    this.#wasFull = !this.#reserve.refill();
   }
 
   #prepare(): void {
@@ -93,7 +101,7 @@ export class Database {
       return work();
     } catch (cause) {
       if (!(cause instanceof Sqlite.SqliteError)) throw cause;
-      const reason = TROUBLES.find(([code]) => code.test(cause.code))?.[1] ?? messageOf(cause);
+      const reason = EXPLANATIONS.find(([code]) => code.test(cause.code))?.[1] ?? messageOf(cause);
       throw new SlotwiseError('storage-failed', `Cannot use ${this.#file}: ${reason}.`, { cause });
     }
   }
@@ -136,12 +144,29 @@ export class Database {
     return new Promise((resolve) => resolve(work()));
   }
 
-  write<T>(work: () => T): Promise<T> {
-    return new Promise((resolve) => resolve(this.transaction(work)));
+  write<T>(work: () => T, mayUseReserve?: () => boolean): Promise<T> {
+    return new Promise((resolve) => resolve(this.transaction(work, mayUseReserve)));
   }
 
-  transaction<T>(work: () => T): T {
+  isFull(): boolean {
+    return (this.#wasFull &&= !this.#reserve.refill());
+  }
+
+  /** Once the disk is full, only a transaction that may use the reserve is tried, so that no other takes its room. */
+  transaction<T>(work: () => T, mayUseReserve = () => false): T {
     if (this.#sqlite.inTransaction) return work();
+    try {
+      if (!this.isFull()) return this.#commit(work);
+    } catch (error) {
+      const { cause } = error as Error;
+      if (!(cause instanceof Sqlite.SqliteError && DISK_FAILURE.test(cause.code))) throw error;
+      this.#wasFull = true;
+    }
+    if (mayUseReserve()) return this.#reserve.lend(() => this.#commit(work));
+    throw new SlotwiseError('storage-failed', `Cannot use ${this.#file}: ${DISK_ADVICE}.`);
+  }
+
+  #commit<T>(work: () => T): T {
     const pending = this.#pendingWrite.getStore();
     const both = this.#sqlite.transaction(() => {
       const result = work();
@@ -166,15 +191,8 @@ export class Database {
     }
   }
 
-  /** The bytes of the file, as of now. */
-  image(): Buffer {
-    return this.#explained(() => {
-      assertIntact(this.#sqlite);
-      return this.#sqlite.serialize();
-    });
-  }
-
   close(): void {
+    this.#reserve.close();
     this.#sqlite.close();
   }
 }

@@ -66,7 +66,7 @@ export const backupSchema = z.object({
   format: z.literal('slotwise-backup', 'This is not a Slotwise backup'),
   createdAt: timeSchema,
   clusters: z.array(z.object({ name: z.string(), version: z.int() })),
-  database: z.string().describe('The SQLite file, gzipped, in base64. It holds node credentials.'),
+  database: z.string().describe('The stored records, gzipped, in base64. It holds node credentials.'),
 });
 
 export const restoreReportSchema = z.object({

@@ -3,7 +3,7 @@ import type { Coordinator } from '../../main.ts';
 import type { Handlers } from '../handler.ts';
 import type { Metrics } from '../metrics.ts';
 
-export const serviceHandlers = ({ access, core }: Coordinator, metrics: Metrics) =>
+export const serviceHandlers = ({ access, core, isDiskFull }: Coordinator, metrics: Metrics) =>
   ({
     getHealth: () => ({ status: 'ok' }),
     async getReadiness() {
@@ -13,6 +13,12 @@ export const serviceHandlers = ({ access, core }: Coordinator, metrics: Metrics)
       } catch (error) {
         core.log.error(messageOf(error));
         throw new SlotwiseError('coordinator-unreachable', 'The coordinator cannot read its file. Its log says why.');
+      }
+      if (isDiskFull()) {
+        throw new SlotwiseError(
+          'coordinator-unreachable',
+          "The coordinator's disk is full or failing. Free some space.",
+        );
       }
       return { status: 'ready' };
     },

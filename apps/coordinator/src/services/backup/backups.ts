@@ -1,64 +1,92 @@
 import type { Backup, RestoreReport } from '@slotwise/protocol';
+import pLimit from 'p-limit';
+import type { BackupRecords } from '../../model/backup-records.ts';
+import type { Store } from '../../model/store.ts';
 import type { Access } from '../access/access.ts';
-import { Archive, type BackupStore } from '../../store/backup-store.ts';
 import type { Cluster } from '../../model/records.ts';
 import { type Context, takeOver } from '../../recover/context.ts';
 import { lagBehind, surveyMaps } from '../../recover/outdated.ts';
+import { decodeArchive, encodeArchive, type ImageReader } from './archive.ts';
+import { type BackedUpCluster, readContents } from './contents.ts';
 
 type Outcome = Pick<RestoreReport['clusters'][number], 'outcome' | 'detail'>;
 
 /** Backs up and restores a running coordinator. */
 export class Backups {
+  /** Backups and restores take turns, so that no backup holds half of a restore. */
+  readonly #oneAtATime = pLimit(1);
+
   constructor(
     private readonly context: Context,
-    private readonly store: BackupStore,
-    private readonly access: Access,
+    private readonly store: Pick<Store, 'backups' | 'clusters'>,
+    private readonly access: Pick<Access, 'endRevoked'>,
+    private readonly readImage: ImageReader,
   ) {}
 
-  async make(): Promise<Backup> {
-    const clusters = this.context.core.publisher.clusters().map(({ name, version }) => ({ name, version }));
-    return {
-      format: 'slotwise-backup',
+  make(): Promise<Backup> {
+    const clusters: Backup['clusters'] = [];
+    async function* listingClusters(records: BackupRecords): BackupRecords {
+      for await (const batch of records) {
+        for (const record of batch) {
+          if (record.kind !== 'cluster') continue;
+          const { name, version } = JSON.parse(record.doc) as Cluster;
+          clusters.push({ name, version });
+        }
+        yield batch;
+      }
+    }
+    return this.#oneAtATime(async () => ({
+      format: 'slotwise-backup' as const,
       createdAt: new Date().toISOString(),
       clusters,
-      database: await this.store.export(),
-    };
+      database: await encodeArchive(listingClusters(this.store.backups.export())),
+    }));
   }
 
-  /** It never goes back to an earlier state of a cluster, since it could not take its nodes back with it. */
-  async restore(backup: Backup): Promise<RestoreReport> {
-    const archive = await Archive.open(backup.database);
-    try {
+  /** It never goes back to an earlier state of a cluster, since it could not take the nodes back with it. */
+  restore(backup: Backup): Promise<RestoreReport> {
+    return this.#oneAtATime(async () => {
+      const contents = await readContents(decodeArchive(backup.database, this.readImage));
       const { publisher } = this.context.core;
+      const { backups } = this.store;
       const report: RestoreReport = { clusters: [], tokensRestored: 0 };
-      // Before any cluster, so that a restore which is cut short can be run again.
-      this.access.endRevoked(this.store.importRevocations(archive));
+      const importTokensOf = async (id: string | null) => {
+        report.tokensRestored += await backups.importTokens(
+          contents.tokens.filter(({ clusterId }) => clusterId === id),
+        );
+      };
+      // These come before any cluster, so that a restore which is cut short can be run again.
+      await backups.importRevocations(contents.revokedTokenIds);
+      this.access.endRevoked(new Set(contents.revokedTokenIds));
       if (publisher.clusters().length === 0) {
-        this.store.importAudit(archive);
-        report.tokensRestored += this.store.importTokens(archive, null);
+        await backups.importAudit(contents.audit);
+        await importTokensOf(null);
       }
-      for (const cluster of archive.clusters()) {
-        const { id, name, version } = cluster;
-        report.clusters.push({ name, version, ...(await this.#restore(archive, cluster)) });
-        const isHere = publisher.has(name) && publisher.cluster(name).id === id;
-        if (isHere) report.tokensRestored += this.store.importTokens(archive, id);
+      for (const backedUp of contents.clusters) {
+        const { id, name, version } = backedUp.cluster;
+        report.clusters.push({ name, version, ...(await this.#restoreCluster(backedUp)) });
+        if (!publisher.has(name) || publisher.cluster(name).id !== id) continue;
+        await importTokensOf(id);
+        for (const batch of backedUp.history.slice(1)) await backups.importOlderHistory(batch);
       }
       return report;
-    } finally {
-      archive.close();
-    }
+    });
   }
 
-  async #restore(archive: Archive, cluster: Cluster): Promise<Outcome> {
+  /** Commits a cluster together with its newest history. The rest could make one transaction last for seconds. */
+  async #restoreCluster({ cluster, history: [history = []], wasMigrating }: BackedUpCluster): Promise<Outcome> {
     const { core } = this.context;
     const skipped = this.#reasonToSkip(cluster);
     if (skipped) return skipped;
     return takeOver(this.context, cluster.name, 'A newer state of the cluster was restored.', () =>
       core.locks.admission(async (): Promise<Outcome> => {
-        const outdated = await this.#doubtAbout(archive, cluster);
+        const outdated = await this.#checkAgainstNodes(cluster, wasMigrating);
         const overtaken = this.#reasonToSkip(cluster);
         if (overtaken) return overtaken;
-        core.publisher.restore({ ...cluster, outdated }, () => this.store.importHistory(archive, cluster));
+        const restored = { ...cluster, outdated };
+        const expectedRevision = core.publisher.has(cluster.name) ? 0 : 'absent';
+        await this.store.clusters.commit({ clusterId: cluster.id, expectedRevision, cluster: restored, history });
+        core.publisher.restore(restored);
         if (!outdated) return { outcome: 'restored', detail: `Its nodes hold map ${cluster.version} too.` };
         return { outcome: 'outdated', detail: `${outdated.reason} Run: slotwise catch-up ${cluster.name}` };
       }),
@@ -78,13 +106,13 @@ export class Backups {
     return { outcome: 'skipped', detail: `${age}, and keeps it.` };
   }
 
-  /** A backup is trusted only where the nodes bear it out. */
-  async #doubtAbout(archive: Archive, cluster: Cluster): Promise<Cluster['outdated']> {
+  /** Gives the reason why a restored cluster is outdated, unless its nodes show that the backup is current. */
+  async #checkAgainstNodes(cluster: Cluster, wasMigrating: boolean): Promise<Cluster['outdated']> {
     const { id, name, version } = cluster;
     const heads = (await surveyMaps(this.context.core, cluster)).sort((a, b) => b.head.version - a.head.version);
     const lag = heads.map(({ node, head }) => lagBehind(cluster, node, head)).find(Boolean);
     if (lag ?? cluster.outdated) return lag ?? cluster.outdated;
-    if (archive.wasMigrating(cluster)) {
+    if (wasMigrating) {
       return { version, reason: `The backup of cluster ${name} was made during a migration, which may have gone on.` };
     }
     if (heads.some(({ head }) => head.clusterId === id && head.version === version)) return undefined;

@@ -24,11 +24,16 @@ function nodeView(node: ClusterNode, health: NodeHealth | undefined): NodeView {
 }
 
 /** What the API shows of a cluster. It holds no passwords. */
-export function clusterView(cluster: Cluster, health: Health, activeMigration?: string): ClusterView {
+export function clusterView(
+  cluster: Cluster,
+  health: Health,
+  isDiskFull: boolean,
+  activeMigration?: string,
+): ClusterView {
   const { id, name, purpose, strategy, keyMapping, version, minLiveNodes, notes, createdAt } = cluster;
   const nodes = cluster.nodes.map((node) => nodeView(node, health.of(cluster, node.id)));
   const serving = nodes.some(({ status, slots }) => status !== 'down' && slots > 0);
-  const flawed = cluster.outdated !== undefined || nodes.some(({ status }) => status === 'down');
+  const flawed = isDiskFull || cluster.outdated !== undefined || nodes.some(({ status }) => status === 'down');
   return {
     ...{ id, name, purpose, strategy, keyMapping, version, minLiveNodes, notes, createdAt, activeMigration, nodes },
     health: !serving ? 'down' : flawed ? 'degraded' : 'healthy',

@@ -24,6 +24,7 @@ export interface Patient {
   clients: Clients;
   history: HistoryStore;
   dataDir: string;
+  isDiskFull: () => boolean;
   migrations: { list(name: string, query: PageQuery): Promise<Page<Migration>> };
   recovery: { troubles(cluster: Cluster): ReadonlyMap<string, string> };
 }
@@ -45,7 +46,7 @@ export async function diagnose(patient: Patient, name: string): Promise<Finding[
   );
   return [
     ...recordFindings(cluster),
-    ...(await diskFindings(patient.dataDir)),
+    ...(await diskFindings(patient)),
     ...down.map((node) => downFinding(cluster, node, health.of(cluster, node.id)?.error)),
     ...live.flatMap(({ id }) => lossFindings(cluster, id, health.of(cluster, id)?.loss)),
     ...Array.from(patient.recovery.troubles(cluster), troubleFinding),
@@ -78,14 +79,15 @@ function recordFindings({ name, outdated, holds }: Cluster): Finding[] {
   ];
 }
 
-async function diskFindings(dataDir: string): Promise<Finding[]> {
+async function diskFindings({ dataDir, isDiskFull }: Patient): Promise<Finding[]> {
   const { bavail, bsize } = await statfs(dataDir);
-  if (bavail * bsize >= LOW_DISK_BYTES) return [];
+  const isFull = isDiskFull();
+  if (!isFull && bavail * bsize >= LOW_DISK_BYTES) return [];
   return [
     {
       code: 'disk-low',
       severity: 'critical',
-      title: "The coordinator's disk is nearly full",
+      title: `The coordinator's disk is ${isFull ? 'full or failing' : 'nearly full'}`,
       evidence: `It has ${megabytes(bavail * bsize)} free.`,
       remedy: 'Free some space. On a full disk no map can be published, so a node that restarts stays unused.',
     },
