@@ -101,7 +101,10 @@ describe('Sentinel', () => {
       const cluster = await clusterOf(end, [source]);
       const client = await cluster.connect();
       await fill(client, 3000);
-      const migration = await cluster.start({ addNodes: [target.node] }, { maxBytesPerSecond: 1000 });
+      const migration = await cluster.start(
+        { addNodes: [target.node], accept: ['durability'] },
+        { maxBytesPerSecond: 1000 },
+      );
       await cluster.waitFor(migration, ({ keysCopied }) => keysCopied > 0);
       await moving.replicate();
 

@@ -4,6 +4,7 @@ import type { Core } from '../publish/core.ts';
 import type { StoredPlan } from '../model/records.ts';
 import { clocks, dumpFormat } from './checks/compatibility.ts';
 import { functions, modules } from './checks/extensions.ts';
+import { durability, eviction } from './checks/data-safety.ts';
 import { type Concern, each, type Scene, type Seen } from './checks/scene.ts';
 import { bigKeys, memory } from './checks/sizes.ts';
 import { keptKeys, outsiders } from './checks/strays.ts';
@@ -36,6 +37,12 @@ export async function checkPlan(core: Core, { view: plan, to }: StoredPlan): Pro
       'memory',
       'Every target has room.',
       targets.flatMap((node) => memory(scene, node)),
+    ),
+    ...verdicts('eviction', 'No target of a store evicts keys.', eviction(scene)),
+    ...verdicts(
+      'durability',
+      'No target of a store persists or replicates less than its source.',
+      await durability(scene),
     ),
     ...verdicts('dump-format', "Every target reads its sources' data format.", await dumpFormat(scene)),
     ...verdicts('modules', "Every target has its sources' modules.", await modules(scene)),

@@ -26,7 +26,7 @@ export const replicasOf = (info: Info): Info[] =>
   Object.keys(info)
     .filter((field) => /^slave\d+$/.test(field))
     .map((field) => fieldsOf(info[field]))
-    .filter(({ port, type }) => port !== '0' && type !== 'rdb-channel');
+    .filter(({ port, type }) => Number(port) > 0 && type !== 'rdb-channel');
 
 export async function readFingerprint(connection: Connection): Promise<ServerFingerprint> {
   const info = await connection.info('server', 'replication', 'stats', 'commandstats');

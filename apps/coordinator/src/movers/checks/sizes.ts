@@ -1,6 +1,6 @@
 import { parseSlots } from '@slotwise/placement';
 import { megabytes } from '../../model/figures.ts';
-import { setting } from '../steps/persist.ts';
+import { readSetting } from '../../redis/persistence.ts';
 import type { Concern, Scene } from './scene.ts';
 
 /** Above this a key takes long enough to copy that callers would notice its slot's freeze. */
@@ -26,7 +26,7 @@ export async function bigKeys({ plan, nodes }: Scene): Promise<Concern[]> {
     // A collection goes in pieces, but a string may not grow past the target's limit.
     const whole = !['list', 'set', 'zset', 'hash', 'stream'].includes(type);
     const limit = whole
-      ? Number((await setting(nodes.get(move.to)!.admin, 'proto-max-bulk-len')) ?? Infinity)
+      ? Number((await readSetting(nodes.get(move.to)!.admin, 'proto-max-bulk-len')) ?? Infinity)
       : Infinity;
     const subject = `The ${type} ${key} in slot ${slot} takes about ${megabytes(bytes)}`;
     if (bytes > limit) {

@@ -1,5 +1,6 @@
 import type { Connection } from '../../redis/connection.ts';
 import { LUA_EVICTION_HISTORY } from './eviction-history.ts';
+import { LUA_MEMORY_GUARD } from './memory-guard.ts';
 import { LUA_STREAM_STATE } from './stream-state.ts';
 
 /** A key above this size goes in pieces. */
@@ -47,16 +48,19 @@ end
 return { done, n / 2 + #dumps, cmsgpack.pack(strings, expiries, dumps, gone), big, streams, longest }`;
 
 // Redis 7.2.0 to 7.2.4 pass a multiple of 10^8 to a command as 4e+12 and the like, which is then no integer.
-const WRITE = `#!lua
+const WRITE = `#!lua${LUA_MEMORY_GUARD}
+local assertRoom = guard(ARGV[2] == '1')
 local function integer(n) return n > 0 and n % 1e8 == 0 and string.format('%.0f', n) or n end
 local strings, expiries, dumps, gone = cmsgpack.unpack(ARGV[1])
 local stored = 0
+assertRoom(1.25 * #ARGV[1] + 64 * #strings)
 for from = 1, #strings, 1000 do
   local to = math.min(from + 999, #strings)
   if redis.call('MSET', unpack(strings, from, to)).ok then stored = stored + (to - from + 1) / 2 end
 end
 for _, each in ipairs(expiries) do redis.call('PEXPIREAT', each[1], integer(each[2])) end
 for _, each in ipairs(dumps) do
+  assertRoom(0)
   if redis.call('RESTORE', each[1], integer(each[2]), each[3], 'REPLACE', 'ABSTTL', unpack(each, 4)).ok then stored = stored + 1 end
 end
 for _, key in ipairs(gone) do redis.call('UNLINK', key) end
@@ -113,6 +117,6 @@ export async function readBatch(source: Connection, keys: Buffer, budget: number
 }
 
 /** Makes the batch's keys on the target what they were on the source, and gives how many values it stored. */
-export async function writeBatch(target: Connection, { blob }: Batch): Promise<number> {
-  return Number(await target.call('EVAL', WRITE, 0, blob));
+export async function writeBatch(target: Connection, { blob }: Batch, mayEvict: boolean): Promise<number> {
+  return Number(await target.call('EVAL', WRITE, 0, blob, Number(mayEvict)));
 }

@@ -1,3 +1,4 @@
+import { LUA_MEMORY_GUARD } from './memory-guard.ts';
 import { LUA_FIELDS } from './stream-state.ts';
 
 /** XRANGE refuses to begin after this id. */
@@ -26,7 +27,8 @@ end
 return { read() or '', cmsgpack.pack(commands), wide }`;
 
 /** Answers whether the key then exists, or -1 and does nothing if it was expected to exist already and does not. */
-export const APPLY_PIECE = `#!lua
+export const APPLY_PIECE = `#!lua${LUA_MEMORY_GUARD}
+guard(ARGV[3] == '1')(#ARGV[1])
 if ARGV[2] == '1' and redis.call('EXISTS', KEYS[1]) == 0 then return -1 end
 for _, command in ipairs(cmsgpack.unpack(ARGV[1])) do redis.call(unpack(command)) end
 return redis.call('EXISTS', KEYS[1])`;

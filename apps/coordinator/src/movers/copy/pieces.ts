@@ -37,7 +37,7 @@ export async function copyInPieces(
       count = Math.max(1, Math.min(count * 4, MOST_ELEMENTS, Math.floor((count * PIECE_BYTES) / bytes)));
       [piece, exists] = await Promise.all([
         cursor.length > 0 ? read(cursor) : undefined,
-        target.call('EVAL', APPLY_PIECE, 1, key, commands, mayEvict ? exists : '0'),
+        target.call('EVAL', APPLY_PIECE, 1, key, commands, mayEvict ? exists : '0', Number(mayEvict)),
         wideEntry.length > 0 && target.callWith('XADD', wideEntry),
         // The history is set while the key is still small. From Redis 7.2 on, our later writes leave it alone.
         exists === '0' && setHistory(),

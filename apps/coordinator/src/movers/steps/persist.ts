@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { type Connection, type Info, ReplyError } from '../../redis/connection.ts';
 import { replicasOf } from '../../redis/fingerprint.ts';
 import { writeMarker } from '../../redis/marker.ts';
+import { readDurability } from '../../redis/persistence.ts';
 import { assertMonitored } from '../../redis/sentinel.ts';
 import { nodeOf } from '../../publish/publisher.ts';
 import type { Crew } from '../crew.ts';
@@ -13,36 +14,24 @@ const EVERYSEC_MS = 1200;
 
 export class NotDurableError extends FatalError {}
 
-/** Waits until what a `store` target now holds is on its replicas and its disk, where it has either. */
+/** Waits until what a `store` target now holds is on its replicas, and on its disk unless it is known to use none. */
 export async function persist(crew: Crew, target: string): Promise<void> {
   const { cluster, progress } = crew.job;
   if (cluster.purpose === 'cache') return;
   const hand = await crew.hand(target);
   const { connection } = hand.worker;
-  const info = await connection.info('replication', 'persistence');
+  const { disk, fsync, ...now } = await readDurability(connection, await connection.info('replication', 'persistence'));
   // A replica that has dropped off, as the copy itself can make it do, may yet be promoted.
-  const replicas = Math.max(hand.replicas, replicasOf(info).length);
+  const replicas = Math.max(hand.replicas, now.replicas);
   if (replicas > 0) await progress.waiting(`the replicas of node ${target}`, replicate(connection, replicas));
   // A replica that was promoted before this attempt is not counted above, has none of the copy, and is about to become the node.
   const node = nodeOf(crew.job.cluster, target);
   await assertMonitored(crew.job.core.admins, node, node.runId);
 
   const onDisk = (wait: Promise<void>) => progress.waiting(`node ${target} to write the copy to its disk`, wait);
-  if (info.aof_enabled === '1') {
-    // `always` has synced before it answers, and `no` leaves syncing to the system by the operator's choice.
-    if ((await setting(connection, 'appendfsync')) === 'everysec') await onDisk(syncLog(connection));
-  } else if (await setting(connection, 'save')) {
-    await onDisk(snapshot(connection));
-  }
-}
-
-/** Undefined where CONFIG is renamed away or forbidden. */
-export async function setting(connection: Connection, name: string): Promise<string | undefined> {
-  const reply = await connection.call<string[]>('CONFIG', 'GET', name).catch((error) => {
-    if (error instanceof ReplyError) return [];
-    throw error;
-  });
-  return reply[1];
+  // `always` has synced before it answers, and `no` leaves syncing to the system by the operator's choice.
+  if (disk === 'log' && fsync !== 'always' && fsync !== 'no') await onDisk(syncLog(connection));
+  if (disk === 'snapshots' || disk === 'unknown') await onDisk(snapshot(connection));
 }
 
 async function replicate(connection: Connection, replicas: number): Promise<void> {

@@ -6,6 +6,7 @@ import { librariesOf } from '../../redis/libraries.ts';
 import type { Worker } from '../../redis/worker.ts';
 import { arm } from '../../publish/fence.ts';
 import { nodeOf } from '../../publish/publisher.ts';
+import { assertRoomForCopy } from '../copy/memory-guard.ts';
 import type { Crew } from '../crew.ts';
 import type { Job } from '../job.ts';
 import type { Throttle } from '../throttle.ts';
@@ -59,6 +60,7 @@ export async function prepareTargets(crew: Crew, throttle: Throttle): Promise<vo
         if (isNew || !present.has(name)) await target.connection.call('FUNCTION', 'LOAD', 'REPLACE', code);
       }
       await purgeIncoming(crew.job, target, throttle);
+      if (crew.job.cluster.purpose === 'store') await assertRoomForCopy(target.connection);
     }),
   );
 }

@@ -1,0 +1,20 @@
+import type { Durability } from '../model/durability.ts';
+import { type Connection, type Info, ReplyError } from './connection.ts';
+import { replicasOf } from './fingerprint.ts';
+
+/** Undefined where CONFIG is renamed away or forbidden. */
+export async function readSetting(connection: Connection, name: string): Promise<string | undefined> {
+  const reply = await connection.call<string[]>('CONFIG', 'GET', name).catch((error) => {
+    if (error instanceof ReplyError) return [];
+    throw error;
+  });
+  return reply[1];
+}
+
+/** `info` needs the persistence and replication sections. */
+export async function readDurability(connection: Connection, info: Info): Promise<Durability> {
+  const replicas = replicasOf(info).length;
+  if (info.aof_enabled === '1') return { replicas, disk: 'log', fsync: await readSetting(connection, 'appendfsync') };
+  const schedule = await readSetting(connection, 'save');
+  return { replicas, disk: schedule === undefined ? 'unknown' : schedule === '' ? 'none' : 'snapshots' };
+}
