@@ -18,7 +18,7 @@ export class ClientEngine extends Engine {
     current: MapAndCredentials,
     private readonly emitter: EventEmitter<ClientEvents>,
   ) {
-    super(settings, coordinator, current, manifest.version);
+    super(settings, coordinator, current, () => ({ sdkVersion: manifest.version }));
     const { dispatcher } = this;
     this.readThrough = new ReadThrough(dispatcher, settings.logger);
     if (settings.nearCache) {

@@ -1,7 +1,8 @@
 import { EventEmitter } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createKeyMapper } from '@slotwise/placement';
-import type { MapNode } from '@slotwise/protocol/wire';
+import type { ClientReport, MapNode } from '@slotwise/protocol/wire';
+import type { Protocol } from '@slotwise/resp';
 import { Dispatcher } from './commands/dispatcher.ts';
 import { dbsize, keys, randomKey, scan } from './commands/keyspace.ts';
 import { checkSupported } from './commands/refused.ts';
@@ -15,13 +16,16 @@ import type { MapAndCredentials } from './maps/map-file.ts';
 import { NodeMapPoller } from './maps/node-map-poller.ts';
 import { ExclusiveConnections } from './routing/exclusive-connections.ts';
 import { isStaleSignIn } from './routing/refusals.ts';
-import { Router } from './routing/router.ts';
+import { Router, type RouterEvents } from './routing/router.ts';
 import { reasonOf, type Settings } from './settings.ts';
 import { Reporter } from './telemetry/reporter.ts';
 import { Sampler } from './telemetry/sampler.ts';
 import type { Topology } from './topology.ts';
 
 const QUIT_POLL_MS = 2;
+
+/** What a client's reports say of it, besides its figures. */
+export type ClientDescription = Pick<ClientReport, 'sdkVersion' | 'kind' | 'connections'>;
 
 interface EngineEvents {
   map: [next: Topology, previous: Topology];
@@ -39,41 +43,58 @@ export class Engine extends EventEmitter<EngineEvents> {
   readonly down = new Set<string>();
   isClosed = false;
   readonly scheduler: WriteScheduler;
+  /** The first is `dispatcher`. There is a second once sessions speak both versions of RESP. */
+  readonly #dispatchers: Dispatcher[] = [];
+  readonly #sampler: Sampler;
   readonly #poller: NodeMapPoller;
   readonly #subscriptions: Subscriptions;
   readonly #reporter: Reporter;
 
+  /** `protocol` is given if the engine serves sessions, and is the version of RESP for which it connects at once. */
   constructor(
     readonly settings: Settings,
     private readonly coordinator: CoordinatorClient,
     current: MapAndCredentials,
-    sdkVersion: string,
+    describe: () => ClientDescription,
+    protocol?: Protocol,
   ) {
     super();
     const feed = (this.feed = new MapFeed(settings, coordinator, current));
     const scheduler = (this.scheduler = new WriteScheduler(settings, () => feed.credentials.password));
     this.#poller = new NodeMapPoller(scheduler, feed, () =>
-      this.router.held.nodes.flatMap((id) => feed.topology.node(id) ?? []),
+      this.#dispatchers.flatMap(({ router }) => router.held.nodes).flatMap((id) => feed.topology.node(id) ?? []),
     );
-    const router = (this.router = new Router(scheduler, feed.topology, {
+    this.#sampler = new Sampler(settings.reportHotKeys);
+    this.#subscriptions = new Subscriptions(scheduler, feed, (...message) => this.emit('message', ...message));
+    this.dispatcher = this.#createDispatcher(protocol);
+    this.router = this.dispatcher.router;
+    this.#reporter = new Reporter(settings, coordinator, () => ({
+      ...describe(),
+      ...this.totals,
+      ...this.#sampler.drain(this.dispatcher.slotOf),
+      mapVersion: feed.topology.map.version,
+    }));
+    feed.onChange = (next, previous) => this.#onMap(next, previous);
+  }
+
+  /** A reply passes through a session undecoded, so each version of RESP has connections of its own. */
+  dispatcherFor(protocol: Protocol): Dispatcher {
+    if (this.isClosed) return this.dispatcher;
+    return this.#dispatchers.find(({ router }) => router.protocol === protocol) ?? this.#createDispatcher(protocol);
+  }
+
+  #createDispatcher(protocol: Protocol | undefined): Dispatcher {
+    const { scheduler, feed, settings } = this;
+    const events: RouterEvents = {
       onWaiting: () => this.#poller.start(),
       onOpen: (node) => this.#onOpen(node),
       onDialFailed: (node, error) => this.#onDialFailed(node, error),
-    }));
-    const { slotOf } = createKeyMapper(current.map.keyMapping);
-    const sampler = new Sampler(settings.reportHotKeys);
+    };
+    const router = new Router(scheduler, feed.topology, events, protocol);
+    const { slotOf } = createKeyMapper(feed.topology.map.keyMapping);
     const exclusive = new ExclusiveConnections(scheduler, router);
-    const scripts = new Scripts(router, settings.commandTimeout / 10);
-    const dispatcher = new Dispatcher(router, exclusive, scripts, slotOf, settings.keyPrefix, sampler);
-    this.dispatcher = dispatcher;
-    this.#subscriptions = new Subscriptions(scheduler, feed, (...message) => this.emit('message', ...message));
-    this.#reporter = new Reporter(settings, coordinator, () => ({
-      sdkVersion,
-      ...dispatcher.counters,
-      ...sampler.drain(slotOf),
-      redirects: router.redirects,
-      mapVersion: feed.topology.map.version,
-    }));
+    const scripts = this.#dispatchers[0]?.scripts ?? new Scripts(router, settings.commandTimeout / 10);
+    const dispatcher = new Dispatcher(router, exclusive, scripts, slotOf, settings.keyPrefix, this.#sampler);
     for (const [name, answer] of Object.entries({ scan, keys, dbsize, randomkey: randomKey })) {
       dispatcher.handlers.set(name, (call) => answer(dispatcher, call));
     }
@@ -83,11 +104,22 @@ export class Engine extends EventEmitter<EngineEvents> {
     for (const name of SUBSCRIPTION_COMMANDS) dispatcher.handlers.set(name, (call) => this.#subscriptions.change(call));
     dispatcher.handlers.set('pubsub', (call) => describeChannels(router, call));
     dispatcher.handlers.set('select', ({ args }) => (String(args) === '0' ? 'OK' : checkSupported('select', args)));
-    feed.onChange = (next, previous) => this.#onMap(next, previous);
+    this.#dispatchers.push(dispatcher);
+    return dispatcher;
+  }
+
+  get totals(): { calls: number; errors: number; redirects: number } {
+    const sum = (count: (dispatcher: Dispatcher) => number) =>
+      this.#dispatchers.reduce((all, each) => all + count(each), 0);
+    return {
+      calls: sum(({ counters }) => counters.calls),
+      errors: sum(({ counters }) => counters.errors),
+      redirects: sum(({ router }) => router.redirects),
+    };
   }
 
   #onMap(next: Topology, previous: Topology): void {
-    this.router.follow(next);
+    for (const { router } of this.#dispatchers) router.follow(next);
     this.#subscriptions.follow();
     this.#reporter.afterMap();
     for (const id of this.down) if (!next.node(id)) this.down.delete(id);
@@ -122,13 +154,14 @@ export class Engine extends EventEmitter<EngineEvents> {
 
   close(): void {
     if (this.isClosed) return;
-    this.isClosed = this.dispatcher.isClosed = true;
-    const { feed, router, dispatcher, coordinator } = this;
-    for (const part of [feed, this.#reporter, router, dispatcher.exclusive, this.#subscriptions]) part.close();
+    this.isClosed = true;
+    for (const dispatcher of this.#dispatchers) dispatcher.isClosed = true;
+    const routing = this.#dispatchers.flatMap(({ router, exclusive }) => [router, exclusive]);
+    for (const part of [this.feed, this.#reporter, ...routing, this.#subscriptions]) part.close();
     this.#poller.stop();
     for (const item of this.scheduler.timed) if (item instanceof Connection) item.close();
     this.scheduler.close();
-    coordinator.close();
+    this.coordinator.close();
     this.emit('close');
   }
 }

@@ -9,6 +9,8 @@ const count = z.number().nonnegative();
 export const clientReportSchema = z.object({
   name: z.string().max(200),
   sdkVersion: z.string().max(50),
+  kind: z.enum(['proxy', 'connector']).optional().describe('Absent for the SDK itself.'),
+  connections: count.optional().describe('The Redis clients that a proxy or a connector is serving.'),
   mapVersion: z.int(),
   calls: count.describe('Since the client connected, as are errors and redirects.'),
   errors: count,

@@ -2,7 +2,7 @@ import { type Argument, wordAt } from '@slotwise/resp';
 import { ask, type Call } from '../connections/call.ts';
 import type { Connection } from '../connections/connection.ts';
 import { clock } from '../connections/write-scheduler.ts';
-import { ClientError } from '../errors.ts';
+import { ClientError, closedError } from '../errors.ts';
 import type { ExclusiveConnections } from '../routing/exclusive-connections.ts';
 import { refusalOf } from '../routing/refusals.ts';
 import type { Router } from '../routing/router.ts';
@@ -57,6 +57,7 @@ export async function block(
   place: number,
 ): Promise<unknown> {
   const { command, slot, args } = call;
+  const signal = call.extras?.signal;
   const unitMs = readsStreams(command.name) ? 1 : 1000;
   const timeoutMs = Number(String(args[place])) * unitMs;
   const endsAt = timeoutMs > 0 ? clock() + timeoutMs : Infinity;
@@ -66,6 +67,9 @@ export async function block(
     let used: Connection | undefined;
     try {
       return await exclusive.lend(slot, (connection) => {
+        if (signal?.aborted) return (exclusive.release(connection), Promise.reject(closedError()));
+        const hangUp = () => connection.finish();
+        signal?.addEventListener('abort', hangUp);
         const leftMs = Math.max(1, Math.ceil(endsAt - clock()));
         if (words !== args && endsAt < Infinity) words[place] = String(leftMs / unitMs);
         used = connection;
@@ -77,7 +81,10 @@ export async function block(
         );
         // A connection that was turned away would be turned away again, so it does not return to the pool.
         reply.catch((error: Error) => isTurnedAway(call, error) && connection.close());
-        return reply.finally(() => exclusive.release(connection));
+        return reply.finally(() => {
+          signal?.removeEventListener('abort', hangUp);
+          exclusive.release(connection);
+        });
       });
     } catch (thrown) {
       const error = thrown as Error;

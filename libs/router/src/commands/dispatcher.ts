@@ -1,4 +1,4 @@
-import { type Argument, commandNamed, keyPlaces } from '@slotwise/resp';
+import { type Argument, type Command, commandNamed, keyPlaces } from '@slotwise/resp';
 import { ANY_NODE, type Call } from '../connections/call.ts';
 import { closedError } from '../errors.ts';
 import type { ExclusiveConnections } from '../routing/exclusive-connections.ts';
@@ -64,7 +64,7 @@ export class Dispatcher {
     call.counters = this.counters;
     try {
       if (this.isClosed) throw closedError();
-      if (!(command.plain ??= this.#isPlain(command.name)) || args.length === 0) return this.#submitSpecial(call);
+      if (!this.isPlain(command) || args.length === 0) return this.#submitSpecial(call);
       call.slot = this.#admit(call, 0);
       if (this.nearCache === undefined || !this.nearCache.intercept(call)) this.router.send(call);
     } catch (error) {
@@ -73,7 +73,11 @@ export class Dispatcher {
   }
 
   /** Whether the first argument is the only key whatever follows it, and nothing else is particular. */
-  #isPlain(name: string): boolean {
+  isPlain(command: Command): boolean {
+    return (command.plain ??= this.#hasOnePlainKey(command.name));
+  }
+
+  #hasOnePlainKey(name: string): boolean {
     if (isAlwaysRefused(name) || mayBlock(name) || COLLECTION_SCANS.has(name) || /^(sort|georadius)/.test(name)) {
       return false;
     }

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
-import { type Argument, idOf, wordAt } from '@slotwise/resp';
+import { type Argument, idOf, itemsOf, wordAt } from '@slotwise/resp';
 import { ANY_NODE, type Call, type Script } from '../connections/call.ts';
 import { ClientError } from '../errors.ts';
 import type { Router } from '../routing/router.ts';
@@ -72,7 +72,9 @@ export async function manageCode(router: Router, scripts: Scripts, call: Call): 
   if (action === 'script debug') throw unsupported(action, 'it would stop a shared connection. Debug on a lone server');
   if (!/ (load|flush|exists|kill|delete|restore)$/.test(action)) {
     const reply = await router.askSlot(ANY_NODE, [name, ...args], form);
-    return action === 'function list' ? (reply as Library[]).filter((library) => !isScriptCopy(library)) : reply;
+    return action === 'function list'
+      ? itemsOf(reply).filter((library) => !isScriptCopy(itemsOf(library) as Library))
+      : reply;
   }
   const loaded = action === 'script load' && args.length === 2 ? scripts.remember(args[1]!) : undefined;
   if (action === 'script flush') for (const connection of router.connections.all) connection.forgetScripts();
@@ -88,5 +90,7 @@ export async function manageCode(router: Router, scripts: Scripts, call: Call): 
   if (action === 'script flush') await deleteCopies(router);
   if (action !== 'script exists') return replies[0];
   // A script exists if every node has it.
-  return replies.reduce((least, reply) => least.map((flag, index) => (Number(flag) ? reply[index] : flag)));
+  return replies
+    .map((reply) => itemsOf(reply))
+    .reduce((least, reply) => least.map((flag, index) => (Number(flag) ? reply[index] : flag)));
 }

@@ -1,4 +1,4 @@
-import type { Argument } from '@slotwise/resp';
+import { type Argument, itemsOf } from '@slotwise/resp';
 import { Call, MANY_SLOTS } from '../connections/call.ts';
 import { ClientError } from '../errors.ts';
 
@@ -20,8 +20,10 @@ export function split(call: Call, slots: number[]): Call {
 
   const partOf = (places: number[], args: Argument[], partSlots: number[]): Call => {
     const gather = (reply: unknown) => {
-      if (Array.isArray(reply)) for (let i = 0; i < places.length; i++) values[places[i]!] = reply[i];
-      else if (name === 'mset') total = reply;
+      if (name === 'mget') {
+        const items = itemsOf(reply);
+        for (let i = 0; i < places.length; i++) values[places[i]!] = items[i];
+      } else if (name === 'mset') total = reply;
       else total = typeof reply === 'string' ? String(Number(total) + Number(reply)) : Number(total) + Number(reply);
       count(places.length);
     };

@@ -1,5 +1,5 @@
 import { MAP_CHANNEL, MAP_KEY } from '@slotwise/protocol/wire';
-import { type Argument, idOf, wordAt } from '@slotwise/resp';
+import { type Argument, idOf, itemsOf, wordAt } from '@slotwise/resp';
 import { ANY_NODE, type Call } from '../connections/call.ts';
 import { addressOf, NodeConnections } from '../connections/node-connections.ts';
 import { PushConnection } from '../connections/push-connection.ts';
@@ -17,7 +17,7 @@ type Deliver = (channel: Buffer, message: Buffer, pattern?: Buffer) => void;
 /** PUBSUB. Any node can answer, since subscribers listen on all of them. */
 export async function describeChannels(router: Router, { args, form }: Call): Promise<unknown> {
   const reply = await router.askSlot(ANY_NODE, ['pubsub', ...args], form);
-  return wordAt(args, 0) === 'channels' ? (reply as Argument[]).filter((channel) => !isReserved(channel)) : reply;
+  return wordAt(args, 0) === 'channels' ? itemsOf(reply).filter((channel) => !isReserved(String(channel))) : reply;
 }
 
 /** Listens on every node, while a message is published on one. So it arrives once, wherever the channel's slot is. */

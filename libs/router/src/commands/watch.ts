@@ -24,6 +24,8 @@ async function watchOnOwnConnection({ exclusive }: Dispatcher, keys: Argument[],
 
 /** A WATCH on keys of one slot. */
 export interface Watch {
+  /** Watches more keys of the same slot. */
+  add(keys: Argument[]): Promise<void>;
   /** Sends the one transaction that depends on it, whose reply is null if the keys have changed or moved. */
   send: SendTransaction;
   /** Lets go of the keys and of the connection. */
@@ -80,5 +82,11 @@ export async function startWatch(dispatcher: Dispatcher, keys: Argument[]): Prom
       () => connection.close(),
     );
   };
-  return { send, end };
+  const add = async (more: Argument[]) => {
+    const all = [slot, ...more.map(dispatcher.slotOf)];
+    if (!isOneSlot(all)) throw crossSlotError('WATCH', all);
+    // Once the connection is closed, the transaction is answered as after a conflict.
+    await connection.ask('watch', ...more).catch(() => connection.close());
+  };
+  return { add, send, end };
 }

@@ -8,8 +8,8 @@ export const ANY_NODE = SLOT_COUNT;
 export const ONE_NODE = SLOT_COUNT + 1;
 export const MANY_SLOTS = SLOT_COUNT + 2;
 
-/** Whether the strings of a reply are wanted as text or as Buffers. */
-export type ReplyForm = 'text' | 'bytes';
+/** A reply is decoded, with its strings as text or as Buffers, or is left as a Frame for a session to pass on. */
+export type ReplyForm = 'text' | 'bytes' | 'frame';
 
 /** The keys of a call that spans slots. */
 export interface MultiSlotKeys {
@@ -38,6 +38,8 @@ export interface Extras {
   script?: Script;
   /** How many connections have broken under it. */
   losses?: number;
+  /** Ends a blocking call whose caller has gone. */
+  signal?: AbortSignal;
 }
 
 let issued = 0;
@@ -56,6 +58,8 @@ export class Call {
   /** The next call in its connection's queue. */
   next: Call | undefined = undefined;
   extras: Extras | undefined = undefined;
+  /** The request as a session received it, to be sent unchanged. `args` then holds only the key. */
+  encoded: string | undefined = undefined;
   /** Where its failure is counted, if it is a call of the application's. */
   counters: { errors: number } | undefined = undefined;
 

@@ -1,7 +1,18 @@
 import { isIP, connect as connectTcp, type Socket } from 'node:net';
 import { connect as connectTls } from 'node:tls';
 import type { MapNode } from '@slotwise/protocol/wire';
-import { type Argument, createReplyDecoder, INBOX, type ReplySink, RequestWriter } from '@slotwise/resp';
+import {
+  type Argument,
+  createFrameReader,
+  createReplyDecoder,
+  type Frame,
+  type FrameSink,
+  INBOX,
+  MAX_FRAME_BYTES,
+  writeFrames,
+  type ReplySink,
+  RequestWriter,
+} from '@slotwise/resp';
 import { ClientError, closedError } from '../errors.ts';
 import { ask, attach, type Call } from './call.ts';
 import { failure, unanswered, withCallDetails } from './failures.ts';
@@ -26,7 +37,7 @@ function dial(
  * One socket, signed in as one user for life. It never reconnects and never sends a call twice. Its queue runs from
  * `#head` to `#tail`; the calls from `#unsent` on leave at the end of this turn.
  */
-export class Connection implements ReplySink, Flushable, Timed {
+export class Connection implements ReplySink, FrameSink, Flushable, Timed {
   readonly node: MapNode;
   readonly user: string;
   /** Resolves once the connection may be used. It is closed if this rejects. */
@@ -49,7 +60,9 @@ export class Connection implements ReplySink, Flushable, Timed {
   #unsent: Call | undefined;
   #onClosed!: (cause: Error) => void;
   readonly #socket: Socket;
-  readonly #writer = new RequestWriter();
+  /** Absent on a connection that carries frames. */
+  readonly #writer: RequestWriter | undefined;
+  readonly #decode: (bytes: Buffer, length: number) => void;
 
   constructor(
     protected readonly scheduler: WriteScheduler,
@@ -59,7 +72,9 @@ export class Connection implements ReplySink, Flushable, Timed {
     this.user = identity.user;
     this.timeoutMs = scheduler.settings.connectTimeout;
     this.closed = new Promise((resolve) => (this.#onClosed = resolve));
-    const read = createReplyDecoder(this, scheduler.settings.stringNumbers);
+    this.#decode = createReplyDecoder(this, scheduler.settings.stringNumbers);
+    this.#writer = identity.protocol ? undefined : new RequestWriter();
+    const read = identity.protocol ? createFrameReader(this) : this.#decode;
     const onRead = (length: number) => {
       this.#heard = true;
       try {
@@ -79,6 +94,7 @@ export class Connection implements ReplySink, Flushable, Timed {
   async #open(identity: Identity): Promise<void> {
     try {
       await handshake(this.ask, identity, this.scheduler.password(), this.scheduler.settings.name);
+      if (identity.protocol === 3) await this.ask('hello', '3');
       await this.prepare();
     } catch (error) {
       this.close(error as Error);
@@ -124,7 +140,8 @@ export class Connection implements ReplySink, Flushable, Timed {
     for (let call: Call | undefined = first; call !== undefined; call = call.next) call.since ||= now;
     this.#unsent = undefined;
     this.#lastSent = this.#tail;
-    this.#writer.write(this.#socket, first);
+    if (this.#writer) this.#writer.write(this.#socket, first);
+    else writeFrames(this.#socket, first);
   }
 
   /** Takes back the calls that have not left yet. */
@@ -151,6 +168,17 @@ export class Connection implements ReplySink, Flushable, Timed {
 
   wantsBuffers(): boolean {
     return this.#head !== undefined && this.#head.form !== 'text';
+  }
+
+  /** Errors are always decoded, since they may call for a redirect. */
+  frame(frame: Frame, isError: boolean): void {
+    if (!isError && this.#head?.form === 'frame') return this.reply(frame);
+    this.#decode(Buffer.from(frame.encoded, 'latin1'), frame.encoded.length);
+  }
+
+  oversizedFrame(): void {
+    const what = `ran, but its reply is over the limit of ${MAX_FRAME_BYTES} bytes`;
+    this.errorReply(failure('limit-exceeded', this.#head!, this.node, what));
   }
 
   reply(value: unknown): void {
@@ -180,8 +208,12 @@ export class Connection implements ReplySink, Flushable, Timed {
 
   /** Sends no more, and lets the server answer what it can before it hangs up. */
   finish(): void {
+    if (this.#hasHungUp) return;
     if (!this.isOpen || this.isIdle) return this.close();
     this.#hasHungUp = true;
+    this.isOpen = false;
+    this.timeoutMs = this.scheduler.settings.commandTimeout;
+    this.quietSince = clock();
     this.flush(clock());
     this.#socket.end();
   }

@@ -20,6 +20,7 @@ export function unanswered(code: ClientErrorCode, call: Call, node: MapNode, why
 
 /** Gives a server's error the `command` that ioredis gives it, and the fields of our own errors. */
 export function withCallDetails(error: Error, call: Call, node: MapNode): Error {
+  if (error instanceof ClientError) return error;
   const command = { name: call.command.spelling, args: call.command.name === 'auth' ? [] : call.args };
   return Object.assign(error, { command, code: error.message.split(' ', 1)[0], node: node.id, slot: call.slots[0] });
 }

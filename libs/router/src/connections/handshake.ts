@@ -1,5 +1,5 @@
 import type { MapNode } from '@slotwise/protocol/wire';
-import type { Argument } from '@slotwise/resp';
+import type { Argument, Protocol } from '@slotwise/resp';
 import { ClientError, ignore } from '../errors.ts';
 import { nameOf } from './failures.ts';
 
@@ -9,6 +9,8 @@ export interface Identity {
   node: MapNode;
   /** The node's data user, or the map's observer. */
   user: string;
+  /** Set if the connection carries the frames of sessions, which speak this version of RESP. */
+  protocol?: Protocol;
 }
 
 /**

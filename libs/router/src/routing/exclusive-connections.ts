@@ -91,7 +91,11 @@ export class ExclusiveConnections implements Timed {
   }
 
   #dial(pool: Pool): Connection {
-    const connection = new Connection(this.scheduler, { node: pool.node, user: pool.node.user });
+    const connection = new Connection(this.scheduler, {
+      node: pool.node,
+      user: pool.node.user,
+      protocol: this.router.protocol,
+    });
     pool.all.add(connection);
     void connection.closed.then(() => {
       pool.all.delete(connection);
@@ -120,10 +124,7 @@ export class ExclusiveConnections implements Timed {
   async finish(): Promise<void> {
     this.#closed = true;
     const all = [...this.#pools.values()].flatMap((pool) => [...pool.all]);
-    for (const connection of all) {
-      connection.timeoutMs = this.scheduler.settings.commandTimeout;
-      connection.finish();
-    }
+    for (const connection of all) connection.finish();
     await Promise.all(all.map((connection) => connection.closed));
   }
 

@@ -1,6 +1,6 @@
 import { SLOT_COUNT } from '@slotwise/placement';
 import type { MapNode } from '@slotwise/protocol/wire';
-import type { Argument } from '@slotwise/resp';
+import type { Argument, Protocol } from '@slotwise/resp';
 import { ANY_NODE, ask, type Call, MANY_SLOTS, ONE_NODE, type ReplyForm } from '../connections/call.ts';
 import { failure } from '../connections/failures.ts';
 import { identityOf, NodeConnections } from '../connections/node-connections.ts';
@@ -47,6 +47,8 @@ export class Router implements SharedConnectionOwner, Timed {
     private readonly scheduler: WriteScheduler,
     public topology: Topology,
     private readonly events: RouterEvents,
+    /** Set if it routes for sessions, which speak this version of RESP. */
+    readonly protocol?: Protocol,
   ) {
     this.connections = new NodeConnections({
       identify: identityOf,

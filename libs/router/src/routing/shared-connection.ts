@@ -1,5 +1,5 @@
 import type { MapNode } from '@slotwise/protocol/wire';
-import { commandNamed } from '@slotwise/resp';
+import { commandNamed, type Protocol } from '@slotwise/resp';
 import { attach, Call } from '../connections/call.ts';
 import { Connection } from '../connections/connection.ts';
 import { unanswered, withCallDetails } from '../connections/failures.ts';
@@ -15,6 +15,7 @@ const MOST_LOSSES = 2;
 const MOST_SCRIPTS = 10_000;
 
 export interface SharedConnectionOwner {
+  readonly protocol?: Protocol;
   /** Takes back a call that has certainly not run, or that is harmless to run again. */
   resend(call: Call, refused: boolean): void;
   /** A connection can be used again, or has no more calls out. */
@@ -48,7 +49,7 @@ export class SharedConnection extends Connection {
     node: MapNode,
     private readonly owner: SharedConnectionOwner,
   ) {
-    super(scheduler, { node, user: node.user });
+    super(scheduler, { node, user: node.user, protocol: owner.protocol });
   }
 
   get isFit(): boolean {

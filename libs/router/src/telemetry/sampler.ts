@@ -22,7 +22,8 @@ export class Sampler {
   take(key: Argument, slot: number): void {
     this.#slots.set(slot, (this.#slots.get(slot) ?? 0) + this.#weight);
     if (this.withKeys && key.length <= REPORT_LIMITS.keyLength) {
-      const id = idOf(key);
+      // A copy, since a session's key is a slice that would keep all of its request in memory.
+      const id = idOf(Buffer.from(key));
       this.#keys.set(id, (this.#keys.get(id) ?? 0) + this.#weight);
       if (this.#keys.size > MOST_KEYS) this.#keys = new Map(byCalls(this.#keys, MOST_KEYS / 2));
     }

@@ -1,0 +1,36 @@
+import { FrameScanner } from './frame-scanner.ts';
+
+export type Protocol = 2 | 3;
+
+/** The most that one request or one reply may hold on its way through a session. */
+export const MAX_FRAME_BYTES = 128 << 20;
+
+/**
+ * One reply as the server sent it. Its bytes are held in a latin1 string, one character for each, because V8 slices
+ * and joins strings without copying, where each Buffer would cost an allocation and a copy.
+ */
+export class Frame {
+  constructor(readonly encoded: string) {}
+
+  /** The text of a string or a number. */
+  toString(): string {
+    const { encoded } = this;
+    const start = encoded[0] === '$' ? encoded.indexOf('\n') + 1 : 1;
+    return Buffer.from(encoded.slice(start, -2), 'latin1').toString();
+  }
+}
+
+/** The top level of a reply that is a list, whether decoded or a frame. A map gives its names and values in turn. */
+export function itemsOf<T = unknown>(reply: unknown): T[] {
+  if (!(reply instanceof Frame)) return reply as T[];
+  const { encoded } = reply;
+  const bytes = Buffer.from(encoded, 'latin1');
+  const scanner = new FrameScanner();
+  const items: Frame[] = [];
+  for (let at = encoded.indexOf('\n') + 1; at < bytes.length;) {
+    const end = scanner.scan(bytes, at, bytes.length);
+    items.push(new Frame(encoded.slice(at, end)));
+    at = end;
+  }
+  return items as T[];
+}

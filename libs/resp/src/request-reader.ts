@@ -1,0 +1,214 @@
+import { isAscii } from 'node:buffer';
+import type { Argument } from './argument.ts';
+import { type Command, commandNamed } from './command.ts';
+import { ProtocolError } from './frame-scanner.ts';
+import { splitInlineRequest } from './inline-request.ts';
+
+const CR = 13;
+const LF = 10;
+const DOLLAR = 36;
+const STAR = 42;
+const ZERO = 48;
+const NO_BYTES = Buffer.alloc(0);
+const MAX_INLINE_BYTES = 64 << 10;
+/** No command has a longer name, and names are remembered. */
+const MAX_NAME_BYTES = 128;
+/** Requests are sliced from one string of about this many bytes, since making a string costs more than slicing one. */
+const TEXT_BYTES = 64 << 10;
+const NOT_ASCII = /[\x80-\xff]/;
+
+export interface RequestLimits {
+  bytes: number;
+  words: number;
+}
+
+const argumentOf = (bytes: string): Argument => (NOT_ASCII.test(bytes) ? Buffer.from(bytes, 'latin1') : bytes);
+
+/**
+ * Cuts a client's bytes into requests. After `next()` has given true, the other members describe that request. It
+ * accepts no frame that Redis would refuse, because frames are passed on to connections that many clients share.
+ */
+export class RequestReader {
+  command!: Command;
+  #bytes: Buffer = NO_BYTES;
+  /** The bytes from `#start` to `#end` are unread, or are the present request, which has been checked up to `#at`. */
+  #start = 0;
+  #at = 0;
+  #end = 0;
+  /** The words of the request, its name included, and how many of them have been checked. */
+  #words = 0;
+  #checked = 0;
+  /** Where the name and the first argument lie, counted from `#start`. */
+  #nameStart = 0;
+  #nameEnd = 0;
+  #firstStart = 0;
+  #firstEnd = 0;
+  /** The number that `#readLength` read last. */
+  #length = 0;
+  #inlineArgs: Argument[] | undefined;
+  #text = '';
+  #textStart = 0;
+
+  constructor(public limits: RequestLimits) {}
+
+  get unreadBytes(): number {
+    return this.#end - (this.#checked === this.#words ? this.#at : this.#start);
+  }
+
+  /** The reader keeps the chunk, so its caller must not change it. */
+  push(chunk: Buffer): void {
+    const kept = this.#end - this.#start;
+    if (kept > 0 && this.#end + chunk.length <= this.#bytes.length) {
+      this.#end += chunk.copy(this.#bytes, this.#end);
+      return;
+    }
+    let bytes = chunk;
+    if (kept > 0) {
+      bytes = Buffer.allocUnsafe(2 * kept + chunk.length);
+      chunk.copy(bytes, this.#bytes.copy(bytes, 0, this.#start, this.#end));
+    }
+    this.#bytes = bytes;
+    this.#at -= this.#start;
+    this.#start = this.#textStart = 0;
+    this.#end = kept + chunk.length;
+    this.#text = '';
+  }
+
+  /** Forgets everything unread, and lets go of its memory. */
+  clear(): void {
+    this.#bytes = NO_BYTES;
+    this.#start = this.#at = this.#end = this.#words = this.#checked = this.#textStart = 0;
+    this.#text = '';
+  }
+
+  /** Moves to the next request, if all of it has arrived. Throws a ProtocolError as soon as one cannot be valid. */
+  next(): boolean {
+    while (this.#checked === this.#words) {
+      this.#start = this.#at;
+      this.#inlineArgs = undefined;
+      if (this.#at === this.#end) return (this.clear(), false);
+      if (this.#bytes[this.#at] !== STAR) {
+        const words = this.#readInline();
+        if (words?.length === 0) continue;
+        return words !== undefined;
+      }
+      const after = this.#readLength(this.#at, 'multibulk');
+      if (after < 0) return false;
+      if (this.#length > this.limits.words) throw new ProtocolError(`a request has at most ${this.limits.words} words`);
+      this.#at = after;
+      this.#words = this.#length;
+      this.#checked = 0;
+    }
+    if (!this.#checkWords()) return false;
+    this.#name(this.#slice(this.#nameStart, this.#nameEnd));
+    return true;
+  }
+
+  #checkWords(): boolean {
+    const bytes = this.#bytes;
+    const start = this.#start;
+    for (; this.#checked < this.#words; this.#checked++) {
+      const at = this.#at;
+      if (at === this.#end) return false;
+      if (bytes[at] !== DOLLAR) throw new ProtocolError(`expected '$', got '${String.fromCharCode(bytes[at]!)}'`);
+      const from = this.#readLength(at, 'bulk');
+      if (from < 0) return false;
+      const to = from + this.#length;
+      if (to - start > this.limits.bytes) throw new ProtocolError(`a request has at most ${this.limits.bytes} bytes`);
+      if (to + 2 > this.#end) return false;
+      if (bytes[to] !== CR || bytes[to + 1] !== LF) throw new ProtocolError('a string is longer than its length says');
+      if (this.#checked === 0) {
+        this.#nameStart = from - start;
+        this.#nameEnd = to - start;
+      } else if (this.#checked === 1) {
+        this.#firstStart = from - start;
+        this.#firstEnd = to - start;
+      }
+      this.#at = to + 2;
+    }
+    return true;
+  }
+
+  /** Reads the number on the line that begins at `line`. Gives the start of the next line, or -1 if it has not come. */
+  #readLength(line: number, kind: string): number {
+    const bytes = this.#bytes;
+    const end = this.#end;
+    let length = 0;
+    let at = line + 1;
+    for (; at < end && bytes[at] !== CR; at++) {
+      const digit = bytes[at]! - ZERO;
+      const hasLeadingZero = length === 0 && at > line + 1;
+      if (digit < 0 || digit > 9 || hasLeadingZero || at > line + 10) throw new ProtocolError(`invalid ${kind} length`);
+      length = length * 10 + digit;
+    }
+    if (at + 1 >= end) return -1;
+    if (at === line + 1 || bytes[at + 1] !== LF) throw new ProtocolError(`invalid ${kind} length`);
+    this.#length = length;
+    return at + 2;
+  }
+
+  #readInline(): string[] | undefined {
+    const most = Math.min(MAX_INLINE_BYTES, this.limits.bytes);
+    const length = this.#bytes.subarray(this.#at, Math.min(this.#end, this.#at + most)).indexOf(LF);
+    if (length < 0 && this.#end - this.#at >= most) throw new ProtocolError(`a line has at most ${most} bytes`);
+    if (length < 0) return undefined;
+    const words = splitInlineRequest(this.#bytes.toString('latin1', this.#at, this.#at + length));
+    this.#at += length + 1;
+    if (words.length > 0) this.#name(words[0]!);
+    this.#inlineArgs = words.slice(1).map(argumentOf);
+    return words;
+  }
+
+  #name(name: string): void {
+    // In upper case, a name gets none of the conversions that ioredis makes for some commands.
+    if (name !== this.command?.spelling) this.command = commandNamed(name.slice(0, MAX_NAME_BYTES).toUpperCase());
+  }
+
+  #slice(from: number, to: number): string {
+    if (this.#textStart + this.#text.length < this.#at) {
+      this.#textStart = this.#start;
+      const end = Math.max(this.#at, Math.min(this.#end, this.#start + TEXT_BYTES));
+      this.#text = this.#bytes.toString('latin1', this.#start, end);
+    }
+    const offset = this.#start - this.#textStart;
+    return this.#text.slice(offset + from, offset + to);
+  }
+
+  get size(): number {
+    return this.#at - this.#start;
+  }
+
+  /** Whether `encoded` and `firstArgument` may be used: the request came as a frame, and has an argument. */
+  get canForward(): boolean {
+    return this.#inlineArgs === undefined && this.#words > 1;
+  }
+
+  /** The whole frame. It keeps the requests around it in memory, as does `firstArgument`, so neither is for storing. */
+  get encoded(): string {
+    return this.#slice(0, this.size);
+  }
+
+  get firstArgument(): Argument {
+    const bytes = this.#bytes;
+    const from = this.#start + this.#firstStart;
+    const to = this.#start + this.#firstEnd;
+    let seen = 0;
+    for (let at = from; at < to; at++) seen |= bytes[at]!;
+    return seen < 0x80 ? this.#slice(this.#firstStart, this.#firstEnd) : Buffer.from(bytes.subarray(from, to));
+  }
+
+  /** Every argument: as text if it is ASCII, and otherwise as bytes. */
+  args(): Argument[] {
+    if (this.#inlineArgs) return this.#inlineArgs;
+    const start = this.#start + this.#nameEnd + 2;
+    const text = this.#bytes.toString('latin1', start, this.#at);
+    const isText = isAscii(this.#bytes.subarray(start, this.#at));
+    const args: Argument[] = [];
+    for (let at = start; at < this.#at; at += this.#length + 2) {
+      at = this.#readLength(at, 'bulk');
+      const arg = text.slice(at - start, at - start + this.#length);
+      args.push(isText ? arg : argumentOf(arg));
+    }
+    return args;
+  }
+}
