@@ -127,7 +127,6 @@ describe('refusals', () => {
     ['FLUSHALL', /scanStream/],
     ['CLIENT REPLY OFF', /shared/],
     ['SCRIPT DEBUG YES', /lone server/],
-    ['SSUBSCRIBE news', /subscribe\(\)/],
     ['FT.SEARCH index word', /one node/],
     ['BLESS SCAN 0 NO-EVICT', /one node/],
     ['CONFIG GET *', /own credentials/],

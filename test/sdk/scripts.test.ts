@@ -1,5 +1,6 @@
 import { beforeAll, describe, expect, test } from 'vitest';
-import { callsOf, failureOf, keyOn, PATIENT, times, useBed } from './support.ts';
+import { REDIS_8, VALKEY_9 } from '../harness/newer-servers.ts';
+import { callsOf, during, failureOf, keyOn, PATIENT, times, useBed } from './support.ts';
 
 const shared = useBed();
 // Quotes, brackets, backslashes and bytes outside ASCII must all come back as they were.
@@ -47,4 +48,76 @@ test('SCRIPT LOAD works while a node is down', async () => {
   const [loader, runner] = [await cluster.connect(PATIENT), await cluster.connect(PATIENT)];
   expect(await runner.evalsha(await loader.script('LOAD', LUA), 1, keyOn(runner, 'n2'))).toBe(1);
   await expect(loader.script('LOAD', 'return(')).rejects.toThrow(/compiling/);
+});
+
+test.for([REDIS_8, VALKEY_9])('$name evicts scripts of EVAL, yet a script keeps its turn', async (redis, { skip }) => {
+  skip(redis.missing);
+  const client = await (await shared.bed.cluster({ nodes: 1, redis })).connect(PATIENT);
+  const lua = "return redis.call('rpush', KEYS[1], ARGV[1])";
+  await client.eval(lua, 1, 'list', 'a');
+  client.defineCommand('append1', { lua, numberOfKeys: 1 });
+  await client.append1('list', 'b');
+  await Promise.all(times(600, (i) => client.eval(`return ${i}`, 1, 'list')));
+  await Promise.all([client.append1('list', 'c'), client.rpush('list', 'd')]);
+  expect(await client.lrange('list', 0, -1)).toEqual([...'abcd']);
+});
+
+describe('a script that declares no key', () => {
+  const WRITE = "return redis.call('incr', 'undeclared')";
+  const LIBRARY = `#!lua name=keyless
+    redis.register_function('write', function() ${WRITE} end)
+    redis.register_function('pure', function(_, args) return args[1] end)`;
+  let cluster, client;
+
+  beforeAll(async () => {
+    cluster = await shared.bed.cluster({ nodes: 1, spares: 1 });
+    client = await cluster.connect(PATIENT);
+    await client.function('LOAD', LIBRARY);
+    client.defineCommand('write', { lua: WRITE, numberOfKeys: 0 });
+  });
+
+  test('may touch keys, in its turn, while one node has them all, and gets an error from the split on', async () => {
+    let count = 0;
+    const step = async () => {
+      const calls = [client.incr('undeclared'), client.eval(WRITE, 0), client.get('undeclared')];
+      const [, script, { value }] = await Promise.allSettled(calls);
+      count += script.status === 'fulfilled' ? 2 : 1;
+      expect(value).toBe(String(count));
+      return script.status;
+    };
+    expect(await step()).toBe('fulfilled');
+    const { slot } = client.locate('undeclared');
+    const change = { addNodes: [cluster.server('n2').node], moves: [{ slots: String(slot), to: 'n2' }] };
+    await during(() => cluster.migrate(change), step);
+    expect(await step()).toBe('rejected');
+  });
+
+  test('cannot read, write or list keys on several nodes, however it is sent', async () => {
+    const before = await client.get('undeclared');
+    for (const attempt of [
+      client.eval(WRITE, 0),
+      client.write(),
+      client.fcall('write', 0),
+      client.eval_ro("return redis.call('get', 'undeclared')", 0),
+      client.eval("return redis.call('keys', '*')", 0),
+      client.eval("return redis.call('dbsize')", 0),
+    ].map(failureOf)) {
+      expect(await attempt).toMatchObject({ code: 'unsupported-command', message: expect.stringMatching(/KEYS/) });
+    }
+    expect((await client.multi().write().exec())[0][0]).toBeInstanceOf(Error);
+    expect([await client.get('undeclared'), await cluster.server('n1').admin.get('undeclared')]).toEqual([
+      before,
+      null,
+    ]);
+  });
+
+  test('still runs if it touches no key', async () => {
+    const replies = [
+      client.eval("return #redis.call('time') + redis.call('publish', 'news', 'x')", 0),
+      client.evalsha(await client.script('LOAD', 'return ARGV[1]'), 0, 'loaded'),
+      client.fcall('pure', 0, 'called'),
+      client.multi().eval('return 1', 0).ping().exec(),
+    ];
+    expect((await Promise.all(replies)).flat(2)).toEqual([2, 'loaded', 'called', null, 1, null, 'PONG']);
+  });
 });

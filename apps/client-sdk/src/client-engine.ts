@@ -29,6 +29,10 @@ export class ClientEngine extends Engine {
     this.on('nodeUp', (event) => this.#emit('nodeUp', event));
     this.on('nodeDown', (event) => this.#emit('nodeDown', event));
     this.on('message', (...message) => process.nextTick(() => this.#deliver(...message)));
+    this.on('smessage', (channel, message) => {
+      if (emitter.listenerCount('smessage') > 0) this.#emit('smessage', String(channel), String(message));
+      this.#emit('smessageBuffer', channel, message);
+    });
     this.on('close', () => {
       this.nearCache?.close();
       this.#emit('close');

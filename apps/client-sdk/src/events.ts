@@ -10,6 +10,8 @@ export interface ClientEvents {
   messageBuffer: [channel: Buffer, message: Buffer];
   pmessage: [pattern: string, channel: string, message: string];
   pmessageBuffer: [pattern: string, channel: Buffer, message: Buffer];
+  smessage: [channel: string, message: string];
+  smessageBuffer: [channel: Buffer, message: Buffer];
   connect: [];
   ready: [];
   close: [];

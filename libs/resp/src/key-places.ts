@@ -2,44 +2,58 @@ import { getKeyIndexes } from '@ioredis/commands';
 import { type Argument, wordAt } from './argument.ts';
 import { isKnown } from './command.ts';
 
-/** Where a command's keys are, counted from 1 as in COMMAND INFO. */
+/** Where a command's keys are, counted from 1 as in COMMAND INFO. A negative `last` counts from the end. */
 export interface KeySpec {
   first: number;
   last: number;
   step: number;
 }
 
-/** Where the count of keys stands, for the commands that give one. */
-const COUNT_AT = new Map([
-  ...'eval evalsha eval_ro evalsha_ro fcall fcall_ro blmpop bzmpop zunionstore zinterstore zdiffstore'
-    .split(' ')
-    .map((name) => [name, 1] as const),
-  ...'lmpop zmpop sintercard sdiffcard sunioncard zunion zinter zintercard zdiff msetex'
-    .split(' ')
-    .map((name) => [name, 0] as const),
-]);
+type KeyFinder = (args: Argument[]) => number[];
 
-/** The places of a command's keys among its arguments. None if they are so malformed that the server will refuse. */
-export function keyPlaces(name: string, args: Argument[], learned?: KeySpec): number[] {
-  if (learned) {
-    const last = learned.last < 0 ? args.length + 1 + learned.last : Math.min(learned.last, args.length);
-    const count = Math.max(0, Math.floor((last - learned.first) / learned.step) + 1);
-    return Array.from({ length: count }, (_, index) => learned.first - 1 + index * learned.step);
-  }
-  if (args.length === 0 || !isKnown(name)) return [];
-  if (name === 'sort' || name === 'sort_ro') return readSortOptions(args).keyPlaces;
-  const countAt = COUNT_AT.get(name);
-  const places = countAt === undefined ? getKeyIndexes(name, args) : countedKeyPlaces(name, args, countAt);
-  return places.at(-1)! < args.length ? places : places.filter((place) => place < args.length);
+function placesInRange(args: Argument[], { first, last, step }: KeySpec): number[] {
+  const end = last < 0 ? args.length + 1 + last : Math.min(last, args.length);
+  const places: number[] = [];
+  for (let place = first - 1; place < end; place += step) places.push(place);
+  return places;
 }
 
-/** `getKeyIndexes` would build as many places as the count claims, and overflow the stack on a long list. */
-function countedKeyPlaces(name: string, args: Argument[], countAt: number): number[] {
-  const count = Number(String(args[countAt]));
-  if (count > args.length) return [];
-  const places = name.endsWith('store') ? [0] : [];
-  for (let index = 0; index < count; index++) places.push(countAt + 1 + index * (name === 'msetex' ? 2 : 1));
-  return places;
+const inRange =
+  (first: number, last: number, step = 1): KeyFinder =>
+  (args) =>
+    placesInRange(args, { first, last, step });
+
+/** The keys follow their count. A count above the number of arguments gives none, since the server will refuse it. */
+const countedAt =
+  (countAt: number, step = 1): KeyFinder =>
+  (args) => {
+    const count = Number(String(args[countAt]));
+    return count <= args.length
+      ? placesInRange(args, { first: countAt + 2, last: countAt + 1 + count * step, step })
+      : [];
+  };
+
+const destinationAndCounted: KeyFinder = (args) => [0, ...countedAt(1)(args)];
+
+/** Redis takes any number of STORE and STOREDIST options, and writes only the last. */
+const geoKeys =
+  (optionsAt: number): KeyFinder =>
+  (args) => {
+    let store: number | undefined;
+    for (let i = optionsAt; i < args.length - 1; i++) if (/^store(dist)?$/.test(wordAt(args, i))) store = ++i;
+    return store === undefined ? [0] : [0, store];
+  };
+
+/** Reads the options of XREAD and XREADGROUP, which come in any order. A group may well be named "streams". */
+export function readStreamOptions(args: Argument[]): { keyPlaces: number[]; timeoutPlace?: number } {
+  let timeoutPlace: number | undefined;
+  let i = 0;
+  for (; i < args.length && wordAt(args, i) !== 'streams'; i++) {
+    if (wordAt(args, i) === 'block') timeoutPlace = ++i;
+    else if (wordAt(args, i) === 'group') i += 2;
+  }
+  const last = i + 1 + Math.floor((args.length - i - 1) / 2);
+  return { keyPlaces: placesInRange(args, { first: i + 2, last, step: 1 }), timeoutPlace };
 }
 
 /** Where SORT's keys are, and whether BY or GET makes it read other keys by a pattern. */
@@ -53,4 +67,40 @@ export function readSortOptions(args: Argument[]): { keyPlaces: number[]; hasPat
     else if ((word === 'by' || word === 'get') && args[++i]!.includes('*')) hasPattern = true;
   }
   return { keyPlaces: store === undefined ? [0] : [0, store], hasPattern };
+}
+
+const FINDERS_BY_NAMES: Record<string, KeyFinder> = {
+  'eval evalsha eval_ro evalsha_ro fcall fcall_ro blmpop bzmpop': countedAt(1),
+  'lmpop zmpop sintercard sdiffcard sunioncard zunion zinter zintercard zdiff': countedAt(0),
+  'zunionstore zinterstore zdiffstore': destinationAndCounted,
+  msetex: countedAt(0, 2),
+  georadius: geoKeys(5),
+  georadiusbymember: geoKeys(4),
+  'sort sort_ro': (args) => readSortOptions(args).keyPlaces,
+  'xread xreadgroup': (args) => readStreamOptions(args).keyPlaces,
+  // Some versions of these modules declare only the first of a command's keys, so the server's word is not taken.
+  'json.mget': inRange(1, -2),
+  'json.mset ts.madd': inRange(1, -1, 3),
+  'cms.merge tdigest.merge': destinationAndCounted,
+  'ts.createrule ts.deleterule': inRange(1, 2),
+};
+
+const finders = new Map(
+  Object.entries(FINDERS_BY_NAMES).flatMap(([names, find]) => names.split(' ').map((name) => [name, find] as const)),
+);
+
+/** Whether a command's keys are found by reading its arguments, and not from a table of fixed places. */
+export const hasKeyFinder = (name: string): boolean => finders.has(name);
+
+/**
+ * The places of a command's keys among its arguments. `declared` is what a server says of a command that is not known
+ * here. Arguments that are so malformed that the server will refuse them may give no place.
+ */
+export function keyPlaces(name: string, args: Argument[], declared?: KeySpec): number[] {
+  if (args.length === 0) return [];
+  const find = finders.get(name);
+  if (find) return find(args);
+  if (declared) return placesInRange(args, declared);
+  const places = isKnown(name) ? getKeyIndexes(name, args) : [];
+  return places.at(-1)! < args.length ? places : places.filter((place) => place < args.length);
 }

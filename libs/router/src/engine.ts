@@ -32,6 +32,7 @@ interface EngineEvents {
   nodeUp: [{ node: string }];
   nodeDown: [{ node: string; error: Error }];
   message: [channel: Buffer, message: Buffer, pattern?: Buffer];
+  smessage: [channel: Buffer, message: Buffer];
   close: [];
 }
 
@@ -60,14 +61,17 @@ export class Engine extends EventEmitter<EngineEvents> {
   ) {
     super();
     const feed = (this.feed = new MapFeed(settings, coordinator, current));
-    const scheduler = (this.scheduler = new WriteScheduler(settings, () => feed.credentials.password));
+    const scheduler = (this.scheduler = new WriteScheduler(settings, feed));
     this.#poller = new NodeMapPoller(scheduler, feed, () =>
       this.#dispatchers.flatMap(({ router }) => router.held.nodes).flatMap((id) => feed.topology.node(id) ?? []),
     );
     this.#sampler = new Sampler(settings.reportHotKeys);
-    this.#subscriptions = new Subscriptions(scheduler, feed, (...message) => this.emit('message', ...message));
     this.dispatcher = this.#createDispatcher(protocol);
     this.router = this.dispatcher.router;
+    this.#subscriptions = new Subscriptions(this.dispatcher, feed, {
+      onMessage: (...message) => this.emit('message', ...message),
+      onShardMessage: (...message) => this.emit('smessage', ...message),
+    });
     this.#reporter = new Reporter(settings, coordinator, () => ({
       ...describe(),
       ...this.totals,

@@ -31,6 +31,11 @@ export class Topology {
     return this.map.nodes[this.owners[slot]!]!;
   }
 
+  /** Whether one node owns every slot. */
+  get hasSoleOwner(): boolean {
+    return this.slotsOf(this.ownerOf(0)).length === SLOT_COUNT;
+  }
+
   node(id: string): MapNode | undefined {
     return this.#nodes.get(id);
   }

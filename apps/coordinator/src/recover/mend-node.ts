@@ -9,6 +9,7 @@ import {
   listUsers,
   observerName,
   retireUsers,
+  updateObserverRights,
 } from '../redis/users.ts';
 import { Worker } from '../redis/worker.ts';
 import type { Checkup } from '../services/diagnosis/health.ts';
@@ -86,6 +87,7 @@ async function tidy(
   if (formerDataUsers(users, id, node.user).some(({ active }) => active)) {
     await retire(core, name, node.id, admin, formerDataUsers);
   }
+  await updateObserverRights(admin, id);
   await mendPasswords(core, cluster, node, users);
 }
 

@@ -1,4 +1,13 @@
-import { type ClusterMap, MAP_CHANNEL, MAP_KEY, mapSchema, RESERVED_PREFIX, SlotwiseError } from '@slotwise/protocol';
+import {
+  type ClusterMap,
+  MAP_CHANNEL,
+  MAP_KEY,
+  mapSchema,
+  RESERVED_PREFIX,
+  type SlotNotice,
+  SLOTS_CHANNEL,
+  SlotwiseError,
+} from '@slotwise/protocol';
 import type { Connection } from './connection.ts';
 
 /** On a node that has left its cluster. Its map stays for stale clients to follow, but any cluster may take it. */
@@ -16,6 +25,7 @@ if id == ARGV[1] and tonumber(version) >= tonumber(ARGV[2]) then return 0 end
 if id and id ~= ARGV[1] and redis.call('EXISTS', KEYS[2]) == 0 then return 0 end
 redis.call('SET', KEYS[1], ARGV[3])
 if ARGV[4] == 'released' then redis.call('SET', KEYS[2], 1) else redis.call('DEL', KEYS[2]) end
+redis.call('PUBLISH', '${SLOTS_CHANNEL}', ARGV[5])
 redis.call('PUBLISH', '${MAP_CHANNEL}', ARGV[2])
 return 1`;
 
@@ -31,12 +41,22 @@ export interface MapHead {
 /** Stores a map on a node, even a full one, but never over a later one or that of a cluster which it still serves. */
 export async function storeMap(
   admin: Connection,
-  cluster: { id: string; version: number },
+  cluster: { id: string; version: number; frozen: string; nodes: readonly { id: string; slots: string }[] },
   text: string,
   standing: 'member' | 'released' = 'member',
 ): Promise<void> {
   const copy = text.replace(HEAD, (head) => `${head},"storedOn":"${admin.node}"`);
-  await admin.call('EVAL', STORE, 2, ...OUR_KEYS, cluster.id, cluster.version, copy, standing);
+  const { version, frozen } = cluster;
+  const notice: SlotNotice = { version, slots: cluster.nodes.find(({ id }) => id === admin.node)?.slots ?? '', frozen };
+  await admin.call('EVAL', STORE, 2, ...OUR_KEYS, cluster.id, version, copy, standing, JSON.stringify(notice));
+}
+
+/**
+ * Tells a target's subscribers that its keyspace events for these slots no longer come from the copy. It must come
+ * between the last write of the copy and the commit, since clients may write before the target has the new map.
+ */
+export async function announceHandover(target: Connection, version: number, incoming: string): Promise<void> {
+  await target.call('PUBLISH', SLOTS_CHANNEL, JSON.stringify({ version, incoming } satisfies SlotNotice));
 }
 
 export async function readMapHead(admin: Connection): Promise<MapHead | undefined> {

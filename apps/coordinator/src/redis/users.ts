@@ -9,9 +9,12 @@ const DATA_RULES =
 const OBSERVER_RULES = [
   `%R~${MAP_KEY}`,
   '&*',
-  ...'get subscribe psubscribe unsubscribe punsubscribe ping quit hello info acl|whoami client|id client|setname'
-    .split(' ')
-    .map((command) => `+${command}`),
+  ...[
+    'get ping quit hello info acl|whoami client|id client|setname',
+    'subscribe psubscribe ssubscribe unsubscribe punsubscribe sunsubscribe',
+    // Scripts that declare no key run as this user, which keeps them from the application's keys.
+    'eval eval_ro evalsha evalsha_ro fcall fcall_ro multi exec publish spublish pubsub time echo',
+  ].flatMap((commands) => commands.split(' ').map((command) => `+${command}`)),
 ];
 
 /** Every ACL user of ours, in any cluster, begins with this. */
@@ -47,6 +50,15 @@ export async function createDataUser(admin: Connection, cluster: Secrets & { ver
 export async function createObserver(admin: Connection, cluster: Secrets): Promise<void> {
   const rules = ['on', 'resetpass', ...passwordRules(cluster), ...OBSERVER_RULES];
   await admin.call('ACL', 'SETUSER', observerName(cluster.id), ...rules);
+}
+
+const observerUpdatedOn = new WeakSet<Connection>();
+
+/** Gives an observer that an earlier version made the rights of this version. It acts once on each connection. */
+export async function updateObserverRights(admin: Connection, clusterId: string): Promise<void> {
+  if (observerUpdatedOn.has(admin)) return;
+  await admin.call('ACL', 'SETUSER', observerName(clusterId), ...OBSERVER_RULES);
+  observerUpdatedOn.add(admin);
 }
 
 /** Leaves a user's rights and open connections as they are. */

@@ -9,6 +9,11 @@ export const RESERVED_PREFIX = 'slotwise:';
 export const MAP_KEY = 'slotwise:map';
 /** A node announces the version of each map that it stores on this channel. */
 export const MAP_CHANNEL = 'slotwise:maps';
+/** A node publishes each SlotNotice here as JSON, in order with its keyspace events. */
+export const SLOTS_CHANNEL = 'slotwise:slots';
+
+/** The slots that a map gives the node, or the frozen slots that it has been sent in full and is about to be given. */
+export type SlotNotice = { version: number; slots: string; frozen: string } | { version: number; incoming: string };
 
 /** The SDK keeps each script that it loads as a function library with this prefix, so that it reaches new nodes. */
 export const SCRIPT_COPY_PREFIX = 'slotwise_script_';

@@ -1,4 +1,4 @@
-import { type Argument, wordAt } from '@slotwise/resp';
+import { type Argument, readStreamOptions, wordAt } from '@slotwise/resp';
 import { ask, type Call } from '../connections/call.ts';
 import type { Connection } from '../connections/connection.ts';
 import { clock } from '../connections/write-scheduler.ts';
@@ -23,11 +23,7 @@ export const mayBlock = (name: string): boolean => TIMEOUT_AT.has(name) || reads
 export function timeoutPlace({ command: { name }, args }: Call): number | undefined {
   const place = TIMEOUT_AT.get(name);
   if (place !== undefined) return place < 0 ? args.length + place : place;
-  for (let i = 0; readsStreams(name) && i < args.length && wordAt(args, i) !== 'streams'; i++) {
-    if (wordAt(args, i) === 'block') return i + 1;
-    if (wordAt(args, i) === 'group') i += 2;
-  }
-  return undefined;
+  return readsStreams(name) ? readStreamOptions(args).timeoutPlace : undefined;
 }
 
 /** `$` means "after the last entry now". Sent again after a move, it would skip what was added in between. */

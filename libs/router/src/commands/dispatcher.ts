@@ -1,4 +1,4 @@
-import { type Argument, type Command, commandNamed, keyPlaces } from '@slotwise/resp';
+import { type Argument, type Command, commandNamed, hasKeyFinder, keyPlaces } from '@slotwise/resp';
 import { ANY_NODE, type Call } from '../connections/call.ts';
 import { closedError } from '../errors.ts';
 import type { ExclusiveConnections } from '../routing/exclusive-connections.ts';
@@ -6,11 +6,13 @@ import type { Router } from '../routing/router.ts';
 import type { Sampler } from '../telemetry/sampler.ts';
 import { block, mayBlock, timeoutPlace } from './blocking.ts';
 import { scanCollection } from './collection-scan.ts';
+import { isKeylessScript, KeylessScripts, undeclaredKeysError } from './keyless-scripts.ts';
 import { crossSlotError, fullKey, isOneSlot, isReserved, reservedError } from './keys.ts';
+import { parseEvent } from './keyspace-events.ts';
 import { Lookups } from './lookups.ts';
 import { ModuleCommands } from './modules.ts';
 import { checkSupported, isAlwaysRefused, unsupported } from './refused.ts';
-import type { Scripts } from './scripts.ts';
+import { pinnedVariant, type Scripts } from './scripts.ts';
 import { split, SPLITTABLE } from './split.ts';
 import { bundle } from './transaction.ts';
 
@@ -41,6 +43,7 @@ export class Dispatcher {
   #composites = 0;
   readonly #modules: ModuleCommands;
   readonly #lookups: Lookups;
+  readonly #keyless: KeylessScripts;
 
   constructor(
     readonly router: Router,
@@ -52,6 +55,7 @@ export class Dispatcher {
   ) {
     this.#modules = new ModuleCommands(router);
     this.#lookups = new Lookups(router);
+    this.#keyless = new KeylessScripts(router, (call, answer) => this.#settle(call, answer));
   }
 
   get isIdle(): boolean {
@@ -78,9 +82,7 @@ export class Dispatcher {
   }
 
   #hasOnePlainKey(name: string): boolean {
-    if (isAlwaysRefused(name) || mayBlock(name) || COLLECTION_SCANS.has(name) || /^(sort|georadius)/.test(name)) {
-      return false;
-    }
+    if (isAlwaysRefused(name) || mayBlock(name) || COLLECTION_SCANS.has(name) || hasKeyFinder(name)) return false;
     return String(keyPlaces(name, PROBE)) === '0';
   }
 
@@ -121,8 +123,9 @@ export class Dispatcher {
       // Any node will refuse an MSET that lacks a value, and so none of it is applied.
       return this.router.send(name === 'mset' && args.length % 2 === 1 ? call : split(call, slots));
     }
-    call.slot = name === 'publish' && args[0] !== undefined ? this.slotOf(args[0]) : (slots[0] ?? ANY_NODE);
-    if (name.startsWith('evalsha')) return this.#sendScript(call);
+    call.slot =
+      name === 'publish' && args.length > 1 ? this.#slotOfMessage(args[0]!, args[1]!) : (slots[0] ?? ANY_NODE);
+    if (/^(eval|fcall)/.test(name)) return this.#sendScript(call);
     if (slots.length === 0) return this.router.send(call);
     if (COLLECTION_SCANS.has(name)) return this.#settle(call, scanCollection(this.router, call));
     const place = timeoutPlace(call);
@@ -131,15 +134,24 @@ export class Dispatcher {
     block(this.router, this.exclusive, call, places, place).then((reply) => call.succeed(reply), failing(call));
   }
 
-  #sendScript(call: Call): void {
-    const script = this.scripts.find(call.args[0]);
-    const question = script ? undefined : this.scripts.question(call);
-    if (question) return this.#lookups.after(question, call.slot, () => this.#sendScript(call), failing(call));
-    call.extras = { script };
-    this.router.send(call);
+  /** A message that looks like a keyspace event goes to its key's owner, the only node that subscribers take it from. */
+  #slotOfMessage(channel: Argument, message: Argument): number {
+    return this.slotOf(parseEvent(channel, message)?.key ?? channel);
   }
 
-  transact(multi: Call, commands: Call[], exec: Call, send: SendTransaction = (whole) => this.router.send(whole)) {
+  #sendScript(call: Call): void {
+    const script = call.command.name.startsWith('evalsha') ? this.scripts.find(call.args[0]) : undefined;
+    const question = script ? undefined : this.scripts.question(call);
+    if (question) return this.#lookups.after(question, call.slot, () => this.#sendScript(call), failing(call));
+    if (script) {
+      call.extras = { script };
+      call.args[0] = pinnedVariant(script).sha;
+    }
+    if (isKeylessScript(call)) this.#keyless.send(call);
+    else this.router.send(call);
+  }
+
+  transact(multi: Call, commands: Call[], exec: Call, send?: SendTransaction) {
     const fail = (error: Error) => [multi, ...commands, exec].forEach((call) => call.fail(error));
     const route = () => {
       for (const { command } of commands) {
@@ -157,6 +169,11 @@ export class Dispatcher {
       }
       const whole = bundle(multi, commands.map(this.#enlist), exec);
       whole.slot = slot;
+      const hasKeylessScript = commands.some(isKeylessScript);
+      if (!send) return hasKeylessScript ? this.#keyless.send(whole) : this.router.send(whole);
+      if (hasKeylessScript && !this.router.topology.hasSoleOwner) {
+        throw undeclaredKeysError('a script without keys in a watched transaction');
+      }
       send(whole);
     };
     this.counters.calls += commands.length;

@@ -1,4 +1,4 @@
-import { isKnown, type KeySpec } from '@slotwise/resp';
+import { hasKeyFinder, isKnown, type KeySpec } from '@slotwise/resp';
 import { ANY_NODE } from '../connections/call.ts';
 import { ClientError } from '../errors.ts';
 import type { Router } from '../routing/router.ts';
@@ -9,7 +9,7 @@ type Description = [name: string, arity: unknown, flags: string[], first: unknow
 
 /** Commands that ioredis has no entry for, such as those of modules. A node is asked where their keys are. */
 export class ModuleCommands {
-  readonly specs = new Map<string, KeySpec>();
+  readonly specs = new Map<string, KeySpec | undefined>();
 
   constructor(private readonly router: Router) {}
 
@@ -24,9 +24,10 @@ export class ModuleCommands {
   }
 }
 
-function specOf(name: string, description: Description | undefined): KeySpec {
+function specOf(name: string, description: Description | undefined): KeySpec | undefined {
   if (!description) throw new ClientError('unsupported-command', `ERR unknown command '${name.slice(0, 128)}'`);
   const [, , flags, first, last, step] = description;
+  if (hasKeyFinder(name)) return undefined;
   if (Number(first) < 1 || flags.includes('movablekeys') || flags.includes('blocking')) {
     throw unsupported(
       name,

@@ -12,7 +12,6 @@ const REASONS: Record<string, string> = {
   'flushall flushdb': 'it would erase the map and the copies of a migration. Use scanStream() with unlink()',
   'migrate restore-asking': 'keys move with their slots. Start a migration in the console, CLI or REST API',
   'wait waitaof': "it counts one connection's writes, and yours went to several nodes. Set min-replicas-to-write",
-  'spublish ssubscribe sunsubscribe': 'it needs cluster mode. Use publish() and subscribe(), which are sharded here',
   'asking cluster readonly readwrite trimslots': 'the nodes are not in cluster mode. Use locate(key) and the map event',
   'client himport': 'it sets the state of a connection that is shared and replaceable. Use the options of connect()',
   'acl backup bgrewriteaof bgsave config debug failover hotkeys lastsave latency module monitor pfdebug pfselftest psync replconf replicaof role save sentinel shutdown slaveof slowlog sync':

@@ -12,6 +12,13 @@ const REMEMBERED_BYTES = 16 << 20;
 
 const scriptOf = (source: Argument): Script => ({ sha: createHash('sha1').update(source).digest('hex'), source });
 
+/**
+ * Redis 8 evicts a script that first came by EVAL, even after a SCRIPT LOAD of it, and the retry after NOSCRIPT would
+ * run after later calls. So connections load a variant that ends in a comment, which nobody sends by EVAL.
+ */
+export const pinnedVariant = (script: Script): Script =>
+  (script.pinned ??= scriptOf(Buffer.concat([Buffer.from(script.source), Buffer.from(' -- slotwise')])));
+
 /** The sources behind digests, so that EVALSHA works on a node that has never seen the script. */
 export class Scripts {
   readonly #defined = new Map<string, Script>();

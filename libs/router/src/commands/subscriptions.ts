@@ -1,18 +1,23 @@
-import { MAP_CHANNEL, MAP_KEY } from '@slotwise/protocol/wire';
+import { MAP_CHANNEL, MAP_KEY, type MapNode, type SlotNotice, SLOTS_CHANNEL } from '@slotwise/protocol/wire';
 import { type Argument, idOf, itemsOf, wordAt } from '@slotwise/resp';
 import { ANY_NODE, type Call } from '../connections/call.ts';
 import { addressOf, NodeConnections } from '../connections/node-connections.ts';
 import { PushConnection } from '../connections/push-connection.ts';
-import type { WriteScheduler } from '../connections/write-scheduler.ts';
 import { ClientError, closedError, ignore, invalid } from '../errors.ts';
 import type { MapFeed } from '../maps/map-feed.ts';
 import { isStaleSignIn } from '../routing/refusals.ts';
 import type { Router } from '../routing/router.ts';
-import { isReserved, reservedError } from './keys.ts';
+import type { Dispatcher } from './dispatcher.ts';
+import { fullKey, isReserved, reservedError } from './keys.ts';
+import { type EventContext, ExpiryFilter, mayBringEvents, NodeEventFilter } from './keyspace-events.ts';
 
-export const SUBSCRIPTION_COMMANDS = ['subscribe', 'psubscribe', 'unsubscribe', 'punsubscribe'];
+const KINDS = ['subscribe', 'psubscribe', 'ssubscribe'] as const;
+export const SUBSCRIPTION_COMMANDS = KINDS.flatMap((kind) => [kind, kind.replace('subscribe', 'unsubscribe')]);
 
-type Deliver = (channel: Buffer, message: Buffer, pattern?: Buffer) => void;
+interface Receiver {
+  onMessage(channel: Buffer, message: Buffer, pattern?: Buffer): void;
+  onShardMessage(channel: Buffer, message: Buffer): void;
+}
 
 /** PUBSUB. Any node can answer, since subscribers listen on all of them. */
 export async function describeChannels(router: Router, { args, form }: Call): Promise<unknown> {
@@ -21,21 +26,24 @@ export async function describeChannels(router: Router, { args, form }: Call): Pr
 }
 
 /** Listens on every node, while a message is published on one. So it arrives once, wherever the channel's slot is. */
-export class Subscriptions {
-  readonly #wanted = { subscribe: new Map<string, Argument>(), psubscribe: new Map<string, Argument>() };
+export class Subscriptions implements EventContext {
+  readonly #wanted = new Map<string, Map<string, Argument>>(KINDS.map((kind) => [kind, new Map()]));
   readonly #connections: NodeConnections<PushConnection>;
+  /** Only a connection that may hear keyspace events has a filter, since it must then hear of the node's slots too. */
+  readonly #filters = new WeakMap<PushConnection, NodeEventFilter>();
+  #expiries: ExpiryFilter | undefined;
   #state: 'unused' | 'listening' | 'closed' = 'unused';
 
   constructor(
-    scheduler: WriteScheduler,
+    private readonly dispatcher: Dispatcher,
     private readonly feed: MapFeed,
-    private readonly deliver: Deliver,
+    private readonly receiver: Receiver,
   ) {
     this.#connections = new NodeConnections({
       identify: addressOf,
       dial: (node) => {
         const identity = { node, user: feed.topology.map.observer };
-        const listener: PushConnection = new PushConnection(scheduler, identity, {
+        const listener: PushConnection = new PushConnection(dispatcher.router.scheduler, identity, {
           join: () => this.#join(listener),
           onPush: (kind, parts) => this.#hear(listener, kind, parts as Buffer[]),
         });
@@ -50,12 +58,44 @@ export class Subscriptions {
     });
   }
 
+  slotOf(key: Argument): number {
+    return this.dispatcher.slotOf(key);
+  }
+
+  async existsOnOwner(key: Argument, slot: number): Promise<boolean> {
+    const count = await this.dispatcher.router.askSlot(slot, ['exists', key]);
+    const listener = this.#connections.get(this.feed.topology.ownerOf(slot).id);
+    if (listener?.isOpen) await this.#catchUp(listener);
+    return Number(count) > 0;
+  }
+
   /** The coordinator takes the map channel as the sign that a subscriber has joined a node, so it comes last. */
   #join(listener: PushConnection): Promise<unknown> {
-    const own = Object.entries(this.#wanted).flatMap(([command, names]) =>
-      Array.from(names.values(), (name) => listener.ask(command, name)),
-    );
+    const own = Array.from(this.#wanted, ([kind, names]) => this.#send(listener, kind, [...names.values()]));
     return Promise.all([...own, listener.ask('subscribe', MAP_CHANNEL), this.#readMap(listener)]);
+  }
+
+  #send(listener: PushConnection, command: string, names: Argument[]): Promise<unknown> {
+    const replies: Promise<unknown>[] = [];
+    if (/^p?subscribe/.test(command) && !this.#filters.has(listener) && names.some(mayBringEvents)) {
+      const filter = new NodeEventFilter(listener.node.id, this, (this.#expiries ??= new ExpiryFilter(this)));
+      filter.apply(this.#slotsOf(listener.node));
+      this.#filters.set(listener, filter);
+      replies.push(listener.ask('subscribe', SLOTS_CHANNEL));
+    }
+    return Promise.all([...replies, ...names.map((name) => listener.ask(command, name))]);
+  }
+
+  #slotsOf({ id }: MapNode): SlotNotice {
+    const { topology } = this.feed;
+    return { version: topology.map.version, slots: topology.node(id)?.slots ?? '', frozen: topology.map.frozen };
+  }
+
+  /** Not every map reaches every node. The present one holds for a node's events after the reply to a PING sent now. */
+  async #catchUp(listener: PushConnection): Promise<void> {
+    const notice = this.#slotsOf(listener.node);
+    await listener.ask('ping');
+    this.#filters.get(listener)?.apply(notice);
   }
 
   async #readMap(listener: PushConnection): Promise<void> {
@@ -65,28 +105,40 @@ export class Subscriptions {
 
   #hear(listener: PushConnection, kind: string, parts: Buffer[]): void {
     const [channel, message] = parts.slice(-2) as [Buffer, Buffer];
-    if (!isReserved(channel)) this.deliver(channel, message, kind === 'pmessage' ? parts[0] : undefined);
-    else if (kind === 'message' && Number(String(message)) > this.feed.topology.map.version)
-      void this.#readMap(listener);
+    const filter = this.#filters.get(listener);
+    if (kind === 'smessage') return this.receiver.onShardMessage(channel, message);
+    if (!isReserved(channel)) {
+      const deliver = () => this.receiver.onMessage(channel, message, kind === 'pmessage' ? parts[0] : undefined);
+      return filter ? filter.hear(parts, deliver) : deliver();
+    }
+    if (kind !== 'message') return;
+    if (String(channel) === SLOTS_CHANNEL) filter?.apply(JSON.parse(String(message)) as SlotNotice);
+    else if (Number(String(message)) > this.feed.topology.map.version) void this.#readMap(listener);
   }
 
   follow(): void {
-    if (this.#state === 'listening') this.#connections.follow(this.feed.topology.map.nodes);
+    if (this.#state !== 'listening') return;
+    this.#connections.follow(this.feed.topology.map.nodes);
+    for (const listener of this.#connections.all)
+      if (this.#filters.has(listener)) this.#catchUp(listener).catch(ignore);
   }
 
   /** Answers with the number of subscriptions, once every node that can be reached has confirmed the change. */
   async change({ command: { name }, args }: Call): Promise<number> {
-    const wanted = this.#wanted[name.startsWith('p') ? 'psubscribe' : 'subscribe'];
+    const wanted = this.#wanted.get(name.replace('un', ''))!;
+    const isSharded = wanted === this.#wanted.get('ssubscribe');
     const isJoining = !name.includes('un');
     if (isJoining && args.length === 0) throw invalid(`ERR wrong number of arguments for '${name}' command`);
     if (args.some(isReserved)) throw reservedError();
-    const names = args.length > 0 ? args : [...wanted.values()];
+    // As in ioredis, a shard channel counts as a key, and so gets the key prefix.
+    const given = isSharded ? args.map((channel) => fullKey(this.dispatcher.prefix, channel)) : args;
+    const names = given.length > 0 ? given : [...wanted.values()];
     const added = names.filter((each) => !wanted.has(idOf(each)));
     for (const each of names) {
       if (isJoining) wanted.set(idOf(each), each);
       else wanted.delete(idOf(each));
     }
-    const count = this.#wanted.subscribe.size + this.#wanted.psubscribe.size;
+    const count = isSharded ? wanted.size : this.#wanted.get('subscribe')!.size + this.#wanted.get('psubscribe')!.size;
     if (isJoining && this.#state === 'unused') {
       this.#state = 'listening';
       this.follow();
@@ -94,7 +146,7 @@ export class Subscriptions {
     const tell = async (listener: PushConnection) => {
       if (!listener.hasJoined) return listener.opened;
       // One that fails to take the change is replaced by one that joins with it.
-      await Promise.all(names.map((each) => listener.ask(name, each))).catch((error: Error) => {
+      await this.#send(listener, name, names).catch((error: Error) => {
         listener.close(error);
         throw error;
       });

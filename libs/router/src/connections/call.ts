@@ -6,7 +6,9 @@ import type { Topology } from '../topology.ts';
 // In place of a slot. They follow the real ones, so that one table look-up routes a call or finds that it cannot.
 export const ANY_NODE = SLOT_COUNT;
 export const ONE_NODE = SLOT_COUNT + 1;
-export const MANY_SLOTS = SLOT_COUNT + 2;
+/** For a call that may touch any slot, and so runs only while one node owns them all. */
+export const SOLE_OWNER = SLOT_COUNT + 2;
+export const MANY_SLOTS = SLOT_COUNT + 3;
 
 /** A reply is decoded, with its strings as text or as Buffers, or is left as a Frame for a session to pass on. */
 export type ReplyForm = 'text' | 'bytes' | 'frame';
@@ -21,6 +23,8 @@ export interface MultiSlotKeys {
 export interface Script {
   sha: string;
   source: Argument;
+  /** The variant that connections load and call, once there has been a need for it. See `pinnedVariant`. */
+  pinned?: Script;
 }
 
 /** What only a few calls need. It stands apart so that the record of every other call stays small. */
@@ -36,6 +40,8 @@ export interface Extras {
   /** Part of a prelude or a handshake, so never sent again by itself. */
   attached?: boolean;
   script?: Script;
+  /** Takes over a SOLE_OWNER call if several nodes own slots when it is sent, or sent again. */
+  onSeveralOwners?: () => void;
   /** How many connections have broken under it. */
   losses?: number;
   /** Ends a blocking call whose caller has gone. */

@@ -93,7 +93,7 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
 
   async #open(identity: Identity): Promise<void> {
     try {
-      await handshake(this.ask, identity, this.scheduler.password(), this.scheduler.settings.name);
+      await handshake(this.ask, identity, this.scheduler.maps, this.scheduler.settings.name);
       if (identity.protocol === 3) await this.ask('hello', '3');
       await this.prepare();
     } catch (error) {

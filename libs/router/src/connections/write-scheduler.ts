@@ -1,4 +1,5 @@
 import type { Settings } from '../settings.ts';
+import type { Topology } from '../topology.ts';
 
 export interface Timed {
   /** Called a few times a second. Whatever falls due before `soon`, the time of the next check, is due now. */
@@ -9,10 +10,17 @@ export interface Flushable {
   flush(now: number): void;
 }
 
+/** What a handshake needs of the map feed. */
+export interface MapSource {
+  readonly topology: Topology;
+  readonly credentials: { password: string };
+  offerJson(json: string): void;
+}
+
 /** Whole milliseconds, never 0. */
 export const clock = (): number => Math.ceil(performance.now());
 
-/** What the connections of one client share: the password, one write per turn, and one timer for every deadline. */
+/** What the connections of one client share: the map and password, one write per turn, and one timer for every deadline. */
 export class WriteScheduler {
   readonly timed = new Set<Timed>();
   #due: Flushable[] = [];
@@ -20,7 +28,7 @@ export class WriteScheduler {
 
   constructor(
     readonly settings: Settings,
-    readonly password: () => string,
+    readonly maps: MapSource,
   ) {
     const everyMs = Math.ceil(Math.min(100, settings.commandTimeout / 10));
     const checkDeadlines = () => {

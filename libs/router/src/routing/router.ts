@@ -1,7 +1,7 @@
 import { SLOT_COUNT } from '@slotwise/placement';
 import type { MapNode } from '@slotwise/protocol/wire';
 import type { Argument, Protocol } from '@slotwise/resp';
-import { ANY_NODE, ask, type Call, MANY_SLOTS, ONE_NODE, type ReplyForm } from '../connections/call.ts';
+import { ANY_NODE, ask, type Call, MANY_SLOTS, ONE_NODE, type ReplyForm, SOLE_OWNER } from '../connections/call.ts';
 import { failure } from '../connections/failures.ts';
 import { identityOf, NodeConnections } from '../connections/node-connections.ts';
 import { clock, type Timed, type WriteScheduler } from '../connections/write-scheduler.ts';
@@ -44,7 +44,7 @@ export class Router implements SharedConnectionOwner, Timed {
   #closed = false;
 
   constructor(
-    private readonly scheduler: WriteScheduler,
+    readonly scheduler: WriteScheduler,
     public topology: Topology,
     private readonly events: RouterEvents,
     /** Set if it routes for sessions, which speak this version of RESP. */
@@ -116,6 +116,7 @@ export class Router implements SharedConnectionOwner, Timed {
   #sendOrHold(call: Call): void {
     if (this.#closed) return call.fail(closedError());
     if (call.slot === MANY_SLOTS) return this.#scatter(call);
+    if (call.slot === SOLE_OWNER && !this.topology.hasSoleOwner) return call.extras!.onSeveralOwners!();
     let connection: SharedConnection | undefined;
     if (call.slot === ANY_NODE) connection = this.#routed.find((each) => each?.isUsable);
     if (call.slot === ONE_NODE) {
@@ -193,7 +194,7 @@ export class Router implements SharedConnectionOwner, Timed {
   pause(slot?: number): void {
     if (slot !== undefined) {
       this.#slotPauses.set(slot, (this.#slotPauses.get(slot) ?? 0) + 1);
-      this.#routes[slot] = NO_ROUTE;
+      this.#routes[slot] = this.#routes[SOLE_OWNER] = NO_ROUTE;
     } else if (this.#pauses++ === 0) this.#routes.fill(NO_ROUTE);
   }
 
@@ -227,6 +228,8 @@ export class Router implements SharedConnectionOwner, Timed {
       this.#routes[slot] = connection === undefined ? NO_ROUTE : owners[slot]! + 1;
     }
     for (const slot of this.#slotPauses.keys()) this.#routes[slot] = NO_ROUTE;
+    const isWhole = this.topology.hasSoleOwner && !this.#routes.subarray(0, SLOT_COUNT).includes(NO_ROUTE);
+    this.#routes[SOLE_OWNER] = isWhole ? this.#routes[0]! : NO_ROUTE;
     for (const call of this.held.takeAll()) this.send(call);
     // A slot left this connection though its user stayed. Under steady traffic it would never fall idle by itself.
     for (const connection of overtaken) connection.dismiss();

@@ -64,7 +64,7 @@ export class SharedConnection extends Connection {
     if (script && !this.#scripts.has(script.sha)) {
       if (this.#scripts.size === MOST_SCRIPTS) this.#scripts.clear();
       this.#scripts.add(script.sha);
-      this.enqueue(attach(new Call(commandNamed('script'), ['load', script.source], 'text', ignore, ignore)));
+      this.enqueue(attach(new Call(commandNamed('script'), ['load', script.pinned!.source], 'text', ignore, ignore)));
     }
     super.send(call);
   }
@@ -101,6 +101,8 @@ export class SharedConnection extends Connection {
   override errorReply(error: Error): void {
     const call = this.shift();
     const refusal = call.extras?.attached ? undefined : refusalOf(call, error);
+    const script = call.extras?.script;
+    if (script) error.message = error.message.replaceAll(script.pinned!.sha, script.sha);
     withCallDetails(error, call, this.node);
     if (this.isOpen && isDemotion(error.message)) this.#demote(error);
     if (refusal === 'denied') this.#doubt(call, error);
@@ -120,7 +122,7 @@ export class SharedConnection extends Connection {
     this.#scripts.delete(script.sha);
     call.command = commandNamed(call.command.name.replace('sha', ''));
     call.args[0] = script.source;
-    call.extras = undefined;
+    call.extras!.script = undefined;
     this.#giveBack(call, false);
     return true;
   }

@@ -1,5 +1,6 @@
 import { formatSlots, parseSlots } from '@slotwise/placement';
 import type { Cluster } from '../../model/records.ts';
+import { announceHandover } from '../../redis/stored-map.ts';
 import { readFingerprint } from '../../redis/fingerprint.ts';
 import type { Crew } from '../crew.ts';
 import type { Transfer } from '../transfer.ts';
@@ -50,7 +51,10 @@ export class Commit {
       this.#gains.keys(),
       async (id) => [id, await assertUnchanged(crew, id, 'target')] as const,
     );
-    const [identities] = await Promise.all([Promise.all(targets), assertUnchanged(crew, node, 'source')]);
+    const announced = Array.from(this.#gains, async ([id, slots]) =>
+      announceHandover((await crew.hand(id)).worker.connection, crew.job.cluster.version, formatSlots(slots)),
+    );
+    const [identities] = await Promise.all([Promise.all(targets), assertUnchanged(crew, node, 'source'), ...announced]);
     return new Map(identities);
   }
 

@@ -1,0 +1,73 @@
+import { commandNamed } from '@slotwise/resp';
+import { ANY_NODE, ask, Call, type Extras, SOLE_OWNER } from '../connections/call.ts';
+import { Connection } from '../connections/connection.ts';
+import { addressOf } from '../connections/node-connections.ts';
+import type { Router } from '../routing/router.ts';
+import { unsupported } from './refused.ts';
+
+/** How each server version says that the user may not run a command of the script, or touch one of its keys. */
+const DENIED_IN_SCRIPT = /The user executing the script|ACL failure in script|^NOPERM/;
+
+export const isKeylessScript = ({ command, args }: Call): boolean =>
+  /^(eval|fcall)/.test(command.name) && String(args[1]) === '0';
+
+export const undeclaredKeysError = (what: string) =>
+  unsupported(what, 'only the keys that a script declares tell which node has them. Pass each key in KEYS');
+
+/**
+ * Runs scripts and functions that declare no key. While one node owns every slot, they may touch any key there.
+ * Otherwise they run as the observer user, so that Redis itself stops one that touches a key.
+ */
+export class KeylessScripts {
+  #observer: Connection | undefined;
+
+  constructor(
+    private readonly router: Router,
+    /** Settles a call with the outcome of a promise, and keeps `quit` waiting until then. */
+    private readonly settle: (call: Call, answer: Promise<unknown>) => void,
+  ) {}
+
+  /** Takes a script, or a transaction that holds one. */
+  send(call: Call): void {
+    const hasKeys = call.slot !== ANY_NODE;
+    call.slot = SOLE_OWNER;
+    (call.extras ??= {}).onSeveralOwners = () => {
+      if (hasKeys) call.fail(undeclaredKeysError('a script without keys in a transaction with keys'));
+      else this.settle(call, this.#runAsObserver(call));
+    };
+    this.router.send(call);
+  }
+
+  async #runAsObserver({ command, args, form, extras: { script, prelude } = {} }: Call): Promise<unknown> {
+    const observer = await this.#connect();
+    const [name, words] = script
+      ? [command.name.replace('sha', ''), args.with(0, script.source)]
+      : [command.name, args];
+    return new Promise((resolve, reject) => {
+      const explain = (error: Error) =>
+        reject(
+          DENIED_IN_SCRIPT.test(error.message) ? undeclaredKeysError('a script that reaches keys undeclared') : error,
+        );
+      const call = new Call(commandNamed(name), words, form, resolve, explain);
+      call.extras = { prelude };
+      observer.send(call);
+    });
+  }
+
+  /** The PING finds a node that answers, and returns after an earlier FUNCTION LOAD of this client has run there. */
+  async #connect(): Promise<Connection> {
+    const extras: Extras = {};
+    await ask(['ping'], (ping) => this.router.send(Object.assign(ping, { extras })));
+    const node = extras.sentTo!;
+    let observer = this.#observer;
+    if (!observer || observer.cause || (observer.isIdle && addressOf(observer.node) !== addressOf(node))) {
+      observer?.close();
+      observer = this.#observer = new Connection(this.router.scheduler, {
+        node,
+        user: this.router.topology.map.observer,
+      });
+    }
+    await observer.opened;
+    return observer;
+  }
+}

@@ -1,0 +1,150 @@
+import { parseSlots, SLOT_COUNT } from '@slotwise/placement';
+import type { SlotNotice } from '@slotwise/protocol/wire';
+import { type Argument, idOf } from '@slotwise/resp';
+import { LRUCache } from 'lru-cache';
+import { ignore } from '../errors.ts';
+import { isReserved } from './keys.ts';
+
+// During a move a key is on two nodes, and each sends events about it: the target as it stores a copy, the source as
+// it deletes the original. Only the events that a node sent while it owned the key's slot are the application's.
+
+const EVENT_CHANNEL = /^__key(space|event)@(\d+)__:/;
+const EXPIRIES_REMEMBERED_BYTES = 8 << 20;
+
+/** Whether a channel or a pattern could bring keyspace events. */
+export function mayBringEvents(name: Argument): boolean {
+  const start = String(name).split(/[*?[\\]/, 1)[0]!;
+  return start.startsWith('__key') || (start !== String(name) && '__key'.startsWith(start));
+}
+
+/** The key, the event's name and the database, if a message is a keyspace event. */
+export function parseEvent(channel: Argument, message: Argument) {
+  const [prefix, kind, database] = (channel.includes('__key') && EVENT_CHANNEL.exec(idOf(channel))) || [];
+  if (prefix === undefined) return undefined;
+  const rest = Buffer.from(channel).subarray(prefix.length);
+  const [key, name] = kind === 'space' ? [rest, message] : [message, rest];
+  return { key, name: String(name), database: Number(database) };
+}
+
+interface KeyEvent {
+  key: Argument;
+  slot: number;
+  isExpiry: boolean;
+  /** The same for the same event from two nodes, and different for each subscription that brings it. */
+  id: string;
+  deliver: () => void;
+}
+
+export interface EventContext {
+  slotOf(key: Argument): number;
+  /** Whether the key's owner has it. Resolves after every event that the owner had sent by then has been heard. */
+  existsOnOwner(key: Argument, slot: number): Promise<boolean>;
+}
+
+type Role = 'owner' | 'frozen' | 'copy';
+
+/** The latest expiry heard of a key. `awaitsTwin` says that the other node is about to announce the same one. */
+interface Expiry {
+  node: string;
+  isDelivered: boolean;
+  awaitsTwin?: boolean;
+}
+
+/**
+ * Passes on each expiry once. Redis expires a key only when it comes across it, so of two copies with one deadline
+ * either may go first, and either before or after the slot changes hands.
+ */
+export class ExpiryFilter {
+  readonly #latest = new LRUCache<string, Expiry>({
+    maxSize: EXPIRIES_REMEMBERED_BYTES,
+    sizeCalculation: (_, id) => id.length + 128,
+  });
+
+  constructor(private readonly context: EventContext) {}
+
+  hear(node: string, role: Role, { id, key, slot, deliver }: KeyEvent): void {
+    const latest = this.#latest.get(id);
+    const twin = latest?.node === node ? undefined : latest;
+    if (role === 'owner' ? twin?.awaitsTwin : twin?.isDelivered) return void this.#latest.delete(id);
+    const expiry: Expiry = { node, isDelivered: role !== 'copy', awaitsTwin: role === 'frozen' };
+    this.#latest.set(id, expiry);
+    if (expiry.isDelivered) deliver();
+    if (role === 'frozen') {
+      // The target may take over with its copy still there. Asking for the key makes that copy expire now.
+      void this.context
+        .existsOnOwner(key, slot)
+        .catch(ignore)
+        .then(() => (expiry.awaitsTwin = false));
+    } else if (role === 'copy' && twin) {
+      // Both copies expired, each while its node did not own the slot. It counts unless the key has lived on.
+      this.context.existsOnOwner(key, slot).then((exists) => {
+        if (exists || this.#latest.get(id) !== expiry) return;
+        expiry.isDelivered = true;
+        deliver();
+      }, ignore);
+    }
+  }
+}
+
+function slotFlags(list: string): Uint8Array {
+  const flags = new Uint8Array(SLOT_COUNT);
+  for (const slot of parseSlots(list)) flags[slot] = 1;
+  return flags;
+}
+
+/**
+ * Filters the events of one node. The node publishes its slots on the connection that carries the events, so each
+ * event is judged by what the node owned when it sent it, however late it is read and whatever map the client has.
+ */
+export class NodeEventFilter {
+  #version = 0;
+  #owned = slotFlags('');
+  #frozen = this.#owned;
+  /** Slots whose copy is complete. Their events are the application's if the commit follows, so they wait for it. */
+  #handover: { version: number; slots: Uint8Array; events: KeyEvent[] } | undefined;
+
+  constructor(
+    private readonly node: string,
+    private readonly context: EventContext,
+    private readonly expiries: ExpiryFilter,
+  ) {}
+
+  apply(notice: SlotNotice): void {
+    if ('incoming' in notice) {
+      this.#endHandover();
+      this.#handover = { version: notice.version, slots: slotFlags(notice.incoming), events: [] };
+      return;
+    }
+    if (notice.version <= this.#version) return;
+    this.#version = notice.version;
+    this.#owned = slotFlags(notice.slots);
+    this.#frozen = slotFlags(notice.frozen);
+    const handover = this.#handover;
+    if (!handover || notice.version <= handover.version) return;
+    if (!this.#frozen.some((isFrozen, slot) => isFrozen && handover.slots[slot])) this.#endHandover();
+  }
+
+  #endHandover(): void {
+    for (const event of this.#handover?.events ?? []) this.#judge(event);
+    this.#handover = undefined;
+  }
+
+  /** Calls `deliver`, now or later, unless the message is an event that a lone Redis would not have sent. */
+  hear(parts: Buffer[], deliver: () => void): void {
+    const parsed = parseEvent(parts.at(-2)!, parts.at(-1)!);
+    if (!parsed) return deliver();
+    const { key, name, database } = parsed;
+    if (database !== 0 || isReserved(key)) return;
+    const isExpiry = name === 'expired';
+    const id = isExpiry ? parts.map(idOf).join('\n') : '';
+    const event = { key, slot: this.context.slotOf(key), isExpiry, id, deliver };
+    if (this.#handover?.slots[event.slot]) this.#handover.events.push(event);
+    else this.#judge(event);
+  }
+
+  #judge(event: KeyEvent): void {
+    const role = !this.#owned[event.slot] ? 'copy' : this.#frozen[event.slot] ? 'frozen' : 'owner';
+    if (event.isExpiry) this.expiries.hear(this.node, role, event);
+    else if (role !== 'copy') event.deliver();
+  }
+}
