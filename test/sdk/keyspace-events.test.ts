@@ -79,3 +79,12 @@ test('a subscriber that reads a whole move late hears the same', async () => {
   release();
   expect((await events()).sort()).toEqual([`append ${key}`, `incrby ${key}`, `set ${key}`]);
 });
+
+test('a plan fails if its target would send fewer events than its source', async () => {
+  const { node, admin } = await shared.bed.server('quiet', { config: ['notify-keyspace-events Ex'] });
+  const verdict = async () =>
+    (await cluster.plan({ addNodes: [node] })).checks.find(({ name }) => name === 'keyspace-events').verdict;
+  expect(await verdict()).toBe('fail');
+  await admin.config('SET', 'notify-keyspace-events', 'KEAn');
+  expect(await verdict()).toBe('pass');
+});

@@ -1,5 +1,5 @@
 import { beforeAll, describe, expect, test } from 'vitest';
-import { REDIS_8, VALKEY_9 } from '../harness/newer-servers.ts';
+import { ALL_SERVERS, REDIS_8, VALKEY_9 } from '../harness/newer-servers.ts';
 import { callsOf, during, failureOf, keyOn, PATIENT, times, useBed } from './support.ts';
 
 const shared = useBed();
@@ -62,7 +62,7 @@ test.for([REDIS_8, VALKEY_9])('$name evicts scripts of EVAL, yet a script keeps 
   expect(await client.lrange('list', 0, -1)).toEqual([...'abcd']);
 });
 
-describe('a script that declares no key', () => {
+describe.for(ALL_SERVERS.filter(({ missing }) => !missing))('on $name, a script that declares no key', (redis) => {
   const WRITE = "return redis.call('incr', 'undeclared')";
   const LIBRARY = `#!lua name=keyless
     redis.register_function('write', function() ${WRITE} end)
@@ -70,7 +70,7 @@ describe('a script that declares no key', () => {
   let cluster, client;
 
   beforeAll(async () => {
-    cluster = await shared.bed.cluster({ nodes: 1, spares: 1 });
+    cluster = await shared.bed.cluster({ nodes: 1, spares: 1, redis });
     client = await cluster.connect(PATIENT);
     await client.function('LOAD', LIBRARY);
     client.defineCommand('write', { lua: WRITE, numberOfKeys: 0 });

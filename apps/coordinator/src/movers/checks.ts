@@ -5,6 +5,7 @@ import type { StoredPlan } from '../model/records.ts';
 import { clocks, dumpFormat } from './checks/compatibility.ts';
 import { functions, modules } from './checks/extensions.ts';
 import { durability, eviction } from './checks/data-safety.ts';
+import { notifications } from './checks/notifications.ts';
 import { type Concern, each, type Scene, type Seen } from './checks/scene.ts';
 import { bigKeys, memory } from './checks/sizes.ts';
 import { keptKeys, outsiders } from './checks/strays.ts';
@@ -47,6 +48,7 @@ export async function checkPlan(core: Core, { view: plan, to }: StoredPlan): Pro
     ...verdicts('dump-format', "Every target reads its sources' data format.", await dumpFormat(scene)),
     ...verdicts('modules', "Every target has its sources' modules.", await modules(scene)),
     ...verdicts('functions', "Every target can load the sources' functions.", await functions(scene)),
+    ...verdicts('keyspace-events', "Every target sends its sources' keyspace events.", await notifications(scene)),
     ...verdicts('clock', 'The clocks agree, so expiries hold.', await clocks(scene)),
     ...verdicts('big-keys', 'No key found is big enough to hold up its slot.', await bigKeys(scene)),
     ...verdicts(

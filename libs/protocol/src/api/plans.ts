@@ -13,6 +13,7 @@ const ACCEPTABLE_CHECKS = [
   'memory',
   'clock',
   'modules',
+  'keyspace-events',
 ];
 
 export const planRequestSchema = z.strictObject({

@@ -1,0 +1,29 @@
+import { ReplyError } from '../../redis/connection.ts';
+import { type Concern, each, type Scene } from './scene.ts';
+
+const SETTING = 'notify-keyspace-events';
+/** The classes of events that the flag `A` stands for. */
+const ALL_CLASSES = 'g$lshzxetd';
+
+/** Finds the targets that would not send keyspace events which their sources send, so that subscribers would miss them. */
+export async function notifications({ nodes, targets, incoming }: Scene): Promise<Concern[]> {
+  const flags = new Map<string, string | undefined>();
+  const unread = await each([...nodes.keys()], async (node) => {
+    try {
+      flags.set(node, (await nodes.get(node)!.admin.call<string[]>('CONFIG', 'GET', SETTING))[1]);
+    } catch (error) {
+      // CONFIG may be forbidden or renamed, and then there is nothing to compare.
+      if (!(error instanceof ReplyError)) throw error;
+    }
+    return [];
+  });
+  const silent = targets.flatMap((node): Concern[] => {
+    const own = flags.get(node)?.replace('A', `A${ALL_CLASSES}`);
+    const sendsMore = (sent = '') => /[KE]/.test(sent) && [...sent].some((flag) => own?.includes(flag) === false);
+    const source = incoming.get(node)!.find(({ from }) => sendsMore(flags.get(from)))?.from;
+    if (source === undefined) return [];
+    const message = `Node ${node} would not send all the keyspace events that ${source} sends. Set ${SETTING} to ${flags.get(source)} there, or accept this check.`;
+    return [{ verdict: 'fail', node, message }];
+  });
+  return [...unread, ...silent];
+}
