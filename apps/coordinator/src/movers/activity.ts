@@ -6,7 +6,7 @@ import type { Job } from './job.ts';
 const CALLS_PER_MAP = 3;
 
 const OUR_COMMANDS =
-  /^cmdstat_(scan|eval|mget|mset|type|dump|restore|pexpiretime|pexpireat|unlink|info|ping|auth|getrange|exists|randomkey|\w+\|\w+)$/;
+  /^cmdstat_(scan|eval|mget|mset|type|dump|restore|pexpiretime|pexpireat|unlink|info|time|ping|auth|getrange|exists|randomkey|\w+\|\w+)$/;
 
 /** Those of ours that a service may live on too. They tell of clients only before our work begins. */
 const SHARED_COMMANDS = /^cmdstat_(mget|mset|unlink|exists)$/;

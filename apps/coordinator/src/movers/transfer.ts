@@ -130,7 +130,12 @@ export class Transfer {
       const batch = await readBatch(this.source.connection, packed, limit.bytes, this.#hasGiantString);
       // Nothing is awaited between a read's reply and its write. Both connections keep order, so of two reads of one
       // key, the later is also written later.
-      const write = writeBatch(target.connection, batch, this.crew.job.cluster.purpose === 'cache')
+      const write = writeBatch(
+        this.source.connection,
+        target.connection,
+        batch,
+        this.crew.job.cluster.purpose === 'cache',
+      )
         .then((stored) => {
           record.report.verified.keysRead += batch.values;
           record.report.verified.keysStored += stored;

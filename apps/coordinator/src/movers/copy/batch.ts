@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Connection } from '../../redis/connection.ts';
 import { LUA_EVICTION_HISTORY } from './eviction-history.ts';
 import { LUA_MEMORY_GUARD } from './memory-guard.ts';
@@ -64,7 +65,13 @@ for _, each in ipairs(dumps) do
   if redis.call('RESTORE', each[1], integer(each[2]), each[3], 'REPLACE', 'ABSTTL', unpack(each, 4)).ok then stored = stored + 1 end
 end
 for _, key in ipairs(gone) do redis.call('UNLINK', key) end
-return stored`;
+local time, overdue = (#expiries > 0 or #dumps > 0) and redis.call('TIME'), {}
+for _, list in ipairs({ expiries, dumps }) do
+  for _, each in ipairs(list) do
+    if each[2] > 0 and each[2] <= time[1] * 1000 + time[2] / 1000 then overdue[#overdue + 1] = each[1] end
+  end
+end
+return { stored, overdue }`;
 
 export interface Batch {
   /** How many of the keys asked for it covers, from the first. */
@@ -116,7 +123,20 @@ export async function readBatch(source: Connection, keys: Buffer, budget: number
   };
 }
 
-/** Makes the batch's keys on the target what they were on the source, and gives how many values it stored. */
-export async function writeBatch(target: Connection, { blob }: Batch, mayEvict: boolean): Promise<number> {
-  return Number(await target.call('EVAL', WRITE, 0, blob, Number(mayEvict)));
+/**
+ * Makes the batch's keys on the target what they were on the source, and gives how many values it stored. The target
+ * drops a key whose deadline passed on the way and sends no `expired` event, so the source is made to expire it.
+ */
+export async function writeBatch(
+  source: Connection,
+  target: Connection,
+  { blob }: Batch,
+  mayEvict: boolean,
+): Promise<number> {
+  const [stored, overdue] = await target.bytes<[string, Buffer[]]>('EVAL', WRITE, 0, blob, Number(mayEvict));
+  if (overdue.length === 0) return Number(stored);
+  // A key lives through the millisecond of its deadline.
+  await sleep(2);
+  await Promise.all(overdue.map((key) => source.call('EXISTS', key)));
+  return Number(stored);
 }
