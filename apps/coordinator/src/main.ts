@@ -1,26 +1,27 @@
 import type { Logger } from 'pino';
-import { Access } from './services/access/access.ts';
-import { auditMigrationEnds } from './services/access/migration-ends.ts';
-import { IdempotencyKeys } from './services/access/idempotency-keys.ts';
-import { Migrations } from './movers/migrations.ts';
+import { Controller } from './controller/controller.ts';
+import { Migrations } from './controller/migrations.ts';
+import type { Tasks } from './controller/ports.ts';
+import { COORDINATOR_ACTOR } from './model/change.ts';
+import type { Cluster } from './model/records.ts';
+import { readSettings } from './model/settings.ts';
+import { keyTasks } from './movers/key-tasks.ts';
 import { Admins } from './redis/admins.ts';
+import { Newcomers } from './redis/newcomers.ts';
+import { redisServers } from './redis/servers.ts';
+import { Access } from './services/access/access.ts';
+import { IdempotencyKeys } from './services/access/idempotency-keys.ts';
+import { Backups } from './services/backup/backups.ts';
 import { Clients } from './services/diagnosis/clients.ts';
 import { clusterView } from './services/diagnosis/cluster-view.ts';
 import { Health } from './services/diagnosis/health.ts';
 import { Load } from './services/diagnosis/load.ts';
+import { isLight, offload } from './services/planning/offload.ts';
 import { Planner } from './services/planning/planner.ts';
-import type { Core } from './publish/core.ts';
-import { Locks } from './publish/locks.ts';
-import { Publisher } from './publish/publisher.ts';
-import { Backups } from './services/backup/backups.ts';
-import { Recovery } from './recover/recovery.ts';
-import { Scans } from './recover/scans.ts';
-import { readSettings } from './model/settings.ts';
 import { readDatabaseImage } from './store/database-image.ts';
 import { Database } from './store/database.ts';
 import { sqliteStore } from './store/sqlite-store.ts';
-import { SynchronousWrites } from './store/synchronous-writes.ts';
-import type { Cluster } from './model/records.ts';
+import { systemRuntime as runtime } from './system-runtime.ts';
 
 export interface CoordinatorOptions {
   dataDir: string;
@@ -30,48 +31,56 @@ export interface CoordinatorOptions {
 
 /** Opens the data folder and wires the parts together. */
 export async function openCoordinator({ dataDir, log, adminToken }: CoordinatorOptions) {
-  const settings = readSettings(process.env);
-  const admins = new Admins(settings.access);
-  const db = new Database(dataDir);
-  const store = sqliteStore(db);
+  const { access: accessSettings, timings } = readSettings(process.env);
+  const admins = new Admins(accessSettings);
+  const store = sqliteStore(new Database(dataDir));
   const { audit, history } = store;
-  const writes = new SynchronousWrites(db);
-  const publisher = new Publisher(writes, await store.clusters.loadClusters(), admins, log);
-  const core: Core = { publisher, admins, locks: new Locks(), log };
-  const migrations = new Migrations(core, writes, history);
-  migrations.on('progress', auditMigrationEnds(audit, log));
-  const health = new Health(core, settings.timings);
+  const servers = redisServers(admins, log);
+  const newcomers = new Newcomers(admins, servers, (runId) => controller.ownerOf(runId));
+  const tasks: Tasks = {
+    ...keyTasks({ admins, newcomers, dataDir }),
+    inheritSlots: (question) =>
+      offload('inheritSlots', question, { light: isLight(question.strategy, question.nodes) }),
+    async startFailback(name, to, slots) {
+      const plan = await planner.create(name, { moves: [{ slots, to }] }, COORDINATOR_ACTOR);
+      return (await migrations.start(name, { planId: plan.id }, COORDINATOR_ACTOR)).id;
+    },
+  };
+  const ports = { store: store.clusters, servers, tasks, runtime, timings, log };
+  const controller: Controller = new Controller(ports, await store.clusters.loadClusters());
+  const migrations = new Migrations(controller, history);
+  const health = new Health(controller);
   const clients = new Clients();
-  const load = new Load(core, health, clients);
-  const planner = new Planner(core, history, load);
+  const load = new Load(controller, admins, health, clients);
+  const planner = new Planner(controller, admins, newcomers, history, load);
   const access = new Access(store.access, adminToken);
-  const scans = new Scans();
-  const context = { core, health, planner, migrations, scans };
-  const recovery = new Recovery(context, audit);
-  await recovery.vet();
-  await migrations.recover(await store.clusters.loadUnfinishedMigrations());
-  health.start(recovery);
+  await controller.detectStaleDatabase();
+  await migrations.recover();
+  controller.start();
 
   return {
     dataDir,
-    core,
+    log,
+    controller,
+    admins,
+    newcomers,
     history,
     isDiskFull: store.isFull,
     migrations,
     health,
     clients,
     load,
-    recovery,
     planner,
-    scans,
-    backups: new Backups(context, store, access, readDatabaseImage),
+    backups: new Backups(controller, store, access, readDatabaseImage),
     access,
     idempotencyKeys: new IdempotencyKeys(store.idempotencyKeys, log),
     audit,
-    viewOf: (cluster: Cluster) => clusterView(cluster, health, store.isFull(), migrations.active(cluster.name)?.id),
+    viewOf: (cluster: Cluster) =>
+      clusterView(cluster, health, store.isFull(), controller.of(cluster.name).migration?.id),
     async close(): Promise<void> {
       health.close();
       await migrations.close();
+      controller.stop();
       admins.close();
       await store.close();
     },

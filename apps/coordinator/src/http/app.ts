@@ -49,7 +49,7 @@ export interface App {
 export async function createApp(coordinator: Coordinator, options: AppOptions): Promise<App> {
   const app = Fastify<Server>({
     ...({ https: options.tls } as object),
-    loggerInstance: coordinator.core.log,
+    loggerInstance: coordinator.log,
     logController: new LogController({ disableRequestLogging: true }),
     bodyLimit: BODY_LIMIT,
     requestTimeout: 120_000,

@@ -3,7 +3,7 @@ import { changeBetween, type ClusterMap, HEARTBEAT_MS, type Migration, SlotwiseE
 import type { FastifyReply } from 'fastify';
 import type { Caller } from '../services/access/access.ts';
 import type { Coordinator } from '../main.ts';
-import type { Published } from '../publish/publisher.ts';
+import type { Published } from '../model/published.ts';
 import { type MapFrames, Watcher } from './watcher.ts';
 
 const MAX_WATCHERS = 50_000;
@@ -44,9 +44,7 @@ export class Feed {
   #count = 0;
 
   constructor(private readonly coordinator: Coordinator) {
-    coordinator.core.publisher.on('map', (published) =>
-      this.#audiences.get(published.cluster.name)?.announce(published),
-    );
+    coordinator.controller.on('map', (published) => this.#audiences.get(published.cluster.name)?.announce(published));
     coordinator.migrations.on('progress', (migration) => this.progress(migration));
     coordinator.access.on('ended', (isEnded) => this.#endWhere(({ caller }) => isEnded(caller)));
   }
@@ -56,7 +54,7 @@ export class Feed {
   }
 
   watch(name: string, wants: Watcher['wants'], caller: Caller, reply: FastifyReply): FastifyReply {
-    const published = this.coordinator.core.publisher.current(name);
+    const published = this.coordinator.controller.current(name);
     if (this.#count >= MAX_WATCHERS) {
       throw new SlotwiseError('too-many-requests', `A coordinator serves at most ${MAX_WATCHERS} event streams.`);
     }

@@ -27,7 +27,7 @@ export class Gate {
     const { name } = request.params as { name?: string };
     if (role === 'client' && name !== cluster) {
       // A misspelt name should be reported as one, and a cluster's name is no secret from a token's holder.
-      if (name !== undefined) this.coordinator.core.publisher.current(name);
+      if (name !== undefined) this.coordinator.controller.current(name);
       throw new SlotwiseError('forbidden', `This token is only for the cluster ${cluster}.`);
     }
     return caller;

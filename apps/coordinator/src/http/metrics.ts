@@ -34,11 +34,15 @@ export class Metrics {
     collectDefaultMetrics({ register: this.#registry, eventLoopMonitoringPrecision: 100 });
     this.#timeRequests(app);
     const { migrations } = coordinator;
-    const { publisher } = coordinator.core;
+    const { controller } = coordinator;
     const clusterReadings: Reading<ClusterView>[] = [
       ['cluster_healthy', '1 if the cluster is healthy', ({ health }) => +(health === 'healthy')],
       ['map_version', 'The version of the current map', ({ version }) => version],
-      ['frozen_slots', 'Slots that are frozen now', ({ name }) => parseSlots(publisher.cluster(name).frozen).length],
+      [
+        'frozen_slots',
+        'Slots that are frozen now',
+        ({ name }) => controller.cluster(name).freezes.flatMap(({ slots }) => parseSlots(slots)).length,
+      ],
       ['watchers', 'Open event streams', ({ name }) => feed.countOf(name)],
       ['migration_active', '1 while a migration has not ended', ({ activeMigration }) => +Boolean(activeMigration)],
       ['migration_progress_ratio', 'Of the active migration', ({ name }) => migrations.active(name)?.progress],
@@ -92,7 +96,7 @@ export class Metrics {
   }
 
   scrape(): Promise<string> {
-    const clusters = this.coordinator.core.publisher.clusters().map(this.coordinator.viewOf);
+    const clusters = this.coordinator.controller.clusters().map(this.coordinator.viewOf);
     for (const update of this.#updates) update(clusters);
     return this.#registry.metrics();
   }

@@ -1,6 +1,7 @@
 import { unescape } from 'node:querystring';
 import type { SecureContext } from 'node:tls';
 import { SlotwiseError } from '@slotwise/protocol';
+import type { ServerAddress } from './servers.ts';
 
 export interface Address {
   host: string;
@@ -31,6 +32,11 @@ export function parseAddress(text: string, owner: string): Address {
   const colon = credentials.indexOf(':');
   const username = colon > 0 ? unescape(credentials.slice(0, colon)) : undefined;
   return { ...address, username, password: unescape(credentials.slice(colon + 1)) || undefined };
+}
+
+export function addressOf({ id, url, passwordFrom }: ServerAddress): Address {
+  // A lone word before the @ is the password, as redis-cli has it, unless the password comes from elsewhere.
+  return parseAddress(passwordFrom ? url.replace(/(^|\/\/)([^:@/]+)@/, '$1$2:@') : url, `node ${id}`);
 }
 
 /** The URL without credentials, fit for logs and answers. */

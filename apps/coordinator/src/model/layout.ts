@@ -7,7 +7,7 @@ import {
   type SlotTable,
   type Strategy,
 } from '@slotwise/placement';
-import type { Cluster, Layout, PlacedNode } from './records.ts';
+import type { Cluster, ClusterNode, Layout, PlacedNode } from './records.ts';
 
 /** Gives each node the slots that the table has for it. */
 export function placeNodes<Node extends Omit<PlacedNode, 'slots'>>(
@@ -25,9 +25,13 @@ export function restated(strategy: Strategy, keyMapping: KeyMapping, table: Slot
     : strategy;
 }
 
-export function layoutOf({ strategy, nodes }: Cluster): Layout {
-  return { strategy, nodes: nodes.map(({ user, runId, needsSweep, sentinelEpoch, lentSlots, ...placed }) => placed) };
+/** A node without the state of its present server. */
+export function placedNodeOf(node: ClusterNode): PlacedNode {
+  const { user, runId, promotionId, successor, needsSweep, sentinelEpoch, lentSlots, ...placed } = node;
+  return placed;
 }
+
+export const layoutOf = ({ strategy, nodes }: Cluster): Layout => ({ strategy, nodes: nodes.map(placedNodeOf) });
 
 /** Whether two layouts place the same nodes alike. Addresses and users may differ. */
 export function sameLayout(a: Layout, b: Layout): boolean {

@@ -5,6 +5,10 @@ export const PLANTED_BUGS = {
   'no-fence': 'Former data users keep their rights.',
   'no-barrier': 'The drain does not wait for the last invalidations.',
   'no-stream-recopy': 'Streams are copied again only after an invalidation, which their groups do not raise.',
+  'commit-after-thaw': 'Slots are handed over although their freeze has been undone.',
+  'unknown-commit-failed': 'A commit whose outcome is unknown is taken to have failed.',
+  'cache-not-emptied': 'A cache node that returns keeps the keys of its snapshot.',
+  'heir-keeps-leftovers': "The heir of a dead node's slots keeps its old keys of them.",
 } as const;
 
 export type PlantedBug = keyof typeof PLANTED_BUGS;

@@ -11,7 +11,12 @@ export interface PlacedNode extends NodeInput {
 
 export interface ClusterNode extends PlacedNode {
   user: string;
+  /** The server process that clients may use. It is empty while no server is known to be the node's. */
   runId: string;
+  /** See `ServerIdentity`. A node that release 0.1.0 stored has none until its first check. */
+  promotionId?: string;
+  /** The run_id of a promoted replica that is about to serve the node, and whose keys are to be kept. */
+  successor?: string;
   /** It may hold keys of slots that it does not own, to be purged when it can be reached. */
   needsSweep?: boolean;
   /** The last failover followed. A Sentinel that knows only an earlier one is behind, and is not believed. */
@@ -20,8 +25,21 @@ export interface ClusterNode extends PlacedNode {
   lentSlots?: string;
 }
 
-/** A server that lost its place while it could not be reached, and may still let `user` write. */
-export type FormerServer = Pick<ClusterNode, 'id' | 'url' | 'passwordFrom' | 'user'> & { since: string };
+/** A server that has left or lost its place, until it is seen to refuse `user` and the users before it. */
+export type Tombstone = Pick<ClusterNode, 'id' | 'url' | 'passwordFrom' | 'user'> & { since: string };
+
+/** Slots of one node that clients must leave alone, until a commit or a thaw names this freeze. */
+export interface Freeze {
+  id: string;
+  /** The task that asked for it. The controller thaws a freeze whose owner is gone. */
+  owner: string;
+  node: string;
+  /** The data user that was published with it. It can be committed only once the users before that are retired. */
+  user: string;
+  slots: string;
+  /** When it is thawed at the latest, in milliseconds since 1970. */
+  deadline: number;
+}
 
 /** Who owns what, and by which rule. Nodes stand in the order of joining. */
 export interface Layout {
@@ -32,23 +50,26 @@ export interface Layout {
 /** Slots whose keys a former owner keeps, because they may be the only copy of something. No sweep touches them. */
 export type Hold = MigrationReport['kept'][number];
 
-/** Never changed in place: the publisher replaces it. */
+/** Never changed in place: the controller replaces it. */
 export interface Cluster extends Layout {
   id: string;
   name: string;
   purpose: Purpose;
   keyMapping: KeyMapping;
+  /** Rises with every commit. */
+  revision: number;
+  /** Rises with every commit that changes the map. */
   version: number;
   password: string;
   passwordVersion: number;
   /** Passwords that also work for now, as ACL rules. */
   otherPasswords?: { rule: string; until: string }[];
   nodes: ClusterNode[];
-  formerServers?: FormerServer[];
+  tombstones: Tombstone[];
   minLiveNodes?: number;
   /** The nodes are ahead of this record, at `version` or later. Meanwhile nothing is published and no key changes. */
   outdated?: { version: number; reason: string };
-  frozen: string;
+  freezes: Freeze[];
   spares: NodeInput[];
   holds: Hold[];
   nextOrdinal: number;

@@ -31,6 +31,11 @@ export class RevisionConflictError extends Error {
   }
 }
 
+/** The database gave no answer to a commit, which may therefore have been stored, or may yet be. */
+export class UnknownOutcomeError extends Error {
+  override readonly name = 'UnknownOutcomeError';
+}
+
 export interface ClusterStore {
   /** While a cluster has frozen slots, a commit that freezes no more of them succeeds even on a full disk. */
   commit(commit: Commit): Promise<void>;

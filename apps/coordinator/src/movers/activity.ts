@@ -1,6 +1,6 @@
 import { fieldsOf, type Info } from '../redis/connection.ts';
-import { nodeOf } from '../publish/publisher.ts';
-import type { Job } from './job.ts';
+import { nodeOf } from '../model/cluster.ts';
+import type { Crew } from './crew.ts';
 
 /** Storing a map takes calls that look like a client's. A map is stored just after its version is counted. */
 const CALLS_PER_MAP = 3;
@@ -36,8 +36,8 @@ export const sawSharedCalls = (before: Activity, after: Activity): boolean =>
   after.sharedCalls - before.sharedCalls > OUR_SHARED_CALLS;
 
 /** How long a node takes to answer, and the calls that it has served so far. */
-export async function probe(job: Job, node: string): Promise<Activity> {
-  const admin = await job.core.admins.get(nodeOf(job.cluster, node));
+export async function probe({ job, environment }: Crew, node: string): Promise<Activity> {
+  const admin = await environment.admins.get(nodeOf(job.cluster, node));
   const started = performance.now();
   const info = await admin.info('commandstats');
   const at = performance.now();

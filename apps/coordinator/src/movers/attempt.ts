@@ -1,6 +1,8 @@
 import type { SlotMove } from '@slotwise/placement';
-import { Crew } from './crew.ts';
-import type { Job } from './job.ts';
+import { messageOf } from '@slotwise/protocol';
+import { withNode } from '../model/cluster.ts';
+import { Crew, type MoverEnvironment } from './crew.ts';
+import type { Job } from '../controller/job.ts';
 import { MemoryBudget } from './memory-budget.ts';
 import { ScanMover } from './scan/scan-mover.ts';
 import { catchUpUntil } from './steps/catch-up.ts';
@@ -8,7 +10,7 @@ import { check } from './steps/check.ts';
 import { cleanUp } from './steps/clean-up.ts';
 import { cutOver } from './steps/cut-over.ts';
 import { persist } from './steps/persist.ts';
-import { admitNodes, awaitSubscribers, prepareTargets } from './steps/prepare.ts';
+import { admitNodes, awaitSubscribers, prepareTargets, purgeIncoming } from './steps/prepare.ts';
 import { Throttle } from './throttle.ts';
 import { Transfer } from './transfer.ts';
 
@@ -16,10 +18,10 @@ import { Transfer } from './transfer.ts';
 const SOURCES_PER_PASS = 8;
 
 /** One try at all that is left. It trusts no copy made by an earlier one, whose record of changes is gone. */
-export async function attempt(job: Job): Promise<void> {
-  await check(job);
-  await admitNodes(job);
-  const crew = new Crew(job, job.stopped);
+export async function attempt(job: Job, environment: MoverEnvironment): Promise<void> {
+  await check(job, environment.admins);
+  await admitNodes(job, environment.newcomers);
+  const crew = new Crew(job, environment, job.stopped);
   const throttle = new Throttle(crew);
   try {
     await cleanUp(crew, throttle);
@@ -27,6 +29,33 @@ export async function attempt(job: Job): Promise<void> {
     for (let moves = nextPass(job); moves.length > 0; moves = nextPass(job)) await pass(crew, throttle, moves);
   } catch (error) {
     throw crew.signal.aborted ? crew.signal.reason : error;
+  } finally {
+    await crew.dismiss();
+  }
+}
+
+/** Cleans up after the slots that moved, and takes the copies of the rest off their targets. */
+export async function tidy(job: Job, environment: MoverEnvironment): Promise<void> {
+  const crew = new Crew(job, environment, job.shutdown);
+  const throttle = new Throttle(crew, false);
+  const members = new Set(job.cluster.nodes.map(({ id }) => id));
+  const targets = new Set(
+    job
+      .remainingMoves()
+      .map(({ to }) => to)
+      .filter((id) => members.has(id)),
+  );
+  const purge = async (target: string) => {
+    try {
+      await purgeIncoming(job, (await crew.hand(target)).worker, throttle);
+    } catch (error) {
+      crew.signal.throwIfAborted();
+      job.log.warn({ cluster: job.name, node: target }, `Copies stay until the node is back. ${messageOf(error)}`);
+      await job.controller.update((cluster) => withNode(cluster, target, { needsSweep: true }));
+    }
+  };
+  try {
+    await crew.all([cleanUp(crew, throttle, [], true), ...Array.from(targets, purge)]);
   } finally {
     await crew.dismiss();
   }

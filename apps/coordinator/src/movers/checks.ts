@@ -1,6 +1,7 @@
 import type { Check } from '@slotwise/protocol';
 import { inspect } from '../redis/inspect.ts';
-import type { Core } from '../publish/core.ts';
+import type { ClusterController } from '../controller/cluster-controller.ts';
+import type { Admins } from '../redis/admins.ts';
 import type { StoredPlan } from '../model/records.ts';
 import { clocks, dumpFormat } from './checks/compatibility.ts';
 import { functions, modules } from './checks/extensions.ts';
@@ -11,15 +12,19 @@ import { bigKeys, memory } from './checks/sizes.ts';
 import { keptKeys, outsiders } from './checks/strays.ts';
 
 /** Asks the nodes whether a plan can work. It leaves nothing behind on them. */
-export async function checkPlan(core: Core, { view: plan, to }: StoredPlan): Promise<Check[]> {
-  const cluster = core.publisher.cluster(plan.cluster);
+export async function checkPlan(
+  controller: ClusterController,
+  admins: Admins,
+  { view: plan, to }: StoredPlan,
+): Promise<Check[]> {
+  const cluster = controller.record;
   const sources = [...new Set(plan.moves.map(({ from }) => from))];
   const targets = [...new Set(plan.moves.map(({ to }) => to))];
   const known = new Map([...to.nodes, ...cluster.nodes].map((node) => [node.id, node]));
   const nodes = new Map<string, Seen>();
   const unreachable = await each([...new Set([...sources, ...targets])], async (node) => {
-    const admin = await core.admins.get(known.get(node)!);
-    nodes.set(node, { admin, info: (await inspect(admin, core.publisher.cluster(plan.cluster))).info });
+    const admin = await admins.get(known.get(node)!);
+    nodes.set(node, { admin, info: (await inspect(admin, controller.record)).info });
     return [];
   });
   const reachability = verdicts(

@@ -1,12 +1,20 @@
 import { setMaxListeners } from 'node:events';
-import { openWorker } from '../services/clusters/sweep.ts';
+import type { Cluster } from '../model/records.ts';
+import type { Admins } from '../redis/admins.ts';
+import type { Newcomers } from '../redis/newcomers.ts';
 import { readFingerprint, type ServerFingerprint } from '../redis/fingerprint.ts';
-import type { Worker } from '../redis/worker.ts';
-import type { Published } from '../publish/publisher.ts';
-import type { Job } from './job.ts';
+import { Worker } from '../redis/worker.ts';
+import type { Job } from '../controller/job.ts';
 
 /** A node with a `timeout` hangs up on idle clients, and a worker can be idle for as long as a pause or another's copy. */
 const HEARTBEAT_MS = 1000;
+
+/** What the movers need besides their job. */
+export interface MoverEnvironment {
+  admins: Admins;
+  newcomers: Newcomers;
+  dataDir: string;
+}
 
 export interface Hand extends ServerFingerprint {
   worker: Worker;
@@ -20,21 +28,22 @@ export class Crew {
   readonly #heartbeat: NodeJS.Timeout;
   readonly #onStop = () => this.fail(this.stop.reason);
   /** The server that each hand works on. After a failover the former primary may look unchanged for a long time. */
-  readonly #runIds = new Map<string, string | undefined>();
-  readonly #onMap = ({ cluster }: Published) => {
-    if (cluster.name !== this.job.name) return;
-    const changed = cluster.nodes.find(({ id, runId }) => (this.#runIds.get(id) ?? runId) !== runId);
+  readonly runIds = new Map<string, string>();
+  readonly #stopListening: () => void;
+  readonly #onMap = (cluster: Cluster) => {
+    const changed = cluster.nodes.find(({ id, runId }) => (this.runIds.get(id) ?? runId) !== runId);
     if (changed) this.fail(new Error(`Node ${changed.id} restarted or failed over.`));
   };
 
   constructor(
     readonly job: Job,
+    readonly environment: MoverEnvironment,
     private readonly stop: AbortSignal,
   ) {
     setMaxListeners(0, this.signal);
     stop.throwIfAborted();
     stop.addEventListener('abort', this.#onStop);
-    job.core.publisher.on('map', this.#onMap);
+    this.#stopListening = job.controller.onMap(this.#onMap);
     this.#heartbeat = setInterval(() => {
       // A broken connection fails whatever uses it next.
       for (const { connection } of this.#workers) connection.call('PING').catch(() => {});
@@ -53,8 +62,9 @@ export class Crew {
 
   async #open(node: string): Promise<Hand> {
     this.signal.throwIfAborted();
-    this.#runIds.set(node, this.job.cluster.nodes.find(({ id }) => id === node)?.runId);
-    const worker = await openWorker(this.job.core, this.job.name, node);
+    const login = await this.job.controller.createWorker(node);
+    this.runIds.set(node, login.runId);
+    const worker = await Worker.open(this.environment.admins, login);
     this.#workers.push(worker);
     this.signal.throwIfAborted();
     return { worker, ...(await readFingerprint(worker.connection)) };
@@ -76,7 +86,7 @@ export class Crew {
   async dismiss(): Promise<void> {
     clearInterval(this.#heartbeat);
     this.stop.removeEventListener('abort', this.#onStop);
-    this.job.core.publisher.off('map', this.#onMap);
+    this.#stopListening();
     this.fail(new Error('The attempt is over.'));
     await Promise.allSettled(this.#hands.values());
     await Promise.all(this.#workers.map((worker) => worker.close()));

@@ -1,6 +1,7 @@
 import { exists, hasFlag } from '@ioredis/commands';
 import type { Connection, Info } from '../redis/connection.ts';
-import { listClients, USER_PREFIX } from '../redis/users.ts';
+import { USER_PREFIX } from '../model/user-names.ts';
+import { listClients } from '../redis/users.ts';
 
 const writes = (command = '') =>
   /^(exec|evalsha|fcall)$/.test(command) || (exists(command) && hasFlag(command, 'write'));

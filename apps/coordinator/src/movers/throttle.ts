@@ -59,9 +59,9 @@ export class Throttle implements Pace {
     this.#hasHiddenClients = false;
     this.#watched = await this.crew.all(
       Array.from(new Set(nodes), async (node) => {
-        const first = await probe(this.crew.job, node);
+        const first = await probe(this.crew, node);
         await sleep(PROBE_EVERY_MS);
-        const second = await probe(this.crew.job, node);
+        const second = await probe(this.crew, node);
         if (clientCalls(first, second) > 0) this.#servingUntil = second.at + SERVING_LINGERS_MS;
         else if (sawSharedCalls(first, second)) this.#hasHiddenClients = true;
         return { ...second, calmMs: Math.min(first.calmMs, second.calmMs) };
@@ -117,7 +117,7 @@ export class Throttle implements Pace {
       const watched = this.#watched[round % this.#watched.length];
       if (!watched || this.crew.job.view.state === 'paused') continue;
       // A node that cannot be probed fails the copy by itself.
-      const now = await probe(this.crew.job, watched.node).catch(() => undefined);
+      const now = await probe(this.crew, watched.node).catch(() => undefined);
       if (!now) continue;
       const perSecond = (1000 * clientCalls(watched, now)) / (now.at - watched.at);
       const mayBeOurs = watched.at < this.#blindUntil && !this.serving;

@@ -10,7 +10,7 @@ import type { Crew } from './crew.ts';
 import { KeysBySlot } from './keys-by-slot.ts';
 import type { MemoryBudget } from './memory-budget.ts';
 import type { Throttle } from './throttle.ts';
-import { FatalError } from './transitions.ts';
+import { FatalError } from '../model/migration-states.ts';
 
 const SAMPLE_EVERY = 50;
 /** The part of a source's progress that the first copy stands for. */
@@ -54,7 +54,7 @@ export class Transfer {
     readonly budget: MemoryBudget,
   ) {
     const { job } = crew;
-    const { mapper } = job.core.publisher.current(job.name);
+    const { mapper } = job.published;
     this.slotOf = (key) => mapper.slotOf(key);
     this.slots = moves.flatMap(({ slots }) => slots);
     const countOwn = (all: SlotMove[]) =>

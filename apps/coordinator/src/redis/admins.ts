@@ -1,18 +1,12 @@
 import type { SecureContext } from 'node:tls';
-import { type NodeInput, SlotwiseError } from '@slotwise/protocol';
+import { SlotwiseError } from '@slotwise/protocol';
 import type { AccessSettings } from '../model/settings.ts';
-import { type Address, parseAddress } from '../model/address.ts';
+import { addressOf } from '../model/address.ts';
+import type { ServerAddress } from '../model/servers.ts';
 import { Connection } from './connection.ts';
 import { loadTrust, readPassword } from './credentials.ts';
 
-export type NodeRef = Pick<NodeInput, 'id' | 'url' | 'passwordFrom'>;
-
 const IDLE_MS = 30_000;
-
-export function addressOf({ id, url, passwordFrom }: NodeRef): Address {
-  // A lone word before the @ is the password, as redis-cli has it, unless the password comes from elsewhere.
-  return parseAddress(passwordFrom ? url.replace(/(^|\/\/)([^:@/]+)@/, '$1$2:@') : url, `node ${id}`);
-}
 
 /**
  * Connections with the operator's credentials, one a node, made on demand. They look and manage users; keys are
@@ -27,7 +21,7 @@ export class Admins {
     this.#trust = loadTrust(access);
   }
 
-  async get(node: NodeRef): Promise<Connection> {
+  async get(node: ServerAddress): Promise<Connection> {
     if (this.#closed) throw new Error('The coordinator is shutting down.');
     const key = `${node.id} ${node.passwordFrom} ${node.url}`;
     const known = this.#entries.get(key);
@@ -51,7 +45,7 @@ export class Admins {
   }
 
   /** A connection of the caller's own. The password is read anew each time, so a changed file takes effect. */
-  async open(node: NodeRef): Promise<Connection> {
+  async open(node: ServerAddress): Promise<Connection> {
     const address = { ...addressOf(node), trust: this.#trust };
     if (node.passwordFrom) {
       if (address.password) {
@@ -60,6 +54,11 @@ export class Admins {
       address.password = await readPassword(this.access, node.passwordFrom, `node ${node.id}`);
     }
     return Connection.open(node.id, address);
+  }
+
+  /** A connection to the same server as another user. */
+  openAs(server: ServerAddress, username: string, password: string): Promise<Connection> {
+    return Connection.open(server.id, { ...addressOf(server), trust: this.#trust, username, password });
   }
 
   close(): void {

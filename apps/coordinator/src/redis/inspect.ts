@@ -1,10 +1,13 @@
 import { SlotwiseError } from '@slotwise/protocol';
+import { assertOurs } from '../model/identity.ts';
+import type { MapHead } from '../model/servers.ts';
 import { type Connection, fieldsOf, type Info, keyCount } from './connection.ts';
 import { assertRights, withRules } from './rights.ts';
-import { assertOurs, OUR_KEYS, readMapHead } from './stored-map.ts';
+import { OUR_KEYS, readMapHead } from './stored-map.ts';
 
 export interface Inspection {
   runId: string;
+  head: MapHead | undefined;
   info: Info;
   /** In database 0, without ours. */
   keys: number;
@@ -22,11 +25,12 @@ export async function inspect(admin: Connection, cluster?: { id: string; version
     throw unfit(`runs Redis ${info.redis_version}, and Slotwise needs 7.0 or later`);
   if (info.role !== 'master') throw unfit(`is a replica of ${info.master_host}:${info.master_port}; give the primary`);
   await assertRights(admin);
-  assertOurs(admin.node, await readMapHead(admin), cluster);
+  const head = await readMapHead(admin);
+  assertOurs(admin.node, head, cluster);
 
   const otherDatabases = Object.keys(info)
     .filter((field) => /^db[1-9]\d*$/.test(field))
     .map((field) => `${fieldsOf(info[field]).keys} in database ${field.slice(2)}`);
   const keys = Math.max(0, keyCount(info) - Number(await admin.call('EXISTS', ...OUR_KEYS)));
-  return { runId: info.run_id!, info, keys, otherDatabases };
+  return { runId: info.run_id!, head, info, keys, otherDatabases };
 }

@@ -6,8 +6,8 @@ import {
   RESERVED_PREFIX,
   type SlotNotice,
   SLOTS_CHANNEL,
-  SlotwiseError,
 } from '@slotwise/protocol';
+import type { MapHead, ServerEffect } from '../model/servers.ts';
 import type { Connection } from './connection.ts';
 
 /** On a node that has left its cluster. Its map stays for stale clients to follow, but any cluster may take it. */
@@ -29,26 +29,14 @@ redis.call('PUBLISH', '${SLOTS_CHANNEL}', ARGV[5])
 redis.call('PUBLISH', '${MAP_CHANNEL}', ARGV[2])
 return 1`;
 
-export interface MapHead {
-  clusterId: string;
-  version: number;
-  name: string;
-  /** The node that this copy was written to, which tells whose data a restarted server has loaded. */
-  storedOn?: string;
-  released: boolean;
-}
-
 /** Stores a map on a node, even a full one, but never over a later one or that of a cluster which it still serves. */
 export async function storeMap(
   admin: Connection,
-  cluster: { id: string; version: number; frozen: string; nodes: readonly { id: string; slots: string }[] },
-  text: string,
-  standing: 'member' | 'released' = 'member',
+  { clusterId, version, text, released, slots, frozen }: Extract<ServerEffect, { type: 'store-map' }>,
 ): Promise<void> {
   const copy = text.replace(HEAD, (head) => `${head},"storedOn":"${admin.node}"`);
-  const { version, frozen } = cluster;
-  const notice: SlotNotice = { version, slots: cluster.nodes.find(({ id }) => id === admin.node)?.slots ?? '', frozen };
-  await admin.call('EVAL', STORE, 2, ...OUR_KEYS, cluster.id, version, copy, standing, JSON.stringify(notice));
+  const notice = JSON.stringify({ version, slots, frozen } satisfies SlotNotice);
+  await admin.call('EVAL', STORE, 2, ...OUR_KEYS, clusterId, version, copy, released ? 'released' : 'member', notice);
 }
 
 /**
@@ -72,21 +60,4 @@ export async function readMapHead(admin: Connection): Promise<MapHead | undefine
 export async function readMap(admin: Connection, clusterId: string): Promise<ClusterMap | undefined> {
   if ((await readMapHead(admin))?.clusterId !== clusterId) return undefined;
   return mapSchema.parse(JSON.parse(await admin.call('GET', MAP_KEY)));
-}
-
-/** Throws unless this coordinator's idea of the cluster may act on a node that carries `head`. */
-export function assertOurs(node: string, head: MapHead | undefined, cluster?: { id: string; version: number }): void {
-  if (!head) return;
-  if (head.clusterId !== cluster?.id && !head.released) {
-    throw new SlotwiseError(
-      'node-foreign',
-      `Node ${node} belongs to another cluster, named ${head.name}. Remove it from that one first; if that cluster is gone, delete the key ${MAP_KEY} on the node.`,
-    );
-  }
-  if (head.clusterId === cluster?.id && head.version > cluster.version) {
-    throw new SlotwiseError(
-      'node-map-newer',
-      `Node ${node} holds map ${head.version}, but this coordinator's file ends at ${cluster.version}, so the file is out of date.`,
-    );
-  }
 }

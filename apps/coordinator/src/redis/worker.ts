@@ -1,8 +1,9 @@
-import { randomBytes } from 'node:crypto';
+import { SlotwiseError } from '@slotwise/protocol';
+import type { WorkerLogin } from '../model/servers.ts';
+import type { Admins } from './admins.ts';
 import { Connection, ReplyError } from './connection.ts';
 import { packKeys } from './key-list.ts';
 import { isReserved, scanKeys } from './scan.ts';
-import { deleteUsers, listUsers, passwordRule, workerPrefix } from './users.ts';
 
 const UNLINK = `#!lua flags=allow-oom
 local keys, deleted = cmsgpack.unpack(ARGV[1]), 0
@@ -19,37 +20,39 @@ export interface Pace {
   turn(): Promise<void>;
 }
 
-/**
- * The only way that the coordinator changes users' keys: as an ACL user made for one attempt. Opening a worker first
- * deletes the earlier ones, so a command of theirs that is still on its way can never overwrite newer data.
- * Hold the cluster's data lock for as long as one is open.
- */
+/** The only way that the coordinator changes users' keys: as an ACL user that the controller made for one task. */
 export class Worker {
   readonly #connections: Connection[];
 
   private constructor(
     readonly connection: Connection,
-    private readonly admin: () => Promise<Connection>,
+    readonly login: WorkerLogin,
   ) {
     this.#connections = [connection];
   }
 
-  static async open(admin: () => Promise<Connection>, clusterId: string): Promise<Worker> {
-    const session = await admin();
-    const prefix = workerPrefix(clusterId);
-    await deleteUsers(
-      session,
-      (await listUsers(session)).filter(({ name }) => name.startsWith(prefix)),
-    );
-    const username = prefix + randomBytes(6).toString('hex');
-    const password = randomBytes(24).toString('hex');
-    await session.call('ACL', 'SETUSER', username, 'on', passwordRule(password), '~*', '&*', '+@all');
-    const connection = await Connection.open(session.node, { ...session.address, username, password });
-    // Our reads are not to count as uses of a key. Redis 7.0 lacks this command.
-    await connection.call('CLIENT', 'NO-TOUCH', 'ON').catch((error) => {
-      if (!(error instanceof ReplyError)) throw error;
-    });
-    return new Worker(connection, admin);
+  static async open(admins: Admins, login: WorkerLogin): Promise<Worker> {
+    let connection: Connection | undefined;
+    try {
+      connection = await admins.openAs(login.server, login.user, login.password);
+      // Our reads are not to count as uses of a key. Redis 7.0 lacks this command.
+      await connection.call('CLIENT', 'NO-TOUCH', 'ON').catch((error) => {
+        if (!(error instanceof ReplyError)) throw error;
+      });
+      // A saved configuration can carry the user over a restart.
+      if ((await connection.info('server')).run_id === login.runId) return new Worker(connection, login);
+      throw new SlotwiseError('node-unreachable', `Node ${login.server.id} has just restarted.`);
+    } catch (error) {
+      connection?.close();
+      await login.release();
+      throw error;
+    }
+  }
+
+  /** Opens a worker for as long as `work` takes. */
+  static async use<T>(admins: Admins, login: WorkerLogin, work: (worker: Worker) => Promise<T>): Promise<T> {
+    const worker = await Worker.open(admins, login);
+    return work(worker).finally(() => worker.close());
   }
 
   get node(): string {
@@ -84,12 +87,8 @@ export class Worker {
     for (const connection of this.#connections) connection.close();
   }
 
-  /** Also deletes the user where the node answers; otherwise the next worker does. */
-  async close(): Promise<void> {
+  close(): Promise<void> {
     this.disconnect();
-    const name = this.connection.address.username!;
-    await this.admin()
-      .then((session) => deleteUsers(session, [{ name, active: true }]))
-      .catch(() => {});
+    return this.login.release();
   }
 }

@@ -33,7 +33,7 @@ function applyCommit(db: Database, commit: Commit): void {
 }
 
 /** The disk reserve is for ending a freeze: the cluster has frozen slots, and the commit adds none. */
-export function mayUseReserve(db: Database, { clusterId, map }: Pick<Commit, 'clusterId' | 'map'>): boolean {
+function mayUseReserve(db: Database, { clusterId, map }: Pick<Commit, 'clusterId' | 'map'>): boolean {
   const sql = 'SELECT doc FROM maps WHERE cluster_id = ? ORDER BY version DESC LIMIT 1';
   const frozen = new Set(parseSlots(db.documents<ClusterMap>(sql, clusterId)[0]?.frozen ?? ''));
   const frozenNext = map ? parseSlots((JSON.parse(map.text) as ClusterMap).frozen) : [];
@@ -46,7 +46,7 @@ function assertRevision(db: Database, commit: Commit): void {
   if (stored !== commit.expectedRevision) throw new RevisionConflictError(commit, stored);
 }
 
-export function saveCluster(db: Database, cluster: Cluster, map: Commit['map']): void {
+function saveCluster(db: Database, cluster: Cluster, map: Commit['map']): void {
   const { id, name, version } = cluster;
   const sql = 'INSERT INTO clusters VALUES (?, ?, ?) ON CONFLICT (id) DO UPDATE SET doc = excluded.doc';
   db.run(sql, id, name, JSON.stringify(cluster));
@@ -55,7 +55,7 @@ export function saveCluster(db: Database, cluster: Cluster, map: Commit['map']):
   db.run('DELETE FROM maps WHERE cluster_id = ? AND version <= ?', id, version - MAPS_KEPT);
 }
 
-export function saveMigration(db: Database, migration: StoredMigration): void {
+function saveMigration(db: Database, migration: StoredMigration): void {
   db.run(
     `INSERT INTO migrations VALUES (NULL, ?, ?, ?, ?, ?)
      ON CONFLICT (id) DO UPDATE SET ended = excluded.ended, doc = excluded.doc`,

@@ -59,4 +59,6 @@ export const SCHEMA_STEPS = [
      sealed     BLOB NOT NULL
    ) STRICT;
    CREATE INDEX replays_by_expiry ON replays (expires_at);`,
+  // 3: no table changes, but a cluster's record has a shape that release 0.1.0 would misread (see model/stored-formats.ts)
+  '',
 ];

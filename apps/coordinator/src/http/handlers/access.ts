@@ -8,10 +8,10 @@ const COOKIE = { path: '/', httpOnly: true, sameSite: 'strict', secure: 'auto' }
 
 const sessionOf = ({ token, session }: Caller): Session => ({ ...token, csrfToken: session?.csrfToken ?? '' });
 
-export const accessHandlers = ({ access, audit, core }: Coordinator, gate: Gate) =>
+export const accessHandlers = ({ access, audit, controller }: Coordinator, gate: Gate) =>
   ({
     createToken: ({ body }) =>
-      access.createToken(body, body.cluster === undefined ? undefined : core.publisher.cluster(body.cluster)),
+      access.createToken(body, body.cluster === undefined ? undefined : controller.cluster(body.cluster)),
     listTokens: ({ query }) => access.tokens(query),
     revokeToken: ({ id }) => access.revokeToken(id),
     async signIn({ body, request, reply }) {

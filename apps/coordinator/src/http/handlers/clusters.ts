@@ -5,17 +5,17 @@ import type { Coordinator } from '../../main.ts';
 import type { Handlers } from '../handler.ts';
 import { pageBy } from '../paging.ts';
 
-export const clusterHandlers = ({ core, viewOf }: Coordinator) =>
+export const clusterHandlers = ({ controller, admins, newcomers, viewOf }: Coordinator) =>
   ({
     listClusters({ query }) {
-      const { items, next } = pageBy(core.publisher.clusters(), ({ name }) => name, query);
+      const { items, next } = pageBy(controller.clusters(), ({ name }) => name, query);
       return { items: items.map(viewOf), next };
     },
-    createCluster: async ({ body }) => viewOf(await createCluster(core, body)),
-    getCluster: ({ name }) => viewOf(core.publisher.cluster(name)),
-    addSpare: async ({ name, body }) => viewOf(await addSpare(core, name, body)),
+    createCluster: async ({ body }) => viewOf(await createCluster({ controller, admins, newcomers }, body)),
+    getCluster: ({ name }) => viewOf(controller.cluster(name)),
+    addSpare: async ({ name, body }) => viewOf(await addSpare(controller.of(name), newcomers, body)),
     compareCredentials: ({ name, body }) => ({
-      differing: withOtherCredentials(core.publisher.cluster(name), body.nodes),
+      differing: withOtherCredentials(controller.cluster(name), body.nodes),
     }),
-    removeSpare: ({ name, id }) => removeSpare(core, name, id),
+    removeSpare: ({ name, id }) => removeSpare(controller.of(name), id),
   }) satisfies Partial<Handlers>;

@@ -4,14 +4,13 @@ import type { Handlers } from '../handler.ts';
 import { pageBy } from '../paging.ts';
 
 export function observeHandlers(coordinator: Coordinator) {
-  const { core, health, clients, load } = coordinator;
-  const { publisher } = core;
+  const { controller, health, clients, load } = coordinator;
   return {
     diagnose: async ({ name }) => ({ findings: await diagnose(coordinator, name) }),
     getSlotLoad: ({ name }) => load.of(name),
     getHotSpots: ({ name }) => load.hotSpots(name),
-    getHistory: ({ name }) => health.history(publisher.cluster(name)),
-    listClients: ({ name, query }) => pageBy(clients.all(publisher.cluster(name)), ({ id }) => id, query),
-    reportClient: ({ name, id, body, request }) => clients.report(publisher.cluster(name), id, request.ip, body),
+    getHistory: ({ name }) => health.history(controller.cluster(name)),
+    listClients: ({ name, query }) => pageBy(clients.all(controller.cluster(name)), ({ id }) => id, query),
+    reportClient: ({ name, id, body, request }) => clients.report(controller.cluster(name), id, request.ip, body),
   } satisfies Partial<Handlers>;
 }

@@ -1,34 +1,37 @@
 import type { Coordinator } from '../../main.ts';
-import { catchUp } from '../../recover/catch-up.ts';
-import { deleteCluster } from '../../recover/delete-cluster.ts';
-import { rotatePassword } from '../../recover/passwords.ts';
-import { dropNode } from '../../recover/spread.ts';
+import { catchUp } from '../../services/clusters/catch-up.ts';
+import { deleteCluster } from '../../services/clusters/delete-cluster.ts';
+import { rotatePassword } from '../../services/clusters/rotate-password.ts';
+import { dropNode } from '../../services/clusters/drop-node.ts';
 import { checkStrays } from '../../services/strays/check.ts';
 import { repairStrays } from '../../services/strays/repair.ts';
-import { updateNode } from '../../recover/update-node.ts';
+import { updateNode } from '../../services/clusters/update-node.ts';
 import type { Feed } from '../feed.ts';
 import type { Handlers } from '../handler.ts';
 
 export function operationHandlers(coordinator: Coordinator, feed: Feed) {
-  const { core, health, clients, backups, viewOf } = coordinator;
-  const { publisher } = core;
+  const { controller, admins, health, clients, backups, viewOf } = coordinator;
   return {
-    updateCluster: ({ name, body }) =>
-      viewOf(publisher.amend(name, (cluster) => ({ ...cluster, minLiveNodes: body.minLiveNodes ?? undefined }))),
+    updateCluster: async ({ name, body }) =>
+      viewOf(
+        await controller.of(name).update((cluster) => ({ ...cluster, minLiveNodes: body.minLiveNodes ?? undefined })),
+      ),
     async deleteCluster({ name, query }) {
-      const skipped = await deleteCluster(coordinator, name, query.unreachable === 'skip');
+      const skipped = await deleteCluster(controller, name, query.unreachable === 'skip');
       feed.dismiss(name);
       return { skipped };
     },
-    updateNode: async ({ name, id, body }) => viewOf(await updateNode(core, name, id, body)),
-    dropNode: async ({ name, id, body }) => viewOf(await dropNode(coordinator, name, id, body)),
-    rotatePassword: ({ name, body }) =>
-      rotatePassword(core, name, body.graceSeconds, health.live(publisher.cluster(name))),
-    checkCluster: ({ name }) => checkStrays(coordinator, name),
-    repairCluster: ({ name, body }) => repairStrays(coordinator, name, body),
+    updateNode: async ({ name, id, body }) => viewOf(await updateNode(controller.of(name), admins, id, body)),
+    dropNode: async ({ name, id, body }) =>
+      viewOf(
+        await dropNode(controller.of(name), id, body, health.statistics(controller.cluster(name), id).stats?.keys),
+      ),
+    rotatePassword: ({ name, body }) => rotatePassword(controller.of(name), body.graceSeconds),
+    checkCluster: ({ name }) => checkStrays(controller.of(name), admins),
+    repairCluster: ({ name, body }) => repairStrays(controller.of(name), admins, body),
     async catchUp({ name, body }) {
-      const reported = clients.all(publisher.cluster(name)).map(({ mapVersion }) => mapVersion);
-      return viewOf(await catchUp(coordinator, name, body, Math.max(0, ...reported)));
+      const reported = clients.all(controller.cluster(name)).map(({ mapVersion }) => mapVersion);
+      return viewOf(await catchUp(controller.of(name), admins, body, Math.max(0, ...reported)));
     },
     getBackup: () => backups.make(),
     restoreBackup: ({ body }) => backups.restore(body),

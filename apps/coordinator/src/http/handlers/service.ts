@@ -3,7 +3,7 @@ import type { Coordinator } from '../../main.ts';
 import type { Handlers } from '../handler.ts';
 import type { Metrics } from '../metrics.ts';
 
-export const serviceHandlers = ({ access, core, isDiskFull }: Coordinator, metrics: Metrics) =>
+export const serviceHandlers = ({ access, log, isDiskFull }: Coordinator, metrics: Metrics) =>
   ({
     getHealth: () => ({ status: 'ok' }),
     async getReadiness() {
@@ -11,7 +11,7 @@ export const serviceHandlers = ({ access, core, isDiskFull }: Coordinator, metri
         // Every SDK's request begins by reading this table.
         await access.tokens({ limit: 1 });
       } catch (error) {
-        core.log.error(messageOf(error));
+        log.error(messageOf(error));
         throw new SlotwiseError('coordinator-unreachable', 'The coordinator cannot read its file. Its log says why.');
       }
       if (isDiskFull()) {

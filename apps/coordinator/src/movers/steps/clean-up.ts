@@ -1,11 +1,11 @@
 import { formatSlots, parseSlots } from '@slotwise/placement';
 import { keyText, messageOf } from '@slotwise/protocol';
 import { nameOf } from '../../redis/key-list.ts';
-import { withNode } from '../../publish/publisher.ts';
+import { withNode } from '../../model/cluster.ts';
 import type { Handover, Hold } from '../../model/records.ts';
 import { hasIdentity, readFingerprint } from '../../redis/fingerprint.ts';
 import type { Crew } from '../crew.ts';
-import type { Job } from '../job.ts';
+import type { Job } from '../../controller/job.ts';
 import type { Mover } from '../mover.ts';
 import { outsideWriters } from '../outsiders.ts';
 import type { Throttle } from '../throttle.ts';
@@ -59,7 +59,7 @@ export async function cleanUp(crew: Crew, throttle: Throttle, movers: Mover[] = 
       const safe = own.filter((handover) => !doubtAbout(handover)).flatMap(({ slots }) => parseSlots(slots));
       const mover = movers.find(({ transfer }) => transfer.node === node);
       const failure = await deleteMoved(crew, throttle, node, safe, mover, holds).catch(tolerate);
-      settle(job, node, holds, failure !== undefined);
+      await settle(job, node, holds, failure !== undefined);
     }),
   );
 }
@@ -73,7 +73,7 @@ async function deleteMoved(
   holds: Hold[],
 ): Promise<undefined> {
   const { job } = crew;
-  const { mapper } = job.core.publisher.current(job.name);
+  const { mapper } = job.published;
   const { worker } = await crew.hand(node);
   const written = mover ? await outsideWrites(mover) : [];
   if (written.length > 0) {
@@ -120,15 +120,19 @@ async function outsideWrites(mover: Mover): Promise<Buffer[]> {
   return changed.filter((_, index) => !excused.includes(types[index]!));
 }
 
-function settle(job: Job, node: string, holds: Hold[], needsSweep: boolean): void {
-  const { handovers, report } = job.record;
-  const kept = [...report.kept, ...holds];
-  job.amend(
-    (cluster) => ({
-      ...(needsSweep ? withNode(cluster, node, { needsSweep }) : cluster),
-      holds: [...cluster.holds, ...holds],
-    }),
-    { handovers: handovers.filter(({ from }) => from !== node), report: { ...report, kept } },
-  );
+async function settle(job: Job, node: string, holds: Hold[], needsSweep: boolean): Promise<void> {
+  await job.commit((cluster) => {
+    const { handovers, report } = job.record;
+    return {
+      cluster: {
+        ...(needsSweep ? withNode(cluster, node, { needsSweep }) : cluster),
+        holds: [...cluster.holds, ...holds],
+      },
+      record: {
+        handovers: handovers.filter(({ from }) => from !== node),
+        report: { ...report, kept: [...report.kept, ...holds] },
+      },
+    };
+  });
   job.progress.enter(job.remainingMoves().some(({ from }) => from === node) ? 'prepare' : 'done', [node]);
 }

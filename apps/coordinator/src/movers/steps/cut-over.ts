@@ -1,7 +1,7 @@
 import { GROUPED } from '../copy/stream-state.ts';
 import type { Mover } from '../mover.ts';
 import type { Transfer } from '../transfer.ts';
-import { FatalError } from '../transitions.ts';
+import { FatalError } from '../../model/migration-states.ts';
 import { backlogLimiter } from './catch-up.ts';
 import { freezeAndCommit } from './freeze.ts';
 import { verifyAll, verifySample } from './verify.ts';

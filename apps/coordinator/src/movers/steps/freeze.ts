@@ -1,85 +1,53 @@
-import { formatSlots, parseSlots } from '@slotwise/placement';
-import type { Core } from '../../publish/core.ts';
-import { fence } from '../../publish/fence.ts';
+import { formatSlots } from '@slotwise/placement';
+import type { SlotTransfer } from '../../decide/freezes.ts';
+import { FatalError } from '../../model/migration-states.ts';
+import { readFingerprint } from '../../redis/fingerprint.ts';
+import { announceHandover } from '../../redis/stored-map.ts';
+import type { Crew } from '../crew.ts';
 import type { Mover } from '../mover.ts';
-import { Commit } from './commit.ts';
 
-/** Gives frozen slots back to their owner. That is always safe: until a commit, the source holds everything. */
-export function thaw({ publisher }: Core, name: string): Promise<void> {
-  const { cluster, table } = publisher.current(name);
-  if (cluster.frozen === '') return Promise.resolve();
-  const owners = new Set(parseSlots(cluster.frozen).map((slot) => table[slot]));
-  publisher.publish(name, 'Freeze undone', (latest) => ({ ...latest, frozen: '' }));
-  return publisher.deliver(
-    name,
-    cluster.nodes.filter(({ id }) => owners.has(id)),
-  );
+/** Throws unless a node still has all that it had or was sent since the attempt began. Gives its identity. */
+export async function assertUnchanged(crew: Crew, node: string, end: 'source' | 'target'): Promise<string> {
+  const then = await crew.hand(node);
+  const now = await readFingerprint(then.worker.connection);
+  if (now.identity !== then.identity) throw new Error(`Node ${node} changed role or was flushed during the copy.`);
+  if (end === 'target' && crew.job.cluster.purpose === 'store' && now.evictedKeys > then.evictedKeys) {
+    throw new FatalError(`Node ${node} evicted keys during the copy. Give it more memory, or move fewer slots to it.`);
+  }
+  return now.identity;
+}
+
+/** Checks both ends just before a commit, and gives the targets' identities. */
+async function confirm(crew: Crew, { from, gains }: SlotTransfer): Promise<Map<string, string>> {
+  const targets = Array.from(gains, async ([id, slots]) => {
+    const { connection } = (await crew.hand(id)).worker;
+    const announced = announceHandover(connection, crew.job.cluster.version, formatSlots(slots));
+    const [identity] = await Promise.all([assertUnchanged(crew, id, 'target'), announced]);
+    return [id, identity] as const;
+  });
+  const [identities] = await Promise.all([Promise.all(targets), assertUnchanged(crew, from, 'source')]);
+  return new Map(identities);
 }
 
 /**
  * Freezes slots, copies their last changes and commits them. Unless they are `alone`, slots that turn out to need a big
  * key copied are thawed instead, and returned. Returns nothing if the freeze ran out of time and was undone.
  */
-export async function freezeAndCommit(mover: Mover, slots: number[], alone: boolean): Promise<number[] | undefined> {
+export function freezeAndCommit(mover: Mover, slots: number[], alone: boolean): Promise<number[] | undefined> {
   const { transfer } = mover;
-  const { crew, node } = transfer;
-  const { job } = crew;
-  const { core, name } = job;
-  const { report } = job.record;
-  const frozen = formatSlots(slots);
-  const whole = new Commit(transfer, slots);
-  let frozenAt: number | undefined;
-  let limit: NodeJS.Timeout | undefined;
-
-  const isFrozen = () => frozenAt !== undefined;
-  const end = () => {
-    if (frozenAt === undefined) return;
-    report.freezes++;
-    report.longestFreezeMs = Math.max(report.longestFreezeMs, Math.round(10 * (performance.now() - frozenAt)) / 10);
-    frozenAt = undefined;
-  };
-  // Runs as soon as time is up or the attempt fails, while the steps below may still be waiting for a node.
-  const undo = () => {
-    end();
-    try {
-      void thaw(core, name);
-    } catch (error) {
-      crew.fail(error);
-    }
-  };
-
-  job.progress.enter('freeze', [node]);
-  crew.signal.addEventListener('abort', undo);
-  try {
-    await fence(core, name, node, `Freezing ${slots.length} slots of ${node}`, (cluster) => {
-      crew.signal.throwIfAborted();
-      frozenAt = performance.now();
-      limit = setTimeout(undo, job.view.maxFreezeMs);
-      return { ...cluster, frozen };
-    });
-
-    job.progress.enter('drain', [node]);
-    const left = await mover.drain(slots, alone, isFrozen);
-    const commit =
-      left.size === 0
-        ? whole
-        : new Commit(
-            transfer,
-            slots.filter((slot) => !left.has(slot)),
-          );
-
-    job.progress.enter('commit', [node]);
-    const identities = await commit.confirm();
-    crew.signal.throwIfAborted();
-    // Nothing is awaited from here to the commit, so the freeze cannot be undone in between.
-    if (!isFrozen()) return undefined;
-    const delivered = commit.slots.length > 0 ? commit.publish(identities) : thaw(core, name);
-    end();
-    await delivered;
-    return [...left];
-  } finally {
-    clearTimeout(limit);
-    crew.signal.removeEventListener('abort', undo);
-    undo();
+  const { crew } = transfer;
+  const gains = new Map<string, number[]>();
+  for (const slot of slots) {
+    const to = transfer.targetOf(slot).node;
+    if (!gains.get(to)?.push(slot)) gains.set(to, [slot]);
   }
+  return crew.job.handOver(
+    { from: transfer.node, gains },
+    {
+      signal: crew.signal,
+      runIds: crew.runIds,
+      drain: (isHeld) => mover.drain(slots, alone, isHeld),
+      confirm: (ready) => confirm(crew, ready),
+    },
+  );
 }

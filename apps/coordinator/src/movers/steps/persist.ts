@@ -3,10 +3,10 @@ import { type Connection, type Info, ReplyError } from '../../redis/connection.t
 import { replicasOf } from '../../redis/fingerprint.ts';
 import { writeMarker } from '../../redis/marker.ts';
 import { readDurability } from '../../redis/persistence.ts';
-import { assertMonitored } from '../../redis/sentinel.ts';
-import { nodeOf } from '../../publish/publisher.ts';
+import { confirmPrimary } from '../../model/sentinels.ts';
+import { nodeOf } from '../../model/cluster.ts';
 import type { Crew } from '../crew.ts';
-import { FatalError } from '../transitions.ts';
+import { FatalError } from '../../model/migration-states.ts';
 
 const REPLICA_WAIT_SECONDS = 60;
 /** Under `appendfsync everysec`, a sync that covers a write begins within a second and a tick of it. */
@@ -26,7 +26,7 @@ export async function persist(crew: Crew, target: string): Promise<void> {
   if (replicas > 0) await progress.waiting(`the replicas of node ${target}`, replicate(connection, replicas));
   // A replica that was promoted before this attempt is not counted above, has none of the copy, and is about to become the node.
   const node = nodeOf(crew.job.cluster, target);
-  await assertMonitored(crew.job.core.admins, node, node.runId);
+  await confirmPrimary(crew.job.controller.ports.servers, node, node.runId);
 
   const onDisk = (wait: Promise<void>) => progress.waiting(`node ${target} to write the copy to its disk`, wait);
   // `always` has synced before it answers, and `no` leaves syncing to the system by the operator's choice.

@@ -1,44 +1,21 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { SlotMove } from '@slotwise/placement';
 import { MAP_CHANNEL } from '@slotwise/protocol';
-import { inspectAdditions } from '../../services/clusters/admission.ts';
+import type { Newcomers } from '../../redis/newcomers.ts';
 import { librariesOf } from '../../redis/libraries.ts';
 import type { Worker } from '../../redis/worker.ts';
-import { arm } from '../../publish/fence.ts';
-import { nodeOf } from '../../publish/publisher.ts';
+import { nodeOf } from '../../model/cluster.ts';
 import { assertRoomForCopy } from '../copy/memory-guard.ts';
 import type { Crew } from '../crew.ts';
-import type { Job } from '../job.ts';
+import type { Job } from '../../controller/job.ts';
 import type { Throttle } from '../throttle.ts';
 
 const SUBSCRIBER_WAIT_MS = 2000;
 
-/** Arms the plan's new nodes and publishes them with no slots, so that clients connect well before they need to. */
-export async function admitNodes(job: Job): Promise<void> {
-  const { core, name } = job;
+/** Publishes the plan's new nodes with no slots, so that clients connect well before they need to. */
+export async function admitNodes(job: Job, newcomers: Newcomers): Promise<void> {
   job.progress.enter('prepare', new Set(job.remainingMoves().map(({ from }) => from)));
-  const known = new Set([...job.cluster.nodes, ...job.plan.from.nodes].map(({ id }) => id));
-  const joining = job.plan.to.nodes.filter(({ id }) => !known.has(id));
-  if (joining.length === 0) return;
-
-  await core.locks.admission(async () => {
-    const inspections = await inspectAdditions(core, joining, job.cluster);
-    const armed = await Promise.all(
-      joining.map(async (node, i) =>
-        arm(await core.admins.get(node), job.cluster, { ...node, slots: '' }, inspections[i]!.runId),
-      ),
-    );
-    const ids = joining.map(({ id }) => id);
-    core.publisher.publish(name, `Joining: ${ids.join(', ')}`, (cluster) => ({
-      ...cluster,
-      nodes: [...cluster.nodes, ...armed],
-      spares: cluster.spares.filter(({ id }) => !ids.includes(id)),
-      nextOrdinal: Math.max(cluster.nextOrdinal, ...joining.map(({ ordinal }) => ordinal + 1)),
-    }));
-    // A subscriber that cannot hear the coordinator learns of the new nodes from a source.
-    const sources = new Set(job.remainingMoves().map(({ from }) => from));
-    await core.publisher.deliver(name, [...armed, ...job.cluster.nodes.filter(({ id }) => sources.has(id))]);
-  });
+  await job.admitNodes((nodes) => newcomers.inspectAdditions(nodes, job.cluster));
 }
 
 /** Gives each target the sources' function libraries, and takes from it whatever it has of the slots that are to come. */
@@ -67,7 +44,7 @@ export async function prepareTargets(crew: Crew, throttle: Throttle): Promise<vo
 
 /** Deletes a target's keys of the slots that were to come to it and have not. */
 export async function purgeIncoming(job: Job, target: Worker, throttle: Throttle): Promise<void> {
-  const { mapper } = job.core.publisher.current(job.name);
+  const { mapper } = job.published;
   const incoming = new Set(job.remainingMoves().flatMap(({ to, slots }) => (to === target.node ? slots : [])));
   await target.purge((key) => incoming.has(mapper.slotOf(key)), throttle);
 }

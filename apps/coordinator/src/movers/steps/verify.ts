@@ -3,8 +3,8 @@ import { keyOf } from '../../redis/key-list.ts';
 import { scanKeys } from '../../redis/scan.ts';
 import { type Digest, digestsOf, sameDigest } from '../copy/digest.ts';
 import type { Mover } from '../mover.ts';
-import { FatalError } from '../transitions.ts';
-import { assertUnchanged } from './commit.ts';
+import { FatalError } from '../../model/migration-states.ts';
+import { assertUnchanged } from './freeze.ts';
 
 const SAMPLE_SIZE = 100;
 /** A key or a hash's field this close to its expiry may be gone from one node and not yet from the other. */

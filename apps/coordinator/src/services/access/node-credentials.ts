@@ -1,9 +1,10 @@
 import type { NodeInput } from '@slotwise/protocol';
-import { addressOf, type NodeRef } from '../../redis/admins.ts';
+import { addressOf } from '../../model/address.ts';
+import type { ServerAddress } from '../../model/servers.ts';
 import { sentinelsOf } from '../../redis/sentinel.ts';
 import type { Cluster } from '../../model/records.ts';
 
-function credentialsIn(node: NodeRef): string | undefined {
+function credentialsIn(node: ServerAddress): string | undefined {
   const { username, password } = addressOf(node);
   return (username ?? password) && JSON.stringify([username ?? 'default', password]);
 }
@@ -14,7 +15,7 @@ export function withOtherCredentials(cluster: Cluster, nodes: readonly NodeInput
   return nodes.flatMap((node) => {
     const { id, sentinel } = node;
     const known = stored.get(id);
-    const isNew = (given: NodeRef, among: NodeRef[]) => {
+    const isNew = (given: ServerAddress, among: ServerAddress[]) => {
       const credentials = credentialsIn(given);
       return credentials !== undefined && !among.some((other) => credentialsIn(other) === credentials);
     };

@@ -4,8 +4,9 @@ import type { BackupRecords } from '../../model/backup-records.ts';
 import type { Store } from '../../model/store.ts';
 import type { Access } from '../access/access.ts';
 import type { Cluster } from '../../model/records.ts';
-import { type Context, takeOver } from '../../recover/context.ts';
-import { lagBehind, surveyMaps } from '../../recover/outdated.ts';
+import type { Controller } from '../../controller/controller.ts';
+import { detectStaleDatabase } from '../../decide/stale-database.ts';
+import { upgradeCluster } from '../../model/stored-formats.ts';
 import { decodeArchive, encodeArchive, type ImageReader } from './archive.ts';
 import { type BackedUpCluster, readContents } from './contents.ts';
 
@@ -17,8 +18,8 @@ export class Backups {
   readonly #oneAtATime = pLimit(1);
 
   constructor(
-    private readonly context: Context,
-    private readonly store: Pick<Store, 'backups' | 'clusters'>,
+    private readonly controller: Controller,
+    private readonly store: Pick<Store, 'backups'>,
     private readonly access: Pick<Access, 'endRevoked'>,
     private readonly readImage: ImageReader,
   ) {}
@@ -47,7 +48,7 @@ export class Backups {
   restore(backup: Backup): Promise<RestoreReport> {
     return this.#oneAtATime(async () => {
       const contents = await readContents(decodeArchive(backup.database, this.readImage));
-      const { publisher } = this.context.core;
+      const { controller } = this;
       const { backups } = this.store;
       const report: RestoreReport = { clusters: [], tokensRestored: 0 };
       const importTokensOf = async (id: string | null) => {
@@ -58,14 +59,14 @@ export class Backups {
       // These come before any cluster, so that a restore which is cut short can be run again.
       await backups.importRevocations(contents.revokedTokenIds);
       this.access.endRevoked(new Set(contents.revokedTokenIds));
-      if (publisher.clusters().length === 0) {
+      if (controller.clusters().length === 0) {
         await backups.importAudit(contents.audit);
         await importTokensOf(null);
       }
       for (const backedUp of contents.clusters) {
         const { id, name, version } = backedUp.cluster;
         report.clusters.push({ name, version, ...(await this.#restoreCluster(backedUp)) });
-        if (!publisher.has(name) || publisher.cluster(name).id !== id) continue;
+        if (!controller.has(name) || controller.cluster(name).id !== id) continue;
         await importTokensOf(id);
         for (const batch of backedUp.history.slice(1)) await backups.importOlderHistory(batch);
       }
@@ -74,29 +75,21 @@ export class Backups {
   }
 
   /** Commits a cluster together with its newest history. The rest could make one transaction last for seconds. */
-  async #restoreCluster({ cluster, history: [history = []], wasMigrating }: BackedUpCluster): Promise<Outcome> {
-    const { core } = this.context;
+  async #restoreCluster({ history: [history = []], wasMigrating, ...backedUp }: BackedUpCluster): Promise<Outcome> {
+    const cluster = upgradeCluster(backedUp.cluster);
     const skipped = this.#reasonToSkip(cluster);
     if (skipped) return skipped;
-    return takeOver(this.context, cluster.name, 'A newer state of the cluster was restored.', () =>
-      core.locks.admission(async (): Promise<Outcome> => {
-        const outdated = await this.#checkAgainstNodes(cluster, wasMigrating);
-        const overtaken = this.#reasonToSkip(cluster);
-        if (overtaken) return overtaken;
-        const restored = { ...cluster, outdated };
-        const expectedRevision = core.publisher.has(cluster.name) ? 0 : 'absent';
-        await this.store.clusters.commit({ clusterId: cluster.id, expectedRevision, cluster: restored, history });
-        core.publisher.restore(restored);
-        if (!outdated) return { outcome: 'restored', detail: `Its nodes hold map ${cluster.version} too.` };
-        return { outcome: 'outdated', detail: `${outdated.reason} Run: slotwise catch-up ${cluster.name}` };
-      }),
-    );
+    const outdated = await this.#checkAgainstNodes(cluster, wasMigrating);
+    const isRestored = await this.controller.restore({ ...cluster, outdated }, { history });
+    if (!isRestored) return this.#reasonToSkip(cluster)!;
+    if (!outdated) return { outcome: 'restored', detail: `Its nodes hold map ${cluster.version} too.` };
+    return { outcome: 'outdated', detail: `${outdated.reason} Run: slotwise catch-up ${cluster.name}` };
   }
 
   #reasonToSkip({ id, name, version }: Cluster): Outcome | undefined {
-    const { publisher } = this.context.core;
-    if (!publisher.has(name)) return undefined;
-    const present = publisher.cluster(name);
+    const { controller } = this;
+    if (!controller.has(name)) return undefined;
+    const present = controller.cluster(name);
     if (present.id !== id) return { outcome: 'skipped', detail: 'This coordinator has another cluster of that name.' };
     if (present.version < version) return undefined;
     const age =
@@ -109,13 +102,14 @@ export class Backups {
   /** Gives the reason why a restored cluster is outdated, unless its nodes show that the backup is current. */
   async #checkAgainstNodes(cluster: Cluster, wasMigrating: boolean): Promise<Cluster['outdated']> {
     const { id, name, version } = cluster;
-    const heads = (await surveyMaps(this.context.core, cluster)).sort((a, b) => b.head.version - a.head.version);
-    const lag = heads.map(({ node, head }) => lagBehind(cluster, node, head)).find(Boolean);
+    const survey = await this.controller.survey(cluster);
+    const lags = survey.flatMap(({ node, seen }) => detectStaleDatabase(cluster, node, seen) ?? []);
+    const [lag] = lags.sort((a, b) => b.version - a.version);
     if (lag ?? cluster.outdated) return lag ?? cluster.outdated;
     if (wasMigrating) {
       return { version, reason: `The backup of cluster ${name} was made during a migration, which may have gone on.` };
     }
-    if (heads.some(({ head }) => head.clusterId === id && head.version === version)) return undefined;
+    if (survey.some(({ seen: { head } }) => head?.clusterId === id && head.version === version)) return undefined;
     return { version, reason: `No node of cluster ${name} that answers holds the backup's map ${version}.` };
   }
 }

@@ -1,25 +1,25 @@
 import { createKeyMapper, type KeyMapping, type SlotTable } from '@slotwise/placement';
 import { keyText, RESERVED_PREFIX, SlotwiseError } from '@slotwise/protocol';
-import type { NodeRef } from '../../redis/admins.ts';
+import type { Admins } from '../../redis/admins.ts';
+import { type ServerAddress, SERVERS_AT_ONCE } from '../../model/servers.ts';
+import pMap from 'p-map';
 import { isReserved, scanKeys } from '../../redis/scan.ts';
 import { OUR_KEYS } from '../../redis/stored-map.ts';
-import type { Core } from '../../publish/core.ts';
-import { inBatches } from './batches.ts';
 
 const NODES_NAMED = 10;
 
 /** Scans nodes, and throws unless each of their keys is on the node that the table gives its slot. */
 export async function assertKeysInPlace(
-  core: Core,
+  admins: Admins,
   keyMapping: KeyMapping,
   table: SlotTable,
-  nodes: readonly NodeRef[],
+  nodes: readonly ServerAddress[],
 ): Promise<void> {
   const mapper = createKeyMapper(keyMapping);
-  const findings = await inBatches(nodes, async (node) => {
+  const findMisplaced = async (node: ServerAddress) => {
     let misplaced = 0;
     let example = '';
-    for await (const page of scanKeys(await core.admins.get(node))) {
+    for await (const page of scanKeys(await admins.get(node))) {
       for (const key of page) {
         if (!isReserved(key)) {
           if (table[mapper.slotOf(key)] !== node.id && misplaced++ === 0) example = keyText(key);
@@ -32,8 +32,8 @@ export async function assertKeysInPlace(
       }
     }
     return misplaced === 0 ? [] : `${misplaced.toLocaleString('en')} on ${node.id} (such as ${example})`;
-  });
-  const complaints = findings.flat();
+  };
+  const complaints = (await pMap(nodes, findMisplaced, { concurrency: SERVERS_AT_ONCE })).flat();
   if (complaints.length === 0) return;
   const rest = complaints.length > NODES_NAMED ? `, and some on ${complaints.length - NODES_NAMED} more` : '';
   throw new SlotwiseError(

@@ -1,45 +1,34 @@
 import { randomBytes } from 'node:crypto';
 import { resolveKeyMapping, type SlotTable } from '@slotwise/placement';
-import { type CreateCluster, SlotwiseError } from '@slotwise/protocol';
+import type { CreateCluster } from '@slotwise/protocol';
 import type { Inspection } from '../../redis/inspect.ts';
-import { deleteUsers, listUsers } from '../../redis/users.ts';
 import { isLight, offload } from '../planning/offload.ts';
 import { chosenSlots } from '../planning/propose.ts';
-import type { Core } from '../../publish/core.ts';
-import { arm } from '../../publish/fence.ts';
+import type { Controller } from '../../controller/controller.ts';
+import type { Admins } from '../../redis/admins.ts';
 import type { Cluster, PlacedNode } from '../../model/records.ts';
-import { assertWellFormed, inspectNewcomers } from './admission.ts';
+import { assertWellFormed, type Newcomers } from '../../redis/newcomers.ts';
 import { assertKeysInPlace } from './adoption.ts';
-import { inBatches } from './batches.ts';
 import { placeNodes, restated } from '../../model/layout.ts';
 
 /** Makes a cluster. Keys that its nodes hold stay where they are, so each must already be on its slot's owner. */
-export async function createCluster(core: Core, request: CreateCluster): Promise<Cluster> {
-  const { name } = request;
-  const assertNameFree = () => {
-    if (core.publisher.has(name)) throw new SlotwiseError('cluster-exists', `A cluster named ${name} already exists.`);
-  };
+export async function createCluster(
+  { controller, admins, newcomers }: { controller: Controller; admins: Admins; newcomers: Newcomers },
+  request: CreateCluster,
+): Promise<Cluster> {
   assertWellFormed(request.nodes);
   const { draft, nodes, table } = await draftOf(request);
-
-  // A scan can take minutes, in which other clusters must be able to admit nodes. So it runs outside the lock, and the
-  // servers are inspected again after it. They are told apart by run_id, since a restart may bring other keys.
-  const scanned = new Set<string>();
-  for (;;) {
-    const unscanned = await core.locks.admission(async () => {
-      assertNameFree();
-      const inspections = await inspectNewcomers(core, nodes);
-      const due = nodes.flatMap((node, index) => {
-        const { keys, runId } = inspections[index]!;
-        return keys > 0 && !scanned.has(runId) ? { ...node, runId } : [];
-      });
-      if (due.length === 0) await found(core, draft, nodes, inspections);
-      return due;
-    });
-    if (unscanned.length === 0) return core.publisher.cluster(name);
-    await assertKeysInPlace(core, draft.keyMapping, table, unscanned);
-    for (const { runId } of unscanned) scanned.add(runId);
-  }
+  controller.assertNameFree(request.name);
+  const inspections = await newcomers.inspect(nodes);
+  // A server that restarts during the scan may come back with other keys, and is then refused by its run_id.
+  const inspected = nodes.map((node, index) => ({ ...node, runId: inspections[index]!.runId }));
+  const populated = nodes.filter((_, index) => inspections[index]!.keys > 0);
+  await assertKeysInPlace(admins, draft.keyMapping, table, populated);
+  const notes = notesOn(nodes, inspections);
+  await controller.admission.admit(draft, inspected, (admitted) =>
+    controller.create({ ...draft, version: 1, notes, nodes: admitted }),
+  );
+  return controller.cluster(request.name);
 }
 
 /** All that follows from the request alone. */
@@ -58,12 +47,14 @@ async function draftOf(request: CreateCluster): Promise<{ draft: Cluster; nodes:
     purpose,
     keyMapping,
     strategy: chosen.size > 0 ? restated(strategy, keyMapping, table) : strategy,
+    revision: 0,
     version: 0,
     password: randomBytes(24).toString('hex'),
     passwordVersion: 1,
     nodes: [],
     minLiveNodes,
-    frozen: '',
+    freezes: [],
+    tombstones: [],
     spares: [],
     holds: [],
     nextOrdinal: members.length,
@@ -73,26 +64,9 @@ async function draftOf(request: CreateCluster): Promise<{ draft: Cluster; nodes:
   return { draft, nodes: placeNodes(members, table), table };
 }
 
-/** Arms the nodes and publishes the first map, or leaves no user of ours on them. Needs the admission lock. */
-async function found(core: Core, draft: Cluster, nodes: PlacedNode[], inspections: Inspection[]): Promise<void> {
-  const notes = inspections.flatMap(({ otherDatabases }, index) =>
+const notesOn = (nodes: PlacedNode[], inspections: Inspection[]): string[] =>
+  inspections.flatMap(({ otherDatabases }, index) =>
     otherDatabases.length === 0
       ? []
       : `Node ${nodes[index]!.id} has keys outside database 0, which Slotwise never touches: ${otherDatabases.join(', ')}.`,
   );
-  try {
-    const armed = await inBatches(nodes, async (node, index) =>
-      arm(await core.admins.get(node), draft, node, inspections[index]!.runId),
-    );
-    core.publisher.found({ ...draft, version: 1, notes, nodes: armed });
-  } catch (error) {
-    await inBatches(nodes, (node) => disarm(core, node).catch(() => {}));
-    throw error;
-  }
-  await inBatches(nodes, (node) => core.publisher.deliver(draft.name, [node]));
-}
-
-async function disarm(core: Core, node: PlacedNode): Promise<void> {
-  const admin = await core.admins.get(node);
-  await deleteUsers(admin, await listUsers(admin));
-}

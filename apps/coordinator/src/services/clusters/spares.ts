@@ -1,17 +1,17 @@
 import { MAX_NODES, type NodeInput, SlotwiseError } from '@slotwise/protocol';
-import type { Core } from '../../publish/core.ts';
+import type { ClusterController } from '../../controller/cluster-controller.ts';
 import type { Cluster } from '../../model/records.ts';
-import { assertWellFormed, inspectAdditions } from './admission.ts';
+import { assertWellFormed, type Newcomers } from '../../redis/newcomers.ts';
 
-export async function addSpare(core: Core, name: string, node: NodeInput): Promise<Cluster> {
+export async function addSpare(controller: ClusterController, newcomers: Newcomers, node: NodeInput): Promise<Cluster> {
   const assertRoom = ({ nodes, spares }: Cluster) => {
     assertWellFormed([node], [...nodes, ...spares]);
     if (spares.length >= MAX_NODES)
       throw new SlotwiseError('limit-exceeded', `A cluster has at most ${MAX_NODES} spares.`);
   };
-  assertRoom(core.publisher.cluster(name));
-  await inspectAdditions(core, [node], core.publisher.cluster(name));
-  return core.publisher.amend(name, (cluster) => {
+  assertRoom(controller.record);
+  await newcomers.inspectAdditions([node], controller.record);
+  return controller.update((cluster) => {
     assertRoom(cluster);
     return { ...cluster, spares: [...cluster.spares, node] };
   });
@@ -23,8 +23,8 @@ export function spareOf(cluster: Cluster, id: string): NodeInput {
   return spare;
 }
 
-export function removeSpare(core: Core, name: string, id: string): void {
-  core.publisher.amend(name, (cluster) => {
+export async function removeSpare(controller: ClusterController, id: string): Promise<void> {
+  await controller.update((cluster) => {
     const gone = spareOf(cluster, id);
     return { ...cluster, spares: cluster.spares.filter((spare) => spare !== gone) };
   });

@@ -1,7 +1,7 @@
 import { SLOT_COUNT } from '@slotwise/placement';
 import { type ClientReport, type ClientView, type HotSpots, SlotwiseError } from '@slotwise/protocol';
 import { LRUCache } from 'lru-cache';
-import type { Published } from '../../publish/publisher.ts';
+import type { Published } from '../../model/published.ts';
 import type { Cluster } from '../../model/records.ts';
 
 const CLIENTS_KEPT = 20_000;

@@ -1,15 +1,15 @@
 import { parseSlots } from '@slotwise/placement';
 import type { ClusterView, NodeView } from '@slotwise/protocol';
-import { publicAddress } from '../../model/address.ts';
-import { addressOf, type NodeRef } from '../../redis/admins.ts';
+import { addressOf, publicAddress } from '../../model/address.ts';
+import type { ServerAddress } from '../../model/servers.ts';
 import { sentinelsOf } from '../../redis/sentinel.ts';
 import type { Cluster, ClusterNode } from '../../model/records.ts';
 import type { Health } from './health.ts';
-import type { NodeHealth } from './node-health.ts';
 
-const shown = (node: NodeRef) => publicAddress(addressOf(node));
+const shown = (node: ServerAddress) => publicAddress(addressOf(node));
 
-function nodeView(node: ClusterNode, health: NodeHealth | undefined): NodeView {
+function nodeView(cluster: Cluster, node: ClusterNode, health: Health): NodeView {
+  const { status = 'unknown', error } = health.liveness(cluster, node.id) ?? {};
   const { id, advertise, weight, zone, ordinal, passwordFrom, sentinel, lentSlots } = node;
   return {
     ...{ id, advertise, weight, zone, ordinal, passwordFrom, lentSlots },
@@ -17,9 +17,9 @@ function nodeView(node: ClusterNode, health: NodeHealth | undefined): NodeView {
     username: addressOf(node).username,
     sentinel: sentinel && { ...sentinel, urls: sentinelsOf(sentinel).map(shown) },
     slots: parseSlots(node.slots).length,
-    status: health?.status ?? 'unknown',
-    error: health?.error,
-    stats: health?.status === 'down' ? undefined : health?.stats,
+    status,
+    error,
+    stats: status === 'down' ? undefined : health.statistics(cluster, id).stats,
   };
 }
 
@@ -31,7 +31,7 @@ export function clusterView(
   activeMigration?: string,
 ): ClusterView {
   const { id, name, purpose, strategy, keyMapping, version, minLiveNodes, notes, createdAt } = cluster;
-  const nodes = cluster.nodes.map((node) => nodeView(node, health.of(cluster, node.id)));
+  const nodes = cluster.nodes.map((node) => nodeView(cluster, node, health));
   const serving = nodes.some(({ status, slots }) => status !== 'down' && slots > 0);
   const flawed = isDiskFull || cluster.outdated !== undefined || nodes.some(({ status }) => status === 'down');
   return {

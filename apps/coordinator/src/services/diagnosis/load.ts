@@ -3,8 +3,9 @@ import { type HotSpots, messageOf, type Plan, type SlotLoad } from '@slotwise/pr
 import { LRUCache } from 'lru-cache';
 import pLimit from 'p-limit';
 import { type Info, keyCount } from '../../redis/connection.ts';
-import type { Core } from '../../publish/core.ts';
-import type { Published } from '../../publish/publisher.ts';
+import type { Controller } from '../../controller/controller.ts';
+import type { Admins } from '../../redis/admins.ts';
+import type { Published } from '../../model/published.ts';
 import type { ClusterNode } from '../../model/records.ts';
 import type { Clients } from './clients.ts';
 import type { Health } from './health.ts';
@@ -38,7 +39,8 @@ export class Load {
   readonly #limit = pLimit(16);
 
   constructor(
-    private readonly core: Core,
+    private readonly controller: Controller,
+    private readonly admins: Admins,
     private readonly health: Health,
     private readonly clients: Clients,
   ) {}
@@ -71,16 +73,16 @@ export class Load {
 
   /** Commands a second over the whole cluster, now and over the last day. */
   recent(name: string): Plan['load'] {
-    return this.health.traffic(this.core.publisher.cluster(name));
+    return this.health.traffic(this.controller.cluster(name));
   }
 
   hotSpots(name: string): HotSpots {
-    return this.clients.hotSpots(this.core.publisher.current(name), this.#callsPerSecond(name));
+    return this.clients.hotSpots(this.controller.current(name), this.#callsPerSecond(name));
   }
 
   /** By node id. */
   async samples(name: string, detail: Detail = 'slots'): Promise<Map<string, NodeSample>> {
-    const published = this.core.publisher.current(name);
+    const published = this.controller.current(name);
     const sampling = published.cluster.nodes.map(async (node) => {
       const entry = `${published.cluster.id} ${node.id}`;
       // Callers queue behind one another, so that many of them cost a node one sample.
@@ -101,30 +103,29 @@ export class Load {
     previous?: NodeSample,
   ): Promise<NodeSample | undefined> {
     const { cluster } = published;
-    const health = this.health.of(cluster, node.id);
-    if (health?.status === 'down' && !health.passing) return previous;
+    if (this.health.liveness(cluster, node.id)?.isLive === false) return previous;
     try {
-      const admin = await this.core.admins.get(node);
+      const admin = await this.admins.get(node);
       const info = await admin.info('memory', 'keyspace');
       const isCurrent = previous?.slots === node.slots && Date.now() - previous.at < FRESH_MS;
       if (isCurrent && isAlike(previous.info, info) && (detail === 'totals' || !previous.rough)) return previous;
       const budget = budgetFor(cluster.nodes.length, detail);
-      const spent = (commands: number) => health && (health.ownCommands += commands);
+      const spent = (commands: number) => (this.health.statistics(cluster, node.id).ownCommands += commands);
       return await this.#limit(sampleNode, { published, node, admin, info, budget, previous, spent });
     } catch (error) {
-      this.core.log.warn({ cluster: cluster.name, node: node.id }, `Node not sampled. ${messageOf(error)}`);
+      this.controller.ports.log.warn({ cluster: cluster.name, node: node.id }, `Node not sampled. ${messageOf(error)}`);
       return previous;
     }
   }
 
   /** What the SDKs sampled, with whatever more a node counts spread evenly over its slots. */
   #callsPerSecond(name: string): number[] {
-    const cluster = this.core.publisher.cluster(name);
+    const cluster = this.controller.cluster(name);
     const rates = this.clients.slotRates(cluster);
     for (const node of cluster.nodes) {
       const slots = parseSlots(node.slots);
       const reported = slots.reduce((sum, slot) => sum + rates[slot]!, 0);
-      const rest = Math.max(0, (this.health.of(cluster, node.id)?.traffic ?? 0) - reported);
+      const rest = Math.max(0, this.health.nodeTraffic(cluster, node.id) - reported);
       for (const slot of slots) rates[slot]! += rest / slots.length;
     }
     return Array.from(rates, (rate) => Math.round(rate * 1e4) / 1e4);

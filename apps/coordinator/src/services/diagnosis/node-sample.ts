@@ -4,7 +4,7 @@ import { type Connection, type Info, keyCount } from '../../redis/connection.ts'
 import { keyOf, nameOf } from '../../redis/key-list.ts';
 import { measureKey, measurePage } from '../../redis/measure.ts';
 import { isReserved } from '../../redis/scan.ts';
-import type { Published } from '../../publish/publisher.ts';
+import type { Published } from '../../model/published.ts';
 import type { ClusterNode } from '../../model/records.ts';
 import { Tally } from './estimate.ts';
 

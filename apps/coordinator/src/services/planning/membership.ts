@@ -1,9 +1,9 @@
 import { applyNodeChange } from '@slotwise/placement';
 import { MAX_NODES, type NodeInput, type PlanRequest, SlotwiseError } from '@slotwise/protocol';
-import { assertWellFormed } from '../clusters/admission.ts';
+import { assertWellFormed } from '../../redis/newcomers.ts';
 import { layoutOf } from '../../model/layout.ts';
 import { spareOf } from '../clusters/spares.ts';
-import { nodeOf } from '../../publish/publisher.ts';
+import { nodeOf } from '../../model/cluster.ts';
 import type { Cluster, PlacedNode } from '../../model/records.ts';
 
 export type Member = Omit<PlacedNode, 'slots'>;

@@ -1,12 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import { type Plan, type PlanRequest, type SlotLoad, SlotwiseError } from '@slotwise/protocol';
-import { inspectAdditions } from '../clusters/admission.ts';
 import { withAccepted } from '../../decide/accept.ts';
 import { layoutOf, sameLayout } from '../../model/layout.ts';
 import { checkPlan } from '../../movers/checks.ts';
 import type { Detail, Load } from '../diagnosis/load.ts';
-import type { Core } from '../../publish/core.ts';
-import type { Published } from '../../publish/publisher.ts';
+import type { Controller } from '../../controller/controller.ts';
+import type { Admins } from '../../redis/admins.ts';
+import type { Newcomers } from '../../redis/newcomers.ts';
+import type { Published } from '../../model/published.ts';
 import type { HistoryStore } from '../../model/store.ts';
 import type { Cluster, Layout } from '../../model/records.ts';
 import { checkBalance } from './balance-checks.ts';
@@ -27,18 +28,20 @@ interface Draft {
 /** Turns a requested change into a stored plan, and changes nothing else. */
 export class Planner {
   constructor(
-    private readonly core: Core,
+    private readonly controller: Controller,
+    private readonly admins: Admins,
+    private readonly newcomers: Newcomers,
     private readonly history: HistoryStore,
     private readonly load: Load,
   ) {}
 
   async get(name: string, id: string): Promise<Plan> {
-    return (await this.history.plan(this.core.publisher.cluster(name), id)).view;
+    return (await this.history.plan(this.controller.cluster(name), id)).view;
   }
 
   async create(name: string, { accept, ...request }: PlanRequest, actor: string): Promise<Plan> {
     // Everything below is worked out from this one version. If the table changes meanwhile, the plan cannot start.
-    const published = this.core.publisher.current(name);
+    const published = this.controller.current(name);
     const { cluster } = published;
     const from = layoutOf(cluster);
     const { to, summary, load, accepted = [] } = await this.#draft(published, request);
@@ -57,7 +60,7 @@ export class Planner {
       startable: true,
     };
     view.checks = [
-      ...withAccepted(await checkPlan(this.core, { view, from, to }), view.accept),
+      ...withAccepted(await checkPlan(this.controller.of(name), this.admins, { view, from, to }), view.accept),
       ...checkBalance(view, request, load, () => this.load.hotSpots(name).keys),
     ];
     view.startable = view.checks.every(({ verdict }) => verdict !== 'fail');
@@ -111,7 +114,7 @@ export class Planner {
   async #survey(cluster: Cluster, members: readonly Member[], detail?: Detail) {
     const present = new Set(cluster.nodes.map(({ id }) => id));
     const newcomers = members.filter(({ id }) => !present.has(id));
-    await inspectAdditions(this.core, newcomers, cluster);
+    await this.newcomers.inspectAdditions(newcomers, cluster);
     // The biggest keys that move need not be among the cluster's biggest.
     return this.load.of(cluster.name, Infinity, detail);
   }

@@ -1,13 +1,14 @@
 import { parseSlots } from '@slotwise/placement';
 import { keyText, messageOf, type StrayReport } from '@slotwise/protocol';
-import type { Context } from '../../recover/context.ts';
+import type { ClusterController } from '../../controller/cluster-controller.ts';
+import type { Admins } from '../../redis/admins.ts';
 import { eachNode } from './each-node.ts';
 import { classify, EXAMPLES, scanStrays } from './find.ts';
 
-export async function checkStrays(context: Context, name: string): Promise<StrayReport> {
+export async function checkStrays(controller: ClusterController, admins: Admins): Promise<StrayReport> {
   let keysScanned = 0;
-  const nodes = await eachNode(context, name, async (id, workers) => {
-    const published = context.core.publisher.current(name);
+  const nodes = await eachNode(controller, admins, async (id, workers) => {
+    const published = controller.published;
     const held = new Set(published.cluster.holds.flatMap(({ node, slots }) => (node === id ? parseSlots(slots) : [])));
     const found: StrayReport['nodes'][number] = {
       id,

@@ -1,23 +1,26 @@
+import { SlotwiseError } from '@slotwise/protocol';
 import pLimit from 'p-limit';
-import { openWorker } from '../clusters/sweep.ts';
-import { inProgress } from '../../movers/transitions.ts';
-import type { Worker } from '../../redis/worker.ts';
-import { assertUpToDate } from '../../publish/publisher.ts';
-import type { Context } from '../../recover/context.ts';
+import type { ClusterController } from '../../controller/cluster-controller.ts';
+import { assertUpToDate } from '../../model/cluster.ts';
+import { inProgress } from '../../model/migration-states.ts';
+import type { Admins } from '../../redis/admins.ts';
+import { Worker } from '../../redis/worker.ts';
 
+const SCANS_AT_ONCE = 4;
+const scansOf = new WeakMap<ClusterController, number>();
 const NODES_AT_ONCE = 4;
 
 export type Workers = (node: string) => Promise<Worker>;
 
-/** Works on each node under the data lock. A migration's copies would all look like strays, so none may be under way. */
+/** Works on each node as the cluster's task. A migration's copies would all look like strays, so none may be under way. */
 export async function eachNode<T>(
-  { core, migrations, scans }: Context,
-  name: string,
+  controller: ClusterController,
+  admins: Admins,
   work: (node: string, workers: Workers) => Promise<T>,
   prepare?: () => Promise<void>,
 ): Promise<T[]> {
-  assertUpToDate(core.publisher.cluster(name));
-  const active = migrations.active(name);
+  assertUpToDate(controller.record);
+  const active = controller.migration;
   if (active?.startedAt) throw inProgress(active);
   const scan = async (signal: AbortSignal) => {
     signal.throwIfAborted();
@@ -25,18 +28,30 @@ export async function eachNode<T>(
     const opened = new Map<string, Promise<Worker>>();
     const workers: Workers = async (node) => {
       signal.throwIfAborted();
-      if (!opened.has(node)) opened.set(node, openWorker(core, name, node));
+      if (!opened.has(node))
+        opened.set(
+          node,
+          controller.createWorker(node).then((login) => Worker.open(admins, login)),
+        );
       return opened.get(node)!;
     };
     const eachWorker = (act: (worker: Worker) => unknown) =>
       Promise.allSettled(Array.from(opened.values(), async (worker) => act(await worker)));
     signal.addEventListener('abort', () => void eachWorker((worker) => worker.disconnect()));
     const limit = pLimit(NODES_AT_ONCE);
-    const working = core.publisher.cluster(name).nodes.map(({ id }) => limit(work, id, workers));
+    const working = controller.record.nodes.map(({ id }) => limit(work, id, workers));
     await Promise.allSettled(working);
     await eachWorker((worker) => worker.close());
     signal.throwIfAborted();
     return Promise.all(working);
   };
-  return scans.run(name, (signal) => core.locks.data(name, () => scan(signal)));
+  const count = (change: number) => scansOf.set(controller, (scansOf.get(controller) ?? 0) + change);
+  if (scansOf.get(controller) === SCANS_AT_ONCE) {
+    throw new SlotwiseError(
+      'too-many-requests',
+      `${SCANS_AT_ONCE} checks or repairs of ${controller.name} are under way already.`,
+    );
+  }
+  count(1);
+  return controller.tasks.run(scan).finally(() => count(-1));
 }

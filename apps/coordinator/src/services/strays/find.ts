@@ -2,7 +2,7 @@ import { formatSlots } from '@slotwise/placement';
 import { type Digest, digestsOf, sameDigest } from '../../movers/copy/digest.ts';
 import type { Connection } from '../../redis/connection.ts';
 import { isReserved, scanKeys } from '../../redis/scan.ts';
-import type { Published } from '../../publish/publisher.ts';
+import type { Published } from '../../model/published.ts';
 import type { Hold } from '../../model/records.ts';
 
 /** How many strays a report names. */

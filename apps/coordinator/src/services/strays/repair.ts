@@ -1,9 +1,10 @@
 import { formatSlots } from '@slotwise/placement';
 import { keyText, type Repair, type RepairReport } from '@slotwise/protocol';
-import { sweep } from '../clusters/sweep.ts';
+import { sweep } from '../../movers/sweep.ts';
 import { type Connection, ReplyError } from '../../redis/connection.ts';
 import type { Hold } from '../../model/records.ts';
-import type { Context } from '../../recover/context.ts';
+import type { ClusterController } from '../../controller/cluster-controller.ts';
+import type { Admins } from '../../redis/admins.ts';
 import { eachNode, type Workers } from './each-node.ts';
 import { classify, EXAMPLES, scanStrays } from './find.ts';
 
@@ -57,17 +58,20 @@ async function settle(
 }
 
 /** Each node's holds end up covering just the strays that remain on it, so that no sweep takes them. */
-export async function repairStrays(context: Context, name: string, { strays: word }: Repair): Promise<RepairReport> {
-  const { core } = context;
+export async function repairStrays(
+  controller: ClusterController,
+  admins: Admins,
+  { strays: word }: Repair,
+): Promise<RepairReport> {
   const report: RepairReport = { deleted: 0, restored: 0, remaining: 0, examples: [] };
   // These are known to be stale copies, which must never be restored.
   const sweepFirst = async () => {
-    for (const { id, needsSweep } of core.publisher.cluster(name).nodes) {
-      if (needsSweep) report.deleted += await sweep(core, name, id);
+    for (const { id, needsSweep } of controller.record.nodes) {
+      if (needsSweep) report.deleted += await sweep(controller, admins, id);
     }
   };
   const repair = async (id: string, workers: Workers) => {
-    const published = core.publisher.current(name);
+    const published = controller.published;
     const { table, mapper } = published;
     const worker = await workers(id);
     const slots = new Set<number>();
@@ -90,11 +94,11 @@ export async function repairStrays(context: Context, name: string, { strays: wor
     const reason = 'A repair found keys here whose owner lacks them or has another value.';
     const holds: Hold[] = slots.size > 0 ? [{ node: id, reason, slots: formatSlots(slots), keys: examples }] : [];
     if (holds.length === 0 && !published.cluster.holds.some(({ node }) => node === id)) return;
-    core.publisher.amend(name, (cluster) => ({
+    await controller.update((cluster) => ({
       ...cluster,
       holds: [...cluster.holds.filter(({ node }) => node !== id), ...holds],
     }));
   };
-  await eachNode(context, name, repair, sweepFirst);
+  await eachNode(controller, admins, repair, sweepFirst);
   return report;
 }

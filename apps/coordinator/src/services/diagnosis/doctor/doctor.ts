@@ -2,7 +2,8 @@ import { statfs } from 'node:fs/promises';
 import { parseSlots } from '@slotwise/placement';
 import { type Finding, hasEnded, type Migration, type Page, type PageQuery } from '@slotwise/protocol';
 import { megabytes } from '../../../model/figures.ts';
-import type { Core } from '../../../publish/core.ts';
+import type { Controller } from '../../../controller/controller.ts';
+import type { Admins } from '../../../redis/admins.ts';
 import type { HistoryStore } from '../../../model/store.ts';
 import type { Cluster } from '../../../model/records.ts';
 import type { Clients } from '../clients.ts';
@@ -18,7 +19,8 @@ const LOW_DISK_BYTES = 100 * 2 ** 20;
 const LAG_TOLERATED_MS = 2000;
 
 export interface Patient {
-  core: Core;
+  controller: Controller;
+  admins: Admins;
   health: Health;
   load: Load;
   clients: Clients;
@@ -26,15 +28,14 @@ export interface Patient {
   dataDir: string;
   isDiskFull: () => boolean;
   migrations: { list(name: string, query: PageQuery): Promise<Page<Migration>> };
-  recovery: { troubles(cluster: Cluster): ReadonlyMap<string, string> };
 }
 
 /** What is wrong with a cluster, worst first. It changes nothing, and costs the nodes no more than a load sample. */
 export async function diagnose(patient: Patient, name: string): Promise<Finding[]> {
-  const { core, health, load } = patient;
+  const { controller, health, load } = patient;
   const samples = await load.samples(name);
   const slotLoad = load.bySlot(name, [...samples.values()]);
-  const cluster = core.publisher.cluster(name);
+  const cluster = controller.cluster(name);
   const [migration] = (await patient.migrations.list(name, { limit: 1 })).items;
   const moving = migration !== undefined && !hasEnded(migration);
   const live = health.live(cluster);
@@ -42,14 +43,14 @@ export async function diagnose(patient: Patient, name: string): Promise<Finding[
   const settled =
     !moving && !cluster.outdated && down.length === 0 && cluster.nodes.every(({ lentSlots }) => !lentSlots);
   const looks = live.map((node) =>
-    nodeFindings(core, cluster, node, moving || cluster.outdated ? undefined : samples.get(node.id)?.strays),
+    nodeFindings(patient, cluster, node, moving || cluster.outdated ? undefined : samples.get(node.id)?.strays),
   );
   return [
     ...recordFindings(cluster),
     ...(await diskFindings(patient)),
-    ...down.map((node) => downFinding(cluster, node, health.of(cluster, node.id)?.error)),
-    ...live.flatMap(({ id }) => lossFindings(cluster, id, health.of(cluster, id)?.loss)),
-    ...Array.from(patient.recovery.troubles(cluster), troubleFinding),
+    ...down.map((node) => downFinding(cluster, node, health.liveness(cluster, node.id)?.error)),
+    ...live.flatMap(({ id }) => lossFindings(cluster, id, health.statistics(cluster, id).loss)),
+    ...Array.from(controller.of(name).troubles(), troubleFinding),
     ...(await Promise.all(looks)).flat(),
     ...balanceFindings(cluster, slotLoad, load.hotSpots(name), settled),
     ...(await lagFindings(patient, cluster)),

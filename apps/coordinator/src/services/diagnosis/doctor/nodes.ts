@@ -4,13 +4,20 @@ import { type Finding, keyText } from '@slotwise/protocol';
 import { megabytes } from '../../../model/figures.ts';
 import type { Connection, Info } from '../../../redis/connection.ts';
 import { replicasOf } from '../../../redis/fingerprint.ts';
-import { listClients, USER_PREFIX } from '../../../redis/users.ts';
-import type { Core } from '../../../publish/core.ts';
-import { nodeOf } from '../../../publish/publisher.ts';
+import { USER_PREFIX } from '../../../model/user-names.ts';
+import { listClients } from '../../../redis/users.ts';
+import type { Controller } from '../../../controller/controller.ts';
+import type { Admins } from '../../../redis/admins.ts';
+import { nodeOf } from '../../../model/cluster.ts';
 import type { Cluster, ClusterNode } from '../../../model/records.ts';
-import type { NodeHealth } from '../node-health.ts';
+import type { NodeStatistics } from '../node-statistics.ts';
 import type { NodeSample } from '../node-sample.ts';
 import { amount, percent, some } from './wording.ts';
+
+interface NodeAccess {
+  controller: Controller;
+  admins: Admins;
+}
 
 const NEARLY_FULL = 0.9;
 const LOSS_SHOWN_MS = 3_600_000;
@@ -34,7 +41,7 @@ export function downFinding({ name, purpose }: Cluster, node: ClusterNode, error
 }
 
 /** A restart can look like a mere blip, while the application meets an empty node. */
-export function lossFindings({ purpose }: Cluster, node: string, loss: NodeHealth['loss']): Finding[] {
+export function lossFindings({ purpose }: Cluster, node: string, loss: NodeStatistics['loss']): Finding[] {
   if (purpose === 'cache' || !loss || Date.now() - loss.at > LOSS_SHOWN_MS) return [];
   return [
     {
@@ -114,13 +121,13 @@ async function bypassFindings(admin: Connection): Promise<Finding[]> {
 }
 
 async function strayFindings(
-  { publisher, admins }: Core,
+  { controller, admins }: NodeAccess,
   name: string,
   id: string,
   { count, example }: NodeSample['strays'],
 ): Promise<Finding[]> {
   if (!example) return [];
-  const { cluster, table, mapper } = publisher.current(name);
+  const { cluster, table, mapper } = controller.current(name);
   const owner = table[mapper.slotOf(example)]!;
   const twice = (await (await admins.get(nodeOf(cluster, owner))).call('EXISTS', example)) === '1';
   return [
@@ -137,16 +144,16 @@ async function strayFindings(
 
 /** What a living node shows. A look that fails finds nothing: the health checks report such a node. */
 export async function nodeFindings(
-  core: Core,
+  access: NodeAccess,
   cluster: Cluster,
   node: ClusterNode,
   strays?: NodeSample['strays'],
 ): Promise<Finding[]> {
-  const admin = core.admins.get(node);
+  const admin = access.admins.get(node);
   const looks = await Promise.allSettled([
     admin.then(async (open) => settingFindings(cluster, node, await open.info())),
     admin.then(bypassFindings),
-    strays && !node.needsSweep ? strayFindings(core, cluster.name, node.id, strays) : [],
+    strays && !node.needsSweep ? strayFindings(access, cluster.name, node.id, strays) : [],
   ]);
   return looks.flatMap((look) => (look.status === 'fulfilled' ? look.value : []));
 }

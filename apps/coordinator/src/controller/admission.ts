@@ -1,0 +1,94 @@
+import { SlotwiseError } from '@slotwise/protocol';
+import pMap from 'p-map';
+import { createUsers, deleteUsersOfCluster, deleteUsersOfOtherClusters } from '../decide/users.ts';
+import { assertFree, type OwnerOfServer } from '../model/identity.ts';
+import type { Cluster, ClusterNode, PlacedNode } from '../model/records.ts';
+import { resultWithin } from '../model/runtime.ts';
+import type { ServerAddress } from '../model/servers.ts';
+import { nextDataUserName, passwordRule, workerUserPrefix } from '../model/user-names.ts';
+import { SERVERS_AT_ONCE } from '../model/servers.ts';
+import type { Ports } from './ports.ts';
+
+const RELEASE_TIMEOUT_MS = 5000;
+
+/** A server that was inspected and found fit, with the run_id that it had then. */
+export type Newcomer = PlacedNode & { runId: string };
+
+/** Takes servers into clusters and lets them go, so that no two clusters ever take the same one. */
+export class Admission {
+  /** The run_ids of servers that are between being found free and being committed. */
+  readonly #claimed = new Set<string>();
+
+  constructor(
+    private readonly ports: Ports,
+    private readonly ownerOf: OwnerOfServer,
+  ) {}
+
+  /** Gives servers a cluster's users and has `commit` make them its nodes. If that fails, the users go again. */
+  async admit(cluster: Cluster, newcomers: Newcomer[], commit: (nodes: ClusterNode[]) => Promise<unknown>) {
+    const contested = newcomers.find(({ runId }) => this.#claimed.has(runId));
+    if (contested) throw new SlotwiseError('node-foreign', `Node ${contested.id} is just joining another cluster.`);
+    for (const { runId } of newcomers) this.#claimed.add(runId);
+    const provisioned: Newcomer[] = [];
+    try {
+      const provision = (node: Newcomer) => this.#provision(cluster, node, provisioned).catch((error: Error) => error);
+      const results = await pMap(newcomers, provision, { concurrency: SERVERS_AT_ONCE });
+      const failure = results.find((result) => result instanceof Error);
+      if (failure) throw failure;
+      await commit(results as ClusterNode[]);
+    } catch (error) {
+      const unused = provisioned.filter(({ runId }) => !this.ownerOf(runId));
+      await pMap(unused, (node) => this.#deleteUsers(cluster, node).catch(() => {}), { concurrency: SERVERS_AT_ONCE });
+      throw error;
+    } finally {
+      for (const { runId } of newcomers) this.#claimed.delete(runId);
+    }
+  }
+
+  async #provision(cluster: Cluster, node: Newcomer, provisioned: Newcomer[]): Promise<ClusterNode> {
+    const session = await this.ports.servers.connect(node);
+    const seen = await session.observe();
+    if (seen.runId !== node.runId || seen.replicaOf) {
+      throw new SlotwiseError('node-unreachable', `Node ${node.id} restarted or changed role as it was joining.`);
+    }
+    assertFree(node.id, seen, cluster, this.ownerOf);
+    const user = nextDataUserName(cluster, this.ports.runtime.randomHex(6));
+    provisioned.push(node);
+    await session.apply([...deleteUsersOfOtherClusters(seen.users, cluster.id), ...createUsers(cluster, user)]);
+    return { ...node, user, promotionId: seen.promotionId };
+  }
+
+  async #deleteUsers(cluster: Cluster, server: ServerAddress) {
+    const session = await this.ports.servers.connect(server);
+    const seen = await session.observe();
+    if (seen.head?.clusterId === cluster.id && seen.head.version > cluster.version) {
+      throw new Error(`Another coordinator runs the cluster of node ${server.id}.`);
+    }
+    await session.apply(deleteUsersOfCluster(seen.users, cluster.id));
+    return { session, seen };
+  }
+
+  /** Takes a deleted cluster's users, reserved keys and script copies off its servers. Gives the nodes where that failed. */
+  async release(cluster: Cluster): Promise<string[]> {
+    // Another coordinator may be serving it.
+    if (cluster.outdated) return cluster.nodes.map(({ id }) => id);
+    const release = (server: ServerAddress) =>
+      resultWithin(this.ports.runtime, RELEASE_TIMEOUT_MS, this.#release(cluster, server));
+    const released = await Promise.all([...cluster.nodes, ...cluster.spares, ...cluster.tombstones].map(release));
+    return cluster.nodes.filter((_, index) => !released[index]).map(({ id }) => id);
+  }
+
+  async #release(cluster: Cluster, server: ServerAddress): Promise<true> {
+    const { runtime, tasks } = this.ports;
+    const { session, seen } = await this.#deleteUsers(cluster, server);
+    if (seen.head?.clusterId !== cluster.id) return true;
+    const [user, password] = [workerUserPrefix(cluster.id) + runtime.randomHex(6), runtime.randomHex(24)];
+    const release = () => session.apply([{ type: 'delete-users', users: [user] }]);
+    await session.apply([
+      { type: 'delete-reserved-keys' },
+      { type: 'create-worker-user', user, passwords: [passwordRule(password)] },
+    ]);
+    await tasks.deleteScriptCopies({ server, runId: seen.runId, user, password, release }).finally(release);
+    return true;
+  }
+}

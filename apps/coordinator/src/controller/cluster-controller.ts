@@ -1,0 +1,191 @@
+import { messageOf, type Migration } from '@slotwise/protocol';
+import pMap from 'p-map';
+import { isSameTombstone } from '../decide/tombstone.ts';
+import type { Change, Transition } from '../model/change.ts';
+import { isSameIncarnation, nodeOf } from '../model/cluster.ts';
+import type { OwnerOfServer } from '../model/identity.ts';
+import { Liveness } from '../model/liveness.ts';
+import type { Published } from '../model/published.ts';
+import type { Cluster, ClusterNode } from '../model/records.ts';
+import type { Vitals, WorkerLogin } from '../model/servers.ts';
+import { ClusterLoop } from './cluster-loop.ts';
+import { fenceLiveNodes, fenceNode, type FenceTransition } from './fence.ts';
+import { NodeLoop } from './node-loop.ts';
+import { SERVERS_AT_ONCE } from '../model/servers.ts';
+import type { Ports } from './ports.ts';
+import { RecordWriter } from './record-writer.ts';
+import { TaskQueue } from './task-queue.ts';
+import { TombstoneLoop } from './tombstone-loop.ts';
+
+export interface ClusterEvents {
+  map(published: Published): void;
+  probe(node: string, vitals: Vitals): void;
+}
+
+/**
+ * Runs one cluster. It alone commits the record and changes users on the servers. Requests and tasks give it
+ * transitions, and its loops then bring the servers in line with whatever the record says.
+ */
+export class ClusterController {
+  readonly writer: RecordWriter;
+  readonly tasks: TaskQueue;
+  /** The tasks that still want their freeze. */
+  readonly freezeOwners = new Set<string>();
+  /** The migration that has not ended, if any. */
+  migration: Migration | undefined;
+  readonly #clusterLoop = new ClusterLoop(this);
+  #nodeLoops = new Map<string, NodeLoop>();
+  #tombstoneLoops: TombstoneLoop[] = [];
+  readonly #mapListeners = new Set<(cluster: Cluster) => void>();
+  #state: 'new' | 'running' | 'stopped' = 'new';
+
+  constructor(
+    readonly ports: Ports,
+    cluster: Cluster,
+    readonly ownerOf: OwnerOfServer,
+    readonly events: ClusterEvents,
+  ) {
+    this.writer = new RecordWriter(ports, cluster, (before, change) => this.#announce(before, change));
+    this.tasks = new TaskQueue(ports.runtime, () => this.wake());
+    this.#followRecord();
+  }
+
+  get published(): Published {
+    return this.writer.published;
+  }
+
+  get record(): Cluster {
+    return this.published.cluster;
+  }
+
+  get name(): string {
+    return this.record.name;
+  }
+
+  start(): void {
+    this.#state = 'running';
+    // A millisecond apart, so that a large cluster's checks spread over the interval.
+    const loops = [...this.#nodeLoops.values(), ...this.#tombstoneLoops];
+    for (const [index, loop] of loops.entries()) loop.start(index % this.ports.timings.intervalMs);
+    this.#clusterLoop.start();
+  }
+
+  stop(): void {
+    this.#state = 'stopped';
+    for (const loop of [this.#clusterLoop, ...this.#nodeLoops.values(), ...this.#tombstoneLoops]) loop.stop();
+  }
+
+  /** Gives false if the transition had nothing to change. `committed` runs before anyone else hears of the change. */
+  commit(transition: Transition, committed?: () => void): Promise<boolean> {
+    return this.writer.commit(transition, () => (this.#followRecord(), committed?.()));
+  }
+
+  /** Commits a change that the map does not show, and gives the record. */
+  async update(change: (cluster: Cluster) => Cluster): Promise<Cluster> {
+    await this.commit((cluster) => ({ cluster: change(cluster) }));
+    return this.record;
+  }
+
+  /** Commits a change, which needs a `reason`. Once this resolves, whoever can reach the node's data has seen it. */
+  fence(node: string, transition: FenceTransition): Promise<void> {
+    return fenceNode(this, node, transition);
+  }
+
+  fenceLiveNodes(transition: Transition): Promise<void> {
+    return fenceLiveNodes(this, transition);
+  }
+
+  /** A user through which a task may change a node's keys. Throws unless the server is still the one that the map names. */
+  async createWorker(node: string): Promise<WorkerLogin> {
+    const loop = this.loopOf(node);
+    return loop.createWorker(await loop.readUnchanged());
+  }
+
+  /** Checks these nodes' servers now, their former ones too, and resolves when that is done or has failed. */
+  async reconcile(ids: readonly string[]): Promise<void> {
+    const wanted = new Set(ids);
+    const former = this.#tombstoneLoops.filter(
+      ({ tombstone }) => wanted.has(tombstone.id) && !this.#nodeLoops.has(tombstone.id),
+    );
+    const loops = [...ids.flatMap((id) => this.#nodeLoops.get(id) ?? []), ...former];
+    await pMap(loops, (loop) => loop.wake(), { concurrency: SERVERS_AT_ONCE });
+  }
+
+  /** Decides again on the cluster as a whole. */
+  wake(): void {
+    if (this.#state === 'running') this.#clusterLoop.decide();
+  }
+
+  loopOf(node: string): NodeLoop {
+    return this.#nodeLoops.get(node) ?? this.#nodeLoops.get(nodeOf(this.record, node).id)!;
+  }
+
+  livenessOf(node: string): Liveness | undefined {
+    return this.#nodeLoops.get(node)?.liveness;
+  }
+
+  /** The nodes worth asking: all but those that are down and failed their latest check. */
+  liveNodes(): ClusterNode[] {
+    return this.record.nodes.filter(({ id }) => this.livenessOf(id)!.isLive);
+  }
+
+  /** What the controller is trying to do and cannot yet, each with the reason. */
+  troubles(): Map<string, string> {
+    const troubles = new Map(this.#clusterLoop.troubles);
+    for (const { tombstone, trouble } of this.#tombstoneLoops) {
+      if (trouble)
+        troubles.set(`shut the server that was ${tombstone.id} until ${tombstone.since}`, messageOf(trouble));
+    }
+    return troubles;
+  }
+
+  /** Calls `listener` with each new version of the map, and gives a function that ends that. */
+  onMap(listener: (cluster: Cluster) => void): () => void {
+    this.#mapListeners.add(listener);
+    return () => void this.#mapListeners.delete(listener);
+  }
+
+  /** Keeps one loop for each server that the record names. A node's liveness outlasts a change of its address. */
+  #followRecord(): void {
+    if (this.#state === 'stopped') return;
+    const { nodes, tombstones } = this.record;
+    const before = [...this.#nodeLoops.values(), ...this.#tombstoneLoops];
+    const loopFor = (node: ClusterNode, index: number) => {
+      const known = this.#nodeLoops.get(node.id);
+      const isThere = known?.address.url === node.url && known.address.passwordFrom === node.passwordFrom;
+      if (isThere) return Object.assign(known, { node });
+      return new NodeLoop(this, node, known?.liveness ?? new Liveness(this.ports.timings.downAfterMs), index);
+    };
+    this.#nodeLoops = new Map(nodes.map((node, index) => [node.id, loopFor(node, index)]));
+    this.#tombstoneLoops = tombstones.map(
+      (tombstone) =>
+        this.#tombstoneLoops.find((loop) => isSameTombstone(loop.tombstone, tombstone)) ??
+        new TombstoneLoop(this, tombstone),
+    );
+    const kept = new Set([...this.#nodeLoops.values(), ...this.#tombstoneLoops]);
+    for (const loop of before) if (!kept.has(loop)) loop.stop();
+  }
+
+  /** Watchers hear first, since they are what a freeze waits for. Then each loop that the change concerns is woken. */
+  #announce(before: Cluster, { reason }: Change): void {
+    const after = this.record;
+    if (reason !== undefined) {
+      this.events.map(this.published);
+      for (const listener of this.#mapListeners) listener(after);
+    }
+    if (this.#state !== 'running') return;
+    const gone = <T>(from: T[], to: T[]) => from.filter((item) => !to.includes(item));
+    const concerned = new Set([
+      ...gone(before.freezes, after.freezes).map(({ node }) => node),
+      ...gone(before.tombstones, after.tombstones).map(({ id }) => id),
+    ]);
+    const former = new Map(before.nodes.map((node) => [node.id, node]));
+    for (const loop of this.#tombstoneLoops) if (!before.tombstones.includes(loop.tombstone)) void loop.wake();
+    for (const [id, loop] of this.#nodeLoops) {
+      const [was, is] = [former.get(id), loop.node];
+      const isSame = isSameIncarnation(is, was) && is.slots === was!.slots && is.passwordFrom === was!.passwordFrom;
+      if (!isSame || concerned.has(id)) void loop.wake();
+    }
+    this.wake();
+  }
+}

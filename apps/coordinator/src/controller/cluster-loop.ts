@@ -1,0 +1,129 @@
+import { formatSlots } from '@slotwise/placement';
+import { messageOf } from '@slotwise/protocol';
+import type { ClusterAction } from '../decide/actions.ts';
+import { assertMayFailOver, lendSlots, slotsAway } from '../decide/cache-failover.ts';
+import { type ClusterContext, decideCluster } from '../decide/cluster.ts';
+import { followSentinels, sentinelsHaveNews } from '../decide/replace-primary.ts';
+import { nodeOf } from '../model/cluster.ts';
+import { resultWithin } from '../model/runtime.ts';
+import type { ClusterController } from './cluster-controller.ts';
+import { spreadSlots } from './spread-slots.ts';
+
+const PRESENT_PRIMARY_TIMEOUT_MS = 1000;
+
+/** Decides on a cluster as a whole, once an interval and after each commit or task, and runs what is due. */
+export class ClusterLoop {
+  /** The goals whose last try failed, each with the reason. */
+  readonly troubles = new Map<string, string>();
+  readonly #running = new Set<string>();
+  /** When each goal may be tried again, by `Runtime.elapsed`. */
+  readonly #notBefore = new Map<string, number>();
+  #cancelTimer: (() => void) | undefined;
+
+  constructor(private readonly cluster: ClusterController) {}
+
+  start(): void {
+    const { runtime, timings } = this.cluster.ports;
+    this.#cancelTimer = runtime.setTimer(timings.intervalMs, () => this.start());
+    this.decide();
+  }
+
+  stop(): void {
+    this.#cancelTimer?.();
+  }
+
+  decide(): void {
+    const context = this.#context();
+    const actions = decideCluster(this.cluster.record, context);
+    const goals = new Set(actions.map(({ goal }) => goal));
+    for (const goal of this.troubles.keys()) if (!goals.has(goal)) this.troubles.delete(goal);
+    for (const [goal, at] of this.#notBefore) if (at <= context.elapsed) this.#notBefore.delete(goal);
+    for (const action of actions) {
+      if (!this.#running.has(action.goal) && !this.#notBefore.has(action.goal)) void this.#try(action, context.elapsed);
+    }
+  }
+
+  #context(): ClusterContext {
+    const { cluster } = this;
+    const { runtime, timings } = cluster.ports;
+    return {
+      livenessOf: (node) => cluster.livenessOf(node),
+      freezeOwners: cluster.freezeOwners,
+      isMigrating: cluster.migration !== undefined,
+      failoverAfterMs: timings.failoverAfterMs,
+      now: runtime.now(),
+      elapsed: runtime.elapsed(),
+    };
+  }
+
+  async #try(action: ClusterAction, elapsed: number): Promise<void> {
+    const { goal, retryAfterMs = this.cluster.ports.timings.intervalMs / 2 } = action;
+    this.#running.add(goal);
+    this.#notBefore.set(goal, elapsed + retryAfterMs);
+    try {
+      await this.#perform(action);
+      this.troubles.delete(goal);
+    } catch (error) {
+      const { name, ports } = this.cluster;
+      if (!this.troubles.has(goal)) ports.log.warn({ cluster: name }, `Cannot yet ${goal}. ${messageOf(error)}`);
+      this.troubles.set(goal, messageOf(error));
+    } finally {
+      this.#running.delete(goal);
+    }
+  }
+
+  #perform(action: ClusterAction): Promise<unknown> {
+    const { cluster } = this;
+    switch (action.type) {
+      case 'commit':
+        return cluster.commit(action.transition);
+      case 'fence-live-nodes':
+        return cluster.fenceLiveNodes(action.transition);
+      case 'follow-sentinels':
+        return this.#followSentinels(action.node);
+      case 'fail-over':
+        return this.#failOver(action.dead);
+      case 'fail-back':
+        return cluster.tasks.run(() => this.#failBack(action.node, action.goal));
+      case 'sweep':
+        return cluster.tasks.run(async (signal) => {
+          const isDue = !signal.aborted && !cluster.migration && nodeOf(cluster.record, action.node).needsSweep;
+          if (isDue) await cluster.ports.tasks.sweep(cluster, action.node, signal);
+        });
+    }
+  }
+
+  async #followSentinels(id: string): Promise<void> {
+    const { cluster } = this;
+    const { servers, runtime } = cluster.ports;
+    const node = nodeOf(cluster.record, id);
+    const primary = await servers.askSentinels(node, node.sentinel!);
+    if (!sentinelsHaveNews(node, primary)) return;
+    const seen = await (await servers.connect(primary)).observe();
+    const asking = async () => (await (await servers.connect(node)).readVitals()).runId;
+    const presentRunId =
+      seen.runId === node.runId ? seen.runId : await resultWithin(runtime, PRESENT_PRIMARY_TIMEOUT_MS, asking());
+    await cluster.commit(followSentinels({ node, primary, seen, presentRunId }, cluster.ownerOf, runtime.now()));
+  }
+
+  #failOver(dead: string[]): Promise<void> {
+    const reason = `The slots of ${dead.join(', ')} went to the other nodes, after a long silence`;
+    return spreadSlots(this.cluster, {
+      dead,
+      reason,
+      audit: { action: 'failOver', detail: `${reason}.` },
+      assertAllowed: (record) => assertMayFailOver(record, dead, this.#context()),
+      settle: (after, before) => lendSlots(after, before, dead),
+    });
+  }
+
+  async #failBack(id: string, goal: string): Promise<void> {
+    const { cluster } = this;
+    // Another node's slots went first, which is no reason for this one to wait any longer than that takes.
+    if (cluster.migration) return void this.#notBefore.delete(goal);
+    const away = slotsAway(nodeOf(cluster.record, id));
+    const migration = await cluster.ports.tasks.startFailback(cluster.name, id, formatSlots(away));
+    const detail = `Migration ${migration} gives node ${id} its ${away.length} slots back.`;
+    await cluster.commit((record) => ({ cluster: record, audit: { action: 'startMigration', detail } }));
+  }
+}

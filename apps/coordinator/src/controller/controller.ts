@@ -1,0 +1,175 @@
+import { EventEmitter } from 'node:events';
+import { SlotwiseError } from '@slotwise/protocol';
+import { detectStaleDatabase, markOutdated } from '../decide/stale-database.ts';
+import type { OwnerOfServer } from '../model/identity.ts';
+import { Published } from '../model/published.ts';
+import type { Cluster } from '../model/records.ts';
+import { resultWithin } from '../model/runtime.ts';
+import type { Observation, Vitals } from '../model/servers.ts';
+import type { Commit } from '../model/store.ts';
+import { upgradeCluster } from '../model/stored-formats.ts';
+import { Admission } from './admission.ts';
+import { ClusterController } from './cluster-controller.ts';
+import type { Ports } from './ports.ts';
+import { commitSurely } from './record-writer.ts';
+
+const SURVEY_TIMEOUT_MS = 2000;
+
+/** Holds a controller for each cluster, and is where clusters begin and end. */
+export class Controller extends EventEmitter<{
+  map: [Published];
+  probe: [cluster: Cluster, node: string, vitals: Vitals];
+}> {
+  readonly admission: Admission;
+  readonly #clusters = new Map<string, ClusterController>();
+  /** The names of clusters whose first commit is under way. */
+  readonly #newNames = new Set<string>();
+  #owners: Map<string, ReturnType<OwnerOfServer>> | undefined;
+
+  constructor(
+    readonly ports: Ports,
+    stored: Cluster[],
+  ) {
+    super();
+    this.admission = new Admission(ports, this.ownerOf);
+    for (const cluster of stored) this.#add(upgradeCluster(cluster));
+  }
+
+  readonly ownerOf: OwnerOfServer = (runId) => {
+    this.#owners ??= new Map(
+      this.clusters().flatMap(({ name, nodes }) => nodes.map((node) => [node.runId, { cluster: name, node: node.id }])),
+    );
+    return this.#owners.get(runId);
+  };
+
+  /** Finds out whether the database is behind the nodes. Nothing may be published before this has resolved. */
+  async detectStaleDatabase(): Promise<void> {
+    const check = async (cluster: ClusterController) => {
+      for (const { node, seen } of await this.survey(cluster.record)) {
+        const outdated = detectStaleDatabase(cluster.record, node, seen);
+        if (outdated) await cluster.commit(markOutdated(outdated));
+      }
+    };
+    await Promise.all(Array.from(this.#clusters.values(), check));
+  }
+
+  /** Observes those of a cluster's nodes that answer soon. */
+  async survey({ nodes }: Cluster): Promise<{ node: string; seen: Observation }[]> {
+    const { runtime, servers } = this.ports;
+    const observe = async (node: Cluster['nodes'][number]) => {
+      const observing = servers.connect(node).then((session) => session.observe());
+      const seen = await resultWithin(runtime, SURVEY_TIMEOUT_MS, observing);
+      return seen ? [{ node: node.id, seen }] : [];
+    };
+    return (await Promise.all(nodes.map(observe))).flat();
+  }
+
+  start(): void {
+    for (const cluster of this.#clusters.values()) cluster.start();
+  }
+
+  stop(): void {
+    for (const cluster of this.#clusters.values()) cluster.stop();
+  }
+
+  clusters(): Cluster[] {
+    return Array.from(this.#clusters.values(), ({ record }) => record);
+  }
+
+  has(name: string): boolean {
+    return this.#clusters.has(name);
+  }
+
+  of(name: string): ClusterController {
+    const cluster = this.#clusters.get(name);
+    if (!cluster) throw new SlotwiseError('cluster-not-found', `There is no cluster named ${name}.`);
+    return cluster;
+  }
+
+  current(name: string): Published {
+    return this.of(name).published;
+  }
+
+  cluster(name: string): Cluster {
+    return this.of(name).record;
+  }
+
+  assertNameFree(name: string): void {
+    if (!this.has(name) && !this.#newNames.has(name)) return;
+    throw new SlotwiseError('cluster-exists', `A cluster named ${name} already exists.`);
+  }
+
+  /** Commits a cluster whose nodes have been admitted, and gives each of them its first map. */
+  async create(cluster: Cluster): Promise<void> {
+    await this.#insert(cluster, { map: { text: new Published(cluster).mapText, reason: 'Cluster made' } });
+    await this.of(cluster.name).reconcile(cluster.nodes.map(({ id }) => id));
+  }
+
+  /** Takes up a cluster from a backup. Gives false if its name is taken by another cluster, or by a state of it that is as new. */
+  async restore(cluster: Cluster, alongside: Pick<Commit, 'history'>): Promise<boolean> {
+    const present = this.#clusters.get(cluster.name);
+    if (!present) return this.#insert(cluster, alongside).then(() => true);
+    const isNewer = () => present.record.id === cluster.id && present.record.version < cluster.version;
+    const reason = 'A newer state of the cluster was restored.';
+    if (!isNewer() || !(await this.#end(present, { ...alongside, cluster }, reason, isNewer))) return false;
+    this.#start({ ...cluster, revision: present.record.revision + 1 });
+    return true;
+  }
+
+  /** Forgets a cluster, with its maps, plans, migrations and client tokens. Gives its last record. */
+  async delete(name: string): Promise<Cluster> {
+    const cluster = this.of(name);
+    await this.#end(cluster, { cluster: 'deleted' }, 'The cluster is being deleted.');
+    return cluster.record;
+  }
+
+  async #insert(cluster: Cluster, alongside: Partial<Commit>): Promise<void> {
+    this.assertNameFree(cluster.name);
+    this.#newNames.add(cluster.name);
+    try {
+      await commitSurely(this.ports, { ...alongside, clusterId: cluster.id, expectedRevision: 'absent', cluster });
+    } finally {
+      this.#newNames.delete(cluster.name);
+    }
+    this.#start(cluster);
+  }
+
+  #end(
+    cluster: ClusterController,
+    replacement: Pick<Commit, 'cluster'> & Partial<Commit>,
+    reason: string,
+    isDue = () => true,
+  ): Promise<boolean> {
+    const end = async () => {
+      const ended = await cluster.writer.end(replacement, () => {
+        if (cluster.migration) throw new SlotwiseError('migration-in-progress', 'A migration has just been started.');
+        return isDue();
+      });
+      if (!ended) return false;
+      cluster.stop();
+      this.#clusters.delete(cluster.name);
+      this.#owners = undefined;
+      return true;
+    };
+    return cluster.tasks.run(end, { preempt: reason });
+  }
+
+  #start(record: Cluster): void {
+    const cluster = this.#add(record);
+    cluster.start();
+    this.emit('map', cluster.published);
+  }
+
+  #add(record: Cluster): ClusterController {
+    const cluster: ClusterController = new ClusterController(this.ports, record, this.ownerOf, {
+      map: (published) => {
+        this.#owners = undefined;
+        this.emit('map', published);
+      },
+      probe: (node, vitals) => this.emit('probe', cluster.record, node, vitals),
+    });
+    this.#clusters.set(record.name, cluster);
+    this.#owners = undefined;
+    return cluster;
+  }
+}

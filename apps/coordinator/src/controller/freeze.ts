@@ -1,0 +1,79 @@
+import { formatSlots } from '@slotwise/placement';
+import { findFreeze, thaw } from '../decide/freezes.ts';
+import type { Transition } from '../model/change.ts';
+import { isPlanted } from '../model/planted-bugs.ts';
+import type { ClusterController } from './cluster-controller.ts';
+
+export interface FreezeRequest {
+  node: string;
+  slots: readonly number[];
+  /** The freeze is undone after this long, or when the signal fires, even while its work is waiting for a server. */
+  maxMs: number;
+  signal: AbortSignal;
+  /** Told how long clients were held, once the freeze has ended either way. */
+  onEnd?(ms: number): void;
+}
+
+/** A freeze whose fence is up. */
+export interface OpenFreeze {
+  id: string;
+  /** False once it has run out of time, or was undone. */
+  isHeld(): boolean;
+  /** Commits a change that ends the freeze. Gives false, and commits nothing, if it was undone first. */
+  commit(transition: Transition, committed?: () => void): Promise<boolean>;
+}
+
+/** Freezes slots, runs `work` behind the fence, and thaws them afterwards unless `work` has committed. */
+export async function withFreeze<T>(
+  cluster: ClusterController,
+  { node, slots, maxMs, signal, onEnd }: FreezeRequest,
+  work: (freeze: OpenFreeze) => Promise<T>,
+): Promise<T> {
+  const { runtime } = cluster.ports;
+  const [id, owner, list] = [runtime.randomHex(4), runtime.randomHex(8), formatSlots(slots)];
+  let frozenAt: number | undefined;
+  let cancelDeadline = () => {};
+  const noteEnd = () => {
+    if (frozenAt !== undefined) onEnd?.(runtime.elapsed() - frozenAt);
+    frozenAt = undefined;
+  };
+  // The controller thaws a freeze whose owner is gone, whatever becomes of this call.
+  const giveUp = () => {
+    noteEnd();
+    cluster.freezeOwners.delete(owner);
+    cluster.wake();
+  };
+  const isHeld = () => cluster.freezeOwners.has(owner) && findFreeze(cluster.record, id) !== undefined;
+
+  cluster.freezeOwners.add(owner);
+  signal.addEventListener('abort', giveUp);
+  try {
+    await cluster.fence(node, (latest, users) => {
+      signal.throwIfAborted();
+      frozenAt = runtime.elapsed();
+      cancelDeadline = runtime.setTimer(maxMs, giveUp);
+      const freeze = { id, owner, node, user: users.get(node)!, slots: list, deadline: runtime.now() + maxMs };
+      return {
+        cluster: { ...latest, freezes: [...latest.freezes, freeze] },
+        reason: `Freezing ${slots.length} slots of ${node}`,
+      };
+    });
+    return await work({
+      id,
+      isHeld,
+      commit: (transition, committed) =>
+        cluster.commit(
+          (latest) => {
+            signal.throwIfAborted();
+            const isSafe = isHeld() && cluster.loopOf(node).isFenced(findFreeze(latest, id)!.user);
+            return isSafe || isPlanted('commit-after-thaw') ? transition(latest) : undefined;
+          },
+          () => (noteEnd(), committed?.()),
+        ),
+    });
+  } finally {
+    cancelDeadline();
+    signal.removeEventListener('abort', giveUp);
+    await cluster.commit(thaw(id)).finally(giveUp);
+  }
+}

@@ -1,0 +1,44 @@
+import type { Strategy } from '@slotwise/placement';
+import type { Logger } from 'pino';
+import type { ClusterNode } from '../model/records.ts';
+import type { Runtime } from '../model/runtime.ts';
+import type { Servers, WorkerLogin } from '../model/servers.ts';
+import type { Timings } from '../model/settings.ts';
+import type { ClusterStore } from '../model/store.ts';
+import type { ClusterController } from './cluster-controller.ts';
+import type { Job } from './job.ts';
+
+/** The work on keys and tables that the controller starts, cancels and awaits, but does not do itself. */
+export interface Tasks {
+  /** Deletes every key of a `cache` server. */
+  empty(login: WorkerLogin): Promise<void>;
+  /** Deletes a `cache` or `store` node's keys of these slots, which it is about to get without their data. */
+  purgeSlots(cluster: ClusterController, node: string, slots: ReadonlySet<number>): Promise<void>;
+  /** Deals with a node's keys of slots that it does not own, and clears its `needsSweep`. */
+  sweep(cluster: ClusterController, node: string, signal: AbortSignal): Promise<void>;
+  /** Deletes the function libraries that SDKs keep their scripts in. */
+  deleteScriptCopies(login: WorkerLogin): Promise<void>;
+  /** The table in which the other nodes have inherited the slots of the dead ones. */
+  inheritSlots(question: {
+    strategy: Strategy;
+    nodes: ClusterNode[];
+    current: readonly string[];
+    dead: string[];
+  }): Promise<readonly string[]>;
+  /** Plans and starts a migration of these slots to a node, and gives its id. */
+  startFailback(cluster: string, node: string, slots: string): Promise<string>;
+  /** One try at all that is left of a migration. It trusts no copy made by an earlier one. */
+  attempt(job: Job): Promise<void>;
+  /** For a migration that was stopped: cleans up after the slots that moved, and takes the other copies off their targets. */
+  tidy(job: Job): Promise<void>;
+}
+
+/** All that the controller knows of the world. The simulator gives it a model of each. */
+export interface Ports {
+  store: ClusterStore;
+  servers: Servers;
+  tasks: Tasks;
+  runtime: Runtime;
+  timings: Timings;
+  log: Pick<Logger, 'debug' | 'info' | 'warn' | 'error'>;
+}

@@ -1,0 +1,112 @@
+import { messageOf, SlotwiseError } from '@slotwise/protocol';
+import { abandonMigration, endMigration, isWhole, settleMembers } from '../decide/end-migration.ts';
+import { FatalError } from '../model/migration-states.ts';
+import { sleep } from '../model/runtime.ts';
+import type { Job } from './job.ts';
+import type { PreemptedError } from './task-queue.ts';
+
+const TICK_MS = 200;
+const FIRST_RETRY_MS = 250;
+const LONGEST_RETRY_MS = 4000;
+const STORE_RETRY_MS = 1000;
+/** How long to wait in all, since the last commit, for a fault to pass. Sentinel needs 30 s just to notice one. */
+const PATIENCE_MS = { plain: 20_000, sentinel: 120_000 };
+
+/** Runs a migration to its end. It is the same after a restart: each step looks at the table and the nodes to see what is left. */
+export async function runMigration(job: Job): Promise<void> {
+  const { tasks, ports } = job.controller;
+  let cancelTick = () => {};
+  const tick = () => {
+    cancelTick = ports.runtime.setTimer(TICK_MS, () => (job.progress.tick(), tick()));
+  };
+  const interruptOn = (signal: AbortSignal) => {
+    if (signal.aborted) job.interrupt();
+    signal.addEventListener('abort', () => job.interrupt());
+  };
+  // One that waits for its window leaves the cluster free. One that has begun joins the queue before any sweep can.
+  const after = job.record.checked ? undefined : (signal: AbortSignal) => (interruptOn(signal), job.proceed());
+  const run = async (signal: AbortSignal) => {
+    interruptOn(signal);
+    await retryForever(job, async () => {
+      await moveSlots(job);
+      job.shutdown.throwIfAborted();
+      if (signal.aborted) await job.stop('failed', (signal.reason as PreemptedError).why);
+    });
+    await retryForever(job, () => conclude(job));
+  };
+  tick();
+  await tasks.run(run, { after }).finally(() => cancelTick());
+}
+
+/** What can fail here is the coordinator's own database, and then the only safe course is to try again. */
+async function retryForever(job: Job, work: () => Promise<void>): Promise<void> {
+  const { runtime } = job.controller.ports;
+  while (!job.view.finishedAt) {
+    job.shutdown.throwIfAborted();
+    try {
+      const { outdated } = job.cluster;
+      if (outdated) await job.commit(() => abandonMigration(job.record, outdated.reason, runtime.now()));
+      else await work();
+      return;
+    } catch (error) {
+      job.shutdown.throwIfAborted();
+      job.log.error({ migration: job.view.id }, messageOf(error));
+      await job.progress.waiting(`the coordinator. ${messageOf(error)}`, sleep(runtime, STORE_RETRY_MS, job.shutdown));
+    }
+  }
+}
+
+async function moveSlots(job: Job): Promise<void> {
+  const patience = job.cluster.nodes.some(({ sentinel }) => sentinel) ? PATIENCE_MS.sentinel : PATIENCE_MS.plain;
+  let waited = 0;
+  while (!job.stopped.aborted) {
+    const { slotsMoved } = job.view;
+    const { slotsPerPass } = job;
+    try {
+      await job.proceed();
+      return await job.controller.ports.tasks.attempt(job);
+    } catch (error) {
+      if (job.stopped.aborted) return;
+      const cause = messageOf(error);
+      job.log.warn({ cluster: job.name, migration: job.view.id }, `An attempt failed. ${cause}`);
+      // Patience is for one fault that lasts. A commit, a smaller pass or a pause makes the next attempt a new case.
+      if (job.view.slotsMoved > slotsMoved || job.slotsPerPass < slotsPerPass || job.view.state === 'paused')
+        waited = 0;
+      if (isFatal(error) || waited >= patience) return job.stop('failed', cause);
+      await job.commit(() =>
+        job.record.stopping ? undefined : { view: { reason: `Began again after a fault. ${cause}` } },
+      );
+      const delay = Math.min(waited + FIRST_RETRY_MS, LONGEST_RETRY_MS);
+      waited += delay;
+      await job.progress.waiting(`another attempt. ${cause}`, job.sleep(delay)).catch(() => {});
+    }
+  }
+}
+
+function isFatal(error: unknown): boolean {
+  if (!(error instanceof SlotwiseError)) return error instanceof FatalError;
+  if ('reply' in error) return String(error.reply).includes('OOM');
+  return ['node-not-empty', 'node-foreign', 'node-duplicate', 'node-map-newer'].includes(error.code);
+}
+
+/** Ends a migration, however far it came. */
+async function conclude(job: Job): Promise<void> {
+  const { controller, record, plan, view } = job;
+  const { runtime, tasks } = controller.ports;
+  const whole = isWhole(record, job.remainingMoves().length);
+  if (record.checked) {
+    if (record.stopping) await job.progress.waiting('the nodes to be tidied up', tasks.tidy(job));
+    const before = job.cluster.nodes.map(({ id }) => id);
+    await controller.commit((cluster) => settleMembers(cluster, plan, whole, runtime.now()));
+    await controller.reconcile(before.filter((id) => !controller.livenessOf(id)));
+  }
+
+  job.shutdown.throwIfAborted();
+  if (whole)
+    job.progress.enter(
+      'done',
+      view.sources.map(({ node }) => node),
+    );
+  await job.commit((cluster) => endMigration(cluster, plan, record, whole, runtime.now()));
+  job.log.info({ cluster: job.name, migration: view.id, reason: view.reason }, `Migration ${view.state}`);
+}

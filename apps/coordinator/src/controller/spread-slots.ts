@@ -1,0 +1,67 @@
+import { parseSlots } from '@slotwise/placement';
+import { SlotwiseError } from '@slotwise/protocol';
+import pMap from 'p-map';
+import { inheritWithoutKeys } from '../decide/inherit-slots.ts';
+import type { Change } from '../model/change.ts';
+import { nodeOf } from '../model/cluster.ts';
+import { isPlanted } from '../model/planted-bugs.ts';
+import type { Cluster, Hold } from '../model/records.ts';
+import type { ClusterController } from './cluster-controller.ts';
+import { SERVERS_AT_ONCE } from '../model/servers.ts';
+
+interface Spread {
+  dead: string[];
+  reason: string;
+  audit?: Change['audit'];
+  /** The holds whose holder gets their slots back, with the held keys. */
+  restored?(cluster: Cluster): Hold[];
+  /** Throws if the slots should stay after all. It is asked again as the map is committed. */
+  assertAllowed(cluster: Cluster): void;
+  /** What becomes of the dead nodes. `before` still shows their slots. */
+  settle(after: Cluster, before: Cluster): Cluster;
+}
+
+/** Gives dead nodes' slots, empty, to living ones. Whatever task the cluster is running gives way. */
+export function spreadSlots(cluster: ClusterController, spread: Spread): Promise<void> {
+  spread.assertAllowed(cluster.record);
+  return cluster.tasks.run((signal) => spreadInTurn(cluster, spread, signal), { preempt: `${spread.reason}.` });
+}
+
+async function spreadInTurn(cluster: ClusterController, spread: Spread, signal: AbortSignal): Promise<void> {
+  const { tasks } = cluster.ports;
+  const { cluster: record, table: current } = cluster.published;
+  const { dead, reason, audit } = spread;
+  signal.throwIfAborted();
+  spread.assertAllowed(record);
+  const living = cluster.liveNodes().filter(({ id }) => !dead.includes(id));
+  const orphans = new Set(dead.flatMap((id) => parseSlots(nodeOf(record, id).slots)));
+  if (orphans.size > 0 && !living.some(({ weight }) => weight > 0)) {
+    throw new SlotwiseError(
+      'node-unreachable',
+      `No living node has a weight that lets it take the slots of ${dead.join(', ')}.`,
+    );
+  }
+  const nodes = [...living, ...dead.map((id) => nodeOf(record, id))];
+  const question = { strategy: record.strategy, nodes, current, dead };
+  const table = [...(orphans.size > 0 ? await tasks.inheritSlots(question) : current)];
+  const emptied = new Set(orphans);
+  for (const { node, slots } of spread.restored?.(record) ?? []) {
+    for (const slot of parseSlots(slots).filter((held) => orphans.has(held))) {
+      table[slot] = node;
+      emptied.delete(slot);
+    }
+  }
+
+  // Whatever an heir has of these slots is older than what the dead node had.
+  const heirs = new Set(Array.from(emptied, (slot) => table[slot]!));
+  const purge = (heir: string) => tasks.purgeSlots(cluster, heir, emptied).catch((error: Error) => error);
+  // No purge may outlive this task, so a failure waits for the others.
+  const failures = isPlanted('heir-keeps-leftovers') ? [] : await pMap(heirs, purge, { concurrency: SERVERS_AT_ONCE });
+  const failure = failures.find((result) => result !== undefined);
+  if (failure) throw failure;
+
+  await cluster.fenceLiveNodes((latest) => {
+    spread.assertAllowed(latest);
+    return { cluster: spread.settle(inheritWithoutKeys(latest, table, dead), latest), reason, audit };
+  });
+}

@@ -1,0 +1,62 @@
+// An operator's change to how a node is reached, which may lead to another server.
+import { SlotwiseError, type UpdateNode } from '@slotwise/protocol';
+import { addressOf, privateAddress, publicAddress } from '../model/address.ts';
+import type { Change } from '../model/change.ts';
+import { nodeOf, withNode } from '../model/cluster.ts';
+import { assertMayBecome, type OwnerOfServer } from '../model/identity.ts';
+import { mapNodeOf } from '../model/map-document.ts';
+import type { Cluster, ClusterNode } from '../model/records.ts';
+import type { Observation } from '../model/servers.ts';
+import { replacePrimary } from './replace-primary.ts';
+
+export function addressChangeOf(node: ClusterNode, request: UpdateNode) {
+  const given = <T>(value: T | null | undefined, present: T | undefined) =>
+    value === null ? undefined : (value ?? present);
+  // A password given one way takes the place of one given the other way.
+  const bare = request.passwordFrom ? privateAddress({ ...addressOf(node), password: undefined }) : node.url;
+  const hasPassword = request.url !== undefined && /:.+@/s.test(request.url.replace(/^.*?\/\//s, ''));
+  return {
+    id: node.id,
+    url: request.url ?? bare,
+    passwordFrom: given(request.passwordFrom, hasPassword ? undefined : node.passwordFrom),
+    advertise: given(request.advertise, node.advertise),
+    sentinel: given(request.sentinel, node.sentinel),
+    sentinelEpoch: request.sentinel === undefined ? node.sentinelEpoch : undefined,
+  };
+}
+
+/** `server` is what answers at the new address, and its `keys` leave ours out. */
+export function changeAddress(
+  cluster: Cluster,
+  change: ReturnType<typeof addressChangeOf>,
+  server: Pick<Observation, 'runId' | 'head' | 'keys'>,
+  request: UpdateNode,
+  ownerOf: OwnerOfServer,
+  now: number,
+): Change {
+  const { id } = change;
+  const { runId, head, keys } = server;
+  const node = nodeOf(cluster, id);
+  const place = publicAddress(addressOf(change));
+  // A server that has restarted as well is left to the node's own check, which knows what that calls for.
+  if (runId === node.runId || place === publicAddress(addressOf(node))) {
+    const isHidden = JSON.stringify(mapNodeOf(node)) === JSON.stringify(mapNodeOf({ ...node, ...change }));
+    return { cluster: withNode(cluster, id, change), reason: isHidden ? undefined : `Node ${id} has a new address` };
+  }
+
+  assertMayBecome(cluster, id, server, ownerOf);
+  const isCopy = head?.clusterId === cluster.id && head.storedOn === id;
+  if (keys > 0 && !isCopy) {
+    throw new SlotwiseError(
+      'node-not-empty',
+      `${place} holds ${keys.toLocaleString('en')} keys and is no replica or snapshot of node ${id}. They were left untouched.`,
+    );
+  }
+  if (cluster.purpose === 'store' && request.acceptDataOf !== id) {
+    throw new SlotwiseError(
+      'confirmation-needed',
+      `${place} is another server than node ${id} was, and holds ${keys.toLocaleString('en')} keys. Whatever it lacks is lost. To go on, give acceptDataOf: ${id}.`,
+    );
+  }
+  return replacePrimary(cluster, change, cluster.purpose === 'cache' ? undefined : runId, now);
+}

@@ -1,0 +1,54 @@
+// What to do about a cluster as a whole, given its record and what is known of its nodes.
+import type { Liveness } from '../model/liveness.ts';
+import type { Cluster } from '../model/records.ts';
+import type { ClusterAction } from './actions.ts';
+import { decideFailback, deadNodes, isSteady } from './cache-failover.ts';
+import { thaw } from './freezes.ts';
+import { hasExpiredPassword, withdrawExpiredPasswords } from './passwords.ts';
+import { forgetTombstone } from './tombstone.ts';
+
+const TOMBSTONE_LIFETIME_MS = 7 * 86_400_000;
+
+export interface ClusterContext {
+  livenessOf(node: string): Liveness | undefined;
+  /** The tasks of this coordinator that still want their freeze. */
+  freezeOwners: ReadonlySet<string>;
+  isMigrating: boolean;
+  failoverAfterMs: number;
+  /** By `Runtime.now`. */
+  now: number;
+  /** By `Runtime.elapsed`. */
+  elapsed: number;
+}
+
+/** All that is due now. It looks only at the present state, so an action that fails is simply asked for again. */
+export function decideCluster(cluster: Cluster, context: ClusterContext): ClusterAction[] {
+  const { now } = context;
+  const actions: ClusterAction[] = [];
+  if (cluster.outdated) return actions;
+
+  for (const { id, owner, node, deadline } of cluster.freezes) {
+    if (context.freezeOwners.has(owner) && now < deadline) continue;
+    actions.push({ type: 'commit', goal: `undo freeze ${id} of node ${node}`, transition: thaw(id) });
+  }
+  for (const node of cluster.nodes) {
+    const { id } = node;
+    if (node.sentinel) actions.push({ type: 'follow-sentinels', goal: `follow the Sentinels of ${id}`, node: id });
+    // A migration that is yet to be taken up again may have left the only safe copy of some slots on their source.
+    if (context.isMigrating || !context.livenessOf(id)?.passing) continue;
+    if (node.needsSweep) actions.push({ type: 'sweep', goal: `purge leftover keys on ${id}`, node: id });
+    else if (node.lentSlots !== undefined && isSteady(id, context)) actions.push(decideFailback(node, context));
+  }
+  for (const tombstone of cluster.tombstones) {
+    if (now - Date.parse(tombstone.since) < TOMBSTONE_LIFETIME_MS) continue;
+    const goal = `forget the former server of ${tombstone.id}`;
+    actions.push({ type: 'commit', goal, transition: forgetTombstone(tombstone) });
+  }
+  if (hasExpiredPassword(cluster, now)) {
+    const goal = 'withdraw the former password';
+    actions.push({ type: 'fence-live-nodes', goal, transition: withdrawExpiredPasswords(now) });
+  }
+  const dead = deadNodes(cluster, context);
+  if (dead.length > 0) actions.push({ type: 'fail-over', goal: 'spread the slots of dead nodes', dead });
+  return actions;
+}

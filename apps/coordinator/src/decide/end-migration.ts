@@ -1,0 +1,94 @@
+// What the end of a migration does to its cluster and its own record.
+import type { Migration } from '@slotwise/protocol';
+import { type Change, COORDINATOR_ACTOR } from '../model/change.ts';
+import { withTombstones } from '../model/cluster.ts';
+import { placedNodeOf } from '../model/layout.ts';
+import type { Cluster, ClusterNode, StoredMigration, StoredPlan } from '../model/records.ts';
+
+type Ending = Partial<Change> & { view: Partial<Migration> };
+
+/** Whether the plan was carried out. A migration that was stopped after its last commit has nothing to undo. */
+export const isWhole = ({ checked, stopping, view }: StoredMigration, remainingMoves: number): boolean =>
+  checked === true && remainingMoves === 0 && (view.slotsTotal > 0 || !stopping);
+
+/** A node may go only once nothing on it can matter. */
+const isClear = ({ holds }: Cluster, node: ClusterNode): boolean =>
+  node.slots === '' && !node.needsSweep && !holds.some((hold) => hold.node === node.id);
+
+/** As `isClear`, for a node that the plan leaves with nothing: what a sweep would find there is no reason to keep it. */
+const isDrained = (cluster: Cluster, node: ClusterNode): boolean => isClear(cluster, { ...node, needsSweep: false });
+
+function completed(cluster: Cluster, plan: StoredPlan): Cluster {
+  const weights = new Map(plan.to.nodes.map(({ id, weight }) => [id, weight]));
+  return {
+    ...cluster,
+    strategy: plan.to.strategy,
+    nodes: cluster.nodes
+      .filter((node) => weights.has(node.id) || !isDrained(cluster, node))
+      .map((node) => ({ ...node, weight: weights.get(node.id) ?? 0 })),
+  };
+}
+
+/** New nodes that got nothing leave again, and become spares so that the plan is easy to repeat. */
+function rolledBack(cluster: Cluster, plan: StoredPlan): Cluster {
+  const former = new Set(plan.from.nodes.map(({ id }) => id));
+  const unused = cluster.nodes.filter((node) => !former.has(node.id) && isClear(cluster, node));
+  const spares = unused.map(placedNodeOf).map(({ slots, ordinal, ...input }) => input);
+  return {
+    ...cluster,
+    nodes: cluster.nodes.filter((node) => !unused.includes(node)),
+    spares: [...cluster.spares, ...spares],
+  };
+}
+
+/** Gives the cluster the plan's weights and strategy if it was carried out, and lets go of the nodes that are to leave. */
+export function settleMembers(cluster: Cluster, plan: StoredPlan, whole: boolean, now: number): Change {
+  const settled = whole ? completed(cluster, plan) : rolledBack(cluster, plan);
+  const staying = new Set(settled.nodes.map(({ id }) => id));
+  const leaving = cluster.nodes.filter(({ id }) => !staying.has(id));
+  if (leaving.length === 0) return { cluster: settled };
+  return {
+    cluster: withTombstones(settled, leaving, now),
+    reason: `Leaving: ${leaving.map(({ id }) => id).join(', ')}`,
+  };
+}
+
+export function endMigration(
+  cluster: Cluster,
+  plan: StoredPlan,
+  record: StoredMigration,
+  whole: boolean,
+  now: number,
+): Ending {
+  const { view, report, stopping } = record;
+  const members = new Set(cluster.nodes.map(({ id }) => id));
+  const seconds = view.startedAt ? (now - Date.parse(view.startedAt)) / 1000 : 0;
+  const ending = withAudit(view, {
+    state: whole ? 'completed' : stopping,
+    ...(whole && { progress: 1 }),
+    ...(whole && stopping && { reason: `Every slot had already moved when it was stopped. ${view.reason}` }),
+    finishedAt: new Date(now).toISOString(),
+    bytesPerSecond: 0,
+    etaSeconds: undefined,
+    report: {
+      ...report,
+      actual: { ...report.actual, slots: view.slotsMoved, bytes: view.bytesCopied, seconds },
+      safeToSwitchOff: plan.from.nodes.map(({ id }) => id).filter((id) => !members.has(id)),
+    },
+  });
+  if (stopping !== 'aborted' || view.startedBy !== COORDINATOR_ACTOR) return ending;
+  // An operator who aborts a failback does not want it tried again.
+  const targets = new Set(plan.view.moves.map(({ to }) => to));
+  const nodes = cluster.nodes.map((node) => (targets.has(node.id) ? { ...node, lentSlots: undefined } : node));
+  return { ...ending, cluster: { ...cluster, nodes } };
+}
+
+/** With an outdated database, only the nodes know what really moved. So nothing is tidied up, and catching up holds every stray key. */
+export const abandonMigration = ({ view, report }: StoredMigration, reason: string, now: number): Ending =>
+  withAudit(view, { state: 'failed', reason, finishedAt: new Date(now).toISOString(), report });
+
+function withAudit(before: Migration, view: Partial<Migration>): Ending {
+  const { id, state, slotsMoved, slotsTotal, reason = '' } = { ...before, ...view };
+  const detail = `Migration ${id} ${state}, with ${slotsMoved} of ${slotsTotal} slots moved. ${reason}`.trim();
+  return { view, audit: { action: 'endMigration', detail } };
+}

@@ -1,0 +1,61 @@
+// A freeze holds clients off some slots of one node. It ends by a commit, which hands them over, or by a thaw.
+import { formatSlots, parseSlots } from '@slotwise/placement';
+import type { Transition } from '../model/change.ts';
+import type { Cluster, Freeze } from '../model/records.ts';
+import type { Observation } from '../model/servers.ts';
+import { dataUsersBefore, notYetRetired, type ServerMemory } from './users.ts';
+
+/** Slots of one source that go to other nodes together. */
+export interface SlotTransfer {
+  from: string;
+  /** The slots that each target gains. */
+  gains: ReadonlyMap<string, readonly number[]>;
+}
+
+/** Whether every client that can reach this server's data has seen the map that named `user`, or a later one. */
+export const isFenced = (clusterId: string, user: string, seen: Observation, memory: ServerMemory): boolean =>
+  notYetRetired(dataUsersBefore(seen.users, clusterId, user), memory).length === 0;
+
+const withoutFreeze = (cluster: Cluster, id: string): Cluster => ({
+  ...cluster,
+  freezes: cluster.freezes.filter((freeze) => freeze.id !== id),
+});
+
+export const findFreeze = (cluster: Cluster, id: string): Freeze | undefined =>
+  cluster.freezes.find((freeze) => freeze.id === id);
+
+/** Gives frozen slots back to their owner. That is always safe: until a commit, the source holds everything. */
+export const thaw =
+  (id: string): Transition =>
+  (cluster) =>
+    findFreeze(cluster, id) && { cluster: withoutFreeze(cluster, id), reason: 'Freeze undone' };
+
+/** The new slot list of each node that a transfer changes. It is worked out before the freeze, to keep that short. */
+export function slotListsAfter(cluster: Cluster, { from, gains }: SlotTransfer): Map<string, string> {
+  const moved = new Set([...gains.values()].flat());
+  const lists = new Map<string, string>();
+  for (const { id, slots } of cluster.nodes) {
+    const gain = gains.get(id);
+    if (id === from) lists.set(id, formatSlots(parseSlots(slots).filter((slot) => !moved.has(slot))));
+    else if (gain) lists.set(id, formatSlots([...parseSlots(slots), ...gain]));
+  }
+  return lists;
+}
+
+/**
+ * The point of no return for a freeze's slots. `runIds` are the servers that the copy was made between, and this
+ * throws if a node has another by now.
+ */
+export function commitFreeze(
+  cluster: Cluster,
+  id: string,
+  slotLists: ReadonlyMap<string, string>,
+  runIds: ReadonlyMap<string, string>,
+): Cluster {
+  const replaced = cluster.nodes.find((node) => slotLists.has(node.id) && runIds.get(node.id) !== node.runId);
+  if (replaced) throw new Error(`Node ${replaced.id} restarted or failed over.`);
+  return {
+    ...withoutFreeze(cluster, id),
+    nodes: cluster.nodes.map((node) => (slotLists.has(node.id) ? { ...node, slots: slotLists.get(node.id)! } : node)),
+  };
+}

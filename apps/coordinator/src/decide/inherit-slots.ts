@@ -1,0 +1,77 @@
+// Giving the slots of dead nodes to others, without their keys.
+import { formatSlots, parseSlots } from '@slotwise/placement';
+import { type DropNode, SlotwiseError, tableOf } from '@slotwise/protocol';
+import { assertUpToDate, nodeOf, withTombstones } from '../model/cluster.ts';
+import { placeNodes, restated } from '../model/layout.ts';
+import type { Liveness } from '../model/liveness.ts';
+import type { Cluster, Hold } from '../model/records.ts';
+
+/** The holds, on any node, of slots that these nodes own. */
+export function holdsOfSlotsOf(cluster: Cluster, owners: string[]): Hold[] {
+  const owned = new Set(owners.flatMap((id) => parseSlots(nodeOf(cluster, id).slots)));
+  return cluster.holds.filter(({ slots }) => parseSlots(slots).some((slot) => owned.has(slot)));
+}
+
+/** Applies the new table. Keys that others held of the dead nodes' slots are no longer held, and so are swept. */
+export function inheritWithoutKeys(cluster: Cluster, table: readonly string[], dead: string[]): Cluster {
+  const orphans = new Set(dead.flatMap((id) => parseSlots(nodeOf(cluster, id).slots)));
+  const holders = new Set(holdsOfSlotsOf(cluster, dead).map(({ node }) => node));
+  return {
+    ...cluster,
+    nodes: placeNodes(cluster.nodes, table).map((node) =>
+      holders.has(node.id) ? { ...node, needsSweep: true } : node,
+    ),
+    holds: cluster.holds
+      .map((hold) => ({ ...hold, slots: formatSlots(parseSlots(hold.slots).filter((slot) => !orphans.has(slot))) }))
+      .filter(({ node, slots }) => slots !== '' && !dead.includes(node)),
+  };
+}
+
+/** Throws unless the node is down, and the operator has named all that dropping it loses. */
+export function assertMayDrop(
+  cluster: Cluster,
+  id: string,
+  request: DropNode,
+  { liveness, keys }: { liveness?: Liveness; keys?: number },
+): void {
+  assertUpToDate(cluster);
+  const slots = parseSlots(nodeOf(cluster, id).slots).length;
+  if (liveness?.isLive !== false) {
+    throw new SlotwiseError(
+      'illegal-transition',
+      `Node ${id} is not down. A plan with removeNodes takes it out and loses nothing.`,
+    );
+  }
+  if (cluster.nodes.length === 1) {
+    throw new SlotwiseError(
+      'illegal-transition',
+      `Node ${id} is the only one. Give it a new address, or delete the cluster.`,
+    );
+  }
+  if (request.acceptLossOf !== id) {
+    const count = keys === undefined ? '' : `, about ${keys.toLocaleString('en')} when it was last seen`;
+    throw new SlotwiseError(
+      'confirmation-needed',
+      `Dropping node ${id} loses every key in its ${slots} slots${count}. To go on, give acceptLossOf: ${id}.`,
+    );
+  }
+  const [hold] = holdsOfSlotsOf(cluster, [id]);
+  if (hold && !request.strays) {
+    throw new SlotwiseError(
+      'confirmation-needed',
+      `Node ${hold.node} still holds keys of slots that it gave to ${id}, as they were then. Give strays: restore-missing to serve them again, or strays: delete.`,
+    );
+  }
+}
+
+/** Takes a node that has no slots left out of the cluster. */
+export function withoutDroppedNode(cluster: Cluster, id: string, now: number): Cluster {
+  const { type } = cluster.strategy;
+  // These number their nodes and can skip none, so the table no longer follows them and later plans would skew it.
+  const strategy =
+    type === 'jump' || type === 'modulo'
+      ? ({ type: 'slots' } as const)
+      : restated(cluster.strategy, cluster.keyMapping, tableOf(cluster));
+  const nodes = cluster.nodes.filter((node) => node.id !== id);
+  return withTombstones({ ...cluster, strategy, nodes }, [nodeOf(cluster, id)], now);
+}

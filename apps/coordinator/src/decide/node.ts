@@ -1,0 +1,88 @@
+// What to do about one node's server, given a fresh observation of it.
+import type { Transition } from '../model/change.ts';
+import { assertUpToDate, isSameIncarnation, withNode } from '../model/cluster.ts';
+import type { Published } from '../model/published.ts';
+import type { Cluster, ClusterNode } from '../model/records.ts';
+import type { Observation } from '../model/servers.ts';
+import { observerName, passwordRules } from '../model/user-names.ts';
+import { applying, type ServerAction } from './actions.ts';
+import { assertOurs, isUnchanged, type OwnerOfServer } from '../model/identity.ts';
+import { decideReturn } from './returning-server.ts';
+import { detectStaleDatabase, markOutdated } from './stale-database.ts';
+import { offerMap } from './stored-map.ts';
+import {
+  createObserver,
+  dataUsersBefore,
+  deleteFormerWorkers,
+  deleteUnused,
+  retire,
+  type ServerMemory,
+} from './users.ts';
+
+export interface NodeContext {
+  published: Published;
+  node: ClusterNode;
+  seen: Observation;
+  memory: ServerMemory;
+  ownerOf: OwnerOfServer;
+  now: number;
+}
+
+/** The next steps that bring a server in line with the record, or none if it is. Throws if it cannot serve the node. */
+export function decideNode(context: NodeContext): ServerAction[] {
+  const { published, node, seen, memory } = context;
+  const { cluster } = published;
+  const outdated = detectStaleDatabase(cluster, node.id, seen);
+  if (outdated) return [{ type: 'commit', transition: markOutdated(outdated) }];
+  // Its users may be those of a later map, and its clients well served.
+  if (cluster.outdated && seen.runId === node.runId) return [];
+  assertUpToDate(cluster);
+  if (!isUnchanged(node, seen)) return decideReturn(context);
+  assertOurs(node.id, seen.head, cluster);
+
+  const formerUsers = dataUsersBefore(seen.users, cluster.id, node.user);
+  const urgent = [
+    // The map goes first, so that a client refused by a retired user finds it.
+    ...offerMap(published, seen.head, memory, node),
+    ...retire(formerUsers, memory),
+    ...deleteFormerWorkers(seen.users, cluster.id, memory.worker),
+  ];
+  if (urgent.length > 0) return applying(urgent);
+
+  const repairs = repairUsers(cluster, node, seen);
+  if (repairs.length > 0) return repairs;
+  if (!memory.observerIsCurrent) return applying([createObserver(cluster)]);
+  if (node.promotionId === undefined) return [{ type: 'commit', transition: notePromotionId(node, seen) }];
+  return memory.mayListClients && cluster.freezes.length === 0 ? applying(deleteUnused(formerUsers)) : [];
+}
+
+/** Keeps the data user and the observer in being, with exactly the passwords that the cluster accepts now. */
+function repairUsers(cluster: Cluster, node: ClusterNode, seen: Observation): ServerAction[] {
+  const names = [node.user, observerName(cluster.id)];
+  const [data, observer] = names.map((name) => seen.users.find((user) => user.name === name));
+  if (!data?.enabled || !observer?.enabled) return [renewUsers(node.id, 'lost its ACL users')];
+
+  const wanted = passwordRules(cluster);
+  // Redis checks a password only at sign-in, so only a fence ends the connections made with a withdrawn one.
+  if (data.passwords.some((rule) => !wanted.includes(rule))) return [renewUsers(node.id, 'had a withdrawn password')];
+  const isAligned = [data, observer].every(
+    ({ passwords }) => passwords.length === new Set(wanted).size && passwords.every((rule) => wanted.includes(rule)),
+  );
+  return isAligned ? [] : applying([{ type: 'set-passwords', users: names, passwords: wanted }]);
+}
+
+const renewUsers = (id: string, cause: string): ServerAction => ({
+  type: 'fence',
+  transition: (cluster) => ({
+    cluster,
+    reason: `Node ${id} has a new user`,
+    audit: { action: 'rearmNode', detail: `Node ${id} ${cause}, and has new ones.` },
+  }),
+});
+
+const notePromotionId =
+  (node: ClusterNode, { promotionId }: Observation): Transition =>
+  (cluster) =>
+    cluster.nodes.some((latest) => latest.id === node.id && isSameIncarnation(node, latest))
+      ? { cluster: withNode(cluster, node.id, { promotionId }) }
+      : undefined;

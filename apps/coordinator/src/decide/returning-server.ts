@@ -1,0 +1,67 @@
+// What to do when another process than the map names answers at a node's address: after a restart, a promotion or a
+// spell as a replica. Clients leave it alone until a map names its run_id.
+import { SlotwiseError } from '@slotwise/protocol';
+import { withNode } from '../model/cluster.ts';
+import { assertMayBecome } from '../model/identity.ts';
+import { isPlanted } from '../model/planted-bugs.ts';
+import type { Cluster } from '../model/records.ts';
+import type { Observation } from '../model/servers.ts';
+import { observerName } from '../model/user-names.ts';
+import { applying, type ServerAction } from './actions.ts';
+import type { NodeContext } from './node.ts';
+import { dataUsersThrough, retire } from './users.ts';
+
+/** How long a successor waits for its former primary to be shut, so that the two do not take writes together. */
+const FORMER_PRIMARY_WAIT_MS = { each: 100, inAll: 1000 };
+
+export function decideReturn({ published, node, seen, memory, ownerOf, now }: NodeContext): ServerAction[] {
+  const { cluster } = published;
+  const { id } = node;
+  // A saved configuration may have brought retired users back, and open connections would read whatever a replica gets.
+  const retirement = applying(retire(dataUsersThrough(seen.users, cluster.id, node.user), memory));
+  if (retirement.length > 0 && seen.runId === node.runId) return retirement;
+  assertMayBecome(cluster, id, seen, ownerOf);
+  if (retirement.length > 0) return retirement;
+  if (seen.replicaOf)
+    throw new SlotwiseError('node-unsupported', `Node ${id} has become a replica of ${seen.replicaOf}.`);
+  const isFormerOpen = cluster.tombstones.some(
+    (former) => former.id === id && now - Date.parse(former.since) < FORMER_PRIMARY_WAIT_MS.inAll,
+  );
+  if (isFormerOpen) return [{ type: 'wait', ms: FORMER_PRIMARY_WAIT_MS.each }];
+
+  // A snapshot brings back values that have since changed, which a cache must never serve.
+  const mustEmpty = cluster.purpose === 'cache' && node.successor !== seen.runId && !isPlanted('cache-not-emptied');
+  if (mustEmpty) assertKeysAreOurs(cluster, id, seen);
+  const { runId, promotionId } = seen;
+  const cause = node.successor === runId ? 'has a new primary' : mustEmpty ? 'came back, was emptied,' : 'restarted,';
+  return [
+    // A former primary starts as a primary, until the Sentinels notice it.
+    { type: 'confirm-primary' },
+    ...(mustEmpty ? [{ type: 'empty' } as const] : []),
+    {
+      type: 'fence',
+      transition: (latest) => ({
+        // A snapshot or a replica may bring back keys that have since moved away.
+        cluster: withNode(latest, id, {
+          runId,
+          promotionId,
+          successor: undefined,
+          needsSweep: cluster.purpose === 'cache' || seen.head?.clusterId === cluster.id,
+        }),
+        reason: `Node ${id} is back in service`,
+        audit: { action: 'rearmNode', detail: `Node ${id} ${cause} and has new ACL users.` },
+      }),
+    },
+  ];
+}
+
+/** Throws if a server that is about to be emptied may hold somebody else's keys. */
+function assertKeysAreOurs(cluster: Cluster, id: string, { head, users, keys, justStartedEmpty }: Observation): void {
+  // Its map may have been evicted, and programs without the SDK may have reached an empty server first.
+  const isOurs = head?.clusterId === cluster.id || users.some(({ name }) => name === observerName(cluster.id));
+  if (isOurs || keys === 0 || justStartedEmpty) return;
+  throw new SlotwiseError(
+    'node-not-empty',
+    `The server at the address of node ${id} holds ${keys.toLocaleString('en')} keys and no sign of cluster ${cluster.name}, so it was left untouched. Correct the address, or empty the server.`,
+  );
+}

@@ -1,0 +1,80 @@
+import { type Migration, SlotwiseError, type StartMigration } from '@slotwise/protocol';
+import type { Transition } from '../model/change.ts';
+import { assertUpToDate } from '../model/cluster.ts';
+import { layoutOf, sameLayout } from '../model/layout.ts';
+import { inProgress } from '../model/migration-states.ts';
+import type { Cluster, ClusterNode, StoredMigration, StoredPlan } from '../model/records.ts';
+
+/** Below the SDK's default deadline, so that a call on a frozen slot waits and does not fail. */
+const DEFAULT_MAX_FREEZE_MS = 5000;
+
+export function assertWindowAhead(window: StartMigration['window'], now: number): void {
+  if (!window?.until || Date.parse(window.until) > Math.max(Date.parse(window.from), now)) return;
+  throw new SlotwiseError('invalid-request', 'The time window must end after it begins, and in the future.');
+}
+
+export function assertStartable(cluster: Cluster, plan: StoredPlan, active: Migration | undefined): void {
+  assertUpToDate(cluster);
+  if (active) throw inProgress(active);
+  if (!sameLayout(plan.from, layoutOf(cluster))) {
+    throw new SlotwiseError('plan-stale', 'The cluster has changed since this plan was made. Make a new one.');
+  }
+  const failed = plan.view.checks.filter(({ verdict }) => verdict === 'fail').map(({ message }) => message);
+  if (failed.length > 0)
+    throw new SlotwiseError('plan-not-startable', `This plan is bound to fail. ${failed.join(' ')}`);
+}
+
+export const joinNodes =
+  (nodes: ClusterNode[]): Transition =>
+  (cluster) => {
+    const ids = nodes.map(({ id }) => id);
+    return {
+      reason: `Joining: ${ids.join(', ')}`,
+      cluster: {
+        ...cluster,
+        nodes: [...cluster.nodes, ...nodes],
+        spares: cluster.spares.filter(({ id }) => !ids.includes(id)),
+        nextOrdinal: Math.max(cluster.nextOrdinal, ...nodes.map(({ ordinal }) => ordinal + 1)),
+      },
+    };
+  };
+
+export function newMigration(
+  clusterId: string,
+  { view: plan }: StoredPlan,
+  request: StartMigration,
+  { id, actor, now }: { id: string; actor: string; now: number },
+): StoredMigration {
+  return {
+    clusterId,
+    handovers: [],
+    view: {
+      ...request,
+      id,
+      cluster: plan.cluster,
+      summary: plan.summary,
+      state: 'queued',
+      phase: 'check',
+      startedBy: actor,
+      createdAt: new Date(now).toISOString(),
+      verify: request.verify ?? 'sample',
+      maxFreezeMs: request.maxFreezeMs ?? DEFAULT_MAX_FREEZE_MS,
+      slotsTotal: plan.slotsMoved,
+      slotsMoved: 0,
+      keysCopied: 0,
+      bytesCopied: 0,
+      progress: 0,
+      bytesPerSecond: 0,
+      sources: [],
+    },
+    report: {
+      planned: { slots: plan.slotsMoved, keys: plan.keysMoved, bytes: plan.bytesMoved, seconds: plan.estimatedSeconds },
+      actual: { slots: 0, keys: 0, bytes: 0, seconds: 0 },
+      freezes: 0,
+      longestFreezeMs: 0,
+      verified: { keysRead: 0, keysStored: 0, valuesCompared: 0 },
+      kept: [],
+      safeToSwitchOff: [],
+    },
+  };
+}

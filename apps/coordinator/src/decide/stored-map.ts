@@ -1,0 +1,18 @@
+import { frozenSlots } from '../model/map-document.ts';
+import type { Published } from '../model/published.ts';
+import type { MapHead, ServerEffect } from '../model/servers.ts';
+import type { ServerMemory } from './users.ts';
+
+/** Gives a server the current map, for clients that cannot hear the coordinator, unless it has it or has just refused it. */
+export function offerMap(
+  { cluster, mapText }: Published,
+  head: MapHead | undefined,
+  memory: ServerMemory,
+  { slots, released = false }: { slots: string; released?: boolean },
+): ServerEffect[] {
+  const { id: clusterId, version } = cluster;
+  const hasIt = head?.clusterId === clusterId && head.version >= version;
+  return hasIt || memory.mapOffered === version
+    ? []
+    : [{ type: 'store-map', clusterId, version, text: mapText, released, slots, frozen: frozenSlots(cluster) }];
+}

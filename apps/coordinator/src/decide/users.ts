@@ -1,0 +1,75 @@
+// Which of our ACL users a server should have.
+import { isPlanted } from '../model/planted-bugs.ts';
+import type { Cluster } from '../model/records.ts';
+import type { ObservedUser, ServerEffect } from '../model/servers.ts';
+import {
+  clusterUserPrefix,
+  dataUserPrefix,
+  mapVersionOfUser,
+  observerName,
+  passwordRules,
+  workerUserPrefix,
+} from '../model/user-names.ts';
+
+/** What the controller remembers of a server from one observation to the next. A restart forgets it, which is safe. */
+export interface ServerMemory {
+  /** The users that were seen through a whole retirement. Others may look retired and still have a blocked client. */
+  retired: ReadonlySet<string>;
+  /** The worker user of the task that runs there now. */
+  worker?: string;
+  /** The map version that the check under way has already tried to store. */
+  mapOffered?: number;
+  /** The observer has the rights that this release gives it, which an earlier one may not have. */
+  observerIsCurrent?: boolean;
+  /** Looking for unused users lists every client, which is costly and therefore rare. */
+  mayListClients: boolean;
+}
+
+const namesOf = (users: ObservedUser[]) => users.map(({ name }) => name);
+
+/** `last` and the data users before it. A later one is about to be published, and is left alone. */
+export const dataUsersThrough = (users: ObservedUser[], clusterId: string, last: string): ObservedUser[] =>
+  users.filter(
+    ({ name }) => name.startsWith(dataUserPrefix(clusterId)) && mapVersionOfUser(name) <= mapVersionOfUser(last),
+  );
+
+export const dataUsersBefore = (users: ObservedUser[], clusterId: string, current: string): ObservedUser[] =>
+  dataUsersThrough(users, clusterId, current).filter(({ name }) => name !== current);
+
+/** Those among `users` that a client may still be able to use. */
+export const notYetRetired = (users: ObservedUser[], memory: ServerMemory): ObservedUser[] =>
+  users.filter(({ name, active }) => active || !memory.retired.has(name));
+
+export function retire(users: ObservedUser[], memory: ServerMemory): ServerEffect[] {
+  const due = notYetRetired(users, memory);
+  return due.length > 0 && !isPlanted('no-fence') ? [{ type: 'retire-users', users: namesOf(due) }] : [];
+}
+
+export const deleteUnused = (retired: ObservedUser[]): ServerEffect[] =>
+  retired.length > 0 ? [{ type: 'delete-unused-users', users: namesOf(retired) }] : [];
+
+function deleteWhere(users: ObservedUser[], test: (name: string) => boolean): ServerEffect[] {
+  const doomed = namesOf(users).filter(test);
+  return doomed.length > 0 ? [{ type: 'delete-users', users: doomed }] : [];
+}
+
+/** Deletes the worker users that a crash, a time-out or ACL LOAD left, so that no late command of theirs can run. */
+export const deleteFormerWorkers = (users: ObservedUser[], clusterId: string, current?: string): ServerEffect[] =>
+  deleteWhere(users, (name) => name.startsWith(workerUserPrefix(clusterId)) && name !== current);
+
+export const deleteUsersOfCluster = (users: ObservedUser[], clusterId: string): ServerEffect[] =>
+  deleteWhere(users, (name) => name.startsWith(clusterUserPrefix(clusterId)));
+
+export const deleteUsersOfOtherClusters = (users: ObservedUser[], clusterId: string): ServerEffect[] =>
+  deleteWhere(users, (name) => !name.startsWith(clusterUserPrefix(clusterId)));
+
+export const createObserver = (cluster: Cluster): ServerEffect => ({
+  type: 'create-observer',
+  user: observerName(cluster.id),
+  passwords: passwordRules(cluster),
+});
+
+export const createUsers = (cluster: Cluster, dataUser: string): ServerEffect[] => [
+  createObserver(cluster),
+  { type: 'create-data-user', user: dataUser, passwords: passwordRules(cluster) },
+];

@@ -1,0 +1,36 @@
+// Reading and editing a cluster's record, which is never changed in place.
+import { SlotwiseError } from '@slotwise/protocol';
+import type { Cluster, ClusterNode, Tombstone } from './records.ts';
+
+const TOMBSTONES_KEPT = 1000;
+
+export function nodeOf(cluster: Cluster, id: string): ClusterNode {
+  const node = cluster.nodes.find((candidate) => candidate.id === id);
+  if (!node) throw new SlotwiseError('not-found', `Cluster ${cluster.name} has no node ${id}.`);
+  return node;
+}
+
+export function withNode(cluster: Cluster, id: string, change: Partial<ClusterNode>): Cluster {
+  return { ...cluster, nodes: cluster.nodes.map((node) => (node.id === id ? { ...node, ...change } : node)) };
+}
+
+/** Remembers the present server of each of these nodes until it is seen to be shut to clients. */
+export function withTombstones(cluster: Cluster, nodes: readonly ClusterNode[], now: number): Cluster {
+  const since = new Date(now).toISOString();
+  const added = nodes.map(({ id, url, passwordFrom, user }): Tombstone => ({ id, url, passwordFrom, user, since }));
+  const others = cluster.tombstones.filter(({ url }) => !added.some((tombstone) => tombstone.url === url));
+  return { ...cluster, tombstones: [...others, ...added].slice(-TOMBSTONES_KEPT) };
+}
+
+/** Whether two states of a node name the same server and data user, so that a decision about one holds for the other. */
+export const isSameIncarnation = (a: ClusterNode, b: ClusterNode | undefined): boolean =>
+  a.url === b?.url && a.user === b.user && a.runId === b.runId && a.successor === b.successor;
+
+/** A database that is behind its nodes gives slots to the wrong ones: acting on it would fork the map and purge live keys. */
+export function assertUpToDate({ name, outdated }: Cluster): void {
+  if (!outdated) return;
+  throw new SlotwiseError(
+    'node-map-newer',
+    `${outdated.reason} Nothing changes until you run: slotwise catch-up ${name}`,
+  );
+}

@@ -1,0 +1,87 @@
+// Whether a server is the one that a cluster takes it for.
+import { MAP_KEY, SlotwiseError } from '@slotwise/protocol';
+import { assertUpToDate } from './cluster.ts';
+import type { Cluster, ClusterNode } from './records.ts';
+import type { MapHead, Observation, Vitals } from './servers.ts';
+
+/** The node, of any cluster, that a server process serves now. */
+export type OwnerOfServer = (runId: string) => { cluster: string; node: string } | undefined;
+
+/**
+ * Whether this is the process that the map names, and has been a primary ever since. A server that was another's
+ * replica for a while keeps its run_id but not its keys, and shows that by the id that it was promoted from.
+ */
+export function isUnchanged(node: ClusterNode, seen: Vitals): boolean {
+  const wasPromoted = seen.promotionId !== '' && seen.promotionId !== (node.promotionId ?? seen.promotionId);
+  return seen.runId === node.runId && seen.replicaOf === undefined && !wasPromoted;
+}
+
+/** Throws unless this coordinator's record of the cluster may act on a server that holds `head`. */
+export function assertOurs(node: string, head: MapHead | undefined, cluster?: { id: string; version: number }): void {
+  if (!head) return;
+  if (head.clusterId !== cluster?.id && !head.released) {
+    throw new SlotwiseError(
+      'node-foreign',
+      `Node ${node} belongs to another cluster, named ${head.name}. Remove it from that one first; if that cluster is gone, delete the key ${MAP_KEY} on the node.`,
+    );
+  }
+  if (head.clusterId === cluster?.id && head.version > cluster.version) {
+    throw new SlotwiseError(
+      'node-map-newer',
+      `Node ${node} holds map ${head.version}, but this coordinator's database ends at ${cluster.version}, so it is out of date.`,
+    );
+  }
+}
+
+/** Throws unless a task or a fence may work on this server as the node's. */
+export function assertUnchanged(cluster: Cluster, node: ClusterNode, seen: Observation): void {
+  assertUpToDate(cluster);
+  assertOurs(node.id, seen.head, cluster);
+  if (isUnchanged(node, seen)) return;
+  throw new SlotwiseError(
+    'node-unreachable',
+    `Node ${node.id} has restarted or changed role, and is not yet back in service.`,
+  );
+}
+
+/**
+ * Throws unless a server that the map does not name may become node `id`. Servers can come back at one another's
+ * addresses, and one that was taken for the wrong node would have its keys treated as strays.
+ */
+export function assertMayBecome(
+  cluster: Cluster,
+  id: string,
+  seen: Pick<Observation, 'runId' | 'head'>,
+  ownerOf: OwnerOfServer,
+): void {
+  const { head } = seen;
+  assertUpToDate(cluster);
+  assertOurs(id, head, cluster);
+  const owner = ownerOf(seen.runId);
+  const runningAs = owner?.cluster === cluster.name && owner.node === id ? undefined : owner?.node;
+  const other = runningAs ?? (head?.released || head?.storedOn === id ? undefined : head?.storedOn);
+  if (other === undefined) return;
+  throw new SlotwiseError(
+    'node-duplicate',
+    `The address of node ${id} leads to the server, or the data, of node ${other}. Give each node its own address. If that server holds only a stale copy, empty it.`,
+  );
+}
+
+/** Throws unless a server that is to join `cluster`, or a new one, serves no node and no other cluster. */
+export function assertFree(
+  id: string,
+  { runId, head }: Pick<Observation, 'runId' | 'head'>,
+  cluster: Cluster | undefined,
+  ownerOf: OwnerOfServer,
+): void {
+  assertOurs(id, head, cluster);
+  // Its copy of the map may have been flushed or evicted.
+  const owner = ownerOf(runId);
+  if (!owner) return;
+  throw owner.cluster === cluster?.name
+    ? duplicateError(owner.node, id)
+    : new SlotwiseError('node-foreign', `Node ${id} belongs to another cluster, named ${owner.cluster}.`);
+}
+
+export const duplicateError = (a: string, b: string): SlotwiseError =>
+  new SlotwiseError('node-duplicate', `Nodes ${a} and ${b} are one server (the same run_id).`);

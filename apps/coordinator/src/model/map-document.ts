@@ -1,0 +1,28 @@
+import { type ClusterMap, MAP_FORMAT, type MapNode } from '@slotwise/protocol';
+import { addressOf, parseAddress } from './address.ts';
+import { observerName } from './user-names.ts';
+import type { Cluster, ClusterNode } from './records.ts';
+
+export function mapNodeOf(node: ClusterNode): MapNode {
+  const own = addressOf(node);
+  const { host, port, tls } = node.advertise ? parseAddress(node.advertise, `node ${node.id} (advertise)`) : own;
+  return { id: node.id, host, port, tls: tls || own.tls, user: node.user, runId: node.runId, slots: node.slots };
+}
+
+export const frozenSlots = ({ freezes }: Cluster): string => freezes.map(({ slots }) => slots).join(',');
+
+/** What clients may know of a cluster. Nodes compare maps by their first four fields, so keep those in this order. */
+export function mapOf(cluster: Cluster): ClusterMap {
+  return {
+    format: MAP_FORMAT,
+    clusterId: cluster.id,
+    version: cluster.version,
+    name: cluster.name,
+    purpose: cluster.purpose,
+    keyMapping: cluster.keyMapping,
+    observer: observerName(cluster.id),
+    passwordVersion: cluster.passwordVersion,
+    nodes: cluster.nodes.map(mapNodeOf),
+    frozen: frozenSlots(cluster),
+  };
+}

@@ -1,0 +1,112 @@
+// The port through which the controller looks at Redis servers and changes them.
+import type { NodeInput, SentinelInput } from '@slotwise/protocol';
+
+/** How to reach a server. `id` is the node that it serves or served, and names it in errors. */
+export type ServerAddress = Pick<NodeInput, 'id' | 'url' | 'passwordFrom'>;
+
+/** The first fields of the map that a server holds. */
+export interface MapHead {
+  clusterId: string;
+  version: number;
+  name: string;
+  /** The node that this copy was written to, which tells whose data a restarted server has loaded. */
+  storedOn?: string;
+  /** The server has left that cluster, and any other may take it. */
+  released: boolean;
+}
+
+export interface ObservedUser {
+  name: string;
+  /** It can sign in, or its open connections can still run commands. */
+  active: boolean;
+  /** It can sign in. */
+  enabled: boolean;
+  /** As ACL rules. */
+  passwords: string[];
+}
+
+/** Tells one server process, and one unbroken time of it as a primary, from another. */
+export interface ServerIdentity {
+  runId: string;
+  /** The replication id that it followed until it was last promoted, or '' if it reports none. */
+  promotionId: string;
+}
+
+/** What INFO says of a server. */
+export interface Vitals extends ServerIdentity {
+  /** The address of its primary, if it is a replica. */
+  replicaOf?: string;
+  /** In database 0, ours included. */
+  keys: number;
+  /** It began less than a minute ago, and loaded nothing. */
+  justStartedEmpty: boolean;
+  latencyMs: number;
+  /** The fields of INFO that the statistics are made from. */
+  info: Record<string, string | undefined>;
+}
+
+/** A server's vitals, with all that Slotwise keeps on it. */
+export interface Observation extends Vitals {
+  head: MapHead | undefined;
+  /** Our users, of any cluster. */
+  users: ObservedUser[];
+}
+
+export type ServerEffect =
+  | { type: 'create-data-user' | 'create-observer' | 'create-worker-user'; user: string; passwords: string[] }
+  | { type: 'set-passwords'; users: string[]; passwords: string[] }
+  /** Once it has succeeded, no connection of these users runs another command on the data. */
+  | { type: 'retire-users'; users: string[] }
+  /** It closes the users' connections. */
+  | { type: 'delete-users'; users: string[] }
+  /** It spares users that still have connections, whose refusals would otherwise turn into unknown outcomes. */
+  | { type: 'delete-unused-users'; users: string[] }
+  /** Best effort. It never replaces a later map, or that of another cluster which the server still serves. Subscribers hear the server's `slots`. */
+  | {
+      type: 'store-map';
+      clusterId: string;
+      version: number;
+      text: string;
+      released: boolean;
+      slots: string;
+      frozen: string;
+    }
+  | { type: 'delete-reserved-keys' };
+
+/**
+ * One connection with the operator's credentials. It never reconnects, so whatever is decided from its observations
+ * is applied to the same server process, or fails.
+ */
+export interface ServerSession {
+  readVitals(): Promise<Vitals>;
+  observe(): Promise<Observation>;
+  /** Sends the effects in order, without waiting in between. */
+  apply(effects: ServerEffect[]): Promise<void>;
+}
+
+/** A node's primary as its Sentinels name it, with the node's credentials. */
+export interface SentinelPrimary extends ServerAddress {
+  /** The Sentinels' configuration epoch, which rises with each failover. */
+  epoch: number;
+  failingOver: boolean;
+}
+
+/** A failure has the code `node-unreachable` if the server gave no answer, and a `reply` if it answered with an error. */
+export interface Servers {
+  connect(server: ServerAddress): Promise<ServerSession>;
+  /** Gives the primary after the latest failover that any Sentinel knows, and throws if none answers. */
+  askSentinels(server: ServerAddress, sentinel: SentinelInput): Promise<SentinelPrimary>;
+}
+
+/** An ACL user made for one task on one server. Deleting it cuts off the task's late commands. */
+export interface WorkerLogin {
+  server: ServerAddress;
+  runId: string;
+  user: string;
+  password: string;
+  /** Deletes the user if the server answers. Otherwise the controller deletes it later, and before the next worker. */
+  release(): Promise<void>;
+}
+
+/** Talking to 1,000 servers in one turn of the event loop would hold up the API and the map feed for seconds. */
+export const SERVERS_AT_ONCE = 16;

@@ -1,0 +1,16 @@
+import type { Cluster, Tombstone } from './records.ts';
+
+/** A cluster as release 0.1.0 stored it, in its database and its backups. */
+type FirstFormat = Omit<Cluster, 'revision' | 'freezes' | 'tombstones'> & {
+  frozen: string;
+  formerServers?: Tombstone[];
+};
+
+/** Brings a stored cluster to the present shape. It is stored in that shape at its next commit. */
+export function upgradeCluster(stored: Cluster | FirstFormat): Cluster {
+  if (!('frozen' in stored)) return stored;
+  const { frozen, formerServers = [], ...rest } = stored;
+  // Nobody owns this freeze, so the controller thaws it.
+  const freezes = frozen ? [{ id: 'stored', owner: '', node: '', user: '', slots: frozen, deadline: 0 }] : [];
+  return { revision: 0, ...rest, freezes, tombstones: formerServers };
+}

@@ -1,0 +1,26 @@
+// The names and passwords of the ACL users that Slotwise keeps on a server.
+import { createHash } from 'node:crypto';
+
+/** Every ACL user of ours, in any cluster, begins with this. */
+export const USER_PREFIX = 'slotwise-';
+
+export const clusterUserPrefix = (clusterId: string): string => `${USER_PREFIX}${clusterId}-`;
+export const observerName = (clusterId: string): string => `${clusterUserPrefix(clusterId)}observer`;
+export const dataUserPrefix = (clusterId: string): string => `${clusterUserPrefix(clusterId)}data-`;
+export const workerUserPrefix = (clusterId: string): string => `${clusterUserPrefix(clusterId)}worker-`;
+
+/** Names a data user for the map after `version`. The random part keeps anyone from using it before that map is out. */
+export const nextDataUserName = ({ id, version }: { id: string; version: number }, random: string): string =>
+  `${dataUserPrefix(id)}${version + 1}-${random}`;
+
+/** The version of the map that a data user was made for. */
+export const mapVersionOfUser = (user: string): number => Number(user.split('-').at(-2));
+
+/** A password as an ACL rule. Only its hash travels, so the node's slow log and MONITOR never show it. */
+export const passwordRule = (password: string): string => `#${createHash('sha256').update(password).digest('hex')}`;
+
+/** Every password that a cluster's data users and observer accept now, as ACL rules. */
+export const passwordRules = (cluster: { password: string; otherPasswords?: { rule: string }[] }): string[] => [
+  passwordRule(cluster.password),
+  ...(cluster.otherPasswords ?? []).map(({ rule }) => rule),
+];

@@ -1,0 +1,79 @@
+// The controller's port to real servers.
+import { messageOf } from '@slotwise/protocol';
+import type { Logger } from 'pino';
+import type { ServerEffect, Servers, ServerSession, Vitals } from '../model/servers.ts';
+import type { Admins } from './admins.ts';
+import { type Connection, type Info, keyCount } from './connection.ts';
+import { askSentinels } from './sentinel.ts';
+import { OUR_KEYS, readMapHead, storeMap } from './stored-map.ts';
+import * as users from './users.ts';
+
+// INFO has some 150 fields. With 1,000 nodes a second, reading only these is most of what keeps the checks cheap.
+const WANTED = new RegExp(
+  `^(${[
+    'redis_version|valkey_version|run_id|uptime_in_seconds',
+    'role|master_host|master_port|master_replid2|slave\\d+',
+    'aof_enabled|rdb_last_load_keys_loaded|used_memory|maxmemory|total_commands_processed|db0',
+  ].join('|')}):(.*)$`,
+  'gm',
+);
+const JUST_STARTED_SECONDS = 60;
+
+async function readVitals(admin: Connection): Promise<Vitals> {
+  const start = performance.now();
+  const text = await admin.call('INFO', 'server', 'memory', 'persistence', 'stats', 'replication', 'keyspace');
+  const latencyMs = performance.now() - start;
+  const info: Info = {};
+  for (const [, field, value] of text.matchAll(WANTED)) info[field!] = value;
+  const loadedNothing = info.rdb_last_load_keys_loaded === '0' && info.aof_enabled === '0';
+  return {
+    runId: info.run_id!,
+    promotionId: info.master_replid2?.replace(/^0+$/, '') ?? '',
+    replicaOf: info.role === 'master' ? undefined : `${info.master_host}:${info.master_port}`,
+    keys: keyCount(info),
+    justStartedEmpty: loadedNothing && Number(info.uptime_in_seconds) < JUST_STARTED_SECONDS,
+    latencyMs,
+    info,
+  };
+}
+
+function apply(admin: Connection, effect: ServerEffect, log: Logger): Promise<unknown> {
+  switch (effect.type) {
+    case 'create-data-user':
+      return users.createDataUser(admin, effect.user, effect.passwords);
+    case 'create-observer':
+      return users.createObserver(admin, effect.user, effect.passwords);
+    case 'create-worker-user':
+      return users.createWorkerUser(admin, effect.user, effect.passwords);
+    case 'set-passwords':
+      return Promise.all(effect.users.map((user) => users.setPasswords(admin, user, effect.passwords)));
+    case 'retire-users':
+      return users.retireUsers(admin, effect.users);
+    case 'delete-users':
+      return users.deleteUsers(admin, effect.users);
+    case 'delete-unused-users':
+      return users.deleteUnusedUsers(admin, effect.users);
+    case 'store-map':
+      return storeMap(admin, effect).catch((error) =>
+        log.warn({ node: admin.node }, `Map not stored on a node. ${messageOf(error)}`),
+      );
+    case 'delete-reserved-keys':
+      return admin.call('DEL', ...OUR_KEYS);
+  }
+}
+
+const sessionOn = (admin: Connection, log: Logger): ServerSession => ({
+  readVitals: () => readVitals(admin),
+  async observe() {
+    const [vitals, head, ours] = await Promise.all([readVitals(admin), readMapHead(admin), users.listUsers(admin)]);
+    return { ...vitals, head, users: ours };
+  },
+  async apply(effects) {
+    await Promise.all(effects.map((effect) => apply(admin, effect, log)));
+  },
+});
+
+export const redisServers = (admins: Admins, log: Logger): Servers => ({
+  connect: async (server) => sessionOn(await admins.get(server), log),
+  askSentinels: (server, sentinel) => askSentinels(admins, server, sentinel),
+});

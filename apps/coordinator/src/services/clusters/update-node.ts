@@ -1,0 +1,37 @@
+import { SlotwiseError, type UpdateNode } from '@slotwise/protocol';
+import type { ClusterController } from '../../controller/cluster-controller.ts';
+import { addressChangeOf, changeAddress } from '../../decide/change-address.ts';
+import { assertUpToDate, nodeOf } from '../../model/cluster.ts';
+import type { Cluster } from '../../model/records.ts';
+import { confirmPrimary } from '../../model/sentinels.ts';
+import type { Admins } from '../../redis/admins.ts';
+import { inspect } from '../../redis/inspect.ts';
+import { assertWellFormed } from '../../redis/newcomers.ts';
+
+/** Changes how a node is reached, once the new way is seen to work. */
+export async function updateNode(
+  cluster: ClusterController,
+  admins: Admins,
+  id: string,
+  request: UpdateNode,
+): Promise<Cluster> {
+  const { servers, runtime } = cluster.ports;
+  assertUpToDate(cluster.record);
+  const before = nodeOf(cluster.record, id);
+  const change = addressChangeOf(before, request);
+  assertWellFormed([change]);
+  const server = await inspect(await admins.get(change), cluster.record);
+  await confirmPrimary(servers, change, server.runId);
+  const { version } = cluster.record;
+  await cluster.commit((latest) => {
+    if (nodeOf(latest, id).url !== before.url)
+      throw new SlotwiseError('illegal-transition', `Node ${id} has just been given another address. Try again.`);
+    return changeAddress(latest, change, server, request, cluster.ownerOf, runtime.now());
+  });
+  // A fence makes the clients that cannot hear the coordinator leave the former address too.
+  if (cluster.record.version > version && nodeOf(cluster.record, id).runId === server.runId) {
+    await cluster.fence(id, (latest) => ({ cluster: latest, reason: `Node ${id} has a new user` }));
+  }
+  await cluster.reconcile([id]);
+  return cluster.record;
+}

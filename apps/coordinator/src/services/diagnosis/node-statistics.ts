@@ -1,0 +1,88 @@
+import type { History, NodeStats } from '@slotwise/protocol';
+import type { Observation, Vitals } from '../../model/servers.ts';
+import { replicasOf } from '../../redis/fingerprint.ts';
+
+/** How many commands a check adds to a node's count. */
+const COMMANDS = { vitals: 1, observation: 4 };
+const SAMPLES_KEPT = 600;
+const SAMPLE_WIDTH = 5;
+const SPANS_KEPT = 5;
+
+type Sample = History['nodes'][number]['samples'][number];
+
+/** From one check to the next. Commands of ours that are counted a check late make one too high and the next too low. */
+interface Span {
+  commands: number;
+  ms: number;
+}
+
+function perSecond(spans: Span[]): number {
+  const total = (field: keyof Span) => spans.reduce((sum, span) => sum + span[field], 0);
+  return total('commands') > 0 ? (1000 * total('commands')) / total('ms') : 0;
+}
+
+/** The figures that the checks of one node add up to. */
+export class NodeStatistics {
+  stats: NodeStats | undefined;
+  /** The last time that it came back as another process with under half of its keys. */
+  loss: { at: number; before: number; after: number } | undefined;
+  /** The checks' and samples' commands so far, which are left out of its traffic. */
+  ownCommands = 0;
+
+  /** Whether the node's key count includes the map. */
+  #holdsMap = false;
+  #counted: { runId?: string; commands: number; at: number } | undefined;
+  readonly #samples = new Float64Array(SAMPLES_KEPT * SAMPLE_WIDTH);
+  #sampled = 0;
+  #spans: Span[] = [];
+
+  /**
+   * `workedAt` is when a migration or a sweep last ran commands, which cannot be told from those of clients. A check
+   * within `leastGapMs` of the last one adds no sample, since so short a span would show only noise.
+   */
+  record(vitals: Vitals | Observation, workedAt: number, leastGapMs: number): void {
+    const { info, latencyMs } = vitals;
+    const own = this.ownCommands;
+    this.ownCommands += 'users' in vitals ? COMMANDS.observation : COMMANDS.vitals;
+    if ('users' in vitals) this.#holdsMap = vitals.head !== undefined;
+    const before = this.#counted;
+    const now = { runId: info.run_id, commands: Number(info.total_commands_processed) - own, at: performance.now() };
+    if (before?.runId === now.runId && now.at - before!.at < leastGapMs) return;
+    this.#counted = now;
+    const commands = before && before.runId === now.runId ? now.commands - before.commands : 0;
+    const ms = now.at - (before?.at ?? now.at);
+    if (before && before.at > workedAt) this.#spans = [...this.#spans, { commands, ms }].slice(-SPANS_KEPT);
+    const keysBefore = this.stats?.keys ?? 0;
+    const stats = (this.stats = {
+      keys: Math.max(0, vitals.keys - Number(this.#holdsMap)),
+      usedMemory: Number(info.used_memory),
+      maxMemory: Number(info.maxmemory),
+      opsPerSecond: Math.round(perSecond([{ commands, ms }])),
+      latencyMs: Math.round(latencyMs * 100) / 100,
+      replicas: replicasOf(info).length,
+      version: info.valkey_version ?? info.redis_version!,
+    });
+    if (before?.runId !== now.runId && stats.keys < keysBefore / 2) {
+      this.loss = { at: Date.now(), before: keysBefore, after: stats.keys };
+    }
+    this.#samples.set(
+      [Date.now(), stats.keys, stats.usedMemory, stats.opsPerSecond, stats.latencyMs],
+      (this.#sampled++ % SAMPLES_KEPT) * SAMPLE_WIDTH,
+    );
+  }
+
+  /** The latest samples, oldest first. */
+  history(limit: number): Sample[] {
+    const length = Math.min(this.#sampled, SAMPLES_KEPT, limit);
+    return Array.from({ length }, (_, index) => {
+      const start = ((this.#sampled - length + index) % SAMPLES_KEPT) * SAMPLE_WIDTH;
+      const [at = 0, keys = 0, usedMemory = 0, opsPerSecond = 0, latencyMs = 0] = this.#samples.subarray(start);
+      return { at, keys, usedMemory, opsPerSecond, latencyMs };
+    });
+  }
+
+  /** Clients' commands a second, over the last few checks that saw no work of ours. */
+  get traffic(): number {
+    return perSecond(this.#spans);
+  }
+}

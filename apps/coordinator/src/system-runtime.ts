@@ -1,0 +1,14 @@
+import { randomBytes, randomUUID } from 'node:crypto';
+import type { Runtime } from './model/runtime.ts';
+
+export const systemRuntime: Runtime = {
+  now: () => Date.now(),
+  elapsed: () => performance.now(),
+  setTimer(ms, run) {
+    // The HTTP server is what keeps the process alive.
+    const timer = setTimeout(run, ms).unref();
+    return () => clearTimeout(timer);
+  },
+  randomHex: (bytes) => randomBytes(bytes).toString('hex'),
+  randomId: () => randomUUID(),
+};
