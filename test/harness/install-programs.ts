@@ -1,9 +1,10 @@
-import { provideChromium, provideRedis } from '@slotwise/cli/sandbox';
+import { provideChromium, provideRedis, provideTwemproxy } from '@slotwise/cli/sandbox';
 import { provideNewerServers } from './newer-servers.ts';
 
 /** Runs once before all tests, so that no two of them call the package manager at once. */
 export function setup() {
   provideRedis();
   provideChromium();
+  provideTwemproxy();
   provideNewerServers();
 }

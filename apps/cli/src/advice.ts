@@ -3,6 +3,7 @@ const AS_TYPED: [RegExp, string][] = [
   [/\bgive acceptLossOf: /, 'give --accept-loss-of '],
   [/\bgive acceptDataOf: /, 'give --accept-data-of '],
   [/\bstrays: (?=restore-missing|delete)/g, '--strays '],
+  [/\bgive keyBytes: /, 'give --key-bytes '],
   [/\bgive force\b/, 'give --force'],
   [/\bgive unreachable=skip\b/, 'give --skip-unreachable'],
   [/\bA plan with removeNodes\b/, '`slotwise node remove`'],

@@ -10,6 +10,7 @@ import { addCompareCommand } from './commands/compare.ts';
 import { addDemoCommand, addServeCommand, addServiceCommands } from './commands/coordinator.ts';
 import { addDiagnosisCommands } from './commands/diagnosis.ts';
 import { addBackupCommands, addClusterFileCommands } from './commands/files.ts';
+import { addImportCommands } from './commands/import.ts';
 import { addMapCommands } from './commands/maps.ts';
 import { addMigrationCommands } from './commands/migrations.ts';
 import { addNodeCommands } from './commands/nodes.ts';
@@ -24,6 +25,7 @@ const GROUPS: Record<string, ((program: Command) => void)[]> = {
   'Change:': [
     addClusterFileCommands,
     addClusterCommands,
+    addImportCommands,
     addNodeCommands,
     addRangeCommands,
     addPlanCommands,

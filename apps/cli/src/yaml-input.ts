@@ -4,12 +4,15 @@ import {
   type ErrorCode,
   isMap,
   isNode,
+  isPair,
   isScalar,
   isSeq,
   LineCounter,
   parseDocument,
   type Scalar,
   visit,
+  type YAMLMap,
+  YAMLSeq,
 } from 'yaml';
 import type { z } from 'zod';
 import { badInput } from './exit.ts';
@@ -18,7 +21,7 @@ const words = (text: string) => text.split(' ');
 /** YAML would read an id of 1.10 as 1.1, and 007 as 7. */
 const TEXT_FIELDS = words('name id url urls zone advertise passwordFrom slots node splits sampleKeys');
 const NUMBER_FIELDS = words('weight minLiveNodes virtualNodes boundedLoad maxId width');
-const OTHER_FIELDS = words('nodes purpose strategy keyMapping sentinel type preset ranges from to balanceBy');
+const OTHER_FIELDS = words('nodes purpose strategy keyMapping sentinel type preset ranges from to balanceBy groups');
 
 const squashed = (field: string) => field.toLowerCase().replace(/[\s_-]/g, '');
 const FIELDS = new Map([...TEXT_FIELDS, ...NUMBER_FIELDS, ...OTHER_FIELDS].map((field) => [squashed(field), field]));
@@ -40,18 +43,26 @@ const STRAY_LINES: [RegExp, string][] = [
   [/^[ \t]*```/m, 'Remove the ``` lines around the text'],
 ];
 
-const isEmpty = (node: unknown) => node === null || (isScalar(node) && node.value === null);
+const isEmpty = (node: unknown) =>
+  node === null || (isScalar(node) && (node.value === null || (node.type === 'PLAIN' && node.value === '')));
 
 /** YAML or JSON as people type it, which remembers the line of each field. No error of its quotes a value. */
 export class YamlInput {
   readonly #lines = new LineCounter();
   readonly #document: Document;
 
+  /** With `values` as `text`, it is another program's file: every value is a text, and fields keep their spelling. */
   constructor(
     text: string,
     private readonly source: string,
+    private readonly values: 'typed' | 'text' = 'typed',
   ) {
-    const options = { lineCounter: this.#lines, prettyErrors: false, merge: true };
+    const options = {
+      lineCounter: this.#lines,
+      prettyErrors: false,
+      merge: true,
+      schema: values === 'text' ? 'failsafe' : 'core',
+    };
     const plain = text
       .replace(/\r\n?/g, '\n')
       .replace(LINE_START, (start) => start.replaceAll('\u00a0', ' '))
@@ -80,8 +91,11 @@ export class YamlInput {
         if (!alias.resolve(this.#document))
           throw badInput(`${this.#at(alias.range![0])}: Quote a text that begins with *.`);
       },
-      Map: (_, map) => {
+      Map: (_, map, ancestors) => {
+        const parent = ancestors.at(-1);
+        if (isPair(parent) && isScalar(parent.key) && parent.key.value === 'groups') return tidyGroups(map);
         map.items = map.items.filter(({ value }) => !isEmpty(value));
+        if (this.values === 'text') return;
         const seen = new Set<string>();
         for (const { key, value } of map.items) {
           const field = isScalar(key) && typeof key.value === 'string' && FIELDS.get(squashed(key.value));
@@ -117,16 +131,26 @@ export class YamlInput {
     }
   }
 
-  read<T>(schema: z.ZodType<T>): T {
-    const result = schema.safeParse(this.#document.toJS({ maxAliasCount: 10_000 }), { reportInput: true });
+  fits(schema: z.ZodType): boolean {
+    return schema.safeParse(this.#content).success;
+  }
+
+  get #content(): unknown {
+    return this.#document.toJS({ maxAliasCount: 10_000 });
+  }
+
+  /** Reads the whole text, or the field at a path. */
+  read<T>(schema: z.ZodType<T>, at: readonly string[] = []): T {
+    const content = at.reduce((parent, field) => (parent as Record<string, unknown>)[field], this.#content);
+    const result = schema.safeParse(content, { reportInput: true });
     if (result.success) return result.data;
     const complaints = result.error.issues.slice(0, ISSUES_SHOWN).map((issue) => {
       if (issue.code !== 'unrecognized_keys')
-        return `${this.placeOf(issue.path)}: ${describeIssue(issue, 'Its content')}`;
+        return `${this.placeOf([...at, ...issue.path])}: ${describeIssue(issue, 'Its content')}`;
       const [key = ''] = issue.keys;
       // A slip in the punctuation can turn an address into a field's name.
       const field = /^[\w -]{1,40}$/.test(key) ? `no field ${key}` : 'no such field';
-      return `${this.placeOf([...issue.path, key])}: There is ${field}.`;
+      return `${this.placeOf([...at, ...issue.path, key])}: There is ${field}.`;
     });
     throw badInput(complaints.join('\n'));
   }
@@ -138,5 +162,16 @@ function retype(field: string, scalar: Scalar): void {
   if (NUMBER_FIELDS.includes(field) && typeof value === 'string') {
     const digits = value.trim().replace(/(?<=\d)_(?=\d)/g, '');
     if (DECIMAL.test(digits)) scalar.value = Number(digits);
+  }
+}
+
+/** Groups' names and patterns are the user's own text, whatever they look like, and one pattern needs no list. */
+function tidyGroups(groups: YAMLMap): void {
+  for (const pair of groups.items) {
+    if (isScalar(pair.value))
+      pair.value = Object.assign(new YAMLSeq(), { items: [pair.value], range: pair.value.range });
+    for (const item of [pair.key, ...(isSeq(pair.value) ? pair.value.items : [])]) {
+      if (isScalar(item) && !isEmpty(item)) item.value = item.source;
+    }
   }
 }

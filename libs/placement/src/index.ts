@@ -3,8 +3,9 @@ export type { StrategyFigures } from './analysis/figures.ts';
 export { PlacementError, type PlacementErrorCode } from './errors.ts';
 export { byHashTag } from './keys/hash-tag.ts';
 export type { Key } from './keys/key-bytes.ts';
-export { createKeyMapper, type KeyMapper } from './keys/key-mapper.ts';
-export { type KeyMapping, type KeyMappingInput, resolveKeyMapping } from './keys/key-mapping.ts';
+export { createKeyMapper, groupSlots, type KeyMapper } from './keys/key-mapper.ts';
+export { groupOf, type KeyGroups } from './keys/groups.ts';
+export { isOrdered, type KeyMapping, type KeyMappingInput, resolveKeyMapping, withGroups } from './keys/key-mapping.ts';
 export { type KeyRange, keyRangeOfSlots, slotsOfRange } from './keys/key-ranges.ts';
 export { balanceLoad, type BalanceRequest, type OversizedSlot, oversizedSlots } from './planning/balance-load.ts';
 export { buildTable, createPicker, type TableRequest } from './planning/build-table.ts';
@@ -36,3 +37,6 @@ export {
   slotsByOwner,
   type SlotTable,
 } from './table/slot-table.ts';
+export { dependsOnSign, TWEMPROXY_HASHES } from './twemproxy/hashes.ts';
+export type { TwemproxyMapping } from './twemproxy/mapping.ts';
+export { twemproxyTable } from './twemproxy/slots.ts';

@@ -1,4 +1,5 @@
 export * from './api/access.ts';
+export * from './api/adoption.ts';
 export * from './api/client.ts';
 export * from './api/clusters.ts';
 export * from './api/compare.ts';

@@ -1,3 +1,4 @@
+import { isOrdered } from '@slotwise/placement';
 import { useNavigate, useSearch } from '@tanstack/react-router';
 import { useCluster } from '../api/cluster-context.ts';
 import { ActiveMigration } from '../migration/active.tsx';
@@ -15,7 +16,7 @@ export function Slots() {
   const views = {
     grid: 'Grid',
     ...(strategy.type === 'ring' && { ring: 'Ring' }),
-    ...(strategy.type === 'range' && keyMapping.type !== 'crc16' && { ranges: 'Key ranges' }),
+    ...(strategy.type === 'range' && isOrdered(keyMapping) && { ranges: 'Key ranges' }),
     table: 'Table',
   };
   const view = chosen<keyof typeof views>(views, search.view);

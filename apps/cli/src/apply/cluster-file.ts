@@ -3,6 +3,8 @@ import { type ClusterMap, type ClusterView, createClusterSchema, MAX_NODES, node
 import { Document } from 'yaml';
 import { z } from 'zod';
 import { parseAddress, publicAddress } from '@slotwise/coordinator/address';
+import { badInput } from '../exit.ts';
+import { isTwemproxyFile } from '../import/twemproxy-file.ts';
 import { idFromAddress } from '../values.ts';
 import { YamlInput } from '../yaml-input.ts';
 
@@ -13,7 +15,9 @@ const fileNodeSchema = z.preprocess(
   }),
 );
 
-const fileSchema = createClusterSchema.extend({ nodes: z.array(fileNodeSchema).min(1).max(MAX_NODES) });
+const fileSchema = createClusterSchema
+  .omit({ acceptStrays: true })
+  .extend({ nodes: z.array(fileNodeSchema).min(1).max(MAX_NODES) });
 
 export type FileNode = z.output<typeof fileNodeSchema> & {
   /** Its URL without credentials. */
@@ -28,6 +32,11 @@ export interface ClusterFile extends Omit<z.output<typeof fileSchema>, 'nodes'> 
 /** Reads a cluster file, and refuses all that can be seen to be wrong without a coordinator. */
 export function readClusterFile(text: string, source: string): ClusterFile {
   const input = new YamlInput(text, source);
+  if (isTwemproxyFile(input)) {
+    throw badInput(
+      `${source} is a twemproxy configuration. Take its servers over with: slotwise import twemproxy ${source}`,
+    );
+  }
   const file = input.read(fileSchema);
   const claims = new Map<string | number, string>();
   const claim = (what: string | number, by: string) => {

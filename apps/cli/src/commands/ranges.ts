@@ -1,6 +1,7 @@
 import {
   diffTables,
   formatSlots,
+  isOrdered,
   type KeyMapping,
   mergeRanges,
   moveRange,
@@ -17,9 +18,9 @@ import { migrate, type RunOptions, withRunOptions } from '../migrating.ts';
 
 async function orderedTable({ api }: Cli, name: string): Promise<[KeyMapping, SlotTable]> {
   const map = await api.getMap({ name });
-  if (map.keyMapping.type !== 'crc16') return [map.keyMapping, tableOf(map)];
+  if (isOrdered(map.keyMapping)) return [map.keyMapping, tableOf(map)];
   throw badInput(
-    `Cluster ${name} maps keys by crc16, which keeps no ranges together. To move slots: slotwise migrate ${name} --move 0-99=ID`,
+    `Cluster ${name} maps keys by ${map.keyMapping.type}, which keeps no ranges together. To move slots: slotwise migrate ${name} --move 0-99=ID`,
   );
 }
 

@@ -28,6 +28,13 @@ const CHROMIUM: Program = {
   brew: ['--cask', 'google-chrome'],
 };
 
+const TWEMPROXY: Program = {
+  names: ['nutcracker', '/usr/sbin/nutcracker'],
+  setting: 'SLOTWISE_TWEMPROXY',
+  apt: 'nutcracker',
+  brew: ['nutcracker'],
+};
+
 function isExecutable(path: string): boolean {
   try {
     accessSync(path, constants.X_OK);
@@ -73,3 +80,6 @@ export const provideRedis = (): string => provide(REDIS);
 
 /** The path of Chromium, installed first if there is none. */
 export const provideChromium = (): string => provide(CHROMIUM);
+
+/** The path of twemproxy, installed first if there is none. */
+export const provideTwemproxy = (): string => provide(TWEMPROXY);

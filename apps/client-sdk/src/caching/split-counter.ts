@@ -1,4 +1,4 @@
-import { SLOT_COUNT } from '@slotwise/placement';
+import { createKeyMapper, SLOT_COUNT } from '@slotwise/placement';
 import { commandNamed } from '@slotwise/resp';
 import { type Dispatcher, invalid } from '@slotwise/router';
 import { run } from '../commands/run.ts';
@@ -13,7 +13,7 @@ export interface SplitCounterOptions {
 const tagsByClient = new WeakMap<Dispatcher, Map<number, string[]>>();
 
 /** Hash tags spread evenly over the slots. They follow from the key mapping alone, so every client finds the same. */
-function tagsFor({ router, slotOf }: Dispatcher, parts: number): string[] {
+function tagsFor({ router }: Dispatcher, parts: number): string[] {
   const { keyMapping } = router.topology.map;
   if (keyMapping.type === 'lexical') {
     const usable = keyMapping.splits.filter((split) => !split.includes('}'));
@@ -22,6 +22,8 @@ function tagsFor({ router, slotOf }: Dispatcher, parts: number): string[] {
       (_, part) => usable[Math.floor(((part + 0.5) * usable.length) / parts)] ?? 'c',
     );
   }
+  // Groups are left out, since they can change and a counter's keys must not.
+  const { slotOf } = createKeyMapper();
   const tags = new Array<string>(parts);
   for (let tried = 0, found = 0; found < parts; tried++) {
     const band = Math.floor((slotOf(`{c${tried}}`) * parts) / SLOT_COUNT);

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { byHashTag, slotsOfRange } from '@slotwise/placement';
+import { byHashTag, groupSlots, slotsOfRange } from '@slotwise/placement';
 import { commandNamed, idOf } from '@slotwise/resp';
 import { BIG_PAGES, ClientError, type Dispatcher, invalid, scanPages } from '@slotwise/router';
 import { run } from './run.ts';
@@ -71,7 +71,10 @@ async function* sortedKeys<Id extends number | string>(dispatcher: Dispatcher, o
   if (from === undefined || to === undefined) throw invalid('range() needs `from` and `to`.');
   const { prefix, router } = dispatcher;
   const [low, high] = [from, to].map((end) => rankOf(Buffer.from(prefix + key(end)))) as [string, string];
-  const slots = slotsOfRange(router.topology.map.keyMapping, Buffer.from(low, 'latin1'), Buffer.from(high, 'latin1'));
+  const { keyMapping } = router.topology.map;
+  const inOrder = slotsOfRange(keyMapping, Buffer.from(low, 'latin1'), Buffer.from(high, 'latin1'));
+  // The keys of a group lie in its slot, wherever they would sort.
+  const slots = [...new Set([...inOrder, ...groupSlots(keyMapping).values()])].sort((a, b) => a - b);
   const start = idOf(prefix);
   const ranks = new Map<string, string>();
   for await (const page of scanPages(dispatcher, match ? ['match', match, ...BIG_PAGES] : BIG_PAGES, slots)) {

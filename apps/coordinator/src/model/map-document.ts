@@ -1,4 +1,4 @@
-import { type ClusterMap, MAP_FORMAT, type MapNode } from '@slotwise/protocol';
+import { type ClusterMap, mapFormatOf, type MapNode } from '@slotwise/protocol';
 import { addressOf, parseAddress } from './address.ts';
 import { observerName } from './user-names.ts';
 import type { Cluster, ClusterNode } from './records.ts';
@@ -14,7 +14,7 @@ export const frozenSlots = ({ freezes }: Cluster): string => freezes.map(({ slot
 /** What clients may know of a cluster. Nodes compare maps by their first four fields, so keep those in this order. */
 export function mapOf(cluster: Cluster): ClusterMap {
   return {
-    format: MAP_FORMAT,
+    format: mapFormatOf(cluster.keyMapping),
     clusterId: cluster.id,
     version: cluster.version,
     name: cluster.name,

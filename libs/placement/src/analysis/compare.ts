@@ -126,7 +126,7 @@ function oneMore(nodes: readonly WeightedNode[]): NodeChange {
 
 function mappingFor(input: KeyMappingInput | undefined, keys: readonly string[]): KeyMapping {
   const bare = input?.type === 'lexical' && !input.splits && !input.sampleKeys;
-  return resolveKeyMapping(bare ? { type: 'lexical', sampleKeys: keys } : input);
+  return resolveKeyMapping(bare ? { ...input, sampleKeys: keys } : input);
 }
 
 function sharesOfSlots(mapping: KeyMapping, keys: readonly string[]): Float64Array {

@@ -1,18 +1,21 @@
 import crc16xmodem from 'crc/calculators/crc16xmodem';
 import { SLOT_COUNT } from '../table/slot-table.ts';
-import { byHashTag, OPEN_BRACE } from './hash-tag.ts';
+import { byHashTag, type BytesToSlot, OPEN_BRACE } from './hash-tag.ts';
 import { borrowBytes, type Key } from './key-bytes.ts';
 
 // `crc` defines the checksum. Tabulating it lets the walks below take a string, or part of a buffer, without a copy.
 const TABLE = /* @__PURE__ */ Int32Array.from({ length: 256 }, (_, byte) => crc16xmodem(Uint8Array.of(byte)));
 const SLOT_MASK = SLOT_COUNT - 1;
 
-/** The slot of exactly these bytes, whatever braces they hold. */
-export function crc16OfSpan(bytes: Uint8Array, start: number, end: number): number {
+/** The checksum is the low 16 bits. The bits above them are what the last shifts left there, which twemproxy keeps. */
+export function unmaskedCrc16(bytes: Uint8Array, start: number, end: number): number {
   let crc = 0;
   for (let i = start; i < end; i++) crc = (crc << 8) ^ TABLE[((crc >> 8) ^ bytes[i]!) & 0xff]!;
-  return crc & SLOT_MASK;
+  return crc;
 }
+
+/** The slot of exactly these bytes, whatever braces they hold. */
+export const crc16OfSpan: BytesToSlot = (bytes, start, end) => unmaskedCrc16(bytes, start, end) & SLOT_MASK;
 
 export function crc16SlotOfBytes(bytes: Uint8Array, start: number, end: number): number {
   let crc = 0;

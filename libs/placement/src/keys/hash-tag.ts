@@ -13,10 +13,12 @@ export function byHashTag<T>(
   end: number,
   onTag: (bytes: Uint8Array, start: number, end: number) => T,
   onKey = onTag,
+  opener = OPEN_BRACE,
+  closer = CLOSE_BRACE,
 ): T {
   let open = start;
-  while (open < end && bytes[open] !== OPEN_BRACE) open++;
+  while (open < end && bytes[open] !== opener) open++;
   let close = open + 1;
-  while (close < end && bytes[close] !== CLOSE_BRACE) close++;
+  while (close < end && bytes[close] !== closer) close++;
   return close < end && close > open + 1 ? onTag(bytes, open + 1, close) : onKey(bytes, start, end);
 }

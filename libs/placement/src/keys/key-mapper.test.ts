@@ -107,5 +107,5 @@ test.each([
   [{ type: 'lexical', sampleKeys: ['a', 'a'] }, /two different keys/],
   [{ type: 'lexical', splits: ['a'], sampleKeys: ['a'] }, /not both/],
   [{ type: 'lexical', splits: Array.from({ length: 16384 }, (_, i) => `${i}`) }, /at most 16383/],
-  [{ type: 'md5' }, /crc16, numeric or lexical/],
+  [{ type: 'md5' }, /crc16, numeric, lexical or twemproxy/],
 ])('refuses bad mapping %#', (input, message) => expect(() => resolveKeyMapping(input)).toThrow(message));

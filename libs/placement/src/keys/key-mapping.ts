@@ -1,20 +1,39 @@
 import { PlacementError } from '../errors.ts';
 import { SLOT_COUNT } from '../table/slot-table.ts';
+import { resolveTwemproxy, type TwemproxyMapping, type TwemproxyMappingInput } from '../twemproxy/mapping.ts';
+import { type KeyGroups, type KeyGroupsInput, resolveGroups } from './groups.ts';
 import { compareText, splitsFromSample } from './lexical.ts';
 import { MAX_WIDTH } from './numeric.ts';
 
-/** How a key becomes a slot. */
-export type KeyMapping = { type: 'crc16' } | { type: 'numeric'; width: number } | { type: 'lexical'; splits: string[] };
+type OrderedMapping = { type: 'numeric'; width: number } | { type: 'lexical'; splits: string[] };
 
-export type KeyMappingInput =
+/** How a key becomes a slot. A group wins over a hash tag, and over the rule of the type. */
+export type KeyMapping = ({ type: 'crc16' } | OrderedMapping | TwemproxyMapping) & { groups?: KeyGroups };
+
+export type KeyMappingInput = (
   | { type: 'crc16' }
   | { type: 'numeric'; maxId?: number; width?: number }
-  | { type: 'lexical'; splits?: readonly string[]; sampleKeys?: readonly string[] };
+  | { type: 'lexical'; splits?: readonly string[]; sampleKeys?: readonly string[] }
+  | TwemproxyMappingInput
+) & { groups?: KeyGroupsInput };
+
+/** Whether neighbouring ids or keys get neighbouring slots, so that ranges of them can be placed. */
+export const isOrdered = (mapping: KeyMapping): mapping is KeyMapping & OrderedMapping =>
+  mapping.type === 'numeric' || mapping.type === 'lexical';
+
+/** The same mapping with other groups, or with none. */
+export function withGroups({ groups: _former, ...rule }: KeyMapping, input?: KeyGroupsInput): KeyMapping {
+  const groups = resolveGroups(input);
+  return groups ? { ...rule, groups } : rule;
+}
 
 const refuse = (message: string) => new PlacementError('invalid-key-mapping', message);
 
 /** Checks a mapping, and works out a width from the highest id or split points from sample keys. */
-export function resolveKeyMapping(input: KeyMappingInput = { type: 'crc16' }): KeyMapping {
+export const resolveKeyMapping = (input: KeyMappingInput = { type: 'crc16' }): KeyMapping =>
+  withGroups(resolveRule(input), input.groups);
+
+function resolveRule(input: KeyMappingInput): KeyMapping {
   switch (input.type) {
     case 'crc16':
       return { type: 'crc16' };
@@ -22,8 +41,10 @@ export function resolveKeyMapping(input: KeyMappingInput = { type: 'crc16' }): K
       return { type: 'numeric', width: resolveWidth(input.maxId, input.width) };
     case 'lexical':
       return { type: 'lexical', splits: resolveSplits(input.splits, input.sampleKeys) };
+    case 'twemproxy':
+      return resolveTwemproxy(input);
     default:
-      throw refuse('A key mapping has the type crc16, numeric or lexical.');
+      throw refuse('A key mapping has the type crc16, numeric, lexical or twemproxy.');
   }
 }
 

@@ -1,6 +1,6 @@
 import { SLOT_COUNT } from '../table/slot-table.ts';
 import { compareBytes, encodeKey, type Key } from './key-bytes.ts';
-import type { KeyMapping } from './key-mapping.ts';
+import { isOrdered, type KeyMapping } from './key-mapping.ts';
 import { intervalFinder, intervalFromSlot, slotOfInterval } from './lexical.ts';
 import { parseId } from './numeric.ts';
 
@@ -17,10 +17,10 @@ const sequence = (length: number, at: (index: number) => number) =>
 
 /**
  * The slots in which the ids or keys from `from` to `to`, both included, can fall, in the order of those ids or keys.
- * An absent end is open. Under `crc16`, which keeps no order, that is every slot.
+ * An absent end is open. Under a mapping that keeps no order, that is every slot. Key groups are not counted.
  */
 export function slotsOfRange(mapping: KeyMapping, from?: Bound, to?: Bound): number[] {
-  if (mapping.type === 'crc16') return sequence(SLOT_COUNT, (slot) => slot);
+  if (!isOrdered(mapping)) return sequence(SLOT_COUNT, (slot) => slot);
 
   if (mapping.type === 'numeric') {
     const idOf = (bound: Bound) => parseId(bound instanceof Uint8Array ? new TextDecoder().decode(bound) : bound);

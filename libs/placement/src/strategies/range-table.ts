@@ -1,6 +1,6 @@
 import { PlacementError, quote } from '../errors.ts';
 import { encodeKey } from '../keys/key-bytes.ts';
-import type { KeyMapping } from '../keys/key-mapping.ts';
+import { isOrdered, type KeyMapping } from '../keys/key-mapping.ts';
 import { type KeyRange, keyRangeOfSlots } from '../keys/key-ranges.ts';
 import { intervalFinder, slotOfInterval } from '../keys/lexical.ts';
 import { parseId } from '../keys/numeric.ts';
@@ -13,21 +13,17 @@ export interface RangeRow extends KeyRange {
 }
 
 type Bound = number | string;
-type OrderedMapping = Exclude<KeyMapping, { type: 'crc16' }>;
 
 const refuse = (message: string) => new PlacementError('invalid-ranges', message);
 
-function requireOrdered(mapping: KeyMapping): asserts mapping is OrderedMapping {
-  if (mapping.type !== 'crc16') return;
-  throw refuse(
-    'A table of ranges needs a numeric or lexical key mapping, since crc16 scatters neighbouring keys. ' +
-      'Leave the table out to get contiguous shares of the slots.',
-  );
-}
-
 /** Reads a boundary as the slot that it opens, and refuses one that falls inside a slot. */
 export function boundaryReader(mapping: KeyMapping): (bound: Bound) => number {
-  requireOrdered(mapping);
+  if (!isOrdered(mapping)) {
+    throw refuse(
+      `A table of ranges needs a numeric or lexical key mapping, since ${mapping.type} scatters neighbouring keys. ` +
+        'Leave the table out to get contiguous shares of the slots.',
+    );
+  }
   if (mapping.type === 'lexical') {
     const { splits } = mapping;
     const intervalOf = intervalFinder(splits);

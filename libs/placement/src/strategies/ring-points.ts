@@ -40,15 +40,17 @@ const wordAt = (digest: Uint8Array, at: number) =>
 
 export const ketamaHash = (key: Key): number => wordAt(md5(borrowBytes(key)), 0);
 
+/** libmemcached leaves the default port out, except from spymemcached's names, which begin with a slash. */
+const memcachedName = (id: string) => (id.includes('/') ? id : id.replace(/:11211$/, ''));
+
 /** The points of libmemcached's weighted ketama, for ids of the form `host`, `host:port` or `/host:port`. */
-export function ketamaPoints(nodes: readonly WeightedNode[]): Uint32Array[] {
+export function ketamaPoints(nodes: readonly WeightedNode[], nameOf = memcachedName): Uint32Array[] {
   const { fround } = Math;
   const total = fround(totalWeight(nodes));
   return nodes.map(({ id, weight }) => {
     // libmemcached counts in single precision, which sometimes gives a node one digest fewer.
     const digests = Math.floor(fround(fround(fround(fround(weight) / total) * 40) * nodes.length));
-    // The default port is left out, except from spymemcached's names, which begin with a slash.
-    const name = id.includes('/') ? id : id.replace(/:11211$/, '');
+    const name = nameOf(id);
     const points = new Uint32Array(digests * 4);
     for (let i = 0; i < digests; i++) {
       const digest = md5(borrowBytes(`${name}-${i}`));

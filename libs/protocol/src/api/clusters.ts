@@ -5,7 +5,9 @@ import { keyMappingInputSchema, strategyInputSchema, strategySchema } from './st
 
 export const MAX_NODES = 1000;
 
-export const weightSchema = z.number().min(0).max(1_000_000);
+export const MAX_WEIGHT = 1_000_000;
+
+export const weightSchema = z.number().min(0).max(MAX_WEIGHT);
 
 const urlSchema = z.string().max(2000);
 
@@ -102,6 +104,10 @@ export const createClusterSchema = z.strictObject({
   ).min(1),
   strategy: strategyInputSchema.optional(),
   keyMapping: keyMappingInputSchema.optional(),
+  acceptStrays: z
+    .boolean()
+    .optional()
+    .describe('Go on although some keys are on a node that does not own their slot. A `store` holds them.'),
   purpose: word(['store', 'cache']).optional(),
   minLiveNodes: minLiveNodesSchema.optional(),
 });

@@ -1,5 +1,6 @@
 import type { z } from 'zod';
 import { accessRoutes } from './access.ts';
+import { adoptionRoutes } from './adoption.ts';
 import { clusterRoutes } from './clusters.ts';
 import { compareRoutes } from './compare.ts';
 import { migrationRoutes } from './migrations.ts';
@@ -10,6 +11,7 @@ import { serviceRoutes } from './service.ts';
 
 export const routes = {
   ...clusterRoutes,
+  ...adoptionRoutes,
   ...planRoutes,
   ...compareRoutes,
   ...migrationRoutes,

@@ -1,5 +1,7 @@
-import { SLOT_COUNT } from '@slotwise/placement';
+import { SLOT_COUNT, TWEMPROXY_HASHES } from '@slotwise/placement';
 import { z } from 'zod';
+import { keyBytesSchema, keyGroupsSchema } from '../wire/map.ts';
+import { word } from './route.ts';
 
 /** A strategy or key mapping may be given as its bare name, and its name in any letter case. */
 const typed = <T extends z.ZodType>(schema: T) =>
@@ -46,18 +48,33 @@ export const strategySchema = z.discriminatedUnion('type', [
 
 export const strategyInputSchema = typed(strategySchema);
 
+const groups = keyGroupsSchema.optional();
+
+export const twemproxyInputSchema = z.strictObject({
+  type: z.literal('twemproxy'),
+  hash: word(TWEMPROXY_HASHES).optional(),
+  distribution: word(['ketama', 'modula']).optional(),
+  hashTag: z.string().optional(),
+  keyBytes: keyBytesSchema,
+  servers: perSlot(z.strictObject({ name: z.string(), weight: z.int().optional() })),
+  groups,
+});
+
 export const keyMappingInputSchema = typed(
   z.discriminatedUnion('type', [
-    z.strictObject({ type: z.literal('crc16') }),
+    z.strictObject({ type: z.literal('crc16'), groups }),
     z.strictObject({
       type: z.literal('numeric'),
       maxId: z.int().positive().optional(),
       width: z.int().positive().optional(),
+      groups,
     }),
     z.strictObject({
       type: z.literal('lexical'),
       splits: z.array(z.string()).optional(),
       sampleKeys: z.array(z.string()).optional(),
+      groups,
     }),
+    twemproxyInputSchema,
   ]),
 );

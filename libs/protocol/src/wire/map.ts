@@ -1,7 +1,11 @@
-import { parseSlots, SLOT_COUNT } from '@slotwise/placement';
+import { type KeyMapping, parseSlots, SLOT_COUNT, TWEMPROXY_HASHES } from '@slotwise/placement';
 import { z } from 'zod';
 
-export const MAP_FORMAT = 1;
+/** The newest format of map that this release reads. */
+export const MAP_FORMAT = 2;
+
+/** A client that knows only format 1 would misroute by groups or by twemproxy's hashes, so it must refuse such a map. */
+export const mapFormatOf = ({ type, groups }: KeyMapping): 1 | 2 => (groups || type === 'twemproxy' ? 2 : 1);
 
 /** Keys with this prefix belong to Slotwise: never copied, purged or counted, and refused by the SDK. */
 export const RESERVED_PREFIX = 'slotwise:';
@@ -18,10 +22,29 @@ export type SlotNotice = { version: number; slots: string; frozen: string } | { 
 /** The SDK keeps each script that it loads as a function library with this prefix, so that it reaches new nodes. */
 export const SCRIPT_COPY_PREFIX = 'slotwise_script_';
 
+export const keyGroupsSchema = z
+  .record(z.string(), z.array(z.string()))
+  .describe("Each group's Redis globs, by its name. The keys that match share a slot.");
+
+export const keyBytesSchema = z
+  .enum(['signed', 'unsigned'])
+  .describe('How twemproxy reads a byte above 127: `signed` on x86, and `unsigned` on Linux for Arm.');
+
+const groups = keyGroupsSchema.optional();
+
 export const keyMappingSchema = z.discriminatedUnion('type', [
-  z.object({ type: z.literal('crc16') }),
-  z.object({ type: z.literal('numeric'), width: z.int().positive() }),
-  z.object({ type: z.literal('lexical'), splits: z.array(z.string()) }),
+  z.object({ type: z.literal('crc16'), groups }),
+  z.object({ type: z.literal('numeric'), width: z.int().positive(), groups }),
+  z.object({ type: z.literal('lexical'), splits: z.array(z.string()), groups }),
+  z.object({
+    type: z.literal('twemproxy'),
+    hash: z.enum(TWEMPROXY_HASHES),
+    distribution: z.enum(['ketama', 'modula']),
+    hashTag: z.string().optional(),
+    keyBytes: keyBytesSchema,
+    servers: z.array(z.object({ name: z.string(), weight: z.int() })),
+    groups,
+  }),
 ]);
 
 export const purposeSchema = z.enum(['store', 'cache']);
@@ -37,7 +60,7 @@ export const mapNodeSchema = z.object({
 });
 
 export const mapSchema = z.object({
-  format: z.literal(MAP_FORMAT),
+  format: z.literal([1, MAP_FORMAT]).describe('2 where the key mapping has groups, or is that of twemproxy.'),
   clusterId: z.string(),
   name: z.string(),
   version: z.int().positive(),

@@ -8,7 +8,7 @@ import type { Controller } from '../../controller/controller.ts';
 import type { Admins } from '../../redis/admins.ts';
 import type { Cluster, PlacedNode } from '../../model/records.ts';
 import { assertWellFormed, type Newcomers } from '../../redis/newcomers.ts';
-import { assertKeysInPlace } from './adoption.ts';
+import { assertKeysInPlace } from '../adoption/key-survey.ts';
 import { placeNodes, restated } from '../../model/layout.ts';
 
 /** Makes a cluster. Keys that its nodes hold stay where they are, so each must already be on its slot's owner. */
@@ -23,7 +23,7 @@ export async function createCluster(
   // A server that restarts during the scan may come back with other keys, and is then refused by its run_id.
   const inspected = nodes.map((node, index) => ({ ...node, runId: inspections[index]!.runId }));
   const populated = nodes.filter((_, index) => inspections[index]!.keys > 0);
-  await assertKeysInPlace(admins, draft.keyMapping, table, populated);
+  await assertKeysInPlace(admins, { ...draft, table }, populated, request.acceptStrays);
   const notes = notesOn(nodes, inspections);
   await controller.admission.admit(draft, inspected, (admitted) =>
     controller.create({ ...draft, version: 1, notes, nodes: admitted }),

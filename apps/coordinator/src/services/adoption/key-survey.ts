@@ -1,0 +1,102 @@
+import { createKeyMapper, dependsOnSign, type KeyMapping, type SlotTable } from '@slotwise/placement';
+import { keyText, RESERVED_PREFIX, SlotwiseError } from '@slotwise/protocol';
+import pMap from 'p-map';
+import { total } from '../../model/figures.ts';
+import { type ServerAddress, SERVERS_AT_ONCE } from '../../model/servers.ts';
+import type { Admins } from '../../redis/admins.ts';
+import { isReserved, scanKeys } from '../../redis/scan.ts';
+import { OUR_KEYS } from '../../redis/stored-map.ts';
+
+const NODES_NAMED = 10;
+
+export interface Placement {
+  keyMapping: KeyMapping;
+  table: SlotTable;
+}
+
+/** How one node's keys agree with a table. */
+export interface KeySurvey {
+  node: string;
+  seen: number;
+  misplaced: number;
+  example?: { key: string; node: string; owner: string };
+  /** The keys that a twemproxy mapping would place rightly with the other `keyBytes`, less those that only this one does. */
+  gainFromOtherSign: number;
+}
+
+export const otherSign = (keyBytes: 'signed' | 'unsigned') => (keyBytes === 'signed' ? 'unsigned' : 'signed');
+
+/** Scans each node to its end, or until it has seen `limit` keys there. */
+export function surveyKeys(
+  admins: Admins,
+  { keyMapping, table }: Placement,
+  nodes: readonly ServerAddress[],
+  limit = Infinity,
+): Promise<KeySurvey[]> {
+  const mapper = createKeyMapper(keyMapping);
+  const rival =
+    keyMapping.type === 'twemproxy' && dependsOnSign(keyMapping.hash)
+      ? createKeyMapper({ ...keyMapping, keyBytes: otherSign(keyMapping.keyBytes) })
+      : undefined;
+
+  async function surveyNode(node: ServerAddress): Promise<KeySurvey> {
+    const survey: KeySurvey = { node: node.id, seen: 0, misplaced: 0, gainFromOtherSign: 0 };
+    for await (const page of scanKeys(await admins.get(node))) {
+      for (const key of page) {
+        if (isReserved(key)) {
+          assertOurKey(node.id, key);
+          continue;
+        }
+        const owner = table[mapper.slotOf(key)]!;
+        survey.seen++;
+        if (owner !== node.id && survey.misplaced++ === 0) survey.example = { key: keyText(key), node: node.id, owner };
+        if (rival) survey.gainFromOtherSign += Number(table[rival.slotOf(key)] === node.id) - Number(owner === node.id);
+      }
+      if (survey.seen >= limit) break;
+    }
+    return survey;
+  }
+  return pMap(nodes, surveyNode, { concurrency: SERVERS_AT_ONCE });
+}
+
+function assertOurKey(node: string, key: Buffer): void {
+  if (OUR_KEYS.includes(key.toString())) return;
+  throw new SlotwiseError(
+    'node-not-empty',
+    `Node ${node} holds the key ${keyText(key)}, but names that begin with ${RESERVED_PREFIX} are reserved. Rename it first.`,
+  );
+}
+
+/**
+ * Scans nodes, and throws unless each of their keys is on the node that the table gives its slot. With `acceptStrays`
+ * it gives the ids of the nodes that hold other keys.
+ */
+export async function assertKeysInPlace(
+  admins: Admins,
+  placement: Placement,
+  nodes: readonly ServerAddress[],
+  acceptStrays = false,
+): Promise<string[]> {
+  const surveys = await surveyKeys(admins, placement, nodes);
+  const { keyMapping } = placement;
+  const gain = total(surveys.map(({ gainFromOtherSign }) => gainFromOtherSign));
+  if (keyMapping.type === 'twemproxy' && gain > 0) {
+    throw new SlotwiseError(
+      'node-not-empty',
+      `The keys outside ASCII lie where a twemproxy that reads bytes as ${otherSign(keyMapping.keyBytes)} puts them. ` +
+        `Nothing was changed. Try again, and give keyBytes: ${otherSign(keyMapping.keyBytes)}.`,
+    );
+  }
+  const flawed = surveys.filter(({ misplaced }) => misplaced > 0);
+  if (flawed.length === 0 || acceptStrays) return flawed.map(({ node }) => node);
+  const named = flawed
+    .slice(0, NODES_NAMED)
+    .map(({ node, misplaced, example }) => `${misplaced.toLocaleString('en')} on ${node} (such as ${example!.key})`);
+  const rest = flawed.length > NODES_NAMED ? `, and some on ${flawed.length - NODES_NAMED} more` : '';
+  throw new SlotwiseError(
+    'node-not-empty',
+    `Some keys are not on the node that this table gives them: ${named.join(', ')}${rest}. Nothing was changed. ` +
+      'To split a populated server, make it a cluster of one node, then add the others. ' +
+      "To take over from twemproxy, run `slotwise import twemproxy` on its configuration. For servers that are sharded by Redis Cluster's slots, give each node its slots.",
+  );
+}
