@@ -7,13 +7,10 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createServer } from 'node:tls';
 import { inspect, promisify } from 'node:util';
-import rateLimit from '@fastify/rate-limit';
-import Fastify from 'fastify';
 import { pino } from 'pino';
-import { RateLimiterRedis } from 'rate-limiter-flexible';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { TestCluster } from '../harness/bed.ts';
-import { blockedOn, during, failureOf, moveKey, PATIENT, relayTo, times, useBed } from './support.ts';
+import { blockedOn, failureOf, moveKey, PATIENT, relayTo, times, useBed } from './support.ts';
 
 const shared = useBed();
 const folder = mkdtempSync(join(tmpdir(), 'slotwise-sdk-'));
@@ -38,6 +35,7 @@ describe('connect', () => {
     const attempts = [{ token: `${token}x` }, { token, cluster: 'absent' }, { token, coordinator }];
     const errors = await Promise.all(attempts.map((options) => failureOf(cluster.connect({ ...PATIENT, ...options }))));
     expect(errors.map(({ code }) => code)).toEqual(['unauthorized', 'cluster-not-found', 'coordinator-unreachable']);
+    expect(errors[0].message).toContain(shared.bed.coordinator.url);
     expect(inspect(errors, { depth: 10 })).not.toContain(token);
   });
 
@@ -58,14 +56,6 @@ describe('connect', () => {
       inspect([client, tx, tx.multi(), client.hscanStream('h'), client.splitCounter('c')], { depth: 12 }),
     );
     expect([shown.includes(cluster.token), shown.includes(password)]).toEqual([false, false]);
-  });
-
-  test("leaves a program's own call of connect() harmless", async () => {
-    const client = redis.duplicate();
-    await client.connect();
-    expect(client.stats().nodes.every(({ isUp }) => isUp)).toBe(true);
-    await client.quit();
-    await expect(client.connect()).rejects.toThrow('Connection is closed.');
   });
 
   test('starts from a private map cache file while the coordinator is down, however old the file is', async () => {
@@ -228,36 +218,4 @@ test('a rotated password is picked up for the next connections', async () => {
   await expect.poll(async () => (await admin.acl('GETUSER', await user()))[3]).toHaveLength(1);
   await admin.client('KILL', 'USER', await user());
   expect(await client.get('absent')).toBe(null);
-});
-
-test('rate-limiter-flexible and @fastify/rate-limit count exactly through a migration', async () => {
-  const LIMIT = 1_000_000;
-  const limiter = new RateLimiterRedis({
-    storeClient: redis,
-    points: LIMIT,
-    duration: 3600,
-    rejectIfRedisNotReady: true,
-  });
-  const app = Fastify();
-  await app.register(rateLimit, { redis, max: LIMIT, timeWindow: 3_600_000, keyGenerator: ({ query }) => query.user });
-  app.get('/', () => 'ok');
-  const used = times(24, () => 0);
-  await during(
-    () => cluster.migrate({ addNodes: [cluster.server('n4').node] }),
-    async (user) => {
-      const [consumed, response] = await Promise.all([limiter.consume(`user${user}`), app.inject(`/?user=${user}`)]);
-      expect([consumed.consumedPoints, LIMIT - response.headers['x-ratelimit-remaining']]).toEqual([
-        ++used[user],
-        used[user],
-      ]);
-    },
-    used.length,
-  );
-  expect(await cluster.server('n4').admin.keys('*')).toEqual(
-    expect.arrayContaining([expect.stringMatching(/^rlflx/), expect.stringMatching(/^fastify/)]),
-  );
-  expect((await limiter.get('user0')).consumedPoints).toBe(used[0]);
-  await expect(limiter.consume('user0', LIMIT)).rejects.toMatchObject({ remainingPoints: 0 });
-  expect(await limiter.delete('user0')).toBe(true);
-  await app.close();
 });

@@ -25,6 +25,17 @@ export async function moveKey(cluster, key, to) {
   return to;
 }
 
+/** Swaps the slots of a cluster's two nodes, so that every key and channel changes its owner. */
+export async function moveEverySlot(cluster) {
+  const [first, second] = (await cluster.map()).nodes;
+  await cluster.migrate({
+    moves: [
+      { slots: first.slots, to: second.id },
+      { slots: second.slots, to: first.id },
+    ],
+  });
+}
+
 /** Calls `step` over and over, from some callers side by side, for as long as `change` runs. */
 export async function during(change, step, callers = 1) {
   let isOver = false;

@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 
 const PROGRAM = `
   import { connect } from '@slotwise/client';
-  import type { RedisCommander, Result } from 'ioredis';
+  import type { Redis, RedisCommander, Result } from 'ioredis';
 
   declare module 'ioredis' {
     interface RedisCommander<Context> {
@@ -16,6 +16,8 @@ const PROGRAM = `
   redis.on('error', (error) => error.message).on('reconnecting', (delay: number) => delay);
   if (redis.status === 'wait' || redis.status === 'reconnecting') await redis.connect();
   const commander: RedisCommander = redis;
+  const asIoredis: Redis[] = [redis, redis as Redis, redis.duplicate({ connectionName: 'worker' })];
+  redis.duplicate().on('moved', ({ slot }) => slot.toFixed()).locate('key');
   const count: number = await redis.bump('key');
   const fields: Record<string, Buffer> = await redis.hgetallBuffer('key');
   const outcomes: [Error | null, unknown][] | null = await redis.multi().bump('key').get('key').exec();

@@ -1,14 +1,17 @@
 import type { EventEmitter } from 'node:events';
 import { SLOT_COUNT } from '@slotwise/placement';
 import manifest from '../package.json' with { type: 'json' };
-import { type CoordinatorClient, Engine, type MapAndCredentials, type Topology } from '@slotwise/router';
+import { type CoordinatorClient, Engine, ignore, type MapAndCredentials, type Topology } from '@slotwise/router';
 import { NearCache } from './caching/near-cache.ts';
 import { ReadThrough } from './caching/read-through.ts';
-import type { ClientEvents } from './events.ts';
+import { answerClientCommand } from './commands/client-command.ts';
+import type { ClientEvents, Stats } from './events.ts';
 import type { ClientSettings } from './options.ts';
 
 /** The router's engine, with the SDK's caches and its events for the application. */
 export class ClientEngine extends Engine {
+  /** Resolves when every node has been tried once. */
+  readonly opened: Promise<unknown>;
   readonly readThrough: ReadThrough;
   readonly nearCache: NearCache | undefined;
 
@@ -33,11 +36,22 @@ export class ClientEngine extends Engine {
       if (emitter.listenerCount('smessage') > 0) this.#emit('smessage', String(channel), String(message));
       this.#emit('smessageBuffer', channel, message);
     });
-    this.on('close', () => {
-      this.nearCache?.close();
-      this.#emit('close');
-      this.#emit('end');
-    });
+    this.on('close', () => this.nearCache?.close());
+    dispatcher.handlers.set('client', (call) => answerClientCommand(this, call));
+    const attempts = this.router.connections.all.map((connection) => connection.opened.catch(ignore));
+    this.opened = Promise.all([...attempts, this.feed.file?.saved]);
+  }
+
+  stats(): Stats {
+    const { feed, router, nearCache } = this;
+    return {
+      mapVersion: feed.topology.map.version,
+      feedIsLive: feed.isLive,
+      ...this.totals,
+      waiting: router.held.size,
+      nodes: router.connections.all.map((connection) => ({ id: connection.node.id, isUp: connection.isOpen })),
+      ...(nearCache && { nearCache: { hits: nearCache.hits, misses: nearCache.misses, keys: nearCache.size } }),
+    };
   }
 
   /** The application's listeners never run in the middle of our own work. */

@@ -1,165 +1,213 @@
-import { EventEmitter } from 'node:events';
+import type { EventEmitter } from 'node:events';
 import { SLOT_COUNT } from '@slotwise/placement';
+import { type Argument, type Command, commandNamed } from '@slotwise/resp';
 import {
-  type ChainableCommander,
-  type RedisCommander,
-  type RedisKey,
-  type RedisStatus,
-  ScanStream,
-  type ScanStreamOptions,
-} from 'ioredis';
-import { type Command, commandNamed } from '@slotwise/resp';
-import {
+  Call,
   closedError,
   CoordinatorClient,
-  type Dispatcher,
   fullKey,
-  ignore,
   type MapAndCredentials,
   type ReplyForm,
 } from '@slotwise/router';
+import {
+  type ChainableCommander,
+  type Command as IoredisCommand,
+  Redis,
+  type RedisCommander,
+  type RedisKey,
+  type RedisOptions,
+  type ScanStreamOptions,
+} from 'ioredis';
 import type { FetchOptions, Loader } from './caching/read-through.ts';
 import { SplitCounter, type SplitCounterOptions } from './caching/split-counter.ts';
 import { ClientEngine } from './client-engine.ts';
-import { keyBatches, type KeyStream, keyStream } from './commands/key-streams.ts';
-import {
-  alsoTo,
-  type Callback,
-  definedMethods,
-  type Methods,
-  methodsFor,
-  RUN,
-  withCommands,
-} from './commands/methods.ts';
+import { argumentsOf } from './commands/arguments.ts';
+import { keyBatches, type KeyStream, keyStream, type ScanIteratorOptions } from './commands/key-streams.ts';
+import { type Callback, type Methods, methodsFor, RUN, withCallback, withCommands } from './commands/methods.ts';
 import { Pipeline } from './commands/pipeline.ts';
 import { range, type RangeEntry, type RangeOptions } from './commands/range.ts';
-import { run } from './commands/run.ts';
+import { type CommandTarget, run } from './commands/run.ts';
 import { type Watched, withWatch } from './commands/with-watch.ts';
 import type { ClientEvents, Stats } from './events.ts';
-import { type ClientSettings, type ConnectOptions, settingsOf } from './options.ts';
+import { fromIoredisOptions, ioredisOptionsOf } from './ioredis-options.ts';
+import { type ClientSettings, type ConnectOptions, type ScriptDefinition, settingsOf } from './options.ts';
 import { type CommandTrace, commandTracing, traceCommand } from './telemetry/tracing.ts';
 
-export const OPENED = Symbol('opened');
+/** A Slotwise cluster, which can be passed wherever an ioredis client is wanted. `connect` makes one. */
+export type Client = ClusterClient & Redis;
 
-const Base: new () => RedisCommander & EventEmitter<ClientEvents> = withCommands(EventEmitter);
+type Inherited = RedisCommander & EventEmitter<ClientEvents> & Pick<Redis, 'options' | 'status'>;
 
-/** A Slotwise cluster, with the methods of an ioredis client. `connect` makes one. */
-export class Client extends Base {
-  /** The part of ioredis's `options` that libraries read. */
-  readonly options: { readonly keyPrefix: string };
-  /** @internal Resolves when every node has been tried once. */
-  readonly [OPENED]: Promise<unknown>;
-  readonly #engine: ClientEngine;
-  readonly #dispatcher: Dispatcher;
+const Base = withCommands<Inherited, [RedisOptions]>(Redis);
+
+/**
+ * It extends ioredis's class, so that libraries recognise it and its helpers, such as `hscanStream`, come with it. That
+ * class never opens a socket here: every command goes to the router instead.
+ */
+export class ClusterClient extends Base {
+  /** A closed engine stays closed, so `connect` replaces it. */
+  #engine: ClientEngine;
+  readonly #target: CommandTarget;
+  readonly #scripts: string[] = [];
 
   /** @internal */
   constructor(settings: ClientSettings, coordinator: CoordinatorClient, current: MapAndCredentials) {
-    super();
-    this.options = { keyPrefix: settings.keyPrefix };
-    const engine = (this.#engine = new ClientEngine(settings, coordinator, current, this));
-    this.#dispatcher = engine.dispatcher;
-    this.#dispatcher.handlers.set('quit', () => (void engine.quit(), 'OK'));
-    const attempts = engine.router.connections.all.map((connection) => connection.opened.catch(ignore));
-    this[OPENED] = Promise.all([...attempts, engine.feed.file?.saved]);
-    // Late enough for a listener that is added right after `await connect()`.
-    void this[OPENED].then(() => setImmediate(() => engine.isClosed || (this.emit('connect'), this.emit('ready'))));
+    super({ ...ioredisOptionsOf(settings), lazyConnect: true });
+    this.options.lazyConnect = false;
+    this.#engine = this.#open(settings, coordinator, current);
+    this.#target = { dispatcher: this.#engine.dispatcher, addedMethods: {} };
+    for (const [name, script] of Object.entries(settings.scripts)) this.defineCommand(name, script);
+  }
+
+  #open(settings: ClientSettings, coordinator: CoordinatorClient, current: MapAndCredentials): ClientEngine {
+    const engine = new ClientEngine(settings, coordinator, current, this);
+    engine.dispatcher.handlers.set('quit', () => (void this.quit(), 'OK'));
+    engine.once('close', () => {
+      process.nextTick(() => (this.emit('close'), this.#engine === engine && this.emit('end')));
+    });
+    this.status = 'ready';
+    // This is late enough for a listener that is added right after `await connect()`.
+    void engine.opened.then(() => setImmediate(() => engine.isClosed || (this.emit('connect'), this.emit('ready'))));
+    return engine;
+  }
+
+  /** Opens a closed client again, with its scripts and subscriptions. It does no harm to an open one. */
+  connect(callback?: (error: Error | null) => void): Promise<void> {
+    const former = this.#engine;
+    if (former.dispatcher.isClosed) {
+      this.#engine = this.#open(former.settings, new CoordinatorClient(former.settings), former.feed.current);
+      this.#target.dispatcher = this.#engine.dispatcher;
+      for (const source of this.#scripts) this.#engine.dispatcher.scripts.define(source);
+      this.#engine.subscriptions.takeOver(former.subscriptions);
+    }
+    const engine = this.#engine;
+    this.status = 'ready';
+    const opened = Promise.all([engine.opened, engine.subscriptions.joined()]).then(() => {
+      if (engine.dispatcher.isClosed) throw closedError();
+    });
+    return withCallback(callback, opened);
+  }
+
+  /** Lets the calls already made finish, then closes every connection. */
+  override quit(callback?: (error: Error | null, reply?: 'OK') => void): Promise<'OK'> {
+    this.status = 'end';
+    const done = this.#engine.quit().then(() => 'OK' as const);
+    return withCallback(callback as Callback, done);
+  }
+
+  /** Closes at once, and opens again if told to. Calls that have not been answered reject. */
+  disconnect(reconnect = false): void {
+    this.status = 'end';
+    this.#engine.close();
+    if (reconnect) this.connect().catch(() => {});
+  }
+
+  /** Another client of the same cluster, usable at once. It also takes the options that libraries pass to ioredis. */
+  duplicate(override: Partial<Omit<ConnectOptions, 'coordinator' | 'cluster'>> | RedisOptions = {}): Client {
+    const settings = settingsOf({ ...this.#engine.settings, ...fromIoredisOptions(override ?? {}, this.options) });
+    return new ClusterClient(settings, new CoordinatorClient(settings), this.#engine.feed.current) as Client;
+  }
+
+  /** As in ioredis, although a subscriber here can run any command. */
+  get mode(): 'normal' | 'subscriber' {
+    return this.#engine.subscriptions.isEmpty ? 'normal' : 'subscriber';
   }
 
   /** @internal */
   [RUN](command: Command, args: unknown[], form: ReplyForm, callback: Callback | undefined): Promise<unknown> {
     const reply = commandTracing.hasSubscribers
       ? this.#trace(command, args, form)
-      : run(this.#dispatcher, command, args, form);
-    return callback === undefined ? reply : alsoTo(callback, reply);
+      : run(this.#target.dispatcher, command, args, form);
+    return callback === undefined ? reply : withCallback(callback, reply);
   }
 
   #trace(command: Command, args: unknown[], form: ReplyForm): Promise<unknown> {
     const { topology } = this.#engine.router;
     const context: CommandTrace = { command: command.name, cluster: topology.map.name };
     return traceCommand(context, () =>
-      run(this.#dispatcher, command, args, form, ({ slot }) => {
+      run(this.#target.dispatcher, command, args, form, ({ slot }) => {
         if (slot < SLOT_COUNT) Object.assign(context, { slot, node: topology.ownerOf(slot).id });
       }),
     );
   }
 
-  /** Only ever `ready` or `end`. */
-  get status(): RedisStatus {
-    return this.#dispatcher.isClosed ? 'end' : 'ready';
-  }
-
-  /** For programs written for ioredis's `lazyConnect`. The client connects by itself, and stays closed once closed. */
-  connect(callback?: (error: Error | null) => void): Promise<void> {
-    const opened = this[OPENED].then(() => {
-      if (this.#dispatcher.isClosed) throw closedError();
-    });
-    return alsoTo(callback, opened);
+  /** Runs one of ioredis's `Command` objects, which has prefixed its own keys and converts its own reply. */
+  sendCommand(command: IoredisCommand): unknown {
+    // In upper case, the name asks for no conversion here.
+    const named = commandNamed(command.name.toUpperCase());
+    const args: Argument[] = argumentsOf(named, [...command.args]);
+    const resolve = (reply: unknown) => process.nextTick(() => command.resolve(reply));
+    const call = new Call(named, args, 'bytes', resolve, (error) => command.reject(error));
+    call.extras = { hasStoredKeys: true };
+    this.#target.dispatcher.submit(call);
+    return command.promise;
   }
 
   pipeline(commands?: unknown[][]): ChainableCommander {
-    return new Pipeline(this.#dispatcher, false, commands) as unknown as ChainableCommander;
+    return new Pipeline(this.#target, false, commands) as unknown as ChainableCommander;
   }
 
   /** A transaction, whose keys must share a slot. */
-  multi(commands?: unknown[][] | { pipeline: true }): ChainableCommander {
-    const isUnchained = (commands as { pipeline?: boolean } | undefined)?.pipeline === false;
-    const chain = isUnchained
-      ? this.call('multi')
-      : new Pipeline(this.#dispatcher, true, Array.isArray(commands) ? commands : undefined);
+  multi(commands?: unknown[][] | { pipeline: true }, options?: { pipeline: true }): ChainableCommander {
+    const isList = Array.isArray(commands);
+    const isUnchained = ((isList ? options : (commands ?? options))?.pipeline as boolean | undefined) === false;
+    const chain = isUnchained ? this.call('multi') : new Pipeline(this.#target, true, isList ? commands : undefined);
     return chain as unknown as ChainableCommander;
   }
 
   /** Watches keys of one slot while `work` runs. In it, `watched.multi()….exec()` gives null if they changed or moved. */
   withWatch<T>(keys: RedisKey | RedisKey[], work: (watched: Watched) => T | Promise<T>): Promise<T> {
-    return withWatch(this.#dispatcher, keys, work);
+    return withWatch(this.#target, keys, work);
   }
 
-  defineCommand(name: string, definition: { lua: string; numberOfKeys?: number; readOnly?: boolean }): void {
-    const { sha } = this.#dispatcher.scripts.define(definition.lua);
-    const leading = typeof definition.numberOfKeys === 'number' ? [sha, String(definition.numberOfKeys)] : [sha];
-    this.#add(methodsFor(name, commandNamed('evalsha'), leading));
+  defineCommand(name: string, { lua, numberOfKeys }: ScriptDefinition): void {
+    const { sha } = this.#target.dispatcher.scripts.define(lua);
+    if (!this.#scripts.includes(lua)) this.#scripts.push(lua);
+    const leading = typeof numberOfKeys === 'number' ? [sha, String(numberOfKeys)] : [sha];
+    this.#addMethods(methodsFor(name, commandNamed('evalsha'), leading));
   }
 
   /** Adds methods for a command that ioredis lacks, such as a module's. */
   addBuiltinCommand(name: string): void {
-    this.#add(methodsFor(name, commandNamed(name)));
+    this.#addMethods(methodsFor(name, commandNamed(name)));
   }
 
-  #add(methods: Methods): void {
-    Object.assign(definedMethods(this.#dispatcher), methods);
+  /** Gives such methods, for a library to attach where it likes. */
+  createBuiltinCommand(name: string): { string: unknown; buffer: unknown } {
+    const methods = methodsFor(name, commandNamed(name));
+    return { string: methods[name], buffer: methods[`${name}Buffer`] };
+  }
+
+  #addMethods(methods: Methods): void {
+    Object.assign(this.#target.addedMethods, methods);
     Object.assign(this, methods);
   }
 
   /** Each key of the cluster, at least once even while slots move. */
-  async *scanIterator(options: ScanStreamOptions = {}): AsyncGenerator<string, void> {
-    for await (const keys of keyBatches(this.#dispatcher, options, 'text')) yield* keys as string[];
+  async *scanIterator(options: ScanIteratorOptions = {}): AsyncGenerator<string, void> {
+    const { MATCH, COUNT, TYPE, match = MATCH, count = COUNT, type = TYPE } = options;
+    for await (const keys of keyBatches(this.#target.dispatcher, { match, count, type }, 'text'))
+      yield* keys as string[];
+  }
+
+  /** MGET as node-redis spells it. connect-redis takes any client that has `scanIterator` for one of node-redis. */
+  mGet(keys: RedisKey[]): Promise<(string | null)[]> {
+    return this.mget(keys);
   }
 
   scanStream(options: ScanStreamOptions = {}): KeyStream {
-    return keyStream(keyBatches(this.#dispatcher, options, 'text'));
+    return keyStream(keyBatches(this.#target.dispatcher, options, 'text'));
   }
 
   scanBufferStream(options: ScanStreamOptions = {}): KeyStream {
-    return keyStream(keyBatches(this.#dispatcher, options, 'bytes'));
-  }
-
-  readonly hscanStream = this.#streamOf('hscan');
-  readonly hscanBufferStream = this.#streamOf('hscanBuffer');
-  readonly sscanStream = this.#streamOf('sscan');
-  readonly sscanBufferStream = this.#streamOf('sscanBuffer');
-  readonly zscanStream = this.#streamOf('zscan');
-  readonly zscanBufferStream = this.#streamOf('zscanBuffer');
-
-  #streamOf(command: string) {
-    return (key: RedisKey, options?: ScanStreamOptions): ScanStream =>
-      new ScanStream({ objectMode: true, key, redis: this, command, ...options });
+    return keyStream(keyBatches(this.#target.dispatcher, options, 'bytes'));
   }
 
   /** The values from one id or key to another, in order, read only from the nodes that own them. */
   range<Id extends number | string, Value = string>(
     options: RangeOptions<Id, Value>,
   ): AsyncGenerator<RangeEntry<Value>, void> {
-    return range(this.#dispatcher, options);
+    return range(this.#target.dispatcher, options);
   }
 
   /** The key's value. If it has none, the loader's, which is stored unless a newer one has arrived meanwhile. */
@@ -168,44 +216,18 @@ export class Client extends Base {
   }
 
   splitCounter(key: string, options?: SplitCounterOptions): SplitCounter {
-    return new SplitCounter(this.#dispatcher, key, options);
+    return new SplitCounter(this.#target, key, options);
   }
 
   /** Where this client's map puts a key. */
   locate(key: RedisKey): { slot: number; node: string; version: number } {
-    const { topology } = this.#engine.router;
-    const slot = this.#dispatcher.slotOf(fullKey(this.options.keyPrefix, Buffer.isBuffer(key) ? key : String(key)));
+    const { dispatcher } = this.#target;
+    const { topology } = dispatcher.router;
+    const slot = dispatcher.slotOf(fullKey(dispatcher.prefix, Buffer.isBuffer(key) ? key : String(key)));
     return { slot, node: topology.ownerOf(slot).id, version: topology.map.version };
   }
 
   stats(): Stats {
-    const { feed, router, nearCache } = this.#engine;
-    return {
-      mapVersion: feed.topology.map.version,
-      feedIsLive: feed.isLive,
-      ...this.#dispatcher.counters,
-      redirects: router.redirects,
-      waiting: router.held.size,
-      nodes: router.connections.all.map((connection) => ({ id: connection.node.id, isUp: connection.isOpen })),
-      ...(nearCache && { nearCache: { hits: nearCache.hits, misses: nearCache.misses, keys: nearCache.size } }),
-    };
-  }
-
-  /** Another client of the same cluster, usable at once. */
-  duplicate(override: Partial<Omit<ConnectOptions, 'coordinator' | 'cluster'>> = {}): Client {
-    const settings = settingsOf({ ...this.#engine.settings, ...override });
-    return new Client(settings, new CoordinatorClient(settings), this.#engine.feed.current);
-  }
-
-  /** Lets the calls already made finish, then closes every connection. */
-  override quit(callback?: (error: Error | null, reply?: 'OK') => void): Promise<'OK'> {
-    const done = this.#engine.quit().then(() => 'OK' as const);
-    return alsoTo(callback as Callback, done);
-  }
-
-  /** Closes at once. Calls that have not been answered reject. */
-  disconnect(reconnect?: false): void;
-  disconnect(): void {
-    this.#engine.close();
+    return this.#engine.stats();
   }
 }

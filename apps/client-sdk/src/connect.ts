@@ -1,5 +1,5 @@
 import { CoordinatorClient, findFirstMap } from '@slotwise/router';
-import { Client, OPENED } from './client.ts';
+import { type Client, ClusterClient } from './client.ts';
 import { type ConnectOptions, settingsOf } from './options.ts';
 
 /** Fetches the cluster's map and connects to its nodes. One that is down does not stop the others from being used. */
@@ -7,9 +7,9 @@ export async function connect(options: ConnectOptions): Promise<Client> {
   const settings = settingsOf(options);
   const coordinator = new CoordinatorClient(settings);
   try {
-    const client = new Client(settings, coordinator, await findFirstMap(settings, coordinator));
-    await client[OPENED];
-    return client;
+    const client = new ClusterClient(settings, coordinator, await findFirstMap(settings, coordinator));
+    await client.connect();
+    return client as Client;
   } catch (error) {
     coordinator.close();
     throw error;

@@ -9,5 +9,5 @@ export type { RangeEntry, RangeOptions } from './commands/range.ts';
 export type { Watched } from './commands/with-watch.ts';
 export { connect } from './connect.ts';
 export type { ClientEvents, Stats } from './events.ts';
-export type { ConnectOptions, NearCacheOptions } from './options.ts';
+export type { ConnectOptions, NearCacheOptions, ScriptDefinition } from './options.ts';
 export type { BatchTrace, CommandTrace } from './telemetry/tracing.ts';

@@ -12,7 +12,16 @@ export interface NearCacheOptions {
   maxAgeMs?: number;
 }
 
+export interface ScriptDefinition {
+  lua: string;
+  /** Without it, each call gives the number first. */
+  numberOfKeys?: number;
+  readOnly?: boolean;
+}
+
 export interface ConnectOptions extends RouterOptions {
+  /** As in ioredis: `defineCommand` is called for each. */
+  scripts?: Record<string, ScriptDefinition>;
   nearCache?: boolean | NearCacheOptions;
 }
 
@@ -24,6 +33,7 @@ const nearCacheSchema = z.strictObject({
 });
 
 const clientSchema = settingsSchema.extend({
+  scripts: z.record(z.string(), z.object({ lua: z.string(), numberOfKeys: z.int().optional() })).default({}),
   nearCache: z.preprocess((value) => (value === true ? {} : value || undefined), nearCacheSchema.optional()),
 });
 

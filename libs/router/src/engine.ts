@@ -48,7 +48,7 @@ export class Engine extends EventEmitter<EngineEvents> {
   readonly #dispatchers: Dispatcher[] = [];
   readonly #sampler: Sampler;
   readonly #poller: NodeMapPoller;
-  readonly #subscriptions: Subscriptions;
+  readonly subscriptions: Subscriptions;
   readonly #reporter: Reporter;
 
   /** `protocol` is given if the engine serves sessions, and is the version of RESP for which it connects at once. */
@@ -68,7 +68,7 @@ export class Engine extends EventEmitter<EngineEvents> {
     this.#sampler = new Sampler(settings.reportHotKeys);
     this.dispatcher = this.#createDispatcher(protocol);
     this.router = this.dispatcher.router;
-    this.#subscriptions = new Subscriptions(this.dispatcher, feed, {
+    this.subscriptions = new Subscriptions(this.dispatcher, feed, {
       onMessage: (...message) => this.emit('message', ...message),
       onShardMessage: (...message) => this.emit('smessage', ...message),
     });
@@ -105,7 +105,7 @@ export class Engine extends EventEmitter<EngineEvents> {
     for (const name of ['script', 'function']) {
       dispatcher.handlers.set(name, (call) => manageCode(router, scripts, call));
     }
-    for (const name of SUBSCRIPTION_COMMANDS) dispatcher.handlers.set(name, (call) => this.#subscriptions.change(call));
+    for (const name of SUBSCRIPTION_COMMANDS) dispatcher.handlers.set(name, (call) => this.subscriptions.change(call));
     dispatcher.handlers.set('pubsub', (call) => describeChannels(router, call));
     dispatcher.handlers.set('select', ({ args }) => (String(args) === '0' ? 'OK' : checkSupported('select', args)));
     this.#dispatchers.push(dispatcher);
@@ -124,7 +124,7 @@ export class Engine extends EventEmitter<EngineEvents> {
 
   #onMap(next: Topology, previous: Topology): void {
     for (const { router } of this.#dispatchers) router.follow(next);
-    this.#subscriptions.follow();
+    this.subscriptions.follow();
     this.#reporter.afterMap();
     for (const id of this.down) if (!next.node(id)) this.down.delete(id);
     const { version } = next.map;
@@ -161,7 +161,7 @@ export class Engine extends EventEmitter<EngineEvents> {
     this.isClosed = true;
     for (const dispatcher of this.#dispatchers) dispatcher.isClosed = true;
     const routing = this.#dispatchers.flatMap(({ router, exclusive }) => [router, exclusive]);
-    for (const part of [this.feed, this.#reporter, ...routing, this.#subscriptions]) part.close();
+    for (const part of [this.feed, this.#reporter, ...routing, this.subscriptions]) part.close();
     this.#poller.stop();
     for (const item of this.scheduler.timed) if (item instanceof Connection) item.close();
     this.scheduler.close();

@@ -1,7 +1,7 @@
 import { createKeyMapper, SLOT_COUNT } from '@slotwise/placement';
 import { commandNamed } from '@slotwise/resp';
 import { type Dispatcher, invalid } from '@slotwise/router';
-import { run } from '../commands/run.ts';
+import { type CommandTarget, run } from '../commands/run.ts';
 
 const MOST_PARTS = 256;
 
@@ -35,24 +35,25 @@ function tagsFor({ router }: Dispatcher, parts: number): string[] {
 /** One count held in several slots, so that no single node takes all of its increments. */
 export class SplitCounter {
   readonly keys: readonly string[];
-  readonly #dispatcher: Dispatcher;
+  readonly #target: CommandTarget;
 
   /** @internal */
-  constructor(dispatcher: Dispatcher, key: string, { parts = 16 }: SplitCounterOptions = {}) {
+  constructor(target: CommandTarget, key: string, { parts = 16 }: SplitCounterOptions = {}) {
     if (!Number.isInteger(parts) || parts < 1 || parts > MOST_PARTS) {
       throw invalid(`A split counter has from 1 to ${MOST_PARTS} parts.`);
     }
+    const { dispatcher } = target;
     const known = tagsByClient.get(dispatcher) ?? new Map<number, string[]>();
     tagsByClient.set(dispatcher, known);
     if (!known.has(parts)) known.set(parts, tagsFor(dispatcher, parts));
     this.keys = known.get(parts)!.map((tag, part) => `{${tag}}${key}:${part}`);
-    this.#dispatcher = dispatcher;
+    this.#target = target;
   }
 
   /** Gives no total, since that would take a read of every part. */
   async incrby(amount: number): Promise<void> {
     const key = this.keys[Math.floor(Math.random() * this.keys.length)];
-    await run(this.#dispatcher, commandNamed('incrby'), [key, amount]);
+    await run(this.#target.dispatcher, commandNamed('incrby'), [key, amount]);
   }
 
   incr(): Promise<void> {
@@ -60,11 +61,11 @@ export class SplitCounter {
   }
 
   async get(): Promise<number> {
-    const counts = await run<(string | null)[]>(this.#dispatcher, commandNamed('mget'), [...this.keys]);
+    const counts = await run<(string | null)[]>(this.#target.dispatcher, commandNamed('mget'), [...this.keys]);
     return counts.reduce((sum, count) => sum + Number(count), 0);
   }
 
   async del(): Promise<void> {
-    await run(this.#dispatcher, commandNamed('del'), [...this.keys]);
+    await run(this.#target.dispatcher, commandNamed('del'), [...this.keys]);
   }
 }

@@ -12,7 +12,16 @@ export function argumentsOf(command: Command, given: unknown[]): Argument[] {
   return given as Argument[];
 }
 
+/** node-redis gives SET's options as an object, such as `{ EX: 60, NX: true }`, and connect-redis calls us that way. */
+function setOptionsOf(options: object): unknown[] {
+  const given = Object.entries(options).filter(([, value]) => value !== undefined && value !== false);
+  return given.flatMap(([name, value]): unknown[] => (value === true ? [name] : [name, value]));
+}
+
 function convert(command: Command, given: unknown[]): Argument[] {
+  if (command.name === 'set' && given.length === 3 && given[2]?.constructor === Object) {
+    given.splice(2, 1, ...setOptionsOf(given[2]));
+  }
   const flat = given.some(Array.isArray) ? ([] as unknown[]).concat(...chunksOf(given)) : given;
   // Not `every`, which would skip the holes of a sparse array.
   if (flat.findIndex((arg) => typeof arg !== 'string') < 0) return flat as string[];

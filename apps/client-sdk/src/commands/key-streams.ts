@@ -3,6 +3,9 @@ import type { ScanStreamOptions } from 'ioredis';
 import type { Argument } from '@slotwise/resp';
 import { asAsked, BIG_PAGES, closedError, type Dispatcher, type ReplyForm, scanPages } from '@slotwise/router';
 
+/** The options of `scanStream`, or the same as node-redis spells them. */
+export type ScanIteratorOptions = ScanStreamOptions & { MATCH?: string; COUNT?: number; TYPE?: string };
+
 export async function* keyBatches(dispatcher: Dispatcher, { match, type, count }: ScanStreamOptions, form: ReplyForm) {
   if (dispatcher.isClosed) throw closedError();
   const options: Argument[] = count ? ['count', String(count)] : [...BIG_PAGES];

@@ -1,6 +1,6 @@
 import { list } from '@ioredis/commands';
 import { type Command, commandNamed } from '@slotwise/resp';
-import type { Dispatcher, ReplyForm } from '@slotwise/router';
+import type { ReplyForm } from '@slotwise/router';
 
 export type Callback = (error: Error | null, reply?: unknown) => void;
 
@@ -40,29 +40,26 @@ const METHODS: Methods = { call: caller('text'), callBuffer: caller('bytes'), se
 for (const name of list) Object.assign(METHODS, methodsFor(name, commandNamed(name)));
 
 /** A base class with a method for every Redis command, typed as `T`. */
-export function withCommands<T>(Base: new () => object = Object): new () => T {
-  const WithCommands = Base === Object ? class {} : class extends Base {};
+export function withCommands<T, Args extends unknown[] = []>(
+  Base?: new (...args: Args) => object,
+): new (...args: Args) => T {
+  const WithCommands = Base ? class extends Base {} : class {};
   for (const [name, value] of Object.entries(METHODS)) {
     Object.defineProperty(WithCommands.prototype, name, { value, writable: true, configurable: true });
   }
-  return WithCommands as new () => T;
+  return WithCommands as new (...args: Args) => T;
 }
 
-/** Calls a callback outside the promise chain, so that what it throws is an uncaught exception, as in ioredis. */
-export function alsoTo<T>(callback: Callback | undefined, promise: Promise<T>): Promise<T> {
-  if (callback) {
+/**
+ * Also gives the outcome to a callback, outside the promise chain, so that what it throws is an uncaught exception.
+ * Anything but a function is ignored, as in ioredis: code that serves node-redis too calls `exec(true)`.
+ */
+export function withCallback<T>(callback: Callback | undefined, promise: Promise<T>): Promise<T> {
+  if (typeof callback === 'function') {
     promise.then(
       (reply) => process.nextTick(callback, null, reply),
       (error) => process.nextTick(callback, error),
     );
   }
   return promise;
-}
-
-const defined = new WeakMap<Dispatcher, Methods>();
-
-/** The methods that `defineCommand` has added to a client, which its pipelines have too. */
-export function definedMethods(dispatcher: Dispatcher): Methods {
-  if (!defined.has(dispatcher)) defined.set(dispatcher, {});
-  return defined.get(dispatcher)!;
 }

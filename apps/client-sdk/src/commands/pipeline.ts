@@ -1,8 +1,9 @@
 import { type Command, commandNamed } from '@slotwise/resp';
-import { Call, type Dispatcher, invalid, type ReplyForm, type SendTransaction } from '@slotwise/router';
+import { Call, invalid, type ReplyForm, type SendTransaction } from '@slotwise/router';
 import { traceBatch } from '../telemetry/tracing.ts';
 import { argumentsOf } from './arguments.ts';
-import { alsoTo, type Callback, definedMethods, RUN, type Runner, withCommands } from './methods.ts';
+import { withCallback, type Callback, RUN, type Runner, withCommands } from './methods.ts';
+import type { CommandTarget } from './run.ts';
 
 type Outcome = [error: Error] | [error: null, reply: unknown];
 
@@ -18,16 +19,16 @@ export class Pipeline extends withCommands<object>() implements Runner {
   #left = 0;
   #done: ((outcomes: Outcome[]) => void) | undefined;
   #result: Promise<unknown> | undefined;
-  readonly #dispatcher: Dispatcher;
+  readonly #target: CommandTarget;
   readonly #isTransaction: boolean;
   readonly #send: SendTransaction | undefined;
 
-  constructor(dispatcher: Dispatcher, isTransaction: boolean, commands?: unknown[][], send?: SendTransaction) {
+  constructor(target: CommandTarget, isTransaction: boolean, commands?: unknown[][], send?: SendTransaction) {
     super();
-    this.#dispatcher = dispatcher;
+    this.#target = target;
     this.#isTransaction = isTransaction;
     this.#send = send;
-    Object.assign(this, definedMethods(dispatcher));
+    Object.assign(this, target.addedMethods);
     if (isTransaction) this[RUN](MULTI, [], 'text', undefined);
     if (commands) this.addBatch(commands);
   }
@@ -49,7 +50,7 @@ export class Pipeline extends withCommands<object>() implements Runner {
     if (this.#result) throw invalid('This pipeline has been run. Start a new one.');
     const index = this.#calls.length;
     if (command.name === 'multi' || command.name === 'exec') this.#inTransaction = command.name === 'multi';
-    if (callback) (this.#callbacks ??= new Map()).set(index, callback);
+    if (typeof callback === 'function') (this.#callbacks ??= new Map()).set(index, callback);
     this.#calls.push(new Call(command, argumentsOf(command, given), form, this.#resolve, this.#reject, index));
     return this;
   }
@@ -73,7 +74,7 @@ export class Pipeline extends withCommands<object>() implements Runner {
     this.#result ??= this.#isTransaction
       ? traceBatch('multi', this.length - 2, () => this.#run().then(unwrap))
       : traceBatch('pipeline', this.length, () => this.#run());
-    return alsoTo(callback, this.#result);
+    return withCallback(callback, this.#result);
   }
 
   /** In ioredis too, each reply has the type that its own command asked for. */
@@ -91,12 +92,12 @@ export class Pipeline extends withCommands<object>() implements Runner {
         const call = calls[index]!;
         call.issueNow();
         if (call.command.name !== 'multi') {
-          this.#dispatcher.submit(call);
+          this.#target.dispatcher.submit(call);
           continue;
         }
         const first = index + 1;
         while (calls[index]!.command.name !== 'exec') index++;
-        this.#dispatcher.transact(call, calls.slice(first, index), calls[index]!, this.#send);
+        this.#target.dispatcher.transact(call, calls.slice(first, index), calls[index]!, this.#send);
       }
     });
   }

@@ -1,6 +1,14 @@
 import type { Command } from '@slotwise/resp';
 import { Call, type Dispatcher, type ReplyForm } from '@slotwise/router';
 import { argumentsOf } from './arguments.ts';
+import type { Methods } from './methods.ts';
+
+/** What a client shares with its pipelines and counters. The dispatcher changes when a closed client connects again. */
+export interface CommandTarget {
+  dispatcher: Dispatcher;
+  /** The methods from `defineCommand` and `addBuiltinCommand`. */
+  readonly addedMethods: Methods;
+}
 
 /** Runs one command of the application's, with arguments as ioredis takes them. */
 export function run<T>(

@@ -1,10 +1,10 @@
 import type { ChainableCommander, RedisCommander, RedisKey } from 'ioredis';
 import { type Command, commandNamed } from '@slotwise/resp';
-import { type Dispatcher, fullKey, invalid, type ReplyForm, type SendTransaction, startWatch } from '@slotwise/router';
+import { fullKey, invalid, type ReplyForm, type SendTransaction, startWatch } from '@slotwise/router';
 import { argumentsOf } from './arguments.ts';
-import { alsoTo, type Callback, definedMethods, RUN, type Runner, withCommands } from './methods.ts';
+import { withCallback, type Callback, RUN, type Runner, withCommands } from './methods.ts';
 import { Pipeline } from './pipeline.ts';
-import { run } from './run.ts';
+import { type CommandTarget, run } from './run.ts';
 
 /** What `withWatch` lends: every command as usual, and a `multi()` whose `exec()` gives null after a conflict. */
 export interface Watched extends RedisCommander {
@@ -14,42 +14,44 @@ export interface Watched extends RedisCommander {
 
 /** Only EXEC needs the watching connection. All else takes the usual route, and so follows a move by itself. */
 class WatchedCommands extends withCommands<object>() implements Runner {
-  readonly #dispatcher: Dispatcher;
+  readonly #target: CommandTarget;
   readonly #sendWatched: SendTransaction;
 
-  constructor(dispatcher: Dispatcher, sendWatched: SendTransaction) {
+  constructor(target: CommandTarget, sendWatched: SendTransaction) {
     super();
-    this.#dispatcher = dispatcher;
+    this.#target = target;
     this.#sendWatched = sendWatched;
-    Object.assign(this, definedMethods(dispatcher));
+    Object.assign(this, target.addedMethods);
   }
 
   [RUN](command: Command, args: unknown[], form: ReplyForm, callback: Callback | undefined) {
     // The keys are let go when the function ends.
-    const reply = command.name === 'unwatch' ? Promise.resolve('OK') : run(this.#dispatcher, command, args, form);
-    return alsoTo(callback, reply);
+    const reply =
+      command.name === 'unwatch' ? Promise.resolve('OK') : run(this.#target.dispatcher, command, args, form);
+    return withCallback(callback, reply);
   }
 
   multi(commands?: unknown[][]) {
-    return new Pipeline(this.#dispatcher, true, commands, this.#sendWatched);
+    return new Pipeline(this.#target, true, commands, this.#sendWatched);
   }
 
   pipeline(commands?: unknown[][]) {
-    return new Pipeline(this.#dispatcher, false, commands, this.#sendWatched);
+    return new Pipeline(this.#target, false, commands, this.#sendWatched);
   }
 }
 
 export async function withWatch<T>(
-  dispatcher: Dispatcher,
+  target: CommandTarget,
   given: RedisKey | RedisKey[],
   work: (watched: Watched) => T | Promise<T>,
 ): Promise<T> {
+  const { dispatcher } = target;
   const keys = argumentsOf(commandNamed('watch'), [given]).map((key) => fullKey(dispatcher.prefix, key));
   if (keys.length === 0 || typeof work !== 'function')
     throw invalid('withWatch takes one or more keys and a function.');
   const watch = await startWatch(dispatcher, keys);
   try {
-    return await work(new WatchedCommands(dispatcher, watch.send) as unknown as Watched);
+    return await work(new WatchedCommands(target, watch.send) as unknown as Watched);
   } finally {
     watch.end();
   }

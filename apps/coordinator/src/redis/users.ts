@@ -10,7 +10,7 @@ const OBSERVER_RULES = [
   `%R~${MAP_KEY}`,
   '&*',
   ...[
-    'get ping quit hello info acl|whoami client|id client|setname',
+    'get ping quit hello info acl|whoami client|id client|setname client|list',
     'subscribe psubscribe ssubscribe unsubscribe punsubscribe sunsubscribe',
     // Scripts that declare no key run as this user, which keeps them from the application's keys.
     'eval eval_ro evalsha evalsha_ro fcall fcall_ro multi exec publish spublish pubsub time echo',

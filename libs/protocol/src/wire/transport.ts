@@ -48,7 +48,15 @@ export async function request(endpoint: Endpoint, path: string, options: Request
   );
   if (response.ok) return response;
   const problem = problemSchema.safeParse(await response.json().catch(() => undefined));
-  if (problem.success) throw new SlotwiseError(problem.data.code as ErrorCode, problem.data.detail);
+  if (problem.success) {
+    const { code, detail } = problem.data;
+    // A token is most often refused because it was sent to another coordinator than the one that issued it.
+    const namesCoordinator = token && (code === 'unauthorized' || code === 'forbidden');
+    throw new SlotwiseError(
+      code as ErrorCode,
+      namesCoordinator ? `The coordinator at ${base} refused the token. ${detail}` : detail,
+    );
+  }
   throw new SlotwiseError('coordinator-unreachable', `${base} answered ${response.status}, and not as a coordinator.`);
 }
 

@@ -2,6 +2,7 @@ import { type Argument, type Command, commandNamed, hasKeyFinder, keyPlaces } fr
 import { ANY_NODE, type Call } from '../connections/call.ts';
 import { closedError } from '../errors.ts';
 import type { ExclusiveConnections } from '../routing/exclusive-connections.ts';
+import { ObserverConnection } from '../routing/observer-connection.ts';
 import type { Router } from '../routing/router.ts';
 import type { Sampler } from '../telemetry/sampler.ts';
 import { block, mayBlock, timeoutPlace } from './blocking.ts';
@@ -39,6 +40,7 @@ export class Dispatcher {
   readonly writeWatchers = new Set<(key: Argument) => void>();
   nearCache: Interceptor | undefined;
   isClosed = false;
+  readonly observer: ObserverConnection;
   /** Calls that are between two of their requests, and so unknown to the router. */
   #composites = 0;
   readonly #modules: ModuleCommands;
@@ -55,7 +57,8 @@ export class Dispatcher {
   ) {
     this.#modules = new ModuleCommands(router);
     this.#lookups = new Lookups(router);
-    this.#keyless = new KeylessScripts(router, (call, answer) => this.#settle(call, answer));
+    this.observer = new ObserverConnection(router);
+    this.#keyless = new KeylessScripts(router, this.observer, (call, answer) => this.#settle(call, answer));
   }
 
   get isIdle(): boolean {
@@ -87,8 +90,8 @@ export class Dispatcher {
   }
 
   /** Turns an argument into a stored key, and gives its slot. */
-  #admit({ args, command }: Call, place: number): number {
-    const key = (args[place] = fullKey(this.prefix, args[place]!));
+  #admit({ args, command, extras }: Call, place: number): number {
+    const key = (args[place] = fullKey(extras?.hasStoredKeys ? '' : this.prefix, args[place]!));
     const slot = this.slotOf(key);
     if (--this.sampler.countdown === 0) this.sampler.take(key, slot);
     if (this.writeWatchers.size > 0 && !command.readOnly) for (const watcher of this.writeWatchers) watcher(key);

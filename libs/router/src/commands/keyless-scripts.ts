@@ -1,7 +1,6 @@
 import { commandNamed } from '@slotwise/resp';
-import { ANY_NODE, ask, Call, type Extras, SOLE_OWNER } from '../connections/call.ts';
-import { Connection } from '../connections/connection.ts';
-import { addressOf } from '../connections/node-connections.ts';
+import { ANY_NODE, Call, SOLE_OWNER } from '../connections/call.ts';
+import type { ObserverConnection } from '../routing/observer-connection.ts';
 import type { Router } from '../routing/router.ts';
 import { unsupported } from './refused.ts';
 
@@ -19,10 +18,9 @@ export const undeclaredKeysError = (what: string) =>
  * Otherwise they run as the observer user, so that Redis itself stops one that touches a key.
  */
 export class KeylessScripts {
-  #observer: Connection | undefined;
-
   constructor(
     private readonly router: Router,
+    private readonly observer: ObserverConnection,
     /** Settles a call with the outcome of a promise, and keeps `quit` waiting until then. */
     private readonly settle: (call: Call, answer: Promise<unknown>) => void,
   ) {}
@@ -39,7 +37,7 @@ export class KeylessScripts {
   }
 
   async #runAsObserver({ command, args, form, extras: { script, prelude } = {} }: Call): Promise<unknown> {
-    const observer = await this.#connect();
+    const observer = await this.observer.open();
     const [name, words] = script
       ? [command.name.replace('sha', ''), args.with(0, script.source)]
       : [command.name, args];
@@ -52,22 +50,5 @@ export class KeylessScripts {
       call.extras = { prelude };
       observer.send(call);
     });
-  }
-
-  /** The PING finds a node that answers, and returns after an earlier FUNCTION LOAD of this client has run there. */
-  async #connect(): Promise<Connection> {
-    const extras: Extras = {};
-    await ask(['ping'], (ping) => this.router.send(Object.assign(ping, { extras })));
-    const node = extras.sentTo!;
-    let observer = this.#observer;
-    if (!observer || observer.cause || (observer.isIdle && addressOf(observer.node) !== addressOf(node))) {
-      observer?.close();
-      observer = this.#observer = new Connection(this.router.scheduler, {
-        node,
-        user: this.router.topology.map.observer,
-      });
-    }
-    await observer.opened;
-    return observer;
   }
 }

@@ -123,6 +123,23 @@ export class Subscriptions implements EventContext {
       if (this.#filters.has(listener)) this.#catchUp(listener).catch(ignore);
   }
 
+  get isEmpty(): boolean {
+    return [...this.#wanted.values()].every((names) => names.size === 0);
+  }
+
+  /** Subscribes to all that an earlier, closed instance was subscribed to. */
+  takeOver(former: Subscriptions): void {
+    if (former.isEmpty) return;
+    for (const [kind, names] of former.#wanted) this.#wanted.set(kind, new Map(names));
+    this.#state = 'listening';
+    this.follow();
+  }
+
+  /** Resolves once every node has been joined or has failed. */
+  joined(): Promise<unknown> {
+    return Promise.allSettled(this.#connections.all.map((listener) => listener.opened));
+  }
+
   /** Answers with the number of subscriptions, once every node that can be reached has confirmed the change. */
   async change({ command: { name }, args }: Call): Promise<number> {
     const wanted = this.#wanted.get(name.replace('un', ''))!;
@@ -153,7 +170,7 @@ export class Subscriptions implements EventContext {
     };
     const outcomes = await Promise.allSettled(this.#connections.all.map(tell));
     // Joining reads each node's map, which may have named more nodes.
-    await Promise.allSettled(this.#connections.all.map((listener) => listener.opened));
+    await this.joined();
     if (!isJoining || outcomes.some(({ status }) => status === 'fulfilled')) return count;
     for (const each of added) wanted.delete(idOf(each));
     if (this.#state === 'closed') throw closedError();

@@ -40,6 +40,8 @@ export interface Extras {
   /** Part of a prelude or a handshake, so never sent again by itself. */
   attached?: boolean;
   script?: Script;
+  /** Its keys are given as they are stored, so the key prefix is not put before them. */
+  hasStoredKeys?: boolean;
   /** Takes over a SOLE_OWNER call if several nodes own slots when it is sent, or sent again. */
   onSeveralOwners?: () => void;
   /** How many connections have broken under it. */

@@ -13,6 +13,11 @@ export const nameOf = (node: MapNode): string => `node ${node.id} (${node.host}:
 
 /** For a call that was written and never answered. */
 export function unanswered(code: ClientErrorCode, call: Call, node: MapNode, why: string, cause?: unknown) {
+  // Libraries know a call that they ended themselves, by `disconnect`, by the exact text of its error.
+  if (cause instanceof ClientError && cause.code === 'closed') {
+    const place = { node: node.id, slot: call.slots[0] };
+    return call.command.readOnly ? cause : new ClientError('outcome-unknown', cause.message, place);
+  }
   return call.command.readOnly
     ? failure(code, call, node, `got no reply: ${why}`, cause)
     : failure('outcome-unknown', call, node, `got no reply, outcome unknown (it may have been applied): ${why}`, cause);

@@ -10,9 +10,14 @@ export interface Identity {
   node: MapNode;
   /** The node's data user, or the map's observer. */
   user: string;
+  /** Whether it is the node's shared connection, the only one that bears the client's plain name. */
+  isShared?: boolean;
   /** Set if the connection carries the frames of sessions, which speak this version of RESP. */
   protocol?: Protocol;
 }
+
+/** In CLIENT LIST, this comes before the client's name on each connection but the shared one. */
+export const AUXILIARY_PREFIX = 'aux:';
 
 /** The start of a map's text, which is all that is read unless the map is newer. */
 const MAP_HEAD = /"clusterId":"(\w+)","version":(\d+)/;
@@ -22,7 +27,12 @@ const MAP_HEAD = /"clusterId":"(\w+)","version":(\d+)/;
  * an open default user would run them. A successful AUTH does not show that the user is current, since retired users
  * come back with a restart, which changes the run_id, and with ACL LOAD, which leaves the node's newer map in place.
  */
-export async function handshake(ask: Ask, { node, user }: Identity, maps: MapSource, name: string): Promise<void> {
+export async function handshake(
+  ask: Ask,
+  { node, user, isShared }: Identity,
+  maps: MapSource,
+  name: string,
+): Promise<void> {
   const replies = Promise.all([
     ask('auth', user, maps.credentials.password),
     ask<string>('acl', 'whoami'),
@@ -30,7 +40,7 @@ export async function handshake(ask: Ask, { node, user }: Identity, maps: MapSou
   ]);
   const mapHead = user === node.user ? ask<string>('getrange', MAP_KEY, '0', '99') : undefined;
   mapHead?.catch(ignore);
-  ask('client', 'setname', name.replace(/[^!-~]/g, '_')).catch(ignore);
+  ask('client', 'setname', (isShared ? '' : AUXILIARY_PREFIX) + name.replace(/[^!-~]/g, '_')).catch(ignore);
   const [, whoami, info] = await replies;
   const says = (line: string) => info.includes(`\n${line}\r`);
   const mismatch = (what: string) => new ClientError('node-mismatch', `${nameOf(node)} ${what}`, { node: node.id });

@@ -49,7 +49,7 @@ export class SharedConnection extends Connection {
     node: MapNode,
     private readonly owner: SharedConnectionOwner,
   ) {
-    super(scheduler, { node, user: node.user, protocol: owner.protocol });
+    super(scheduler, { node, user: node.user, isShared: true, protocol: owner.protocol });
   }
 
   get isFit(): boolean {

@@ -1,0 +1,35 @@
+import type { RedisOptions } from 'ioredis';
+import type { ClientSettings } from './options.ts';
+
+/** These tune how ioredis connects, retries and batches. The SDK does all that in its own way, and no reply differs. */
+const WITHOUT_EFFECT = new Set<string>([
+  ...(['lazyConnect', 'enableReadyCheck', 'family', 'keepAlive', 'noDelay', 'protocol', 'readOnly'] as const),
+  ...(['retryStrategy', 'reconnectOnError', 'maxRetriesPerRequest', 'maxLoadingRetryTime'] as const),
+  ...(['enableOfflineQueue', 'autoResubscribe', 'autoResendUnfulfilledCommands'] as const),
+  ...(['socketTimeout', 'disconnectTimeout', 'blockingTimeout', 'blockingTimeoutGrace'] as const),
+  ...(['enableAutoPipelining', 'autoPipeliningIgnoredCommands', 'showFriendlyErrorStack'] as const),
+  ...(['disableClientInfo', 'clientInfoTag', 'maintNotifications'] as const),
+] satisfies (keyof RedisOptions)[]);
+
+/** The `options` of a client, from which libraries tell what kind of client they were given. */
+export const ioredisOptionsOf = ({ name, keyPrefix, stringNumbers, connectTimeout }: ClientSettings): RedisOptions => ({
+  connectionName: name,
+  keyPrefix,
+  stringNumbers,
+  connectTimeout,
+  maxRetriesPerRequest: null,
+  maintNotifications: 'disabled',
+  // A library that copies the address for a connection of its own must fail, and not reach some Redis on localhost.
+  host: 'slotwise.invalid',
+});
+
+/**
+ * Turns what a library passes to `duplicate` into options of `connect`. One that repeats the client's own `options`, or
+ * has no effect, is left out. Any other that the SDK lacks, such as `db`, stays and is then refused.
+ */
+export function fromIoredisOptions(given: object, own: RedisOptions): object {
+  const changed = Object.entries(given).filter(
+    ([name, value]) => value !== own[name as keyof RedisOptions] && !WITHOUT_EFFECT.has(name),
+  );
+  return Object.fromEntries(changed.map(([name, value]) => [name === 'connectionName' ? 'name' : name, value]));
+}

@@ -1,0 +1,27 @@
+import { ask, type Extras } from '../connections/call.ts';
+import { Connection } from '../connections/connection.ts';
+import { addressOf } from '../connections/node-connections.ts';
+import type { Router } from './router.ts';
+
+/** A connection to any one node as the observer user, which may not touch the application's keys. */
+export class ObserverConnection {
+  #connection: Connection | undefined;
+
+  constructor(private readonly router: Router) {}
+
+  /** The PING finds a node that answers, and returns after this client's earlier calls to that node have run. */
+  async open(): Promise<Connection> {
+    const { router } = this;
+    const extras: Extras = {};
+    await ask(['ping'], (ping) => router.send(Object.assign(ping, { extras })));
+    const node = extras.sentTo!;
+    let connection = this.#connection;
+    if (!connection || connection.cause || (connection.isIdle && addressOf(connection.node) !== addressOf(node))) {
+      connection?.close();
+      const identity = { node, user: router.topology.map.observer, protocol: router.protocol };
+      connection = this.#connection = new Connection(router.scheduler, identity);
+    }
+    await connection.opened;
+    return connection;
+  }
+}

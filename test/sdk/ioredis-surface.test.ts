@@ -1,0 +1,109 @@
+import { once } from 'node:events';
+import { Command, Redis } from 'ioredis';
+import { beforeAll, describe, expect, test } from 'vitest';
+import { blockedOn, failureOf, moveEverySlot, PATIENT, times, useBed } from './support.ts';
+
+const shared = useBed();
+const SCRIPTS = { twice: { lua: "return redis.call('incrby', KEYS[1], 2)", numberOfKeys: 1 } };
+let cluster, redis;
+
+beforeAll(async () => {
+  cluster = await shared.bed.cluster({ nodes: 2 });
+  redis = await cluster.connect(PATIENT);
+});
+
+test('it is an instance of Redis, whose members that need no socket work as they are', async () => {
+  expect(redis).toBeInstanceOf(Redis);
+  expect([redis.status, redis.mode, redis.isCluster, redis.autoPipelineQueueSize]).toEqual([
+    'ready',
+    'normal',
+    false,
+    0,
+  ]);
+  expect(redis.getBuiltinCommands().filter((name) => typeof redis[`${name}Buffer`] !== 'function')).toEqual([]);
+  expect(await redis.createBuiltinCommand('echo').buffer.call(redis, 'hello')).toEqual(Buffer.from('hello'));
+  expect((await failureOf(redis.monitor())).code).toBe('unsupported-command');
+  const client = redis.duplicate();
+  client.end();
+  expect(client.status).toBe('end');
+});
+
+test('sendCommand takes the keys of a Command as they are, and leaves the reply to it', async () => {
+  const client = await cluster.connect({ ...PATIENT, keyPrefix: 'app:' });
+  await client.hset('hash', { field: 'é' });
+  const send = (key, options) => client.sendCommand(new Command('hgetall', [key], options));
+  expect(await send('hash', { keyPrefix: 'app:', replyEncoding: 'utf8' })).toEqual({ field: 'é' });
+  expect(await send('app:hash')).toEqual({ field: Buffer.from('é') });
+  expect((await failureOf(send('slotwise:map'))).code).toBe('reserved-key');
+});
+
+test('anything but a function in the place of a callback is ignored', async () => {
+  const client = redis.duplicate();
+  await client.connect(true);
+  expect(await client.multi().echo('a').exec(true)).toEqual([[null, 'a']]);
+  expect(await client.pipeline().multi().echo('a').exec(true).exec(true)).toHaveLength(3);
+  expect(await client.quit(true)).toBe('OK');
+});
+
+describe('duplicate', () => {
+  test("takes ioredis's options, the client's own included", async () => {
+    const options = { connectionName: 'copy', keyPrefix: 'copy:', maxRetriesPerRequest: 0, lazyConnect: true };
+    const client = redis.duplicate({ ...redis.options, ...options, scripts: SCRIPTS });
+    expect([await client.twice('count'), await redis.get('copy:count')]).toEqual([2, '2']);
+    expect([client.options.connectionName, await client.client('GETNAME')]).toEqual(['copy', 'copy']);
+    await client.quit();
+  });
+
+  test.each([{ db: 1 }, { password: 'other' }, { replyMapping: 'resp3' }])('refuses %o', (options) => {
+    expect(() => redis.duplicate(options)).toThrow(Object.keys(options)[0]);
+  });
+});
+
+describe('a closed client', () => {
+  test.each(['disconnect', 'quit'])('connects again after %s and a move, with all that it had', async (close) => {
+    const client = await cluster.connect({ ...PATIENT, scripts: SCRIPTS });
+    const counter = client.splitCounter(close);
+    await Promise.all([client.subscribe('news'), client.ssubscribe('shard')]);
+    await Promise.all([once(client, 'end'), client[close]()]);
+    await expect(client.get('key')).rejects.toThrow('Connection is closed.');
+    await moveEverySlot(cluster);
+    await Promise.all([once(client, 'ready'), client.connect()]);
+    await counter.incr();
+    expect([client.status, client.mode, await counter.get()]).toEqual(['ready', 'subscriber', 1]);
+    expect(await client.pipeline().twice(close).exec()).toEqual([[null, 2]]);
+    const heard = Promise.all([once(client, 'message'), once(client, 'smessage')]);
+    expect([await redis.publish('news', 'a'), await redis.spublish('shard', 'b')]).toEqual([1, 1]);
+    expect((await heard).flat()).toEqual(['news', 'a', 'shard', 'b']);
+    await client.quit();
+  });
+
+  test('ends a blocked call with the words of ioredis, and disconnect(true) opens it again', async () => {
+    const client = await cluster.connect(PATIENT);
+    const popped = failureOf(client.blpop('never', 0));
+    await expect.poll(() => blockedOn(cluster.server(client.locate('never').node))).toBe(1);
+    client.disconnect(true);
+    expect(await popped).toMatchObject({ code: 'outcome-unknown', message: 'Connection is closed.' });
+    expect(await client.ping()).toBe('PONG');
+  });
+});
+
+test('CLIENT LIST shows each client of the cluster once, by the name that it set, also after a move', async () => {
+  const client = await cluster.connect(PATIENT);
+  await client.client('SETNAME', 'renamed');
+  await Promise.all([client.subscribe('news'), ...times(3, (i) => client.blpop(`empty${i}`, 0.01))]);
+  const names = async () => (await redis.client('LIST')).match(/name=\S*renamed/g);
+  expect(await names()).toEqual(['name=renamed']);
+  await moveEverySlot(cluster);
+  await expect.poll(names).toEqual(['name=renamed']);
+  expect(await redis.client('LIST')).not.toMatch(/user=(?!slotwise-\w+-data-)/);
+  await expect(client.client('SETNAME', 'two words')).rejects.toThrow(/no spaces/);
+});
+
+test('a shard channel gets the key prefix, as in ioredis, and is counted apart from the others', async () => {
+  const client = await cluster.connect({ ...PATIENT, keyPrefix: 'app:' });
+  expect([await client.subscribe('plain'), await client.ssubscribe('a', 'b')]).toEqual([1, 2]);
+  const [heard] = await Promise.all([once(client, 'smessageBuffer'), client.spublish('a', Buffer.from([255]))]);
+  expect(heard).toEqual([Buffer.from('app:a'), Buffer.from([255])]);
+  expect(await redis.pubsub('SHARDNUMSUB', 'app:a')).toEqual(['app:a', 1]);
+  expect([await client.sunsubscribe(), await client.spublish('a', '')]).toEqual([0, 0]);
+});
