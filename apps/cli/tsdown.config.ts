@@ -18,5 +18,10 @@ export default defineConfig({
       .map((name) => new RegExp(`^${name}(/|$)`)),
   },
   // zod is inlined too: loading its hundred files takes longer than most commands do.
-  copy: [{ from: '../../node_modules/zod/LICENSE', to: 'dist', rename: 'zod.LICENSE' }],
+  // Its Fastify provider must use that same copy.
+  copy: ['zod', 'fastify-type-provider-zod', '@fastify/error'].map((name) => ({
+    from: `../../node_modules/${name}/LICENSE`,
+    to: 'dist',
+    rename: `${name.replace('@', '').replace('/', '-')}.LICENSE`,
+  })),
 });

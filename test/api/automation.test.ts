@@ -118,6 +118,18 @@ test('metrics tell of maps, nodes and requests, and name no key', async () => {
   expect(text).not.toContain('private');
 });
 
+test('no route ignores a field of its query or its body', async () => {
+  for (const [name, { method, path }] of Object.entries(routes)) {
+    const url = path.replace(':name', 'main').replace(/:\w+/g, '1');
+    expect((await call(method, `${url}?dryRun=1`)).json.detail, name).toMatch(/Unrecognized key: "dryRun"/);
+    // A newer SDK may report more than this coordinator knows.
+    if (name === 'reportClient') continue;
+    const body = '{"dryRun":true}';
+    const { json } = await call(method, url, { body, headers: { 'content-length': body.length } });
+    expect(json.detail, name).toMatch(method === 'GET' ? /takes no body/ : /Unrecognized key: "dryRun"/);
+  }
+});
+
 describe('OpenAPI', () => {
   test('the document has every route, with the schemas that the server checks', async () => {
     const { json } = await call('GET', '/openapi.json', { token: null });
@@ -130,9 +142,15 @@ describe('OpenAPI', () => {
     });
     expect(JSON.stringify(schema.properties.strategy)).toContain('virtualNodes');
     expect(json.paths['/v1/clusters/{name}/locate'].get.parameters).toMatchObject([
-      { name: 'name', in: 'path' },
       { name: 'key', in: 'query', required: true },
+      { name: 'name', in: 'path' },
     ]);
+    const { parameters, responses } = json.paths['/v1/tokens'].post;
+    expect(parameters).toMatchObject([{ name: 'idempotency-key', in: 'header' }]);
+    expect(schema.additionalProperties).toBe(false);
+    expect(responses[201].content['application/json'].schema).not.toHaveProperty('additionalProperties');
+    expect(responses.default.content).toHaveProperty(['application/problem+json']);
+    expect(json.paths['/v1/tokens/{id}'].delete.responses[204].content ?? {}).toEqual({});
   });
 
   test('its page makes a call in a browser, under the content policy and asking no other host', async () => {

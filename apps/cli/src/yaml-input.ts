@@ -37,12 +37,6 @@ const PLAINER: Partial<Record<ErrorCode, string>> = {
   MULTILINE_IMPLICIT_KEY: 'Expected "field: value", with a plain space after the colon',
 };
 
-/** Lines that YAML reads as the start of a field's name, so that its own complaint would mislead. */
-const STRAY_LINES: [RegExp, string][] = [
-  [/^[ \t]*\/\//m, 'A comment begins with #, not //'],
-  [/^[ \t]*```/m, 'Remove the ``` lines around the text'],
-];
-
 const isEmpty = (node: unknown) =>
   node === null || (isScalar(node) && (node.value === null || (node.type === 'PLAIN' && node.value === '')));
 
@@ -70,9 +64,6 @@ export class YamlInput {
     this.#document = parseDocument(plain, options);
     const [error] = this.#document.errors;
     if (error) {
-      for (const [pattern, advice] of STRAY_LINES) {
-        if (pattern.test(plain)) throw badInput(`${this.#at(plain.search(pattern))}: ${advice}.`);
-      }
       const reason = PLAINER[error.code] ?? error.message.replace(/(:| sequence) .*/s, '');
       throw badInput(`${this.#at(error.pos[0])}: ${reason}.`);
     }

@@ -6,8 +6,8 @@ import {
   routes,
   SlotwiseError,
 } from '@slotwise/protocol';
-import type { FastifyInstance } from 'fastify';
-import type { z } from 'zod';
+import type { FastifyInstance, FastifyRequest } from 'fastify';
+import { z } from 'zod';
 import type { Caller } from '../services/access/access.ts';
 import type { Coordinator } from '../main.ts';
 import type { StoredIdempotencyKey } from '../model/store.ts';
@@ -24,10 +24,20 @@ declare module 'fastify' {
   }
 }
 
+const NO_FIELDS = z.strictObject({});
+
+/** Checks a query or a body. Where the route has no schema for it, it must be empty. */
 function parsed(schema: z.ZodType | undefined, input: unknown, what: string): unknown {
-  const result = schema?.safeParse(input, { reportInput: true });
-  if (!result || result.success) return result?.data;
+  const result = (schema ?? NO_FIELDS).safeParse(input, { reportInput: true });
+  if (result.success) return schema && result.data;
   throw new SlotwiseError('invalid-request', describeIssues(result.error, what));
+}
+
+/** Fastify does not read the body of a GET request, so it would be ignored. */
+function assertNoUnreadBody({ method, headers }: FastifyRequest): void {
+  if (method === 'GET' && (Number(headers['content-length']) > 0 || headers['transfer-encoding'])) {
+    throw new SlotwiseError('invalid-request', 'A GET request takes no body. Put its fields in the query.');
+  }
 }
 
 /** Serves each route of the protocol's table: gate, schemas, idempotency key, handler, audit. */
@@ -43,6 +53,7 @@ export function serveApi(
   for (const [name, route] of Object.entries(routes) as [RouteName, Route][]) {
     const handler = handlers[name] as (call: object) => unknown;
     const changes = isChange(name);
+    const querySchema = route.query?.strict();
     app.route({
       method: route.method,
       url: route.path,
@@ -55,7 +66,8 @@ export function serveApi(
       },
       async handler(request, reply) {
         const { caller, params } = request;
-        const query = parsed(route.query, request.query, 'The query');
+        assertNoUnreadBody(request);
+        const query = parsed(querySchema, request.query, 'The query');
         const body = parsed(route.body, request.body ?? {}, 'The body');
         const audited = isAudited(name, body);
         const call = { ...(params as object), query, body, caller, actor: caller?.token.name, request, reply };

@@ -68,11 +68,11 @@ export async function createApp(coordinator: Coordinator, options: AppOptions): 
   });
   checkHosts(app, options.hosts, options.tls?.cert);
   await app.register(cookie);
+  await serveOpenApi(app);
 
   const feed = new Feed(coordinator);
   const shutdown = new Shutdown();
   serveApi(app, coordinator, { feed, shutdown, metrics: new Metrics(app, coordinator, feed) });
-  await serveOpenApi(app);
   await serveConsole(app, options.consoleDir);
   return {
     listen: (host, port) => app.listen({ host, port, backlog: BACKLOG, listenTextResolver: (at) => `Bound to ${at}` }),

@@ -1,8 +1,9 @@
 import { STATUS_CODES } from 'node:http';
-import swagger from '@fastify/swagger';
+import swagger, { type SwaggerTransform } from '@fastify/swagger';
 import swaggerUi from '@fastify/swagger-ui';
 import { ERROR_STATUS, IDEMPOTENCY_HEADER, problemSchema, type Route, routes } from '@slotwise/protocol';
 import type { FastifyInstance } from 'fastify';
+import { createJsonSchemaTransform } from 'fastify-type-provider-zod';
 import { z } from 'zod';
 import { version } from '../../../../package.json' with { type: 'json' };
 
@@ -18,73 +19,61 @@ const TAGS: [string, RegExp][] = [
   ['Coordinator', /./],
 ];
 
-function jsonSchemaOf(schema: z.ZodType, io: 'input' | 'output') {
-  const { $schema, ...rest } = z.toJSONSchema(schema, { io, unrepresentable: 'any' });
-  // An answer may gain fields, and a generated client should go on reading it.
-  const lenient = (key: string, value: unknown) => (key === 'additionalProperties' && !value ? undefined : value);
-  return io === 'input' ? rest : (JSON.parse(JSON.stringify(rest, lenient)) as typeof rest);
-}
+const CHANGE_HEADERS = z.object({
+  [IDEMPOTENCY_HEADER]: z
+    .string()
+    .optional()
+    .describe('A change sent again with the same key within a day is made once.'),
+});
 
-function parametersOf({ method, path, query, allow }: Route): object[] {
-  const text = { type: 'string' };
-  const { properties = {}, required = [] } = query ? jsonSchemaOf(query, 'input') : {};
-  const description = 'A change sent again with the same key within a day is made once.';
-  return [
-    ...Array.from(path.matchAll(/:(\w+)/g), ([, name]) => ({ name, in: 'path', required: true, schema: text })),
-    ...Object.entries(properties).map(([name, schema]) => ({
-      name,
-      in: 'query',
-      required: required.includes(name),
-      description: typeof schema === 'object' ? schema.description : undefined,
-      schema,
-    })),
-    ...(method === 'GET' || allow === 'open'
-      ? []
-      : [{ name: IDEMPOTENCY_HEADER, in: 'header', description, schema: text }]),
-  ];
-}
+const PROBLEM = {
+  description: `An RFC 9457 problem. Its \`code\` is one of: ${Object.keys(ERROR_STATUS).join(', ')}.`,
+  content: { 'application/problem+json': { schema: problemSchema } },
+};
 
-function operationOf(name: string, route: Route): object {
-  const { summary, allow, body, response, status = 200 } = route;
-  const textType = TEXT_TYPES[name];
-  const content = response
-    ? { 'application/json': { schema: jsonSchemaOf(response, 'output') } }
-    : textType && { [textType]: { schema: { type: 'string' } } };
+function operationOf(name: string, { method, path, summary, allow, query, body, response, status = 200 }: Route) {
+  const type = TEXT_TYPES[name] ?? (response && 'application/json');
+  const content = type ? { [type]: { schema: response ?? z.string() } } : {};
   return {
     operationId: name,
     summary,
     description: allow === 'open' ? 'Needs no token.' : `Roles: ${allow.join(', ')}.`,
-    tags: [TAGS.find(([, paths]) => paths.test(route.path))![0]],
+    tags: [TAGS.find(([, paths]) => paths.test(path))![0]],
     security: allow === 'open' ? [] : [{ token: [] }],
-    parameters: parametersOf(route),
-    requestBody: body && { required: true, content: { 'application/json': { schema: jsonSchemaOf(body, 'input') } } },
-    responses: {
-      [status]: { description: STATUS_CODES[status], content },
-      default: { $ref: '#/components/responses/Problem' },
+    headers: method === 'GET' || allow === 'open' ? undefined : CHANGE_HEADERS,
+    querystring: query,
+    body,
+    response: { [status]: { description: STATUS_CODES[status], content }, default: PROBLEM },
+  };
+}
+
+const toJsonSchema = createJsonSchemaTransform({
+  zodToJsonConfig: {
+    // An answer may gain fields, and a generated client should go on reading it. Only requests have strict objects.
+    override({ zodSchema: { _zod }, jsonSchema }) {
+      if (_zod.def.type === 'object' && !_zod.def.catchall) delete jsonSchema.additionalProperties;
     },
-  };
-}
+  },
+});
 
-function openApiDocument(): object {
-  const paths: Record<string, Record<string, object>> = {};
-  for (const [name, route] of Object.entries<Route>(routes)) {
-    (paths[route.path.replace(/:(\w+)/g, '{$1}')] ??= {})[route.method.toLowerCase()] = operationOf(name, route);
-  }
-  const Problem = {
-    description: `An RFC 9457 problem. Its \`code\` is one of: ${Object.keys(ERROR_STATUS).join(', ')}.`,
-    content: { 'application/problem+json': { schema: jsonSchemaOf(problemSchema, 'output') } },
-  };
-  return {
-    openapi: '3.1.0',
-    info: { title: 'Slotwise coordinator', version },
-    paths,
-    components: { securitySchemes: { token: { type: 'http', scheme: 'bearer' } }, responses: { Problem } },
-  };
-}
+const describeRoute: SwaggerTransform = (document) => {
+  const [name, route] =
+    Object.entries<Route>(routes).find(
+      ([, { method, path }]) => method === document.route.method && path === document.url,
+    ) ?? [];
+  return toJsonSchema({ ...document, schema: route ? operationOf(name!, route) : { hide: true } });
+};
 
-/** `/openapi.json`, made from the route table on first use, and its page at `/docs`. Neither holds any data. */
+/** Serves `/openapi.json` and its page at `/docs`. Call it before adding the routes that they describe. */
 export async function serveOpenApi(app: FastifyInstance): Promise<void> {
-  await app.register(swagger, { openapi: {}, transformObject: openApiDocument });
+  await app.register(swagger, {
+    openapi: {
+      openapi: '3.1.0',
+      info: { title: 'Slotwise coordinator', version },
+      components: { securitySchemes: { token: { type: 'http', scheme: 'bearer' } } },
+    },
+    transform: describeRoute,
+  });
   await app.register(swaggerUi, {
     routePrefix: '/docs',
     theme: { title: 'Slotwise API' },

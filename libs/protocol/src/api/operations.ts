@@ -173,7 +173,7 @@ export const operationRoutes = {
     path: '/v1/restore',
     summary: 'Bring back the clusters in a backup, except those that this coordinator has in a state as recent',
     allow: ALLOW.admin,
-    body: backupSchema,
+    body: backupSchema.strict(),
     bodyLimit: MAX_BACKUP_BYTES,
     response: restoreReportSchema,
   },

@@ -18,7 +18,8 @@ export interface Route {
   summary: string;
   /** `open` routes need no credentials. */
   allow: readonly Role[] | 'open';
-  query?: z.ZodType;
+  /** The server refuses any field of a query or body that these schemas do not name. */
+  query?: z.ZodObject;
   body?: z.ZodType;
   /** In bytes, where it is not 4 MiB. */
   bodyLimit?: number;

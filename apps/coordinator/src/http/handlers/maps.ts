@@ -1,14 +1,13 @@
-import { unescapeBuffer } from 'node:querystring';
 import type { Coordinator } from '../../main.ts';
 import type { Feed } from '../feed.ts';
 import type { Handlers } from '../handler.ts';
 
-declare module 'querystring' {
-  function unescapeBuffer(text: string, decodeSpaces: boolean): Buffer;
+/** Reads the `key` parameter as bytes. Fastify's query parser would replace those that are not UTF-8. */
+function keyBytes(url: string): Buffer {
+  const escaped = (/[?&]key=([^&]*)/.exec(url)?.[1] ?? '').replaceAll('+', ' ');
+  const latin1 = escaped.replace(/%([\da-f]{2})/gi, (_, hex: string) => String.fromCharCode(parseInt(hex, 16)));
+  return Buffer.from(latin1, 'latin1');
 }
-
-/** Fastify's query parser gives text, and a key is bytes. */
-const keyBytes = (url: string): Buffer => unescapeBuffer(/[?&]key=([^&]*)/.exec(url)?.[1] ?? '', true);
 
 export const mapHandlers = ({ controller, history }: Coordinator, feed: Feed) =>
   ({

@@ -1,15 +1,17 @@
-import { once } from 'node:events';
-import { Worker } from 'node:worker_threads';
 import { DEFAULT_VIRTUAL_NODES, PlacementError, type PlacementNode, type Strategy } from '@slotwise/placement';
 import { SlotwiseError } from '@slotwise/protocol';
-import pLimit from 'p-limit';
+import { Tinypool } from 'tinypool';
 import { type Answer, type Input, runTask, type Task } from './tasks.ts';
 import type { Outcome } from './thread.ts';
 
 const MAX_WAITING = 32;
 
-/** One at a time of each kind, so that a viewer's comparisons never hold up a plan. */
-const lanes = { buildTable: pLimit(1), inheritSlots: pLimit(1), nextTable: pLimit(1), compare: pLimit(1) };
+/** A pool's thread ends when it falls idle, which gives back the memory of a large ring. */
+const newPool = () =>
+  new Tinypool({ filename: new URL('placement-thread.js', import.meta.url).href, minThreads: 0, maxThreads: 1 });
+
+/** Each kind of task has its own pool, so that a viewer's comparisons never hold up a plan. */
+const pools: Partial<Record<Task, Tinypool>> = {};
 
 const LIGHT = { nodes: 32, ringPoints: 100_000 };
 
@@ -22,20 +24,18 @@ export function isLight(strategy: Strategy, nodes: readonly PlacementNode[]): bo
 
 /**
  * Runs placement on a thread of its own: for 1,000 nodes it takes up to seconds, in which the API and the map feed must
- * go on. The thread ends with its answer, which also gives back the memory of a large ring. A `light` task runs here.
+ * go on. A `light` task runs here.
  */
 export async function offload<T extends Task>(task: T, input: Input<T>, { light = false } = {}): Promise<Answer<T>> {
   if (light) return runTask(task, input);
-  if (lanes[task].pendingCount >= MAX_WAITING) {
+  const pool = (pools[task] ??= newPool());
+  if (pool.queueSize >= MAX_WAITING) {
     throw new SlotwiseError(
       'too-many-requests',
       `${MAX_WAITING} such requests are waiting already. Try again shortly.`,
     );
   }
-  const [outcome] = (await lanes[task](() => {
-    const worker = new Worker(new URL('placement-thread.js', import.meta.url), { workerData: { task, input } });
-    return once(worker, 'message');
-  })) as [Outcome];
+  const outcome = (await pool.run({ task, input })) as Outcome;
   if ('refusal' in outcome) throw new PlacementError(outcome.refusal.code, outcome.refusal.message);
   return outcome.answer as Answer<T>;
 }

@@ -1,12 +1,11 @@
-// The entry of a worker thread that answers one question and ends. See offload.ts.
-import { parentPort, workerData } from 'node:worker_threads';
+// The entry point of the worker threads that offload.ts starts.
 import { PlacementError, type PlacementErrorCode } from '@slotwise/placement';
 import { type Input, runTask, type Task } from './tasks.ts';
 
 /** An error loses its class and its code between threads, so a refusal travels as data. */
 export type Outcome = { answer: unknown } | { refusal: { code: PlacementErrorCode; message: string } };
 
-function run({ task, input }: { task: Task; input: Input<Task> }): Outcome {
+export default function run({ task, input }: { task: Task; input: Input<Task> }): Outcome {
   try {
     return { answer: runTask(task, input) };
   } catch (error) {
@@ -14,5 +13,3 @@ function run({ task, input }: { task: Task; input: Input<Task> }): Outcome {
     throw error;
   }
 }
-
-parentPort!.postMessage(run(workerData as Parameters<typeof run>[0]));
