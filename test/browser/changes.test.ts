@@ -70,6 +70,16 @@ test('signs in, adds a node, previews, pauses, reloads, resumes, completes and r
   await tab.seesState('Paused');
   await tab.button('Resume').click();
   await tab.seesState('Running');
+  await tab.button('Pause').click();
+  for (const [from, state] of [
+    ['2200-01-01T02:00', 'Queued'],
+    ['2020-01-01T02:00', 'Running'],
+  ]) {
+    await tab.button('Schedule').click();
+    await tab.field('Not before').fill(from);
+    await tab.button('Set the window').click();
+    await tab.seesState(state);
+  }
   await tab.page.reload();
   await tab.seesState('Running');
   expect(await tab.colourOfSlot(5000)).toBe(await tab.colourOfNode('n1'));

@@ -60,6 +60,11 @@ describe('a cluster from making to deleting', () => {
     expect(await json('migration pause shop')).toMatchObject({ state: 'paused' });
     await expect.poll(() => watching.printed.out).toMatch(/^\{"event":"map","data":\{.*\}\n/);
     expect((await json('migration resume shop')).state).not.toBe('paused');
+    await ok('migration pause shop');
+    expect(await json('migration resume shop --from 2200-01-01T02:00Z')).toMatchObject({
+      state: 'queued',
+      window: { from: '2200-01-01T02:00:00.000Z' },
+    });
     await ok('migration abort shop');
     expect(await run('migration watch shop')).toMatchObject({ code: 1, out: expect.stringContaining('--finish') });
     await expect.poll(() => watching.printed.out).toContain('"state":"aborted"');

@@ -88,6 +88,30 @@ test('a migration waits for its time window', async () => {
   expect([state, startedAt >= from]).toEqual(['completed', true]);
 });
 
+test('a migration resumed with a window waits for it, through a restart and a pause too', async () => {
+  const { cluster, migration, which, copying } = await crawling();
+  const resume = (window) => bed.api.resumeMigration({ ...which, body: { window } });
+  const waiting = () => cluster.waitFor(migration, ({ waitingFor }) => waitingFor?.includes('2200-01-01'));
+  const far = { from: '2200-01-01T00:00:00Z' };
+  await copying();
+  await expect(resume(far)).rejects.toMatchObject({ code: 'illegal-transition' });
+  await bed.api.pauseMigration(which);
+  await expect(resume({ ...far, until: '2100-01-01T00:00:00Z' })).rejects.toThrow('must end after it begins');
+  expect(await resume(far)).toMatchObject({ state: 'queued', window: far });
+  await bed.api.throttleMigration({ ...which, body: { maxBytesPerSecond: null } });
+  await waiting();
+  await bed.coordinator.restart();
+  await waiting();
+  await bed.api.pauseMigration(which);
+  expect((await resume()).state).toBe('queued');
+  expect(await waiting()).toMatchObject({ state: 'queued', slotsMoved: 0 });
+
+  const from = new Date(Date.now() + 300).toISOString();
+  await resume({ from });
+  const { state, finishedAt } = await cluster.waitFor(migration);
+  expect([state, finishedAt >= from]).toEqual(['completed', true]);
+});
+
 test('a window that closes during the copy pauses it and says why, and it can be resumed', async () => {
   const cluster = await bed.cluster({ nodes: 1, spares: 1 });
   const [source, target] = cluster.servers;

@@ -26,20 +26,28 @@ const OUTAGE_BORNE_MS = 60_000;
 export const withAcceptOption = (command: Command): Command =>
   command.option('--accept <checks>', 'go ahead although these checks fail, such as outside-clients', each(listOf));
 
+export const withWindowOptions = (command: Command): Command =>
+  command
+    .option('--from <time>', 'stay queued until then, such as 02:00 or 2030-01-31T02:00Z')
+    .option('--until <time>', 'pause then');
+
+export function windowOf(options: Pick<RunOptions, 'from' | 'until'>): Migration['window'] {
+  if (options.from === undefined && options.until === undefined) return undefined;
+  const from = options.from === undefined ? new Date().toISOString() : momentOf(options.from);
+  return { from, until: options.until === undefined ? undefined : momentOf(options.until, new Date(from)) };
+}
+
 export const withRunOptions = (command: Command): Command =>
-  withAcceptOption(command)
+  withWindowOptions(withAcceptOption(command))
     .option('-y, --yes', 'do not ask')
     .option('--detach', 'start the migration and return')
     .option('--rate <bytes>', 'copy no faster than this a second, such as 20MB', rateOf)
     .option('--verify <amount>', 'compare a `sample` of values before each freeze, or the `full` set')
-    .option('--max-freeze <ms>', 'undo a freeze that lasts longer', numberIn('--max-freeze', 10, 60_000))
-    .option('--from <time>', 'stay queued until then, such as 02:00 or 2030-01-31T02:00Z')
-    .option('--until <time>', 'pause then');
+    .option('--max-freeze <ms>', 'undo a freeze that lasts longer', numberIn('--max-freeze', 10, 60_000));
 
 /** Asks, starts the plan and, unless detached, follows it to its end. */
 export async function runPlan(cli: Cli, plan: Plan, options: RunOptions): Promise<Migration> {
-  const from = options.from ? momentOf(options.from) : new Date().toISOString();
-  const until = options.until && momentOf(options.until, new Date(from));
+  const window = windowOf(options);
   if (!plan.startable) throw new SlotwiseError('plan-not-startable', 'A check failed, so this plan cannot start.');
   await cli.out.confirm('Start this migration?', options);
   const migration = await cli.api.startMigration({
@@ -49,7 +57,7 @@ export async function runPlan(cli: Cli, plan: Plan, options: RunOptions): Promis
       maxBytesPerSecond: options.rate,
       verify: options.verify,
       maxFreezeMs: options.maxFreeze,
-      window: options.from || until ? { from, until } : undefined,
+      window,
     },
   });
   return options.detach ? migration : follow(cli, migration);

@@ -10,10 +10,12 @@ import { Button, Form } from '../ui/form.tsx';
 import { plural } from '../ui/format.ts';
 import { Action } from '../ui/states.tsx';
 import { RateField, rateOf } from './rate-field.tsx';
+import { ScheduleDialog } from './schedule-dialog.tsx';
 
 export function Controls({ migration }: { migration: Migration }) {
   const { cluster: name, id, state, slotsMoved, slotsTotal, maxBytesPerSecond } = migration;
   const [asking, setAsking] = useState(false);
+  const [scheduling, setScheduling] = useState(false);
   const control = useMutation({
     mutationFn: (send: (target: { name: string; id: string }) => Promise<Migration>) => send({ name, id }),
     onSuccess: () => void cache.invalidateQueries({ queryKey: queries.migration(name, id).queryKey }),
@@ -38,10 +40,17 @@ export function Controls({ migration }: { migration: Migration }) {
             {paused ? <Play /> : <Pause />} {paused ? 'Resume' : 'Pause'}
           </Button>
         )}
+        {state !== 'running' && <Button onClick={() => setScheduling(true)}>Schedule</Button>}
         <Button className="wary" onClick={() => setAsking(true)}>
           Abort
         </Button>
       </div>
+      {scheduling && (
+        <ScheduleDialog
+          onConfirm={(window) => control.mutate((target) => api.resumeMigration({ ...target, body: { window } }))}
+          onClose={() => setScheduling(false)}
+        />
+      )}
       {asking && (
         <Confirm
           title="Abort this migration?"

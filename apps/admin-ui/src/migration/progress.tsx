@@ -25,7 +25,7 @@ const phaseName = (phase: Phase) => capitalise(phase.replace('-', ' '));
 export function Progress({ migration }: { migration: Migration }) {
   const { state, phase, progress, etaSeconds, maxBytesPerSecond, waitingFor } = migration;
   const running = state === 'running';
-  const reached = state === 'queued' ? -1 : PHASES.indexOf(phase);
+  const reached = state === 'queued' && !migration.startedAt ? -1 : PHASES.indexOf(phase);
   return (
     <section className="card" aria-label="Progress">
       <div className="row spread">

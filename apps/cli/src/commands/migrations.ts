@@ -1,7 +1,7 @@
 import { type Migration, SlotwiseError } from '@slotwise/protocol';
 import type { Command } from 'commander';
 import { type Cli, collect, define, withCli } from '../define.ts';
-import { follow } from '../migrating.ts';
+import { follow, type RunOptions, windowOf, withWindowOptions } from '../migrating.ts';
 import { numberIn, rateOf } from '../values.ts';
 import { migrationLines, migrationListLines } from '../views/migration.ts';
 
@@ -11,7 +11,6 @@ const STEPS: Record<string, [summary: string, Step]> = {
   show: ['Show a migration, with its report once it has ended', ({ api }, which) => api.getMigration(which)],
   watch: ['Follow a migration to its end', async (cli, which) => follow(cli, await cli.api.getMigration(which))],
   pause: ['Pause a migration', ({ api }, which) => api.pauseMigration(which)],
-  resume: ['Resume a paused migration', ({ api }, which) => api.resumeMigration(which)],
   abort: ['Abort a migration; slots already committed stay moved', ({ api }, which) => api.abortMigration(which)],
 };
 
@@ -37,6 +36,21 @@ export function addMigrationCommands(program: Command): void {
       withCli((cli, name: string, id: string | undefined) => take(cli, name, id, step)),
     );
   }
+
+  withWindowOptions(
+    define(
+      group,
+      'resume <cluster> [id]',
+      'Resume a paused migration, at once or in a time window',
+      'migration resume cache',
+      'migration resume cache --from 02:00 --until 05:00',
+    ),
+  ).action(
+    withCli((cli, name: string, id: string | undefined, options: RunOptions) => {
+      const body = { window: windowOf(options) };
+      return take(cli, name, id, ({ api }, which) => api.resumeMigration({ ...which, body }));
+    }),
+  );
 
   define(group, 'throttle <cluster> [id]', "Change a migration's rate", 'migration throttle cache --rate 5MB')
     .requiredOption('--rate <bytes>', 'bytes a second, such as 20MB, or `none`')

@@ -7,7 +7,7 @@ import {
   type PageQuery,
   type StartMigration,
 } from '@slotwise/protocol';
-import { assertStartable, assertWindowAhead, newMigration } from '../decide/start-migration.ts';
+import { assertStartable, assertWindowAhead, newMigration, resumed } from '../decide/start-migration.ts';
 import { assertUpToDate } from '../model/cluster.ts';
 import { assertTransition } from '../model/migration-states.ts';
 import type { StoredMigration, StoredPlan } from '../model/records.ts';
@@ -80,11 +80,11 @@ export class Migrations extends EventEmitter<{ progress: [Migration] }> {
     return this.#steer(name, id, 'paused', (job) => job.update({ state: 'paused' }));
   }
 
-  resume(name: string, id: string): Promise<Migration> {
+  resume(name: string, id: string, window?: Migration['window']): Promise<Migration> {
     return this.#steer(name, id, 'running', (job) =>
       job.commit(() => {
-        const { state, startedAt } = job.view;
-        return state === 'paused' ? { view: { state: startedAt ? 'running' : 'queued' } } : undefined;
+        const view = resumed(job.view, window, this.controller.ports.runtime.now());
+        return view && { view };
       }),
     );
   }

@@ -70,7 +70,7 @@ async function moveSlots(job: Job): Promise<void> {
       const cause = messageOf(error);
       job.log.warn({ cluster: job.name, migration: job.view.id }, `An attempt failed. ${cause}`);
       // Patience is for one fault that lasts. A commit, a smaller pass or a pause makes the next attempt a new case.
-      if (job.view.slotsMoved > slotsMoved || job.slotsPerPass < slotsPerPass || job.view.state === 'paused')
+      if (job.view.slotsMoved > slotsMoved || job.slotsPerPass < slotsPerPass || job.view.state !== 'running')
         waited = 0;
       if (isFatal(error) || waited >= patience) return job.stop('failed', cause);
       await job.commit(() =>

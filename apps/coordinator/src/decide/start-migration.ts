@@ -13,6 +13,23 @@ export function assertWindowAhead(window: StartMigration['window'], now: number)
   throw new SlotwiseError('invalid-request', 'The time window must end after it begins, and in the future.');
 }
 
+/** How resuming changes a migration. It is queued while its window, the new one or else its own, is yet to open. */
+export function resumed(
+  migration: Migration,
+  window: Migration['window'],
+  now: number,
+): Partial<Migration> | undefined {
+  const { id, state, startedAt } = migration;
+  assertWindowAhead(window, now);
+  if (window && state === 'running') {
+    throw new SlotwiseError('illegal-transition', `Migration ${id} is running. Pause it before giving it a window.`);
+  }
+  if (state !== 'paused' && !(window && state === 'queued')) return undefined;
+  window ??= migration.window;
+  const mustWait = window !== undefined && Date.parse(window.from) > now;
+  return { state: startedAt && !mustWait ? 'running' : 'queued', window };
+}
+
 export function assertStartable(cluster: Cluster, plan: StoredPlan, active: Migration | undefined): void {
   assertUpToDate(cluster);
   if (active) throw inProgress(active);

@@ -1,3 +1,4 @@
+import { Readable } from 'node:stream';
 import {
   describeIssues,
   IDEMPOTENCY_HEADER,
@@ -76,7 +77,9 @@ export function serveApi(
           // Awaiting a reply would last as long as its event stream.
           if (given === reply) return undefined;
           const result = await given;
-          return route.response?.parse(result);
+          if (!(result instanceof Readable)) return route.response?.parse(result);
+          reply.type('application/json');
+          return result;
         };
         const runRecorded = async (markBegun?: () => StoredIdempotencyKey) => {
           const trail = audited ? new AuditTrail(coordinator.audit, name, request, { query, body }) : undefined;

@@ -1,3 +1,4 @@
+import type { Readable } from 'node:stream';
 import type { RouteName, RouteParams, RouteResponse, Routes } from '@slotwise/protocol';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import type { z } from 'zod';
@@ -14,9 +15,12 @@ export type Call<N extends RouteName> = RouteParams<N> & {
   reply: FastifyReply;
 };
 
-/** Gives the answer, which is checked against the route's schema and stripped to it, or `reply` once it has sent one. */
+/**
+ * Gives the answer, which is checked against the route's schema and stripped to it. A handler may instead give a stream
+ * of JSON text, or give `reply` once it has sent an answer itself.
+ */
 export type Handler<N extends RouteName> = (
   call: Call<N>,
-) => RouteResponse<N> | Promise<RouteResponse<N>> | FastifyReply;
+) => RouteResponse<N> | Promise<RouteResponse<N> | Readable> | FastifyReply;
 
 export type Handlers = { [N in RouteName]: Handler<N> };

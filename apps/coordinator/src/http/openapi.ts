@@ -33,7 +33,10 @@ const PROBLEM = {
 
 function operationOf(name: string, { method, path, summary, allow, query, body, response, status = 200 }: Route) {
   const type = TEXT_TYPES[name] ?? (response && 'application/json');
-  const content = type ? { [type]: { schema: response ?? z.string() } } : {};
+  const description = STATUS_CODES[status]!;
+  const answer = type
+    ? { description, content: { [type]: { schema: response ?? z.string() } } }
+    : z.null().describe(description);
   return {
     operationId: name,
     summary,
@@ -43,7 +46,7 @@ function operationOf(name: string, { method, path, summary, allow, query, body, 
     headers: method === 'GET' || allow === 'open' ? undefined : CHANGE_HEADERS,
     querystring: query,
     body,
-    response: { [status]: { description: STATUS_CODES[status], content }, default: PROBLEM },
+    response: { [status]: answer, default: PROBLEM },
   };
 }
 

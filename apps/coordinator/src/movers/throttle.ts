@@ -115,7 +115,7 @@ export class Throttle implements Pace {
     for (let round = 0; ; round++) {
       await sleep(PROBE_EVERY_MS, null, { signal: this.crew.signal });
       const watched = this.#watched[round % this.#watched.length];
-      if (!watched || this.crew.job.view.state === 'paused') continue;
+      if (!watched || this.crew.job.view.state !== 'running') continue;
       // A node that cannot be probed fails the copy by itself.
       const now = await probe(this.crew, watched.node).catch(() => undefined);
       if (!now) continue;

@@ -6,10 +6,13 @@ import type { Migration } from './migrations.ts';
 import type { Route } from './route.ts';
 import { type RouteName, type RouteParams, type RouteResponse, routes, type Routes } from './routes.ts';
 
+/** A body whose fields are all optional may be left out. */
+type BodyInput<Body> = object extends Body ? { body?: Body } : { body: Body };
+
 /** A call's path parameters by name, beside its `query` and `body`. */
 export type CallInput<N extends RouteName> = RouteParams<N> &
   (Routes[N] extends { query: infer S } ? { query?: z.input<S> } : unknown) &
-  (Routes[N] extends { body: infer S } ? { body: z.input<S> } : unknown);
+  (Routes[N] extends { body: infer S } ? BodyInput<z.input<S>> : unknown);
 
 type CallOptions = Pick<RequestOptions, 'headers' | 'signal'>;
 

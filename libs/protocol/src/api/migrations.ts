@@ -22,15 +22,16 @@ export const PHASES = [
 const phaseSchema = z.enum(PHASES);
 const rateSchema = z.int().positive();
 
+const windowSchema = z
+  .strictObject({ from: timeSchema, until: timeSchema.optional() })
+  .describe('Stay queued until `from`, and pause at `until`.');
+
 export const startMigrationSchema = z.strictObject({
   planId: z.string(),
   maxBytesPerSecond: rateSchema.optional(),
   verify: word(['sample', 'full']).optional().describe('How many values to compare before each freeze.'),
   maxFreezeMs: z.int().min(10).max(60_000).optional().describe('A freeze that lasts longer is undone.'),
-  window: z
-    .strictObject({ from: timeSchema, until: timeSchema.optional() })
-    .optional()
-    .describe('Stay queued until `from`, and pause at `until`.'),
+  window: windowSchema.optional(),
 });
 
 const amountSchema = z.object({ slots: z.int(), keys: z.number(), bytes: z.number(), seconds: z.number() });
@@ -126,7 +127,10 @@ export const migrationRoutes = {
     response: migrationSchema,
   },
   pauseMigration: control('pause', 'Pause a migration; a freeze under way ends first'),
-  resumeMigration: control('resume', 'Resume a paused migration'),
+  resumeMigration: {
+    ...control('resume', 'Resume a paused migration, at once or in a new time window'),
+    body: z.strictObject({ window: windowSchema.optional() }),
+  },
   abortMigration: control('abort', 'Abort a migration; slots already committed stay moved'),
   throttleMigration: {
     ...control('throttle', "Change a migration's byte rate; null lifts the limit"),

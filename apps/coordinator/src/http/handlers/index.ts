@@ -4,6 +4,7 @@ import type { Gate } from '../gate.ts';
 import type { Handlers } from '../handler.ts';
 import type { Metrics } from '../metrics.ts';
 import { accessHandlers } from './access.ts';
+import { backupHandlers } from './backups.ts';
 import { clusterHandlers } from './clusters.ts';
 import { compareHandlers } from './compare.ts';
 import { mapHandlers } from './maps.ts';
@@ -14,6 +15,7 @@ import { serviceHandlers } from './service.ts';
 
 export const createHandlers = (coordinator: Coordinator, gate: Gate, feed: Feed, metrics: Metrics): Handlers => ({
   ...accessHandlers(coordinator, gate),
+  ...backupHandlers(coordinator.backups),
   ...clusterHandlers(coordinator),
   ...compareHandlers,
   ...mapHandlers(coordinator, feed),

@@ -9,7 +9,7 @@ export const migrationHandlers = ({ planner, migrations }: Coordinator) =>
     listMigrations: ({ name, query }) => migrations.list(name, query),
     getMigration: ({ name, id }) => migrations.get(name, id),
     pauseMigration: ({ name, id }) => migrations.pause(name, id),
-    resumeMigration: ({ name, id }) => migrations.resume(name, id),
+    resumeMigration: ({ name, id, body }) => migrations.resume(name, id, body.window),
     abortMigration: ({ name, id }) => migrations.abort(name, id),
     throttleMigration: ({ name, id, body }) => migrations.throttle(name, id, body.maxBytesPerSecond),
   }) satisfies Partial<Handlers>;

@@ -10,7 +10,7 @@ import type { Feed } from '../feed.ts';
 import type { Handlers } from '../handler.ts';
 
 export function operationHandlers(coordinator: Coordinator, feed: Feed) {
-  const { controller, admins, health, clients, backups, viewOf } = coordinator;
+  const { controller, admins, health, clients, viewOf } = coordinator;
   return {
     updateCluster: async ({ name, body }) =>
       viewOf(
@@ -33,7 +33,5 @@ export function operationHandlers(coordinator: Coordinator, feed: Feed) {
       const reported = clients.all(controller.cluster(name)).map(({ mapVersion }) => mapVersion);
       return viewOf(await catchUp(controller.of(name), admins, body, Math.max(0, ...reported)));
     },
-    getBackup: () => backups.make(),
-    restoreBackup: ({ body }) => backups.restore(body),
   } satisfies Partial<Handlers>;
 }
