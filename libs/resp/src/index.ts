@@ -9,3 +9,4 @@ export * from './key-places.ts';
 export * from './reply-decoder.ts';
 export * from './request-reader.ts';
 export * from './request-writer.ts';
+export { asText } from './text-reader.ts';

@@ -1,87 +1,160 @@
 import fc from 'fast-check';
 import { ReplyError } from 'ioredis';
 import { expect, test } from 'vitest';
-import { createReplyDecoder, INBOX } from './reply-decoder.ts';
+import { FrameScanner, ProtocolError } from './frame-scanner.ts';
+import { INBOX, ReplyDecoder } from './reply-decoder.ts';
 
-const LONG = ['a'.repeat(3000), 'é'.repeat(3000)];
-const errorOf = (message) => expect.objectContaining({ message });
+const bytesOf = (...parts) => Buffer.concat(parts.flat().map((part) => Buffer.from(part)));
+const line = (type, text) => `${type}${text}\r\n`;
+const inForm = (bytes) => (asBuffers) => (asBuffers ? Buffer.from(bytes) : Buffer.from(bytes).toString());
 
-/** The bytes of a reply, whether it is wanted as Buffers, and what it decodes to. */
-const REPLIES = [
-  ['+OK\r\n', false, 'OK'],
-  ['$5\r\né\r\n!\r\n', false, 'é\r\n!'],
-  ['$2\r\né\r\n', true, Buffer.from('é')],
-  ['+OK\r\n', true, Buffer.from('OK')],
-  [':-12\r\n', false, -12],
-  ['$-1\r\n', false, null],
-  ['-NOPERM no\r\n', true, { error: errorOf('NOPERM no') }],
-  ['*3\r\n$0\r\n\r\n-ERR inner\r\n*-1\r\n', false, ['', errorOf('ERR inner'), null]],
-  ['*2\r\n+QUEUED\r\n*1\r\n$1\r\nx\r\n', true, [Buffer.from('QUEUED'), [Buffer.from('x')]]],
-  ...LONG.map((text) => [`$${Buffer.byteLength(text)}\r\n${text}\r\n`, false, text]),
-];
-const BYTES = REPLIES.map(([bytes]) => bytes).join('');
+const contents = fc
+  .oneof(
+    { weight: 4, arbitrary: fc.string({ maxLength: 16 }) },
+    fc.string({ unit: 'grapheme', maxLength: 8 }),
+    fc.uint8Array({ maxLength: 20 }),
+    fc.constantFrom('\r\n', 'OK', '\uFFFD', 'a'.repeat(5000), 'é'.repeat(3000)),
+  )
+  .map((content) => Buffer.from(content));
 
-function readerOf({ hearsPushes = false, stringNumbers = false } = {}) {
-  const replies = [];
-  const pushes = [];
+/** A reply of any type: its `bytes`, and the `value` that it decodes to as text or as Buffers. */
+const { reply: anyReply } = fc.letrec((tie) => ({
+  scalar: fc.oneof(
+    {
+      weight: 4,
+      arbitrary: contents.map((text) => ({
+        bytes: bytesOf(line('$', text.length), text, '\r\n'),
+        value: inForm(text),
+      })),
+    },
+    contents.map((text) => ({ bytes: bytesOf(line('=', text.length + 4), 'txt:', text, '\r\n'), value: inForm(text) })),
+    fc
+      .constantFrom('+OK', '+', '+QUEUED', '+12 é', ',-1.5', ',inf', '(123456789012345678901')
+      .map((text) => ({ bytes: bytesOf(text, '\r\n'), value: inForm(text.slice(1)) })),
+    fc
+      .oneof(fc.nat(), fc.bigInt(-(2n ** 63n), 2n ** 63n - 1n))
+      .map((n) => ({ bytes: bytesOf(line(':', n)), value: () => Number(n) })),
+    fc
+      .constantFrom(['$-1', null], ['*-1', null], ['_', null], ['#t', 1], ['#f', 0])
+      .map(([text, value]) => ({ bytes: bytesOf(text, '\r\n'), value: () => value })),
+    fc
+      .constantFrom('-ERR é', '!6\r\nERR é')
+      .map((text) => ({ bytes: bytesOf(text, '\r\n'), value: () => new ReplyError('ERR é') })),
+  ),
+  list: fc.tuple(fc.constantFrom(...'*~%'), fc.array(tie('reply'), { maxLength: 6 })).map(([type, some]) => {
+    const items = type === '%' ? [...some, ...some] : some;
+    return {
+      bytes: bytesOf(
+        line(type, some.length),
+        items.map(({ bytes }) => bytes),
+      ),
+      value: (asBuffers) => items.map(({ value }) => value(asBuffers)),
+    };
+  }),
+  annotated: tie('scalar').map(({ bytes, value }) => ({ bytes: bytesOf('|1\r\n+ttl\r\n:1\r\n', bytes), value })),
+  reply: fc.oneof({ maxDepth: 3 }, tie('scalar'), tie('list'), tie('annotated')),
+}));
+
+const chunkSizes = fc.array(fc.oneof(fc.integer({ min: 1, max: 9 }), fc.integer({ min: 1, max: 9000 })), {
+  minLength: 1,
+});
+
+function decoderOf({ forms = [], stringNumbers = false } = {}) {
+  const [replies, pushes] = [[], []];
   const sink = {
-    hearsPushes,
-    wantsBuffers: () => REPLIES[replies.length]?.[1],
+    wantsBuffers: () => forms[replies.length] ?? false,
     reply: (value) => replies.push(value),
-    errorReply: (error) => replies.push({ error }),
+    errorReply: (error) => replies.push(error),
     pushed: (message) => pushes.push(message),
   };
-  const read = createReplyDecoder(sink, stringNumbers);
-  const feed = (bytes) => {
-    read(INBOX, Buffer.from(bytes).copy(INBOX));
-    INBOX.fill('?', 0, bytes.length);
+  const decoder = new ReplyDecoder(sink, stringNumbers);
+  /** The inbox is overwritten after each chunk, as another socket would do. */
+  const feed = (bytes, sizes = [INBOX.length]) => {
+    for (let at = 0, turn = 0; at < bytes.length; turn++) {
+      const length = bytes.copy(INBOX, 0, at, at + sizes[turn % sizes.length]);
+      decoder.write(INBOX, length);
+      INBOX.fill('\r\n', 0, length + 4);
+      at += length;
+    }
   };
   return { replies, pushes, feed };
 }
 
-test('each reply comes as text or bytes as asked, however two streams are cut and interleaved', () => {
-  const sizes = fc.array(fc.integer({ min: 1, max: 12 }), { maxLength: 60 });
-  const decodes = (plainSizes, pushedSizes) => {
-    const streams = [
-      { ...readerOf(), sizes: plainSizes, rest: Buffer.from(BYTES) },
-      { ...readerOf({ hearsPushes: true }), sizes: pushedSizes, rest: Buffer.from(`>2\r\n$2\r\nOK\r\n_\r\n${BYTES}`) },
-    ];
-    for (let turn = 0; streams.some(({ rest }) => rest.length > 0); turn++) {
-      for (const stream of streams.filter(({ rest }) => rest.length > 0)) {
-        const size = stream.sizes[turn] ?? 5000;
-        stream.feed(stream.rest.subarray(0, size));
-        stream.rest = stream.rest.subarray(size);
-      }
-    }
-    for (const { replies } of streams) expect(replies).toEqual(REPLIES.map(([, , value]) => value));
-    expect(streams[1].pushes).toEqual([[Buffer.from('OK'), null]]);
+/** Deep equality in vitest takes milliseconds for each long Buffer. */
+const comparable = (value) =>
+  Array.isArray(value) ? value.map(comparable) : Buffer.isBuffer(value) ? { hex: value.toString('hex') } : value;
+
+test('each reply comes as text or as Buffers as asked, and each push as Buffers, wherever the bytes are cut', () => {
+  const decodes = (sent, sizes) => {
+    const { replies, pushes, feed } = decoderOf({ forms: sent.map(([, asBuffers]) => asBuffers) });
+    feed(bytesOf(sent.flatMap(([{ bytes }]) => ['>1\r\n', bytes, bytes])), sizes);
+    expect(comparable(replies)).toEqual(comparable(sent.map(([{ value }, asBuffers]) => value(asBuffers))));
+    expect(comparable(pushes)).toEqual(comparable(sent.map(([{ value }]) => [value(true)])));
   };
-  fc.assert(fc.property(sizes, sizes, decodes), { seed: 1, numRuns: 500 });
+  fc.assert(fc.property(fc.array(fc.tuple(anyReply, fc.boolean()), { maxLength: 6 }), chunkSizes, decodes), {
+    seed: 1,
+    numRuns: 500,
+  });
 });
 
-test('large values that arrive in parts on two connections keep their own bytes', () => {
-  const readers = [readerOf(), readerOf()];
-  const sizes = [100_000, 3_000_000, 1_000_000];
-  const valueOf = (size, reader) => Buffer.alloc(size, `reader ${reader}, size ${size}.`).toString();
-  const values = readers.map((_, reader) => sizes.map((size) => valueOf(size, reader)));
-  const streams = values.map((own) => Buffer.from(own.map((value) => `$${value.length}\r\n${value}\r\n`).join('')));
-  for (let at = 0; at < streams[0].length; at += 70_001) {
-    for (const [index, { feed }] of readers.entries()) feed(streams[index].subarray(at, at + 70_001));
-  }
-  const isRight = readers.flatMap(({ replies }, reader) =>
-    replies.map((reply, i) => String(reply) === values[reader][i]),
-  );
-  expect(isRight).toEqual([true, true, true, true, true, true]);
+test('damaged bytes give the same replies wherever they are cut, or a ProtocolError', () => {
+  let refused = 0;
+  const outcomeOf = (bytes, sizes) => {
+    const { replies, feed } = decoderOf();
+    try {
+      feed(bytes, sizes);
+      return { replies };
+    } catch (error) {
+      expect(error).toBeInstanceOf(ProtocolError);
+      refused++;
+      return { replies, error: error.message };
+    }
+  };
+  const damages = fc.array(fc.tuple(fc.nat(60), fc.constantFrom(...'\r\n$*-:09x\0')), { minLength: 1, maxLength: 3 });
+  const survives = (sent, changes, sizes) => {
+    const bytes = bytesOf(sent.map((reply) => reply.bytes));
+    for (const [place, character] of changes) bytes.write(character, place % bytes.length);
+    expect(outcomeOf(bytes, sizes)).toEqual(outcomeOf(bytes));
+  };
+  fc.assert(fc.property(fc.array(anyReply, { minLength: 1, maxLength: 3 }), damages, chunkSizes, survives), {
+    seed: 2,
+    numRuns: 1000,
+  });
+  expect(refused).toBeGreaterThan(500);
 });
 
-test("errors are ioredis's ReplyError, and integers can be had as strings", () => {
-  const { replies, feed } = readerOf({ stringNumbers: true });
-  feed(BYTES);
-  expect(replies[6].error).toBeInstanceOf(ReplyError);
-  expect(replies.slice(-2)).toEqual(LONG);
-  expect(replies[4]).toBe('-12');
+test('the frame scanner ends each reply where the decoder does', () => {
+  const agrees = ({ bytes }) => new FrameScanner().scan(bytesOf(bytes, '+next'), 0, bytes.length + 5) === bytes.length;
+  fc.assert(fc.property(anyReply, agrees), { seed: 3, numRuns: 300 });
 });
 
-test('bytes that are not RESP throw', () => {
-  expect(() => readerOf().feed('HTTP/1.1 400')).toThrow();
+test.each([
+  'HTTP/1.1 400',
+  '$abc',
+  '$-2',
+  '$',
+  '$1\r\nab',
+  '$1\rx\r\na',
+  '*1e3',
+  '$99999999999',
+  ':1x',
+  ':1\rx',
+  ':',
+  '+OK\n',
+])('%j is refused', (text) => {
+  expect(() => decoderOf().feed(bytesOf(text, '\r\n'))).toThrow(ProtocolError);
+});
+
+test('deep nesting, long lists and values larger than the inbox decode', () => {
+  const { replies, feed } = decoderOf();
+  const large = ['a', 'é'].map((letter) => letter.repeat(3_000_000));
+  feed(bytesOf('*1\r\n'.repeat(100_000), ':1\r\n', '*100000\r\n', ':2\r\n'.repeat(100_000)));
+  for (const text of large) feed(bytesOf(line('$', Buffer.byteLength(text)), text, '\r\n'), [70_001]);
+  expect([replies[1].length, replies[2] === large[0], replies[3] === large[1]]).toEqual([100_000, true, true]);
+});
+
+test('integers can be had as strings', () => {
+  const { replies, feed } = decoderOf({ stringNumbers: true });
+  feed(bytesOf(':-12\r\n:9007199254740993\r\n:7\r\n'));
+  expect(replies).toEqual(['-12', '9007199254740993', '7']);
 });

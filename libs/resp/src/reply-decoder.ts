@@ -1,11 +1,8 @@
-// The only file that reaches past ioredis's public entry point. ioredis is pinned, and reply-decoder.test.ts checks
-// what is assumed here.
-import { isAscii } from 'node:buffer';
-import { Decoder, RESP_TYPES } from 'ioredis/built/resp/decoder.js';
+import { ReplyError } from 'ioredis';
+import { ProtocolError } from './frame-scanner.ts';
+import { textOf, TextReader } from './text-reader.ts';
 
 export interface ReplySink {
-  /** Whether the server may push, which only a RESP3 connection does. */
-  readonly hearsPushes: boolean;
   /** Asked as each reply begins: whether its strings are wanted as Buffers. */
   wantsBuffers(): boolean;
   reply(value: unknown): void;
@@ -17,80 +14,180 @@ export interface ReplySink {
 /** Every socket reads into this, and nothing that is decoded from it may keep a view of it. */
 export const INBOX = Buffer.allocUnsafeSlow(2 << 20);
 
-/** Between these lengths, checking for ASCII and copying beats decoding UTF-8. Above, Node copies off the heap. */
-const [LONG_TEXT, HUGE_TEXT] = [2048, 1_000_000];
-/** One array for each length up to which a loop here beats a call into Node. */
-const CHAR_CODES = Array.from({ length: 21 }, (_, length) => Array.from({ length }, () => 0));
+const codesOf = <Text extends string[]>(...characters: Text) =>
+  characters.map((character) => character.charCodeAt(0)) as { [Place in keyof Text]: number };
 
-interface Cutting {
-  /** Whether whole strings may be taken out as text. */
-  isText: boolean;
-  /** Whether the decoder holds the start of a string that did not end in the last chunk. */
-  isMidString: boolean;
-  /** Whether a string of the present reply was taken out as bytes. */
-  hasBytes: boolean;
+const [CR, LF, MINUS, ZERO, LETTER_O, LETTER_K, TRUE] = codesOf('\r', '\n', '-', '0', 'O', 'K', 't');
+const [STRING, VERBATIM, LONG_ERROR, ARRAY, SET, MAP, PUSH, ATTRIBUTES] = codesOf(
+  '$',
+  '=',
+  '!',
+  '*',
+  '~',
+  '%',
+  '>',
+  '|',
+);
+const [STATUS, ERROR, INTEGER, NULL, BOOLEAN, DOUBLE, BIG_NUMBER] = codesOf('+', '-', ':', '_', '#', ',', '(');
+
+/** No Redis sends a longer string or list. */
+const MAX_SIZE = 2 ** 32 - 3;
+/** A longer list grows as its items arrive, so that a wrong count cannot take memory. */
+const MAX_PRESIZED_LIST = 1 << 16;
+const MAX_EXACT_DIGITS = 15;
+
+interface OpenList {
+  type: number;
+  items: unknown[];
+  size: number;
+  filled: number;
+  parent: OpenList | undefined;
 }
 
-let cutting: Cutting;
-let source: Buffer;
+const errorOf = (message: string) => new (ReplyError as ErrorConstructor)(message);
 
 /**
- * A chunk as the decoder sees it. The decoder reads it by index, and takes strings out with `subarray` alone: with no
- * end for a part that it keeps until the next chunk, and otherwise for a whole string or the last part of one. It hands
- * a whole string on as it is, or calls its `toString`, so it can be given the text itself, which spares a Buffer.
+ * Turns RESP2 and RESP3 into JavaScript values in one pass, from bytes that arrive in any pieces. RESP3's types get the
+ * shapes that RESP2 gives them: a map is a flat list, a double is a string and a boolean is 1 or 0.
  */
-class Chunk extends Uint8Array {
-  override subarray(start: number, end?: number): Uint8Array<ArrayBuffer> {
-    if (end !== undefined && cutting.isText && !cutting.isMidString) {
-      return textOf(source, start, end) as unknown as Uint8Array<ArrayBuffer>;
+export class ReplyDecoder {
+  /** The innermost list that is still being filled. */
+  #list: OpenList | undefined;
+  #wantsBuffers = false;
+  /** The pieces of a line that has not ended yet. */
+  #line: Buffer[] = [];
+  /** A string that has not ended yet. Its buffer has room for its line end too. */
+  #string: { type: number; bytes: Buffer; filled: number } | undefined;
+  readonly #text = new TextReader();
+
+  constructor(
+    private readonly sink: ReplySink,
+    private readonly stringNumbers: boolean,
+  ) {}
+
+  /** Decodes the first `length` of `bytes`, and keeps no view of them. It throws on anything but RESP. */
+  write(bytes: Buffer, length: number): void {
+    let at = this.#line.length > 0 ? this.#continueLine(bytes, length) : 0;
+    if (this.#string !== undefined) at = this.#continueString(bytes, at, length);
+    this.#decode(bytes, at, length);
+  }
+
+  #continueLine(bytes: Buffer, length: number): number {
+    const end = bytes.subarray(0, length).indexOf(LF) + 1;
+    this.#line.push(Buffer.from(bytes.subarray(0, end || length)));
+    if (end === 0) return length;
+    const line = Buffer.concat(this.#line.splice(0));
+    this.#decode(line, 0, line.length);
+    return end;
+  }
+
+  #continueString(bytes: Buffer, at: number, length: number): number {
+    const string = this.#string!;
+    const copied = bytes.copy(string.bytes, string.filled, at, length);
+    if ((string.filled += copied) < string.bytes.length) return length;
+    this.#string = undefined;
+    this.#addString(string.type, string.bytes, 0, string.filled - 2, string.filled, true);
+    return at + copied;
+  }
+
+  #decode(bytes: Buffer, at: number, length: number): void {
+    this.#text.reset();
+    while (at < length) {
+      const type = bytes[at]!;
+      const start = at + 1;
+      // Most lines hold a number, so each is read as one on the way to its end.
+      let number = 0;
+      let end = start;
+      for (let digit; end < length && (digit = bytes[end]! - ZERO) >= 0 && digit <= 9; end++)
+        number = 10 * number + digit;
+      const digitsEnd = end;
+      while (end < length && bytes[end] !== LF) end++;
+      if (end === length) return void this.#line.push(Buffer.from(bytes.subarray(at, length)));
+      at = end-- + 1;
+      if (bytes[end] !== CR) throw new ProtocolError('a line of a reply does not end in CR LF');
+      const isNumber = end === digitsEnd && end > start;
+      if (this.#list === undefined) this.#wantsBuffers = type === PUSH || this.sink.wantsBuffers();
+
+      if (type === STRING || type === VERBATIM || type === LONG_ERROR) {
+        if (!isNumber || number > MAX_SIZE) {
+          this.#addNull(bytes, start, end);
+        } else if (at + number + 2 <= length) {
+          this.#addString(type, bytes, at, at + number, length, false);
+          at += number + 2;
+        } else {
+          this.#string = { type, bytes: Buffer.allocUnsafe(number + 2), filled: 0 };
+          at = this.#continueString(bytes, at, length);
+        }
+      } else if (type === ARRAY || type === SET || type === PUSH || type === MAP || type === ATTRIBUTES) {
+        if (!isNumber || number > MAX_SIZE) this.#addNull(bytes, start, end);
+        else this.#openList(type, type === MAP || type === ATTRIBUTES ? 2 * number : number);
+      } else if (type === INTEGER && isNumber && end - start <= MAX_EXACT_DIGITS && !this.stringNumbers) {
+        this.#add(number);
+      } else {
+        this.#addLine(type, bytes, start, end, length);
+      }
     }
-    const isLastPart = cutting.isMidString && end !== undefined;
-    cutting.isMidString = end === undefined;
-    cutting.hasBytes = true;
-    // The parts are joined into a new Buffer at once.
-    if (isLastPart) return source.subarray(start, end) as Buffer<ArrayBuffer>;
-    const copy = Buffer.allocUnsafe((end ?? this.length) - start);
-    source.copy(copy, 0, start, start + copy.length);
-    return copy;
+  }
+
+  #addNull(bytes: Buffer, start: number, end: number): void {
+    const isMinusOne = end - start === 2 && bytes[start] === MINUS && bytes[start + 1] === ZERO + 1;
+    if (!isMinusOne) throw new ProtocolError('the length of a reply is not a valid number');
+    this.#add(null);
+  }
+
+  #addLine(type: number, bytes: Buffer, start: number, end: number, length: number): void {
+    if (type === STATUS || type === DOUBLE || type === BIG_NUMBER) {
+      if (this.#wantsBuffers) return this.#add(copyOf(bytes, start, end));
+      const isOk = end - start === 2 && bytes[start] === LETTER_O && bytes[start + 1] === LETTER_K;
+      return this.#add(isOk ? 'OK' : this.#text.read(bytes, start, end, length));
+    }
+    if (type === NULL) return this.#add(null);
+    if (type === ERROR) return this.#addError(textOf(bytes, start, end));
+    if (type !== INTEGER && type !== BOOLEAN) throw new ProtocolError(`a reply cannot begin with byte ${type}`);
+    const digits =
+      type === BOOLEAN ? String(Number(bytes[start] === TRUE)) : this.#text.read(bytes, start, end, length);
+    if (!/^[-+]?\d+$/.test(digits)) throw new ProtocolError('an integer reply is not a number');
+    this.#add(this.stringNumbers ? digits : Number(digits));
+  }
+
+  /** `isOwn` says that `bytes` holds this string alone, and so can be handed out without a copy. */
+  #addString(type: number, bytes: Buffer, start: number, end: number, length: number, isOwn: boolean): void {
+    if (bytes[end] !== CR || bytes[end + 1] !== LF) throw new ProtocolError('a string is longer than its length says');
+    if (type === LONG_ERROR) return this.#addError(textOf(bytes, start, end));
+    // A verbatim string begins with its format, such as "txt:".
+    if (type === VERBATIM) start = Math.min(start + 4, end);
+    if (this.#wantsBuffers) this.#add(isOwn ? bytes.subarray(start, end) : copyOf(bytes, start, end));
+    else this.#add(isOwn ? textOf(bytes, start, end) : this.#text.read(bytes, start, end, length));
+  }
+
+  #addError(message: string): void {
+    if (this.#list === undefined) this.sink.errorReply(errorOf(message));
+    else this.#add(errorOf(message));
+  }
+
+  #openList(type: number, size: number): void {
+    if (size === 0) return void (type !== ATTRIBUTES && type !== PUSH && this.#add([]));
+    const items = size <= MAX_PRESIZED_LIST ? new Array<unknown>(size) : [];
+    this.#list = { type, items, size, filled: 0, parent: this.#list };
+  }
+
+  /** Puts a value into the open list, and closes each list that this fills. */
+  #add(value: unknown): void {
+    for (let list = this.#list; list !== undefined; list = this.#list) {
+      list.items[list.filled++] = value;
+      if (list.filled < list.size) return;
+      this.#list = list.parent;
+      if (list.type === PUSH) return this.sink.pushed(list.items);
+      // Attributes describe the value that follows them, and nothing here uses them.
+      if (list.type === ATTRIBUTES) return;
+      value = list.items;
+    }
+    this.sink.reply(value);
   }
 }
 
-function textOf(bytes: Buffer, start: number, end: number): string {
-  if (end - start < CHAR_CODES.length) {
-    const codes = CHAR_CODES[end - start]!;
-    let seen = 0;
-    for (let i = 0; i < codes.length; i++) seen |= codes[i] = bytes[start + i]!;
-    if (seen < 0x80) return String.fromCharCode(...codes);
-  }
-  const isLongAscii = end - start >= LONG_TEXT && end - start < HUGE_TEXT && isAscii(bytes.subarray(start, end));
-  return bytes.toString(isLongAscii ? 'latin1' : undefined, start, end);
-}
-
-/** A reply with each of its Buffers turned into text. */
-export const asText = (reply: unknown): unknown =>
-  Buffer.isBuffer(reply) ? textOf(reply, 0, reply.length) : Array.isArray(reply) ? reply.map(asText) : reply;
-
-/** Gives a function that decodes the first `length` of `bytes`, and keeps no view of them. It throws on anything but RESP. */
-export function createReplyDecoder(sink: ReplySink, stringNumbers: boolean): (bytes: Buffer, length: number) => void {
-  const mapping = {
-    [RESP_TYPES.SIMPLE_STRING]: Buffer,
-    [RESP_TYPES.BLOB_STRING]: Buffer,
-    [RESP_TYPES.NUMBER]: stringNumbers ? String : Number,
-  };
-  const own: Cutting = { isText: false, isMidString: false, hasBytes: false };
-  const decoder = new Decoder({
-    getTypeMapping() {
-      own.isText = !sink.wantsBuffers() && !sink.hearsPushes;
-      own.hasBytes = false;
-      return mapping;
-    },
-    onReply: (value) => sink.reply(own.hasBytes && !sink.wantsBuffers() ? asText(value) : value),
-    onErrorReply: (error) => sink.errorReply(error as Error),
-    onPush: (message) => sink.pushed(message),
-  });
-  return (bytes, length) => {
-    source = bytes;
-    cutting = own;
-    decoder.write(new Chunk(bytes.buffer as ArrayBuffer, bytes.byteOffset, length));
-  };
+function copyOf(bytes: Buffer, start: number, end: number): Buffer {
+  const copy = Buffer.allocUnsafe(end - start);
+  bytes.copy(copy, 0, start, end);
+  return copy;
 }

@@ -4,7 +4,7 @@ import type { MapNode } from '@slotwise/protocol/wire';
 import {
   type Argument,
   createFrameReader,
-  createReplyDecoder,
+  ReplyDecoder,
   type Frame,
   type FrameSink,
   INBOX,
@@ -43,7 +43,6 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
   /** Resolves once the connection may be used. It is closed if this rejects. */
   readonly opened: Promise<void>;
   readonly closed: Promise<Error>;
-  readonly hearsPushes: boolean = false;
   isOpen = false;
   /** Why it closed. */
   cause: Error | undefined;
@@ -62,7 +61,7 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
   readonly #socket: Socket;
   /** Absent on a connection that carries frames. */
   readonly #writer: RequestWriter | undefined;
-  readonly #decode: (bytes: Buffer, length: number) => void;
+  readonly #decoder: ReplyDecoder;
 
   constructor(
     protected readonly scheduler: WriteScheduler,
@@ -72,9 +71,9 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
     this.user = identity.user;
     this.timeoutMs = scheduler.settings.connectTimeout;
     this.closed = new Promise((resolve) => (this.#onClosed = resolve));
-    this.#decode = createReplyDecoder(this, scheduler.settings.stringNumbers);
+    this.#decoder = new ReplyDecoder(this, scheduler.settings.stringNumbers);
     this.#writer = identity.protocol ? undefined : new RequestWriter();
-    const read = identity.protocol ? createFrameReader(this) : this.#decode;
+    const read = identity.protocol ? createFrameReader(this) : this.#decoder.write.bind(this.#decoder);
     const onRead = (length: number) => {
       this.#heard = true;
       try {
@@ -173,7 +172,7 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
   /** Errors are always decoded, since they may call for a redirect. */
   frame(frame: Frame, isError: boolean): void {
     if (!isError && this.#head?.form === 'frame') return this.reply(frame);
-    this.#decode(Buffer.from(frame.encoded, 'latin1'), frame.encoded.length);
+    this.#decoder.write(Buffer.from(frame.encoded, 'latin1'), frame.encoded.length);
   }
 
   oversizedFrame(): void {

@@ -12,7 +12,6 @@ export interface PushRules {
 
 /** A RESP3 connection that hears pushes. It pings, since silence alone would hide that it is dead. */
 export class PushConnection extends Connection {
-  override readonly hearsPushes = true;
   /** Whether `join` has been called, from when on changes of subscription must be sent here too. */
   hasJoined = false;
   #pingedAt = 0;

@@ -1,0 +1,44 @@
+import { isAscii } from 'node:buffer';
+
+/** V8 copies a slice of a string up to this length. A longer slice would keep the whole string alive. */
+const LONGEST_COPIED_SLICE = 12;
+const WINDOW_BYTES = 4096;
+/** From this length on, checking for ASCII and copying is faster than decoding UTF-8. */
+const LONG_TEXT = 2048;
+
+export function textOf(bytes: Buffer, start: number, end: number): string {
+  const isLongAscii = end - start >= LONG_TEXT && isAscii(bytes.subarray(start, end));
+  return bytes.toString(isLongAscii ? 'latin1' : undefined, start, end);
+}
+
+/** A reply with each of its Buffers turned into text. */
+export const asText = (reply: unknown): unknown =>
+  Buffer.isBuffer(reply) ? textOf(reply, 0, reply.length) : Array.isArray(reply) ? reply.map(asText) : reply;
+
+/**
+ * Makes strings from the parts of one chunk, in order. A call into Node costs four times as much as slicing a string,
+ * so short ones are cut from a window of the chunk that is turned into text once.
+ */
+export class TextReader {
+  #start = 0;
+  #end = 0;
+  /** Absent if the window is not ASCII. */
+  #window: string | undefined;
+
+  reset(): void {
+    this.#end = 0;
+  }
+
+  read(bytes: Buffer, start: number, end: number, chunkLength: number): string {
+    if (end - start > LONGEST_COPIED_SLICE) return textOf(bytes, start, end);
+    if (end > this.#end) {
+      // The last string of a chunk is not worth a window.
+      if (end + 2 >= chunkLength) return textOf(bytes, start, end);
+      this.#start = start;
+      this.#end = Math.min(chunkLength, start + WINDOW_BYTES);
+      const text = bytes.toString(undefined, start, this.#end);
+      this.#window = text.length === this.#end - start && !text.includes('\uFFFD') ? text : undefined;
+    }
+    return this.#window?.slice(start - this.#start, end - this.#start) ?? textOf(bytes, start, end);
+  }
+}
