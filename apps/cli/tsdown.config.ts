@@ -7,6 +7,7 @@ export default defineConfig({
     slotwise: 'src/main.ts',
     'placement-thread': '../coordinator/src/services/planning/thread.ts',
     'slotwise-with-bug': 'src/sandbox/main-with-bug.ts',
+    'proxy-worker': '../proxy/src/worker.ts',
     sandbox: 'src/sandbox/index.ts',
   },
   format: 'esm',

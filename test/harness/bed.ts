@@ -1,5 +1,5 @@
 import { connect } from '@slotwise/client';
-import { CoordinatorProcess, RedisProcess } from '@slotwise/cli/sandbox';
+import { CoordinatorProcess, ProxyProcess, RedisProcess } from '@slotwise/cli/sandbox';
 import { createApiClient, hasEnded } from '@slotwise/protocol';
 import { Redis } from 'ioredis';
 import { until } from './until.ts';
@@ -57,17 +57,24 @@ export class TestCluster {
     return this.servers.find((server) => server.id === id);
   }
 
-  /** An SDK client with a client token. */
-  async connect(options = {}) {
+  /** The options by which the SDK, the connector and the proxy reach this cluster, with a client token. */
+  async access() {
     this.token ??= (
       await this.api.createToken({ body: { name: this.name, role: 'client', cluster: this.name } })
     ).token;
-    const client = await connect({
-      coordinator: this.bed.coordinator.url,
-      cluster: this.name,
-      token: this.token,
-      ...options,
-    });
+    return { coordinator: this.bed.coordinator.url, cluster: this.name, token: this.token };
+  }
+
+  /** A ProxyProcess, whose `url` holds the password. `args` are more options for `slotwise proxy`. */
+  async proxy(options = {}) {
+    const proxy = new ProxyProcess({ ...(await this.access()), ...options });
+    this.bed.onStop(() => proxy.stop());
+    return proxy.start();
+  }
+
+  /** An SDK client. */
+  async connect(options = {}) {
+    const client = await connect({ ...(await this.access()), ...options });
     this.bed.onStop(() => client.disconnect());
     return client;
   }

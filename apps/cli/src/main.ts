@@ -15,13 +15,14 @@ import { addMapCommands } from './commands/maps.ts';
 import { addMigrationCommands } from './commands/migrations.ts';
 import { addNodeCommands } from './commands/nodes.ts';
 import { addPlanCommands } from './commands/plans.ts';
+import { addExecCommand, addProxyCommand } from './commands/proxy.ts';
 import { addRangeCommands } from './commands/ranges.ts';
 import type { GlobalOptions } from './endpoint.ts';
 import { EXIT, failureOf } from './exit.ts';
 import { safeJson, Terminal } from './terminal.ts';
 
 const GROUPS: Record<string, ((program: Command) => void)[]> = {
-  'Run:': [addServeCommand, addDemoCommand],
+  'Run:': [addServeCommand, addProxyCommand, addExecCommand, addDemoCommand],
   'Change:': [
     addClusterFileCommands,
     addClusterCommands,
@@ -65,7 +66,7 @@ for (const [heading, adders] of Object.entries(GROUPS)) {
 // A reader such as `head` has seen enough.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {
   if (error.code !== 'EPIPE') throw error;
-  if (program.args[0] !== 'serve') process.exit();
+  if (program.args[0] !== 'serve' && program.args[0] !== 'proxy') process.exit();
 });
 
 try {

@@ -8,6 +8,7 @@ export type { KeyStream } from './commands/key-streams.ts';
 export type { RangeEntry, RangeOptions } from './commands/range.ts';
 export type { Watched } from './commands/with-watch.ts';
 export { connect } from './connect.ts';
+export { connector, type ConnectorOptions } from './connector.ts';
 export type { ClientEvents, Stats } from './events.ts';
 export type { ConnectOptions, NearCacheOptions, ScriptDefinition } from './options.ts';
 export type { BatchTrace, CommandTrace } from './telemetry/tracing.ts';

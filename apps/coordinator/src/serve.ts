@@ -1,60 +1,30 @@
-import { lookup } from 'node:dns/promises';
-import { readFileSync } from 'node:fs';
-import { createSecureContext } from 'node:tls';
 import { fileURLToPath } from 'node:url';
-import { messageOf, SlotwiseError } from '@slotwise/protocol';
+import { SlotwiseError } from '@slotwise/protocol';
 import { pino } from 'pino';
 import { loadAdminToken } from './services/access/admin-token.ts';
+import { type ListenOptions, resolveListening, untilSignal } from './listening.ts';
 import { openCoordinator } from './main.ts';
-import { type App, type AppOptions, createApp } from './http/app.ts';
+import { type App, createApp } from './http/app.ts';
 
-export interface ServeOptions {
+export interface ServeOptions extends ListenOptions {
   port: number;
-  host: string;
   data: string;
   logLevel: string;
-  tlsCert?: string;
-  tlsKey?: string;
-  allowPlaintext?: boolean;
   allowHost?: string[];
   trustProxy?: string[];
 }
 
 const SHORTEST_EXPOSED_TOKEN = 16;
 
-const refuse = (message: string) => new SlotwiseError('invalid-request', message);
-
-function readTls({ tlsCert, tlsKey }: ServeOptions): AppOptions['tls'] {
-  if (!tlsCert && !tlsKey) return undefined;
-  if (!tlsCert || !tlsKey) throw refuse('Give --tls-cert and --tls-key together.');
-  try {
-    const tls = { cert: readFileSync(tlsCert), key: readFileSync(tlsKey) };
-    createSecureContext(tls);
-    return tls;
-  } catch (error) {
-    throw refuse(`Cannot use ${tlsCert} and ${tlsKey} as a PEM certificate and its key: ${messageOf(error)}`);
-  }
-}
-
-async function isLoopback(host: string): Promise<boolean> {
-  const addresses = host === '' ? [] : await lookup(host, { all: true });
-  return addresses.length > 0 && addresses.every(({ address }) => address.startsWith('127.') || address === '::1');
-}
-
 /** Runs a coordinator until SIGINT or SIGTERM. */
 export async function serve(options: ServeOptions): Promise<void> {
-  const host = options.host.trim().replace(/^\[(.*)\]$/, '$1');
-  const tls = readTls(options);
-  const isExposed = !(await isLoopback(host));
-  if (isExposed && !tls && !options.allowPlaintext) {
-    throw refuse(
-      `On ${host}, tokens and Redis passwords would cross the network in clear text. ` +
-        'Give --tls-cert and --tls-key, or --allow-plaintext if the network or a proxy protects them.',
-    );
-  }
+  const { host, tls, isExposed } = await resolveListening(options);
   const { token: adminToken, source } = loadAdminToken(options.data);
   if (isExposed && adminToken.length < SHORTEST_EXPOSED_TOKEN) {
-    throw refuse(`Beyond loopback, the admin token in ${source} needs at least ${SHORTEST_EXPOSED_TOKEN} characters.`);
+    throw new SlotwiseError(
+      'invalid-request',
+      `Beyond loopback, the admin token in ${source} needs at least ${SHORTEST_EXPOSED_TOKEN} characters.`,
+    );
   }
 
   const log = pino({ level: options.logLevel });
@@ -78,15 +48,4 @@ export async function serve(options: ServeOptions): Promise<void> {
     await coordinator.close();
     await app?.close();
   }
-}
-
-/** A second signal finds no listener and ends the process at once, which recovery makes safe. */
-function untilSignal(): Promise<NodeJS.Signals> {
-  return new Promise((resolve) => {
-    const stop = (signal: NodeJS.Signals) => {
-      process.off('SIGINT', stop).off('SIGTERM', stop);
-      resolve(signal);
-    };
-    process.on('SIGINT', stop).on('SIGTERM', stop);
-  });
 }

@@ -1,3 +1,4 @@
+export * from './backoff.ts';
 export * from './commands/dispatcher.ts';
 export * from './commands/keys.ts';
 export * from './commands/keyspace.ts';
@@ -15,5 +16,8 @@ export * from './maps/coordinator-client.ts';
 export * from './maps/first-map.ts';
 export * from './maps/map-file.ts';
 export * from './routing/router.ts';
+export * from './session/scan-cursors.ts';
+export * from './session/session-host.ts';
+export * from './session/session.ts';
 export * from './settings.ts';
 export * from './topology.ts';

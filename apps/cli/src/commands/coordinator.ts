@@ -1,5 +1,5 @@
 import { IDEMPOTENCY_HEADER, request, routes } from '@slotwise/protocol';
-import { type Command, Option } from 'commander';
+import type { Command } from 'commander';
 import { DEFAULT_DATA_DIR } from '@slotwise/coordinator/admin-token';
 import type { DemoOptions } from '../demo/demo.ts';
 import { collect, define, withCli } from '../define.ts';
@@ -7,33 +7,22 @@ import { badInput, EXIT } from '../exit.ts';
 import { readJson } from '../files.ts';
 import type { ServeOptions } from '@slotwise/coordinator/serve';
 import { safeJson } from '../terminal.ts';
-import { each, listOf, numberIn } from '../values.ts';
+import { each, listOf } from '../values.ts';
 import { clusterListLines } from '../views/cluster.ts';
-
-const LOG_LEVELS = ['trace', 'debug', 'info', 'warn', 'error', 'fatal', 'silent'];
+import { addListenOptions } from './listen-options.ts';
 
 export function addServeCommand(program: Command): void {
-  define(
+  const command = define(
     program,
     'serve',
     'Run the coordinator and its console',
     'serve --data /var/lib/slotwise',
     'serve --host 0.0.0.0 --tls-cert cert.pem --tls-key key.pem',
-  )
-    .option('--port <port>', 'the port', numberIn('--port', 0, 65_535), 7070)
-    .option('--host <host>', 'the address to listen on', '127.0.0.1')
+  );
+  addListenOptions(command, 7070)
     .option('--data <dir>', 'the folder for its SQLite file and admin token', DEFAULT_DATA_DIR)
-    .option('--tls-cert <file>', 'serve HTTPS with this PEM certificate chain')
-    .option('--tls-key <file>', "the certificate's PEM key")
-    .option('--allow-plaintext', 'listen beyond loopback without TLS')
     .option('--allow-host <name>', 'also answer to this name; may be repeated', each(listOf))
     .option('--trust-proxy <address>', 'believe X-Forwarded headers from this address or CIDR range', each(listOf))
-    .addOption(
-      new Option('--log-level <level>', 'the least to log')
-        .choices(LOG_LEVELS)
-        .default('info')
-        .env('SLOTWISE_LOG_LEVEL'),
-    )
     .action(async (options: ServeOptions) => (await import('@slotwise/coordinator/serve')).serve(options));
 }
 

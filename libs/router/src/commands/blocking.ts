@@ -20,7 +20,7 @@ const readsStreams = (name: string) => name === 'xread' || name === 'xreadgroup'
 export const mayBlock = (name: string): boolean => TIMEOUT_AT.has(name) || readsStreams(name);
 
 /** Where a call's timeout stands, if it blocks. */
-export function timeoutPlace({ command: { name }, args }: Call): number | undefined {
+export function timeoutPlace({ command: { name }, args }: Pick<Call, 'command' | 'args'>): number | undefined {
   const place = TIMEOUT_AT.get(name);
   if (place !== undefined) return place < 0 ? args.length + place : place;
   return readsStreams(name) ? readStreamOptions(args).timeoutPlace : undefined;

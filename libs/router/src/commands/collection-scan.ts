@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { MapNode } from '@slotwise/protocol/wire';
-import type { Argument } from '@slotwise/resp';
+import { type Argument, itemsOf } from '@slotwise/resp';
 import { ask, type Call, type Extras } from '../connections/call.ts';
 import type { Router } from '../routing/router.ts';
 import { asAsked } from './keyspace.ts';
@@ -24,7 +24,7 @@ export async function scanCollection(router: Router, call: Call): Promise<unknow
   const page = (cursor: Argument | undefined) => {
     const args = cursor === undefined ? call.args : call.args.with(1, cursor);
     const send = (sent: Call) => router.send(Object.assign(sent, { slot: call.slot, extras }));
-    return ask<[Argument, unknown[]]>([call.command.spelling, ...args], send, call.form);
+    return ask([call.command.spelling, ...args], send, call.form).then(itemsOf);
   };
   if (!/^\d{1,30}$/.test(String(call.args[1]))) return page(undefined);
 
@@ -32,5 +32,5 @@ export async function scanCollection(router: Router, call: Call): Promise<unknow
   let [next, items] = await page(String(given >> TAG_BITS));
   if (given !== 0n && given % (1n << TAG_BITS) !== tagOf(extras.sentTo!)) [next, items] = await page('0');
   if (String(next) !== '0') next = String((BigInt(String(next)) << TAG_BITS) + tagOf(extras.sentTo!));
-  return [asAsked(call.form, next), items];
+  return [asAsked(call.form, String(next)), items];
 }

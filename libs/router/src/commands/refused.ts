@@ -1,18 +1,21 @@
 import { type Argument, readSortOptions, wordAt } from '@slotwise/resp';
 import { ClientError } from '../errors.ts';
 
-const ONE_DATABASE = 'a cluster has database 0 only. Use keyPrefix, or another cluster';
-const ONE_NODE = 'it would see the keys of one node only. Use scanStream(), or keep an index in a sorted set';
+const ONE_DATABASE = 'a cluster has database 0 only. Use a key prefix (keyPrefix in ioredis), or another cluster';
+const ONE_NODE =
+  'it would see the keys of one node only. Use SCAN (scanStream() in the SDK), or keep an index in a sorted set';
 
 const REASONS: Record<string, string> = {
   'auth hello reset': 'it would change the user by which a node refuses a stale client. The SDK signs in by itself',
   'watch unwatch': 'concurrent callers share a connection, and would share the WATCH. Use withWatch(keys, fn)',
   'multi exec discard': 'concurrent callers share a connection. Chain the commands: multi().incr(key).exec()',
   'select swapdb move': ONE_DATABASE,
-  'flushall flushdb': 'it would erase the map and the copies of a migration. Use scanStream() with unlink()',
+  'flushall flushdb':
+    'it would erase the map and the copies of a migration. Use SCAN (scanStream() in the SDK) with UNLINK',
   'migrate restore-asking': 'keys move with their slots. Start a migration in the console, CLI or REST API',
   'wait waitaof': "it counts one connection's writes, and yours went to several nodes. Set min-replicas-to-write",
-  'asking cluster readonly readwrite trimslots': 'the nodes are not in cluster mode. Use locate(key) and the map event',
+  'asking cluster readonly readwrite trimslots':
+    "the nodes are not in cluster mode. Connect as to a standalone server. For a key's node, use locate",
   'client himport': 'it sets the state of a connection that is shared and replaceable. Use the options of connect()',
   'acl backup bgrewriteaof bgsave config debug failover hotkeys lastsave latency module monitor pfdebug pfselftest psync replconf replicaof role save sentinel shutdown slaveof slowlog sync':
     "it administers one server. Connect to that node with the node's own credentials",

@@ -6,6 +6,9 @@ import { type MapAndCredentials, MapFile } from './map-file.ts';
 /** A coordinator that says no is obeyed. The file stands in only for one that cannot say anything. */
 const OUTAGES = ['coordinator-unreachable', 'internal', 'too-many-requests'];
 
+export const isOutage = (error: unknown): error is SlotwiseError =>
+  error instanceof SlotwiseError && OUTAGES.includes(error.code);
+
 /** The map and the password to start with, from the coordinator or else from the map cache file. */
 export async function findFirstMap(settings: Settings, coordinator: CoordinatorClient): Promise<MapAndCredentials> {
   try {
@@ -13,7 +16,7 @@ export async function findFirstMap(settings: Settings, coordinator: CoordinatorC
     return { map, credentials: await coordinator.credentials() };
   } catch (error) {
     const { mapCacheFile } = settings;
-    if (!mapCacheFile || !(error instanceof SlotwiseError) || !OUTAGES.includes(error.code)) throw error;
+    if (!mapCacheFile || !isOutage(error)) throw error;
     const saved = await new MapFile(mapCacheFile, settings).read().catch((fault) => {
       const message = `${error.message} The map cache file cannot stand in: ${messageOf(fault)}.`;
       throw new SlotwiseError(error.code, message, { cause: error.cause });

@@ -1,0 +1,31 @@
+import { SLOTWISE_BIN } from './coordinator-process.ts';
+import { ServerProcess } from './server-process.ts';
+
+export interface ProxyProcessOptions {
+  coordinator: string;
+  cluster: string;
+  /** Also the password of its clients. */
+  token: string;
+  args?: string[];
+  env?: Record<string, string>;
+}
+
+/** `slotwise proxy` on loopback. */
+export class ProxyProcess extends ServerProcess {
+  readonly token: string;
+
+  constructor({ coordinator, cluster, token, args = [], env }: ProxyProcessOptions) {
+    super(({ port }) => ({
+      command: process.execPath,
+      args: [SLOTWISE_BIN, 'proxy', '--url', coordinator, '--cluster', cluster, '--port', String(port), ...args],
+      env: { SLOTWISE_TOKEN: token, ...env },
+      ready: /is listening/,
+    }));
+    this.token = token;
+  }
+
+  /** With the password. */
+  get url(): string {
+    return `redis://default:${this.token}@127.0.0.1:${this.port}`;
+  }
+}

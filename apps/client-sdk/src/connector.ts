@@ -1,0 +1,106 @@
+import { SlotwiseError } from '@slotwise/protocol/wire';
+import {
+  CoordinatorClient,
+  Engine,
+  findFirstMap,
+  isOutage,
+  type MapAndCredentials,
+  parseOptions,
+  type RouterOptions,
+  SessionHost,
+  type Settings,
+  settingsSchema,
+} from '@slotwise/router';
+import { AbstractConnector, type RedisOptions } from 'ioredis';
+import manifest from '../package.json' with { type: 'json' };
+import { SessionStream, SocketStandIn } from './session-stream.ts';
+
+/** `keyPrefix` and `stringNumbers` are left out because they are options of the ioredis client itself. */
+export type ConnectorOptions = Omit<RouterOptions, 'keyPrefix' | 'stringNumbers'>;
+
+type Stream = Awaited<ReturnType<AbstractConnector['connect']>>;
+
+/** One router for all of a connector's clients. It closes with the last of them, so that the process can end. */
+class SharedRouter {
+  #host: SessionHost | undefined;
+  /** Kept while no client is connected, so that the next one does not need the coordinator. */
+  #latest: MapAndCredentials | undefined;
+  #finding: Promise<MapAndCredentials> | undefined;
+
+  constructor(private readonly settings: Settings) {}
+
+  async findMap(): Promise<void> {
+    if (this.#host) return;
+    this.#latest = await (this.#finding ??= this.#find().finally(() => (this.#finding = undefined)));
+  }
+
+  async #find(): Promise<MapAndCredentials> {
+    const coordinator = new CoordinatorClient(this.settings);
+    try {
+      return await findFirstMap(this.settings, coordinator);
+    } catch (error) {
+      if (this.#latest && isOutage(error)) return this.#latest;
+      throw error;
+    } finally {
+      coordinator.close();
+    }
+  }
+
+  openStream(protocol: 2 | 3): SessionStream {
+    return new SessionStream((this.#host ??= this.#startHost(protocol)));
+  }
+
+  #startHost(protocol: 2 | 3): SessionHost {
+    const { settings } = this;
+    const describe = () => ({
+      sdkVersion: manifest.version,
+      kind: 'connector' as const,
+      connections: host.sessions.size,
+    });
+    const engine = new Engine(settings, new CoordinatorClient(settings), this.#latest!, describe, protocol);
+    const onEmpty = () => {
+      this.#host = undefined;
+      this.#latest = engine.feed.current;
+      engine.close();
+    };
+    const host: SessionHost = new SessionHost(engine, { onEmpty });
+    return host;
+  }
+}
+
+/** Makes a real ioredis client use a cluster: `new Redis({ Connector: connector({ coordinator, cluster, token }) })`. */
+export function connector(options: ConnectorOptions): NonNullable<RedisOptions['Connector']> {
+  const settings = parseOptions(settingsSchema, options, 'connector()');
+  if (settings.keyPrefix || settings.stringNumbers) {
+    throw new SlotwiseError('invalid-request', 'Give keyPrefix and stringNumbers to new Redis(), not to connector().');
+  }
+  const router = new SharedRouter(settings);
+
+  return class SlotwiseConnector extends AbstractConnector {
+    readonly #protocol: 2 | 3;
+
+    constructor(given: unknown) {
+      const { disconnectTimeout = 2000, protocol = 2, db } = given as RedisOptions;
+      super(disconnectTimeout);
+      // ioredis only reports a refused SELECT, and would go on to use database 0.
+      if (Number(db ?? 0) !== 0)
+        throw new SlotwiseError('invalid-request', 'A cluster has database 0 only. Use keyPrefix.');
+      this.#protocol = protocol;
+    }
+
+    override async connect(): Promise<Stream> {
+      this.connecting = true;
+      this.firstError = undefined;
+      try {
+        await router.findMap();
+      } catch (error) {
+        // A rejection ends the client. A closed stream makes it try again by its retryStrategy.
+        if (!isOutage(error)) throw error;
+        this.firstError = error;
+      }
+      if (!this.connecting) throw new Error('Connection is closed.');
+      const stream = this.firstError ? new SocketStandIn().destroy() : router.openStream(this.#protocol);
+      return (this.stream = stream as unknown as Stream);
+    }
+  };
+}

@@ -1,0 +1,50 @@
+import { type AddressInfo, isIPv6 } from 'node:net';
+import { CoordinatorClient, createScanCursors, findFirstMap } from '@slotwise/router';
+import { pino } from 'pino';
+import { type ProxyConfig, routerSettings } from './config.ts';
+import { serveMonitoring } from './monitoring.ts';
+import { Passwords } from './passwords.ts';
+import { RespServer } from './resp-server.ts';
+import { type ServerControl, WorkerProcess } from './worker-process.ts';
+
+export type { ProxyConfig };
+
+/** Serves Redis clients until `stopped` resolves, and then drains. */
+export async function runProxy(config: ProxyConfig, stopped: Promise<string>): Promise<void> {
+  const log = pino({ level: config.logLevel });
+  const settings = routerSettings(config, log);
+  const coordinator = new CoordinatorClient(settings);
+  const current = await findFirstMap(settings, coordinator).finally(() => coordinator.close());
+
+  const passwords = new Passwords(settings, config.password, (credential) => {
+    for (const server of servers) void server.revoke(credential);
+  });
+  const services = { ...createScanCursors(), authenticate: passwords.authenticate };
+  const servers: ServerControl[] =
+    config.workers === 1
+      ? [new RespServer(config, settings, current, services)]
+      : Array.from({ length: config.workers }, () => new WorkerProcess(config, current, services, log));
+  const [port] = await Promise.all(servers.map((server) => server.listen()));
+
+  let isDraining = false;
+  const monitoring =
+    config.metricsPort === undefined
+      ? undefined
+      : await serveMonitoring(config.host, config.metricsPort, {
+          obstacle: () => (isDraining ? 'draining' : passwords.isOwnTokenRevoked ? 'its token is revoked' : undefined),
+          figures: () => Promise.all(servers.map((server) => server.figures().catch(() => undefined))),
+        });
+
+  const url = `${config.tls ? 'rediss' : 'redis'}://${isIPv6(config.host) ? `[${config.host}]` : config.host}:${port}`;
+  const metricsPort = (monitoring?.address() as AddressInfo | undefined)?.port;
+  // Whatever the log level, since scripts wait for this line.
+  log
+    .child({}, { level: 'info' })
+    .info({ url, metricsPort }, `The proxy for ${settings.cluster} is listening at ${url}.`);
+
+  log.info(`Draining on ${await stopped}`);
+  isDraining = true;
+  await Promise.all(servers.map((server) => server.drain()));
+  passwords.close();
+  monitoring?.close().closeAllConnections();
+}

@@ -1,0 +1,138 @@
+import { once } from 'node:events';
+import { type AddressInfo, createServer, type Server, type Socket } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { createServer as createTlsServer } from 'node:tls';
+import { encodeError } from '@slotwise/resp';
+import {
+  clock,
+  CoordinatorClient,
+  Engine,
+  ignore,
+  type MapAndCredentials,
+  reasonOf,
+  type ScanCursors,
+  SessionHost,
+  type Settings,
+} from '@slotwise/router';
+import type { ProxyConfig } from './config.ts';
+import { endSocket, serveSocket } from './serve-socket.ts';
+
+const SIGN_IN_MS = 60_000;
+const TLS_HANDSHAKE_MS = 10_000;
+const KEEP_ALIVE_MS = 60_000;
+/** Sockets past the limit on connections that may be open while they are told so. */
+const REFUSED_SOCKETS = 1000;
+const ACCEPT_BACKLOG = 4096;
+/** Every command ends within its timeout. This is the time, after that, for the last replies to be read. */
+const DRAIN_GRACE_MS = 5000;
+
+/** What the workers of one proxy must agree on, and so ask of the first process. */
+export interface SharedServices extends ScanCursors {
+  authenticate(password: string): Promise<string | undefined>;
+}
+
+export type Figures = Awaited<ReturnType<RespServer['figures']>>;
+
+/** One process's listening socket, sessions and router. */
+export class RespServer {
+  readonly #engine: Engine;
+  readonly #host: SessionHost;
+  readonly #server: Server;
+  readonly #signInTimer = setInterval(() => this.#closeStrangers(), SIGN_IN_MS / 10);
+  readonly #revoked = new Set<string>();
+  #refused = 0;
+  #isDraining = false;
+
+  constructor(
+    private readonly config: ProxyConfig,
+    settings: Settings,
+    current: MapAndCredentials,
+    services: SharedServices,
+  ) {
+    const describe = () => ({
+      sdkVersion: config.version,
+      kind: 'proxy' as const,
+      connections: this.#host.sessions.size,
+    });
+    this.#engine = new Engine(settings, new CoordinatorClient(settings), current, describe, 2);
+    const authenticate = async (password: string) => {
+      const credential = await services.authenticate(password);
+      // The news of a revocation may have overtaken this answer.
+      return credential !== undefined && this.#revoked.has(credential) ? undefined : credential;
+    };
+    this.#host = new SessionHost(this.#engine, { authenticate, cursors: services, maxHeldBytes: config.maxHeldBytes });
+    const options = { allowHalfOpen: true, noDelay: true, keepAlive: true, keepAliveInitialDelay: KEEP_ALIVE_MS };
+    const accept = (socket: Socket) => this.#accept(socket);
+    this.#server = config.tls
+      ? createTlsServer({ ...options, ...config.tls, handshakeTimeout: TLS_HANDSHAKE_MS }, accept).on(
+          'tlsClientError',
+          (_, socket) => socket.destroy(),
+        )
+      : createServer(options, accept);
+    this.#server.maxConnections = config.maxConnections + REFUSED_SOCKETS;
+  }
+
+  /** Gives the port. */
+  async listen(): Promise<number> {
+    const { host, port } = this.config;
+    await this.#engine.feed.file?.saved;
+    await once(this.#server.listen({ host, port, backlog: ACCEPT_BACKLOG }), 'listening');
+    this.#server.on('error', (error) =>
+      this.#engine.settings.logger.warn(reasonOf(error), 'cannot accept a connection'),
+    );
+    return (this.#server.address() as AddressInfo).port;
+  }
+
+  #accept(socket: Socket): void {
+    const { maxConnections } = this.config;
+    if (this.#isDraining) return void socket.destroy();
+    if (this.#host.sessions.size < maxConnections) return serveSocket(this.#host, socket);
+    this.#refused++;
+    socket
+      .on('error', ignore)
+      .write(encodeError(`ERR max number of clients reached (--max-connections ${maxConnections})`));
+    endSocket(socket);
+  }
+
+  #closeStrangers(): void {
+    for (const session of this.#host.sessions) {
+      const { credential, signedOutAt } = session.client;
+      if (credential === undefined && clock() - signedOutAt > SIGN_IN_MS)
+        session.abort(`no password within ${SIGN_IN_MS} ms`);
+    }
+  }
+
+  async revoke(credential: string): Promise<void> {
+    this.#revoked.add(credential);
+    for (const session of this.#host.sessions) if (session.client.credential === credential) session.finish();
+  }
+
+  async figures() {
+    const { feed, down, totals } = this.#engine;
+    const { sessions, heldBytes, evictions } = this.#host;
+    return {
+      ...totals,
+      connections: sessions.size,
+      refusedConnections: this.#refused,
+      evictions,
+      heldBytes,
+      mapVersion: feed.topology.map.version,
+      feedIsLive: Number(feed.isLive),
+      nodesDown: down.size,
+      residentBytes: process.memoryUsage.rss(),
+    };
+  }
+
+  /** Stops listening, answers the commands that have started, and closes. */
+  async drain(): Promise<void> {
+    this.#isDraining = true;
+    const closed = new Promise((resolve) => this.#server.close(resolve));
+    for (const session of this.#host.sessions) session.drain();
+    const patienceMs = this.#engine.settings.commandTimeout + DRAIN_GRACE_MS;
+    await Promise.race([closed, sleep(patienceMs, undefined, { ref: false })]);
+    for (const session of this.#host.sessions) session.abort('the proxy is shutting down');
+    clearInterval(this.#signInTimer);
+    this.#engine.close();
+    await this.#engine.feed.file?.saved;
+  }
+}

@@ -1,0 +1,54 @@
+import type { Socket } from 'node:net';
+import { ignore, type SessionHost, type Transport } from '@slotwise/router';
+
+/** Closing a socket with unread bytes resets it, which can destroy replies on their way. So the client gets time to go. */
+const LINGER_MS = 1000;
+/** How long a client that is being closed may go without reading. */
+const LAST_REPLIES_MS = 10_000;
+
+class SocketTransport implements Transport {
+  constructor(private readonly socket: Socket) {}
+
+  write(bytes: string): void {
+    const { socket } = this;
+    if (!socket.writable) return;
+    // A string that has to wait would keep in memory the larger one that it was sliced from.
+    if (socket.writableLength > 0) socket.write(Buffer.from(bytes, 'latin1'));
+    else socket.write(bytes, 'latin1');
+  }
+
+  backlog(): number {
+    return this.socket.writable ? this.socket.writableLength : 0;
+  }
+
+  setPaused(isPaused: boolean): void {
+    if (isPaused) this.socket.pause();
+    else this.socket.resume();
+  }
+
+  end(): void {
+    endSocket(this.socket);
+  }
+
+  destroy(): void {
+    this.socket.destroy();
+  }
+}
+
+export function endSocket(socket: Socket): void {
+  const destroy = () => socket.destroy();
+  socket.resume().setTimeout(LAST_REPLIES_MS, destroy);
+  socket.end(() => setTimeout(destroy, LINGER_MS).unref());
+}
+
+/** Joins a client's socket to a new session. */
+export function serveSocket(host: SessionHost, socket: Socket): void {
+  const session = host.open(new SocketTransport(socket), `${socket.remoteAddress}:${socket.remotePort}`);
+  const endInput = () => session.endInput();
+  socket
+    .on('data', (chunk: Buffer) => session.receive(chunk))
+    .on('drain', () => session.flush())
+    .on('end', endInput)
+    .on('close', endInput)
+    .on('error', ignore);
+}

@@ -1,0 +1,27 @@
+// The entry point of a worker process. It ends by itself if the first process does.
+import { ignore } from '@slotwise/router';
+import { createBirpc } from 'birpc';
+import { pino } from 'pino';
+import { routerSettings } from './config.ts';
+import { RespServer, type SharedServices } from './resp-server.ts';
+import type { WorkerCalls } from './worker-process.ts';
+
+// A terminal or a service manager signals every process, but the first one decides when this one drains.
+process.on('SIGINT', ignore).on('SIGTERM', ignore);
+
+let server: RespServer | undefined;
+
+const services: SharedServices = createBirpc<SharedServices, WorkerCalls>(
+  {
+    start(config, current) {
+      server = new RespServer(config, routerSettings(config, pino({ level: config.logLevel })), current, services);
+      return server.listen();
+    },
+    revoke: async (credential) => server?.revoke(credential),
+    figures: () => server!.figures(),
+    drain: async () => server?.drain(),
+  },
+  { post: (message) => process.send!(message), on: (receive) => process.on('message', receive), timeout: -1 },
+);
+
+process.send!('ready');

@@ -1,0 +1,35 @@
+import type { Argument, Protocol } from '@slotwise/resp';
+import type { Engine } from '../engine.ts';
+import type { ScanCursors } from './scan-cursors.ts';
+import type { ServerInfo } from './server-info.ts';
+
+/** What a client has said of itself, as CLIENT LIST shows it. */
+export interface ClientState {
+  readonly id: number;
+  readonly address: string;
+  readonly connectedAt: number;
+  name: string;
+  libraryName: string;
+  libraryVersion: string;
+  protocol: Protocol;
+  /** Names the password that it signed in with. Absent until it has. */
+  credential: string | undefined;
+  /** When it connected or was last reset. */
+  signedOutAt: number;
+}
+
+/** Gives a name for a password that is accepted, and undefined for a wrong one. */
+export type Authenticate = (password: string) => Promise<string | undefined>;
+
+/** What the sessions of one process share. */
+export interface SharedContext {
+  readonly engine: Engine;
+  readonly info: ServerInfo;
+  readonly cursors: ScanCursors;
+  /** Absent where clients need no password. */
+  readonly authenticate: Authenticate | undefined;
+  clients(): ClientState[];
+}
+
+/** A command that a session answers itself. It gives its reply, or a promise of it. */
+export type LocalCommand = (args: Argument[], client: ClientState, shared: SharedContext) => unknown;

@@ -1,0 +1,75 @@
+import { clock } from '../connections/write-scheduler.ts';
+import type { Engine } from '../engine.ts';
+import type { Authenticate, ClientState } from './context.ts';
+import { createScanCursors, type ScanCursors } from './scan-cursors.ts';
+import { ServerInfo } from './server-info.ts';
+import { Session, type SessionOwner, type Transport } from './session.ts';
+
+export interface SessionHostOptions {
+  authenticate?: Authenticate;
+  cursors?: ScanCursors;
+  /** The most that all sessions may hold in requests and replies. Past it, the one that holds most is closed. */
+  maxHeldBytes?: number;
+  /** Called whenever the last session has closed. */
+  onEmpty?: () => void;
+}
+
+/** The sessions of one engine. */
+export class SessionHost implements SessionOwner {
+  readonly sessions = new Set<Session>();
+  readonly info: ServerInfo;
+  readonly cursors: ScanCursors;
+  readonly authenticate: Authenticate | undefined;
+  heldBytes = 0;
+  /** How many sessions were closed for holding too much. */
+  evictions = 0;
+  #lastId = 0;
+
+  constructor(
+    readonly engine: Engine,
+    private readonly options: SessionHostOptions,
+  ) {
+    this.info = new ServerInfo(engine.router, () => this.sessions.size);
+    this.cursors = options.cursors ?? createScanCursors();
+    this.authenticate = options.authenticate;
+    // Each subscriber listens for maps.
+    engine.setMaxListeners(0);
+  }
+
+  open(transport: Transport, address: string): Session {
+    const client: ClientState = {
+      id: ++this.#lastId,
+      address,
+      connectedAt: clock(),
+      signedOutAt: clock(),
+      name: '',
+      libraryName: '',
+      libraryVersion: '',
+      protocol: 2,
+      credential: this.authenticate ? undefined : 'none',
+    };
+    const session = new Session(this, client, transport);
+    this.sessions.add(session);
+    return session;
+  }
+
+  clients(): ClientState[] {
+    return Array.from(this.sessions, ({ client }) => client);
+  }
+
+  account(change: number): void {
+    const limit = this.options.maxHeldBytes ?? Infinity;
+    this.heldBytes += change;
+    while (change > 0 && this.heldBytes > limit) {
+      const largest = [...this.sessions].reduce((most, each) => (each.heldBytes > most.heldBytes ? each : most));
+      const { heldBytes, client } = largest;
+      this.evictions++;
+      this.engine.settings.logger.warn({ client: client.address, heldBytes }, 'closed the connection that held most');
+      largest.abort(`limit-exceeded: connections hold over ${limit} bytes in requests and replies, this one the most`);
+    }
+  }
+
+  forget(session: Session): void {
+    if (this.sessions.delete(session) && this.sessions.size === 0) this.options.onEmpty?.();
+  }
+}

@@ -1,0 +1,239 @@
+import { encodeError, encodeValue, Frame, MAX_FRAME_BYTES, ProtocolError, RequestReader } from '@slotwise/resp';
+import { Call } from '../connections/call.ts';
+import type { Flushable } from '../connections/write-scheduler.ts';
+import type { ClientState, SharedContext } from './context.ts';
+import { encodeFailure } from './error-reply.ts';
+import { Interpreter, type Step } from './interpreter.ts';
+import { ReplyQueue } from './reply-queue.ts';
+
+const LIMITS = { bytes: MAX_FRAME_BYTES, words: 1 << 20 };
+const LIMITS_BEFORE_SIGN_IN = { bytes: 16 << 10, words: 10 };
+/** With this much unread by the client, no more of its commands start. Its socket is paused at as much unread by us. */
+const BACKLOG_BYTES = 1 << 20;
+/** Messages cannot be held back, so a subscriber that is this far behind is closed, as Redis does by default. */
+const SUBSCRIBER_BACKLOG_BYTES = 32 << 20;
+
+/** The way to a client. Its owner calls the session's `receive`, `endInput` and `flush`. */
+export interface Transport {
+  /** Takes bytes as a latin1 string. Does nothing once the client has gone. */
+  write(bytes: string): void;
+  /** How much the client has not taken yet. */
+  backlog(): number;
+  setPaused(isPaused: boolean): void;
+  /** Closes after all that was written. */
+  end(): void;
+  destroy(): void;
+}
+
+export interface SessionOwner extends SharedContext {
+  /** Hears by how much the bytes that a session holds have changed. */
+  account(change: number): void;
+  forget(session: Session): void;
+}
+
+/** Gives one client connection the behaviour of one Redis: it starts requests in order and writes their replies in order. */
+export class Session implements Flushable {
+  heldBytes = 0;
+  readonly #reader = new RequestReader(LIMITS_BEFORE_SIGN_IN);
+  readonly #replies = new ReplyQueue();
+  readonly #interpreter: Interpreter;
+  /** A step that must run alone, from when it is read until it has ended. */
+  #barrier: Step | undefined;
+  /** `ending`: the client sends no more. `draining`: an open MULTI may end. `finishing`: only replies are awaited. */
+  #state: 'open' | 'ending' | 'draining' | 'finishing' | 'closed' = 'open';
+  #backlog = 0;
+  #isPaused = false;
+  #isDue = false;
+
+  constructor(
+    private readonly owner: SessionOwner,
+    readonly client: ClientState,
+    private readonly transport: Transport,
+  ) {
+    this.#interpreter = new Interpreter(owner, client, {
+      push: (frame) => this.#push(frame),
+      finish: () => this.finish(),
+    });
+  }
+
+  /** The session keeps the chunk, so its caller must not change it. */
+  receive(chunk: Buffer): void {
+    if (!this.#takesRequests) return;
+    this.#reader.push(chunk);
+    this.#advance();
+  }
+
+  /** The client has hung up, or half so. As in Redis, what it sent still runs. */
+  endInput(): void {
+    this.#windDown(this.#state === 'draining' ? 'finishing' : 'ending');
+  }
+
+  /** Closes once the commands that have started are answered, and an open MULTI has ended. The others never run. */
+  drain(): void {
+    this.#windDown('draining');
+  }
+
+  /** As `drain`, but an open MULTI is discarded. */
+  finish(): void {
+    this.#windDown('finishing');
+  }
+
+  #windDown(state: 'ending' | 'draining' | 'finishing'): void {
+    if (this.#state === 'open' || (state === 'finishing' && this.#state !== 'closed')) this.#state = state;
+    this.#interpreter.stopBlocking();
+    this.#flushSoon();
+  }
+
+  /** Closes at once and frees its memory. The client is told why, unless that would pass for the reply to a command. */
+  abort(reason: string): void {
+    if (this.#state === 'closed') return;
+    const canTell = this.#replies.isIdle && this.#replies.output === '' && this.transport.backlog() === 0;
+    if (canTell) this.transport.write(encodeError(`ERR ${reason}`));
+    else this.transport.destroy();
+    this.#close();
+  }
+
+  get #takesRequests(): boolean {
+    const state = this.#state;
+    return state === 'open' || state === 'ending' || (state === 'draining' && this.#interpreter.transaction.isOpen);
+  }
+
+  /** Writes the replies that are ready, and starts the requests that were waiting for room. */
+  flush(): void {
+    this.#isDue = false;
+    if (this.#state === 'closed') return;
+    this.#write();
+    this.#advance();
+  }
+
+  #flushSoon(): void {
+    if (this.#isDue) return;
+    this.#isDue = true;
+    this.owner.engine.scheduler.flushSoon(this);
+  }
+
+  #write(): void {
+    const { output } = this.#replies;
+    this.#replies.output = '';
+    if (output !== '') this.transport.write(output);
+    this.#backlog = this.transport.backlog();
+  }
+
+  #advance(): void {
+    const reader = this.#reader;
+    const replies = this.#replies;
+    let isStarved = false;
+    reader.limits = this.client.credential === undefined ? LIMITS_BEFORE_SIGN_IN : LIMITS;
+    try {
+      while (this.#takesRequests && !this.#barrier && !replies.isFull && this.#backlog < BACKLOG_BYTES) {
+        if ((isStarved = !reader.next())) break;
+        this.#start();
+      }
+    } catch (error) {
+      if (!(error instanceof ProtocolError)) throw error;
+      this.#answer(replies.reserve(0), encodeError(`ERR Protocol error: ${error.message}`));
+      this.finish();
+    }
+    if (replies.isIdle && this.#barrier && this.#takesRequests) this.#run(this.#barrier, 0);
+    if (replies.isIdle && (!this.#takesRequests || (isStarved && this.#state === 'ending'))) {
+      this.#write();
+      return this.#close();
+    }
+    // A client that is not reading may be writing a whole pipeline first, and pausing it would be a deadlock.
+    const shouldPause = replies.isFull && this.#backlog < BACKLOG_BYTES && reader.unreadBytes > BACKLOG_BYTES;
+    if (shouldPause !== this.#isPaused) this.transport.setPaused((this.#isPaused = shouldPause));
+    this.#account(reader.unreadBytes + replies.heldBytes + this.#backlog + this.#interpreter.transaction.queuedBytes);
+  }
+
+  #start(): void {
+    const reader = this.#reader;
+    const interpreter = this.#interpreter;
+    const { command, size } = reader;
+    const dispatcher = interpreter.isOrdinary ? interpreter.dispatcher : undefined;
+    if (dispatcher !== undefined && reader.canForward && dispatcher.isPlain(command)) {
+      const call = new Call(
+        command,
+        [reader.firstArgument],
+        'frame',
+        this.#resolve,
+        this.#reject,
+        this.#replies.reserve(size),
+      );
+      call.encoded = reader.encoded;
+      return dispatcher.submit(call);
+    }
+    const args = reader.args();
+    const step = interpreter.interpret(command, args, size);
+    if (step?.isAlone) this.#barrier = step;
+    else if (step) this.#run(step, size);
+    else
+      interpreter.dispatcher.submit(
+        new Call(command, args, 'frame', this.#resolve, this.#reject, this.#replies.reserve(size)),
+      );
+  }
+
+  #run(step: Step, size: number): void {
+    const place = this.#replies.reserve(size);
+    const settle = <T>(answer: (outcome: T, place: number) => void, outcome: T) => {
+      if (step.isAlone) this.#barrier = undefined;
+      // A WATCH may have begun after the session closed.
+      if (this.#state === 'closed') this.#interpreter.release();
+      answer(outcome, place);
+    };
+    try {
+      const reply = step.run();
+      if (!(reply instanceof Promise)) return settle(this.#resolve, reply);
+      reply.then(
+        (value) => settle(this.#resolve, value),
+        (error: Error) => settle(this.#reject, error),
+      );
+    } catch (error) {
+      settle(this.#reject, error as Error);
+    }
+  }
+
+  readonly #resolve = (reply: unknown, place: number): void =>
+    this.#answer(place, reply instanceof Frame ? reply.encoded : this.#encode(reply));
+
+  readonly #reject = (error: Error, place: number): void => this.#answer(place, encodeFailure(error));
+
+  #encode(value: unknown): string {
+    try {
+      const encoded = encodeValue(value, this.client.protocol);
+      if (encoded.length <= MAX_FRAME_BYTES) return encoded;
+    } catch (error) {
+      if (!(error instanceof RangeError)) return encodeFailure(error as Error);
+    }
+    return encodeError(`ERR limit-exceeded: the reply is over the limit of ${MAX_FRAME_BYTES} bytes`);
+  }
+
+  #answer(place: number, reply: string): void {
+    if (this.#state === 'closed') return;
+    this.#replies.fill(place, reply);
+    this.#flushSoon();
+  }
+
+  #push({ encoded }: Frame): void {
+    if (this.#state === 'closed') return;
+    if (this.#backlog > SUBSCRIBER_BACKLOG_BYTES) return this.abort('this subscriber is too far behind');
+    this.#replies.output += encoded;
+    this.#flushSoon();
+  }
+
+  #account(heldBytes: number): void {
+    const change = heldBytes - this.heldBytes;
+    this.heldBytes = heldBytes;
+    if (change !== 0) this.owner.account(change);
+  }
+
+  #close(): void {
+    this.#state = 'closed';
+    this.#interpreter.stopBlocking();
+    this.#interpreter.release();
+    this.#reader.clear();
+    this.#replies.output = '';
+    this.#account(0);
+    this.transport.end();
+    this.owner.forget(this);
+  }
+}
