@@ -1,3 +1,6 @@
+import { execFileSync } from 'node:child_process';
+import { cpSync, renameSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 
 async function abort({ rig, migration, release }) {
@@ -37,6 +40,8 @@ const atEachEnd = (name, make) => Object.fromEntries(['source', 'target'].map((e
  * - `kills`: the ends that it restarts.
  * - `cutsOff`: the ends that clients cannot reach. Calls to these and to killed ones may fail, and no others.
  * - `hidesNode`: the coordinator may have to leave a node's leftovers to a later sweep.
+ * - `prepare`: runs before the migration.
+ * - `losesWrites`: it takes acknowledged writes back by itself, so only the idle keys are judged.
  */
 export const FAULTS = {
   abort: { strike: abort },
@@ -70,6 +75,38 @@ export const FAULTS = {
     hidesNode: true,
     strike: (scene) =>
       Promise.all([scene.rig.coordinator, scene.source, scene.target].map((each) => crash(each, scene))),
+  },
+  /** Every node comes back with the files that it had before the migration. */
+  'restore-older-files': {
+    kills: ['source', 'target'],
+    hidesNode: true,
+    losesWrites: true,
+    prepare({ nodes }) {
+      for (const { dir } of nodes) {
+        rmSync(join(dir, 'older'), { recursive: true, force: true });
+        cpSync(join(dir, 'appendonlydir'), join(dir, 'older'), { recursive: true });
+      }
+    },
+    async strike({ rig, release }) {
+      await Promise.all(rig.nodes.map((node) => node.kill()));
+      release();
+      for (const { dir } of rig.nodes) {
+        rmSync(join(dir, 'appendonlydir'), { recursive: true });
+        renameSync(join(dir, 'older'), join(dir, 'appendonlydir'));
+      }
+      await Promise.all(rig.nodes.map((node) => node.start()));
+    },
+  },
+  /** No file of the coordinator's can grow, so it can store nothing, not even the end of a freeze. */
+  'full-disk': {
+    async strike({ rig, release, ms }) {
+      const limitFiles = (bytes) =>
+        execFileSync('prlimit', ['--pid', String(rig.coordinator.pid), `--fsize=${bytes}:`]);
+      limitFiles(0);
+      release();
+      await sleep(ms);
+      limitFiles('unlimited');
+    },
   },
   ...atEachEnd('stop', (end) => ({ strike: (scene) => suspend(scene[end], scene) })),
   ...atEachEnd('cut-coordinator-from', (end) => ({

@@ -7,12 +7,13 @@ export const PLANTS = {
   'no-fence': { fault: 'delay-all', step: 'copy' },
   'no-barrier': { fault: 'delay-invalidations', step: 'freeze', side: 'request', ms: 400 },
   'no-stream-recopy': { fault: 'delay-invalidations', step: 'freeze', side: 'request', ms: 200 },
+  'delete-without-proof': { fault: 'restore-older-files', step: 'clean-up', side: 'request' },
 };
 
 /** The options of a campaign that goes on until the checker finds wrong data in the history. */
 export const huntFor = (name) => ({
   fixed: { ...PLANTS[name], maxFreezeMs: undefined },
-  matters: ({ rule, calls }) => calls.length > 0 && rule !== 'application-error',
+  matters: ({ rule, calls }) => rule === 'last-copy-deleted' || (calls.length > 0 && rule !== 'application-error'),
 });
 
 /** The options that start a coordinator with the bug. */

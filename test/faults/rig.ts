@@ -8,6 +8,7 @@ import { Relay } from '../harness/relay.ts';
 import { until } from '../harness/until.ts';
 import { checkHistory } from './checker/check.ts';
 import { violation } from './checker/history.ts';
+import { checkLastCopies } from './checker/last-copies.ts';
 import { FAULTS } from './faults.ts';
 import { setTrap } from './steps.ts';
 import { ClientProcess } from './traffic/client-process.ts';
@@ -100,7 +101,9 @@ export class Rig {
    */
   async strike(change, { fault, step, side = 'request', tag, ms = 150, client = 0, maxFreezeMs = PATIENCE_MS }) {
     const { cluster } = this;
-    const { strike, kills = [], cutsOff = kills, hidesNode } = FAULTS[fault];
+    const { strike, prepare, kills = [], cutsOff = kills, hidesNode, losesWrites } = FAULTS[fault];
+    if (losesWrites) this.violations.push(...(await this.audit()));
+    await prepare?.(this);
     const plan = await cluster.plan(change);
     const tagsOf = (move) => TAGS.filter((each) => parseSlots(move.slots).includes(slotOf(each)));
     const move = plan.moves.find((each) => tagsOf(each).includes(tag));
@@ -116,12 +119,12 @@ export class Rig {
       if (cutsOff.length > 0) await Promise.all(this.clients.map((each) => each.notice()));
       for (const end of cutsOff) this.#outages.push({ node: ends[end].id, from, to: now() });
     }
-    const killed = kills.map((end) => ends[end].id);
-    return { ...(await this.#settle(await ended, hidesNode, killed)), struck: held !== undefined };
+    const outcome = await this.#settle(await ended, held ? { hidesNode, losesWrites, crashed: kills.length > 0 } : {});
+    return { ...outcome, struck: held !== undefined };
   }
 
   /** Waits for the migration's end and for every node to be in service, and looks at what is left behind. */
-  async #settle(started, hidesNode = false, killed = []) {
+  async #settle(started, { hidesNode, losesWrites, crashed } = {}) {
     const migration = await this.cluster.waitFor(started);
     this.tally.migrations++;
     const { frozen } = await this.cluster.map();
@@ -132,34 +135,53 @@ export class Rig {
       return this.map.nodes.every(({ runId }, index) => infos[index].includes(runId));
     });
 
-    // A source keeps its keys, and says so, when their new owner restarts before the clean-up.
-    const { kept } = migration.report;
-    for (const { reason, slots } of kept) {
-      if (parseSlots(slots).some((slot) => !killed.includes(this.table[slot])))
-        this.violations.push(violation('kept-keys', reason));
-    }
-    // A node that was down when it left the cluster takes its old keys with it.
-    const departed = killed.filter(
-      (id) => migration.report.safeToSwitchOff.includes(id) && migration.reason?.includes('stopped'),
+    const { name } = this.cluster;
+    // A node that was down when it left the cluster takes its old keys with it, and its report says so.
+    const members = new Set(this.map.nodes.map(({ id }) => id));
+    const departed = migration.report.notSafeToSwitchOff.filter(({ node }) => crashed && !members.has(node));
+    if (!losesWrites) await Promise.all(departed.map(({ node }) => this.cluster.server(node).admin.flushall()));
+
+    const countHeld = async () =>
+      (await this.api.checkCluster({ name })).nodes.reduce((sum, { held }) => sum + held, 0);
+    const isSwept = async () => (await this.#strays(losesWrites && members)).length === (await countHeld());
+    if (hidesNode) await until('a sweep', isSwept, { timeoutMs: 30_000 }).catch(() => {});
+    const strays = await this.#strays(losesWrites && members);
+    const described = `${strays.length} keys, such as ${strays[0]}`;
+    if (strays.length > 0 && !(await isSwept())) this.violations.push(violation('stray-key', described));
+    // Only the crash of a node leaves the coordinator without proof that a copy is spare.
+    else if (strays.length > 0 && !crashed) this.violations.push(violation('kept-keys', described));
+
+    this.violations.push(
+      ...checkLastCopies(BALLAST, await Promise.all(this.nodes.map(({ admin }) => admin.keys('*idle:*')))),
     );
-    await Promise.all(departed.map((id) => this.cluster.server(id).admin.flushall()));
-    if (hidesNode)
-      await until('a sweep', async () => (await this.#strays(kept)).length === 0, { timeoutMs: 30_000 }).catch(
-        () => {},
-      );
-    const strays = await this.#strays(kept);
-    if (strays.length > 0) this.violations.push(violation('stray-key', `${strays.length} keys, such as ${strays[0]}`));
-    if (kept.length > 0) await this.api.repairCluster({ name: this.cluster.name, body: { strays: 'delete' } });
+    if (losesWrites) await this.#startOver(members);
+    else if (strays.length > 0) await this.api.repairCluster({ name, body: { strays: 'delete' } });
     return migration;
   }
 
-  async #strays(kept) {
-    const strays = this.nodes.map(async ({ id, admin }) => {
-      const held = new Set(kept.flatMap(({ node, slots }) => (node === id ? parseSlots(slots) : [])));
-      const isStray = (key) => !key.startsWith('slotwise:') && this.table[slotOf(key)] !== id && !held.has(slotOf(key));
+  /** The keys that no client can reach, on all servers or only on these. */
+  async #strays(only) {
+    const servers = this.nodes.filter(({ id }) => !only || only.has(id));
+    const strays = servers.map(async ({ id, admin }) => {
+      const isStray = (key) =>
+        key.startsWith('slotwise:') ? key.startsWith('slotwise:held:') : this.table[slotOf(key)] !== id;
       return (await admin.keys('*')).filter(isStray).map((key) => `${key} on ${id}`);
     });
     return (await Promise.all(strays)).flat();
+  }
+
+  /** After a fault that loses writes by its nature: restores what is held, and drops the history without judging it. */
+  async #startOver(members) {
+    const { name } = this.cluster;
+    await Promise.all(this.clients.map((client) => client.rest()));
+    await this.api.repairCluster({ name, body: { strays: 'restore-missing' } });
+    await this.api.repairCluster({ name, body: { strays: 'delete' } });
+    for (const { id, admin } of this.nodes) {
+      if (members.has(id)) await this.api.updateNode({ name, id, body: { acceptDataOf: id } });
+      else await admin.flushall();
+    }
+    await this.#epoch.discard(this.#ownerOf);
+    await this.#beginEpoch(this.#epoch.number + 1);
   }
 
   async #beginEpoch(epoch) {

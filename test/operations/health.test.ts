@@ -86,8 +86,8 @@ test('a restarted store node serves again, without the keys and users that its f
   expect(await client.mget(staying, leaving)).toEqual(['kept', 'new']);
   expect(await enabledUsers(n1)).not.toContain(retired);
   await expect.poll(async () => (await keysOn(n1)).map(String)).toEqual([staying]);
-  const audited = async () => (await bed.api.listAudit({ query: { cluster: cluster.name } })).items[0];
-  await expect.poll(audited).toMatchObject({ actor: 'coordinator', action: 'rearmNode' });
+  const audited = async () => (await bed.api.listAudit({ query: { cluster: cluster.name } })).items;
+  await expect.poll(audited).toContainEqual(expect.objectContaining({ actor: 'coordinator', action: 'rearmNode' }));
 });
 
 test('a store node that restarts from a snapshot made before its cluster keeps every key of it', async () => {

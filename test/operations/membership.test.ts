@@ -98,18 +98,17 @@ test('check sorts strays, and repair neither destroys, overwrites nor resurrects
   expect(await repair()).toMatchObject({ deleted: 1, restored: 0, remaining: 3 });
   expect(await client.exists(missing)).toBe(0);
 
-  // What remains is now held, so even the sweep after a restart spares it.
+  // The sweep after a restart holds a new stray too.
   const [unheld] = await namesOn(cluster, 'n1', 1, 'unheld');
   await n2.admin.set(unheld, 1);
   await n2.admin.save();
   await n2.restart();
   await untilArmed(cluster, 'n2');
-  await expect.poll(() => n2.admin.exists(unheld)).toBe(0);
-  expect((await bed.api.checkCluster({ name })).nodes[1]).toMatchObject({ strays: 3, held: 3 });
+  await expect.poll(async () => (await bed.api.checkCluster({ name })).nodes[1]).toMatchObject({ strays: 4, held: 4 });
 
   expect(await repair(' Restore-Missing')).toMatchObject({
     deleted: 0,
-    restored: 2,
+    restored: 3,
     remaining: 1,
     examples: [differs],
   });

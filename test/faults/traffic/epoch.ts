@@ -29,6 +29,11 @@ export class Epoch {
     rmSync(this.path);
     return history;
   }
+
+  async discard(ownerOf) {
+    await Promise.all(this.slots.map((keys) => ownerOf(keys.counter).unlink(Object.values(keys).flat())));
+    rmSync(this.path, { force: true });
+  }
 }
 
 async function readLast(redis, journal, keys) {

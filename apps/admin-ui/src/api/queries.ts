@@ -52,7 +52,8 @@ export const queries = {
       queryKey: ['migration', name, id],
       queryFn: () => api.getMigration({ name, id }),
       // Events bring the progress; this mends a slow answer that has overwritten a newer event.
-      refetchInterval: ({ state }) => (state.data && hasEnded(state.data) ? false : FAST_MS),
+      // After the end, only whether its removed nodes are safe to switch off can change.
+      refetchInterval: ({ state }) => (state.data && hasEnded(state.data) ? SLOW_MS : FAST_MS),
     }),
   migrations: (name: string) => paged(['migrations', name], FAST_MS, (query) => api.listMigrations({ name, query })),
   versions: (name: string) => paged(['versions', name], FAST_MS, (query) => api.listMapVersions({ name, query })),

@@ -33,12 +33,17 @@ const AMOUNTS = [
 ] as const;
 
 export function Report({ report }: { report: MigrationReport }) {
-  const { planned, actual, verified, kept, safeToSwitchOff } = report;
+  const { planned, actual, verified, kept, safeToSwitchOff, notSafeToSwitchOff = [] } = report;
   return (
     <>
       {safeToSwitchOff.length > 0 && (
         <Notice tone="good">Safe to switch off: {formatList(safeToSwitchOff, Infinity)}.</Notice>
       )}
+      {notSafeToSwitchOff.map(({ node, reason }) => (
+        <Notice key={node} tone="warn">
+          Leave {node} running. {reason}
+        </Notice>
+      ))}
       <Card title="Report">
         <dl className="facts large">
           {AMOUNTS.map(({ label, amount, format, basis }) => (
@@ -61,13 +66,17 @@ export function Report({ report }: { report: MigrationReport }) {
         </p>
       </Card>
       {kept.length > 0 && (
-        <Card title="Keys kept on their source" about="These were not deleted. Look at them before you remove them.">
+        <Card
+          title="Held keys"
+          about="These may be last copies, so they were not deleted. The overview offers to restore them."
+        >
           <DataTable
-            label="Kept keys"
+            label="Held keys"
             rows={kept}
             rowKey={(entry) => kept.indexOf(entry)}
             columns={[
               { title: 'Node', cell: (entry) => <NodeName id={entry.node} /> },
+              { title: 'Count', cell: ({ count }) => count !== undefined && formatCount(count) },
               { title: 'Why', kind: 'prose', cell: (entry) => entry.reason },
               { title: 'Slots', kind: 'prose', cell: (entry) => <SlotList slots={entry.slots} /> },
               { title: 'Keys', kind: 'prose', cell: (entry) => <code>{formatList(entry.keys, 20)}</code> },

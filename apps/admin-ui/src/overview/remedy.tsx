@@ -33,7 +33,9 @@ export function Remedy({ finding: { code, node, plan } }: { finding: Finding }) 
   if (isAdmin) {
     if (plan) return <PreviewButton change={plan}>Preview the remedy</PreviewButton>;
     if (code === 'node-down' && node) return <DropNode name={name} id={node} />;
-    if (code === 'stray-keys' || code === 'held-keys') return <Repair name={name} />;
+    if (code === 'stray-keys') return <Repair name={name} />;
+    if (code === 'held-keys') return <Restore name={name} />;
+    if (code === 'keys-lost' && node) return <AcceptLoss name={name} id={node} />;
     if (code === 'file-outdated') return <CatchUp name={name} />;
   }
   const screen = code in SCREENS ? SCREENS[code as keyof typeof SCREENS] : undefined;
@@ -102,6 +104,28 @@ function Repair({ name }: { name: string }) {
     <Deed verb="Delete duplicates" run={run}>
       Every node is scanned for keys of slots that it does not own. Such a key is deleted only if the slot's owner has
       exactly the same value, so nothing is lost.
+    </Deed>
+  );
+}
+
+function Restore({ name }: { name: string }) {
+  const run = async () => {
+    const { restored, remaining } = await api.repairCluster({ name, body: { strays: 'restore-missing' } });
+    return `${plural(restored, 'key')} restored; ${plural(remaining, 'other key')} left for slotwise check.`;
+  };
+  return (
+    <Deed verb="Restore keys" run={run}>
+      Each held key of {name} that its owner lacks is moved to that owner, even one that your application has deleted
+      since. No value is overwritten, and exact duplicates are deleted.
+    </Deed>
+  );
+}
+
+function AcceptLoss({ name, id }: { name: string; id: string }) {
+  const run = async () => void (await api.updateNode({ name, id, body: { acceptDataOf: id } }));
+  return (
+    <Deed verb="Accept the loss" phrase={id} run={run}>
+      The cluster counts as healthy again with the keys that {id} has now. No key is changed.
     </Deed>
   );
 }

@@ -37,8 +37,8 @@ function describedNode(text: string, { weight, zone, advertise, passwordFrom, se
 }
 
 function updateOf({ address, acceptDataOf, advertise, passwordFrom, sentinel }: UpdateOptions): UpdateNode {
-  if ((address ?? advertise ?? passwordFrom ?? sentinel) === undefined) {
-    throw badInput('Give --address, --advertise, --password-from or --sentinel.');
+  if ((address ?? advertise ?? passwordFrom ?? sentinel ?? acceptDataOf) === undefined) {
+    throw badInput('Give --address, --advertise, --password-from, --sentinel or --accept-data-of.');
   }
   const orNone = <T>(text: string | undefined, read: (text: string) => T) =>
     text === undefined ? undefined : /^\s*(none)?\s*$/i.test(text) ? null : read(text);
@@ -95,7 +95,10 @@ export function addNodeCommands(program: Command): void {
     ),
   )
     .option('--address <url>', 'its new address, with its credentials')
-    .option('--accept-data-of <id>', "the node's id again, where the address is that of another server")
+    .option(
+      '--accept-data-of <id>',
+      "the node's id again, to go on with another server's keys, or after a loss of keys",
+    )
     .action(
       withCli(async ({ api, out }, name: string, id: string, options: UpdateOptions) =>
         out.show(await api.updateNode({ name, id, body: updateOf(options) }), clusterLines),

@@ -18,11 +18,23 @@ export function progressText(migration: Migration): string {
     .join(', ');
 }
 
-const reportLines = ({ actual, freezes, longestFreezeMs, verified, kept, safeToSwitchOff }: MigrationReport): Lines => [
+const reportLines = ({
+  actual,
+  freezes,
+  longestFreezeMs,
+  verified,
+  kept,
+  safeToSwitchOff,
+  notSafeToSwitchOff = [],
+}: MigrationReport): Lines => [
   `Moved ${counted(actual.slots, 'slot')}, ${counted(actual.keys, 'key')} and ${size(actual.bytes)} in ${duration(actual.seconds)}.`,
   `${counted(freezes, 'freeze')}, the longest ${longestFreezeMs.toFixed(1)} ms. ${counted(verified.valuesCompared, 'value')} compared.`,
-  ...kept.map(({ node, slots, reason }) => `Kept on ${node}, in slots ${shortened(slots)}: ${reason}`),
+  ...kept.map(
+    ({ node, slots, reason, count }) =>
+      `Held ${count === undefined ? 'keys' : counted(count, 'key')} on ${node}, in slots ${shortened(slots)}: ${reason}`,
+  ),
   safeToSwitchOff.length > 0 && `Safe to switch off: ${safeToSwitchOff.join(', ')}.`,
+  ...notSafeToSwitchOff.map(({ node, reason }) => `Leave ${node} running. ${reason}`),
 ];
 
 export function migrationLines(migration: Migration): Lines {

@@ -48,6 +48,7 @@ export class ClusterLoop {
     const { runtime, timings } = cluster.ports;
     return {
       livenessOf: (node) => cluster.livenessOf(node),
+      keysOf: (node) => cluster.loopOf(node).keys,
       freezeOwners: cluster.freezeOwners,
       isMigrating: cluster.migration !== undefined,
       failoverAfterMs: timings.failoverAfterMs,

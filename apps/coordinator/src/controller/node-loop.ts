@@ -28,6 +28,8 @@ export interface NodeReading extends Reading {
 export class NodeLoop extends ServerLoop {
   /** A data user that was made for this node and not yet published. A fence that is tried again reuses it. */
   nextUser: { name: string; after: string } | undefined;
+  /** How many keys of users the server that the map names had at the latest check, if that found it. */
+  keys: number | undefined;
   #checks: number;
   #latest: NodeReading | undefined;
   #handedOver: NodeReading | undefined;
@@ -113,6 +115,7 @@ export class NodeLoop extends ServerLoop {
     const heard = (vitals: Vitals) => {
       cancelWatch();
       if (answered === 'nobody') answered = isUnchanged(this.node, vitals) ? 'node' : 'stranger';
+      this.keys = isUnchanged(this.node, vitals) ? Math.max(0, vitals.keys - 1) : undefined;
       return answered;
     };
 

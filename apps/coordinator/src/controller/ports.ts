@@ -12,8 +12,11 @@ import type { Job } from './job.ts';
 export interface Tasks {
   /** Deletes every key of a `cache` server. */
   empty(login: WorkerLogin): Promise<void>;
-  /** Deletes a `cache` or `store` node's keys of these slots, which it is about to get without their data. */
-  purgeSlots(cluster: ClusterController, node: string, slots: ReadonlySet<number>): Promise<void>;
+  /**
+   * Clears a node of its keys of these slots, whose owner is dead. Those that may be last copies are set aside, unless
+   * an operator has `ordered` their deletion.
+   */
+  purgeSlots(cluster: ClusterController, node: string, slots: ReadonlySet<number>, ordered?: boolean): Promise<void>;
   /** Deals with a node's keys of slots that it does not own, and clears its `needsSweep`. */
   sweep(cluster: ClusterController, node: string, signal: AbortSignal): Promise<void>;
   /** Deletes the function libraries that SDKs keep their scripts in. */

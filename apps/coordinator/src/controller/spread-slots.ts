@@ -1,7 +1,7 @@
 import { parseSlots } from '@slotwise/placement';
 import { SlotwiseError } from '@slotwise/protocol';
 import pMap from 'p-map';
-import { inheritWithoutKeys } from '../decide/inherit-slots.ts';
+import { holdsOfSlotsOf, inheritWithoutKeys } from '../decide/inherit-slots.ts';
 import type { Change } from '../model/change.ts';
 import { nodeOf } from '../model/cluster.ts';
 import { isPlanted } from '../model/planted-bugs.ts';
@@ -14,7 +14,9 @@ interface Spread {
   reason: string;
   audit?: Change['audit'];
   /** The holds whose holder gets their slots back, with the held keys. */
-  restored?(cluster: Cluster): Hold[];
+  restored?(cluster: Cluster): Pick<Hold, 'node' | 'slots'>[];
+  /** An operator has ordered the deletion of the keys that other nodes have of these slots. */
+  discardsStrays?: boolean;
   /** Throws if the slots should stay after all. It is asked again as the map is committed. */
   assertAllowed(cluster: Cluster): void;
   /** What becomes of the dead nodes. `before` still shows their slots. */
@@ -52,9 +54,14 @@ async function spreadInTurn(cluster: ClusterController, spread: Spread, signal: 
     }
   }
 
-  // Whatever an heir has of these slots is older than what the dead node had.
-  const heirs = new Set(Array.from(emptied, (slot) => table[slot]!));
-  const purge = (heir: string) => tasks.purgeSlots(cluster, heir, emptied).catch((error: Error) => error);
+  // Whatever an heir has of these slots is older than what the dead node had, and must not be served.
+  const holders = spread.discardsStrays ? holdsOfSlotsOf(record, dead).map(({ node }) => node) : [];
+  const gainers = new Set(Array.from(emptied, (slot) => table[slot]!));
+  const heirs = living.map(({ id }) => id).filter((id) => gainers.has(id) || holders.includes(id));
+  const purge = (heir: string) => {
+    const slots = spread.discardsStrays ? emptied : new Set([...emptied].filter((slot) => table[slot] === heir));
+    return tasks.purgeSlots(cluster, heir, slots, spread.discardsStrays).catch((error: Error) => error);
+  };
   // No purge may outlive this task, so a failure waits for the others.
   const failures = isPlanted('heir-keeps-leftovers') ? [] : await pMap(heirs, purge, { concurrency: SERVERS_AT_ONCE });
   const failure = failures.find((result) => result !== undefined);

@@ -58,5 +58,13 @@ export function changeAddress(
       `${place} is another server than node ${id} was, and holds ${keys.toLocaleString('en')} keys. Whatever it lacks is lost. To go on, give acceptDataOf: ${id}.`,
     );
   }
-  return replacePrimary(cluster, change, cluster.purpose === 'cache' ? undefined : runId, now);
+  if (keys > 0 && request.acceptDataOf !== id) {
+    const outcome =
+      node.lentSlots === undefined ? 'serve them' : 'have them deleted, as its slots have been lent out since';
+    throw new SlotwiseError(
+      'confirmation-needed',
+      `${place} is another server than node ${id} was, and its ${keys.toLocaleString('en')} keys may have old values. To ${outcome}, give acceptDataOf: ${id}. Otherwise empty it first.`,
+    );
+  }
+  return replacePrimary(cluster, change, node.lentSlots === undefined ? runId : undefined, now);
 }

@@ -3,6 +3,7 @@ import type { Liveness } from '../model/liveness.ts';
 import type { Cluster } from '../model/records.ts';
 import type { ClusterAction } from './actions.ts';
 import { decideFailback, deadNodes, isSteady } from './cache-failover.ts';
+import { withKeyCounts } from './data-loss.ts';
 import { thaw } from './freezes.ts';
 import { hasExpiredPassword, withdrawExpiredPasswords } from './passwords.ts';
 import { forgetTombstone } from './tombstone.ts';
@@ -11,6 +12,8 @@ const TOMBSTONE_LIFETIME_MS = 7 * 86_400_000;
 
 export interface ClusterContext {
   livenessOf(node: string): Liveness | undefined;
+  /** How many keys each node had at its latest check, if that found the server that the map names. */
+  keysOf: (node: string) => number | undefined;
   /** The tasks of this coordinator that still want their freeze. */
   freezeOwners: ReadonlySet<string>;
   isMigrating: boolean;
@@ -31,13 +34,21 @@ export function decideCluster(cluster: Cluster, context: ClusterContext): Cluste
     if (context.freezeOwners.has(owner) && now < deadline) continue;
     actions.push({ type: 'commit', goal: `undo freeze ${id} of node ${node}`, transition: thaw(id) });
   }
+  // A store's strays are judged against their owners, so a sweep would only have to be repeated.
+  const isOwnerAway =
+    cluster.purpose === 'store' && cluster.nodes.some(({ id, slots }) => slots && !context.livenessOf(id)?.passing);
   for (const node of cluster.nodes) {
     const { id } = node;
     if (node.sentinel) actions.push({ type: 'follow-sentinels', goal: `follow the Sentinels of ${id}`, node: id });
     // A migration that is yet to be taken up again may have left the only safe copy of some slots on their source.
     if (context.isMigrating || !context.livenessOf(id)?.passing) continue;
-    if (node.needsSweep) actions.push({ type: 'sweep', goal: `purge leftover keys on ${id}`, node: id });
+    if (node.needsSweep && isOwnerAway) continue;
+    if (node.needsSweep) actions.push({ type: 'sweep', goal: `settle leftover keys on ${id}`, node: id });
     else if (node.lentSlots !== undefined && isSteady(id, context)) actions.push(decideFailback(node, context));
+  }
+  if (!context.isMigrating && withKeyCounts(cluster, context.keysOf) !== cluster) {
+    const transition = (latest: Cluster) => ({ cluster: withKeyCounts(latest, context.keysOf) });
+    actions.push({ type: 'commit', goal: "store the nodes' key counts", transition });
   }
   for (const tombstone of cluster.tombstones) {
     if (now - Date.parse(tombstone.since) < TOMBSTONE_LIFETIME_MS) continue;

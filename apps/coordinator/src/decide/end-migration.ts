@@ -4,6 +4,7 @@ import { type Change, COORDINATOR_ACTOR } from '../model/change.ts';
 import { withTombstones } from '../model/cluster.ts';
 import { placedNodeOf } from '../model/layout.ts';
 import type { Cluster, ClusterNode, StoredMigration, StoredPlan } from '../model/records.ts';
+import { removedNodes, switchOffVerdicts, whyStillMember } from './switch-off.ts';
 
 type Ending = Partial<Change> & { view: Partial<Migration> };
 
@@ -62,6 +63,11 @@ export function endMigration(
 ): Ending {
   const { view, report, stopping } = record;
   const members = new Set(cluster.nodes.map(({ id }) => id));
+  const found = new Map(report.notSafeToSwitchOff?.map(({ node, reason }) => [node, reason]));
+  const verdictOf = ({ id }: { id: string }) => ({
+    node: id,
+    reason: members.has(id) ? whyStillMember(cluster, id) : found.get(id),
+  });
   const seconds = view.startedAt ? (now - Date.parse(view.startedAt)) / 1000 : 0;
   const ending = withAudit(view, {
     state: whole ? 'completed' : stopping,
@@ -73,7 +79,7 @@ export function endMigration(
     report: {
       ...report,
       actual: { ...report.actual, slots: view.slotsMoved, bytes: view.bytesCopied, seconds },
-      safeToSwitchOff: plan.from.nodes.map(({ id }) => id).filter((id) => !members.has(id)),
+      ...switchOffVerdicts(whole ? removedNodes(plan).map(verdictOf) : []),
     },
   });
   if (stopping !== 'aborted' || view.startedBy !== COORDINATOR_ACTOR) return ending;

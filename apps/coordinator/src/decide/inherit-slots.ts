@@ -5,25 +5,32 @@ import { assertUpToDate, nodeOf, withTombstones } from '../model/cluster.ts';
 import { placeNodes, restated } from '../model/layout.ts';
 import type { Liveness } from '../model/liveness.ts';
 import type { Cluster, Hold } from '../model/records.ts';
+import { overlaps } from './holds.ts';
+import { presentLeftovers, withoutProofsOf } from './leftovers.ts';
 
-/** The holds, on any node, of slots that these nodes own. */
-export function holdsOfSlotsOf(cluster: Cluster, owners: string[]): Hold[] {
-  const owned = new Set(owners.flatMap((id) => parseSlots(nodeOf(cluster, id).slots)));
-  return cluster.holds.filter(({ slots }) => parseSlots(slots).some((slot) => owned.has(slot)));
+const slotsOfAll = (cluster: Cluster, owners: string[]) =>
+  new Set(owners.flatMap((id) => parseSlots(nodeOf(cluster, id).slots)));
+
+/** Where other nodes have keys of these nodes' slots: held ones, and a migration's leftovers that are not yet deleted. */
+export function holdsOfSlotsOf(cluster: Cluster, owners: string[]): Pick<Hold, 'node' | 'slots'>[] {
+  const owned = slotsOfAll(cluster, owners);
+  const leftovers = cluster.purpose === 'store' ? presentLeftovers(cluster) : [];
+  return [...cluster.holds.filter(({ setAside }) => !setAside), ...leftovers].filter((hold) => overlaps(hold, owned));
 }
 
-/** Applies the new table. Keys that others held of the dead nodes' slots are no longer held, and so are swept. */
+/** Applies the new table. Held keys whose holder gets their slot are served again, and the others stay held. */
 export function inheritWithoutKeys(cluster: Cluster, table: readonly string[], dead: string[]): Cluster {
-  const orphans = new Set(dead.flatMap((id) => parseSlots(nodeOf(cluster, id).slots)));
   const holders = new Set(holdsOfSlotsOf(cluster, dead).map(({ node }) => node));
+  const stillHeld = (hold: Hold) =>
+    hold.setAside
+      ? hold
+      : { ...hold, slots: formatSlots(parseSlots(hold.slots).filter((slot) => table[slot] !== hold.node)) };
   return {
-    ...cluster,
+    ...withoutProofsOf(cluster, slotsOfAll(cluster, dead)),
     nodes: placeNodes(cluster.nodes, table).map((node) =>
       holders.has(node.id) ? { ...node, needsSweep: true } : node,
     ),
-    holds: cluster.holds
-      .map((hold) => ({ ...hold, slots: formatSlots(parseSlots(hold.slots).filter((slot) => !orphans.has(slot))) }))
-      .filter(({ node, slots }) => slots !== '' && !dead.includes(node)),
+    holds: cluster.holds.map(stillHeld).filter(({ node, slots }) => slots !== '' && !dead.includes(node)),
   };
 }
 
@@ -59,7 +66,7 @@ export function assertMayDrop(
   if (hold && !request.strays) {
     throw new SlotwiseError(
       'confirmation-needed',
-      `Node ${hold.node} still holds keys of slots that it gave to ${id}, as they were then. Give strays: restore-missing to serve them again, or strays: delete.`,
+      `Node ${hold.node} still holds keys of the slots of ${id}, which may be old or incomplete. Give strays: restore-missing to serve them again, or strays: delete.`,
     );
   }
 }

@@ -7,6 +7,7 @@ import type { Observation } from '../model/servers.ts';
 import { observerName, passwordRules } from '../model/user-names.ts';
 import { applying, type ServerAction } from './actions.ts';
 import { assertOurs, isUnchanged, type OwnerOfServer } from '../model/identity.ts';
+import { withMapMissing } from './data-loss.ts';
 import { decideReturn } from './returning-server.ts';
 import { detectStaleDatabase, markOutdated } from './stale-database.ts';
 import { offerMap } from './stored-map.ts';
@@ -39,6 +40,10 @@ export function decideNode(context: NodeContext): ServerAction[] {
   assertUpToDate(cluster);
   if (!isUnchanged(node, seen)) return decideReturn(context);
   assertOurs(node.id, seen.head, cluster);
+  // The missing map is the only sign of a flush, so this is stored before the map is replaced.
+  if (!seen.head && withMapMissing(cluster, node.id) !== cluster) {
+    return [{ type: 'commit', transition: (latest) => ({ cluster: withMapMissing(latest, node.id) }) }];
+  }
 
   const formerUsers = dataUsersBefore(seen.users, cluster.id, node.user);
   const urgent = [

@@ -8,6 +8,7 @@ import type { Cluster } from '../model/records.ts';
 import type { Observation } from '../model/servers.ts';
 import { observerName } from '../model/user-names.ts';
 import { applying, type ServerAction } from './actions.ts';
+import { withNodeReturned } from './data-loss.ts';
 import type { NodeContext } from './node.ts';
 import { dataUsersThrough, retire } from './users.ts';
 
@@ -33,7 +34,13 @@ export function decideReturn({ published, node, seen, memory, ownerOf, now }: No
   const mustEmpty = cluster.purpose === 'cache' && node.successor !== seen.runId && !isPlanted('cache-not-emptied');
   if (mustEmpty) assertKeysAreOurs(cluster, id, seen);
   const { runId, promotionId } = seen;
-  const cause = node.successor === runId ? 'has a new primary' : mustEmpty ? 'came back, was emptied,' : 'restarted,';
+  const keys = (seen.keys - Number(seen.head !== undefined)).toLocaleString('en');
+  const cause =
+    node.successor === runId
+      ? 'has a new primary'
+      : mustEmpty
+        ? `came back, was emptied of ${keys} keys,`
+        : 'restarted,';
   return [
     // A former primary starts as a primary, until the Sentinels notice it.
     { type: 'confirm-primary' },
@@ -41,13 +48,7 @@ export function decideReturn({ published, node, seen, memory, ownerOf, now }: No
     {
       type: 'fence',
       transition: (latest) => ({
-        // A snapshot or a replica may bring back keys that have since moved away.
-        cluster: withNode(latest, id, {
-          runId,
-          promotionId,
-          successor: undefined,
-          needsSweep: cluster.purpose === 'cache' || seen.head?.clusterId === cluster.id,
-        }),
+        cluster: withNode(withNodeReturned(latest, id, seen, now), id, { runId, promotionId, successor: undefined }),
         reason: `Node ${id} is back in service`,
         audit: { action: 'rearmNode', detail: `Node ${id} ${cause} and has new ACL users.` },
       }),

@@ -27,7 +27,8 @@ export function restated(strategy: Strategy, keyMapping: KeyMapping, table: Slot
 
 /** A node without the state of its present server. */
 export function placedNodeOf(node: ClusterNode): PlacedNode {
-  const { user, runId, promotionId, successor, needsSweep, sentinelEpoch, lentSlots, ...placed } = node;
+  const { user, runId, promotionId, successor, needsSweep, sentinelEpoch, lentSlots, ...rest } = node;
+  const { writtenWhileUnsealed, durableVersion, keysSeen, keysLost, ...placed } = rest;
   return placed;
 }
 

@@ -9,6 +9,7 @@ export const PLANTED_BUGS = {
   'unknown-commit-failed': 'A commit whose outcome is unknown is taken to have failed.',
   'cache-not-emptied': 'A cache node that returns keeps the keys of its snapshot.',
   'heir-keeps-leftovers': "The heir of a dead node's slots keeps its old keys of them.",
+  'delete-without-proof': 'Every key on a node that does not own its slot is taken for a leftover.',
 } as const;
 
 export type PlantedBug = keyof typeof PLANTED_BUGS;

@@ -17,8 +17,16 @@ export interface ClusterNode extends PlacedNode {
   promotionId?: string;
   /** The run_id of a promoted replica that is about to serve the node, and whose keys are to be kept. */
   successor?: string;
-  /** It may hold keys of slots that it does not own, to be purged when it can be reached. */
+  /** It may have keys of slots that it does not own, to be deleted or held when it can be reached. */
   needsSweep?: boolean;
+  /** It took writes between a restart and its return to service, so its strays may be an outside client's. */
+  writtenWhileUnsealed?: boolean;
+  /** The map that was saved with the last keys that it was given. If it returns with an older one, it has lost them. */
+  durableVersion?: number;
+  /** Roughly how many keys a `store` node has. */
+  keysSeen?: number;
+  /** A `store` node came back without data that it had, while the map was at `version`. */
+  keysLost?: { at: string; version: number; keysBefore?: number; keysAfter: number };
   /** The last failover followed. A Sentinel that knows only an earlier one is behind, and is not believed. */
   sentinelEpoch?: number;
   /** The slots that it had when it was given up for dead, and gets back on its return. */
@@ -50,6 +58,25 @@ export interface Layout {
 /** Slots whose keys a former owner keeps, because they may be the only copy of something. No sweep touches them. */
 export type Hold = MigrationReport['kept'][number];
 
+/** Keys that a migration left on a node which does not own their slots. It is the proof that lets them be deleted. */
+export type Leftover = { node: string; slots: string } & (
+  | {
+      /** They were copied to the node, and their slots have not been committed. */
+      kind: 'copied';
+      source: string;
+      sourceIdentity: string;
+    }
+  | {
+      /** Their slots moved away from the node, and no owner of those has lost data since. */
+      kind: 'moved';
+      /** The node's data has them wherever it has a map from `since` on and before `until`. */
+      since: number;
+      until: number;
+      /** The node may have them now: they await clean-up, or a restart has brought them back. */
+      present: boolean;
+    }
+);
+
 /** Never changed in place: the controller replaces it. */
 export interface Cluster extends Layout {
   id: string;
@@ -72,6 +99,7 @@ export interface Cluster extends Layout {
   freezes: Freeze[];
   spares: NodeInput[];
   holds: Hold[];
+  leftovers?: Leftover[];
   nextOrdinal: number;
   notes: string[];
   createdAt: string;

@@ -50,6 +50,18 @@ export interface Observation extends Vitals {
   head: MapHead | undefined;
   /** Our users, of any cluster. */
   users: ObservedUser[];
+  /** It has run a write command since it started. Loading a snapshot or a log does not count. */
+  hasRunWrites?: boolean;
+}
+
+/** What is on a server that is no longer a node. */
+export interface ServerContents {
+  /** The name of a cluster that has taken it since. */
+  cluster: string | undefined;
+  /** Those that have keys, ours aside. */
+  databases: { database: number; keys: number }[];
+  /** The clients that use its data. */
+  clients: string[];
 }
 
 export type ServerEffect =

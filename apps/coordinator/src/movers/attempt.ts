@@ -1,6 +1,4 @@
 import type { SlotMove } from '@slotwise/placement';
-import { messageOf } from '@slotwise/protocol';
-import { withNode } from '../model/cluster.ts';
 import { Crew, type MoverEnvironment } from './crew.ts';
 import type { Job } from '../controller/job.ts';
 import { MemoryBudget } from './memory-budget.ts';
@@ -10,7 +8,8 @@ import { check } from './steps/check.ts';
 import { cleanUp } from './steps/clean-up.ts';
 import { cutOver } from './steps/cut-over.ts';
 import { persist } from './steps/persist.ts';
-import { admitNodes, awaitSubscribers, prepareTargets, purgeIncoming } from './steps/prepare.ts';
+import { admitNodes, awaitSubscribers, prepareTargets } from './steps/prepare.ts';
+import { inspectLeavingNodes, recordCopies, removeCopies } from './steps/settle-nodes.ts';
 import { Throttle } from './throttle.ts';
 import { Transfer } from './transfer.ts';
 
@@ -27,6 +26,7 @@ export async function attempt(job: Job, environment: MoverEnvironment): Promise<
     await cleanUp(crew, throttle);
     await prepareTargets(crew, throttle);
     for (let moves = nextPass(job); moves.length > 0; moves = nextPass(job)) await pass(crew, throttle, moves);
+    await inspectLeavingNodes(crew, throttle);
   } catch (error) {
     throw crew.signal.aborted ? crew.signal.reason : error;
   } finally {
@@ -38,24 +38,10 @@ export async function attempt(job: Job, environment: MoverEnvironment): Promise<
 export async function tidy(job: Job, environment: MoverEnvironment): Promise<void> {
   const crew = new Crew(job, environment, job.shutdown);
   const throttle = new Throttle(crew, false);
-  const members = new Set(job.cluster.nodes.map(({ id }) => id));
-  const targets = new Set(
-    job
-      .remainingMoves()
-      .map(({ to }) => to)
-      .filter((id) => members.has(id)),
-  );
-  const purge = async (target: string) => {
-    try {
-      await purgeIncoming(job, (await crew.hand(target)).worker, throttle);
-    } catch (error) {
-      crew.signal.throwIfAborted();
-      job.log.warn({ cluster: job.name, node: target }, `Copies stay until the node is back. ${messageOf(error)}`);
-      await job.controller.update((cluster) => withNode(cluster, target, { needsSweep: true }));
-    }
-  };
   try {
-    await crew.all([cleanUp(crew, throttle, [], true), ...Array.from(targets, purge)]);
+    await cleanUp(crew, throttle, [], true);
+    await removeCopies(crew, throttle);
+    await inspectLeavingNodes(crew, throttle);
   } finally {
     await crew.dismiss();
   }
@@ -77,6 +63,7 @@ async function pass(crew: Crew, throttle: Throttle, sources: SlotMove[][]): Prom
   const sourceIds = sources.map((moves) => moves[0]!.from);
   const targetIds = new Set(sources.flat().map(({ to }) => to));
   progress.enter('track', sourceIds);
+  await recordCopies(crew, sources.flat());
   await throttle.watch([...sourceIds, ...targetIds]);
   const budget = new MemoryBudget(() => {
     // During a pause, changes pile up however few the slots are.

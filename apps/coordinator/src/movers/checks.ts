@@ -7,9 +7,10 @@ import { clocks, dumpFormat } from './checks/compatibility.ts';
 import { functions, modules } from './checks/extensions.ts';
 import { durability, eviction } from './checks/data-safety.ts';
 import { notifications } from './checks/notifications.ts';
+import { heldKeys } from './checks/held-keys.ts';
 import { type Concern, each, type Scene, type Seen } from './checks/scene.ts';
 import { bigKeys, memory } from './checks/sizes.ts';
-import { keptKeys, outsiders } from './checks/strays.ts';
+import { outsiders } from './checks/strays.ts';
 
 /** Asks the nodes whether a plan can work. It leaves nothing behind on them. */
 export async function checkPlan(
@@ -61,7 +62,11 @@ export async function checkPlan(
       'No client was seen writing without the SDK.',
       await each(sources, (node) => outsiders(scene, node)),
     ),
-    ...verdicts('kept-keys', 'No target keeps keys of these slots from an earlier move.', keptKeys(scene)),
+    ...verdicts(
+      'kept-keys',
+      'No target was seen to have keys of these slots already.',
+      await heldKeys(scene, controller.published),
+    ),
   ];
 }
 

@@ -60,6 +60,8 @@ export class Crew {
     return this.#hands.get(node)!;
   }
 
+  readonly workerOf = async (node: string): Promise<Worker> => (await this.hand(node)).worker;
+
   async #open(node: string): Promise<Hand> {
     this.signal.throwIfAborted();
     const login = await this.job.controller.createWorker(node);

@@ -4,7 +4,7 @@ import { deleteScriptCopies } from '../redis/libraries.ts';
 import { Worker } from '../redis/worker.ts';
 import { attempt, tidy } from './attempt.ts';
 import type { MoverEnvironment } from './crew.ts';
-import { sweep } from './sweep.ts';
+import { sweep, withWorkers } from './strays/sweep.ts';
 
 /** The controller's tasks that change keys on real servers. */
 export function keyTasks(environment: MoverEnvironment): Omit<Tasks, 'inheritSlots' | 'startFailback'> {
@@ -13,19 +13,24 @@ export function keyTasks(environment: MoverEnvironment): Omit<Tasks, 'inheritSlo
     attempt: (job) => attempt(job, environment),
     tidy: (job) => tidy(job, environment),
     deleteScriptCopies: (login) => Worker.use(admins, login, deleteScriptCopies),
-    async sweep(cluster, node) {
-      await sweep(cluster, admins, node);
+    async sweep(cluster, node, signal) {
+      const { waitingFor } = await withWorkers(cluster, admins, signal, (workerOf) => sweep(cluster, workerOf, node));
+      if (waitingFor) throw waitingFor;
     },
-    async purgeSlots(cluster, node, slots) {
-      const { mapper } = cluster.published;
-      const login = await cluster.createWorker(node);
-      await Worker.use(admins, login, (worker) => worker.purge((key) => slots.has(mapper.slotOf(key))));
+    async purgeSlots(cluster, node, slots, ordered) {
+      const options = {
+        only: slots,
+        incoming: slots,
+        ownersAreDead: true,
+        order: ordered ? ('delete' as const) : undefined,
+      };
+      await withWorkers(cluster, admins, undefined, (workerOf) => sweep(cluster, workerOf, node, options));
     },
     empty: (login) =>
       Worker.use(admins, login, async (worker) => {
         await worker.connection.call('FLUSHDB', 'ASYNC').catch((error) => {
           // Careful operators rename it away.
-          if (error instanceof ReplyError) return worker.purge(() => true);
+          if (error instanceof ReplyError) return worker.deleteAllKeys();
           throw error;
         });
       }),

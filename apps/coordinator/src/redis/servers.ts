@@ -1,4 +1,5 @@
 // The controller's port to real servers.
+import { exists, hasFlag } from '@ioredis/commands';
 import { messageOf } from '@slotwise/protocol';
 import type { Logger } from 'pino';
 import type { ServerEffect, Servers, ServerSession, Vitals } from '../model/servers.ts';
@@ -19,9 +20,21 @@ const WANTED = new RegExp(
 );
 const JUST_STARTED_SECONDS = 60;
 
-async function readVitals(admin: Connection): Promise<Vitals> {
+/** A command that the table lacks, such as that of a module, is taken for a write. */
+const mayWrite = (command: string) => !exists(command) || hasFlag(command, 'write');
+
+async function readVitals(admin: Connection, ...moreSections: string[]): Promise<Vitals & { hasRunWrites: boolean }> {
   const start = performance.now();
-  const text = await admin.call('INFO', 'server', 'memory', 'persistence', 'stats', 'replication', 'keyspace');
+  const text = await admin.call(
+    'INFO',
+    'server',
+    'memory',
+    'persistence',
+    'stats',
+    'replication',
+    'keyspace',
+    ...moreSections,
+  );
   const latencyMs = performance.now() - start;
   const info: Info = {};
   for (const [, field, value] of text.matchAll(WANTED)) info[field!] = value;
@@ -32,6 +45,9 @@ async function readVitals(admin: Connection): Promise<Vitals> {
     replicaOf: info.role === 'master' ? undefined : `${info.master_host}:${info.master_port}`,
     keys: keyCount(info),
     justStartedEmpty: loadedNothing && Number(info.uptime_in_seconds) < JUST_STARTED_SECONDS,
+    hasRunWrites: Array.from(text.matchAll(/^cmdstat_([^|:]+):calls=[1-9]/gm)).some(([, command]) =>
+      mayWrite(command!),
+    ),
     latencyMs,
     info,
   };
@@ -65,7 +81,11 @@ function apply(admin: Connection, effect: ServerEffect, log: Logger): Promise<un
 const sessionOn = (admin: Connection, log: Logger): ServerSession => ({
   readVitals: () => readVitals(admin),
   async observe() {
-    const [vitals, head, ours] = await Promise.all([readVitals(admin), readMapHead(admin), users.listUsers(admin)]);
+    const [vitals, head, ours] = await Promise.all([
+      readVitals(admin, 'commandstats'),
+      readMapHead(admin),
+      users.listUsers(admin),
+    ]);
     return { ...vitals, head, users: ours };
   },
   async apply(effects) {

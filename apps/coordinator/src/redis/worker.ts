@@ -71,15 +71,10 @@ export class Worker {
     return Number(await this.connection.call('EVAL', UNLINK, 0, packed));
   }
 
-  /** Deletes every key that is `doomed` and not reserved, and gives how many there were. */
-  async purge(doomed: (key: Buffer) => boolean, pace?: Pace): Promise<number> {
-    let deleted = 0;
-    for await (const page of scanKeys(this.connection, pace && (() => pace.pageSize()))) {
-      const keys = page.filter((key) => doomed(key) && !isReserved(key));
-      if (keys.length > 0) deleted += await this.unlink(packKeys(keys));
-      await pace?.turn();
-    }
-    return deleted;
+  /** Deletes every key that is not reserved. */
+  async deleteAllKeys(): Promise<void> {
+    for await (const page of scanKeys(this.connection))
+      await this.unlink(packKeys(page.filter((key) => !isReserved(key))));
   }
 
   /** Fails whatever is under way. */

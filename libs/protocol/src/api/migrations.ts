@@ -43,9 +43,22 @@ export const migrationReportSchema = z.object({
   longestFreezeMs: z.number(),
   verified: z.object({ keysRead: z.number(), keysStored: z.number(), valuesCompared: z.number() }),
   kept: z
-    .array(z.object({ node: z.string(), reason: z.string(), slots: z.string(), keys: z.array(z.string()) }))
-    .describe('Keys left on a source in place of being deleted.'),
-  safeToSwitchOff: z.array(z.string()),
+    .array(
+      z.object({
+        node: z.string(),
+        reason: z.string(),
+        slots: z.string(),
+        keys: z.array(z.string()).describe('Some of them.'),
+        count: z.number().optional().describe('Absent where the node could not be scanned.'),
+        setAside: z.boolean().optional().describe('They were renamed to `slotwise:held:NAME`.'),
+      }),
+    )
+    .describe('Keys that were held in place of being deleted, since they may be last copies.'),
+  safeToSwitchOff: z.array(z.string()).describe('The removed nodes on which nothing is left, judged when it is read.'),
+  notSafeToSwitchOff: z
+    .array(z.object({ node: z.string(), reason: z.string() }))
+    .optional()
+    .describe('The other nodes that the plan removes, each with what to do.'),
 });
 
 export const migrationSchema = z.object({

@@ -18,7 +18,7 @@ export const updateNodeSchema = z
       .trim()
       .optional()
       .describe(
-        "The node's id. Needed where `url` leads to another server, whose keys then take the place of its own.",
+        "The node's id. Needed where `url` leads to another server, whose keys then take the place of its own. Alone, it accepts a loss of keys.",
       ),
   })
   .describe('A field that is left out stays as it is; null removes it.');
@@ -48,7 +48,7 @@ export const strayReportSchema = z.object({
       identical: z.number().describe('The owner has the same value.'),
       different: z.number().describe('The owner has another value.'),
       missing: z.number().describe('The owner lacks the key: it was deleted there, or this is the only copy.'),
-      held: z.number().describe("In slots that a migration's report kept here."),
+      held: z.number().describe('Already held, in place or under `slotwise:held:`.'),
       examples: z.array(z.string()),
       error: z.string().optional().describe('Why the figures are incomplete.'),
     }),

@@ -12,6 +12,7 @@ const ACCEPTABLE_CHECKS = [
   'cross-slot',
   'memory',
   'clock',
+  'kept-keys',
   'modules',
   'keyspace-events',
 ];

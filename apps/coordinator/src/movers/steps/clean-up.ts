@@ -1,17 +1,19 @@
-import { formatSlots, parseSlots } from '@slotwise/placement';
-import { keyText, messageOf } from '@slotwise/protocol';
-import { nameOf } from '../../redis/key-list.ts';
+import { parseSlots } from '@slotwise/placement';
+import { messageOf } from '@slotwise/protocol';
+import { type DeletionReason, purgeEvent, reasonToDelete } from '../../decide/deletion.ts';
+import { keptAfter, withHandoversDoubted } from '../../decide/holds.ts';
+import { keepsOutsidersOut, withMovedKeysGone, withSlotsMoved } from '../../decide/leftovers.ts';
 import { withNode } from '../../model/cluster.ts';
-import type { Handover, Hold } from '../../model/records.ts';
-import { hasIdentity, readFingerprint } from '../../redis/fingerprint.ts';
+import type { Handover } from '../../model/records.ts';
+import { hasIdentity, readFingerprint, type ServerFingerprint } from '../../redis/fingerprint.ts';
+import { readMapHead } from '../../redis/stored-map.ts';
 import type { Crew } from '../crew.ts';
-import type { Job } from '../../controller/job.ts';
 import type { Mover } from '../mover.ts';
-import { outsideWriters } from '../outsiders.ts';
+import { OutsideWrites } from '../strays/outside-writes.ts';
+import { sweep } from '../strays/sweep.ts';
 import type { Throttle } from '../throttle.ts';
 import { NotDurableError, persist } from './persist.ts';
 
-const KEYS_NAMED = 20;
 const UNLINKS_IN_FLIGHT = 4;
 
 /**
@@ -22,117 +24,113 @@ export async function cleanUp(crew: Crew, throttle: Throttle, movers: Mover[] = 
   const { job } = crew;
   const { handovers } = job.record;
   if (handovers.length === 0) return;
-  const sources = new Set(handovers.map(({ from }) => from));
+  const sources = [...new Set(handovers.map(({ from }) => from))];
+  const targets = [...new Set(handovers.map(({ to }) => to))];
   job.progress.enter('clean-up', sources);
-
   const tolerate = (error: unknown): string => {
     crew.signal.throwIfAborted();
     if (final || error instanceof NotDurableError) return messageOf(error);
     throw error;
   };
-  const standings = new Map(
-    await crew.all(
-      Array.from(new Set(handovers.map(({ to }) => to)), async (target) => {
-        const standing = persist(crew, target).then(async () =>
-          readFingerprint((await crew.hand(target)).worker.connection),
-        );
-        return [target, await standing.catch(tolerate)] as const;
-      }),
-    ),
-  );
-  /** Why a source may have the only copy. A cache gains nothing from an old one. */
-  const doubtAbout = ({ to, identity }: Handover): string | undefined => {
-    const standing = standings.get(to)!;
-    if (job.cluster.purpose === 'cache') return undefined;
-    if (typeof standing === 'string') return standing;
-    if (!hasIdentity(standing, identity))
-      return `Node ${to} restarted, changed role or was flushed just after it took these slots.`;
-  };
 
-  await crew.all(
-    Array.from(sources, async (node) => {
-      const own = handovers.filter(({ from }) => from === node);
-      const holds: Hold[] = own.flatMap((handover) => {
-        const reason = doubtAbout(handover);
-        return reason ? { node, reason, slots: handover.slots, keys: [] } : [];
-      });
-      const safe = own.filter((handover) => !doubtAbout(handover)).flatMap(({ slots }) => parseSlots(slots));
-      const mover = movers.find(({ transfer }) => transfer.node === node);
-      const failure = await deleteMoved(crew, throttle, node, safe, mover, holds).catch(tolerate);
-      await settle(job, node, holds, failure !== undefined);
-    }),
-  );
+  // With this map in its data, a node that restarts shows whether that data is from before or after the move.
+  const { version } = job.cluster;
+  await job.controller.reconcile([...sources, ...targets]);
+  const persisting = targets.map(async (to) => [to, await persistWithMap(crew, to, version).catch(tolerate)] as const);
+  const persisted = new Map(await crew.all(persisting));
+  const doubted = handovers.flatMap((handover) => {
+    const reason = job.cluster.purpose === 'store' && doubtAbout(handover, persisted.get(handover.to)!);
+    return reason ? { ...handover, reason } : [];
+  });
+  const moves = handovers
+    .filter(({ from, to }) => !doubted.some((other) => other.from === from && other.to === to))
+    .map(({ from, to, slots }) => ({ from, to, slots: parseSlots(slots) }));
+  await job.controller.update((cluster) => withHandoversDoubted(withSlotsMoved(cluster, moves, version), doubted));
+
+  const cleanUpSource = async (node: string) => {
+    const slots = new Set(handovers.flatMap((handover) => (handover.from === node ? parseSlots(handover.slots) : [])));
+    const mover = movers.find(({ transfer }) => transfer.node === node);
+    const ownerIntact = !doubted.some(({ from }) => from === node);
+    const outcome = await deleteMoved(crew, throttle, { node, slots, mover, ownerIntact }).catch(tolerate);
+    const isDone = typeof outcome !== 'string';
+    await job.commit((cluster) => ({
+      cluster: isDone ? withMovedKeysGone(cluster, node, version) : withNode(cluster, node, { needsSweep: true }),
+      audit: isDone && outcome ? purgeEvent(node, outcome.count, outcome.reason) : undefined,
+      record: {
+        handovers: job.record.handovers.filter(({ from }) => from !== node),
+        report: { ...job.record.report, kept: keptAfter(job.record.report.kept, cluster, node, slots) },
+      },
+    }));
+    job.progress.enter(job.remainingMoves().some(({ from }) => from === node) ? 'prepare' : 'done', [node]);
+  };
+  await crew.all(sources.map(cleanUpSource));
 }
 
+async function persistWithMap(crew: Crew, target: string, version: number): Promise<ServerFingerprint> {
+  const { connection } = await crew.workerOf(target);
+  const head = await readMapHead(connection);
+  if (crew.job.cluster.purpose === 'store' && (head?.version ?? 0) < version) {
+    throw new Error(`Node ${target} has not taken map ${version}.`);
+  }
+  await persist(crew, target);
+  return readFingerprint(connection);
+}
+
+/** Why a source may have the only copy. `target` is the target's fingerprint once persisted, or why that failed. */
+function doubtAbout({ to, identity }: Handover, target: ServerFingerprint | string): string | undefined {
+  if (typeof target === 'string') return target;
+  if (!hasIdentity(target, identity))
+    return `Node ${to} restarted, changed role or was flushed just after it took these slots.`;
+}
+
+interface MovedKeys {
+  node: string;
+  slots: Set<number>;
+  mover: Mover | undefined;
+  ownerIntact: boolean;
+}
+
+/** Deletes by name where one reason covers every key, and then gives that purge for the audit log. Otherwise it sweeps. */
 async function deleteMoved(
   crew: Crew,
   throttle: Throttle,
-  node: string,
-  slots: number[],
-  mover: Mover | undefined,
-  holds: Hold[],
-): Promise<undefined> {
+  { node, slots, mover, ownerIntact }: MovedKeys,
+): Promise<{ count: number; reason: DeletionReason } | undefined> {
   const { job } = crew;
-  const { mapper } = job.published;
-  const { worker } = await crew.hand(node);
-  const written = mover ? await outsideWrites(mover) : [];
-  if (written.length > 0) {
-    holds.push({
-      node,
-      reason: `A client that bypasses the SDK wrote ${written.length} of these keys on ${node} after they had moved.`,
-      slots: formatSlots(written.map((key) => mapper.slotOf(key))),
-      keys: written.slice(0, KEYS_NAMED).map(keyText),
+  const untouched = keepsOutsidersOut(job.cluster);
+  const reason = reasonToDelete({ purpose: job.cluster.purpose, origin: 'moved', ownerIntact, untouched });
+  const writes = mover && (await OutsideWrites.takeOver(mover, reason === undefined));
+  try {
+    const names = mover?.transfer.names;
+    if (reason && names && writes?.count === 0) {
+      const count = await deleteByName(crew, throttle, node, names);
+      await job.controller.reconcile([node]);
+      return count > 0 ? { count, reason } : undefined;
+    }
+    const { deleted, waitingFor } = await sweep(job.controller, crew.workerOf, node, {
+      only: slots,
+      pace: throttle,
+      outsideWrites: writes && (() => writes.names()),
+      reason: () => writes?.describe(),
     });
-  }
-
-  const { actual } = job.record.report;
-  if (mover?.transfer.names && holds.length === 0) {
-    const { names } = mover.transfer;
-    const unlinkInTurn = async () => {
-      for (let packed = names.pop(); packed; packed = names.pop()) {
-        await throttle.turn(node);
-        const deleted = await worker.unlink(packed);
-        actual.keys += deleted;
-      }
-    };
-    await crew.all(Array.from({ length: throttle.serving ? 1 : UNLINKS_IN_FLIGHT }, unlinkInTurn));
-  } else if (slots.length > 0) {
-    const doomed = new Set(slots);
-    const spared = new Set(written.map(nameOf));
-    const isDoomed = (key: Buffer) => doomed.has(mapper.slotOf(key)) && !(spared.size > 0 && spared.has(nameOf(key)));
-    const deleted = await worker.purge(isDoomed, throttle);
-    actual.keys += deleted;
+    job.record.report.actual.keys += deleted;
+    if (waitingFor) throw waitingFor;
+  } finally {
+    writes?.stop();
   }
 }
 
-/**
- * Keys that changed after their freeze and still exist. Expiry and eviction are changes too, but leave nothing, except
- * that a hash outlives a field. So where fields expire, a changed hash counts only if an outside writer is to be seen.
- */
-async function outsideWrites(mover: Mover): Promise<Buffer[]> {
-  const { crew, source } = mover.transfer;
-  const changed = await mover.close();
-  if (changed.length === 0) return [];
-  const fieldsExpired =
-    (await readFingerprint(source.connection)).expiredFields > (await crew.hand(source.node)).expiredFields;
-  const excused = fieldsExpired && (await outsideWriters(source.connection)).length === 0 ? ['none', 'hash'] : ['none'];
-  const types = await Promise.all(changed.map((key) => source.connection.call('TYPE', key)));
-  return changed.filter((_, index) => !excused.includes(types[index]!));
-}
-
-async function settle(job: Job, node: string, holds: Hold[], needsSweep: boolean): Promise<void> {
-  await job.commit((cluster) => {
-    const { handovers, report } = job.record;
-    return {
-      cluster: {
-        ...(needsSweep ? withNode(cluster, node, { needsSweep }) : cluster),
-        holds: [...cluster.holds, ...holds],
-      },
-      record: {
-        handovers: handovers.filter(({ from }) => from !== node),
-        report: { ...report, kept: [...report.kept, ...holds] },
-      },
-    };
-  });
-  job.progress.enter(job.remainingMoves().some(({ from }) => from === node) ? 'prepare' : 'done', [node]);
+async function deleteByName(crew: Crew, throttle: Throttle, node: string, names: Buffer[]): Promise<number> {
+  const worker = await crew.workerOf(node);
+  let count = 0;
+  const unlinkInTurn = async () => {
+    for (let packed = names.pop(); packed; packed = names.pop()) {
+      await throttle.turn(node);
+      const deleted = await worker.unlink(packed);
+      count += deleted;
+      crew.job.record.report.actual.keys += deleted;
+    }
+  };
+  await crew.all(Array.from({ length: throttle.serving ? 1 : UNLINKS_IN_FLIGHT }, unlinkInTurn));
+  return count;
 }

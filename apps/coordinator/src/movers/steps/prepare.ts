@@ -3,12 +3,12 @@ import type { SlotMove } from '@slotwise/placement';
 import { MAP_CHANNEL } from '@slotwise/protocol';
 import type { Newcomers } from '../../redis/newcomers.ts';
 import { librariesOf } from '../../redis/libraries.ts';
-import type { Worker } from '../../redis/worker.ts';
 import { nodeOf } from '../../model/cluster.ts';
 import { assertRoomForCopy } from '../copy/memory-guard.ts';
 import type { Crew } from '../crew.ts';
 import type { Job } from '../../controller/job.ts';
 import type { Throttle } from '../throttle.ts';
+import { sweepTarget } from './settle-nodes.ts';
 
 const SUBSCRIBER_WAIT_MS = 2000;
 
@@ -18,7 +18,7 @@ export async function admitNodes(job: Job, newcomers: Newcomers): Promise<void> 
   await job.admitNodes((nodes) => newcomers.inspectAdditions(nodes, job.cluster));
 }
 
-/** Gives each target the sources' function libraries, and takes from it whatever it has of the slots that are to come. */
+/** Gives each target the sources' function libraries, and clears it of the slots that are to come. */
 export async function prepareTargets(crew: Crew, throttle: Throttle): Promise<void> {
   const moves = crew.job.remainingMoves();
   const workersOf = (ids: string[]) => crew.all(Array.from(new Set(ids), async (id) => (await crew.hand(id)).worker));
@@ -36,17 +36,10 @@ export async function prepareTargets(crew: Crew, throttle: Throttle): Promise<vo
       for (const [name, code] of libraries) {
         if (isNew || !present.has(name)) await target.connection.call('FUNCTION', 'LOAD', 'REPLACE', code);
       }
-      await purgeIncoming(crew.job, target, throttle);
+      await sweepTarget(crew, throttle, target.node, 'copy');
       if (crew.job.cluster.purpose === 'store') await assertRoomForCopy(target.connection);
     }),
   );
-}
-
-/** Deletes a target's keys of the slots that were to come to it and have not. */
-export async function purgeIncoming(job: Job, target: Worker, throttle: Throttle): Promise<void> {
-  const { mapper } = job.published;
-  const incoming = new Set(job.remainingMoves().flatMap(({ to, slots }) => (to === target.node ? slots : [])));
-  await target.purge((key) => incoming.has(mapper.slotOf(key)), throttle);
 }
 
 /** Gives the sources' subscribers a moment to reach nodes that are about to get their first slots, and so their first messages. */

@@ -14,7 +14,8 @@ import { assertWellFormed } from '../../redis/newcomers.ts';
 import { askSentinels } from '../../redis/sentinel.ts';
 import { readMap } from '../../redis/stored-map.ts';
 import { listUsers } from '../../redis/users.ts';
-import { holdsOfStrays } from '../strays/find.ts';
+import { holdsAfterScan } from '../../decide/holds.ts';
+import { countHeldKeys } from '../../movers/strays/find.ts';
 
 /** Clients may have heard of maps that never reached a node, and would ignore a new one with the same number. */
 const VERSIONS_SKIPPED = 100;
@@ -81,7 +82,7 @@ function doubtsAbout(map: ClusterMap | undefined, reports: Map<string, NodeRepor
 /** Nobody knows any longer why a key is where it is, so every stray is held for an operator's word. */
 async function holdsOf(published: Published, { node, admin }: NodeReport): Promise<Hold[]> {
   const reason = 'These keys were here when the coordinator caught up with its nodes.';
-  if (admin) return holdsOfStrays(published, admin, reason);
+  if (admin) return holdsAfterScan([], node.id, await countHeldKeys(published, admin), reason);
   const slots = published.table.flatMap((owner, slot) => (owner === node.id ? [] : slot));
   return slots.length > 0 ? [{ node: node.id, reason, slots: formatSlots(slots), keys: [] }] : [];
 }
@@ -151,8 +152,9 @@ export async function catchUp(
       version: Math.max(map.version, versionSeen) + VERSIONS_SKIPPED,
       outdated: undefined,
       freezes: [],
+      leftovers: [],
       strategy: restated(latest.strategy, latest.keyMapping, tableOf(map)),
-      nodes: nodes.map((node) => ({ ...node, needsSweep: latest.purpose === 'cache' })),
+      nodes: nodes.map((node) => ({ ...node, keysSeen: undefined, needsSweep: latest.purpose === 'cache' })),
       spares: latest.spares.filter(({ id }) => !nodes.some((node) => node.id === id)),
       nextOrdinal: Math.max(latest.nextOrdinal, ...nodes.map(({ ordinal }) => ordinal + 1)),
     });

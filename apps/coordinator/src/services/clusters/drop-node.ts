@@ -15,6 +15,7 @@ export async function dropNode(
     dead: [id],
     reason: `Node ${id} dropped`,
     restored: (record) => (request.strays === 'restore-missing' ? holdsOfSlotsOf(record, [id]) : []),
+    discardsStrays: request.strays === 'delete',
     assertAllowed: (record) => assertMayDrop(record, id, request, { liveness: cluster.livenessOf(id), keys }),
     settle: (after) => withoutDroppedNode(after, id, cluster.ports.runtime.now()),
   });

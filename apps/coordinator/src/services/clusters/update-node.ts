@@ -1,6 +1,7 @@
 import { SlotwiseError, type UpdateNode } from '@slotwise/protocol';
 import type { ClusterController } from '../../controller/cluster-controller.ts';
 import { addressChangeOf, changeAddress } from '../../decide/change-address.ts';
+import { withLossAccepted } from '../../decide/data-loss.ts';
 import { assertUpToDate, nodeOf } from '../../model/cluster.ts';
 import type { Cluster } from '../../model/records.ts';
 import { confirmPrimary } from '../../model/sentinels.ts';
@@ -33,5 +34,6 @@ export async function updateNode(
     await cluster.fence(id, (latest) => ({ cluster: latest, reason: `Node ${id} has a new user` }));
   }
   await cluster.reconcile([id]);
+  if (request.acceptDataOf === id) await cluster.update((latest) => withLossAccepted(latest, id));
   return cluster.record;
 }

@@ -33,7 +33,9 @@ export function clusterView(
   const { id, name, purpose, strategy, keyMapping, version, minLiveNodes, notes, createdAt } = cluster;
   const nodes = cluster.nodes.map((node) => nodeView(cluster, node, health));
   const serving = nodes.some(({ status, slots }) => status !== 'down' && slots > 0);
-  const flawed = isDiskFull || cluster.outdated !== undefined || nodes.some(({ status }) => status === 'down');
+  const hasLostKeys = cluster.nodes.some(({ keysLost }) => keysLost);
+  const flawed =
+    isDiskFull || hasLostKeys || cluster.outdated !== undefined || nodes.some(({ status }) => status === 'down');
   return {
     ...{ id, name, purpose, strategy, keyMapping, version, minLiveNodes, notes, createdAt, activeMigration, nodes },
     health: !serving ? 'down' : flawed ? 'degraded' : 'healthy',

@@ -24,8 +24,6 @@ function perSecond(spans: Span[]): number {
 /** The figures that the checks of one node add up to. */
 export class NodeStatistics {
   stats: NodeStats | undefined;
-  /** The last time that it came back as another process with under half of its keys. */
-  loss: { at: number; before: number; after: number } | undefined;
   /** The checks' and samples' commands so far, which are left out of its traffic. */
   ownCommands = 0;
 
@@ -52,7 +50,6 @@ export class NodeStatistics {
     const commands = before && before.runId === now.runId ? now.commands - before.commands : 0;
     const ms = now.at - (before?.at ?? now.at);
     if (before && before.at > workedAt) this.#spans = [...this.#spans, { commands, ms }].slice(-SPANS_KEPT);
-    const keysBefore = this.stats?.keys ?? 0;
     const stats = (this.stats = {
       keys: Math.max(0, vitals.keys - Number(this.#holdsMap)),
       usedMemory: Number(info.used_memory),
@@ -62,9 +59,6 @@ export class NodeStatistics {
       replicas: replicasOf(info).length,
       version: info.valkey_version ?? info.redis_version!,
     });
-    if (before?.runId !== now.runId && stats.keys < keysBefore / 2) {
-      this.loss = { at: Date.now(), before: keysBefore, after: stats.keys };
-    }
     this.#samples.set(
       [Date.now(), stats.keys, stats.usedMemory, stats.opsPerSecond, stats.latencyMs],
       (this.#sampled++ % SAMPLES_KEPT) * SAMPLE_WIDTH,

@@ -1,15 +1,17 @@
-import { parseSlots } from '@slotwise/placement';
 import { keyText, messageOf, type StrayReport } from '@slotwise/protocol';
 import type { ClusterController } from '../../controller/cluster-controller.ts';
+import { heldSlotsOf, KEYS_NAMED } from '../../decide/holds.ts';
+import { compareWithOwner } from '../../movers/strays/compare.ts';
+import { scanStrays } from '../../movers/strays/find.ts';
+import { isSetAside } from '../../movers/strays/set-aside.ts';
 import type { Admins } from '../../redis/admins.ts';
 import { eachNode } from './each-node.ts';
-import { classify, EXAMPLES, scanStrays } from './find.ts';
 
 export async function checkStrays(controller: ClusterController, admins: Admins): Promise<StrayReport> {
   let keysScanned = 0;
-  const nodes = await eachNode(controller, admins, async (id, workers) => {
+  const nodes = await eachNode(controller, admins, async (id, workerOf) => {
     const published = controller.published;
-    const held = new Set(published.cluster.holds.flatMap(({ node, slots }) => (node === id ? parseSlots(slots) : [])));
+    const held = heldSlotsOf(published.cluster, id);
     const found: StrayReport['nodes'][number] = {
       id,
       strays: 0,
@@ -24,14 +26,15 @@ export async function checkStrays(controller: ClusterController, admins: Admins)
       return [];
     };
     try {
-      const { connection } = await workers(id);
+      const { connection } = await workerOf(id);
       for await (const { scanned, byOwner } of scanStrays(published, connection)) {
         keysScanned += scanned;
-        for (const [owner, keys] of byOwner) {
+        for (const [owner, strays] of byOwner) {
+          const keys = strays.map(({ key }) => key);
           found.strays += keys.length;
-          found.held += keys.filter((key) => held.has(published.mapper.slotOf(key))).length;
-          found.examples.push(...keys.slice(0, EXAMPLES - found.examples.length).map(keyText));
-          const kinds = workers(owner).then((worker) => classify(connection, worker.connection, keys));
+          found.held += strays.filter(({ key, slot }) => isSetAside(key) || held.has(slot)).length;
+          found.examples.push(...keys.slice(0, KEYS_NAMED - found.examples.length).map(keyText));
+          const kinds = workerOf(owner).then((worker) => compareWithOwner(connection, worker.connection, keys));
           for (const kind of await kinds.catch(note)) if (kind) found[kind]++;
         }
       }

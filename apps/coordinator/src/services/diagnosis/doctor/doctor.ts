@@ -1,5 +1,4 @@
 import { statfs } from 'node:fs/promises';
-import { parseSlots } from '@slotwise/placement';
 import { type Finding, hasEnded, type Migration, type Page, type PageQuery } from '@slotwise/protocol';
 import { megabytes } from '../../../model/figures.ts';
 import type { Controller } from '../../../controller/controller.ts';
@@ -10,7 +9,8 @@ import type { Clients } from '../clients.ts';
 import type { Health } from '../health.ts';
 import type { Load } from '../load.ts';
 import { balanceFindings } from './balance.ts';
-import { downFinding, lossFindings, nodeFindings } from './nodes.ts';
+import { dataSafetyFindings } from './data-safety.ts';
+import { downFinding, nodeFindings } from './nodes.ts';
 import { amount, some } from './wording.ts';
 
 const SEVERITIES = ['critical', 'warning', 'info'];
@@ -46,10 +46,10 @@ export async function diagnose(patient: Patient, name: string): Promise<Finding[
     nodeFindings(patient, cluster, node, moving || cluster.outdated ? undefined : samples.get(node.id)?.strays),
   );
   return [
-    ...recordFindings(cluster),
+    ...outdatedFindings(cluster),
+    ...dataSafetyFindings(cluster),
     ...(await diskFindings(patient)),
     ...down.map((node) => downFinding(cluster, node, health.liveness(cluster, node.id)?.error)),
-    ...live.flatMap(({ id }) => lossFindings(cluster, id, health.statistics(cluster, id).loss)),
     ...Array.from(controller.of(name).troubles(), troubleFinding),
     ...(await Promise.all(looks)).flat(),
     ...balanceFindings(cluster, slotLoad, load.hotSpots(name), settled),
@@ -58,18 +58,9 @@ export async function diagnose(patient: Patient, name: string): Promise<Finding[
   ].sort((a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity));
 }
 
-function recordFindings({ name, outdated, holds }: Cluster): Finding[] {
-  const findings = holds.map(({ node, reason, slots, keys }): Finding => ({
-    code: 'held-keys',
-    severity: 'warning',
-    title: `Node ${node} keeps keys of ${amount(parseSlots(slots).length)} slots that it does not own`,
-    evidence: keys.length > 0 ? `${reason} Among them: ${some(keys)}.` : reason,
-    remedy: `They may be the only copy. Settle them with: slotwise check ${name}`,
-    node,
-  }));
-  if (!outdated) return findings;
+function outdatedFindings({ name, outdated }: Cluster): Finding[] {
+  if (!outdated) return [];
   return [
-    ...findings,
     {
       code: 'file-outdated',
       severity: 'critical',

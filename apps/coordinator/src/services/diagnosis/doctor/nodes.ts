@@ -10,7 +10,6 @@ import type { Controller } from '../../../controller/controller.ts';
 import type { Admins } from '../../../redis/admins.ts';
 import { nodeOf } from '../../../model/cluster.ts';
 import type { Cluster, ClusterNode } from '../../../model/records.ts';
-import type { NodeStatistics } from '../node-statistics.ts';
 import type { NodeSample } from '../node-sample.ts';
 import { amount, percent, some } from './wording.ts';
 
@@ -20,7 +19,6 @@ interface NodeAccess {
 }
 
 const NEARLY_FULL = 0.9;
-const LOSS_SHOWN_MS = 3_600_000;
 
 export function downFinding({ name, purpose }: Cluster, node: ClusterNode, error = ''): Finding {
   const slots = parseSlots(node.slots).length;
@@ -38,21 +36,6 @@ export function downFinding({ name, purpose }: Cluster, node: ClusterNode, error
     remedy,
     node: node.id,
   };
-}
-
-/** A restart can look like a mere blip, while the application meets an empty node. */
-export function lossFindings({ purpose }: Cluster, node: string, loss: NodeStatistics['loss']): Finding[] {
-  if (purpose === 'cache' || !loss || Date.now() - loss.at > LOSS_SHOWN_MS) return [];
-  return [
-    {
-      code: 'keys-lost',
-      severity: 'critical',
-      title: `Node ${node} came back without its keys`,
-      evidence: `It had ${amount(loss.before)}, and ${amount(loss.after)} when it came back at ${new Date(loss.at).toISOString()}.`,
-      remedy: 'Restore them from a Redis snapshot or from their source, and turn on appendonly.',
-      node,
-    },
-  ];
 }
 
 function settingFindings({ purpose }: Cluster, node: ClusterNode, info: Info): Finding[] {

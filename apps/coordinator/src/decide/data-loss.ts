@@ -1,0 +1,81 @@
+// A node carries the cluster's map among its keys, so the map that it comes back with tells how old its data is.
+import { formatSlots, parseSlots, SLOT_COUNT } from '@slotwise/placement';
+import { nodeOf, withNode } from '../model/cluster.ts';
+import type { Cluster, ClusterNode, Hold, Leftover } from '../model/records.ts';
+import type { Observation } from '../model/servers.ts';
+import { heldSlotsOf } from './holds.ts';
+import { withoutProofsOf } from './leftovers.ts';
+
+/** A stored key count is replaced once it is off by both of these, so that a steady cluster causes no writes. */
+const COUNT_TOLERANCE = { share: 0.1, keys: 10 };
+
+/** Records what follows from another process taking a node's place: which proofs still hold, and whether keys are lost. */
+export function withNodeReturned(cluster: Cluster, id: string, seen: Observation, now: number): Cluster {
+  const node = nodeOf(cluster, id);
+  const mapVersion = seen.head?.clusterId === cluster.id ? seen.head.version : -1;
+  const keys = seen.keys - Number(seen.head !== undefined);
+  const written = seen.hasRunWrites === true;
+  const keysBefore = node.keysLost?.keysBefore ?? node.keysSeen;
+  const hasLost = mapVersion < (node.durableVersion ?? 0) || keys < (keysBefore ?? 0) / 2;
+  // Only data from before a loss can undo it.
+  const staysLost = node.keysLost !== undefined && mapVersion > node.keysLost.version;
+  const loss = node.keysLost ?? {
+    at: new Date(now).toISOString(),
+    version: cluster.version,
+    keysBefore,
+    keysAfter: keys,
+  };
+  const isReported = cluster.purpose === 'store' && node.slots !== '' && (hasLost || staysLost);
+
+  // Among its copies there may now be outsiders' keys, or held keys that a snapshot shows under their own names again.
+  // A promoted replica's writes are those of its former primary.
+  const copiesAreMixed = (written && node.successor !== seen.runId) || cluster.holds.some((hold) => hold.node === id);
+  const revised = (leftover: Leftover): Leftover | [] => {
+    if (leftover.node !== id) return leftover;
+    if (leftover.kind === 'copied') return copiesAreMixed ? [] : leftover;
+    const predatesMove = mapVersion < leftover.until;
+    return { ...leftover, present: mapVersion >= leftover.since && (predatesMove || leftover.present) };
+  };
+  const isUnknown = cluster.purpose === 'store' && mapVersion < 0 && keys > 0;
+  const holds = [...cluster.holds, ...(isUnknown ? holdOfAllStrays(cluster, node) : [])];
+  const next = withNode({ ...cluster, holds, leftovers: cluster.leftovers?.flatMap(revised) }, id, {
+    needsSweep: true,
+    writtenWhileUnsealed: node.writtenWhileUnsealed || written || undefined,
+    keysLost: isReported ? loss : undefined,
+    keysSeen: keys,
+  });
+  return hasLost ? withoutProofsOf(next, parseSlots(node.slots)) : next;
+}
+
+/** Keys of unknown origin are not even compared. The node's next sweep narrows this hold to the slots that have any. */
+function holdOfAllStrays(cluster: Cluster, node: ClusterNode): Hold[] {
+  const covered = new Set([...parseSlots(node.slots), ...heldSlotsOf(cluster, node.id)]);
+  const slots = Array.from({ length: SLOT_COUNT }, (_, slot) => slot).filter((slot) => !covered.has(slot));
+  const reason = "The node came back with these keys and without the cluster's map.";
+  return slots.length > 0 ? [{ node: node.id, reason, slots: formatSlots(slots), keys: [] }] : [];
+}
+
+/** A running node has lost the map, as it does in a flush. Gives the same record if no proof relied on the node. */
+export function withMapMissing(cluster: Cluster, id: string): Cluster {
+  const next = withoutProofsOf(cluster, parseSlots(nodeOf(cluster, id).slots));
+  return JSON.stringify(next.leftovers) === JSON.stringify(cluster.leftovers ?? []) ? cluster : next;
+}
+
+/** An operator has accepted the node's data as it is. */
+export const withLossAccepted = (cluster: Cluster, id: string): Cluster =>
+  withNode(cluster, id, { keysLost: undefined });
+
+/** A repair gave a node keys back. That ends its loss if it now has enough of them not to have been reported. */
+export function withKeysRestored(cluster: Cluster, id: string, keysNow: number): Cluster {
+  const { keysBefore = 0 } = nodeOf(cluster, id).keysLost ?? {};
+  return keysNow >= keysBefore / 2 ? withLossAccepted(cluster, id) : cluster;
+}
+
+/** Stores roughly how many keys each node of a `store` has. Gives the same record if the stored counts are near enough. */
+export function withKeyCounts(cluster: Cluster, keysOf: (node: string) => number | undefined): Cluster {
+  const isOff = ({ id, keysSeen = 0 }: ClusterNode) =>
+    Math.abs((keysOf(id) ?? keysSeen) - keysSeen) > Math.max(COUNT_TOLERANCE.keys, keysSeen * COUNT_TOLERANCE.share);
+  if (cluster.purpose !== 'store' || !cluster.nodes.some(isOff)) return cluster;
+  const nodes = cluster.nodes.map((node) => ({ ...node, keysSeen: keysOf(node.id) ?? node.keysSeen }));
+  return { ...cluster, nodes };
+}

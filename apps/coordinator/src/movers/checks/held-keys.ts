@@ -1,0 +1,35 @@
+import { parseSlots } from '@slotwise/placement';
+import { keyText } from '@slotwise/protocol';
+import { heldSlotsOf, overlaps } from '../../decide/holds.ts';
+import type { Published } from '../../model/published.ts';
+import { scanStrays } from '../strays/find.ts';
+import { isSetAside } from '../strays/set-aside.ts';
+import { type Concern, each, type Scene } from './scene.ts';
+
+/** A plan looks through no more keys than this on all its targets together. The migration looks through every key. */
+const KEYS_SEARCHED = 200_000;
+
+/** Tells of the keys that targets already have of the slots that are to come, since those will be set aside. */
+export function heldKeys({ cluster, nodes, targets, incoming }: Scene, published: Published): Promise<Concern[]> {
+  const outcome = 'under slotwise:held:, where no client sees them';
+  return each(targets, async (node) => {
+    const held = heldSlotsOf(cluster, node);
+    if (incoming.get(node)!.some((move) => overlaps(move, held))) {
+      const message = `Node ${node} holds keys of these slots that may be last copies, and the move would set them aside ${outcome}. Settle them first with slotwise check.`;
+      return [{ verdict: 'fail', node, message }];
+    }
+    if (cluster.purpose === 'cache') return [];
+
+    const slots = new Set(incoming.get(node)!.flatMap((move) => parseSlots(move.slots)));
+    let searched = 0;
+    for await (const { scanned, byOwner } of scanStrays(published, nodes.get(node)!.admin)) {
+      const stray = [...byOwner.values()].flat().find(({ key, slot }) => slots.has(slot) && !isSetAside(key));
+      if (stray) {
+        const message = `Node ${node} already has keys of these slots, such as ${keyText(stray.key)}. Those that may be last copies will be held ${outcome}. See them with slotwise check.`;
+        return [{ verdict: 'warn', node, message }];
+      }
+      if ((searched += scanned) >= KEYS_SEARCHED / targets.length) break;
+    }
+    return [];
+  });
+}

@@ -1,0 +1,73 @@
+// The sweeps of a migration, apart from its clean-up: of its targets, and of the nodes that it empties.
+import type { SlotMove } from '@slotwise/placement';
+import { messageOf } from '@slotwise/protocol';
+import { keptAfter } from '../../decide/holds.ts';
+import { withCopiesBegun } from '../../decide/leftovers.ts';
+import { removedNodes, UNCHECKED, whyInUse } from '../../decide/switch-off.ts';
+import { nodeOf, withNode } from '../../model/cluster.ts';
+import { readServerContents } from '../../redis/server-contents.ts';
+import type { Crew } from '../crew.ts';
+import { sweep } from '../strays/sweep.ts';
+import type { Throttle } from '../throttle.ts';
+
+/**
+ * Settles what a target has of the slots that have yet to come to it. Before a `copy`, keys that must be held are set
+ * aside, so that none of those slots' keys is left.
+ */
+export async function sweepTarget(crew: Crew, throttle: Throttle, node: string, before: 'copy' | 'end'): Promise<void> {
+  const { job } = crew;
+  const slots = new Set(job.remainingMoves().flatMap((move) => (move.to === node ? move.slots : [])));
+  const hadCopies = job.cluster.leftovers?.some((leftover) => leftover.kind === 'copied' && leftover.node === node);
+  const reason = () =>
+    hadCopies
+      ? 'They were copied here for a move, and their source has restarted, failed over or been flushed since. A big key may be incomplete.'
+      : undefined;
+  const incoming = before === 'copy' ? slots : undefined;
+  await sweep(job.controller, crew.workerOf, node, { incoming, pace: throttle, reason });
+  if (![...job.cluster.holds, ...job.record.report.kept].some((hold) => hold.node === node)) return;
+  await job.commit((cluster) => {
+    const { report } = job.record;
+    return { record: { report: { ...report, kept: keptAfter(report.kept, cluster, node, slots) } } };
+  });
+}
+
+/** Takes the copies of slots that will not move off their targets. A target out of reach is swept when it is back. */
+export async function removeCopies(crew: Crew, throttle: Throttle): Promise<void> {
+  const { job } = crew;
+  const targets = new Set(job.remainingMoves().map(({ to }) => to));
+  const remove = (node: string) =>
+    sweepTarget(crew, throttle, node, 'end').catch(async (error) => {
+      crew.signal.throwIfAborted();
+      job.log.warn({ cluster: job.name, node }, `Copies stay until the node is back. ${messageOf(error)}`);
+      await job.controller.update((cluster) => withNode(cluster, node, { needsSweep: true }));
+    });
+  await crew.all(job.cluster.nodes.flatMap(({ id }) => (targets.has(id) ? [remove(id)] : [])));
+}
+
+/** Stores the proof that lets the copies of these moves be deleted again if their slots are never committed. */
+export async function recordCopies(crew: Crew, moves: SlotMove[]): Promise<void> {
+  const proven = await crew.all(
+    moves.map(async (move) => ({ ...move, sourceIdentity: (await crew.hand(move.from)).identity })),
+  );
+  await crew.job.controller.update((cluster) => withCopiesBegun(cluster, proven));
+}
+
+/** Looks for whatever is left on the nodes that the plan removes. One that then holds keys stays in the cluster. */
+export async function inspectLeavingNodes(crew: Crew, throttle: Throttle): Promise<void> {
+  const { job } = crew;
+  const leaving = removedNodes(job.plan).filter(({ id }) => job.cluster.nodes.some((node) => node.id === id));
+  if (leaving.length === 0 || job.remainingMoves().length > 0) return;
+  const inspect = async (node: string) => {
+    await sweep(job.controller, crew.workerOf, node, { pace: throttle });
+    return whyInUse(
+      await readServerContents(await crew.environment.admins.get(nodeOf(job.cluster, node)), job.cluster.id),
+    );
+  };
+  const verdicts = await crew.all(
+    leaving.map(async ({ id: node }) => {
+      const reason = await inspect(node).catch(() => UNCHECKED);
+      return reason ? [{ node, reason }] : [];
+    }),
+  );
+  await job.commit(() => ({ record: { report: { ...job.record.report, notSafeToSwitchOff: verdicts.flat() } } }));
+}

@@ -1,0 +1,64 @@
+import { type Connection, ReplyError } from '../../redis/connection.ts';
+import { type Digest, digestsOf, sameDigest } from '../copy/digest.ts';
+import { originalName } from './set-aside.ts';
+
+/** How a stray compares with its owner's key of the same name. It is undefined for a stray that has gone since. */
+type Comparison = 'identical' | 'different' | 'missing' | undefined;
+
+/** A digest covers neither a big key's content nor a stream's groups, so these never count as identical. */
+function compareDigests(stray: Digest, owned: Digest): Comparison {
+  if (stray.type === 'none') return undefined;
+  if (owned.type === 'none') return 'missing';
+  return sameDigest(stray, owned) && stray.hash && owned.hash && stray.type !== 'stream' ? 'identical' : 'different';
+}
+
+export async function compareWithOwner(holder: Connection, owner: Connection, keys: Buffer[]): Promise<Comparison[]> {
+  const [strays, owned] = await Promise.all([digestsOf(holder, keys), digestsOf(owner, keys.map(originalName))]);
+  return strays.map((stray, index) => compareDigests(stray, owned[index]!));
+}
+
+/** Copies a stray to its owner, unless that has a key of the name by now. Gives whether it did. */
+export async function restoreToOwner(holder: Connection, owner: Connection, key: Buffer): Promise<boolean> {
+  const [value, expiry] = await Promise.all([
+    holder.bytes<Buffer | null>('DUMP', key),
+    holder.call('PEXPIRETIME', key),
+  ]);
+  if (!value || expiry === '-2') return false;
+  try {
+    await owner.call('RESTORE', originalName(key), expiry === '-1' ? 0 : expiry, value, 'ABSTTL');
+    return true;
+  } catch (error) {
+    if (error instanceof ReplyError && error.reply.startsWith('BUSYKEY')) return false;
+    throw error;
+  }
+}
+
+/** The time that Redis 7 spends on WATCH grows with the square of the number of keys. */
+const KEYS_WATCHED_AT_ONCE = 500;
+
+/**
+ * Deletes the keys that `choose` picks, unless they are written while it looks at them, and gives those that it deleted.
+ * Nothing else may use the connection meanwhile.
+ */
+export async function deleteUnlessWritten(
+  holder: Connection,
+  keys: Buffer[],
+  choose: (keys: Buffer[]) => Promise<Buffer[]>,
+): Promise<Buffer[]> {
+  if (keys.length === 0) return [];
+  if (keys.length <= KEYS_WATCHED_AT_ONCE) {
+    await holder.call('WATCH', ...keys);
+    const chosen = await choose(keys);
+    if (chosen.length === 0) return holder.call('UNWATCH').then(() => []);
+    const replies = await Promise.all([
+      holder.call('MULTI'),
+      holder.call('UNLINK', ...chosen),
+      holder.call<unknown[] | null>('EXEC'),
+    ]);
+    if (replies.at(-1) !== null) return chosen;
+    if (keys.length === 1) return [];
+  }
+  const half = keys.length >> 1;
+  const first = await deleteUnlessWritten(holder, keys.slice(0, half), choose);
+  return [...first, ...(await deleteUnlessWritten(holder, keys.slice(half), choose))];
+}

@@ -1,0 +1,216 @@
+import { type DeletionReason, reasonToDelete, type StrayFacts } from '../../decide/deletion.ts';
+import { heldSlotsOf, type Settlement } from '../../decide/holds.ts';
+import { keepsOutsidersOut, leftoversBySlot } from '../../decide/leftovers.ts';
+import type { Published } from '../../model/published.ts';
+import type { Cluster, Leftover } from '../../model/records.ts';
+import type { Connection } from '../../redis/connection.ts';
+import { hasIdentity, readFingerprint } from '../../redis/fingerprint.ts';
+import { nameOf, packKeys } from '../../redis/key-list.ts';
+import { readMapHead } from '../../redis/stored-map.ts';
+import type { Pace, Worker } from '../../redis/worker.ts';
+import { compareWithOwner, deleteUnlessWritten, restoreToOwner } from './compare.ts';
+import { countHeldKeys, scanStrays, type Stray } from './find.ts';
+import { isSetAside, setAside } from './set-aside.ts';
+
+/** Rejects unless the node is the server that the record names. Whoever provides it closes the workers. */
+export type WorkerOf = (node: string) => Promise<Worker>;
+
+interface StrayContext {
+  /** It is read again for each page, since a proof is withdrawn as soon as an owner is seen to have lost data. */
+  published(): Published;
+  workerOf: WorkerOf;
+  /** Told how many keys were deleted for each reason, even if the work then fails. */
+  onPurge(count: number, reason: DeletionReason): Promise<void>;
+  pace?: Pace;
+}
+
+export interface SettleOptions {
+  /** An operator's repair, which also covers held keys. `compare` deletes only what the owner has too. */
+  order?: 'compare' | 'restore-missing' | 'delete';
+  /** Leaves the strays of all other slots alone, and the keys that are set aside. */
+  only?: ReadonlySet<number>;
+  /** Slots that the node is about to get. Whatever must be held of them is set aside. */
+  incoming?: ReadonlySet<number>;
+  /** The owners of these slots are given up, and are not asked. */
+  ownersAreDead?: boolean;
+  /** Where writes to the node are tracked: the names of the moved keys that outside clients have written so far. */
+  outsideWrites?: () => Promise<ReadonlySet<string>>;
+}
+
+export interface SettleResult extends Settlement {
+  /** How many keys each owner was given back. */
+  restored: Map<string, number>;
+}
+
+/** Scans a node, deletes each stray that `reasonToDelete` allows, and holds the others. */
+export function settleStrays(context: StrayContext, node: string, options: SettleOptions = {}): Promise<SettleResult> {
+  return new StraySettler(context, node, options).run();
+}
+
+class StraySettler {
+  readonly #deleted = new Map<DeletionReason, number>();
+  readonly #restored = new Map<string, number>();
+  readonly #newlyHeld = new Set<number>();
+  #waitingFor: Error | undefined;
+  #known: { cluster: Cluster; held: Set<number>; leftovers: Map<number, Leftover>; sealed: boolean } | undefined;
+  #watching: Promise<Connection> | undefined;
+
+  constructor(
+    private readonly context: StrayContext,
+    private readonly node: string,
+    private readonly options: SettleOptions,
+  ) {}
+
+  async run(): Promise<SettleResult> {
+    const { context, node } = this;
+    const { only, order } = this.options;
+    const worker = await context.workerOf(node);
+    const isInScope = ({ key, slot }: Stray) => (isSetAside(key) ? order && !only : (only?.has(slot) ?? true));
+    let hasStrays = false;
+    try {
+      for await (const { byOwner } of scanStrays(context.published(), worker.connection, context.pace)) {
+        for (const [owner, strays] of byOwner) {
+          const inScope = strays.filter(isInScope);
+          const remaining = inScope.length > 0 ? await this.#settle(worker, owner, inScope) : 0;
+          hasStrays ||= remaining > 0 || inScope.length < strays.length;
+        }
+      }
+    } finally {
+      for (const [reason, count] of this.#deleted) if (count > 0) await context.onPurge(count, reason);
+    }
+
+    const isHeld = (slot: number) => this.#newlyHeld.has(slot) || this.#record().held.has(slot);
+    const held = hasStrays
+      ? await countHeldKeys(context.published(), worker.connection, isHeld, context.pace)
+      : { inPlace: new Map(), setAside: new Map() };
+    return { node, ...held, coversAll: !only, restored: this.#restored, waitingFor: this.#waitingFor };
+  }
+
+  /** What the latest record says of this node. */
+  #record() {
+    const { cluster } = this.context.published();
+    if (this.#known?.cluster === cluster) return this.#known;
+    const { writtenWhileUnsealed } = cluster.nodes.find(({ id }) => id === this.node) ?? {};
+    return (this.#known = {
+      cluster,
+      held: heldSlotsOf(cluster, this.node),
+      leftovers: leftoversBySlot(cluster, this.node),
+      sealed: keepsOutsidersOut(cluster) && !writtenWhileUnsealed,
+    });
+  }
+
+  #factsOf({ key, slot }: Stray): StrayFacts {
+    const { cluster, held, leftovers, sealed } = this.#record();
+    return {
+      purpose: cluster.purpose,
+      ordered: this.options.order === 'delete',
+      held: isSetAside(key) || held.has(slot),
+      origin: leftovers.get(slot)?.kind,
+      untouched: sealed,
+    };
+  }
+
+  /** Settles strays of one owner's slots, and gives how many are still there. */
+  async #settle(worker: Worker, ownerId: string, strays: Stray[]): Promise<number> {
+    const { order, incoming, ownersAreDead } = this.options;
+    let rest = await this.#deleteProven(worker, strays, () => ({}));
+    const needsOwner = (stray: Stray) => order !== undefined || !this.#factsOf(stray).held;
+
+    if (rest.some(needsOwner) && !ownersAreDead) {
+      const owner = await this.#askOwner(ownerId).catch((error: Error) => {
+        if (order || rest.some(({ slot }) => incoming?.has(slot))) throw error;
+        this.#waitingFor = error;
+      });
+      if (!owner) return rest.length;
+      rest = await this.#deleteProven(worker, rest, ({ slot }) => ({ ownerIntact: owner.isIntactFor(slot) }));
+      const duplicates = await this.#deleteDuplicates(worker, owner.connection, rest.filter(needsOwner));
+      rest = rest.filter(({ key }) => !duplicates.has(key));
+    }
+
+    const inPlace = rest.filter(({ key }) => !isSetAside(key));
+    for (const { slot } of inPlace) this.#newlyHeld.add(slot);
+    await setAside(
+      worker.connection,
+      inPlace.flatMap(({ key, slot }) => (incoming?.has(slot) ? [key] : [])),
+    );
+    return rest.length;
+  }
+
+  async #askOwner(id: string) {
+    const { connection } = await this.context.workerOf(id);
+    const [fingerprint, head] = await Promise.all([readFingerprint(connection), readMapHead(connection)]);
+    const isIntactFor = (slot: number) => {
+      const leftover = this.#record().leftovers.get(slot);
+      if (leftover?.kind === 'copied') return hasIdentity(fingerprint, leftover.sourceIdentity);
+      // A loss that the record knows of has withdrawn the proof. One that it does not know of yet took the map too.
+      return leftover !== undefined && head !== undefined && head.version >= leftover.until;
+    };
+    return { connection, isIntactFor };
+  }
+
+  /** Deletes the strays that need no comparison, and gives the others. */
+  async #deleteProven(worker: Worker, strays: Stray[], moreFacts: (stray: Stray) => Partial<StrayFacts>) {
+    const { outsideWrites } = this.options;
+    const keysByReason = new Map<DeletionReason, Buffer[]>();
+    const rest: Stray[] = [];
+    for (const stray of strays) {
+      // Tracked writes are left out below, at the moment of deleting.
+      const reason = reasonToDelete({
+        ...this.#factsOf(stray),
+        ...moreFacts(stray),
+        ...(outsideWrites && { untouched: true }),
+      });
+      if (!reason) rest.push(stray);
+      else if (!keysByReason.get(reason)?.push(stray.key)) keysByReason.set(reason, [stray.key]);
+    }
+    for (const [reason, keys] of keysByReason) {
+      if (!outsideWrites) {
+        this.#count(reason, await worker.unlink(packKeys(keys)));
+        continue;
+      }
+      const deleted = await this.#deleteWatched(worker, keys, async (some) => {
+        const written = await outsideWrites();
+        return some.filter((key) => !written.has(nameOf(key)));
+      });
+      this.#count(reason, deleted.size);
+      const spared = new Set(keys.filter((key) => !deleted.has(key)));
+      rest.push(...strays.filter(({ key }) => spared.has(key)));
+    }
+    return rest;
+  }
+
+  /** Deletes the strays whose value their owner has, or is given here, and gives those keys. */
+  async #deleteDuplicates(worker: Worker, owner: Connection, strays: Stray[]): Promise<Set<Buffer>> {
+    const { purpose } = this.#record().cluster;
+    const restored = new Set<Buffer>();
+    const choose = async (keys: Buffer[]) => {
+      const comparisons = await compareWithOwner(worker.connection, owner, keys);
+      const chosen: Buffer[] = [];
+      for (const [index, key] of keys.entries()) {
+        const restores = comparisons[index] === 'missing' && this.options.order === 'restore-missing';
+        const isRestored = restores && (await restoreToOwner(worker.connection, owner, key));
+        if (isRestored) restored.add(key);
+        const ownerHasSameValue = isRestored || comparisons[index] === 'identical';
+        if (reasonToDelete({ purpose, held: true, ownerHasSameValue })) chosen.push(key);
+      }
+      return chosen;
+    };
+    const deleted = await this.#deleteWatched(
+      worker,
+      strays.map(({ key }) => key),
+      choose,
+    );
+    if (restored.size > 0) this.#restored.set(owner.node, (this.#restored.get(owner.node) ?? 0) + restored.size);
+    this.#count('duplicate', [...deleted].filter((key) => !restored.has(key)).length);
+    return deleted;
+  }
+
+  async #deleteWatched(worker: Worker, keys: Buffer[], choose: (keys: Buffer[]) => Promise<Buffer[]>) {
+    if (keys.length === 0) return new Set<Buffer>();
+    return new Set(await deleteUnlessWritten(await (this.#watching ??= worker.connect()), keys, choose));
+  }
+
+  #count(reason: DeletionReason, deleted: number): void {
+    this.#deleted.set(reason, (this.#deleted.get(reason) ?? 0) + deleted);
+  }
+}

@@ -1,0 +1,44 @@
+import { parseSlots } from '@slotwise/placement';
+import type { Finding } from '@slotwise/protocol';
+import type { Cluster, ClusterNode, Hold } from '../../../model/records.ts';
+import { amount, some } from './wording.ts';
+
+function heldFinding({ name }: Cluster, { node, reason, slots, keys, count }: Hold): Finding {
+  const what =
+    count === undefined
+      ? `keys of ${amount(parseSlots(slots).length)} slots`
+      : `${amount(count)} ${count === 1 ? 'key' : 'keys'}`;
+  return {
+    code: 'held-keys',
+    severity: 'warning',
+    title: `Node ${node} holds ${what} that no client can see`,
+    evidence: keys.length > 0 ? `${reason} Among them: ${some(keys)}.` : reason,
+    remedy: `They may be the only copies. Compare them with: slotwise check ${name}. Restore those that their owner lacks with: slotwise check ${name} --repair --strays restore-missing`,
+    node,
+  };
+}
+
+function lossFindings({ name, holds }: Cluster, { id, keysLost }: ClusterNode): Finding[] {
+  if (!keysLost) return [];
+  const { at, keysBefore, keysAfter } = keysLost;
+  const counts = keysBefore
+    ? `It had ${amount(keysBefore)}, and ${amount(keysAfter)} when it came back at ${at}.`
+    : `It came back at ${at} with ${amount(keysAfter)} keys, and without data that it had stored.`;
+  const restore = holds.length > 0 ? 'Restore the held keys, or restart' : 'Restart';
+  return [
+    {
+      code: 'keys-lost',
+      severity: 'critical',
+      title: `Node ${id} came back without its keys`,
+      evidence: counts,
+      remedy: `${restore} it from a recent snapshot, and turn on appendonly. To go on with what it has: slotwise node update ${name} ${id} --accept-data-of ${id}`,
+      node: id,
+    },
+  ];
+}
+
+/** The keys that a cluster has lost, and those that it holds because they may be last copies. */
+export const dataSafetyFindings = (cluster: Cluster): Finding[] => [
+  ...cluster.nodes.flatMap((node) => lossFindings(cluster, node)),
+  ...cluster.holds.map((hold) => heldFinding(cluster, hold)),
+];
