@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { Agent as HttpAgent } from 'node:http';
 import { Agent as HttpsAgent } from 'node:https';
-import { type Endpoint } from '@slotwise/protocol';
+import { type Endpoint, parseAddresses } from '@slotwise/protocol';
 import { fetchThrough } from '@slotwise/protocol/node-fetch';
 import { adminTokenFile, DEFAULT_DATA_DIR } from '@slotwise/coordinator/admin-token';
 import { readText } from './files.ts';
@@ -23,7 +23,9 @@ async function tokenOf({ url, token, tokenFile }: GlobalOptions): Promise<string
   if (SLOTWISE_TOKEN || SLOTWISE_ADMIN_TOKEN) return SLOTWISE_TOKEN || SLOTWISE_ADMIN_TOKEN;
   // A token that merely lies in this folder is never sent to another host.
   const local = adminTokenFile(DEFAULT_DATA_DIR);
-  return LOOPBACK.test(url) && existsSync(local) ? readText(local) : undefined;
+  return parseAddresses(url).every((address) => LOOPBACK.test(address)) && existsSync(local)
+    ? readText(local)
+    : undefined;
 }
 
 export async function endpointOf(options: GlobalOptions): Promise<Endpoint> {

@@ -9,6 +9,7 @@ const EXIT_OF: Partial<Record<ErrorCode, number>> = {
   unauthorized: EXIT.denied,
   forbidden: EXIT.denied,
   'coordinator-unreachable': EXIT.unreachable,
+  'database-unavailable': EXIT.unreachable,
 };
 
 export function failureOf(error: unknown): { code: string; exitCode: number } {

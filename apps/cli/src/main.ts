@@ -49,7 +49,11 @@ Exit codes: 0 done, 1 failed or refused, 2 bad input, 3 something needs attentio
 const program = new Command('slotwise')
   .description('Shards plain Redis servers and reshards them live without losing a write')
   .version(version)
-  .addOption(new Option('--url <url>', 'the coordinator').default('http://127.0.0.1:7070').env('SLOTWISE_URL'))
+  .addOption(
+    new Option('--url <url>', 'the coordinator, or several with commas between them')
+      .default('http://127.0.0.1:7070')
+      .env('SLOTWISE_URL'),
+  )
   .option('--token <token>', 'the token; SLOTWISE_TOKEN or a file keeps it out of the process list')
   .option('--token-file <file>', 'a file that holds the token')
   .addOption(new Option('--ca <file>', "a private CA's PEM certificate, for an https URL").env('SLOTWISE_CA_FILE'))

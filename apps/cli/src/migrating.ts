@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { hasEnded, type Migration, type Plan, type PlanRequest, SlotwiseError } from '@slotwise/protocol';
+import { hasEnded, isOutage, type Migration, type Plan, type PlanRequest, SlotwiseError } from '@slotwise/protocol';
 import type { Command } from 'commander';
 import type { Cli } from './define.ts';
 import { EXIT } from './exit.ts';
@@ -128,8 +128,7 @@ export async function follow(cli: Cli, started: Migration): Promise<Migration> {
         heardAt = Date.now();
         progress.update(migration);
       } catch (error) {
-        const isOutage = error instanceof SlotwiseError && error.code === 'coordinator-unreachable';
-        if (!isOutage || Date.now() - heardAt > OUTAGE_BORNE_MS) throw error;
+        if (!isOutage(error) || Date.now() - heardAt > OUTAGE_BORNE_MS) throw error;
       }
     }
   } finally {

@@ -8,8 +8,8 @@ import { ignore } from './errors.ts';
 export type Logger = Record<'debug' | 'info' | 'warn', (fields: object, message: string) => void>;
 
 export interface RouterOptions {
-  /** The coordinator's address, such as `http://127.0.0.1:7070`. */
-  coordinator: string;
+  /** The coordinator's address, such as `http://127.0.0.1:7070`, or those of several that share a database. */
+  coordinator: string | readonly string[];
   cluster: string;
   /** A client token, or an admin's. */
   token: string;
@@ -48,7 +48,7 @@ const anObject = <T>() => z.custom<T>((value) => typeof value === 'object' && va
 
 // Strict, because an ioredis option that was silently dropped, such as `db`, would change what a program does.
 export const settingsSchema = z.strictObject({
-  coordinator: text,
+  coordinator: z.union([text, z.array(text).min(1)], 'Expected an address, or a list of them').transform(String),
   cluster: text,
   token: z.string(),
   name: text.max(200).default(() => process.env.npm_package_name ?? basename(process.argv[1] ?? 'node')),

@@ -1,4 +1,13 @@
-import { followCluster, keyText, pathOf, request, type RouteResponse, routes, SlotwiseError } from '@slotwise/protocol';
+import {
+  followCluster,
+  keyText,
+  parseAddresses,
+  pathOf,
+  request,
+  type RouteResponse,
+  routes,
+  SlotwiseError,
+} from '@slotwise/protocol';
 import type { Command } from 'commander';
 import { collect, define, withCli } from '../define.ts';
 import { badInput } from '../exit.ts';
@@ -60,13 +69,15 @@ export function addMapCommands(program: Command): void {
     withCli(async ({ endpoint, out }, name: string) => {
       const print = (event: string, data: object, text: string) =>
         process.stdout.write(`${out.json ? safeJson({ event, data }) : safe(`${time(Date.now())}  ${text}`)}\n`);
-      await followCluster(endpoint, name, {
-        map: (map) => print('map', map, `map ${map.version}${map.frozen && `, frozen ${shortened(map.frozen)}`}`),
-        migration: (migration) =>
-          print('migration', migration, `migration ${migration.id}: ${progressText(migration)}`),
-      }).catch((error: unknown) => {
-        if (error instanceof SlotwiseError) throw error;
-      });
+      do {
+        await followCluster(endpoint, name, {
+          map: (map) => print('map', map, `map ${map.version}${map.frozen && `, frozen ${shortened(map.frozen)}`}`),
+          migration: (migration) =>
+            print('migration', migration, `migration ${migration.id}: ${progressText(migration)}`),
+        }).catch((error: unknown) => {
+          if (error instanceof SlotwiseError) throw error;
+        });
+      } while (parseAddresses(endpoint.url).length > 1);
       throw new SlotwiseError('coordinator-unreachable', 'The event stream has ended.');
     }),
   );

@@ -29,9 +29,6 @@ export interface Route {
   response?: z.ZodType;
 }
 
-/** A change that is sent again with the same value in this header is made once, and gets its first answer again. */
-export const IDEMPOTENCY_HEADER = 'idempotency-key';
-
 export const nameSchema = z
   .string()
   .trim()

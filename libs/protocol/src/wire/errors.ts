@@ -26,6 +26,7 @@ export const ERROR_STATUS = {
   'too-many-requests': 429,
   internal: 500,
   'coordinator-unreachable': 503,
+  'database-unavailable': 503,
   'storage-failed': 507,
 } as const;
 

@@ -8,6 +8,7 @@ import {
   type Endpoint,
   mapEvents,
   mapSchema,
+  parseAddresses,
   readEvents,
   request,
   type RequestOptions,
@@ -28,7 +29,10 @@ export class CoordinatorClient {
     this.#agent = /^https:/i.test(settings.coordinator)
       ? new HttpsAgent({ ...settings.coordinatorTls, keepAlive: true })
       : new HttpAgent({ keepAlive: true });
-    this.#endpoint = { url: settings.coordinator, token: settings.token, fetch: fetchThrough(this.#agent) };
+    // Each client starts at a random address, which spreads them over the coordinators.
+    const addresses = parseAddresses(settings.coordinator);
+    addresses.push(...addresses.splice(0, Math.floor(Math.random() * addresses.length)));
+    this.#endpoint = { url: addresses.join(), token: settings.token, fetch: fetchThrough(this.#agent) };
     this.#path = `/v1/clusters/${encodeURIComponent(settings.cluster)}`;
   }
 

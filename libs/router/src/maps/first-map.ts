@@ -4,7 +4,7 @@ import type { CoordinatorClient } from './coordinator-client.ts';
 import { type MapAndCredentials, MapFile } from './map-file.ts';
 
 /** A coordinator that says no is obeyed. The file stands in only for one that cannot say anything. */
-const OUTAGES = ['coordinator-unreachable', 'internal', 'too-many-requests'];
+const OUTAGES = ['coordinator-unreachable', 'database-unavailable', 'internal', 'too-many-requests'];
 
 export const isOutage = (error: unknown): error is SlotwiseError =>
   error instanceof SlotwiseError && OUTAGES.includes(error.code);

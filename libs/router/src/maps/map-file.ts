@@ -1,7 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import { mkdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { type ClusterMap, type Credentials, credentialsSchema, mapSchema } from '@slotwise/protocol/wire';
+import {
+  type ClusterMap,
+  type Credentials,
+  credentialsSchema,
+  mapSchema,
+  parseAddresses,
+} from '@slotwise/protocol/wire';
 import { z } from 'zod';
 import { reasonOf, type Settings } from '../settings.ts';
 
@@ -32,7 +38,9 @@ export class MapFile {
     } catch {
       throw new Error('it is damaged');
     }
-    if (saved.map.name !== this.settings.cluster || saved.coordinator !== this.settings.coordinator) {
+    const ours = parseAddresses(this.settings.coordinator);
+    const isSameDeployment = parseAddresses(saved.coordinator).some((address) => ours.includes(address));
+    if (saved.map.name !== this.settings.cluster || !isSameDeployment) {
       throw new Error('it was written for another cluster or coordinator');
     }
     return saved;
