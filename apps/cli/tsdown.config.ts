@@ -5,7 +5,7 @@ import root from '../../package.json' with { type: 'json' };
 export default defineConfig({
   entry: {
     slotwise: 'src/main.ts',
-    'placement-thread': '../coordinator/src/services/planning/thread.ts',
+    'placement-thread': '../coordinator/src/services/planning/placement-thread.ts',
     'slotwise-with-bug': 'src/sandbox/main-with-bug.ts',
     'proxy-worker': '../proxy/src/worker.ts',
     sandbox: 'src/sandbox/index.ts',

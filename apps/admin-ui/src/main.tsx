@@ -1,4 +1,4 @@
-import './jitless.ts';
+import './zod-without-eval.ts';
 import './styles/index.css';
 import { QueryClientProvider } from '@tanstack/react-query';
 import { RouterProvider } from '@tanstack/react-router';
@@ -10,7 +10,7 @@ import { createConsoleRouter } from './router.tsx';
 import { applySavedTheme } from './shell/theme.tsx';
 
 applySavedTheme();
-// Before the router exists, so that it never learns of a sign-in link's token.
+// This runs before the router is made, so that the router never sees a sign-in link's token.
 openSession();
 
 createRoot(document.getElementById('root')!).render(

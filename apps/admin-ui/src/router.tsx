@@ -13,7 +13,7 @@ import { Preview } from './plan/preview.tsx';
 import { Propose } from './plan/propose.tsx';
 import { ClusterFrame } from './shell/cluster-frame.tsx';
 import { Shell } from './shell/shell.tsx';
-import { Crash, NotFound } from './shell/stand-ins.tsx';
+import { Crash, NotFound } from './shell/error-pages.tsx';
 import { Slots } from './slots/slots.tsx';
 import { Strategies } from './strategies/strategies.tsx';
 

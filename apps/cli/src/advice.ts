@@ -1,4 +1,4 @@
-/** The coordinator advises in the REST API's field names. These are the same pieces of advice as they are typed here. */
+/** Rewrites the coordinator's advice, which names REST fields, to name command-line options instead. */
 const AS_TYPED: [RegExp, string][] = [
   [/\bgive acceptLossOf: /, 'give --accept-loss-of '],
   [/\bgive acceptDataOf: /, 'give --accept-data-of '],

@@ -21,7 +21,7 @@ async function tokenOf({ url, token, tokenFile }: GlobalOptions): Promise<string
   if (tokenFile) return readText(tokenFile);
   const { SLOTWISE_TOKEN, SLOTWISE_ADMIN_TOKEN } = process.env;
   if (SLOTWISE_TOKEN || SLOTWISE_ADMIN_TOKEN) return SLOTWISE_TOKEN || SLOTWISE_ADMIN_TOKEN;
-  // A token that merely lies in this folder is never sent to another host.
+  // A token found in the local data folder is sent only to loopback.
   const local = adminTokenFile(DEFAULT_DATA_DIR);
   return parseAddresses(url).every((address) => LOOPBACK.test(address)) && existsSync(local)
     ? readText(local)

@@ -2,7 +2,7 @@ import { safe } from './terminal.ts';
 
 type Cell = string | number | undefined;
 
-/** Without Intl, which takes longer to start than most commands take to run. */
+/** This avoids Intl, which takes longer to start than most commands take to run. */
 export const whole = (value: number): string => String(Math.round(value)).replace(/\B(?=(\d{3})+$)/g, ',');
 
 export const counted = (count: number, noun: string): string => `${whole(count)} ${noun}${count === 1 ? '' : 's'}`;

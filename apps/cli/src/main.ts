@@ -67,7 +67,7 @@ for (const [heading, adders] of Object.entries(GROUPS)) {
   for (const add of adders) add(program);
 }
 
-// A reader such as `head` has seen enough.
+// A reader such as `head` may close the pipe early, which is not an error.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {
   if (error.code !== 'EPIPE') throw error;
   if (program.args[0] !== 'serve' && program.args[0] !== 'proxy') process.exit();
@@ -83,7 +83,7 @@ try {
     const detail = inCommandLineTerms(messageOf(error));
     if (program.opts<GlobalOptions>().json) process.stderr.write(`${safeJson({ code, detail })}\n`);
     else new Terminal(false).note(...detail.split('\n').map((line) => `slotwise: ${line}`));
-    // What failed may have left a server or a timer behind.
+    // Exit explicitly, since the failed command may have left a server or a timer running.
     process.stdout.write('', () => process.stderr.write('', () => process.exit(exitCode)));
   }
 }

@@ -20,8 +20,8 @@ export interface RunOptions {
 }
 
 const POLL_MS = 200;
-/** A migration outlives a restart of the coordinator, and so does watching it. */
-const OUTAGE_BORNE_MS = 60_000;
+/** A migration survives a restart of the coordinator, so the command keeps watching through an outage this long. */
+const TOLERATED_OUTAGE_MS = 60_000;
 
 export const withAcceptOption = (command: Command): Command =>
   command.option('--accept <checks>', 'go ahead although these checks fail, such as outside-clients', each(listOf));
@@ -85,7 +85,7 @@ export async function migrate(
   cli.out.show(await runPlan(cli, plan, options), migrationLines);
 }
 
-/** A bar on a terminal; elsewhere, a line for each step. */
+/** Shows progress as a bar on a terminal, and otherwise as a line for each step. */
 async function openProgress({ out }: Cli): Promise<{ update(migration: Migration): void; stop(): void }> {
   if (process.stderr.isTTY) {
     const { SingleBar, Presets } = (await import('cli-progress')).default;
@@ -128,7 +128,7 @@ export async function follow(cli: Cli, started: Migration): Promise<Migration> {
         heardAt = Date.now();
         progress.update(migration);
       } catch (error) {
-        if (!isOutage(error) || Date.now() - heardAt > OUTAGE_BORNE_MS) throw error;
+        if (!isOutage(error) || Date.now() - heardAt > TOLERATED_OUTAGE_MS) throw error;
       }
     }
   } finally {

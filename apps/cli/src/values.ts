@@ -15,7 +15,7 @@ export const numberIn =
 
 export const weightOf = numberIn('A weight', 0, Infinity, /^\d*\.?\d+$/);
 
-/** For an option that may be repeated. */
+/** Collects the values of an option that may be repeated. */
 export const each =
   <T>(read: (text: string) => T | T[]) =>
   (text: string, earlier: T[] = []): T[] =>
@@ -31,7 +31,7 @@ export const pairOf =
     return { left, right };
   };
 
-/** Such as 500000, 20MB or 1.5MiB/s. */
+/** Reads a byte rate such as 500000, 20MB or 1.5MiB/s. */
 export function rateOf(text: string): number {
   const [, amount, unit = '', binary] = /^\s*(\d+(?:\.\d+)?)\s*(?:([kmg])(i)?)?b?(?:\/s)?\s*$/i.exec(text) ?? [];
   const rate = Math.round(

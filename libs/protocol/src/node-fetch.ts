@@ -3,7 +3,7 @@ import { request as httpsRequest } from 'node:https';
 import { Readable } from 'node:stream';
 import type { Answer, Fetch } from './wire/transport.ts';
 
-/** Not a real `Response`, whose first use takes Node some 25 ms to load. */
+/** A stand-in for `Response`, whose first use takes Node some 25 ms to load. */
 function answerOf(reply: IncomingMessage): Answer {
   const status = reply.statusCode!;
   const text = async () => (await reply.setEncoding('utf8').toArray()).join('');
@@ -20,7 +20,10 @@ function answerOf(reply: IncomingMessage): Answer {
   };
 }
 
-/** As much of `fetch` as the transport uses, over an agent: Node's own takes no private CA and closes no sockets. */
+/**
+ * Implements the part of `fetch` that the transport uses, over an agent. Node's own takes no private CA and cannot
+ * close its sockets.
+ */
 export const fetchThrough =
   (agent: Agent): Fetch =>
   (url, { method, headers, body, signal }) =>

@@ -35,7 +35,7 @@ async function listEveryCluster() {
 export const queries = {
   clusters: () => polled(['clusters'], 2 * FAST_MS, listEveryCluster),
   cluster: (name: string) => polled(['cluster', name], FAST_MS, () => api.getCluster({ name })),
-  // What the doctor said before a node went down, or came back, must not stand beside the news.
+  // Diagnose again when a node goes down or comes back, so that old findings do not contradict its status.
   findings: (name: string, down: string[]) =>
     polled(['findings', name, down], SLOW_MS / 2, () => api.diagnose({ name })),
   // The answer grows with the nodes, so a large cluster's is read less often.
@@ -51,7 +51,7 @@ export const queries = {
     queryOptions({
       queryKey: ['migration', name, id],
       queryFn: () => api.getMigration({ name, id }),
-      // Events bring the progress; this mends a slow answer that has overwritten a newer event.
+      // Events bring the progress. Polling corrects a slow answer that has overwritten a newer event.
       // After the end, only whether its removed nodes are safe to switch off can change.
       refetchInterval: ({ state }) => (state.data && hasEnded(state.data) ? SLOW_MS : FAST_MS),
     }),

@@ -41,7 +41,7 @@ export const paintAmounts = (amounts: readonly number[], full: number): Pixels =
     (slot) => (amounts[slot] ? 0.1 + 0.9 * Math.min(amounts[slot] / full, 1) : 0),
   );
 
-/** Past this many runs, faint owners would be a noise in which no single slot stands out. */
+/** With more runs than this, faint owner colours would hide the highlighted slots. */
 const MOST_FAINT_RUNS = 1024;
 const BLANK = paint(
   () => nodeColour(undefined),

@@ -78,7 +78,7 @@ export function Sources({ sources }: { sources: Migration['sources'] }) {
         columns={[
           { title: 'Node', sort: (source) => source.node, cell: (source) => <NodeName id={source.node} /> },
           { title: 'Phase', sort: ({ phase }) => PHASES.indexOf(phase), cell: ({ phase }) => phaseName(phase) },
-          { title: 'Waiting for', kind: 'news', cell: ({ waitingFor }) => capitalise(waitingFor ?? '–') },
+          { title: 'Waiting for', kind: 'status', cell: ({ waitingFor }) => capitalise(waitingFor ?? '–') },
           figures('Keys', (source) => source.keysCopied),
           figures('Data', (source) => source.bytesCopied, formatBytes),
           figures(

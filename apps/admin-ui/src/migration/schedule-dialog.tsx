@@ -13,7 +13,7 @@ export function ScheduleDialog(props: { onConfirm: (window: Migration['window'])
     <Confirm
       title="When should this migration go on?"
       verb="Set the window"
-      withheld={!from && !until}
+      confirmDisabled={!from && !until}
       onConfirm={() => props.onConfirm({ from: isoTime(from) ?? new Date().toISOString(), until: isoTime(until) })}
       onClose={props.onClose}
     >

@@ -26,7 +26,7 @@ const SCREENS = {
   'node-nearly-full': { to: '/clusters/$name/plans', label: 'Add a node' },
 } as const;
 
-/** The click that applies a finding's remedy. Some remedies lie outside Slotwise, and have none. */
+/** The button that applies a finding's remedy. Remedies outside Slotwise have none. */
 export function Remedy({ finding: { code, node, plan } }: { finding: Finding }) {
   const { name } = useCluster();
   const isAdmin = useIsAdmin();
@@ -47,17 +47,17 @@ export function Remedy({ finding: { code, node, plan } }: { finding: Finding }) 
   );
 }
 
-interface DeedProps {
+interface ConfirmedActionProps {
   verb: string;
-  /** What must be typed first, where the deed gives up data. */
+  /** The text that must be typed first, if the action gives up data. */
   phrase?: string;
-  /** Does it, and may say what came of it. */
+  /** Carries out the action, and may give a message about the result. */
   run: () => Promise<string | void>;
   children: ReactNode;
 }
 
-/** A remedy that is no migration, and so has a question in place of a preview. */
-function Deed({ verb, phrase, run, children }: DeedProps) {
+/** A button for a remedy that is not a migration. It asks for confirmation, since there is no plan to preview. */
+function ConfirmedAction({ verb, phrase, run, children }: ConfirmedActionProps) {
   const [typed, setTyped] = useState<string>();
   const doing = useMutation({ mutationFn: run, onSuccess: () => void cache.invalidateQueries() });
   return (
@@ -73,7 +73,7 @@ function Deed({ verb, phrase, run, children }: DeedProps) {
           title={`${verb}?`}
           verb={verb}
           danger={phrase !== undefined}
-          withheld={typed.trim() !== (phrase ?? '')}
+          confirmDisabled={typed.trim() !== (phrase ?? '')}
           onConfirm={doing.mutate}
           onClose={() => setTyped(undefined)}
         >
@@ -88,10 +88,10 @@ function Deed({ verb, phrase, run, children }: DeedProps) {
 function DropNode({ name, id }: { name: string; id: string }) {
   const run = async () => void (await api.dropNode({ name, id, body: { acceptLossOf: id } }));
   return (
-    <Deed verb={`Drop ${id}`} phrase={id} run={run}>
+    <ConfirmedAction verb={`Drop ${id}`} phrase={id} run={run}>
       Every key on {id} is given up for good, and its slots go to the other nodes, empty. If the server can be brought
       back, do that instead.
-    </Deed>
+    </ConfirmedAction>
   );
 }
 
@@ -101,10 +101,10 @@ function Repair({ name }: { name: string }) {
     return `${plural(deleted, 'duplicate')} deleted; ${plural(remaining, 'other key')} left for slotwise check.`;
   };
   return (
-    <Deed verb="Delete duplicates" run={run}>
+    <ConfirmedAction verb="Delete duplicates" run={run}>
       Every node is scanned for keys of slots that it does not own. Such a key is deleted only if the slot's owner has
       exactly the same value, so nothing is lost.
-    </Deed>
+    </ConfirmedAction>
   );
 }
 
@@ -114,26 +114,26 @@ function Restore({ name }: { name: string }) {
     return `${plural(restored, 'key')} restored; ${plural(remaining, 'other key')} left for slotwise check.`;
   };
   return (
-    <Deed verb="Restore keys" run={run}>
+    <ConfirmedAction verb="Restore keys" run={run}>
       Each held key of {name} that its owner lacks is moved to that owner, even one that your application has deleted
       since. No value is overwritten, and exact duplicates are deleted.
-    </Deed>
+    </ConfirmedAction>
   );
 }
 
 function AcceptLoss({ name, id }: { name: string; id: string }) {
   const run = async () => void (await api.updateNode({ name, id, body: { acceptDataOf: id } }));
   return (
-    <Deed verb="Accept the loss" phrase={id} run={run}>
+    <ConfirmedAction verb="Accept the loss" phrase={id} run={run}>
       The cluster counts as healthy again with the keys that {id} has now. No key is changed.
-    </Deed>
+    </ConfirmedAction>
   );
 }
 
 function CatchUp({ name }: { name: string }) {
   return (
-    <Deed verb="Catch up" run={async () => void (await api.catchUp({ name, body: {} }))}>
+    <ConfirmedAction verb="Catch up" run={async () => void (await api.catchUp({ name, body: {} }))}>
       This coordinator takes over the newest map on the nodes. Make sure first that no other coordinator runs {name}.
-    </Deed>
+    </ConfirmedAction>
   );
 }

@@ -30,7 +30,7 @@ export function Holdings({ plan: { nodes } }: { plan: Plan }) {
   return (
     <DataTable<PlanNode>
       label="Nodes before and after"
-      // Among many, the most affected belong on the first page.
+      // Put the most affected nodes on the first page.
       rows={nodes.length > PAGE_SIZE ? nodes.toSorted((a, b) => slotsShifted(b) - slotsShifted(a)) : nodes}
       rowKey={(node) => node.id}
       filterBy={(node) => node.id}

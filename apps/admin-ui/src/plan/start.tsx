@@ -32,7 +32,7 @@ export function Start({ plan }: { plan: Plan }) {
   const risks = risksOf(plan, cluster.strategy.type);
   const starting = useMutation({
     mutationFn: (body: StartMigration) => api.startMigration({ name, body }),
-    // Here and not in `mutate`, since the migration's first map may take this bar away before the answer comes.
+    // Navigate here and not in `mutate`, since the migration's first map may unmount this bar before the answer comes.
     onSuccess: ({ id }) => {
       void cache.invalidateQueries(queries.clusters());
       return navigate({ to: '/clusters/$name/migrations/$id', params: { name, id } });

@@ -45,7 +45,7 @@ export function GridView() {
   const preview = usePreview();
   const selection = useSelection();
   const moveTo = (to: string) => preview.mutate({ moves: [{ slots: selection.text, to }] });
-  const { control, cursor, carried } = useGestures(selection, isAdmin ? moveTo : undefined);
+  const { control, cursor, dragged } = useGestures(selection, isAdmin ? moveTo : undefined);
   const [pointedNode, setPointedNode] = useState<string>();
   const [keySlot, setKeySlot] = useState<number>();
 
@@ -83,16 +83,16 @@ export function GridView() {
           detail={(slot) => amounts && <span>{measure.format(amounts[slot] ?? 0)}</span>}
         />
         {measure && (load.error ? <Failure error={load.error} /> : <HeatScale measure={measure} scale={scale} />)}
-        <NodeChips owned={owned} carried={carried} onPoint={setPointedNode} onPick={selection.keep} />
+        <NodeChips owned={owned} dragged={dragged} onPoint={setPointedNode} onPick={selection.keep} />
         {moving && <Legend keys={['striped', 'frozen']} />}
       </Card>
       <div className="wide-narrow">
         <SelectionCard selection={selection} load={load.data} preview={preview} onMove={moveTo} />
         <KeyFinder onFind={setKeySlot} />
       </div>
-      {carried && (
-        <span className="carried" style={{ left: carried.x, top: carried.y }}>
-          Move {plural(selection.slots.length, 'slot')} to {carried.over ?? '…'}
+      {dragged && (
+        <span className="dragged" style={{ left: dragged.x, top: dragged.y }}>
+          Move {plural(selection.slots.length, 'slot')} to {dragged.over ?? '…'}
         </span>
       )}
     </>

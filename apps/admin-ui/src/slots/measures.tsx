@@ -2,7 +2,7 @@ import type { Scale } from '../grid/paint.ts';
 import { formatBytes, formatCompact, plural } from '../ui/format.ts';
 import { css, HEAT } from '../ui/palette.ts';
 
-/** What else than its owner a slot can be coloured by, and where the sampled load holds it. */
+/** The measures that slots can be coloured by, and the field of the sampled load that holds each. */
 export const MEASURES = {
   keys: { field: 'keys', format: (keys: number) => plural(Math.round(keys), 'key') },
   bytes: { field: 'bytes', format: formatBytes },

@@ -1,25 +1,25 @@
 import { useCluster } from '../api/cluster-context.ts';
 import { formatCount } from '../ui/format.ts';
 import { NodeName } from '../ui/node.tsx';
-import type { Carried } from './use-gestures.ts';
+import type { DraggedSelection } from './use-gestures.ts';
 
 /** Past this many nodes the chips shrink, and leave the tab order to the Table view and the list of targets. */
 const ROOMY = 24;
 
 interface ChipsProps {
   owned: Map<string, number[]>;
-  carried?: Carried;
+  dragged?: DraggedSelection;
   onPoint: (node: string | undefined) => void;
   onPick: (slots: string) => void;
 }
 
 /** The grid's legend. Pointing at a node lights its slots, pressing selects them, and a selection can be dropped on it. */
-export function NodeChips({ owned, carried, onPoint, onPick }: ChipsProps) {
+export function NodeChips({ owned, dragged, onPoint, onPick }: ChipsProps) {
   const { nodes } = useCluster().map;
   const dense = nodes.length > ROOMY;
   return (
     <div
-      className={`chips ${dense ? 'dense' : ''} ${carried ? 'receiving' : ''}`}
+      className={`chips ${dense ? 'dense' : ''} ${dragged ? 'receiving' : ''}`}
       role="group"
       aria-label="Nodes"
       tabIndex={dense ? 0 : undefined}
@@ -28,7 +28,7 @@ export function NodeChips({ owned, carried, onPoint, onPick }: ChipsProps) {
         <button
           key={id}
           data-node={id}
-          className={carried?.over === id ? 'over' : ''}
+          className={dragged?.over === id ? 'over' : ''}
           title={`Select the slots of ${id}`}
           tabIndex={dense ? -1 : 0}
           onPointerEnter={() => onPoint(id)}

@@ -14,16 +14,16 @@ const STEPS: Record<string, number> = {
   End: SLOT_COUNT,
 };
 
-/** The selection on its way to a node: where the pointer is, and the node under it. */
-export interface Carried {
+/** A selection being dragged to a node: where the pointer is, and the node under it. */
+export interface DraggedSelection {
   x: number;
   y: number;
   over?: string;
 }
 
-/** A drag that carries the selection, or one that adds the slots from its anchor to those in `base`. */
+/** A drag either moves the selection, or adds the slots between its anchor and the pointer to `base`. */
 interface Gesture {
-  carrying: boolean;
+  movesSelection: boolean;
   anchor: number;
   base: number[];
 }
@@ -39,12 +39,12 @@ export function useGestures(selection: Selection, onDrop?: (node: string) => voi
   const gesture = useRef<Gesture>(undefined);
   const keyAnchor = useRef<number>(undefined);
   const [cursor, setCursor] = useState<number>();
-  const [carried, setCarried] = useState<Carried>();
+  const [dragged, setDragged] = useState<DraggedSelection>();
 
   const extend = ({ base, anchor }: Gesture, slot: number) => selection.show([...base, ...slotsBetween(anchor, slot)]);
   const endGesture = () => {
     gesture.current = undefined;
-    setCarried(undefined);
+    setDragged(undefined);
   };
   const dropCursor = () => {
     keyAnchor.current = undefined;
@@ -80,13 +80,13 @@ export function useGestures(selection: Selection, onDrop?: (node: string) => voi
       event.currentTarget.setPointerCapture(event.pointerId);
       const anchor = slotAt(event);
       const adding = event.shiftKey || event.ctrlKey || event.metaKey;
-      const carrying = onDrop !== undefined && !adding && selection.slots.includes(anchor);
-      gesture.current = { carrying, anchor, base: adding ? selection.slots : [] };
+      const movesSelection = onDrop !== undefined && !adding && selection.slots.includes(anchor);
+      gesture.current = { movesSelection, anchor, base: adding ? selection.slots : [] };
       dropCursor();
-      if (!carrying) extend(gesture.current, anchor);
+      if (!movesSelection) extend(gesture.current, anchor);
     },
     onPointerMove(event) {
-      if (gesture.current?.carrying) setCarried({ x: event.clientX, y: event.clientY, over: nodeUnder(event) });
+      if (gesture.current?.movesSelection) setDragged({ x: event.clientX, y: event.clientY, over: nodeUnder(event) });
       else if (gesture.current) extend(gesture.current, slotAt(event));
     },
     onPointerUp(event) {
@@ -94,12 +94,12 @@ export function useGestures(selection: Selection, onDrop?: (node: string) => voi
       if (!ended) return;
       const node = nodeUnder(event);
       endGesture();
-      if (!ended.carrying) selection.keep(extend(ended, slotAt(event)));
+      if (!ended.movesSelection) selection.keep(extend(ended, slotAt(event)));
       else if (node !== undefined) onDrop?.(node);
       else if (ended.anchor === slotAt(event)) selection.keep('');
     },
     onPointerCancel: endGesture,
   };
 
-  return { control, cursor, carried };
+  return { control, cursor, dragged };
 }

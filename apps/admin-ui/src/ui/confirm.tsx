@@ -7,14 +7,14 @@ interface ConfirmProps {
   verb: string;
   danger?: boolean;
   /** Keeps the confirming button from working, as until a name has been typed. */
-  withheld?: boolean;
+  confirmDisabled?: boolean;
   onConfirm: () => void;
   onClose: () => void;
   children: ReactNode;
 }
 
 /** A modal question, open for as long as it is mounted. The focus starts on the way out. */
-export function Confirm({ title, verb, danger, withheld, onConfirm, onClose, children }: ConfirmProps) {
+export function Confirm({ title, verb, danger, confirmDisabled, onConfirm, onClose, children }: ConfirmProps) {
   const dialog = useRef<HTMLDialogElement>(null);
   const id = useId();
   useEffect(() => dialog.current?.showModal(), []);
@@ -29,7 +29,7 @@ export function Confirm({ title, verb, danger, withheld, onConfirm, onClose, chi
         <Button onClick={close}>Cancel</Button>
         <Button
           className={danger ? 'danger' : 'primary'}
-          pending={withheld}
+          pending={confirmDisabled}
           onClick={() => {
             close();
             onConfirm();

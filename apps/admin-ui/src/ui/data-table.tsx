@@ -9,10 +9,10 @@ export interface Column<Row> {
   /** Makes the column sortable. */
   sort?: (row: Row) => number | string;
   /**
-   * `number` is set right, `prose` may wrap, `news` is prose that keeps its width as it changes, and `actions` has a
+   * `number` is set right, `prose` may wrap, `status` is prose that keeps its width as it changes, and `actions` has a
    * title only for screen readers.
    */
-  kind?: 'number' | 'prose' | 'news' | 'actions';
+  kind?: 'number' | 'prose' | 'status' | 'actions';
 }
 
 /** A sortable column of figures. */

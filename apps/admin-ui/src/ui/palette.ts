@@ -28,7 +28,7 @@ const NODE_COLOURS = [
 export const nodeColour = (ordinal: number | undefined): Rgb =>
   ordinal === undefined ? FORMER : NODE_COLOURS[ordinal % NODE_COLOURS.length]!;
 
-/** Amounts differ in this one colour's strength against the page, which reads without hue and in both themes. */
+/** Amounts are shown as the opacity of this one colour, which works for colour-blind readers and in both themes. */
 export const HEAT: Rgb = [136, 92, 246];
 
 export const css = (colour: Rgb) => `rgb(${colour.join(' ')})`;

@@ -91,7 +91,7 @@ export function Loaded<T>({ query, children }: { query: Reading<T>; children: (d
   return query.error || query.data === undefined ? <Pending query={query} /> : children(query.data);
 }
 
-/** Controls with room beneath for why their last use failed. */
+/** Shows controls, and beneath them the error from their last use. */
 export function Action({ error, children }: { error: Error | null; children: ReactNode }) {
   return (
     <div className="action">

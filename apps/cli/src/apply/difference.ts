@@ -90,11 +90,11 @@ function followsStrategy(file: ClusterFile, nodes: NamedNode[], cluster: Cluster
   const { strategy } = file;
   if (!strategy) return true;
   if (!hasRanges(strategy) || !hasRanges(cluster.strategy)) {
-    // What a table was last balanced by is the coordinator's note, which a file need not repeat.
+    // The coordinator records what a table was last balanced by, and a file need not repeat that.
     const rule = ({ balanceBy, ...rest }: ClusterView['strategy']) => rest;
     return isDeepStrictEqual(rule(strategy), rule(cluster.strategy));
   }
-  // The coordinator rewrites a range table in its own words, so two are compared by where they put each slot.
+  // The coordinator normalises a range table, so two are compared by where they put each slot.
   const wanted = file.input.checked(['strategy'], () =>
     buildTable({ strategy, nodes, keyMapping: cluster.keyMapping }),
   );
@@ -133,7 +133,7 @@ function planOf(file: ClusterFile, nodes: NamedNode[], cluster: ClusterView, map
     weights: weights && Object.fromEntries(weights),
     // A range table that is not sent is edited to fit the nodes, and would then differ from the file.
     strategy: isNewRule || hasRanges(file.strategy) ? file.strategy : undefined,
-    // All of them, since the other changes could move a slot that is in place now.
+    // Pin every listed slot, since the other changes could move one that is in place now.
     moves: some(pinned.map(({ id, slots }) => ({ slots: slots!, to: id }))),
   };
   return { changes, plan: changes.length > 0 ? plan : undefined };

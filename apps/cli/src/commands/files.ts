@@ -11,7 +11,7 @@ import { safeJson } from '../terminal.ts';
 import { each, nodeOf } from '../values.ts';
 import { clusterLines } from '../views/cluster.ts';
 
-/** The file in its place may hold the passwords that an export lacks, or be the only other backup. */
+/** Refuses to overwrite a file, which may hold passwords that an export lacks, or be the only other backup. */
 function assertFree(file: string, { force }: { force?: boolean }): void {
   if (!force && existsSync(file)) throw badInput(`${file} exists. Give --force to replace it.`);
 }

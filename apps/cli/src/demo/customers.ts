@@ -7,7 +7,7 @@ export interface Store {
   mset(entries: string[]): Promise<unknown>;
 }
 
-export interface Tally {
+export interface Counts {
   calls: number;
   errors: number;
   /** Reads that found nothing, each of which would have gone to the database. */
@@ -34,12 +34,12 @@ const recordOf = (id: number, revision: number) =>
     vehicles: id % 50 === 49 ? Array.from({ length: id % 61 }, (_, at) => `V${id}-${at}`) : undefined,
   });
 
-/** An insurer's cached customers, with the truth kept beside them so that every answer can be checked. */
+/** An insurer's cached customers. The expected values are kept in memory, so that every answer can be checked. */
 export class Customers {
-  readonly tally: Tally = { calls: 0, errors: 0, misses: 0, lostWrites: 0, longestCallMs: 0 };
+  readonly tally: Counts = { calls: 0, errors: 0, misses: 0, lostWrites: 0, longestCallMs: 0 };
   readonly #revisions: Uint32Array;
   readonly #claims = new Uint32Array(COUNTERS);
-  /** Keys with a call under way, or whose last write failed: no one answer is the right one for those. */
+  /** Keys with a call under way or a failed last write, for which more than one answer is right. */
   readonly #unsettled = new Set<string>();
 
   constructor(

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type CreateCluster, SlotwiseError } from '@slotwise/protocol';
 import progress from 'cli-progress';
-import type { Customers, Tally } from './customers.ts';
-import { SPARE, Stage } from './stage.ts';
+import type { Customers, Counts } from './customers.ts';
+import { SPARE, DemoEnvironment } from './environment.ts';
 import { startTraffic } from './traffic.ts';
 
 export interface DemoOptions {
@@ -15,7 +15,7 @@ const MOST_KEYS = 50_000_000;
 const SIDE_CLUSTER_KEYS = 30_000;
 
 const figure = (value: number) => value.toLocaleString('en');
-const isClean = ({ errors, misses, lostWrites }: Tally) => errors + misses + lostWrites === 0;
+const isClean = ({ errors, misses, lostWrites }: Counts) => errors + misses + lostWrites === 0;
 
 /** Three nodes of customers under checked traffic, and a fourth to add. Never returns: the servers end with the process. */
 export async function demo({ keys: asked, once }: DemoOptions): Promise<never> {
@@ -26,8 +26,8 @@ export async function demo({ keys: asked, once }: DemoOptions): Promise<never> {
   for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => process.exit(once ? 130 : 0));
 
   console.log('Starting the coordinator and four Redis servers on loopback.');
-  const stage = await Stage.start();
-  const customers = await stage.cluster({ name: CLUSTER, purpose: 'cache' }, 'customer-service', keys);
+  const environment = await DemoEnvironment.start();
+  const customers = await environment.cluster({ name: CLUSTER, purpose: 'cache' }, 'customer-service', keys);
   const bar = new progress.SingleBar(
     {
       format: 'Loading customers {bar} {value}/{total}',
@@ -42,18 +42,22 @@ export async function demo({ keys: asked, once }: DemoOptions): Promise<never> {
   bar.stop();
 
   const stopTraffic = startTraffic(customers, { callers: 16, restMs: once ? 1 : 4 });
-  if (!once) return host(stage, customers);
-  process.exit((await addFourthNode(stage, customers, stopTraffic)) ? 0 : 1);
+  if (!once) return keepRunning(environment, customers);
+  process.exit((await addFourthNode(environment, customers, stopTraffic)) ? 0 : 1);
 }
 
 /** Gives whether the migration completed with nothing lost. */
-async function addFourthNode(stage: Stage, customers: Customers, stopTraffic: () => Promise<void>): Promise<boolean> {
+async function addFourthNode(
+  environment: DemoEnvironment,
+  customers: Customers,
+  stopTraffic: () => Promise<void>,
+): Promise<boolean> {
   const { tally } = customers;
   await sleep(1000);
-  const plan = await stage.api.createPlan({ name: CLUSTER, body: { addSpares: [SPARE] } });
+  const plan = await environment.api.createPlan({ name: CLUSTER, body: { addSpares: [SPARE] } });
   console.log(`Adding ${SPARE} under traffic: ${figure(plan.slotsMoved)} slots move.`);
   tally.longestCallMs = 0;
-  const migration = await stage.run(CLUSTER, plan);
+  const migration = await environment.run(CLUSTER, plan);
   const pauseMs = tally.longestCallMs;
   await sleep(1000);
   await stopTraffic();
@@ -73,32 +77,36 @@ Migration ${migration.state} in ${actual.seconds.toFixed(1)} s. ${migration.reas
 }
 
 /** A small cluster under skewed traffic, with one migration behind it. */
-async function sideCluster(stage: Stage, service: string, settings: Omit<CreateCluster, 'nodes'>): Promise<Customers> {
+async function sideCluster(
+  environment: DemoEnvironment,
+  service: string,
+  settings: Omit<CreateCluster, 'nodes'>,
+): Promise<Customers> {
   const { name } = settings;
-  const customers = await stage.cluster(settings, service, SIDE_CLUSTER_KEYS);
+  const customers = await environment.cluster(settings, service, SIDE_CLUSTER_KEYS);
   await customers.load(() => {});
   startTraffic(customers, { callers: 4, restMs: 4, skewed: true });
-  await stage.run(name, await stage.api.createPlan({ name, body: { weights: { 'redis-3': 1.25 } } }));
+  await environment.run(name, await environment.api.createPlan({ name, body: { weights: { 'redis-3': 1.25 } } }));
   return customers;
 }
 
 /** Adds a ring and a range cluster, so that every screen has something to show, and runs on. */
-async function host(stage: Stage, customers: Customers): Promise<never> {
+async function keepRunning(environment: DemoEnvironment, customers: Customers): Promise<never> {
   console.log('Starting two smaller clusters, placed by a ring and by id ranges.');
   const others = await Promise.all([
-    sideCluster(stage, 'quote-service', {
+    sideCluster(environment, 'quote-service', {
       name: 'quotes',
       purpose: 'cache',
       strategy: { type: 'ring', virtualNodes: 16 },
     }),
-    sideCluster(stage, 'policy-service', {
+    sideCluster(environment, 'policy-service', {
       name: 'policies',
       strategy: { type: 'range' },
       keyMapping: { type: 'numeric', maxId: SIDE_CLUSTER_KEYS },
     }),
   ]);
 
-  const { url, token } = stage.coordinator;
+  const { url, token } = environment.coordinator;
   console.log(`
 Open the console, choose "${CLUSTER}" and add ${SPARE}. Ctrl-C stops everything.
 
@@ -106,7 +114,7 @@ Open the console, choose "${CLUSTER}" and add ${SPARE}. Ctrl-C stops everything.
 `);
   for (;;) {
     await sleep(5000);
-    const total = (field: keyof Tally) =>
+    const total = (field: keyof Counts) =>
       figure([customers, ...others].reduce((sum, { tally }) => sum + tally[field], 0));
     console.log(
       `${total('calls')} calls checked: ${total('errors')} errors, ${total('misses')} misses, ${total('lostWrites')} lost writes`,

@@ -42,7 +42,7 @@ export class ServerProcess {
   async start(): Promise<this> {
     if (this.port !== 0) return this.#spawn();
     for (;;) {
-      // Below the ports that the system gives to outgoing connections, so that none takes it during a restart.
+      // Stay below the ephemeral range, so that no outgoing connection takes the port during a restart.
       this.port = randomInt(10_000, 32_000);
       try {
         return await this.#spawn();

@@ -12,9 +12,9 @@ import { z } from 'zod';
 import type { Caller } from '../services/access/access.ts';
 import type { Coordinator } from '../main.ts';
 import type { StoredIdempotencyKey } from '../model/store.ts';
-import { AuditTrail, isAudited, isChange } from './auditing.ts';
-import type { Feed } from './feed.ts';
-import { Gate } from './gate.ts';
+import { RequestAudit, isAudited, isChange } from './auditing.ts';
+import type { EventStreams } from './event-streams.ts';
+import { Authenticator } from './authenticator.ts';
 import { createHandlers } from './handlers/index.ts';
 import type { Metrics } from './metrics.ts';
 import type { Shutdown } from './shutdown.ts';
@@ -41,14 +41,14 @@ function assertNoUnreadBody({ method, headers }: FastifyRequest): void {
   }
 }
 
-/** Serves each route of the protocol's table: gate, schemas, idempotency key, handler, audit. */
+/** Serves the protocol's routes. A request is authorized, validated, checked for a repeat, handled and audited. */
 export function serveApi(
   app: FastifyInstance,
   coordinator: Coordinator,
-  { feed, metrics, shutdown }: { feed: Feed; metrics: Metrics; shutdown: Shutdown },
+  { feed, metrics, shutdown }: { feed: EventStreams; metrics: Metrics; shutdown: Shutdown },
 ): void {
-  const gate = new Gate(coordinator);
-  const handlers = createHandlers(coordinator, gate, feed, metrics);
+  const authenticator = new Authenticator(coordinator);
+  const handlers = createHandlers(coordinator, authenticator, feed, metrics);
   app.decorateRequest('caller');
 
   for (const [name, route] of Object.entries(routes) as [RouteName, Route][]) {
@@ -63,7 +63,7 @@ export function serveApi(
       async onRequest(request, reply) {
         reply.header('cache-control', 'no-store');
         if (name !== 'getHealth') shutdown.assertNotBegun();
-        if (route.allow !== 'open') request.caller = await gate.admit(request, route.allow);
+        if (route.allow !== 'open') request.caller = await authenticator.authorize(request, route.allow);
       },
       async handler(request, reply) {
         const { caller, params } = request;
@@ -74,7 +74,7 @@ export function serveApi(
         const call = { ...(params as object), query, body, caller, actor: caller?.token.name, request, reply };
         const run = async () => {
           const given = handler(call);
-          // Awaiting a reply would last as long as its event stream.
+          // A reply is a thenable that settles when its event stream ends, so it must not be awaited.
           if (given === reply) return undefined;
           const result = await given;
           if (!(result instanceof Readable)) return route.response?.parse(result);
@@ -82,16 +82,16 @@ export function serveApi(
           return result;
         };
         const runRecorded = async (markBegun?: () => StoredIdempotencyKey) => {
-          const trail = audited ? new AuditTrail(coordinator.audit, name, request, { query, body }) : undefined;
+          const audit = audited ? new RequestAudit(coordinator.audit, name, request, { query, body }) : undefined;
           try {
             const answer = await coordinator.audit.withAuditEntry(
-              () => ({ audit: trail?.begin(), idempotencyKey: markBegun?.() }),
+              () => ({ audit: audit?.begin(), idempotencyKey: markBegun?.() }),
               run,
             );
-            await trail?.succeeded(answer);
+            await audit?.succeeded(answer);
             return answer;
           } catch (error) {
-            await trail?.failed(error);
+            await audit?.failed(error);
             throw error;
           }
         };
@@ -108,7 +108,7 @@ export function serveApi(
           return answer;
         };
         reply.code(route.status ?? 200);
-        const answer = await (name === 'getHealth' ? run() : shutdown.admit(runOnce));
+        const answer = await (name === 'getHealth' ? run() : shutdown.track(runOnce));
         return reply.sent ? reply : reply.send(answer);
       },
     });

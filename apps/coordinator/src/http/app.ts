@@ -7,7 +7,7 @@ import Fastify, { type FastifyInstance, LogController } from 'fastify';
 import type { Coordinator } from '../main.ts';
 import { serveApi } from './api.ts';
 import { serveConsole } from './console.ts';
-import { Feed } from './feed.ts';
+import { EventStreams } from './event-streams.ts';
 import { checkHosts } from './hosts.ts';
 import { Metrics } from './metrics.ts';
 import { serveOpenApi } from './openapi.ts';
@@ -25,7 +25,7 @@ export interface AppOptions {
 }
 
 const BODY_LIMIT = 4 * 1024 * 1024;
-/** Room for every client to come back at once after a restart; the system may allow less. */
+/** The listen backlog lets every client reconnect at once after a restart. The system may allow less. */
 const BACKLOG = 16_384;
 
 const CONTENT_POLICY = {
@@ -45,7 +45,7 @@ export interface App {
   close(): Promise<void>;
 }
 
-/** The whole HTTP face of a coordinator, not yet listening. */
+/** Builds the coordinator's HTTP server, without listening yet. */
 export async function createApp(coordinator: Coordinator, options: AppOptions): Promise<App> {
   const app = Fastify<Server>({
     ...({ https: options.tls } as object),
@@ -63,14 +63,14 @@ export async function createApp(coordinator: Coordinator, options: AppOptions): 
   acceptOnlyJson(app);
   await app.register(helmet, {
     contentSecurityPolicy: { useDefaults: false, directives: CONTENT_POLICY },
-    // It would bind every other port of the host to TLS too.
+    // HSTS would force TLS on every other port of the host too.
     hsts: false,
   });
   checkHosts(app, options.hosts, options.tls?.cert);
   await app.register(cookie);
   await serveOpenApi(app);
 
-  const feed = new Feed(coordinator);
+  const feed = new EventStreams(coordinator);
   const shutdown = new Shutdown();
   serveApi(app, coordinator, { feed, shutdown, metrics: new Metrics(app, coordinator, feed) });
   await serveConsole(app, options.consoleDir);
@@ -79,14 +79,17 @@ export async function createApp(coordinator: Coordinator, options: AppOptions): 
     drain: () => shutdown.begin(),
     async close() {
       feed.close();
-      // Lets the streams' ends reach their sockets before those are closed.
+      // Wait a turn, so that the end of each event stream is written before its socket closes.
       await setImmediate();
       await app.close();
     },
   };
 }
 
-/** A page of another site can post a form or plain text unasked, but not JSON. An empty body may have any type. */
+/**
+ * Accepts only JSON bodies, which a page on another site cannot send without a preflight. An empty body may have any
+ * type.
+ */
 function acceptOnlyJson(app: FastifyInstance): void {
   const parseJson = app.getDefaultJsonParser('error', 'error');
   app.removeAllContentTypeParsers();

@@ -22,8 +22,8 @@ function withoutSecrets(value: unknown, field = ''): unknown {
   return Object.fromEntries(open.map(([name, item]) => [name, withoutSecrets(item, name)]));
 }
 
-/** One request's entry: written with its first write, and completed with how it ended. */
-export class AuditTrail {
+/** Writes one request's audit entry: first with the request's first write, and again once its outcome is known. */
+export class RequestAudit {
   #begun: (AuditEvent & { at: string }) | undefined;
 
   constructor(
@@ -35,7 +35,7 @@ export class AuditTrail {
 
   /** Gives the entry to store with the request's first write. */
   begin(): AuditEvent | undefined {
-    // Whoever is signing in has no name yet, and a session whose cookie was never sent gives access to nobody.
+    // A sign-in has no caller yet, so it is audited only once it succeeds. Until then its session is of no use.
     if (!this.request.caller) return undefined;
     return (this.#begun = { ...this.#entry({}), at: new Date().toISOString() });
   }

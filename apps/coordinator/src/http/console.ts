@@ -10,7 +10,7 @@ const NOT_A_SCREEN = /^\/(v\d+|assets|docs)(\/|$)/;
 export async function serveConsole(app: FastifyInstance, root: string): Promise<void> {
   const isBuilt = existsSync(join(root, 'index.html'));
   if (isBuilt) {
-    // A route for each file found now, so that no request's path ever reaches the file system.
+    // Each file gets a route at start-up, so that no request's path reaches the file system.
     await app.register(fastifyStatic, { root, wildcard: false, dotfiles: 'ignore' });
   }
   app.setNotFoundHandler((request, reply) => {

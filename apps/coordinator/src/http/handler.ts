@@ -4,7 +4,7 @@ import type { FastifyReply, FastifyRequest } from 'fastify';
 import type { z } from 'zod';
 import type { Caller } from '../services/access/access.ts';
 
-/** A request that has passed the gate and its schemas: path parameters by name, beside the rest. */
+/** A request that is authorized and valid. Its path parameters are fields of their own. */
 export type Call<N extends RouteName> = RouteParams<N> & {
   query: Routes[N] extends { query: infer S } ? z.output<S> : undefined;
   body: Routes[N] extends { body: infer S } ? z.output<S> : undefined;

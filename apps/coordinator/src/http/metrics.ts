@@ -3,11 +3,11 @@ import type { ClusterView, NodeView } from '@slotwise/protocol';
 import type { FastifyInstance } from 'fastify';
 import { collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client';
 import type { Coordinator } from '../main.ts';
-import type { Feed } from './feed.ts';
+import type { EventStreams } from './event-streams.ts';
 
-type Reading<T> = [name: string, help: string, read: (subject: T) => number | undefined];
+type GaugeSpec<T> = [name: string, help: string, read: (subject: T) => number | undefined];
 
-const NODE_READINGS: Reading<NodeView>[] = [
+const NODE_GAUGES: GaugeSpec<NodeView>[] = [
   [
     'up',
     '1 if the node is up, 0 if it is down',
@@ -28,14 +28,14 @@ export class Metrics {
 
   constructor(
     app: FastifyInstance,
-    private readonly coordinator: Coordinator,
-    feed: Feed,
+    private readonly coordinator: Pick<Coordinator, 'controller' | 'migrations' | 'viewOf'>,
+    feed: EventStreams,
   ) {
     collectDefaultMetrics({ register: this.#registry, eventLoopMonitoringPrecision: 100 });
     this.#timeRequests(app);
     const { migrations } = coordinator;
     const { controller } = coordinator;
-    const clusterReadings: Reading<ClusterView>[] = [
+    const clusterGauges: GaugeSpec<ClusterView>[] = [
       ['cluster_healthy', '1 if the cluster is healthy', ({ health }) => +(health === 'healthy')],
       ['map_version', 'The version of the current map', ({ version }) => version],
       [
@@ -48,10 +48,10 @@ export class Metrics {
       ['migration_progress_ratio', 'Of the active migration', ({ name }) => migrations.active(name)?.progress],
       ['migration_bytes_per_second', 'Of the active migration', ({ name }) => migrations.active(name)?.bytesPerSecond],
     ];
-    for (const [name, help, read] of clusterReadings) {
+    for (const [name, help, read] of clusterGauges) {
       this.#gauge(name, help, ['cluster'], (cluster, set) => set([cluster.name], read(cluster)));
     }
-    for (const [name, help, read] of NODE_READINGS) {
+    for (const [name, help, read] of NODE_GAUGES) {
       this.#gauge(`node_${name}`, help, ['cluster', 'node'], (cluster, set) => {
         for (const node of cluster.nodes) set([cluster.name, node.id], read(node));
       });
@@ -82,7 +82,7 @@ export class Metrics {
       registers: [this.#registry],
     });
     app.addHook('onResponse', (request, reply, done) => {
-      // The route's pattern, since a path may hold a key.
+      // The label is the route's pattern, because the path itself may hold a key.
       const labels = { method: request.method, route: request.routeOptions.url ?? 'other', status: reply.statusCode };
       const wasStream = labels.route.endsWith('/events') && labels.status === 200;
       if (!wasStream) durations.observe(labels, reply.elapsedTime / 1000);

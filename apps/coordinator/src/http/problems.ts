@@ -3,13 +3,13 @@ import type { Socket } from 'node:net';
 import { PlacementError } from '@slotwise/placement';
 import { ERROR_STATUS, type ErrorCode, type Problem, SlotwiseError } from '@slotwise/protocol';
 import type { FastifyError, FastifyReply, FastifyRequest } from 'fastify';
-import { GUESS_WINDOW_SECONDS } from '../services/access/guesses.ts';
+import { GUESS_WINDOW_SECONDS } from '../services/access/guess-limiter.ts';
 
 function problem(code: ErrorCode, detail: string, status: number = ERROR_STATUS[code]): Problem {
   return { type: `urn:slotwise:problem:${code}`, title: STATUS_CODES[status]!, status, code, detail };
 }
 
-/** The only place where an error becomes an answer. An unforeseen one may hold anything, so it stays in the log. */
+/** Turns any error into a problem document. An unexpected error may hold a secret, so its text stays in the log. */
 function problemOf(error: unknown, request: FastifyRequest): Problem {
   if (error instanceof SlotwiseError) return problem(error.code, error.message);
   if (error instanceof PlacementError) {
@@ -34,7 +34,7 @@ export function sendProblem(error: unknown, request: FastifyRequest, reply: Fast
   reply.code(answer.status).type('application/problem+json').send(JSON.stringify(answer));
 }
 
-/** For what never became a request, such as a key too long to locate. */
+/** Answers input that could not be parsed as an HTTP request, such as a URL that is too long. */
 export function refuseUnreadable(error: NodeJS.ErrnoException, socket: Socket): void {
   const answer =
     error.code === 'HPE_HEADER_OVERFLOW'

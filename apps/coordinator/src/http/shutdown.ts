@@ -12,7 +12,7 @@ export class Shutdown {
     if (this.#hasBegun) throw new SlotwiseError('coordinator-unreachable', 'The coordinator is shutting down.');
   }
 
-  async admit<T>(work: () => Promise<T>): Promise<T> {
+  async track<T>(work: () => Promise<T>): Promise<T> {
     this.assertNotBegun();
     const result = work();
     this.#underWay.add(result);

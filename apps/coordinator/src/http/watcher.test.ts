@@ -38,7 +38,7 @@ test('a watcher is spent after a minute without reading, or when its session exp
   const signedIn = slowWatcher({ session: { expiresAt: Date.now() + 60_000 } }).watcher;
   stalled.sendMap(framesOf(5));
   vi.advanceTimersByTime(59_000);
-  expect([stalled, idle, signedIn].map(({ isSpent }) => isSpent)).toEqual([false, false, false]);
+  expect([stalled, idle, signedIn].map(({ isStalledOrExpired }) => isStalledOrExpired)).toEqual([false, false, false]);
   vi.advanceTimersByTime(2000);
-  expect([stalled, idle, signedIn].map(({ isSpent }) => isSpent)).toEqual([true, false, true]);
+  expect([stalled, idle, signedIn].map(({ isStalledOrExpired }) => isStalledOrExpired)).toEqual([true, false, true]);
 });

@@ -3,7 +3,7 @@ import type { Caller } from '../services/access/access.ts';
 
 const STALL_MS = 60_000;
 
-/** A map as events, made once for all watchers: whole, and as a change to the version before it where it can be. */
+/** A map, serialised once for all watchers: in full and, where possible, as a change from the previous version. */
 export interface MapFrames {
   version: number;
   whole: Buffer;
@@ -30,7 +30,7 @@ export class Watcher {
   }
 
   sendMap({ version, whole, change }: MapFrames): void {
-    // A waiting event may be overtaken by a newer one, so it must stand alone.
+    // A queued event may be replaced by a newer one, so it must be a whole map.
     const canFollow = this.wants.maps === 'changes' && this.#fullSince === undefined;
     this.send('map', canFollow && change?.base === this.#version ? change.frame : whole);
     this.#version = version;
@@ -40,7 +40,8 @@ export class Watcher {
     const { response } = this;
     if (response.writableEnded) return;
     if (this.#fullSince !== undefined) return void this.#waiting.set(kind, frame);
-    // Left alone, Node holds a write until the next tick, and clients are waiting out a freeze.
+    // Corking and uncorking flushes at once. Node would wait for the next tick, while clients wait for a freeze to
+    // end.
     response.socket?.cork();
     const hasRoom = response.write(frame);
     response.socket?.uncork();
@@ -48,7 +49,7 @@ export class Watcher {
     if (!hasRoom && response.writableLength > 0) this.#fullSince = Date.now();
   }
 
-  get isSpent(): boolean {
+  get isStalledOrExpired(): boolean {
     const now = Date.now();
     return now - (this.#fullSince ?? now) > STALL_MS || now > (this.caller.session?.expiresAt ?? now);
   }

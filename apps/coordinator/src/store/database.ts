@@ -25,7 +25,9 @@ function assertIntact(sqlite: Sqlite.Database): void {
   if (verdict !== 'ok') throw new Sqlite.SqliteError(verdict, 'SQLITE_CORRUPT');
 }
 
-/** Writes nothing to a file that is up to date, so that a coordinator starts, and serves maps, on a full disk. */
+/**
+ * Runs the missing schema steps. It writes nothing to a current file, so that a coordinator can start on a full disk.
+ */
 export function upgrade(sqlite: Sqlite.Database, label: string): void {
   const version = sqlite.pragma('user_version', { simple: true }) as number;
   if (version > SCHEMA_STEPS.length) {
@@ -70,7 +72,7 @@ export class Database {
   constructor(dir: string) {
     this.#file = join(dir, DATABASE_FILE);
     mkdirSync(dir, { recursive: true, mode: 0o700 });
-    // It holds node credentials, and SQLite gives its side files the same mode.
+    // The file is made private first, since it holds node credentials. SQLite gives its side files the same mode.
     closeSync(openSync(this.#file, 'a', 0o600));
     this.#sqlite = new Sqlite(this.#file, { timeout: 0 });
     try {

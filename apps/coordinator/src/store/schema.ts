@@ -1,6 +1,6 @@
 /** Step n takes a file from `user_version` n - 1 to n. A released step never changes: add another. */
 export const SCHEMA_STEPS = [
-  // 1: clusters and their changes
+  // Step 1 adds clusters and their history.
   `CREATE TABLE clusters (
      id   TEXT PRIMARY KEY,
      name TEXT NOT NULL UNIQUE,
@@ -29,7 +29,7 @@ export const SCHEMA_STEPS = [
      doc        TEXT NOT NULL
    ) STRICT;
    CREATE UNIQUE INDEX one_migration_at_a_time ON migrations (cluster_id) WHERE NOT ended;`,
-  // access: secrets are stored only as hashes
+  // Step 2 adds tokens, sessions, the audit log and idempotency keys (`replays`).
   `CREATE TABLE tokens (
      seq        INTEGER PRIMARY KEY AUTOINCREMENT,
      id         TEXT NOT NULL UNIQUE,
@@ -59,6 +59,7 @@ export const SCHEMA_STEPS = [
      sealed     BLOB NOT NULL
    ) STRICT;
    CREATE INDEX replays_by_expiry ON replays (expires_at);`,
-  // 3: no table changes, but a cluster's record has a shape that release 0.1.0 would misread (see model/stored-formats.ts)
+  // Step 3 changes no table. It keeps release 0.1.0 from misreading newer cluster records (see model/stored-
+  // formats.ts).
   '',
 ];

@@ -2,7 +2,7 @@ import type { z } from 'zod';
 
 const ISSUES_SHOWN = 5;
 
-/** Such as `nodes[2].url`. */
+/** Writes a field's path as text, such as `nodes[2].url`. */
 export const fieldName = (path: readonly PropertyKey[]): string =>
   path.map((step, i) => (typeof step === 'number' ? `[${step}]` : `${i === 0 ? '' : '.'}${String(step)}`)).join('');
 
@@ -27,7 +27,7 @@ function plainly(issue: z.core.$ZodIssue): string {
   return issue.message.replace(/^Invalid input: /, '');
 }
 
-/** One complaint that names its field, and never a value. Parse with `reportInput` to tell "missing" from "wrong". */
+/** Describes one issue by its field, never its value. Parse with `reportInput` to tell "missing" from "wrong". */
 export function describeIssue(issue: z.core.$ZodIssue, whole: string): string {
   const field = fieldName(issue.path) || whole;
   if (issue.code === 'invalid_type' && issue.input === undefined) return `${field} is missing.`;

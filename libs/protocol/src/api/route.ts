@@ -21,9 +21,9 @@ export interface Route {
   /** The server refuses any field of a query or body that these schemas do not name. */
   query?: z.ZodObject;
   body?: z.ZodType;
-  /** In bytes, where it is not 4 MiB. */
+  /** The largest body in bytes, if it is not the default of 4 MiB. */
   bodyLimit?: number;
-  /** 200 unless given. */
+  /** The status of a success, which is 200 unless given. */
   status?: number;
   /** Absent where the answer is empty, or is not JSON. */
   response?: z.ZodType;

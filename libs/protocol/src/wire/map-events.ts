@@ -6,7 +6,7 @@ export type MapChange = Partial<ClusterMap> & { base: number; nodes: MapNode[] }
 
 const differs = (a: unknown, b: unknown) => JSON.stringify(a) !== JSON.stringify(b);
 
-/** Undefined where nodes have joined or left, which takes a whole map. */
+/** Gives the change between two maps, or undefined if nodes joined or left, which needs a whole map. */
 export function changeBetween(before: ClusterMap, after: ClusterMap): MapChange | undefined {
   const outline = (map: ClusterMap) => [Object.keys(map), map.nodes.map(({ id }) => id)];
   if (differs(outline(before), outline(after))) return undefined;

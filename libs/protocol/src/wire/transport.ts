@@ -128,7 +128,9 @@ export async function readEvents(
   path: string,
   onEvent: (event: EventSourceMessage) => void,
   signal?: AbortSignal,
-  /** Hears over how many milliseconds the coordinator wants its watchers to come back if the stream breaks. */
+  /**
+   * Is called with the time over which the coordinator wants watchers to spread their reconnections, in milliseconds.
+   */
   onRetry?: (spreadMs: number) => void,
 ): Promise<void> {
   signal?.throwIfAborted();

@@ -1,21 +1,21 @@
 import type { Session } from '@slotwise/protocol';
 import { type Caller, SESSION_MS } from '../../services/access/access.ts';
 import type { Coordinator } from '../../main.ts';
-import { cookieName, type Gate } from '../gate.ts';
+import { cookieName, type Authenticator } from '../authenticator.ts';
 import type { Handlers } from '../handler.ts';
 
 const COOKIE = { path: '/', httpOnly: true, sameSite: 'strict', secure: 'auto' } as const;
 
 const sessionOf = ({ token, session }: Caller): Session => ({ ...token, csrfToken: session?.csrfToken ?? '' });
 
-export const accessHandlers = ({ access, audit, controller }: Coordinator, gate: Gate) =>
+export const accessHandlers = ({ access, audit, controller }: Coordinator, authenticator: Authenticator) =>
   ({
     createToken: ({ body }) =>
       access.createToken(body, body.cluster === undefined ? undefined : controller.cluster(body.cluster)),
     listTokens: ({ query }) => access.tokens(query),
     revokeToken: ({ id }) => access.revokeToken(id),
     async signIn({ body, request, reply }) {
-      const caller = await gate.signIn(request, body.token);
+      const caller = await authenticator.signIn(request, body.token);
       request.caller = caller;
       reply.setCookie(cookieName(request), caller.secret, { ...COOKIE, maxAge: SESSION_MS / 1000 });
       return sessionOf(caller);

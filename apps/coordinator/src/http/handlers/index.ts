@@ -1,6 +1,6 @@
 import type { Coordinator } from '../../main.ts';
-import type { Feed } from '../feed.ts';
-import type { Gate } from '../gate.ts';
+import type { EventStreams } from '../event-streams.ts';
+import type { Authenticator } from '../authenticator.ts';
 import type { Handlers } from '../handler.ts';
 import type { Metrics } from '../metrics.ts';
 import { accessHandlers } from './access.ts';
@@ -13,8 +13,13 @@ import { observeHandlers } from './observe.ts';
 import { operationHandlers } from './operations.ts';
 import { serviceHandlers } from './service.ts';
 
-export const createHandlers = (coordinator: Coordinator, gate: Gate, feed: Feed, metrics: Metrics): Handlers => ({
-  ...accessHandlers(coordinator, gate),
+export const createHandlers = (
+  coordinator: Coordinator,
+  authenticator: Authenticator,
+  feed: EventStreams,
+  metrics: Metrics,
+): Handlers => ({
+  ...accessHandlers(coordinator, authenticator),
   ...backupHandlers(coordinator.backups),
   ...clusterHandlers(coordinator),
   ...compareHandlers,

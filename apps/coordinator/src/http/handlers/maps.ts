@@ -1,5 +1,5 @@
 import type { Coordinator } from '../../main.ts';
-import type { Feed } from '../feed.ts';
+import type { EventStreams } from '../event-streams.ts';
 import type { Handlers } from '../handler.ts';
 
 /** Reads the `key` parameter as bytes. Fastify's query parser would replace those that are not UTF-8. */
@@ -9,7 +9,7 @@ function keyBytes(url: string): Buffer {
   return Buffer.from(latin1, 'latin1');
 }
 
-export const mapHandlers = ({ controller, history }: Coordinator, feed: Feed) =>
+export const mapHandlers = ({ controller, history }: Coordinator, feed: EventStreams) =>
   ({
     getMap({ name, request, reply }) {
       const { cluster, mapText } = controller.current(name);

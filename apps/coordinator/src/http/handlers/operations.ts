@@ -6,10 +6,10 @@ import { dropNode } from '../../services/clusters/drop-node.ts';
 import { checkStrays } from '../../services/strays/check.ts';
 import { repairStrays } from '../../services/strays/repair.ts';
 import { updateNode } from '../../services/clusters/update-node.ts';
-import type { Feed } from '../feed.ts';
+import type { EventStreams } from '../event-streams.ts';
 import type { Handlers } from '../handler.ts';
 
-export function operationHandlers(coordinator: Coordinator, feed: Feed) {
+export function operationHandlers(coordinator: Coordinator, feed: EventStreams) {
   const { controller, admins, health, clients, viewOf } = coordinator;
   return {
     updateCluster: async ({ name, body }) =>

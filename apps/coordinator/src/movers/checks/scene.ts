@@ -1,5 +1,5 @@
 import { type Check, messageOf } from '@slotwise/protocol';
-import pLimit from 'p-limit';
+import pMap from 'p-map';
 import type { Connection, Info } from '../../redis/connection.ts';
 import type { Cluster, StoredPlan } from '../../model/records.ts';
 
@@ -27,11 +27,9 @@ export type Concern = Omit<Check, 'name'> & { name?: string };
 
 /** Looks at nodes side by side. One that cannot be looked at fails `reachability`, whichever check asked. */
 export async function each(nodes: string[], look: (node: string) => Promise<Concern[]>): Promise<Concern[]> {
-  const limit = pLimit(NODES_AT_ONCE);
-  const concerns = nodes.map((node) =>
-    limit(look, node).catch((error): Concern[] => [
+  const lookAt = (node: string) =>
+    look(node).catch((error): Concern[] => [
       { name: 'reachability', verdict: 'fail', node, message: messageOf(error) },
-    ]),
-  );
-  return (await Promise.all(concerns)).flat();
+    ]);
+  return (await pMap(nodes, lookAt, { concurrency: NODES_AT_ONCE })).flat();
 }

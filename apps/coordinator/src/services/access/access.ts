@@ -20,7 +20,7 @@ function sessionCaller(token: Token, cookie: string, session: { hash: string; ex
   return { token, secret: cookie, session: { ...session, csrfToken: hashOf('csrf', cookie) } };
 }
 
-/** Tokens and sessions. `ended` carries a test for the callers that have just lost their access. */
+/** Manages tokens and sessions. The `ended` event carries a predicate that matches the callers who just lost access. */
 export class Access extends EventEmitter<{ ended: [(caller: Caller) => boolean] }> {
   readonly #admin: StoredToken;
 
@@ -64,7 +64,7 @@ export class Access extends EventEmitter<{ ended: [(caller: Caller) => boolean] 
     this.endRevoked(new Set([id]));
   }
 
-  /** Ends the streams of tokens that the file no longer has. */
+  /** Ends the event streams of these revoked tokens. */
   endRevoked(ids: ReadonlySet<string>): void {
     this.emit('ended', ({ token }) => ids.has(token.id));
   }
@@ -75,7 +75,7 @@ export class Access extends EventEmitter<{ ended: [(caller: Caller) => boolean] 
     return stored && { token: stored.token, secret };
   }
 
-  /** A session's hash takes in its token's, so that replacing the admin token ends the old one's sessions. */
+  /** A session's hash covers its token's hash, so replacing the admin token ends the old token's sessions. */
   async bySession(cookie: string): Promise<Caller | undefined> {
     const [id = ''] = cookie.split('.');
     const stored = id === ADMIN_ID ? this.#admin : await this.store.token('id', id);

@@ -9,7 +9,7 @@ function credentialsIn(node: ServerAddress): string | undefined {
   return (username ?? password) && JSON.stringify([username ?? 'default', password]);
 }
 
-/** The ids of the nodes whose URLs give credentials other than those stored. A URL without any claims nothing. */
+/** Gives the ids of the nodes whose URLs carry credentials other than the stored ones. URLs without any are skipped. */
 export function withOtherCredentials(cluster: Cluster, nodes: readonly NodeInput[]): string[] {
   const stored = new Map(cluster.nodes.map((node) => [node.id, node]));
   return nodes.flatMap((node) => {

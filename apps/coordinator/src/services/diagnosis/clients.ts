@@ -11,7 +11,7 @@ const HOT_SPOTS_SHOWN = 20;
 
 interface Client {
   view: Omit<ClientView, 'lag'>;
-  /** Slot, calls a second, slot, … */
+  /** Pairs of a slot and its calls a second, in one flat list. */
   slotRates: Float32Array;
   keyRates: { key: string; slot: number; rate: number }[];
 }
@@ -28,7 +28,7 @@ export class Clients {
     const { windowMs, hotKeys, slotCalls, ...about } = report;
     const entry = `${cluster.id} ${id}`;
     const seconds = Math.max(windowMs, SHORTEST_WINDOW_MS) / 1000;
-    // A report sent early, for a new map, has too little behind it to replace the one before.
+    // A report sent early, after a new map, covers too short a time to replace the previous traffic figures.
     const { slotRates, keyRates } = (windowMs < SHORTEST_WINDOW_MS && this.#clients.get(entry)) || {};
     this.#clients.set(entry, {
       clusterId: cluster.id,

@@ -9,7 +9,7 @@ import type { Published } from '../../model/published.ts';
 import type { ClusterNode } from '../../model/records.ts';
 import type { Clients } from './clients.ts';
 import type { Health } from './health.ts';
-import { BIG_KEYS_SHOWN, type Budget, type NodeSample, sampleNode } from './node-sample.ts';
+import { BIG_KEYS_SHOWN, type SampleLimits, type NodeSample, sampleNode } from './node-sample.ts';
 
 /** A sample is used again while the node's slots are the same, and its keys and memory within this share. */
 const DRIFT = 0.01;
@@ -17,23 +17,23 @@ const DRIFT = 0.01;
 const MEMORY_NOISE = 128 * 1024;
 const FRESH_MS = 60_000;
 
-/** `totals` serves for sums over many slots, and costs a tenth as much. */
+/** A `totals` sample is accurate only when summed over many slots, and costs a tenth as much. */
 export type Detail = 'slots' | 'totals';
 
-const budgetFor = (nodes: number, detail: Detail): Budget => ({
+const limitsFor = (nodes: number, detail: Detail): SampleLimits => ({
   enough: detail === 'totals' ? 5000 : Infinity,
   sample: Math.min(50_000, Math.max(1000, 400_000 / nodes)),
   search: Math.min(2_000_000, 10_000_000 / nodes),
 });
 
-function isAlike(a: Info, b: Info): boolean {
+function hasSimilarSize(a: Info, b: Info): boolean {
   const near = (x: number, y: number, noise = 0) => Math.abs(x - y) <= Math.max(x * DRIFT, noise);
   return (
     near(keyCount(a), keyCount(b)) && near(Number(a.used_memory_dataset), Number(b.used_memory_dataset), MEMORY_NOISE)
   );
 }
 
-/** Keys, bytes and traffic by slot. Nodes are sampled only when somebody asks. */
+/** Estimates the keys, bytes and traffic of each slot. Nodes are sampled only on request. */
 export class Load {
   readonly #samples = new LRUCache<string, Promise<NodeSample | undefined>>({ max: 5000 });
   readonly #limit = pLimit(16);
@@ -80,7 +80,7 @@ export class Load {
     return this.clients.hotSpots(this.controller.current(name), this.#callsPerSecond(name));
   }
 
-  /** By node id. */
+  /** Gives a current sample of each node, by node id. */
   async samples(name: string, detail: Detail = 'slots'): Promise<Map<string, NodeSample>> {
     const published = this.controller.current(name);
     const sampling = published.cluster.nodes.map(async (node) => {
@@ -108,17 +108,20 @@ export class Load {
       const admin = await this.admins.get(node);
       const info = await admin.info('memory', 'keyspace');
       const isCurrent = previous?.slots === node.slots && Date.now() - previous.at < FRESH_MS;
-      if (isCurrent && isAlike(previous.info, info) && (detail === 'totals' || !previous.rough)) return previous;
-      const budget = budgetFor(cluster.nodes.length, detail);
-      const spent = (commands: number) => (this.health.statistics(cluster, node.id).ownCommands += commands);
-      return await this.#limit(sampleNode, { published, node, admin, info, budget, previous, spent });
+      if (isCurrent && hasSimilarSize(previous.info, info) && (detail === 'totals' || !previous.rough)) return previous;
+      const limits = limitsFor(cluster.nodes.length, detail);
+      const countCommands = (commands: number) => (this.health.statistics(cluster, node.id).ownCommands += commands);
+      return await this.#limit(sampleNode, { published, node, admin, info, limits, previous, countCommands });
     } catch (error) {
       this.controller.ports.log.warn({ cluster: cluster.name, node: node.id }, `Node not sampled. ${messageOf(error)}`);
       return previous;
     }
   }
 
-  /** What the SDKs sampled, with whatever more a node counts spread evenly over its slots. */
+  /**
+   * Gives each slot's traffic as the SDKs reported it, plus the node's unreported traffic spread evenly over its
+   * slots.
+   */
   #callsPerSecond(name: string): number[] {
     const cluster = this.controller.cluster(name);
     const rates = this.clients.slotRates(cluster);

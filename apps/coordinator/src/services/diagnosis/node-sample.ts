@@ -6,19 +6,19 @@ import { measureKey, measurePage } from '../../redis/measure.ts';
 import { isReserved } from '../../redis/scan.ts';
 import type { Published } from '../../model/published.ts';
 import type { ClusterNode } from '../../model/records.ts';
-import { Tally } from './estimate.ts';
+import { SlotEstimator } from './slot-estimator.ts';
 
 const MB = 1024 * 1024;
 export const BIG_KEYS_SHOWN = 20;
 /** MEMORY USAGE counts a key's entry in the main table, which `used_memory_dataset` leaves out. */
 const ENTRY_BYTES = 24;
 
-export interface Budget {
+export interface SampleLimits {
   /** How many keys to sample. A node with no more is measured exactly. */
   sample: number;
-  /** Of a node with more, as few as this will do, once they account for its memory. */
+  /** On a larger node, sampling may stop at this many keys once they account for its memory. */
   enough: number;
-  /** How many more to look through for big keys, where the sample leaves memory unexplained. */
+  /** How many more keys to search for huge ones, if the sample leaves memory unexplained. */
   search: number;
 }
 
@@ -27,16 +27,16 @@ export interface NodeSample {
   info: Info;
   /** Whether it stopped at `enough`. */
   rough: boolean;
-  /** As the node lists them. `keys` and `bytes` have one figure for each. */
+  /** The node's slot list. `keys` and `bytes` have one figure for each of these slots. */
   slots: string;
   keys: number[];
   bytes: number[];
-  /** Every giant, and the biggest of the rest. */
+  /** Every huge key, and the biggest of the rest. */
   biggestKeys: BigKey[];
   /** Sampled keys of slots that the node does not own. */
   strays: { count: number; example?: Buffer };
   /** The next sample measures these keys again, and searches on from `cursor`. */
-  giants: string[];
+  hugeKeys: string[];
   cursor: string;
 }
 
@@ -44,44 +44,44 @@ interface Request {
   published: Published;
   node: ClusterNode;
   admin: Connection;
-  /** With the memory and keyspace sections. */
+  /** The node's INFO, with at least its memory and keyspace sections. */
   info: Info;
-  budget: Budget;
+  limits: SampleLimits;
   previous?: NodeSample;
-  /** Told how many commands each step ran on the node. */
-  spent: (commands: number) => void;
+  /** Is called with the number of commands that each step ran on the node. */
+  countCommands: (commands: number) => void;
 }
 
 /**
- * SCAN's order is that of a keyed hash, so its first pages are a fair sample. A giant key is too rare for any sample:
- * giants are counted one by one, and searched for when the node uses more memory than the rest accounts for.
+ * SCAN's order is that of a keyed hash, so its first pages are a fair sample. A huge key is too rare for any sample:
+ * huge keys are counted one by one, and searched for when the node uses more memory than the rest accounts for.
  */
 export async function sampleNode(request: Request): Promise<NodeSample> {
-  const { published, node, admin, info, budget, previous, spent } = request;
+  const { published, node, admin, info, limits, previous, countCommands } = request;
   const { table, mapper } = published;
   const memory = Number(info.used_memory_dataset) + ENTRY_BYTES * keyCount(info);
   // At most a thousand keys can be this large.
-  const giantBytes = Math.ceil(Math.max(MB / 4, memory / 1000));
-  const giants = new Map<string, number>();
+  const hugeKeyBytes = Math.ceil(Math.max(MB / 4, memory / 1000));
+  const hugeKeys = new Map<string, number>();
   const read = async (cursor: string, leastBytes: number) => {
     const page = await measurePage(admin, cursor, leastBytes);
-    spent(page.scanned + 2);
+    countCommands(page.scanned + 2);
     return page;
   };
 
-  const [keys, bytes] = [new Tally(), new Tally()];
+  const [keys, bytes] = [new SlotEstimator(), new SlotEstimator()];
   const strays: NodeSample['strays'] = { count: 0 };
   let largest: [string, number][] = [];
   let [cursor, scanned, sampledBytes, squares, entryBytes] = ['0', 0, 0, 0, 0];
   const tolerance = Math.max(2 * MB, memory * 0.02);
   const scaleNow = () => Math.max(1, keyCount(info) / scanned);
   const unexplained = () =>
-    [...giants.values()].reduce((rest, size) => rest - size, memory - sampledBytes * scaleNow());
+    [...hugeKeys.values()].reduce((rest, size) => rest - size, memory - sampledBytes * scaleNow());
   /** The standard error of the memory that the sample stands for. */
   const error = () => scaleNow() * Math.sqrt(Math.max(0, squares - sampledBytes ** 2 / scanned));
   const isEnough = () =>
-    keyCount(info) > budget.sample &&
-    scanned >= budget.enough &&
+    keyCount(info) > limits.sample &&
+    scanned >= limits.enough &&
     error() <= tolerance / 2 &&
     unexplained() <= tolerance;
   do {
@@ -90,7 +90,7 @@ export async function sampleNode(request: Request): Promise<NodeSample> {
     scanned += page.scanned;
     for (const [index, key] of page.keys.entries()) {
       const size = page.sizes[index]!;
-      if (size >= giantBytes) giants.set(nameOf(key), size);
+      if (size >= hugeKeyBytes) hugeKeys.set(nameOf(key), size);
       else {
         sampledBytes += size;
         squares += size ** 2;
@@ -100,7 +100,7 @@ export async function sampleNode(request: Request): Promise<NodeSample> {
       if (table[slot] !== node.id) {
         strays.count++;
         strays.example ??= key;
-      } else if (size < giantBytes) {
+      } else if (size < hugeKeyBytes) {
         keys.add(slot, 1);
         bytes.add(slot, size);
         if (size > entryBytes) largest.push([nameOf(key), size]);
@@ -108,29 +108,29 @@ export async function sampleNode(request: Request): Promise<NodeSample> {
     }
     largest = biggest(largest);
     entryBytes = largest[BIG_KEYS_SHOWN - 1]?.[1] ?? 0;
-  } while (cursor !== '0' && scanned < budget.sample && !isEnough());
+  } while (cursor !== '0' && scanned < limits.sample && !isEnough());
 
   const exact = cursor === '0';
   const scale = exact ? 1 : scaleNow();
   if (!exact) {
-    for (const name of previous?.giants ?? []) {
+    for (const name of previous?.hugeKeys ?? []) {
       const { bytes: size } = await measureKey(admin, keyOf(name));
-      if (size >= giantBytes) giants.set(name, size);
+      if (size >= hugeKeyBytes) hugeKeys.set(name, size);
     }
     if (previous && previous.cursor !== '0') cursor = previous.cursor;
-    const end = Math.min(budget.search, keyCount(info));
+    const end = Math.min(limits.search, keyCount(info));
     for (let searched = 0; searched < end && unexplained() > tolerance;) {
-      const page = await read(cursor, giantBytes);
+      const page = await read(cursor, hugeKeyBytes);
       cursor = page.cursor;
       searched += page.scanned || 1;
-      page.keys.forEach((key, index) => giants.set(nameOf(key), page.sizes[index]!));
+      page.keys.forEach((key, index) => hugeKeys.set(nameOf(key), page.sizes[index]!));
     }
   }
 
   const slots = parseSlots(node.slots);
   const estimates = { keys: keys.estimate(slots, scale), bytes: bytes.estimate(slots, scale) };
   const slotOf = (name: string) => mapper.slotOf(keyOf(name));
-  const owned = [...giants].filter(([name]) => table[slotOf(name)] === node.id && !isReserved(keyOf(name)));
+  const owned = [...hugeKeys].filter(([name]) => table[slotOf(name)] === node.id && !isReserved(keyOf(name)));
   for (const [name, size] of owned) {
     const index = slots.indexOf(slotOf(name));
     estimates.keys[index]! += 1;
@@ -141,16 +141,16 @@ export async function sampleNode(request: Request): Promise<NodeSample> {
     ...(await measureKey(admin, keyOf(name))),
   }));
   const biggestKeys = (await Promise.all(naming)).filter((key) => key.bytes > 0);
-  spent(2 * naming.length);
+  countCommands(2 * naming.length);
   return {
     at: Date.now(),
     info,
-    rough: !exact && scanned < budget.sample,
+    rough: !exact && scanned < limits.sample,
     slots: node.slots,
     ...estimates,
     biggestKeys,
     strays,
-    giants: [...giants.keys()],
+    hugeKeys: [...hugeKeys.keys()],
     cursor,
   };
 }

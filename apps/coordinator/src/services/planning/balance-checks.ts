@@ -6,7 +6,7 @@ import { measureOf } from './next-table.ts';
 const NAMED_SLOTS = 10;
 const UNEVEN = 0.1;
 
-/** What the operator should know of the table itself. None of it stops a plan. */
+/** Warns of flaws in the planned slot table. None of these warnings stops a plan. */
 export function checkBalance(
   plan: Plan,
   request: PlanRequest,

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { estimateSeconds, ranFreely } from './duration.ts';
+import { estimateSeconds, ranAtFullSpeed } from './duration.ts';
 
 const work = (keysMoved, now = 0) => ({
   keysMoved,
@@ -21,5 +21,5 @@ test('a busy cluster is expected to take longer', () =>
 test('a migration that was held back is not consulted', () => {
   const free = { state: 'completed', report: { actual: { keys: 5 } } };
   const held = [{ maxBytesPerSecond: 1 }, { window: {} }, { reason: 'A node restarted.' }, { state: 'aborted' }];
-  expect([free, ...held.map((change) => ({ ...free, ...change }))].filter(ranFreely)).toEqual([free]);
+  expect([free, ...held.map((change) => ({ ...free, ...change }))].filter(ranAtFullSpeed)).toEqual([free]);
 });

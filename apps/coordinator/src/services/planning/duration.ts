@@ -20,8 +20,8 @@ function modelSeconds({ keysMoved, bytesMoved, nodes, moves, load }: Work): numb
   return SECONDS.fixed + sources.size * SECONDS.perSource + copying * slowdown;
 }
 
-/** Whether a migration's time tells how fast its cluster is: it moved keys, and no limit or fault held it back. */
-export const ranFreely = ({ state, report, maxBytesPerSecond, window, reason }: Migration): boolean =>
+/** Whether a migration's duration shows the cluster's real speed: it moved keys, and no limit or fault slowed it. */
+export const ranAtFullSpeed = ({ state, report, maxBytesPerSecond, window, reason }: Migration): boolean =>
   state === 'completed' && Boolean(report?.actual.keys) && !maxBytesPerSecond && !window && !reason;
 
 /**

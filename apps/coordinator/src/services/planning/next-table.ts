@@ -15,7 +15,7 @@ export type ClusterStrategy = Plan['strategy'];
 type Measures = Pick<SlotLoad, 'keys' | 'bytes' | 'callsPerSecond'>;
 
 /** All that decides a table, as plain data that can cross to another thread. */
-export interface TableQuestion {
+export interface TableInput {
   keyMapping: KeyMapping;
   current: SlotTable;
   strategy: ClusterStrategy;
@@ -25,13 +25,13 @@ export interface TableQuestion {
   load: Measures;
 }
 
-export interface TableAnswer {
+export interface TableResult {
   strategy: ClusterStrategy;
   table: SlotTable;
 }
 
-/** With less data than both of these, its size says nothing of where the data will be, and ranges go by slots. */
-const TELLING = { keys: 200, bytes: 2 ** 20 };
+/** Below both of these amounts the data says too little about future load, so ranges are cut by slot count. */
+const ENOUGH_TO_MEASURE = { keys: 200, bytes: 2 ** 20 };
 
 export const measureOf = (load: Measures, by: 'memory' | 'traffic'): { load: number[]; cost?: number[] } =>
   by === 'memory' ? { load: load.bytes } : { load: load.callsPerSecond, cost: load.bytes };
@@ -45,12 +45,13 @@ export function nextTable({
   after,
   request,
   load,
-}: TableQuestion): TableAnswer {
+}: TableInput): TableResult {
   const nodesChange = !isDeepStrictEqual(before, after);
-  const size = total(load.keys) >= TELLING.keys || total(load.bytes) >= TELLING.bytes ? load.bytes : undefined;
+  const size =
+    total(load.keys) >= ENOUGH_TO_MEASURE.keys || total(load.bytes) >= ENOUGH_TO_MEASURE.bytes ? load.bytes : undefined;
   const base = { keyMapping, nodes: after };
 
-  // Naming the present strategy beside a change of nodes asks for nothing more than that change.
+  // A request that changes nodes and names the current strategy is only a change of nodes.
   const restated = nodesChange && isDeepStrictEqual(request.strategy, present);
   const chosen = restated ? undefined : request.strategy;
   const { balanceBy: remembered, ...strategy } = chosen ?? present;
@@ -77,6 +78,6 @@ export function nextTable({
   if (nodesChange) {
     return { strategy: present, table: changeTable({ strategy, keyMapping, current, before, after, ...measure }) };
   }
-  // A balance that found nothing to measure must not undo the last one.
+  // If there was no load to measure, keep the result of the last balance.
   return { strategy: present, table: balanceBy ? current : buildTable({ ...base, strategy, current, ...measure }) };
 }

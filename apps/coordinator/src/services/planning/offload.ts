@@ -2,7 +2,7 @@ import { DEFAULT_VIRTUAL_NODES, PlacementError, type PlacementNode, type Strateg
 import { SlotwiseError } from '@slotwise/protocol';
 import { Tinypool } from 'tinypool';
 import { type Answer, type Input, runTask, type Task } from './tasks.ts';
-import type { Outcome } from './thread.ts';
+import type { Outcome } from './placement-thread.ts';
 
 const MAX_WAITING = 32;
 

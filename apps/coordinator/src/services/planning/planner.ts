@@ -11,11 +11,11 @@ import type { Published } from '../../model/published.ts';
 import type { HistoryStore } from '../../model/store.ts';
 import type { Cluster, Layout } from '../../model/records.ts';
 import { checkBalance } from './balance-checks.ts';
-import { estimateSeconds, MIGRATIONS_CONSULTED, ranFreely } from './duration.ts';
+import { estimateSeconds, MIGRATIONS_CONSULTED, ranAtFullSpeed } from './duration.ts';
 import { type Member, membershipOf } from './membership.ts';
 import { preview, summarise } from './preview.ts';
-import { chosenSlots, isMeasured, propose } from './propose.ts';
-import { retrace } from './retrace.ts';
+import { chosenSlots, balancesByLoad, propose } from './propose.ts';
+import { reverseOrFinish } from './reverse-or-finish.ts';
 
 interface Draft {
   to: Layout;
@@ -70,29 +70,29 @@ export class Planner {
 
   async #pastRuns(cluster: Cluster) {
     const { items } = await this.history.migrations(cluster, { limit: MIGRATIONS_CONSULTED });
-    const runs = items.filter(ranFreely).map(async ({ planId, report }) => ({
+    const runs = items.filter(ranAtFullSpeed).map(async ({ planId, report }) => ({
       work: (await this.history.plan(cluster, planId)).view,
       seconds: report!.actual.seconds,
     }));
     return Promise.all(runs);
   }
 
-  /** A request is read in full before any node is asked anything. */
+  /** Works out the target layout. The whole request is validated before any node is contacted. */
   async #draft({ cluster, table }: Published, request: PlanRequest): Promise<Draft> {
-    if (request.recheck !== undefined) return this.#redraft(cluster, request);
+    if (request.recheck !== undefined) return this.#draftAgain(cluster, request);
     if (request.reverse !== undefined || request.finish !== undefined) {
-      const retraced = await retrace(this.history, cluster, table, request);
-      return { ...retraced, load: await this.#survey(cluster, retraced.to.nodes) };
+      const derived = await reverseOrFinish(this.history, cluster, table, request);
+      return { ...derived, load: await this.#inspectAndMeasure(cluster, derived.to.nodes) };
     }
     const membership = membershipOf(cluster, request);
     const chosen = chosenSlots(request, membership.members);
-    const detail = chosen.size > 0 || isMeasured(request, cluster.strategy) ? 'slots' : 'totals';
-    const load = await this.#survey(cluster, membership.members, detail);
+    const detail = chosen.size > 0 || balancesByLoad(request, cluster.strategy) ? 'slots' : 'totals';
+    const load = await this.#inspectAndMeasure(cluster, membership.members, detail);
     const to = await propose({ cluster, table, request, ...membership, chosen, load });
     return { to, load, summary: summarise(request, cluster, chosen) };
   }
 
-  async #redraft(cluster: Cluster, { recheck, ...rest }: PlanRequest): Promise<Draft> {
+  async #draftAgain(cluster: Cluster, { recheck, ...rest }: PlanRequest): Promise<Draft> {
     const others = Object.keys(rest).join(' or ');
     if (others) throw new SlotwiseError('invalid-request', `A plan to recheck another takes no ${others}.`);
     const { view, from, to } = await this.history.plan(cluster, recheck!.trim());
@@ -106,16 +106,16 @@ export class Planner {
       weight: node.weight,
       slots: node.slots,
     }));
-    const load = await this.#survey(cluster, nodes, 'slots');
+    const load = await this.#inspectAndMeasure(cluster, nodes, 'slots');
     return { to: { ...to, nodes }, summary: view.summary, accepted: view.accept, load };
   }
 
-  /** Refuses newcomers that are unfit, and measures the nodes that are there. */
-  async #survey(cluster: Cluster, members: readonly Member[], detail?: Detail) {
+  /** Checks that the nodes to be added are fit to join, and measures the present ones. */
+  async #inspectAndMeasure(cluster: Cluster, members: readonly Member[], detail?: Detail) {
     const present = new Set(cluster.nodes.map(({ id }) => id));
     const newcomers = members.filter(({ id }) => !present.has(id));
     await this.newcomers.inspectAdditions(newcomers, cluster);
-    // The biggest keys that move need not be among the cluster's biggest.
+    // Keep every big key, since the biggest keys that move may not be the cluster's biggest.
     return this.load.of(cluster.name, Infinity, detail);
   }
 }

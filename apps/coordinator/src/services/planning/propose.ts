@@ -3,7 +3,7 @@ import { type PlanRequest, type SlotLoad, SlotwiseError } from '@slotwise/protoc
 import { placeNodes, restated } from '../../model/layout.ts';
 import type { Cluster, Layout } from '../../model/records.ts';
 import type { Member, Membership } from './membership.ts';
-import type { ClusterStrategy, TableAnswer, TableQuestion } from './next-table.ts';
+import type { ClusterStrategy, TableResult, TableInput } from './next-table.ts';
 import { isLight, offload } from './offload.ts';
 
 /** The slots that a request moves by name, each with its target. */
@@ -34,7 +34,9 @@ export interface Proposal extends Membership {
   load: SlotLoad;
 }
 
-/** The layout that a request leads to: replacements first, then the strategy, and chosen slots over both. */
+/**
+ * Works out the layout that a request leads to. Replacements apply first, then the strategy, then slots moved by hand.
+ */
 export async function propose({
   cluster,
   table,
@@ -55,7 +57,7 @@ export async function propose({
 
   const byHand = chosen.size + successors.size > 0 && !request.strategy && !request.balanceBy;
   const { strategy, table: placed } =
-    byHand && accountsFor(withChosen(current), before, after)
+    byHand && coversMembershipChange(withChosen(current), before, after)
       ? { strategy: cluster.strategy, table: current }
       : await tableFor({
           keyMapping: cluster.keyMapping,
@@ -69,21 +71,23 @@ export async function propose({
   return layoutWith(cluster, members, { strategy, table: withChosen(placed) });
 }
 
-/** Whether shares are cut by what the slots hold or serve, as `range` does too. That is heavy even for a few nodes. */
-export function isMeasured(request: TableQuestion['request'], present: ClusterStrategy): boolean {
+/** Whether the table is balanced by the slots' measured load, which takes long to work out even for a few nodes. */
+export function balancesByLoad(request: TableInput['request'], present: ClusterStrategy): boolean {
   const strategy: ClusterStrategy = request.strategy ?? present;
   return Boolean(request.balanceBy ?? strategy.balanceBy ?? strategy.type === 'range');
 }
 
-async function tableFor(question: TableQuestion): Promise<TableAnswer> {
+async function tableFor(question: TableInput): Promise<TableResult> {
   const { request, before, after } = question;
   const strategy = request.strategy ?? question.strategy;
-  const light = !isMeasured(request, question.strategy) && isLight(strategy, before) && isLight(strategy, after);
+  const light = !balancesByLoad(request, question.strategy) && isLight(strategy, before) && isLight(strategy, after);
   return offload('nextTable', question, { light });
 }
 
-/** Whether the slots moved by hand already feed every newcomer and empty every leaver, so that no strategy is needed. */
-function accountsFor(table: SlotTable, before: PlacementNode[], after: PlacementNode[]): boolean {
+/**
+ * Whether the slots moved by hand give every new node some and leave none on a removed node, so no strategy is needed.
+ */
+function coversMembershipChange(table: SlotTable, before: PlacementNode[], after: PlacementNode[]): boolean {
   const owners = new Set(table);
   const [was, will] = [before, after].map((nodes) => new Map(nodes.map(({ id, weight }) => [id, weight])));
   return [...before, ...after].every(({ id }) => {
@@ -92,7 +96,7 @@ function accountsFor(table: SlotTable, before: PlacementNode[], after: Placement
   });
 }
 
-export function layoutWith(cluster: Cluster, members: readonly Member[], { strategy, table }: TableAnswer): Layout {
+export function layoutWith(cluster: Cluster, members: readonly Member[], { strategy, table }: TableResult): Layout {
   return {
     strategy: restated(strategy, cluster.keyMapping, table),
     nodes: placeNodes(members, table),

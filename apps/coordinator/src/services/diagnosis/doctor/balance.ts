@@ -6,9 +6,9 @@ import { amount, percent, some } from './wording.ts';
 
 const MB = 2 ** 20;
 /** How many times its fair share a node may have. */
-const TOLERATED = { slots: 1.1, load: 1.3 };
-/** On a node with less, unevenness is noise and costs nothing. */
-const LEAST = { bytes: MB, callsPerSecond: 100 };
+const TOLERATED_IMBALANCE = { slots: 1.1, load: 1.3 };
+/** Below these amounts on a node, an imbalance is noise and does no harm. */
+const SMALLEST_WORTH_BALANCING = { bytes: MB, callsPerSecond: 100 };
 const BIG_KEY_BYTES = 8 * MB;
 const HOT_SHARE = 0.05;
 
@@ -28,7 +28,7 @@ function unevenSlots(cluster: Cluster): Finding[] {
   // These tables are uneven on purpose.
   if (strategy.type === 'range' || ('balanceBy' in strategy && strategy.balanceBy)) return [];
   const { node, load, fair } = heaviest(cluster, () => 1);
-  if (!node || load <= Math.ceil(fair) || load <= fair * TOLERATED.slots) return [];
+  if (!node || load <= Math.ceil(fair) || load <= fair * TOLERATED_IMBALANCE.slots) return [];
   const evidence = `Node ${node.id} owns ${amount(load)} slots, ${percent(load / fair)} of its fair share of ${amount(fair)}.`;
   const common = { severity: 'warning', node: node.id, evidence } as const;
   const points = strategy.type === 'ring' ? (strategy.virtualNodes ?? Infinity) : Infinity;
@@ -57,7 +57,7 @@ function unevenSlots(cluster: Cluster): Finding[] {
 function unevenLoad(cluster: Cluster, slotLoad: SlotLoad, measure: 'bytes' | 'callsPerSecond'): Finding[] {
   const values = slotLoad[measure];
   const { node, load, fair } = heaviest(cluster, (slot) => values[slot]!);
-  if (!node || load < LEAST[measure] || load <= fair * TOLERATED.load) return [];
+  if (!node || load < SMALLEST_WORTH_BALANCING[measure] || load <= fair * TOLERATED_IMBALANCE.load) return [];
   const [by, show] =
     measure === 'bytes'
       ? (['memory', megabytes] as const)
@@ -76,7 +76,7 @@ function unevenLoad(cluster: Cluster, slotLoad: SlotLoad, measure: 'bytes' | 'ca
       ...common,
       evidence: `${evidence} Slot ${fattest} alone has ${show(values[fattest]!)}.`,
       remedy: 'No table can split a slot: spread its keys over more names or hash tags.',
-      // Moving the other slots away still helps, where they amount to something.
+      // Moving the node's other slots away still helps, if they carry enough load.
       ...(load > values[fattest]! * 1.1 && { plan: { balanceBy: by } }),
     },
   ];
@@ -100,7 +100,7 @@ function bigKeys({ biggestKeys }: SlotLoad): Finding[] {
 
 function hotSpots(cluster: Cluster, { callsPerSecond }: SlotLoad, { keys, slots }: HotSpots): Finding[] {
   const isHot = (spot: HotSpots['slots'][number]) =>
-    spot.share >= HOT_SHARE && spot.callsPerSecond >= LEAST.callsPerSecond / 2;
+    spot.share >= HOT_SHARE && spot.callsPerSecond >= SMALLEST_WORTH_BALANCING.callsPerSecond / 2;
   const { lightest } = heaviest(cluster, (slot) => callsPerSecond[slot]!);
   const loadOf = ({ slots: owned }: ClusterNode) =>
     parseSlots(owned).reduce((sum, slot) => sum + callsPerSecond[slot]!, 0);
@@ -133,7 +133,7 @@ function hotSpots(cluster: Cluster, { callsPerSecond }: SlotLoad, { keys, slots 
   ];
 }
 
-/** Shares mean nothing while a node is away or slots are moving. */
+/** Reports imbalance and big or hot keys. Imbalance is left out while a node is down or slots are moving. */
 export function balanceFindings(cluster: Cluster, load: SlotLoad, hot: HotSpots, settled: boolean): Finding[] {
   const shares = settled
     ? [...unevenSlots(cluster), ...unevenLoad(cluster, load, 'bytes'), ...unevenLoad(cluster, load, 'callsPerSecond')]

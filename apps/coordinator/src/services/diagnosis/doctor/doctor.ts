@@ -18,7 +18,7 @@ const LOW_DISK_BYTES = 100 * 2 ** 20;
 /** An SDK reports at once on a new map. */
 const LAG_TOLERATED_MS = 2000;
 
-export interface Patient {
+export interface DoctorDependencies {
   controller: Controller;
   admins: Admins;
   health: Health;
@@ -31,29 +31,29 @@ export interface Patient {
 }
 
 /** What is wrong with a cluster, worst first. It changes nothing, and costs the nodes no more than a load sample. */
-export async function diagnose(patient: Patient, name: string): Promise<Finding[]> {
-  const { controller, health, load } = patient;
+export async function diagnose(dependencies: DoctorDependencies, name: string): Promise<Finding[]> {
+  const { controller, health, load } = dependencies;
   const samples = await load.samples(name);
   const slotLoad = load.bySlot(name, [...samples.values()]);
   const cluster = controller.cluster(name);
-  const [migration] = (await patient.migrations.list(name, { limit: 1 })).items;
+  const [migration] = (await dependencies.migrations.list(name, { limit: 1 })).items;
   const moving = migration !== undefined && !hasEnded(migration);
   const live = health.live(cluster);
   const down = cluster.nodes.filter((node) => !live.includes(node));
   const settled =
     !moving && !cluster.outdated && down.length === 0 && cluster.nodes.every(({ lentSlots }) => !lentSlots);
   const looks = live.map((node) =>
-    nodeFindings(patient, cluster, node, moving || cluster.outdated ? undefined : samples.get(node.id)?.strays),
+    nodeFindings(dependencies, cluster, node, moving || cluster.outdated ? undefined : samples.get(node.id)?.strays),
   );
   return [
     ...outdatedFindings(cluster),
     ...dataSafetyFindings(cluster),
-    ...(await diskFindings(patient)),
+    ...(await diskFindings(dependencies)),
     ...down.map((node) => downFinding(cluster, node, health.liveness(cluster, node.id)?.error)),
     ...Array.from(controller.of(name).troubles(), troubleFinding),
     ...(await Promise.all(looks)).flat(),
     ...balanceFindings(cluster, slotLoad, load.hotSpots(name), settled),
-    ...(await lagFindings(patient, cluster)),
+    ...(await lagFindings(dependencies, cluster)),
     ...migrationFindings(migration),
   ].sort((a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity));
 }
@@ -71,7 +71,7 @@ function outdatedFindings({ name, outdated }: Cluster): Finding[] {
   ];
 }
 
-async function diskFindings({ dataDir, isDiskFull }: Patient): Promise<Finding[]> {
+async function diskFindings({ dataDir, isDiskFull }: DoctorDependencies): Promise<Finding[]> {
   const { bavail, bsize } = await statfs(dataDir);
   const isFull = isDiskFull();
   if (!isFull && bavail * bsize >= LOW_DISK_BYTES) return [];
@@ -94,7 +94,7 @@ const troubleFinding = ([job, error]: [string, string]): Finding => ({
   remedy: 'It keeps trying, and goes on by itself once the cause is removed.',
 });
 
-async function lagFindings({ clients, history }: Patient, cluster: Cluster): Promise<Finding[]> {
+async function lagFindings({ clients, history }: DoctorDependencies, cluster: Cluster): Promise<Finding[]> {
   const { items } = await history.mapVersions(cluster, { limit: 100 });
   const due = items.find(({ createdAt }) => Date.now() - Date.parse(createdAt) > LAG_TOLERATED_MS)?.version ?? 0;
   const behind = clients.all(cluster).filter(({ mapVersion }) => mapVersion < due);

@@ -1,5 +1,5 @@
 /** One quantity, such as bytes, summed by slot over a sample of a node's keys. */
-export class Tally {
+export class SlotEstimator {
   readonly #sums = new Map<number, number>();
   #squares = 0;
   total = 0;
@@ -11,15 +11,15 @@ export class Tally {
   }
 
   /**
-   * The quantity in each of `slots`, where the node has `scale` times the keys sampled. Plain scaling would blow
-   * chance up into fat and thin slots, and a plan would then move the wrong ones. So the keys that were not seen follow
-   * the sample's unevenness only as far as that exceeds what chance explains (James and Stein's estimator).
+   * Estimates the quantity in each of `slots`, where the node has `scale` times the keys sampled. Plain scaling would
+   * magnify sampling noise, and a plan would then move the wrong slots. So differences between slots are shrunk towards
+   * the mean by as much as noise explains (the James-Stein estimator).
    */
   estimate(slots: readonly number[], scale: number): number[] {
     const sums = slots.map((slot) => this.#sums.get(slot) ?? 0);
     const mean = this.total / slots.length;
-    const spread = sums.reduce((total, sum) => total + (sum - mean) ** 2, 0);
-    const real = spread > this.#squares ? 1 - this.#squares / spread : 0;
+    const variation = sums.reduce((total, sum) => total + (sum - mean) ** 2, 0);
+    const real = variation > this.#squares ? 1 - this.#squares / variation : 0;
     return sums.map((sum) => sum + (scale - 1) * (mean + real * (sum - mean)));
   }
 }

@@ -6,18 +6,18 @@ import type { HistoryStore } from '../../model/store.ts';
 import type { Cluster, Layout } from '../../model/records.ts';
 import { layoutWith } from './propose.ts';
 
-export interface Retraced {
+export interface DerivedLayout {
   to: Layout;
   summary: string;
 }
 
 /** The layout that undoes a past migration, or that completes one which stopped short. */
-export async function retrace(
+export async function reverseOrFinish(
   history: HistoryStore,
   cluster: Cluster,
   table: SlotTable,
   request: PlanRequest,
-): Promise<Retraced> {
+): Promise<DerivedLayout> {
   const verb = request.reverse === undefined ? 'finish' : 'reverse';
   const others = Object.keys(request).filter((field) => field !== verb);
   if (others.length > 0) {
@@ -32,12 +32,12 @@ export async function retrace(
   }
   const { from, to } = await history.plan(cluster, view.planId);
   return verb === 'finish'
-    ? { to: replay(cluster, table, from, to), summary: `Finish: ${view.summary.replace(/^(Finish: )+/, '')}` }
-    : { to: replay(cluster, table, to, from), summary: `Reverse: ${view.summary}` };
+    ? { to: applyDifference(cluster, table, from, to), summary: `Finish: ${view.summary.replace(/^(Finish: )+/, '')}` }
+    : { to: applyDifference(cluster, table, to, from), summary: `Reverse: ${view.summary}` };
 }
 
 /** Applies the difference between two layouts to the present one, and leaves whatever else has changed since. */
-function replay(cluster: Cluster, current: SlotTable, start: Layout, goal: Layout): Layout {
+function applyDifference(cluster: Cluster, current: SlotTable, start: Layout, goal: Layout): Layout {
   const [was, will] = [start, goal].map(({ nodes }) => new Map(nodes.map((node) => [node.id, node])));
   const present = new Map(layoutOf(cluster).nodes.map((node) => [node.id, node]));
   const returning = goal.nodes.filter(({ id }) => !present.has(id) && !was!.has(id));

@@ -14,15 +14,15 @@ import { Customers } from './customers.ts';
 export const SPARE = 'redis-4';
 
 /** The demo's coordinator. It and every server started here end with this process. */
-export class Stage {
+export class DemoEnvironment {
   readonly api: ApiClient;
 
   private constructor(readonly coordinator: CoordinatorProcess) {
     this.api = createApiClient({ url: coordinator.url, token: coordinator.token });
   }
 
-  static async start(): Promise<Stage> {
-    return new Stage(await new CoordinatorProcess().start());
+  static async start(): Promise<DemoEnvironment> {
+    return new DemoEnvironment(await new CoordinatorProcess().start());
   }
 
   /** Three new servers as a cluster, a fourth as its spare, and a service connected to it. */

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { CSRF_HEADER, type Role, SlotwiseError } from '@slotwise/protocol';
 import type { FastifyRequest } from 'fastify';
 import type { Caller } from '../services/access/access.ts';
-import { Guesses } from '../services/access/guesses.ts';
+import { GuessLimiter } from '../services/access/guess-limiter.ts';
 import { hashOf, looksGenerated } from '../services/access/secrets.ts';
 import type { Coordinator } from '../main.ts';
 
@@ -11,14 +11,14 @@ export const cookieName = (request: FastifyRequest): string => `slotwise_session
 
 const wrongToken = () => new SlotwiseError('unauthorized', 'The token is wrong, or has been revoked.');
 
-/** Decides who a request comes from and whether it may pass, before its body is read. */
-export class Gate {
-  readonly #bearerGuesses = new Guesses();
-  readonly #signInGuesses = new Guesses();
+/** Identifies a request's caller and checks their role, before the body is read. */
+export class Authenticator {
+  readonly #bearerGuesses = new GuessLimiter();
+  readonly #signInGuesses = new GuessLimiter();
 
-  constructor(private readonly coordinator: Coordinator) {}
+  constructor(private readonly coordinator: Pick<Coordinator, 'access' | 'controller'>) {}
 
-  async admit(request: FastifyRequest, allow: readonly Role[]): Promise<Caller> {
+  async authorize(request: FastifyRequest, allow: readonly Role[]): Promise<Caller> {
     const caller = await (request.headers.authorization ? this.#bearer(request) : this.#session(request));
     const { role, cluster } = caller.token;
     if (!allow.includes(role)) {
@@ -44,8 +44,8 @@ export class Gate {
   }
 
   /**
-   * Only a token that a person chose can be guessed, so generated ones neither count as guesses nor wait for them. A
-   * neighbour's mistakes must not cut an application off from its map, nor revoked applications lock out the admin.
+   * Only a token that a person chose can be guessed, so generated tokens are exempt from the limit on guesses. Otherwise
+   * wrong tokens from one address would cut off valid applications there, and revoked ones would lock out the admin.
    */
   async #bearer(request: FastifyRequest): Promise<Caller> {
     const secret = /^bearer +(\S+)$/i.exec(request.headers.authorization!)?.[1];

@@ -7,15 +7,17 @@ import type { Published } from '../model/published.ts';
 import { type MapFrames, Watcher } from './watcher.ts';
 
 const MAX_WATCHERS = 50_000;
-/** Several times what it costs to take a watcher on, so that their return after a restart leaves room for other work. */
-const RETURN_MS_EACH = 2;
-const SHORTEST_RETURN_MS = 250;
-const LONGEST_RETURN_MS = 30_000;
+/**
+ * Watchers are told to spread their reconnections over this long for each of them, so that a restart is not swamped.
+ */
+const RECONNECT_MS_PER_WATCHER = 2;
+const SHORTEST_RECONNECT_MS = 250;
+const LONGEST_RECONNECT_MS = 30_000;
 
 const frameOf = (event: string, json: string) => Buffer.from(`event: ${event}\ndata: ${json}\n\n`);
 
 /** One cluster's watchers, and the map that they were last sent. */
-class Audience {
+class ClusterWatchers {
   readonly watchers = new Set<Watcher>();
   frames!: MapFrames;
   #map: ClusterMap | undefined;
@@ -37,20 +39,22 @@ class Audience {
   }
 }
 
-/** Every cluster's event streams. An event is serialised once, and is on the sockets when its emitter returns. */
-export class Feed {
-  readonly #audiences = new Map<string, Audience>();
-  readonly #heartbeat = setInterval(() => this.#beat(), HEARTBEAT_MS).unref();
+/**
+ * Serves every cluster's event streams. An event is serialised once, and written to the sockets before `emit` returns.
+ */
+export class EventStreams {
+  readonly #byCluster = new Map<string, ClusterWatchers>();
+  readonly #heartbeat = setInterval(() => this.#sendHeartbeats(), HEARTBEAT_MS).unref();
   #count = 0;
 
-  constructor(private readonly coordinator: Coordinator) {
-    coordinator.controller.on('map', (published) => this.#audiences.get(published.cluster.name)?.announce(published));
+  constructor(private readonly coordinator: Pick<Coordinator, 'controller' | 'migrations' | 'access'>) {
+    coordinator.controller.on('map', (published) => this.#byCluster.get(published.cluster.name)?.announce(published));
     coordinator.migrations.on('progress', (migration) => this.progress(migration));
     coordinator.access.on('ended', (isEnded) => this.#endWhere(({ caller }) => isEnded(caller)));
   }
 
   countOf(name: string): number {
-    return this.#audiences.get(name)?.watchers.size ?? 0;
+    return this.#byCluster.get(name)?.watchers.size ?? 0;
   }
 
   watch(name: string, wants: Watcher['wants'], caller: Caller, reply: FastifyReply): FastifyReply {
@@ -67,32 +71,32 @@ export class Feed {
       'x-accel-buffering': 'no',
     });
     const watcher = new Watcher(response, caller, wants);
-    const audience = this.#audiences.get(name) ?? new Audience(published);
-    this.#audiences.set(name, audience);
-    audience.watchers.add(watcher);
+    const group = this.#byCluster.get(name) ?? new ClusterWatchers(published);
+    this.#byCluster.set(name, group);
+    group.watchers.add(watcher);
     this.#count++;
     response.on('close', () => {
       this.#count--;
-      audience.watchers.delete(watcher);
-      if (audience.watchers.size === 0 && this.#audiences.get(name) === audience) this.#audiences.delete(name);
+      group.watchers.delete(watcher);
+      if (group.watchers.size === 0 && this.#byCluster.get(name) === group) this.#byCluster.delete(name);
     });
-    watcher.sendMap(audience.frames);
-    watcher.send('beat', this.#beatFrame());
+    watcher.sendMap(group.frames);
+    watcher.send('heartbeat', this.#heartbeatFrame());
     return reply;
   }
 
   /** Tells a migration's progress to the watchers of its cluster. */
   progress(migration: Migration): void {
     const frame = frameOf('migration', JSON.stringify(migration));
-    for (const watcher of this.#audiences.get(migration.cluster)?.watchers ?? []) {
+    for (const watcher of this.#byCluster.get(migration.cluster)?.watchers ?? []) {
       if (!watcher.wants.only) watcher.send('migration', frame);
     }
   }
 
   /** Ends a cluster's streams, so that none hears of a later cluster with the same name. */
   dismiss(name: string): void {
-    for (const watcher of this.#audiences.get(name)?.watchers ?? []) watcher.end();
-    this.#audiences.delete(name);
+    for (const watcher of this.#byCluster.get(name)?.watchers ?? []) watcher.end();
+    this.#byCluster.delete(name);
   }
 
   close(): void {
@@ -101,17 +105,19 @@ export class Feed {
   }
 
   *#all(): Generator<Watcher> {
-    for (const { watchers } of this.#audiences.values()) yield* watchers;
+    for (const { watchers } of this.#byCluster.values()) yield* watchers;
   }
 
-  #beat(): void {
-    this.#endWhere((watcher) => watcher.isSpent);
-    const frame = this.#beatFrame();
-    for (const watcher of this.#all()) watcher.send('beat', frame);
+  #sendHeartbeats(): void {
+    this.#endWhere((watcher) => watcher.isStalledOrExpired);
+    const frame = this.#heartbeatFrame();
+    for (const watcher of this.#all()) watcher.send('heartbeat', frame);
   }
 
-  #beatFrame(): Buffer {
-    return Buffer.from(`retry: ${Math.min(LONGEST_RETURN_MS, SHORTEST_RETURN_MS + this.#count * RETURN_MS_EACH)}\n\n`);
+  #heartbeatFrame(): Buffer {
+    return Buffer.from(
+      `retry: ${Math.min(LONGEST_RECONNECT_MS, SHORTEST_RECONNECT_MS + this.#count * RECONNECT_MS_PER_WATCHER)}\n\n`,
+    );
   }
 
   #endWhere(test: (watcher: Watcher) => boolean): void {
