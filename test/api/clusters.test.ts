@@ -167,7 +167,7 @@ describe('bad input gets a problem document that names the cause, and changes no
     await admin.mset('a', 1, 'b', 2, 'c', 3, 'd', 4);
     await unfit(url, 'node-not-empty', /\bbad\b/);
     expect(await admin.mget('a', 'b', 'c', 'd')).toEqual(['1', '2', '3', '4']);
-    expect(await admin.acl('USERS')).toEqual(['default']);
+    expect(await admin.acl('USERS')).toEqual(['default', 'tester']);
   });
 
   test('one server under two names', () => {

@@ -3,6 +3,7 @@ import { CoordinatorProcess, ProxyProcess, RedisProcess } from '@slotwise/cli/sa
 import { createApiClient, hasEnded } from '@slotwise/protocol';
 import { Redis } from 'ioredis';
 import { until } from './until.ts';
+import { TESTER, testerUrl, withTester } from './tester.ts';
 
 /**
  * A real coordinator process and any number of real Redis processes. It does not depend on the test runner, so
@@ -16,6 +17,8 @@ export class Bed {
     const bed = new Bed();
     bed.coordinator = await new CoordinatorProcess(coordinatorOptions).start();
     bed.api = createApiClient({ url: bed.coordinator.url, token: bed.coordinator.token });
+    const { createCluster } = bed.api;
+    bed.api.createCluster = (call) => createCluster({ ...call, body: { trustedUsers: [TESTER], ...call.body } });
     return bed;
   }
 
@@ -23,10 +26,14 @@ export class Bed {
     this.#endings.push(ending);
   }
 
-  /** A RedisProcess with an `id`, a `node` for request bodies, and `admin`: plain ioredis that bypasses Slotwise. */
+  /** A RedisProcess with an `id`, a `node` for request bodies, and `admin`: plain ioredis that bypasses Slotwise as `TESTER`. */
   async server(id, options = {}) {
-    const server = await new RedisProcess(options).start();
-    const admin = new Redis(server.url, { lazyConnect: true, maxRetriesPerRequest: null, retryStrategy: () => 50 });
+    const server = await new RedisProcess(withTester(options)).start();
+    const admin = new Redis(testerUrl(server), {
+      lazyConnect: true,
+      maxRetriesPerRequest: null,
+      retryStrategy: () => 50,
+    });
     admin.on('error', () => {});
     this.onStop(() => (admin.disconnect(), server.stop()));
     return Object.assign(server, { id, node: { id, url: server.url }, admin });

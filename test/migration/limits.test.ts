@@ -46,7 +46,7 @@ test('a target without room is refused before anything changes, and a full sourc
     code: 'plan-not-startable',
   });
   expect(await target.admin.dbsize()).toBe(0);
-  expect(await target.admin.acl('USERS')).toEqual(['default']);
+  expect(await target.admin.acl('USERS')).toEqual(['default', 'tester']);
 
   await target.admin.config('SET', 'maxmemory', 0);
   await source.admin.config('SET', 'maxmemory', Math.floor((await usedMemory(source)) / 4));
@@ -78,7 +78,7 @@ test('a plan warns of a client that writes without the SDK, and clean-up keeps w
   await source.admin.mset('{a}late', 'before', '{a}quiet', 'before');
   const change = { addNodes: [node], moves: [{ slots: String((await cluster.locate('a')).slot), to: 'n2' }] };
   expect((await cluster.plan(change)).checks).toContainEqual(
-    expect.objectContaining({ name: 'outside-writers', verdict: 'warn' }),
+    expect.objectContaining({ name: 'outside-clients', verdict: 'warn' }),
   );
 
   // The second map to reach the target is the commit's, and clean-up waits for its delivery.

@@ -22,7 +22,7 @@ test('one populated Redis is adopted and split in three under writes, and nothin
   const counters = Array.from({ length: 100 }, (_, index) => `counter:${index}`);
   const counting = countUp(client, counters, 4);
   await expect.poll(() => counting.calls).toBeGreaterThan(110);
-  await cluster.migrate({ addNodes: [n2.node, n3.node] });
+  await cluster.migrate({ addNodes: [n2.node, n3.node], accept: ['outside-clients'] });
   const { totals, errors } = await counting.stop();
   expect(errors).toEqual([]);
   expect((await client.mget(counters)).map(Number)).toEqual(totals);
@@ -58,7 +58,7 @@ test('deleting a cluster in mid-migration takes our users and keys off its nodes
 
   await expect(cluster.map()).rejects.toMatchObject(problem('cluster-not-found'));
   for (const { admin } of servers) {
-    expect([await admin.acl('USERS'), await admin.keys('slotwise:*')]).toEqual([['default'], []]);
+    expect([await admin.acl('USERS'), await admin.keys('slotwise:*')]).toEqual([['default', 'tester'], []]);
     expect(JSON.stringify(await admin.function('LIST')).match(/theirs|slotwise/g)).toEqual(['theirs']);
   }
   await create(name, servers[0].node, servers[1].node);

@@ -2,7 +2,7 @@ import { createApiClient } from '@slotwise/protocol';
 import { afterEach, beforeEach, expect, test } from 'vitest';
 import { KEY_COUNT, loadFixture } from '../fixtures/load.ts';
 import { keysOn } from '../harness/keyspace.ts';
-import { problem, startBed, viewOf } from './setup.ts';
+import { checks, finding, problem, startBed, viewOf } from './setup.ts';
 
 let bed;
 beforeEach(async () => (bed = await startBed()));
@@ -83,4 +83,22 @@ test('a source keeps what 0.1.0 had committed to a target that has since lost it
   expect(report.kept).toContainEqual(expect.objectContaining({ node: 'n1' }));
   const everywhere = (await Promise.all(cluster.servers.map(keysOn))).flat().map(String);
   expect(everywhere).toEqual(expect.arrayContaining(before.map(String)));
+});
+
+test('a cluster that 0.1.0 split is sealed once no outside client uses it, and is a critical finding until then', async () => {
+  const fixture = await loadFixture(bed, '0.1.0/idle');
+  const { cluster } = fixture;
+  const outsider = cluster.server('n1').admin.duplicate({ username: 'default' });
+  bed.onStop(() => outsider.disconnect());
+  await outsider.get('key:1');
+  await fixture.openDataFolder();
+  await checks(cluster, 'n1', 10);
+  expect(await viewOf(cluster)).toMatchObject({ sealed: false });
+  expect(await finding(cluster, 'not-sealed')).toMatchObject({ severity: 'critical' });
+  expect((await finding(cluster, 'seal-waiting')).evidence).toContain('user default, last ran get');
+
+  await Promise.all([outsider, ...cluster.servers.map(({ admin }) => admin)].map((client) => client.ping()));
+  await expect.poll(async () => (await viewOf(cluster)).sealed).toBe(true);
+  await expect.poll(() => outsider.get('key:1').catch(String)).toContain('NOPERM');
+  expect(await finding(cluster, 'not-sealed')).toBeUndefined();
 });

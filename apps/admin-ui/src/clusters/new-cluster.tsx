@@ -10,6 +10,7 @@ import { StrategyFields, strategyOf } from '../plan/strategy-fields.tsx';
 import { Choices, chosen, Field, Form, Lines, numberOf, Submit, textOf } from '../ui/form.tsx';
 import { AdminPage, Card } from '../ui/page.tsx';
 import { Failure } from '../ui/states.tsx';
+import { TrustedUsersField, trustedUsersOf } from './trusted-users.tsx';
 
 const ORIGINS = {
   empty: { title: 'Empty servers', about: 'The slots are shared among them from the start.' },
@@ -49,6 +50,7 @@ export function NewCluster() {
           name: textOf(form, 'name'),
           nodes: nodesOf(form),
           purpose,
+          trustedUsers: trustedUsersOf(form),
           strategy: strategyOf(form),
           keyMapping: mappingOf(mapping, form),
         },
@@ -77,6 +79,7 @@ export function NewCluster() {
           about={adopting && 'Several servers with keys are adopted only if each key already sits where its slot says.'}
         >
           <NodeFields />
+          <TrustedUsersField />
         </Card>
         <Card title="What does it hold?">
           <Choices label="Purpose" name="purpose" choices={PURPOSES} value={purpose} onChange={setPurpose} />

@@ -33,7 +33,7 @@ const AMOUNTS = [
 ] as const;
 
 export function Report({ report }: { report: MigrationReport }) {
-  const { planned, actual, verified, kept, safeToSwitchOff, notSafeToSwitchOff = [] } = report;
+  const { planned, actual, verified, kept, safeToSwitchOff, notSafeToSwitchOff = [], stillSealed = [] } = report;
   return (
     <>
       {safeToSwitchOff.length > 0 && (
@@ -65,6 +65,32 @@ export function Report({ report }: { report: MigrationReport }) {
           {plural(verified.valuesCompared, 'value')} compared between source and target.
         </p>
       </Card>
+      {stillSealed.length > 0 && (
+        <Card
+          title="Servers that stay sealed"
+          about="Forgotten clients may still point at them. To use one for something else, run its commands."
+        >
+          <DataTable
+            label="Sealed servers"
+            rows={stillSealed}
+            rowKey={({ node }) => node}
+            columns={[
+              { title: 'Node', cell: ({ node }) => node },
+              { title: 'Sign in as', cell: ({ signInAs }) => signInAs ?? 'its usual user' },
+              {
+                title: 'Commands',
+                kind: 'prose',
+                cell: ({ commands }) =>
+                  commands.map((command) => (
+                    <p key={command}>
+                      <code>{command}</code>
+                    </p>
+                  )),
+              },
+            ]}
+          />
+        </Card>
+      )}
       {kept.length > 0 && (
         <Card
           title="Held keys"

@@ -8,6 +8,7 @@ import { Page } from '../ui/page.tsx';
 import { Badge, Notice } from '../ui/states.tsx';
 import { Findings } from './findings.tsx';
 import { Nodes } from './nodes.tsx';
+import { Seal } from './seal.tsx';
 import { Trends } from './trends.tsx';
 
 export function Overview() {
@@ -47,6 +48,7 @@ export function Overview() {
       <Trends />
       <Findings />
       <Nodes />
+      <Seal />
     </Page>
   );
 }

@@ -42,6 +42,7 @@ async function create(cli: Cli, file: ClusterFile, options: ApplyOptions): Promi
   const nodes = nameNodes(file);
   const changes = [
     `+ cluster ${name}: ${purpose}, strategy ${strategyText(strategy)}, keys by ${strategyText(keyMapping)}`,
+    ...(file.trustedUsers ?? []).map((user) => `+ trusted user ${user}`),
     ...nodes.map(({ id, address, weight = 1, slots = '' }) => {
       const pinned = parseSlots(slots).length;
       return `+ node ${id} at ${address}, weight ${weight}${pinned > 0 ? `, with ${counted(pinned, 'pinned slot')}` : ''}`;
@@ -73,20 +74,15 @@ async function change(cli: Cli, file: ClusterFile, cluster: ClusterView, options
     withCredentials.length === 0
       ? { differing: [] }
       : await api.compareCredentials({ name, body: { nodes: withCredentials.map(inputOf) } });
-  const {
-    changes,
-    minLiveNodes,
-    updates,
-    plan: body,
-  } = differenceOf(file, cluster, await api.getMap({ name }), differing);
+  const { changes, settings, updates, plan: body } = differenceOf(file, cluster, await api.getMap({ name }), differing);
   out.tell(changes);
 
   // These come first, since the plan may need the new addresses to reach its nodes.
-  if (updates.length > 0 || minLiveNodes) {
+  if (updates.length > 0 || settings) {
     if (options.dryRun) return { changes };
     await out.confirm(body ? 'Change these settings, and then plan the rest?' : 'Change these settings?', options);
     for (const update of updates) await api.updateNode({ name, id: update.id, body: update.body });
-    if (minLiveNodes) await api.updateCluster({ name, body: { minLiveNodes } });
+    if (settings) await api.updateCluster({ name, body: settings });
   }
   if (!body) return { changes };
   const plan = await planFor(cli, name, body, options);

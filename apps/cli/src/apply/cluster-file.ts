@@ -5,7 +5,7 @@ import { z } from 'zod';
 import { parseAddress, publicAddress } from '@slotwise/coordinator/address';
 import { badInput } from '../exit.ts';
 import { isTwemproxyFile } from '../import/twemproxy-file.ts';
-import { idFromAddress } from '../values.ts';
+import { idFromAddress, listOf } from '../values.ts';
 import { YamlInput } from '../yaml-input.ts';
 
 const fileNodeSchema = z.preprocess(
@@ -15,9 +15,13 @@ const fileNodeSchema = z.preprocess(
   }),
 );
 
-const fileSchema = createClusterSchema
-  .omit({ acceptStrays: true })
-  .extend({ nodes: z.array(fileNodeSchema).min(1).max(MAX_NODES) });
+const fileSchema = createClusterSchema.omit({ acceptStrays: true }).extend({
+  trustedUsers: z.preprocess(
+    (users) => (typeof users === 'string' ? listOf(users) : users),
+    createClusterSchema.shape.trustedUsers,
+  ),
+  nodes: z.array(fileNodeSchema).min(1).max(MAX_NODES),
+});
 
 export type FileNode = z.output<typeof fileNodeSchema> & {
   /** Its URL without credentials. */
@@ -64,6 +68,7 @@ export function readClusterFile(text: string, source: string): ClusterFile {
 /** A cluster as its file. With a map, each node's slots are pinned. The API gives out no passwords to put in it. */
 export function describeCluster(cluster: ClusterView, map?: ClusterMap): object {
   const { name, purpose, strategy, keyMapping, minLiveNodes } = cluster;
+  const trustedUsers = cluster.trustedUsers.length > 0 ? cluster.trustedUsers : undefined;
   const slotsOf = new Map(map?.nodes.map(({ id, slots }) => [id, slots || undefined]));
   const nodes = cluster.nodes.map(({ id, address, username, weight, zone, advertise, passwordFrom, sentinel }) => ({
     id,
@@ -72,7 +77,7 @@ export function describeCluster(cluster: ClusterView, map?: ClusterMap): object 
     ...{ weight, zone, advertise, passwordFrom, sentinel },
     slots: slotsOf.get(id),
   }));
-  return { name, purpose, strategy, keyMapping, minLiveNodes, nodes };
+  return { name, purpose, strategy, keyMapping, minLiveNodes, trustedUsers, nodes };
 }
 
 export function toYaml(description: object): string {

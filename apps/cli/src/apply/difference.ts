@@ -20,7 +20,8 @@ export type NamedNode = FileNode & { id: string };
 export interface Difference {
   /** In words, each beginning with +, - or ~. */
   changes: string[];
-  minLiveNodes?: number;
+  /** Those of the cluster's own settings that differ. */
+  settings?: Pick<ClusterFile, 'minLiveNodes' | 'trustedUsers'>;
   updates: { id: string; body: UpdateNode }[];
   plan?: PlanRequest;
 }
@@ -156,5 +157,10 @@ export function differenceOf(
   const minLiveNodes = file.minLiveNodes === cluster.minLiveNodes ? undefined : file.minLiveNodes;
   const { changes, plan } = planOf(file, nodes, cluster, map);
   if (minLiveNodes) changes.push(`~ minLiveNodes ${cluster.minLiveNodes ?? 'default'} → ${minLiveNodes}`);
-  return { changes: [...updates.flatMap((update) => update.changes), ...changes], minLiveNodes, updates, plan };
+  const listed = (users: string[]) => [...new Set(users)].sort().join(', ') || 'none';
+  const [trustedNow, trustedThen] = [cluster.trustedUsers, file.trustedUsers ?? cluster.trustedUsers].map(listed);
+  const trustedUsers = trustedNow === trustedThen ? undefined : file.trustedUsers;
+  if (trustedUsers) changes.push(`~ trustedUsers ${trustedNow} → ${trustedThen}`);
+  const settings = (minLiveNodes ?? trustedUsers) ? { minLiveNodes, trustedUsers } : undefined;
+  return { changes: [...updates.flatMap((update) => update.changes), ...changes], settings, updates, plan };
 }

@@ -1,17 +1,24 @@
 import { type CreateCluster, keyMappingInputSchema, strategyInputSchema } from '@slotwise/protocol';
 import type { Command } from 'commander';
 import { collect, define, withCli } from '../define.ts';
+import { badInput } from '../exit.ts';
 import { time } from '../format.ts';
-import { inline, nodeOf, numberIn } from '../values.ts';
+import { each, inline, listOf, nodeOf, numberIn } from '../values.ts';
 import { clusterLines, clusterListLines } from '../views/cluster.ts';
 
-interface CreateOptions extends Pick<CreateCluster, 'purpose' | 'minLiveNodes'> {
+interface CreateOptions extends Pick<CreateCluster, 'purpose' | 'minLiveNodes' | 'trustedUsers'> {
   strategy?: string;
   keyMapping?: string;
   passwordFrom?: string;
 }
 
+interface UpdateOptions {
+  minLiveNodes?: string;
+  trustedUsers?: string[];
+}
+
 const FLOOR_HELP = "spread a dead cache node's slots only while this many nodes are up";
+const TRUSTED_HELP = 'Redis ACL users that keep their rights when the servers are sealed';
 const floorOf = numberIn('--min-live-nodes', 1);
 
 export function addClusterCommands(program: Command): void {
@@ -42,6 +49,7 @@ export function addClusterCommands(program: Command): void {
       "store (the default) waits for a dead node; cache gives up that node's keys and goes on",
     )
     .option('--min-live-nodes <count>', FLOOR_HELP, floorOf)
+    .option('--trusted-users <names>', TRUSTED_HELP, each(listOf))
     .option('--password-from <source>', "env:NAME or file:NAME on the coordinator, for every node's password")
     .action(
       withCli(async ({ api, out }, name: string, nodes: string[], { passwordFrom, ...options }: CreateOptions) => {
@@ -56,12 +64,25 @@ export function addClusterCommands(program: Command): void {
       }),
     );
 
-  define(group, 'update <cluster>', "Change a cluster's floor of live nodes", 'cluster update cache --min-live-nodes 3')
-    .requiredOption('--min-live-nodes <count>', `${FLOOR_HELP}, or \`default\``)
+  define(
+    group,
+    'update <cluster>',
+    "Change a cluster's settings",
+    'cluster update cache --min-live-nodes 3',
+    'cluster update cache --trusted-users backup,reports',
+  )
+    .option('--min-live-nodes <count>', `${FLOOR_HELP}, or \`default\``)
+    .option('--trusted-users <names>', `all the ${TRUSTED_HELP}, or \`none\``, each(listOf))
     .action(
-      withCli(async ({ api, out }, name: string, { minLiveNodes: text }: { minLiveNodes: string }) => {
-        const minLiveNodes = /^default$/i.test(text) ? null : floorOf(text);
-        out.show(await api.updateCluster({ name, body: { minLiveNodes } }), clusterLines);
+      withCli(async ({ api, out }, name: string, { minLiveNodes, trustedUsers }: UpdateOptions) => {
+        const body = {
+          minLiveNodes:
+            minLiveNodes === undefined ? undefined : /^default$/i.test(minLiveNodes) ? null : floorOf(minLiveNodes),
+          trustedUsers: trustedUsers?.join().toLowerCase() === 'none' ? [] : trustedUsers,
+        };
+        if (Object.values(body).every((value) => value === undefined))
+          throw badInput('Give a setting to change, such as --min-live-nodes or --trusted-users.');
+        out.show(await api.updateCluster({ name, body }), clusterLines);
       }),
     );
 

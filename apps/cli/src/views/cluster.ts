@@ -27,6 +27,7 @@ export const clusterListLines = (clusters: ClusterView[]): Lines =>
 export const clusterLines = (cluster: ClusterView): Lines => [
   `Cluster ${cluster.name} (${cluster.purpose}) is ${cluster.health}, at map ${cluster.version}.`,
   `Strategy ${strategyText(cluster.strategy)}, keys by ${strategyText(cluster.keyMapping)}.`,
+  `${cluster.sealed ? 'Sealed' : 'Not sealed'} against clients that bypass Slotwise. Trusted users: ${cluster.trustedUsers.join(', ') || 'none'}.`,
   cluster.activeMigration && `Migration ${cluster.activeMigration} is under way.`,
   cluster.outdated && `Its nodes hold a newer map. Run: slotwise catch-up ${cluster.name}`,
   '',

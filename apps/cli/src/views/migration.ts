@@ -26,6 +26,7 @@ const reportLines = ({
   kept,
   safeToSwitchOff,
   notSafeToSwitchOff = [],
+  stillSealed = [],
 }: MigrationReport): Lines => [
   `Moved ${counted(actual.slots, 'slot')}, ${counted(actual.keys, 'key')} and ${size(actual.bytes)} in ${duration(actual.seconds)}.`,
   `${counted(freezes, 'freeze')}, the longest ${longestFreezeMs.toFixed(1)} ms. ${counted(verified.valuesCompared, 'value')} compared.`,
@@ -35,6 +36,10 @@ const reportLines = ({
   ),
   safeToSwitchOff.length > 0 && `Safe to switch off: ${safeToSwitchOff.join(', ')}.`,
   ...notSafeToSwitchOff.map(({ node, reason }) => `Leave ${node} running. ${reason}`),
+  ...stillSealed.flatMap(({ node, signInAs, commands }) => [
+    `The server of ${node} stays sealed. To open it, run this at its redis-cli prompt${signInAs ? `, as ${signInAs}` : ''}:`,
+    ...commands.map((command) => `  ${command}`),
+  ]),
 ];
 
 export function migrationLines(migration: Migration): Lines {

@@ -8,6 +8,7 @@ import type { ServerAddress } from '../model/servers.ts';
 import { nextDataUserName, passwordRule, workerUserPrefix } from '../model/user-names.ts';
 import { SERVERS_AT_ONCE } from '../model/servers.ts';
 import type { Ports } from './ports.ts';
+import { unsealServers } from './seal.ts';
 
 const RELEASE_TIMEOUT_MS = 5000;
 
@@ -68,14 +69,16 @@ export class Admission {
     return { session, seen };
   }
 
-  /** Takes a deleted cluster's users, reserved keys and script copies off its servers. Gives the nodes where that failed. */
+  /** Takes a deleted cluster's users, reserved keys and script copies off its servers, and opens them. Gives the nodes where that failed. */
   async release(cluster: Cluster): Promise<string[]> {
     // Another coordinator may be serving it.
     if (cluster.outdated) return cluster.nodes.map(({ id }) => id);
     const release = (server: ServerAddress) =>
       resultWithin(this.ports.runtime, RELEASE_TIMEOUT_MS, this.#release(cluster, server));
     const released = await Promise.all([...cluster.nodes, ...cluster.spares, ...cluster.tombstones].map(release));
-    return cluster.nodes.filter((_, index) => !released[index]).map(({ id }) => id);
+    // This comes last, since it saves the users, and ours are not to be among them.
+    const stillSealed = await unsealServers(this.ports, cluster);
+    return cluster.nodes.filter(({ id }, index) => !released[index] || stillSealed.has(id)).map(({ id }) => id);
   }
 
   async #release(cluster: Cluster, server: ServerAddress): Promise<true> {

@@ -7,6 +7,7 @@ import { followSentinels, sentinelsHaveNews } from '../decide/replace-primary.ts
 import { nodeOf } from '../model/cluster.ts';
 import { resultWithin } from '../model/runtime.ts';
 import type { ClusterController } from './cluster-controller.ts';
+import { sealIfClear } from './seal.ts';
 import { spreadSlots } from './spread-slots.ts';
 
 const PRESENT_PRIMARY_TIMEOUT_MS = 1000;
@@ -82,6 +83,8 @@ export class ClusterLoop {
         return cluster.fenceLiveNodes(action.transition);
       case 'follow-sentinels':
         return this.#followSentinels(action.node);
+      case 'seal-if-clear':
+        return sealIfClear(cluster);
       case 'fail-over':
         return this.#failOver(action.dead);
       case 'fail-back':

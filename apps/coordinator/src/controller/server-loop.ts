@@ -104,12 +104,14 @@ export abstract class ServerLoop {
     for (const effect of effects) {
       if (effect.type === 'store-map') memory.mapOffered = effect.version;
       if (effect.type === 'delete-unused-users') memory.mayListClients = false;
+      if (effect.type === 'seal') memory.isSealed = false;
       // A user that came back with ACL LOAD looks retired again before its blocked clients have been released.
       if (effect.type === 'retire-users') for (const user of effect.users) memory.retired.delete(user);
     }
     await session.apply(effects);
     for (const effect of effects) {
       if (effect.type === 'retire-users') for (const user of effect.users) memory.retired.add(user);
+      if (effect.type === 'seal') memory.isSealed = true;
       if (effect.type === 'create-observer') memory.observerIsCurrent = true;
     }
   }

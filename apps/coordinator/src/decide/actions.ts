@@ -19,6 +19,7 @@ export type ClusterAction = { goal: string; retryAfterMs?: number } & (
   | { type: 'commit'; transition: Transition }
   | { type: 'fence-live-nodes'; transition: Transition }
   | { type: 'follow-sentinels'; node: string }
+  | { type: 'seal-if-clear' }
   | { type: 'sweep'; node: string }
   | { type: 'fail-over'; dead: string[] }
   | { type: 'fail-back'; node: string }

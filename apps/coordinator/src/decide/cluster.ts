@@ -6,9 +6,12 @@ import { decideFailback, deadNodes, isSteady } from './cache-failover.ts';
 import { withKeyCounts } from './data-loss.ts';
 import { thaw } from './freezes.ts';
 import { hasExpiredPassword, withdrawExpiredPasswords } from './passwords.ts';
+import { sealState } from './seal.ts';
 import { forgetTombstone } from './tombstone.ts';
 
 const TOMBSTONE_LIFETIME_MS = 7 * 86_400_000;
+/** Each try lists every client of every node. */
+const SEAL_RETRY_MS = 3000;
 
 export interface ClusterContext {
   livenessOf(node: string): Liveness | undefined;
@@ -58,6 +61,9 @@ export function decideCluster(cluster: Cluster, context: ClusterContext): Cluste
   if (hasExpiredPassword(cluster, now)) {
     const goal = 'withdraw the former password';
     actions.push({ type: 'fence-live-nodes', goal, transition: withdrawExpiredPasswords(now) });
+  }
+  if (sealState(cluster) === 'due' && !context.isMigrating) {
+    actions.push({ type: 'seal-if-clear', goal: 'seal the nodes', retryAfterMs: SEAL_RETRY_MS });
   }
   const dead = deadNodes(cluster, context);
   if (dead.length > 0) actions.push({ type: 'fail-over', goal: 'spread the slots of dead nodes', dead });

@@ -5,6 +5,7 @@ import { withTombstones } from '../model/cluster.ts';
 import { placedNodeOf } from '../model/layout.ts';
 import type { Cluster, ClusterNode, StoredMigration, StoredPlan } from '../model/records.ts';
 import { removedNodes, switchOffVerdicts, whyStillMember } from './switch-off.ts';
+import { stillSealed } from './still-sealed.ts';
 
 type Ending = Partial<Change> & { view: Partial<Migration> };
 
@@ -80,6 +81,7 @@ export function endMigration(
       ...report,
       actual: { ...report.actual, slots: view.slotsMoved, bytes: view.bytesCopied, seconds },
       ...switchOffVerdicts(whole ? removedNodes(plan).map(verdictOf) : []),
+      stillSealed: stillSealed(cluster, [...plan.from.nodes, ...plan.to.nodes]),
     },
   });
   if (stopping !== 'aborted' || view.startedBy !== COORDINATOR_ACTOR) return ending;

@@ -9,6 +9,7 @@ import { applying, type ServerAction } from './actions.ts';
 import { assertOurs, isUnchanged, type OwnerOfServer } from '../model/identity.ts';
 import { withMapMissing } from './data-loss.ts';
 import { decideReturn } from './returning-server.ts';
+import { keepSealed } from './seal-actions.ts';
 import { detectStaleDatabase, markOutdated } from './stale-database.ts';
 import { offerMap } from './stored-map.ts';
 import {
@@ -54,6 +55,8 @@ export function decideNode(context: NodeContext): ServerAction[] {
   ];
   if (urgent.length > 0) return applying(urgent);
 
+  const sealing = keepSealed(cluster, node, seen, memory);
+  if (sealing.length > 0) return sealing;
   const repairs = repairUsers(cluster, node, seen);
   if (repairs.length > 0) return repairs;
   if (!memory.observerIsCurrent) return applying([createObserver(cluster)]);

@@ -10,6 +10,7 @@ import { observerName } from '../model/user-names.ts';
 import { applying, type ServerAction } from './actions.ts';
 import { withNodeReturned } from './data-loss.ts';
 import type { NodeContext } from './node.ts';
+import { keepSealed } from './seal-actions.ts';
 import { dataUsersThrough, retire } from './users.ts';
 
 /** How long a successor waits for its former primary to be shut, so that the two do not take writes together. */
@@ -33,6 +34,9 @@ export function decideReturn({ published, node, seen, memory, ownerOf, now }: No
   // A snapshot brings back values that have since changed, which a cache must never serve.
   const mustEmpty = cluster.purpose === 'cache' && node.successor !== seen.runId && !isPlanted('cache-not-emptied');
   if (mustEmpty) assertKeysAreOurs(cluster, id, seen);
+  // The seal comes before the keys are judged, so that no plain client changes them afterwards.
+  const sealing = keepSealed(cluster, node, seen, memory);
+  if (sealing.length > 0) return sealing;
   const { runId, promotionId } = seen;
   const keys = (seen.keys - Number(seen.head !== undefined)).toLocaleString('en');
   const cause =

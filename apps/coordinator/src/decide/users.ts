@@ -21,6 +21,8 @@ export interface ServerMemory {
   mapOffered?: number;
   /** The observer has the rights that this release gives it, which an earlier one may not have. */
   observerIsCurrent?: boolean;
+  /** It was seen through a whole sealing. Otherwise it may look sealed, and still serve blocked or connected clients. */
+  isSealed?: boolean;
   /** Looking for unused users lists every client, which is costly and therefore rare. */
   mayListClients: boolean;
 }

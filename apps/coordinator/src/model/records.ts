@@ -1,6 +1,7 @@
 // What the SQLite file holds. These shapes are a stored format: once released, a change to one needs a schema step.
 import type { KeyMapping, Strategy } from '@slotwise/placement';
 import type { Migration, MigrationReport, NodeInput, Plan, Purpose } from '@slotwise/protocol';
+import type { Seal } from './seal.ts';
 
 /** A node as a table places it. Its `url` holds credentials. */
 export interface PlacedNode extends NodeInput {
@@ -94,6 +95,10 @@ export interface Cluster extends Layout {
   nodes: ClusterNode[];
   tombstones: Tombstone[];
   minLiveNodes?: number;
+  /** ACL users that the seal leaves alone. */
+  trustedUsers?: string[];
+  /** Absent in a record from before the seal existed. Read it through `sealState`. */
+  seal?: Seal;
   /** The nodes are ahead of this record, at `version` or later. Meanwhile nothing is published and no key changes. */
   outdated?: { version: number; reason: string };
   freezes: Freeze[];

@@ -1,5 +1,6 @@
 // The port through which the controller looks at Redis servers and changes them.
 import type { NodeInput, SentinelInput } from '@slotwise/protocol';
+import type { AclChanges, SealStep, ServerAcl, ServerUse } from './seal.ts';
 
 /** How to reach a server. `id` is the node that it serves or served, and names it in errors. */
 export type ServerAddress = Pick<NodeInput, 'id' | 'url' | 'passwordFrom'>;
@@ -50,6 +51,8 @@ export interface Observation extends Vitals {
   head: MapHead | undefined;
   /** Our users, of any cluster. */
   users: ObservedUser[];
+  /** Every user, for the seal. */
+  acl: ServerAcl;
   /** It has run a write command since it started. Loading a snapshot or a log does not count. */
   hasRunWrites?: boolean;
 }
@@ -83,6 +86,9 @@ export type ServerEffect =
       slots: string;
       frozen: string;
     }
+  /** Once it has succeeded, no client of a sealed user reaches data. */
+  | { type: 'seal'; step: SealStep }
+  | { type: 'unseal'; changes: AclChanges }
   | { type: 'delete-reserved-keys' };
 
 /**
@@ -92,6 +98,8 @@ export type ServerEffect =
 export interface ServerSession {
   readVitals(): Promise<Vitals>;
   observe(): Promise<Observation>;
+  /** Lists every client, which is costly. */
+  readUse(): Promise<ServerUse>;
   /** Sends the effects in order, without waiting in between. */
   apply(effects: ServerEffect[]): Promise<void>;
 }

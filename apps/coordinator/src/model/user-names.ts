@@ -4,6 +4,12 @@ import { createHash } from 'node:crypto';
 /** Every ACL user of ours, in any cluster, begins with this. */
 export const USER_PREFIX = 'slotwise-';
 
+/** The user that the coordinator works as on a sealed server, where its own login has no keys. */
+export const COORDINATOR_USER = `${USER_PREFIX}coordinator`;
+
+/** Takes the place of `default` where that is switched off: the same passwords and commands, and no keys. */
+export const OPERATOR_USER = `${USER_PREFIX}operator`;
+
 export const clusterUserPrefix = (clusterId: string): string => `${USER_PREFIX}${clusterId}-`;
 export const observerName = (clusterId: string): string => `${clusterUserPrefix(clusterId)}observer`;
 export const dataUserPrefix = (clusterId: string): string => `${clusterUserPrefix(clusterId)}data-`;

@@ -9,6 +9,7 @@ import { cleanUp } from './steps/clean-up.ts';
 import { cutOver } from './steps/cut-over.ts';
 import { persist } from './steps/persist.ts';
 import { admitNodes, awaitSubscribers, prepareTargets } from './steps/prepare.ts';
+import { seal } from './steps/seal.ts';
 import { inspectLeavingNodes, recordCopies, removeCopies } from './steps/settle-nodes.ts';
 import { Throttle } from './throttle.ts';
 import { Transfer } from './transfer.ts';
@@ -20,6 +21,7 @@ const SOURCES_PER_PASS = 8;
 export async function attempt(job: Job, environment: MoverEnvironment): Promise<void> {
   await check(job, environment.admins);
   await admitNodes(job, environment.newcomers);
+  await seal(job);
   const crew = new Crew(job, environment, job.stopped);
   const throttle = new Throttle(crew);
   try {

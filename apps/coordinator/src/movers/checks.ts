@@ -10,7 +10,7 @@ import { notifications } from './checks/notifications.ts';
 import { heldKeys } from './checks/held-keys.ts';
 import { type Concern, each, type Scene, type Seen } from './checks/scene.ts';
 import { bigKeys, memory } from './checks/sizes.ts';
-import { outsiders } from './checks/strays.ts';
+import { checkOutsideClients } from './checks/outside-clients.ts';
 
 /** Asks the nodes whether a plan can work. It leaves nothing behind on them. */
 export async function checkPlan(
@@ -58,9 +58,9 @@ export async function checkPlan(
     ...verdicts('clock', 'The clocks agree, so expiries hold.', await clocks(scene)),
     ...verdicts('big-keys', 'No key found is big enough to hold up its slot.', await bigKeys(scene)),
     ...verdicts(
-      'outside-writers',
-      'No client was seen writing without the SDK.',
-      await each(sources, (node) => outsiders(scene, node)),
+      'outside-clients',
+      'No client was seen using the data without Slotwise.',
+      await checkOutsideClients(admins, cluster, { view: plan, to }),
     ),
     ...verdicts(
       'kept-keys',

@@ -5,6 +5,7 @@ import { addressOf } from '../model/address.ts';
 import type { ServerAddress } from '../model/servers.ts';
 import { Connection } from './connection.ts';
 import { loadTrust, readPassword } from './credentials.ts';
+import { signIn } from './sign-in.ts';
 
 const IDLE_MS = 30_000;
 
@@ -53,7 +54,7 @@ export class Admins {
       }
       address.password = await readPassword(this.access, node.passwordFrom, `node ${node.id}`);
     }
-    return Connection.open(node.id, address);
+    return signIn(node.id, address);
   }
 
   /** A connection to the same server as another user. */

@@ -20,6 +20,11 @@ export class ReplyError extends SlotwiseError {
   }
 }
 
+/** For `catch`: gives undefined where the node refused the command, and throws any other failure. */
+export function ignoreRefusal(error: unknown): undefined {
+  if (!(error instanceof ReplyError)) throw error;
+}
+
 /**
  * One connection to one node. It never reconnects or resends, so that while it is open, every command on it reached
  * the same server process, in order. Integer replies are strings, which keeps 64-bit ones exact.

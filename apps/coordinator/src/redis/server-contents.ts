@@ -1,7 +1,7 @@
 import type { ServerContents } from '../model/servers.ts';
+import { readOtherClients } from './clients.ts';
 import { type Connection, fieldsOf } from './connection.ts';
 import { OUR_KEYS, readMapHead } from './stored-map.ts';
-import { outsideWriters } from '../movers/outsiders.ts';
 
 /** What a server holds, and who uses it. The map of the cluster `leaving` does not count as a claim on it. */
 export async function readServerContents(admin: Connection, leaving?: string): Promise<ServerContents> {
@@ -9,7 +9,7 @@ export async function readServerContents(admin: Connection, leaving?: string): P
     admin.info('keyspace'),
     admin.call('EXISTS', ...OUR_KEYS),
     readMapHead(admin),
-    outsideWriters(admin),
+    readOtherClients(admin),
   ]);
   const databases = Object.entries(info).map(([name, figures]) => ({
     database: Number(name.slice('db'.length)),
@@ -18,6 +18,8 @@ export async function readServerContents(admin: Connection, leaving?: string): P
   return {
     cluster: head && !head.released && head.clusterId !== leaving ? head.name : undefined,
     databases: databases.filter(({ keys }) => keys > 0),
-    clients: clients.map(({ addr }) => addr!),
+    clients: clients
+      .filter(({ activity }) => activity === 'keys' || activity === 'channels')
+      .map(({ address }) => address),
   };
 }

@@ -5,6 +5,7 @@ import type { Logger } from 'pino';
 import type { ServerEffect, Servers, ServerSession, Vitals } from '../model/servers.ts';
 import type { Admins } from './admins.ts';
 import { type Connection, type Info, keyCount } from './connection.ts';
+import { aclOf, applySeal, applyUnseal, readUse } from './seal.ts';
 import { askSentinels } from './sentinel.ts';
 import { OUR_KEYS, readMapHead, storeMap } from './stored-map.ts';
 import * as users from './users.ts';
@@ -73,6 +74,10 @@ function apply(admin: Connection, effect: ServerEffect, log: Logger): Promise<un
       return storeMap(admin, effect).catch((error) =>
         log.warn({ node: admin.node }, `Map not stored on a node. ${messageOf(error)}`),
       );
+    case 'seal':
+      return applySeal(admin, effect.step);
+    case 'unseal':
+      return applyUnseal(admin, effect.changes);
     case 'delete-reserved-keys':
       return admin.call('DEL', ...OUR_KEYS);
   }
@@ -81,13 +86,14 @@ function apply(admin: Connection, effect: ServerEffect, log: Logger): Promise<un
 const sessionOn = (admin: Connection, log: Logger): ServerSession => ({
   readVitals: () => readVitals(admin),
   async observe() {
-    const [vitals, head, ours] = await Promise.all([
+    const [vitals, head, lines] = await Promise.all([
       readVitals(admin, 'commandstats'),
       readMapHead(admin),
-      users.listUsers(admin),
+      admin.call<string[]>('ACL', 'LIST'),
     ]);
-    return { ...vitals, head, users: ours };
+    return { ...vitals, head, users: users.usersIn(lines), acl: await aclOf(admin, lines, vitals.info) };
   },
+  readUse: () => readUse(admin),
   async apply(effects) {
     await Promise.all(effects.map((effect) => apply(admin, effect, log)));
   },

@@ -1,7 +1,8 @@
 import { MAP_KEY } from '@slotwise/protocol';
 import type { ObservedUser } from '../model/servers.ts';
-import { USER_PREFIX } from '../model/user-names.ts';
-import type { Connection, Info } from './connection.ts';
+import { COORDINATOR_USER, OPERATOR_USER, USER_PREFIX } from '../model/user-names.ts';
+import { listClients, unblockClients } from './clients.ts';
+import type { Connection } from './connection.ts';
 
 const DATA_RULES =
   '~* &* +@all -@admin -select -swapdb -move -flushall -flushdb -migrate -script|debug -client|reply'.split(' ');
@@ -30,9 +31,8 @@ export const createWorkerUser = (admin: Connection, user: string, passwords: str
 export const setPasswords = (admin: Connection, user: string, passwords: string[]) =>
   admin.call('ACL', 'SETUSER', user, 'resetpass', ...passwords);
 
-/** Our users on a node, of any cluster. */
-export async function listUsers(admin: Connection): Promise<ObservedUser[]> {
-  const lines = await admin.call<string[]>('ACL', 'LIST');
+/** Our users among the lines of ACL LIST, of any cluster. The seal's two users belong to the server, and are left out. */
+export function usersIn(lines: string[]): ObservedUser[] {
   return lines
     .map((line) => line.split(' '))
     .map(([, name = '', ...rules]) => ({
@@ -41,26 +41,16 @@ export async function listUsers(admin: Connection): Promise<ObservedUser[]> {
       enabled: rules.includes('on'),
       passwords: rules.filter((rule) => rule.startsWith('#')),
     }))
-    .filter(({ name }) => name.startsWith(USER_PREFIX));
+    .filter(({ name }) => name.startsWith(USER_PREFIX) && name !== COORDINATOR_USER && name !== OPERATOR_USER);
 }
 
-export async function listClients(admin: Connection): Promise<Info[]> {
-  // Only spaces part the fields: a client's own name, such as `app=web,id=3`, may hold anything else.
-  const pairs = (line: string) => Array.from(line.matchAll(/([^ =]+)=(\S*)/g), ([, field, value]) => [field, value]);
-  const lines = (await admin.call('CLIENT', 'LIST')).trim().split('\n');
-  return lines.map((line) => Object.fromEntries(pairs(line)) as Info);
-}
+export const listUsers = async (admin: Connection) => usersIn(await admin.call<string[]>('ACL', 'LIST'));
 
 /** Once this returns, none of these users' connections runs another command on the data. */
 export async function retireUsers(admin: Connection, users: string[]): Promise<void> {
   // `off` would only refuse new connections.
   const resets = users.map((name) => admin.call('ACL', 'SETUSER', name, 'reset'));
-  const [{ blocked_clients }] = await Promise.all([admin.info('clients'), ...resets]);
-  if (blocked_clients === '0') return;
-  // Redis 7.0 goes on serving a client that blocked before its user lost its rights.
-  const names = new Set(users);
-  const blocked = (await listClients(admin)).filter(({ user, flags }) => names.has(user!) && flags!.includes('b'));
-  await Promise.all(blocked.map(({ id }) => admin.call('CLIENT', 'UNBLOCK', id!, 'ERROR')));
+  await Promise.all([...resets, unblockClients(admin, ({ user }) => users.includes(user!))]);
 }
 
 /** Deletes users, which closes their connections. */

@@ -41,6 +41,19 @@ export const minLiveNodesSchema = z
   .max(MAX_NODES)
   .describe("A `cache` cluster spreads a dead node's slots only while this many are up. By default, half of them.");
 
+export const trustedUsersSchema = z
+  .array(
+    z
+      .string()
+      .trim()
+      .regex(
+        /^(?!slotwise-)\S{1,200}$/,
+        'Give the name of one Redis ACL user, which has no spaces and does not begin with slotwise-',
+      ),
+  )
+  .max(100)
+  .describe('Redis ACL users that keep their key and channel rights when the servers are sealed. Case matters.');
+
 /** At most one item for each node that a cluster can have. */
 export const perNode = <Item extends z.ZodType>(item: Item) =>
   z.array(item).max(MAX_NODES, `A cluster has at most ${MAX_NODES} nodes`);
@@ -89,6 +102,8 @@ export const clusterSchema = z.object({
     .array(z.object({ id: z.string(), address: z.string() }))
     .describe('Servers set aside for this cluster, which a plan adds by id.'),
   minLiveNodes: z.int().optional(),
+  sealed: z.boolean().describe('Clients that bypass Slotwise are refused keys and channels.'),
+  trustedUsers: z.array(z.string()),
   outdated: z.boolean().optional().describe('Its nodes hold a newer map, so nothing changes until it catches up.'),
   activeMigration: z.string().optional(),
   notes: z.array(z.string()).describe('What was found on adoption, such as keys in other databases.'),
@@ -110,6 +125,7 @@ export const createClusterSchema = z.strictObject({
     .describe('Go on although some keys are on a node that does not own their slot. A `store` holds them.'),
   purpose: word(['store', 'cache']).optional(),
   minLiveNodes: minLiveNodesSchema.optional(),
+  trustedUsers: trustedUsersSchema.optional(),
 });
 
 export const mapVersionSchema = z.object({

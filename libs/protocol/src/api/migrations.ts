@@ -59,6 +59,10 @@ export const migrationReportSchema = z.object({
     .array(z.object({ node: z.string(), reason: z.string() }))
     .optional()
     .describe('The other nodes that the plan removes, each with what to do.'),
+  stillSealed: z
+    .array(z.object({ node: z.string(), signInAs: z.string().optional(), commands: z.array(z.string()) }))
+    .optional()
+    .describe('Servers that left the cluster and stay sealed, each with the Redis commands that open it.'),
 });
 
 export const migrationSchema = z.object({

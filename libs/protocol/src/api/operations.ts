@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { clusterSchema, minLiveNodesSchema, nodeInputSchema, nodeListSchema } from './clusters.ts';
+import { clusterSchema, minLiveNodesSchema, nodeInputSchema, nodeListSchema, trustedUsersSchema } from './clusters.ts';
 import { ALLOW, type Route, timeSchema, word } from './route.ts';
 
 /** The largest backup, as JSON, that a coordinator takes. */
@@ -99,9 +99,9 @@ export const operationRoutes = {
   updateCluster: {
     method: 'PATCH',
     path: '/v1/clusters/:name',
-    summary: "Change a cluster's floor of live nodes; null brings back the default",
+    summary: "Change a cluster's settings; one that is left out stays, and null brings back the default",
     allow: ALLOW.admin,
-    body: z.strictObject({ minLiveNodes: minLiveNodesSchema.nullable() }),
+    body: z.strictObject({ minLiveNodes: minLiveNodesSchema.nullish(), trustedUsers: trustedUsersSchema.optional() }),
     response: clusterSchema,
   },
   deleteCluster: {

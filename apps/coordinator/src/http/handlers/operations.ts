@@ -14,7 +14,11 @@ export function operationHandlers(coordinator: Coordinator, feed: EventStreams) 
   return {
     updateCluster: async ({ name, body }) =>
       viewOf(
-        await controller.of(name).update((cluster) => ({ ...cluster, minLiveNodes: body.minLiveNodes ?? undefined })),
+        await controller.of(name).update((cluster) => ({
+          ...cluster,
+          minLiveNodes: body.minLiveNodes === null ? undefined : (body.minLiveNodes ?? cluster.minLiveNodes),
+          trustedUsers: body.trustedUsers ?? cluster.trustedUsers,
+        })),
       ),
     async deleteCluster({ name, query }) {
       const skipped = await deleteCluster(controller, name, query.unreachable === 'skip');

@@ -1,7 +1,8 @@
 import { readFingerprint } from '../../redis/fingerprint.ts';
 import { nameOf } from '../../redis/key-list.ts';
 import type { Mover } from '../mover.ts';
-import { outsideWriters } from '../outsiders.ts';
+import { outsideClients } from '../../decide/outside-clients.ts';
+import { readOtherClients } from '../../redis/clients.ts';
 import { Tracker } from '../scan/tracker.ts';
 import type { Transfer } from '../transfer.ts';
 
@@ -56,7 +57,8 @@ export class OutsideWrites {
       if ((await connection.call('EXISTS', ...keys)) === '0') continue;
       const { expiredFields } = await readFingerprint(connection);
       const fieldsExpired = expiredFields > (await crew.hand(source.node)).expiredFields;
-      const excused = fieldsExpired && (await outsideWriters(connection)).length === 0 ? ['none', 'hash'] : ['none'];
+      const excused =
+        fieldsExpired && outsideClients(await readOtherClients(connection)).length === 0 ? ['none', 'hash'] : ['none'];
       const types = await Promise.all(keys.map((key) => connection.call('TYPE', key)));
       for (const [index, key] of keys.entries()) if (!excused.includes(types[index]!)) this.#names.add(nameOf(key));
     }

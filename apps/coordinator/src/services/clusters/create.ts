@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { resolveKeyMapping, type SlotTable } from '@slotwise/placement';
 import type { CreateCluster } from '@slotwise/protocol';
+import pMap from 'p-map';
 import type { Inspection } from '../../redis/inspect.ts';
 import { isLight, offload } from '../planning/offload.ts';
 import { chosenSlots } from '../planning/propose.ts';
@@ -10,6 +11,9 @@ import type { Cluster, PlacedNode } from '../../model/records.ts';
 import { assertWellFormed, type Newcomers } from '../../redis/newcomers.ts';
 import { assertKeysInPlace } from '../adoption/key-survey.ts';
 import { placeNodes, restated } from '../../model/layout.ts';
+import { firstSeal } from '../../decide/seal-actions.ts';
+import { SERVERS_AT_ONCE } from '../../model/servers.ts';
+import { readUse } from '../../redis/seal.ts';
 
 /** Makes a cluster. Keys that its nodes hold stay where they are, so each must already be on its slot's owner. */
 export async function createCluster(
@@ -24,16 +28,23 @@ export async function createCluster(
   const inspected = nodes.map((node, index) => ({ ...node, runId: inspections[index]!.runId }));
   const populated = nodes.filter((_, index) => inspections[index]!.keys > 0);
   await assertKeysInPlace(admins, { ...draft, table }, populated, request.acceptStrays);
-  const notes = notesOn(nodes, inspections);
+  // Servers that are adopted with their keys, or from twemproxy, give their present clients right answers until a slot moves.
+  const isSplitAnew = nodes.length > 1 && populated.length === 0 && draft.keyMapping.type !== 'twemproxy';
+  const observe = async (node: PlacedNode) => readUse(await admins.get(node));
+  const sealing = isSplitAnew
+    ? firstSeal(draft, nodes, await pMap(nodes, observe, { concurrency: SERVERS_AT_ONCE }))
+    : undefined;
+  const notes = [...notesOn(nodes, inspections), ...(sealing?.notes ?? [])];
+  const seal = sealing?.seal ?? { state: 'open', servers: [] };
   await controller.admission.admit(draft, inspected, (admitted) =>
-    controller.create({ ...draft, version: 1, notes, nodes: admitted }),
+    controller.create({ ...draft, version: 1, notes, seal, nodes: admitted }),
   );
   return controller.cluster(request.name);
 }
 
 /** All that follows from the request alone. */
 async function draftOf(request: CreateCluster): Promise<{ draft: Cluster; nodes: PlacedNode[]; table: SlotTable }> {
-  const { name, purpose = 'store', strategy = { type: 'slots' }, minLiveNodes } = request;
+  const { name, purpose = 'store', strategy = { type: 'slots' }, minLiveNodes, trustedUsers } = request;
   const keyMapping = resolveKeyMapping(request.keyMapping);
   const members = request.nodes.map((node, ordinal) => ({ ...node, weight: node.weight ?? 1, ordinal }));
   const moves = members.flatMap(({ id, slots }) => (slots?.trim() ? { slots, to: id } : []));
@@ -53,6 +64,7 @@ async function draftOf(request: CreateCluster): Promise<{ draft: Cluster; nodes:
     passwordVersion: 1,
     nodes: [],
     minLiveNodes,
+    trustedUsers,
     freezes: [],
     tombstones: [],
     spares: [],

@@ -5,6 +5,7 @@ import type { ServerAddress } from '../../model/servers.ts';
 import { sentinelsOf } from '../../redis/sentinel.ts';
 import type { Cluster, ClusterNode } from '../../model/records.ts';
 import type { Health } from './health.ts';
+import { sealState } from '../../decide/seal.ts';
 
 const shown = (node: ServerAddress) => publicAddress(addressOf(node));
 
@@ -39,6 +40,8 @@ export function clusterView(
   return {
     ...{ id, name, purpose, strategy, keyMapping, version, minLiveNodes, notes, createdAt, activeMigration, nodes },
     health: !serving ? 'down' : flawed ? 'degraded' : 'healthy',
+    sealed: sealState(cluster) === 'sealed',
+    trustedUsers: cluster.trustedUsers ?? [],
     outdated: cluster.outdated && true,
     spares: cluster.spares.map((spare) => ({ id: spare.id, address: shown(spare) })),
   };

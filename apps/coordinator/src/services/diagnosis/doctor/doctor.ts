@@ -12,6 +12,7 @@ import { balanceFindings } from './balance.ts';
 import { dataSafetyFindings } from './data-safety.ts';
 import { downFinding, nodeFindings } from './nodes.ts';
 import { amount, some } from './wording.ts';
+import { unsealedFindings } from './seal.ts';
 
 const SEVERITIES = ['critical', 'warning', 'info'];
 const LOW_DISK_BYTES = 100 * 2 ** 20;

@@ -1,17 +1,16 @@
-import { exists, hasFlag } from '@ioredis/commands';
 import { parseSlots } from '@slotwise/placement';
 import { type Finding, keyText } from '@slotwise/protocol';
 import { megabytes } from '../../../model/figures.ts';
-import type { Connection, Info } from '../../../redis/connection.ts';
+import type { Info } from '../../../redis/connection.ts';
 import { replicasOf } from '../../../redis/fingerprint.ts';
-import { USER_PREFIX } from '../../../model/user-names.ts';
-import { listClients } from '../../../redis/users.ts';
+import { readUse } from '../../../redis/seal.ts';
 import type { Controller } from '../../../controller/controller.ts';
 import type { Admins } from '../../../redis/admins.ts';
 import { nodeOf } from '../../../model/cluster.ts';
 import type { Cluster, ClusterNode } from '../../../model/records.ts';
 import type { NodeSample } from '../node-sample.ts';
-import { amount, percent, some } from './wording.ts';
+import { amount, percent } from './wording.ts';
+import { outsideClientFindings } from './seal.ts';
 
 interface NodeAccess {
   controller: Controller;
@@ -78,31 +77,6 @@ function settingFindings({ purpose }: Cluster, node: ClusterNode, info: Info): F
   return findings.flatMap((finding) => (finding ? { ...finding, node: node.id } : []));
 }
 
-const touchesData = (command = '') =>
-  /^(exec|eval|evalsha|fcall)$/.test(command) ||
-  (exists(command) && !/^(scan|dbsize)$/.test(command) && (hasFlag(command, 'write') || hasFlag(command, 'readonly')));
-
-async function bypassFindings(admin: Connection): Promise<Finding[]> {
-  const outsiders = (await listClients(admin)).filter(
-    ({ user, flags, cmd }) => !user!.startsWith(USER_PREFIX) && !/[MS]/.test(flags!) && touchesData(cmd),
-  );
-  if (outsiders.length === 0) return [];
-  const described = outsiders.map(
-    ({ addr, name, user, cmd }) => `${name ? `${name} at ` : ''}${addr} (user ${user}, last ran ${cmd})`,
-  );
-  return [
-    {
-      code: 'bypassing-client',
-      severity: 'warning',
-      title: `Programs use node ${admin.node} without the SDK`,
-      evidence: `${some(described)}.`,
-      remedy:
-        'Move them to the SDK. They do not follow keys that move, and what they write to the wrong node is never seen.',
-      node: admin.node,
-    },
-  ];
-}
-
 async function strayFindings(
   { controller, admins }: NodeAccess,
   name: string,
@@ -135,7 +109,7 @@ export async function nodeFindings(
   const admin = access.admins.get(node);
   const looks = await Promise.allSettled([
     admin.then(async (open) => settingFindings(cluster, node, await open.info())),
-    admin.then(bypassFindings),
+    admin.then(async (open) => outsideClientFindings(cluster, node.id, await readUse(open))),
     strays && !node.needsSweep ? strayFindings(access, cluster.name, node.id, strays) : [],
   ]);
   return looks.flatMap((look) => (look.status === 'fulfilled' ? look.value : []));

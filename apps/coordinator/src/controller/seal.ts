@@ -1,0 +1,55 @@
+// The controller's part in the seal. It stores what the servers' users may do now, and the node loops then seal them.
+import pMap from 'p-map';
+import { sealObstacles } from '../decide/outside-clients.ts';
+import { decideSeal, decideUnseal, sealState, serversToOpen, withSealedServers } from '../decide/seal.ts';
+import type { Cluster } from '../model/records.ts';
+import { resultWithin } from '../model/runtime.ts';
+import { type ServerAddress, SERVERS_AT_ONCE } from '../model/servers.ts';
+import type { ClusterController } from './cluster-controller.ts';
+import type { Ports } from './ports.ts';
+
+const UNSEAL_TIMEOUT_MS = 5000;
+
+/** One commit for all of these nodes. Left to their loops, a large cluster's record would be written once for each. */
+async function markSealed(cluster: ClusterController, ids: readonly string[], detail: string): Promise<void> {
+  const readings = await pMap(ids, (id) => cluster.loopOf(id).readUnchanged(), { concurrency: SERVERS_AT_ONCE });
+  await cluster.commit((record) => {
+    if (sealState(record) === 'sealed') return undefined;
+    const servers = readings.map(({ node, seen }) => decideSeal(record, node, seen.acl).server);
+    return { cluster: withSealedServers(record, servers), audit: { action: 'sealCluster', detail } };
+  });
+}
+
+/** Seals the cluster, whoever uses it, and resolves once these nodes are sealed. The others follow at their next check. */
+export async function sealNodes(cluster: ClusterController, ids: readonly string[]): Promise<void> {
+  if (sealState(cluster.record) !== 'sealed') await markSealed(cluster, ids, 'The nodes were sealed for a migration.');
+  await cluster.reconcile(ids);
+  const open = ids.find((id) => !cluster.loopOf(id).memory.isSealed);
+  if (open) throw new Error(`Node ${open} could not be sealed. ${cluster.livenessOf(open)?.error ?? ''}`.trim());
+}
+
+/** Seals a cluster whose seal is due, unless that would cut someone off. A node that is down has no clients to ask. */
+export async function sealIfClear(cluster: ClusterController): Promise<void> {
+  const nodes = cluster.liveNodes();
+  const obstaclesOf = async (node: ServerAddress) =>
+    sealObstacles(cluster.record, node.id, await (await cluster.ports.servers.connect(node)).readUse());
+  const obstacles = (await pMap(nodes, obstaclesOf, { concurrency: SERVERS_AT_ONCE })).flat();
+  if (nodes.length === 0 || obstacles.length > 0) return;
+  const ids = nodes.map(({ id }) => id);
+  await markSealed(cluster, ids, 'No outside client was using the nodes, so they were sealed.');
+  await cluster.reconcile(ids);
+}
+
+/** Gives the users of a deleted cluster's servers their rights back. Gives the ids of the nodes where that failed. */
+export async function unsealServers({ servers, runtime }: Ports, cluster: Cluster): Promise<Set<string>> {
+  const unseal = async (server: ServerAddress) => {
+    const session = await servers.connect(server);
+    const changes = decideUnseal(cluster, server, await session.observe());
+    if (changes) await session.apply([{ type: 'unseal', changes }]);
+    return true;
+  };
+  const all = serversToOpen(cluster);
+  const opened = await Promise.all(all.map((server) => resultWithin(runtime, UNSEAL_TIMEOUT_MS, unseal(server))));
+  const failed = new Set(all.filter((_, index) => !opened[index]));
+  return new Set(cluster.nodes.filter((node) => failed.has(node)).map(({ id }) => id));
+}

@@ -1,0 +1,69 @@
+import { OPERATOR_USER } from '../model/user-names.ts';
+import type { ObservedClient, ServerUse } from '../model/seal.ts';
+import { mustSwitchOffDefault, type SealSettings, usersToSeal } from './seal.ts';
+
+const CLIENTS_NAMED = 10;
+
+/** Something that sealing a server would break. */
+export interface Obstacle {
+  /** `monitor` stands for any connection of `default` that uses no data. */
+  kind: 'data-client' | 'other-database' | 'replication' | 'monitor';
+  message: string;
+}
+
+/** The clients that use the cluster's data without Slotwise: the keys of database 0, or channels, which have no database. */
+export const outsideClients = (clients: ObservedClient[]): ObservedClient[] =>
+  clients.filter(({ activity, database }) => activity === 'channels' || (activity === 'keys' && database === 0));
+
+export function describeClients(clients: ObservedClient[]): string {
+  const named = clients.slice(0, CLIENTS_NAMED).map(({ name, address, user, database, lastCommand, activity }) => {
+    const doing = activity === 'replica' || activity === 'sentinel' ? `a ${activity}` : `last ran ${lastCommand}`;
+    return `${name && `${name} at `}${address} (user ${user}, ${database === 0 ? '' : `database ${database}, `}${doing})`;
+  });
+  return named.join(', ') + (clients.length > CLIENTS_NAMED ? ` and ${clients.length - CLIENTS_NAMED} more` : '');
+}
+
+/** What an operator has to settle, or accept, before this server is sealed. */
+export function sealObstacles(cluster: SealSettings, nodeId: string, server: ServerUse): Obstacle[] {
+  const sealing = new Set(usersToSeal(cluster, server).map(({ name }) => name));
+  const affected = server.clients.filter(({ user }) => sealing.has(user));
+  const losesOtherDatabases = server.databases === undefined && sealing.size > 0;
+  const obstacles: Obstacle[] = [];
+
+  const cutOff = losesOtherDatabases
+    ? affected.filter(({ activity }) => activity === 'keys' || activity === 'channels')
+    : outsideClients(affected);
+  if (cutOff.length > 0) {
+    const message = `Sealing node ${nodeId} would cut off clients that use its data without Slotwise: ${describeClients(cutOff)}. Move them to Slotwise, or add their user to trustedUsers.`;
+    obstacles.push({ kind: 'data-client', message });
+  }
+
+  // Keys do not say whose they are. A trusted user who is connected to their database is taken for their owner.
+  const trusted = server.clients.filter(({ user }) => cluster.trustedUsers?.includes(user));
+  const stranded = server.otherDatabases.filter(
+    (other) => !trusted.some(({ database }) => database === other.database),
+  );
+  if (losesOtherDatabases && stranded.length > 0) {
+    const where = stranded.map(({ database, keys }) => `${keys} in database ${database}`).join(', ');
+    const message = `Node ${nodeId} has keys outside database 0 (${where}), and sealing it takes them from ${[...sealing].join(', ')} too. Move them, or connect their program as a user in trustedUsers.`;
+    obstacles.push({ kind: 'other-database', message });
+  }
+
+  if (!sealing.has('default') || !mustSwitchOffDefault(cluster, server)) return obstacles;
+  for (const [kind, activities] of [
+    ['replication', ['replica', 'sentinel']],
+    ['monitor', ['other']],
+  ] as const) {
+    const clients = affected.filter(
+      ({ user, activity }) => user === 'default' && activities.some((is) => is === activity),
+    );
+    if (clients.length === 0) continue;
+    const remedy =
+      kind === 'replication'
+        ? 'Give each a user of its own first: masteruser for a replica, auth-user for a Sentinel.'
+        : `Give each a user of its own first, or sign it in as ${OPERATOR_USER} afterwards.`;
+    const message = `Node ${nodeId} has an AOF, so sealing it switches the user default off. These sign in as default: ${describeClients(clients)}. ${remedy}`;
+    obstacles.push({ kind, message });
+  }
+  return obstacles;
+}

@@ -1,0 +1,76 @@
+// The seal keeps clients that bypass Slotwise away from a cluster's data: after slots have moved, such a client would
+// read misses and write keys that nobody finds. Sealing takes the key and channel rights from other ACL users.
+import type { NodeInput } from '@slotwise/protocol';
+import type { AclUser } from './acl.ts';
+
+/**
+ * - `open`: no slot has moved, so plain clients still get right answers.
+ * - `due`: the cluster is split, and is sealed as soon as that cuts nobody off.
+ * - `sealed`: every node is sealed, and is sealed again whenever its seal is missing.
+ */
+export type SealState = 'open' | 'due' | 'sealed';
+
+/** The part of a user that the seal changes. */
+export type Rights = Pick<AclUser, 'keys' | 'channels' | 'selectors'>;
+
+/** What it takes to open a server again. It is stored before the server is changed. */
+export interface SealedServer extends Pick<NodeInput, 'id' | 'url' | 'passwordFrom'> {
+  /** Its URL without credentials. A node that fails over has had several servers, each with its own users. */
+  address: string;
+  formerRights: (Rights & { user: string })[];
+  defaultSwitchedOff?: boolean;
+  /** Its saved configuration may still hold a `default` without keys, which must not meet an AOF. */
+  needsSave?: boolean;
+}
+
+export interface Seal {
+  state: SealState;
+  servers: SealedServer[];
+}
+
+/** What was observed of a server's users, and of the settings that decide how they can be sealed. */
+export interface ServerAcl {
+  address: string;
+  /** The user in the node's URL. */
+  login: string;
+  users: AclUser[];
+  hasAof: boolean;
+  /** How many databases it has, where its ACLs can name them. That is from Valkey 9.1, which also loads any AOF safely. */
+  databases?: number;
+}
+
+/** A connection that is not Slotwise's own. */
+export interface ObservedClient {
+  id: string;
+  address: string;
+  name: string;
+  user: string;
+  database: number;
+  lastCommand: string;
+  /** `keys` and `channels` use data. `other` is a monitor, or a connection that has not used data in its last command. */
+  activity: 'keys' | 'channels' | 'replica' | 'sentinel' | 'other';
+}
+
+/** What was observed of who uses a server. */
+export interface ServerUse extends ServerAcl {
+  clients: ObservedClient[];
+  otherDatabases: { database: number; keys: number }[];
+}
+
+/** The changes that seal or open one server. */
+export interface AclChanges {
+  /** The arguments of one ACL SETUSER each, in order. */
+  setUsers: string[][];
+  deleteUsers: string[];
+}
+
+export interface SealStep extends AclChanges {
+  server: SealedServer;
+  /** The users that have no keys afterwards, whose blocked clients must not be served any more. */
+  sealedUsers: string[];
+  keepsOtherDatabases: boolean;
+  /** `default` is switched off and keeps its rights, so its open connections have to be closed. */
+  closeDefault: boolean;
+  /** False where the server is already as it should be. */
+  isNeeded: boolean;
+}

@@ -1,0 +1,75 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { exists, hasFlag } from '@ioredis/commands';
+import { SlotwiseError } from '@slotwise/protocol';
+import { COORDINATOR_USER, OPERATOR_USER, USER_PREFIX } from '../model/user-names.ts';
+import type { ObservedClient } from '../model/seal.ts';
+import type { Connection, Info } from './connection.ts';
+
+/** Below the default limit of a freeze, since the fence that undoes one has to wait its turn. */
+const UNBLOCK_TIMEOUT_MS = 3000;
+const UNBLOCK_POLL_MS = 5;
+
+/** These have neither the `write` nor the `readonly` flag, or have it only on a subcommand. */
+const OTHER_KEY_COMMANDS =
+  /^((eval|evalsha|fcall)(_ro)?|multi|exec|watch|waitaof|wait|memory\|usage|(object|xgroup|xinfo)\|.*)$/;
+/** These name no key, so they work as before on a sealed server. */
+const KEYLESS_COMMANDS = /^(scan|keys|dbsize|randomkey|flushall|flushdb|swapdb|lolwut|NULL)$/;
+
+export async function listClients(admin: Connection): Promise<Info[]> {
+  // Only spaces part the fields: a client's own name, such as `app=web,id=3`, may hold anything else.
+  const pairs = (line: string) => Array.from(line.matchAll(/([^ =]+)=(\S*)/g), ([, field, value]) => [field, value]);
+  const lines = (await admin.call('CLIENT', 'LIST')).trim().split('\n');
+  return lines.map((line) => Object.fromEntries(pairs(line)) as Info);
+}
+
+function usesKeys(command: string): boolean {
+  if (OTHER_KEY_COMMANDS.test(command)) return true;
+  if (KEYLESS_COMMANDS.test(command) || command.includes('|')) return false;
+  // A command that we do not know comes from a module, and most of those work on keys.
+  return !exists(command) || hasFlag(command, 'write') || hasFlag(command, 'readonly');
+}
+
+function activityOf({ flags = '', name = '', cmd = '', multi }: Info): ObservedClient['activity'] {
+  if (/[MS]/.test(flags) && !flags.includes('O')) return 'replica';
+  if (/^sentinel-\w+-(cmd|pubsub)$/.test(name)) return 'sentinel';
+  if (flags.includes('P') || /^s?publish$/.test(cmd)) return 'channels';
+  return multi !== '-1' || usesKeys(cmd) ? 'keys' : 'other';
+}
+
+/** Before a server is sealed, the coordinator shares its login with others and is known by its connections' name. */
+const isOurs = ({ user = '', name }: Info) =>
+  name === COORDINATOR_USER || (user.startsWith(USER_PREFIX) && user !== OPERATOR_USER);
+
+/** Every connection to a server that is not Slotwise's own, with what it is doing. */
+export async function readOtherClients(admin: Connection): Promise<ObservedClient[]> {
+  return (await listClients(admin))
+    .filter((client) => !isOurs(client))
+    .map((client) => ({
+      id: client.id!,
+      address: client.addr!,
+      name: client.name!,
+      user: client.user!,
+      database: Number(client.db),
+      lastCommand: client.cmd === 'NULL' ? 'nothing' : client.cmd!,
+      activity: activityOf(client),
+    }));
+}
+
+/**
+ * Resolves once none of the chosen clients is blocked. Redis goes on serving a client that blocked before its user
+ * lost its rights. One that is blocked in a module cannot be unblocked and may yet write, so it is waited for.
+ */
+export async function unblockClients(admin: Connection, isChosen: (client: Info) => boolean): Promise<void> {
+  if ((await admin.info('clients')).blocked_clients === '0') return;
+  for (const deadline = performance.now() + UNBLOCK_TIMEOUT_MS; ; await sleep(UNBLOCK_POLL_MS)) {
+    const blocked = (await listClients(admin)).filter((client) => client.flags!.includes('b') && isChosen(client));
+    const answers = await Promise.all(blocked.map(({ id }) => admin.call('CLIENT', 'UNBLOCK', id!, 'ERROR')));
+    const stuck = blocked.find((_, index) => answers[index] !== '1');
+    if (!stuck) return;
+    if (performance.now() < deadline) continue;
+    throw new SlotwiseError(
+      'node-unsupported',
+      `Node ${admin.node} cannot unblock the client at ${stuck.addr}, whose ${stuck.cmd} may yet write.`,
+    );
+  }
+}

@@ -1,0 +1,63 @@
+import { describeClients, outsideClients, sealObstacles } from '../../../decide/outside-clients.ts';
+import { sealState } from '../../../decide/seal.ts';
+import { OPERATOR_USER } from '../../../model/user-names.ts';
+import type { Finding } from '@slotwise/protocol';
+import type { Cluster } from '../../../model/records.ts';
+import type { ServerUse } from '../../../model/seal.ts';
+
+export function unsealedFindings(cluster: Cluster): Finding[] {
+  if (sealState(cluster) !== 'due') return [];
+  return [
+    {
+      code: 'not-sealed',
+      severity: 'critical',
+      title: 'Clients that bypass Slotwise get wrong answers, and no error',
+      evidence:
+        'The cluster is split but not sealed, so a plain client reads misses and writes keys that nobody finds.',
+      remedy: `It is sealed as soon as that cuts nobody off. To seal it regardless, run any plan with --accept outside-clients, such as: slotwise migrate ${cluster.name} --balance-by slots --accept outside-clients`,
+    },
+  ];
+}
+
+/** What the other connections to one node show. */
+export function outsideClientFindings(cluster: Cluster, node: string, server: ServerUse): Finding[] {
+  const state = sealState(cluster);
+  const outside = outsideClients(server.clients);
+  const refused = outside.filter(({ user }) => state === 'sealed' && !cluster.trustedUsers?.includes(user));
+  const served = outside.filter((client) => !refused.includes(client));
+  const isDefaultOff = server.users.some(({ name }) => name === OPERATOR_USER);
+  const lockedOut = server.clients.filter(({ user }) => isDefaultOff && user === 'default');
+  const obstacles = state === 'due' ? sealObstacles(cluster, node, server) : [];
+  const findings: (Finding | false)[] = [
+    served.length > 0 && {
+      code: 'bypassing-client',
+      severity: 'warning',
+      title: `Programs use node ${node} without Slotwise`,
+      evidence: `${describeClients(served)}.`,
+      remedy:
+        'Move them to Slotwise. They do not follow keys that move, and what they write to the wrong node is never seen.',
+    },
+    refused.length > 0 && {
+      code: 'refused-client',
+      severity: 'warning',
+      title: `The seal on node ${node} refuses programs that ask for data`,
+      evidence: `${describeClients(refused)}.`,
+      remedy: 'They get NOPERM errors. Move them to Slotwise, or add their user to trustedUsers.',
+    },
+    lockedOut.length > 0 && {
+      code: 'default-user-off',
+      severity: 'critical',
+      title: `Replicas or Sentinels of node ${node} cannot sign in again`,
+      evidence: `It has an AOF, so the seal has switched default off. Still connected as default: ${describeClients(lockedOut)}.`,
+      remedy: 'Give each a user of its own: masteruser for a replica, auth-user for a Sentinel.',
+    },
+    obstacles.length > 0 && {
+      code: 'seal-waiting',
+      severity: 'warning',
+      title: `Node ${node} keeps the cluster from being sealed`,
+      evidence: obstacles.map(({ message }) => message).join(' '),
+      remedy: 'Once that is settled, the cluster is sealed within seconds.',
+    },
+  ];
+  return findings.flatMap((finding) => (finding ? { ...finding, node } : []));
+}
