@@ -49,6 +49,7 @@ export async function diagnose(dependencies: DoctorDependencies, name: string): 
   return [
     ...outdatedFindings(cluster),
     ...dataSafetyFindings(cluster),
+    ...unsealedFindings(cluster),
     ...(await diskFindings(dependencies)),
     ...down.map((node) => downFinding(cluster, node, health.liveness(cluster, node.id)?.error)),
     ...Array.from(controller.of(name).troubles(), troubleFinding),
