@@ -45,6 +45,14 @@ test('anything but a function in the place of a callback is ignored', async () =
   expect(await client.quit(true)).toBe('OK');
 });
 
+test('an ioredis client that a library makes from its options reaches the cluster', async () => {
+  const client = await cluster.connect({ ...PATIENT, keyPrefix: 'made:', scripts: SCRIPTS });
+  expect(client.options.Connector).toBeTypeOf('function');
+  const made = new Redis(client.options);
+  expect([await made.twice('key'), await redis.get('made:key')]).toEqual([2, '2']);
+  await made.quit();
+});
+
 describe('duplicate', () => {
   test("takes ioredis's options, the client's own included", async () => {
     const options = { connectionName: 'copy', keyPrefix: 'copy:', maxRetriesPerRequest: 0, lazyConnect: true };

@@ -53,7 +53,7 @@ export class ClusterClient extends Base {
   /** @internal */
   constructor(settings: ClientSettings, coordinator: CoordinatorClient, current: MapAndCredentials) {
     super({ ...ioredisOptionsOf(settings), lazyConnect: true });
-    this.options.lazyConnect = false;
+    Object.assign(this.options, { lazyConnect: false, scripts: settings.scripts });
     this.#engine = this.#open(settings, coordinator, current);
     this.#target = { dispatcher: this.#engine.dispatcher, addedMethods: {} };
     for (const [name, script] of Object.entries(settings.scripts)) this.defineCommand(name, script);

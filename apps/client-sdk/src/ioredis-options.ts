@@ -1,4 +1,5 @@
 import type { RedisOptions } from 'ioredis';
+import { connector } from './connector.ts';
 import type { ClientSettings } from './options.ts';
 
 /** These tune how ioredis connects, retries and batches. The SDK does all that in its own way, and no reply differs. */
@@ -11,17 +12,20 @@ const WITHOUT_EFFECT = new Set<string>([
   ...(['disableClientInfo', 'clientInfoTag', 'maintNotifications'] as const),
 ] satisfies (keyof RedisOptions)[]);
 
-/** The `options` of a client, from which libraries tell what kind of client they were given. */
-export const ioredisOptionsOf = ({ name, keyPrefix, stringNumbers, connectTimeout }: ClientSettings): RedisOptions => ({
-  connectionName: name,
-  keyPrefix,
-  stringNumbers,
-  connectTimeout,
-  maxRetriesPerRequest: null,
-  maintNotifications: 'disabled',
-  // A library that copies the address for a connection of its own must fail, and not reach some Redis on localhost.
-  host: 'slotwise.invalid',
-});
+/** The `options` of a client, from which libraries tell what kind of client they were given, or make another. */
+export function ioredisOptionsOf(settings: ClientSettings): RedisOptions {
+  const { keyPrefix, stringNumbers, scripts: _scripts, nearCache: _nearCache, ...routing } = settings;
+  return {
+    Connector: connector(routing),
+    connectionName: settings.name.replace(/[^!-~]/g, '_'),
+    keyPrefix,
+    stringNumbers,
+    maxRetriesPerRequest: null,
+    maintNotifications: 'disabled',
+    // A library that copies only the address must fail, and not reach some other Redis on localhost.
+    host: 'slotwise.invalid',
+  };
+}
 
 /**
  * Turns what a library passes to `duplicate` into options of `connect`. One that repeats the client's own `options`, or

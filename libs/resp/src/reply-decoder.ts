@@ -1,5 +1,6 @@
 import { ReplyError } from 'ioredis';
 import { ProtocolError } from './frame-scanner.ts';
+import { borrow, giveBack } from './spare-buffers.ts';
 import { textOf, TextReader } from './text-reader.ts';
 
 export interface ReplySink {
@@ -56,8 +57,8 @@ export class ReplyDecoder {
   #wantsBuffers = false;
   /** The pieces of a line that has not ended yet. */
   #line: Buffer[] = [];
-  /** A string that has not ended yet. Its buffer has room for its line end too. */
-  #string: { type: number; bytes: Buffer; filled: number } | undefined;
+  /** A string that has not ended yet. Its `size` includes its line end. */
+  #string: { type: number; bytes: Buffer; size: number; filled: number } | undefined;
   readonly #text = new TextReader();
 
   constructor(
@@ -83,10 +84,12 @@ export class ReplyDecoder {
 
   #continueString(bytes: Buffer, at: number, length: number): number {
     const string = this.#string!;
-    const copied = bytes.copy(string.bytes, string.filled, at, length);
-    if ((string.filled += copied) < string.bytes.length) return length;
+    const copied = bytes.copy(string.bytes, string.filled, at, Math.min(length, at + string.size - string.filled));
+    if ((string.filled += copied) < string.size) return length;
     this.#string = undefined;
-    this.#addString(string.type, string.bytes, 0, string.filled - 2, string.filled, true);
+    const isBorrowed = !this.#wantsBuffers;
+    this.#addString(string.type, string.bytes, 0, string.size - 2, string.size, true);
+    if (isBorrowed) giveBack(string.bytes);
     return at + copied;
   }
 
@@ -115,7 +118,12 @@ export class ReplyDecoder {
           this.#addString(type, bytes, at, at + number, length, false);
           at += number + 2;
         } else {
-          this.#string = { type, bytes: Buffer.allocUnsafe(number + 2), filled: 0 };
+          this.#string = {
+            type,
+            bytes: this.#wantsBuffers ? Buffer.allocUnsafe(number + 2) : borrow(number + 2),
+            size: number + 2,
+            filled: 0,
+          };
           at = this.#continueString(bytes, at, length);
         }
       } else if (type === ARRAY || type === SET || type === PUSH || type === MAP || type === ATTRIBUTES) {

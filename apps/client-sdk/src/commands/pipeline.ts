@@ -13,7 +13,7 @@ const EXEC = commandNamed('exec');
 /** ioredis's pipeline: commands queue until `exec`, which gives `[error, reply]` for each. They may go to any nodes. */
 export class Pipeline extends withCommands<object>() implements Runner {
   readonly #calls: Call[] = [];
-  readonly #outcomes: Outcome[] = [];
+  #outcomes!: Outcome[];
   #callbacks: Map<number, Callback> | undefined;
   #inTransaction = false;
   #left = 0;
@@ -86,7 +86,8 @@ export class Pipeline extends withCommands<object>() implements Runner {
     return new Promise((resolve) => {
       const calls = this.#calls;
       this.#done = resolve;
-      this.#left = this.#outcomes.length = calls.length;
+      this.#left = calls.length;
+      this.#outcomes = new Array<Outcome>(calls.length);
       if (calls.length === 0) resolve([]);
       for (let index = 0; index < calls.length; index++) {
         const call = calls[index]!;

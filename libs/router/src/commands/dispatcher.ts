@@ -28,6 +28,7 @@ interface Interceptor {
 }
 
 const COLLECTION_SCANS = new Set(['hscan', 'sscan', 'zscan']);
+const FIRST_PLACE = [0];
 const PROBE = Array.from({ length: 8 }, () => '1');
 
 const failing = (call: Call) => (error: Error) => call.fail(error);
@@ -100,6 +101,7 @@ export class Dispatcher {
 
   #keysOf(call: Call): { places: number[]; slots: number[] } {
     const { args, command } = call;
+    if (this.isPlain(command) && args.length > 0) return { places: FIRST_PLACE, slots: [this.#admit(call, 0)] };
     checkSupported(command.name, args);
     if (command.name === 'publish' && isReserved(args[0] ?? '')) throw reservedError();
     if (/^eval(_ro)?$/.test(command.name) && args.length > 0) this.scripts.remember(args[0]!);
@@ -158,10 +160,12 @@ export class Dispatcher {
     const fail = (error: Error) => [multi, ...commands, exec].forEach((call) => call.fail(error));
     const route = () => {
       for (const { command } of commands) {
-        const question = this.#modules.question(command.name);
+        const question = this.isPlain(command) ? undefined : this.#modules.question(command.name);
         if (question) return this.#lookups.after(question, undefined, route, fail);
       }
-      const slots = commands.flatMap((call) => this.#keysOf(call).slots);
+      const slots: number[] = [];
+      // This is several times faster than `flatMap`.
+      for (const call of commands) for (const slot of this.#keysOf(call).slots) slots.push(slot);
       if (!isOneSlot(slots)) throw crossSlotError('the transaction', slots);
       start(slots[0] ?? ANY_NODE, 0);
     };

@@ -8,7 +8,7 @@ import { unsupported } from './refused.ts';
 const DENIED_IN_SCRIPT = /The user executing the script|ACL failure in script|^NOPERM/;
 
 export const isKeylessScript = ({ command, args }: Call): boolean =>
-  /^(eval|fcall)/.test(command.name) && String(args[1]) === '0';
+  command.plain !== true && /^(eval|fcall)/.test(command.name) && String(args[1]) === '0';
 
 export const undeclaredKeysError = (what: string) =>
   unsupported(what, 'only the keys that a script declares tell which node has them. Pass each key in KEYS');

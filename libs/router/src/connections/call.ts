@@ -112,4 +112,7 @@ export function ask<T>([name, ...args]: [string, ...Argument[]], send: (call: Ca
 }
 
 /** Marks a call as one that is sent only as a part of something else. */
-export const attach = (call: Call): Call => Object.assign(call, { extras: { attached: true } });
+export function attach(call: Call): Call {
+  call.extras = { attached: true };
+  return call;
+}
