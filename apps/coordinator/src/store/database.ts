@@ -157,15 +157,16 @@ export class Database {
   /** Once the disk is full, only a transaction that may use the reserve is tried, so that no other takes its room. */
   transaction<T>(work: () => T, mayUseReserve = () => false): T {
     if (this.#sqlite.inTransaction) return work();
+    let cause: unknown;
     try {
       if (!this.isFull()) return this.#commit(work);
     } catch (error) {
-      const { cause } = error as Error;
+      cause = (error as Error).cause;
       if (!(cause instanceof Sqlite.SqliteError && DISK_FAILURE.test(cause.code))) throw error;
       this.#wasFull = true;
     }
     if (mayUseReserve()) return this.#reserve.lend(() => this.#commit(work));
-    throw new SlotwiseError('storage-failed', `Cannot use ${this.#file}: ${DISK_ADVICE}.`);
+    throw new SlotwiseError('storage-failed', `Cannot use ${this.#file}: ${DISK_ADVICE}.`, { cause });
   }
 
   #commit<T>(work: () => T): T {

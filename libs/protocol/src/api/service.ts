@@ -12,7 +12,8 @@ export const serviceRoutes = {
   getReadiness: {
     method: 'GET',
     path: '/readyz',
-    summary: 'Whether it can serve: recovery is done, its file can be read and it is not shutting down',
+    summary:
+      'Whether it can serve: recovery is done, its file can be read, its disk is not full and it is not shutting down',
     allow: 'open',
     response: z.object({ status: z.literal('ready') }),
   },

@@ -1,0 +1,113 @@
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { gzipSync } from 'node:zlib';
+import { expect, onTestFinished, test } from 'vitest';
+import { decodeArchive, encodeArchive } from '../services/backup/archive.ts';
+import { readContents } from '../services/backup/contents.ts';
+import { readDatabaseImage } from './database-image.ts';
+import { Database } from './database.ts';
+import { sqliteStore } from './sqlite-store.ts';
+
+const cluster = { id: 'id', name: 'c', version: 1 };
+const ALL = { limit: 1000 };
+const read = (archive) => readContents(decodeArchive(archive, readDatabaseImage));
+const commit = (store, change) => store.clusters.commit({ clusterId: 'id', expectedRevision: 0, cluster, ...change });
+const migration = (id, state) => ({ clusterId: 'id', checked: true, view: { id, planId: `plan ${id}`, state } });
+
+function openStore() {
+  const dir = mkdtempSync(join(tmpdir(), 'slotwise-'));
+  const store = sqliteStore(new Database(dir));
+  onTestFinished(async () => (await store.close(), rmSync(dir, { recursive: true })));
+  return store;
+}
+
+async function storeWithMigrations(states, padding = '') {
+  const store = openStore();
+  await commit(store, { expectedRevision: 'absent', map: { text: '{"version":1}', reason: 'made' } });
+  for (const [index, state] of states.entries()) {
+    await store.history.savePlan(cluster, { view: { id: `plan ${index}` }, padding });
+    await commit(store, { migration: migration(String(index), state) });
+  }
+  return store;
+}
+
+test('an export shows the instant at which it began, while writes go on', async () => {
+  const store = await storeWithMigrations(['completed', 'running']);
+  async function* withWrites() {
+    let version = 1;
+    for await (const batch of store.backups.export()) {
+      yield batch;
+      await commit(store, {
+        cluster: { ...cluster, version: ++version },
+        map: { text: '{}', reason: 'later' },
+        migration: migration('1', 'completed'),
+        audit: [{ actor: 'a', action: 'later', detail: '' }],
+      });
+    }
+  }
+  const { clusters, audit } = await read(await encodeArchive(withWrites()));
+  expect(audit).toEqual([]);
+  expect(clusters).toMatchObject([{ cluster, wasMigrating: true }]);
+  expect(clusters[0].history.flat()).toMatchObject([
+    { kind: 'map', version: 1 },
+    { id: 'plan 1' },
+    { id: '1', doc: expect.stringContaining('"failed"') },
+    { id: 'plan 0' },
+    { id: '0', doc: expect.stringContaining('"completed"') },
+  ]);
+});
+
+test('a long history comes back in its order, in several batches that may be repeated', async () => {
+  const padding = 'é\n'.repeat(150_000);
+  const source = await storeWithMigrations(Array(8).fill('completed'), padding);
+  const [{ history }] = (await read(await encodeArchive(source.backups.export()))).clusters;
+  expect(history.length).toBeGreaterThan(2);
+
+  const target = openStore();
+  await commit(target, { expectedRevision: 'absent', history: history[0] });
+  await commit(target, { migration: migration('new', 'running') });
+  for (const batch of [...history, ...history]) await target.backups.importOlderHistory(batch);
+  const ids = [];
+  let cursor;
+  do {
+    const page = await target.history.migrations(cluster, { limit: 1, cursor });
+    ids.push(page.items[0].id);
+    cursor = page.next;
+  } while (cursor);
+  expect(ids).toEqual(['new', ...'76543210']);
+  expect((await target.history.plan(cluster, 'plan 0')).padding === padding).toBe(true);
+});
+
+test('imported audit entries go before the stored ones, once', async () => {
+  const store = openStore();
+  const entry = (second) => ({
+    at: new Date(second * 1000).toISOString(),
+    actor: 'a',
+    action: 'b',
+    detail: `${second}`,
+  });
+  const entries = Array.from({ length: 2502 }, (_, age) => entry(2502 - age));
+  for (const second of [2501, 2502]) await store.audit.record(entry(second));
+  await Promise.all([store.backups.importAudit(entries), store.audit.record(entry(2503))]);
+  await store.backups.importAudit(entries);
+  for (const cursor of [undefined, '1600', '900']) {
+    const { items } = await store.audit.entries({ ...ALL, cursor });
+    expect(items.map(({ id }) => String(id))).toEqual(items.map(({ detail }) => detail));
+    expect(items[0].id).toBe((cursor ?? 2504) - 1);
+  }
+});
+
+test.each([
+  ['nothing', '', /damaged/],
+  ['a newer format', '{"format":3}\n', /format 3.*Run a newer one/],
+  ['half a line', '{"format":2}\n{"kind":"revo', /damaged/],
+  [
+    'a record that is not JSON',
+    '{"format":2}\n{"kind":"cluster","doc":"hunter2"}\n',
+    /^The backup is damaged or cut short/,
+  ],
+  ['a broken database', 'SQLite format 3\0'.padEnd(9000, 'x'), /damaged/],
+])('an archive that holds %s is refused', (_, text, message) =>
+  expect(read(gzipSync(text).toString('base64'))).rejects.toThrow(message),
+);
