@@ -118,6 +118,12 @@ test('metrics tell of maps, nodes and requests, and name no key', async () => {
   expect(text).not.toContain('private');
 });
 
+test('the audit entry of a plan that accepts a check names that plan', async () => {
+  const { id } = await cluster.plan({ weights: { n1: 2 }, accept: ['eviction'] });
+  const { items } = await bed.api.listAudit({ query: { cluster: 'main' } });
+  expect(items.find(({ action }) => action === 'createPlan').detail).toContain(`id=${id}`);
+});
+
 test('no route ignores a field of its query or its body', async () => {
   for (const [name, { method, path }] of Object.entries(routes)) {
     const url = path.replace(':name', 'main').replace(/:\w+/g, '1');

@@ -62,7 +62,9 @@ export class YamlInput {
       .replace(LINE_START, (start) => start.replaceAll('\u00a0', ' '))
       .replace(BARE_IPV6, '$1"$2"');
     this.#document = parseDocument(plain, options);
-    const [error] = this.#document.errors;
+    // Of several errors at one place, the last is the most specific.
+    const { errors } = this.#document;
+    const error = errors.findLast(({ pos }) => pos[0] === errors[0]!.pos[0]);
     if (error) {
       const reason = PLAINER[error.code] ?? error.message.replace(/(:| sequence) .*/s, '');
       throw badInput(`${this.#at(error.pos[0])}: ${reason}.`);

@@ -49,7 +49,7 @@ test('nodes may be bare addresses, in YAML or in JSON with tabs', () => {
 
 test.each([
   ['// exported\n{\n"name": "shop"\n}', 'line 1: Expected "field: value"'],
-  [`\`\`\`yaml\n${CLEAN}\`\`\`\n`, 'line 1: Expected "field: value"'],
+  [`\`\`\`yaml\n${CLEAN}\`\`\`\n`, 'line 1: Plain value cannot start with reserved character `'],
   [CLEAN.replace('ring', 'rung'), 'line 2: strategy.type: expected one of slots, ring, range,'],
   [CLEAN.replace(': 2\n', ': -2\n'), 'line 9: nodes[0].weight: expected at least 0.'],
   [CLEAN.replace('weight', 'wieght'), 'line 9: There is no field wieght.'],

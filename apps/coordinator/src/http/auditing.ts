@@ -42,7 +42,7 @@ export class RequestAudit {
 
   async succeeded(answer: unknown): Promise<void> {
     const { id, summary } = (answer ?? {}) as Record<string, string | undefined>;
-    const entry = this.#entry(this.action === 'createToken' || this.action === 'startMigration' ? { id, summary } : {});
+    const entry = this.#entry(NAMES_WHAT_IT_MADE.includes(this.action) ? { id, summary } : {});
     await this.#end(entry, async () => (await this.#replaceDetail(entry)) || this.store.record(entry));
   }
 
