@@ -54,7 +54,7 @@ export class ClientEngine extends Engine {
     };
   }
 
-  /** The application's listeners never run in the middle of our own work. */
+  /** Emits on the next tick, so that the application's listeners cannot run while routing tables are changing. */
   #emit<Name extends keyof ClientEvents>(name: Name, ...args: ClientEvents[Name]): void {
     process.nextTick(() => (this.emitter as EventEmitter).emit(name, ...args));
   }

@@ -16,7 +16,7 @@ export interface ClientEvents {
   ready: [];
   close: [];
   end: [];
-  // Never emitted, since each failure rejects the calls that it concerns. Here so that ioredis listeners compile.
+  // The rest are never emitted, since a failure rejects the calls that it concerns. They let ioredis listeners compile.
   error: [error: Error];
   connecting: [];
   reconnecting: [delayMs: number];

@@ -8,15 +8,16 @@ export interface Command {
   spelling: string;
   /** The name as a RESP bulk string, without the final line end. */
   encoded: string;
-  /** Harmless to send twice. */
+  /** Whether it changes nothing, and so may be sent twice. */
   readOnly: boolean;
+  /** Converts the reply as ioredis does, which only HGETALL needs. */
   shape: ((reply: unknown) => unknown) | undefined;
   /** Whether it needs nothing but routing by its first argument. Left to the dispatcher to work out. */
   plain: boolean | undefined;
 }
 
-const MOST_REMEMBERED = 4096;
-const HARMLESS = new Set(['ping', 'echo', 'time', 'info', 'command', 'pubsub', 'object', 'xinfo', 'memory']);
+const MAX_CACHED_COMMANDS = 4096;
+const UNFLAGGED_READS = new Set(['ping', 'echo', 'time', 'info', 'command', 'pubsub', 'object', 'xinfo', 'memory']);
 const commands = new Map<string, Command>();
 
 function toObject(reply: unknown): unknown {
@@ -42,10 +43,10 @@ export function commandNamed(spelling: string): Command {
     name,
     spelling,
     encoded: `\r\n$${Buffer.byteLength(spelling)}\r\n${spelling}`,
-    readOnly: HARMLESS.has(name) || (isKnown(name) && hasFlag(name, 'readonly')),
+    readOnly: UNFLAGGED_READS.has(name) || (isKnown(name) && hasFlag(name, 'readonly')),
     shape: spelling === 'hgetall' ? toObject : undefined,
     plain: undefined,
   };
-  if (commands.size < MOST_REMEMBERED) commands.set(spelling, command);
+  if (commands.size < MAX_CACHED_COMMANDS) commands.set(spelling, command);
   return command;
 }

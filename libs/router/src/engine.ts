@@ -6,7 +6,7 @@ import type { Protocol } from '@slotwise/resp';
 import { Dispatcher } from './commands/dispatcher.ts';
 import { dbsize, keys, randomKey, scan } from './commands/keyspace.ts';
 import { checkSupported } from './commands/refused.ts';
-import { manageCode, Scripts } from './commands/scripts.ts';
+import { answerScriptCommand, Scripts } from './commands/scripts.ts';
 import { describeChannels, SUBSCRIPTION_COMMANDS, Subscriptions } from './commands/subscriptions.ts';
 import { Connection } from './connections/connection.ts';
 import { WriteScheduler } from './connections/write-scheduler.ts';
@@ -103,7 +103,7 @@ export class Engine extends EventEmitter<EngineEvents> {
       dispatcher.handlers.set(name, (call) => answer(dispatcher, call));
     }
     for (const name of ['script', 'function']) {
-      dispatcher.handlers.set(name, (call) => manageCode(router, scripts, call));
+      dispatcher.handlers.set(name, (call) => answerScriptCommand(router, scripts, call));
     }
     for (const name of SUBSCRIPTION_COMMANDS) dispatcher.handlers.set(name, (call) => this.subscriptions.change(call));
     dispatcher.handlers.set('pubsub', (call) => describeChannels(router, call));

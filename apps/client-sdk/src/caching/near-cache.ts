@@ -30,7 +30,7 @@ export class NearCache {
   hits = 0;
   misses = 0;
   readonly #entries: LRUCache<string, Entry>;
-  /** Reads under way. One that has lost its place here was overtaken by a change, and is not stored. */
+  /** The reads under way. A change to a key removes its read from here, and the reply is then not stored. */
   readonly #reading = new Map<string, object>();
   readonly #trackers: NodeConnections<PushConnection>;
   readonly #prefixes: string[];
@@ -42,9 +42,11 @@ export class NearCache {
   ) {
     // Redis refuses prefixes that overlap.
     const prefixes = [...new Set(settings.prefixes.map((prefix) => scheduler.settings.keyPrefix + prefix))];
-    const widest = prefixes.filter((prefix) => !prefixes.some((other) => other !== prefix && prefix.startsWith(other)));
-    const tracked = widest.flatMap((prefix) => (prefix ? ['prefix', prefix] : []));
-    this.#prefixes = widest.map(idOf);
+    const disjoint = prefixes.filter(
+      (prefix) => !prefixes.some((other) => other !== prefix && prefix.startsWith(other)),
+    );
+    const tracked = disjoint.flatMap((prefix) => (prefix ? ['prefix', prefix] : []));
+    this.#prefixes = disjoint.map(idOf);
     this.#entries = new LRUCache({
       max: settings.maxKeys,
       maxSize: settings.maxBytes,
@@ -96,7 +98,7 @@ export class NearCache {
     this.#reading.delete(id);
   };
 
-  /** Takes over a GET of a tracked key. */
+  /** Answers a GET of a tracked key, from memory if it can. Gives false for any other call. */
   readonly intercept = (call: Call): boolean => {
     if (call.command.name !== 'get' || call.args.length !== 1) return false;
     const id = idOf(call.args[0]!);
@@ -118,9 +120,9 @@ export class NearCache {
   #read(call: Call, id: string): void {
     const askedAt = clock();
     const entry: Entry = { bytes: null, expiresAt: askedAt + this.settings.maxAgeMs };
-    let left = 2;
-    const arrive = () => {
-      if (--left > 0 || this.#reading.get(id) !== entry) return;
+    let repliesLeft = 2;
+    const storeIfComplete = () => {
+      if (--repliesLeft > 0 || this.#reading.get(id) !== entry) return;
       this.#reading.delete(id);
       if (entry.expiresAt > askedAt) this.#entries.set(id, entry);
     };
@@ -128,17 +130,17 @@ export class NearCache {
       // A small Buffer is a slice of a pool, all of which it would keep alive.
       if (reply) (reply as Buffer).copy((entry.bytes = Buffer.allocUnsafeSlow((reply as Buffer).length)));
       answer(call, entry);
-      arrive();
+      storeIfComplete();
     };
-    const onLife = (reply: unknown) => {
+    const onTimeToLive = (reply: unknown) => {
       if (Number(reply) >= 0) entry.expiresAt = Math.min(entry.expiresAt, askedAt + Number(reply) - 1);
-      arrive();
+      storeIfComplete();
     };
-    const spoil = () => ((entry.expiresAt = 0), arrive());
+    const discard = () => ((entry.expiresAt = 0), storeIfComplete());
     this.#reading.set(id, entry);
     for (const read of [
-      new Call(PTTL, call.args, 'text', onLife, spoil),
-      new Call(call.command, call.args, 'bytes', onValue, (error) => (call.fail(error), spoil())),
+      new Call(PTTL, call.args, 'text', onTimeToLive, discard),
+      new Call(call.command, call.args, 'bytes', onValue, (error) => (call.fail(error), discard())),
     ]) {
       read.slot = call.slot;
       this.router.send(read);

@@ -14,19 +14,19 @@ export interface FetchOptions {
 const GET = commandNamed('get');
 const SET = commandNamed('set');
 
-/** `fetch`: one read and at most one loader for each key, however many callers are waiting. */
+/** Implements `fetch`. Callers who ask for the same key at the same time share one read and at most one loader. */
 export class ReadThrough {
-  readonly #flights = new Map<string, { result?: Promise<string | null> }>();
+  readonly #loads = new Map<string, { result?: Promise<string | null> }>();
 
   constructor(
     private readonly dispatcher: Dispatcher,
     private readonly logger: Logger,
   ) {}
 
-  /** After this client has written or deleted a key, what was being loaded is older: not stored, and not joined. */
-  readonly #land = (key: Argument) => {
-    this.#flights.delete(idOf(key));
-    if (this.#flights.size === 0) this.dispatcher.writeWatchers.delete(this.#land);
+  /** Once this client writes or deletes a key, a load under way is out of date, so it is neither stored nor shared. */
+  readonly #forgetLoad = (key: Argument) => {
+    this.#loads.delete(idOf(key));
+    if (this.#loads.size === 0) this.dispatcher.writeWatchers.delete(this.#forgetLoad);
   };
 
   async fetch(key: RedisKey, loader: Loader, { ttl }: FetchOptions = {}): Promise<string | null> {
@@ -34,15 +34,17 @@ export class ReadThrough {
       throw invalid('The ttl of fetch() is a positive number of seconds.');
     const stored = fullKey(this.dispatcher.prefix, Buffer.isBuffer(key) ? key : String(key));
     const id = idOf(stored);
-    const flight = this.#flights.get(id) ?? {};
-    if (flight.result) return flight.result;
-    const isCurrent = () => this.#flights.get(id) === flight;
-    this.#flights.set(id, flight);
-    this.dispatcher.writeWatchers.add(this.#land);
-    return (flight.result = this.#load(key, loader, ttl, isCurrent).finally(() => isCurrent() && this.#land(stored)));
+    const load = this.#loads.get(id) ?? {};
+    if (load.result) return load.result;
+    const isCurrent = () => this.#loads.get(id) === load;
+    this.#loads.set(id, load);
+    this.dispatcher.writeWatchers.add(this.#forgetLoad);
+    return (load.result = this.#readOrLoad(key, loader, ttl, isCurrent).finally(
+      () => isCurrent() && this.#forgetLoad(stored),
+    ));
   }
 
-  async #load(key: RedisKey, loader: Loader, ttl: number | undefined, isCurrent: () => boolean) {
+  async #readOrLoad(key: RedisKey, loader: Loader, ttl: number | undefined, isCurrent: () => boolean) {
     const cached = await run<string | null>(this.dispatcher, GET, [key]);
     if (cached !== null) return cached;
     const loaded = await loader();

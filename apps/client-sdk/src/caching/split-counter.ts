@@ -3,7 +3,7 @@ import { commandNamed } from '@slotwise/resp';
 import { type Dispatcher, invalid } from '@slotwise/router';
 import { type CommandTarget, run } from '../commands/run.ts';
 
-const MOST_PARTS = 256;
+const MAX_PARTS = 256;
 
 export interface SplitCounterOptions {
   /** How many keys share the count. Every user of a counter must give the same number. Default 16. */
@@ -39,8 +39,8 @@ export class SplitCounter {
 
   /** @internal */
   constructor(target: CommandTarget, key: string, { parts = 16 }: SplitCounterOptions = {}) {
-    if (!Number.isInteger(parts) || parts < 1 || parts > MOST_PARTS) {
-      throw invalid(`A split counter has from 1 to ${MOST_PARTS} parts.`);
+    if (!Number.isInteger(parts) || parts < 1 || parts > MAX_PARTS) {
+      throw invalid(`A split counter has from 1 to ${MAX_PARTS} parts.`);
     }
     const { dispatcher } = target;
     const known = tagsByClient.get(dispatcher) ?? new Map<number, string[]>();

@@ -23,7 +23,7 @@ function convert(command: Command, given: unknown[]): Argument[] {
     given.splice(2, 1, ...setOptionsOf(given[2]));
   }
   const flat = given.some(Array.isArray) ? ([] as unknown[]).concat(...chunksOf(given)) : given;
-  // Not `every`, which would skip the holes of a sparse array.
+  // `findIndex` visits the holes of a sparse array, which `every` would skip.
   if (flat.findIndex((arg) => typeof arg !== 'string') < 0) return flat as string[];
   const isSimple =
     flat.findIndex((arg) => typeof arg !== 'string' && !Buffer.isBuffer(arg) && !Number.isSafeInteger(arg)) < 0;
@@ -37,7 +37,7 @@ const chunksOf = (given: unknown[]): unknown[] => (given.length < 1000 ? given :
 
 function convertAsIoredis(command: Command, given: unknown[]): unknown[] {
   const converted = new IoredisCommand(command.spelling, given as string[]);
-  // It reports an argument that cannot become text by rejecting; `String` then throws for the same one.
+  // ioredis rejects this promise if an argument cannot become text. Our own `String` call throws for that argument.
   converted.promise.catch(() => {});
   return converted.args;
 }

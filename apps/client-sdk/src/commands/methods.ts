@@ -6,7 +6,7 @@ export type Callback = (error: Error | null, reply?: unknown) => void;
 
 export const RUN = Symbol('run');
 
-/** What the methods named after commands call. The client runs the command; a pipeline queues it. */
+/** Each command method calls `RUN` on its object. A client then runs the command, and a pipeline queues it. */
 export interface Runner {
   [RUN](command: Command, args: unknown[], form: ReplyForm, callback: Callback | undefined): unknown;
 }
@@ -17,7 +17,7 @@ export type Methods = Record<string, Method>;
 const popCallback = (args: unknown[]) =>
   args.length > 0 && typeof args[args.length - 1] === 'function' ? (args.pop() as Callback) : undefined;
 
-/** `name` and `nameBuffer`. Each call's arguments follow `leading`. */
+/** Makes the methods `name` and `nameBuffer`, which put `leading` before the callMethod's arguments. */
 export function methodsFor(name: string, command: Command, leading: string[] = []): Methods {
   const method = (form: ReplyForm): Method =>
     leading.length === 0
@@ -31,12 +31,16 @@ export function methodsFor(name: string, command: Command, leading: string[] = [
   return { [name]: method('text'), [`${name}Buffer`]: method('bytes') };
 }
 
-const caller = (form: ReplyForm): Method =>
+const callMethod = (form: ReplyForm): Method =>
   function (name, ...args) {
     return this[RUN](commandNamed(String(name)), args, form, popCallback(args));
   };
 
-const METHODS: Methods = { call: caller('text'), callBuffer: caller('bytes'), send_command: caller('text') };
+const METHODS: Methods = {
+  call: callMethod('text'),
+  callBuffer: callMethod('bytes'),
+  send_command: callMethod('text'),
+};
 for (const name of list) Object.assign(METHODS, methodsFor(name, commandNamed(name)));
 
 /** A base class with a method for every Redis command, typed as `T`. */

@@ -16,8 +16,8 @@ export class Pipeline extends withCommands<object>() implements Runner {
   #outcomes!: Outcome[];
   #callbacks: Map<number, Callback> | undefined;
   #inTransaction = false;
-  #left = 0;
-  #done: ((outcomes: Outcome[]) => void) | undefined;
+  #unsettled = 0;
+  #onSettled: ((outcomes: Outcome[]) => void) | undefined;
   #result: Promise<unknown> | undefined;
   readonly #target: CommandTarget;
   readonly #isTransaction: boolean;
@@ -62,7 +62,7 @@ export class Pipeline extends withCommands<object>() implements Runner {
     this.#outcomes[index] = outcome;
     const callback = this.#callbacks?.get(index);
     if (callback) process.nextTick(callback, ...outcome);
-    if (--this.#left === 0) this.#done!(this.#outcomes);
+    if (--this.#unsettled === 0) this.#onSettled!(this.#outcomes);
   }
 
   /** Inside `pipeline().multi()`, this only ends the transaction. */
@@ -72,7 +72,7 @@ export class Pipeline extends withCommands<object>() implements Runner {
       if (!this.#isTransaction) return this;
     }
     this.#result ??= this.#isTransaction
-      ? traceBatch('multi', this.length - 2, () => this.#run().then(unwrap))
+      ? traceBatch('multi', this.length - 2, () => this.#run().then(outcomesOfTransaction))
       : traceBatch('pipeline', this.length, () => this.#run());
     return withCallback(callback, this.#result);
   }
@@ -85,8 +85,8 @@ export class Pipeline extends withCommands<object>() implements Runner {
   #run(): Promise<Outcome[]> {
     return new Promise((resolve) => {
       const calls = this.#calls;
-      this.#done = resolve;
-      this.#left = calls.length;
+      this.#onSettled = resolve;
+      this.#unsettled = calls.length;
       this.#outcomes = new Array<Outcome>(calls.length);
       if (calls.length === 0) resolve([]);
       for (let index = 0; index < calls.length; index++) {
@@ -104,7 +104,7 @@ export class Pipeline extends withCommands<object>() implements Runner {
   }
 }
 
-function unwrap(outcomes: Outcome[]): Outcome[] | null {
+function outcomesOfTransaction(outcomes: Outcome[]): Outcome[] | null {
   const [error, replies] = outcomes.at(-1)! as [Error | null, unknown[] | null];
   if (!error) return replies && replies.map((reply) => (reply instanceof Error ? [reply] : [null, reply]));
   const previousErrors = outcomes.map(([each]) => each).filter((each) => each && each !== error);

@@ -4,8 +4,8 @@ import { commandNamed, idOf } from '@slotwise/resp';
 import { BIG_PAGES, ClientError, type Dispatcher, invalid, scanPages } from '@slotwise/router';
 import { run } from './run.ts';
 
-const BATCH = 500;
-const MOST_KEYS = 100_000;
+const BATCH_SIZE = 500;
+const MAX_KEYS = 100_000;
 
 export interface RangeOptions<Id extends number | string, Value = string> {
   /** Both ends are included. */
@@ -28,7 +28,7 @@ export interface RangeEntry<Value = string> {
   value: Value;
 }
 
-type Name = Omit<RangeEntry, 'value'>;
+type RangeKey = Omit<RangeEntry, 'value'>;
 
 /** Redis has no empty collection: `[]` and `{}` are how LRANGE and HGETALL say that there is no key. */
 const isAbsent = (value: unknown) =>
@@ -39,7 +39,7 @@ export async function* range<Id extends number | string, Value>(
   options: RangeOptions<Id, Value>,
 ): AsyncGenerator<RangeEntry<Value>, void> {
   const isLexical = dispatcher.router.topology.map.keyMapping.type === 'lexical';
-  for await (const names of isLexical ? sortedKeys(dispatcher, options) : countedKeys(options)) {
+  for await (const names of isLexical ? sortedKeys(dispatcher, options) : keysOfIds(options)) {
     const keys = names.map((name) => name.key);
     const values = await (options.read
       ? Promise.all(keys.map((key) => options.read!(key)))
@@ -48,7 +48,7 @@ export async function* range<Id extends number | string, Value>(
   }
 }
 
-function* countedKeys<Id extends number | string>({ from, to, key }: RangeOptions<Id, unknown>): Generator<Name[]> {
+function* keysOfIds<Id extends number | string>({ from, to, key }: RangeOptions<Id, unknown>): Generator<RangeKey[]> {
   const [first, last] = [from, to].map((end) => (/^\s*\d+\s*$/.test(String(end)) ? Number(end) : NaN)) as [
     number,
     number,
@@ -56,40 +56,40 @@ function* countedKeys<Id extends number | string>({ from, to, key }: RangeOption
   if (!Number.isSafeInteger(first) || !Number.isSafeInteger(last) || typeof key !== 'function') {
     throw invalid('range() needs whole numbers in `from` and `to`, and `key`, a function from an id to its key.');
   }
-  for (let start = first; start <= last; start += BATCH) {
-    const ids = Array.from({ length: Math.min(BATCH, last - start + 1) }, (_, offset) => start + offset);
+  for (let start = first; start <= last; start += BATCH_SIZE) {
+    const ids = Array.from({ length: Math.min(BATCH_SIZE, last - start + 1) }, (_, offset) => start + offset);
     yield ids.map((id) => ({ id, key: key(id as Id) }));
   }
 }
 
-/** Ranks are bytes held as latin1 strings, which compare as the bytes do. */
-const rankOf = (key: Buffer) => byHashTag(key, 0, key.length, (_, start, end) => key.toString('latin1', start, end));
+/** A key sorts by its hash tag, or else by its name. As a latin1 string, that compares as its bytes do. */
+const sortKeyOf = (key: Buffer) => byHashTag(key, 0, key.length, (_, start, end) => key.toString('latin1', start, end));
 const compare = (a: string, b: string) => (a < b ? -1 : a > b ? 1 : 0);
 
 async function* sortedKeys<Id extends number | string>(dispatcher: Dispatcher, options: RangeOptions<Id, unknown>) {
-  const { from, to, key = String, match, maxKeys = MOST_KEYS } = options;
+  const { from, to, key = String, match, maxKeys = MAX_KEYS } = options;
   if (from === undefined || to === undefined) throw invalid('range() needs `from` and `to`.');
   const { prefix, router } = dispatcher;
-  const [low, high] = [from, to].map((end) => rankOf(Buffer.from(prefix + key(end)))) as [string, string];
+  const [low, high] = [from, to].map((end) => sortKeyOf(Buffer.from(prefix + key(end)))) as [string, string];
   const { keyMapping } = router.topology.map;
   const inOrder = slotsOfRange(keyMapping, Buffer.from(low, 'latin1'), Buffer.from(high, 'latin1'));
   // The keys of a group lie in its slot, wherever they would sort.
   const slots = [...new Set([...inOrder, ...groupSlots(keyMapping).values()])].sort((a, b) => a - b);
   const start = idOf(prefix);
-  const ranks = new Map<string, string>();
+  const sortKeys = new Map<string, string>();
   for await (const page of scanPages(dispatcher, match ? ['match', match, ...BIG_PAGES] : BIG_PAGES, slots)) {
     for (const found of page.keys) {
-      const rank = rankOf(Buffer.from(found));
-      if (rank >= low && rank <= high && idOf(found).startsWith(start)) ranks.set(idOf(found), rank);
+      const sortKey = sortKeyOf(Buffer.from(found));
+      if (sortKey >= low && sortKey <= high && idOf(found).startsWith(start)) sortKeys.set(idOf(found), sortKey);
     }
-    if (ranks.size > maxKeys) {
+    if (sortKeys.size > maxKeys) {
       throw new ClientError('limit-exceeded', `The range holds over ${maxKeys} keys. Narrow it, or raise maxKeys.`);
     }
   }
-  const sorted = [...ranks].sort(([a, rankA], [b, rankB]) => compare(rankA, rankB) || compare(a, b));
-  for (let at = 0; at < sorted.length; at += BATCH) {
+  const sorted = [...sortKeys].sort(([a, sortKeyA], [b, sortKeyB]) => compare(sortKeyA, sortKeyB) || compare(a, b));
+  for (let at = 0; at < sorted.length; at += BATCH_SIZE) {
     yield sorted
-      .slice(at, at + BATCH)
-      .map(([id]): Name => ({ key: Buffer.from(id.slice(start.length), 'latin1').toString() }));
+      .slice(at, at + BATCH_SIZE)
+      .map(([id]): RangeKey => ({ key: Buffer.from(id.slice(start.length), 'latin1').toString() }));
   }
 }

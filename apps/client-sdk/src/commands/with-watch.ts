@@ -6,7 +6,7 @@ import { withCallback, type Callback, RUN, type Runner, withCommands } from './m
 import { Pipeline } from './pipeline.ts';
 import { type CommandTarget, run } from './run.ts';
 
-/** What `withWatch` lends: every command as usual, and a `multi()` whose `exec()` gives null after a conflict. */
+/** The argument of `withWatch`'s function. It has every command, and its `multi().exec()` gives null after a conflict. */
 export interface Watched extends RedisCommander {
   multi(commands?: unknown[][]): ChainableCommander;
   pipeline(commands?: unknown[][]): ChainableCommander;
@@ -25,7 +25,7 @@ class WatchedCommands extends withCommands<object>() implements Runner {
   }
 
   [RUN](command: Command, args: unknown[], form: ReplyForm, callback: Callback | undefined) {
-    // The keys are let go when the function ends.
+    // UNWATCH need not be sent, since the WATCH ends when the function does.
     const reply =
       command.name === 'unwatch' ? Promise.resolve('OK') : run(this.#target.dispatcher, command, args, form);
     return withCallback(callback, reply);

@@ -1,6 +1,6 @@
 import { tracingChannel } from 'node:diagnostics_channel';
 
-/** Holds none of the arguments, since traces leave the process. */
+/** A trace holds none of the command's arguments, since traces leave the process. */
 export interface CommandTrace {
   command: string;
   cluster: string;

@@ -41,9 +41,9 @@ export async function dbsize(dispatcher: Dispatcher, call: Call): Promise<number
   checkArity(call, 0);
   const passes = new WeakMap<object, { counts: Uint32Array; recent: Set<string>; older: Set<string> }>();
   let total = 0;
-  for await (const { strand, keys, by, isLast } of scanPages(dispatcher, BIG_PAGES)) {
-    const pass = passes.get(strand) ?? { counts: new Uint32Array(SLOT_COUNT), recent: new Set(), older: new Set() };
-    passes.set(strand, pass);
+  for await (const { nodeScan, keys, by, isLast } of scanPages(dispatcher, BIG_PAGES)) {
+    const pass = passes.get(nodeScan) ?? { counts: new Uint32Array(SLOT_COUNT), recent: new Set(), older: new Set() };
+    passes.set(nodeScan, pass);
     for (const key of keys) {
       const id = idOf(key);
       if (!pass.recent.has(id) && !pass.older.has(id)) pass.counts[dispatcher.slotOf(key)]!++;
@@ -52,7 +52,7 @@ export async function dbsize(dispatcher: Dispatcher, call: Call): Promise<number
     if (pass.recent.size > REPEAT_WINDOW) [pass.older, pass.recent] = [pass.recent, new Set()];
     if (!isLast) continue;
     total += pass.counts.reduce((sum, count, slot) => (isInPass(by, slot) ? sum + count : sum), 0);
-    passes.delete(strand);
+    passes.delete(nodeScan);
   }
   return total;
 }

@@ -28,7 +28,7 @@ const reasons = new Map(
 export const unsupported = (what: string, reason: string) =>
   new ClientError('unsupported-command', `${what.toUpperCase()} is not supported on a Slotwise cluster: ${reason}.`);
 
-// Some versions of the search module name the index as a key, which would pass one node's hits off as the whole answer.
+// Some versions of the search module declare the index as a key, and the hits of one node would then seem complete.
 const reasonFor = (name: string) => (/^_?ft\.(?!sug)/.test(name) ? ONE_NODE : reasons.get(name));
 
 export const isAlwaysRefused = (name: string): boolean => reasonFor(name) !== undefined;

@@ -11,7 +11,7 @@ const PENDING = 1;
 const IN_PASS = 2;
 const NODES_AT_ONCE = 8;
 
-/** How far a scan has come, but for the node's own cursor. It is replaced, never changed. */
+/** How far a scan has come, apart from the node's own cursor. A pass is one whole SCAN of one node. */
 export interface Progress {
   /** DONE, PENDING or IN_PASS for each slot. */
   readonly marks: Uint8Array;
@@ -20,9 +20,9 @@ export interface Progress {
 }
 
 export interface Page {
-  /** Text, unless the page held a key that is not. */
+  /** The keys are strings, or Buffers if one of them is not UTF-8. */
   keys: Argument[];
-  /** What this page was filtered by. */
+  /** The progress whose IN_PASS slots these keys belong to. */
   by: Progress;
   /** Whether it ended a pass, which leaves every slot that was in it done. */
   isLast: boolean;
@@ -38,7 +38,7 @@ const checked = new WeakMap<Progress, Topology>();
 export const everySlot = (): Progress => ({ marks: new Uint8Array(SLOT_COUNT).fill(PENDING) });
 export const isInPass = ({ marks }: Progress, slot: number): boolean => marks[slot] === IN_PASS;
 
-function remark(marks: Uint8Array, to: number): Uint8Array {
+function markPassAs(marks: Uint8Array, to: number): Uint8Array {
   const next = marks.slice();
   for (let slot = 0; slot < SLOT_COUNT; slot++) if (next[slot] === IN_PASS) next[slot] = to;
   return next;
@@ -90,39 +90,39 @@ async function askForPage({ router }: Source, node: string, args: Argument[]) {
 export async function scanPage(source: Source, from: Progress, cursor: string, options: Argument[]): Promise<Page> {
   const started = from.pass ? from : await beginPass(source, from);
   const { next, found, topology } = await askForPage(source, started.pass!.node, [cursor, ...options]);
-  const by = topology ? recheck(started, topology) : { marks: remark(started.marks, PENDING) };
+  const by = topology ? recheck(started, topology) : { marks: markPassAs(started.marks, PENDING) };
   const keys = found.filter((key) => by.marks[source.slotOf(key)] === IN_PASS && !isReserved(key));
   if (next !== '0' && (by === started || by.marks.includes(IN_PASS))) {
     return { keys, by, isLast: false, next: { progress: by, cursor: next } };
   }
-  const marks = remark(by.marks, DONE);
+  const marks = markPassAs(by.marks, DONE);
   return { keys, by, isLast: true, next: marks.includes(PENDING) ? { progress: { marks }, cursor: '0' } : undefined };
 }
 
-/** Every page for some slots, or for all. `strand` tells apart the scans, one for each node, that run side by side. */
+/** Gives every page for some slots, or for all. Nodes are scanned side by side, and `nodeScan` identifies each scan. */
 export async function* scanPages(source: Source, options: Argument[], slots?: number[]) {
   const { topology } = source.router;
   const wanted = slots && new Set(slots);
   const shares = topology.map.nodes
     .map((node) => (wanted ? topology.slotsOf(node).filter((slot) => wanted.has(slot)) : topology.slotsOf(node)))
     .filter((share) => share.length > 0);
-  const underWay: { strand: object; page: Promise<Page> }[] = [];
-  const advance = (strand: object, progress: Progress, cursor: string) => {
+  const pending: { nodeScan: object; page: Promise<Page> }[] = [];
+  const advance = (nodeScan: object, progress: Progress, cursor: string) => {
     const page = scanPage(source, progress, cursor, options);
     // It may fail before its turn comes, or after the reader has stopped.
     page.catch(ignore);
-    underWay.push({ strand, page });
+    pending.push({ nodeScan, page });
   };
-  while (underWay.length + shares.length > 0) {
-    for (const share of shares.splice(0, NODES_AT_ONCE - underWay.length)) {
+  while (pending.length + shares.length > 0) {
+    for (const share of shares.splice(0, NODES_AT_ONCE - pending.length)) {
       const marks = new Uint8Array(SLOT_COUNT);
       for (const slot of share) marks[slot] = PENDING;
       advance({}, { marks }, '0');
     }
-    const { strand, page } = underWay.shift()!;
+    const { nodeScan, page } = pending.shift()!;
     const { next, ...found } = await page;
-    if (next) advance(strand, next.progress, next.cursor);
+    if (next) advance(nodeScan, next.progress, next.cursor);
     source.router.flush();
-    yield { strand, ...found };
+    yield { nodeScan, ...found };
   }
 }

@@ -4,8 +4,8 @@ import type { Script } from '../connections/call.ts';
 import { ignore } from '../errors.ts';
 import type { Router } from '../routing/router.ts';
 
-// Redis gives no script's source back, so nothing can carry its script cache to a new node. Function libraries do
-// travel, replicate and persist, so SCRIPT LOAD also leaves one whose only function returns the source.
+// Redis never returns a script's source, so its script cache cannot be copied to a new node. Function libraries are
+// copied, replicated and saved, so SCRIPT LOAD also stores a library whose only function returns the source.
 
 /** An entry of FUNCTION LIST. */
 export type Library = [field: unknown, name: unknown, ...rest: unknown[]];

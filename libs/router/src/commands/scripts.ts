@@ -19,7 +19,7 @@ const scriptOf = (source: Argument): Script => ({ sha: createHash('sha1').update
 export const pinnedVariant = (script: Script): Script =>
   (script.pinned ??= scriptOf(Buffer.concat([Buffer.from(script.source), Buffer.from(' -- slotwise')])));
 
-/** The sources behind digests, so that EVALSHA works on a node that has never seen the script. */
+/** Remembers the source of each script, so that EVALSHA works on a node that has never seen the script. */
 export class Scripts {
   readonly #defined = new Map<string, Script>();
   readonly #bySha = new Map<string, Script>();
@@ -71,8 +71,8 @@ export class Scripts {
   }
 }
 
-/** SCRIPT and FUNCTION. What changes a server goes to every node; the coordinator copies functions to later ones. */
-export async function manageCode(router: Router, scripts: Scripts, call: Call): Promise<unknown> {
+/** Answers SCRIPT and FUNCTION. A change goes to every node, and the coordinator copies functions to nodes that join. */
+export async function answerScriptCommand(router: Router, scripts: Scripts, call: Call): Promise<unknown> {
   const { args, form } = call;
   const { name } = call.command;
   const action = `${name} ${wordAt(args, 0)}`;

@@ -4,16 +4,16 @@ import { ClientError } from '../errors.ts';
 
 export const SPLITTABLE = new Set(['mget', 'mset', 'del', 'unlink', 'exists', 'touch']);
 
-/** A stand-in for a call on many slots. The router divides it by node, and again if a part is redirected. */
+/** Wraps a call on many slots. The router divides it by node, and again if a part is redirected. */
 export function split(call: Call, slots: number[]): Call {
   const { name } = call.command;
   const values = new Array<unknown>(name === 'mget' ? slots.length : 0);
   let total: unknown = 0;
-  let left = slots.length;
+  let keysLeft = slots.length;
   let failure: Error | undefined;
 
   const count = (keys: number) => {
-    if ((left -= keys) > 0) return;
+    if ((keysLeft -= keys) > 0) return;
     if (failure) call.fail(failure);
     else call.succeed(name === 'mget' ? values : total);
   };
@@ -28,7 +28,7 @@ export function split(call: Call, slots: number[]): Call {
       count(places.length);
     };
     const fail = (error: Error) => {
-      failure ??= call.command.readOnly || places.length === slots.length ? error : partly(error);
+      failure ??= call.command.readOnly || places.length === slots.length ? error : partialWriteError(error);
       count(places.length);
     };
     const divide = (chosen: number[]) =>
@@ -57,7 +57,7 @@ function pairsAt(args: Argument[], places: number[]): Argument[] {
   return pairs;
 }
 
-function partly(cause: Error): Error {
+function partialWriteError(cause: Error): Error {
   const { node, slot } = cause as ClientError;
   const message = `${cause.message} (outcome unknown: the keys on other nodes may have been changed)`;
   return new ClientError('outcome-unknown', message, { node, slot, cause });
