@@ -1,5 +1,6 @@
+import { SLOTS_CHANNEL } from '@slotwise/protocol';
 import { beforeAll, expect, test } from 'vitest';
-import { cutOffClient, during, keyOn, PATIENT, relayedCluster, times, useBed } from './support.ts';
+import { cutOffClient, during, keyOn, moveKey, PATIENT, relayedCluster, times, useBed } from './support.ts';
 
 const shared = useBed();
 const CONFIG = ['notify-keyspace-events KEA'];
@@ -87,4 +88,16 @@ test('a plan fails if its target would send fewer events than its source', async
   expect(await verdict()).toBe('fail');
   await admin.config('SET', 'notify-keyspace-events', 'KEAn');
   expect(await verdict()).toBe('pass');
+});
+
+test('the events of a copy whose commit never comes are dropped', async () => {
+  const [key, other] = ['uncommitted', 'other'].map((stem) => keyOn(writer, 'n2', stem));
+  const events = await listen(await cluster.connect(PATIENT), writer);
+  const { slot, version } = await cluster.locate(key);
+  const { admin } = cluster.server('n3');
+  await admin.publish(SLOTS_CHANNEL, JSON.stringify({ version, incoming: String(slot) }));
+  await admin.multi().set(key, 'copy').del(key).exec();
+  await moveKey(cluster, other, 'n3');
+  await writer.set(key, 'real');
+  expect(await events()).toEqual([`set ${key}`]);
 });
