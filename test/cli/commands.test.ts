@@ -30,7 +30,17 @@ describe('a cluster from making to deleting', () => {
   let redis;
 
   test('is made, and gets a client', async () => {
-    const made = await ok(['cluster', 'create', 'shop', given('n1'), given('n2'), '--purpose', 'Cache']);
+    const made = await ok([
+      'cluster',
+      'create',
+      'shop',
+      given('n1'),
+      given('n2'),
+      '--purpose',
+      'Cache',
+      '--trusted-users',
+      'tester',
+    ]);
     expect(made).toMatch(new RegExp(`^n1 +redis://127.0.0.1:${servers.n1.port} .* 8,192`, 'm'));
     const token = (await ok('token create app --role client --cluster shop')).trim();
     redis = await connect({ coordinator: bed.coordinator.url, cluster: 'shop', token, name: 'till\x1b[2J\u202e' });

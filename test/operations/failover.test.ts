@@ -166,7 +166,7 @@ describe('a cache', () => {
     const cluster = await bed.cluster({ purpose: 'cache' });
     const { admin } = cluster.server('n1');
     await admin.config('SET', 'maxclients', 1);
-    await admin.client('KILL', 'USER', 'default', 'SKIPME', 'yes');
+    await admin.client('KILL', 'USER', 'slotwise-coordinator');
     await untilStatus(cluster, 'n1', 'down');
     await checks(cluster, 'n2', 40);
     expect((await cluster.map()).version).toBe(1);

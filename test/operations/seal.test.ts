@@ -320,3 +320,42 @@ test('trusted users are set on the command line and in the cluster file, and the
   expect(await run(['apply', '-', '--yes'], typed)).toContain('~ trustedUsers none → 007, default');
   await expect.poll(() => attempt(n1, 'GET a')).toBe(null);
 });
+
+test.skipIf(REDIS_8.missing)(
+  'a server with an AOF and no password is sealed, found again after a restart, and opened',
+  async () => {
+    const cluster = await bed.cluster({ nodes: 2, redis: { ...REDIS_8, password: '', config: AOF } });
+    const n2 = cluster.server('n2');
+    await expect(plain(n2).get('a')).rejects.toThrow('NOAUTH');
+    await n2.admin.config('REWRITE');
+    await n2.restart();
+    await untilArmed(cluster, 'n2');
+    const { report } = await cluster.migrate({ removeNodes: ['n2'] });
+    const [{ signInAs, commands }] = report.stillSealed;
+    for (const command of commands) await attempt(n2, command, { username: signInAs });
+    expect(await plain(n2).get('a')).toBe(null);
+    expect(await n2.admin.acl('USERS')).not.toContain(signInAs);
+  },
+);
+
+test.skipIf(REDIS_8.missing)('with an AOF, the plan names a Sentinel that signs in as default', async () => {
+  const cluster = await single({ ...REDIS_8, config: AOF });
+  const { port, password } = cluster.server('n1');
+  const config = [`sentinel monitor watched 127.0.0.1 ${port} 1`, `sentinel auth-pass watched ${password}`];
+  await bed.server('sentinel', { ...REDIS_8, args: ['--sentinel'], config });
+  await expect.poll(async () => failures(await cluster.plan(split(cluster)))).toMatch(/a sentinel.*auth-user/);
+});
+
+test('a promoted replica is sealed, and deleting the cluster also opens the former primary', async () => {
+  const redis = { password: 'pw', config: ['masterauth pw', 'repl-diskless-sync-delay 0'] };
+  const cluster = await bed.cluster({ nodes: 2, spares: 1, redis });
+  const [n1, , successor] = cluster.servers;
+  await successor.admin.replicaof('127.0.0.1', n1.port);
+  await expect.poll(() => successor.admin.info('replication')).toContain('master_link_status:up');
+  await successor.admin.replicaof('NO', 'ONE');
+  await bed.api.updateNode({ name: cluster.name, id: 'n1', body: { url: successor.url, acceptDataOf: 'n1' } });
+  await untilArmed(cluster, 'n1', successor);
+  for (const server of [n1, successor]) expect(await attempt(server, 'GET a')).toMatch('NOPERM');
+  await bed.api.deleteCluster({ name: cluster.name, query: {} });
+  for (const server of [n1, successor]) expect(await attempt(server, 'GET a')).toBe(null);
+});

@@ -50,13 +50,15 @@ export function sealObstacles(cluster: SealSettings, nodeId: string, server: Ser
   }
 
   if (!sealing.has('default') || !mustSwitchOffDefault(cluster, server)) return obstacles;
+  // Every connection is listed as `default` until it has signed in, Slotwise's own too.
+  const asDefault = affected.filter(
+    ({ user, lastCommand }) => user === 'default' && !/^(nothing|auth)$/.test(lastCommand),
+  );
   for (const [kind, activities] of [
     ['replication', ['replica', 'sentinel']],
     ['monitor', ['other']],
   ] as const) {
-    const clients = affected.filter(
-      ({ user, activity }) => user === 'default' && activities.some((is) => is === activity),
-    );
+    const clients = asDefault.filter(({ activity }) => activities.some((is) => is === activity));
     if (clients.length === 0) continue;
     const remedy =
       kind === 'replication'

@@ -26,7 +26,9 @@ export function outsideClientFindings(cluster: Cluster, node: string, server: Se
   const refused = outside.filter(({ user }) => state === 'sealed' && !cluster.trustedUsers?.includes(user));
   const served = outside.filter((client) => !refused.includes(client));
   const isDefaultOff = server.users.some(({ name }) => name === OPERATOR_USER);
-  const lockedOut = server.clients.filter(({ user }) => isDefaultOff && user === 'default');
+  const lockedOut = server.clients.filter(
+    ({ user, activity }) => isDefaultOff && user === 'default' && (activity === 'replica' || activity === 'sentinel'),
+  );
   const obstacles = state === 'due' ? sealObstacles(cluster, node, server) : [];
   const findings: (Finding | false)[] = [
     served.length > 0 && {
