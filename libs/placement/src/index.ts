@@ -40,3 +40,15 @@ export {
 export { dependsOnSign, TWEMPROXY_HASHES } from './twemproxy/hashes.ts';
 export type { TwemproxyMapping } from './twemproxy/mapping.ts';
 export { twemproxyTable } from './twemproxy/slots.ts';
+export { coverageUnder } from './trial/coverage.ts';
+export { SHAPE_LIMITS, shapesOfCommand } from './trial/key-shape.ts';
+export { judgeTrial, sharesOfGroups } from './trial/propose-groups.ts';
+export {
+  addToTrial,
+  EMPTY_TRIAL,
+  identityOfCommand,
+  MAX_TRIAL_COMMANDS,
+  recentCommands,
+  type TrialCommand,
+  type TrialRecord,
+} from './trial/trial-record.ts';
