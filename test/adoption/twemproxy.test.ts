@@ -4,6 +4,7 @@ import { createKeyMapper, resolveKeyMapping, TWEMPROXY_HASHES, twemproxyTable } 
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { slotwise } from '../cli/run.ts';
 import { Bed, TestCluster } from '../harness/bed.ts';
+import { until } from '../harness/until.ts';
 import { startTwemproxy } from './twemproxy.ts';
 
 const KEY_BYTES = process.platform === 'linux' && process.arch.startsWith('arm') ? 'unsigned' : 'signed';
@@ -148,4 +149,31 @@ test("apply points to the import when it is given twemproxy's file", async () =>
     code: 2,
     err: expect.stringContaining('slotwise import twemproxy'),
   });
+});
+
+test('keys that were stranded while twemproxy ejected a server are held until an operator restores them', async () => {
+  const servers = await startServers({ password: '' });
+  const lines = servers.map((server) => lineOf(server, 1, server.id));
+  // An ejected server leaves the same ring as one that is not listed.
+  const twemproxy = await startTwemproxy(bed, {
+    whole: { auto_eject_hosts: true, servers: lines },
+    ejecting: { servers: lines.slice(0, 2) },
+  });
+  const [whole, ejecting] = [twemproxy.clientOf('whole'), twemproxy.clientOf('ejecting')];
+  await Promise.all(KEYS.map((key, i) => (i % 4 === 0 ? ejecting : whole).set(key, i)));
+  const stranded = (await Promise.all(KEYS.map((key) => whole.get(key)))).filter((value) => value === null).length;
+  await twemproxy.stop();
+  expect(stranded).toBeGreaterThan(10);
+
+  const imported = await run('import', 'twemproxy', twemproxy.file, '--pool', 'whole', '--name', 'ejected', '-y');
+  expect(imported).toMatchObject({ code: 0, out: expect.stringContaining(`${600 - stranded} of 600 sampled keys`) });
+  await until('the doctor to show them', async () =>
+    (await bed.api.diagnose({ name: 'ejected' })).findings.some(({ code }) => code === 'held-keys'),
+  );
+  const cluster = new TestCluster(bed, 'ejected', servers);
+  const change = { weights: { a: 2, c: 0.5 } };
+  await expect(cluster.start(change)).rejects.toThrow(/may be last copies/);
+  await bed.api.repairCluster({ name: 'ejected', body: { strays: 'restore-missing' } });
+  await cluster.migrate(change);
+  expect(await (await cluster.connect()).mget(KEYS)).toEqual(KEYS.map((_, i) => String(i)));
 });

@@ -3,6 +3,7 @@ import { Access } from './access/access.tsx';
 import { Clients } from './clients/clients.tsx';
 import { Clusters } from './clusters/clusters.tsx';
 import { NewCluster } from './clusters/new-cluster.tsx';
+import { Groups } from './groups/groups.tsx';
 import { Audit } from './history/audit.tsx';
 import { History } from './history/history.tsx';
 import { HotKeys } from './hot-keys/hot-keys.tsx';
@@ -44,6 +45,7 @@ const clusterScreens = [
   createRoute({ ...within, path: 'migrations', component: LatestMigration }),
   createRoute({ ...within, path: 'migrations/$id', component: MigrationScreen }),
   createRoute({ ...within, path: 'strategies', validateSearch: searchOf<'add' | 'remove'>(), component: Strategies }),
+  createRoute({ ...within, path: 'groups', component: Groups }),
   createRoute({ ...within, path: 'hot-keys', component: HotKeys }),
   createRoute({ ...within, path: 'clients', component: Clients }),
   createRoute({ ...within, path: 'history', validateSearch: searchOf<'view' | 'version'>(), component: History }),

@@ -17,6 +17,7 @@ import { addNodeCommands } from './commands/nodes.ts';
 import { addPlanCommands } from './commands/plans.ts';
 import { addExecCommand, addProxyCommand } from './commands/proxy.ts';
 import { addRangeCommands } from './commands/ranges.ts';
+import { addTrialCommands } from './commands/trial.ts';
 import type { GlobalOptions } from './endpoint.ts';
 import { EXIT, failureOf } from './exit.ts';
 import { safeJson, Terminal } from './terminal.ts';
@@ -27,6 +28,7 @@ const GROUPS: Record<string, ((program: Command) => void)[]> = {
     addClusterFileCommands,
     addClusterCommands,
     addImportCommands,
+    addTrialCommands,
     addNodeCommands,
     addRangeCommands,
     addPlanCommands,

@@ -40,13 +40,19 @@ export class Terminal {
     process.stderr.write(joined(lines));
   }
 
-  /** Throws unless the answer is yes. */
-  async confirm(question: string, { yes }: { yes?: boolean }): Promise<void> {
-    if (yes) return;
+  /** Gives undefined if nobody answers. */
+  async agrees(question: string): Promise<boolean | undefined> {
     process.stderr.write(`${safe(question)} [y/N] `);
     const answer = await readLine();
     if (!process.stdin.isTTY || answer === undefined) process.stderr.write('\n');
-    if (/^\s*y(es)?\s*$/i.test(answer ?? '')) return;
+    return answer === undefined ? undefined : /^\s*y(es)?\s*$/i.test(answer);
+  }
+
+  /** Throws unless the answer is yes. */
+  async confirm(question: string, { yes }: { yes?: boolean }): Promise<void> {
+    if (yes) return;
+    const answer = await this.agrees(question);
+    if (answer) return;
     throw new SlotwiseError(
       'confirmation-needed',
       answer === undefined ? 'Stopped, since nobody answered. Give --yes to go on unasked.' : 'Stopped, as you asked.',

@@ -21,7 +21,9 @@ const words = (text: string) => text.split(' ');
 /** YAML would read an id of 1.10 as 1.1, and 007 as 7. */
 const TEXT_FIELDS = words('name id url urls zone advertise passwordFrom slots node splits sampleKeys trustedUsers');
 const NUMBER_FIELDS = words('weight minLiveNodes virtualNodes boundedLoad maxId width');
-const OTHER_FIELDS = words('nodes purpose strategy keyMapping sentinel type preset ranges from to balanceBy groups');
+const OTHER_FIELDS = words(
+  'nodes purpose strategy keyMapping sentinel type preset ranges from to balanceBy groups trial',
+);
 
 const squashed = (field: string) => field.toLowerCase().replace(/[\s_-]/g, '');
 const FIELDS = new Map([...TEXT_FIELDS, ...NUMBER_FIELDS, ...OTHER_FIELDS].map((field) => [squashed(field), field]));

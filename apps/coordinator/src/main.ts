@@ -11,6 +11,7 @@ import { Newcomers } from './redis/newcomers.ts';
 import { redisServers } from './redis/servers.ts';
 import { Access } from './services/access/access.ts';
 import { IdempotencyKeys } from './services/access/idempotency-keys.ts';
+import { Trials } from './services/adoption/trials.ts';
 import { Backups } from './services/backup/backups.ts';
 import { Clients } from './services/diagnosis/clients.ts';
 import { clusterView } from './services/diagnosis/cluster-view.ts';
@@ -71,6 +72,7 @@ export async function openCoordinator({ dataDir, log, adminToken }: CoordinatorO
     clients,
     load,
     planner,
+    trials: new Trials(admins),
     backups: new Backups(controller, store, access, readDatabaseImage),
     access,
     idempotencyKeys: new IdempotencyKeys(store.idempotencyKeys, log),

@@ -11,4 +11,5 @@ export * from './api/plans.ts';
 export * from './api/route.ts';
 export * from './api/routes.ts';
 export * from './api/strategy.ts';
+export * from './api/trial.ts';
 export * from './wire.ts';

@@ -1,6 +1,5 @@
 import { EventEmitter } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { createKeyMapper } from '@slotwise/placement';
 import type { ClientReport, MapNode } from '@slotwise/protocol/wire';
 import type { Protocol } from '@slotwise/resp';
 import { Dispatcher } from './commands/dispatcher.ts';
@@ -20,6 +19,7 @@ import { Router, type RouterEvents } from './routing/router.ts';
 import { reasonOf, type Settings } from './settings.ts';
 import { Reporter } from './telemetry/reporter.ts';
 import { Sampler } from './telemetry/sampler.ts';
+import { TrialLog } from './telemetry/trial-log.ts';
 import type { Topology } from './topology.ts';
 
 const QUIT_POLL_MS = 2;
@@ -47,6 +47,7 @@ export class Engine extends EventEmitter<EngineEvents> {
   /** The first is `dispatcher`. There is a second once sessions speak both versions of RESP. */
   readonly #dispatchers: Dispatcher[] = [];
   readonly #sampler: Sampler;
+  readonly #trialLog = new TrialLog(() => this.#reporter.soon());
   readonly #poller: NodeMapPoller;
   readonly subscriptions: Subscriptions;
   readonly #reporter: Reporter;
@@ -72,7 +73,7 @@ export class Engine extends EventEmitter<EngineEvents> {
       onMessage: (...message) => this.emit('message', ...message),
       onShardMessage: (...message) => this.emit('smessage', ...message),
     });
-    this.#reporter = new Reporter(settings, coordinator, () => ({
+    this.#reporter = new Reporter(settings, coordinator, this.#trialLog, () => ({
       ...describe(),
       ...this.totals,
       ...this.#sampler.drain(this.dispatcher.slotOf),
@@ -95,10 +96,9 @@ export class Engine extends EventEmitter<EngineEvents> {
       onDialFailed: (node, error) => this.#onDialFailed(node, error),
     };
     const router = new Router(scheduler, feed.topology, events, protocol);
-    const { slotOf } = createKeyMapper(feed.topology.map.keyMapping);
     const exclusive = new ExclusiveConnections(scheduler, router);
     const scripts = this.#dispatchers[0]?.scripts ?? new Scripts(router, settings.commandTimeout / 10);
-    const dispatcher = new Dispatcher(router, exclusive, scripts, slotOf, settings.keyPrefix, this.#sampler);
+    const dispatcher = new Dispatcher(router, exclusive, scripts, settings.keyPrefix, this.#sampler, this.#trialLog);
     for (const [name, answer] of Object.entries({ scan, keys, dbsize, randomkey: randomKey })) {
       dispatcher.handlers.set(name, (call) => answer(dispatcher, call));
     }
@@ -125,7 +125,7 @@ export class Engine extends EventEmitter<EngineEvents> {
   #onMap(next: Topology, previous: Topology): void {
     for (const { router } of this.#dispatchers) router.follow(next);
     this.subscriptions.follow();
-    this.#reporter.afterMap();
+    this.#reporter.soon();
     for (const id of this.down) if (!next.node(id)) this.down.delete(id);
     const { version } = next.map;
     this.settings.logger.debug({ version }, 'applied a map');
@@ -152,6 +152,7 @@ export class Engine extends EventEmitter<EngineEvents> {
     const blocked = this.dispatcher.exclusive.finish();
     while (!this.isClosed && !this.dispatcher.isIdle) await sleep(QUIT_POLL_MS);
     await blocked;
+    if (!this.isClosed && !this.#trialLog.isEmpty) await this.#reporter.report();
     this.close();
     await this.feed.file?.saved;
   }

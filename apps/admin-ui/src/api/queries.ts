@@ -43,6 +43,7 @@ export const queries = {
     polled(['history', name], Math.max(FAST_MS, nodes * 150), () => api.getHistory({ name })),
   slotLoad: (name: string) => polled(['load', name], SLOW_MS, () => api.getSlotLoad({ name })),
   hotSpots: (name: string) => polled(['hot', name], FAST_MS, () => api.getHotSpots({ name })),
+  trial: (name: string) => polled(['trial', name], FAST_MS, () => api.getTrial({ name })),
   plan: (name: string, id: string) => immutable(['plan', name, id], () => api.getPlan({ name, id })),
   map: (name: string, version: number) =>
     immutable(['map', name, version], () => api.getMapVersion({ name, version: String(version) })),

@@ -2,6 +2,7 @@ import { Link } from '@tanstack/react-router';
 import { useCluster } from '../api/cluster-context.ts';
 import { useIsAdmin } from '../api/session.ts';
 import { describeCluster } from '../clusters/describe.ts';
+import { TrialOffer } from '../groups/trial.tsx';
 import { ActiveMigration } from '../migration/active.tsx';
 import { PreviewButton } from '../plan/use-preview.tsx';
 import { Page } from '../ui/page.tsx';
@@ -27,6 +28,7 @@ export function Overview() {
       actions={plan}
     >
       <ActiveMigration />
+      <TrialOffer />
       {spare && !cluster.activeMigration && (
         <Notice
           tone="plain"

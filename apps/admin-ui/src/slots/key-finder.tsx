@@ -1,4 +1,4 @@
-import { createKeyMapper } from '@slotwise/placement';
+import { createKeyMapper, groupOf } from '@slotwise/placement';
 import { useMemo, useState } from 'react';
 import { useCluster } from '../api/cluster-context.ts';
 import { Field } from '../ui/form.tsx';
@@ -11,9 +11,11 @@ export function KeyFinder({ onFind }: { onFind?: (slot: number | undefined) => v
   const { slotOf } = useMemo(() => createKeyMapper(cluster.keyMapping), [cluster.keyMapping]);
   const [key, setKey] = useState('');
   const slot = slotOf(key);
+  const group = groupOf(cluster.keyMapping.groups, key);
   const answer = (
     <span className="answer">
       Slot <strong>{slot}</strong> on <NodeName id={table[slot]!} />
+      {group !== undefined && `, in the key group ${group}`}
       {key !== key.trim() && ' (the spaces around the key count)'}
     </span>
   );

@@ -1,5 +1,6 @@
 import { parseSlots } from '@slotwise/placement';
 import { type ClusterView, type Migration, type Plan, SlotwiseError } from '@slotwise/protocol';
+import { offerTrial } from '../commands/trial.ts';
 import type { Cli } from '../define.ts';
 import { EXIT } from '../exit.ts';
 import { readText } from '../files.ts';
@@ -55,6 +56,7 @@ async function create(cli: Cli, file: ClusterFile, options: ApplyOptions): Promi
     body: { ...settings, nodes: nodes.map(({ address, ...node }) => node) },
   });
   cli.out.tell(cluster.notes);
+  if (file.trial === undefined) await offerTrial(cli, cluster, options);
   return { changes };
 }
 

@@ -77,7 +77,7 @@ export function describeCluster(cluster: ClusterView, map?: ClusterMap): object 
     ...{ weight, zone, advertise, passwordFrom, sentinel },
     slots: slotsOf.get(id),
   }));
-  return { name, purpose, strategy, keyMapping, minLiveNodes, trustedUsers, nodes };
+  return { name, purpose, strategy, keyMapping, trial: cluster.trial || undefined, minLiveNodes, trustedUsers, nodes };
 }
 
 export function toYaml(description: object): string {

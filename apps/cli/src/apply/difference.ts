@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
-import { buildTable, parseSlots, resolveKeyMapping } from '@slotwise/placement';
+import { buildTable, parseSlots, resolveKeyMapping, withGroups } from '@slotwise/placement';
 import {
+  type CallInput,
   type ClusterMap,
   type ClusterView,
   type NodeInput,
@@ -21,7 +22,7 @@ export interface Difference {
   /** In words, each beginning with +, - or ~. */
   changes: string[];
   /** Those of the cluster's own settings that differ. */
-  settings?: Pick<ClusterFile, 'minLiveNodes' | 'trustedUsers'>;
+  settings?: CallInput<'updateCluster'>['body'];
   updates: { id: string; body: UpdateNode }[];
   plan?: PlanRequest;
 }
@@ -45,8 +46,11 @@ function assertFixedPartsAgree(file: ClusterFile, nodes: NamedNode[], cluster: C
   const fixed = (field: string, now: string) =>
     file.input.refuse([field], `${field} is fixed when a cluster is made, and that of ${cluster.name} is ${now}.`);
   if (file.purpose && file.purpose !== cluster.purpose) throw fixed('purpose', cluster.purpose);
-  if (file.keyMapping && !isDeepStrictEqual(resolveKeyMapping(file.keyMapping), cluster.keyMapping)) {
-    throw fixed('keyMapping', strategyText(cluster.keyMapping));
+  if (
+    file.keyMapping &&
+    !isDeepStrictEqual(withGroups(resolveKeyMapping(file.keyMapping)), withGroups(cluster.keyMapping))
+  ) {
+    throw fixed('keyMapping', strategyText(withGroups(cluster.keyMapping)));
   }
   const present = new Map(cluster.nodes.map((node) => [node.id, node]));
   const idAt = new Map(cluster.nodes.map(({ address, id }) => [address, id]));
@@ -140,6 +144,20 @@ function planOf(file: ClusterFile, nodes: NamedNode[], cluster: ClusterView, map
   return { changes, plan: changes.length > 0 ? plan : undefined };
 }
 
+/** `trial: true` asks for nothing once the cluster is split or about to be, since the first split ends a trial. */
+function routingOf(file: ClusterFile, cluster: ClusterView, hasPlan: boolean) {
+  const wanted = file.keyMapping?.groups && resolveKeyMapping(file.keyMapping);
+  const keyMapping = wanted && !isDeepStrictEqual(wanted, cluster.keyMapping) ? wanted : undefined;
+  const mayBegin = !hasPlan && cluster.nodes.filter(({ slots }) => slots > 0).length === 1;
+  const trial = file.trial !== cluster.trial && (mayBegin || !file.trial) ? file.trial : undefined;
+  const groupsText = ({ groups }: ClusterView['keyMapping']) => (groups ? JSON.stringify(groups) : 'none');
+  const changes = [
+    ...(keyMapping ? [`~ groups ${groupsText(cluster.keyMapping)} → ${groupsText(keyMapping)}`] : []),
+    ...(trial === undefined ? [] : [`~ trial ${cluster.trial} → ${trial}`]),
+  ];
+  return { keyMapping, trial, changes };
+}
+
 /** What it takes to make a cluster as its file says. A setting that the file leaves out stays as it is. */
 export function differenceOf(
   file: ClusterFile,
@@ -161,6 +179,12 @@ export function differenceOf(
   const [trustedNow, trustedThen] = [cluster.trustedUsers, file.trustedUsers ?? cluster.trustedUsers].map(listed);
   const trustedUsers = trustedNow === trustedThen ? undefined : file.trustedUsers;
   if (trustedUsers) changes.push(`~ trustedUsers ${trustedNow} → ${trustedThen}`);
-  const settings = (minLiveNodes ?? trustedUsers) ? { minLiveNodes, trustedUsers } : undefined;
-  return { changes: [...updates.flatMap((update) => update.changes), ...changes], settings, updates, plan };
+  const { changes: routingChanges, ...routing } = routingOf(file, cluster, plan !== undefined);
+  const settings = { minLiveNodes, trustedUsers, ...routing };
+  return {
+    changes: [...updates.flatMap((update) => update.changes), ...routingChanges, ...changes],
+    settings: Object.values(settings).some((value) => value !== undefined) ? settings : undefined,
+    updates,
+    plan,
+  };
 }

@@ -5,8 +5,9 @@ import { badInput } from '../exit.ts';
 import { time } from '../format.ts';
 import { each, inline, listOf, nodeOf, numberIn } from '../values.ts';
 import { clusterLines, clusterListLines } from '../views/cluster.ts';
+import { offerTrial } from './trial.ts';
 
-interface CreateOptions extends Pick<CreateCluster, 'purpose' | 'minLiveNodes' | 'trustedUsers'> {
+interface CreateOptions extends Pick<CreateCluster, 'purpose' | 'minLiveNodes' | 'trustedUsers' | 'trial'> {
   strategy?: string;
   keyMapping?: string;
   passwordFrom?: string;
@@ -48,11 +49,13 @@ export function addClusterCommands(program: Command): void {
       '--purpose <purpose>',
       "store (the default) waits for a dead node; cache gives up that node's keys and goes on",
     )
+    .option('--trial', 'on one node, let commands over several slots run, to find the key groups that they need')
+    .option('--no-trial', 'do not offer a trial')
     .option('--min-live-nodes <count>', FLOOR_HELP, floorOf)
     .option('--trusted-users <names>', TRUSTED_HELP, each(listOf))
     .option('--password-from <source>', "env:NAME or file:NAME on the coordinator, for every node's password")
     .action(
-      withCli(async ({ api, out }, name: string, nodes: string[], { passwordFrom, ...options }: CreateOptions) => {
+      withCli(async (cli, name: string, nodes: string[], { passwordFrom, ...options }: CreateOptions) => {
         const body = {
           ...options,
           name,
@@ -60,7 +63,9 @@ export function addClusterCommands(program: Command): void {
           strategy: await inline('--strategy', options.strategy, strategyInputSchema),
           keyMapping: await inline('--key-mapping', options.keyMapping, keyMappingInputSchema),
         };
-        out.show(await api.createCluster({ body }), clusterLines);
+        const cluster = await cli.api.createCluster({ body });
+        cli.out.show(cluster, clusterLines);
+        if (options.trial === undefined) await offerTrial(cli, cluster);
       }),
     );
 

@@ -34,7 +34,12 @@ export function addMapCommands(program: Command): void {
           places.push({ key: keyText(key), ...place });
         }
         out.show(places, (rows) =>
-          table(rows, { SLOT: ({ slot }) => String(slot), NODE: ({ node }) => node, KEY: ({ key }) => key }),
+          table(rows, {
+            SLOT: ({ slot }) => String(slot),
+            NODE: ({ node }) => node,
+            GROUP: ({ group }) => group,
+            KEY: ({ key }) => key,
+          }),
         );
       }),
     );

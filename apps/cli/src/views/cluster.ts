@@ -29,6 +29,7 @@ export const clusterLines = (cluster: ClusterView): Lines => [
   `Strategy ${strategyText(cluster.strategy)}, keys by ${strategyText(cluster.keyMapping)}.`,
   `${cluster.sealed ? 'Sealed' : 'Not sealed'} against clients that bypass Slotwise. Trusted users: ${cluster.trustedUsers.join(', ') || 'none'}.`,
   cluster.activeMigration && `Migration ${cluster.activeMigration} is under way.`,
+  cluster.trial && `It is in a trial. See: slotwise trial ${cluster.name}`,
   cluster.outdated && `Its nodes hold a newer map. Run: slotwise catch-up ${cluster.name}`,
   '',
   ...table(cluster.nodes, {

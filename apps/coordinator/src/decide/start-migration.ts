@@ -33,7 +33,7 @@ export function resumed(
 export function assertStartable(cluster: Cluster, plan: StoredPlan, active: Migration | undefined): void {
   assertUpToDate(cluster);
   if (active) throw inProgress(active);
-  if (!sameLayout(plan.from, layoutOf(cluster))) {
+  if (!sameLayout(plan.from, layoutOf(cluster)) || plan.view.baseVersion < (cluster.groupsVersion ?? 0)) {
     throw new SlotwiseError('plan-stale', 'The cluster has changed since this plan was made. Make a new one.');
   }
   const failed = plan.view.checks.filter(({ verdict }) => verdict === 'fail').map(({ message }) => message);

@@ -24,5 +24,6 @@ export function mapOf(cluster: Cluster): ClusterMap {
     passwordVersion: cluster.passwordVersion,
     nodes: cluster.nodes.map(mapNodeOf),
     frozen: frozenSlots(cluster),
+    ...(cluster.trial && { trial: true }),
   };
 }

@@ -1,5 +1,5 @@
 // What the SQLite file holds. These shapes are a stored format: once released, a change to one needs a schema step.
-import type { KeyMapping, Strategy } from '@slotwise/placement';
+import type { KeyMapping, Strategy, TrialRecord } from '@slotwise/placement';
 import type { Migration, MigrationReport, NodeInput, Plan, Purpose } from '@slotwise/protocol';
 import type { Seal } from './seal.ts';
 
@@ -84,6 +84,11 @@ export interface Cluster extends Layout {
   name: string;
   purpose: Purpose;
   keyMapping: KeyMapping;
+  /** The version of the map in which the key groups last changed. A plan from before it is stale. */
+  groupsVersion?: number;
+  trial?: true;
+  /** What clients reported in a trial. It outlasts the trial, so that a split which was aborted is checked again. */
+  trialRecord?: TrialRecord;
   /** Rises with every commit. */
   revision: number;
   /** Rises with every commit that changes the map. */

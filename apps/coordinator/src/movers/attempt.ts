@@ -1,4 +1,5 @@
 import type { SlotMove } from '@slotwise/placement';
+import { endTrial, soleOwner } from '../decide/key-groups.ts';
 import { Crew, type MoverEnvironment } from './crew.ts';
 import type { Job } from '../controller/job.ts';
 import { MemoryBudget } from './memory-budget.ts';
@@ -20,6 +21,9 @@ const SOURCES_PER_PASS = 8;
 /** One try at all that is left. It trusts no copy made by an earlier one, whose record of changes is gone. */
 export async function attempt(job: Job, environment: MoverEnvironment): Promise<void> {
   await check(job, environment.admins);
+  if (job.cluster.trial && job.remainingMoves().length > 0) {
+    await job.controller.fence((soleOwner(job.cluster.nodes) ?? job.cluster.nodes[0]!).id, endTrial);
+  }
   await admitNodes(job, environment.newcomers);
   await seal(job);
   const crew = new Crew(job, environment, job.stopped);

@@ -1,4 +1,5 @@
 import type { Check } from '@slotwise/protocol';
+import { checkCrossSlot } from '../decide/cross-slot.ts';
 import { inspect } from '../redis/inspect.ts';
 import type { ClusterController } from '../controller/cluster-controller.ts';
 import type { Admins } from '../redis/admins.ts';
@@ -40,6 +41,7 @@ export async function checkPlan(
   const scene = { cluster, plan, nodes, sources, targets, incoming };
   return [
     ...reachability,
+    ...(plan.moves.length > 0 ? checkCrossSlot(controller.record, Date.now()) : []),
     ...verdicts(
       'memory',
       'Every target has room.',

@@ -65,7 +65,9 @@ function crowdedPlaces(commands: readonly TrialCommand[]): string[] {
       words.set(place, (words.get(place) ?? new Set()).add(text));
     }
   }
-  return [...words].flatMap(([place, { size }]) => (size > MAX_WORDS[place.includes(':') ? 'later' : 'first'] ? place : []));
+  return [...words].flatMap(([place, { size }]) =>
+    size > MAX_WORDS[place.includes(':') ? 'later' : 'first'] ? place : [],
+  );
 }
 
 /** What does not fit becomes one entry of unknown keys, which no group covers, so that it is never taken for safe. */
@@ -86,7 +88,7 @@ export const recentCommands = ({ commands }: TrialRecord, now: number): TrialCom
 export function addToTrial(record: TrialRecord, seen: readonly TrialCommand[], now: number): TrialRecord {
   const idPlaces = new Set(record.idPlaces);
   let commands = [...recentCommands(record, now), ...seen];
-  for (let known = -1; known < idPlaces.size; ) {
+  for (let known = -1; known < idPlaces.size;) {
     known = idPlaces.size;
     commands = merged(commands, idPlaces);
     for (const place of crowdedPlaces(commands)) if (idPlaces.size < MAX_ID_PLACES) idPlaces.add(place);

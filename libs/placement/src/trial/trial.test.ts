@@ -15,7 +15,12 @@ function seen(line, lastSeenAt = 0) {
   return { command, keys: shapesOfCommand(command.toLowerCase(), keys), sameSlot, calls: 1, lastSeenAt };
 }
 
-const judge = (lines, groups?, sample?) => judgeTrial(lines.map((line) => seen(line)), groups, sample);
+const judge = (lines, groups?, sample?) =>
+  judgeTrial(
+    lines.map((line) => seen(line)),
+    groups,
+    sample,
+  );
 const statuses = ({ commands }) => commands.map(({ status }) => status);
 const wordOf = (number) => [...String(number)].map((digit) => 'abcdefghij'[digit]).join('');
 

@@ -54,6 +54,10 @@ export const trustedUsersSchema = z
   .max(100)
   .describe('Redis ACL users that keep their key and channel rights when the servers are sealed. Case matters.');
 
+export const trialSettingSchema = z
+  .boolean()
+  .describe('While one node owns every slot, let commands over several slots run, and record them.');
+
 /** At most one item for each node that a cluster can have. */
 export const perNode = <Item extends z.ZodType>(item: Item) =>
   z.array(item).max(MAX_NODES, `A cluster has at most ${MAX_NODES} nodes`);
@@ -95,6 +99,7 @@ export const clusterSchema = z.object({
   purpose: purposeSchema,
   strategy: strategySchema,
   keyMapping: keyMappingSchema,
+  trial: trialSettingSchema,
   version: z.int(),
   health: z.enum(['healthy', 'degraded', 'down']),
   nodes: z.array(nodeSchema),
@@ -119,6 +124,7 @@ export const createClusterSchema = z.strictObject({
   ).min(1),
   strategy: strategyInputSchema.optional(),
   keyMapping: keyMappingInputSchema.optional(),
+  trial: trialSettingSchema.optional(),
   acceptStrays: z
     .boolean()
     .optional()
@@ -239,6 +245,6 @@ export const clusterRoutes = {
     summary: "A key's slot and node",
     allow: ALLOW.any,
     query: z.object({ key: z.string() }),
-    response: z.object({ slot: z.int(), node: z.string(), version: z.int() }),
+    response: z.object({ slot: z.int(), node: z.string(), version: z.int(), group: z.string().optional() }),
   },
 } as const satisfies Record<string, Route>;

@@ -31,12 +31,14 @@ export const hotSpotsSchema = z.object({
   slots: z.array(z.object(rate)),
 });
 
-export const clientSchema = clientReportSchema.omit({ windowMs: true, hotKeys: true, slotCalls: true }).extend({
-  id: z.string(),
-  address: z.string(),
-  lag: z.int().describe('Map versions behind the current one.'),
-  lastSeenAt: timeSchema,
-});
+export const clientSchema = clientReportSchema
+  .omit({ windowMs: true, hotKeys: true, slotCalls: true, trialCommands: true })
+  .extend({
+    id: z.string(),
+    address: z.string(),
+    lag: z.int().describe('Map versions behind the current one.'),
+    lastSeenAt: timeSchema,
+  });
 
 export const historySchema = z.object({
   nodes: z.array(

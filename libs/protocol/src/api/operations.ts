@@ -1,6 +1,14 @@
 import { z } from 'zod';
-import { clusterSchema, minLiveNodesSchema, nodeInputSchema, nodeListSchema, trustedUsersSchema } from './clusters.ts';
+import {
+  clusterSchema,
+  minLiveNodesSchema,
+  nodeInputSchema,
+  nodeListSchema,
+  trialSettingSchema,
+  trustedUsersSchema,
+} from './clusters.ts';
 import { ALLOW, type Route, timeSchema, word } from './route.ts';
+import { keyMappingInputSchema } from './strategy.ts';
 
 /** The largest backup, as JSON, that a coordinator takes. */
 export const MAX_BACKUP_BYTES = 256 * 1024 * 1024;
@@ -101,7 +109,14 @@ export const operationRoutes = {
     path: '/v1/clusters/:name',
     summary: "Change a cluster's settings; one that is left out stays, and null brings back the default",
     allow: ALLOW.admin,
-    body: z.strictObject({ minLiveNodes: minLiveNodesSchema.nullish(), trustedUsers: trustedUsersSchema.optional() }),
+    body: z.strictObject({
+      minLiveNodes: minLiveNodesSchema.nullish(),
+      trustedUsers: trustedUsersSchema.optional(),
+      keyMapping: keyMappingInputSchema
+        .optional()
+        .describe('Its `groups` replace the present ones. The rest cannot change.'),
+      trial: trialSettingSchema.optional(),
+    }),
     response: clusterSchema,
   },
   deleteCluster: {

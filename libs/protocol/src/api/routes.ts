@@ -8,10 +8,12 @@ import { observeRoutes } from './observe.ts';
 import { operationRoutes } from './operations.ts';
 import { planRoutes } from './plans.ts';
 import { serviceRoutes } from './service.ts';
+import { trialRoutes } from './trial.ts';
 
 export const routes = {
   ...clusterRoutes,
   ...adoptionRoutes,
+  ...trialRoutes,
   ...planRoutes,
   ...compareRoutes,
   ...migrationRoutes,

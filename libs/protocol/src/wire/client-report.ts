@@ -1,9 +1,20 @@
-import { SLOT_COUNT } from '@slotwise/placement';
+import { MAX_TRIAL_COMMANDS, SHAPE_LIMITS, SLOT_COUNT } from '@slotwise/placement';
 import { z } from 'zod';
 
 export const REPORT_LIMITS = { hotKeys: 20, slots: 1024, keyLength: 512 };
 
 const count = z.number().nonnegative();
+
+export const trialCommandSchema = z.object({
+  command: z.string().max(100).describe('`MULTI` for a transaction, and `EVAL` or `FCALL` for any script or function.'),
+  keys: z
+    .array(z.string().max(SHAPE_LIMITS.length))
+    .min(1)
+    .max(SHAPE_LIMITS.perCommand)
+    .describe('The shapes of its keys, with `*` for each id.'),
+  sameSlot: z.boolean().describe('Whether the keys share a slot without any group.'),
+  calls: count,
+});
 
 /** What an SDK tells the coordinator about itself: on connecting, after a new map, and every few seconds. */
 export const clientReportSchema = z.object({
@@ -12,6 +23,7 @@ export const clientReportSchema = z.object({
   kind: z.enum(['proxy', 'connector']).optional().describe('Absent for the SDK itself.'),
   connections: count.optional().describe('The Redis clients that a proxy or a connector is serving.'),
   mapVersion: z.int(),
+  mapFormat: z.int().optional().describe('The newest format of map that it reads. Absent for 1.'),
   calls: count.describe('Since the client connected, as are errors and redirects.'),
   errors: count,
   redirects: count,
@@ -23,6 +35,7 @@ export const clientReportSchema = z.object({
     .array(z.tuple([z.int().min(0).lt(SLOT_COUNT), count]))
     .max(REPORT_LIMITS.slots)
     .describe('[slot, estimated calls] from sampling.'),
+  trialCommands: z.array(trialCommandSchema).max(MAX_TRIAL_COMMANDS).optional(),
 });
 
 export type ClientReport = z.infer<typeof clientReportSchema>;

@@ -9,6 +9,8 @@ export const ERROR_STATUS = {
   'not-found': 404,
   'cluster-not-found': 404,
   'cluster-exists': 409,
+  'cluster-split': 409,
+  'client-outdated': 409,
   'plan-stale': 409,
   'plan-not-startable': 409,
   'migration-in-progress': 409,

@@ -70,6 +70,7 @@ export const mapSchema = z.object({
   passwordVersion: z.int().describe('Rises when the password of the data and observer users is rotated.'),
   nodes: z.array(mapNodeSchema),
   frozen: z.string().describe('Slots whose commands must wait for a later map. Empty for none.'),
+  trial: z.boolean().optional().describe('Commands over several slots run, and clients report their shapes.'),
 });
 
 export const credentialsSchema = z.object({ clusterId: z.string(), password: z.string(), passwordVersion: z.int() });

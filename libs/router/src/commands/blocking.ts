@@ -41,6 +41,8 @@ async function pinLastIds(router: Router, { args, slot }: Call, keyPlaces: numbe
   await Promise.all(keyPlaces.filter((place) => wordAt(args, place + keyPlaces.length) === '$').map(pin));
 }
 
+const SLOT_OUTDATED = new Error('The keys were given other slots while the call waited for a connection.');
+
 const isTurnedAway = (call: Call, error: Error) =>
   refusalOf(call, error) !== undefined || error.message.startsWith('UNBLOCKED');
 
@@ -52,7 +54,7 @@ export async function block(
   keyPlaces: number[],
   place: number,
 ): Promise<unknown> {
-  const { command, slot, args } = call;
+  const { command, args } = call;
   const signal = call.extras?.signal;
   const unitMs = readsStreams(command.name) ? 1 : 1000;
   const timeoutMs = Number(String(args[place])) * unitMs;
@@ -61,8 +63,11 @@ export async function block(
 
   for (let losses = 0, words: Argument[] = args; ;) {
     let used: Connection | undefined;
+    const { staleThrough } = router;
+    const { slot } = call.order <= staleThrough ? router.relocate(call) : call;
     try {
       return await exclusive.lend(slot, (connection) => {
+        if (router.staleThrough !== staleThrough) return (exclusive.release(connection), Promise.reject(SLOT_OUTDATED));
         if (signal?.aborted) return (exclusive.release(connection), Promise.reject(closedError()));
         const hangUp = () => connection.finish();
         signal?.addEventListener('abort', hangUp);
@@ -84,6 +89,7 @@ export async function block(
       });
     } catch (thrown) {
       const error = thrown as Error;
+      if (error === SLOT_OUTDATED) continue;
       if (!used) throw error;
       const isLostRead = error instanceof ClientError && error.code === 'connection-lost' && ++losses < 3;
       if (!isLostRead && !isTurnedAway(call, error)) throw error;

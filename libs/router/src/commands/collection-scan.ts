@@ -23,7 +23,7 @@ export async function scanCollection(router: Router, call: Call): Promise<unknow
   const extras: Extras = {};
   const page = (cursor: Argument | undefined) => {
     const args = cursor === undefined ? call.args : call.args.with(1, cursor);
-    const send = (sent: Call) => router.send(Object.assign(sent, { slot: call.slot, extras }));
+    const send = (sent: Call) => router.send(Object.assign(sent, { slot: call.slot, order: call.order, extras }));
     return ask([call.command.spelling, ...args], send, call.form).then(itemsOf);
   };
   if (!/^\d{1,30}$/.test(String(call.args[1]))) return page(undefined);

@@ -1,10 +1,12 @@
+import { SLOT_COUNT } from '@slotwise/placement';
 import { type Argument, type Command, commandNamed, hasKeyFinder, keyPlaces } from '@slotwise/resp';
-import { ANY_NODE, type Call } from '../connections/call.ts';
+import { ANY_NODE, type Call, MANY_SLOTS } from '../connections/call.ts';
 import { closedError } from '../errors.ts';
 import type { ExclusiveConnections } from '../routing/exclusive-connections.ts';
 import { ObserverConnection } from '../routing/observer-connection.ts';
 import type { Router } from '../routing/router.ts';
 import type { Sampler } from '../telemetry/sampler.ts';
+import type { TrialLog } from '../telemetry/trial-log.ts';
 import { block, mayBlock, timeoutPlace } from './blocking.ts';
 import { scanCollection } from './collection-scan.ts';
 import { isKeylessScript, KeylessScripts, undeclaredKeysError } from './keyless-scripts.ts';
@@ -31,6 +33,9 @@ const COLLECTION_SCANS = new Set(['hscan', 'sscan', 'zscan']);
 const FIRST_PLACE = [0];
 const PROBE = Array.from({ length: 8 }, () => '1');
 
+/** Any node will refuse an MSET that lacks a value, and so none of it is applied as long as it is not split. */
+const isMalformedMset = ({ command, args }: Call) => command.name === 'mset' && args.length % 2 === 1;
+
 const failing = (call: Call) => (error: Error) => call.fail(error);
 
 /** Works out what each command of the application's needs, and hands it to the part that does that. */
@@ -52,15 +57,18 @@ export class Dispatcher {
     readonly router: Router,
     readonly exclusive: ExclusiveConnections,
     readonly scripts: Scripts,
-    readonly slotOf: (key: Argument) => number,
     readonly prefix: string,
     private readonly sampler: Sampler,
+    private readonly trialLog: TrialLog,
   ) {
+    router.relocate = (call) => this.#relocate(call);
     this.#modules = new ModuleCommands(router);
     this.#lookups = new Lookups(router);
     this.observer = new ObserverConnection(router);
     this.#keyless = new KeylessScripts(router, this.observer, (call, answer) => this.#settle(call, answer));
   }
+
+  readonly slotOf = (key: Argument): number => this.router.topology.slotOf(key);
 
   get isIdle(): boolean {
     return this.#composites === 0 && this.#lookups.isIdle && this.router.isIdle;
@@ -90,11 +98,11 @@ export class Dispatcher {
     return String(keyPlaces(name, PROBE)) === '0';
   }
 
-  /** Turns an argument into a stored key, and gives its slot. */
+  /** Turns an argument into a stored key, and gives the slot that it goes by. */
   #admit({ args, command, extras }: Call, place: number): number {
     const key = (args[place] = fullKey(extras?.hasStoredKeys ? '' : this.prefix, args[place]!));
-    const slot = this.slotOf(key);
-    if (--this.sampler.countdown === 0) this.sampler.take(key, slot);
+    const slot = this.router.topology.routeOf(key);
+    if (--this.sampler.countdown === 0) this.sampler.take(key, this.slotOf(key));
     if (this.writeWatchers.size > 0 && !command.readOnly) for (const watcher of this.writeWatchers) watcher(key);
     return slot;
   }
@@ -109,8 +117,27 @@ export class Dispatcher {
     return { places, slots: places.map((place) => this.#admit(call, place)) };
   }
 
-  /** The keys of a call that has been routed. */
-  storedKeys({ command: { name }, args }: Call): Argument[] {
+  /** In a trial, logs keys that are used together. */
+  noteInTrial(name: string, keysOf: () => Argument[]): void {
+    const { topology } = this.router;
+    if (topology.isTrial && !SPLITTABLE.has(name)) this.trialLog.note(name, keysOf(), topology);
+  }
+
+  #relocate(call: Call): Call {
+    if (call.slot >= SLOT_COUNT && call.slot !== MANY_SLOTS) return call;
+    const slots = this.storedKeys(call).map((key) => this.router.topology.routeOf(key));
+    const { name } = call.command;
+    if (call.slot === MANY_SLOTS) slots.forEach((slot, place) => (call.slots[place] = slot));
+    else if (isOneSlot(slots)) call.slot = slots[0] ?? call.slot;
+    else if (!SPLITTABLE.has(name))
+      throw crossSlotError(name === 'exec' ? 'the transaction' : name.toUpperCase(), slots);
+    else if (!isMalformedMset(call)) return Object.assign(split(call, slots), { since: call.since });
+    return call;
+  }
+
+  /** The keys of a call, or of a whole transaction, that has been routed. */
+  storedKeys({ command: { name }, args, extras }: Call): Argument[] {
+    if (extras?.prelude) return extras.prelude.flatMap((part) => this.storedKeys(part));
     return keyPlaces(name, args, this.#modules.specs.get(name)).map((place) => args[place]!);
   }
 
@@ -123,10 +150,10 @@ export class Dispatcher {
     if (question) return this.#lookups.after(question, undefined, () => this.#submitSpecial(call), failing(call));
 
     const { places, slots } = this.#keysOf(call);
+    if (places.length > 1) this.noteInTrial(name, () => places.map((place) => args[place]!));
     if (!isOneSlot(slots)) {
       if (!SPLITTABLE.has(name)) throw crossSlotError(name.toUpperCase(), slots);
-      // Any node will refuse an MSET that lacks a value, and so none of it is applied.
-      return this.router.send(name === 'mset' && args.length % 2 === 1 ? call : split(call, slots));
+      return this.router.send(isMalformedMset(call) ? call : split(call, slots));
     }
     call.slot =
       name === 'publish' && args.length > 1 ? this.#slotOfMessage(args[0]!, args[1]!) : (slots[0] ?? ANY_NODE);
@@ -176,6 +203,7 @@ export class Dispatcher {
       }
       const whole = bundle(multi, commands.map(this.#enlist), exec);
       whole.slot = slot;
+      if (!send) this.noteInTrial('multi', () => this.storedKeys(whole));
       const hasKeylessScript = commands.some(isKeylessScript);
       if (!send) return hasKeylessScript ? this.#keyless.send(whole) : this.router.send(whole);
       if (hasKeylessScript && !this.router.topology.hasSoleOwner) {

@@ -25,7 +25,7 @@ export function crossSlotError(what: string, slots: number[]): ClientError {
     'cross-slot',
     `CROSSSLOT Keys in request don't hash to the same slot: ${what} names slots ${slots[0]} and ${other}. ` +
       'Give keys that are used together the same hash tag, as in {user:1}:cart and {user:1}:orders; ' +
-      'only the part in braces then picks the slot.',
+      'only the part in braces then picks the slot. A key group does the same without renaming: see `slotwise trial`.',
     { slot: slots[0] },
   );
 }

@@ -34,11 +34,15 @@ export interface Watch {
 
 /** Watches stored keys on a connection of their own. */
 export async function startWatch(dispatcher: Dispatcher, keys: Argument[]): Promise<Watch> {
-  const { exclusive, nearCache } = dispatcher;
-  const slots = keys.map(dispatcher.slotOf);
+  const { exclusive, nearCache, router } = dispatcher;
+  const { topology, staleThrough } = router;
+  const routeOf = (key: Argument) => topology.routeOf(key);
+  const slots = keys.map(routeOf);
+  const watched = [...keys];
   const slot = slots[0]!;
   if (!isOneSlot(slots)) throw crossSlotError('WATCH', slots);
   if (dispatcher.isClosed) throw closedError();
+  dispatcher.noteInTrial('watch', () => watched);
   const connection = await watchOnOwnConnection(dispatcher, keys, slot);
   // A value in memory may be older than the WATCH, which would then not see the change that replaced it.
   for (const key of keys) nearCache?.forget(key);
@@ -47,6 +51,9 @@ export async function startWatch(dispatcher: Dispatcher, keys: Argument[]): Prom
 
   const send: SendTransaction = (whole) => {
     if (isSpent) throw invalid('This WATCH has ended. Call withWatch again for each attempt.');
+    // Keys have had other slots since the WATCH, so it is answered as after a conflict.
+    if (router.staleThrough !== staleThrough) return ((isSpent = true), whole.succeed(null));
+    dispatcher.noteInTrial('multi', () => [...watched, ...dispatcher.storedKeys(whole)]);
     if (whole.slot !== slot && whole.slot !== ANY_NODE)
       throw crossSlotError('the watched transaction', [slot, whole.slot]);
     isSpent = true;
@@ -64,7 +71,7 @@ export async function startWatch(dispatcher: Dispatcher, keys: Argument[]): Prom
     ).then(
       (replies) => {
         // A GET on the shared connection may have overtaken these writes.
-        if (nearCache) for (const part of prelude) for (const key of dispatcher.storedKeys(part)) nearCache.forget(key);
+        if (nearCache) for (const key of dispatcher.storedKeys(whole)) nearCache.forget(key);
         whole.succeed(replies);
       },
       (error: Error) => {
@@ -83,8 +90,9 @@ export async function startWatch(dispatcher: Dispatcher, keys: Argument[]): Prom
     );
   };
   const add = async (more: Argument[]) => {
-    const all = [slot, ...more.map(dispatcher.slotOf)];
+    const all = [slot, ...more.map(routeOf)];
     if (!isOneSlot(all)) throw crossSlotError('WATCH', all);
+    for (const key of topology.isTrial ? more : []) watched.push(key);
     // Once the connection is closed, the transaction is answered as after a conflict.
     await connection.ask('watch', ...more).catch(() => connection.close());
   };

@@ -52,6 +52,9 @@ export interface Extras {
 
 let issued = 0;
 
+/** The `order` of the latest call. */
+export const lastIssued = (): number => issued;
+
 /**
  * One command on its way. `resolve` and `reject` must not run the application's code before they return, since they
  * are called while routing tables change. They get `index`, so that a whole pipeline can share one pair.

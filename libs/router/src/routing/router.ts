@@ -1,7 +1,16 @@
 import { SLOT_COUNT } from '@slotwise/placement';
 import type { MapNode } from '@slotwise/protocol/wire';
 import type { Argument, Protocol } from '@slotwise/resp';
-import { ANY_NODE, ask, type Call, MANY_SLOTS, ONE_NODE, type ReplyForm, SOLE_OWNER } from '../connections/call.ts';
+import {
+  ANY_NODE,
+  ask,
+  type Call,
+  lastIssued,
+  MANY_SLOTS,
+  ONE_NODE,
+  type ReplyForm,
+  SOLE_OWNER,
+} from '../connections/call.ts';
 import { failure } from '../connections/failures.ts';
 import { identityOf, NodeConnections } from '../connections/node-connections.ts';
 import { clock, type Timed, type WriteScheduler } from '../connections/write-scheduler.ts';
@@ -26,6 +35,10 @@ export interface RouterEvents {
  */
 export class Router implements SharedConnectionOwner, Timed {
   redirects = 0;
+  /** Calls up to this `order` were given their slots under other key groups, or on the other side of a trial. */
+  staleThrough = 0;
+  /** Gives a stale call its slots again, and gives the call to send. Throws if its keys no longer go together. */
+  relocate: (call: Call) => Call = (call) => call;
   readonly connections: NodeConnections<SharedConnection>;
   readonly held = new HeldCalls();
   /** Each slot's place in `#routed`. A quarter of the size of an array of connections, so more of it stays in the CPU's cache. */
@@ -85,6 +98,13 @@ export class Router implements SharedConnectionOwner, Timed {
   }
 
   send(call: Call): void {
+    if (call.order <= this.staleThrough) {
+      try {
+        call = this.relocate(call);
+      } catch (error) {
+        return call.fail(error as Error);
+      }
+    }
     const connection = this.#routed[this.#routes[call.slot]!];
     if (connection !== undefined && connection.isUsable) connection.send(call);
     else this.#sendOrHold(call);
@@ -181,6 +201,8 @@ export class Router implements SharedConnectionOwner, Timed {
   }
 
   follow(topology: Topology): void {
+    const { slotOf, isTrial } = this.topology;
+    if (topology.slotOf !== slotOf || topology.isTrial !== isTrial) this.staleThrough = lastIssued();
     this.topology = topology;
     for (const id of this.#dialErrors.keys()) if (!topology.node(id)) this.#dialErrors.delete(id);
     // Dismissed connections give calls back at once, and those must not travel by the old routes.

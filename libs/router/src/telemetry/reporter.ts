@@ -1,12 +1,13 @@
 import { randomUUID } from 'node:crypto';
-import type { ClientReport } from '@slotwise/protocol/wire';
+import { type ClientReport, MAP_FORMAT } from '@slotwise/protocol/wire';
 import { clock } from '../connections/write-scheduler.ts';
 import type { CoordinatorClient } from '../maps/coordinator-client.ts';
 import { reasonOf, type Settings } from '../settings.ts';
+import type { TrialLog } from './trial-log.ts';
 
 const EVERY_MS = 5000;
 /** A migration publishes maps in bursts, and its pauses are no time for other work. */
-const AFTER_MAP_MS = 500;
+const SOON_MS = 500;
 
 type Figures = Omit<ClientReport, 'name' | 'windowMs'>;
 
@@ -20,13 +21,15 @@ export class Reporter {
   constructor(
     private readonly settings: Settings,
     private readonly coordinator: CoordinatorClient,
+    private readonly trialLog: TrialLog,
     private readonly figures: () => Figures,
   ) {
     this.#within(0);
   }
 
-  afterMap(): void {
-    this.#within(AFTER_MAP_MS);
+  /** For a new map, or something new in a trial. */
+  soon(): void {
+    this.#within(SOON_MS);
   }
 
   #within(aboutMs: number): void {
@@ -34,18 +37,21 @@ export class Reporter {
     if (clock() + delayMs >= this.#dueAt) return;
     this.#dueAt = clock() + delayMs;
     clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => this.#report(), delayMs);
+    this.#timer = setTimeout(() => void this.report(), delayMs);
   }
 
-  #report(): void {
+  async report(): Promise<void> {
     const { name, logger } = this.settings;
     const windowMs = clock() - this.#reportedAt;
     this.#reportedAt += windowMs;
     this.#dueAt = Infinity;
     this.#within(EVERY_MS);
-    this.coordinator
-      .report(this.#id, { name, windowMs, ...this.figures() })
-      .catch((error) => logger.debug(reasonOf(error), 'the coordinator did not take a report'));
+    const trialCommands = this.trialLog.isEmpty ? undefined : this.trialLog.take();
+    const report = { name, windowMs, mapFormat: MAP_FORMAT, trialCommands, ...this.figures() };
+    await this.coordinator.report(this.#id, report).catch((error) => {
+      if (trialCommands) this.trialLog.putBack(trialCommands);
+      logger.debug(reasonOf(error), 'the coordinator did not take a report');
+    });
   }
 
   close(): void {

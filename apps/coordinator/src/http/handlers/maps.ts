@@ -1,3 +1,4 @@
+import { groupOf } from '@slotwise/placement';
 import type { Coordinator } from '../../main.ts';
 import type { EventStreams } from '../event-streams.ts';
 import type { Handlers } from '../handler.ts';
@@ -27,7 +28,8 @@ export const mapHandlers = ({ controller, history }: Coordinator, feed: EventStr
     },
     locate({ name, request }) {
       const { cluster, table, mapper } = controller.current(name);
-      const slot = mapper.slotOf(keyBytes(request.url));
-      return { slot, node: table[slot]!, version: cluster.version };
+      const key = keyBytes(request.url);
+      const slot = mapper.slotOf(key);
+      return { slot, node: table[slot]!, version: cluster.version, group: groupOf(cluster.keyMapping.groups, key) };
     },
   }) satisfies Partial<Handlers>;

@@ -4,13 +4,17 @@ import type { Handlers } from '../handler.ts';
 import { pageBy } from '../paging.ts';
 
 export function observeHandlers(coordinator: Coordinator) {
-  const { controller, health, clients, load } = coordinator;
+  const { controller, health, clients, load, trials } = coordinator;
   return {
     diagnose: async ({ name }) => ({ findings: await diagnose(coordinator, name) }),
     getSlotLoad: ({ name }) => load.of(name),
     getHotSpots: ({ name }) => load.hotSpots(name),
     getHistory: ({ name }) => health.history(controller.cluster(name)),
     listClients: ({ name, query }) => pageBy(clients.all(controller.cluster(name)), ({ id }) => id, query),
-    reportClient: ({ name, id, body, request }) => clients.report(controller.cluster(name), id, request.ip, body),
+    getTrial: ({ name }) => trials.view(controller.of(name)),
+    async reportClient({ name, id, body, request }) {
+      clients.report(controller.cluster(name), id, request.ip, body);
+      if (body.trialCommands) await trials.add(controller.of(name), body.trialCommands);
+    },
   } satisfies Partial<Handlers>;
 }

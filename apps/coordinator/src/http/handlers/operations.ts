@@ -6,20 +6,23 @@ import { dropNode } from '../../services/clusters/drop-node.ts';
 import { checkStrays } from '../../services/strays/check.ts';
 import { repairStrays } from '../../services/strays/repair.ts';
 import { updateNode } from '../../services/clusters/update-node.ts';
+import { updateRouting } from '../../services/clusters/update-routing.ts';
 import type { EventStreams } from '../event-streams.ts';
 import type { Handlers } from '../handler.ts';
 
 export function operationHandlers(coordinator: Coordinator, feed: EventStreams) {
   const { controller, admins, health, clients, viewOf } = coordinator;
   return {
-    updateCluster: async ({ name, body }) =>
-      viewOf(
+    async updateCluster({ name, body }) {
+      await updateRouting(controller.of(name), clients, body);
+      return viewOf(
         await controller.of(name).update((cluster) => ({
           ...cluster,
           minLiveNodes: body.minLiveNodes === null ? undefined : (body.minLiveNodes ?? cluster.minLiveNodes),
           trustedUsers: body.trustedUsers ?? cluster.trustedUsers,
         })),
-      ),
+      );
+    },
     async deleteCluster({ name, query }) {
       const skipped = await deleteCluster(controller, name, query.unreachable === 'skip');
       feed.dismiss(name);

@@ -6,8 +6,9 @@ import type { Inspection } from '../../redis/inspect.ts';
 import { isLight, offload } from '../planning/offload.ts';
 import { chosenSlots } from '../planning/propose.ts';
 import type { Controller } from '../../controller/controller.ts';
+import { assertTrialPossible } from '../../decide/key-groups.ts';
 import type { Admins } from '../../redis/admins.ts';
-import type { Cluster, PlacedNode } from '../../model/records.ts';
+import type { Cluster, ClusterNode, PlacedNode } from '../../model/records.ts';
 import { assertWellFormed, type Newcomers } from '../../redis/newcomers.ts';
 import { assertKeysInPlace } from '../adoption/key-survey.ts';
 import { placeNodes, restated } from '../../model/layout.ts';
@@ -22,12 +23,14 @@ export async function createCluster(
 ): Promise<Cluster> {
   assertWellFormed(request.nodes);
   const { draft, nodes, table } = await draftOf(request);
+  if (draft.trial) assertTrialPossible(nodes);
   controller.assertNameFree(request.name);
   const inspections = await newcomers.inspect(nodes);
   // A server that restarts during the scan may come back with other keys, and is then refused by its run_id.
   const inspected = nodes.map((node, index) => ({ ...node, runId: inspections[index]!.runId }));
   const populated = nodes.filter((_, index) => inspections[index]!.keys > 0);
-  await assertKeysInPlace(admins, { ...draft, table }, populated, request.acceptStrays);
+  const withStrays = await assertKeysInPlace(admins, { ...draft, table }, populated, request.acceptStrays);
+  const withSweep = (node: ClusterNode) => (withStrays.includes(node.id) ? { ...node, needsSweep: true } : node);
   // Servers that are adopted with their keys, or from twemproxy, give their present clients right answers until a slot moves.
   const isSplitAnew = nodes.length > 1 && populated.length === 0 && draft.keyMapping.type !== 'twemproxy';
   const observe = async (node: PlacedNode) => readUse(await admins.get(node));
@@ -37,7 +40,7 @@ export async function createCluster(
   const notes = [...notesOn(nodes, inspections), ...(sealing?.notes ?? [])];
   const seal = sealing?.seal ?? { state: 'open', servers: [] };
   await controller.admission.admit(draft, inspected, (admitted) =>
-    controller.create({ ...draft, version: 1, notes, seal, nodes: admitted }),
+    controller.create({ ...draft, version: 1, notes, seal, nodes: admitted.map(withSweep) }),
   );
   return controller.cluster(request.name);
 }
@@ -57,6 +60,7 @@ async function draftOf(request: CreateCluster): Promise<{ draft: Cluster; nodes:
     name,
     purpose,
     keyMapping,
+    trial: request.trial || undefined,
     strategy: chosen.size > 0 ? restated(strategy, keyMapping, table) : strategy,
     revision: 0,
     version: 0,

@@ -25,7 +25,7 @@ export class Clients {
 
   report(cluster: Cluster, id: string, address: string, report: ClientReport): void {
     if (id.length > 100) throw new SlotwiseError('invalid-request', "A client's id has at most 100 characters.");
-    const { windowMs, hotKeys, slotCalls, ...about } = report;
+    const { windowMs, hotKeys, slotCalls, trialCommands, ...about } = report;
     const entry = `${cluster.id} ${id}`;
     const seconds = Math.max(windowMs, SHORTEST_WINDOW_MS) / 1000;
     // A report sent early, after a new map, covers too short a time to replace the previous traffic figures.

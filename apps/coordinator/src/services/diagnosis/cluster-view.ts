@@ -42,6 +42,7 @@ export function clusterView(
     health: !serving ? 'down' : flawed ? 'degraded' : 'healthy',
     sealed: sealState(cluster) === 'sealed',
     trustedUsers: cluster.trustedUsers ?? [],
+    trial: cluster.trial ?? false,
     outdated: cluster.outdated && true,
     spares: cluster.spares.map((spare) => ({ id: spare.id, address: shown(spare) })),
   };

@@ -10,6 +10,7 @@ import type { Health } from '../health.ts';
 import type { Load } from '../load.ts';
 import { balanceFindings } from './balance.ts';
 import { dataSafetyFindings } from './data-safety.ts';
+import { groupFindings } from './groups.ts';
 import { downFinding, nodeFindings } from './nodes.ts';
 import { amount, some } from './wording.ts';
 import { unsealedFindings } from './seal.ts';
@@ -55,6 +56,7 @@ export async function diagnose(dependencies: DoctorDependencies, name: string): 
     ...Array.from(controller.of(name).troubles(), troubleFinding),
     ...(await Promise.all(looks)).flat(),
     ...balanceFindings(cluster, slotLoad, load.hotSpots(name), settled),
+    ...(settled ? groupFindings(cluster, controller.current(name).table, slotLoad) : []),
     ...(await lagFindings(dependencies, cluster)),
     ...migrationFindings(migration),
   ].sort((a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity));

@@ -1,0 +1,93 @@
+import type { KeyGroups } from '@slotwise/placement';
+import type { ClusterView } from '@slotwise/protocol';
+import { type Command, Option } from 'commander';
+import { type Cli, define, withCli } from '../define.ts';
+import { badInput } from '../exit.ts';
+import { groupLines, trialLines } from '../views/trial.ts';
+
+interface TrialOptions {
+  start?: boolean;
+  stop?: boolean;
+  apply?: boolean;
+  yes?: boolean;
+}
+
+async function editGroups({ api }: Cli, name: string, edit: (groups: KeyGroups) => KeyGroups): Promise<KeyGroups> {
+  const { keyMapping } = await api.getCluster({ name });
+  const body = { keyMapping: { ...keyMapping, groups: edit(keyMapping.groups ?? {}) } };
+  return (await api.updateCluster({ name, body })).keyMapping.groups ?? {};
+}
+
+async function trial(cli: Cli, name: string, options: TrialOptions): Promise<void> {
+  const { api, out } = cli;
+  if (options.start || options.stop) await api.updateCluster({ name, body: { trial: !options.stop } });
+  let view = await api.getTrial({ name });
+  if (options.apply && view.commands.some(({ status }) => status === 'needs-group')) {
+    out.tell([...groupLines(view.suggestedGroups, view.groupShares), '']);
+    await out.confirm(`Give cluster ${name} these key groups? No key moves or is renamed.`, options);
+    await editGroups(cli, name, () => view.suggestedGroups);
+    view = await api.getTrial({ name });
+  }
+  out.show(view, () => trialLines(name, view));
+}
+
+/** Offers a trial to whoever has just adopted one server with its keys. It asks at a terminal, and otherwise says how. */
+export async function offerTrial({ api, out }: Cli, cluster: ClusterView, { yes }: { yes?: boolean } = {}) {
+  const { name, nodes } = cluster;
+  if (cluster.trial || nodes.length > 1 || !(await api.getSlotLoad({ name })).keys.some(Boolean)) return;
+  out.tell([
+    '',
+    'Queues, scripts and transactions that use keys without a common hash tag will fail with cross-slot.',
+    'In a trial they run, and Slotwise proposes the key groups that keep them working after a split.',
+  ]);
+  const isAsked = process.stdin.isTTY && !yes && !out.json;
+  if (isAsked && (await out.agrees('Begin a trial?'))) {
+    await api.updateCluster({ name, body: { trial: true } });
+    out.tell([`The trial has begun. Once your clients have run, see: slotwise trial ${name}`]);
+  } else out.tell([`Begin one with: slotwise trial ${name} --start`]);
+}
+
+export function addTrialCommands(program: Command): void {
+  define(
+    program,
+    'trial <cluster>',
+    'Show the commands that a split would break, and the key groups that cover them',
+    'trial app --start',
+    'trial app',
+    'trial app --apply',
+  )
+    .addOption(new Option('--start', 'let commands over several slots run, and record them').conflicts('stop'))
+    .option('--stop', 'refuse them again; the first split does this by itself')
+    .option('--apply', 'take the proposed groups')
+    .option('-y, --yes', 'do not ask')
+    .action(withCli(trial));
+
+  const group = program.command('group').description('Keep keys in one slot under their present names');
+
+  define(group, 'list <cluster>', "List a cluster's key groups", 'group list app').action(
+    withCli(async ({ api, out }, name: string) =>
+      out.show((await api.getCluster({ name })).keyMapping.groups ?? {}, groupLines),
+    ),
+  );
+
+  define(
+    group,
+    'set <cluster> <group> <patterns...>',
+    'Add a group, or replace its patterns',
+    "group set app jobs 'bull:*'",
+  ).action(
+    withCli(async (cli, name: string, group: string, patterns: string[]) =>
+      cli.out.show(await editGroups(cli, name, (groups) => ({ ...groups, [group.trim()]: patterns })), groupLines),
+    ),
+  );
+
+  define(group, 'remove <cluster> <group>', 'Remove a group; its keys stay', 'group remove app jobs').action(
+    withCli(async (cli, name: string, group: string) => {
+      const without = (groups: KeyGroups) => {
+        if (!Object.hasOwn(groups, group.trim())) throw badInput(`Cluster ${name} has no key group named ${group}.`);
+        return Object.fromEntries(Object.entries(groups).filter(([each]) => each !== group.trim()));
+      };
+      cli.out.show(await editGroups(cli, name, without), groupLines);
+    }),
+  );
+}

@@ -1,0 +1,27 @@
+import { coverageUnder, recentCommands } from '@slotwise/placement';
+import { type Check, keyText } from '@slotwise/protocol';
+import type { Cluster } from '../model/records.ts';
+import { soleOwner } from './key-groups.ts';
+
+const NAMED = { commands: 5, keys: 3 };
+
+const firstOf = (items: readonly string[], count: number, separator: string) =>
+  [...items.slice(0, count), ...(items.length > count ? [`and ${items.length - count} more`] : [])].join(separator);
+
+/** Fails a first split while a command that a trial saw would fail after it. Without a trial there is nothing to check. */
+export function checkCrossSlot(cluster: Cluster, now: number): Check[] {
+  const { name, trial, trialRecord, keyMapping, nodes } = cluster;
+  const commands = trialRecord ? recentCommands(trialRecord, now) : [];
+  if (!soleOwner(nodes) || (!trial && commands.length === 0)) return [];
+  const coverageOf = coverageUnder(keyMapping.groups);
+  const failing = commands
+    .filter((command) => !coverageOf(command).isCovered)
+    .map(({ command, keys }) => `${command} ${firstOf(keys.map(keyText), NAMED.keys, ' ')}`);
+  if (failing.length === 0) {
+    return [{ name: 'cross-slot', verdict: 'pass', message: 'Every command that the trial saw keeps to one slot.' }];
+  }
+  const message =
+    `The trial saw commands over several slots, which fail once slots move: ${firstOf(failing, NAMED.commands, '; ')}. ` +
+    `For the key groups that would cover them, see: slotwise trial ${name}`;
+  return [{ name: 'cross-slot', verdict: 'fail', message }];
+}

@@ -1,0 +1,104 @@
+// Changing key groups, and beginning or ending a trial. Each changes how clients route, and so goes behind a fence.
+import { isDeepStrictEqual } from 'node:util';
+import { type KeyMapping, type KeyMappingInput, resolveKeyMapping, withGroups } from '@slotwise/placement';
+import { type ClientView, mapFormatOf, type Migration, SlotwiseError } from '@slotwise/protocol';
+import type { Change } from '../model/change.ts';
+import { inProgress } from '../model/migration-states.ts';
+import type { Cluster, PlacedNode } from '../model/records.ts';
+import { presentLeftovers } from './leftovers.ts';
+
+const CLIENTS_NAMED = 5;
+
+export interface RoutingRequest {
+  keyMapping?: KeyMappingInput;
+  trial?: boolean;
+}
+
+/** What bears on such a change besides the record. */
+export interface RoutingContext {
+  migration?: Migration;
+  clients: readonly Pick<ClientView, 'name' | 'address' | 'sdkVersion' | 'mapFormat'>[];
+}
+
+/** The node that owns every slot, if one does. */
+export function soleOwner<Node extends PlacedNode>(nodes: readonly Node[]): Node | undefined {
+  const owners = nodes.filter(({ slots }) => slots !== '');
+  return owners.length === 1 ? owners[0] : undefined;
+}
+
+export function assertTrialPossible(nodes: readonly PlacedNode[]): void {
+  if (soleOwner(nodes)) return;
+  throw new SlotwiseError(
+    'cluster-split',
+    'A trial needs one node to own every slot, since only then is a command over several slots correct.',
+  );
+}
+
+/** The present mapping with the groups of `input`, which may repeat the rest of it or give only its type. */
+function regrouped(present: KeyMapping, input: KeyMappingInput): KeyMapping {
+  const { type, groups, ...settings } = input;
+  const isTypeOnly = Object.values(settings).every((value) => value === undefined);
+  const isSameRule = isTypeOnly
+    ? type === present.type
+    : isDeepStrictEqual(withGroups(resolveKeyMapping(input)), withGroups(present));
+  if (isSameRule) return withGroups(present, groups);
+  throw new SlotwiseError(
+    'invalid-request',
+    `Only the groups of a key mapping can change. Give the type ${present.type} with them, and leave the rest out.`,
+  );
+}
+
+function assertRegroupable(cluster: Cluster, keyMapping: KeyMapping, { clients }: RoutingContext): void {
+  if (!soleOwner(cluster.nodes)) {
+    throw new SlotwiseError(
+      'cluster-split',
+      `Key groups can change only while one node owns every slot, or keys would be looked for on the wrong node. Move all the slots of ${cluster.name} to one node first.`,
+    );
+  }
+  // What is known of such keys is recorded by slot, and other groups would give them other slots.
+  const untidy =
+    [...cluster.holds, ...presentLeftovers(cluster)][0]?.node ?? cluster.nodes.find(({ needsSweep }) => needsSweep)?.id;
+  if (untidy !== undefined) {
+    throw new SlotwiseError(
+      'node-not-empty',
+      `Key groups cannot change while node ${untidy} may have keys of slots that it does not own. See: slotwise check ${cluster.name}`,
+    );
+  }
+  const outdated = clients.filter(({ mapFormat = 1 }) => mapFormat < mapFormatOf(keyMapping));
+  if (outdated.length === 0) return;
+  const named = outdated
+    .slice(0, CLIENTS_NAMED)
+    .map(({ name, address, sdkVersion }) => `${name} at ${address} (${sdkVersion})`);
+  throw new SlotwiseError(
+    'client-outdated',
+    `These clients have an SDK from before key groups, and would stop working: ${named.join(', ')}${outdated.length > CLIENTS_NAMED ? ' and more' : ''}. ` +
+      'Upgrade them first. A client that has closed is forgotten after 30 seconds.',
+  );
+}
+
+/** Gives undefined if the cluster is as asked already, and throws if it cannot be made so now. */
+export function changeRouting(cluster: Cluster, request: RoutingRequest, context: RoutingContext): Change | undefined {
+  const keyMapping = request.keyMapping ? regrouped(cluster.keyMapping, request.keyMapping) : cluster.keyMapping;
+  const trial = (request.trial ?? cluster.trial) || undefined;
+  const groupsChange = !isDeepStrictEqual(keyMapping, cluster.keyMapping);
+  const trialChanges = trial !== cluster.trial;
+  if (!groupsChange && !trialChanges) return undefined;
+  const trialBegins = trialChanges && trial;
+  if (context.migration && (groupsChange || trialBegins)) throw inProgress(context.migration);
+  if (groupsChange) assertRegroupable(cluster, keyMapping, context);
+  if (trialBegins) assertTrialPossible(cluster.nodes);
+  return {
+    reason: [groupsChange && 'Key groups changed', trialChanges && `Trial ${trial ? 'begun' : 'ended'}`]
+      .filter(Boolean)
+      .join('. '),
+    cluster: {
+      ...cluster,
+      keyMapping,
+      trial,
+      ...(groupsChange && { groupsVersion: cluster.version + 1, leftovers: [] }),
+    },
+  };
+}
+
+export const endTrial = (cluster: Cluster): Change | undefined =>
+  changeRouting(cluster, { trial: false }, { clients: [] });

@@ -1,0 +1,96 @@
+import { readFileSync, readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { slotwise } from '../cli/run.ts';
+import { Bed, TestCluster } from '../harness/bed.ts';
+import { until } from '../harness/until.ts';
+
+let bed;
+const run = (...args) => slotwise(bed.coordinator, args);
+const crossSlotCheck = (plan) => plan.checks.find(({ name }) => name === 'cross-slot');
+
+beforeAll(async () => (bed = await Bed.start()));
+afterAll(() => bed.stop());
+
+test('a trial runs and records commands over several slots, and holds back the split until they are dealt with', async () => {
+  const [n1, n2] = await Promise.all([bed.server('n1'), bed.server('n2')]);
+  await n1.admin.multi().sadd('user:918273:friends', 'x', 'y').sadd('user:564738:friends', 'y').exec();
+  expect((await run('cluster', 'create', 'app', `n1=${n1.url}`, '--trusted-users', 'tester')).out).toContain(
+    'slotwise trial app --start',
+  );
+  const cluster = new TestCluster(bed, 'app', [n1, n2]);
+  const [redis, brief] = await Promise.all([cluster.connect(), cluster.connect()]);
+  expect((await run('trial', 'app', '--start')).out).toMatch(/is in a trial/);
+  await until('the clients to hear', async () =>
+    (await bed.api.listClients({ name: 'app' })).items.every(({ lag }) => lag === 0),
+  );
+
+  expect(await redis.sinter('user:918273:friends', 'user:564738:friends')).toEqual(['y']);
+  const moved = redis.blmove('inbox', 'working', 'LEFT', 'RIGHT', 0);
+  await redis.rpush('inbox', 'top-secret-value');
+  expect(await moved).toBe('top-secret-value');
+  await redis.mget('a', 'b');
+  await redis.multi().set('{cart:918273}:a', 1).set('{cart:918273}:b', 1).exec();
+  expect(await redis.withWatch(['stock'], (watching) => watching.multi().incr('sold').exec())).toEqual([[null, 1]]);
+  expect(await brief.eval('return 1', 2, 'tasks:mail:wait', 'tasks:mail:918273')).toBe(1);
+  await brief.quit();
+  const trial = () => bed.api.getTrial({ name: 'app' });
+  expect((await trial()).commands).toContainEqual(expect.objectContaining({ command: 'EVAL' }));
+  await until('all five to be reported', async () => (await trial()).commands.length === 5);
+
+  await bed.coordinator.restart();
+  const { commands, suggestedGroups } = await trial();
+  expect(commands.map(({ status, command, keys }) => [status, command, ...keys].join(' ')).sort()).toEqual([
+    'covered MULTI {cart:*}:a {cart:*}:b',
+    'needs-group BLMOVE inbox working',
+    'needs-group EVAL tasks:mail:* tasks:mail:wait',
+    'needs-group MULTI sold stock',
+    'unfixable SINTER user:*:friends',
+  ]);
+  expect(suggestedGroups).toEqual({
+    inbox: ['inbox', 'working'],
+    sold: ['sold', 'stock'],
+    'tasks-mail': ['tasks:mail:*'],
+  });
+  const stored = readdirSync(bed.coordinator.dir, { recursive: true, withFileTypes: true })
+    .filter((entry) => entry.isFile())
+    .map(({ parentPath, name }) => readFileSync(join(parentPath, name), 'latin1'))
+    .join();
+  expect(stored).toContain('user:*:friends');
+  expect(stored).not.toMatch(/918273|top-secret/);
+
+  const split = { addNodes: [n2.node] };
+  expect(crossSlotCheck(await cluster.plan(split))).toMatchObject({
+    verdict: 'fail',
+    message: expect.stringContaining('BLMOVE'),
+  });
+  expect((await run('trial', 'app', '--apply', '--yes')).out).toMatch(/No sensible group can fix 1 command/);
+  const plan = await cluster.plan(split);
+  expect(plan.startable).toBe(false);
+  expect(crossSlotCheck(plan).message).toMatch(/move: SINTER user:\*:friends\. /);
+
+  await cluster.migrate({ ...split, accept: ['cross-slot'] });
+  expect(await bed.api.getCluster({ name: 'app' })).toMatchObject({ trial: false });
+  await redis.get('inbox');
+  expect(await redis.lmove('working', 'inbox', 'LEFT', 'LEFT')).toBe('top-secret-value');
+  await expect(redis.sinter('user:918273:friends', 'user:564738:friends')).rejects.toMatchObject({
+    code: 'cross-slot',
+  });
+});
+
+test('a command that is first seen after a plan was made stops its migration before anything moves', async () => {
+  const cluster = await bed.cluster({ nodes: 1, spares: 1, trial: true });
+  const { name } = cluster;
+  const plan = await cluster.plan({ addNodes: [cluster.server('n2').node] });
+  expect(crossSlotCheck(plan).verdict).toBe('pass');
+  const redis = await cluster.connect();
+  await redis.sunion('a', 'b');
+  await redis.quit();
+  const migration = await cluster.waitFor(await bed.api.startMigration({ name, body: { planId: plan.id } }));
+  expect(migration).toMatchObject({ state: 'failed', slotsMoved: 0, reason: expect.stringContaining('SUNION a b') });
+  expect((await bed.api.getCluster({ name })).trial).toBe(true);
+});
+
+test('a cluster of several owners cannot begin in a trial', async () => {
+  await expect(bed.cluster({ nodes: 2, trial: true })).rejects.toMatchObject({ code: 'cluster-split' });
+});
