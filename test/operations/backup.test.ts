@@ -231,8 +231,8 @@ test.skipIf(!findProgram('prlimit'))('a failover that waits for the disk piles u
   await cluster.server('n1').kill();
   await expect.poll(async () => (await finding(cluster, 'recovery-waiting'))?.evidence).toMatch(/disk is full/);
   await checks(cluster, 'n2', 20);
-  // The observer, the data user, and at most the one of the attempt under way.
-  expect((await enabledUsers(cluster.server('n2'))).length).toBeLessThanOrEqual(3);
+  // The observer, the data user, the one that every attempt means to publish, and at most one worker.
+  expect((await enabledUsers(cluster.server('n2'))).length).toBeLessThanOrEqual(4);
   expect((await bed.api.getBackup({})).clusters).toMatchObject([{ version: 1 }]);
   limit('unlimited');
   await expect.poll(async () => (await mapNode(cluster, 'n1')).slots).toBe('');
