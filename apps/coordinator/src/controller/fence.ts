@@ -7,7 +7,7 @@ import { createUsers } from '../decide/users.ts';
 import type { Transition } from '../model/change.ts';
 import { isSameIncarnation } from '../model/cluster.ts';
 import type { Cluster } from '../model/records.ts';
-import { nextDataUserName } from '../model/user-names.ts';
+import { nextDataUserName, observerName } from '../model/user-names.ts';
 import type { ClusterController } from './cluster-controller.ts';
 import type { NodeLoop, NodeReading } from './node-loop.ts';
 import { SERVERS_AT_ONCE } from '../model/servers.ts';
@@ -23,12 +23,14 @@ interface Target {
 export type FenceTransition = (cluster: Cluster, users: ReadonlyMap<string, string>) => ReturnType<Transition>;
 
 async function createNextUser(cluster: ClusterController, { loop, reading }: Target) {
-  const { node, session } = reading;
-  if (loop.nextUser?.after !== node.user) {
-    loop.nextUser = { name: nextDataUserName(cluster.record, cluster.ports.runtime.randomHex(6)), after: node.user };
-  }
-  const user = loop.nextUser.name;
+  const { node, session, seen } = reading;
+  const unused = loop.nextUser?.after === node.user && seen.users.find(({ name }) => name === loop.nextUser!.name);
+  const hasObserver = seen.users.some(({ name, enabled }) => enabled && name === observerName(cluster.record.id));
+  if (unused && unused.enabled && hasObserver) return { loop, node, user: unused.name, reading };
+  // A name is sent only once, since a command that timed out could still arrive and bring a retired user back.
+  const user = nextDataUserName(cluster.record, cluster.ports.runtime.randomHex(6));
   await loop.apply(session, createUsers(cluster.record, user));
+  loop.nextUser = { name: user, after: node.user };
   return { loop, node, user, reading: { session, seen: await session.observe() } };
 }
 

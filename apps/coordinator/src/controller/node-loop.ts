@@ -93,7 +93,11 @@ export class NodeLoop extends ServerLoop {
     await this.apply(session, [
       ...deleteFormerWorkers(seen.users, id),
       { type: 'create-worker-user', user, passwords: [passwordRule(password)] },
-    ]);
+    ]).catch(async (error) => {
+      // The user may exist all the same.
+      await release();
+      throw error;
+    });
     return { server: this.address, runId: seen.runId, user, password, release };
   }
 

@@ -36,6 +36,7 @@ export class UnknownOutcomeError extends Error {
   override readonly name = 'UnknownOutcomeError';
 }
 
+/** Once a coordinator has loaded the clusters, no commit of an earlier coordinator may be stored. */
 export interface ClusterStore {
   /** While a cluster has frozen slots, a commit that freezes no more of them succeeds even on a full disk. */
   commit(commit: Commit): Promise<void>;

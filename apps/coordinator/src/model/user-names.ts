@@ -1,5 +1,6 @@
 // The names and passwords of the ACL users that Slotwise keeps on a server.
 import { createHash } from 'node:crypto';
+import type { Cluster } from './records.ts';
 
 /** Every ACL user of ours, in any cluster, begins with this. */
 export const USER_PREFIX = 'slotwise-';
@@ -20,13 +21,19 @@ export const nextDataUserName = ({ id, version }: { id: string; version: number 
   `${dataUserPrefix(id)}${version + 1}-${random}`;
 
 /** The version of the map that a data user was made for. */
-export const mapVersionOfUser = (user: string): number => Number(user.split('-').at(-2));
+export const mapVersionOfUser = (user: string): number =>
+  parseInt(user.slice(user.lastIndexOf('-data-') + '-data-'.length));
 
 /** A password as an ACL rule. Only its hash travels, so the node's slow log and MONITOR never show it. */
 export const passwordRule = (password: string): string => `#${createHash('sha256').update(password).digest('hex')}`;
 
+type Passwords = Pick<Cluster, 'password' | 'otherPasswords'>;
+
+/** The last password hashed. Every check of every node needs its cluster's. */
+let last = { password: '', rule: passwordRule('') };
+
 /** Every password that a cluster's data users and observer accept now, as ACL rules. */
-export const passwordRules = (cluster: { password: string; otherPasswords?: { rule: string }[] }): string[] => [
-  passwordRule(cluster.password),
-  ...(cluster.otherPasswords ?? []).map(({ rule }) => rule),
-];
+export function passwordRules({ password, otherPasswords = [] }: Passwords): string[] {
+  if (last.password !== password) last = { password, rule: passwordRule(password) };
+  return [last.rule, ...otherPasswords.map(({ rule }) => rule)];
+}

@@ -1,6 +1,7 @@
 import { PlacementError } from '../errors.ts';
+import { SLOT_COUNT } from './slot-count.ts';
 
-export const SLOT_COUNT = 16_384;
+export { SLOT_COUNT };
 
 /** The id of each slot's owner. */
 export type SlotTable = readonly string[];

@@ -1,0 +1,114 @@
+import { rotatePassword } from '@slotwise/coordinator/core';
+import { CLUSTER, randomChange, startMigration } from './operator.ts';
+
+const LONGEST_FAULT_MS = 2500;
+
+/** Asks something of the coordinator if it is running. A refusal is an ordinary answer. */
+function ask(world, request) {
+  const { coordinator, loop } = world;
+  if (!coordinator.controller) return;
+  coordinator.process.at(loop.time, () => {
+    const cluster = coordinator.controller.of(CLUSTER);
+    request(cluster, coordinator)?.catch((error) => loop.trace?.(`refused: ${error.message}`));
+  });
+}
+
+function restart(world, server, ms) {
+  if (!server.up || server.replicaOf) return;
+  server.kill();
+  world.promises.serverLostData(server);
+  world.loop.after(ms, () => {
+    server.start();
+    world.promises.serverLostData(server);
+  });
+}
+
+export function migrate(world) {
+  ask(world, (cluster, coordinator) => {
+    if (!cluster.migration) return startMigration(world, coordinator, randomChange(world, cluster.record), 'operator');
+  });
+}
+
+/** Each takes the world, a server of the cluster, and how long the fault lasts. */
+const FAULTS = {
+  migrate,
+  abort: (world) => ask(world, ({ migration }, { migrations }) => migration && migrations.abort(CLUSTER, migration.id)),
+  'rotate password': (world) => ask(world, (cluster) => rotatePassword(cluster, 0.2)),
+  'crash coordinator'(world, _, ms) {
+    if (!world.coordinator.process.alive) return;
+    world.coordinator.process.alive = false;
+    world.loop.after(ms, () => world.startCoordinator());
+  },
+  'pause coordinator': (world, _, ms) => (world.coordinator.process.pausedUntil = world.loop.time + ms),
+  'fail commits'(world, _, ms) {
+    world.database.failureRate = 0.5;
+    world.loop.after(ms, () => void (world.database.failureRate = 0));
+  },
+  'delay messages'(world, _, ms) {
+    world.stallRate = 0.1;
+    world.loop.after(ms, () => void (world.stallRate = 0));
+  },
+  'cut off server': (world, server, ms) => (server.cutOffUntil = world.loop.time + ms),
+  'close connections': (_, server) => server.closeConnections(),
+  'save snapshot': (_, server) => server.up && server.save(),
+  'save users': (_, server) => server.up && server.saveUsers(),
+  'load users': (_, server) => server.up && server.loadUsers(),
+  'restart server from its snapshot': restart,
+  'restart server cleanly'(world, server, ms) {
+    if (server.up) server.save();
+    restart(world, server, ms);
+  },
+  /** It comes back as a primary under the same run_id, with other keys. */
+  'make server a replica'(world, server, ms) {
+    if (!server.up || server.replicaOf) return;
+    Object.assign(server, { replicaOf: 'elsewhere', misleading: true, blocked: [] }).rollBack();
+    world.hadMisleadingServer = true;
+    world.promises.serverLostData(server);
+    world.loop.after(ms, () => void Object.assign(server, { replicaOf: undefined, promotionId: world.loop.hex() }));
+  },
+  'fail over by Sentinel'(world) {
+    const named = world.sentinels.get('n1');
+    if (!named) return;
+    const [former, promoted] = [world.serverAt(named.url), world.addServer()];
+    if (!former.stored) return;
+    Object.assign(promoted, {
+      values: [...former.values],
+      stored: former.stored,
+      promotionId: world.loop.hex(),
+    }).save();
+    Object.assign(former, { misleading: true, deposed: true });
+    world.hadMisleadingServer = true;
+    world.sentinels.set('n1', { url: promoted.url, epoch: named.epoch + 1 });
+  },
+};
+
+/** Schedules a run's faults and calls, and gives the time by which they have all ended. */
+export function scheduleFaults(world) {
+  const { loop } = world;
+  // A run draws on only some kinds, so that those meet each other often.
+  const kinds = Object.keys(FAULTS).filter((kind) => kind === 'migrate' || loop.chance(0.4));
+  let calmAt = loop.time;
+  const strikeAt = (time) => {
+    const kind = loop.pick(kinds);
+    const ms = loop.chance(0.6) ? loop.between(1, 30) : loop.between(30, LONGEST_FAULT_MS);
+    calmAt = Math.max(calmAt, time + ms);
+    loop.at(time, () => {
+      const server = world.serverAt(loop.pick(world.map.nodes).url);
+      loop.trace?.(`FAULT ${kind} (${server.url}, ${ms.toFixed(0)} ms)`);
+      FAULTS[kind](world, server, ms);
+    });
+  };
+  const callBetween = (from, until, calls) => {
+    for (let call = 0; call < calls; call++) loop.at(loop.between(from, until), () => loop.pick(world.clients).call());
+  };
+  // A migration takes about 100 ms, so faults come in a burst around it. Another may follow while those last.
+  for (let start = loop.time + 20; ; start += loop.between(50, 1500)) {
+    loop.at(start, () => migrate(world));
+    for (let left = loop.between(1, 6); left > 1; left--) strikeAt(start + loop.between(-20, 120));
+    callBetween(start, start + 150, 25);
+    calmAt = Math.max(calmAt, start + 150);
+    if (loop.chance(0.8)) break;
+  }
+  callBetween(loop.time, calmAt, 10);
+  return calmAt;
+}

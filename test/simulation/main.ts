@@ -1,0 +1,46 @@
+// npm run simulate -- --seed N --runs N [--trace] [--plant BUG]
+import { createHash } from 'node:crypto';
+import { parseArgs } from 'node:util';
+import { plantBug } from '@slotwise/coordinator/planted-bugs';
+import { simulate } from './run.ts';
+
+const { values } = parseArgs({
+  options: {
+    seed: { type: 'string', default: '1' },
+    runs: { type: 'string', default: '1000' },
+    trace: { type: 'boolean' },
+    plant: { type: 'string' },
+  },
+});
+const [first, runs] = ['seed', 'runs'].map((name) => {
+  if (/^\d{1,15}$/.test(values[name].trim())) return Number(values[name]);
+  console.error(`--${name} must be a whole number, not ${JSON.stringify(values[name])}.`);
+  process.exit(2);
+});
+plantBug(values.plant);
+// Failures are ordinary here, and their stacks would take much of the time.
+if (!values.trace) Error.stackTraceLimit = 0;
+
+let seed = first;
+process.on('unhandledRejection', (error) => {
+  console.log(`Seed ${seed} breaks unhandled-rejection: ${error.stack}`);
+  process.exit(1);
+});
+
+const digest = createHash('sha256');
+const totals = { steps: 0 };
+const started = performance.now();
+for (; seed < first + runs && !process.exitCode; seed++) {
+  const run = await simulate(seed, values.trace ? console.log : undefined);
+  digest.update(`${run.digest} ${run.steps}\n`);
+  for (const [name, count] of Object.entries({ ...run.tally, steps: run.steps }))
+    totals[name] = (totals[name] ?? 0) + count;
+  if (!run.violation) continue;
+  const { rule, detail, time } = run.violation;
+  console.log(`Seed ${seed} breaks ${rule} at ${time.toFixed(2)} ms. ${detail}`);
+  console.log(`To see its steps: npm run simulate -- --seed ${seed} --runs 1 --trace`);
+  process.exitCode = 1;
+}
+const perSecond = Math.round((1000 * (seed - first)) / (performance.now() - started));
+console.log(`${seed - first} runs, ${perSecond} a second: ${JSON.stringify(totals)}`);
+console.log(digest.digest('hex'));

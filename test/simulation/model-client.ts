@@ -1,0 +1,41 @@
+import { SLOT_COUNT } from './slot-count.ts';
+
+/** An SDK as far as safety goes: it acts on whatever map it has, and learns a newer one only when told or refused. */
+export class ModelClient {
+  /** A deaf client never hears the coordinator, and has only the maps on the servers. */
+  constructor(world, map, deaf) {
+    Object.assign(this, { world, map, deaf });
+  }
+
+  learn(map) {
+    if (map && map.version > this.map.version) this.map = map;
+  }
+
+  /** Reads or writes one key. The call is decided now, and reaches its server a little later. */
+  call() {
+    const { world, map } = this;
+    const { loop } = world;
+    const slot = Math.floor(loop.random() * SLOT_COUNT);
+    const node = map.owners[slot];
+    const server = world.serverAt(node.url);
+    const kind = loop.pick(['read', 'write', 'write', 'blocking write']);
+    if (map.frozenMask & (1 << slot)) return this.learn(server.stored?.map);
+    loop.after(world.latency(), () => {
+      if (!server.up) return this.learn(world.serverAt(loop.pick(map.nodes).url).stored?.map);
+      const user = server.users.get(node.user);
+      // ACL LOAD has closed its connection, and a new one compares the server's map with the client's.
+      const isBehind = user?.revived && server.stored?.map.version > map.version;
+      if (!user?.active || isBehind || server.runId !== node.runId || server.replicaOf)
+        return this.learn(server.stored?.map);
+      if (kind === 'read') return world.promises.read(server, slot);
+      if (kind === 'write') return world.promises.write(server, slot);
+      const blocked = { user: node.user };
+      server.blocked.push(blocked);
+      loop.after(loop.between(0, 100), () => {
+        if (!server.blocked.includes(blocked)) return;
+        server.blocked.splice(server.blocked.indexOf(blocked), 1);
+        if (!server.replicaOf) world.promises.write(server, slot);
+      });
+    });
+  }
+}

@@ -1,0 +1,122 @@
+import { SLOT_COUNT } from './slot-count.ts';
+
+const copyUsers = (users) => new Map(Array.from(users, ([name, user]) => [name, { ...user }]));
+
+/** A Redis server as far as the controller can tell. It has one key in each slot, holding a number. */
+export class ModelServer {
+  up = true;
+  /** Until this time, nothing passes between it and a coordinator. Clients still reach it. */
+  cutOffUntil = 0;
+  promotionId = '';
+  replicaOf;
+  users = new Map();
+  /** The stored map, with the `storedOn` and `released` of its copy. */
+  stored;
+  /** By slot. A missing key is 0. */
+  values = new Array(SLOT_COUNT).fill(0);
+  /** How often a client has changed each key, which is what a mover's tracking tells. */
+  changes = new Array(SLOT_COUNT).fill(0);
+  /** Writes that wait in a blocking command. Retiring their user does not release them. */
+  blocked = [];
+  /** Rises whenever the server closes all its connections. */
+  generation = 0;
+  /** Another server has taken its place, or its keys were replaced, and the coordinator is yet to find out. */
+  misleading = false;
+  #snapshot = { values: [...this.values] };
+  #savedUsers = new Map();
+
+  constructor(loop, port) {
+    this.loop = loop;
+    this.url = `redis://server:${port}`;
+    this.port = port;
+    this.runId = loop.hex();
+  }
+
+  /** Changes whenever it may have lost keys. */
+  get identity() {
+    return `${this.runId} ${this.promotionId} ${this.replicaOf}`;
+  }
+
+  vitals() {
+    const { runId, promotionId, replicaOf } = this;
+    const keys = this.values.filter(Boolean).length + Number(this.stored !== undefined);
+    return { runId, promotionId, replicaOf, keys, justStartedEmpty: false, latencyMs: 0, info: {} };
+  }
+
+  observe() {
+    const { map, storedOn, released } = this.stored ?? {};
+    const head = map && { clusterId: map.clusterId, version: map.version, name: map.name, storedOn, released };
+    const users = Array.from(this.users, ([name, { active, passwords }]) => ({
+      name,
+      active,
+      enabled: active,
+      passwords,
+    }));
+    return Object.assign(this.vitals(), { head, users });
+  }
+
+  /** Applies one of the controller's effects. Releasing blocked clients is a request of its own: see `unblock`. */
+  apply(effect, node, parseMap) {
+    const { users } = this;
+    switch (effect.type) {
+      case 'create-data-user':
+      case 'create-observer':
+      case 'create-worker-user':
+        return users.set(effect.user, { active: true, passwords: effect.passwords });
+      case 'set-passwords':
+        return effect.users.forEach((name) => users.set(name, { ...users.get(name), passwords: effect.passwords }));
+      case 'retire-users':
+        return effect.users.forEach((name) => users.set(name, { active: false, passwords: [] }));
+      case 'delete-users':
+      case 'delete-unused-users':
+        this.unblock(effect.users);
+        return effect.users.forEach((name) => users.delete(name));
+      case 'store-map':
+        if (this.replicaOf || this.stored?.map.version >= effect.version) return;
+        return (this.stored = { map: parseMap(effect.text), storedOn: node, released: effect.released });
+      default:
+        throw new Error(`The model server does not know the effect ${effect.type}.`);
+    }
+  }
+
+  unblock(users) {
+    this.blocked = this.blocked.filter(({ user }) => !users.includes(user));
+  }
+
+  save() {
+    if (this.stored) this.#snapshot = { values: [...this.values], stored: this.stored };
+  }
+
+  saveUsers() {
+    this.#savedUsers = copyUsers(this.users);
+  }
+
+  /** ACL LOAD. */
+  loadUsers() {
+    this.users = copyUsers(this.#savedUsers);
+    for (const user of this.users.values()) user.revived = true;
+    this.closeConnections();
+  }
+
+  closeConnections() {
+    this.generation++;
+    this.blocked = [];
+  }
+
+  kill() {
+    this.up = false;
+    this.closeConnections();
+  }
+
+  /** Starts from its last snapshot and its saved users. */
+  start() {
+    Object.assign(this, { up: true, runId: this.loop.hex(), promotionId: '' });
+    this.loadUsers();
+    this.rollBack();
+  }
+
+  rollBack() {
+    this.values = [...this.#snapshot.values];
+    this.stored = this.#snapshot.stored;
+  }
+}

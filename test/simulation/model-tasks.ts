@@ -1,0 +1,223 @@
+// Stands in for the movers. It takes their steps in their order, through the real job, controller and deletion rules.
+import * as core from '@slotwise/coordinator/core';
+import { parseSlots } from '@slotwise/placement';
+import { SLOT_COUNT } from './slot-count.ts';
+import { Connection } from './process.ts';
+
+/** The workers of one task, opened as they are needed. Each has the identity that its server had then. */
+class Workers {
+  runIds = new Map();
+  #opened = new Map();
+  #logins = [];
+
+  constructor(process, cluster) {
+    Object.assign(this, { process, cluster });
+  }
+
+  static async use(process, cluster, work) {
+    const workers = new Workers(process, cluster);
+    try {
+      return await work(workers);
+    } finally {
+      await Promise.allSettled(workers.#opened.values());
+      for (const login of workers.#logins) await login.release();
+    }
+  }
+
+  of(node) {
+    if (!this.#opened.has(node)) this.#opened.set(node, this.#open(node));
+    return this.#opened.get(node);
+  }
+
+  async #open(node) {
+    const login = await this.cluster.createWorker(node);
+    this.#logins.push(login);
+    const connection = connectAs(this.process, login);
+    this.runIds.set(node, login.runId);
+    const state = () => connection.send(stateOf);
+    const { identity, runId } = await state();
+    if (runId !== login.runId) throw new Error(`Node ${node} has just restarted.`);
+    return { login, identity, state, send: (command) => connection.send(command) };
+  }
+
+  /** Throws unless the node is as it was when its worker was opened, and otherwise gives its identity. */
+  async confirm(node) {
+    const worker = await this.of(node);
+    if ((await worker.state()).identity === worker.identity) return worker.identity;
+    throw new Error(`Node ${node} changed role during the copy.`);
+  }
+}
+
+const connectAs = (process, { server, user }) =>
+  new Connection(process, process.world.serverAt(server.url), server.id, user);
+
+const stateOf = ({ identity, runId, values, changes, stored }) => ({
+  ...{ identity, runId, mapVersion: stored?.map.version ?? 0 },
+  ...{ values: [...values], changes: [...changes] },
+});
+
+function setKey(workers, server, slot, value) {
+  const { world } = workers.process;
+  if (server.replicaOf) return;
+  world.loop.trace?.(`coordinator sets slot ${slot} to ${value} on ${server.url}`);
+  world.promises.coordinatorChanges(server, slot);
+  server.values[slot] = value;
+}
+
+/** Deletes each stray key that `reasonToDelete` allows, and holds the others. */
+async function sweep(workers, node, { only, incoming, ownersAreDead } = {}) {
+  const { cluster, process } = workers;
+  const worker = await workers.of(node);
+  const { values } = await worker.state();
+  const [inPlace, setAside] = [new Map(), new Map()];
+  for (let slot = 0; slot < SLOT_COUNT; slot++) {
+    const ownerId = cluster.published.table[slot];
+    if (!values[slot] || ownerId === node) continue;
+    const held = core.heldSlotsOf(cluster.record, node).has(slot);
+    const isInScope = only?.has(slot) ?? true;
+    const { purpose } = cluster.record;
+    const owner =
+      isInScope && purpose === 'store' && !ownersAreDead ? await (await workers.of(ownerId)).state() : undefined;
+    const leftover = core.leftoversBySlot(cluster.record, node).get(slot);
+    const ownerIntact =
+      leftover?.kind === 'copied' ? owner?.identity === leftover.sourceIdentity : owner?.mapVersion >= leftover?.until;
+    const facts = {
+      purpose,
+      held,
+      origin: leftover?.kind,
+      ownerIntact,
+      untouched: true,
+      ownerHasSameValue: owner?.values[slot] === values[slot],
+    };
+    const reason = isInScope && core.reasonToDelete(facts);
+    if (reason)
+      process.world.promises.deletesStray(
+        process.world.serverAt(worker.login.server.url),
+        slot,
+        values[slot],
+        owner?.values[slot],
+      );
+    if (reason || incoming?.has(slot)) await worker.send((server) => setKey(workers, server, slot, 0));
+    if (!reason && (isInScope || held))
+      (incoming?.has(slot) ? setAside : inPlace).set(slot, { count: 1, examples: [] });
+  }
+  if (inPlace.size + setAside.size > 0) process.world.count('held');
+  await cluster.commit(core.recordSettlement({ node, inPlace, setAside, coversAll: !only }, worker.login.runId));
+}
+
+async function persist(workers, node) {
+  await core.confirmPrimary(
+    workers.cluster.ports.servers,
+    core.nodeOf(workers.cluster.record, node),
+    workers.runIds.get(node),
+  );
+  return (await workers.of(node)).send((server) => (server.save(), stateOf(server)));
+}
+
+async function cleanUp(job, workers, tolerate = (error) => Promise.reject(error)) {
+  const { controller } = job;
+  for (const handover of job.record.handovers) {
+    const { from, to, identity } = handover;
+    const { version } = job.cluster;
+    const slots = parseSlots(handover.slots);
+    await controller.reconcile([from, to]);
+    const target = await workers
+      .of(to)
+      .then(() => persist(workers, to))
+      .catch(tolerate);
+    const isSafe = job.cluster.purpose === 'cache' || (target?.identity === identity && target.mapVersion >= version);
+    await controller.update((cluster) =>
+      isSafe
+        ? core.withSlotsMoved(cluster, [{ from, to, slots }], version)
+        : core.withHandoversDoubted(cluster, [{ ...handover, reason: 'doubted' }]),
+    );
+    const isDone = await sweep(workers, from, { only: new Set(slots) }).then(() => true, tolerate);
+    await job.commit((cluster) => ({
+      cluster: isDone
+        ? core.withMovedKeysGone(cluster, from, version)
+        : core.withNode(cluster, from, { needsSweep: true }),
+      record: { handovers: job.record.handovers.filter((other) => other !== handover) },
+    }));
+  }
+}
+
+/** Copies the slots of one source, and hands them over a few at a time. */
+async function moveSlots(job, workers, { from, to, slots }) {
+  const { loop } = workers.process.world;
+  const [source, target] = [await workers.of(from), await workers.of(to)];
+  await sweep(workers, to, { only: new Set(slots), incoming: new Set(slots) });
+  await job.controller.update((cluster) =>
+    core.withCopiesBegun(cluster, [{ from, to, slots, sourceIdentity: source.identity }]),
+  );
+  const copied = [];
+  const copyChanges = async (some) => {
+    const { values, changes } = await source.state();
+    const changed = some.filter((slot) => copied[slot] !== changes[slot]);
+    for (const slot of changed) copied[slot] = changes[slot];
+    if (changed.length > 0)
+      await target.send((server) => changed.forEach((slot) => setKey(workers, server, slot, values[slot])));
+  };
+  await copyChanges(slots);
+  await persist(workers, to);
+  for (let left = slots, overruns = 0; left.length > 0;) {
+    await job.proceed();
+    const group = left.slice(0, loop.pick([1, SLOT_COUNT, SLOT_COUNT]));
+    const steps = {
+      signal: job.stopped,
+      runIds: workers.runIds,
+      drain: () => copyChanges(group).then(() => new Set()),
+      async confirm() {
+        const [identity] = await Promise.all([workers.confirm(to), workers.confirm(from)]);
+        return new Map([[to, identity]]);
+      },
+    };
+    if (await job.handOver({ from, gains: new Map([[to, group]]) }, steps)) left = left.slice(group.length);
+    else if (++overruns === 3) throw new core.FatalError('The slots could not be handed over in time.');
+  }
+  await cleanUp(job, workers);
+}
+
+export function modelTasks(process) {
+  const { world } = process;
+  return {
+    async attempt(job) {
+      if (job.remainingMoves().some(({ from, slots }) => slots.some((slot) => job.published.table[slot] !== from))) {
+        throw new core.FatalError('A source no longer owns its slots.');
+      }
+      if (!job.record.checked) await job.update({}, { checked: true });
+      const { servers } = job.controller.ports;
+      await job.admitNodes((nodes) =>
+        Promise.all(nodes.map(async (node) => (await servers.connect(node)).readVitals())),
+      );
+      await Workers.use(process, job.controller, async (workers) => {
+        await cleanUp(job, workers);
+        for (const move of job.remainingMoves()) await moveSlots(job, workers, move);
+      });
+    },
+    tidy: (job) =>
+      Workers.use(process, job.controller, async (workers) => {
+        await cleanUp(job, workers, () => {});
+        for (const { to, slots } of job.remainingMoves()) {
+          if (!job.controller.livenessOf(to)) continue;
+          await sweep(workers, to, { only: new Set(slots) }).catch(() =>
+            job.controller.update((cluster) => core.withNode(cluster, to, { needsSweep: true })),
+          );
+        }
+      }),
+    sweep: (cluster, node) => Workers.use(process, cluster, (workers) => sweep(workers, node)),
+    purgeSlots: (cluster, node, slots) =>
+      Workers.use(process, cluster, (workers) =>
+        sweep(workers, node, { only: slots, incoming: slots, ownersAreDead: true }),
+      ),
+    empty: (login) =>
+      connectAs(process, login).send((server) => {
+        world.loop.trace?.(`coordinator empties ${server.url}`);
+        for (let slot = 0; slot < SLOT_COUNT; slot++) world.promises.coordinatorChanges(server, slot);
+        Object.assign(server, { values: new Array(SLOT_COUNT).fill(0), stored: undefined });
+      }),
+    async inheritSlots({ nodes, current, dead }) {
+      const heirs = nodes.filter(({ id, weight }) => weight > 0 && !dead.includes(id));
+      return current.map((owner) => (dead.includes(owner) ? world.loop.pick(heirs).id : owner));
+    },
+  };
+}

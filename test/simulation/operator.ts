@@ -1,0 +1,73 @@
+// What an operator asks of the coordinator. The planner is not simulated, so plans are made here.
+import { layoutOf } from '@slotwise/coordinator/core';
+import { formatSlots, parseSlots } from '@slotwise/placement';
+import { SLOT_COUNT } from './slot-count.ts';
+
+export const CLUSTER = 'simulated';
+const ALL_SLOTS = Array.from({ length: SLOT_COUNT }, (_, slot) => slot);
+
+export function createCluster(world, { controller }, size) {
+  const { loop } = world;
+  const nodes = Array.from({ length: size }, (_, ordinal) => {
+    const { url, runId } = world.addServer();
+    const slots = formatSlots(ALL_SLOTS.filter((slot) => slot % size === ordinal));
+    return { id: `n${ordinal + 1}`, url, runId, weight: 1, ordinal, slots };
+  });
+  if (loop.chance(0.2)) {
+    nodes[0].sentinel = { name: 'main', urls: [] };
+    world.sentinels.set('n1', { url: nodes[0].url, epoch: 0 });
+  }
+  const draft = {
+    ...{ id: 'c1', name: CLUSTER, purpose: world.purpose, keyMapping: { type: 'crc16' }, strategy: { type: 'slots' } },
+    ...{ revision: 0, version: 0, password: 'secret', passwordVersion: 1, nextOrdinal: size, createdAt: '' },
+    ...{ nodes: [], freezes: [], tombstones: [], spares: [], holds: [], notes: [] },
+    // The seal is not modelled, since no model client bypasses Slotwise.
+    ...{ seal: { state: 'open', servers: [] } },
+  };
+  return controller.admission.admit(draft, nodes, (admitted) =>
+    controller.create({ ...draft, version: 1, nodes: admitted }),
+  );
+}
+
+/** A request to add a node, remove one, or move some slots between those that there are. */
+export function randomChange(world, cluster) {
+  const { loop } = world;
+  const ids = cluster.nodes.map(({ id }) => id);
+  const some = () => formatSlots(ALL_SLOTS.filter(() => loop.chance(0.4)));
+  const kind = loop.pick(['add', 'move', 'move', 'remove']);
+  if (kind === 'add') {
+    const { url, port } = world.addServer();
+    const node = { id: `n${port}`, url, weight: 1, ordinal: cluster.nextOrdinal, slots: '' };
+    return { add: node, moves: [{ slots: some(), to: node.id }] };
+  }
+  const { id, slots } = loop.pick(cluster.nodes);
+  if (kind === 'move' || ids.length < 3) return { moves: [{ slots: some(), to: id }] };
+  const others = ids.filter((other) => other !== id);
+  return { remove: id, moves: parseSlots(slots).map((slot) => ({ slots: String(slot), to: loop.pick(others) })) };
+}
+
+export function startMigration(world, { controller, migrations }, { add, remove, moves }, actor) {
+  const { cluster, table } = controller.current(CLUSTER);
+  const owners = [...table];
+  for (const { slots, to } of moves) for (const slot of parseSlots(slots)) owners[slot] = to;
+  const from = layoutOf(cluster);
+  const nodes = [...from.nodes, ...(add ? [add] : [])]
+    .filter(({ id }) => id !== remove)
+    .map((node) => ({ ...node, slots: formatSlots(ALL_SLOTS.filter((slot) => owners[slot] === node.id)) }));
+  const moved = ALL_SLOTS.filter((slot) => owners[slot] !== table[slot]);
+  const view = {
+    ...{ id: world.loop.hex(), cluster: CLUSTER, summary: '', checks: [], slotsMoved: moved.length },
+    moves: moved.map((slot) => ({ from: table[slot], to: owners[slot], slots: String(slot) })),
+  };
+  world.database.plans.set(view.id, { view, from, to: { ...from, nodes } });
+  return migrations.start(CLUSTER, { planId: view.id, maxFreezeMs: world.loop.pick([22, 40, 2000, 2000]) }, actor);
+}
+
+/** The coordinator will not empty a cache server that has keys and no sign of the cluster, and asks the operator to. */
+export function emptyUnknownServers(world) {
+  for (const { id, url } of world.map.nodes) {
+    const liveness = world.coordinator.controller?.of(CLUSTER).livenessOf(id);
+    if (liveness?.error?.includes('empty the server') && !world.serverAt(url).stored)
+      world.serverAt(url).values.fill(0);
+  }
+}

@@ -1,0 +1,46 @@
+import { EventLoop } from './event-loop.ts';
+import { scheduleFaults } from './faults.ts';
+import { ModelClient } from './model-client.ts';
+import { SLOT_COUNT } from './slot-count.ts';
+import { createCluster, emptyUnknownServers } from './operator.ts';
+import { World } from './world.ts';
+
+/** Several times the patience of a migration. */
+const SETTLE_WITHIN_MS = 400_000;
+
+/** Makes a cluster, strikes it with faults under traffic, and then waits for it to settle. One seed fixes all of it. */
+export async function simulate(seed, trace) {
+  const loop = new EventLoop(seed, trace);
+  const world = new World(loop);
+  const { promises } = world;
+  loop.trace?.(`a ${world.purpose}`);
+
+  world.startCoordinator();
+  await loop.runUntil(1000, () => world.coordinator.controller);
+  let isMade = false;
+  void createCluster(world, world.coordinator, loop.pick([2, 2, 3])).then(() => (isMade = true));
+  await loop.runUntil(1000, () => isMade);
+  world.clients = [false, false, true].map((deaf) => new ModelClient(world, world.map, deaf));
+  for (let slot = 0; slot < SLOT_COUNT; slot++) promises.write(world.serverAt(world.map.owners[slot].url), slot);
+  for (const server of world.servers) {
+    // Some servers begin with a stray key of each slot that they do not own, holding a value older than any other.
+    if (loop.chance(0.3)) server.values = server.values.map((value) => value || -1);
+    if (loop.chance(0.5)) server.save();
+  }
+
+  const calmAt = scheduleFaults(world);
+  await loop.runUntil(calmAt, () => promises.violation);
+
+  let isSettled = false;
+  const look = () => {
+    emptyUnknownServers(world);
+    promises.checkOneOwner();
+    isSettled = promises.unsettled() === undefined;
+    loop.after(200, look);
+  };
+  look();
+  await loop.runUntil(calmAt + SETTLE_WITHIN_MS, () => isSettled || promises.violation);
+  if (isSettled) promises.readAll();
+  else promises.break('not-settled', `Long after the last fault, ${promises.unsettled()}.`);
+  return { violation: promises.violation, digest: loop.digest, steps: loop.steps, tally: world.tally };
+}

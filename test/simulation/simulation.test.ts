@@ -1,0 +1,58 @@
+import { execFile } from 'node:child_process';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+
+const SIMULATOR = join(import.meta.dirname, '../dist/simulate.js');
+
+const simulate = (...args) =>
+  new Promise((resolve) => {
+    execFile(process.execPath, [SIMULATOR, ...args.map(String)], (error, stdout, stderr) => {
+      resolve({ status: error?.code ?? 0, lines: (stdout + stderr).trim().split('\n') });
+    });
+  });
+
+test('thousands of runs break no promise, and reach every kind of ending', async () => {
+  const { status, lines } = await simulate('--seed', 1, '--runs', 3000);
+  expect({ status, lines }).toMatchObject({ status: 0 });
+  const tally = JSON.parse(lines[0].slice(lines[0].indexOf('{')));
+  for (const event of [
+    'completed',
+    'aborted',
+    'failed',
+    'thaw',
+    'held',
+    'failOver',
+    'startMigration',
+    'followSentinel',
+  ]) {
+    expect(tally[event], event).toBeGreaterThan(0);
+  }
+});
+
+test('a seed replays exactly, and another seed does not', async () => {
+  const digestOf = async (seed) => (await simulate('--seed', seed, '--runs', 50)).lines.at(-1);
+  const digest = await digestOf(7);
+  expect(digest).toMatch(/^[\da-f]{64}$/);
+  expect(await digestOf(7)).toBe(digest);
+  expect(await digestOf(8)).not.toBe(digest);
+});
+
+test.each([
+  ['no-fence', 'two-owners'],
+  ['commit-after-thaw', 'two-owners|lost-write'],
+  ['unknown-commit-failed', 'live-key-changed|lost-write|not-settled|start-failed'],
+  ['cache-not-emptied', 'lost-write'],
+  ['heir-keeps-leftovers', 'lost-write'],
+  ['delete-without-proof', 'last-copy-deleted'],
+])('the planted bug %s is caught as %s', async (bug, rules) => {
+  const { status, lines } = await simulate('--plant', bug, '--runs', 20_000);
+  expect(lines[0]).toMatch(new RegExp(`^Seed \\d+ breaks (${rules}) `));
+  expect(status).toBe(1);
+});
+
+test.each([
+  [3618, 'a worker whose creation timed out stayed on its server'],
+  [4900, 'a late command to create a data user brought it back after its retirement'],
+])('seed %i, which once showed that %s, breaks no promise', async (seed) => {
+  expect(await simulate('--seed', seed, '--runs', 1)).toMatchObject({ status: 0 });
+});

@@ -1,0 +1,88 @@
+import { parseSlots } from '@slotwise/placement';
+import { startCoordinator } from './coordinator.ts';
+import { ModelDatabase } from './model-database.ts';
+import { ModelServer } from './model-server.ts';
+import { Promises } from './promises.ts';
+
+const maskOf = (slots) => slots.reduce((mask, slot) => mask | (1 << slot), 0);
+
+/** All that exists in one run. */
+export class World {
+  database = new ModelDatabase(this);
+  promises = new Promises(this);
+  clients = [];
+  /** The primary and the epoch that each node's Sentinels name. */
+  sentinels = new Map();
+  /** The latest map in the database. */
+  map;
+  /** The chance that a message is held up for long. */
+  stallRate = 0;
+  /** What happened, by name, so that a run can show that it reached the cases which it is meant to. */
+  tally = {};
+  #servers = new Map();
+  #maps = new Map();
+
+  constructor(loop) {
+    this.loop = loop;
+    this.purpose = loop.pick(['store', 'cache']);
+  }
+
+  get servers() {
+    return [...this.#servers.values()];
+  }
+
+  addServer() {
+    const server = new ModelServer(this.loop, this.#servers.size + 1);
+    this.#servers.set(server.url, server);
+    return server;
+  }
+
+  serverAt(url) {
+    return this.#servers.get(url);
+  }
+
+  latency() {
+    return this.loop.chance(this.stallRate) ? this.loop.between(20, 1500) : this.loop.between(0.1, 3);
+  }
+
+  count(name) {
+    this.tally[name] = (this.tally[name] ?? 0) + 1;
+  }
+
+  /** Replaces the coordinator's process. The former one, if any, must have crashed. */
+  startCoordinator() {
+    this.coordinator = startCoordinator(this);
+  }
+
+  /** A map as clients read it, with its slots as bit masks. */
+  parseMap(text) {
+    if (this.#maps.has(text)) return this.#maps.get(text);
+    const map = Object.assign(JSON.parse(text), { owners: [] });
+    map.frozenMask = maskOf(parseSlots(map.frozen));
+    for (const node of map.nodes) {
+      const slots = parseSlots(node.slots);
+      Object.assign(node, { url: `redis://${node.host}:${node.port}`, slotMask: maskOf(slots) });
+      for (const slot of slots) map.owners[slot] = node;
+    }
+    this.#maps.set(text, map);
+    return map;
+  }
+
+  /** Called by the database as it stores a commit. */
+  committed({ cluster, map, audit = [], migration }) {
+    this.loop.trace?.(
+      `revision ${cluster.revision}: ${map?.reason ?? audit[0]?.detail ?? migration?.view.reason ?? ''}`,
+    );
+    for (const { action } of audit) this.count(action === 'endMigration' ? migration.view.state : action);
+    if (!map) return;
+    const before = this.map;
+    this.map = this.parseMap(map.text);
+    if (map.reason === 'Freeze undone') this.count('thaw');
+    for (const node of cluster.nodes) {
+      const server = this.serverAt(node.url);
+      const isNoticed = node.runId === server.runId && node.promotionId === server.promotionId;
+      if (isNoticed && !server.deposed && !server.replicaOf) server.misleading = false;
+    }
+    this.promises.mapCommitted(before, this.map, audit[0]?.action === 'failOver');
+  }
+}
