@@ -142,6 +142,7 @@ test('a stray whose slot comes to its node is announced, set aside with its expi
   const { report } = await cluster.migrate(await move('n2'));
   expect(report.kept).toMatchObject([{ node: 'n2', count: 2, setAside: true }]);
   expect(await client.mget(missing, differs, same)).toEqual([null, 'the truth', 'equal']);
+  expect(await client.dbsize()).toBe(2);
   expect(await heldNames(n2)).toEqual([`slotwise:held:${differs}`, `slotwise:held:${missing}`]);
 
   // A second stray of the same name replaces neither.
@@ -184,14 +185,16 @@ test('dropping a node sets aside what an heir has of its slots', async () => {
 });
 
 test.each([
-  ['without its map', async (server) => () => server.restart()],
-  ['from a snapshot of its first day', snapshotOf],
-])('a store node that comes back empty %s, unwatched, is a loss until that is accepted', async (_how, prepare) => {
+  ['after a restart', async (server) => () => server.restart()],
+  ['after loading a snapshot of its first day', snapshotOf],
+  ['after a flush', async (server) => () => server.admin.flushall()],
+])('a store node that is empty %s, unwatched, is a loss until that is accepted', async (_how, prepare) => {
   const cluster = await bed.cluster({ nodes: 1 });
   const lose = await prepare(cluster.server('n1'));
   await fill(await cluster.connect(), 100);
   await checks(cluster, 'n1', 4);
   await unwatched(cluster, lose);
+  await expect.poll(() => finding(cluster, 'keys-lost')).toBeDefined();
   await bed.coordinator.restart();
   expect(await finding(cluster, 'keys-lost')).toMatchObject({ evidence: expect.stringMatching(/had 100, and 0/) });
   expect((await viewOf(cluster)).health).toBe('degraded');

@@ -9,7 +9,7 @@ import type { Liveness, ProbeIdentity } from '../model/liveness.ts';
 import { isPlanted } from '../model/planted-bugs.ts';
 import type { ClusterNode } from '../model/records.ts';
 import { confirmPrimary } from '../model/sentinels.ts';
-import type { ServerSession, Vitals, WorkerLogin } from '../model/servers.ts';
+import type { Observation, ServerSession, Vitals, WorkerLogin } from '../model/servers.ts';
 import { passwordRule, workerUserPrefix } from '../model/user-names.ts';
 import type { ClusterController } from './cluster-controller.ts';
 import { renewDataUsers } from './fence.ts';
@@ -28,7 +28,7 @@ export interface NodeReading extends Reading {
 export class NodeLoop extends ServerLoop {
   /** A data user that was made for this node and not yet published. A fence that is tried again reuses it. */
   nextUser: { name: string; after: string } | undefined;
-  /** How many keys of users the server that the map names had at the latest check, if that found it. */
+  /** The number of keys at the latest observation, if that found the map on the server that the record names. */
   keys: number | undefined;
   #checks: number;
   #latest: NodeReading | undefined;
@@ -116,10 +116,10 @@ export class NodeLoop extends ServerLoop {
         watch(intervals + 1);
       });
     };
-    const heard = (vitals: Vitals) => {
+    const heard = (vitals: Vitals | Observation) => {
       cancelWatch();
       if (answered === 'nobody') answered = isUnchanged(this.node, vitals) ? 'node' : 'stranger';
-      this.keys = isUnchanged(this.node, vitals) ? Math.max(0, vitals.keys - 1) : undefined;
+      if ('users' in vitals) this.keys = vitals.head && isUnchanged(this.node, vitals) ? vitals.keys - 1 : undefined;
       return answered;
     };
 

@@ -3,11 +3,18 @@ import { formatSlots, parseSlots, SLOT_COUNT } from '@slotwise/placement';
 import { nodeOf, withNode } from '../model/cluster.ts';
 import type { Cluster, ClusterNode, Hold, Leftover } from '../model/records.ts';
 import type { Observation } from '../model/servers.ts';
-import { heldSlotsOf } from './holds.ts';
+import { heldSlotsOf, overlaps } from './holds.ts';
 import { withoutProofsOf } from './leftovers.ts';
 
 /** A stored key count is replaced once it is off by both of these, so that a steady cluster causes no writes. */
 const COUNT_TOLERANCE = { share: 0.1, keys: 10 };
+
+const lossOf = ({ version }: Cluster, keysBefore: number | undefined, keysAfter: number, now: number) => ({
+  at: new Date(now).toISOString(),
+  version,
+  keysBefore,
+  keysAfter,
+});
 
 /** Records what follows from another process taking a node's place: which proofs still hold, and whether keys are lost. */
 export function withNodeReturned(cluster: Cluster, id: string, seen: Observation, now: number): Cluster {
@@ -19,12 +26,7 @@ export function withNodeReturned(cluster: Cluster, id: string, seen: Observation
   const hasLost = mapVersion < (node.durableVersion ?? 0) || keys < (keysBefore ?? 0) / 2;
   // Only data from before a loss can undo it.
   const staysLost = node.keysLost !== undefined && mapVersion > node.keysLost.version;
-  const loss = node.keysLost ?? {
-    at: new Date(now).toISOString(),
-    version: cluster.version,
-    keysBefore,
-    keysAfter: keys,
-  };
+  const loss = node.keysLost ?? lossOf(cluster, keysBefore, keys, now);
   const isReported = cluster.purpose === 'store' && node.slots !== '' && (hasLost || staysLost);
 
   // Among its copies there may now be outsiders' keys, or held keys that a snapshot shows under their own names again.
@@ -55,10 +57,15 @@ function holdOfAllStrays(cluster: Cluster, node: ClusterNode): Hold[] {
   return slots.length > 0 ? [{ node: node.id, reason, slots: formatSlots(slots), keys: [] }] : [];
 }
 
-/** A running node has lost the map, as it does in a flush. Gives the same record if no proof relied on the node. */
-export function withMapMissing(cluster: Cluster, id: string): Cluster {
-  const next = withoutProofsOf(cluster, parseSlots(nodeOf(cluster, id).slots));
-  return JSON.stringify(next.leftovers) === JSON.stringify(cluster.leftovers ?? []) ? cluster : next;
+/** A running node has lost the map, as it does in a flush. Gives the same record if nothing follows from that. */
+export function withMapMissing(cluster: Cluster, id: string, keys: number, now: number): Cluster {
+  const { slots, keysSeen = 0, keysLost } = nodeOf(cluster, id);
+  const owned = new Set(parseSlots(slots));
+  const next = cluster.leftovers?.some((leftover) => overlaps(leftover, owned))
+    ? withoutProofsOf(cluster, owned)
+    : cluster;
+  if (cluster.purpose === 'cache' || slots === '' || keysLost || keys >= keysSeen / 2) return next;
+  return withNode(next, id, { keysLost: lossOf(cluster, keysSeen, keys, now) });
 }
 
 /** An operator has accepted the node's data as it is. */

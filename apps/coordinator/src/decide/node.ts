@@ -42,8 +42,9 @@ export function decideNode(context: NodeContext): ServerAction[] {
   if (!isUnchanged(node, seen)) return decideReturn(context);
   assertOurs(node.id, seen.head, cluster);
   // The missing map is the only sign of a flush, so this is stored before the map is replaced.
-  if (!seen.head && withMapMissing(cluster, node.id) !== cluster) {
-    return [{ type: 'commit', transition: (latest) => ({ cluster: withMapMissing(latest, node.id) }) }];
+  const afterFlush = (latest: Cluster) => withMapMissing(latest, node.id, seen.keys, context.now);
+  if (!seen.head && afterFlush(cluster) !== cluster) {
+    return [{ type: 'commit', transition: (latest) => ({ cluster: afterFlush(latest) }) }];
   }
 
   const formerUsers = dataUsersBefore(seen.users, cluster.id, node.user);

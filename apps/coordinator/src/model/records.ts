@@ -26,7 +26,7 @@ export interface ClusterNode extends PlacedNode {
   durableVersion?: number;
   /** Roughly how many keys a `store` node has. */
   keysSeen?: number;
-  /** A `store` node came back without data that it had, while the map was at `version`. */
+  /** A `store` node was found without data that it had, while the map was at `version`. */
   keysLost?: { at: string; version: number; keysBefore?: number; keysAfter: number };
   /** The last failover followed. A Sentinel that knows only an earlier one is behind, and is not believed. */
   sentinelEpoch?: number;

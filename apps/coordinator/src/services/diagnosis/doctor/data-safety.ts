@@ -22,14 +22,14 @@ function lossFindings({ name, holds }: Cluster, { id, keysLost }: ClusterNode): 
   if (!keysLost) return [];
   const { at, keysBefore, keysAfter } = keysLost;
   const counts = keysBefore
-    ? `It had ${amount(keysBefore)}, and ${amount(keysAfter)} when it came back at ${at}.`
+    ? `It had ${amount(keysBefore)}, and ${amount(keysAfter)} after a restart or a flush at ${at}.`
     : `It came back at ${at} with ${amount(keysAfter)} keys, and without data that it had stored.`;
   const restore = holds.length > 0 ? 'Restore the held keys, or restart' : 'Restart';
   return [
     {
       code: 'keys-lost',
       severity: 'critical',
-      title: `Node ${id} came back without its keys`,
+      title: `Node ${id} has lost keys`,
       evidence: counts,
       remedy: `${restore} it from a recent snapshot, and turn on appendonly. To go on with what it has: slotwise node update ${name} ${id} --accept-data-of ${id}`,
       node: id,
