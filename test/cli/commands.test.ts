@@ -108,6 +108,7 @@ describe('a cluster from making to deleting', () => {
     expect(await run('check shop')).toMatchObject({ code: 3, out: expect.stringMatching(/1 stray[^]*astray/) });
     expect(await ok('check shop --repair --strays restore-missing -y')).toContain('restored 1');
     expect(await redis.get('astray')).toBe('only copy');
+    expect(await ok('node update shop n1 --accept-data-of n1')).toContain('healthy');
     const { code, out } = await run('doctor shop --json');
     expect(code).toBe(JSON.parse(out).findings.some(({ severity }) => severity !== 'info') ? 3 : 0);
   });

@@ -2,6 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { cpSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { violation } from './checker/history.ts';
 
 async function abort({ rig, migration, release }) {
   await rig.api.abortMigration({ name: rig.cluster.name, id: migration.id }).catch((error) => {
@@ -95,6 +96,32 @@ export const FAULTS = {
         renameSync(join(dir, 'older'), join(dir, 'appendonlydir'));
       }
       await Promise.all(rig.nodes.map((node) => node.start()));
+    },
+  },
+  /** The node gets back the users that it had before the migration, retired ones included. */
+  ...atEachEnd('acl-load', (end) => ({
+    cutsOff: [end],
+    hidesNode: true,
+    prepare: ({ nodes }) => Promise.all(nodes.map(({ admin }) => admin.acl('SAVE'))),
+    async strike(scene) {
+      await scene[end].admin.acl('LOAD');
+      scene.release();
+    },
+  })),
+  /** A program that never moved to Slotwise writes to a moving slot at both ends, before and after the step. */
+  'plain-client': {
+    async strike({ rig, source, target, tags, release, ms }) {
+      const write = async ({ id, admin }) => {
+        const isServed = await admin.set(`${tags[0]}plain`, 1).then(
+          () => true,
+          (error) => !/NOPERM/.test(error.message),
+        );
+        if (isServed) rig.violations.push(violation('outsider-served', `node ${id} did not refuse a plain client`));
+      };
+      await Promise.all([source, target].map(write));
+      release();
+      for (const end = Date.now() + ms; Date.now() < end; await sleep(5))
+        await Promise.all([source, target].map(write));
     },
   },
   /** No file of the coordinator's can grow, so it can store nothing, not even the end of a freeze. */

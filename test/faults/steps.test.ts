@@ -75,6 +75,15 @@ it.each(['track', 'commit', 'clean-up'])('goes on after its disk was full in %s'
   expect(await survive({ fault: 'full-disk', step })).toMatchObject({ state: 'completed' });
 });
 
+it.each([
+  ['acl-load-source', 'drain'],
+  ['acl-load-source', 'clean-up'],
+  ['acl-load-target', 'commit'],
+  ['plain-client', 'publish'],
+])('survives %s in %s', async (fault, step) => {
+  expect(await survive({ fault, step })).toMatchObject({ state: 'completed' });
+});
+
 describe.each(STEP_NAMES)('in the step %s', (step) => {
   it('an abort leaves the slots that were not committed with their source', async () => {
     const { state, slotsMoved } = await survive({ fault: 'abort', step });

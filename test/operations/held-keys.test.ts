@@ -7,7 +7,8 @@ import { checks, finding, namesOn, problem, startBed, untilArmed, untilStatus, v
 
 const SNAPSHOTS = { config: ['save 3600 1'] };
 
-const SEALED = {};
+/** No trusted user, who could have written any stray. The tests' own connections can then still list keys. */
+const SEALED = { trustedUsers: [] };
 
 let bed;
 beforeAll(async () => (bed = await startBed()));
@@ -98,6 +99,15 @@ describe('after a split', () => {
     expect(await keysOn(n1)).toHaveLength(400 - moved);
     expect(await finding(cluster, 'held-keys')).toBeUndefined();
     expect(await finding(cluster, 'keys-lost')).toBeUndefined();
+  });
+
+  test("an old snapshot's changed keys are held where a trusted user could have written them", async () => {
+    const { cluster, client, rewindSource, moved } = await split();
+    await fill(client, 400, { value: () => 'newer' });
+    await rewindSource();
+    await expect
+      .poll(() => finding(cluster, 'held-keys'))
+      .toMatchObject({ title: expect.stringContaining(`${moved} keys`) });
   });
 
   test('what a plain client writes between a restart and the seal is held', async () => {

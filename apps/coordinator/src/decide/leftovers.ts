@@ -1,6 +1,7 @@
 // A cluster's `leftovers` are the proofs that allow a stray key to be deleted. These functions keep them true.
 import { formatSlots, parseSlots, type SlotMove } from '@slotwise/placement';
 import type { Cluster, Leftover } from '../model/records.ts';
+import { sealState } from './seal.ts';
 
 /** A node that returns from a snapshot older than this many of its moves has its strays compared instead. */
 const MOVES_REMEMBERED_PER_NODE = 4;
@@ -92,4 +93,5 @@ export function leftoversBySlot(cluster: Cluster, node: string): Map<number, Lef
 }
 
 /** Whether every client that bypasses Slotwise is refused the cluster's keys. */
-export const keepsOutsidersOut = (_cluster: Cluster): boolean => true;
+export const keepsOutsidersOut = (cluster: Cluster): boolean =>
+  sealState(cluster) === 'sealed' && !cluster.trustedUsers?.length;
