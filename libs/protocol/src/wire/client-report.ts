@@ -24,6 +24,7 @@ export const clientReportSchema = z.object({
   connections: count.optional().describe('The Redis clients that a proxy or a connector is serving.'),
   mapVersion: z.int(),
   mapFormat: z.int().optional().describe('The newest format of map that it reads. Absent for 1.'),
+  waitsForReplicas: z.literal(true).optional().describe("Absent if it ignores a node's `waitForReplica`."),
   calls: count.describe('Since the client connected, as are errors and redirects.'),
   errors: count,
   redirects: count,

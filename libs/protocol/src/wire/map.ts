@@ -15,6 +15,8 @@ export const MAP_KEY = 'slotwise:map';
 export const MAP_CHANNEL = 'slotwise:maps';
 /** A node publishes each SlotNotice here as JSON, in order with its keyspace events. */
 export const SLOTS_CHANNEL = 'slotwise:slots';
+/** Nobody listens here. A message is replicated, so a WAIT after it covers all that the node has run until then. */
+export const REPLICATION_CHANNEL = 'slotwise:replication';
 
 /** The slots that a map gives the node, or the frozen slots that it has been sent in full and is about to be given. */
 export type SlotNotice = { version: number; slots: string; frozen: string } | { version: number; incoming: string };
@@ -57,6 +59,7 @@ export const mapNodeSchema = z.object({
   user: z.string().describe('The ACL user that may reach the data now. A retired one never comes back.'),
   runId: z.string().describe("The server's run_id when it was armed."),
   slots: z.string().describe('The slots that it owns, such as "0-99,512". Empty for none.'),
+  waitForReplica: z.literal(true).optional().describe('A write is acknowledged only once a replica has it.'),
 });
 
 export const mapSchema = z.object({
