@@ -11,7 +11,7 @@ ENV PATH=/opt/slotwise/bin:$PATH
 RUN install --directory --owner node --mode 700 /data
 USER node
 VOLUME /data
-EXPOSE 7070
+EXPOSE 7070 6380
 ENTRYPOINT ["slotwise"]
 # Beyond loopback it also wants --tls-cert and --tls-key, or --allow-plaintext.
 CMD ["serve", "--data", "/data"]

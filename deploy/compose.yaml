@@ -3,6 +3,11 @@
 #   export REDIS_PASSWORD=$(openssl rand -hex 16) SLOTWISE_ADMIN_TOKEN=$(openssl rand -hex 24)
 #   docker compose -f deploy/compose.yaml up --detach --wait
 #   docker compose -f deploy/compose.yaml exec coordinator slotwise apply /etc/slotwise/cluster.yaml
+#
+# For other Redis clients, add the proxy. Its token is also their password.
+#
+#   export PROXY_TOKEN=$(docker compose -f deploy/compose.yaml exec -T coordinator slotwise token create proxy --role client --cluster main)
+#   docker compose -f deploy/compose.yaml --profile proxy up --detach --wait
 name: slotwise
 
 x-node: &node
@@ -31,9 +36,27 @@ services:
     # Requests under way get 10 s, and a freeze is undone after that.
     stop_grace_period: 30s
     restart: unless-stopped
+  proxy:
+    profiles: [proxy]
+    build: { context: .., dockerfile: deploy/Dockerfile }
+    command:
+      [proxy, --cluster=main, --host=0.0.0.0, --allow-plaintext, --metrics-port=9380, --map-cache-file=/data/map.json]
+    environment:
+      SLOTWISE_URL: http://coordinator:7070
+      SLOTWISE_TOKEN: ${PROXY_TOKEN:-}
+    ports: ['127.0.0.1:6380:6380']
+    volumes: ['proxy:/data']
+    depends_on: [coordinator]
+    healthcheck:
+      test: [CMD, node, -e, "fetch('http://127.0.0.1:9380/readyz').then(({ ok }) => process.exit(ok ? 0 : 1))"]
+      interval: 5s
+    # Draining takes at most the command timeout and 5 s.
+    stop_grace_period: 20s
+    restart: unless-stopped
 
 volumes:
   coordinator:
+  proxy:
   redis-1:
   redis-2:
   redis-3:

@@ -1,14 +1,12 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
-import { existsSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { parseArgs } from 'node:util';
-import { findProgram, ServerProcess } from '@slotwise/cli/sandbox';
 import { Bed } from '../harness/bed.ts';
 import { median, printTable, ratio, whole } from './figures.ts';
 import { startRedisCluster } from './redis-cluster.ts';
 import { PEERS } from './sdk-peers.ts';
 import { hasTwitterStats, times, WORKLOADS } from './sdk-workloads.ts';
+import { startTwemproxy } from './twemproxy.ts';
 
 // npm run bench -- sdk [--work REGEX] [--peers REGEX] [--rounds N] [--ms N] [--profile FOLDER] [--cpu]
 // `--work memory` runs the memory checks alone. `--profile` writes a CPU profile of the Slotwise client.
@@ -27,21 +25,6 @@ const { values: flags } = parseArgs({
 const isWanted = (name) => new RegExp(flags.work).test(name);
 /** How many of the fastest peers of the heat go on to the alternating rounds. */
 const FINALISTS = 3;
-
-async function startTwemproxy(bed) {
-  const command = findProgram('nutcracker') ?? ['/usr/sbin/nutcracker'].find(existsSync);
-  if (!command) return console.log('twemproxy (nutcracker) is not installed, so it is left out.\n');
-  const backends = await Promise.all(times(3, (i) => bed.server(`backend${i}`, { password: '' })));
-  const proxy = new ServerProcess(({ port, dir }) => {
-    const servers = backends.map((backend) => `    - 127.0.0.1:${backend.port}:1 ${backend.id}\n`).join('');
-    const pool = `pool:\n  listen: 127.0.0.1:${port}\n  distribution: ketama\n  redis: true\n  preconnect: true\n`;
-    writeFileSync(join(dir, 'pool.yml'), `${pool}  servers:\n${servers}`);
-    const args = ['-c', 'pool.yml', '-o', '', '-a', '127.0.0.1', '-s', String(port - 5000)];
-    return { command, args, ready: /started on pid/ };
-  });
-  bed.onStop(() => proxy.stop());
-  return (await proxy.start()).port;
-}
 
 async function startWorker(bed, name, servers) {
   const profiling = name === 'slotwise' && flags.profile ? ['--cpu-prof', `--cpu-prof-dir=${flags.profile}`] : [];
@@ -118,7 +101,7 @@ try {
   const [cluster, redisCluster, proxyPort] = await Promise.all([
     bed.cluster(),
     startRedisCluster(),
-    startTwemproxy(bed),
+    startTwemproxy(bed).then(({ port }) => port),
   ]);
   bed.onStop(redisCluster.stop);
   const slotwise = { coordinator: bed.coordinator.url, cluster: cluster.name, token: bed.coordinator.token };

@@ -1,5 +1,6 @@
 import { beforeAll, describe, expect, test } from 'vitest';
 import { fill } from '../harness/keyspace.ts';
+import { RawClient } from '../proxy/raw-client.ts';
 import { expectAccessible, shareBrowser } from './suite.ts';
 import { trickle } from './traffic.ts';
 
@@ -92,13 +93,21 @@ describe('with a busy cluster', () => {
     await tab.seesState('Aborted');
   });
 
+  test('a proxy has a row under Clients, with its connections', async () => {
+    const proxy = await cluster.proxy({ args: ['--name', 'web proxy'] });
+    await RawClient.open(suite.bed, proxy.port, proxy.token);
+    const tab = await suite.open({ path: `${AT}/clients` });
+    const row = async () => (await tab.rows('Clients')).find(([client]) => client.includes('web proxy'))?.[0];
+    await expect.poll(row).toMatch(/proxy \d\S+ · 1 connection$/);
+  });
+
   test('markup and binary keys show as text', async () => {
     const tab = await suite.open({ path: `${AT}/hot-keys` });
     await expect
       .poll(async () => (await tab.rows('Busiest keys')).map(([key]) => key).sort())
       .toEqual([MARKUP, '\\xff\\x00A']);
     await tab.link('Clients').click();
-    expect((await tab.rows('Clients'))[0][0]).toContain(MARKUP);
+    expect((await tab.rows('Clients')).map(([client]) => client)).toContainEqual(expect.stringContaining(MARKUP));
     await tab.link('Overview').click();
     await tab.sees('What the doctor finds');
     expect(await tab.page.locator('main img').count()).toBe(0);

@@ -4,6 +4,7 @@ import { promisify } from 'node:util';
 import { SLOTWISE_BIN } from '@slotwise/cli/sandbox';
 import { createApiClient } from '@slotwise/protocol';
 import { expect, onTestFinished, test } from 'vitest';
+import { provideRedisCli } from '../harness/client-programs.ts';
 import { until } from '../harness/until.ts';
 
 test('--once moves a quarter of the keys and loses nothing', async () => {
@@ -14,7 +15,7 @@ test('--once moves a quarter of the keys and loses nothing', async () => {
   expect(stdout).toMatch(/calls +[1-9][\d,]*\n +errors +0\n +misses +0\n +lost writes +0\n +longest pause/);
 });
 
-test('prints a link that signs in, offers a spare for each cluster, and leaves no process after Ctrl-C', async () => {
+test('prints a link that signs in and a command for redis-cli, offers a spare for each cluster, and leaves no process after Ctrl-C', async () => {
   const demo = spawn(process.execPath, [SLOTWISE_BIN, 'demo', '--keys', '2000'], {
     stdio: ['ignore', 'pipe', 'inherit'],
   });
@@ -29,6 +30,10 @@ test('prints a link that signs in, offers a spare for each cluster, and leaves n
     ['slots', 3, 1],
   ]);
 
+  const [, REDISCLI_AUTH, words] = /REDISCLI_AUTH=(\S+) redis-cli (.*)/.exec(output);
+  const record = execFileSync(provideRedisCli(), words.split(' '), { env: { REDISCLI_AUTH }, encoding: 'utf8' });
+  expect(JSON.parse(record).name).toBe('Customer 0');
+
   const processes = () =>
     execFileSync('ps', ['-A', '-o', 'pid=,ppid=,stat='], { encoding: 'utf8' })
       .trim()
@@ -36,7 +41,7 @@ test('prints a link that signs in, offers a spare for each cluster, and leaves n
       .map((line) => line.trim().split(/\s+/))
       .filter(([, , state]) => !state.startsWith('Z'));
   const children = processes().flatMap(([pid, parent]) => (Number(parent) === demo.pid ? pid : []));
-  expect(children).toHaveLength(13);
+  expect(children).toHaveLength(14);
   demo.kill('SIGINT');
   await once(demo, 'exit');
   await expect.poll(() => processes().filter(([pid]) => children.includes(pid))).toEqual([]);

@@ -13,7 +13,7 @@ import { violation } from './checker/history.ts';
 import { checkLastCopies } from './checker/last-copies.ts';
 import { FAULTS } from './faults.ts';
 import { setTrap } from './steps.ts';
-import { ClientProcess } from './traffic/client-process.ts';
+import { ClientProcess, ProxiedClientProcess } from './traffic/client-process.ts';
 import { Epoch } from './traffic/epoch.ts';
 import { now } from './traffic/journal.ts';
 import { slotOf, TAGS } from './traffic/keys.ts';
@@ -38,7 +38,7 @@ const BALLAST = Array.from(
 );
 
 /**
- * A cluster of three under the traffic of three client processes. The coordinator reaches each node through its
+ * A cluster of three under the traffic of four client processes. The coordinator reaches each node through its
  * `control` relay, and clients through its `data` relay. Whatever is found wrong waits in `violations` for `audit`.
  */
 export class Rig {
@@ -80,10 +80,11 @@ export class Rig {
     await Promise.all(BALLAST.map((key) => this.#ownerOf(key).set(key, key)));
 
     const { token } = await api.createToken({ body: { name, role: 'client', cluster: name } });
-    const client = async (role, commandTimeout, deaf) =>
-      new ClientProcess(role, await relayTo(bed.coordinator), { cluster: name, token, commandTimeout }, deaf);
+    const client = async (role, commandTimeout, deaf, Process = ClientProcess) =>
+      new Process(role, await relayTo(bed.coordinator), { cluster: name, token, commandTimeout }, deaf);
     this.impatient = await client('impatient', IMPATIENCE_MS);
     this.clients = [await client('plain', PATIENCE_MS), await client('deaf', PATIENCE_MS, true), this.impatient];
+    this.clients.push(await client('proxied', PATIENCE_MS, true, ProxiedClientProcess));
     await Promise.all(this.clients.map((each) => each.start()));
     await this.#beginEpoch(1);
   }

@@ -1,4 +1,5 @@
 import { provideChromium, provideRedis, provideTwemproxy } from '@slotwise/cli/sandbox';
+import { provideClients } from './client-programs.ts';
 import { provideNewerServers } from './newer-servers.ts';
 
 /** Runs once before all tests, so that no two of them call the package manager at once. */
@@ -7,4 +8,5 @@ export function setup() {
   provideChromium();
   provideTwemproxy();
   provideNewerServers();
+  provideClients();
 }

@@ -32,7 +32,7 @@ export class SessionStream extends SocketStandIn {
   }
 
   override _write(chunk: Buffer, _: string, done: () => void): void {
-    this.#session.receive(chunk);
+    this.#session.receive(chunk, chunk.length);
     done();
   }
 

@@ -68,7 +68,7 @@ export class RespServer {
           'tlsClientError',
           (_, socket) => socket.destroy(),
         )
-      : createServer(options, accept);
+      : createServer({ ...options, pauseOnConnect: true }, accept);
     this.#server.maxConnections = config.maxConnections + REFUSED_SOCKETS;
   }
 

@@ -1,5 +1,6 @@
 import type { Socket } from 'node:net';
 import { ignore, type SessionHost, type Transport } from '@slotwise/router';
+import { readSocket } from './read-socket.ts';
 
 /** Closing a socket with unread bytes resets it, which can destroy replies on their way. So the client gets time to go. */
 const LINGER_MS = 1000;
@@ -42,11 +43,11 @@ export function endSocket(socket: Socket): void {
 }
 
 /** Joins a client's socket to a new session. */
-export function serveSocket(host: SessionHost, socket: Socket): void {
+export function serveSocket(host: SessionHost, accepted: Socket): void {
+  const socket = readSocket(accepted, (bytes, length) => session.receive(bytes, length));
   const session = host.open(new SocketTransport(socket), `${socket.remoteAddress}:${socket.remotePort}`);
   const endInput = () => session.endInput();
   socket
-    .on('data', (chunk: Buffer) => session.receive(chunk))
     .on('drain', () => session.flush())
     .on('end', endInput)
     .on('close', endInput)

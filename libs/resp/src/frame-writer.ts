@@ -7,7 +7,7 @@ const PIECE_LENGTH = 1 << 20;
 
 interface ForwardedRequest extends Request {
   /** The request as its client sent it, if it can be passed on unchanged. */
-  encoded: string | undefined;
+  encoded: string | Buffer | undefined;
   next: ForwardedRequest | undefined;
 }
 
@@ -17,13 +17,20 @@ function encodeRequest({ command, args }: Request): string {
   return text;
 }
 
-/** Writes a chain of requests, most of which arrived in RESP and need no encoding. */
+/** Writes a chain of requests in one system call. Most of them arrived in RESP and need no encoding. */
 export function writeFrames(socket: Writable, first: ForwardedRequest): void {
   let text = '';
   for (let request: ForwardedRequest | undefined = first; request !== undefined; request = request.next) {
-    text += request.encoded ?? encodeRequest(request);
-    if (text.length < PIECE_LENGTH && request.next !== undefined) continue;
-    socket.write(text, 'latin1');
+    const encoded = request.encoded ?? encodeRequest(request);
+    if (typeof encoded === 'string' && text.length < PIECE_LENGTH) {
+      text += encoded;
+      continue;
+    }
+    if (socket.writableCorked === 0) socket.cork();
+    if (text !== '') socket.write(text, 'latin1');
+    socket.write(encoded, 'latin1');
     text = '';
   }
+  if (text !== '') socket.write(text, 'latin1');
+  socket.uncork();
 }

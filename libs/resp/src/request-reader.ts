@@ -15,6 +15,10 @@ const MAX_INLINE_BYTES = 64 << 10;
 const MAX_NAME_BYTES = 128;
 /** Requests are sliced from one string of about this many bytes, since making a string costs more than slicing one. */
 const TEXT_BYTES = 64 << 10;
+/** A request of this size is passed on as a view of the bytes that came, since a string of it would be two more copies. */
+const LARGE_REQUEST_BYTES = 8 << 10;
+/** Room is made for this much of a string that has only been announced. */
+const ANNOUNCED_BYTES = 4 << 20;
 const NOT_ASCII = /[\x80-\xff]/;
 
 export interface RequestLimits {
@@ -45,6 +49,8 @@ export class RequestReader {
   #firstEnd = 0;
   /** The number that `#readLength` read last. */
   #length = 0;
+  /** How much of the string that is being read has not come yet. */
+  #missing = 0;
   #inlineArgs: Argument[] | undefined;
   #text = '';
   #textStart = 0;
@@ -55,23 +61,20 @@ export class RequestReader {
     return this.#end - (this.#checked === this.#words ? this.#at : this.#start);
   }
 
-  /** The reader keeps the chunk, so its caller must not change it. */
-  push(chunk: Buffer): void {
-    const kept = this.#end - this.#start;
-    if (kept > 0 && this.#end + chunk.length <= this.#bytes.length) {
-      this.#end += chunk.copy(this.#bytes, this.#end);
-      return;
+  /** Copies the first `length` bytes of the chunk. Bytes are never overwritten, so views of them stay valid. */
+  push(chunk: Buffer, length: number): void {
+    if (this.#end + length > this.#bytes.length) {
+      const kept = this.#end - this.#start;
+      const missing = Math.min(this.#missing, ANNOUNCED_BYTES);
+      const bytes = Buffer.allocUnsafe(missing > kept ? kept + Math.max(length, missing) : 2 * kept + length);
+      if (kept > 0) this.#bytes.copy(bytes, 0, this.#start, this.#end);
+      this.#bytes = bytes;
+      this.#at -= this.#start;
+      this.#start = this.#textStart = 0;
+      this.#end = kept;
+      this.#text = '';
     }
-    let bytes = chunk;
-    if (kept > 0) {
-      bytes = Buffer.allocUnsafe(2 * kept + chunk.length);
-      chunk.copy(bytes, this.#bytes.copy(bytes, 0, this.#start, this.#end));
-    }
-    this.#bytes = bytes;
-    this.#at -= this.#start;
-    this.#start = this.#textStart = 0;
-    this.#end = kept + chunk.length;
-    this.#text = '';
+    this.#end += chunk.copy(this.#bytes, this.#end, 0, length);
   }
 
   /** Forgets everything unread, and lets go of its memory. */
@@ -115,7 +118,8 @@ export class RequestReader {
       if (from < 0) return false;
       const to = from + this.#length;
       if (to - start > this.limits.bytes) throw new ProtocolError(`a request has at most ${this.limits.bytes} bytes`);
-      if (to + 2 > this.#end) return false;
+      this.#missing = to + 2 - this.#end;
+      if (this.#missing > 0) return false;
       if (bytes[to] !== CR || bytes[to + 1] !== LF) throw new ProtocolError('a string is longer than its length says');
       if (this.#checked === 0) {
         this.#nameStart = from - start;
@@ -165,12 +169,13 @@ export class RequestReader {
   }
 
   #slice(from: number, to: number): string {
+    const start = this.#start;
+    if (this.size >= LARGE_REQUEST_BYTES) return this.#bytes.toString('latin1', start + from, start + to);
     if (this.#textStart + this.#text.length < this.#at) {
-      this.#textStart = this.#start;
-      const end = Math.max(this.#at, Math.min(this.#end, this.#start + TEXT_BYTES));
-      this.#text = this.#bytes.toString('latin1', this.#start, end);
+      this.#textStart = start;
+      this.#text = this.#bytes.toString('latin1', start, Math.min(this.#end, start + TEXT_BYTES));
     }
-    const offset = this.#start - this.#textStart;
+    const offset = start - this.#textStart;
     return this.#text.slice(offset + from, offset + to);
   }
 
@@ -184,8 +189,8 @@ export class RequestReader {
   }
 
   /** The whole frame. It keeps the requests around it in memory, as does `firstArgument`, so neither is for storing. */
-  get encoded(): string {
-    return this.#slice(0, this.size);
+  get encoded(): string | Buffer {
+    return this.size < LARGE_REQUEST_BYTES ? this.#slice(0, this.size) : this.#bytes.subarray(this.#start, this.#at);
   }
 
   get firstArgument(): Argument {

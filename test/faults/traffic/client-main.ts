@@ -4,14 +4,17 @@ import { connect } from '@slotwise/client';
 import { diceOf } from '../dice.ts';
 import { Journal } from './journal.ts';
 import { keysOf } from './keys.ts';
+import { connectThroughProxy } from './proxied-client.ts';
 import { work } from './workload.ts';
 
 let redis;
+let isProxied;
 let rest;
 
 const orders = {
   async connect(options) {
-    redis = await connect(options);
+    isProxied = options.proxy !== undefined;
+    redis = await (options.proxy ? connectThroughProxy(options.proxy) : connect(options));
   },
   work({ path, client, epoch, seed }) {
     const journal = new Journal(path, client);
@@ -20,7 +23,8 @@ const orders = {
     rest = () => (stop.abort(), working.then(() => journal.close()));
   },
   rest: () => rest(),
-  notice: () => sleep(1),
+  // A proxy answers a PING itself, in a turn that also shows it its closed connections.
+  notice: () => (isProxied ? redis.ping() : sleep(1)),
 };
 
 process.on('disconnect', () => process.exit());

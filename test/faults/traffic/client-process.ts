@@ -1,5 +1,6 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
+import { ProxyProcess } from '@slotwise/cli/sandbox';
 
 const ANSWER_TIMEOUT_MS = 90_000;
 
@@ -20,14 +21,16 @@ export class ClientProcess {
       execArgv: ['--import', import.meta.resolve('tsx')],
     });
     this.feed.refusing = false;
-    await this.#order('connect', {
-      ...this.options,
-      name: this.name,
-      coordinator: `http://127.0.0.1:${this.feed.port}`,
-    });
+    const coordinator = `http://127.0.0.1:${this.feed.port}`;
+    await this.#order('connect', await this.access({ ...this.options, name: this.name, coordinator }));
     this.feed.refusing = this.deaf;
     if (this.deaf) this.feed.cut();
     if (this.#shift) await this.work(this.#shift);
+  }
+
+  /** What the application connects with. */
+  async access(options) {
+    return options;
   }
 
   work(shift) {
@@ -66,5 +69,26 @@ export class ClientProcess {
       child.once('exit', onExit).once('message', () => (clearTimeout(timer), child.off('exit', onExit), resolve()));
       child.send([order, details], (error) => error && onExit());
     });
+  }
+}
+
+/** An application that uses plain ioredis through a proxy of its own. Whatever stops or kills the one does so to both. */
+export class ProxiedClientProcess extends ClientProcess {
+  #proxy;
+
+  async access(options) {
+    const args = ['--command-timeout', String(options.commandTimeout)];
+    this.#proxy = await new ProxyProcess({ ...options, args }).start();
+    return { proxy: this.#proxy.url };
+  }
+
+  signal(name) {
+    super.signal(name);
+    this.#proxy.signal(name);
+  }
+
+  async kill() {
+    await super.kill();
+    await this.#proxy?.stop();
   }
 }

@@ -1,11 +1,19 @@
 import { closeSync, openSync, readFileSync, writeSync } from 'node:fs';
-import { ClientError } from '@slotwise/client';
 
 /** Microseconds on a clock that all processes of a machine share. */
 export const now = () => Number(process.hrtime.bigint() / 1000n);
 
 /** What a call gives when it was turned down with no error, as a watched transaction can be. */
 export const CONFLICT = Symbol('conflict');
+
+/** The SDK's errors have these as fields, and a proxy's have them in their text. */
+function detailsOf({
+  message,
+  code = /^ERR ([a-z-]+): /.exec(message)?.[1],
+  node = / on node (\S+) /.exec(message)?.[1],
+}) {
+  return { message, code, node };
+}
 
 /** One client's calls, in a file. A call is written down before it is made, so a killed client leaves none out. */
 export class Journal {
@@ -29,8 +37,8 @@ export class Journal {
       write({ end: now(), ...(value === CONFLICT ? { outcome: 'failed' } : { outcome: 'ok', value }) });
       return value;
     } catch (error) {
-      const { code, message, node } = error;
-      const outcome = error instanceof ClientError && code === 'outcome-unknown' ? 'unknown' : 'failed';
+      const { code, message, node } = detailsOf(error);
+      const outcome = code === 'outcome-unknown' ? 'unknown' : 'failed';
       write({ end: now(), outcome, error: { code, message, node } });
     }
   }

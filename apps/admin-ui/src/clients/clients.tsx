@@ -8,17 +8,21 @@ import { formatClock, formatCount, sumOf } from '../ui/format.ts';
 import { Card, Figure, Figures, Page } from '../ui/page.tsx';
 import { Badge, Empty, Loaded } from '../ui/states.tsx';
 
+function describe({ address, kind, sdkVersion, connections }: ClientView): string {
+  const served =
+    connections === undefined ? [] : [`${formatCount(connections)} connection${connections === 1 ? '' : 's'}`];
+  return [address, `${kind ?? 'SDK'} ${sdkVersion}`, ...served].join(' · ');
+}
+
 const COLUMNS: Column<ClientView>[] = [
   {
     title: 'Client',
     kind: 'prose',
     sort: (client) => client.name,
-    cell: ({ name, address, sdkVersion }) => (
+    cell: (client) => (
       <>
-        <strong>{name}</strong>
-        <p className="hint">
-          {address} · SDK {sdkVersion}
-        </p>
+        <strong>{client.name}</strong>
+        <p className="hint">{describe(client)}</p>
       </>
     ),
   },
@@ -46,7 +50,10 @@ export function Clients() {
   const query = useInfiniteQuery(queries.clients(name));
   const scope = query.hasNextPage ? 'among those read so far' : 'since they connected';
   return (
-    <Page title="Clients" about="Every SDK that has reported lately. One with an old map is redirected by the nodes.">
+    <Page
+      title="Clients"
+      about="Every SDK, connector and proxy that has reported lately. One with an old map is redirected by the nodes."
+    >
       <Loaded query={query}>
         {(clients) =>
           clients.length === 0 ? (
@@ -72,7 +79,7 @@ export function Clients() {
                   label="Clients"
                   rows={clients}
                   rowKey={(client) => client.id}
-                  filterBy={({ name, address, sdkVersion }) => `${name} ${address} ${sdkVersion}`}
+                  filterBy={(client) => `${client.name} ${describe(client)}`}
                   columns={COLUMNS}
                   more={query}
                 />
@@ -87,7 +94,7 @@ export function Clients() {
 
 function NoClients({ name }: { name: string }) {
   return (
-    <Empty icon={Cable} title="No SDK is connected">
+    <Empty icon={Cable} title="No client is connected">
       <p>A service appears here as soon as it connects with a client token.</p>
       <pre>{`import { connect } from '@slotwise/client';
 
@@ -96,6 +103,8 @@ const redis = await connect({
   cluster: '${name}',
   token: process.env.SLOTWISE_TOKEN,
 });`}</pre>
+      <p>Clients in other languages connect to a proxy, which appears here too.</p>
+      <pre>{`slotwise proxy --url ${location.origin} --cluster ${name}`}</pre>
     </Empty>
   );
 }

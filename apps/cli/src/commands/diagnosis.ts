@@ -67,7 +67,7 @@ export function addDiagnosisCommands(program: Command): void {
   define(
     program,
     'clients <cluster>',
-    'List the connected SDKs, with their map version and lag',
+    'List the connected SDKs, connectors and proxies, with their map version and lag',
     'clients cache',
   ).action(
     withCli(async ({ api, out }, name: string) =>

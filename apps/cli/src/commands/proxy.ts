@@ -1,6 +1,5 @@
 import { hostname } from 'node:os';
 import { type ListenOptions, resolveListening, untilSignal } from '@slotwise/coordinator/listening';
-import { keyText } from '@slotwise/protocol/wire';
 import { type Command, Option } from 'commander';
 import { version } from '../../../../package.json' with { type: 'json' };
 import { type Cli, define, withCli } from '../define.ts';
@@ -8,7 +7,7 @@ import type { GlobalOptions } from '../endpoint.ts';
 import { badInput } from '../exit.ts';
 import { readText } from '../files.ts';
 import { numberIn } from '../values.ts';
-import { replyLines } from '../views/reply.ts';
+import { printable, replyLines } from '../views/reply.ts';
 import { addListenOptions } from './listen-options.ts';
 
 interface DataOptions {
@@ -126,15 +125,6 @@ export function addProxyCommand(program: Command): void {
   addDataOptions(command).action(withCli(proxy));
 }
 
-const textsOf = (reply: unknown): unknown =>
-  Buffer.isBuffer(reply)
-    ? keyText(reply)
-    : Array.isArray(reply)
-      ? reply.map(textsOf)
-      : reply instanceof Error
-        ? { error: reply.message }
-        : reply;
-
 async function exec(
   cli: Cli,
   cluster: string,
@@ -153,7 +143,7 @@ async function exec(
   try {
     // In upper case, HGETALL gives a list as it does in redis-cli.
     const reply = await client.callBuffer(name!.trim().toUpperCase(), ...args);
-    cli.out.show(textsOf(reply), replyLines);
+    cli.out.show(printable(reply), replyLines);
   } finally {
     client.disconnect();
   }

@@ -106,8 +106,13 @@ async function keepRunning(environment: DemoEnvironment, customers: Customers): 
     }),
   ]);
 
+  const proxy = await environment.proxy(CLUSTER);
   const { url, token } = environment.coordinator;
   console.log(`
+Any Redis client reaches "${CLUSTER}" through the proxy:
+
+  REDISCLI_AUTH=${proxy.token} redis-cli -p ${proxy.port} GET customer:0
+
 Open the console, choose "${CLUSTER}" and add ${SPARE}. Ctrl-C stops everything.
 
   ${url}/#token=${token}

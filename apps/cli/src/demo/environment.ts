@@ -8,7 +8,7 @@ import {
   type Migration,
   type Plan,
 } from '@slotwise/protocol';
-import { CoordinatorProcess, RedisProcess } from '../sandbox/index.ts';
+import { CoordinatorProcess, ProxyProcess, RedisProcess } from '../sandbox/index.ts';
 import { Customers } from './customers.ts';
 
 export const SPARE = 'redis-4';
@@ -37,6 +37,12 @@ export class DemoEnvironment {
       await connect({ coordinator: this.coordinator.url, cluster: name, token, name: service }),
       count,
     );
+  }
+
+  /** A proxy to a cluster, with a client token of its own. */
+  async proxy(cluster: string): Promise<ProxyProcess> {
+    const { token } = await this.api.createToken({ body: { name: 'proxy', role: 'client', cluster } });
+    return new ProxyProcess({ coordinator: this.coordinator.url, cluster, token }).start();
   }
 
   /** Carries out a plan, and gives its migration once that has ended. */

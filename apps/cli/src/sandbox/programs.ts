@@ -7,6 +7,8 @@ interface Program {
   setting: string;
   apt: string;
   brew: string[];
+  /** Arguments with which it must succeed, such as an interpreter's that load a library. */
+  probe?: string[];
 }
 
 const REDIS: Program = {
@@ -59,9 +61,14 @@ function installCommands(program: Program): string[][] {
   ];
 }
 
-function provide(program: Program): string {
+function findWorking({ probe }: Program, names: string[]): string | undefined {
+  return names.map((name) => findProgram(name)).find((path) => path && (!probe || spawnSync(path, probe).status === 0));
+}
+
+/** The path of a program, installed first if there is none. */
+export function provide(program: Program): string {
   const chosen = process.env[program.setting];
-  const present = findProgram(...(chosen ? [chosen] : program.names));
+  const present = findWorking(program, chosen ? [chosen] : program.names);
   if (present) return present;
   if (chosen) throw new Error(`${program.setting} names ${chosen}, which is not a program.`);
 
@@ -70,7 +77,7 @@ function provide(program: Program): string {
   console.error(`${program.names[0]} is not on PATH. Installing it: ${line}`);
   // A failed update of the package lists may still leave usable ones, so only the result counts.
   for (const [command, ...args] of commands) spawnSync(command!, args, { stdio: ['inherit', 2, 2] });
-  const installed = findProgram(...program.names);
+  const installed = findWorking(program, program.names);
   if (installed) return installed;
   throw new Error(`Could not install ${program.names[0]}. Set ${program.setting} to its path, or run:\n\n  ${line}\n`);
 }

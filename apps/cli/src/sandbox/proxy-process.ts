@@ -7,6 +7,8 @@ export interface ProxyProcessOptions {
   /** Also the password of its clients. */
   token: string;
   args?: string[];
+  /** Options for Node itself. */
+  nodeArgs?: string[];
   env?: Record<string, string>;
 }
 
@@ -14,10 +16,21 @@ export interface ProxyProcessOptions {
 export class ProxyProcess extends ServerProcess {
   readonly token: string;
 
-  constructor({ coordinator, cluster, token, args = [], env }: ProxyProcessOptions) {
+  constructor({ coordinator, cluster, token, args = [], nodeArgs = [], env }: ProxyProcessOptions) {
     super(({ port }) => ({
       command: process.execPath,
-      args: [SLOTWISE_BIN, 'proxy', '--url', coordinator, '--cluster', cluster, '--port', String(port), ...args],
+      args: [
+        ...nodeArgs,
+        SLOTWISE_BIN,
+        'proxy',
+        '--url',
+        coordinator,
+        '--cluster',
+        cluster,
+        '--port',
+        String(port),
+        ...args,
+      ],
       env: { SLOTWISE_TOKEN: token, ...env },
       ready: /is listening/,
     }));

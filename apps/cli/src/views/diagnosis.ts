@@ -70,7 +70,8 @@ export const clientLines = (clients: ClientView[]): Lines =>
   table(clients, {
     NAME: ({ name }) => name,
     ADDRESS: ({ address }) => address,
-    SDK: ({ sdkVersion }) => sdkVersion,
+    KIND: ({ kind }) => kind ?? 'SDK',
+    VERSION: ({ sdkVersion }) => sdkVersion,
     MAP: ({ mapVersion }) => mapVersion,
     LAG: ({ lag }) => lag,
     CALLS: ({ calls }) => calls,

@@ -70,7 +70,7 @@ export class Call {
   next: Call | undefined = undefined;
   extras: Extras | undefined = undefined;
   /** The request as a session received it, to be sent unchanged. `args` then holds only the key. */
-  encoded: string | undefined = undefined;
+  encoded: string | Buffer | undefined = undefined;
   /** Where its failure is counted, if it is a call of the application's. */
   counters: { errors: number } | undefined = undefined;
 

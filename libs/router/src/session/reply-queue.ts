@@ -3,6 +3,8 @@ const MAX_WINDOW = 1024;
 const FIRST_WINDOW = 32;
 /** The commands under way should hold about this much, in their requests and in their replies. */
 const WINDOW_BYTES = 8 << 20;
+/** Joining replies copies them, which past this size costs more than another write. */
+const WRITE_BYTES = 256 << 10;
 
 /**
  * Puts replies back in the order of their requests, and decides how many may be awaited. A node's connection is
@@ -10,16 +12,18 @@ const WINDOW_BYTES = 8 << 20;
  * replies are small, and shrinks at once after a large one.
  */
 export class ReplyQueue {
-  /** The replies that are ready to be written. */
-  output = '';
   /** The size of the requests that are under way, and of the replies that wait for earlier ones. */
   heldBytes = 0;
+  /** The replies that are ready, joined so that they leave in one write. */
+  #output = '';
   #window = FIRST_WINDOW;
   /** The two arrays are a ring, in which the oldest request is at `#first`. */
   #first = 0;
   #count = 0;
   readonly #replies: (string | undefined)[] = [];
   readonly #requestSizes: number[] = [];
+
+  constructor(private readonly client: { write(bytes: string): void }) {}
 
   get isIdle(): boolean {
     return this.#count === 0;
@@ -45,12 +49,23 @@ export class ReplyQueue {
     const replies = this.#replies;
     if (place !== this.#first) return void (replies[place] = reply);
     for (let next: string | undefined = reply; next !== undefined; next = replies[place]) {
-      this.output += next;
+      this.append(next);
       this.heldBytes -= next.length;
       replies[place] = undefined;
       // An idle ring starts over, so that the arrays of a client that does not pipeline stay short.
       place = --this.#count === 0 ? 0 : (place + 1) & (MAX_WINDOW - 1);
     }
     this.#first = place;
+  }
+
+  /** Adds to what is ready, as for a message that answers no request. */
+  append(bytes: string): void {
+    if (this.#output.length + bytes.length > WRITE_BYTES) this.write();
+    this.#output += bytes;
+  }
+
+  write(): void {
+    if (this.#output !== '') this.client.write(this.#output);
+    this.#output = '';
   }
 }

@@ -35,7 +35,7 @@ export interface SessionOwner extends SharedContext {
 export class Session implements Flushable {
   heldBytes = 0;
   readonly #reader = new RequestReader(LIMITS_BEFORE_SIGN_IN);
-  readonly #replies = new ReplyQueue();
+  readonly #replies: ReplyQueue;
   readonly #interpreter: Interpreter;
   /** A step that must run alone, from when it is read until it has ended. */
   #barrier: Step | undefined;
@@ -50,16 +50,17 @@ export class Session implements Flushable {
     readonly client: ClientState,
     private readonly transport: Transport,
   ) {
+    this.#replies = new ReplyQueue(transport);
     this.#interpreter = new Interpreter(owner, client, {
       push: (frame) => this.#push(frame),
       finish: () => this.finish(),
     });
   }
 
-  /** The session keeps the chunk, so its caller must not change it. */
-  receive(chunk: Buffer): void {
+  /** Takes the first `length` bytes of the chunk, and keeps no view of it. */
+  receive(chunk: Buffer, length: number): void {
     if (!this.#takesRequests) return;
-    this.#reader.push(chunk);
+    this.#reader.push(chunk, length);
     this.#advance();
   }
 
@@ -87,7 +88,8 @@ export class Session implements Flushable {
   /** Closes at once and frees its memory. The client is told why, unless that would pass for the reply to a command. */
   abort(reason: string): void {
     if (this.#state === 'closed') return;
-    const canTell = this.#replies.isIdle && this.#replies.output === '' && this.transport.backlog() === 0;
+    this.#write();
+    const canTell = this.#replies.isIdle && this.#backlog === 0;
     if (canTell) this.transport.write(encodeError(`ERR ${reason}`));
     else this.transport.destroy();
     this.#close();
@@ -113,9 +115,7 @@ export class Session implements Flushable {
   }
 
   #write(): void {
-    const { output } = this.#replies;
-    this.#replies.output = '';
-    if (output !== '') this.transport.write(output);
+    this.#replies.write();
     this.#backlog = this.transport.backlog();
   }
 
@@ -134,7 +134,7 @@ export class Session implements Flushable {
       this.#answer(replies.reserve(0), encodeError(`ERR Protocol error: ${error.message}`));
       this.finish();
     }
-    if (replies.isIdle && this.#barrier && this.#takesRequests) this.#run(this.#barrier, 0);
+    if (replies.isIdle && this.#barrier && this.#takesRequests) this.#run(this.#barrier, reader.size);
     if (replies.isIdle && (!this.#takesRequests || (isStarved && this.#state === 'ending'))) {
       this.#write();
       return this.#close();
@@ -216,7 +216,7 @@ export class Session implements Flushable {
   #push({ encoded }: Frame): void {
     if (this.#state === 'closed') return;
     if (this.#backlog > SUBSCRIBER_BACKLOG_BYTES) return this.abort('this subscriber is too far behind');
-    this.#replies.output += encoded;
+    this.#replies.append(encoded);
     this.#flushSoon();
   }
 
@@ -231,7 +231,6 @@ export class Session implements Flushable {
     this.#interpreter.stopBlocking();
     this.#interpreter.release();
     this.#reader.clear();
-    this.#replies.output = '';
     this.#account(0);
     this.transport.end();
     this.owner.forget(this);

@@ -1,0 +1,26 @@
+import { Redis } from 'ioredis';
+
+/** Plain ioredis connections to a proxy, with what the workload uses of the SDK: calls that block or watch get their own. */
+export async function connectThroughProxy(url) {
+  // RESP2 here and RESP3 below, so that both kinds of the proxy's connections to the nodes meet the faults.
+  const redis = new Redis(url, { protocol: 2 });
+  const idle = [];
+  async function borrow(use) {
+    const own = idle.pop() ?? new Redis(url, { protocol: 3 });
+    try {
+      return await use(own);
+    } finally {
+      idle.push(own);
+    }
+  }
+  await redis.ping();
+  return Object.assign(redis, {
+    blpop: (...args) => borrow((own) => own.blpop(...args)),
+    xreadgroup: (...args) => borrow((own) => own.xreadgroup(...args)),
+    withWatch: (key, work) =>
+      borrow(async (own) => {
+        await own.watch(key);
+        return work(own).finally(() => own.unwatch());
+      }),
+  });
+}

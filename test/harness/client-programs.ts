@@ -1,0 +1,35 @@
+import { provide } from '@slotwise/cli/sandbox';
+
+const redisTool = (tool) =>
+  provide({
+    names: [`redis-${tool}`, `valkey-${tool}`],
+    setting: `SLOTWISE_REDIS_${tool.toUpperCase()}`,
+    apt: 'redis-tools',
+    brew: ['redis'],
+  });
+
+export const provideRedisCli = () => redisTool('cli');
+export const provideRedisBenchmark = () => redisTool('benchmark');
+
+/** A Python that has redis-py. */
+export const providePython = () =>
+  provide({
+    names: ['/usr/bin/python3', 'python3'],
+    probe: ['-c', 'import redis'],
+    setting: 'SLOTWISE_PYTHON',
+    apt: 'python3-redis',
+    brew: ['python'],
+  });
+
+/** A Ruby that has redis-rb. Debian packages the two apart. */
+export function provideRuby() {
+  const ruby = { names: ['ruby'], setting: 'SLOTWISE_RUBY', brew: ['ruby'] };
+  provide({ ...ruby, apt: 'ruby' });
+  return provide({ ...ruby, probe: ['-e', 'require "redis"'], apt: 'ruby-redis' });
+}
+
+export function provideClients() {
+  provideRedisCli();
+  providePython();
+  provideRuby();
+}

@@ -1,0 +1,93 @@
+import { beforeAll, expect, test } from 'vitest';
+import { callsOf, times, useBed } from '../sdk/support.ts';
+import { encode } from './raw-client.ts';
+import { bulk, startProxy } from './support.ts';
+
+const MB = 2 ** 20;
+const shared = useBed();
+let cluster, proxy;
+
+beforeAll(async () => {
+  cluster = await shared.bed.cluster({ nodes: 1 });
+  proxy = await startProxy(cluster, { args: ['--max-buffer-mb', '100'] });
+});
+
+test.each([
+  [`*2\r\n$3\r\nGET\r\n$${128 * MB}\r\n`, true, `at most ${128 * MB} bytes`],
+  [`*${MB + 1}\r\n`, true, `at most ${MB} words`],
+  ['*1\r\n*1\r\n', true, "expected '$', got '*'"],
+  ['*2\r\n$4\r\nAUTH\r\n$16384\r\n', false, 'at most 16384 bytes'],
+  ['*11\r\n', false, 'at most 10 words'],
+])('%j is refused from its header alone (signed in: %s)', async (header, isSignedIn, reason) => {
+  const client = await proxy.open(isSignedIn ? proxy.token : '');
+  client.socket.write(header);
+  expect(await client.read()).toEqual([expect.stringContaining(reason)]);
+});
+
+test('a large request may follow the password at once, and a reply over the limit harms no other', async () => {
+  const client = await proxy.open('');
+  const value = 'v'.repeat(3 * MB);
+  const replies = await client.pipeline([['AUTH', proxy.token], ['SET', 'large', value], 'GET large']);
+  expect(replies[2] === bulk(value)).toBe(true);
+  expect(await client.pipeline([`SETRANGE huge ${128 * MB} x`, 'GET huge', 'UNLINK huge'])).toEqual([
+    `:${128 * MB + 1}\r\n`,
+    expect.stringMatching(/^-ERR limit-exceeded: GET .* over the limit/),
+    ':1\r\n',
+  ]);
+});
+
+test('a client that does not read is held back, holds up nobody, and gets every reply in the end', async () => {
+  const [slow, other] = [await proxy.open(), await proxy.open()];
+  await other.ask(['SET', 'slow', 's'.repeat(MB / 4)]);
+  slow.socket.pause();
+  slow.send(...times(800, () => 'GETRANGE slow 0 -1'));
+  await expect.poll(() => proxy.metric('buffered_bytes')).toBeGreaterThan(MB);
+  for (let round = 0; round < 100; round++) expect(await other.ask('INCR others')).toBe(`:${round + 1}\r\n`);
+  expect(await callsOf(cluster.server('n1'), 'getrange')).toBeLessThan(200);
+  slow.socket.resume();
+  expect(await slow.read(800)).toHaveLength(800);
+  await expect.poll(() => proxy.metric('buffered_bytes')).toBe(0);
+});
+
+test('a client may write a whole long pipeline before it reads', async () => {
+  const client = await proxy.open();
+  const request = encode(['ECHO', 'e'.repeat(10_000)]);
+  client.socket.pause();
+  await new Promise((resolve) => client.socket.write(Buffer.concat(times(3000, () => request)), resolve));
+  client.socket.resume();
+  expect(await client.read(3000)).toHaveLength(3000);
+});
+
+test('past --max-buffer-mb the connection that holds most is closed, and no other', async () => {
+  const [hoarder, modest] = [await proxy.open(), await proxy.open()];
+  const begin = (client, size, sent) =>
+    client.socket.write(`*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$${size}\r\n${'x'.repeat(sent)}`);
+  begin(hoarder, 120 * MB, 90 * MB);
+  await expect.poll(() => proxy.metric('buffered_bytes')).toBeGreaterThan(90 * MB);
+  begin(modest, 20 * MB, 20 * MB);
+  modest.socket.write('\r\n');
+  expect(await hoarder.read()).toEqual([expect.stringMatching(/^-ERR limit-exceeded: /)]);
+  expect(await modest.read(1)).toEqual(['+OK\r\n']);
+  expect(await proxy.metric('evicted_connections_total')).toBe(1);
+});
+
+test('a subscriber that does not read is closed', async () => {
+  const [subscriber, publisher] = [await proxy.open(), await proxy.open()];
+  await subscriber.ask('SUBSCRIBE flood');
+  subscriber.socket.pause();
+  const message = ['PUBLISH', 'flood', 'm'.repeat(MB)];
+  let sent = 0;
+  while (sent < 90 && (await publisher.ask(message)) === ':1\r\n') sent++;
+  expect(sent).toBeGreaterThan(32);
+  expect(sent).toBeLessThan(90);
+});
+
+test('10,000 idle connections take under 300 MB, and one past --max-connections is told so', async () => {
+  const full = await startProxy(cluster, { args: ['--max-connections', '10000'] });
+  const clients = [];
+  while (clients.length < 10_000) clients.push(...(await Promise.all(times(500, () => full.open()))));
+  expect(await full.metric('connections')).toBe(10_000);
+  expect(await full.metric('resident_memory_bytes')).toBeLessThan(300e6);
+  expect(await (await full.open('')).read()).toEqual([expect.stringContaining('max number of clients reached')]);
+  expect(await clients[0].ask('EXISTS absent')).toBe(':0\r\n');
+});
