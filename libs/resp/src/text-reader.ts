@@ -3,11 +3,14 @@ import { isAscii } from 'node:buffer';
 /** V8 copies a slice of a string up to this length. A longer slice would keep the whole string alive. */
 const LONGEST_COPIED_SLICE = 12;
 const WINDOW_BYTES = 4096;
-/** From this length on, checking for ASCII and copying is faster than decoding UTF-8. */
-const LONG_TEXT = 2048;
+/**
+ * Between these lengths, checking for ASCII and copying is faster than decoding UTF-8. Above them Node puts such a copy
+ * outside the heap, where it causes full garbage collections.
+ */
+const [LONG_TEXT, HUGE_TEXT] = [2048, 1_000_000];
 
 export function textOf(bytes: Buffer, start: number, end: number): string {
-  const isLongAscii = end - start >= LONG_TEXT && isAscii(bytes.subarray(start, end));
+  const isLongAscii = end - start >= LONG_TEXT && end - start < HUGE_TEXT && isAscii(bytes.subarray(start, end));
   return bytes.toString(isLongAscii ? 'latin1' : undefined, start, end);
 }
 

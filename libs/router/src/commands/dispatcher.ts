@@ -207,7 +207,7 @@ export class Dispatcher {
       const hasKeylessScript = commands.some(isKeylessScript);
       if (!send) return hasKeylessScript ? this.#keyless.send(whole) : this.router.send(whole);
       if (hasKeylessScript && !this.router.topology.hasSoleOwner) {
-        throw undeclaredKeysError('a script without keys in a watched transaction');
+        throw undeclaredKeysError('cannot be in a watched transaction');
       }
       send(whole);
     };

@@ -1,8 +1,8 @@
 import { commandNamed } from '@slotwise/resp';
 import { ANY_NODE, Call, SOLE_OWNER } from '../connections/call.ts';
+import { ClientError } from '../errors.ts';
 import type { ObserverConnection } from '../routing/observer-connection.ts';
 import type { Router } from '../routing/router.ts';
-import { unsupported } from './refused.ts';
 
 /** How each server version says that the user may not run a command of the script, or touch one of its keys. */
 const DENIED_IN_SCRIPT = /The user executing the script|ACL failure in script|^NOPERM/;
@@ -11,7 +11,10 @@ export const isKeylessScript = ({ command, args }: Call): boolean =>
   command.plain !== true && /^(eval|fcall)/.test(command.name) && String(args[1]) === '0';
 
 export const undeclaredKeysError = (what: string) =>
-  unsupported(what, 'only the keys that a script declares tell which node has them. Pass each key in KEYS');
+  new ClientError(
+    'unsupported-command',
+    `A script that declares no key ${what} on a cluster of several nodes, since only its keys tell which node to use. Pass each key in KEYS.`,
+  );
 
 /**
  * Runs scripts and functions that declare no key. While one node owns every slot, they may touch any key there.
@@ -30,7 +33,7 @@ export class KeylessScripts {
     const hasKeys = call.slot !== ANY_NODE;
     call.slot = SOLE_OWNER;
     (call.extras ??= {}).onSeveralOwners = () => {
-      if (hasKeys) call.fail(undeclaredKeysError('a script without keys in a transaction with keys'));
+      if (hasKeys) call.fail(undeclaredKeysError('cannot share a transaction with keys'));
       else this.settle(call, this.#runAsObserver(call));
     };
     this.router.send(call);
@@ -43,9 +46,7 @@ export class KeylessScripts {
       : [command.name, args];
     return new Promise((resolve, reject) => {
       const explain = (error: Error) =>
-        reject(
-          DENIED_IN_SCRIPT.test(error.message) ? undeclaredKeysError('a script that reaches keys undeclared') : error,
-        );
+        reject(DENIED_IN_SCRIPT.test(error.message) ? undeclaredKeysError('cannot touch keys') : error);
       const call = new Call(commandNamed(name), words, form, resolve, explain);
       call.extras = { prelude };
       observer.send(call);
