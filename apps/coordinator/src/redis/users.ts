@@ -1,11 +1,24 @@
-import { MAP_KEY } from '@slotwise/protocol';
+import { MAP_KEY, RESERVED_PREFIX } from '@slotwise/protocol';
 import type { ObservedUser } from '../model/servers.ts';
 import { COORDINATOR_USER, OPERATOR_USER, USER_PREFIX } from '../model/user-names.ts';
 import { listClients, unblockClients } from './clients.ts';
 import type { Connection } from './connection.ts';
 
-const DATA_RULES =
-  '~* &* +@all -@admin -select -swapdb -move -flushall -flushdb -migrate -script|debug -client|reply'.split(' ');
+/**
+ * Every key but the reserved ones, which a script could otherwise change without declaring them. An ACL cannot exclude
+ * a prefix, so these patterns match the keys that stop or differ at each of its letters.
+ */
+const UNRESERVED_KEYS = [...RESERVED_PREFIX].flatMap((letter, at) => {
+  const start = RESERVED_PREFIX.slice(0, at);
+  return [`~${start}[^${letter}]*`, `~${start}`];
+});
+
+const DATA_RULES = [
+  ...UNRESERVED_KEYS,
+  // Clients read the map, and SORT refuses BY and GET to a user that cannot read every key.
+  '%R~*',
+  ...'&* +@all -@admin -select -swapdb -move -flushall -flushdb -migrate -script|debug -client|reply'.split(' '),
+];
 
 const OBSERVER_RULES = [
   `%R~${MAP_KEY}`,
