@@ -40,7 +40,8 @@ export class ModelServer {
   vitals() {
     const { runId, promotionId, replicaOf } = this;
     const keys = this.values.filter(Boolean).length + Number(this.stored !== undefined);
-    return { runId, promotionId, replicaOf, keys, justStartedEmpty: false, latencyMs: 0, info: {} };
+    const replication = { id: '', offset: 0, promotedAt: 0, isConnected: false, acknowledging: 0 };
+    return { runId, promotionId, replicaOf, replication, keys, justStartedEmpty: false, latencyMs: 0, info: {} };
   }
 
   observe() {

@@ -7,6 +7,7 @@ import type { OwnerOfServer } from '../model/identity.ts';
 import { Liveness } from '../model/liveness.ts';
 import type { Published } from '../model/published.ts';
 import type { Cluster, ClusterNode } from '../model/records.ts';
+import type { Replica } from '../model/replicas.ts';
 import type { Vitals, WorkerLogin } from '../model/servers.ts';
 import { ClusterLoop } from './cluster-loop.ts';
 import { fenceLiveNodes, fenceNode, type FenceTransition } from './fence.ts';
@@ -14,10 +15,15 @@ import { NodeLoop } from './node-loop.ts';
 import { SERVERS_AT_ONCE } from '../model/servers.ts';
 import type { Ports } from './ports.ts';
 import { RecordWriter } from './record-writer.ts';
+import { ReplicaLoop } from './replica-loop.ts';
+import type { ServerLoop } from './server-loop.ts';
 import { TaskQueue } from './task-queue.ts';
 import { TombstoneLoop } from './tombstone-loop.ts';
 
+const replicaKey = (node: string, { url, passwordFrom }: Replica) => `${node} ${passwordFrom} ${url}`;
+
 export interface ClusterEvents {
+  commit(): void;
   map(published: Published): void;
   probe(node: string, vitals: Vitals): void;
 }
@@ -35,6 +41,7 @@ export class ClusterController {
   migration: Migration | undefined;
   readonly #clusterLoop = new ClusterLoop(this);
   #nodeLoops = new Map<string, NodeLoop>();
+  #replicaLoops = new Map<string, ReplicaLoop>();
   #tombstoneLoops: TombstoneLoop[] = [];
   readonly #mapListeners = new Set<(cluster: Cluster) => void>();
   #state: 'new' | 'running' | 'stopped' = 'new';
@@ -65,14 +72,14 @@ export class ClusterController {
   start(): void {
     this.#state = 'running';
     // A millisecond apart, so that a large cluster's checks spread over the interval.
-    const loops = [...this.#nodeLoops.values(), ...this.#tombstoneLoops];
+    const loops = this.#serverLoops();
     for (const [index, loop] of loops.entries()) loop.start(index % this.ports.timings.intervalMs);
     this.#clusterLoop.start();
   }
 
   stop(): void {
     this.#state = 'stopped';
-    for (const loop of [this.#clusterLoop, ...this.#nodeLoops.values(), ...this.#tombstoneLoops]) loop.stop();
+    for (const loop of [this.#clusterLoop, ...this.#serverLoops()]) loop.stop();
   }
 
   /** Gives false if the transition had nothing to change. `committed` runs before anyone else hears of the change. */
@@ -98,7 +105,7 @@ export class ClusterController {
   /** A user through which a task may change a node's keys. Throws unless the server is still the one that the map names. */
   async createWorker(node: string): Promise<WorkerLogin> {
     const loop = this.loopOf(node);
-    return loop.createWorker(await loop.readUnchanged());
+    return loop.createWorker(await loop.readUnchanged(), this.record.id);
   }
 
   /** Checks these nodes' servers now, their former ones too, and resolves when that is done or has failed. */
@@ -118,6 +125,10 @@ export class ClusterController {
 
   loopOf(node: string): NodeLoop {
     return this.#nodeLoops.get(node) ?? this.#nodeLoops.get(nodeOf(this.record, node).id)!;
+  }
+
+  replicaLoopOf(node: string, replica: Replica): ReplicaLoop {
+    return this.#replicaLoops.get(replicaKey(node, replica))!;
   }
 
   livenessOf(node: string): Liveness | undefined {
@@ -145,11 +156,15 @@ export class ClusterController {
     return () => void this.#mapListeners.delete(listener);
   }
 
+  #serverLoops(): ServerLoop[] {
+    return [...this.#nodeLoops.values(), ...this.#replicaLoops.values(), ...this.#tombstoneLoops];
+  }
+
   /** Keeps one loop for each server that the record names. A node's liveness outlasts a change of its address. */
   #followRecord(): void {
     if (this.#state === 'stopped') return;
     const { nodes, tombstones } = this.record;
-    const before = [...this.#nodeLoops.values(), ...this.#tombstoneLoops];
+    const before = this.#serverLoops();
     const loopFor = (node: ClusterNode, index: number) => {
       const known = this.#nodeLoops.get(node.id);
       const isThere = known?.address.url === node.url && known.address.passwordFrom === node.passwordFrom;
@@ -157,18 +172,27 @@ export class ClusterController {
       return new NodeLoop(this, node, known?.liveness ?? new Liveness(this.ports.timings.downAfterMs), index);
     };
     this.#nodeLoops = new Map(nodes.map((node, index) => [node.id, loopFor(node, index)]));
+    const replicaLoopFor = (node: ClusterNode, replica: Replica): [string, ReplicaLoop] => {
+      const known = this.replicaLoopOf(node.id, replica) as ReplicaLoop | undefined;
+      const loop = known ? Object.assign(known, { node, replica }) : new ReplicaLoop(this, node, replica);
+      return [replicaKey(node.id, replica), loop];
+    };
+    this.#replicaLoops = new Map(
+      nodes.flatMap((node) => node.replicas?.map((replica) => replicaLoopFor(node, replica)) ?? []),
+    );
     this.#tombstoneLoops = tombstones.map(
       (tombstone) =>
         this.#tombstoneLoops.find((loop) => isSameTombstone(loop.tombstone, tombstone)) ??
         new TombstoneLoop(this, tombstone),
     );
-    const kept = new Set([...this.#nodeLoops.values(), ...this.#tombstoneLoops]);
+    const kept = new Set(this.#serverLoops());
     for (const loop of before) if (!kept.has(loop)) loop.stop();
   }
 
   /** Watchers hear first, since they are what a freeze waits for. Then each loop that the change concerns is woken. */
   #announce(before: Cluster, { reason }: Change): void {
     const after = this.record;
+    this.events.commit();
     if (reason !== undefined) {
       this.events.map(this.published);
       for (const listener of this.#mapListeners) listener(after);
@@ -184,7 +208,9 @@ export class ClusterController {
     for (const [id, loop] of this.#nodeLoops) {
       const [was, is] = [former.get(id), loop.node];
       const isSame = isSameIncarnation(is, was) && is.slots === was!.slots && is.passwordFrom === was!.passwordFrom;
-      if (!isSame || concerned.has(id)) void loop.wake();
+      const hasSameReplicas = is.replicas === was?.replicas && is.failover === was?.failover;
+      if (!isSame || !hasSameReplicas || concerned.has(id)) void loop.wake();
+      if (!hasSameReplicas) for (const replica of is.replicas ?? []) void this.replicaLoopOf(id, replica).wake();
     }
     this.wake();
   }

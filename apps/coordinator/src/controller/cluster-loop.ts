@@ -50,6 +50,7 @@ export class ClusterLoop {
     return {
       livenessOf: (node) => cluster.livenessOf(node),
       keysOf: (node) => cluster.loopOf(node).keys,
+      failoverContextOf: (node) => cluster.loopOf(node).failoverContext(),
       freezeOwners: cluster.freezeOwners,
       isMigrating: cluster.migration !== undefined,
       failoverAfterMs: timings.failoverAfterMs,

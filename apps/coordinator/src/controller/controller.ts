@@ -37,7 +37,13 @@ export class Controller extends EventEmitter<{
 
   readonly ownerOf: OwnerOfServer = (runId) => {
     this.#owners ??= new Map(
-      this.clusters().flatMap(({ name, nodes }) => nodes.map((node) => [node.runId, { cluster: name, node: node.id }])),
+      this.clusters().flatMap(({ name, nodes }) =>
+        nodes.flatMap(({ id, runId, replicas = [] }) =>
+          [runId, ...replicas.flatMap(({ link }) => link?.runId ?? [])].map(
+            (each) => [each, { cluster: name, node: id }] as const,
+          ),
+        ),
+      ),
     );
     return this.#owners.get(runId);
   };
@@ -162,10 +168,8 @@ export class Controller extends EventEmitter<{
 
   #add(record: Cluster): ClusterController {
     const cluster: ClusterController = new ClusterController(this.ports, record, this.ownerOf, {
-      map: (published) => {
-        this.#owners = undefined;
-        this.emit('map', published);
-      },
+      commit: () => (this.#owners = undefined),
+      map: (published) => this.emit('map', published),
       probe: (node, vitals) => this.emit('probe', cluster.record, node, vitals),
     });
     this.#clusters.set(record.name, cluster);

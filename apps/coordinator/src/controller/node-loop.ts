@@ -1,16 +1,17 @@
 import { SlotwiseError } from '@slotwise/protocol';
 import type { ServerAction } from '../decide/actions.ts';
+import type { FailoverContext } from '../decide/failover.ts';
 import { isFenced } from '../decide/freezes.ts';
 import { decideNode } from '../decide/node.ts';
-import { deleteFormerWorkers } from '../decide/users.ts';
+import { changeReplication, withLink } from '../decide/replica-links.ts';
 import { isSameIncarnation } from '../model/cluster.ts';
 import { assertUnchanged, isUnchanged } from '../model/identity.ts';
 import type { Liveness, ProbeIdentity } from '../model/liveness.ts';
 import { isPlanted } from '../model/planted-bugs.ts';
 import type { ClusterNode } from '../model/records.ts';
 import { confirmPrimary } from '../model/sentinels.ts';
-import type { Observation, ServerSession, Vitals, WorkerLogin } from '../model/servers.ts';
-import { passwordRule, workerUserPrefix } from '../model/user-names.ts';
+import type { Observation, ServerSession, Vitals } from '../model/servers.ts';
+import { passwordRule, replicaUserPrefix } from '../model/user-names.ts';
 import type { ClusterController } from './cluster-controller.ts';
 import { renewDataUsers } from './fence.ts';
 import { type Reading, ServerLoop } from './server-loop.ts';
@@ -31,6 +32,9 @@ export class NodeLoop extends ServerLoop {
   /** The number of keys at the latest observation, if that found the map on the server that the record names. */
   keys: number | undefined;
   #checks: number;
+  #answered: ProbeIdentity = 'nobody';
+  /** When the primary last had a replica that acknowledges, by `Runtime.elapsed`. */
+  #acknowledgedAt: number | undefined;
   #latest: NodeReading | undefined;
   #handedOver: NodeReading | undefined;
   readonly #fenceWaiters = new Set<{ user: string; resolve(): void; reject(error: unknown): void }>();
@@ -80,72 +84,51 @@ export class NodeLoop extends ServerLoop {
     });
   }
 
-  /** Makes the user through which a task changes keys, once the earlier ones are gone with whatever they had sent. */
-  async createWorker({ session, seen }: Reading): Promise<WorkerLogin> {
-    const { runtime } = this.ports;
-    const { id } = this.cluster.record;
-    const [user, password] = [workerUserPrefix(id) + runtime.randomHex(6), runtime.randomHex(24)];
-    this.memory.worker = user;
-    const release = async () => {
-      if (this.memory.worker === user) this.memory.worker = undefined;
-      await session.apply([{ type: 'delete-users', users: [user] }]).catch(() => {});
+  failoverContext(): FailoverContext {
+    const { runtime, timings } = this.ports;
+    return {
+      primary: this.liveness,
+      isReplaced: this.#answered === 'stranger',
+      stateOf: (replica) => this.cluster.replicaLoopOf(this.node.id, replica).state,
+      downAfterMs: timings.downAfterMs,
+      elapsed: runtime.elapsed(),
     };
-    await this.apply(session, [
-      ...deleteFormerWorkers(seen.users, id),
-      { type: 'create-worker-user', user, passwords: [passwordRule(password)] },
-    ]).catch(async (error) => {
-      // The user may exist all the same.
-      await release();
-      throw error;
-    });
-    return { server: this.address, runId: seen.runId, user, password, release };
   }
 
   protected async check(woken: boolean): Promise<void> {
-    const { runtime, servers, timings } = this.ports;
-    const { liveness } = this;
-    const statusBefore = liveness.status;
-    const askedAt = runtime.elapsed();
-    let answered: ProbeIdentity = 'nobody';
-    let cancelWatch = () => {};
-    // A node that hangs is not asked again, and a late answer still counts.
-    const watch = (intervals: number) => {
-      cancelWatch = runtime.setTimer(timings.intervalMs, () => {
-        if (this.stopped) return;
-        liveness.overdue(this.node.id, askedAt, intervals, runtime.elapsed());
-        watch(intervals + 1);
-      });
-    };
-    const heard = (vitals: Vitals | Observation) => {
-      cancelWatch();
-      if (answered === 'nobody') answered = isUnchanged(this.node, vitals) ? 'node' : 'stranger';
-      if ('users' in vitals) this.keys = vitals.head && isUnchanged(this.node, vitals) ? vitals.keys - 1 : undefined;
-      return answered;
-    };
-
-    watch(1);
+    const { liveness, cluster } = this;
     if (!woken && ++this.#checks % CHECKS_BETWEEN_CLIENT_LISTS === 0) this.memory.mayListClients = true;
-    const isItsTurn = this.#checks % Math.ceil(this.cluster.record.nodes.length / OBSERVATIONS_PER_INTERVAL) === 0;
-    try {
-      const session = await servers.connect(this.address);
-      const vitals = woken || isItsTurn || !liveness.passing ? undefined : await session.readVitals();
-      if (vitals) this.cluster.events.probe(this.node.id, vitals);
-      if (!vitals || heard(vitals) === 'stranger') {
-        await this.reconcile(async () => {
-          const reading = this.#handedOver ?? (await this.#read(session));
-          this.#handedOver = undefined;
-          heard(reading.seen);
-          return reading;
-        });
-      }
-      if (!this.stopped) liveness.pass(runtime.elapsed());
-    } catch (error) {
-      if (!this.stopped) liveness.fail(error, answered, runtime.elapsed());
-      this.#rejectFenceWaiters(error);
-    } finally {
-      cancelWatch();
-    }
-    this.#logStatus(statusBefore);
+    const isItsTurn = this.#checks % Math.ceil(cluster.record.nodes.length / OBSERVATIONS_PER_INTERVAL) === 0;
+    const isBrief = !woken && !isItsTurn && liveness.passing && !this.node.replicas;
+    let answered: ProbeIdentity = 'nobody';
+    const failure = await this.watchLiveness(liveness, async (tell) => {
+      const heard = (vitals: Vitals | Observation) => {
+        if (answered === 'nobody') answered = isUnchanged(this.node, vitals) ? 'node' : 'stranger';
+        if ('users' in vitals) this.keys = vitals.head && isUnchanged(this.node, vitals) ? vitals.keys - 1 : undefined;
+        tell(answered);
+        return answered;
+      };
+      const session = await this.ports.servers.connect(this.address);
+      const vitals = isBrief ? await session.readVitals() : undefined;
+      if (vitals) cluster.events.probe(this.node.id, vitals);
+      if (vitals && heard(vitals) === 'node') return;
+      await this.reconcile(async () => {
+        const reading = this.#handedOver ?? (await this.#read(session));
+        this.#handedOver = undefined;
+        heard(reading.seen);
+        return reading;
+      });
+    });
+    this.#answered = answered;
+    if (!failure) return;
+    this.#rejectFenceWaiters(failure);
+    this.onOverdue();
+  }
+
+  /** The replicas are asked at once whether they have lost the primary too. */
+  protected override onOverdue(): void {
+    if (this.stopped || this.liveness.passing) return;
+    for (const replica of this.node.replicas ?? []) void this.cluster.replicaLoopOf(this.node.id, replica).wake();
   }
 
   async #read(session: ServerSession): Promise<NodeReading> {
@@ -166,7 +149,15 @@ export class NodeLoop extends ServerLoop {
       if (this.isFenced(waiter.user) && this.#fenceWaiters.delete(waiter)) waiter.resolve();
     }
     const { published, ownerOf } = cluster;
-    const actions = decideNode({ published, node, seen, memory, ownerOf, now: this.ports.runtime.now() });
+    const { stateOf, downAfterMs, elapsed } = this.failoverContext();
+    if (seen.replication.acknowledging > 0) this.#acknowledgedAt = elapsed;
+    const replication = {
+      stateOf,
+      downAfterMs,
+      elapsed,
+      unacknowledgedForMs: elapsed - (this.#acknowledgedAt ??= elapsed),
+    };
+    const actions = decideNode({ published, node, seen, memory, ownerOf, now: this.ports.runtime.now(), replication });
     if (actions.length === 0) this.#rejectFenceWaiters(new Error(`Node ${node.id} changed while it was being fenced.`));
     return actions;
   }
@@ -176,22 +167,27 @@ export class NodeLoop extends ServerLoop {
     if (action.type === 'commit') await cluster.commit(action.transition);
     if (action.type === 'fence') await renewDataUsers(cluster, [{ loop: this, reading }], action.transition);
     if (action.type === 'confirm-primary') await confirmPrimary(ports.servers, reading.node, reading.seen.runId);
+    if (action.type === 'link-replica') await this.#linkReplica(action, reading);
     if (action.type === 'empty') {
-      const login = await this.createWorker(reading);
+      const login = await this.createWorker(reading, cluster.record.id);
       await ports.tasks.empty(login).finally(() => login.release());
     }
+  }
+
+  /** The replica learns the password only from the record, so a user that is never committed is never used. */
+  async #linkReplica({ replica, runId }: Extract<ServerAction, { type: 'link-replica' }>, { session, seen }: Reading) {
+    const { node, cluster } = this;
+    const { runtime } = this.ports;
+    const id = replica.link?.id ?? runtime.randomHex(4);
+    const user = `${replicaUserPrefix(cluster.record.id)}${id}-${runtime.randomHex(4)}`;
+    const password = runtime.randomHex(24);
+    await this.apply(session, [{ type: 'create-replica-user', user, passwords: [passwordRule(password)] }]);
+    const link = { ...replica.link, id, user, password, runId, aclSaves: seen.aclSaves };
+    await cluster.commit(changeReplication(node, withLink(node, replica, link)));
   }
 
   #rejectFenceWaiters(error: unknown): void {
     for (const waiter of this.#fenceWaiters) waiter.reject(error);
     this.#fenceWaiters.clear();
-  }
-
-  #logStatus(before: Liveness['status']): void {
-    const { status, error } = this.liveness;
-    if (status === before || (before === 'unknown' && !error) || this.stopped) return;
-    const where = { cluster: this.cluster.name, node: this.node.id };
-    if (error) this.ports.log.warn(where, `Node down. ${error}`);
-    else this.ports.log.info(where, 'Node up again');
   }
 }

@@ -2,7 +2,7 @@ import type { Strategy } from '@slotwise/placement';
 import type { Logger } from 'pino';
 import type { ClusterNode } from '../model/records.ts';
 import type { Runtime } from '../model/runtime.ts';
-import type { Servers, WorkerLogin } from '../model/servers.ts';
+import type { ReplicationSource, Servers, WorkerLogin } from '../model/servers.ts';
 import type { Timings } from '../model/settings.ts';
 import type { ClusterStore } from '../model/store.ts';
 import type { ClusterController } from './cluster-controller.ts';
@@ -19,6 +19,8 @@ export interface Tasks {
   purgeSlots(cluster: ClusterController, node: string, slots: ReadonlySet<number>, ordered?: boolean): Promise<void>;
   /** Deals with a node's keys of slots that it does not own, and clears its `needsSweep`. */
   sweep(cluster: ClusterController, node: string, signal: AbortSignal): Promise<void>;
+  /** Has a server follow a primary or, with no source, stop replicating and keep its data. */
+  replicate(login: WorkerLogin, source?: ReplicationSource): Promise<void>;
   /** Deletes the function libraries that SDKs keep their scripts in. */
   deleteScriptCopies(login: WorkerLogin): Promise<void>;
   /** The table in which the other nodes have inherited the slots of the dead ones. */

@@ -1,6 +1,9 @@
 import type { ServerAction } from '../decide/actions.ts';
-import type { ServerMemory } from '../decide/users.ts';
-import type { Observation, ServerAddress, ServerEffect, ServerSession } from '../model/servers.ts';
+import { deleteFormerWorkers, type ServerMemory } from '../decide/users.ts';
+import type { Liveness, ProbeIdentity } from '../model/liveness.ts';
+import { shownAddress } from '../model/replicas.ts';
+import type { Observation, ServerAddress, ServerEffect, ServerSession, WorkerLogin } from '../model/servers.ts';
+import { passwordRule, workerUserPrefix } from '../model/user-names.ts';
 import type { Ports } from './ports.ts';
 
 /** A check ends in an error after this many rounds of acting, since something must be undoing its work. */
@@ -79,6 +82,60 @@ export abstract class ServerLoop {
     const rest = Math.max(timings.intervalMs / 4, startedAt + timings.intervalMs - runtime.elapsed());
     if (!this.#stopped) this.start(rest);
   }
+
+  /** Makes the user through which a task changes keys, once the earlier ones are gone with whatever they had sent. */
+  async createWorker({ session, seen }: Reading, clusterId: string): Promise<WorkerLogin> {
+    const { runtime } = this.ports;
+    const [user, password] = [workerUserPrefix(clusterId) + runtime.randomHex(6), runtime.randomHex(24)];
+    this.memory.worker = user;
+    const release = async () => {
+      if (this.memory.worker === user) this.memory.worker = undefined;
+      await session.apply([{ type: 'delete-users', users: [user] }]).catch(() => {});
+    };
+    await this.apply(session, [
+      ...deleteFormerWorkers(seen.users, clusterId),
+      { type: 'create-worker-user', user, passwords: [passwordRule(password)] },
+    ]).catch(async (error) => {
+      // The user may exist all the same.
+      await release();
+      throw error;
+    });
+    return { server: this.address, runId: seen.runId, user, password, release };
+  }
+
+  /** Runs a check and counts it toward the server's liveness. `check` tells who has answered. Gives its failure, if any. */
+  protected async watchLiveness(
+    liveness: Liveness,
+    check: (heard: (who: ProbeIdentity) => void) => Promise<void>,
+  ): Promise<unknown> {
+    const { runtime, timings, log } = this.ports;
+    const [statusBefore, askedAt] = [liveness.status, runtime.elapsed()];
+    let answered: ProbeIdentity = 'nobody';
+    let cancelWatch = () => {};
+    // A server that hangs is not asked again, and a late answer still counts.
+    const watch = (intervals: number) => {
+      cancelWatch = runtime.setTimer(timings.intervalMs, () => {
+        if (this.stopped) return;
+        liveness.overdue(this.address.id, askedAt, intervals, runtime.elapsed());
+        this.onOverdue();
+        watch(intervals + 1);
+      });
+    };
+    watch(1);
+    const failure = await check((who) => (cancelWatch(), (answered = who))).catch((error: unknown) => error);
+    cancelWatch();
+    if (this.stopped) return failure;
+    if (failure) liveness.fail(failure, answered, runtime.elapsed());
+    else liveness.pass(runtime.elapsed());
+    const { status, error } = liveness;
+    const where = { node: this.address.id, server: shownAddress(this.address) };
+    if (status !== statusBefore && error) log.warn(where, `Node down. ${error}`);
+    else if (status !== statusBefore && statusBefore !== 'unknown') log.info(where, 'Node up again');
+    return failure;
+  }
+
+  /** Called once an interval while a check gets no answer. */
+  protected onOverdue(): void {}
 
   /** Observes, decides and acts until there is nothing left to do. */
   protected async reconcile(read: () => Promise<Reading>): Promise<void> {

@@ -1,6 +1,7 @@
 // What a decision asks the controller to do. Nothing in this folder does I/O, reads a clock or draws a random number.
 import type { Transition } from '../model/change.ts';
-import type { ServerEffect } from '../model/servers.ts';
+import type { Replica } from '../model/replicas.ts';
+import type { ReplicationSource, ServerEffect } from '../model/servers.ts';
 
 /** Steps for one server. They run in order, a failure ends them, and the server is then observed and decided on again. */
 export type ServerAction =
@@ -12,6 +13,10 @@ export type ServerAction =
   | { type: 'confirm-primary' }
   /** Deletes every key on the server. */
   | { type: 'empty' }
+  /** Creates a user on the primary for this process of a replica, and commits the link that has it. */
+  | { type: 'link-replica'; replica: Replica; runId: string }
+  /** Has a replica follow its primary or, with no source, stop. */
+  | { type: 'replicate'; from?: ReplicationSource }
   | { type: 'wait'; ms: number };
 
 /** Work that concerns a cluster as a whole. `goal` completes "The coordinator cannot yet …", and tells one from another. */

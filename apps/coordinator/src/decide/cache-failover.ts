@@ -4,6 +4,7 @@ import { SlotwiseError } from '@slotwise/protocol';
 import { nodeOf, withNode } from '../model/cluster.ts';
 import type { Liveness } from '../model/liveness.ts';
 import type { Cluster, ClusterNode } from '../model/records.ts';
+import { withoutLinks } from '../model/replicas.ts';
 import type { ClusterAction } from './actions.ts';
 
 /** With its default timings, Sentinel takes 30 s just to notice a failure. */
@@ -58,7 +59,12 @@ export function lendSlots(after: Cluster, before: Cluster, dead: string[]): Clus
     const { slots, lentSlots = '' } = nodeOf(before, id);
     const own = [...parseSlots(lentSlots), ...parseSlots(slots).filter((slot) => !alreadyLent.has(slot))];
     // With no run_id it counts as restarted, and so is emptied on its return even if it was only cut off.
-    return withNode(cluster, id, { runId: '', successor: undefined, lentSlots: formatSlots(own) });
+    return withNode(cluster, id, {
+      ...withoutLinks(nodeOf(cluster, id)),
+      runId: '',
+      successor: undefined,
+      lentSlots: formatSlots(own),
+    });
   }, after);
 }
 

@@ -4,6 +4,7 @@ import type { Cluster } from '../model/records.ts';
 import type { ClusterAction } from './actions.ts';
 import { decideFailback, deadNodes, isSteady } from './cache-failover.ts';
 import { withKeyCounts } from './data-loss.ts';
+import { decideFailover, type FailoverContext } from './failover.ts';
 import { thaw } from './freezes.ts';
 import { hasExpiredPassword, withdrawExpiredPasswords } from './passwords.ts';
 import { sealState } from './seal.ts';
@@ -19,6 +20,7 @@ export interface ClusterContext {
   keysOf: (node: string) => number | undefined;
   /** The tasks of this coordinator that still want their freeze. */
   freezeOwners: ReadonlySet<string>;
+  failoverContextOf(node: string): FailoverContext;
   isMigrating: boolean;
   failoverAfterMs: number;
   /** By `Runtime.now`. */
@@ -42,6 +44,7 @@ export function decideCluster(cluster: Cluster, context: ClusterContext): Cluste
     cluster.purpose === 'store' && cluster.nodes.some(({ id, slots }) => slots && !context.livenessOf(id)?.passing);
   for (const node of cluster.nodes) {
     const { id } = node;
+    if (node.replicas) actions.push(...decideFailover(node, context.failoverContextOf(id)));
     if (node.sentinel) actions.push({ type: 'follow-sentinels', goal: `follow the Sentinels of ${id}`, node: id });
     // A migration that is yet to be taken up again may have left the only safe copy of some slots on their source.
     if (context.isMigrating || !context.livenessOf(id)?.passing) continue;

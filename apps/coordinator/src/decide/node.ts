@@ -4,10 +4,11 @@ import { assertUpToDate, isSameIncarnation, withNode } from '../model/cluster.ts
 import type { Published } from '../model/published.ts';
 import type { Cluster, ClusterNode } from '../model/records.ts';
 import type { Observation } from '../model/servers.ts';
-import { observerName, passwordRules } from '../model/user-names.ts';
+import { observerName, passwordRules, replicaUserPrefix } from '../model/user-names.ts';
 import { applying, type ServerAction } from './actions.ts';
 import { assertOurs, isUnchanged, type OwnerOfServer } from '../model/identity.ts';
 import { withMapMissing } from './data-loss.ts';
+import { decideLinks, type LinkContext } from './replica-links.ts';
 import { decideReturn } from './returning-server.ts';
 import { keepSealed } from './seal-actions.ts';
 import { detectStaleDatabase, markOutdated } from './stale-database.ts';
@@ -28,6 +29,7 @@ export interface NodeContext {
   memory: ServerMemory;
   ownerOf: OwnerOfServer;
   now: number;
+  replication: Pick<LinkContext, 'stateOf' | 'unacknowledgedForMs' | 'downAfterMs' | 'elapsed'>;
 }
 
 /** The next steps that bring a server in line with the record, or none if it is. Throws if it cannot serve the node. */
@@ -62,7 +64,13 @@ export function decideNode(context: NodeContext): ServerAction[] {
   if (repairs.length > 0) return repairs;
   if (!memory.observerIsCurrent) return applying([createObserver(cluster)]);
   if (node.promotionId === undefined) return [{ type: 'commit', transition: notePromotionId(node, seen) }];
-  return memory.mayListClients && cluster.freezes.length === 0 ? applying(deleteUnused(formerUsers)) : [];
+  const linking = decideLinks({ cluster, node, seen, now: context.now, ...context.replication });
+  if (linking.length > 0 || !memory.mayListClients || cluster.freezes.length > 0) return linking;
+  const current = node.replicas?.map(({ link }) => link?.user) ?? [];
+  const replaced = seen.users.filter(
+    ({ name }) => name.startsWith(replicaUserPrefix(cluster.id)) && !current.includes(name),
+  );
+  return applying(deleteUnused([...formerUsers, ...replaced]));
 }
 
 /** Keeps the data user and the observer in being, with exactly the passwords that the cluster accepts now. */

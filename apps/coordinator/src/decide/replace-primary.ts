@@ -1,9 +1,9 @@
 // Putting another server in a node's place, after a Sentinel failover or on an operator's word.
 import { SlotwiseError } from '@slotwise/protocol';
-import { addressOf, publicAddress } from '../model/address.ts';
 import type { Change, Transition } from '../model/change.ts';
 import { isSameIncarnation, nodeOf, withNode, withTombstones } from '../model/cluster.ts';
 import type { Cluster, ClusterNode } from '../model/records.ts';
+import { replicaAddress, shownAddress, withoutLinks } from '../model/replicas.ts';
 import type { Observation, SentinelPrimary, ServerAddress } from '../model/servers.ts';
 import { assertMayBecome, type OwnerOfServer } from '../model/identity.ts';
 import { detectStaleDatabase, markOutdated } from './stale-database.ts';
@@ -20,10 +20,19 @@ export function replacePrimary(
   now: number,
 ): Change {
   const { id } = replacement;
-  const replaced = withNode(cluster, id, { ...replacement, runId: '', successor });
+  const former = nodeOf(cluster, id);
+  const others = former.replicas?.filter(
+    (replica) => shownAddress(replicaAddress(former, replica)) !== shownAddress(replacement),
+  );
+  const replaced = withNode(cluster, id, {
+    ...replacement,
+    ...withoutLinks({ ...former, replicas: others }),
+    runId: '',
+    successor,
+  });
   return {
-    cluster: withTombstones(replaced, [nodeOf(cluster, id)], now),
-    reason: `Node ${id} is now ${publicAddress(addressOf(replacement))}`,
+    cluster: withTombstones(replaced, [former], now),
+    reason: `Node ${id} is now ${shownAddress(replacement)}`,
   };
 }
 

@@ -1,14 +1,16 @@
 // What to do when another process than the map names answers at a node's address: after a restart, a promotion or a
 // spell as a replica. Clients leave it alone until a map names its run_id.
 import { SlotwiseError } from '@slotwise/protocol';
-import { withNode } from '../model/cluster.ts';
+import { nodeOf, withNode } from '../model/cluster.ts';
 import { assertMayBecome } from '../model/identity.ts';
 import { isPlanted } from '../model/planted-bugs.ts';
 import type { Cluster } from '../model/records.ts';
+import { withoutLinks } from '../model/replicas.ts';
 import type { Observation } from '../model/servers.ts';
 import { observerName } from '../model/user-names.ts';
 import { applying, type ServerAction } from './actions.ts';
 import { withNodeReturned } from './data-loss.ts';
+import { mayBePromoted } from './failover.ts';
 import type { NodeContext } from './node.ts';
 import { keepSealed } from './seal-actions.ts';
 import { dataUsersThrough, retire } from './users.ts';
@@ -16,7 +18,15 @@ import { dataUsersThrough, retire } from './users.ts';
 /** How long a successor waits for its former primary to be shut, so that the two do not take writes together. */
 const FORMER_PRIMARY_WAIT_MS = { each: 100, inAll: 1000 };
 
-export function decideReturn({ published, node, seen, memory, ownerOf, now }: NodeContext): ServerAction[] {
+export function decideReturn({
+  published,
+  node,
+  seen,
+  memory,
+  ownerOf,
+  now,
+  replication,
+}: NodeContext): ServerAction[] {
   const { cluster } = published;
   const { id } = node;
   // A saved configuration may have brought retired users back, and open connections would read whatever a replica gets.
@@ -26,6 +36,12 @@ export function decideReturn({ published, node, seen, memory, ownerOf, now }: No
   if (retirement.length > 0) return retirement;
   if (seen.replicaOf)
     throw new SlotwiseError('node-unsupported', `Node ${id} has become a replica of ${seen.replicaOf}.`);
+  if (mayBePromoted(node, replication.stateOf)) {
+    throw new SlotwiseError(
+      'node-unreachable',
+      `The primary of node ${id} has restarted, and a replica that may have newer data is to take its place. If that replica is gone for good, take it off the node's replicas.`,
+    );
+  }
   const isFormerOpen = cluster.tombstones.some(
     (former) => former.id === id && now - Date.parse(former.since) < FORMER_PRIMARY_WAIT_MS.inAll,
   );
@@ -52,7 +68,12 @@ export function decideReturn({ published, node, seen, memory, ownerOf, now }: No
     {
       type: 'fence',
       transition: (latest) => ({
-        cluster: withNode(withNodeReturned(latest, id, seen, now), id, { runId, promotionId, successor: undefined }),
+        cluster: withNode(withNodeReturned(latest, id, seen, now), id, {
+          ...withoutLinks(nodeOf(latest, id)),
+          runId,
+          promotionId,
+          successor: undefined,
+        }),
         reason: `Node ${id} is back in service`,
         audit: { action: 'rearmNode', detail: `Node ${id} ${cause} and has new ACL users.` },
       }),

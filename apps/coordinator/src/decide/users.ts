@@ -8,6 +8,7 @@ import {
   mapVersionOfUser,
   observerName,
   passwordRules,
+  replicaUserPrefix,
   workerUserPrefix,
 } from '../model/user-names.ts';
 
@@ -23,6 +24,8 @@ export interface ServerMemory {
   observerIsCurrent?: boolean;
   /** It was seen through a whole sealing. Otherwise it may look sealed, and still serve blocked or connected clients. */
   isSealed?: boolean;
+  /** The user that a replica was last told to sign in to its primary as. */
+  replicaUser?: string;
   /** Looking for unused users lists every client, which is costly and therefore rare. */
   mayListClients: boolean;
 }
@@ -59,11 +62,23 @@ function deleteWhere(users: ObservedUser[], test: (name: string) => boolean): Se
 export const deleteFormerWorkers = (users: ObservedUser[], clusterId: string, current?: string): ServerEffect[] =>
   deleteWhere(users, (name) => name.startsWith(workerUserPrefix(clusterId)) && name !== current);
 
+/** Cuts off every replica but those with these links. */
+export function deleteReplicaUsers(users: ObservedUser[], clusterId: string, links: string[]): ServerEffect[] {
+  const prefix = replicaUserPrefix(clusterId);
+  return deleteWhere(
+    users,
+    (name) => name.startsWith(prefix) && !links.some((id) => name.startsWith(`${prefix}${id}-`)),
+  );
+}
+
+/** Replication outlives the cluster that set it up. */
+const isReplicaUser = (name: string) => name.includes('-replica-');
+
 export const deleteUsersOfCluster = (users: ObservedUser[], clusterId: string): ServerEffect[] =>
-  deleteWhere(users, (name) => name.startsWith(clusterUserPrefix(clusterId)));
+  deleteWhere(users, (name) => name.startsWith(clusterUserPrefix(clusterId)) && !isReplicaUser(name));
 
 export const deleteUsersOfOtherClusters = (users: ObservedUser[], clusterId: string): ServerEffect[] =>
-  deleteWhere(users, (name) => !name.startsWith(clusterUserPrefix(clusterId)));
+  deleteWhere(users, (name) => !name.startsWith(clusterUserPrefix(clusterId)) && !isReplicaUser(name));
 
 export const createObserver = (cluster: Cluster): ServerEffect => ({
   type: 'create-observer',

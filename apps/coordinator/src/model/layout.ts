@@ -8,6 +8,7 @@ import {
   type Strategy,
 } from '@slotwise/placement';
 import type { Cluster, ClusterNode, Layout, PlacedNode } from './records.ts';
+import { replicaInputOf } from './replicas.ts';
 
 /** Gives each node the slots that the table has for it. */
 export function placeNodes<Node extends Omit<PlacedNode, 'slots'>>(
@@ -28,8 +29,8 @@ export function restated(strategy: Strategy, keyMapping: KeyMapping, table: Slot
 /** A node without the state of its present server. */
 export function placedNodeOf(node: ClusterNode): PlacedNode {
   const { user, runId, promotionId, successor, needsSweep, sentinelEpoch, lentSlots, ...rest } = node;
-  const { writtenWhileUnsealed, durableVersion, keysSeen, keysLost, ...placed } = rest;
-  return placed;
+  const { writtenWhileUnsealed, durableVersion, keysSeen, keysLost, waitsForReplica, failover, ...placed } = rest;
+  return placed.replicas ? { ...placed, replicas: placed.replicas.map(replicaInputOf) } : placed;
 }
 
 export const layoutOf = ({ strategy, nodes }: Cluster): Layout => ({ strategy, nodes: nodes.map(placedNodeOf) });

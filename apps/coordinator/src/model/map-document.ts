@@ -6,7 +6,16 @@ import type { Cluster, ClusterNode } from './records.ts';
 export function mapNodeOf(node: ClusterNode): MapNode {
   const own = addressOf(node);
   const { host, port, tls } = node.advertise ? parseAddress(node.advertise, `node ${node.id} (advertise)`) : own;
-  return { id: node.id, host, port, tls: tls || own.tls, user: node.user, runId: node.runId, slots: node.slots };
+  return {
+    id: node.id,
+    host,
+    port,
+    tls: tls || own.tls,
+    user: node.user,
+    runId: node.runId,
+    slots: node.slots,
+    ...(node.waitsForReplica && { waitForReplica: true }),
+  };
 }
 
 export const frozenSlots = ({ freezes }: Cluster): string => freezes.map(({ slots }) => slots).join(',');

@@ -10,6 +10,8 @@ export const PLANTED_BUGS = {
   'cache-not-emptied': 'A cache node that returns keeps the keys of its snapshot.',
   'heir-keeps-leftovers': "The heir of a dead node's slots keeps its old keys of them.",
   'delete-without-proof': 'Every key on a node that does not own its slot is taken for a leftover.',
+  'lagging-replica-promoted': 'A failover promotes the replica that is furthest behind.',
+  'replica-counted-early': 'A replica counts as in sync before it has caught up.',
 } as const;
 
 export type PlantedBug = keyof typeof PLANTED_BUGS;

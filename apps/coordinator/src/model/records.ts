@@ -1,6 +1,7 @@
 // What the SQLite file holds. These shapes are a stored format: once released, a change to one needs a schema step.
 import type { KeyMapping, Strategy, TrialRecord } from '@slotwise/placement';
-import type { Migration, MigrationReport, NodeInput, Plan, Purpose } from '@slotwise/protocol';
+import type { Migration, MigrationReport, NodeInput, Plan, Purpose, ReplicaInput } from '@slotwise/protocol';
+import type { Failover, Replica } from './replicas.ts';
 import type { Seal } from './seal.ts';
 
 /** A node as a table places it. Its `url` holds credentials. */
@@ -10,7 +11,9 @@ export interface PlacedNode extends NodeInput {
   slots: string;
 }
 
-export interface ClusterNode extends PlacedNode {
+/** The server that serves a shard now. A failover or a switchover puts one of the shard's replicas in its place. */
+export interface Primary extends ReplicaInput {
+  /** The data user that clients sign in as. */
   user: string;
   /** The server process that clients may use. It is empty while no server is known to be the node's. */
   runId: string;
@@ -18,6 +21,14 @@ export interface ClusterNode extends PlacedNode {
   promotionId?: string;
   /** The run_id of a promoted replica that is about to serve the node, and whose keys are to be kept. */
   successor?: string;
+}
+
+/** A share of the slots, with all that stays true of it whichever server is its primary. */
+export interface Shard extends Omit<PlacedNode, keyof ReplicaInput> {
+  replicas?: Replica[];
+  /** The map tells clients to acknowledge a write only once a replica has it. */
+  waitsForReplica?: boolean;
+  failover?: Failover;
   /** It may have keys of slots that it does not own, to be deleted or held when it can be reached. */
   needsSweep?: boolean;
   /** It took writes between a restart and its return to service, so its strays may be an outside client's. */
@@ -33,6 +44,9 @@ export interface ClusterNode extends PlacedNode {
   /** The slots that it had when it was given up for dead, and gets back on its return. */
   lentSlots?: string;
 }
+
+/** What users call a node: a shard and its present primary. */
+export type ClusterNode = Shard & Primary;
 
 /** A server that has left or lost its place, until it is seen to refuse `user` and the users before it. */
 export type Tombstone = Pick<ClusterNode, 'id' | 'url' | 'passwordFrom' | 'user'> & { since: string };
@@ -100,6 +114,8 @@ export interface Cluster extends Layout {
   nodes: ClusterNode[];
   tombstones: Tombstone[];
   minLiveNodes?: number;
+  /** Read it through `acknowledgeOf`. */
+  acknowledge?: 'replicated' | 'primary';
   /** ACL users that the seal leaves alone. */
   trustedUsers?: string[];
   /** Absent in a record from before the seal existed. Read it through `sealState`. */

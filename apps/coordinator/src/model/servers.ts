@@ -37,6 +37,17 @@ export interface ServerIdentity {
 export interface Vitals extends ServerIdentity {
   /** The address of its primary, if it is a replica. */
   replicaOf?: string;
+  replication: {
+    /** The history that it has or follows, and how many bytes of that. */
+    id: string;
+    offset: number;
+    /** How many bytes it had of the history `promotionId` when it was promoted. */
+    promotedAt: number;
+    /** It is a replica, and is connected to its primary. */
+    isConnected: boolean;
+    /** How many of its own replicas have acknowledged something in the last two seconds. */
+    acknowledging: number;
+  };
   /** In database 0, ours included. */
   keys: number;
   /** It began less than a minute ago, and loaded nothing. */
@@ -49,6 +60,8 @@ export interface Vitals extends ServerIdentity {
 /** A server's vitals, with all that Slotwise keeps on it. */
 export interface Observation extends Vitals {
   head: MapHead | undefined;
+  /** How often it has been told to save its ACLs since it started. */
+  aclSaves: number;
   /** Our users, of any cluster. */
   users: ObservedUser[];
   /** Every user, for the seal. */
@@ -68,7 +81,11 @@ export interface ServerContents {
 }
 
 export type ServerEffect =
-  | { type: 'create-data-user' | 'create-observer' | 'create-worker-user'; user: string; passwords: string[] }
+  | {
+      type: 'create-data-user' | 'create-observer' | 'create-worker-user' | 'create-replica-user';
+      user: string;
+      passwords: string[];
+    }
   | { type: 'set-passwords'; users: string[]; passwords: string[] }
   /** Once it has succeeded, no connection of these users runs another command on the data. */
   | { type: 'retire-users'; users: string[] }
@@ -116,6 +133,15 @@ export interface Servers {
   connect(server: ServerAddress): Promise<ServerSession>;
   /** Gives the primary after the latest failover that any Sentinel knows, and throws if none answers. */
   askSentinels(server: ServerAddress, sentinel: SentinelInput): Promise<SentinelPrimary>;
+}
+
+/** Where a replica connects, and as whom. */
+export interface ReplicationSource {
+  host: string;
+  port: number;
+  tls: boolean;
+  user: string;
+  password: string;
 }
 
 /** An ACL user made for one task on one server. Deleting it cuts off the task's late commands. */

@@ -14,6 +14,7 @@ export const OPERATOR_USER = `${USER_PREFIX}operator`;
 export const clusterUserPrefix = (clusterId: string): string => `${USER_PREFIX}${clusterId}-`;
 export const observerName = (clusterId: string): string => `${clusterUserPrefix(clusterId)}observer`;
 export const dataUserPrefix = (clusterId: string): string => `${clusterUserPrefix(clusterId)}data-`;
+export const replicaUserPrefix = (clusterId: string): string => `${clusterUserPrefix(clusterId)}replica-`;
 export const workerUserPrefix = (clusterId: string): string => `${clusterUserPrefix(clusterId)}worker-`;
 
 /** Names a data user for the map after `version`. The random part keeps anyone from using it before that map is out. */

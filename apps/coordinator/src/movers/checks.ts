@@ -26,7 +26,8 @@ export async function checkPlan(
   const nodes = new Map<string, Seen>();
   const unreachable = await each([...new Set([...sources, ...targets])], async (node) => {
     const admin = await admins.get(known.get(node)!);
-    nodes.set(node, { admin, info: (await inspect(admin, controller.record)).info });
+    const { info } = await inspect(admin, controller.record);
+    nodes.set(node, { admin, info, managedReplicas: known.get(node)!.replicas?.length });
     return [];
   });
   const reachability = verdicts(

@@ -1,6 +1,7 @@
 import type { Tasks } from '../controller/ports.ts';
 import { ReplyError } from '../redis/connection.ts';
 import { deleteScriptCopies } from '../redis/libraries.ts';
+import { replicate } from '../redis/replicate.ts';
 import { Worker } from '../redis/worker.ts';
 import { attempt, tidy } from './attempt.ts';
 import type { MoverEnvironment } from './crew.ts';
@@ -12,6 +13,7 @@ export function keyTasks(environment: MoverEnvironment): Omit<Tasks, 'inheritSlo
   return {
     attempt: (job) => attempt(job, environment),
     tidy: (job) => tidy(job, environment),
+    replicate: (login, source) => Worker.use(admins, login, ({ connection }) => replicate(connection, source)),
     deleteScriptCopies: (login) => Worker.use(admins, login, deleteScriptCopies),
     async sweep(cluster, node, signal) {
       const { waitingFor } = await withWorkers(cluster, admins, signal, (workerOf) => sweep(cluster, workerOf, node));

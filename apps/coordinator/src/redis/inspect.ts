@@ -16,14 +16,19 @@ export interface Inspection {
 }
 
 /** Looks at a server without changing it, and throws unless it can be a node of this cluster, or of a new one. */
-export async function inspect(admin: Connection, cluster?: { id: string; version: number }): Promise<Inspection> {
+export async function inspect(
+  admin: Connection,
+  cluster?: { id: string; version: number },
+  { mayBeReplica = false } = {},
+): Promise<Inspection> {
   const info = await admin.info().catch((error) => Promise.reject(withRules(error)));
   const unfit = (why: string) => new SlotwiseError('node-unsupported', `Node ${admin.node} ${why}.`);
   const mode = info.redis_mode ?? info.server_mode;
   if (mode !== 'standalone') throw unfit(`runs in ${mode} mode, and Slotwise shards plain standalone servers`);
   if (parseInt(info.redis_version!) < 7)
     throw unfit(`runs Redis ${info.redis_version}, and Slotwise needs 7.0 or later`);
-  if (info.role !== 'master') throw unfit(`is a replica of ${info.master_host}:${info.master_port}; give the primary`);
+  if (info.role !== 'master' && !mayBeReplica)
+    throw unfit(`is a replica of ${info.master_host}:${info.master_port}; give the primary`);
   await assertRights(admin);
   const head = await readMapHead(admin);
   assertOurs(admin.node, head, cluster);

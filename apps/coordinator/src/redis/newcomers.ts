@@ -1,11 +1,13 @@
-import { type NodeInput, SlotwiseError } from '@slotwise/protocol';
+import { type NodeInput, type ReplicaInput, SlotwiseError } from '@slotwise/protocol';
 import pMap from 'p-map';
 import { addressOf, parseAddress } from '../model/address.ts';
 import { assertFree, duplicateError, type OwnerOfServer } from '../model/identity.ts';
 import type { Cluster } from '../model/records.ts';
+import { replicaAddress, shownAddress } from '../model/replicas.ts';
 import { confirmPrimary } from '../model/sentinels.ts';
 import { type Servers, SERVERS_AT_ONCE } from '../model/servers.ts';
 import type { Admins } from './admins.ts';
+import type { Connection } from './connection.ts';
 import { inspect, type Inspection } from './inspect.ts';
 import { sentinelsOf } from './sentinel.ts';
 
@@ -17,16 +19,36 @@ export function assertWellFormed(nodes: readonly NodeInput[], present: readonly 
     ids.add(node.id);
     addressOf(node);
     if (node.sentinel) sentinelsOf(node.sentinel).forEach(addressOf);
+    const servers = [node, ...(node.replicas ?? []).map((replica) => ({ ...replica, id: node.id }))];
+    const twice = servers.map(shownAddress).find((address, index, all) => all.indexOf(address) < index);
+    if (twice) throw new SlotwiseError('invalid-request', `Node ${node.id} names ${twice} twice.`);
+    if (node.sentinel && servers.length > 1) {
+      throw new SlotwiseError(
+        'invalid-request',
+        `Node ${node.id} cannot have both replicas and sentinel: only one of the two may decide on a failover.`,
+      );
+    }
     if (node.sentinel && node.advertise) {
       throw new SlotwiseError(
         'invalid-request',
         `Node ${node.id} cannot have both advertise and sentinel: clients use the address that the Sentinels announce.`,
       );
     }
-    if (node.advertise && parseAddress(node.advertise, `node ${node.id} (advertise)`).password) {
+    if (servers.some(({ advertise }) => advertise && parseAddress(advertise, `node ${node.id} (advertise)`).password)) {
       throw new SlotwiseError('invalid-request', `The advertised address of node ${node.id} may not hold a password.`);
     }
   }
+}
+
+/** A login without the right to run CONFIG will do, since the coordinator makes users of its own that have it. */
+async function assertConfigurable(admin: Connection): Promise<void> {
+  await admin.call('CONFIG', 'GET', 'masteruser').catch((error: SlotwiseError) => {
+    if (error.code === 'node-rights-missing') return;
+    throw new SlotwiseError(
+      error.code,
+      `${error.message}. Managed replicas need CONFIG on the primary and on each replica.`,
+    );
+  });
 }
 
 /** Looks at servers that are to join a cluster, or to make a new one, without changing them. */
@@ -49,7 +71,43 @@ export class Newcomers {
       ids.set(inspection.runId, id);
     }
     await Promise.all(nodes.map((node, index) => confirmPrimary(this.servers, node, inspections[index]!.runId)));
+    const inspectItsReplicas = (node: NodeInput) => this.inspectReplicas(node, node.replicas ?? [], cluster, ids);
+    await pMap(nodes, inspectItsReplicas, { concurrency: SERVERS_AT_ONCE });
     return inspections;
+  }
+
+  /** Throws unless each can be configured, and is empty or a copy of this node. `taken` gives the nodes of servers met so far. */
+  async inspectReplicas(
+    node: NodeInput,
+    replicas: readonly ReplicaInput[],
+    cluster?: Cluster,
+    taken = new Map<string, string>(),
+  ): Promise<void> {
+    if (replicas.length === 0) return;
+    const primary = await this.admins.get(node);
+    await assertConfigurable(primary);
+    const { run_id: primaryRunId, master_replid: history } = await primary.info('server', 'replication');
+    taken.set(primaryRunId!, node.id);
+    for (const replica of replicas) {
+      const server = replicaAddress(node, replica);
+      const name = `${node.id} (replica ${shownAddress(server)})`;
+      const admin = await this.admins.get(server);
+      const { runId, head, info, keys, otherDatabases } = await inspect(admin, cluster, { mayBeReplica: true });
+      const owner = this.ownerOf(runId);
+      if (taken.has(runId)) throw duplicateError(taken.get(runId)!, name);
+      if (owner?.node !== node.id || owner.cluster !== cluster?.name)
+        assertFree(name, { runId, head }, cluster, this.ownerOf);
+      taken.set(runId, name);
+      await assertConfigurable(admin);
+      const isCopy = info.master_replid === history || (head?.clusterId === cluster?.id && head?.storedOn === node.id);
+      if (isCopy || (keys === 0 && otherDatabases.length === 0 && info.role === 'master')) continue;
+      const state =
+        info.role === 'master' ? 'holds keys of its own' : `replicates ${info.master_host}:${info.master_port}`;
+      throw new SlotwiseError(
+        'node-not-empty',
+        `${shownAddress(server)} ${state}, and was left untouched. A replica of node ${node.id} must be empty, or be in sync with its primary already.`,
+      );
+    }
   }
 
   /** As `inspect`, and each must be empty too: keys on an added server would be overwritten, purged or stranded. */

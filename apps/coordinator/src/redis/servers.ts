@@ -2,9 +2,11 @@
 import { exists, hasFlag } from '@ioredis/commands';
 import { messageOf } from '@slotwise/protocol';
 import type { Logger } from 'pino';
+import { total } from '../model/figures.ts';
 import type { ServerEffect, Servers, ServerSession, Vitals } from '../model/servers.ts';
 import type { Admins } from './admins.ts';
 import { type Connection, type Info, keyCount } from './connection.ts';
+import { replicasOf } from './fingerprint.ts';
 import { aclOf, applySeal, applyUnseal, readUse } from './seal.ts';
 import { askSentinels } from './sentinel.ts';
 import { OUR_KEYS, readMapHead, storeMap } from './stored-map.ts';
@@ -14,17 +16,21 @@ import * as users from './users.ts';
 const WANTED = new RegExp(
   `^(${[
     'redis_version|valkey_version|run_id|uptime_in_seconds',
-    'role|master_host|master_port|master_replid2|slave\\d+',
+    'role|master_host|master_port|master_link_status|master_replid2?|master_repl_offset|second_repl_offset|slave\\d+',
     'aof_enabled|rdb_last_load_keys_loaded|used_memory|maxmemory|total_commands_processed|db0',
   ].join('|')}):(.*)$`,
   'gm',
 );
+const ACL_SAVES = /^cmdstat_(?:acl\|save|config\|rewrite):calls=(\d+)/gm;
 const JUST_STARTED_SECONDS = 60;
 
 /** A command that the table lacks, such as that of a module, is taken for a write. */
 const mayWrite = (command: string) => !exists(command) || hasFlag(command, 'write');
 
-async function readVitals(admin: Connection, ...moreSections: string[]): Promise<Vitals & { hasRunWrites: boolean }> {
+async function readVitals(
+  admin: Connection,
+  ...moreSections: string[]
+): Promise<Vitals & { hasRunWrites: boolean; aclSaves: number }> {
   const start = performance.now();
   const text = await admin.call(
     'INFO',
@@ -44,6 +50,14 @@ async function readVitals(admin: Connection, ...moreSections: string[]): Promise
     runId: info.run_id!,
     promotionId: info.master_replid2?.replace(/^0+$/, '') ?? '',
     replicaOf: info.role === 'master' ? undefined : `${info.master_host}:${info.master_port}`,
+    replication: {
+      id: info.master_replid!,
+      offset: Number(info.master_repl_offset),
+      promotedAt: Number(info.second_repl_offset) - 1,
+      isConnected: info.master_link_status === 'up',
+      acknowledging: replicasOf(info).filter(({ state, lag }) => state === 'online' && Number(lag) <= 2).length,
+    },
+    aclSaves: total(Array.from(text.matchAll(ACL_SAVES), ([, calls]) => Number(calls))),
     keys: keyCount(info),
     justStartedEmpty: loadedNothing && Number(info.uptime_in_seconds) < JUST_STARTED_SECONDS,
     hasRunWrites: Array.from(text.matchAll(/^cmdstat_([^|:]+):calls=[1-9]/gm)).some(([, command]) =>
@@ -62,6 +76,8 @@ function apply(admin: Connection, effect: ServerEffect, log: Logger): Promise<un
       return users.createObserver(admin, effect.user, effect.passwords);
     case 'create-worker-user':
       return users.createWorkerUser(admin, effect.user, effect.passwords);
+    case 'create-replica-user':
+      return users.createReplicaUser(admin, effect.user, effect.passwords);
     case 'set-passwords':
       return Promise.all(effect.users.map((user) => users.setPasswords(admin, user, effect.passwords)));
     case 'retire-users':

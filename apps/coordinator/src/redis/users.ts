@@ -1,4 +1,4 @@
-import { MAP_KEY, RESERVED_PREFIX } from '@slotwise/protocol';
+import { MAP_KEY, REPLICATION_CHANNEL, RESERVED_PREFIX } from '@slotwise/protocol';
 import type { ObservedUser } from '../model/servers.ts';
 import { COORDINATOR_USER, OPERATOR_USER, USER_PREFIX } from '../model/user-names.ts';
 import { listClients, unblockClients } from './clients.ts';
@@ -31,6 +31,9 @@ const OBSERVER_RULES = [
   ].flatMap((commands) => commands.split(' ').map((command) => `+${command}`)),
 ];
 
+/** A write that ran just before the fence may still have to wait for a replica. */
+const RETIRED_RULES = ['+wait', '+publish', `&${REPLICATION_CHANNEL}`];
+
 export const createDataUser = (admin: Connection, user: string, passwords: string[]) =>
   admin.call('ACL', 'SETUSER', user, 'on', 'resetpass', ...passwords, ...DATA_RULES);
 
@@ -39,6 +42,13 @@ export const createObserver = (admin: Connection, user: string, passwords: strin
 
 export const createWorkerUser = (admin: Connection, user: string, passwords: string[]) =>
   admin.call('ACL', 'SETUSER', user, 'on', ...passwords, '~*', '&*', '+@all');
+
+/** The primary also pings its replicas each second from then on, so that their silence tells that it has stopped. */
+export const createReplicaUser = (admin: Connection, user: string, passwords: string[]) =>
+  Promise.all([
+    admin.call('ACL', 'SETUSER', user, 'on', ...passwords, '+psync', '+replconf', '+ping'),
+    admin.call('CONFIG', 'SET', 'repl-ping-replica-period', 1),
+  ]);
 
 /** Leaves a user's rights and open connections as they are. */
 export const setPasswords = (admin: Connection, user: string, passwords: string[]) =>
@@ -62,8 +72,8 @@ export const listUsers = async (admin: Connection) => usersIn(await admin.call<s
 /** Once this returns, none of these users' connections runs another command on the data. */
 export async function retireUsers(admin: Connection, users: string[]): Promise<void> {
   // `off` would only refuse new connections.
-  const resets = users.map((name) => admin.call('ACL', 'SETUSER', name, 'reset'));
-  await Promise.all([...resets, unblockClients(admin, ({ user }) => users.includes(user!))]);
+  const resets = users.map((name) => admin.call('ACL', 'SETUSER', name, 'reset', ...RETIRED_RULES));
+  await Promise.all([...resets, unblockClients(admin, ({ user, cmd }) => users.includes(user!) && cmd !== 'wait')]);
 }
 
 /** Deletes users, which closes their connections. */

@@ -23,13 +23,34 @@ export const sentinelSchema = z.strictObject({
   passwordFrom: passwordFromSchema.optional(),
 });
 
+const advertiseSchema = z.string().max(300).optional().describe('The host:port that clients use, where that differs.');
+
+const MAX_REPLICAS = 5;
+
+export const replicaInputSchema = z.strictObject({
+  url: urlSchema.describe("Written like a node's URL."),
+  passwordFrom: passwordFromSchema.optional(),
+  advertise: advertiseSchema,
+});
+
+export const acknowledgeSchema = word(['replicated', 'primary']).describe(
+  'Who must have a write before it is acknowledged, on a node with managed replicas. By default a `store` waits for a replica.',
+);
+
 export const nodeInputSchema = z.strictObject({
   id: nameSchema,
   url: urlSchema.describe('redis://[user:password@]host:port, rediss://… for TLS, or host:port.'),
   weight: weightSchema.optional(),
   zone: z.string().trim().max(64).optional(),
-  advertise: z.string().max(300).optional().describe('The host:port that clients use, where that differs.'),
+  advertise: advertiseSchema,
   passwordFrom: passwordFromSchema.optional(),
+  replicas: z
+    .array(replicaInputSchema)
+    .max(MAX_REPLICAS, `A node has at most ${MAX_REPLICAS} replicas`)
+    .optional()
+    .describe(
+      'Servers that the coordinator keeps as replicas and promotes if the primary fails. Each is empty, or replicates it already.',
+    ),
   sentinel: sentinelSchema
     .optional()
     .describe('Follow the failovers of these Sentinels. `url` is the present primary.'),
@@ -76,6 +97,20 @@ export const nodeStatsSchema = z.object({
   version: z.string(),
 });
 
+export const replicaSchema = z.object({
+  address: z.string().describe('Its URL without credentials.'),
+  username: z.string().optional(),
+  advertise: z.string().optional(),
+  passwordFrom: z.string().optional(),
+  state: z.enum(['detached', 'syncing', 'in-sync']).describe('Only one that is in sync lets the node fail over.'),
+  status: z.enum(['up', 'down', 'unknown']),
+  error: z.string().optional().describe('Why it is down.'),
+  lagBytes: z
+    .number()
+    .optional()
+    .describe('How much of the replication stream it had yet to acknowledge at the last check.'),
+});
+
 export const nodeSchema = z.object({
   id: z.string(),
   address: z.string().describe('Its URL without credentials.'),
@@ -90,6 +125,8 @@ export const nodeSchema = z.object({
   stats: nodeStatsSchema.optional(),
   passwordFrom: z.string().optional(),
   sentinel: sentinelSchema.optional().describe('Its URLs are without credentials.'),
+  replicas: z.array(replicaSchema).optional(),
+  waitsForReplica: z.boolean().optional().describe('Its writes are acknowledged only once a replica has them.'),
   lentSlots: z.string().optional().describe('Slots that others serve until this `cache` node is back.'),
 });
 
@@ -100,6 +137,7 @@ export const clusterSchema = z.object({
   strategy: strategySchema,
   keyMapping: keyMappingSchema,
   trial: trialSettingSchema,
+  acknowledge: z.enum(['replicated', 'primary']),
   version: z.int(),
   health: z.enum(['healthy', 'degraded', 'down']),
   nodes: z.array(nodeSchema),
@@ -130,6 +168,7 @@ export const createClusterSchema = z.strictObject({
     .optional()
     .describe('Go on although some keys are on a node that does not own their slot. A `store` holds them.'),
   purpose: word(['store', 'cache']).optional(),
+  acknowledge: acknowledgeSchema.optional(),
   minLiveNodes: minLiveNodesSchema.optional(),
   trustedUsers: trustedUsersSchema.optional(),
 });
@@ -141,6 +180,8 @@ export const mapVersionSchema = z.object({
 });
 
 export type NodeInput = z.output<typeof nodeInputSchema>;
+export type ReplicaInput = z.output<typeof replicaInputSchema>;
+export type ReplicaView = z.output<typeof replicaSchema>;
 export type SentinelInput = z.output<typeof sentinelSchema>;
 export type NodeStats = z.output<typeof nodeStatsSchema>;
 export type NodeView = z.output<typeof nodeSchema>;

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import {
+  acknowledgeSchema,
   clusterSchema,
   minLiveNodesSchema,
   nodeInputSchema,
@@ -21,6 +22,9 @@ export const updateNodeSchema = z
     advertise: field.advertise.nullable(),
     passwordFrom: field.passwordFrom.nullable(),
     sentinel: field.sentinel.nullable(),
+    replicas: field.replicas
+      .nullable()
+      .describe('The whole new list. A present replica may be given without its credentials.'),
     acceptDataOf: z
       .string()
       .trim()
@@ -111,6 +115,7 @@ export const operationRoutes = {
     allow: ALLOW.admin,
     body: z.strictObject({
       minLiveNodes: minLiveNodesSchema.nullish(),
+      acknowledge: acknowledgeSchema.optional(),
       trustedUsers: trustedUsersSchema.optional(),
       keyMapping: keyMappingInputSchema
         .optional()
@@ -132,9 +137,19 @@ export const operationRoutes = {
   updateNode: {
     method: 'PATCH',
     path: '/v1/clusters/:name/nodes/:id',
-    summary: "Change a node's address, credentials or Sentinels",
+    summary: "Change a node's address, credentials, replicas or Sentinels",
     allow: ALLOW.admin,
     body: updateNodeSchema,
+    response: clusterSchema,
+  },
+  switchover: {
+    method: 'POST',
+    path: '/v1/clusters/:name/nodes/:id/switchover',
+    summary: 'Promote a replica with no failed call; the primary becomes a replica',
+    allow: ALLOW.admin,
+    body: z.strictObject({
+      to: field.url.optional().describe("A replica's address. By default, the first that is in sync."),
+    }),
     response: clusterSchema,
   },
   dropNode: {

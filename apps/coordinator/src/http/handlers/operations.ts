@@ -5,13 +5,14 @@ import { rotatePassword } from '../../services/clusters/rotate-password.ts';
 import { dropNode } from '../../services/clusters/drop-node.ts';
 import { checkStrays } from '../../services/strays/check.ts';
 import { repairStrays } from '../../services/strays/repair.ts';
+import { switchNodeOver } from '../../services/clusters/switch-node-over.ts';
 import { updateNode } from '../../services/clusters/update-node.ts';
 import { updateRouting } from '../../services/clusters/update-routing.ts';
 import type { EventStreams } from '../event-streams.ts';
 import type { Handlers } from '../handler.ts';
 
 export function operationHandlers(coordinator: Coordinator, feed: EventStreams) {
-  const { controller, admins, health, clients, viewOf } = coordinator;
+  const { controller, admins, newcomers, health, clients, viewOf } = coordinator;
   return {
     async updateCluster({ name, body }) {
       await updateRouting(controller.of(name), clients, body);
@@ -19,6 +20,7 @@ export function operationHandlers(coordinator: Coordinator, feed: EventStreams) 
         await controller.of(name).update((cluster) => ({
           ...cluster,
           minLiveNodes: body.minLiveNodes === null ? undefined : (body.minLiveNodes ?? cluster.minLiveNodes),
+          acknowledge: body.acknowledge ?? cluster.acknowledge,
           trustedUsers: body.trustedUsers ?? cluster.trustedUsers,
         })),
       );
@@ -28,7 +30,9 @@ export function operationHandlers(coordinator: Coordinator, feed: EventStreams) 
       feed.dismiss(name);
       return { skipped };
     },
-    updateNode: async ({ name, id, body }) => viewOf(await updateNode(controller.of(name), admins, id, body)),
+    updateNode: async ({ name, id, body }) =>
+      viewOf(await updateNode(controller.of(name), { admins, newcomers }, id, body)),
+    switchover: async ({ name, id, body }) => viewOf(await switchNodeOver(controller.of(name), id, body.to)),
     dropNode: async ({ name, id, body }) =>
       viewOf(
         await dropNode(controller.of(name), id, body, health.statistics(controller.cluster(name), id).stats?.keys),

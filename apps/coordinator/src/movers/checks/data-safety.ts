@@ -8,8 +8,9 @@ export async function durability({ cluster, nodes, targets, incoming }: Scene): 
   if (cluster.purpose === 'cache') return [];
   const found = new Map<string, Durability>();
   const unread = await each([...nodes.keys()], async (node) => {
-    const { admin, info } = nodes.get(node)!;
-    found.set(node, await readDurability(admin, info));
+    const { admin, info, managedReplicas } = nodes.get(node)!;
+    const read = await readDurability(admin, info);
+    found.set(node, { ...read, replicas: managedReplicas ?? read.replicas });
     return [];
   });
   if (unread.length > 0) return unread;

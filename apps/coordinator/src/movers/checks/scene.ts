@@ -9,6 +9,8 @@ const NODES_AT_ONCE = 64;
 export interface Seen {
   admin: Connection;
   info: Info;
+  /** How many replicas the coordinator keeps for it, or will once it has joined. */
+  managedReplicas?: number;
 }
 
 /** What every check gets to look at. */

@@ -1,5 +1,7 @@
 import { formatSlots } from '@slotwise/placement';
 import type { SlotTransfer } from '../../decide/freezes.ts';
+import { nodeOf } from '../../model/cluster.ts';
+import type { Connection } from '../../redis/connection.ts';
 import { FatalError } from '../../model/migration-states.ts';
 import { readFingerprint } from '../../redis/fingerprint.ts';
 import { announceHandover } from '../../redis/stored-map.ts';
@@ -17,12 +19,21 @@ export async function assertUnchanged(crew: Crew, node: string, end: 'source' | 
   return now.identity;
 }
 
+/** WAIT covers all that the server had written by the last write of its own connection, which is the handover's notice. */
+async function awaitReplica(target: Connection, ms: number): Promise<void> {
+  if ((await target.call('WAIT', 1, ms)) === '0')
+    throw new Error(`No replica of node ${target.node} took the last changes.`);
+}
+
 /** Checks both ends just before a commit, and gives the targets' identities. */
 async function confirm(crew: Crew, { from, gains }: SlotTransfer): Promise<Map<string, string>> {
   const targets = Array.from(gains, async ([id, slots]) => {
     const { connection } = (await crew.hand(id)).worker;
     const announced = announceHandover(connection, crew.job.cluster.version, formatSlots(slots));
-    const [identity] = await Promise.all([assertUnchanged(crew, id, 'target'), announced]);
+    // The writes in the drain were acknowledged as replicated, so a failover of the target must not lose them.
+    const replicated =
+      nodeOf(crew.job.cluster, id).waitsForReplica && awaitReplica(connection, crew.job.view.maxFreezeMs!);
+    const [identity] = await Promise.all([assertUnchanged(crew, id, 'target'), announced, replicated]);
     return [id, identity] as const;
   });
   const [identities] = await Promise.all([Promise.all(targets), assertUnchanged(crew, from, 'source')]);

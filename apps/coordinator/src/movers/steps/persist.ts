@@ -23,7 +23,13 @@ export async function persist(crew: Crew, target: string): Promise<void> {
   const { disk, fsync, ...now } = await readDurability(connection, await connection.info('replication', 'persistence'));
   // A replica that has dropped off, as the copy itself can make it do, may yet be promoted.
   const replicas = Math.max(hand.replicas, now.replicas);
-  if (replicas > 0) await progress.waiting(`the replicas of node ${target}`, replicate(connection, replicas));
+  if (nodeOf(cluster, target).replicas) {
+    await progress.waiting(`the replicas of node ${target}`, replicateToManaged(crew, connection));
+  } else if (replicas > 0)
+    await progress.waiting(
+      `the replicas of node ${target}`,
+      replicate(connection, () => replicas),
+    );
   // A replica that was promoted before this attempt is not counted above, has none of the copy, and is about to become the node.
   const node = nodeOf(crew.job.cluster, target);
   await confirmPrimary(crew.job.controller.ports.servers, node, node.runId);
@@ -34,15 +40,31 @@ export async function persist(crew: Crew, target: string): Promise<void> {
   if (disk === 'snapshots' || disk === 'unknown') await onDisk(snapshot(connection));
 }
 
-async function replicate(connection: Connection, replicas: number): Promise<void> {
+/** Waits for each managed replica that is up to be in sync, and then to have the copy. One that is down cannot be promoted. */
+async function replicateToManaged(crew: Crew, connection: Connection): Promise<void> {
+  const { job } = crew;
+  const { node } = connection;
+  const living = () =>
+    (nodeOf(job.cluster, node).replicas ?? []).filter(
+      (replica) => job.controller.replicaLoopOf(node, replica).liveness.isLive,
+    );
+  for (const deadline = Date.now() + 1000 * REPLICA_WAIT_SECONDS; living().some(({ link }) => !link?.inSync);) {
+    if (Date.now() > deadline)
+      throw new NotDurableError(`The replicas of node ${node} were not in sync after ${REPLICA_WAIT_SECONDS} s.`);
+    await sleep(20, undefined, { signal: crew.signal });
+  }
+  await replicate(connection, () => living().filter(({ link }) => link).length);
+}
+
+async function replicate(connection: Connection, replicas: () => number): Promise<void> {
   const written = Number((await connection.info('replication')).master_repl_offset);
   // WAIT covers only what its own connection wrote.
   await writeMarker(connection, 'replicated');
   for (const deadline = Date.now() + 1000 * REPLICA_WAIT_SECONDS; Date.now() < deadline; await sleep(5)) {
     // WAIT asks for acknowledgements, but also counts those of tools that only pose as replicas.
-    await connection.call('WAIT', replicas, 1000);
+    await connection.call('WAIT', replicas(), 1000);
     const upToDate = replicasOf(await connection.info('replication')).filter(({ offset }) => Number(offset) > written);
-    if (upToDate.length >= replicas) return;
+    if (upToDate.length >= replicas()) return;
   }
   throw new NotDurableError(
     `The replicas of node ${connection.node} did not take the copy in ${REPLICA_WAIT_SECONDS} s.`,

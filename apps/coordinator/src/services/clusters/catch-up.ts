@@ -7,6 +7,7 @@ import { restated } from '../../model/layout.ts';
 import { mapNodeOf, mapOf } from '../../model/map-document.ts';
 import { Published } from '../../model/published.ts';
 import type { Cluster, ClusterNode, Hold } from '../../model/records.ts';
+import { withoutLinks } from '../../model/replicas.ts';
 import { observerName } from '../../model/user-names.ts';
 import type { Admins } from '../../redis/admins.ts';
 import type { Connection } from '../../redis/connection.ts';
@@ -57,7 +58,7 @@ function nodesOf(
     const node = known && { weight: 1, ...known, ordinal: known.ordinal ?? ordinal++, user, runId, slots };
     const isThere = node && (node.sentinel || given.has(id) || publicAddress(mapNodeOf(node)) === publicAddress(place));
     const forgotten = { needsSweep: undefined, lentSlots: undefined, promotionId: undefined, successor: undefined };
-    if (isThere) return { ...node, weight: node.weight ?? 1, ...forgotten };
+    if (isThere) return { ...node, weight: node.weight ?? 1, ...forgotten, ...withoutLinks(node) };
     unknown.push(`${id} (${publicAddress(place)})`);
     return [];
   });

@@ -68,6 +68,7 @@ async function draftOf(request: CreateCluster): Promise<{ draft: Cluster; nodes:
     passwordVersion: 1,
     nodes: [],
     minLiveNodes,
+    acknowledge: request.acknowledge,
     trustedUsers,
     freezes: [],
     tombstones: [],

@@ -7,20 +7,34 @@ import type { Cluster } from '../../model/records.ts';
 import { confirmPrimary } from '../../model/sentinels.ts';
 import type { Admins } from '../../redis/admins.ts';
 import { inspect } from '../../redis/inspect.ts';
-import { assertWellFormed } from '../../redis/newcomers.ts';
+import { assertWellFormed, type Newcomers } from '../../redis/newcomers.ts';
+import { setReplicas } from './set-replicas.ts';
 
 /** Changes how a node is reached, once the new way is seen to work. */
 export async function updateNode(
   cluster: ClusterController,
-  admins: Admins,
+  { admins, newcomers }: { admins: Admins; newcomers: Newcomers },
   id: string,
   request: UpdateNode,
 ): Promise<Cluster> {
   const { servers, runtime } = cluster.ports;
   assertUpToDate(cluster.record);
+  const { replicas, ...rest } = request;
+  if (replicas !== undefined) {
+    const sentinel =
+      request.sentinel === undefined ? nodeOf(cluster.record, id).sentinel : (request.sentinel ?? undefined);
+    assertWellFormed([{ ...nodeOf(cluster.record, id), sentinel, replicas: replicas ?? [] }]);
+    // A primary that is down must not keep an operator from taking a replica off.
+    if (Object.values(rest).some((value) => value !== undefined)) {
+      if (!replicas?.length) await setReplicas(cluster, newcomers, id, []);
+      await updateNode(cluster, { admins, newcomers }, id, rest);
+    }
+    await setReplicas(cluster, newcomers, id, replicas ?? []);
+    return cluster.record;
+  }
   const before = nodeOf(cluster.record, id);
   const change = addressChangeOf(before, request);
-  assertWellFormed([change]);
+  assertWellFormed([{ ...change, replicas: change.sentinel && before.replicas }]);
   const server = await inspect(await admins.get(change), cluster.record);
   await confirmPrimary(servers, change, server.runId);
   const { version } = cluster.record;

@@ -1,22 +1,34 @@
 import { parseSlots } from '@slotwise/placement';
-import type { ClusterView, NodeView } from '@slotwise/protocol';
-import { addressOf, publicAddress } from '../../model/address.ts';
-import type { ServerAddress } from '../../model/servers.ts';
+import type { ClusterView, NodeView, ReplicaView } from '@slotwise/protocol';
+import { addressOf } from '../../model/address.ts';
 import { sentinelsOf } from '../../redis/sentinel.ts';
 import type { Cluster, ClusterNode } from '../../model/records.ts';
+import { acknowledgeOf, type Replica, replicaAddress, shownAddress } from '../../model/replicas.ts';
 import type { Health } from './health.ts';
 import { sealState } from '../../decide/seal.ts';
 
-const shown = (node: ServerAddress) => publicAddress(addressOf(node));
+function replicaView(cluster: Cluster, node: ClusterNode, replica: Replica, health: Health): ReplicaView {
+  const { advertise, passwordFrom, link } = replica;
+  const server = replicaAddress(node, replica);
+  const { liveness, lagBytes } = health.replica(cluster, node, replica);
+  return {
+    ...{ address: shownAddress(server), username: addressOf(server).username, advertise, passwordFrom, lagBytes },
+    state: !link ? 'detached' : link.inSync ? 'in-sync' : 'syncing',
+    status: liveness?.status ?? 'unknown',
+    error: liveness?.error,
+  };
+}
 
-function nodeView(cluster: Cluster, node: ClusterNode, health: Health): NodeView {
+export function nodeView(cluster: Cluster, node: ClusterNode, health: Health): NodeView {
   const { status = 'unknown', error } = health.liveness(cluster, node.id) ?? {};
   const { id, advertise, weight, zone, ordinal, passwordFrom, sentinel, lentSlots } = node;
   return {
     ...{ id, advertise, weight, zone, ordinal, passwordFrom, lentSlots },
-    address: shown(node),
+    address: shownAddress(node),
     username: addressOf(node).username,
-    sentinel: sentinel && { ...sentinel, urls: sentinelsOf(sentinel).map(shown) },
+    sentinel: sentinel && { ...sentinel, urls: sentinelsOf(sentinel).map(shownAddress) },
+    replicas: node.replicas?.map((replica) => replicaView(cluster, node, replica, health)),
+    waitsForReplica: node.replicas && (node.waitsForReplica ?? false),
     slots: parseSlots(node.slots).length,
     status,
     error,
@@ -36,14 +48,18 @@ export function clusterView(
   const serving = nodes.some(({ status, slots }) => status !== 'down' && slots > 0);
   const hasLostKeys = cluster.nodes.some(({ keysLost }) => keysLost);
   const flawed =
-    isDiskFull || hasLostKeys || cluster.outdated !== undefined || nodes.some(({ status }) => status === 'down');
+    isDiskFull ||
+    hasLostKeys ||
+    cluster.outdated !== undefined ||
+    nodes.some((node) => [node, ...(node.replicas ?? [])].some(({ status }) => status === 'down'));
   return {
     ...{ id, name, purpose, strategy, keyMapping, version, minLiveNodes, notes, createdAt, activeMigration, nodes },
     health: !serving ? 'down' : flawed ? 'degraded' : 'healthy',
     sealed: sealState(cluster) === 'sealed',
     trustedUsers: cluster.trustedUsers ?? [],
+    acknowledge: acknowledgeOf(cluster),
     trial: cluster.trial ?? false,
     outdated: cluster.outdated && true,
-    spares: cluster.spares.map((spare) => ({ id: spare.id, address: shown(spare) })),
+    spares: cluster.spares.map((spare) => ({ id: spare.id, address: shownAddress(spare) })),
   };
 }

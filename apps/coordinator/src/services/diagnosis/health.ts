@@ -1,5 +1,7 @@
 import type { History, Plan } from '@slotwise/protocol';
 import type { Controller } from '../../controller/controller.ts';
+import { addressOf } from '../../model/address.ts';
+import { type Replica, replicaAddress } from '../../model/replicas.ts';
 import type { Liveness } from '../../model/liveness.ts';
 import type { Cluster, ClusterNode } from '../../model/records.ts';
 import { NodeStatistics } from './node-statistics.ts';
@@ -32,6 +34,17 @@ export class Health {
 
   liveness({ name }: Cluster, node: string): Liveness | undefined {
     return this.controller.has(name) ? this.controller.of(name).livenessOf(node) : undefined;
+  }
+
+  /** The lag is the primary's own figure, since the checks of the two servers are not made at the same moment. */
+  replica(cluster: Cluster, node: ClusterNode, replica: Replica): { liveness?: Liveness; lagBytes?: number } {
+    const loop = this.controller.has(cluster.name)
+      ? this.controller.of(cluster.name).replicaLoopOf(node.id, replica)
+      : undefined;
+    const { host, port } = addressOf(replicaAddress(node, replica));
+    const onPort = this.statistics(cluster, node.id).replicaLags.filter((lag) => lag.port === port);
+    const lag = onPort.find((each) => each.host === host) ?? onPort.toSorted((a, b) => b.bytes - a.bytes)[0];
+    return { liveness: loop?.liveness, lagBytes: replica.link && lag?.bytes };
   }
 
   /** The nodes worth asking: all but those that are down and failed their latest check. */

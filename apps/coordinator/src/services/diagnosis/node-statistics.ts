@@ -24,6 +24,8 @@ function perSecond(spans: Span[]): number {
 /** The figures that the checks of one node add up to. */
 export class NodeStatistics {
   stats: NodeStats | undefined;
+  /** How many bytes each connected replica has yet to acknowledge. */
+  replicaLags: { host?: string; port: number; bytes: number }[] = [];
   /** The checks' and samples' commands so far, which are left out of its traffic. */
   ownCommands = 0;
 
@@ -43,6 +45,11 @@ export class NodeStatistics {
     const own = this.ownCommands;
     this.ownCommands += 'users' in vitals ? COMMANDS.observation : COMMANDS.vitals;
     if ('users' in vitals) this.#holdsMap = vitals.head !== undefined;
+    this.replicaLags = replicasOf(info).map(({ ip, port, offset }) => ({
+      host: ip,
+      port: Number(port),
+      bytes: Number(info.master_repl_offset) - Number(offset),
+    }));
     const before = this.#counted;
     const now = { runId: info.run_id, commands: Number(info.total_commands_processed) - own, at: performance.now() };
     if (before?.runId === now.runId && now.at - before!.at < leastGapMs) return;

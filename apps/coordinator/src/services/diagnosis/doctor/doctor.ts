@@ -8,6 +8,8 @@ import type { Cluster } from '../../../model/records.ts';
 import type { Clients } from '../clients.ts';
 import type { Health } from '../health.ts';
 import type { Load } from '../load.ts';
+import { nodeView } from '../cluster-view.ts';
+import { impatientClientFindings, replicaFindings } from './replicas.ts';
 import { balanceFindings } from './balance.ts';
 import { dataSafetyFindings } from './data-safety.ts';
 import { groupFindings } from './groups.ts';
@@ -53,6 +55,10 @@ export async function diagnose(dependencies: DoctorDependencies, name: string): 
     ...unsealedFindings(cluster),
     ...(await diskFindings(dependencies)),
     ...down.map((node) => downFinding(cluster, node, health.liveness(cluster, node.id)?.error)),
+    ...cluster.nodes.flatMap((node) =>
+      node.replicas ? replicaFindings(cluster, nodeView(cluster, node, health)) : [],
+    ),
+    ...impatientClientFindings(cluster, dependencies.clients.all(cluster)),
     ...Array.from(controller.of(name).troubles(), troubleFinding),
     ...(await Promise.all(looks)).flat(),
     ...balanceFindings(cluster, slotLoad, load.hotSpots(name), settled),

@@ -1,0 +1,95 @@
+import type { ServerAction } from '../decide/actions.ts';
+import { decideReplica, mustStop } from '../decide/replica.ts';
+import { Liveness } from '../model/liveness.ts';
+import type { ClusterNode } from '../model/records.ts';
+import { type Replica, replicaAddress, type ReplicaState } from '../model/replicas.ts';
+import type { Observation } from '../model/servers.ts';
+import type { ClusterController } from './cluster-controller.ts';
+import { type Reading, ServerLoop } from './server-loop.ts';
+
+interface ReplicaReading extends Reading {
+  /** The node as the record had it when the reading began. */
+  node: ClusterNode;
+}
+
+/** Watches the server at one replica's address, and has it follow its primary or stop as the record says. */
+export class ReplicaLoop extends ServerLoop {
+  readonly liveness: Liveness;
+  #latest: Pick<ReplicaState, 'seen' | 'stoppedFor' | 'disconnectedSince' | 'progressAt'>;
+
+  constructor(
+    private readonly cluster: ClusterController,
+    /** The controller replaces both at each commit. */
+    public node: ClusterNode,
+    public replica: Replica,
+  ) {
+    super(cluster.ports, replicaAddress(node, replica));
+    this.liveness = new Liveness(cluster.ports.timings.downAfterMs);
+    this.#latest = { progressAt: cluster.ports.runtime.elapsed() };
+  }
+
+  get state(): ReplicaState {
+    const { status, passing, silentSince } = this.liveness;
+    const heard = passing ? this.#latest : { progressAt: this.#latest.progressAt };
+    return { ...heard, isDown: status === 'down' && !passing, isSilent: silentSince !== undefined };
+  }
+
+  protected async check(): Promise<void> {
+    const before = this.state;
+    await this.watchLiveness(this.liveness, async (heard) => {
+      const session = await this.ports.servers.connect(this.address);
+      await this.reconcile(async (): Promise<ReplicaReading> => {
+        const { node } = this;
+        const seen = await session.observe();
+        heard('node');
+        return { node, session, seen };
+      });
+    });
+    if (!this.stopped) this.#tellPrimary(before);
+  }
+
+  protected override onOverdue(): void {
+    if (this.state.isDown) this.#tellPrimary(this.state);
+  }
+
+  protected decide({ node, seen }: ReplicaReading): ServerAction[] | undefined {
+    if (node.failover !== this.node.failover) return undefined;
+    const { replica, memory } = this;
+    const { record: cluster, ownerOf } = this.cluster;
+    if (seen.runId !== this.#latest.seen?.runId) memory.replicaUser = undefined;
+    const actions = decideReplica({ cluster, node: this.node, replica, seen, memory, ownerOf });
+    if (actions.length === 0) this.#note(seen, mustStop(node, replica) ? node.failover!.id : undefined);
+    else if (seen.runId !== this.#latest.seen?.runId) this.#note(seen, undefined);
+    return actions;
+  }
+
+  #note(seen: Observation, stoppedFor: string | undefined): void {
+    const now = this.ports.runtime.elapsed();
+    const last = this.#latest;
+    const { offset, isConnected } = seen.replication;
+    this.#latest = {
+      seen,
+      stoppedFor,
+      disconnectedSince: isConnected ? undefined : (last.disconnectedSince ?? now),
+      progressAt: offset === last.seen?.replication.offset ? last.progressAt : now,
+    };
+  }
+
+  /** It goes through a worker, since a command that timed out must not point a promoted replica at its former primary. */
+  protected async perform(action: ServerAction, reading: Reading): Promise<void> {
+    if (action.type === 'commit') await this.cluster.commit(action.transition);
+    if (action.type !== 'replicate') return;
+    const login = await this.createWorker(reading, this.cluster.record.id);
+    await this.ports.tasks.replicate(login, action.from).finally(() => login.release());
+    this.memory.replicaUser = action.from?.user;
+  }
+
+  /** The primary's loop decides on links and the cluster's on failovers, so they hear at once of what may matter to them. */
+  #tellPrimary(before: ReplicaState): void {
+    const { seen, isDown } = this.state;
+    const primary = this.cluster.loopOf(this.node.id);
+    const isSteady = seen?.runId === before.seen?.runId && seen?.replication.isConnected && this.replica.link?.inSync;
+    if (!primary.liveness.passing || this.node.failover) this.cluster.wake();
+    else if (!isSteady && (seen || (isDown && this.replica.link))) void primary.wake();
+  }
+}

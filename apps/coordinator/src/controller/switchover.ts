@@ -1,0 +1,78 @@
+import { parseSlots } from '@slotwise/placement';
+import { SlotwiseError } from '@slotwise/protocol';
+import { promoteReplica } from '../decide/failover.ts';
+import { changeReplication } from '../decide/replica-links.ts';
+import { assertUpToDate, nodeOf } from '../model/cluster.ts';
+import { inProgress } from '../model/migration-states.ts';
+import type { ClusterNode } from '../model/records.ts';
+import { type Replica, replicaAddress, shownAddress } from '../model/replicas.ts';
+import { sleep } from '../model/runtime.ts';
+import type { ClusterController } from './cluster-controller.ts';
+import { type OpenFreeze, withFreeze } from './freeze.ts';
+
+const MAX_FREEZE_MS = 2000;
+/** How long the primary's offset has to stand still before the WAITs of the last writes are taken to be answered. */
+const QUIET_MS = 3;
+const MOST_QUIET_TRIES = 10;
+
+/** Promotes a replica that is in sync while its primary is frozen, so that no call fails. `to` is its public address. */
+export function switchOver(cluster: ClusterController, id: string, to?: string): Promise<void> {
+  assertUpToDate(cluster.record);
+  if (cluster.migration?.startedAt) throw inProgress(cluster.migration);
+  chooseTarget(cluster, nodeOf(cluster.record, id), to);
+  return cluster.tasks.run(async (signal) => {
+    const node = nodeOf(cluster.record, id);
+    const { url } = chooseTarget(cluster, node, to);
+    const request = { node: id, slots: parseSlots(node.slots), maxMs: MAX_FREEZE_MS, signal };
+    if (!(await withFreeze(cluster, request, (freeze) => promote(cluster, node, url, freeze)))) {
+      throw new SlotwiseError(
+        'node-unreachable',
+        `The replica did not catch up in time, so node ${id} keeps its primary.`,
+      );
+    }
+    await cluster.reconcile([id]);
+  });
+}
+
+function chooseTarget(cluster: ClusterController, node: ClusterNode, to: string | undefined): Replica {
+  const addressOf = (replica: Replica) => shownAddress(replicaAddress(node, replica));
+  const named = (node.replicas ?? []).filter((replica) => to === undefined || addressOf(replica) === to);
+  if (named.length === 0) {
+    const known = node.replicas?.length ? ` It has ${node.replicas.map(addressOf).join(', ')}.` : '';
+    throw new SlotwiseError('not-found', `Node ${node.id} has no replica${to ? ` ${to}` : ''}.${known}`);
+  }
+  const isReady = (replica: Replica) =>
+    replica.link?.inSync && cluster.replicaLoopOf(node.id, replica).state.seen?.replication.isConnected;
+  const target = !node.failover && named.find(isReady);
+  if (target) return target;
+  const which = to ? `Replica ${to} of node ${node.id} is not` : `No replica of node ${node.id} is`;
+  throw new SlotwiseError('illegal-transition', `${which} in sync. Wait until it is, and try again.`);
+}
+
+async function promote(cluster: ClusterController, before: ClusterNode, url: string, freeze: OpenFreeze) {
+  const { id } = before;
+  const offset = await catchUp(cluster, before, url, freeze);
+  const node = nodeOf(cluster.record, id);
+  const replica = node.replicas?.find((each) => each.url === url);
+  if (offset === undefined || !replica?.link?.inSync || node.failover || node.runId !== before.runId) return false;
+  const failover = { id: freeze.id, planned: { url, offset } };
+  if (!(await freeze.commit(changeReplication(node, { failover })))) return false;
+  await cluster.replicaLoopOf(id, replica).wake();
+  return freeze.commit(promoteReplica(id, freeze.id, cluster.loopOf(id).failoverContext()));
+}
+
+/** Waits until the replica has all that the fenced primary has, and gives that offset. */
+async function catchUp(cluster: ClusterController, node: ClusterNode, url: string, freeze: OpenFreeze) {
+  const { servers, runtime } = cluster.ports;
+  const replica = node.replicas!.find((each) => each.url === url)!;
+  const sessions = await Promise.all([node, replicaAddress(node, replica)].map((server) => servers.connect(server)));
+  for (let last: number | undefined, tries = 0; freeze.isHeld(); await sleep(runtime, QUIET_MS)) {
+    const [primary, follower] = await Promise.all(sessions.map((session) => session.readVitals()));
+    const { offset } = primary!.replication;
+    if (primary!.runId !== node.runId) return undefined;
+    // Keys that expire keep the offset moving, but are no client's writes.
+    const isQuiet = offset === last || ++tries > MOST_QUIET_TRIES;
+    if (last !== undefined && isQuiet && follower!.replication.offset >= last) return last;
+    last = offset;
+  }
+}

@@ -1,0 +1,126 @@
+// Promoting a managed replica. Every replica that may have acknowledged a write first stops replicating, so that the
+// former primary gets no more acknowledgements, wherever it is. The one that had most then has every acknowledged write.
+import { SlotwiseError } from '@slotwise/protocol';
+import type { Transition } from '../model/change.ts';
+import { nodeOf, withNode } from '../model/cluster.ts';
+import type { Liveness } from '../model/liveness.ts';
+import { isPlanted } from '../model/planted-bugs.ts';
+import type { ClusterNode } from '../model/records.ts';
+import {
+  type Replica,
+  replicaAddress,
+  replicaInputOf,
+  type ReplicaState,
+  shownAddress,
+  withoutLinks,
+} from '../model/replicas.ts';
+import type { ClusterAction } from './actions.ts';
+import { findFreeze } from './freezes.ts';
+import { changeReplication } from './replica-links.ts';
+
+/** A primary pings its replicas once a second, so a shorter silence says nothing. */
+const LEAST_SILENCE_MS = 1500;
+
+export interface FailoverContext {
+  primary: Liveness;
+  /** Another process than the map names answers at the primary's address, so the former one will not be back. */
+  isReplaced: boolean;
+  stateOf(replica: Replica): ReplicaState;
+  downAfterMs: number;
+  elapsed: number;
+}
+
+const isSameProcess = ({ link }: Replica, { seen }: ReplicaState) => link !== undefined && seen?.runId === link.runId;
+
+/** Whether a primary that has restarted must leave its place to a replica, or at least wait to hear from one. */
+export function mayBePromoted(node: ClusterNode, stateOf: FailoverContext['stateOf']): boolean {
+  return (node.replicas ?? []).some((replica) => {
+    const state = stateOf(replica);
+    if (!replica.link?.inSync) return false;
+    return state.seen ? isSameProcess(replica, state) : node.waitsForReplica === true || !state.isDown;
+  });
+}
+
+/** Two witnesses are needed, so that a coordinator which is itself cut off promotes nothing. */
+function isPrimaryLost(node: ClusterNode, context: FailoverContext): boolean {
+  const { primary, stateOf, elapsed } = context;
+  if (primary.silentSince === undefined) return false;
+  if (context.isReplaced) return true;
+  const witnesses = node.replicas!.filter((replica) => isSameProcess(replica, stateOf(replica))).map(stateOf);
+  const silenceMs = Math.max(context.downAfterMs, LEAST_SILENCE_MS);
+  const hasLostIt = ({ seen, progressAt }: ReplicaState) =>
+    !seen!.replication.isConnected || (primary.status === 'down' && elapsed - progressAt >= silenceMs);
+  return witnesses.length > 0 && witnesses.every(hasLostIt);
+}
+
+/** Throws if a replica may have acknowledged writes that no other server at hand has. */
+function assertNothingMissing(node: ClusterNode, context: FailoverContext): void {
+  const isMissing = (replica: Replica) => {
+    const state = context.stateOf(replica);
+    // What a restarted replica had is now only on the primary, if that is still the same process.
+    return replica.link && !isSameProcess(replica, state) && !(state.seen && context.isReplaced);
+  };
+  const missing = node.waitsForReplica && node.replicas!.find(isMissing);
+  if (!missing) return;
+  throw new SlotwiseError(
+    'node-unreachable',
+    `Replica ${shownAddress(replicaAddress(node, missing))} may have acknowledged writes that no other has, and is out of reach or has restarted. Bring it or the primary back. To give those writes up, take it off the node's replicas.`,
+  );
+}
+
+export function decideFailover(node: ClusterNode, context: FailoverContext): ClusterAction[] {
+  const { id, failover, replicas = [] } = node;
+  if (!replicas.some(({ link }) => link?.inSync) || failover?.planned) return [];
+  if (failover) {
+    const transition = promoteReplica(id, failover.id, context);
+    return [{ type: 'commit', goal: `promote a replica of node ${id}`, retryAfterMs: 0, transition }];
+  }
+  if (!isPrimaryLost(node, context) || !mayBePromoted(node, context.stateOf)) return [];
+  const transition: Transition = (cluster) => {
+    assertNothingMissing(node, context);
+    return changeReplication(node, { failover: { id: `revision-${cluster.revision}` } })(cluster);
+  };
+  return [{ type: 'commit', goal: `fail node ${id} over`, retryAfterMs: 0, transition }];
+}
+
+/** Makes the best replica the node's server, once all that matter have stopped. The former primary becomes a replica. */
+export const promoteReplica =
+  (id: string, failoverId: string, context: FailoverContext): Transition =>
+  (cluster) => {
+    const node = nodeOf(cluster, id);
+    const { failover, replicas = [] } = node;
+    if (failover?.id !== failoverId || (failover.planned && !findFreeze(cluster, failoverId))) return undefined;
+    const chosen = chooseReplica(node, context);
+    if (!chosen) return undefined;
+
+    const others = withoutLinks({ ...node, replicas: [...replicas.filter((replica) => replica !== chosen), node] });
+    const successor = context.stateOf(chosen).seen!.runId;
+    const promoted = withNode(cluster, id, { ...replicaInputOf(chosen), ...others, runId: '', successor });
+    const reason = `Node ${id} is now ${shownAddress(replicaAddress(node, chosen))}`;
+    return {
+      cluster: { ...promoted, freezes: cluster.freezes.filter((freeze) => freeze.id !== failoverId) },
+      reason,
+      audit: { action: 'promoteReplica', detail: `${reason}, by a ${failover.planned ? 'switchover' : 'failover'}.` },
+    };
+  };
+
+function chooseReplica(node: ClusterNode, context: FailoverContext): Replica | undefined {
+  const { stateOf } = context;
+  const { failover, replicas = [] } = node;
+  const { planned } = failover!;
+  const hasStopped = (replica: Replica) => stateOf(replica).stoppedFor === failover!.id;
+  if (!planned) assertNothingMissing(node, context);
+  if (!planned && replicas.some((replica) => stateOf(replica).seen && !hasStopped(replica))) return undefined;
+
+  // A promoted server's own offset grows as it expires keys, so the offsets at which they stopped are compared.
+  const replicationId = replicas.find(({ link }) => link?.inSync)?.link!.catchUpTo!.replicationId;
+  const offsetOf = (replica: Replica) => stateOf(replica).seen!.replication.promotedAt;
+  const candidates = replicas
+    .filter((replica) => hasStopped(replica) && stateOf(replica).seen!.promotionId === replicationId)
+    .sort((a, b) => offsetOf(b) - offsetOf(a));
+  if (planned) return candidates.find((replica) => offsetOf(replica) >= planned.offset);
+  if (!candidates.some((replica) => replica.link?.inSync && isSameProcess(replica, stateOf(replica)))) {
+    throw new SlotwiseError('node-unreachable', `No replica of node ${node.id} that was in sync is at hand.`);
+  }
+  return isPlanted('lagging-replica-promoted') ? candidates.at(-1) : candidates[0];
+}

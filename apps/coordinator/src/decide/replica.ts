@@ -1,0 +1,57 @@
+// What to do about the server at a replica's address, given a fresh observation of it.
+import { SlotwiseError } from '@slotwise/protocol';
+import { assertMayBecome, type OwnerOfServer } from '../model/identity.ts';
+import { mapNodeOf } from '../model/map-document.ts';
+import type { Cluster, ClusterNode } from '../model/records.ts';
+import { type Replica, replicaAddress, shownAddress } from '../model/replicas.ts';
+import type { Observation } from '../model/servers.ts';
+import { applying, type ServerAction } from './actions.ts';
+import { keepSealed } from './seal-actions.ts';
+import { dataUsersThrough, deleteFormerWorkers, deleteReplicaUsers, retire, type ServerMemory } from './users.ts';
+
+export interface ReplicaContext {
+  cluster: Cluster;
+  node: ClusterNode;
+  replica: Replica;
+  seen: Observation;
+  memory: ServerMemory;
+  ownerOf: OwnerOfServer;
+}
+
+/** Whether a failover needs this replica to stop replicating. A switchover needs that only of the one that it promotes. */
+export const mustStop = ({ failover }: ClusterNode, { url }: Replica): boolean =>
+  failover !== undefined && (failover.planned?.url ?? url) === url;
+
+/** The next steps for the server, or none. Throws if it may not be made a replica, which would delete its keys. */
+export function decideReplica({ cluster, node, replica, seen, memory, ownerOf }: ReplicaContext): ServerAction[] {
+  if (cluster.outdated) return [];
+  const address = replicaAddress(node, replica);
+  assertMayBecome(cluster, node.id, seen, ownerOf);
+  if (seen.runId === node.runId || seen.runId === node.successor) {
+    throw new SlotwiseError('node-duplicate', `${shownAddress(address)} is the primary of node ${node.id} itself.`);
+  }
+  // It may be a former primary, which stale clients and other replicas still reach.
+  const shutting = [
+    ...retire(dataUsersThrough(seen.users, cluster.id, node.user), memory),
+    ...deleteFormerWorkers(seen.users, cluster.id),
+    ...deleteReplicaUsers(seen.users, cluster.id, []),
+  ];
+  if (shutting.length > 0) return applying(shutting);
+
+  const link = replica.link?.runId === seen.runId ? replica.link : undefined;
+  const keys = seen.keys - Number(seen.head !== undefined);
+  if (!link && keys > 0 && (seen.head?.clusterId !== cluster.id || seen.head.storedOn !== node.id)) {
+    throw new SlotwiseError(
+      'node-not-empty',
+      `${shownAddress(address)} holds ${keys.toLocaleString('en')} keys and is no copy of node ${node.id}, so it was left untouched. Empty it, or take it off the node's replicas.`,
+    );
+  }
+  if (mustStop(node, replica)) return seen.replicaOf ? [{ type: 'replicate' }] : [];
+  // Somebody has promoted a replica that was in sync. Its link ends first, and it then begins again.
+  const isToFollow = link && !node.failover && (seen.replicaOf !== undefined || !link.inSync);
+  if (isToFollow && (memory.replicaUser !== link.user || !seen.replicaOf)) {
+    const { host, port, tls } = mapNodeOf(node);
+    return [{ type: 'replicate', from: { host, port, tls, user: link.user, password: link.password } }];
+  }
+  return keepSealed(cluster, address, seen, memory);
+}

@@ -1,0 +1,39 @@
+import type { ReplicaInput } from '@slotwise/protocol';
+import type { ClusterController } from '../../controller/cluster-controller.ts';
+import { assertUpToDate, nodeOf, withNode } from '../../model/cluster.ts';
+import type { ClusterNode } from '../../model/records.ts';
+import { notInSync, replicaAddress, shownAddress } from '../../model/replicas.ts';
+import type { Newcomers } from '../../redis/newcomers.ts';
+
+/** Replaces a node's list of replicas. One that is taken off is cut off from the primary, and otherwise left as it is. */
+export async function setReplicas(
+  cluster: ClusterController,
+  newcomers: Newcomers,
+  id: string,
+  inputs: ReplicaInput[],
+): Promise<void> {
+  assertUpToDate(cluster.record);
+  const addressOf = (replica: ReplicaInput) => shownAddress(replicaAddress({ id }, replica));
+  const presentAs = (node: ClusterNode, input: ReplicaInput) =>
+    node.replicas?.find((replica) => addressOf(replica) === addressOf(input));
+  const before = nodeOf(cluster.record, id);
+  // The API shows addresses without credentials, so one that is given back that way keeps the credentials that it has.
+  const isBare = (input: ReplicaInput) => !input.url.includes('@') && input.passwordFrom === undefined;
+  const completed = inputs.map((input) => {
+    const { url, passwordFrom } = (isBare(input) && presentAs(before, input)) || input;
+    return { url, passwordFrom, advertise: input.advertise };
+  });
+  const isChanged = (input: ReplicaInput) =>
+    presentAs(before, input)?.url !== input.url || presentAs(before, input)?.passwordFrom !== input.passwordFrom;
+  await newcomers.inspectReplicas(before, completed.filter(isChanged), cluster.record);
+
+  await cluster.update((latest) => {
+    const node = nodeOf(latest, id);
+    const replicas = completed.map((input) => ({ ...presentAs(node, input), ...input }));
+    const dropsLink = node.replicas?.some(({ link }) => link && !replicas.some((kept) => kept.link === link));
+    // While the primary is away, taking a replica off is the operator's word to go on without what only it had.
+    const mustCatchUp = dropsLink && cluster.livenessOf(id)!.passing;
+    if (replicas.length === 0) return withNode(latest, id, { replicas: undefined });
+    return withNode(latest, id, { replicas: mustCatchUp ? replicas.map(notInSync) : replicas });
+  });
+}
