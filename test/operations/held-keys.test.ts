@@ -2,8 +2,19 @@ import { copyFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Redis } from 'ioredis';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { TestCluster } from '../harness/bed.ts';
 import { fill, keysOn } from '../harness/keyspace.ts';
-import { checks, finding, namesOn, problem, startBed, untilArmed, untilStatus, viewOf } from './setup.ts';
+import {
+  checks,
+  finding,
+  namesOn,
+  problem,
+  relayedServer,
+  startBed,
+  untilArmed,
+  untilStatus,
+  viewOf,
+} from './setup.ts';
 
 const SNAPSHOTS = { config: ['save 3600 1'] };
 
@@ -167,6 +178,20 @@ test('a stray whose slot comes to its node is announced, set aside with its expi
   expect(await client.get(differs)).toBe('the truth');
   expect(await purges(cluster)).toContain('Deleted 2 keys on node n2: an operator ordered it.');
   expect(await finding(cluster, 'held-keys')).toBeUndefined();
+});
+
+test('what a trusted client writes just as clean-up deletes its key is held', async () => {
+  const [n1, n2] = await Promise.all([relayedServer(bed, 'n1'), bed.server('n2')]);
+  await bed.api.createCluster({ body: { name: 'late', nodes: [n1.node] } });
+  await n1.admin.mset('{a}late', 'before', '{a}quiet', 'before');
+  n1.relay.inspect = (chunk, direction, link) => {
+    if (direction !== 'request' || !/^\*1\r\n\$5\r\nmulti\r\n/i.test(chunk.toString())) return;
+    n1.relay.inspect = undefined;
+    link.hold('request', n1.admin.set('{a}late', 'after'));
+  };
+  const { report } = await new TestCluster(bed, 'late', [n1, n2]).migrate({ addNodes: [n2.node], removeNodes: ['n1'] });
+  expect(report.kept).toMatchObject([{ node: 'n1', count: 1, keys: ['{a}late'] }]);
+  expect(await n1.admin.mget('{a}late', '{a}quiet')).toEqual(['after', null]);
 });
 
 test('copies are held when their source comes back empty in the middle of a move', async () => {

@@ -31,7 +31,7 @@ export interface Shard extends Omit<PlacedNode, keyof ReplicaInput> {
   failover?: Failover;
   /** It may have keys of slots that it does not own, to be deleted or held when it can be reached. */
   needsSweep?: boolean;
-  /** It took writes between a restart and its return to service, so its strays may be an outside client's. */
+  /** It took writes while it was not sealed, as after a restart, so its strays may be an outside client's. */
   writtenWhileUnsealed?: boolean;
   /** The map that was saved with the last keys that it was given. If it returns with an older one, it has lost them. */
   durableVersion?: number;

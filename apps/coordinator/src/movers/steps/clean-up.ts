@@ -46,6 +46,12 @@ export async function cleanUp(crew: Crew, throttle: Throttle, movers: Mover[] = 
     .filter(({ from, to }) => !doubted.some((other) => other.from === from && other.to === to))
     .map(({ from, to, slots }) => ({ from, to, slots: parseSlots(slots) }));
   await job.controller.update((cluster) => withHandoversDoubted(withSlotsMoved(cluster, moves, version), doubted));
+  // Release 0.1.0 had no seal, so outside clients may have written the keys that it handed over.
+  for (const { from, to, identity } of handovers) {
+    const target = persisted.get(to)!;
+    if (typeof target === 'string' || identity !== target.formerIdentity) continue;
+    await job.controller.update((cluster) => withNode(cluster, from, { writtenWhileUnsealed: true }));
+  }
 
   const cleanUpSource = async (node: string) => {
     const slots = new Set(handovers.flatMap((handover) => (handover.from === node ? parseSlots(handover.slots) : [])));
