@@ -12,6 +12,8 @@ test("the README's commands and code adopt a Redis, connect a service and grow t
   onTestFinished(() => bed.stop());
   const servers = await Promise.all(['n1', 'n2', 'n3'].map((id) => bed.server(id, { password: 'secret' })));
   await fill(servers[0].admin, 3000);
+  // The plan fails while a plain client's last command used keys.
+  await servers[0].admin.ping();
   const { url, token } = bed.coordinator;
   const readme = readFileSync('README.md', 'utf8')
     .replace(/10\.0\.0\.(\d):6379/g, (_, host) => `127.0.0.1:${servers[host - 1].port}`)
