@@ -17,6 +17,7 @@ import type { Ports } from './ports.ts';
 import { RecordWriter } from './record-writer.ts';
 import { ReplicaLoop } from './replica-loop.ts';
 import type { ServerLoop } from './server-loop.ts';
+import { sealNodes } from './seal.ts';
 import { TaskQueue } from './task-queue.ts';
 import { TombstoneLoop } from './tombstone-loop.ts';
 
@@ -100,6 +101,11 @@ export class ClusterController {
 
   fenceLiveNodes(transition: Transition): Promise<void> {
     return fenceLiveNodes(this, transition);
+  }
+
+  /** Seals the cluster, and resolves once these nodes are sealed. */
+  seal(nodes: readonly string[]): Promise<void> {
+    return sealNodes(this, nodes);
   }
 
   /** A user through which a task may change a node's keys. Throws unless the server is still the one that the map names. */

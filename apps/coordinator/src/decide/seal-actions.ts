@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from 'node:util';
 import type { Cluster } from '../model/records.ts';
 import type { Seal, SealedServer, ServerUse } from '../model/seal.ts';
 import type { Observation, ServerAddress } from '../model/servers.ts';
@@ -23,8 +22,7 @@ export function keepSealed(
   const step = decideSeal(cluster, node, acl);
   const { server } = step;
   const stored = cluster.seal!.servers.find(({ address }) => address === server.address);
-  // The stored record has been through JSON, which drops undefined fields.
-  const isStored = isDeepStrictEqual(JSON.parse(JSON.stringify(server)), JSON.parse(JSON.stringify(stored ?? null)));
+  const isStored = JSON.stringify(server) === JSON.stringify(stored);
   return [
     ...(isStored ? [] : [store(server)]),
     ...(step.isNeeded || !memory.isSealed

@@ -92,7 +92,7 @@ function rightsToStore(user: AclUser, stored: Rights = user): Rights {
 function recordOf({ seal }: SealSettings, { id, url, passwordFrom }: ServerAddress, address: string): SealedServer {
   const servers = seal?.servers ?? [];
   const known = servers.find((server) => server.address === address) ?? servers.findLast((server) => server.id === id);
-  return { formerRights: [], ...known, id, url, passwordFrom, address };
+  return { ...known, id, url, passwordFrom, address, formerRights: known?.formerRights ?? [] };
 }
 
 const formerRightsOf = ({ formerRights }: SealedServer, name: string) => formerRights.find(({ user }) => user === name);
