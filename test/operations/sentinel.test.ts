@@ -37,7 +37,7 @@ async function replicated(id, downAfterMs = 60_000) {
       `sentinel auth-pass main ${PASSWORD}`,
       `sentinel down-after-milliseconds main ${downAfterMs}`,
       'sentinel failover-timeout main 5000',
-      'user coordinator on >watching +sentinel|master +sentinel|get-master-addr-by-name',
+      'user coordinator on >watching +sentinel|master +sentinel|get-master-addr-by-name +subscribe &*',
     ],
   });
   await until('Sentinel to see the replica', async () =>
@@ -45,6 +45,7 @@ async function replicated(id, downAfterMs = 60_000) {
   );
   return Object.assign(primary, {
     replica,
+    sentinel,
     node: { ...primary.node, sentinel: { name: 'main', urls: [`coordinator:watching@127.0.0.1:${sentinel.port}`] } },
     failOver: () => until('a failover to begin', () => sentinel.admin.sentinel('FAILOVER', 'main')),
     async replicate() {
@@ -92,6 +93,16 @@ describe('Sentinel', () => {
     await n1.failOver();
     await untilArmed(cluster, 'n1', n1.replica);
     await expect(stale.set('key', 'lost')).rejects.toThrow(/NOPERM|closed/);
+  });
+
+  test('a failover is followed on its announcement, without waiting for a poll', async () => {
+    const unhurried = await startBed({ SLOTWISE_HEALTH_INTERVAL_MS: '3600000' });
+    bed.onStop(() => unhurried.stop());
+    const n1 = await replicated('n1');
+    await unhurried.api.createCluster({ body: { name: 'announced', nodes: [n1.node] } });
+    await expect.poll(() => n1.sentinel.admin.client('LIST')).toMatch(/sub=2/);
+    await n1.failOver();
+    await untilArmed(new TestCluster(unhurried, 'announced', [n1]), 'n1', n1.replica);
   });
 
   for (const end of ['source', 'target']) {

@@ -101,6 +101,7 @@ export function serversPort(process) {
         },
       };
     },
+    listenToSentinels() {},
     askSentinels: ({ id }) =>
       new Promise((resolve) => {
         const answer = { id, ...world.sentinels.get(id), failingOver: false };

@@ -31,6 +31,7 @@ export class ClusterLoop {
 
   stop(): void {
     this.#cancelTimer?.();
+    this.#cancelTimer = undefined;
   }
 
   decide(): void {
@@ -83,6 +84,10 @@ export class ClusterLoop {
       case 'fence-live-nodes':
         return cluster.fenceLiveNodes(action.transition);
       case 'follow-sentinels':
+        // Until a failover is followed, the former primary takes writes that are lost, so the next poll is not awaited.
+        cluster.ports.servers.listenToSentinels(nodeOf(cluster.record, action.node).sentinel!, () => {
+          if (this.#cancelTimer) this.#followSentinels(action.node).catch(() => {});
+        });
         return this.#followSentinels(action.node);
       case 'seal-if-clear':
         return sealIfClear(cluster);

@@ -37,7 +37,9 @@ export function mayBePromoted(node: ClusterNode, stateOf: FailoverContext['state
   return (node.replicas ?? []).some((replica) => {
     const state = stateOf(replica);
     if (!replica.link?.inSync) return false;
-    return state.seen ? isSameProcess(replica, state) : node.waitsForReplica === true || !state.isDown;
+    if (!state.seen) return node.waitsForReplica === true || !state.isDown;
+    const histories = [state.seen.replication.id, state.seen.promotionId];
+    return isSameProcess(replica, state) && histories.includes(replica.link.catchUpTo!.replicationId);
   });
 }
 

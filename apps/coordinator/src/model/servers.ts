@@ -131,6 +131,8 @@ export interface SentinelPrimary extends ServerAddress {
 /** A failure has the code `node-unreachable` if the server gave no answer, and a `reply` if it answered with an error. */
 export interface Servers {
   connect(server: ServerAddress): Promise<ServerSession>;
+  /** Calls `onFailover` when these Sentinels announce one. It lasts for as long as it is asked for again at each poll. */
+  listenToSentinels(sentinel: SentinelInput, onFailover: () => void): void;
   /** Gives the primary after the latest failover that any Sentinel knows, and throws if none answers. */
   askSentinels(server: ServerAddress, sentinel: SentinelInput): Promise<SentinelPrimary>;
 }

@@ -106,6 +106,10 @@ export class Connection {
     this.#redis.on('messageBuffer', (_, keys) => listener(keys as unknown as Buffer[] | null));
   }
 
+  onMessage(listener: (message: string) => void): void {
+    this.#redis.on('message', (_, message) => listener(message));
+  }
+
   onClose(listener: (error: SlotwiseError) => void): void {
     this.#redis.once('end', () => listener(this.#explain(undefined, '')));
   }

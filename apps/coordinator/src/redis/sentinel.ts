@@ -3,6 +3,7 @@ import pTimeout from 'p-timeout';
 import { addressOf, privateAddress } from '../model/address.ts';
 import type { SentinelPrimary, ServerAddress } from '../model/servers.ts';
 import type { Admins } from './admins.ts';
+import type { Connection } from './connection.ts';
 
 const ANSWER_TIMEOUT_MS = 1000;
 
@@ -46,4 +47,27 @@ export async function askSentinels(
   );
   // Only the Sentinel that leads a failover knows of it at first.
   return { ...latest, failingOver: answers.some((answer) => answer?.failingOver) };
+}
+
+/** The Sentinel that leads a failover tells of the promotion, and the others of the switch once they learn of it. */
+const ANNOUNCEMENTS = ['+promoted-slave', '+switch-master'];
+const listenersOn = new WeakMap<Connection, Map<string, () => void>>();
+
+/** See `Servers.listenToSentinels`. A Sentinel whose user may not subscribe is only polled. */
+export function listenToSentinels(admins: Admins, sentinel: SentinelInput, onFailover: () => void): void {
+  const listen = (connection: Connection) => {
+    const known = listenersOn.get(connection);
+    const listeners = (known ?? new Map<string, () => void>()).set(sentinel.name, onFailover);
+    if (known) return;
+    listenersOn.set(connection, listeners);
+    connection.onMessage((message) => message.split(' ').forEach((word) => listeners.get(word)?.()));
+    // ioredis expects one reply for each channel only under the lower-case name.
+    return connection.call('subscribe', ...ANNOUNCEMENTS);
+  };
+  // Another id gives another connection, since one that subscribes can do nothing else.
+  for (const server of sentinelsOf(sentinel))
+    admins
+      .get({ ...server, id: 'Sentinel announcements' })
+      .then(listen)
+      .catch(() => {});
 }

@@ -8,7 +8,7 @@ import type { Admins } from './admins.ts';
 import { type Connection, type Info, keyCount } from './connection.ts';
 import { replicasOf } from './fingerprint.ts';
 import { aclOf, applySeal, applyUnseal, readUse } from './seal.ts';
-import { askSentinels } from './sentinel.ts';
+import { askSentinels, listenToSentinels } from './sentinel.ts';
 import { OUR_KEYS, readMapHead, storeMap } from './stored-map.ts';
 import * as users from './users.ts';
 
@@ -117,5 +117,6 @@ const sessionOn = (admin: Connection, log: Logger): ServerSession => ({
 
 export const redisServers = (admins: Admins, log: Logger): Servers => ({
   connect: async (server) => sessionOn(await admins.get(server), log),
+  listenToSentinels: (sentinel, onFailover) => listenToSentinels(admins, sentinel, onFailover),
   askSentinels: (server, sentinel) => askSentinels(admins, server, sentinel),
 });
