@@ -63,9 +63,8 @@ export class Engine extends EventEmitter<EngineEvents> {
     super();
     const feed = (this.feed = new MapFeed(settings, coordinator, current));
     const scheduler = (this.scheduler = new WriteScheduler(settings, feed));
-    this.#poller = new NodeMapPoller(scheduler, feed, () =>
-      this.#dispatchers.flatMap(({ router }) => router.held.nodes).flatMap((id) => feed.topology.node(id) ?? []),
-    );
+    this.#poller = new NodeMapPoller(scheduler, feed, () => this.#awaitedNodes());
+    scheduler.onStalledWait = () => this.#poller.start();
     this.#sampler = new Sampler(settings.reportHotKeys);
     this.dispatcher = this.#createDispatcher(protocol);
     this.router = this.dispatcher.router;
@@ -78,8 +77,17 @@ export class Engine extends EventEmitter<EngineEvents> {
       ...this.totals,
       ...this.#sampler.drain(this.dispatcher.slotOf),
       mapVersion: feed.topology.map.version,
+      waitsForReplicas: true,
     }));
     feed.onChange = (next, previous) => this.#onMap(next, previous);
+  }
+
+  #awaitedNodes(): MapNode[] {
+    const ids = new Set(this.#dispatchers.flatMap(({ router }) => router.held.nodes));
+    for (const item of this.scheduler.timed) {
+      if (item instanceof Connection && item.replicaWait?.isStalled) ids.add(item.node.id);
+    }
+    return [...ids].flatMap((id) => this.feed.topology.node(id) ?? []);
   }
 
   /** A reply passes through a session undecoded, so each version of RESP has connections of its own. */

@@ -60,6 +60,10 @@ export const mapNodeSchema = z.object({
   runId: z.string().describe("The server's run_id when it was armed."),
   slots: z.string().describe('The slots that it owns, such as "0-99,512". Empty for none.'),
   waitForReplica: z.literal(true).optional().describe('A write is acknowledged only once a replica has it.'),
+  switchedFrom: z
+    .string()
+    .optional()
+    .describe('After a switchover, the run_id of the server whose every write it has.'),
 });
 
 export const mapSchema = z.object({

@@ -1,8 +1,9 @@
 import { type Argument, readStreamOptions, wordAt } from '@slotwise/resp';
 import { ask, type Call } from '../connections/call.ts';
 import type { Connection } from '../connections/connection.ts';
+import { UNCONFIRMED } from '../connections/replica-wait.ts';
 import { clock } from '../connections/write-scheduler.ts';
-import { ClientError, closedError } from '../errors.ts';
+import { ClientError, closedError, ignore } from '../errors.ts';
 import type { ExclusiveConnections } from '../routing/exclusive-connections.ts';
 import { refusalOf } from '../routing/refusals.ts';
 import type { Router } from '../routing/router.ts';
@@ -46,6 +47,13 @@ const SLOT_OUTDATED = new Error('The keys were given other slots while the call 
 const isTurnedAway = (call: Call, error: Error) =>
   refusalOf(call, error) !== undefined || error.message.startsWith('UNBLOCKED');
 
+/** Whether a call got no reply because its server failed, and the node has failed over by the time it answers again. */
+async function hasFailedOver(exclusive: ExclusiveConnections, used: Connection, slot: number, error: Error) {
+  if (!(error instanceof ClientError) || error.code !== 'outcome-unknown' || error.cause === UNCONFIRMED) return false;
+  await exclusive.reach(slot).catch(ignore);
+  return used.isReplaced;
+}
+
 /** Runs a blocking call on a connection of its own, and follows its slot for as long as its timeout lasts. */
 export async function block(
   router: Router,
@@ -63,6 +71,7 @@ export async function block(
 
   for (let losses = 0, words: Argument[] = args; ;) {
     let used: Connection | undefined;
+    let hasBlocked = false;
     const { staleThrough } = router;
     const { slot } = call.order <= staleThrough ? router.relocate(call) : call;
     try {
@@ -75,6 +84,8 @@ export async function block(
         if (words !== args && endsAt < Infinity) words[place] = String(leftMs / unitMs);
         used = connection;
         connection.timeoutMs += leftMs;
+        // A call that is served at once is answered together with this PING, so a PONG alone shows that it has blocked.
+        connection.ask('ping').then(() => (hasBlocked = true), ignore);
         const reply = ask(
           [command.spelling, ...words],
           (sent) => connection.send(Object.assign(sent, { slot })),
@@ -92,7 +103,8 @@ export async function block(
       if (error === SLOT_OUTDATED) continue;
       if (!used) throw error;
       const isLostRead = error instanceof ClientError && error.code === 'connection-lost' && ++losses < 3;
-      if (!isLostRead && !isTurnedAway(call, error)) throw error;
+      const goesOn = isLostRead || isTurnedAway(call, error);
+      if (!goesOn && !(hasBlocked && (await hasFailedOver(exclusive, used, slot, error)))) throw error;
       await exclusive.reach(slot);
       // While the user stands, a denial is meant, and a stream that is gone was deleted and has not moved.
       if (/^NOPERM|no longer exists/.test(error.message) && exclusive.owns(used, slot)) throw error;

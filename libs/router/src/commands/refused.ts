@@ -13,7 +13,8 @@ const REASONS: Record<string, string> = {
   'flushall flushdb':
     'it would erase the map and the copies of a migration. Use SCAN (scanStream() in the SDK) with UNLINK',
   'migrate restore-asking': 'keys move with their slots. Start a migration in the console, CLI or REST API',
-  'wait waitaof': "it counts one connection's writes, and yours went to several nodes. Set min-replicas-to-write",
+  'wait waitaof':
+    "it counts one connection's writes, and yours went to several nodes. Give the nodes replicas, and set the cluster's acknowledge to replicated",
   'asking cluster readonly readwrite trimslots':
     "the nodes are not in cluster mode. Connect as to a standalone server. For a key's node, use locate",
   'client himport': 'it sets the state of a connection that is shared and replaceable. Use the options of connect()',

@@ -17,9 +17,12 @@ import { ClientError, closedError } from '../errors.ts';
 import { ask, attach, type Call } from './call.ts';
 import { failure, unanswered, withCallDetails } from './failures.ts';
 import { handshake, type Identity } from './handshake.ts';
+import { ReplicaWait } from './replica-wait.ts';
 import { clock, type Flushable, type Timed, type WriteScheduler } from './write-scheduler.ts';
 
 const KEEP_ALIVE_MS = 30_000;
+/** Once another server has taken over its node, a server that is silent for this long is not waited for. */
+const REPLACED_SILENCE_MS = 500;
 
 function dial(
   { host, port, tls }: MapNode,
@@ -48,6 +51,8 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
   cause: Error | undefined;
   /** How long a call, or silence while calls are out, may last. */
   timeoutMs: number;
+  /** Present while writes on this connection must reach a replica before they are answered. */
+  replicaWait: ReplicaWait | undefined;
   protected wasOpen = false;
   protected size = 0;
   protected quietSince = clock();
@@ -100,6 +105,8 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
     }
     if (this.cause) throw this.cause;
     this.isOpen = this.wasOpen = true;
+    if (this.node.waitForReplica && this.user === this.node.user)
+      this.replicaWait = new ReplicaWait(this.scheduler, this);
     this.timeoutMs = this.scheduler.settings.commandTimeout;
   }
 
@@ -107,7 +114,7 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
   protected prepare(): Promise<unknown> | void {}
 
   get isIdle(): boolean {
-    return this.#head === undefined;
+    return this.#head === undefined && !this.replicaWait?.isHolding;
   }
 
   /** Runs a command on this very connection, with no redirect. */
@@ -133,6 +140,8 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
   }
 
   flush(now: number): void {
+    if (this.replicaWait?.isIdle && this.replicaWait.isSwitchedOff) this.replicaWait = undefined;
+    this.replicaWait?.follow(this.#unsent);
     const first = this.#unsent;
     if (first === undefined) return;
     if (first === this.#head) this.quietSince = now;
@@ -181,8 +190,15 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
   }
 
   reply(value: unknown): void {
-    this.shift().succeed(value);
+    this.answer(this.shift(), value);
   }
+
+  protected answer(call: Call, value: unknown): void {
+    if (this.replicaWait === undefined) call.succeed(value);
+    else this.replicaWait.take(call, value);
+  }
+
+  afterWait(): void {}
 
   errorReply(error: Error): void {
     const call = this.shift();
@@ -203,6 +219,18 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
       call.fail(unanswered('timeout', call, this.node, `it timed out after ${this.timeoutMs} ms`));
     }
     if (now - this.quietSince >= this.timeoutMs) this.close(new Error(why));
+    if (now - this.quietSince >= REPLACED_SILENCE_MS && this.isReplaced) {
+      this.close(new Error('the server is silent, and another has taken over the node'));
+    }
+    this.replicaWait?.checkDeadlines(soon);
+    if (this.#hasHungUp && this.isIdle) this.close();
+  }
+
+  /** Whether the newest map gives the node another server, as after a failover. */
+  get isReplaced(): boolean {
+    const { id, runId, host, port } = this.node;
+    const node = this.scheduler.maps.topology.node(id);
+    return node !== undefined && node.runId !== runId && (node.host !== host || node.port !== port);
   }
 
   /** Sends no more, and lets the server answer what it can before it hangs up. */
@@ -211,15 +239,20 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
     if (!this.isOpen || this.isIdle) return this.close();
     this.#hasHungUp = true;
     this.isOpen = false;
+    const isBlocked = this.timeoutMs > this.scheduler.settings.commandTimeout && !this.replicaWait?.isHolding;
     this.timeoutMs = this.scheduler.settings.commandTimeout;
     this.quietSince = clock();
     this.flush(clock());
+    // A server drops the WAIT of a client that hangs up, so this is closed at the first check that finds it idle.
+    if (this.replicaWait && !isBlocked) return;
+    // An element that is popped at this very moment is delivered unconfirmed, since it would otherwise reach nobody.
+    this.replicaWait = undefined;
     this.#socket.end();
   }
 
   #onEnd(): void {
     // A server that hangs up after we have has answered all that it ran. What is left was still blocked.
-    while (this.#hasHungUp && this.#head !== this.#unsent) this.shift().fail(closedError());
+    while (this.#socket.writableEnded && this.#head !== this.#unsent) this.shift().fail(closedError());
     this.close(new Error('the server closed the connection'));
   }
 
@@ -233,6 +266,7 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
     const sent = unchain(this.#head);
     this.#head = this.#tail = this.#lastSent = undefined;
     this.size = 0;
+    this.replicaWait?.abandon(cause, cause instanceof ClientError && cause.code === 'closed');
     this.abandon(sent, unsent, cause);
     this.#onClosed(cause);
   }

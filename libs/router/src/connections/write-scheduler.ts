@@ -23,6 +23,8 @@ export const clock = (): number => Math.ceil(performance.now());
 /** What the connections of one client share: the map and password, one write per turn, and one timer for every deadline. */
 export class WriteScheduler {
   readonly timed = new Set<Timed>();
+  /** Is called when writes have begun to wait in vain for a replica. */
+  onStalledWait = (): void => {};
   #due: Flushable[] = [];
   readonly #timer: NodeJS.Timeout;
 

@@ -3,6 +3,7 @@ import { commandNamed, type Protocol } from '@slotwise/resp';
 import { attach, Call } from '../connections/call.ts';
 import { Connection } from '../connections/connection.ts';
 import { unanswered, withCallDetails } from '../connections/failures.ts';
+import { isWaitCommand } from '../connections/replica-wait.ts';
 import type { WriteScheduler } from '../connections/write-scheduler.ts';
 import { ignore } from '../errors.ts';
 import { isDemotion, refusalOf } from './refusals.ts';
@@ -75,12 +76,15 @@ export class SharedConnection extends Connection {
 
   override reply(value: unknown): void {
     const call = this.shift();
-    if (this.isUsable) return call.succeed(value);
-    if (this.#demotion) {
+    if (this.isUsable) return this.answer(call, value);
+    // A retired user may still wait for a replica, so that says nothing of the denials before it.
+    if (isWaitCommand(call)) {
+      call.succeed(value);
+    } else if (this.#demotion) {
       this.#replyOfReplica(call, value, this.#demotion);
     } else {
       for (const [denied, error] of this.#denied.splice(0)) denied.fail(error);
-      call.succeed(value);
+      this.answer(call, value);
     }
     this.#afterReply();
   }
@@ -95,7 +99,7 @@ export class SharedConnection extends Connection {
     if (slots.size > 0) {
       for (const earlier of this.#turnedBack) if (earlier.slots.some((slot) => slots.has(slot))) earlier.fail(demotion);
     }
-    call.succeed(value);
+    this.answer(call, value);
   }
 
   override errorReply(error: Error): void {
@@ -107,7 +111,16 @@ export class SharedConnection extends Connection {
     if (this.isOpen && isDemotion(error.message)) this.#demote(error);
     if (refusal === 'denied') this.#doubt(call, error);
     if (refusal || this.#wasAbortedByDemotion(call)) this.#giveBack(call, true);
-    else if (!this.#retryScript(call, error)) call.fail(error);
+    else if (!this.#retryScript(call, error)) this.#fail(call, error);
+    if (!this.isUsable) this.#afterReply();
+  }
+
+  #fail(call: Call, error: Error): void {
+    if (this.replicaWait?.isHolding) this.replicaWait.take(call, error);
+    else call.fail(error);
+  }
+
+  override afterWait(): void {
     if (!this.isUsable) this.#afterReply();
   }
 

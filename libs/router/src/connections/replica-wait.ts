@@ -1,0 +1,193 @@
+import { type MapNode, REPLICATION_CHANNEL } from '@slotwise/protocol/wire';
+import { commandNamed } from '@slotwise/resp';
+import { ignore } from '../errors.ts';
+import { attach, Call } from './call.ts';
+import { failure } from './failures.ts';
+import { clock, type WriteScheduler } from './write-scheduler.ts';
+
+/** A WAIT holds up every later command on its connection, so it is short, and is repeated. */
+const WAIT_MS = 50;
+/** A switchover may close the connection just before its map arrives. */
+const MAP_GRACE_MS = 250;
+
+const PUBLISH = commandNamed('publish');
+const WAIT = commandNamed('wait');
+/** These lack the `readonly` flag, but leave nothing that a failover could lose. */
+const STORE_NOTHING = new Set(['publish', 'spublish', 'script', 'watch', 'multi']);
+
+/** The cause of the error of a write that the primary answered and no replica confirmed. */
+export const UNCONFIRMED = new Error('No replica confirmed the write.');
+
+const mayStore = ({ command }: Call) => !command.readOnly && !STORE_NOTHING.has(command.name);
+
+function isWrite(call: Call): boolean {
+  if (call.extras === undefined) return mayStore(call);
+  return !call.extras.attached && (call.extras.prelude?.some(mayStore) ?? mayStore(call));
+}
+
+export const isWaitCommand = ({ command, extras }: Call): boolean =>
+  extras?.attached === true && (command === PUBLISH || command === WAIT);
+
+/** What a ReplicaWait needs of its connection. */
+interface WaitingConnection {
+  readonly node: MapNode;
+  readonly cause: Error | undefined;
+  readonly timeoutMs: number;
+  send(call: Call): void;
+  flush(now: number): void;
+  /** Replies that were held have been given out. */
+  afterWait(): void;
+}
+
+/**
+ * Holds back the replies to one connection's writes until a replica has those writes. A batch with a write is followed
+ * by PUBLISH and WAIT, unless such a pair is still out. WAIT covers only what its own connection sent to the replicas,
+ * which the PUBLISH turns into all that the node has run: a served BLPOP, and whatever made a write change nothing.
+ */
+export class ReplicaWait {
+  /** Whether a WAIT has come back unconfirmed, so that a newer map may be what the writes need. */
+  isStalled = false;
+  /** The calls that have been answered, from the oldest unconfirmed write on, and their replies. */
+  #calls: Call[] = [];
+  #replies: unknown[] = [];
+  #isWaitOut = false;
+  /** Whether there is a write that no WAIT has been sent after. */
+  #isWaitDue = false;
+
+  constructor(
+    private readonly scheduler: WriteScheduler,
+    readonly connection: WaitingConnection,
+  ) {}
+
+  get isHolding(): boolean {
+    return this.#calls.length > 0;
+  }
+
+  get isIdle(): boolean {
+    return !this.isHolding && !this.#isWaitOut && !this.#isWaitDue;
+  }
+
+  get #nodeNow(): MapNode | undefined {
+    return this.scheduler.maps.topology.node(this.connection.node.id);
+  }
+
+  /** Whether the newest map has the same server, and lets its writes go without a replica. */
+  get isSwitchedOff(): boolean {
+    const node = this.#nodeNow;
+    return node?.runId === this.connection.node.runId && !node.waitForReplica;
+  }
+
+  /** Is called just before a batch leaves, and may add to it. */
+  follow(batch: Call | undefined): void {
+    for (let call = batch; call !== undefined && !this.#isWaitDue; call = call.next) this.#isWaitDue = isWrite(call);
+    if (!this.#isWaitDue || this.#isWaitOut || this.connection.cause) return;
+    this.#isWaitDue = false;
+    this.#isWaitOut = true;
+    // Once the wait is off, the answer need only show that the server is still the primary.
+    const needed = this.isSwitchedOff ? 0 : 1;
+    let isPublished = false;
+    const onCount = (count: unknown) => this.#onWaitEnd(isPublished, Number(count) >= needed);
+    const onError = () => this.#onWaitEnd(false, false);
+    this.connection.send(
+      attach(new Call(PUBLISH, [REPLICATION_CHANNEL, ''], 'text', () => (isPublished = true), ignore)),
+    );
+    this.connection.send(attach(new Call(WAIT, [String(needed), String(WAIT_MS)], 'text', onCount, onError)));
+  }
+
+  /** Takes a reply or an error. What comes after a held write is held too, so that calls settle in their order. */
+  take(call: Call, reply: unknown): void {
+    if (this.isHolding ? call.extras?.attached : !isWrite(call)) return settle(call, reply);
+    // The time for which a call was meant to block does not count against its wait.
+    if (this.connection.timeoutMs > this.scheduler.settings.commandTimeout) call.since = clock();
+    this.#calls.push(call);
+    this.#replies.push(reply);
+  }
+
+  #onWaitEnd(hasRun: boolean, isConfirmed: boolean): void {
+    this.#isWaitOut = false;
+    if (this.connection.cause) return;
+    if (hasRun && isConfirmed) this.#release();
+    else this.#onUnconfirmed();
+    // A server that refuses the pair is asked again at the next check of deadlines, and not in a tight loop.
+    this.#isWaitDue ||= hasRun && this.isHolding;
+    if (this.#isWaitDue) this.scheduler.flushSoon(this.connection);
+  }
+
+  #onUnconfirmed(): void {
+    this.#settleIfReplaced();
+    this.#sift(() => undefined);
+    if (this.isStalled || !this.isHolding) return;
+    this.isStalled = true;
+    this.scheduler.onStalledWait();
+  }
+
+  checkDeadlines(soon: number): void {
+    if (!this.isHolding) return;
+    const { commandTimeout } = this.scheduler.settings;
+    const late = `no replica confirmed it within ${commandTimeout} ms`;
+    this.#sift((call) => (soon - call.since >= commandTimeout ? late : undefined));
+    this.#settleIfReplaced();
+    if (!this.isHolding) return this.connection.afterWait();
+    if (this.#isWaitOut) return;
+    this.#isWaitDue = true;
+    this.scheduler.flushSoon(this.connection);
+  }
+
+  /** The connection has closed. `isFinal` says that the whole client has, so that no map will come. */
+  abandon(cause: Error, isFinal: boolean): void {
+    if (!this.isHolding) return;
+    const giveUp = () => {
+      this.#settleIfReplaced();
+      this.#sift(() => `the connection ended before a replica confirmed it: ${cause.message}`);
+    };
+    if (isFinal) giveUp();
+    else setTimeout(giveUp, MAP_GRACE_MS);
+  }
+
+  /** After a switchover the new primary has every write that the former one answered. After a failover it may not. */
+  #settleIfReplaced(): void {
+    const { runId } = this.connection.node;
+    const node = this.#nodeNow;
+    if (!node || node.runId === runId) return;
+    if (node.switchedFrom === runId) this.#release();
+    else this.#sift(() => 'the node got another server before a replica confirmed it');
+  }
+
+  #release(): void {
+    const [calls, replies] = this.#takeAll();
+    this.isStalled = false;
+    for (let i = 0; i < calls.length; i++) settle(calls[i]!, replies[i]);
+  }
+
+  /** Fails the writes that are given a reason, and lets go of the reads that follow no held write to their slots. */
+  #sift(reasonToFail: (write: Call) => string | undefined): void {
+    const [calls, replies] = this.#takeAll();
+    const written = new Set<number>();
+    for (const [index, call] of calls.entries()) {
+      const reply = replies[index];
+      const needsReplica = isWrite(call) && !(reply instanceof Error);
+      const reason = needsReplica ? reasonToFail(call) : undefined;
+      if (reason) {
+        const what = `ran on the primary, outcome unknown (a failover may undo it): ${reason}`;
+        call.fail(failure('outcome-unknown', call, this.connection.node, what, UNCONFIRMED));
+      } else if (needsReplica || call.slots.some((slot) => written.has(slot))) {
+        for (const slot of call.slots) written.add(slot);
+        this.#calls.push(call);
+        this.#replies.push(reply);
+      } else settle(call, reply);
+    }
+    this.isStalled &&= this.isHolding;
+  }
+
+  #takeAll(): [Call[], unknown[]] {
+    const all: [Call[], unknown[]] = [this.#calls, this.#replies];
+    this.#calls = [];
+    this.#replies = [];
+    return all;
+  }
+}
+
+function settle(call: Call, reply: unknown): void {
+  if (reply instanceof Error) call.fail(reply);
+  else call.succeed(reply);
+}
