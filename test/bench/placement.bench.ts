@@ -13,6 +13,7 @@ import {
   hashKey,
   inheritSlots,
   parseSlots,
+  resolveKeyMapping,
 } from '@slotwise/placement';
 import calculateSlot from 'cluster-key-slot';
 import HashRing from 'hashring';
@@ -35,9 +36,9 @@ function elapsed(work) {
 }
 
 /** Median nanoseconds a key. The contenders take turns, so that a slow moment costs them alike. */
-function race(contenders, count = 100_000, shape = customer) {
+function race(contenders, count = 100_000, shape = customer, rounds = ROUNDS) {
   const times = contenders.map(() => []);
-  for (let round = 0; round <= ROUNDS; round++) {
+  for (let round = 0; round <= rounds; round++) {
     contenders.forEach((pick, i) => {
       const keys = freshKeys(count, shape);
       const time = elapsed(() => {
@@ -81,6 +82,33 @@ function againstPeers() {
       );
     }),
   ]);
+}
+
+function keyGroups() {
+  const patterns = {
+    'Prefixes, `queue7:*`': (i) => `queue${i}:*`,
+    "Prefixes close to the key's, `customer7:*`": (i) => `customer${i}:*`,
+    'Suffixes, `*:lock7`': (i) => `*:lock${i}`,
+    'Neither, `*:lock7:*`': (i) => `*:lock${i}:*`,
+  };
+  printTable(
+    Object.entries(patterns).map(([name, patternOf]) => {
+      const groups = Object.fromEntries(Array.from({ length: 20 }, (_, i) => [`group${i}`, [patternOf(i)]]));
+      const mappers = [createKeyMapper(), createKeyMapper(resolveKeyMapping({ type: 'crc16', groups }))];
+      const [plain, grouped] = race(
+        mappers.map(({ slotOf }) => slotOf),
+        10_000,
+        customer,
+        101,
+      );
+      return {
+        '20 groups of': name,
+        'No groups, ns': whole(plain),
+        'With them, ns': whole(grouped),
+        Ratio: ratio(grouped / plain),
+      };
+    }),
+  );
 }
 
 function everyMethod() {
@@ -207,7 +235,14 @@ async function planning(count = 100) {
 }
 
 // `npm run bench -- placement planning 1000` runs one part, here on that many Redis processes.
-const PARTS = { peers: againstPeers, methods: everyMethod, other: otherWork, quality: balanceAndMovement, planning };
+const PARTS = {
+  peers: againstPeers,
+  groups: keyGroups,
+  methods: everyMethod,
+  other: otherWork,
+  quality: balanceAndMovement,
+  planning,
+};
 const [chosen, size] = process.argv.slice(2);
 if (chosen && !PARTS[chosen]) throw new Error(`Choose a part from: ${Object.keys(PARTS).join(', ')}.`);
 for (const part of chosen ? [PARTS[chosen]] : Object.values(PARTS)) await part(size && Number(size));

@@ -21,6 +21,16 @@ export const providePython = () =>
     brew: ['python'],
   });
 
+/** A Python that has Celery as well. */
+export const provideCelery = () =>
+  provide({
+    names: [providePython()],
+    probe: ['-c', 'import celery'],
+    setting: 'SLOTWISE_PYTHON',
+    apt: 'python3-celery',
+    brew: ['python'],
+  });
+
 /** A Ruby that has redis-rb. Debian packages the two apart. */
 export function provideRuby() {
   const ruby = { names: ['ruby'], setting: 'SLOTWISE_RUBY', brew: ['ruby'] };
@@ -30,6 +40,6 @@ export function provideRuby() {
 
 export function provideClients() {
   provideRedisCli();
-  providePython();
+  provideCelery();
   provideRuby();
 }

@@ -91,6 +91,20 @@ export function addClusterCommands(program: Command): void {
       }),
     );
 
+  define(
+    group,
+    'restore <cluster> <addresses...>',
+    "Make a new cluster of servers that were started from copies of another's RDB files",
+    'cluster restore drill 10.0.1.1:6379 10.0.1.2:6379 10.0.1.3:6379',
+  )
+    .option('--password-from <source>', "env:NAME or file:NAME on the coordinator, for every server's password")
+    .action(
+      withCli(async ({ api, out }, name: string, addresses: string[], { passwordFrom }: { passwordFrom?: string }) => {
+        const nodes = addresses.map((address) => ({ url: nodeOf(address).url, passwordFrom }));
+        out.show(await api.restoreCopies({ body: { name, nodes } }), clusterLines);
+      }),
+    );
+
   define(group, 'rotate-password <cluster>', "Rotate the SDKs' Redis password", 'cluster rotate-password cache')
     .option('--grace <seconds>', 'how long the former password goes on working', numberIn('--grace', 1))
     .action(

@@ -73,7 +73,7 @@ export class RequestAudit {
       .filter(([, value]) => value !== undefined)
       .map(([field, value]) => `${field}=${/^"[^\s\\]+"$/.test(JSON.stringify(value)) ? value : JSON.stringify(value)}`)
       .join(' ');
-    const cluster = name ?? (action === 'createCluster' ? body?.name : body?.cluster);
+    const cluster = name ?? (action === 'createCluster' || action === 'restoreCopies' ? body?.name : body?.cluster);
     return { actor: request.caller!.token.name, action, cluster, detail };
   }
 }

@@ -22,7 +22,7 @@ export function assertOurs(node: string, head: MapHead | undefined, cluster?: { 
   if (head.clusterId !== cluster?.id && !head.released) {
     throw new SlotwiseError(
       'node-foreign',
-      `Node ${node} belongs to another cluster, named ${head.name}. Remove it from that one first; if that cluster is gone, delete the key ${MAP_KEY} on the node.`,
+      `Node ${node} belongs to another cluster, named ${head.name}. Remove it from that one first; if that cluster is gone, delete the key ${MAP_KEY} on the node. If it was started from a snapshot of that cluster, use: slotwise cluster restore`,
     );
   }
   if (head.clusterId === cluster?.id && head.version > cluster.version) {

@@ -77,8 +77,15 @@ export function compileGroups(groups: KeyGroupsInput): CompiledGroups {
   }
 
   function indexOf(key: Key): number {
-    const bytes = borrowBytes(key);
-    return indexOfBytes(bytes, 0, bytes.length);
+    if (typeof key !== 'string') return indexOfBytes(key, 0, key.length);
+    let state = first;
+    for (let i = 0; i < key.length; i++) {
+      const code = key.charCodeAt(i);
+      if (code > 0x7f) return indexOf(borrowBytes(key));
+      state = next[state + columnOf[code]!]!;
+      if (state === NO_MATCH) return NO_GROUP;
+    }
+    return groupAt(state);
   }
 
   latest = { text, compiled: { names, matcher, indexOf, indexOfBytes, ...createGroupFilter(patterns.flat()) } };

@@ -12,7 +12,7 @@ const utf8 = /* @__PURE__ */ new TextDecoder('utf-8', { ignoreBOM: true });
 /** Runs of letters and digits, and characters that are special in a pattern or were not valid text. */
 const TOKEN = /[\p{L}\p{M}\p{N}]+|[*?[\]\\\s\uFFFD]/gu;
 const LEADING_WORDS = /^[_{]*(?:[a-z]{3,24}[-_./#|={]+)*/;
-const TRAILING_WORDS = /(?:[-_./#|}]+[a-z]{3,24})*\}?$/;
+const TRAILING_WORDS = /(?:[-_./#|}]+[a-z]{3,24})*(?:\}|\p{Cc}+\d)?$/u;
 const SET_ALGEBRA = /^([sz](inter|union|diff)|pf(count|merge))/;
 
 /** A word such as `friends`, `v2` or `sendEmail`, and not a number, a hash or a random token. */
@@ -25,7 +25,9 @@ function isWord(token: string): boolean {
 
 function shapeOfSegment(segment: string): string {
   if (/^[a-z-]{0,24}$/.test(segment)) return segment;
-  if (segment.includes('@')) return `${segment.startsWith('{') ? '{' : ''}*${segment.endsWith('}') ? '}' : ''}`;
+  // An @ marks a mail address, except in the mailbox of a Celery worker.
+  if (segment.includes('@') && !segment.includes('.pidbox'))
+    return `${segment.startsWith('{') ? '{' : ''}*${segment.endsWith('}') ? '}' : ''}`;
   // Celery writes a queue's priority as one digit after a control character, which makes it part of the name.
   const isPriority = (at: number, token: string) => /^\p{Cc}\d$/u.test(segment.charAt(at - 1) + token);
   const ids = [...segment.matchAll(TOKEN)].filter(({ 0: token, index }) => !isWord(token) && !isPriority(index, token));

@@ -13,6 +13,9 @@ export interface JudgedCommand extends TrialCommand {
 
 /** Bull, BullMQ, Bee-Queue and RQ keep all their keys under one prefix, and use keys there that they do not declare. */
 const QUEUE_LIBRARY = /^(?:[^*]*?:)??(?:bull|bq|rq):/;
+/** Celery keeps a list for each priority of a queue, named with two control characters and a digit. */
+const CELERY_PRIORITY = /\p{Cc}{2}\d$/u;
+const CELERY_OWN = /^unacked(_index|_mutex)?$|^celeryev\.|\.pidbox/;
 /** A group with more of the keys than this would leave little to split. */
 const MAX_SHARE = 0.5;
 const MIN_SAMPLE = 100;
@@ -28,8 +31,20 @@ function commonPrefix(shapes: readonly string[]): string {
   return prefix.slice(0, prefix.lastIndexOf(':') + 1);
 }
 
+/** A worker that stops moves its messages from `unacked` back to any of its queues, which a trial may never see. */
+function celeryPatterns(shapes: readonly string[]): string[] {
+  const queues = shapes.filter((shape) => !CELERY_OWN.test(shape)).map((shape) => shape.replace(CELERY_PRIORITY, ''));
+  return [
+    'unacked*',
+    'celeryev.*',
+    '*.pidbox*',
+    ...['celery', ...queues.filter(isFixed)].flatMap((queue) => [queue, `${queue}???`]),
+  ];
+}
+
 /** The patterns of a group that would hold one command's keys, unless no sensible group can. */
 function patternsFor({ command, keys }: TrialCommand, isModest: (patterns: string[]) => boolean): string[] | undefined {
+  if (keys.some((shape) => CELERY_PRIORITY.test(shape) || CELERY_OWN.test(shape))) return celeryPatterns(keys);
   const ofLibraries = keys.flatMap((shape) => QUEUE_LIBRARY.exec(shape)?.map((prefix) => `${prefix}*`) ?? []);
   const shapes = keys.filter((shape) => !QUEUE_LIBRARY.test(shape));
   if (shapes.length === 0) return ofLibraries;
@@ -54,7 +69,7 @@ const includes = (wide: string, narrow: string) =>
 const overlap = (a: string, b: string) => a === b || includes(a, b) || includes(b, a);
 
 function freeName(patterns: readonly string[], taken: ReadonlyMap<string, unknown>): string {
-  const words = (commonPrefix(patterns) || firstSegment(patterns[0]!)).match(/[\p{L}\p{N}]+/gu);
+  const words = (commonPrefix(patterns) || firstSegment(patterns.find(plainStart) ?? '')).match(/[\p{L}\p{N}]+/gu);
   const stem = words?.join('-').slice(0, 50) ?? 'group';
   let name = stem;
   for (let count = 2; taken.has(name); count++) name = `${stem}-${count}`;

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { keyBytesSchema } from '../wire/map.ts';
-import { nodeInputSchema, perNode, slotListSchema } from './clusters.ts';
-import { ALLOW, type Route } from './route.ts';
+import { clusterSchema, nodeInputSchema, perNode, slotListSchema } from './clusters.ts';
+import { ALLOW, nameSchema, type Route } from './route.ts';
 import { twemproxyInputSchema } from './strategy.ts';
 
 const twemproxySampleRequestSchema = z.strictObject({
@@ -19,6 +19,14 @@ const twemproxySampleSchema = z.object({
     .describe("`servers` means that no sampled key told, so it follows the Redis servers' own processors."),
 });
 
+const restoreCopiesSchema = z.strictObject({
+  name: nameSchema.describe('Of the new cluster.'),
+  nodes: perNode(nodeInputSchema.pick({ url: true, passwordFrom: true, advertise: true }))
+    .min(1)
+    .describe("Servers that were each started from one node's snapshot, in any order."),
+});
+
+export type RestoreCopies = z.output<typeof restoreCopiesSchema>;
 export type TwemproxySampleRequest = z.output<typeof twemproxySampleRequestSchema>;
 export type TwemproxySample = z.output<typeof twemproxySampleSchema>;
 
@@ -30,5 +38,14 @@ export const adoptionRoutes = {
     allow: ALLOW.admin,
     body: twemproxySampleRequestSchema,
     response: twemproxySampleSchema,
+  },
+  restoreCopies: {
+    method: 'POST',
+    path: '/v1/restored-clusters',
+    summary: "Make a new cluster of servers that were started from another's snapshots, and leave that one alone",
+    allow: ALLOW.admin,
+    body: restoreCopiesSchema,
+    status: 201,
+    response: clusterSchema,
   },
 } as const satisfies Record<string, Route>;

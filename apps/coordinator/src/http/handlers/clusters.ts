@@ -1,4 +1,5 @@
 import { withOtherCredentials } from '../../services/access/node-credentials.ts';
+import { restoreCopies } from '../../services/adoption/restore-copies.ts';
 import { sampleTwemproxy } from '../../services/adoption/twemproxy-sample.ts';
 import { createCluster } from '../../services/clusters/create.ts';
 import { addSpare, removeSpare } from '../../services/clusters/spares.ts';
@@ -13,6 +14,7 @@ export const clusterHandlers = ({ controller, admins, newcomers, viewOf }: Coord
       return { items: items.map(viewOf), next };
     },
     createCluster: async ({ body }) => viewOf(await createCluster({ controller, admins, newcomers }, body)),
+    restoreCopies: async ({ body }) => viewOf(await restoreCopies({ controller, admins, newcomers }, body)),
     sampleTwemproxy: ({ body }) => sampleTwemproxy(admins, body),
     getCluster: ({ name }) => viewOf(controller.cluster(name)),
     addSpare: async ({ name, body }) => viewOf(await addSpare(controller.of(name), newcomers, body)),

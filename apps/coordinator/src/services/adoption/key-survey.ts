@@ -3,6 +3,7 @@ import { keyText, RESERVED_PREFIX, SlotwiseError } from '@slotwise/protocol';
 import pMap from 'p-map';
 import { total } from '../../model/figures.ts';
 import { type ServerAddress, SERVERS_AT_ONCE } from '../../model/servers.ts';
+import { isSetAside, originalName } from '../../movers/strays/set-aside.ts';
 import type { Admins } from '../../redis/admins.ts';
 import { isReserved, scanKeys } from '../../redis/scan.ts';
 import { OUR_KEYS } from '../../redis/stored-map.ts';
@@ -43,13 +44,14 @@ export function surveyKeys(
     const survey: KeySurvey = { node: node.id, seen: 0, misplaced: 0, gainFromOtherSign: 0 };
     for await (const page of scanKeys(await admins.get(node))) {
       for (const key of page) {
-        if (isReserved(key)) {
+        if (isReserved(key) && !isSetAside(key)) {
           assertOurKey(node.id, key);
           continue;
         }
-        const owner = table[mapper.slotOf(key)]!;
+        const owner = table[mapper.slotOf(originalName(key))]!;
         survey.seen++;
-        if (owner !== node.id && survey.misplaced++ === 0) survey.example = { key: keyText(key), node: node.id, owner };
+        if ((owner !== node.id || isSetAside(key)) && survey.misplaced++ === 0)
+          survey.example = { key: keyText(key), node: node.id, owner };
         if (rival) survey.gainFromOtherSign += Number(table[rival.slotOf(key)] === node.id) - Number(owner === node.id);
       }
       if (survey.seen >= limit) break;

@@ -1,0 +1,78 @@
+import { type RestoreCopies, SlotwiseError } from '@slotwise/protocol';
+import pMap from 'p-map';
+import type { Controller } from '../../controller/controller.ts';
+import { assertOnlyCopies, type Copy, layoutOfCopies, type LiveServers, placeOf } from '../../decide/restore-copies.ts';
+import { addressOf } from '../../model/address.ts';
+import type { Cluster } from '../../model/records.ts';
+import { SERVERS_AT_ONCE } from '../../model/servers.ts';
+import type { Admins } from '../../redis/admins.ts';
+import { inspect } from '../../redis/inspect.ts';
+import { readMap, readMapHead } from '../../redis/stored-map.ts';
+import { createCluster } from '../clusters/create.ts';
+
+type Server = RestoreCopies['nodes'][number];
+
+async function readCopy(admins: Admins, server: Server): Promise<Copy & { server: Server }> {
+  const { host, port } = addressOf({ id: 'of a copy', ...server });
+  const admin = await admins.get({ id: placeOf({ host, port }), ...server });
+  const head = await readMapHead(admin);
+  if (!head?.storedOn) {
+    throw new SlotwiseError(
+      'node-unsupported',
+      `The server at ${placeOf({ host, port })} holds no map, so it has not loaded a node's snapshot. Check its dir and dbfilename, and that appendonly is off.`,
+    );
+  }
+  const { runId, info } = await inspect(admin, { id: head.clusterId, version: head.version });
+  const map = (await readMap(admin, head.clusterId))!;
+  return { server, host, port, runId, replicas: Number(info.connected_slaves), id: head.storedOn, map };
+}
+
+/** The original's nodes are asked as well, since one that has just restarted has a run_id that no record knows yet. */
+async function liveServers(controller: Controller, original: Cluster | undefined): Promise<LiveServers> {
+  const clusters = controller.clusters();
+  const observed = original ? await controller.survey(original) : [];
+  return {
+    runIds: new Set(
+      [...clusters.flatMap(({ nodes }) => nodes), ...observed.map(({ seen }) => seen)].map(({ runId }) => runId),
+    ),
+    addresses: new Set(clusters.flatMap(({ nodes, spares }) => [...nodes, ...spares].map(addressOf).map(placeOf))),
+  };
+}
+
+/** Makes a new cluster of servers that were started from snapshots of another's nodes. It changes only those servers. */
+export async function restoreCopies(
+  dependencies: Parameters<typeof createCluster>[0],
+  { name, nodes: servers }: RestoreCopies,
+): Promise<Cluster> {
+  const { controller, admins } = dependencies;
+  controller.assertNameFree(name);
+  const copies = await pMap(servers, (server) => readCopy(admins, server), { concurrency: SERVERS_AT_ONCE });
+  const original = controller.clusters().find(({ id }) => id === copies[0]!.map.clusterId);
+  assertOnlyCopies(copies, await liveServers(controller, original));
+  const { map, slots } = layoutOfCopies(copies);
+
+  // A released server is free for any cluster and keeps its map, so a restore that fails can be tried again.
+  const release = async ({ server, id, map: own }: (typeof copies)[number]) => {
+    const session = await controller.ports.servers.connect({ id, ...server });
+    const { clusterId, version } = own;
+    const text = JSON.stringify({ ...{ format: own.format, clusterId, version, name: own.name }, ...own });
+    await session.apply([
+      { type: 'store-map', clusterId, version: version + 1, text, released: true, slots: '', frozen: '' },
+    ]);
+  };
+  await pMap(copies, release, { concurrency: SERVERS_AT_ONCE });
+  const weights = new Map(original?.nodes.map(({ id, weight }) => [id, weight]));
+  const nodes = copies.map(({ server, id }) => ({
+    ...server,
+    id,
+    slots: slots.get(id),
+    weight: weights.get(id) || undefined,
+  }));
+  return createCluster(dependencies, {
+    name,
+    nodes,
+    purpose: map.purpose,
+    keyMapping: map.keyMapping,
+    acceptStrays: true,
+  });
+}
