@@ -51,6 +51,12 @@ test('signs in, adds a node, previews, pauses, reloads, resumes, completes and r
   await tab.button('Preview adding n4').click();
   const holdings = await tab.rows('Nodes before and after');
   expect(holdings.map((row) => row[2])).toEqual(['5,462 → 4,096', '5,461 → 4,096', '5,461 → 4,096', '0 → 4,096']);
+  const movers = async () => (await tab.rows('Movers')).map((row) => row[1]);
+  expect(await movers()).toEqual(['Stream', 'Stream', 'Stream']);
+  await tab.button('Scan instead').click();
+  await expect.poll(movers).toEqual(['Scan', 'Scan', 'Scan']);
+  await tab.button('Stream where it is safe').click();
+  await expect.poll(movers).toEqual(['Stream', 'Stream', 'Stream']);
   const previewed = await tab.colourOfNode('n4');
   await expectAccessible(tab);
   expect((await cluster.map()).nodes).toHaveLength(3);

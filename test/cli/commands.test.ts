@@ -64,6 +64,8 @@ describe('a cluster from making to deleting', () => {
   test('has a stored plan run, steered and aborted', async () => {
     await ok(`spare add shop ${given('n4')}`);
     const plan = await json('plan shop --add-spare n4');
+    expect(await ok(`plan shop ${plan.id}`)).toMatch(/^From n1, .*: by the replication stream\. It allows/m);
+    expect(await ok(`plan shop ${plan.id} --mover Scan`)).toMatch(/^From n1, .*: by scanning\. The plan asks/m);
     expect(await json(`migrate shop ${plan.id} --rate 0.1kB --detach -y`)).toMatchObject({ maxBytesPerSecond: 100 });
     const watching = run('watch shop --json');
     expect(await json('migration throttle shop --rate 0.25KiB/s')).toMatchObject({ maxBytesPerSecond: 256 });

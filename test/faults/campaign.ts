@@ -45,6 +45,7 @@ export async function campaign(rig, { faults, fixed, signal, onFault, matters = 
       ms: 20 + dice.below(200),
       // Short enough that the fault can outlast it.
       ...(dice.below(5) === 0 && { maxFreezeMs: 150 }),
+      mover: dice.pick(['stream', 'scan']),
       ...fixed,
     };
     const change = await chooseChange(rig, dice, fault.tag);

@@ -4,6 +4,9 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { violation } from './checker/history.ts';
 
+/** Room for the rig's keys and for what its clients write during any fault. */
+export const SPOOL_MB = 6;
+
 async function abort({ rig, migration, release }) {
   await rig.api.abortMigration({ name: rig.cluster.name, id: migration.id }).catch((error) => {
     // Another fault may have ended it first.
@@ -144,6 +147,37 @@ export const FAULTS = {
 
   /** The held request, or its reply, is lost with its connection. */
   'cut-link': { hidesNode: true, strike: ({ link, release }) => (link.cut(), release()) },
+
+  /** The replication link is dropped, or the scan's connection for invalidations. */
+  'cut-change-feed': {
+    strike({ trackers, release }) {
+      for (const link of trackers) link.cut();
+      release();
+    },
+  },
+
+  /** With no file descriptor to spare, the source cannot make the pipe to a fork. */
+  'fail-fork': {
+    async strike({ source, release, ms }) {
+      const limitFiles = (most) => execFileSync('prlimit', ['--pid', String(source.pid), `--nofile=${most}:`]);
+      const requests = async () => /sync_full:(\d+)/.exec(await source.admin.info('stats'))[1];
+      const before = await requests();
+      limitFiles(3);
+      release();
+      for (let waited = 0; waited < ms && (await requests()) === before; waited += 10) await sleep(10);
+      limitFiles(1024);
+    },
+  },
+
+  /** The source is written more than the spool holds, while the step is held up. */
+  'fill-spool': {
+    async strike({ source, release, ms }) {
+      for (let count = 0; count < 2 * SPOOL_MB; count++) await source.admin.set('slotwise:junk', Buffer.alloc(2 ** 20));
+      await source.admin.del('slotwise:junk');
+      await sleep(ms);
+      release();
+    },
+  },
 
   'delay-all': {
     async strike({ rig, release, ms }) {

@@ -6,7 +6,8 @@ export const PLANTS = {
   // The client that does not hear the coordinator stays with the source. With no fence there is no step `freeze`.
   'no-fence': { fault: 'delay-all', step: 'copy' },
   'no-barrier': { fault: 'delay-invalidations', step: 'freeze', side: 'request', ms: 400 },
-  'no-stream-recopy': { fault: 'delay-invalidations', step: 'freeze', side: 'request', ms: 200 },
+  'no-stream-recopy': { fault: 'delay-invalidations', step: 'freeze', side: 'request', ms: 200, mover: 'scan' },
+  'replay-applies-twice': { fault: 'delay-all', step: 'copy', mover: 'stream' },
   'delete-without-proof': { fault: 'restore-older-files', step: 'clean-up', side: 'request' },
 };
 

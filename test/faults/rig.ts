@@ -11,7 +11,7 @@ import { until } from '../harness/until.ts';
 import { checkHistory } from './checker/check.ts';
 import { violation } from './checker/history.ts';
 import { checkLastCopies } from './checker/last-copies.ts';
-import { FAULTS } from './faults.ts';
+import { FAULTS, SPOOL_MB } from './faults.ts';
 import { setTrap } from './steps.ts';
 import { ClientProcess, ProxiedClientProcess } from './traffic/client-process.ts';
 import { Epoch } from './traffic/epoch.ts';
@@ -52,7 +52,10 @@ export class Rig {
   /** `bin` and `env` start another build of the coordinator. */
   static async start({ seed = 1, bin, env } = {}) {
     const rig = new Rig();
-    rig.bed = await Bed.start({ bin, env: { SLOTWISE_HEALTH_INTERVAL_MS: '100', ...env } });
+    rig.bed = await Bed.start({
+      bin,
+      env: { SLOTWISE_HEALTH_INTERVAL_MS: '100', SLOTWISE_SPOOL_MB: String(SPOOL_MB), ...env },
+    });
     Object.assign(rig, { seed, api: rig.bed.api, coordinator: rig.bed.coordinator });
     await rig.#build().catch(async (error) => (await rig.stop(), Promise.reject(error)));
     return rig;
@@ -130,17 +133,20 @@ export class Rig {
    * As `migrate`, with a fault at one step of the move that takes `tag` along. `struck` says whether the migration came
    * to that step.
    */
-  async strike(change, { fault, step, side = 'request', tag, ms = 150, client = 0, maxFreezeMs = PATIENCE_MS }) {
+  async strike(
+    change,
+    { fault, step, mover = 'stream', side = 'request', tag, ms = 150, client = 0, maxFreezeMs = PATIENCE_MS },
+  ) {
     const { cluster } = this;
     const { strike, prepare, kills = [], cutsOff = kills, hidesNode, losesWrites } = FAULTS[fault];
     if (losesWrites) this.violations.push(...(await this.audit()));
     await prepare?.(this);
-    const plan = await cluster.plan(change);
+    const plan = await cluster.plan({ ...change, mover: mover === 'scan' ? 'scan' : 'auto' });
     const tagsOf = (move) => TAGS.filter((each) => parseSlots(move.slots).includes(slotOf(each)));
     const move = plan.moves.find((each) => tagsOf(each).includes(tag));
     const ends = { source: cluster.server(move.from), target: cluster.server(move.to), tags: tagsOf(move) };
 
-    const trap = setTrap(ends, step, side);
+    const trap = setTrap(ends, step, side, mover);
     const migration = await this.api.startMigration({ name: cluster.name, body: { planId: plan.id, maxFreezeMs } });
     const ended = cluster.waitFor(migration);
     const held = await Promise.race([trap.sprung, ended.then(() => undefined)]).finally(trap.remove);

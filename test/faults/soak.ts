@@ -18,11 +18,12 @@ const { seed, faults, seconds, plant, ...chosen } = new Command('npm run soak --
   .option('--faults <n>', 'stop after this many', whole, 500)
   .option('--seconds <n>', 'stop after this long', whole)
   .addOption(new Option('--fault <name>', 'only this fault').choices(Object.keys(FAULTS)))
+  .addOption(new Option('--mover <name>', 'only with this mover').choices(['stream', 'scan']))
   .addOption(new Option('--step <name>', 'only in this step').choices(STEP_NAMES))
   .addOption(
     new Option('--plant <name>', 'plant a bug, and succeed only if it is caught')
       .choices(Object.keys(PLANTS))
-      .conflicts(['fault', 'step']),
+      .conflicts(['fault', 'step', 'mover']),
   )
   .parse()
   .opts();
@@ -32,10 +33,10 @@ for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exi
 
 const elapsed = () => (performance.now() / 1000).toFixed(1);
 
-function onFault({ fault, step, side }, change, { struck, state, slotsMoved, slotsTotal, reason = '' }) {
-  const what = `${fault} at the ${side} of ${step}${struck ? '' : ' (not reached)'}`;
+function onFault({ fault, step, side, mover }, change, { struck, state, slotsMoved, slotsTotal, reason = '' }) {
+  const what = `${fault} at the ${side} of ${step}, by ${mover}${struck ? '' : ' (not reached)'}`;
   const outcome = `${Object.keys(change)[0]} ${state}, ${slotsMoved} of ${slotsTotal} slots`;
-  console.log(`${elapsed().padStart(7)} s  ${what.padEnd(58)} ${outcome}${state === 'failed' ? `: ${reason}` : ''}`);
+  console.log(`${elapsed().padStart(7)} s  ${what.padEnd(70)} ${outcome}${state === 'failed' ? `: ${reason}` : ''}`);
 }
 
 async function soak(coordinator) {

@@ -1,13 +1,13 @@
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { Rig } from './rig.ts';
-import { isBefore, STEP_NAMES } from './steps.ts';
+import { isBefore, STEP_NAMES, STEPS_OF_A_MOVER } from './steps.ts';
 import { slotOf, TAGS } from './traffic/keys.ts';
 
 let rig;
 beforeAll(async () => void (rig = await Rig.start()));
 afterAll(() => rig?.stop());
 
-/** Two busy slots, of which the first has a big key and is committed after the other. */
+/** Two busy slots. The first has a big key, so a scan commits it after the other. */
 const [tag] = TAGS;
 const moveTo = (to) => ({ moves: [{ slots: TAGS.slice(0, 2).map(slotOf).join(), to }] });
 
@@ -84,20 +84,48 @@ it.each([
   expect(await survive({ fault, step })).toMatchObject({ state: 'completed' });
 });
 
-describe.each(STEP_NAMES)('in the step %s', (step) => {
+it('opens the replication link again when it is dropped', async () => {
+  const migration = await survive({ fault: 'cut-change-feed', step: 'verify' });
+  expect(migration).toMatchObject({
+    state: 'completed',
+    reason: expect.stringContaining('replication link'),
+    sources: [{ mover: 'stream' }],
+  });
+});
+
+it.each([
+  ['fail-fork', 'track', 'BGSAVE failed'],
+  ['fill-spool', 'copy', 'spool is full'],
+])('goes on by scanning after the fault %s', async (fault, step, reason) => {
+  const { state, sources } = await survive({ fault, step, ms: fault === 'fail-fork' ? 10_000 : 1000 });
+  expect([state, sources[0].mover, sources[0].moverReason]).toEqual([
+    'completed',
+    'scan',
+    expect.stringContaining(reason),
+  ]);
+  const { admin } = rig.cluster.server('n1');
+  expect(JSON.stringify(await admin.config('GET', 'rdbcompression'))).toContain('yes');
+});
+
+const CASES = [...STEP_NAMES.map((step) => [step, 'stream']), ...STEPS_OF_A_MOVER.map((step) => [step, 'scan'])];
+
+describe.each(CASES)('in the step %s of the %s', (step, mover) => {
   it('an abort leaves the slots that were not committed with their source', async () => {
-    const { state, slotsMoved } = await survive({ fault: 'abort', step });
+    const { state, slotsMoved } = await survive({ fault: 'abort', step, mover });
     if (isBefore(step, 'publish')) expect([state, slotsMoved]).toEqual(['aborted', 0]);
     else
       expect([state, slotsMoved]).toEqual(step === 'clean-up' || slotsMoved === 2 ? ['completed', 2] : ['aborted', 1]);
   });
 
   it('a killed coordinator finishes the job once it is started again', async () => {
-    expect(await survive({ fault: 'kill-coordinator', step })).toMatchObject({ state: 'completed', slotsMoved: 2 });
+    expect(await survive({ fault: 'kill-coordinator', step, mover })).toMatchObject({
+      state: 'completed',
+      slotsMoved: 2,
+    });
   });
 
   it.each(['source', 'target'])('a killed %s loses nothing', async (end) => {
-    const { state, report } = await survive({ fault: `kill-${end}`, step });
+    const { state, report } = await survive({ fault: `kill-${end}`, step, mover });
     expect(state).toBe('completed');
     if (end === 'target') expect(report.kept.length > 0).toBe(step === 'publish');
   });

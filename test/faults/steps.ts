@@ -5,8 +5,8 @@ const WRITES_A_BATCH = /redis\.call\('MSET', unpack/;
  * A migration's steps last milliseconds, so they are caught on the wire. A step is the first request of the
  * coordinator's to one `end` of a move that matches `mark`, once the step that it comes `after` has been seen.
  */
-const STEPS = {
-  check: { end: 'source', mark: /slotwise:probe/ },
+const SCAN_STEPS = {
+  check: { end: 'source', mark: /modules\r\n/ },
   prepare: { end: 'target', mark: /FUNCTION\r\n\$4\r\nLIST/i },
   track: { end: 'source', mark: /TRACKING/ },
   copy: { end: 'target', mark: WRITES_A_BATCH },
@@ -23,7 +23,16 @@ const STEPS = {
   'clean-up': { end: 'source', mark: /deleted \+ redis\.call\('UNLINK'/, after: 'publish' },
 };
 
-export const STEP_NAMES = Object.keys(STEPS);
+/** The steps in which the stream differs from the scan. The rest are shared, but for what the drain waits on. */
+const STREAM_STEPS = {
+  track: { end: 'source', mark: /\*1\r\n\$4\r\nSYNC/ },
+  copy: { end: 'target', mark: /\$4\r\nMSET\r\n/ },
+  'catch-up': { end: 'target', mark: /^\*1\r\n\$5\r\nMULTI/, after: 'copy' },
+};
+const STEPS = { scan: SCAN_STEPS, stream: { ...SCAN_STEPS, ...STREAM_STEPS } };
+
+export const STEP_NAMES = Object.keys(SCAN_STEPS);
+export const STEPS_OF_A_MOVER = [...Object.keys(STREAM_STEPS), 'drain'];
 export const isBefore = (step, other) => STEP_NAMES.indexOf(step) < STEP_NAMES.indexOf(other);
 
 function latch() {
@@ -34,9 +43,9 @@ function latch() {
 
 /**
  * Watches the coordinator's connections to both ends of a move, and holds up the step's `request` or its `reply`.
- * `sprung` then resolves with that link, the one that carries the source's invalidations, and `release`.
+ * `sprung` then resolves with that link, the one that tells of the source's writes, and `release`.
  */
-export function setTrap(ends, step, side) {
+export function setTrap(ends, step, side, mover) {
   const seen = new Set();
   const [sprung, released, written] = [latch(), latch(), latch()];
   const trackers = new Set();
@@ -46,14 +55,15 @@ export function setTrap(ends, step, side) {
     const spring = () => sprung.open({ link, trackers, release: released.open });
     const text = chunk.toString('latin1', 0, 8192);
     if (direction === 'reply') {
-      if (trackers.has(link) && ends.tags.some((tag) => text.includes(tag))) written.open();
+      if (mover === 'scan' && trackers.has(link) && ends.tags.some((tag) => text.includes(tag))) written.open();
       if (link === awaitingReply) spring();
       return;
     }
-    for (const [name, { end: its, mark, after }] of Object.entries(STEPS)) {
+    for (const [name, { end: its, mark, after }] of Object.entries(STEPS[mover])) {
       if (its !== end || seen.has(name) || (after && !seen.has(after)) || !mark.test(text)) continue;
       seen.add(name);
       if (name === 'track') trackers.add(link);
+      if (name === 'catch-up') written.open();
       // There is something to catch up with only after a client has written.
       if (name === 'persist' && step === 'catch-up') link.hold('request', written.opened);
       if (name !== step) continue;

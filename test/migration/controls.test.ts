@@ -170,26 +170,6 @@ test('the copy backs off when a node that has clients answers more slowly, and t
   expect((await traffic.stop()).errors).toEqual([]);
 });
 
-test('it backs off for clients that send nothing but MGET, as it does itself', async () => {
-  const cluster = await bed.cluster({ nodes: 1, spares: 1 });
-  const [source, target] = cluster.servers;
-  const { relay, node } = await relayed(bed, source);
-  await bed.api.updateNode({ name: cluster.name, id: 'n1', body: { url: node.url, advertise: node.advertise } });
-  await fill(source.admin, 20_000);
-  const client = await cluster.connect();
-  const read = () => Promise.all(Array.from({ length: 10 }, () => client.mget('{a}1', '{a}2')));
-  relay.inspect = (chunk, direction, link) => chunk.includes('commandstats') && link.hold(direction, read());
-  const migration = await cluster.start({ addNodes: [target.node] }, { maxBytesPerSecond: 5000 });
-  await cluster.waitFor(migration, ({ etaSeconds }) => etaSeconds > 0);
-
-  relay.inspect = undefined;
-  relay.delayMs = 500;
-  await cluster.waitFor(migration, ({ waitingFor }) => waitingFor?.includes('answers its clients more slowly'));
-  relay.delayMs = 0;
-  await bed.api.abortMigration({ name: cluster.name, id: migration.id });
-  expect(await cluster.waitFor(migration)).toMatchObject({ state: 'aborted' });
-});
-
 test('a flushed source or target starts the copy again', async () => {
   const first = await crawling();
   await first.copying();

@@ -1,6 +1,6 @@
 import { tableOf } from '@slotwise/protocol';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { Bed } from '../harness/bed.ts';
+import { Bed, TestCluster } from '../harness/bed.ts';
 import { fill, keysOn } from '../harness/keyspace.ts';
 import { relayed } from './relayed.ts';
 
@@ -56,19 +56,23 @@ test('a target without room is refused before anything changes, and a full sourc
   expect(JSON.parse(await source.admin.get('slotwise:map')).version).toBe((await cluster.map()).version);
 });
 
-test("a target that cannot read the source's dump format is refused before anything changes", async () => {
+test('a source with a format from the future is scanned, and its values are converted', async () => {
   const [source, target] = await Promise.all([bed.server('n1'), bed.server('n2')]);
   const { relay, node } = await relayed(bed, source);
-  // The probe's dump leaves the source marked as a later Redis would mark it.
-  relay.inspect = (chunk, direction) => {
-    const at = direction === 'reply' ? chunk.indexOf('\x00\x05probe') : -1;
-    if (at >= 0) chunk[at + 7] = 200;
+  await source.admin.hset('hash', 'field', 'value');
+  // The probe's script leaves the source marked as a later Redis would mark it.
+  relay.inspect = (chunk) => {
+    const [asked, answer] = ["(struct.unpack('<I2', payload, #payload - 9))", '79'];
+    if (chunk.includes(asked)) chunk.write(answer.padEnd(asked.length), chunk.indexOf(asked));
   };
   await bed.api.createCluster({ body: { name: 'newer', nodes: [node] } });
-  const plan = await bed.api.createPlan({ name: 'newer', body: { addNodes: [target.node] } });
-  expect(plan.startable).toBe(false);
-  expect(plan.checks).toContainEqual(expect.objectContaining({ name: 'dump-format', verdict: 'fail', node: 'n2' }));
-  expect(await target.admin.dbsize()).toBe(0);
+  const cluster = new TestCluster(bed, 'newer', [source, target]);
+  const change = { addNodes: [target.node], moves: [{ slots: '0-16383', to: 'n2' }], accept: ['outside-clients'] };
+  const plan = await cluster.plan(change);
+  expect(plan.movers).toMatchObject([{ mover: 'scan', reason: expect.stringContaining('format is newer') }]);
+  expect(plan.checks).toContainEqual(expect.objectContaining({ name: 'dump-format', verdict: 'warn', node: 'n2' }));
+  await cluster.migrate(change);
+  expect(await target.admin.hget('hash', 'field')).toBe('value');
 });
 
 test('a plan warns of a client that writes without the SDK, and clean-up keeps what it wrote after the freeze', async () => {
@@ -122,7 +126,7 @@ test('streams too many to keep in mind at once go in several passes', async () =
   const [source, target] = cluster.servers;
   const build = "for i = 1, 1100 do redis.call('XADD', '{' .. i .. '}' .. string.rep('x', 65536), '*', 'a', i) end";
   await source.admin.eval(build, 0);
-  const { reason, report } = await cluster.migrate({ addNodes: [target.node], removeNodes: ['n1'] });
+  const { reason, report } = await cluster.migrate({ addNodes: [target.node], removeNodes: ['n1'], mover: 'scan' });
   expect(reason).toContain('than one pass keeps track of');
   expect(report.actual.keys).toBe(1100);
   expect(await target.admin.eval("return #redis.call('KEYS', '{*')", 0)).toBe(1100);

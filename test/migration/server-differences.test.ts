@@ -1,6 +1,8 @@
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { Bed } from '../harness/bed.ts';
-import { REDIS_8, VALKEY_9 } from '../harness/newer-servers.ts';
+import { keysOn } from '../harness/keyspace.ts';
+import { ALL_SERVERS, REDIS_8, VALKEY_9 } from '../harness/newer-servers.ts';
+import { BUILD, describeAll, differences, MOVERS } from './values.ts';
 
 let bed;
 beforeAll(async () => (bed = await Bed.start()));
@@ -39,3 +41,62 @@ test.skipIf(REDIS_8.missing || VALKEY_9.missing)('a target that lacks a module i
     { verdict: 'fail', node: 'n2', message: expect.stringContaining('vectorset') },
   ]);
 });
+
+describe.skipIf(REDIS_8.missing || VALKEY_9.missing).for(MOVERS)(
+  'between server families, the $mover',
+  ({ mover, asked }) => {
+    const [INSTALLED] = ALL_SERVERS;
+    const replace = (old, server) => ({ addNodes: [server.node], removeNodes: [old], mover: asked });
+
+    test('takes every type from Redis 8 to Valkey 9 and back, and on to the installed server', async () => {
+      const cluster = await bed.cluster({ nodes: 1, redis: REDIS_8 });
+      const stops = [
+        cluster.servers[0],
+        ...(await Promise.all(
+          [VALKEY_9, REDIS_8, VALKEY_9, INSTALLED].map((server, at) => bed.server(`n${at + 2}`, server)),
+        )),
+      ];
+      await stops[0].admin.eval(BUILD, 0, 12, 'small:');
+      await stops[0].admin.eval(BUILD, 0, 600, 'medium:');
+      await stops[0].admin.eval(BUILD, 0, 7000, 'big:');
+      await stops[0].admin.pexpireat('small:set', 4_000_000_000_777);
+
+      for (const [at, target] of stops.slice(1).entries()) {
+        const source = stops[at];
+        if (target === stops.at(-1)) {
+          for (const key of await source.admin.keys('*:hash')) {
+            await source.admin.call('HPERSIST', key, 'FIELDS', 1, Buffer.from([1, 0, 255, 49]));
+          }
+        }
+        const before = await describeAll(source);
+        const { sources } = await cluster.migrate(replace(source.id, target));
+        expect(sources).toMatchObject([{ mover }]);
+        expect(differences(before, await describeAll(target))).toEqual([]);
+      }
+    });
+
+    test.for([3, 20_000])(
+      'names a hash of %i fields with expiries that its target cannot hold',
+      async (fields, { skip }) => {
+        const target = await bed.server('n2');
+        skip(
+          (await target.admin.call('COMMAND', 'INFO', 'HPEXPIRE'))[0] !== null,
+          'The installed server has field expiries.',
+        );
+        const cluster = await bed.cluster({ nodes: 1, redis: VALKEY_9 });
+        const [source] = cluster.servers;
+        await source.admin.eval("for i = 1, ARGV[1] do redis.call('HSET', 'sessions', i, 'value') end", 0, fields);
+        await source.admin.call('HEXPIRE', 'sessions', 1000, 'FIELDS', 1, 2);
+
+        expect(doubts(await cluster.plan(replace('n1', target)), 'dump-format')).toMatchObject([{ verdict: 'warn' }]);
+        expect(await cluster.waitFor(await cluster.start(replace('n1', target)))).toMatchObject({
+          state: 'failed',
+          slotsMoved: 0,
+          reason: expect.stringMatching(/sessions.*cannot hold|cannot hold.*sessions/),
+        });
+        expect(await source.admin.hlen('sessions')).toBe(fields);
+        expect(await keysOn(target)).toEqual([]);
+      },
+    );
+  },
+);

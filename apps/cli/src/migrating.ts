@@ -10,6 +10,7 @@ import { planLines } from './views/plan.ts';
 
 export interface RunOptions {
   accept?: string[];
+  mover?: PlanRequest['mover'];
   yes?: boolean;
   detach?: boolean;
   rate?: number;
@@ -23,8 +24,10 @@ const POLL_MS = 200;
 /** A migration survives a restart of the coordinator, so the command keeps watching through an outage this long. */
 const TOLERATED_OUTAGE_MS = 60_000;
 
-export const withAcceptOption = (command: Command): Command =>
-  command.option('--accept <checks>', 'go ahead although these checks fail, such as outside-clients', each(listOf));
+export const withPlanOptions = (command: Command): Command =>
+  command
+    .option('--accept <checks>', 'go ahead although these checks fail, such as outside-clients', each(listOf))
+    .option('--mover <name>', '`auto` uses the replication stream where that is safe; `scan` never forks a source');
 
 export const withWindowOptions = (command: Command): Command =>
   command
@@ -38,7 +41,7 @@ export function windowOf(options: Pick<RunOptions, 'from' | 'until'>): Migration
 }
 
 export const withRunOptions = (command: Command): Command =>
-  withWindowOptions(withAcceptOption(command))
+  withWindowOptions(withPlanOptions(command))
     .option('-y, --yes', 'do not ask')
     .option('--detach', 'start the migration and return')
     .option('--rate <bytes>', 'copy no faster than this a second, such as 20MB', rateOf)
@@ -63,15 +66,17 @@ export async function runPlan(cli: Cli, plan: Plan, options: RunOptions): Promis
   return options.detach ? migration : follow(cli, migration);
 }
 
-/** A new plan for a change, or the stored plan of that id, which is made again if checks are to be accepted. */
+/** A new plan for a change, or the stored plan of that id, which is made again if an option changes it. */
 export function planFor(
   { api }: Cli,
   name: string,
   change: PlanRequest | string,
-  { accept }: RunOptions,
+  { accept, mover }: RunOptions,
 ): Promise<Plan> {
-  if (typeof change !== 'string') return api.createPlan({ name, body: { ...change, accept } });
-  return accept ? api.createPlan({ name, body: { recheck: change, accept } }) : api.getPlan({ name, id: change });
+  if (typeof change !== 'string') return api.createPlan({ name, body: { ...change, accept, mover } });
+  return accept || mover
+    ? api.createPlan({ name, body: { recheck: change, accept, mover } })
+    : api.getPlan({ name, id: change });
 }
 
 export async function migrate(

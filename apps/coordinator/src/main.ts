@@ -32,14 +32,14 @@ export interface CoordinatorOptions {
 
 /** Opens the data folder and wires the parts together. */
 export async function openCoordinator({ dataDir, log, adminToken }: CoordinatorOptions) {
-  const { access: accessSettings, timings } = readSettings(process.env);
+  const { access: accessSettings, timings, spoolBytes } = readSettings(process.env);
   const admins = new Admins(accessSettings);
   const store = sqliteStore(new Database(dataDir));
   const { audit, history } = store;
   const servers = redisServers(admins, log);
   const newcomers = new Newcomers(admins, servers, (runId) => controller.ownerOf(runId));
   const tasks: Tasks = {
-    ...keyTasks({ admins, newcomers, dataDir }),
+    ...keyTasks({ admins, newcomers, dataDir, spoolBytes }),
     inheritSlots: (question) =>
       offload('inheritSlots', question, { light: isLight(question.strategy, question.nodes) }),
     async startFailback(name, to, slots) {

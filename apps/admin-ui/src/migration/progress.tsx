@@ -78,6 +78,10 @@ export function Sources({ sources }: { sources: Migration['sources'] }) {
         columns={[
           { title: 'Node', sort: (source) => source.node, cell: (source) => <NodeName id={source.node} /> },
           { title: 'Phase', sort: ({ phase }) => PHASES.indexOf(phase), cell: ({ phase }) => phaseName(phase) },
+          {
+            title: 'Mover',
+            cell: ({ mover, moverReason }) => <span title={moverReason}>{capitalise(mover ?? '–')}</span>,
+          },
           { title: 'Waiting for', kind: 'status', cell: ({ waitingFor }) => capitalise(waitingFor ?? '–') },
           figures('Keys', (source) => source.keysCopied),
           figures('Data', (source) => source.bytesCopied, formatBytes),

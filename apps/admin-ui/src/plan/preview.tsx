@@ -18,6 +18,7 @@ import { Badge, Notice } from '../ui/states.tsx';
 import { AcceptChecks } from './accept.tsx';
 import { Checks } from './checks.tsx';
 import { Holdings, Moves } from './effects.tsx';
+import { Movers } from './movers.tsx';
 import { Start } from './start.tsx';
 
 export function Preview() {
@@ -101,6 +102,7 @@ function PlanView({ plan }: { plan: Plan }) {
         <Holdings plan={plan} />
       </Card>
       <Checks checks={plan.checks} />
+      <Movers plan={plan} canChange={isAdmin && !stale} />
       {plan.moves.length > 0 && <Moves plan={plan} />}
       {plan.biggestKeys.length > 0 && (
         <Card title="Biggest keys that move">

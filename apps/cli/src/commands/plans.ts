@@ -2,7 +2,7 @@ import { type NodeInput, type PlanRequest, strategyInputSchema } from '@slotwise
 import type { Command } from 'commander';
 import { define, withCli } from '../define.ts';
 import { badInput, EXIT } from '../exit.ts';
-import { migrate, planFor, type RunOptions, withAcceptOption, withRunOptions } from '../migrating.ts';
+import { migrate, planFor, type RunOptions, withPlanOptions, withRunOptions } from '../migrating.ts';
 import { each, inline, listOf, nodeOf, pairOf, weightOf } from '../values.ts';
 import { planLines } from '../views/plan.ts';
 
@@ -56,7 +56,7 @@ async function changeOf(options: ChangeOptions, planId: string | undefined): Pro
 }
 
 export function addPlanCommands(program: Command): void {
-  withAcceptOption(
+  withPlanOptions(
     withChangeOptions(
       define(
         program,

@@ -1,8 +1,18 @@
 import { acceptableFailures, type Plan } from '@slotwise/protocol';
-import { counted, duration, size, table, whole } from '../format.ts';
+import { counted, duration, shortened, size, table, whole } from '../format.ts';
 import type { Lines } from '../terminal.ts';
 
 const fromTo = (before: string, after: string) => (before === after ? before : `${before} → ${after}`);
+
+/** One line for each reason, since most sources of a plan share theirs. */
+function moverLines({ movers = [] }: Plan): Lines {
+  const sources = new Map<string, string[]>();
+  for (const { node, mover, reason } of movers) {
+    const how = `${mover === 'stream' ? 'by the replication stream' : 'by scanning'}. ${reason}`;
+    if (!sources.get(how)?.push(node)) sources.set(how, [node]);
+  }
+  return Array.from(sources, ([how, nodes]) => `From ${shortened(nodes.join(', '))}: ${how}`);
+}
 
 export function planLines(plan: Plan): Lines {
   const { now, recentAverage, recentPeak } = plan.load;
@@ -22,6 +32,7 @@ export function planLines(plan: Plan): Lines {
       DATA: ({ before, after }) => fromTo(size(before.bytes), size(after.bytes)),
     }),
     '',
+    ...moverLines(plan),
     `${plan.checks.length - doubts.length} of ${counted(plan.checks.length, 'check')} passed.`,
     ...doubts.map(
       ({ verdict, accepted, message }) =>

@@ -5,6 +5,8 @@ export const PLANTED_BUGS = {
   'no-fence': 'Former data users keep their rights.',
   'no-barrier': 'The drain does not wait for the last invalidations.',
   'no-stream-recopy': 'Streams are copied again only after an invalidation, which their groups do not raise.',
+  'replay-applies-twice': "Each write in a source's replication stream is replayed twice.",
+  'replay-ignores-expiry': 'A write is taken to be exact although its key has expired on the target.',
   'commit-after-thaw': 'Slots are handed over although their freeze has been undone.',
   'unknown-commit-failed': 'A commit whose outcome is unknown is taken to have failed.',
   'cache-not-emptied': 'A cache node that returns keeps the keys of its snapshot.',

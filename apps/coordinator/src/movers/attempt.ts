@@ -2,8 +2,7 @@ import type { SlotMove } from '@slotwise/placement';
 import { endTrial, soleOwner } from '../decide/key-groups.ts';
 import { Crew, type MoverEnvironment } from './crew.ts';
 import type { Job } from '../controller/job.ts';
-import { MemoryBudget } from './memory-budget.ts';
-import { ScanMover } from './scan/scan-mover.ts';
+import { moversForPass } from './movers-for-pass.ts';
 import { catchUpUntil } from './steps/catch-up.ts';
 import { check } from './steps/check.ts';
 import { cleanUp } from './steps/clean-up.ts';
@@ -12,10 +11,12 @@ import { persist } from './steps/persist.ts';
 import { admitNodes, awaitSubscribers, prepareTargets } from './steps/prepare.ts';
 import { seal } from './steps/seal.ts';
 import { inspectLeavingNodes, recordCopies, removeCopies } from './steps/settle-nodes.ts';
+import { SnapshotThread } from './stream/snapshot-thread.ts';
+import { SpoolSpace } from './stream/spool.ts';
+import type { StreamResources } from './stream/stream-mover.ts';
 import { Throttle } from './throttle.ts';
-import { Transfer } from './transfer.ts';
 
-/** Each source in a pass sends the coordinator the name of every key written to it. */
+/** Each source in a pass tells the coordinator of every write to it. */
 const SOURCES_PER_PASS = 8;
 
 /** One try at all that is left. It trusts no copy made by an earlier one, whose record of changes is gone. */
@@ -28,15 +29,22 @@ export async function attempt(job: Job, environment: MoverEnvironment): Promise<
   await seal(job);
   const crew = new Crew(job, environment, job.stopped);
   const throttle = new Throttle(crew);
+  const resources = {
+    thread: new SnapshotThread(),
+    space: new SpoolSpace(environment.dataDir, environment.spoolBytes),
+  };
+  // The thread starts up while the targets are prepared.
+  if (job.plan.view.movers?.some(({ mover }) => mover === 'stream')) resources.thread.start();
   try {
     await cleanUp(crew, throttle);
     await prepareTargets(crew, throttle);
-    for (let moves = nextPass(job); moves.length > 0; moves = nextPass(job)) await pass(crew, throttle, moves);
+    for (let moves = nextPass(job); moves.length > 0; moves = nextPass(job))
+      await pass(crew, throttle, moves, resources);
     await inspectLeavingNodes(crew, throttle);
   } catch (error) {
     throw crew.signal.aborted ? crew.signal.reason : error;
   } finally {
-    await crew.dismiss();
+    await Promise.all([crew.dismiss(), resources.thread.close()]);
   }
 }
 
@@ -64,25 +72,14 @@ function nextPass(job: Job): SlotMove[][] {
   return Array.from(bySource.values(), ({ moves }) => moves).slice(0, SOURCES_PER_PASS);
 }
 
-async function pass(crew: Crew, throttle: Throttle, sources: SlotMove[][]): Promise<void> {
+async function pass(crew: Crew, throttle: Throttle, sources: SlotMove[][], resources: StreamResources): Promise<void> {
   const { progress } = crew.job;
   const sourceIds = sources.map((moves) => moves[0]!.from);
   const targetIds = new Set(sources.flat().map(({ to }) => to));
   progress.enter('track', sourceIds);
   await recordCopies(crew, sources.flat());
   await throttle.watch([...sourceIds, ...targetIds]);
-  const budget = new MemoryBudget(() => {
-    // During a pause, changes pile up however few the slots are.
-    const most = Math.max(...sources.map((moves) => moves.reduce((sum, { slots }) => sum + slots.length, 0)));
-    if (crew.job.view.state === 'running') crew.job.slotsPerPass = Math.ceil(most / 2);
-    crew.fail(
-      new Error(
-        `There are more changed keys, big keys and streams on ${sourceIds.join(', ')} than one pass keeps track of.`,
-      ),
-    );
-  });
-  const transfers = await crew.all(sources.map((moves) => Transfer.begin(crew, throttle, moves, budget)));
-  const movers = transfers.map((transfer) => new ScanMover(transfer));
+  const movers = await moversForPass(crew, throttle, sources, resources);
 
   const copies = movers.map((mover) => mover.copy());
   const persisted = crew.all(copies).then(async () => {

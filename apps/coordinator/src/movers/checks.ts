@@ -4,6 +4,7 @@ import { inspect } from '../redis/inspect.ts';
 import type { ClusterController } from '../controller/cluster-controller.ts';
 import type { Admins } from '../redis/admins.ts';
 import type { StoredPlan } from '../model/records.ts';
+import { busyKeys } from './checks/busy-keys.ts';
 import { clocks, dumpFormat } from './checks/compatibility.ts';
 import { functions, modules } from './checks/extensions.ts';
 import { durability, eviction } from './checks/data-safety.ts';
@@ -54,12 +55,17 @@ export async function checkPlan(
       'No target of a store persists or replicates less than its source.',
       await durability(scene),
     ),
-    ...verdicts('dump-format', "Every target reads its sources' data format.", await dumpFormat(scene)),
+    ...verdicts('dump-format', "Every target can hold its sources' values.", await dumpFormat(scene)),
     ...verdicts('modules', "Every target has its sources' modules.", await modules(scene)),
     ...verdicts('functions', "Every target can load the sources' functions.", await functions(scene)),
     ...verdicts('keyspace-events', "Every target sends its sources' keyspace events.", await notifications(scene)),
     ...verdicts('clock', 'The clocks agree, so expiries hold.', await clocks(scene)),
     ...verdicts('big-keys', 'No key found is big enough to hold up its slot.', await bigKeys(scene)),
+    ...verdicts(
+      'busy-keys',
+      'No big key that is being written has to be copied inside a freeze.',
+      await busyKeys(scene),
+    ),
     ...verdicts(
       'outside-clients',
       'No client was seen using the data without Slotwise.',

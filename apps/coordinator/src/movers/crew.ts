@@ -14,6 +14,8 @@ export interface MoverEnvironment {
   admins: Admins;
   newcomers: Newcomers;
   dataDir: string;
+  /** The most that the spools of one migration may hold. */
+  spoolBytes: number;
 }
 
 export interface Hand extends ServerFingerprint {

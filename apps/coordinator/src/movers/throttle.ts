@@ -1,29 +1,33 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { nodeOf } from '../model/cluster.ts';
+import { dataUserPrefix } from '../model/user-names.ts';
+import { listClients } from '../redis/clients.ts';
 import type { Pace } from '../redis/worker.ts';
-import { type Activity, clientCalls, probe, sawSharedCalls } from './activity.ts';
 import type { Crew } from './crew.ts';
 
 /** A batch holds up a node's clients for as long as it runs, so batches are small while it has any. */
 const BATCH = { idle: { keys: 4000, bytes: 512 * 1024 }, serving: { keys: 1000, bytes: 128 * 1024 } };
-const SERVING_CALLS_PER_SECOND = 20;
-const SERVING_LINGERS_MS = 1000;
+/** A client that has been silent for this long is not at work. */
+const IDLE_CLIENT_SECONDS = 3;
 const PROBE_EVERY_MS = 25;
+const PROBES_PER_CLIENT_LIST = 20;
 /** A node's answer that takes this much longer than before the copy makes the copy rest between batches. */
-const TOLERATED_DELAY_MS = 3;
+const TOLERATED_DELAY_MS = 8;
 const LONGEST_REST_MS = 8;
-const TURN_MS = 1;
+/** A long wait for the byte rate is cut short this often, so that the end of a time window is noticed. */
+const LONGEST_SLEEP_MS = 250;
 /** Time for clients to catch up after one freeze before the next. */
 const BETWEEN_FREEZES_MS = 25;
 
 /** Paces an attempt by the operator's controls and byte rate, and by how the nodes' own clients fare. */
 export class Throttle implements Pace {
-  #watched: Activity[] = [];
-  #servingUntil = 0;
-  /** Whether clients were seen whose commands later probes take for ours. */
-  #hasHiddenClients = false;
-  #blindUntil = 0;
+  /** Whether clients have been seen at work on the watched nodes. */
+  serving = false;
+  /** Each watched node with the time that it took to answer before our work began. */
+  #watched: { node: string; calmMs: number }[] = [];
   #restMs = 0;
   #lastTurnAt = 0;
+  #lastFreezeAt = -Infinity;
   #slowNode = '';
   /** Bytes sent ahead of the byte rate. */
   #debt = 0;
@@ -35,11 +39,6 @@ export class Throttle implements Pace {
     private readonly obeysControls = true,
   ) {
     this.#probeInTurn().catch(() => {});
-  }
-
-  /** Whether the nodes have clients at work. */
-  get serving(): boolean {
-    return this.#hasHiddenClients || performance.now() < this.#servingUntil;
   }
 
   get #batch() {
@@ -56,51 +55,51 @@ export class Throttle implements Pace {
 
   /** Measures these nodes before work on them begins, and watches them from then on. */
   async watch(nodes: Iterable<string>): Promise<void> {
-    this.#hasHiddenClients = false;
+    this.serving = false;
     this.#watched = await this.crew.all(
       Array.from(new Set(nodes), async (node) => {
-        const first = await probe(this.crew, node);
-        await sleep(PROBE_EVERY_MS);
-        const second = await probe(this.crew, node);
-        if (clientCalls(first, second) > 0) this.#servingUntil = second.at + SERVING_LINGERS_MS;
-        else if (sawSharedCalls(first, second)) this.#hasHiddenClients = true;
-        return { ...second, calmMs: Math.min(first.calmMs, second.calmMs) };
+        await this.#lookForClients(node);
+        return { node, calmMs: Math.min(await this.#timeAnswer(node), await this.#timeAnswer(node)) };
       }),
     );
-  }
-
-  /** Runs brief work whose commands look like a client's. Probes that overlap it never turn `serving` on. */
-  async unobserved(work: () => Promise<void>): Promise<void> {
-    this.#blindUntil = Infinity;
-    await work().finally(() => (this.#blindUntil = performance.now()));
   }
 
   spend(bytes: number): void {
     this.#debt = this.#owed() + bytes;
   }
 
+  /** Resolves when the next batch may go. */
   async turn(source?: string): Promise<void> {
-    const { job, signal } = this.crew;
-    if (this.serving) {
+    if (this.#restMs >= 1) {
       // Batches take turns across all nodes, which may share a host's processors with each other and with their clients.
       const now = performance.now();
-      this.#lastTurnAt = Math.max(now, this.#lastTurnAt + TURN_MS + this.#restMs);
-      const turn = sleep(this.#lastTurnAt - now);
+      this.#lastTurnAt = Math.max(now, this.#lastTurnAt + this.#restMs);
       const reason = `node ${this.#slowNode}, which answers its clients more slowly than before`;
-      await (this.#restMs >= 1 ? job.progress.waiting(reason, turn, source) : turn);
+      await this.crew.job.progress.waiting(reason, sleep(this.#lastTurnAt - now), source);
     }
+    await this.obeyControls(source);
+  }
+
+  /** Waits out a pause and the byte rate. */
+  async obeyControls(source?: string, signal = this.crew.signal): Promise<void> {
+    const { job } = this.crew;
     signal.throwIfAborted();
     while (this.obeysControls) {
       await job.proceed(signal);
       const waitMs = (1000 * this.#owed()) / (job.view.maxBytesPerSecond ?? Infinity);
       if (waitMs < 1) return;
-      await job.progress.waiting('the byte-rate limit', job.sleep(waitMs, signal), source);
+      await job.progress.waiting('the byte-rate limit', job.sleep(Math.min(waitMs, LONGEST_SLEEP_MS), signal), source);
     }
   }
 
   async beforeFreeze(): Promise<void> {
-    if (this.serving) await sleep(BETWEEN_FREEZES_MS);
+    const restMs = this.#lastFreezeAt + BETWEEN_FREEZES_MS - performance.now();
+    if (this.serving && restMs > 0) await sleep(restMs);
     await this.crew.job.proceed(this.crew.signal);
+  }
+
+  afterFreeze(): void {
+    this.#lastFreezeAt = performance.now();
   }
 
   #owed(): number {
@@ -111,21 +110,36 @@ export class Throttle implements Pace {
     return this.#debt;
   }
 
+  #adminOf(node: string) {
+    return this.crew.environment.admins.get(nodeOf(this.crew.job.cluster, node));
+  }
+
+  async #timeAnswer(node: string): Promise<number> {
+    const admin = await this.#adminOf(node);
+    const started = performance.now();
+    await admin.call('ACL', 'WHOAMI');
+    return performance.now() - started;
+  }
+
+  async #lookForClients(node: string): Promise<void> {
+    const prefix = dataUserPrefix(this.crew.job.cluster.id);
+    const clients = await listClients(await this.#adminOf(node));
+    this.serving ||= clients.some(({ user, idle }) => user!.startsWith(prefix) && Number(idle) < IDLE_CLIENT_SECONDS);
+  }
+
   async #probeInTurn(): Promise<void> {
-    for (let round = 0; ; round++) {
-      await sleep(PROBE_EVERY_MS, null, { signal: this.crew.signal });
+    for (let round = 1; ; round++) {
+      await sleep(PROBE_EVERY_MS * (this.serving ? 1 : PROBES_PER_CLIENT_LIST), null, { signal: this.crew.signal });
       const watched = this.#watched[round % this.#watched.length];
       if (!watched || this.crew.job.view.state !== 'running') continue;
       // A node that cannot be probed fails the copy by itself.
-      const now = await probe(this.crew, watched.node).catch(() => undefined);
-      if (!now) continue;
-      const perSecond = (1000 * clientCalls(watched, now)) / (now.at - watched.at);
-      const mayBeOurs = watched.at < this.#blindUntil && !this.serving;
-      if (perSecond > SERVING_CALLS_PER_SECOND && !mayBeOurs) this.#servingUntil = now.at + SERVING_LINGERS_MS;
-      Object.assign(watched, { ...now, calmMs: watched.calmMs });
-      const slow = this.serving && now.calmMs > watched.calmMs + TOLERATED_DELAY_MS;
-      if (slow) this.#slowNode = watched.node;
-      this.#restMs = slow ? Math.min(this.#restMs * 1.5 + 1, LONGEST_REST_MS) : this.#restMs * 0.9;
+      await (this.serving ? this.#adjustRest(watched) : this.#lookForClients(watched.node)).catch(() => {});
     }
+  }
+
+  async #adjustRest({ node, calmMs }: { node: string; calmMs: number }): Promise<void> {
+    const isSlow = (await this.#timeAnswer(node)) > calmMs + TOLERATED_DELAY_MS;
+    if (isSlow) this.#slowNode = node;
+    this.#restMs = isSlow ? Math.min(this.#restMs * 1.5 + 0.5, LONGEST_REST_MS) : this.#restMs * 0.7;
   }
 }

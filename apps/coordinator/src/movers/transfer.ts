@@ -1,16 +1,20 @@
 import { SLOT_COUNT, type SlotMove } from '@slotwise/placement';
+import { keyText } from '@slotwise/protocol';
+import { FatalError } from '../model/migration-states.ts';
 import { ReplyError } from '../redis/connection.ts';
+import { readFormatVersion } from '../redis/format-version.ts';
 import { keyOf, nameOf, packKeys } from '../redis/key-list.ts';
 import { isReserved } from '../redis/scan.ts';
 import type { Worker } from '../redis/worker.ts';
 import { GIANT_STRING_BYTES, readBatch, withinBudget, writeBatch } from './copy/batch.ts';
+import { storeConverted } from './copy/converted-dumps.ts';
 import { copyInPieces } from './copy/pieces.ts';
 import { streamStates } from './copy/stream-state.ts';
 import type { Crew } from './crew.ts';
 import { KeysBySlot } from './keys-by-slot.ts';
 import type { MemoryBudget } from './memory-budget.ts';
+import { readsPayloadsOf } from './rdb/format.ts';
 import type { Throttle } from './throttle.ts';
-import { FatalError } from '../model/migration-states.ts';
 
 const SAMPLE_EVERY = 50;
 /** The part of a source's progress that the first copy stands for. */
@@ -41,10 +45,11 @@ export class Transfer {
   /** Whether the source is known to hold a string so long that reading it whole would stall it. */
   #hasGiantString: boolean;
   readonly #targets = new Array<Worker | undefined>(SLOT_COUNT).fill(undefined);
+  readonly #versions = new Map<Worker, number>();
   readonly #plannedSlots: number;
   /** How many of the planned slots earlier passes have moved. */
   readonly #earlierSlots: number;
-  readonly slotOf: (key: Buffer) => number;
+  readonly slotOf: (key: Buffer | string) => number;
 
   private constructor(
     readonly crew: Crew,
@@ -75,6 +80,10 @@ export class Transfer {
       const { worker } = await crew.hand(to);
       for (const slot of slots) transfer.#targets[slot] = worker;
     }
+    const ends = new Set([transfer.source, ...transfer.#targets.filter((target) => target !== undefined)]);
+    await crew.all(
+      Array.from(ends, async (end) => transfer.#versions.set(end, await readFormatVersion(end.connection))),
+    );
     return transfer;
   }
 
@@ -84,6 +93,11 @@ export class Transfer {
 
   targetOf(slot: number): Worker {
     return this.#targets[slot]!;
+  }
+
+  /** The format version of the source or of a target. */
+  versionOf(end: Worker): number {
+    return this.#versions.get(end)!;
   }
 
   /** Shows what share of this pass's first copy is done. */
@@ -121,34 +135,40 @@ export class Transfer {
   async #relay(target: Worker, keys: Buffer[], urgency: Urgency): Promise<void> {
     const { progress, record } = this.crew.job;
     const { throttle } = this;
+    const version = this.versionOf(target);
+    const dumpsApart = !readsPayloadsOf(version, this.versionOf(this.source));
+    const mayEvict = this.crew.job.cluster.purpose === 'cache';
     let lastWrite: Promise<void> | undefined;
     for (let done = 0; done < keys.length;) {
       if (urgency === 'paced') await throttle.turn(this.node);
       const limit = urgency === 'paced' ? { keys: throttle.pageSize(), bytes: throttle.batchBytes() } : DRAIN_BATCH;
       const asked = withinBudget(keys.slice(done, done + Math.min(limit.keys, 2 * this.#fitted)), limit.bytes);
       const packed = packKeys(asked);
-      const batch = await readBatch(this.source.connection, packed, limit.bytes, this.#hasGiantString);
+      const batch = await readBatch(this.source.connection, packed, limit.bytes, {
+        wary: this.#hasGiantString,
+        dumpsApart,
+      });
+      const bytes = batch.dumps.reduce((sum, [, , payload]) => sum + payload.length, batch.blob.length);
       // Nothing is awaited between a read's reply and its write. Both connections keep order, so of two reads of one
       // key, the later is also written later.
-      const write = writeBatch(
-        this.source.connection,
-        target.connection,
-        batch,
-        this.crew.job.cluster.purpose === 'cache',
-      )
-        .then((stored) => {
+      const write = Promise.all([
+        writeBatch(this.source.connection, target.connection, batch, mayEvict),
+        batch.dumps.length > 0 ? storeConverted(target.connection, version, batch.dumps) : 0,
+      ])
+        .then(([direct, converted]) => {
+          const stored = direct + converted;
           record.report.verified.keysRead += batch.values;
           record.report.verified.keysStored += stored;
-          if (stored === batch.values) return progress.copied(this.node, stored, batch.blob.length);
+          if (stored === batch.values) return progress.copied(this.node, stored, bytes);
           throw new FatalError(`Node ${target.node} stored ${stored} of ${batch.values} keys read from ${this.node}.`);
         })
         .catch((error) => this.crew.fail(error));
       this.#hasGiantString ||= batch.longestString > GIANT_STRING_BYTES;
-      throttle.spend(batch.blob.length);
+      throttle.spend(bytes);
       done += batch.covered;
       this.#fitted = batch.covered < asked.length ? batch.covered : 2 * this.#fitted;
 
-      this.#keepNames(batch.covered === asked.length ? packed : packKeys(asked.slice(0, batch.covered)));
+      this.keepNames(batch.covered === asked.length ? packed : packKeys(asked.slice(0, batch.covered)));
       for (let at = 0; at < batch.covered; at += SAMPLE_EVERY)
         this.sample.set(this.slotOf(asked[at]!), nameOf(asked[at]!));
       for (const at of batch.big) this.bigKeys.set(this.slotOf(asked[at]!), asked[at]!, true);
@@ -162,7 +182,8 @@ export class Transfer {
     this.crew.signal.throwIfAborted();
   }
 
-  #keepNames(packed: Buffer): void {
+  /** Remembers keys, listed by `packKeys`, for clean-up to delete by name. */
+  keepNames(packed: Buffer): void {
     if (this.names && !this.budget.keepsNames(packed.length)) this.names = undefined;
     this.names?.push(packed);
   }
@@ -207,11 +228,12 @@ export class Transfer {
         mayEvict,
         between,
       ).catch(async (error) => {
+        if (!(error instanceof ReplyError)) throw error;
         // A key that is replaced midway can make a piece fail.
-        if (!(error instanceof ReplyError) || !barrier) throw error;
-        await barrier();
-        if (this.staleKeys.has(slot, key)) return false;
-        throw error;
+        await barrier?.();
+        if (barrier && this.staleKeys.has(slot, key)) return false;
+        if (!/Unknown \w* ?command|payload version|Bad data format/i.test(error.reply)) throw error;
+        throw new FatalError(`Node ${this.targetOf(slot).node} cannot hold the key ${keyText(key)}: ${error.reply}`);
       });
       if (isFrozen && !isFrozen()) return;
       this.bigKeys.delete(slot, name);

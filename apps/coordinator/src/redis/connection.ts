@@ -7,7 +7,7 @@ export type Argument = string | number | Buffer;
 export type Info = Record<string, string | undefined>;
 
 const CONNECT_TIMEOUT_MS = 5000;
-const SILENCE_TIMEOUT_MS = 10_000;
+export const SILENCE_TIMEOUT_MS = 10_000;
 
 /** The node ran a command and answered with an error. */
 export class ReplyError extends SlotwiseError {

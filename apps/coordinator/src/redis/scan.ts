@@ -1,10 +1,7 @@
-import { RESERVED_PREFIX } from '@slotwise/protocol';
 import type { Connection } from './connection.ts';
+import { isReservedAt } from './key-list.ts';
 
-const RESERVED = Buffer.from(RESERVED_PREFIX);
-
-export const isReserved = (key: Buffer): boolean =>
-  key[0] === RESERVED[0] && RESERVED.equals(key.subarray(0, RESERVED.length));
+export const isReserved = (key: Buffer): boolean => isReservedAt(key, 0, key.length);
 
 /**
  * Every key that a node holds throughout, some perhaps twice, reserved ones too. The next page is on its way while

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { moverSchema } from './plans.ts';
 import { ALLOW, pageOf, pageQuerySchema, type Route, timeSchema, word } from './route.ts';
 
 export const migrationStateSchema = z.enum(['queued', 'running', 'paused', 'completed', 'aborted', 'failed']);
@@ -91,6 +92,8 @@ export const migrationSchema = z.object({
     z.object({
       node: z.string(),
       phase: phaseSchema,
+      mover: moverSchema.optional().describe('The one in use, once its copy has begun.'),
+      moverReason: z.string().optional(),
       waitingFor: z.string().optional(),
       progress: z.number(),
       keysCopied: z.number(),

@@ -32,6 +32,9 @@ export const planRequestSchema = z.strictObject({
   reverse: z.string().optional().describe('The id of a past migration to undo.'),
   finish: z.string().optional().describe('The id of an aborted or failed migration whose rest is to move.'),
   recheck: z.string().optional().describe('The id of a plan to make again, with the same moves and fresh checks.'),
+  mover: word(['auto', 'scan'])
+    .optional()
+    .describe('`auto` moves keys by the replication stream wherever that is safe. `scan` never forks a source.'),
   accept: z
     .array(
       z
@@ -61,6 +64,9 @@ export const bigKeySchema = z.object({
   bytes: z.number(),
 });
 
+export const moverSchema = z.enum(['stream', 'scan']);
+const moverChoiceSchema = z.object({ node: z.string(), mover: moverSchema, reason: z.string() });
+
 const holdingSchema = z.object({ slots: z.int(), keys: z.number(), bytes: z.number() });
 
 export const planSchema = z.object({
@@ -89,6 +95,8 @@ export const planSchema = z.object({
   moves: z.array(
     z.object({ from: z.string(), to: z.string(), slots: z.string(), keys: z.number(), bytes: z.number() }),
   ),
+  mover: z.enum(['auto', 'scan']).optional().describe('As it was asked for.'),
+  movers: z.array(moverChoiceSchema).optional().describe('How the keys of each source will move, and why.'),
   biggestKeys: z.array(bigKeySchema),
   load: z.object({ now: z.number(), recentAverage: z.number(), recentPeak: z.number() }).describe('Commands a second.'),
   checks: z.array(checkSchema),
@@ -99,6 +107,7 @@ export const planSchema = z.object({
 export type PlanRequest = z.output<typeof planRequestSchema>;
 export type Plan = z.output<typeof planSchema>;
 export type Check = z.output<typeof checkSchema>;
+export type MoverChoice = z.output<typeof moverChoiceSchema>;
 export type BigKey = z.output<typeof bigKeySchema>;
 
 /** The checks to accept so that a plan can start. Empty if none failed, or if one failed that cannot be accepted. */

@@ -1,41 +1,36 @@
-import { RESERVED_PREFIX } from '@slotwise/protocol';
-import { ReplyError } from '../../redis/connection.ts';
+import { fieldsOf } from '../../redis/connection.ts';
+import { readFormatVersion } from '../../redis/format-version.ts';
+import { hasFieldExpiries, isKnownVersion, readsPayloadsOf } from '../rdb/format.ts';
 import { type Concern, each, type Scene, type Seen } from './scene.ts';
 
 const SKEW_MS = { warn: 500, fail: 5000 };
 
-const DUMP_PROBE = `#!lua flags=allow-oom
-redis.call('SET', KEYS[1], 'probe')
-local dump = redis.call('DUMP', KEYS[1])
-redis.call('DEL', KEYS[1])
-return dump`;
-
-const RESTORE_PROBE = `#!lua flags=allow-oom
-redis.call('RESTORE', KEYS[1], 0, ARGV[1], 'REPLACE')
-redis.call('DEL', KEYS[1])`;
-
 const versionOf = ({ info }: Seen) => info.valkey_version ?? info.redis_version;
 
-export async function dumpFormat({ nodes, sources, targets, incoming }: Scene): Promise<Concern[]> {
-  const key = `${RESERVED_PREFIX}probe`;
-  const dumps = new Map<string, Buffer>();
-  const unread = await each(sources, async (node) => {
-    dumps.set(node, await nodes.get(node)!.admin.bytes('EVAL', DUMP_PROBE, 1, key));
+/** Values are converted for a target of another family or an older version. This warns of what cannot be. */
+export async function dumpFormat({ nodes, targets, incoming }: Scene): Promise<Concern[]> {
+  const formats = new Map<string, number>();
+  const unread = await each([...nodes.keys()], async (node) => {
+    formats.set(node, await readFormatVersion(nodes.get(node)!.admin));
     return [];
   });
   if (unread.length > 0) return unread;
-  return each(targets, async (node) => {
-    const its = incoming.get(node)!;
-    for (const from of new Map(its.map(({ from }) => [dumps.get(from)!.toString('hex'), from])).values()) {
-      try {
-        await nodes.get(node)!.admin.call('EVAL', RESTORE_PROBE, 1, key, dumps.get(from)!);
-      } catch (error) {
-        if (!(error instanceof ReplyError && error.reply.includes('payload version'))) throw error;
-        const message = `Node ${node} (${versionOf(nodes.get(node)!)}) cannot read the data of ${from} (${versionOf(nodes.get(from)!)}). Upgrade it first.`;
-        return [{ verdict: 'fail', node, message }];
-      }
+  const doubtAbout = (from: string, to: string) => {
+    const { subexpiry, keys_with_volatile_items: volatile } = fieldsOf(nodes.get(from)!.info.db0);
+    const ends = `Node ${to} (${versionOf(nodes.get(to)!)})`;
+    if (Number(subexpiry ?? volatile) > 0 && !hasFieldExpiries(formats.get(to)!)) {
+      return `${ends} has no field expiries, and ${from} has hashes with some. If one of them is to move, the migration will stop and name it.`;
     }
-    return [];
+    if (!isKnownVersion(formats.get(from)!) && !readsPayloadsOf(formats.get(to)!, formats.get(from)!)) {
+      return `${ends} cannot read the data format of ${from} (${versionOf(nodes.get(from)!)}), which is newer than this Slotwise. A value that cannot be converted will stop the migration.`;
+    }
+  };
+  return targets.flatMap((node): Concern[] => {
+    const message = incoming
+      .get(node)!
+      .map(({ from }) => doubtAbout(from, node))
+      .find(Boolean);
+    return message ? [{ verdict: 'warn', node, message }] : [];
   });
 }
 

@@ -27,6 +27,9 @@ export interface Scene {
 /** It goes under the name of the check that raised it, unless it has its own. */
 export type Concern = Omit<Check, 'name'> & { name?: string };
 
+export const isScanned = (plan: StoredPlan['view'], source: string): boolean =>
+  plan.movers?.some(({ node, mover }) => node === source && mover === 'scan') ?? false;
+
 /** Looks at nodes side by side. One that cannot be looked at fails `reachability`, whichever check asked. */
 export async function each(nodes: string[], look: (node: string) => Promise<Concern[]>): Promise<Concern[]> {
   const lookAt = (node: string) =>

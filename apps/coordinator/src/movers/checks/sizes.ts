@@ -1,7 +1,7 @@
 import { parseSlots } from '@slotwise/placement';
 import { megabytes } from '../../model/figures.ts';
 import { readSetting } from '../../redis/persistence.ts';
-import type { Concern, Scene } from './scene.ts';
+import { type Concern, isScanned, type Scene } from './scene.ts';
 
 /** Above this a key takes long enough to copy that callers would notice its slot's freeze. */
 const NOTICEABLE_KEY_BYTES = 8 * 1024 * 1024;
@@ -36,7 +36,9 @@ export async function bigKeys({ plan, nodes }: Scene): Promise<Concern[]> {
         message: `${subject}, above proto-max-bulk-len on ${move.to}. Raise that.`,
       });
     } else if (bytes > NOTICEABLE_KEY_BYTES) {
-      const message = `${subject}. It is copied in pieces; if it is written meanwhile, calls on that one slot wait while it is copied again.`;
+      const message = isScanned(plan, node)
+        ? `${subject}. It is copied in pieces; if it is written meanwhile, calls on that one slot wait while it is copied again.`
+        : `${subject}. It is copied once, in pieces, and writes to it are replayed.`;
       concerns.push({ verdict: 'warn', node, message });
     }
   }

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Connection } from '../../redis/connection.ts';
+import type { Dump } from './converted-dumps.ts';
 import { LUA_EVICTION_HISTORY } from './eviction-history.ts';
 import { LUA_MEMORY_GUARD } from './memory-guard.ts';
 import { LUA_STREAM_STATE } from './stream-state.ts';
@@ -46,7 +47,9 @@ while done < #keys and bytes < budget do
   end
   step = math.max(1, math.min(step * 4, 128, math.floor((budget - bytes) * done / bytes)))
 end
-return { done, n / 2 + #dumps, cmsgpack.pack(strings, expiries, dumps, gone), big, streams, longest }`;
+local values, apart = n / 2 + #dumps, {}
+if ARGV[4] == '1' then apart, dumps = dumps, {} end
+return { done, values, cmsgpack.pack(strings, expiries, dumps, gone), big, streams, longest, apart }`;
 
 // Redis 7.2.0 to 7.2.4 pass a multiple of 10^8 to a command as 4e+12 and the like, which is then no integer.
 const WRITE = `#!lua${LUA_MEMORY_GUARD}
@@ -80,6 +83,8 @@ export interface Batch {
   values: number;
   /** Opaque: values, expiries and the names of keys that are gone. */
   blob: Buffer;
+  /** The dumped values, if they were asked for apart from the blob. */
+  dumps: Dump[];
   /** Positions of keys left out for their size. */
   big: number[];
   streams: { position: number; state: string; bytes: number }[];
@@ -87,7 +92,7 @@ export interface Batch {
   longestString: number;
 }
 
-type Reply = [string, string, Buffer, string[], [string, Buffer, string][], string];
+type Reply = [string, string, Buffer, string[], [string, Buffer, string][], string, Dump[]];
 
 /** The first of these keys, as far as their names alone leave room in a batch of `budget` bytes. */
 export function withinBudget(keys: Buffer[], budget: number): Buffer[] {
@@ -100,19 +105,26 @@ export function withinBudget(keys: Buffer[], budget: number): Buffer[] {
  * Reads packed keys, in one atomic step, until about `budget` bytes are read. A `wary` read is slower, as it asks each
  * string's length before its value.
  */
-export async function readBatch(source: Connection, keys: Buffer, budget: number, wary: boolean): Promise<Batch> {
-  const [covered, values, blob, big, streams, longest] = await source.bytes<Reply>(
+export async function readBatch(
+  source: Connection,
+  keys: Buffer,
+  budget: number,
+  { wary, dumpsApart }: { wary: boolean; dumpsApart: boolean },
+): Promise<Batch> {
+  const [covered, values, blob, big, streams, longest, dumps] = await source.bytes<Reply>(
     'EVAL',
     READ,
     0,
     keys,
     budget,
     Number(wary),
+    Number(dumpsApart),
   );
   return {
     covered: Number(covered),
     values: Number(values),
     blob,
+    dumps,
     big: big.map(Number),
     longestString: Number(longest),
     streams: streams.map(([at, state, bytes]) => ({

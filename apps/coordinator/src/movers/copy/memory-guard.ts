@@ -19,7 +19,10 @@ local function guard(mayEvict)
   end
 end`;
 
+/** The script of `assertRoomForCopy`. */
+export const ASSERT_ROOM = `#!lua flags=no-writes${LUA_MEMORY_GUARD}\nguard(false)(0)`;
+
 /** Throws if a target is so full that merely receiving a batch could make it evict keys. */
 export async function assertRoomForCopy(target: Connection): Promise<void> {
-  await target.call('EVAL', `#!lua flags=no-writes${LUA_MEMORY_GUARD}\nguard(false)(0)`, 0);
+  await target.call('EVAL', ASSERT_ROOM, 0);
 }

@@ -37,11 +37,12 @@ function handOverOf(mover: Mover) {
   let overruns = 0;
   return async (group: number[], alone: boolean) => {
     job.progress.enter('verify', [transfer.node]);
-    await transfer.throttle.unobserved(() => verifySample(mover, group));
+    await verifySample(mover, group);
     await transfer.throttle.beforeFreeze();
     await mover.catchUp(group);
     const left = await freezeAndCommit(mover, group, alone);
     mover.endFreeze(left ? group.filter((slot) => !left.includes(slot)) : []);
+    transfer.throttle.afterFreeze();
     overruns = left ? 0 : overruns + 1;
     if (overruns < MOST_OVERRUNS) return left;
     throw new FatalError(

@@ -3,6 +3,7 @@ import { type Plan, type PlanRequest, type SlotLoad, SlotwiseError } from '@slot
 import { withAccepted } from '../../decide/accept.ts';
 import { layoutOf, sameLayout } from '../../model/layout.ts';
 import { checkPlan } from '../../movers/checks.ts';
+import { chooseMovers } from '../../movers/choose-movers.ts';
 import type { Detail, Load } from '../diagnosis/load.ts';
 import type { Controller } from '../../controller/controller.ts';
 import type { Admins } from '../../redis/admins.ts';
@@ -23,6 +24,7 @@ interface Draft {
   load: SlotLoad;
   /** The checks that the plan being rechecked had accepted. */
   accepted?: string[];
+  formerMover?: Plan['mover'];
 }
 
 /** Turns a requested change into a stored plan, and changes nothing else. */
@@ -39,12 +41,12 @@ export class Planner {
     return (await this.history.plan(this.controller.cluster(name), id)).view;
   }
 
-  async create(name: string, { accept, ...request }: PlanRequest, actor: string): Promise<Plan> {
+  async create(name: string, { accept, mover, ...request }: PlanRequest, actor: string): Promise<Plan> {
     // Everything below is worked out from this one version. If the table changes meanwhile, the plan cannot start.
     const published = this.controller.current(name);
     const { cluster } = published;
     const from = layoutOf(cluster);
-    const { to, summary, load, accepted = [] } = await this.#draft(published, request);
+    const { to, summary, load, accepted = [], formerMover } = await this.#draft(published, request);
     const work = { ...preview(from, to, load), load: this.load.recent(name) };
     const view: Plan = {
       id: randomUUID(),
@@ -55,10 +57,12 @@ export class Planner {
       baseVersion: cluster.version,
       ...work,
       estimatedSeconds: estimateSeconds(work, await this.#pastRuns(cluster)),
+      mover: mover ?? formerMover,
       checks: [],
       accept: [...new Set([...accepted, ...(accept ?? [])])],
       startable: true,
     };
+    view.movers = await chooseMovers(this.admins, cluster, { view, from, to }, view.moves);
     view.checks = [
       ...withAccepted(await checkPlan(this.controller.of(name), this.admins, { view, from, to }), view.accept),
       ...checkBalance(view, request, load, () => this.load.hotSpots(name).keys),
@@ -107,7 +111,7 @@ export class Planner {
       slots: node.slots,
     }));
     const load = await this.#inspectAndMeasure(cluster, nodes, 'slots');
-    return { to: { ...to, nodes }, summary: view.summary, accepted: view.accept, load };
+    return { to: { ...to, nodes }, summary: view.summary, accepted: view.accept, formerMover: view.mover, load };
   }
 
   /** Checks that the nodes to be added are fit to join, and measures the present ones. */

@@ -1,0 +1,14 @@
+/** The bytes are no valid snapshot or payload. */
+export class CorruptDataError extends Error {
+  override readonly name = 'CorruptDataError';
+}
+
+/** The bytes use a version, an opcode or a type that was made after this reader. */
+export class UnknownFormatError extends Error {
+  override readonly name = 'UnknownFormatError';
+}
+
+/** The target has no way to hold a key's value. The message names the key. */
+export class UnsupportedValueError extends Error {
+  override readonly name = 'UnsupportedValueError';
+}

@@ -1,0 +1,45 @@
+import { nameOf } from '../../redis/key-list.ts';
+import { KeysBySlot } from '../keys-by-slot.ts';
+import type { MemoryBudget } from '../memory-budget.ts';
+
+/** Covers the time between a server's check of a deadline and its answer to TIME. */
+const SLACK_MS = 100;
+
+/**
+ * What may have expired on the targets. They go by their own clocks, so a write that reached a key just in time on the
+ * source can come too late there: a PERSIST then finds nothing, and an INCR makes a key that never expires.
+ */
+export class Expiries {
+  /** One figure serves for all keys, since a target can be asked whether a key is still there. */
+  #earliest = Infinity;
+  /** The earliest expiry that any field of each hash has had. */
+  readonly #hashes: KeysBySlot<number>;
+
+  constructor(budget: MemoryBudget) {
+    this.#hashes = new KeysBySlot(budget);
+  }
+
+  noteKeyExpiry(expiry: number): void {
+    this.#earliest = Math.min(this.#earliest, expiry);
+  }
+
+  noteFieldExpiry(slot: number, key: Buffer, expiry: number): void {
+    if (expiry < this.fieldExpiryOf(slot, key)) this.#hashes.set(slot, key, expiry);
+  }
+
+  fieldExpiryOf(slot: number, key: Buffer): number {
+    return this.#hashes.get(slot, key) ?? Infinity;
+  }
+
+  forgetFields(slot: number, key: Buffer): void {
+    if (this.#hashes.size > 0) this.#hashes.delete(slot, nameOf(key));
+  }
+
+  mayHaveLostKeys(targetTime: number): boolean {
+    return this.#earliest <= targetTime + SLACK_MS;
+  }
+
+  mayHaveLostFields(slot: number, key: Buffer, targetTime: number): boolean {
+    return this.fieldExpiryOf(slot, key) <= targetTime + SLACK_MS;
+  }
+}

@@ -1,0 +1,155 @@
+import { createKeyMapper, type KeyMapping } from '@slotwise/placement';
+import { isReservedAt, KeyPacker } from '../../redis/key-list.ts';
+import type { KeyHead } from '../rdb/command-sink.ts';
+import { hasType, TYPE } from '../rdb/format.ts';
+import { finish, RdbReader, type Resumable } from '../rdb/reader.ts';
+import { rebuildKey, restoreCommand } from '../rdb/rebuild.ts';
+import { type KeyVisitor, SnapshotWalker } from '../rdb/walker.ts';
+import { type BatchLimits, BatchWriter } from './batches.ts';
+
+/** A key that lost its first pieces to eviction would pass for the whole key. */
+const DROP_IF_PARTIAL = `if redis.call(ARGV[1], KEYS[1]) ~= tonumber(ARGV[2]) then redis.call('UNLINK', KEYS[1]) end`;
+const EXPIRING_HASHES: number[] = [TYPE.valkeyExpiringHash, TYPE.redisExpiringHash, TYPE.redisPackedExpiringHash];
+const NAMES_PER_LIST = 1000;
+const EXPIRING_SOON_MS = 5000;
+
+export interface SnapshotRoute {
+  keyMapping: KeyMapping;
+  /** For each slot, the position of its target in `versions`, or -1 if it stays. */
+  targets: Int16Array;
+  /** The format version of each target. */
+  versions: number[];
+  mayEvict: boolean;
+}
+
+/** What a part of a snapshot held. Single keys are strings with one character a byte. */
+export interface Findings {
+  /** For `batchesIn`. */
+  batches: Uint8Array;
+  keysSeen: number;
+  keysKept: number;
+  /** The names of the kept keys, as `packKeys` lists them. */
+  names: Uint8Array[];
+  /** The first key that was kept of each slot. */
+  sample: [slot: number, name: string][];
+  /** The earliest expiry of a kept key so far. */
+  earliestExpiry: number;
+  /** Those of them that may expire before they are stored, listed likewise. */
+  expiringNames: Uint8Array[];
+  expiringHashes: [name: string, earliestExpiry: number][];
+  /** Streams with consumer groups, each with its size, or with 0 if it went in pieces. */
+  groupedStreams: [name: string, bytes: number][];
+}
+
+const noNotes = (): Omit<Findings, 'batches' | 'earliestExpiry'> => ({
+  ...{ keysSeen: 0, keysKept: 0 },
+  ...{ names: [], sample: [], expiringNames: [], expiringHashes: [], groupedStreams: [] },
+});
+
+/** Turns a snapshot into the commands that store its moving keys on their targets. It does no input or output. */
+export class SnapshotFilter implements KeyVisitor {
+  readonly #walker = new SnapshotWalker(this);
+  readonly #slotOf;
+  readonly #writers: BatchWriter[];
+  readonly #limits: BatchLimits = { keys: 0, bytes: 0 };
+  readonly #output: Buffer[] = [];
+  readonly #names = new KeyPacker();
+  readonly #expiringNames = new KeyPacker();
+  readonly #isSampled: Uint8Array;
+  #notes = noNotes();
+  #earliestExpiry = Infinity;
+  #now = 0;
+  /** The slot and the writer of the key that was wanted last. */
+  #slot = 0;
+  #writer!: BatchWriter;
+
+  constructor(private readonly route: SnapshotRoute) {
+    this.#slotOf = createKeyMapper(route.keyMapping).slotOfBytes;
+    this.#writers = route.versions.map((version, at) => new BatchWriter(at, version, this.#limits, this.#output));
+    this.#isSampled = new Uint8Array(route.targets.length);
+  }
+
+  /** Takes the next bytes. After the last, it throws unless the snapshot was whole. */
+  read(chunk: Buffer, isLast: boolean, limits: BatchLimits): Findings {
+    Object.assign(this.#limits, limits);
+    this.#now = Date.now();
+    this.#walker.push(chunk);
+    if (isLast) {
+      this.#walker.end();
+      for (const writer of this.#writers) writer.end();
+      if (this.#names.count > 0) this.#notes.names.push(this.#names.take());
+      if (this.#expiringNames.count > 0) this.#notes.expiringNames.push(this.#expiringNames.take());
+    }
+    const findings = { ...this.#notes, batches: joinUnpooled(this.#output.splice(0)) };
+    this.#notes = noNotes();
+    return { ...findings, earliestExpiry: this.#earliestExpiry };
+  }
+
+  wants(bytes: Buffer, start: number, end: number): boolean {
+    this.#notes.keysSeen++;
+    const slot = this.#slotOf(bytes, start, end);
+    const target = this.route.targets[slot]!;
+    if (target < 0 || isReservedAt(bytes, start, end)) return false;
+    this.#slot = slot;
+    this.#writer = this.#writers[target]!;
+    return true;
+  }
+
+  plainString(bytes: Buffer, key: number, keyEnd: number, value: number, end: number, expiry: KeyHead['expiry']): void {
+    this.#writer.addString(bytes, key, keyEnd, value, end, expiry);
+    this.#noteKey(bytes, key, keyEnd, expiry);
+  }
+
+  wholeValue(head: KeyHead, value: Buffer, groups: number): void {
+    const writer = this.#writer;
+    const hasExpiringFields = EXPIRING_HASHES.includes(head.type);
+    let fieldExpiry = Infinity;
+    if (!hasType(writer.version, head.type)) {
+      fieldExpiry = finish(rebuildKey(new RdbReader(value), head, writer)).fieldExpiry;
+    } else {
+      writer.add(restoreCommand(head, value, writer.version));
+      if (hasExpiringFields) fieldExpiry = earliestFieldExpiry(head, value);
+    }
+    this.#noteValue(head, fieldExpiry, groups, value.length);
+  }
+
+  *largeValue(head: KeyHead, reader: RdbReader): Resumable {
+    const { length, groups, fieldExpiry } = yield* rebuildKey(reader, head, this.#writer);
+    if (this.route.mayEvict) this.#writer.add(['EVAL', DROP_IF_PARTIAL, 1, head.key, ...length]);
+    this.#noteValue(head, fieldExpiry, groups, 0);
+  }
+
+  #noteValue({ key, expiry }: KeyHead, fieldExpiry: number, groups: number, bytes: number): void {
+    this.#writer.countKey();
+    this.#noteKey(key, 0, key.length, expiry);
+    if (fieldExpiry < Infinity) this.#notes.expiringHashes.push([key.toString('latin1'), fieldExpiry]);
+    if (groups > 0) this.#notes.groupedStreams.push([key.toString('latin1'), bytes]);
+  }
+
+  #noteKey(bytes: Buffer, start: number, end: number, expiry: KeyHead['expiry']): void {
+    const notes = this.#notes;
+    notes.keysKept++;
+    this.#names.add(bytes, start, end);
+    if (this.#names.count === NAMES_PER_LIST) notes.names.push(this.#names.take());
+    if (!this.#isSampled[this.#slot]) notes.sample.push([this.#slot, bytes.toString('latin1', start, end)]);
+    this.#isSampled[this.#slot] = 1;
+    if (expiry === undefined) return;
+    if (expiry < this.#earliestExpiry) this.#earliestExpiry = Number(expiry);
+    if (expiry < this.#now + EXPIRING_SOON_MS) this.#expiringNames.add(bytes, start, end);
+    if (this.#expiringNames.count === NAMES_PER_LIST) notes.expiringNames.push(this.#expiringNames.take());
+  }
+}
+
+/** Redis stores it first. Valkey does not, so there the fields are read into a sink that keeps nothing. */
+function earliestFieldExpiry(head: KeyHead, value: Buffer): number {
+  const reader = new RdbReader(value);
+  if (head.type !== TYPE.valkeyExpiringHash) return Number(reader.time());
+  return finish(rebuildKey(reader, head, { version: Infinity, add() {}, defer() {}, release() {} })).fieldExpiry;
+}
+
+/** Joins bytes in memory of their own, which can be handed to another thread without a copy. */
+export function joinUnpooled(parts: Buffer[]): Buffer {
+  const joined = Buffer.allocUnsafeSlow(parts.reduce((sum, { length }) => sum + length, 0));
+  parts.reduce((at, part) => at + part.copy(joined, at), 0);
+  return joined;
+}

@@ -1,0 +1,31 @@
+// The entry of the worker thread that walks snapshots. See snapshot-thread.ts.
+import { parentPort } from 'node:worker_threads';
+import type { BatchLimits } from './batches.ts';
+import { type Findings, SnapshotFilter, type SnapshotRoute } from './snapshot-filter.ts';
+
+export interface Question {
+  source: string;
+  /** Comes with the first bytes of a snapshot. */
+  route: SnapshotRoute | undefined;
+  bytes: ArrayBuffer;
+  isLast: boolean;
+  limits: BatchLimits;
+}
+
+/** An error loses its class between threads, so it travels as data. */
+export type Answer = { findings: Findings } | { failure: { name: string; message: string } };
+
+const filters = new Map<string, SnapshotFilter>();
+
+parentPort!.on('message', ({ source, route, bytes, isLast, limits }: Question) => {
+  try {
+    if (route) filters.set(source, new SnapshotFilter(route));
+    const findings = filters.get(source)!.read(Buffer.from(bytes), isLast, limits);
+    if (isLast) filters.delete(source);
+    const owned = [findings.batches, ...findings.names].map(({ buffer }) => buffer as ArrayBuffer);
+    parentPort!.postMessage({ findings } satisfies Answer, owned);
+  } catch (error) {
+    const { name, message } = error as Error;
+    parentPort!.postMessage({ failure: { name, message } } satisfies Answer);
+  }
+});

@@ -1,0 +1,46 @@
+import { Worker } from 'node:worker_threads';
+import { CorruptDataError, UnknownFormatError, UnsupportedValueError } from '../rdb/errors.ts';
+import type { Findings } from './snapshot-filter.ts';
+import type { Answer, Question } from './snapshot-thread-main.ts';
+
+const ERRORS = [CorruptDataError, UnknownFormatError, UnsupportedValueError];
+
+/**
+ * Walks the snapshots of one attempt on a thread of its own, so that the API and the map feed go on meanwhile. The thread
+ * only turns bytes into bytes, and answers in the order asked.
+ */
+export class SnapshotThread {
+  #worker: Worker | undefined;
+  readonly #waiting: ((answer: Answer) => void)[] = [];
+  #failure: Answer | undefined;
+
+  /** Starts the thread ahead of its first use. */
+  start(): Worker {
+    if (this.#worker) return this.#worker;
+    this.#worker = new Worker(new URL('snapshot-thread.js', import.meta.url));
+    this.#worker.on('message', (answer: Answer) => this.#waiting.shift()!(answer));
+    this.#worker.on('error', ({ name, message }) => (this.#failure = { failure: { name, message } }));
+    this.#worker.on('exit', () => {
+      this.#failure ??= { failure: { name: 'Error', message: 'The thread that walks snapshots has ended.' } };
+      for (const answer of this.#waiting.splice(0)) answer(this.#failure);
+    });
+    return this.#worker;
+  }
+
+  /** The bytes of the question pass to the thread, and can no longer be used here. */
+  async walk(question: Question): Promise<Findings> {
+    const answer =
+      this.#failure ??
+      (await new Promise<Answer>((resolve) => {
+        this.#waiting.push(resolve);
+        this.start().postMessage(question, [question.bytes]);
+      }));
+    if ('findings' in answer) return answer.findings;
+    const { name, message } = answer.failure;
+    throw new (ERRORS.find((type) => new type().name === name) ?? Error)(message);
+  }
+
+  async close(): Promise<void> {
+    await this.#worker?.terminate();
+  }
+}

@@ -1,0 +1,151 @@
+import { randomUUID } from 'node:crypto';
+import { type FileHandle, open, statfs, unlink } from 'node:fs/promises';
+import { join } from 'node:path';
+import { messageOf } from '@slotwise/protocol';
+import pLimit from 'p-limit';
+import { megabytes } from '../../model/figures.ts';
+
+const SEGMENT_BYTES = 256 * 1024;
+/** The spools of one attempt hold this much in memory between them, and the rest on disk. */
+const MEMORY_BYTES = 32 * 1024 * 1024;
+/** The database shares the disk, so a spool never takes the last of it. */
+const FREE_DISK_BYTES = 1024 * 1024 * 1024;
+
+export class SpoolFullError extends Error {}
+
+/** The memory and the disk that the spools of one attempt share. */
+export class SpoolSpace {
+  memoryBytes = 0;
+  diskBytes = 0;
+
+  constructor(
+    readonly dir: string,
+    private readonly mostBytes: number,
+  ) {}
+
+  get isMemoryFull(): boolean {
+    return this.memoryBytes > Math.min(MEMORY_BYTES, this.mostBytes);
+  }
+
+  /** Throws unless the disk has room for all that is counted in `diskBytes`, of which `bytes` are yet to be written. */
+  async assertRoom(bytes: number): Promise<void> {
+    if (this.memoryBytes + this.diskBytes > this.mostBytes) {
+      throw new Error(`it may hold ${megabytes(this.mostBytes)}`);
+    }
+    const { bavail, bsize } = await statfs(this.dir);
+    if (bavail * bsize - bytes < FREE_DISK_BYTES) {
+      throw new Error(`it leaves ${megabytes(FREE_DISK_BYTES)} of the data folder's disk free`);
+    }
+  }
+}
+
+interface Segment {
+  /** Empty once the bytes are on their way to the file. */
+  parts: Buffer[];
+  length: number;
+  position?: number;
+}
+
+const joined = (parts: Buffer[]) => (parts.length === 1 ? parts[0]! : Buffer.concat(parts));
+
+/**
+ * A queue of bytes that takes what a source sends at once, however slowly it is used. So a pause or a rate limit neither
+ * keeps the source's fork alive nor fills its buffer. Its file has no name, and so is gone after a crash too.
+ */
+export class Spool {
+  readonly #segments: Segment[] = [];
+  readonly #inTurn = pLimit(1);
+  #file: FileHandle | undefined;
+  #fileBytes = 0;
+  #segmentsInFile = 0;
+  #hasEnded = false;
+  #wake = () => {};
+
+  constructor(private readonly space: SpoolSpace) {}
+
+  get isEmpty(): boolean {
+    return this.#segments.length === 0;
+  }
+
+  /** Whether no whole segment is waiting. */
+  get isShort(): boolean {
+    return (this.#segments[0]?.length ?? 0) < SEGMENT_BYTES;
+  }
+
+  /** Keeps `bytes`, which are never split. Await this before the next. */
+  async push(bytes: Buffer): Promise<void> {
+    if (this.#hasEnded || bytes.length === 0) return;
+    if ((this.#segments.at(-1)?.length ?? Infinity) >= SEGMENT_BYTES) this.#segments.push({ parts: [], length: 0 });
+    const segment = this.#segments.at(-1)!;
+    segment.parts.push(bytes);
+    segment.length += bytes.length;
+    this.space.memoryBytes += bytes.length;
+    this.#wake();
+    if (segment.length < SEGMENT_BYTES) return;
+    segment.parts = [joined(segment.parts)];
+    if (this.space.isMemoryFull && this.#segments.length > 1) await this.#moveToFile(segment);
+  }
+
+  /** The oldest bytes, as soon as there are any. Gives nothing once the spool has ended and is empty. */
+  async shift(): Promise<Buffer | undefined> {
+    while (this.isEmpty && !this.#hasEnded) await new Promise<void>((resolve) => (this.#wake = resolve));
+    const segment = this.#segments.shift();
+    if (!segment) return undefined;
+    if (segment.position !== undefined) return this.#readFromFile(segment);
+    this.space.memoryBytes -= segment.length;
+    return joined(segment.parts);
+  }
+
+  /** Nothing more will be pushed. */
+  end(): void {
+    this.#hasEnded = true;
+    this.#wake();
+  }
+
+  /** Drops whatever is left. */
+  async close(): Promise<void> {
+    this.end();
+    for (const { parts, length } of this.#segments.splice(0)) if (parts.length > 0) this.space.memoryBytes -= length;
+    this.#rewindFile();
+    await this.#inTurn(() => this.#file?.close());
+  }
+
+  async #moveToFile(segment: Segment): Promise<void> {
+    const bytes = segment.parts.pop()!;
+    const position = (segment.position = this.#fileBytes);
+    this.#fileBytes += bytes.length;
+    this.#segmentsInFile++;
+    this.space.memoryBytes -= bytes.length;
+    this.space.diskBytes += bytes.length;
+    const write = async () => {
+      await this.space.assertRoom(bytes.length);
+      this.#file ??= await this.#createFile();
+      const { bytesWritten } = await this.#file.write(bytes, 0, bytes.length, position);
+      if (bytesWritten < bytes.length) throw new Error('its disk is full');
+    };
+    await this.#inTurn(write).catch((error) => Promise.reject(new SpoolFullError(messageOf(error))));
+  }
+
+  async #createFile(): Promise<FileHandle> {
+    const path = join(this.space.dir, `spool-${randomUUID()}`);
+    const file = await open(path, 'wx+', 0o600);
+    await unlink(path);
+    return file;
+  }
+
+  #readFromFile({ length, position }: Segment): Promise<Buffer> {
+    const wasLast = --this.#segmentsInFile === 0;
+    if (wasLast) this.#rewindFile();
+    return this.#inTurn(async () => {
+      const read = await this.#file?.read(Buffer.allocUnsafe(length), 0, length, position);
+      if (read?.bytesRead !== length) throw new SpoolFullError('a write to it failed');
+      if (wasLast) await this.#file!.truncate();
+      return read.buffer;
+    });
+  }
+
+  #rewindFile(): void {
+    this.space.diskBytes -= this.#fileBytes;
+    this.#fileBytes = 0;
+  }
+}

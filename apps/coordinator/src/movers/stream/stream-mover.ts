@@ -1,0 +1,185 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { megabytes } from '../../model/figures.ts';
+import { isPlanted } from '../../model/planted-bugs.ts';
+import { keyOf, nameOf } from '../../redis/key-list.ts';
+import { writeMarker } from '../../redis/marker.ts';
+import { ReplicationLink } from '../../redis/replication-link.ts';
+import type { Mover } from '../mover.ts';
+import { hasFieldExpiries } from '../rdb/format.ts';
+import type { Transfer } from '../transfer.ts';
+import { Expiries } from './expiries.ts';
+import { judgeFailure, ScanInsteadError } from './fallback.ts';
+import { SnapshotLoader } from './load-snapshot.ts';
+import { ReplayLedger } from './replay-ledger.ts';
+import { Replay } from './replay.ts';
+import type { SnapshotThread } from './snapshot-thread.ts';
+import { Spool, type SpoolSpace } from './spool.ts';
+import { syncGroups } from './sync-groups.ts';
+import { WriteRouter } from './write-router.ts';
+
+/** A backlog this small is replayed in a millisecond or two. */
+const CAUGHT_UP_BYTES = 32 * 1024;
+/** A backlog that stays above this would keep a freeze going for a tenth of a second or more. */
+const HOPELESS_BYTES = 4 * 1024 * 1024;
+const MOST_FRUITLESS_ROUNDS = 3;
+const WATCH_FORK_EVERY_MS = 200;
+
+/** What the stream movers of one attempt share. */
+export interface StreamResources {
+  thread: SnapshotThread;
+  space: SpoolSpace;
+}
+
+/**
+ * Moves keys as a replica gets them: from a snapshot that a fork of the source writes, and then by replaying the source's
+ * writes. The source's own thread reads no key for it, and a big key that is being written is never copied twice.
+ */
+export class StreamMover implements Mover {
+  readonly #spools: Record<'batches' | 'deferred' | 'commands', Spool>;
+  readonly #router: WriteRouter;
+  readonly #expiries: Expiries;
+  readonly #ledger: ReplayLedger;
+  readonly #replay: Replay;
+  #link: ReplicationLink | undefined;
+  #isClosed = false;
+  /** The keys that the present freeze copies by name. */
+  #drained: [slot: number, name: string, ...unknown[]][] = [];
+
+  constructor(
+    readonly transfer: Transfer,
+    private readonly resources: StreamResources,
+  ) {
+    const { space } = resources;
+    this.#spools = { batches: new Spool(space), deferred: new Spool(space), commands: new Spool(space) };
+    this.#router = new WriteRouter(transfer);
+    this.#expiries = new Expiries(transfer.budget);
+    this.#ledger = new ReplayLedger(transfer, this.#expiries, hasFieldExpiries(transfer.versionOf(transfer.source)));
+    this.#replay = new Replay(transfer, this.#router, this.#ledger, this.#spools.commands);
+    transfer.crew.signal.addEventListener('abort', () => this.#release());
+  }
+
+  async copy(): Promise<void> {
+    const { transfer } = this;
+    const { crew, source, throttle } = transfer;
+    const { targets, positions } = this.#router;
+    const { keyMapping, purpose } = crew.job.cluster;
+    const versions = targets.map((target) => transfer.versionOf(target));
+    const route = { keyMapping, targets: positions, versions, mayEvict: purpose === 'cache' };
+    const loader = new SnapshotLoader(transfer, this.#expiries, this.#spools);
+
+    const receive = async () => {
+      await throttle.obeyControls(transfer.node);
+      const link = (this.#link = await ReplicationLink.open(source.connection, crew.signal));
+      crew.job.progress.enter('copy', [transfer.node]);
+      await writeMarker(source.connection, 'linked');
+      const forkEnded = new AbortController();
+      void this.#guarded(this.#watchFork(forkEnded.signal));
+      await loader.receive(link.snapshot(), this.resources.thread, route).finally(() => forkEnded.abort());
+      void this.#guarded(this.#replay.receive(link.commands()));
+    };
+    await crew.all([
+      this.#guarded(receive()),
+      this.#guarded(loader.store(targets)),
+      this.#router.listCommandsOfTargets(),
+    ]);
+    void this.#guarded(this.#replay.run());
+  }
+
+  async catchUp(slots: readonly number[]): Promise<void> {
+    const { transfer } = this;
+    await this.#shrinkBacklog();
+    if (transfer.staleKeys.count(slots) === 0) return;
+    const keys = transfer.staleKeys.take(slots);
+    await this.#copyByName(keys.map(nameOf), () => transfer.send(keys, 'paced'));
+  }
+
+  async copyBigKeys(slots: readonly number[]): Promise<void> {
+    const names = this.transfer.bigKeys.entries(slots).map(([, name]) => name);
+    if (names.length > 0)
+      await this.#copyByName(names, () => this.transfer.sendBigKeys(slots, () => this.#replay.barrier()));
+  }
+
+  async findUnsettled(keys: readonly Buffer[], read: () => Promise<void>): Promise<(key: Buffer) => boolean> {
+    const written = (this.#ledger.beingCompared = new Map(keys.map((key) => [nameOf(key), false])));
+    await this.#replay.barrier();
+    await read();
+    await this.#replay.barrier();
+    this.#ledger.beingCompared = new Map();
+    return (key) => written.get(nameOf(key))! || this.transfer.awaitsCopy(key);
+  }
+
+  async drain(slots: readonly number[], alone: boolean, isFrozen: () => boolean): Promise<Set<number>> {
+    const { transfer } = this;
+    if (!isPlanted('no-barrier')) await this.#replay.halt();
+    if (!isPlanted('no-stream-recopy')) await syncGroups(transfer, slots);
+    this.#drained = [...transfer.staleKeys.entries(slots), ...transfer.bigKeys.entries(slots)];
+    return transfer.sendLastKeys(slots, alone, isFrozen);
+  }
+
+  endFreeze(committed: readonly number[]): void {
+    this.#router.handOver(committed);
+    // Once a freeze is undone, these copies may hold writes that have yet to be replayed.
+    const handedOver = new Set(committed);
+    for (const [slot, name] of this.#drained.splice(0)) if (!handedOver.has(slot)) this.transfer.markStale(keyOf(name));
+    this.#ledger.flushNames();
+    this.#replay.resume();
+  }
+
+  async close(): Promise<Buffer[]> {
+    await this.#replay.barrier();
+    this.#release();
+    return this.transfer.staleKeys.take(this.transfer.slots);
+  }
+
+  /**
+   * The first barrier lets earlier writes to these keys land before their copies do. Any write from then until the second
+   * lists its key again.
+   */
+  async #copyByName(names: string[], send: () => Promise<void>): Promise<void> {
+    this.#ledger.beingCopied = new Set(names);
+    await this.#replay.barrier();
+    await send();
+    await this.#replay.barrier();
+    this.#ledger.beingCopied = new Set();
+  }
+
+  /** Replays until little is left. Freezing fewer slots would not help, since the stream is replayed in order. */
+  async #shrinkBacklog(): Promise<void> {
+    const replay = this.#replay;
+    for (let [least, fruitless] = [Infinity, 0]; fruitless < MOST_FRUITLESS_ROUNDS;) {
+      await replay.barrier();
+      if (replay.backlog <= CAUGHT_UP_BYTES) return;
+      fruitless = replay.backlog < least ? 0 : fruitless + 1;
+      least = Math.min(least, replay.backlog);
+    }
+    if (replay.backlog <= HOPELESS_BYTES) return;
+    throw await judgeFailure(
+      this.transfer,
+      new ScanInsteadError('It is written faster than its writes can be replayed.'),
+    );
+  }
+
+  /** While the fork lives, the source copies each page that is written, and buffers its writes for us. */
+  async #watchFork(signal: AbortSignal): Promise<void> {
+    while (await sleep(WATCH_FORK_EVERY_MS, true, { signal }).catch(() => false)) {
+      const info = await this.transfer.source.connection.info('memory', 'persistence');
+      const limit = Number(info.maxmemory) || Number(info.total_system_memory) || Infinity;
+      if (Number(info.used_memory) + Number(info.current_cow_size) <= limit) continue;
+      throw new ScanInsteadError(`With its fork it was about to outgrow its ${megabytes(limit)}.`);
+    }
+  }
+
+  /** Lets a failure end the attempt, once it has been judged. */
+  #guarded(work: Promise<void>): Promise<void> {
+    return work.catch(async (error) => {
+      if (!this.#isClosed) this.transfer.crew.fail(await judgeFailure(this.transfer, error));
+    });
+  }
+
+  #release(): void {
+    if (this.#isClosed) return;
+    this.#isClosed = true;
+    this.#link?.close();
+    for (const spool of Object.values(this.#spools)) spool.close().catch(() => {});
+  }
+}

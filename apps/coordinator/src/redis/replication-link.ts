@@ -1,0 +1,129 @@
+import type { Socket } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { messageOf } from '@slotwise/protocol';
+import { type Connection, type Info, ReplyError } from './connection.ts';
+import { encodeCommand, Pipeline } from './pipeline.ts';
+
+/**
+ * What the fork must find: it sends the snapshot down the socket, so no file is left that the server could restart from;
+ * it begins at once; and it spends no time on compression.
+ */
+const FORK_SETTINGS = { 'repl-diskless-sync': 'yes', 'repl-diskless-sync-delay': '0', rdbcompression: 'no' };
+/** Sentinel keeps an entry for every replica that it has seen, but cannot make one for this port. */
+const NO_PORT = -1;
+const SNAPSHOT_SILENCE_MS = 60_000;
+const ACKNOWLEDGE_EVERY_MS = 5;
+const QUIETLY = encodeCommand('CLIENT', 'REPLY', 'SKIP');
+
+/** The source would not or could not send a snapshot. */
+export class SnapshotRefusedError extends Error {}
+
+/** The source closed the link, or something between the two did. */
+export class LinkBrokenError extends Error {}
+
+export const isForking = (info: Info): boolean =>
+  [info.rdb_bgsave_in_progress, info.aof_rewrite_in_progress, info.module_fork_in_progress].includes('1');
+
+/**
+ * Reads a source as a replica does: first a snapshot, then every write since. It acknowledges no offset, so it never
+ * counts for a client's WAIT.
+ */
+export class ReplicationLink {
+  readonly #chunks: AsyncIterator<Buffer, undefined>;
+  /** Bytes that were read along with the part before them. */
+  #unread: Buffer = Buffer.alloc(0);
+  #header = '';
+
+  private constructor(
+    private readonly node: string,
+    private readonly socket: Socket,
+  ) {
+    this.#chunks = socket[Symbol.asyncIterator]() as AsyncIterator<Buffer, undefined>;
+    socket.setTimeout(SNAPSHOT_SILENCE_MS, () => socket.destroy(new Error('it fell silent')));
+  }
+
+  /** Resolves once the source has forked. `source` must have every right, and the link ends when `signal` fires. */
+  static async open(source: Connection, signal: AbortSignal): Promise<ReplicationLink> {
+    const pipeline = await Pipeline.open(source, signal);
+    const refusal = await pipeline.call('REPLCONF', 'listening-port', NO_PORT, 'capa', 'eof');
+    if (refusal) throw new SnapshotRefusedError(`it refused REPLCONF: ${refusal}`);
+    // Valkey sends its own format only to a replica that is as new as itself. Redis does not know this option.
+    const { valkey_version: version } = await source.info('server');
+    if (version) await pipeline.call('REPLCONF', 'version', version);
+    // A request that has to wait for another fork would be served later, under the source's own settings.
+    while (isForking(await source.info('persistence'))) await sleep(50, null, { signal });
+    const own = await source.call<string[]>('CONFIG', 'GET', ...Object.keys(FORK_SETTINGS)).catch((error) => {
+      throw error instanceof ReplyError ? new SnapshotRefusedError(`it refused CONFIG GET: ${error.reply}`) : error;
+    });
+
+    const link = new ReplicationLink(source.node, await pipeline.takeSocket());
+    // The server runs all of one write before it serves anyone else. So nobody sees the changed settings, and they are
+    // back even if the coordinator dies now. The replies are skipped because SYNC is refused while one is pending.
+    const configure = (settings: string[]) => QUIETLY + encodeCommand('CONFIG', 'SET', ...settings);
+    link.socket.write(
+      configure(Object.entries(FORK_SETTINGS).flat()) + encodeCommand('SYNC') + configure(own),
+      'latin1',
+    );
+    try {
+      await link.#readHeader();
+    } catch (error) {
+      // A server whose fork fails closes the link without reading the rest.
+      if (!signal.aborted) await source.call('CONFIG', 'SET', ...own);
+      throw error;
+    }
+    return link;
+  }
+
+  async #readHeader(): Promise<void> {
+    // Until the snapshot begins, the source sends empty lines to show that it is alive.
+    let text = '';
+    while (!text.includes('\r\n')) text = (text + (await this.#receive()).toString('latin1')).replace(/^\n+/, '');
+    this.#header = text.slice(0, text.indexOf('\r\n'));
+    this.#unread = Buffer.from(text.slice(this.#header.length + 2), 'latin1');
+    if (!this.#header.startsWith('$')) throw new SnapshotRefusedError(`it answered SYNC with ${this.#header.slice(1)}`);
+  }
+
+  /** The snapshot's bytes, perhaps followed by the mark that ends them. */
+  async *snapshot(): AsyncGenerator<Buffer> {
+    // A source that is writing a file for another replica just then sends that file, with its length in place of a mark.
+    const mark = this.#header.startsWith('$EOF:') ? Buffer.from(this.#header.slice(5), 'latin1') : undefined;
+    let left = mark ? Infinity : Number(this.#header.slice(1));
+    let tail: Buffer = Buffer.alloc(0);
+    while (left > 0) {
+      const chunk = await this.#read();
+      this.#unread = chunk.subarray(left);
+      // Nothing follows the mark until it is acknowledged.
+      if (mark) tail = Buffer.concat([tail, chunk.subarray(-mark.length)]).subarray(-mark.length);
+      yield chunk.subarray(0, left);
+      left = mark?.equals(tail) ? 0 : left - chunk.length;
+    }
+    this.socket.setTimeout(0);
+  }
+
+  /** The source's writes since the snapshot, as RESP. Something must be written on the source for them to begin. */
+  async *commands(): AsyncGenerator<Buffer> {
+    // The source ignores an acknowledgement that comes before it has noticed the end of its fork.
+    const acknowledge = () => this.socket.write(encodeCommand('REPLCONF', 'ACK', 0));
+    const repeating = setInterval(acknowledge, ACKNOWLEDGE_EVERY_MS);
+    acknowledge();
+    yield await this.#read().finally(() => clearInterval(repeating));
+    for (;;) yield await this.#read();
+  }
+
+  close(): void {
+    this.socket.destroy();
+  }
+
+  async #read(): Promise<Buffer> {
+    const unread = this.#unread;
+    this.#unread = unread.subarray(Infinity);
+    return unread.length > 0 ? unread : this.#receive();
+  }
+
+  async #receive(): Promise<Buffer> {
+    const broken = (why: string) => new LinkBrokenError(`The replication link to node ${this.node} broke: ${why}.`);
+    const { value } = await this.#chunks.next().catch((error) => Promise.reject(broken(messageOf(error))));
+    if (!value) throw broken('it was closed');
+    return value;
+  }
+}
