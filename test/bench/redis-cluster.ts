@@ -8,10 +8,10 @@ export const redisCli = (...args) =>
   promisify(execFile)(findProgram('redis-cli', 'valkey-cli'), args.map(String), { maxBuffer: 1 << 28 });
 
 /** A real Redis Cluster with no password, the peer of the benchmarks. `empty` further members own no slot. */
-export async function startRedisCluster(owners = 3, empty = 0) {
-  const config = ({ port }) => ['cluster-enabled yes', `cluster-port ${port - 5000}`];
+export async function startRedisCluster(owners = 3, empty = 0, { executable, config: more = [] } = {}) {
+  const config = ({ port }) => ['cluster-enabled yes', `cluster-port ${port - 5000}`, ...more];
   const servers = await Promise.all(
-    Array.from({ length: owners + empty }, () => new RedisProcess({ password: '', config }).start()),
+    Array.from({ length: owners + empty }, () => new RedisProcess({ password: '', config, executable }).start()),
   );
   for (const [index, server] of servers.entries()) {
     server.admin = new Redis(server.url);

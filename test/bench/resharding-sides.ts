@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { createKeyMapper, parseSlots } from '@slotwise/placement';
 import { followCluster, hasEnded, tableOf } from '@slotwise/protocol';
 import { Cluster } from 'ioredis';
@@ -5,13 +6,14 @@ import { Bed } from '../harness/bed.ts';
 import { until } from '../harness/until.ts';
 import { redisCli, startRedisCluster } from './redis-cluster.ts';
 
-// The two sides of the resharding benchmark. Each has three nodes and a spare, with every setting at its default.
+// The sides of the resharding benchmark. Each has three nodes and a spare, with every setting at its default. `grow` gives
+// the spare a quarter of the slots and `shrink` takes them back; `replace` swaps the third node and the spare.
 
 export const { slotOf } = createKeyMapper({ type: 'crc16' });
 
-export async function startSlotwise() {
+export async function startSlotwise(redis = {}, mover = 'auto') {
   const bed = await Bed.start();
-  const cluster = await bed.cluster({ spares: 1 });
+  const cluster = await bed.cluster({ spares: 1, redis });
   const table = tableOf(await cluster.map());
   const adding = { addNodes: [cluster.server('n4').node] };
   const { url, token, pid } = bed.coordinator;
@@ -23,10 +25,14 @@ export async function startSlotwise() {
 
   // Timed from asking for the plan to the end of clean-up.
   async function reshard(change) {
-    const [{ state, reason }] = await Promise.all([new Promise((resolve) => (onEnd = resolve)), cluster.start(change)]);
+    const [{ state, reason }] = await Promise.all([
+      new Promise((resolve) => (onEnd = resolve)),
+      cluster.start({ ...change, mover }),
+    ]);
     if (state !== 'completed') throw new Error(`The migration ${state}: ${reason}`);
   }
 
+  let [serving, spare] = ['n3', 'n4'];
   return {
     pid,
     map: () => cluster.map(),
@@ -36,18 +42,21 @@ export async function startSlotwise() {
     connect: () => cluster.connect(),
     grow: () => reshard(adding),
     shrink: () => reshard({ removeNodes: ['n4'] }),
+    async replace() {
+      await reshard({ addNodes: [cluster.server(spare).node], replaceNodes: { [serving]: spare } });
+      [serving, spare] = [spare, serving];
+    },
+    // The benchmark's own user is trusted only to load the keys, since no user is by default.
+    loaded: () => bed.api.updateCluster({ name: cluster.name, body: { trustedUsers: [] } }),
     settle: async () => {},
     stop: () => bed.stop(),
   };
 }
 
-export async function startPeer() {
-  const { servers, addresses, stop } = await startRedisCluster(3, 1);
+async function startRedisClusterSide(redis, changesOf) {
+  const { servers, addresses, stop } = await startRedisCluster(3, 1, redis);
   // Otherwise the emptied node turns itself into a replica, and cannot be added again.
   for (const { admin } of servers) await admin.config('SET', 'cluster-allow-replica-migration', 'no');
-  const rebalance = (...options) =>
-    redisCli('--cluster', 'rebalance', `127.0.0.1:${servers[0].port}`, '--cluster-pipeline', 1000, ...options);
-
   return {
     servers,
     ownerOf: (key) => servers[Math.floor((3 * (slotOf(key) + 0.5)) / 16_384)],
@@ -57,9 +66,48 @@ export async function startPeer() {
       await client.connect();
       return client;
     },
-    grow: () => rebalance('--cluster-use-empty-masters'),
-    shrink: () => rebalance('--cluster-weight', `${servers[3].id}=0`),
+    loaded: async () => {},
     settle: () => until('the nodes to agree', () => redisCli('--cluster', 'check', `127.0.0.1:${servers[0].port}`)),
     stop,
+    ...changesOf(servers),
   };
 }
+
+/** Redis Cluster, resharded by redis-cli with its largest useful pipeline. */
+export const startRedisCli = (redis) =>
+  startRedisClusterSide(redis, (servers) => {
+    const rebalance = (...options) =>
+      redisCli('--cluster', 'rebalance', `127.0.0.1:${servers[0].port}`, '--cluster-pipeline', 1000, ...options);
+    return {
+      grow: () => rebalance('--cluster-use-empty-masters'),
+      shrink: () => rebalance('--cluster-weight', `${servers[3].id}=0`),
+    };
+  });
+
+/** Valkey 9 in cluster mode, resharded by its atomic slot migration. */
+export const startAtomicMigration = (redis) =>
+  startRedisClusterSide(redis, (servers) => {
+    const edge = (index) => Math.round((index * 16_384) / 3);
+    const quarterOf = (index) => ['SLOTSRANGE', edge(index), edge(index) + 1364];
+
+    /** Resolves once the source has handed the slots over and deleted their keys. */
+    async function migrate({ admin }, ...ranges) {
+      await admin.call('CLUSTER', 'MIGRATESLOTS', ...ranges);
+      for (; ; await sleep(5)) {
+        const jobs = await admin.call('CLUSTER', 'GETSLOTMIGRATIONS');
+        const states = jobs.map((job) => (Array.isArray(job) ? job[job.indexOf('state') + 1] : job.state));
+        if (states.includes('failed')) throw new Error(`A slot migration failed: ${JSON.stringify(jobs)}`);
+        if (states.every((state) => state === 'success')) return;
+      }
+    }
+
+    let [serving, spare] = servers.slice(2);
+    return {
+      grow: () => Promise.all([0, 1, 2].map((index) => migrate(servers[index], ...quarterOf(index), 'NODE', spare.id))),
+      shrink: () => migrate(spare, ...[0, 1, 2].flatMap((index) => [...quarterOf(index), 'NODE', servers[index].id])),
+      async replace() {
+        await migrate(serving, 'SLOTSRANGE', edge(2), 16_383, 'NODE', spare.id);
+        [serving, spare] = [spare, serving];
+      },
+    };
+  });

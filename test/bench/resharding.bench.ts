@@ -3,15 +3,25 @@ import { readFileSync } from 'node:fs';
 import { createHistogram } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
+import { provideNewerServers, VALKEY_9 } from '../harness/newer-servers.ts';
 import { median, printTable, ratio, whole } from './figures.ts';
-import { slotOf, startPeer, startSlotwise } from './resharding-sides.ts';
+import { slotOf, startAtomicMigration, startRedisCli, startSlotwise } from './resharding-sides.ts';
 
-// npm run bench -- resharding [WORKLOAD…] [--runs 3] [--alone]. `growth` takes 5 GB, so it runs only when named.
+// npm run bench -- resharding [WORKLOAD…] [--runs 3] [--alone] [--mover scan] [--config LINE].
+// `growth` takes 5 GB, so it runs only when named.
 const { values: options, positionals } = parseArgs({
   allowPositionals: true,
-  options: { runs: { type: 'string', default: '3' }, alone: { type: 'boolean' } },
+  options: {
+    runs: { type: 'string', default: '3' },
+    alone: { type: 'boolean' },
+    mover: { type: 'string' },
+    config: { type: 'string', multiple: true },
+  },
 });
 const CALLS_PER_SECOND = 10_000;
+provideNewerServers();
+const REDIS_CLI = { name: 'redis-cli', start: startRedisCli, redis: { config: options.config } };
+const ATOMIC = { name: 'Valkey 9', start: startAtomicMigration, redis: { ...VALKEY_9, config: options.config } };
 
 const NOISE = createHash('shake256', { outputLength: 1 << 20 })
   .update('slotwise')
@@ -22,12 +32,14 @@ const keyOf = (index) => `customer:${index}`;
 const SET_EACH =
   "#!lua flags=allow-cross-slot-keys\nfor i = 1, #ARGV, 2 do redis.call('SET', ARGV[i], ARGV[i + 1]) end";
 
-const strings = (length) => (admin, indexes) =>
-  admin.eval(
-    SET_EACH,
-    0,
-    indexes.flatMap((index) => [keyOf(index), textOf(index, length)]),
-  );
+const strings =
+  (length, valueOf = textOf) =>
+  (admin, indexes) =>
+    admin.eval(
+      SET_EACH,
+      0,
+      indexes.flatMap((index) => [keyOf(index), valueOf(index, length)]),
+    );
 
 function hashes(admin, indexes) {
   const pipeline = admin.pipeline();
@@ -48,6 +60,14 @@ function hashes(admin, indexes) {
   return pipeline.exec();
 }
 
+const compressibleText = (index, length) => ''.padEnd(length, textOf(index, 24));
+
+/** Each key gets 20,000 elements from this command, with `i` and `text` in scope. */
+const collections = (command) => async (admin, indexes) => {
+  const script = `for i = 1, 20000 do local text = redis.sha1hex(i) redis.call(${command}) end`;
+  for (const index of indexes) await admin.eval(script, 1, keyOf(index));
+};
+
 async function load(side, count, write) {
   for (let from = 0; from < count; from += 6000) {
     const shares = new Map(side.servers.map((server) => [server, []]));
@@ -55,11 +75,14 @@ async function load(side, count, write) {
       shares.get(side.ownerOf(keyOf(index))).push(index);
     await Promise.all(Array.from(shares, ([{ admin }, indexes]) => indexes.length > 0 && write(admin, indexes)));
   }
+  await side.loaded();
 }
 
-const COUNT_OURS = `#!lua flags=no-writes
-return redis.call('INFO', 'cluster'):find('cluster_enabled:0') and redis.call('EXISTS', 'slotwise:map', 'slotwise:released') or 0`;
-const keysOn = async ({ admin }) => (await admin.dbsize()) - (await admin.eval(COUNT_OURS, 0));
+async function keysOn({ admin }) {
+  const ours = ['slotwise:map', 'slotwise:released'].map((key) => admin.exists(key).catch(() => 0));
+  const [map, released, all] = await Promise.all([...ours, admin.dbsize()]);
+  return all - map - released;
+}
 
 /** Seconds that a change takes and the keys that it moves, after making sure that none went missing. */
 async function timed(side, change) {
@@ -74,8 +97,15 @@ async function timed(side, change) {
   return { seconds, keys: Math.abs(after[3] - before[3]) };
 }
 
-/** 80% GET and 20% SET at a fixed rate, whatever the answers do, while the side grows. */
-async function growUnderTraffic(side, count, spared = -1) {
+/** 80% GET and 20% SET on the loaded keys, but for those of one slot. */
+const mixedCalls = (count, spared) => (client, sent) => {
+  const index = (sent * 7919) % count;
+  if (slotOf(keyOf(index)) === spared) return undefined;
+  return sent % 5 ? client.get(keyOf(index)) : client.set(keyOf(index), textOf(sent, 100));
+};
+
+/** Makes calls at a fixed rate, whatever the answers do, while the side grows. */
+async function growUnderTraffic(side, call, perSecond = CALLS_PER_SECOND) {
   const client = await side.connect();
   const nanoseconds = createHistogram();
   let failed = 0;
@@ -83,12 +113,12 @@ async function growUnderTraffic(side, count, spared = -1) {
   const began = performance.now();
   const traffic = (async () => {
     while (running || open > 0) {
-      while (running && sent < ((performance.now() - began) * CALLS_PER_SECOND) / 1000) {
-        const index = (sent++ * 7919) % count;
-        if (slotOf(keyOf(index)) === spared) continue;
+      while (running && sent < ((performance.now() - began) * perSecond) / 1000) {
         const started = performance.now();
+        const answer = call(client, sent++);
+        if (!answer) continue;
         open++;
-        (sent % 5 ? client.get(keyOf(index)) : client.set(keyOf(index), textOf(sent, 100)))
+        answer
           .then(
             (reply) => reply ?? failed++,
             () => failed++,
@@ -108,8 +138,11 @@ async function growUnderTraffic(side, count, spared = -1) {
 }
 
 /** Runs `round` on both sides in turn, and gives each side's results. */
-async function alternate(prepare, round) {
-  const sides = await Promise.all(options.alone ? [startSlotwise()] : [startSlotwise(), startPeer()]);
+async function alternate(peer, prepare, round) {
+  const sides = await Promise.all([
+    startSlotwise(peer.redis, options.mover),
+    ...(options.alone ? [] : [peer.start(peer.redis)]),
+  ]);
   const results = sides.map(() => []);
   await Promise.all(sides.map(prepare));
   for (let run = 0; run < Number(options.runs); run++) {
@@ -122,23 +155,25 @@ async function alternate(prepare, round) {
 const speeds = [];
 const stalls = [];
 
-function addSpeed(work, results, pick) {
+function addSpeed(work, peer, results, pick) {
   const [ours, theirs = NaN] = results.map((runs) => median(runs.map(pick).map(({ keys, seconds }) => keys / seconds)));
   speeds.push({
     Work: work,
+    Peer: peer.name,
     'Slotwise, keys/s': whole(ours),
-    'Redis Cluster, keys/s': whole(theirs),
+    'Peer, keys/s': whole(theirs),
     Ratio: ratio(ours / theirs),
   });
 }
 
-function addStall(work, results) {
+function addStall(work, peer, results) {
   const [ours, theirs = NaN] = results.map((runs) => median(runs.map(({ worstMs }) => worstMs)));
   const all = (pick) => results.map((runs) => runs.map(pick).join(' ')).join(' vs ');
   stalls.push({
     Work: work,
+    Peer: peer.name,
     'Slotwise, worst call': `${ours.toFixed(1)} ms`,
-    'Redis Cluster, worst call': `${theirs.toFixed(1)} ms`,
+    'Peer, worst call': `${theirs.toFixed(1)} ms`,
     Ratio: ratio(ours / theirs),
     'Each run, ms': all(({ worstMs }) => Math.round(worstMs)),
     '99.9th percentile, ms': results.map((runs) => median(runs.map(({ tailMs }) => tailMs)).toFixed(1)).join(' vs '),
@@ -146,55 +181,83 @@ function addStall(work, results) {
   });
 }
 
-const idle = (work, count, write) => async () => {
+const idle =
+  (work, count, write, peer = REDIS_CLI) =>
+  async () => {
+    const changes = peer === ATOMIC ? ['grow', 'shrink', 'replace', 'replace'] : ['grow', 'shrink'];
+    const results = await alternate(
+      peer,
+      (side) => load(side, count, write),
+      async (side) => {
+        const round = [];
+        for (const change of changes) round.push(await timed(side, change));
+        return round;
+      },
+    );
+    addSpeed(`${work}, 3 → 4`, peer, results, ([grown]) => grown);
+    addSpeed(`${work}, 4 → 3`, peer, results, ([, shrunk]) => shrunk);
+    if (peer === ATOMIC) addSpeed(`${work}, one node replaced`, peer, results, ([, , replaced]) => replaced);
+  };
+
+const traffic = (peer) => async () => {
+  const work = `2,000,000 keys under ${whole(CALLS_PER_SECOND)} calls/s, 3 → 4`;
   const results = await alternate(
-    (side) => load(side, count, write),
-    async (side) => [await timed(side, 'grow'), await timed(side, 'shrink')],
+    peer,
+    (side) => load(side, 2_000_000, strings(100)),
+    (side) => growUnderTraffic(side, mixedCalls(2_000_000)).finally(() => timed(side, 'shrink')),
   );
-  addSpeed(`${work}, 3 → 4`, results, ([grown]) => grown);
-  addSpeed(`${work}, 4 → 3`, results, ([, shrunk]) => shrunk);
+  addSpeed(work, peer, results, (run) => run);
+  addStall(work, peer, results);
 };
 
 const BUILD_ZSET = "for i = ARGV[1] + 1, ARGV[1] + 100000 do redis.call('ZADD', KEYS[1], i, 'member:' .. i) end";
 
+/** Moves a sorted set while `callsFor` its key and slot are made. */
+const sortedSet = (work, peer, members, callsFor, perSecond) => async () => {
+  const prepare = (side) => load(side, 20_000, strings(100));
+  const results = await alternate(peer, prepare, async (side) => {
+    const slot = await side.slotThatMoves();
+    let index = 0;
+    while (slotOf(`board:${index}`) !== slot) index++;
+    const [key, client] = [`board:${index}`, await side.connect()];
+    for (let from = 0; from < members; from += 100_000) await client.eval(BUILD_ZSET, 1, key, from);
+    const result = await growUnderTraffic(side, callsFor(key, slot), perSecond);
+    const hasMoved = (await side.servers[3].admin.info('memory')).match(/used_memory:(\d+)/)[1] > 50 * members;
+    if (!hasMoved || (await client.zcard(key)) !== members) throw new Error('The sorted set did not move.');
+    await client.del(key);
+    client.disconnect();
+    await timed(side, 'shrink');
+    return result;
+  });
+  addStall(work, peer, results);
+};
+
 const WORKLOADS = {
   strings: idle('2,000,000 keys of 100 bytes', 2_000_000, strings(100)),
   large: idle('60,000 keys of 16 KB', 60_000, strings(16_384)),
+  compressible: idle('200,000 compressible keys of 2 KB', 200_000, strings(2048, compressibleText)),
   hashes: idle('500,000 small hashes with expiries', 500_000, hashes),
+  lists: idle('100 lists of 20,000 elements', 100, collections("'RPUSH', KEYS[1], text")),
+  streams: idle('100 streams of 20,000 entries', 100, collections("'XADD', KEYS[1], i .. '-1', 'text', text")),
   few: idle('20,000 keys of 100 bytes', 20_000, strings(100)),
-
-  async traffic() {
-    const work = `2,000,000 keys under ${whole(CALLS_PER_SECOND)} calls/s, 3 → 4`;
-    const results = await alternate(
-      (side) => load(side, 2_000_000, strings(100)),
-      (side) => growUnderTraffic(side, 2_000_000).finally(() => timed(side, 'shrink')),
-    );
-    addSpeed(work, results, (run) => run);
-    addStall(work, results);
-  },
-
-  async zset() {
-    const prepare = (side) => load(side, 20_000, strings(100));
-    const results = await alternate(prepare, async (side) => {
-      const slot = await side.slotThatMoves();
-      let index = 0;
-      while (slotOf(`board:${index}`) !== slot) index++;
-      const [key, client] = [`board:${index}`, await side.connect()];
-      for (let from = 0; from < 1_000_000; from += 100_000) await client.eval(BUILD_ZSET, 1, key, from);
-      const result = await growUnderTraffic(side, 20_000, slot);
-      if ((await side.servers[3].admin.zcard(key)) !== 1_000_000) throw new Error('The sorted set did not move.');
-      await client.del(key);
-      client.disconnect();
-      await timed(side, 'shrink');
-      return result;
-    });
-    addStall('Other slots, while a million-member sorted set moves', results);
-  },
+  traffic: traffic(REDIS_CLI),
+  zset: sortedSet('Other slots, while a million-member sorted set moves', REDIS_CLI, 1_000_000, (_, slot) =>
+    mixedCalls(20_000, slot),
+  ),
+  atomic: idle('2,000,000 keys of 100 bytes', 2_000_000, strings(100), ATOMIC),
+  'atomic-traffic': traffic(ATOMIC),
+  'atomic-busy': sortedSet(
+    'A sorted set of 1,500,000 members under 20,000 writes/s',
+    ATOMIC,
+    1_500_000,
+    (key) => (client, sent) => client.zincrby(key, 1, `member:${1 + ((sent * 7919) % 1_500_000)}`),
+    20_000,
+  ),
 
   async growth() {
     const rows = [];
     for (const count of [2_000_000, 20_000_000]) {
-      const side = await startSlotwise();
+      const side = await startSlotwise(REDIS_CLI.redis, options.mover);
       await load(side, count, strings(100));
       let [slowestMs, moving] = [0, true];
       const asking = (async () => {
@@ -223,6 +286,7 @@ const WORKLOADS = {
 const chosen = positionals.length > 0 ? positionals : Object.keys(WORKLOADS).filter((name) => name !== 'growth');
 for (const name of chosen) {
   if (!WORKLOADS[name]) throw new Error(`Choose workloads from: ${Object.keys(WORKLOADS).join(', ')}.`);
-  await WORKLOADS[name]();
+  if (name.startsWith('atomic') && VALKEY_9.missing) console.log(`${name} is left out, since it needs Valkey 9.\n`);
+  else await WORKLOADS[name]();
 }
 for (const rows of [speeds, stalls]) if (rows.length > 0) printTable(rows);
