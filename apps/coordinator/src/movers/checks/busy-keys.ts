@@ -19,7 +19,7 @@ function readingsOf(text: string): Buffer[] {
 async function isBusy({ node, address }: Connection, { key, type }: BigKey): Promise<boolean> {
   const connection = await Connection.open(node, address);
   try {
-    await connection.call('CLIENT', 'SETNAME', COORDINATOR_USER);
+    await connection.call('HELLO', 2, 'SETNAME', COORDINATOR_USER);
     // Consumer groups change without notice, so a stream that has any is always copied again.
     const groups = type === 'stream' && (await connection.call<unknown[]>('XINFO', 'GROUPS', key).catch(() => []));
     if (groups && groups.length > 0) return true;
