@@ -139,7 +139,7 @@ function refusal(node: string, error: string, commands: Buffer, position: number
     return new ReplyError('node-unsupported', `Node ${node} refused the copy: ${error}`, error);
   }
   const reader = new RequestReader({ bytes: Infinity, words: Infinity });
-  reader.push(commands);
+  reader.push(commands, commands.length);
   for (let index = 0; index <= position; index++) reader.next();
   const args = reader.args();
   const key = args[keyPlaces(reader.command.name, args)[0] ?? 0]!;

@@ -76,7 +76,7 @@ export class Replay {
     const free = Math.min(this.#freeBytes, chunk.length);
     const chargedShare = 1 - free / chunk.length;
     this.#freeBytes -= free;
-    for (reader.push(chunk); reader.next();) {
+    for (reader.push(chunk, chunk.length); reader.next();) {
       const { name } = reader.command;
       const atMarker = name === 'mset' && this.#markers.get(String(reader.firstArgument));
       if (router.isNew(name)) await router.learn(name);

@@ -108,7 +108,7 @@ export class WriteRouter {
     }
     const places = facts.hasOneKey ? [0] : keyPlaces(name, args, facts.declared);
     if (places.length === 0) throw new ScanInsteadError(`It ran ${name.toUpperCase()}, whose keys are not known.`);
-    this.#add(name, args, places, facts, reader.encoded);
+    this.#add(name, args, places, facts, reader.encoded.toString('latin1'));
   }
 
   #add(name: string, args: Argument[], places: number[], facts: CommandFacts, original?: string): void {
