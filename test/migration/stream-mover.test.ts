@@ -20,10 +20,12 @@ test.for([
   ['stream', 'memory to fork', []],
   ['scan', 'no command SYNC', ['rename-command SYNC ""']],
   ['scan', 'no command CONFIG', ['rename-command CONFIG ""']],
+  ['scan', 'may not run SYNC', [], '-sync'],
   ['scan', 'too full to fork', ['maxmemory 26mb']],
-])('the plan gives a source the %s, and says "%s"', async ([mover, reason, config]) => {
+])('the plan gives a source the %s, and says "%s"', async ([mover, reason, config, rule = '+sync']) => {
   const cluster = await bed.cluster({ nodes: 1, redis: { config }, purpose: 'cache' });
   const [source, target] = [cluster.servers[0], await bed.server('n2')];
+  await source.admin.acl('SETUSER', 'default', rule);
   await fill(source.admin, 200, { value: () => 'x'.repeat(90_000) });
   expect((await cluster.plan(replacing(target))).movers).toEqual([
     { node: 'n1', mover, reason: expect.stringContaining(reason) },

@@ -64,7 +64,7 @@ export async function checkPlan(
     ...verdicts(
       'busy-keys',
       'No big key that is being written has to be copied inside a freeze.',
-      await busyKeys(scene),
+      await busyKeys(scene, (node) => admins.open(known.get(node)!)),
     ),
     ...verdicts(
       'outside-clients',

@@ -10,9 +10,9 @@ import { isKnownVersion } from './rdb/format.ts';
 const NODES_AT_ONCE = 64;
 const NEEDED_COMMANDS = ['SYNC', 'REPLCONF', 'CONFIG GET x', 'CONFIG SET x x', 'CLIENT REPLY SKIP'];
 
-/** Workers have every right, but an operator who keeps these commands from the coordinator's user means it. */
+/** Workers have every right, but an operator who keeps these commands from the user in a node's URL means it. */
 async function findRefusal(admin: Connection): Promise<string | undefined> {
-  const user = await admin.call('ACL', 'WHOAMI');
+  const user = admin.address.username ?? 'default';
   const refusals = NEEDED_COMMANDS.map(async (command) => {
     const name = command.replace(/( x)+$/, '');
     try {

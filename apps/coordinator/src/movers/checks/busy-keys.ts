@@ -1,8 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { BigKey } from '@slotwise/protocol';
 import { megabytes } from '../../model/figures.ts';
-import { COORDINATOR_USER } from '../../model/user-names.ts';
-import { Connection, ReplyError } from '../../redis/connection.ts';
+import { type Connection, ReplyError } from '../../redis/connection.ts';
 import { type Concern, each, isScanned, type Scene } from './scene.ts';
 
 /** Copying a collection of this size takes about half a second, during which the calls on its slot pile up. */
@@ -15,11 +14,9 @@ function readingsOf(text: string): Buffer[] {
   return [Buffer.from(text), Buffer.from(unescaped, 'latin1')];
 }
 
-/** Whether a scan would have to copy the key again in its slot's freeze. */
-async function isBusy({ node, address }: Connection, { key, type }: BigKey): Promise<boolean> {
-  const connection = await Connection.open(node, address);
+/** Whether a scan would have to copy the key again in its slot's freeze. It closes the connection. */
+async function isBusy(connection: Connection, { key, type }: BigKey): Promise<boolean> {
   try {
-    await connection.call('HELLO', 2, 'SETNAME', COORDINATOR_USER);
     // Consumer groups change without notice, so a stream that has any is always copied again.
     const groups = type === 'stream' && (await connection.call<unknown[]>('XINFO', 'GROUPS', key).catch(() => []));
     if (groups && groups.length > 0) return true;
@@ -33,7 +30,7 @@ async function isBusy({ node, address }: Connection, { key, type }: BigKey): Pro
 }
 
 /** A scan learns only that a key has changed, so it copies a busy key while the key's slot is frozen. */
-export function busyKeys({ plan, nodes }: Scene): Promise<Concern[]> {
+export function busyKeys({ plan }: Scene, connect: (node: string) => Promise<Connection>): Promise<Concern[]> {
   const suspects = plan.biggestKeys.filter(
     ({ node, bytes }) => bytes > TOO_BIG_FOR_A_FREEZE_BYTES && isScanned(plan, node),
   );
@@ -41,7 +38,7 @@ export function busyKeys({ plan, nodes }: Scene): Promise<Concern[]> {
     const { node, type, key, slot, bytes } = suspect;
     const subject = `The ${type} ${key} in slot ${slot} takes about ${megabytes(bytes)}`;
     try {
-      if (!(await isBusy(nodes.get(node)!.admin, suspect))) return [];
+      if (!(await isBusy(await connect(node), suspect))) return [];
     } catch (error) {
       if (!(error instanceof ReplyError)) throw error;
       return [{ verdict: 'warn', node, message: `${subject}, and could not be watched for writes. ${error.message}` }];
