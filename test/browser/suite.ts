@@ -4,7 +4,7 @@ import { Bed } from '../harness/bed.ts';
 import { Console, launchBrowser } from './console.ts';
 
 /** One coordinator and one Chromium for a test file. A console opened here fails its test on any fault. */
-export function shareBrowser() {
+export function shareBrowser(bedOptions) {
   let browser;
   const suite = {
     bed: undefined,
@@ -19,7 +19,7 @@ export function shareBrowser() {
     },
   };
   beforeAll(async () => {
-    [suite.bed, browser] = await Promise.all([Bed.start(), launchBrowser()]);
+    [suite.bed, browser] = await Promise.all([Bed.start(bedOptions), launchBrowser()]);
   });
   afterAll(() => Promise.all([browser?.close(), suite.bed?.stop()]));
   return suite;

@@ -1,5 +1,4 @@
 import { diceOf } from './dice.ts';
-import { FAULTS } from './faults.ts';
 import { STEP_NAMES } from './steps.ts';
 import { slotOf, TAGS } from './traffic/keys.ts';
 
@@ -31,7 +30,7 @@ async function chooseChange(rig, dice, tag) {
  */
 export async function campaign(rig, { faults, fixed, signal, onFault, matters = () => true }) {
   const struck = [];
-  const pairs = Object.keys(FAULTS).flatMap((fault) => STEP_NAMES.map((step) => ({ fault, step })));
+  const pairs = Object.keys(rig.faults).flatMap((fault) => STEP_NAMES.map((step) => ({ fault, step })));
   const deck = [];
   for (let round = 1; ; round++) {
     const dice = diceOf(`${rig.seed} ${round}`);

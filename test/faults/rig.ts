@@ -12,6 +12,7 @@ import { checkHistory } from './checker/check.ts';
 import { violation } from './checker/history.ts';
 import { checkLastCopies } from './checker/last-copies.ts';
 import { FAULTS, SPOOL_MB } from './faults.ts';
+import { STANDBY_FAULTS } from './standby-faults.ts';
 import { setTrap } from './steps.ts';
 import { ClientProcess, ProxiedClientProcess } from './traffic/client-process.ts';
 import { Epoch } from './traffic/epoch.ts';
@@ -49,13 +50,15 @@ export class Rig {
   #outages = [];
   #epoch;
 
-  /** `bin` and `env` start another build of the coordinator. */
-  static async start({ seed = 1, bin, env } = {}) {
+  /** `bin` and `env` start another build of the coordinator. A number of `coordinators` share a PostgreSQL database. */
+  static async start({ seed = 1, bin, env, coordinators } = {}) {
     const rig = new Rig();
     rig.bed = await Bed.start({
       bin,
+      coordinators,
       env: { SLOTWISE_HEALTH_INTERVAL_MS: '100', SLOTWISE_SPOOL_MB: String(SPOOL_MB), ...env },
     });
+    rig.faults = coordinators ? STANDBY_FAULTS : FAULTS;
     Object.assign(rig, { seed, api: rig.bed.api, coordinator: rig.bed.coordinator });
     await rig.#build().catch(async (error) => (await rig.stop(), Promise.reject(error)));
     return rig;
@@ -138,7 +141,7 @@ export class Rig {
     { fault, step, mover = 'stream', side = 'request', tag, ms = 150, client = 0, maxFreezeMs = PATIENCE_MS },
   ) {
     const { cluster } = this;
-    const { strike, prepare, kills = [], cutsOff = kills, hidesNode, losesWrites } = FAULTS[fault];
+    const { strike, prepare, kills = [], cutsOff = kills, hidesNode, losesWrites } = this.faults[fault];
     if (losesWrites) this.violations.push(...(await this.audit()));
     await prepare?.(this);
     const plan = await cluster.plan({ ...change, mover: mover === 'scan' ? 'scan' : 'auto' });

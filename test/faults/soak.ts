@@ -5,6 +5,7 @@ import { groupBy } from './checker/history.ts';
 import { FAULTS } from './faults.ts';
 import { coordinatorWith, huntFor, PLANTS } from './plants.ts';
 import { Rig } from './rig.ts';
+import { STANDBY_FAULTS } from './standby-faults.ts';
 import { STEP_NAMES } from './steps.ts';
 
 function whole(text) {
@@ -12,18 +13,19 @@ function whole(text) {
   return Number(text);
 }
 
-const { seed, faults, seconds, plant, ...chosen } = new Command('npm run soak --')
+const { seed, faults, seconds, plant, standby, ...chosen } = new Command('npm run soak --')
   .description('Moves slots under traffic and faults, and checks every call that the clients made.')
   .option('--seed <n>', 'fixes the faults and their steps', whole, randomInt(1, 1e6))
   .option('--faults <n>', 'stop after this many', whole, 500)
   .option('--seconds <n>', 'stop after this long', whole)
-  .addOption(new Option('--fault <name>', 'only this fault').choices(Object.keys(FAULTS)))
+  .option('--standby', 'run two coordinators on PostgreSQL, and strike those')
+  .addOption(new Option('--fault <name>', 'only this fault').choices(Object.keys({ ...FAULTS, ...STANDBY_FAULTS })))
   .addOption(new Option('--mover <name>', 'only with this mover').choices(['stream', 'scan']))
   .addOption(new Option('--step <name>', 'only in this step').choices(STEP_NAMES))
   .addOption(
     new Option('--plant <name>', 'plant a bug, and succeed only if it is caught')
       .choices(Object.keys(PLANTS))
-      .conflicts(['fault', 'step', 'mover']),
+      .conflicts(['fault', 'step', 'mover', 'standby']),
   )
   .parse()
   .opts();
@@ -65,5 +67,6 @@ if (plant) {
   console.log(`\nThe planted bug ${plant} was ${isCaught ? 'caught' : 'NOT caught'} in the history.`);
   process.exitCode = isCaught ? 0 : 1;
 } else {
-  process.exitCode = (await soak()).length > 0 ? 1 : 0;
+  const coordinators = (chosen.fault ? chosen.fault in STANDBY_FAULTS : standby) ? 2 : 0;
+  process.exitCode = (await soak({ coordinators })).length > 0 ? 1 : 0;
 }

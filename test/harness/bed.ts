@@ -2,6 +2,7 @@ import { connect } from '@slotwise/client';
 import { CoordinatorProcess, ProxyProcess, RedisProcess } from '@slotwise/cli/sandbox';
 import { createApiClient, hasEnded } from '@slotwise/protocol';
 import { Redis } from 'ioredis';
+import { Standbys } from './standbys.ts';
 import { until } from './until.ts';
 import { TESTER, testerUrl, withTester } from './tester.ts';
 
@@ -13,10 +14,20 @@ export class Bed {
   #endings = [];
   #made = 0;
 
-  static async start(coordinatorOptions = {}) {
+  /**
+   * With a number of `coordinators` they share a PostgreSQL database, as `standbys`. `coordinator` is then the first
+   * to lead, and `url` lists them all, the followers first. SLOTWISE_TEST_COORDINATORS gives every bed that number.
+   */
+  static async start({ coordinators = Number(process.env.SLOTWISE_TEST_COORDINATORS), ...options } = {}) {
     const bed = new Bed();
-    bed.coordinator = await new CoordinatorProcess(coordinatorOptions).start();
-    bed.api = createApiClient({ url: bed.coordinator.url, token: bed.coordinator.token });
+    if (coordinators > 0) bed.standbys = await Standbys.start({ coordinators, ...options });
+    const all = bed.standbys?.coordinators ?? [await new CoordinatorProcess(options).start()];
+    [bed.coordinator] = all;
+    bed.url = all
+      .map(({ url }) => url)
+      .toReversed()
+      .join();
+    bed.api = createApiClient({ url: bed.url, token: bed.coordinator.token });
     const { createCluster } = bed.api;
     bed.api.createCluster = (call) => createCluster({ ...call, body: { trustedUsers: [TESTER], ...call.body } });
     return bed;
@@ -51,7 +62,10 @@ export class Bed {
   }
 
   async stop() {
-    await Promise.all([this.coordinator.stop(), ...this.#endings.splice(0).map((ending) => ending())]);
+    await Promise.all([
+      (this.standbys ?? this.coordinator).stop(),
+      ...this.#endings.splice(0).map((ending) => ending()),
+    ]);
   }
 }
 
@@ -69,7 +83,7 @@ export class TestCluster {
     this.token ??= (
       await this.api.createToken({ body: { name: this.name, role: 'client', cluster: this.name } })
     ).token;
-    return { coordinator: this.bed.coordinator.url, cluster: this.name, token: this.token };
+    return { coordinator: this.bed.url, cluster: this.name, token: this.token };
   }
 
   /** A ProxyProcess, whose `url` holds the password. `args` are more options for `slotwise proxy`. */

@@ -1,4 +1,4 @@
-import { provideChromium, provideRedis, provideTwemproxy } from '@slotwise/cli/sandbox';
+import { provideChromium, providePostgres, provideRedis, provideTwemproxy } from '@slotwise/cli/sandbox';
 import { provideClients } from './client-programs.ts';
 import { provideNewerServers } from './newer-servers.ts';
 
@@ -6,6 +6,7 @@ import { provideNewerServers } from './newer-servers.ts';
 export function setup() {
   provideRedis();
   provideChromium();
+  providePostgres();
   provideTwemproxy();
   provideNewerServers();
   provideClients();

@@ -10,6 +10,7 @@ export class Relay {
   /** Called with each chunk, its direction ('request' or 'reply') and its link, before it is passed on. */
   inspect = undefined;
   #links = new Set();
+  #healed;
 
   static async start(targetPort) {
     const relay = new Relay();
@@ -33,7 +34,10 @@ export class Relay {
       ['request', near, far],
       ['reply', far, near],
     ]) {
-      const then = (step) => (tails[direction] = tails[direction].then(step));
+      const then = (step) => {
+        if (this.#healed) link.hold(direction, this.#healed);
+        tails[direction] = tails[direction].then(step);
+      };
       from.on('data', (chunk) => {
         this.inspect?.(chunk, direction, link);
         if (this.delayMs) link.hold(direction, new Promise((resolve) => setTimeout(resolve, this.delayMs)));
@@ -41,6 +45,13 @@ export class Relay {
       });
       from.on('error', () => {}).on('close', () => then(() => to.end(link.cut)));
     }
+  }
+
+  /** Lets nothing through, and tells neither side, until the function that it gives is called. */
+  partition() {
+    let heal;
+    this.#healed = new Promise((resolve) => (heal = resolve));
+    return () => ((this.#healed = undefined), heal());
   }
 
   /** Breaks every open connection. */

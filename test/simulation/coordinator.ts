@@ -1,36 +1,70 @@
-import { Controller, Migrations } from '@slotwise/coordinator/core';
+import { Controller, Election, Migrations, NotLeaderError } from '@slotwise/coordinator/core';
 import { modelTasks } from './model-tasks.ts';
 import { startMigration } from './operator.ts';
 import { Process, serversPort } from './process.ts';
 
-export const TIMINGS = { intervalMs: 400, downAfterMs: 400, failoverAfterMs: 500 };
+const TIMINGS = { intervalMs: 400, downAfterMs: 400, failoverAfterMs: 500 };
+export const LEASE_MS = 600;
 
-/** Starts the real controller in a simulated process, as the coordinator's `main.ts` does. */
-export function startCoordinator(world) {
+/** Starts the real election in a simulated process, as the coordinator's `member.ts` does. */
+export function startMember(world) {
   const process = new Process(world);
-  const { store, history } = world.database.portsFor(process);
-  const write = (_, message) => world.loop.trace?.(`log: ${message}`);
+  const { runtime } = process;
+  const id = world.loop.hex();
+  const { leases, ...stores } = world.database.portsFor(process);
+  const write = (...args) => world.loop.trace?.(`${id} logs: ${args.at(-1)}`);
   const log = { debug() {}, info: write, warn: write, error: write };
+  const election = new Election({ leases, leaseMs: LEASE_MS, runtime, log, progress: () => [] }, { id });
+  const member = { process, election };
+  election.on('term', (term) => {
+    if (world.coordinator && world.coordinator.process !== process && world.isShared) world.count('takeover');
+    member.leading = lead(world, process, { ...stores, term, log }).catch((error) => {
+      if (!term.ended.aborted && error.code !== 'database-unavailable' && error.code !== 'storage-failed') {
+        world.promises.break('start-failed', error.message);
+      }
+      term.end(new NotLeaderError(error.message));
+    });
+  });
+  process.at(world.loop.time, () => void election.refresh());
+  return member;
+}
+
+/** Runs the real controller for one term, as the coordinator's `main.ts` does. */
+async function lead(world, process, { store, history, term, log }) {
   const coordinator = { process };
   const tasks = {
-    ...modelTasks(process),
+    ...modelTasks(process, term),
     startFailback: async (_, to, slots) =>
       (await startMigration(world, coordinator, { moves: [{ slots, to }] }, 'coordinator')).id,
   };
-  const ports = { store, servers: serversPort(process), tasks, runtime: process.runtime, timings: TIMINGS, log };
+  const ports = {
+    term,
+    store,
+    servers: serversPort(process, term),
+    tasks,
+    runtime: process.runtime,
+    timings: TIMINGS,
+    log,
+  };
+  const stored = await store.loadClusters();
+  term.ended.throwIfAborted();
+  const controller = new Controller(ports, stored);
+  const migrations = new Migrations(controller, history);
+  controller.on('map', ({ mapText }) => {
+    const map = world.parseMap(mapText);
+    for (const client of world.clients) if (!client.deaf) world.loop.after(world.latency(), () => client.learn(map));
+  });
+  await controller.detectStaleDatabase();
+  await migrations.recover();
+  controller.start();
+  if (term.id.number === world.database.term.number) world.coordinator = coordinator;
+  return Object.assign(coordinator, { controller, migrations });
+}
 
-  async function start() {
-    const controller = new Controller(ports, await store.loadClusters());
-    const migrations = new Migrations(controller, history);
-    controller.on('map', ({ mapText }) => {
-      const map = world.parseMap(mapText);
-      for (const client of world.clients) if (!client.deaf) world.loop.after(world.latency(), () => client.learn(map));
-    });
-    await controller.detectStaleDatabase();
-    await migrations.recover();
-    controller.start();
-    Object.assign(coordinator, { controller, migrations });
-  }
-  process.at(world.loop.time, () => start().catch((error) => world.promises.break('start-failed', error.message)));
-  return coordinator;
+/** What a coordinator does on SIGTERM. */
+export async function shutDown({ process, election, leading }) {
+  election.withdraw();
+  await (await leading)?.migrations.close();
+  await election.resign().catch(() => {});
+  process.alive = false;
 }

@@ -1,12 +1,12 @@
 import { rotatePassword } from '@slotwise/coordinator/core';
+import { LEASE_MS, shutDown } from './coordinator.ts';
 import { CLUSTER, randomChange, startMigration } from './operator.ts';
 
 const LONGEST_FAULT_MS = 2500;
 
-/** Asks something of the coordinator if it is running. A refusal is an ordinary answer. */
+/** Asks something of the latest leader, which may be deposed or dead. A refusal is an ordinary answer. */
 function ask(world, request) {
   const { coordinator, loop } = world;
-  if (!coordinator.controller) return;
   coordinator.process.at(loop.time, () => {
     const cluster = coordinator.controller.of(CLUSTER);
     request(cluster, coordinator)?.catch((error) => loop.trace?.(`refused: ${error.message}`));
@@ -23,6 +23,12 @@ function restart(world, server, ms) {
   });
 }
 
+/** Mostly the latest leader. */
+function someMember({ members, coordinator, loop }) {
+  const leader = members.find(({ process }) => process === coordinator.process);
+  return leader && loop.chance(0.8) ? leader : loop.pick(members);
+}
+
 export function migrate(world) {
   ask(world, (cluster, coordinator) => {
     if (!cluster.migration) return startMigration(world, coordinator, randomChange(world, cluster.record), 'operator');
@@ -35,11 +41,12 @@ const FAULTS = {
   abort: (world) => ask(world, ({ migration }, { migrations }) => migration && migrations.abort(CLUSTER, migration.id)),
   'rotate password': (world) => ask(world, (cluster) => rotatePassword(cluster, 0.2)),
   'crash coordinator'(world, _, ms) {
-    if (!world.coordinator.process.alive) return;
-    world.coordinator.process.alive = false;
-    world.loop.after(ms, () => world.startCoordinator());
+    const { process } = someMember(world);
+    if (!process.alive) return;
+    process.alive = false;
+    world.loop.after(ms, () => world.startMember());
   },
-  'pause coordinator': (world, _, ms) => (world.coordinator.process.pausedUntil = world.loop.time + ms),
+  'pause coordinator': (world, _, ms) => (someMember(world).process.pausedUntil = world.loop.time + ms),
   'fail commits'(world, _, ms) {
     world.database.failureRate = 0.5;
     world.loop.after(ms, () => void (world.database.failureRate = 0));
@@ -82,20 +89,41 @@ const FAULTS = {
   },
 };
 
+/** The faults that only a shared database has. Those that depose a leader outlast its lease. */
+const STANDBY_FAULTS = {
+  'pause coordinator past its lease': (world, _, ms) => FAULTS['pause coordinator'](world, _, LEASE_MS + 200 + ms),
+  'cut coordinator off from the database': (world, _, ms) =>
+    (someMember(world).process.cutOffUntil = world.loop.time + LEASE_MS + 200 + ms),
+  /** The server forgets the successor's user, so nothing on it tells the former leader that it is deposed. */
+  'wake a deposed leader as a server restarts'(world, server, ms) {
+    const { process } = world.coordinator;
+    process.pausedUntil = world.loop.time + 2 * LEASE_MS;
+    process.cutOffUntil = process.pausedUntil + LEASE_MS + ms;
+    world.loop.at(process.pausedUntil, () => restart(world, server, 1));
+  },
+  'stop the database': (world, _, ms) => (world.database.downUntil = world.loop.time + ms),
+  'shut coordinator down'(world) {
+    const member = someMember(world);
+    member.process.at(world.loop.time, () => void shutDown(member));
+    world.startMember();
+  },
+};
+
 /** Schedules a run's faults and calls, and gives the time by which they have all ended. */
 export function scheduleFaults(world) {
   const { loop } = world;
   // A run draws on only some kinds, so that those meet each other often.
-  const kinds = Object.keys(FAULTS).filter((kind) => kind === 'migrate' || loop.chance(0.4));
+  const faults = { ...FAULTS, ...(world.isShared && STANDBY_FAULTS) };
+  const kinds = Object.keys(faults).filter((kind) => kind === 'migrate' || loop.chance(0.4));
   let calmAt = loop.time;
   const strikeAt = (time) => {
     const kind = loop.pick(kinds);
     const ms = loop.chance(0.6) ? loop.between(1, 30) : loop.between(30, LONGEST_FAULT_MS);
-    calmAt = Math.max(calmAt, time + ms);
+    calmAt = Math.max(calmAt, time + ms + (kind in STANDBY_FAULTS ? 3 * LEASE_MS : 0));
     loop.at(time, () => {
       const server = world.serverAt(loop.pick(world.map.nodes).url);
       loop.trace?.(`FAULT ${kind} (${server.url}, ${ms.toFixed(0)} ms)`);
-      FAULTS[kind](world, server, ms);
+      faults[kind](world, server, ms);
     });
   };
   const callBetween = (from, until, calls) => {

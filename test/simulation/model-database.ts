@@ -1,5 +1,8 @@
-import { RevisionConflictError, UnknownOutcomeError } from '@slotwise/coordinator/core';
+import { NotLeaderError, RevisionConflictError, UnknownOutcomeError } from '@slotwise/coordinator/core';
 import { hasEnded, SlotwiseError } from '@slotwise/protocol';
+import { LEASE_MS } from './coordinator.ts';
+
+const COMMIT_FAULTS = ['refused', 'lost', 'unanswered', 'late', 'twice'];
 
 /** The database of a run, which holds one cluster. A commit can be slow, fail, arrive twice or lose its answer. */
 export class ModelDatabase {
@@ -8,15 +11,22 @@ export class ModelDatabase {
   migrations = new Map();
   /** The chance that a commit goes wrong. */
   failureRate = 0;
-  /** The process that opened it last. No commit of an earlier one lands after that. */
-  #holder;
+  /** Until this time it answers nobody. */
+  downUntil = 0;
+  term = { number: 0, holder: '' };
+  /** When each coordinator's lease runs out. */
+  #leases = new Map();
 
   constructor(world) {
     this.world = world;
   }
 
-  #apply(process, commit) {
-    if (process !== this.#holder) return new Error('Another coordinator has the database.');
+  #isLatest({ number, holder }) {
+    return number === this.term.number && holder === this.term.holder;
+  }
+
+  #apply(commit) {
+    if (!this.#isLatest(commit.term)) return new NotLeaderError();
     const stored = this.cluster?.revision ?? 'absent';
     if (stored !== commit.expectedRevision) return new RevisionConflictError(commit, stored);
     this.cluster = commit.cluster;
@@ -26,33 +36,57 @@ export class ModelDatabase {
     this.world.committed(commit);
   }
 
+  #leasePort(run) {
+    const { loop, isShared } = this.world;
+    const renew = ({ id }) => {
+      if (!isShared) this.#leases.clear();
+      this.#leases.set(id, loop.time + LEASE_MS);
+      for (const [other, until] of this.#leases) if (until <= loop.time) this.#leases.delete(other);
+      return { term: this.term, members: Array.from(this.#leases.keys(), (id) => ({ id })) };
+    };
+    return {
+      isShared,
+      renew: (member) => run(() => renew(member)),
+      take: (previous, next) => run(() => this.#isLatest(previous) && Boolean((this.term = next))),
+      confirm: (term) => run(() => this.#isLatest(term)),
+      resign: ({ id }) => run(() => this.#leases.delete(id)),
+    };
+  }
+
   /** The ports through which one process uses it. */
   portsFor(process) {
     const { loop } = this.world;
-    this.#holder = process;
+    const isAway = () => loop.time < Math.max(this.downUntil, process.cutOffUntil);
     const answer = (time, { resolve, reject }, result) =>
       process.at(time, () => (result instanceof Error ? reject(result) : resolve(result)));
-    const read = (query) => new Promise((resolve) => answer(loop.time + 0.1, { resolve }, query()));
+    const read = (query) =>
+      new Promise((resolve, reject) => {
+        if (isAway()) answer(loop.time + 50, { reject }, new SlotwiseError('database-unavailable', 'It is away.'));
+        else answer(loop.time + (this.world.isShared ? this.world.latency() : 0.1), { resolve }, query());
+      });
     const commit = (change) =>
       new Promise((resolve, reject) => {
         const caller = { resolve, reject };
-        const fault = loop.chance(this.failureRate) && loop.pick(['refused', 'lost', 'unanswered', 'late', 'twice']);
+        const fault = isAway()
+          ? loop.pick(['refused', 'lost'])
+          : loop.chance(this.failureRate) && loop.pick(COMMIT_FAULTS);
         const arrival = loop.time + this.world.latency();
         if (fault === 'refused')
           return answer(arrival, caller, new SlotwiseError('storage-failed', 'The disk is full.'));
         const isAnswered = !fault || fault === 'twice';
         if (!isAnswered) answer(arrival + 5, caller, new UnknownOutcomeError('The database did not answer.'));
         if (fault === 'late' || fault === 'twice')
-          loop.at(arrival + loop.between(10, 400), () => void this.#apply(process, change));
+          loop.at(arrival + loop.between(10, 400), () => void this.#apply(change));
         if (fault === 'lost' || fault === 'late') return;
         loop.at(arrival, () => {
-          const error = this.#apply(process, change);
+          const error = this.#apply(change);
           if (isAnswered) answer(loop.time + this.world.latency(), caller, error);
         });
       });
     const unfinished = () =>
       [...this.migrations.values()].flatMap(({ text, ended }) => (ended ? [] : JSON.parse(text)));
     return {
+      leases: this.#leasePort(read),
       store: {
         commit,
         loadClusters: () => read(() => (this.cluster ? [this.cluster] : [])),

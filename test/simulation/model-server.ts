@@ -22,6 +22,8 @@ export class ModelServer {
   generation = 0;
   /** Another server has taken its place, or its keys were replaced, and the coordinator is yet to find out. */
   misleading = false;
+  /** The latest term whose leader has done work here. */
+  latestTerm = 0;
   #snapshot = { values: [...this.values] };
   #savedUsers = new Map();
 

@@ -32,7 +32,7 @@ class Workers {
   async #open(node) {
     const login = await this.cluster.createWorker(node);
     this.#logins.push(login);
-    const connection = connectAs(this.process, login);
+    const connection = await connectAs(this.process, login);
     this.runIds.set(node, login.runId);
     const state = () => connection.send(stateOf);
     const { identity, runId } = await state();
@@ -48,8 +48,11 @@ class Workers {
   }
 }
 
-const connectAs = (process, { server, user }) =>
-  new Connection(process, process.world.serverAt(server.url), server.id, user);
+async function connectAs(process, { server, user, confirmTerm }) {
+  const connection = new Connection(process, process.world.serverAt(server.url), server.id, user);
+  await confirmTerm();
+  return connection;
+}
 
 const stateOf = ({ identity, runId, values, changes, stored }) => ({
   ...{ identity, runId, mapVersion: stored?.map.version ?? 0 },
@@ -60,6 +63,7 @@ function setKey(workers, server, slot, value) {
   const { world } = workers.process;
   if (server.replicaOf) return;
   world.loop.trace?.(`coordinator sets slot ${slot} to ${value} on ${server.url}`);
+  world.promises.changesInTerm(server, workers.cluster.ports.term);
   world.promises.coordinatorChanges(server, slot);
   server.values[slot] = value;
 }
@@ -177,7 +181,7 @@ async function moveSlots(job, workers, { from, to, slots }) {
   await cleanUp(job, workers);
 }
 
-export function modelTasks(process) {
+export function modelTasks(process, term) {
   const { world } = process;
   return {
     async attempt(job) {
@@ -209,8 +213,9 @@ export function modelTasks(process) {
       Workers.use(process, cluster, (workers) =>
         sweep(workers, node, { only: slots, incoming: slots, ownersAreDead: true }),
       ),
-    empty: (login) =>
-      connectAs(process, login).send((server) => {
+    empty: async (login) =>
+      (await connectAs(process, login)).send((server) => {
+        world.promises.changesInTerm(server, term);
         world.loop.trace?.(`coordinator empties ${server.url}`);
         for (let slot = 0; slot < SLOT_COUNT; slot++) world.promises.coordinatorChanges(server, slot);
         Object.assign(server, { values: new Array(SLOT_COUNT).fill(0), stored: undefined });

@@ -66,7 +66,7 @@ export function startMigration(world, { controller, migrations }, { add, remove,
 /** The coordinator will not empty a cache server that has keys and no sign of the cluster, and asks the operator to. */
 export function emptyUnknownServers(world) {
   for (const { id, url } of world.map.nodes) {
-    const liveness = world.coordinator.controller?.of(CLUSTER).livenessOf(id);
+    const liveness = world.coordinator.controller.of(CLUSTER).livenessOf(id);
     if (liveness?.error?.includes('empty the server') && !world.serverAt(url).stored)
       world.serverAt(url).values.fill(0);
   }

@@ -6,6 +6,8 @@ const SILENCE_TIMEOUT_MS = 1000;
 export class Process {
   alive = true;
   pausedUntil = 0;
+  /** Until this time it cannot reach the database. */
+  cutOffUntil = 0;
 
   constructor(world) {
     const { loop } = (this.world = world);
@@ -40,7 +42,13 @@ export class Connection {
 
   /** With a `user`, deleting that user closes it. */
   constructor(process, server, node, user) {
-    Object.assign(this, { process, server, node, user, generation: server.generation });
+    Object.assign(this, { process, server, node, generation: server.generation });
+    if (user) this.signInAs(user);
+  }
+
+  /** A user that is deleted and made again is another one. */
+  signInAs(user) {
+    Object.assign(this, { user, account: this.server.users.get(user) ?? {} });
   }
 
   /** Runs `command` on the server, and gives its result. One that timed out here may still run there, much later. */
@@ -60,7 +68,9 @@ export class Connection {
       if (arrival > giveUpAt) process.at(giveUpAt, fail);
       loop.at(arrival, () => {
         const isServed =
-          server.up && server.generation === this.generation && (!this.user || server.users.has(this.user));
+          server.up &&
+          server.generation === this.generation &&
+          (!this.user || server.users.get(this.user) === this.account);
         const result = isServed ? command(server) : undefined;
         if (arrival > giveUpAt) return;
         const back = (this.#lastReply = Math.max(this.#lastReply, server.cutOffUntil, loop.time + world.latency()));
@@ -71,35 +81,49 @@ export class Connection {
   }
 }
 
-/** The controller's port to the model servers and their Sentinels. */
-export function serversPort(process) {
+function sessionOn(connection, term) {
+  const { process, node } = connection;
   const { world } = process;
-  const connections = new Map();
-  const connectionTo = ({ id, url }) => {
-    const key = id + url;
-    if (!connections.get(key)?.open) connections.set(key, new Connection(process, world.serverAt(url), id));
-    return connections.get(key);
-  };
+  function apply(server, effect) {
+    world.loop.trace?.(`${server.url} applies ${effect.type} ${effect.user ?? effect.users ?? effect.version}`);
+    if (!effect.user?.includes('-term-')) world.promises.changesInTerm(server, term, effect.type !== 'delete-users');
+    if (effect.type === 'sign-out') server.users.delete(connection.user);
+    else server.apply(effect, node, (text) => world.parseMap(text));
+  }
   return {
-    async connect(address) {
-      const connection = connectionTo(address);
-      return {
-        readVitals: () => connection.send((server) => server.vitals()),
-        observe: () => connection.send((server) => server.observe()),
-        async apply(effects) {
-          const hasBlocked = await connection.send((server) => {
-            for (const effect of effects) {
-              world.loop.trace?.(
-                `${server.url} applies ${effect.type} ${effect.user ?? effect.users ?? effect.version}`,
-              );
-              server.apply(effect, address.id, (text) => world.parseMap(text));
-            }
-            return server.blocked.length > 0;
-          });
-          const retired = effects.flatMap(({ type, users }) => (type === 'retire-users' ? users : []));
-          if (hasBlocked && retired.length > 0) await connection.send((server) => server.unblock(retired));
-        },
-      };
+    readVitals: () => connection.send((server) => server.vitals()),
+    observe: () => connection.send((server) => server.observe()),
+    signInAs: (user) =>
+      connection.send((server) => {
+        if (!server.users.has(user)) server.users.set(user, { active: true, passwords: [] });
+        server.users.get(user).process = process;
+        connection.signInAs(user);
+      }),
+    readActiveUsers: () =>
+      connection.send(({ users }) => [...users.keys()].filter((name) => users.get(name).process?.alive)),
+    async apply(effects) {
+      const hasBlocked = await connection.send((server) => {
+        for (const effect of effects) apply(server, effect);
+        return server.blocked.length > 0;
+      });
+      if (effects.some(({ type }) => type === 'sign-out')) connection.open = false;
+      const retired = effects.flatMap(({ type, users }) => (type === 'retire-users' ? users : []));
+      if (hasBlocked && retired.length > 0) await connection.send((server) => server.unblock(retired));
+    },
+  };
+}
+
+/** The port of one term's controller to the model servers and their Sentinels. */
+export function serversPort(process, term) {
+  const { world } = process;
+  const opened = new Map();
+  return {
+    async connect({ id, url }) {
+      if (!opened.get(id + url)?.connection.open) {
+        const connection = new Connection(process, world.serverAt(url), id);
+        opened.set(id + url, { connection, session: sessionOn(connection, term) });
+      }
+      return opened.get(id + url).session;
     },
     listenToSentinels() {},
     askSentinels: ({ id }) =>

@@ -75,6 +75,13 @@ export class Promises {
     this.break('live-key-changed', `The coordinator changed slot ${slot} on its owner ${server.url}.`);
   }
 
+  /** Once a leader has done work on a server, beyond deleting users, no former leader may change anything there. */
+  changesInTerm(server, { id: { number } }, isWork = true) {
+    if (number < server.latestTerm) {
+      this.break('deposed-leader', `Term ${number} changed ${server.url} after term ${server.latestTerm} had.`);
+    } else if (isWork) server.latestTerm = number;
+  }
+
   /** Called with each map as it is committed, when `world.map` is already that map. */
   mapCommitted(before, map, isFailover) {
     const { world } = this;
@@ -118,6 +125,7 @@ export class Promises {
   unsettled() {
     const { world } = this;
     const { cluster, migrations } = world.database;
+    if (!world.members.some(({ process, election }) => process.alive && election.holdsLease)) return 'nobody leads';
     if (cluster.outdated) return 'the database is taken to be outdated';
     if (cluster.freezes.length > 0) return 'slots are frozen';
     if (cluster.tombstones.length > 0) return 'a former server is not yet shut';

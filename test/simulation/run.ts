@@ -13,10 +13,10 @@ export async function simulate(seed, trace) {
   const loop = new EventLoop(seed, trace);
   const world = new World(loop);
   const { promises } = world;
-  loop.trace?.(`a ${world.purpose}`);
+  loop.trace?.(`a ${world.purpose}, on ${world.isShared ? 'a shared database' : 'a database of its own'}`);
 
-  world.startCoordinator();
-  await loop.runUntil(1000, () => world.coordinator.controller);
+  for (let left = world.isShared ? loop.pick([2, 2, 3]) : 1; left > 0; left--) world.startMember();
+  await loop.runUntil(1000, () => world.coordinator);
   let isMade = false;
   void createCluster(world, world.coordinator, loop.pick([2, 2, 3])).then(() => (isMade = true));
   await loop.runUntil(1000, () => isMade);

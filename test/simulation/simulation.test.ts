@@ -24,6 +24,7 @@ test('thousands of runs break no promise, and reach every kind of ending', async
     'failOver',
     'startMigration',
     'followSentinel',
+    'takeover',
   ]) {
     expect(tally[event], event).toBeGreaterThan(0);
   }
@@ -44,6 +45,10 @@ test.each([
   ['cache-not-emptied', 'lost-write'],
   ['heir-keeps-leftovers', 'lost-write'],
   ['delete-without-proof', 'last-copy-deleted'],
+  ['term-user-reused', 'deposed-leader'],
+  ['term-not-confirmed', 'deposed-leader'],
+  ['lower-terms-kept', 'deposed-leader'],
+  ['changes-as-operator', 'deposed-leader'],
 ])('the planted bug %s is caught as %s', async (bug, rules) => {
   const { status, lines } = await simulate('--plant', bug, '--runs', 20_000);
   expect(lines[0]).toMatch(new RegExp(`^Seed \\d+ breaks (${rules}) `));

@@ -1,5 +1,5 @@
 import { parseSlots } from '@slotwise/placement';
-import { startCoordinator } from './coordinator.ts';
+import { startMember } from './coordinator.ts';
 import { ModelDatabase } from './model-database.ts';
 import { ModelServer } from './model-server.ts';
 import { Promises } from './promises.ts';
@@ -11,6 +11,10 @@ export class World {
   database = new ModelDatabase(this);
   promises = new Promises(this);
   clients = [];
+  /** The coordinators' processes, each with its election. */
+  members = [];
+  /** The process and the controller of the leader that began last. */
+  coordinator;
   /** The primary and the epoch that each node's Sentinels name. */
   sentinels = new Map();
   /** The latest map in the database. */
@@ -25,6 +29,8 @@ export class World {
   constructor(loop) {
     this.loop = loop;
     this.purpose = loop.pick(['store', 'cache']);
+    /** Several coordinators share the database, as with PostgreSQL. */
+    this.isShared = loop.chance(0.5);
   }
 
   get servers() {
@@ -49,9 +55,8 @@ export class World {
     this.tally[name] = (this.tally[name] ?? 0) + 1;
   }
 
-  /** Replaces the coordinator's process. The former one, if any, must have crashed. */
-  startCoordinator() {
-    this.coordinator = startCoordinator(this);
+  startMember() {
+    this.members = [...this.members.filter(({ process }) => process.alive), startMember(this)];
   }
 
   /** A map as clients read it, with its slots as bit masks. */

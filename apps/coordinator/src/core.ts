@@ -1,11 +1,13 @@
 // The part of the coordinator that does no I/O of its own, for the simulator to run against its models.
 export { Controller } from './controller/controller.ts';
+export { Election } from './controller/election.ts';
 export { Migrations } from './controller/migrations.ts';
 export { reasonToDelete } from './decide/deletion.ts';
 export { heldSlotsOf, recordSettlement, withHandoversDoubted } from './decide/holds.ts';
 export { leftoversBySlot, withCopiesBegun, withMovedKeysGone, withSlotsMoved } from './decide/leftovers.ts';
 export { nodeOf, withNode } from './model/cluster.ts';
 export { layoutOf } from './model/layout.ts';
+export { NotLeaderError } from './model/lease.ts';
 export { FatalError } from './model/migration-states.ts';
 export { confirmPrimary } from './model/sentinels.ts';
 export { RevisionConflictError, UnknownOutcomeError } from './model/store.ts';

@@ -2,14 +2,16 @@ import type { Logger } from 'pino';
 import { Controller } from './controller/controller.ts';
 import { Migrations } from './controller/migrations.ts';
 import type { Tasks } from './controller/ports.ts';
+import type { Term } from './controller/term.ts';
 import { COORDINATOR_ACTOR } from './model/change.ts';
 import type { Cluster } from './model/records.ts';
-import { readSettings } from './model/settings.ts';
+import type { Settings } from './model/settings.ts';
+import type { Store } from './model/store.ts';
 import { keyTasks } from './movers/key-tasks.ts';
 import { Admins } from './redis/admins.ts';
 import { Newcomers } from './redis/newcomers.ts';
 import { redisServers } from './redis/servers.ts';
-import { Access } from './services/access/access.ts';
+import type { Access } from './services/access/access.ts';
 import { IdempotencyKeys } from './services/access/idempotency-keys.ts';
 import { Trials } from './services/adoption/trials.ts';
 import { Backups } from './services/backup/backups.ts';
@@ -20,21 +22,23 @@ import { Load } from './services/diagnosis/load.ts';
 import { isLight, offload } from './services/planning/offload.ts';
 import { Planner } from './services/planning/planner.ts';
 import { readDatabaseImage } from './store/database-image.ts';
-import { Database } from './store/database.ts';
-import { sqliteStore } from './store/sqlite-store.ts';
 import { systemRuntime as runtime } from './system-runtime.ts';
 
-export interface CoordinatorOptions {
+interface CoordinatorOptions {
   dataDir: string;
   log: Logger;
-  adminToken: string;
+  settings: Settings;
+  store: Store;
+  access: Access;
+  term: Term;
 }
 
-/** Opens the data folder and wires the parts together. */
-export async function openCoordinator({ dataDir, log, adminToken }: CoordinatorOptions) {
-  const { access: accessSettings, timings, spoolBytes } = readSettings(process.env);
-  const admins = new Admins(accessSettings);
-  const store = sqliteStore(new Database(dataDir));
+/** Wires the parts that only the leader has. They work from what the database holds now, until the term ends. */
+export async function openCoordinator({ dataDir, log, settings, store, access, term }: CoordinatorOptions) {
+  const stored = await store.clusters.loadClusters();
+  term.ended.throwIfAborted();
+  const { timings, spoolBytes } = settings;
+  const admins = new Admins(settings.access);
   const { audit, history } = store;
   const servers = redisServers(admins, log);
   const newcomers = new Newcomers(admins, servers, (runId) => controller.ownerOf(runId));
@@ -47,19 +51,20 @@ export async function openCoordinator({ dataDir, log, adminToken }: CoordinatorO
       return (await migrations.start(name, { planId: plan.id }, COORDINATOR_ACTOR)).id;
     },
   };
-  const ports = { store: store.clusters, servers, tasks, runtime, timings, log };
-  const controller: Controller = new Controller(ports, await store.clusters.loadClusters());
+  const ports = { term, store: store.clusters, servers, tasks, runtime, timings, log };
+  const controller: Controller = new Controller(ports, stored);
   const migrations = new Migrations(controller, history);
   const health = new Health(controller);
   const clients = new Clients();
   const load = new Load(controller, admins, health, clients);
   const planner = new Planner(controller, admins, newcomers, history, load);
-  const access = new Access(store.access, adminToken);
+  term.ended.addEventListener('abort', () => (health.close(), admins.close()));
   await controller.detectStaleDatabase();
   await migrations.recover();
   controller.start();
 
   return {
+    term,
     dataDir,
     log,
     controller,
@@ -79,13 +84,6 @@ export async function openCoordinator({ dataDir, log, adminToken }: CoordinatorO
     audit,
     viewOf: (cluster: Cluster) =>
       clusterView(cluster, health, store.isFull(), controller.of(cluster.name).migration?.id),
-    async close(): Promise<void> {
-      health.close();
-      await migrations.close();
-      controller.stop();
-      admins.close();
-      await store.close();
-    },
   };
 }
 

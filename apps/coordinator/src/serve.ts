@@ -1,14 +1,20 @@
+import { readFileSync } from 'node:fs';
+import { isIPv6 } from 'node:net';
+import { hostname } from 'node:os';
 import { fileURLToPath } from 'node:url';
-import { SlotwiseError } from '@slotwise/protocol';
+import { parseAddresses, SlotwiseError } from '@slotwise/protocol';
 import { pino } from 'pino';
 import { loadAdminToken } from './services/access/admin-token.ts';
 import { type ListenOptions, resolveListening, untilSignal } from './listening.ts';
-import { openCoordinator } from './main.ts';
+import { openMember } from './member.ts';
 import { type App, createApp } from './http/app.ts';
 
 export interface ServeOptions extends ListenOptions {
   port: number;
   data: string;
+  database?: string;
+  advertise?: string;
+  ca?: string;
   logLevel: string;
   allowHost?: string[];
   trustProxy?: string[];
@@ -16,9 +22,30 @@ export interface ServeOptions extends ListenOptions {
 
 const SHORTEST_EXPOSED_TOKEN = 16;
 
+/** The address at which the other coordinators reach this one, once its port is known. */
+function advertisedAt({ advertise }: ServeOptions, host: string, isTls: boolean): (port: number) => string {
+  const scheme = isTls ? 'https' : 'http';
+  if (advertise === undefined) {
+    const name = ['', '0.0.0.0', '::'].includes(host) ? hostname() : isIPv6(host) ? `[${host}]` : host;
+    return (port) => `${scheme}://${name}:${port}`;
+  }
+  const [url, ...more] = parseAddresses(advertise.includes('://') ? advertise : `${scheme}://${advertise.trim()}`);
+  if (more.length > 0)
+    throw new SlotwiseError('invalid-request', "--advertise takes this coordinator's own address alone.");
+  return () => url!;
+}
+
+/** Any user of the machine can read a command line. Setting the title writes over it. */
+function hideFromProcessList(database: string | undefined): void {
+  if (database && process.argv.some((argument) => argument.includes(database))) process.title = 'slotwise serve';
+}
+
 /** Runs a coordinator until SIGINT or SIGTERM. */
 export async function serve(options: ServeOptions): Promise<void> {
+  const database = options.database?.trim();
+  hideFromProcessList(database);
   const { host, tls, isExposed } = await resolveListening(options);
+  const advertised = advertisedAt(options, host, tls !== undefined);
   const { token: adminToken, source } = loadAdminToken(options.data);
   if (isExposed && adminToken.length < SHORTEST_EXPOSED_TOKEN) {
     throw new SlotwiseError(
@@ -29,23 +56,24 @@ export async function serve(options: ServeOptions): Promise<void> {
 
   const log = pino({ level: options.logLevel });
   const stopped = untilSignal();
-  const coordinator = await openCoordinator({ dataDir: options.data, log, adminToken });
+  const member = await openMember({ dataDir: options.data, database, log, adminToken });
   let app: App | undefined;
   try {
-    app = await createApp(coordinator, {
+    app = await createApp(member, {
       consoleDir: fileURLToPath(new URL('../../admin-ui/dist/', import.meta.url)),
-      hosts: [host, ...(options.allowHost ?? [])],
+      hosts: [host, new URL(advertised(options.port)).hostname, ...(options.allowHost ?? [])],
       tls,
+      ca: options.ca ? readFileSync(options.ca) : undefined,
       trustedProxies: options.trustProxy,
     });
-    const url = await app.listen(host, options.port);
+    const url = await app.listen(host, options.port, (port) => member.join(advertised(port)));
     // Whatever the log level, since scripts wait for this line.
     log.child({}, { level: 'info' }).info({ url }, `Slotwise is listening at ${url}. The admin token is in ${source}.`);
     log.info(`Shutting down on ${await stopped}`);
     await app.drain();
   } finally {
     // In this order, so that watchers still hear how a freeze under way ends.
-    await coordinator.close();
+    await member.close();
     await app?.close();
   }
 }

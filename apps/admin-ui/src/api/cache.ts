@@ -1,3 +1,4 @@
+import { isOutage } from '@slotwise/protocol';
 import { MutationCache, QueryCache, QueryClient } from '@tanstack/react-query';
 import { hasCode, reachability } from './client.ts';
 
@@ -21,7 +22,7 @@ export const cache: QueryClient = new QueryClient({
     // The browser's idea of being offline says nothing about a coordinator on this machine or network.
     queries: {
       networkMode: 'always',
-      retry: (_, error) => hasCode(error, 'coordinator-unreachable'),
+      retry: (_, error) => isOutage(error),
       retryDelay: RETRY_MS,
     },
     // Changes carry tokens and node passwords, so none is kept once its form is gone.

@@ -34,6 +34,7 @@ async function listEveryCluster() {
 /** Everything that the console reads, and how often. */
 export const queries = {
   clusters: () => polled(['clusters'], 2 * FAST_MS, listEveryCluster),
+  coordinators: () => polled(['coordinators'], 2 * FAST_MS, () => api.listCoordinators({})),
   cluster: (name: string) => polled(['cluster', name], FAST_MS, () => api.getCluster({ name })),
   // Diagnose again when a node goes down or comes back, so that old findings do not contradict its status.
   findings: (name: string, down: string[]) =>

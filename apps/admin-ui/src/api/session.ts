@@ -1,4 +1,4 @@
-import { CSRF_HEADER, type Session } from '@slotwise/protocol';
+import { CSRF_HEADER, isOutage, type Session } from '@slotwise/protocol';
 import { queryOptions, useQuery } from '@tanstack/react-query';
 import { cache, forgetSession, SESSION_KEY } from './cache.ts';
 import { api, endpoint, hasCode } from './client.ts';
@@ -23,7 +23,7 @@ async function fetchSession(): Promise<Session | null> {
     linkToken = null;
     return adopt(session);
   } catch (error) {
-    if (hasCode(error, 'coordinator-unreachable')) throw error;
+    if (isOutage(error)) throw error;
     linkToken = null;
     if (token) linkError = error as Error;
     else if (!hasCode(error, 'unauthorized')) throw error;

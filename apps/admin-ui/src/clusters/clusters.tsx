@@ -8,6 +8,7 @@ import { formatBytes, formatCompact, formatList, plural, sumOf } from '../ui/for
 import { Figure, Page } from '../ui/page.tsx';
 import { css, nodeColour } from '../ui/palette.ts';
 import { Badge, Empty, Loaded } from '../ui/states.tsx';
+import { Coordinators } from './coordinators.tsx';
 import { describeCluster, downIn } from './describe.ts';
 
 export function Clusters() {
@@ -48,6 +49,7 @@ export function Clusters() {
           )
         }
       </Loaded>
+      <Coordinators />
     </Page>
   );
 }

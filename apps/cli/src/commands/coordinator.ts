@@ -1,5 +1,5 @@
 import { IDEMPOTENCY_HEADER, request, routes } from '@slotwise/protocol';
-import type { Command } from 'commander';
+import { type Command, Option } from 'commander';
 import { DEFAULT_DATA_DIR } from '@slotwise/coordinator/admin-token';
 import type { DemoOptions } from '../demo/demo.ts';
 import { collect, define, withCli } from '../define.ts';
@@ -18,12 +18,21 @@ export function addServeCommand(program: Command): void {
     'Run the coordinator and its console',
     'serve --data /var/lib/slotwise',
     'serve --host 0.0.0.0 --tls-cert cert.pem --tls-key key.pem',
+    'serve --database postgres://slotwise@db/slotwise',
   );
   addListenOptions(command, 7070)
     .option('--data <dir>', 'the folder for its SQLite file and admin token', DEFAULT_DATA_DIR)
+    .addOption(
+      new Option('--database <url>', 'a PostgreSQL database to share with other coordinators, in place of SQLite').env(
+        'SLOTWISE_DATABASE',
+      ),
+    )
+    .option('--advertise <url>', 'where the other coordinators reach this one; by default its own host and port')
     .option('--allow-host <name>', 'also answer to this name; may be repeated', each(listOf))
     .option('--trust-proxy <address>', 'believe X-Forwarded headers from this address or CIDR range', each(listOf))
-    .action(async (options: ServeOptions) => (await import('@slotwise/coordinator/serve')).serve(options));
+    .action(async (_, command: Command) =>
+      (await import('@slotwise/coordinator/serve')).serve(command.optsWithGlobals<ServeOptions>()),
+    );
 }
 
 export function addDemoCommand(program: Command): void {
@@ -44,10 +53,12 @@ export function addServiceCommands(program: Command): void {
     withCli(async ({ api, endpoint, out }) => {
       const { status } = await api.getReadiness({});
       const { name, role } = await api.getSession({});
+      const { items: coordinators } = await api.listCoordinators({});
       const clusters = await collect((query) => api.listClusters({ query }));
       if (clusters.some(({ health }) => health !== 'healthy')) process.exitCode = EXIT.needsAttention;
-      out.show({ status, token: { name, role }, clusters }, () => [
+      out.show({ status, token: { name, role }, coordinators, clusters }, () => [
         `The coordinator at ${endpoint.url} is ${status}. You are ${name}, with the role ${role}.`,
+        ...coordinators.map(({ url, leader }) => `  ${url} ${leader ? 'leads' : 'stands by'}`),
         ...clusterListLines(clusters),
       ]);
     }),

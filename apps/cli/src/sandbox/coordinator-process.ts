@@ -8,6 +8,8 @@ export const SLOTWISE_BIN = fileURLToPath(new URL('./slotwise.js', import.meta.u
 export interface CoordinatorOptions {
   args?: string[];
   env?: Record<string, string>;
+  /** The admin token, random unless given. */
+  token?: string;
   /** Another build of the command. */
   bin?: string;
   /** A command that runs the rest of its arguments, such as `nice`. It starts in the data folder. */
@@ -18,8 +20,13 @@ export interface CoordinatorOptions {
 export class CoordinatorProcess extends ServerProcess {
   readonly token: string;
 
-  constructor({ args = [], env, bin = SLOTWISE_BIN, prefix = [] }: CoordinatorOptions = {}) {
-    const token = randomBytes(24).toString('base64url');
+  constructor({
+    args = [],
+    env,
+    bin = SLOTWISE_BIN,
+    prefix = [],
+    token = randomBytes(24).toString('base64url'),
+  }: CoordinatorOptions = {}) {
     const [command, ...before] = [...prefix, process.execPath];
     super(({ port, dir }) => ({
       command,

@@ -1,9 +1,11 @@
 import { spawnSync } from 'node:child_process';
-import { accessSync, constants } from 'node:fs';
+import { accessSync, constants, existsSync, readdirSync } from 'node:fs';
 import { delimiter, resolve } from 'node:path';
 
 interface Program {
   names: string[];
+  /** Paths where it may stand although it is not on PATH. */
+  elsewhere?: () => string[];
   setting: string;
   apt: string;
   brew: string[];
@@ -37,6 +39,20 @@ const TWEMPROXY: Program = {
   brew: ['nutcracker'],
 };
 
+/** Debian and Homebrew keep each major version in a folder of its own. */
+const POSTGRES_FOLDERS = ['/usr/lib/postgresql', '/opt/homebrew/opt', '/usr/local/opt'];
+
+const POSTGRES: Program = {
+  names: ['postgres'],
+  elsewhere: () =>
+    POSTGRES_FOLDERS.filter(existsSync).flatMap((folder) =>
+      readdirSync(folder).map((version) => resolve(folder, version, 'bin/postgres')),
+    ),
+  setting: 'SLOTWISE_POSTGRES',
+  apt: 'postgresql',
+  brew: ['postgresql@17'],
+};
+
 function isExecutable(path: string): boolean {
   try {
     accessSync(path, constants.X_OK);
@@ -68,7 +84,8 @@ function findWorking({ probe }: Program, names: string[]): string | undefined {
 /** The path of a program, installed first if there is none. */
 export function provide(program: Program): string {
   const chosen = process.env[program.setting];
-  const present = findWorking(program, chosen ? [chosen] : program.names);
+  const candidates = () => [...program.names, ...(program.elsewhere?.() ?? [])];
+  const present = findWorking(program, chosen ? [chosen] : candidates());
   if (present) return present;
   if (chosen) throw new Error(`${program.setting} names ${chosen}, which is not a program.`);
 
@@ -77,7 +94,7 @@ export function provide(program: Program): string {
   console.error(`${program.names[0]} is not on PATH. Installing it: ${line}`);
   // A failed update of the package lists may still leave usable ones, so only the result counts.
   for (const [command, ...args] of commands) spawnSync(command!, args, { stdio: ['inherit', 2, 2] });
-  const installed = findWorking(program, program.names);
+  const installed = findWorking(program, candidates());
   if (installed) return installed;
   throw new Error(`Could not install ${program.names[0]}. Set ${program.setting} to its path, or run:\n\n  ${line}\n`);
 }
@@ -90,3 +107,6 @@ export const provideChromium = (): string => provide(CHROMIUM);
 
 /** The path of twemproxy, installed first if there is none. */
 export const provideTwemproxy = (): string => provide(TWEMPROXY);
+
+/** The path of the PostgreSQL server, installed first if there is none. */
+export const providePostgres = (): string => provide(POSTGRES);

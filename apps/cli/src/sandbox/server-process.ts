@@ -9,6 +9,8 @@ export interface Launch {
   command: string;
   args: string[];
   env?: Record<string, string>;
+  /** For a server that refuses to run as root. */
+  user?: { uid: number; gid: number };
   /** Matches the output that says the server is listening. */
   ready: RegExp;
 }
@@ -53,8 +55,8 @@ export class ServerProcess {
   }
 
   #spawn(): Promise<this> {
-    const { command, args, env, ready } = this.launch(this);
-    const child = spawn(command, args, { cwd: this.dir, env: { ...process.env, ...env }, stdio: 'pipe' });
+    const { command, args, env, user, ready } = this.launch(this);
+    const child = spawn(command, args, { ...user, cwd: this.dir, env: { ...process.env, ...env }, stdio: 'pipe' });
     this.#child = child;
     this.output = '';
     return new Promise((resolve, reject) => {

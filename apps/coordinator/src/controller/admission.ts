@@ -3,10 +3,10 @@ import pMap from 'p-map';
 import { createUsers, deleteUsersOfCluster, deleteUsersOfOtherClusters } from '../decide/users.ts';
 import { assertFree, type OwnerOfServer } from '../model/identity.ts';
 import type { Cluster, ClusterNode, PlacedNode } from '../model/records.ts';
+import { replicaAddress } from '../model/replicas.ts';
 import { resultWithin } from '../model/runtime.ts';
-import type { ServerAddress } from '../model/servers.ts';
 import { nextDataUserName, passwordRule, workerUserPrefix } from '../model/user-names.ts';
-import { SERVERS_AT_ONCE } from '../model/servers.ts';
+import { type ServerAddress, SERVERS_AT_ONCE, type ServerSession, SIGN_OUT } from '../model/servers.ts';
 import type { Ports } from './ports.ts';
 import { unsealServers } from './seal.ts';
 
@@ -21,7 +21,7 @@ export class Admission {
   readonly #claimed = new Set<string>();
 
   constructor(
-    private readonly ports: Ports,
+    private readonly portsOf: (cluster: Cluster) => Ports,
     private readonly ownerOf: OwnerOfServer,
   ) {}
 
@@ -39,7 +39,8 @@ export class Admission {
       await commit(results as ClusterNode[]);
     } catch (error) {
       const unused = provisioned.filter(({ runId }) => !this.ownerOf(runId));
-      await pMap(unused, (node) => this.#deleteUsers(cluster, node).catch(() => {}), { concurrency: SERVERS_AT_ONCE });
+      const leave = async (node: Newcomer) => (await this.#deleteUsers(cluster, node)).session.apply([SIGN_OUT]);
+      await pMap(unused, (node) => leave(node).catch(() => {}), { concurrency: SERVERS_AT_ONCE });
       throw error;
     } finally {
       for (const { runId } of newcomers) this.#claimed.delete(runId);
@@ -47,20 +48,20 @@ export class Admission {
   }
 
   async #provision(cluster: Cluster, node: Newcomer, provisioned: Newcomer[]): Promise<ClusterNode> {
-    const session = await this.ports.servers.connect(node);
+    const session = await this.portsOf(cluster).servers.connect(node);
     const seen = await session.observe();
     if (seen.runId !== node.runId || seen.replicaOf) {
       throw new SlotwiseError('node-unreachable', `Node ${node.id} restarted or changed role as it was joining.`);
     }
     assertFree(node.id, seen, cluster, this.ownerOf);
-    const user = nextDataUserName(cluster, this.ports.runtime.randomHex(6));
+    const user = nextDataUserName(cluster, this.portsOf(cluster).runtime.randomHex(6));
     provisioned.push(node);
     await session.apply([...deleteUsersOfOtherClusters(seen.users, cluster.id), ...createUsers(cluster, user)]);
     return { ...node, user, promotionId: seen.promotionId };
   }
 
   async #deleteUsers(cluster: Cluster, server: ServerAddress) {
-    const session = await this.ports.servers.connect(server);
+    const session = await this.portsOf(cluster).servers.connect(server);
     const seen = await session.observe();
     if (seen.head?.clusterId === cluster.id && seen.head.version > cluster.version) {
       throw new Error(`Another coordinator runs the cluster of node ${server.id}.`);
@@ -74,24 +75,34 @@ export class Admission {
     // Another coordinator may be serving it.
     if (cluster.outdated) return cluster.nodes.map(({ id }) => id);
     const release = (server: ServerAddress) =>
-      resultWithin(this.ports.runtime, RELEASE_TIMEOUT_MS, this.#release(cluster, server));
-    const released = await Promise.all([...cluster.nodes, ...cluster.spares, ...cluster.tombstones].map(release));
+      resultWithin(this.portsOf(cluster).runtime, RELEASE_TIMEOUT_MS, this.#release(cluster, server));
+    const replicas = cluster.nodes.flatMap((node) => (node.replicas ?? []).map((each) => replicaAddress(node, each)));
+    const released = await Promise.all(
+      [...cluster.nodes, ...replicas, ...cluster.spares, ...cluster.tombstones].map(release),
+    );
     // This comes last, since it saves the users, and ours are not to be among them.
-    const stillSealed = await unsealServers(this.ports, cluster);
+    const stillSealed = await unsealServers(this.portsOf(cluster), cluster);
     return cluster.nodes.filter(({ id }, index) => !released[index] || stillSealed.has(id)).map(({ id }) => id);
   }
 
   async #release(cluster: Cluster, server: ServerAddress): Promise<true> {
-    const { runtime, tasks } = this.ports;
     const { session, seen } = await this.#deleteUsers(cluster, server);
-    if (seen.head?.clusterId !== cluster.id) return true;
+    if (seen.head?.clusterId === cluster.id && !seen.replicaOf)
+      await this.#deleteKeys(cluster, server, session, seen.runId);
+    await session.apply([SIGN_OUT]);
+    return true;
+  }
+
+  async #deleteKeys(cluster: Cluster, server: ServerAddress, session: ServerSession, runId: string): Promise<void> {
+    const { runtime, tasks, term } = this.portsOf(cluster);
     const [user, password] = [workerUserPrefix(cluster.id) + runtime.randomHex(6), runtime.randomHex(24)];
     const release = () => session.apply([{ type: 'delete-users', users: [user] }]);
     await session.apply([
       { type: 'delete-reserved-keys' },
       { type: 'create-worker-user', user, passwords: [passwordRule(password)] },
     ]);
-    await tasks.deleteScriptCopies({ server, runId: seen.runId, user, password, release }).finally(release);
-    return true;
+    await tasks
+      .deleteScriptCopies({ server, runId, user, password, confirmTerm: term.confirm, release })
+      .finally(release);
   }
 }

@@ -12,15 +12,18 @@ import { Admission } from './admission.ts';
 import { ClusterController } from './cluster-controller.ts';
 import type { Ports } from './ports.ts';
 import { commitSurely } from './record-writer.ts';
+import { TermSessions } from './term-sessions.ts';
 
 const SURVEY_TIMEOUT_MS = 2000;
 
 /** Holds a controller for each cluster, and is where clusters begin and end. */
 export class Controller extends EventEmitter<{
   map: [Published];
+  deleted: [name: string];
   probe: [cluster: Cluster, node: string, vitals: Vitals];
 }> {
   readonly admission: Admission;
+  readonly #sessions: TermSessions;
   readonly #clusters = new Map<string, ClusterController>();
   /** The names of clusters whose first commit is under way. */
   readonly #newNames = new Set<string>();
@@ -31,7 +34,9 @@ export class Controller extends EventEmitter<{
     stored: Cluster[],
   ) {
     super();
-    this.admission = new Admission(ports, this.ownerOf);
+    this.#sessions = new TermSessions(ports);
+    this.admission = new Admission((cluster) => this.#sessions.portsOf(() => cluster), this.ownerOf);
+    ports.term.ended.addEventListener('abort', () => this.#stop());
     for (const cluster of stored) this.#add(upgradeCluster(cluster));
   }
 
@@ -70,12 +75,17 @@ export class Controller extends EventEmitter<{
     return (await Promise.all(nodes.map(observe))).flat();
   }
 
+  /** Runs the clusters until the term ends. */
   start(): void {
+    this.ports.term.ended.throwIfAborted();
     for (const cluster of this.#clusters.values()) cluster.start();
   }
 
-  stop(): void {
-    for (const cluster of this.#clusters.values()) cluster.stop();
+  #stop(): void {
+    for (const cluster of this.#clusters.values()) {
+      cluster.stop();
+      cluster.tasks.cancelAll('This coordinator no longer leads.');
+    }
   }
 
   clusters(): Cluster[] {
@@ -126,6 +136,7 @@ export class Controller extends EventEmitter<{
   async delete(name: string): Promise<Cluster> {
     const cluster = this.of(name);
     await this.#end(cluster, { cluster: 'deleted' }, 'The cluster is being deleted.');
+    this.emit('deleted', name);
     return cluster.record;
   }
 
@@ -161,13 +172,15 @@ export class Controller extends EventEmitter<{
   }
 
   #start(record: Cluster): void {
+    this.ports.term.ended.throwIfAborted();
     const cluster = this.#add(record);
     cluster.start();
     this.emit('map', cluster.published);
   }
 
   #add(record: Cluster): ClusterController {
-    const cluster: ClusterController = new ClusterController(this.ports, record, this.ownerOf, {
+    const ports = this.#sessions.portsOf(() => cluster.record);
+    const cluster: ClusterController = new ClusterController(ports, record, this.ownerOf, {
       commit: () => (this.#owners = undefined),
       map: (published) => this.emit('map', published),
       probe: (node, vitals) => this.emit('probe', cluster.record, node, vitals),

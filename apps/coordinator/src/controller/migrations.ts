@@ -28,6 +28,7 @@ export class Migrations extends EventEmitter<{ progress: [Migration] }> {
   ) {
     super();
     setMaxListeners(0, this.#shutdown.signal);
+    controller.ports.term.ended.addEventListener('abort', () => void this.close());
   }
 
   /** Takes up the migrations that the last coordinator left. Call it before the controller starts, and so before any sweep. */

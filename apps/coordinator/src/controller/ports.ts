@@ -7,6 +7,7 @@ import type { Timings } from '../model/settings.ts';
 import type { ClusterStore } from '../model/store.ts';
 import type { ClusterController } from './cluster-controller.ts';
 import type { Job } from './job.ts';
+import type { Term } from './term.ts';
 
 /** The work on keys and tables that the controller starts, cancels and awaits, but does not do itself. */
 export interface Tasks {
@@ -40,6 +41,7 @@ export interface Tasks {
 
 /** All that the controller knows of the world. The simulator gives it a model of each. */
 export interface Ports {
+  term: Term;
   store: ClusterStore;
   servers: Servers;
   tasks: Tasks;

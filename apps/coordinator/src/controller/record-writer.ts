@@ -1,6 +1,7 @@
 import { messageOf, SlotwiseError } from '@slotwise/protocol';
 import { type Change, COORDINATOR_ACTOR, type Transition } from '../model/change.ts';
 import { assertUpToDate } from '../model/cluster.ts';
+import { NotLeaderError } from '../model/lease.ts';
 import { isPlanted } from '../model/planted-bugs.ts';
 import { Published } from '../model/published.ts';
 import type { Cluster } from '../model/records.ts';
@@ -14,11 +15,17 @@ const RETRY_MS = 100;
  * Stores a commit, and settles only once its outcome is known. One that may still be on its way is sent again: its
  * expected revision lets it take effect only once, and a conflict then shows whether it has.
  */
-export async function commitSurely({ store, runtime, log }: Ports, commit: Commit): Promise<void> {
+export async function commitSurely({ store, term, runtime, log }: Ports, commit: Commit): Promise<void> {
   for (let inDoubt = false; ; inDoubt = true) {
+    term.ended.throwIfAborted();
     try {
-      return await store.commit(commit);
+      return await store.commit({ ...commit, term: term.id });
     } catch (error) {
+      if (error instanceof NotLeaderError) {
+        // The term may only have been raised. If it has ended, nothing more is done in it, whatever the outcome was.
+        await term.confirm().catch(() => term.end(error));
+        continue;
+      }
       if (isPlanted('unknown-commit-failed') || !(inDoubt || error instanceof UnknownOutcomeError)) throw error;
       if (!inDoubt) log.warn({ clusterId: commit.clusterId }, `A commit is in doubt. ${messageOf(error)}`);
       const stored =

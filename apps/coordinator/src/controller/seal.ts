@@ -4,7 +4,7 @@ import { sealObstacles } from '../decide/outside-clients.ts';
 import { decideSeal, decideUnseal, sealState, serversToOpen, withSealedServers } from '../decide/seal.ts';
 import type { Cluster } from '../model/records.ts';
 import { resultWithin } from '../model/runtime.ts';
-import { type ServerAddress, SERVERS_AT_ONCE } from '../model/servers.ts';
+import { type ServerAddress, SERVERS_AT_ONCE, SIGN_OUT } from '../model/servers.ts';
 import type { ClusterController } from './cluster-controller.ts';
 import type { Ports } from './ports.ts';
 
@@ -45,7 +45,7 @@ export async function unsealServers({ servers, runtime }: Ports, cluster: Cluste
   const unseal = async (server: ServerAddress) => {
     const session = await servers.connect(server);
     const changes = decideUnseal(cluster, server, await session.observe());
-    if (changes) await session.apply([{ type: 'unseal', changes }]);
+    await session.apply([changes ? { type: 'unseal', changes } : SIGN_OUT]);
     return true;
   };
   const all = serversToOpen(cluster);

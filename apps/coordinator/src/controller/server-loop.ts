@@ -100,7 +100,7 @@ export abstract class ServerLoop {
       await release();
       throw error;
     });
-    return { server: this.address, runId: seen.runId, user, password, release };
+    return { server: this.address, runId: seen.runId, user, password, confirmTerm: this.ports.term.confirm, release };
   }
 
   /** Runs a check and counts it toward the server's liveness. `check` tells who has answered. Gives its failure, if any. */

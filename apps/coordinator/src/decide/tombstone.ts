@@ -2,7 +2,7 @@
 import type { Transition } from '../model/change.ts';
 import type { Published } from '../model/published.ts';
 import type { Tombstone } from '../model/records.ts';
-import type { Observation } from '../model/servers.ts';
+import { type Observation, SIGN_OUT } from '../model/servers.ts';
 import { applying, type ServerAction } from './actions.ts';
 import { assertOurs } from '../model/identity.ts';
 import { offerMap } from './stored-map.ts';
@@ -44,7 +44,7 @@ export function decideTombstone({ published, tombstone, seen, memory, now }: Tom
   const hasSuccessor = cluster.nodes.some(({ id }) => id === tombstone.id);
   return itsUsers.length > 0 && isFresh && !hasSuccessor
     ? [...deletions, { type: 'wait', ms: HANG_UP_MS.each }]
-    : [...deletions, { type: 'commit', transition: forgetTombstone(tombstone) }];
+    : [...deletions, ...applying(isBack ? [] : [SIGN_OUT]), { type: 'commit', transition: forgetTombstone(tombstone) }];
 }
 
 export const isSameTombstone = (a: Tombstone, b: Tombstone): boolean => a.url === b.url && a.user === b.user;

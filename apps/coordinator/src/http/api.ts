@@ -7,15 +7,17 @@ import {
   routes,
   SlotwiseError,
 } from '@slotwise/protocol';
-import type { FastifyInstance, FastifyRequest } from 'fastify';
+import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { z } from 'zod';
 import type { Caller } from '../services/access/access.ts';
 import type { Coordinator } from '../main.ts';
+import type { RunningMember } from '../member.ts';
 import type { StoredIdempotencyKey } from '../model/store.ts';
 import { RequestAudit, isAudited, isChange } from './auditing.ts';
 import type { EventStreams } from './event-streams.ts';
 import { Authenticator } from './authenticator.ts';
-import { createHandlers } from './handlers/index.ts';
+import { leaderHandlers, memberHandlers } from './handlers/index.ts';
+import type { LeaderRoute } from './leader-route.ts';
 import type { Metrics } from './metrics.ts';
 import type { Shutdown } from './shutdown.ts';
 
@@ -41,19 +43,94 @@ function assertNoUnreadBody({ method, headers }: FastifyRequest): void {
   }
 }
 
-/** Serves the protocol's routes. A request is authorized, validated, checked for a repeat, handled and audited. */
+type AnyHandlers = Partial<Record<RouteName, unknown>>;
+
+/** A request that has been authorized and validated. */
+interface ValidRequest {
+  name: RouteName;
+  query: unknown;
+  body: unknown;
+  request: FastifyRequest;
+  reply: FastifyReply;
+}
+
+async function runHandler(
+  handlers: AnyHandlers,
+  { name, query, body, request, reply }: ValidRequest,
+): Promise<unknown> {
+  const { caller, params } = request;
+  const handler = handlers[name] as (call: object) => unknown;
+  const given = handler({ ...(params as object), query, body, caller, actor: caller?.token.name, request, reply });
+  // A reply is a thenable that settles when its event stream ends, so it must not be awaited.
+  if (given === reply) return undefined;
+  const result = await given;
+  if (!(result instanceof Readable)) return (routes[name] as Route).response?.parse(result);
+  reply.type('application/json');
+  return result;
+}
+
+/** Runs one of the leader's handlers, once for each idempotency key and with its audit entry. */
+async function runRecorded(coordinator: Coordinator, valid: ValidRequest, run: () => Promise<unknown>) {
+  const { name, query, body, request, reply } = valid;
+  const audited = isAudited(name, body);
+  const record = async (markBegun?: () => StoredIdempotencyKey) => {
+    const audit = audited ? new RequestAudit(coordinator.audit, name, request, { query, body }) : undefined;
+    try {
+      const answer = await coordinator.audit.withAuditEntry(
+        () => ({ audit: audit?.begin(), idempotencyKey: markBegun?.() }),
+        run,
+      );
+      await audit?.succeeded(answer);
+      return answer;
+    } catch (error) {
+      await audit?.failed(error);
+      throw error;
+    }
+  };
+  const { caller, params, headers } = request;
+  const key = headers[IDEMPOTENCY_HEADER];
+  if (!caller || key === undefined || !isChange(name)) return audited ? record() : run();
+  const { answer, isReplay } = await coordinator.idempotencyKeys.once(
+    caller,
+    String(key),
+    [name, params, query, body],
+    record,
+  );
+  if (isReplay) reply.header('idempotency-replayed', 'true');
+  return answer;
+}
+
+interface Parts {
+  feed: EventStreams;
+  metrics: Metrics;
+  shutdown: Shutdown;
+  toLeader: LeaderRoute;
+}
+
+/** Serves the protocol's routes. A request is authorized, validated, and answered here or by the leader. */
 export function serveApi(
   app: FastifyInstance,
-  coordinator: Coordinator,
-  { feed, metrics, shutdown }: { feed: EventStreams; metrics: Metrics; shutdown: Shutdown },
+  member: RunningMember,
+  { feed, metrics, shutdown, toLeader }: Parts,
 ): void {
-  const authenticator = new Authenticator(coordinator);
-  const handlers = createHandlers(coordinator, authenticator, feed, metrics);
+  const authenticator = new Authenticator(member);
+  const own: AnyHandlers = memberHandlers(member, feed, metrics);
+  const ofLeader = new WeakMap<Coordinator, AnyHandlers>();
   app.decorateRequest('caller');
 
+  async function answer(valid: ValidRequest): Promise<unknown> {
+    const { name, request, reply } = valid;
+    if (name in own) {
+      if ('name' in (request.params as object)) await member.catchUp();
+      return runHandler(own, valid);
+    }
+    return toLeader.answer(request, reply, isChange(name), (coordinator) => {
+      if (!ofLeader.has(coordinator)) ofLeader.set(coordinator, leaderHandlers(coordinator, authenticator));
+      return runRecorded(coordinator, valid, () => runHandler(ofLeader.get(coordinator)!, valid));
+    });
+  }
+
   for (const [name, route] of Object.entries(routes) as [RouteName, Route][]) {
-    const handler = handlers[name] as (call: object) => unknown;
-    const changes = isChange(name);
     const querySchema = route.query?.strict();
     app.route({
       method: route.method,
@@ -66,50 +143,13 @@ export function serveApi(
         if (route.allow !== 'open') request.caller = await authenticator.authorize(request, route.allow);
       },
       async handler(request, reply) {
-        const { caller, params } = request;
         assertNoUnreadBody(request);
         const query = parsed(querySchema, request.query, 'The query');
         const body = parsed(route.body, request.body ?? {}, 'The body');
-        const audited = isAudited(name, body);
-        const call = { ...(params as object), query, body, caller, actor: caller?.token.name, request, reply };
-        const run = async () => {
-          const given = handler(call);
-          // A reply is a thenable that settles when its event stream ends, so it must not be awaited.
-          if (given === reply) return undefined;
-          const result = await given;
-          if (!(result instanceof Readable)) return route.response?.parse(result);
-          reply.type('application/json');
-          return result;
-        };
-        const runRecorded = async (markBegun?: () => StoredIdempotencyKey) => {
-          const audit = audited ? new RequestAudit(coordinator.audit, name, request, { query, body }) : undefined;
-          try {
-            const answer = await coordinator.audit.withAuditEntry(
-              () => ({ audit: audit?.begin(), idempotencyKey: markBegun?.() }),
-              run,
-            );
-            await audit?.succeeded(answer);
-            return answer;
-          } catch (error) {
-            await audit?.failed(error);
-            throw error;
-          }
-        };
-        const key = request.headers[IDEMPOTENCY_HEADER];
-        const runOnce = async () => {
-          if (!caller || key === undefined || !changes) return audited ? runRecorded() : run();
-          const { answer, isReplay } = await coordinator.idempotencyKeys.once(
-            caller,
-            String(key),
-            [name, params, query, body],
-            runRecorded,
-          );
-          if (isReplay) reply.header('idempotency-replayed', 'true');
-          return answer;
-        };
+        const run = () => answer({ name, query, body, request, reply });
         reply.code(route.status ?? 200);
-        const answer = await (name === 'getHealth' ? run() : shutdown.track(runOnce));
-        return reply.sent ? reply : reply.send(answer);
+        const result = await (name === 'getHealth' ? run() : shutdown.track(run));
+        return reply.sent ? reply : reply.send(result);
       },
     });
   }

@@ -1,14 +1,17 @@
 import type { Server } from 'node:http';
+import type { AddressInfo } from 'node:net';
 import { setImmediate } from 'node:timers/promises';
 import cookie from '@fastify/cookie';
 import helmet from '@fastify/helmet';
 import { SlotwiseError } from '@slotwise/protocol';
 import Fastify, { type FastifyInstance, LogController } from 'fastify';
-import type { Coordinator } from '../main.ts';
+import type { RunningMember } from '../member.ts';
 import { serveApi } from './api.ts';
 import { serveConsole } from './console.ts';
 import { EventStreams } from './event-streams.ts';
+import { Forwarding } from './forwarding.ts';
 import { checkHosts } from './hosts.ts';
+import { LeaderRoute } from './leader-route.ts';
 import { Metrics } from './metrics.ts';
 import { serveOpenApi } from './openapi.ts';
 import { refuseUnreadable, sendProblem } from './problems.ts';
@@ -20,6 +23,8 @@ export interface AppOptions {
   /** The names that it answers to, beside localhost, the machine's and those in its certificate. */
   hosts: readonly string[];
   tls?: { cert: Buffer; key: Buffer };
+  /** The private authority that signs the other coordinators' certificates. */
+  ca?: Buffer;
   /** Addresses or CIDR ranges whose X-Forwarded headers are believed. */
   trustedProxies?: string[];
 }
@@ -27,6 +32,9 @@ export interface AppOptions {
 const BODY_LIMIT = 4 * 1024 * 1024;
 /** The listen backlog lets every client reconnect at once after a restart. The system may allow less. */
 const BACKLOG = 16_384;
+/** How long a shutdown waits for the requests under way. A leader with a successor at hand waits less. */
+const GRACE_MS = 10_000;
+const HAND_OVER_GRACE_MS = 400;
 
 const CONTENT_POLICY = {
   defaultSrc: ["'self'"],
@@ -38,18 +46,18 @@ const CONTENT_POLICY = {
 };
 
 export interface App {
-  /** Gives the address that it listens at. */
-  listen(host: string, port: number): Promise<string>;
+  /** Gives the address that it listens at. Requests wait until `prepare`, which is told the port, has resolved. */
+  listen(host: string, port: number, prepare: (port: number) => Promise<void>): Promise<string>;
   /** Takes no more requests, and waits a while for those under way. Event streams go on. */
   drain(): Promise<void>;
   close(): Promise<void>;
 }
 
 /** Builds the coordinator's HTTP server, without listening yet. */
-export async function createApp(coordinator: Coordinator, options: AppOptions): Promise<App> {
+export async function createApp(member: RunningMember, options: AppOptions): Promise<App> {
   const app = Fastify<Server>({
     ...({ https: options.tls } as object),
-    loggerInstance: coordinator.log,
+    loggerInstance: member.log,
     logController: new LogController({ disableRequestLogging: true }),
     bodyLimit: BODY_LIMIT,
     requestTimeout: 120_000,
@@ -70,18 +78,33 @@ export async function createApp(coordinator: Coordinator, options: AppOptions): 
   await app.register(cookie);
   await serveOpenApi(app);
 
-  const feed = new EventStreams(coordinator);
+  const forwarding = new Forwarding(member.store.secret, options.ca);
+  let prepared: Promise<void> | undefined;
+  app.addHook('onRequest', async (request) => {
+    await prepared;
+    forwarding.restoreOrigin(request);
+  });
+  const feed = new EventStreams(member);
   const shutdown = new Shutdown();
-  serveApi(app, coordinator, { feed, shutdown, metrics: new Metrics(app, coordinator, feed) });
+  const toLeader = new LeaderRoute(member, forwarding);
+  serveApi(app, member, { feed, shutdown, toLeader, metrics: new Metrics(app, member, feed) });
   await serveConsole(app, options.consoleDir);
   return {
-    listen: (host, port) => app.listen({ host, port, backlog: BACKLOG, listenTextResolver: (at) => `Bound to ${at}` }),
-    drain: () => shutdown.begin(),
+    async listen(host, port, prepare) {
+      const url = await app.listen({ host, port, backlog: BACKLOG, listenTextResolver: (at) => `Bound to ${at}` });
+      await (prepared = prepare((app.server.address() as AddressInfo).port));
+      return url;
+    },
+    drain() {
+      const { term, roster } = member.election;
+      return shutdown.begin(term && roster!.members.length > 1 ? HAND_OVER_GRACE_MS : GRACE_MS);
+    },
     async close() {
       feed.close();
       // Wait a turn, so that the end of each event stream is written before its socket closes.
       await setImmediate();
       await app.close();
+      forwarding.close();
     },
   };
 }

@@ -4,10 +4,7 @@ import type { FastifyRequest } from 'fastify';
 import type { Caller } from '../services/access/access.ts';
 import { GuessLimiter } from '../services/access/guess-limiter.ts';
 import { hashOf, looksGenerated } from '../services/access/secrets.ts';
-import type { Coordinator } from '../main.ts';
-
-/** Browsers share cookies among a host's ports, so two coordinators on one host need two names. */
-export const cookieName = (request: FastifyRequest): string => `slotwise_session_${request.socket.localPort}`;
+import type { RunningMember } from '../member.ts';
 
 const wrongToken = () => new SlotwiseError('unauthorized', 'The token is wrong, or has been revoked.');
 
@@ -16,7 +13,13 @@ export class Authenticator {
   readonly #bearerGuesses = new GuessLimiter();
   readonly #signInGuesses = new GuessLimiter();
 
-  constructor(private readonly coordinator: Pick<Coordinator, 'access' | 'controller'>) {}
+  constructor(private readonly member: Pick<RunningMember, 'access' | 'maps' | 'store'>) {}
+
+  /** Browsers share cookies among a host's ports, so each deployment needs its own name, common to its coordinators. */
+  cookieName(request: FastifyRequest): string {
+    const { leases, secret } = this.member.store;
+    return `slotwise_session_${leases.isShared ? hashOf('cookie', secret).slice(0, 8) : request.socket.localPort}`;
+  }
 
   async authorize(request: FastifyRequest, allow: readonly Role[]): Promise<Caller> {
     const caller = await (request.headers.authorization ? this.#bearer(request) : this.#session(request));
@@ -27,17 +30,17 @@ export class Authenticator {
     const { name } = request.params as { name?: string };
     if (role === 'client' && name !== cluster) {
       // A misspelt name should be reported as one, and a cluster's name is no secret from a token's holder.
-      if (name !== undefined) this.coordinator.controller.current(name);
+      if (name !== undefined) this.member.maps.current(name);
       throw new SlotwiseError('forbidden', `This token is only for the cluster ${cluster}.`);
     }
     return caller;
   }
 
   async signIn(request: FastifyRequest, secret: string): Promise<Caller> {
-    const caller = await this.coordinator.access.byToken(secret);
+    const caller = await this.member.access.byToken(secret);
     // Nothing is awaited between this check and the count, or parallel guesses would all pass it.
     this.#signInGuesses.assertAllowed(request.ip);
-    if (caller) return this.coordinator.access.signIn(caller);
+    if (caller) return this.member.access.signIn(caller);
     this.#signInGuesses.count(request.ip, randomUUID());
     request.log.warn({ address: request.ip }, 'Failed sign-in');
     throw wrongToken();
@@ -50,7 +53,7 @@ export class Authenticator {
   async #bearer(request: FastifyRequest): Promise<Caller> {
     const secret = /^bearer +(\S+)$/i.exec(request.headers.authorization!)?.[1];
     if (!secret) throw new SlotwiseError('unauthorized', 'The Authorization header must read "Bearer TOKEN".');
-    const caller = await this.coordinator.access.byToken(secret);
+    const caller = await this.member.access.byToken(secret);
     if (looksGenerated(secret)) {
       if (caller) return caller;
       throw wrongToken();
@@ -63,9 +66,9 @@ export class Authenticator {
   }
 
   async #session(request: FastifyRequest): Promise<Caller> {
-    const cookie = request.cookies[cookieName(request)];
+    const cookie = request.cookies[this.cookieName(request)];
     if (!cookie) throw new SlotwiseError('unauthorized', 'Send "Authorization: Bearer TOKEN", or sign in.');
-    const caller = await this.coordinator.access.bySession(cookie);
+    const caller = await this.member.access.bySession(cookie);
     if (!caller) throw new SlotwiseError('unauthorized', 'The session has ended. Sign in again.');
     const reads = request.method === 'GET' || request.method === 'HEAD';
     if (!reads && hashOf(String(request.headers[CSRF_HEADER])) !== hashOf(caller.session!.csrfToken)) {

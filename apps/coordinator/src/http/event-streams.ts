@@ -2,7 +2,7 @@ import type { OutgoingHttpHeaders } from 'node:http';
 import { changeBetween, type ClusterMap, HEARTBEAT_MS, type Migration, SlotwiseError } from '@slotwise/protocol';
 import type { FastifyReply } from 'fastify';
 import type { Caller } from '../services/access/access.ts';
-import type { Coordinator } from '../main.ts';
+import type { RunningMember } from '../member.ts';
 import type { Published } from '../model/published.ts';
 import { type MapFrames, Watcher } from './watcher.ts';
 
@@ -45,12 +45,19 @@ class ClusterWatchers {
 export class EventStreams {
   readonly #byCluster = new Map<string, ClusterWatchers>();
   readonly #heartbeat = setInterval(() => this.#sendHeartbeats(), HEARTBEAT_MS).unref();
+  /** Access can end between the check of a request's token and the start of its stream. */
+  readonly #justEnded = new Set<(caller: Caller) => boolean>();
   #count = 0;
 
-  constructor(private readonly coordinator: Pick<Coordinator, 'controller' | 'migrations' | 'access'>) {
-    coordinator.controller.on('map', (published) => this.#byCluster.get(published.cluster.name)?.announce(published));
-    coordinator.migrations.on('progress', (migration) => this.progress(migration));
-    coordinator.access.on('ended', (isEnded) => this.#endWhere(({ caller }) => isEnded(caller)));
+  constructor(private readonly member: Pick<RunningMember, 'maps' | 'board' | 'access'>) {
+    member.maps.on('deleted', (name) => this.#dismiss(name));
+    member.maps.on('map', (published) => this.#byCluster.get(published.cluster.name)?.announce(published));
+    member.board.on('progress', (migration) => this.#progress(migration));
+    member.access.on('ended', (isEnded) => {
+      this.#endWhere(({ caller }) => isEnded(caller));
+      this.#justEnded.add(isEnded);
+      setTimeout(() => this.#justEnded.delete(isEnded), HEARTBEAT_MS).unref();
+    });
   }
 
   countOf(name: string): number {
@@ -58,7 +65,10 @@ export class EventStreams {
   }
 
   watch(name: string, wants: Watcher['wants'], caller: Caller, reply: FastifyReply): FastifyReply {
-    const published = this.coordinator.controller.current(name);
+    const published = this.member.maps.current(name);
+    if ([...this.#justEnded].some((isEnded) => isEnded(caller))) {
+      throw new SlotwiseError('unauthorized', 'The token has been revoked, or the session has ended.');
+    }
     if (this.#count >= MAX_WATCHERS) {
       throw new SlotwiseError('too-many-requests', `A coordinator serves at most ${MAX_WATCHERS} event streams.`);
     }
@@ -86,7 +96,7 @@ export class EventStreams {
   }
 
   /** Tells a migration's progress to the watchers of its cluster. */
-  progress(migration: Migration): void {
+  #progress(migration: Migration): void {
     const frame = frameOf('migration', JSON.stringify(migration));
     for (const watcher of this.#byCluster.get(migration.cluster)?.watchers ?? []) {
       if (!watcher.wants.only) watcher.send('migration', frame);
@@ -94,7 +104,7 @@ export class EventStreams {
   }
 
   /** Ends a cluster's streams, so that none hears of a later cluster with the same name. */
-  dismiss(name: string): void {
+  #dismiss(name: string): void {
     for (const watcher of this.#byCluster.get(name)?.watchers ?? []) watcher.end();
     this.#byCluster.delete(name);
   }

@@ -1,8 +1,9 @@
 import { parseSlots } from '@slotwise/placement';
-import type { ClusterView, NodeView } from '@slotwise/protocol';
+import type { ClusterView, Migration, NodeView } from '@slotwise/protocol';
 import type { FastifyInstance } from 'fastify';
 import { collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client';
-import type { Coordinator } from '../main.ts';
+import type { RunningMember } from '../member.ts';
+import type { Published } from '../model/published.ts';
 import type { EventStreams } from './event-streams.ts';
 
 type GaugeSpec<T> = [name: string, help: string, read: (subject: T) => number | undefined];
@@ -21,56 +22,85 @@ const NODE_GAUGES: GaugeSpec<NodeView>[] = [
   ['latency_seconds', 'The round trip of the last health check', ({ stats }) => stats && stats.latencyMs / 1000],
 ];
 
+const MAP_GAUGES: GaugeSpec<Published>[] = [
+  ['map_version', 'The version of the current map', ({ cluster }) => cluster.version],
+  [
+    'frozen_slots',
+    'Slots that are frozen now',
+    ({ cluster }) => cluster.freezes.flatMap(({ slots }) => parseSlots(slots)).length,
+  ],
+];
+
+/** What only the leader knows of a cluster. */
+interface LedCluster extends ClusterView {
+  migration: Migration | undefined;
+}
+
+const CLUSTER_GAUGES: GaugeSpec<LedCluster>[] = [
+  ['cluster_healthy', '1 if the cluster is healthy', ({ health }) => +(health === 'healthy')],
+  ['migration_active', '1 while a migration has not ended', ({ migration }) => +Boolean(migration)],
+  ['migration_progress_ratio', 'Of the active migration', ({ migration }) => migration?.progress],
+  ['migration_bytes_per_second', 'Of the active migration', ({ migration }) => migration?.bytesPerSecond],
+];
+
+const ELECTION_GAUGES: GaugeSpec<RunningMember['election']>[] = [
+  ['leader', '1 if this coordinator leads', ({ holdsLease }) => +holdsLease],
+  [
+    'term',
+    'Rises each time that a coordinator begins to lead',
+    ({ term, roster }) => (term?.id ?? roster?.term)?.number,
+  ],
+  ['coordinators', 'Running coordinators that share the database', ({ roster }) => roster?.members.length],
+  ['database_up', '1 if the database answers', ({ outage }) => +!outage],
+];
+
+type Series<T> = [labels: string[], subject: T];
+
 /** Prometheus metrics. Gauges are read at each scrape, so a node or cluster that is gone leaves no series behind. */
 export class Metrics {
   readonly #registry = new Registry();
-  readonly #updates: ((clusters: ClusterView[]) => void)[] = [];
+  readonly #updates: ((clusters: LedCluster[]) => void)[] = [];
 
   constructor(
     app: FastifyInstance,
-    private readonly coordinator: Pick<Coordinator, 'controller' | 'migrations' | 'viewOf'>,
+    private readonly member: RunningMember,
     feed: EventStreams,
   ) {
     collectDefaultMetrics({ register: this.#registry, eventLoopMonitoringPrecision: 100 });
     this.#timeRequests(app);
-    const { migrations } = coordinator;
-    const { controller } = coordinator;
-    const clusterGauges: GaugeSpec<ClusterView>[] = [
-      ['cluster_healthy', '1 if the cluster is healthy', ({ health }) => +(health === 'healthy')],
-      ['map_version', 'The version of the current map', ({ version }) => version],
-      [
-        'frozen_slots',
-        'Slots that are frozen now',
-        ({ name }) => controller.cluster(name).freezes.flatMap(({ slots }) => parseSlots(slots)).length,
-      ],
-      ['watchers', 'Open event streams', ({ name }) => feed.countOf(name)],
-      ['migration_active', '1 while a migration has not ended', ({ activeMigration }) => +Boolean(activeMigration)],
-      ['migration_progress_ratio', 'Of the active migration', ({ name }) => migrations.active(name)?.progress],
-      ['migration_bytes_per_second', 'Of the active migration', ({ name }) => migrations.active(name)?.bytesPerSecond],
+    const watchers: GaugeSpec<Published> = [
+      'watchers',
+      'Open event streams',
+      ({ cluster }) => feed.countOf(cluster.name),
     ];
-    for (const [name, help, read] of clusterGauges) {
-      this.#gauge(name, help, ['cluster'], (cluster, set) => set([cluster.name], read(cluster)));
-    }
-    for (const [name, help, read] of NODE_GAUGES) {
-      this.#gauge(`node_${name}`, help, ['cluster', 'node'], (cluster, set) => {
-        for (const node of cluster.nodes) set([cluster.name, node.id], read(node));
-      });
-    }
+    this.#gauges('', ELECTION_GAUGES, [], () => [[[], member.election]]);
+    this.#gauges('', [...MAP_GAUGES, watchers], ['cluster'], () =>
+      member.maps.all().map((map): Series<Published> => [[map.cluster.name], map]),
+    );
+    this.#gauges('', CLUSTER_GAUGES, ['cluster'], (clusters) =>
+      clusters.map((cluster): Series<LedCluster> => [[cluster.name], cluster]),
+    );
+    this.#gauges('node_', NODE_GAUGES, ['cluster', 'node'], (clusters) =>
+      clusters.flatMap(({ name, nodes }) => nodes.map((node): Series<NodeView> => [[name, node.id], node])),
+    );
   }
 
-  #gauge(
-    name: string,
-    help: string,
+  #gauges<T>(
+    prefix: string,
+    specs: GaugeSpec<T>[],
     labelNames: string[],
-    fill: (cluster: ClusterView, set: (labels: string[], value: number | undefined) => void) => void,
+    seriesOf: (clusters: LedCluster[]) => Series<T>[],
   ): void {
-    const gauge = new Gauge({ name: `slotwise_${name}`, help, labelNames, registers: [this.#registry] });
-    this.#updates.push((clusters) => {
-      gauge.reset();
-      for (const cluster of clusters) {
-        fill(cluster, (labels, value) => value !== undefined && gauge.labels(...labels).set(value));
-      }
-    });
+    for (const [name, help, read] of specs) {
+      const gauge = new Gauge({ name: `slotwise_${prefix}${name}`, help, labelNames, registers: [this.#registry] });
+      this.#updates.push((clusters) => {
+        gauge.reset();
+        for (const [labels, subject] of seriesOf(clusters)) {
+          const value = read(subject);
+          if (value !== undefined) gauge.labels(...labels).set(value);
+        }
+      });
+    }
   }
 
   #timeRequests(app: FastifyInstance): void {
@@ -95,8 +125,12 @@ export class Metrics {
     return this.#registry.contentType;
   }
 
-  scrape(): Promise<string> {
-    const clusters = this.coordinator.controller.clusters().map(this.coordinator.viewOf);
+  async scrape(): Promise<string> {
+    const leader = await this.member.coordinator()?.catch(() => undefined);
+    const clusters = (leader?.controller.clusters() ?? []).map((cluster) => ({
+      ...leader!.viewOf(cluster),
+      migration: leader!.migrations.active(cluster.name),
+    }));
     for (const update of this.#updates) update(clusters);
     return this.#registry.metrics();
   }

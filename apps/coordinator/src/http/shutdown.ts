@@ -1,8 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { SlotwiseError } from '@slotwise/protocol';
 
-const GRACE_MS = 10_000;
-
 /** Keeps track of the requests under way, so that a shutdown can let them finish and take no more. */
 export class Shutdown {
   readonly #underWay = new Set<Promise<unknown>>();
@@ -23,8 +21,8 @@ export class Shutdown {
     }
   }
 
-  async begin(): Promise<void> {
+  async begin(graceMs: number): Promise<void> {
     this.#hasBegun = true;
-    await Promise.race([Promise.allSettled(this.#underWay), sleep(GRACE_MS, undefined, { ref: false })]);
+    await Promise.race([Promise.allSettled(this.#underWay), sleep(graceMs, undefined, { ref: false })]);
   }
 }

@@ -14,6 +14,10 @@ export const PLANTED_BUGS = {
   'delete-without-proof': 'Every key on a node that does not own its slot is taken for a leftover.',
   'lagging-replica-promoted': 'A failover promotes the replica that is furthest behind.',
   'replica-counted-early': 'A replica counts as in sync before it has caught up.',
+  'term-user-reused': 'Every term signs in under the same name, so a leader has no user of its predecessor to delete.',
+  'term-not-confirmed': 'A leader that has signed in on a server does not ask the database whether it still leads.',
+  'lower-terms-kept': 'A new leader leaves the users of former leaders on the servers.',
+  'changes-as-operator': "A leader makes its term's user, and goes on with the operator's credentials.",
 } as const;
 
 export type PlantedBug = keyof typeof PLANTED_BUGS;

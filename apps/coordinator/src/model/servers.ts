@@ -106,7 +106,11 @@ export type ServerEffect =
   /** Once it has succeeded, no client of a sealed user reaches data. */
   | { type: 'seal'; step: SealStep }
   | { type: 'unseal'; changes: AclChanges }
-  | { type: 'delete-reserved-keys' };
+  | { type: 'delete-reserved-keys' }
+  /** Deletes the user that the session is signed in as, which ends the session. */
+  | { type: 'sign-out' };
+
+export const SIGN_OUT: ServerEffect = { type: 'sign-out' };
 
 /**
  * One connection with the operator's credentials. It never reconnects, so whatever is decided from its observations
@@ -117,6 +121,10 @@ export interface ServerSession {
   observe(): Promise<Observation>;
   /** Lists every client, which is costly. */
   readUse(): Promise<ServerUse>;
+  /** Creates a user with all rights, as which only this session can be signed in, and goes on as that user. */
+  signInAs(user: string): Promise<void>;
+  /** The users that have sent a command within that time, over a connection that is still open. */
+  readActiveUsers(withinMs: number): Promise<string[]>;
   /** Sends the effects in order, without waiting in between. */
   apply(effects: ServerEffect[]): Promise<void>;
 }
@@ -130,6 +138,7 @@ export interface SentinelPrimary extends ServerAddress {
 
 /** A failure has the code `node-unreachable` if the server gave no answer, and a `reply` if it answered with an error. */
 export interface Servers {
+  /** Gives the same session for as long as its connection lasts. */
   connect(server: ServerAddress): Promise<ServerSession>;
   /** Calls `onFailover` when these Sentinels announce one. It lasts for as long as it is asked for again at each poll. */
   listenToSentinels(sentinel: SentinelInput, onFailover: () => void): void;
@@ -152,6 +161,8 @@ export interface WorkerLogin {
   runId: string;
   user: string;
   password: string;
+  /** Await it on each new connection before any change: ACL LOAD can bring back the worker of a term that has ended. */
+  confirmTerm(): Promise<void>;
   /** Deletes the user if the server answers. Otherwise the controller deletes it later, and before the next worker. */
   release(): Promise<void>;
 }

@@ -12,6 +12,7 @@ const environmentSchema = z.object({
   SLOTWISE_DOWN_AFTER_MS: milliseconds(3000),
   SLOTWISE_FAILOVER_AFTER_MS: milliseconds(30_000),
   SLOTWISE_SPOOL_MB: wholeNumber(1, 2 ** 30, 'megabytes, from 1').default(65_536),
+  SLOTWISE_LEASE_MS: milliseconds(1500),
   SLOTWISE_SECRETS_DIR: path,
   SLOTWISE_REDIS_CA_FILE: path,
   SLOTWISE_REDIS_CERT_FILE: path,
@@ -34,6 +35,7 @@ export function readSettings(env: NodeJS.ProcessEnv) {
   }
   const set = parsed.data;
   return {
+    leaseMs: set.SLOTWISE_LEASE_MS,
     timings: {
       intervalMs: set.SLOTWISE_HEALTH_INTERVAL_MS,
       downAfterMs: set.SLOTWISE_DOWN_AFTER_MS,
@@ -52,5 +54,6 @@ export function readSettings(env: NodeJS.ProcessEnv) {
   };
 }
 
-export type Timings = ReturnType<typeof readSettings>['timings'];
-export type AccessSettings = ReturnType<typeof readSettings>['access'];
+export type Settings = ReturnType<typeof readSettings>;
+export type Timings = Settings['timings'];
+export type AccessSettings = Settings['access'];

@@ -1,7 +1,18 @@
 // What the coordinator needs of a database. A write is durable once its promise resolves. A failure of the database
-// rejects with the code `storage-failed`.
-import type { AuditEntry, ClusterMap, MapVersion, Migration, Page, PageQuery, Token } from '@slotwise/protocol';
+// rejects with the code `storage-failed` or `database-unavailable`. A write outside the latest term rejects with
+// `NotLeaderError`.
+import {
+  type AuditEntry,
+  type ClusterMap,
+  type MapVersion,
+  type Migration,
+  type Page,
+  type PageQuery,
+  SlotwiseError,
+  type Token,
+} from '@slotwise/protocol';
 import type { BackupRecords, HistoryRecord, RecordOf } from './backup-records.ts';
+import type { LeaseStore, TermId } from './lease.ts';
 import type { Cluster, StoredMigration, StoredPlan } from './records.ts';
 
 /** An entry for the audit log, dated now unless it has `at`. Its `detail` must hold no secret. */
@@ -10,6 +21,8 @@ export type AuditEvent = Omit<AuditEntry, 'id' | 'at'> & { at?: string };
 /** One change to a cluster. All of it is stored, or none. */
 export interface Commit {
   clusterId: string;
+  /** The term that it was decided in, if not the one that this process took last. */
+  term?: TermId;
   /** The `revision` in the stored record, 0 if that has none, or `absent` if no such cluster may be stored yet. */
   expectedRevision: number | 'absent';
   /** The new record, which carries its new revision. Deleting a cluster deletes its history and client tokens too. */
@@ -32,8 +45,10 @@ export class RevisionConflictError extends Error {
 }
 
 /** The database gave no answer to a commit, which may therefore have been stored, or may yet be. */
-export class UnknownOutcomeError extends Error {
-  override readonly name = 'UnknownOutcomeError';
+export class UnknownOutcomeError extends SlotwiseError {
+  constructor(message: string) {
+    super('database-unavailable', message);
+  }
 }
 
 /** Once a coordinator has loaded the clusters, no commit of an earlier coordinator may be stored. */
@@ -42,6 +57,7 @@ export interface ClusterStore {
   commit(commit: Commit): Promise<void>;
   loadClusters(): Promise<Cluster[]>;
   loadCluster(id: string): Promise<Cluster | undefined>;
+  loadRevisions(): Promise<Pick<Cluster, 'id' | 'revision'>[]>;
   loadUnfinishedMigrations(): Promise<StoredMigration[]>;
 }
 
@@ -62,6 +78,13 @@ export interface StoredToken {
   hash: string;
 }
 
+export interface AccessSnapshot {
+  /** Differs whenever the rest does. */
+  fingerprint: string;
+  tokens: StoredToken[];
+  sessions: { hash: string; expiresAt: number }[];
+}
+
 /** Tokens and console sessions. Their secrets are stored only as hashes. */
 export interface AccessStore {
   addToken(stored: StoredToken, clusterId: string | undefined): Promise<void>;
@@ -72,6 +95,8 @@ export interface AccessStore {
   addSession(hash: string, tokenId: string, expiresAt: number): Promise<void>;
   sessionExpiry(hash: string): Promise<number | undefined>;
   deleteSession(hash: string): Promise<void>;
+  /** Every token and session, or undefined if they still have the known fingerprint. */
+  loadAccess(known: string | undefined): Promise<AccessSnapshot | undefined>;
 }
 
 /** What is remembered of a request that carried an idempotency key, encrypted. */
@@ -119,6 +144,8 @@ export interface BackupStore {
   importAudit(entries: RecordOf<'audit'>[]): Promise<void>;
 }
 
+export type News = 'write' | 'resignation';
+
 export interface Store {
   clusters: ClusterStore;
   history: HistoryStore;
@@ -126,6 +153,11 @@ export interface Store {
   idempotencyKeys: IdempotencyStore;
   audit: AuditStore;
   backups: BackupStore;
+  leases: LeaseStore;
+  /** Known to the coordinators of this database alone, which show it to each other. */
+  secret: string;
+  /** Tells what any coordinator has just done in a shared database. Some of it may go untold. */
+  listen(listener: (news: News) => void): void;
   /** True from a write that found the disk full or failing until there is room again. */
   isFull: () => boolean;
   close(): Promise<void>;

@@ -1,11 +1,12 @@
 // The names and passwords of the ACL users that Slotwise keeps on a server.
 import { createHash } from 'node:crypto';
 import type { Cluster } from './records.ts';
+import type { TermId } from './lease.ts';
 
 /** Every ACL user of ours, in any cluster, begins with this. */
 export const USER_PREFIX = 'slotwise-';
 
-/** The user that the coordinator works as on a sealed server, where its own login has no keys. */
+/** Marks a sealed server, where the coordinator's own login has no keys. Until it has its term's user, it reads as this one. */
 export const COORDINATOR_USER = `${USER_PREFIX}coordinator`;
 
 /** Takes the place of `default` where that is switched off: the same passwords and commands, and no keys. */
@@ -37,4 +38,15 @@ let last = { password: '', rule: passwordRule('') };
 export function passwordRules({ password, otherPasswords = [] }: Passwords): string[] {
   if (last.password !== password) last = { password, rule: passwordRule(password) };
   return [last.rule, ...otherPasswords.map(({ rule }) => rule)];
+}
+
+export const termUserPrefix = (clusterId: string): string => `${clusterUserPrefix(clusterId)}term-`;
+
+/** The user as which a leader changes a cluster's servers. The holder's id is random, so no name is ever used in two terms. */
+export const termUserName = (clusterId: string, { number, holder }: TermId): string =>
+  `${termUserPrefix(clusterId)}${number}-${holder}`;
+
+export function termOfUser(user: string): TermId {
+  const [number, holder] = user.split('-').slice(-2);
+  return { number: Number(number), holder: holder! };
 }

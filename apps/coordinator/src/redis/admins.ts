@@ -2,6 +2,7 @@ import type { SecureContext } from 'node:tls';
 import { SlotwiseError } from '@slotwise/protocol';
 import type { AccessSettings } from '../model/settings.ts';
 import { addressOf } from '../model/address.ts';
+import { NotLeaderError } from '../model/lease.ts';
 import type { ServerAddress } from '../model/servers.ts';
 import { Connection } from './connection.ts';
 import { loadTrust, readPassword } from './credentials.ts';
@@ -23,7 +24,7 @@ export class Admins {
   }
 
   async get(node: ServerAddress): Promise<Connection> {
-    if (this.#closed) throw new Error('The coordinator is shutting down.');
+    if (this.#closed) throw new NotLeaderError();
     const key = `${node.id} ${node.passwordFrom} ${node.url}`;
     const known = this.#entries.get(key);
     if (known) {

@@ -118,6 +118,11 @@ export class Connection {
     this.#redis.disconnect();
   }
 
+  /** Closes it, and resolves once its `onClose` listeners have heard so. */
+  async closed(): Promise<void> {
+    if (this.#redis.status !== 'end') await new Promise((resolve) => (this.onClose(resolve), this.close()));
+  }
+
   #settle<T>(reply: Promise<unknown>, command: string, args: Argument[]): Promise<T> {
     this.onUse?.();
     return (reply as Promise<T>).catch((error) => {

@@ -76,7 +76,11 @@ export class Pipeline {
     signal.throwIfAborted();
     const pipeline = new Pipeline(sibling, signal);
     const refusal = await pipeline.call('AUTH', sibling.address.username!, sibling.address.password!);
-    if (refusal === undefined) return pipeline;
+    if (refusal === undefined) {
+      // ACL LOAD can bring back the user of a term that has ended. Its deletion would have closed the sibling.
+      await sibling.call('PING').catch((error: Error) => (pipeline.close(), Promise.reject(error)));
+      return pipeline;
+    }
     pipeline.close();
     throw new SlotwiseError('node-auth-failed', `Node ${sibling.node} refused our user: ${refusal}`);
   }

@@ -4,7 +4,6 @@ import { publicAddress } from '../model/address.ts';
 import type { AclChanges, SealStep, ServerAcl, ServerUse } from '../model/seal.ts';
 import { readOtherClients, unblockClients } from './clients.ts';
 import { type Connection, fieldsOf, ignoreRefusal, type Info } from './connection.ts';
-import { becomeCoordinator } from './sign-in.ts';
 
 const DEFAULT_DATABASES = 16;
 
@@ -50,7 +49,7 @@ export async function readUse(admin: Connection): Promise<ServerUse> {
 }
 
 async function changeUsers(admin: Connection, { setUsers, deleteUsers }: AclChanges): Promise<void> {
-  await becomeCoordinator(admin);
+  await admin.call('ACL', 'SETUSER', COORDINATOR_USER);
   // One at a time, so that `default` is never switched off after its replacement was refused.
   for (const rules of setUsers) await admin.call('ACL', 'SETUSER', ...rules);
   if (deleteUsers.length > 0) await admin.call('ACL', 'DELUSER', ...deleteUsers);
@@ -79,12 +78,13 @@ export async function applySeal(admin: Connection, step: SealStep): Promise<void
   );
 }
 
-/** Opens a server, in its saved configuration too, and leaves the connection signed in with the node's own login. */
+/** Opens a server, in its saved configuration too, and ends the connection, whose user it deletes. */
 export async function applyUnseal(admin: Connection, changes: AclChanges): Promise<void> {
   await changeUsers(admin, changes);
-  // The login may lack the right to save, so the rights that were given back are saved before the coordinator's user goes.
+  // The login may lack the right to save, so the rights that were given back are saved before the coordinator's users go.
   await saveUsers(admin);
+  const termUser = await admin.call('ACL', 'WHOAMI');
   await admin.call('AUTH', loginOf(admin), admin.address.password ?? '');
-  await admin.call('ACL', 'DELUSER', COORDINATOR_USER);
-  await saveUsers(admin);
+  await admin.call('ACL', 'DELUSER', COORDINATOR_USER, termUser);
+  await saveUsers(admin).finally(() => admin.closed());
 }

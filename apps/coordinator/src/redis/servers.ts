@@ -5,10 +5,12 @@ import type { Logger } from 'pino';
 import { total } from '../model/figures.ts';
 import type { ServerEffect, Servers, ServerSession, Vitals } from '../model/servers.ts';
 import type { Admins } from './admins.ts';
+import { listClients } from './clients.ts';
 import { type Connection, type Info, keyCount } from './connection.ts';
 import { replicasOf } from './fingerprint.ts';
 import { aclOf, applySeal, applyUnseal, readUse } from './seal.ts';
 import { askSentinels, listenToSentinels } from './sentinel.ts';
+import { becomeUser, signOut } from './sign-in.ts';
 import { OUR_KEYS, readMapHead, storeMap } from './stored-map.ts';
 import * as users from './users.ts';
 
@@ -96,6 +98,8 @@ function apply(admin: Connection, effect: ServerEffect, log: Logger): Promise<un
       return applyUnseal(admin, effect.changes);
     case 'delete-reserved-keys':
       return admin.call('DEL', ...OUR_KEYS);
+    case 'sign-out':
+      return signOut(admin);
   }
 }
 
@@ -110,13 +114,26 @@ const sessionOn = (admin: Connection, log: Logger): ServerSession => ({
     return { ...vitals, head, users: users.usersIn(lines), acl: await aclOf(admin, lines, vitals.info) };
   },
   readUse: () => readUse(admin),
+  signInAs: (user) => becomeUser(admin, user),
+  readActiveUsers: async (withinMs) =>
+    // The server counts in whole seconds.
+    (await listClients(admin))
+      .filter(({ idle }) => Number(idle) <= Math.ceil(withinMs / 1000))
+      .map(({ user }) => user!),
   async apply(effects) {
     await Promise.all(effects.map((effect) => apply(admin, effect, log)));
   },
 });
 
-export const redisServers = (admins: Admins, log: Logger): Servers => ({
-  connect: async (server) => sessionOn(await admins.get(server), log),
-  listenToSentinels: (sentinel, onFailover) => listenToSentinels(admins, sentinel, onFailover),
-  askSentinels: (server, sentinel) => askSentinels(admins, server, sentinel),
-});
+export function redisServers(admins: Admins, log: Logger): Servers {
+  const sessions = new WeakMap<Connection, ServerSession>();
+  return {
+    async connect(server) {
+      const admin = await admins.get(server);
+      if (!sessions.has(admin)) sessions.set(admin, sessionOn(admin, log));
+      return sessions.get(admin)!;
+    },
+    listenToSentinels: (sentinel, onFailover) => listenToSentinels(admins, sentinel, onFailover),
+    askSentinels: (server, sentinel) => askSentinels(admins, server, sentinel),
+  };
+}

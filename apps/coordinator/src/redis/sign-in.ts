@@ -4,16 +4,22 @@ import type { Address } from '../model/address.ts';
 import { Connection, ignoreRefusal, ReplyError } from './connection.ts';
 
 /**
- * Makes this connection the coordinator's own user, whom the seal leaves alone. The user is switched off again at
- * once, which does not affect open connections, so it has no password to keep, leak or rotate.
+ * Makes this connection a user of our own with all rights, whom the seal leaves alone. The user is switched off again
+ * at once, which does not affect open connections, so it has no password to keep, leak or rotate.
  */
-export async function becomeCoordinator(admin: Connection): Promise<void> {
+export async function becomeUser(admin: Connection, user: string): Promise<void> {
   const password = randomBytes(24).toString('hex');
   await Promise.all([
-    admin.call('ACL', 'SETUSER', COORDINATOR_USER, 'on', passwordRule(password), '~*', '&*', '+@all'),
-    admin.call('AUTH', COORDINATOR_USER, password),
-    admin.call('ACL', 'SETUSER', COORDINATOR_USER, 'off', 'resetpass'),
+    admin.call('ACL', 'SETUSER', user, 'on', passwordRule(password), '~*', '&*', '+@all'),
+    admin.call('AUTH', user, password),
+    admin.call('ACL', 'SETUSER', user, 'off', 'resetpass'),
   ]);
+}
+
+/** Deletes the user that the connection has become, and resolves once that has closed it. */
+export async function signOut(admin: Connection): Promise<void> {
+  await admin.call('ACL', 'DELUSER', await admin.call('ACL', 'WHOAMI'));
+  await admin.closed();
 }
 
 async function openAs(node: string, address: Address, username = address.username): Promise<Connection> {
@@ -27,7 +33,8 @@ async function openAs(node: string, address: Address, username = address.usernam
     const users = hello?.includes('sentinel')
       ? []
       : await connection.call<string[]>('ACL', 'LIST').catch(ignoreRefusal);
-    if (users?.some((line) => line.startsWith(`user ${COORDINATOR_USER} `))) await becomeCoordinator(connection);
+    if (users?.some((line) => line.startsWith(`user ${COORDINATOR_USER} `)))
+      await becomeUser(connection, COORDINATOR_USER);
     return connection;
   } catch (error) {
     connection.close();

@@ -35,6 +35,7 @@ export class Worker {
     let connection: Connection | undefined;
     try {
       connection = await admins.openAs(login.server, login.user, login.password);
+      await login.confirmTerm();
       // Our reads are not to count as uses of a key. Redis 7.0 lacks this command.
       await connection.call('CLIENT', 'NO-TOUCH', 'ON').catch((error) => {
         if (!(error instanceof ReplyError)) throw error;
@@ -63,6 +64,7 @@ export class Worker {
   async connect(): Promise<Connection> {
     const connection = await Connection.open(this.node, this.connection.address);
     this.#connections.push(connection);
+    await this.login.confirmTerm();
     return connection;
   }
 

@@ -1,45 +1,85 @@
 import type { Token } from '@slotwise/protocol';
-import type { AccessStore } from '../model/store.ts';
+import type { AccessStore, StoredToken } from '../model/store.ts';
 import type { Database } from './database.ts';
+import { pageOf, parseDocument } from './documents.ts';
+import { NO_LIMIT, type Queries } from './tables.ts';
 
 const SESSIONS_KEPT_PER_TOKEN = 100;
 
+const storedToken = (row: { hash: string; doc: string }): StoredToken => ({
+  token: parseDocument(row),
+  hash: row.hash,
+});
+
 export const accessStore = (db: Database): AccessStore => ({
   addToken: ({ token, hash }, clusterId) =>
-    db.write(() => {
-      db.run('INSERT INTO tokens VALUES (NULL, ?, ?, ?, ?)', token.id, hash, clusterId, JSON.stringify(token));
+    db.write(async (tx) => {
+      await tx
+        .insertInto('tokens')
+        .values({ id: token.id, hash, clusterId, doc: JSON.stringify(token) })
+        .execute();
     }),
 
   token: (by, value) =>
-    db.read(() => {
-      const [row] = db.all<{ hash: string; doc: string }>(`SELECT hash, doc FROM tokens WHERE ${by} = ?`, value);
-      return row && { token: JSON.parse(row.doc) as Token, hash: row.hash };
+    db.read(async (queries) => {
+      const row = await queries.selectFrom('tokens').select(['hash', 'doc']).where(by, '=', value).executeTakeFirst();
+      return row && storedToken(row);
     }),
 
-  tokens: (query) => db.read(() => db.documentPage('SELECT seq, doc FROM tokens', [], query)),
+  tokens: (query) =>
+    db.read((queries) =>
+      pageOf(queries.selectFrom('tokens').select(['seq', 'doc']), 'seq', query, parseDocument<Token>),
+    ),
 
-  revokeToken: (id) => db.write(() => revokeToken(db, id)),
+  revokeToken: (id) => db.write((tx) => revokeTokens(tx, [id])),
 
   addSession: (hash, tokenId, expiresAt) =>
-    db.write(() => {
-      db.run('INSERT INTO sessions VALUES (?, ?, ?)', hash, tokenId, expiresAt);
-      db.run(
-        `DELETE FROM sessions WHERE expires_at < ? OR hash IN
-           (SELECT hash FROM sessions WHERE token_id = ? ORDER BY expires_at DESC LIMIT -1 OFFSET ?)`,
-        Date.now(),
-        tokenId,
-        SESSIONS_KEPT_PER_TOKEN,
-      );
+    db.write(async (tx) => {
+      await tx.insertInto('sessions').values({ hash, tokenId, expiresAt }).execute();
+      const surplus = tx
+        .selectFrom('sessions')
+        .select('hash')
+        .where('tokenId', '=', tokenId)
+        .orderBy('expiresAt', 'desc')
+        .limit(NO_LIMIT)
+        .offset(SESSIONS_KEPT_PER_TOKEN);
+      await tx
+        .deleteFrom('sessions')
+        .where((eb) => eb('expiresAt', '<', Date.now()).or('hash', 'in', surplus))
+        .execute();
     }),
 
   sessionExpiry: (hash) =>
-    db.read(() => db.all<{ at: number }>('SELECT expires_at AS at FROM sessions WHERE hash = ?', hash)[0]?.at),
+    db.read(async (queries) => {
+      const row = await queries.selectFrom('sessions').select('expiresAt').where('hash', '=', hash).executeTakeFirst();
+      return row?.expiresAt;
+    }),
 
-  deleteSession: (hash) => db.write(() => void db.run('DELETE FROM sessions WHERE hash = ?', hash)),
+  deleteSession: (hash) =>
+    db.write(async (tx) => void (await tx.deleteFrom('sessions').where('hash', '=', hash).execute())),
+
+  loadAccess: (known) =>
+    db.read(async (queries) => {
+      // A row is only ever added with a new highest value, or deleted, so any change shows in these figures.
+      const figures = (table: 'tokens' | 'sessions', column: 'seq' | 'expiresAt') =>
+        queries
+          .selectFrom(table)
+          .select(({ fn }) => [fn.countAll().as('count'), fn.max(column).as('highest')])
+          .execute();
+      const fingerprint = JSON.stringify([await figures('tokens', 'seq'), await figures('sessions', 'expiresAt')]);
+      if (fingerprint === known) return undefined;
+      const tokens = await queries.selectFrom('tokens').select(['hash', 'doc']).execute();
+      const sessions = await queries.selectFrom('sessions').select(['hash', 'expiresAt']).execute();
+      return { fingerprint, tokens: tokens.map(storedToken), sessions };
+    }),
 });
 
-export function revokeToken(db: Database, id: string): void {
-  db.run('INSERT OR IGNORE INTO revoked_tokens VALUES (?)', id);
-  db.run('DELETE FROM sessions WHERE token_id = ?', id);
-  db.run('DELETE FROM tokens WHERE id = ?', id);
+export async function revokeTokens(tx: Queries, ids: string[]): Promise<void> {
+  await tx
+    .insertInto('revokedTokens')
+    .values(ids.map((id) => ({ id })))
+    .onConflict((conflict) => conflict.doNothing())
+    .execute();
+  await tx.deleteFrom('sessions').where('tokenId', 'in', ids).execute();
+  await tx.deleteFrom('tokens').where('id', 'in', ids).execute();
 }

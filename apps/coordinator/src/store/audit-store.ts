@@ -1,41 +1,66 @@
-import type { AuditEntry } from '@slotwise/protocol';
-import type { AuditEvent, AuditStore } from '../model/store.ts';
+import type { AuditEvent, AuditStore, RequestRecord } from '../model/store.ts';
 import type { Database } from './database.ts';
+import { pageOf } from './documents.ts';
 import { putIdempotencyKey } from './idempotency-store.ts';
+import { nextSeq, type Queries } from './tables.ts';
 
 export const AUDIT_ENTRIES_KEPT = 100_000;
 const DETAIL_KEPT = 2000;
 
 const shorten = (detail: string) => (detail.length > DETAIL_KEPT ? `${detail.slice(0, DETAIL_KEPT)}…` : detail);
 
-export function addAuditEntry(db: Database, event: AuditEvent): void {
+export async function addAuditEntry(tx: Queries, event: AuditEvent): Promise<void> {
   const { at = new Date().toISOString(), actor, action, cluster, detail } = event;
-  db.run('INSERT INTO audit VALUES (NULL, ?, ?, ?, ?, ?)', at, actor, action, cluster, shorten(detail));
-  db.run('DELETE FROM audit WHERE seq <= last_insert_rowid() - ?', AUDIT_ENTRIES_KEPT);
+  const { seq } = await tx
+    .insertInto('audit')
+    .values({ seq: nextSeq('audit'), at, actor, action, cluster, detail: shorten(detail) })
+    .returning('seq')
+    .executeTakeFirstOrThrow();
+  if (seq > AUDIT_ENTRIES_KEPT)
+    await tx
+      .deleteFrom('audit')
+      .where('seq', '<=', seq - AUDIT_ENTRIES_KEPT)
+      .execute();
 }
 
-export const auditStore = (db: Database): AuditStore => ({
-  record: (event) => db.write(() => addAuditEntry(db, event)),
+/** An entry is found by its content, because a restore may have renumbered it. */
+const findEntry = (tx: Queries, { at = '', actor, action, detail }: AuditEvent) =>
+  tx
+    .selectFrom('audit')
+    .select('seq')
+    .where((eb) => eb.and({ at, actor, action, detail: shorten(detail) }))
+    .orderBy('seq', 'desc')
+    .limit(1);
 
-  replaceDetail: ({ at, actor, action, detail }, newDetail) =>
-    db.write(() => {
-      // The entry is found by its content, because a restore may have renumbered it.
-      const sql = `UPDATE audit SET detail = ? WHERE seq =
-        (SELECT seq FROM audit WHERE (at, actor, action, detail) = (?, ?, ?, ?) ORDER BY seq DESC LIMIT 1)`;
-      return db.run(sql, shorten(newDetail), at, actor, action, shorten(detail)) > 0;
+export const auditStore = (db: Database): AuditStore => ({
+  record: (event) => db.write((tx) => addAuditEntry(tx, event)),
+
+  replaceDetail: (event, detail) =>
+    db.write(async (tx) => {
+      const update = tx
+        .updateTable('audit')
+        .set({ detail: shorten(detail) })
+        .where('seq', '=', findEntry(tx, event));
+      return (await update.executeTakeFirst()).numUpdatedRows > 0;
     }),
 
   entries: ({ cluster, ...query }) =>
-    db.read(() => {
-      const sql = `SELECT seq AS id, * FROM audit ${cluster ? 'WHERE cluster = ?' : ''}`;
-      const { items, next } = db.page<AuditEntry>(sql, cluster ? [cluster] : [], query);
-      return { items: items.map((entry) => ({ ...entry, cluster: entry.cluster ?? undefined })), next };
+    db.read((queries) => {
+      const all = queries.selectFrom('audit').selectAll();
+      return pageOf(cluster ? all.where('cluster', '=', cluster) : all, 'seq', query, ({ seq, ...entry }) => ({
+        ...entry,
+        id: seq,
+        cluster: entry.cluster ?? undefined,
+      }));
     }),
 
-  withAuditEntry: (record, work) =>
-    db.withFirstTransaction(() => {
-      const { audit, idempotencyKey } = record();
-      if (audit) addAuditEntry(db, audit);
-      if (idempotencyKey) putIdempotencyKey(db, idempotencyKey);
-    }, work),
+  withAuditEntry(record, work) {
+    let made: RequestRecord | undefined;
+    return db.withFirstTransaction(async (tx, mayBeStored) => {
+      const { audit, idempotencyKey } = (made ??= record());
+      const isStored = audit && mayBeStored && (await findEntry(tx, audit).executeTakeFirst());
+      if (audit && !isStored) await addAuditEntry(tx, audit);
+      if (idempotencyKey) await putIdempotencyKey(tx, idempotencyKey);
+    }, work);
+  },
 });

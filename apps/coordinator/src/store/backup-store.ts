@@ -1,78 +1,102 @@
 import { setImmediate } from 'node:timers/promises';
 import type { HistoryRecord, RecordOf } from '../model/backup-records.ts';
 import type { BackupStore } from '../model/store.ts';
-import { revokeToken } from './access-store.ts';
+import { revokeTokens } from './access-store.ts';
 import { AUDIT_ENTRIES_KEPT } from './audit-store.ts';
 import type { Database } from './database.ts';
 import { exportRecords } from './export.ts';
+import { type Queries, seqBeforeAll } from './tables.ts';
 
 const ROWS_PER_TRANSACTION = 1000;
 
 export function backupStore(db: Database): BackupStore {
-  /** Stores many small rows without holding up other work, and gives how many `store` added. */
-  async function inBatches<T>(rows: T[], store: (row: T, index: number) => number | void): Promise<number> {
-    let added = 0;
+  /** Stores many small rows without holding up other work, and gives what `store` gave for each batch. */
+  async function inBatches<Row, T>(rows: Row[], store: (tx: Queries, batch: Row[]) => Promise<T>): Promise<T[]> {
+    const results: T[] = [];
     for (let from = 0; from < rows.length; from += ROWS_PER_TRANSACTION) {
-      const batch = rows.slice(from, from + ROWS_PER_TRANSACTION);
-      added += await db.write(() => batch.reduce((sum, row, index) => sum + (store(row, from + index) ?? 0), 0));
+      results.push(await db.write((tx) => store(tx, rows.slice(from, from + ROWS_PER_TRANSACTION))));
       await setImmediate();
     }
-    return added;
+    return results;
   }
 
   return {
-    export: () => exportRecords(db.all.bind(db)),
+    export: () => exportRecords(db),
 
     async importOlderHistory(records) {
       await setImmediate();
-      await db.write(() => insertOlderHistory(db, records));
+      await db.write((tx) => insertOlderHistory(tx, records));
     },
 
-    importRevocations: async (ids) => void (await inBatches(ids, (id) => revokeToken(db, id))),
+    importRevocations: async (ids) => void (await inBatches(ids, revokeTokens)),
 
-    importTokens: (tokens) =>
-      inBatches(tokens, ({ id, hash, clusterId, doc }) => {
-        const sql = 'INSERT OR IGNORE INTO tokens SELECT NULL, ?, ?, ?, ? WHERE ? NOT IN revoked_tokens';
-        return db.run(sql, id, hash, clusterId, doc, id);
-      }),
+    importTokens: async (tokens) => (await inBatches(tokens, insertTokens)).flat().length,
 
     async importAudit(entries) {
-      const older = await db.write(() => {
-        const [own] = db.all<{ at: string | null; first: number; count: number }>(
-          'SELECT min(at) AS at, coalesce(min(seq), 1) AS first, count(*) AS count FROM audit',
-        );
-        const { at: oldest, first, count } = own!;
-        const wanted = entries.filter(({ at }) => oldest === null || at < oldest).slice(0, AUDIT_ENTRIES_KEPT - count);
-        if (wanted.length === 0) return [];
-        // The first numbers are freed for the older entries. Going through negative ones avoids any clash on the way.
-        db.run('UPDATE audit SET seq = -seq');
-        db.run('UPDATE audit SET seq = ? - seq', wanted.length + 1 - first);
-        // The newest is stored now, so that an entry made meanwhile is numbered after all of them.
-        insertAuditEntry(wanted.length, wanted[0]!);
-        return wanted.slice(1);
-      });
-      await inBatches(older, (entry, index) => insertAuditEntry(older.length - index, entry));
+      const rest = await db.write((tx) => makeRoomForOlder(tx, entries));
+      await inBatches(rest, (tx, batch) => tx.insertInto('audit').values(batch).execute());
     },
   };
+}
 
-  function insertAuditEntry(seq: number, { at, actor, action, cluster, detail }: RecordOf<'audit'>): void {
-    db.run('INSERT INTO audit VALUES (?, ?, ?, ?, ?, ?)', seq, at, actor, action, cluster, detail);
-  }
+/** Gives the tokens that it added. */
+async function insertTokens(tx: Queries, tokens: RecordOf<'token'>[]): Promise<unknown[]> {
+  const ids = tokens.map(({ id }) => id);
+  const revocations = await tx.selectFrom('revokedTokens').select('id').where('id', 'in', ids).execute();
+  const revoked = new Set(revocations.map(({ id }) => id));
+  const rows = tokens.flatMap(({ id, hash, clusterId, doc }) => (revoked.has(id) ? [] : { id, hash, clusterId, doc }));
+  if (rows.length === 0) return [];
+  return tx
+    .insertInto('tokens')
+    .values(rows)
+    .onConflict((conflict) => conflict.doNothing())
+    .returning('id')
+    .execute();
+}
+
+/** Frees the first numbers for the entries that are older than all stored ones. Gives the rows that are left to insert. */
+async function makeRoomForOlder(tx: Queries, entries: RecordOf<'audit'>[]) {
+  const { oldest, first, count } = await tx
+    .selectFrom('audit')
+    .select(({ fn }) => [fn.min('at').as('oldest'), fn.min('seq').as('first'), fn.countAll<number>().as('count')])
+    .executeTakeFirstOrThrow();
+  const wanted = entries.filter(({ at }) => count === 0 || at < oldest).slice(0, AUDIT_ENTRIES_KEPT - count);
+  const [newest, ...rest] = wanted.map(({ kind, ...entry }, age) => ({ ...entry, seq: wanted.length - age }));
+  if (!newest) return [];
+  // Going through negative numbers avoids any clash on the way.
+  await tx
+    .updateTable('audit')
+    .set((eb) => ({ seq: eb.neg('seq') }))
+    .execute();
+  await tx
+    .updateTable('audit')
+    .set((eb) => ({ seq: eb(eb.neg('seq'), '+', wanted.length + 1 - first) }))
+    .execute();
+  // The newest is stored now, so that an entry made meanwhile is numbered after all of them.
+  await tx.insertInto('audit').values(newest).execute();
+  return rest;
 }
 
 /** Stores each record as older than all that are there, unless it is there already. */
-export function insertOlderHistory(db: Database, records: HistoryRecord[]): void {
-  const first = (table: string) => `(SELECT coalesce(min(seq), 1) - 1 FROM ${table})`;
-  for (const record of records) {
-    const { clusterId, doc } = record;
-    if (record.kind === 'map') {
-      const { version, createdAt, reason } = record;
-      db.run('INSERT OR IGNORE INTO maps VALUES (?, ?, ?, ?, ?)', clusterId, version, createdAt, reason, doc);
-    } else if (record.kind === 'plan') {
-      db.run(`INSERT OR IGNORE INTO plans VALUES (${first('plans')}, ?, ?, ?)`, record.id, clusterId, doc);
-    } else {
-      const sql = `INSERT OR IGNORE INTO migrations VALUES (${first('migrations')}, ?, ?, ?, ?, ?)`;
-      db.run(sql, record.id, clusterId, record.planId, Number(record.ended), doc);
-    }
+export async function insertOlderHistory(tx: Queries, records: HistoryRecord[]): Promise<void> {
+  for (const record of records) await insertionOf(tx, record).execute();
+}
+
+function insertionOf(tx: Queries, record: HistoryRecord) {
+  const { clusterId, doc } = record;
+  if (record.kind === 'map') {
+    const { version, createdAt, reason } = record;
+    const row = { clusterId, version, createdAt, reason, doc };
+    return tx
+      .insertInto('maps')
+      .values(row)
+      .onConflict((conflict) => conflict.doNothing());
   }
+  const table = record.kind === 'plan' ? 'plans' : 'migrations';
+  const ofMigration = record.kind === 'migration' && { planId: record.planId, ended: Number(record.ended) };
+  const row = { seq: seqBeforeAll(table), id: record.id, clusterId, doc, ...ofMigration };
+  return tx
+    .insertInto(table)
+    .values(row)
+    .onConflict((conflict) => conflict.doNothing());
 }

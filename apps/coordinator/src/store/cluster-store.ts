@@ -5,64 +5,78 @@ import { type ClusterStore, type Commit, RevisionConflictError } from '../model/
 import { addAuditEntry } from './audit-store.ts';
 import { insertOlderHistory } from './backup-store.ts';
 import type { Database } from './database.ts';
+import { documentsOf } from './documents.ts';
+import { nextSeq, type Queries } from './tables.ts';
 
 const MAPS_KEPT = 1000;
 
+const clusters = (queries: Queries) => queries.selectFrom('clusters').select('doc');
+
 export const clusterStore = (db: Database): ClusterStore => ({
   commit: (commit) =>
-    db.write(
-      () => applyCommit(db, commit),
-      () => mayUseReserve(db, commit),
-    ),
-  loadClusters: () => db.read(() => db.documents('SELECT doc FROM clusters')),
-  loadCluster: (id) => db.read(() => db.documents<Cluster>('SELECT doc FROM clusters WHERE id = ?', id)[0]),
-  loadUnfinishedMigrations: () => db.read(() => db.documents('SELECT doc FROM migrations WHERE NOT ended')),
+    db.write((tx) => applyCommit(tx, commit), {
+      term: commit.term,
+      mayUseReserve: (queries) => isEndingFreeze(queries, commit),
+    }),
+  loadClusters: () => db.read((queries) => documentsOf(clusters(queries))),
+  loadCluster: (id) =>
+    db.read(async (queries) => (await documentsOf<Cluster>(clusters(queries).where('id', '=', id)))[0]),
+  loadRevisions: () => db.read((queries) => queries.selectFrom('clusters').select(['id', 'revision']).execute()),
+  loadUnfinishedMigrations: () =>
+    db.read((queries) => documentsOf(queries.selectFrom('migrations').select('doc').where('ended', '=', 0))),
 });
 
-function applyCommit(db: Database, commit: Commit): void {
+async function applyCommit(tx: Queries, commit: Commit): Promise<void> {
   const { clusterId, cluster, map, migration, audit = [], history } = commit;
-  assertRevision(db, commit);
-  for (const table of history ? ['maps', 'plans', 'migrations'] : []) {
-    db.run(`DELETE FROM ${table} WHERE cluster_id = ?`, clusterId);
+  const stored = await tx.selectFrom('clusters').select('revision').where('id', '=', clusterId).executeTakeFirst();
+  const revision = stored?.revision ?? 'absent';
+  if (revision !== commit.expectedRevision) throw new RevisionConflictError(commit, revision);
+  for (const table of history ? (['maps', 'plans', 'migrations'] as const) : []) {
+    await tx.deleteFrom(table).where('clusterId', '=', clusterId).execute();
   }
-  if (cluster === 'deleted') db.run('DELETE FROM clusters WHERE id = ?', clusterId);
-  else saveCluster(db, cluster, map);
-  if (history) insertOlderHistory(db, history);
-  if (migration) saveMigration(db, migration);
-  for (const event of audit) addAuditEntry(db, event);
+  if (cluster === 'deleted') await tx.deleteFrom('clusters').where('id', '=', clusterId).execute();
+  else await saveCluster(tx, cluster, map);
+  if (history) await insertOlderHistory(tx, history);
+  if (migration) await saveMigration(tx, migration);
+  for (const event of audit) await addAuditEntry(tx, event);
 }
 
 /** The disk reserve is for ending a freeze: the cluster has frozen slots, and the commit adds none. */
-function mayUseReserve(db: Database, { clusterId, map }: Pick<Commit, 'clusterId' | 'map'>): boolean {
-  const sql = 'SELECT doc FROM maps WHERE cluster_id = ? ORDER BY version DESC LIMIT 1';
-  const frozen = new Set(parseSlots(db.documents<ClusterMap>(sql, clusterId)[0]?.frozen ?? ''));
+async function isEndingFreeze(queries: Queries, { clusterId, map }: Commit): Promise<boolean> {
+  const maps = queries.selectFrom('maps').select('doc').where('clusterId', '=', clusterId);
+  const [latest] = await documentsOf<ClusterMap>(maps.orderBy('version', 'desc').limit(1));
+  const frozen = new Set(parseSlots(latest?.frozen ?? ''));
   const frozenNext = map ? parseSlots((JSON.parse(map.text) as ClusterMap).frozen) : [];
   return frozen.size > 0 && frozenNext.every((slot) => frozen.has(slot));
 }
 
-function assertRevision(db: Database, commit: Commit): void {
-  const sql = "SELECT coalesce(doc ->> 'revision', 0) AS revision FROM clusters WHERE id = ?";
-  const stored = db.all<{ revision: number }>(sql, commit.clusterId)[0]?.revision ?? 'absent';
-  if (stored !== commit.expectedRevision) throw new RevisionConflictError(commit, stored);
-}
-
-function saveCluster(db: Database, cluster: Cluster, map: Commit['map']): void {
-  const { id, name, version } = cluster;
-  const sql = 'INSERT INTO clusters VALUES (?, ?, ?) ON CONFLICT (id) DO UPDATE SET doc = excluded.doc';
-  db.run(sql, id, name, JSON.stringify(cluster));
+async function saveCluster(tx: Queries, cluster: Cluster, map: Commit['map']): Promise<void> {
+  const { id, name, version, revision = 0 } = cluster;
+  await tx
+    .insertInto('clusters')
+    .values({ id, name, revision, doc: JSON.stringify(cluster) })
+    .onConflict((conflict) => conflict.column('id').doUpdateSet((eb) => ({ revision, doc: eb.ref('excluded.doc') })))
+    .execute();
   if (!map) return;
-  db.run('INSERT INTO maps VALUES (?, ?, ?, ?, ?)', id, version, new Date().toISOString(), map.reason, map.text);
-  db.run('DELETE FROM maps WHERE cluster_id = ? AND version <= ?', id, version - MAPS_KEPT);
+  const createdAt = new Date().toISOString();
+  await tx
+    .insertInto('maps')
+    .values({ clusterId: id, version, createdAt, reason: map.reason, doc: map.text })
+    .execute();
+  if (version <= MAPS_KEPT) return;
+  await tx
+    .deleteFrom('maps')
+    .where('clusterId', '=', id)
+    .where('version', '<=', version - MAPS_KEPT)
+    .execute();
 }
 
-function saveMigration(db: Database, migration: StoredMigration): void {
-  db.run(
-    `INSERT INTO migrations VALUES (NULL, ?, ?, ?, ?, ?)
-     ON CONFLICT (id) DO UPDATE SET ended = excluded.ended, doc = excluded.doc`,
-    migration.view.id,
-    migration.clusterId,
-    migration.view.planId,
-    Number(hasEnded(migration.view)),
-    JSON.stringify(migration),
-  );
+async function saveMigration(tx: Queries, migration: StoredMigration): Promise<void> {
+  const { clusterId, view } = migration;
+  const [ended, doc] = [Number(hasEnded(view)), JSON.stringify(migration)];
+  await tx
+    .insertInto('migrations')
+    .values({ seq: nextSeq('migrations'), id: view.id, clusterId, planId: view.planId, ended, doc })
+    .onConflict((conflict) => conflict.column('id').doUpdateSet((eb) => ({ ended, doc: eb.ref('excluded.doc') })))
+    .execute();
 }

@@ -1,188 +1,90 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import { closeSync, mkdirSync, openSync } from 'node:fs';
-import { join } from 'node:path';
-import { messageOf, type Page, type PageQuery, SlotwiseError } from '@slotwise/protocol';
-import Sqlite from 'better-sqlite3';
-import { DiskReserve } from './disk-reserve.ts';
-import { SCHEMA_STEPS } from './schema.ts';
+import { NotLeaderError, type TermId } from '../model/lease.ts';
+import { UnknownOutcomeError } from '../model/store.ts';
+import { type Driver, transact } from './driver.ts';
+import { upgradeSchema } from './schema.ts';
+import type { Queries } from './tables.ts';
 
-const DATABASE_FILE = 'slotwise.db';
-const RESERVE_FILE = 'slotwise.reserve';
-
-const DISK_FAILURE = /FULL|IOERR/;
-const DISK_ADVICE = 'its disk is full or failing, so this change was not made. Free some space, and try again';
-const EXPLANATIONS: [RegExp, string][] = [
-  [/BUSY/, 'another coordinator has it open'],
-  [DISK_FAILURE, DISK_ADVICE],
-  [
-    /CORRUPT|NOTADB/,
-    'it is damaged. Stop the coordinator, move its data folder aside, start it again and run slotwise restore',
-  ],
-];
-
-function assertIntact(sqlite: Sqlite.Database): void {
-  const verdict = sqlite.pragma('quick_check(1)', { simple: true }) as string;
-  if (verdict !== 'ok') throw new Sqlite.SqliteError(verdict, 'SQLITE_CORRUPT');
-}
-
-/**
- * Runs the missing schema steps. It writes nothing to a current file, so that a coordinator can start on a full disk.
- */
-export function upgrade(sqlite: Sqlite.Database, label: string): void {
-  const version = sqlite.pragma('user_version', { simple: true }) as number;
-  if (version > SCHEMA_STEPS.length) {
-    throw new SlotwiseError(
-      'storage-failed',
-      `${label} has schema ${version}, and this Slotwise knows only ${SCHEMA_STEPS.length}. Run a newer one.`,
-    );
-  }
-  const steps = sqlite.transaction(() => {
-    for (const step of SCHEMA_STEPS.slice(version)) sqlite.exec(step);
-    if (version < SCHEMA_STEPS.length) sqlite.pragma(`user_version = ${SCHEMA_STEPS.length}`);
-  });
-  steps.immediate();
-}
-
-function parseDocument<T>(text: string): T {
-  try {
-    return JSON.parse(text) as T;
-  } catch {
-    // The parser's own message quotes the text, which may hold a password.
-    throw new Sqlite.SqliteError('A document is not JSON', 'SQLITE_CORRUPT');
-  }
-}
+type Work<T> = (queries: Queries) => Promise<T>;
 
 /** A write that waits to join the first transaction of some work. */
 interface PendingWrite {
-  write(): void;
-  /** True once it is stored or the work has ended, so that tasks which the work left running do not store it. */
+  write(tx: Queries, mayBeStored: boolean): Promise<void>;
+  /** It was part of a transaction whose outcome is unknown. */
+  mayBeStored?: boolean;
+  /** True once it has joined a transaction or the work has ended, so that tasks which the work left running do not store it. */
   done?: boolean;
 }
 
-/** The SQLite file, held under an exclusive lock for as long as it is open. A write is on disk when it returns. */
-export class Database {
-  readonly #sqlite: Sqlite.Database;
-  readonly #statements = new Map<string, Sqlite.Statement>();
-  readonly #file: string;
-  readonly #pendingWrite = new AsyncLocalStorage<PendingWrite>();
-  readonly #reserve: DiskReserve;
-  #pendingWriteCount = 0;
-  #wasFull: boolean;
+interface WriteOptions {
+  /** The term that the write was decided in, if not the present one. */
+  term?: TermId;
+  mayUseReserve?: Work<boolean>;
+}
 
-  constructor(dir: string) {
-    this.#file = join(dir, DATABASE_FILE);
-    mkdirSync(dir, { recursive: true, mode: 0o700 });
-    // The file is made private first, since it holds node credentials. SQLite gives its side files the same mode.
-    closeSync(openSync(this.#file, 'a', 0o600));
-    this.#sqlite = new Sqlite(this.#file, { timeout: 0 });
+/** SQLite or PostgreSQL. Only the holder of the latest term can write, and a write is durable once it resolves. */
+export class Database {
+  /** The term that this process took last, and how many writes the database has acknowledged in all. */
+  leadership: { term: TermId; writes: number } = { term: { number: -1, holder: '' }, writes: 0 };
+  readonly #pendingWrite = new AsyncLocalStorage<PendingWrite>();
+  #pendingWriteCount = 0;
+
+  private constructor(readonly driver: Driver) {}
+
+  static async open(driver: Driver): Promise<Database> {
     try {
-      this.#explained(() => this.#prepare());
-      this.#reserve = new DiskReserve(join(dir, RESERVE_FILE));
+      await upgradeSchema(driver);
+      return new Database(driver);
     } catch (error) {
-      this.#sqlite.close();
+      await driver.close();
       throw error;
     }
-    this.#wasFull = !this.#reserve.refill();
   }
 
-  #prepare(): void {
-    for (const setting of [
-      'locking_mode = EXCLUSIVE',
-      'journal_mode = WAL',
-      'synchronous = FULL',
-      'foreign_keys = ON',
-    ]) {
-      this.#sqlite.pragma(setting);
-    }
-    assertIntact(this.#sqlite);
-    upgrade(this.#sqlite, this.#file);
-  }
-
-  #explained<T>(work: () => T): T {
+  async read<T>(work: Work<T>, queries = this.driver.queries): Promise<T> {
     try {
-      return work();
-    } catch (cause) {
-      if (!(cause instanceof Sqlite.SqliteError)) throw cause;
-      const reason = EXPLANATIONS.find(([code]) => code.test(cause.code))?.[1] ?? messageOf(cause);
-      throw new SlotwiseError('storage-failed', `Cannot use ${this.#file}: ${reason}.`, { cause });
-    }
-  }
-
-  #statement(sql: string): Sqlite.Statement {
-    if (!this.#statements.has(sql)) this.#statements.set(sql, this.#sqlite.prepare(sql));
-    return this.#statements.get(sql)!;
-  }
-
-  run(sql: string, ...values: unknown[]): number {
-    const run = () => this.#statement(sql).run(...values).changes;
-    return this.#sqlite.inTransaction ? this.#explained(run) : this.transaction(run);
-  }
-
-  all<Row>(sql: string, ...values: unknown[]): Row[] {
-    return this.#explained(() => this.#statement(sql).all(...values) as Row[]);
-  }
-
-  /** The JSON in the `doc` column of each row. */
-  documents<T>(sql: string, ...values: unknown[]): T[] {
-    return this.#explained(() => this.all<{ doc: string }>(sql, ...values).map(({ doc }) => parseDocument<T>(doc)));
-  }
-
-  /** One page of a query whose rows have a rising number `seq`, highest first. */
-  page<Row>(sql: string, values: unknown[], { limit, cursor }: PageQuery): Page<Row> {
-    const before = Number(cursor ?? Number.MAX_SAFE_INTEGER);
-    if (!Number.isSafeInteger(before)) throw new SlotwiseError('invalid-request', "cursor must be a page's `next`.");
-    const paged = `SELECT * FROM (${sql}) WHERE seq < ? ORDER BY seq DESC LIMIT ?`;
-    const rows = this.all<Row & { seq: number }>(paged, ...values, before, limit + 1);
-    return { items: rows.slice(0, limit), next: rows.length > limit ? String(rows[limit - 1]!.seq) : undefined };
-  }
-
-  /** As `page`, for the JSON in the `doc` column. */
-  documentPage<T>(sql: string, values: unknown[], query: PageQuery): Page<T> {
-    const { items, next } = this.page<{ doc: string }>(sql, values, query);
-    return { items: items.map(({ doc }) => this.#explained(() => parseDocument<T>(doc))), next };
-  }
-
-  read<T>(work: () => T): Promise<T> {
-    return new Promise((resolve) => resolve(work()));
-  }
-
-  write<T>(work: () => T, mayUseReserve?: () => boolean): Promise<T> {
-    return new Promise((resolve) => resolve(this.transaction(work, mayUseReserve)));
-  }
-
-  isFull(): boolean {
-    return (this.#wasFull &&= !this.#reserve.refill());
-  }
-
-  /** Once the disk is full, only a transaction that may use the reserve is tried, so that no other takes its room. */
-  transaction<T>(work: () => T, mayUseReserve = () => false): T {
-    if (this.#sqlite.inTransaction) return work();
-    let cause: unknown;
-    try {
-      if (!this.isFull()) return this.#commit(work);
+      return await work(queries);
     } catch (error) {
-      cause = (error as Error).cause;
-      if (!(cause instanceof Sqlite.SqliteError && DISK_FAILURE.test(cause.code))) throw error;
-      this.#wasFull = true;
+      throw this.driver.explain(error, false);
     }
-    if (mayUseReserve()) return this.#reserve.lend(() => this.#commit(work));
-    throw new SlotwiseError('storage-failed', `Cannot use ${this.#file}: ${DISK_ADVICE}.`, { cause });
   }
 
-  #commit<T>(work: () => T): T {
+  /** Every query of `work` sees the same instant. */
+  readAtOnce<T>(work: Work<T>): Promise<T> {
+    return transact(this.driver, this.driver.begin.read, work);
+  }
+
+  write<T>(work: Work<T>, { term = this.leadership.term, mayUseReserve }: WriteOptions = {}): Promise<T> {
     const pending = this.#pendingWrite.getStore();
-    const both = this.#sqlite.transaction(() => {
-      const result = work();
-      if (pending && !pending.done) pending.write();
+    return this.driver.withRoom(
+      () => this.#commit(work, term, pending),
+      async () => mayUseReserve !== undefined && this.read(mayUseReserve),
+    );
+  }
+
+  async #commit<T>(work: Work<T>, term: TermId, pending: PendingWrite | undefined): Promise<T> {
+    const { leadership } = this;
+    let joined: PendingWrite | undefined;
+    try {
+      const { result, writes } = await transact(this.driver, this.driver.begin.write, async (tx) => {
+        const writes = await countWrite(tx, term, leadership.writes);
+        const result = await work(tx);
+        if (pending && !pending.done) {
+          joined = Object.assign(pending, { done: true });
+          await pending.write(tx, pending.mayBeStored ?? false);
+        }
+        return { result, writes };
+      });
+      leadership.writes = Math.max(leadership.writes, writes);
       return result;
-    });
-    const result = this.#explained(() => both.immediate());
-    if (pending) pending.done = true;
-    return result;
+    } catch (error) {
+      if (joined) Object.assign(joined, { done: false }, error instanceof UnknownOutcomeError && { mayBeStored: true });
+      throw error;
+    }
   }
 
   /** Runs `work`, and runs `write` inside the first transaction that `work` commits. */
-  async withFirstTransaction<T>(write: () => void, work: () => Promise<T>): Promise<T> {
+  async withFirstTransaction<T>(write: PendingWrite['write'], work: () => Promise<T>): Promise<T> {
     const pending: PendingWrite = { write };
     this.#pendingWriteCount++;
     try {
@@ -193,9 +95,20 @@ export class Database {
       if (--this.#pendingWriteCount === 0) this.#pendingWrite.disable();
     }
   }
+}
 
-  close(): void {
-    this.#reserve.close();
-    this.#sqlite.close();
-  }
+/**
+ * Checks the term, and locks its row until the transaction ends: writes take turns, and no new term begins during one.
+ * A database that has fewer writes than it has acknowledged went back in time, and that ends the term too.
+ */
+async function countWrite(tx: Queries, { number, holder }: TermId, acknowledged: number): Promise<number> {
+  const row = await tx
+    .updateTable('leadership')
+    .set((eb) => ({ writes: eb('writes', '+', 1) }))
+    .where((eb) => eb.and({ term: number, holder }))
+    .where('writes', '>=', acknowledged)
+    .returning('writes')
+    .executeTakeFirst();
+  if (!row) throw new NotLeaderError();
+  return row.writes;
 }

@@ -30,10 +30,10 @@ export class DiskReserve {
   }
 
   /** Frees the space only while `write` runs, so that whatever filled the disk has little chance to take it. */
-  lend<T>(write: () => T): T {
+  async lend<T>(write: () => Promise<T>): Promise<T> {
     ftruncateSync(this.#fd, 0);
     try {
-      return write();
+      return await write();
     } finally {
       this.refill();
     }

@@ -1,71 +1,93 @@
 import { setImmediate } from 'node:timers/promises';
-import type { BackupRecord, BackupRecords, RecordOf } from '../model/backup-records.ts';
+import type { BackupRecord, BackupRecords } from '../model/backup-records.ts';
+import type { Cluster } from '../model/records.ts';
+import type { Database } from './database.ts';
+import { parseDocument } from './documents.ts';
+import type { Queries } from './tables.ts';
 
 const MAPS_IN_A_BACKUP = 20;
 const AUDIT_ENTRIES_PER_BATCH = 500;
 
-export type Select = <Row>(sql: string, ...values: unknown[]) => Row[];
+type Reader = (queries: Queries) => Promise<BackupRecord[]>;
+
+const asRecords = <const Kind extends BackupRecord['kind'], Row>(kind: Kind, rows: Row[]) =>
+  rows.map((row) => ({ kind, ...row }));
 
 /**
  * Reads a database as backup records. The first batch fixes the clusters, tokens and unfinished migrations at one
  * instant. The rest never changes once written, so it is read a little at a time while other work goes on.
  */
-export async function* exportRecords(select: Select): BackupRecords {
-  for (const batch of batches(select)) {
-    yield batch;
+export async function* exportRecords(db: Database): BackupRecords {
+  const { records, readers, newestEntry } = await db.readAtOnce(readPresent);
+  yield records;
+  for (const read of readers) {
     await setImmediate();
+    yield await db.read(read);
   }
-}
-
-function* batches(select: Select): Generator<BackupRecord[]> {
-  const clusters = select<{ id: string; version: number; doc: string }>(
-    "SELECT id, doc ->> 'version' AS version, doc FROM clusters ORDER BY name",
-  );
-  const histories = clusters.map(({ id, version }) => listHistory(select, id, version));
-  const [newest] = select<{ seq: number | null }>('SELECT max(seq) AS seq FROM audit');
-  yield [
-    ...clusters.map(({ doc }) => ({ kind: 'cluster' as const, doc })),
-    ...select<BackupRecord>("SELECT 'token' AS kind, cluster_id AS clusterId, id, hash, doc FROM tokens ORDER BY seq"),
-    ...select<BackupRecord>("SELECT 'revocation' AS kind, id FROM revoked_tokens"),
-  ];
-  for (const read of histories.flat()) yield read();
-
-  for (let last = newest!.seq ?? 0; ;) {
-    const sql = "SELECT 'audit' AS kind, * FROM audit WHERE seq <= ? ORDER BY seq DESC LIMIT ?";
-    const rows = select<RecordOf<'audit'> & { seq: number }>(sql, last, AUDIT_ENTRIES_PER_BATCH);
+  for (let last = newestEntry; ;) {
+    await setImmediate();
+    const rows = await db.read((queries) => {
+      const entries = queries.selectFrom('audit').selectAll().where('seq', '<=', last);
+      return entries.orderBy('seq', 'desc').limit(AUDIT_ENTRIES_PER_BATCH).execute();
+    });
     if (rows.length === 0) return;
-    yield rows.map(({ seq, ...entry }) => entry);
+    yield rows.map(({ seq, ...entry }) => ({ kind: 'audit', ...entry }));
     last = rows.at(-1)!.seq - 1;
   }
 }
 
-/** Gives a reader for each record of a cluster's present history. One that is pruned before its turn reads as nothing. */
-function listHistory(select: Select, clusterId: string, version: number): (() => BackupRecord[])[] {
-  const readMap = (age: number) => () =>
-    select<BackupRecord>(
-      `SELECT 'map' AS kind, cluster_id AS clusterId, version, created_at AS createdAt, reason, doc
-       FROM maps WHERE cluster_id = ? AND version = ?`,
-      clusterId,
-      version - age,
-    );
-  const readPlan = (id: string) => () =>
-    select<BackupRecord>("SELECT 'plan' AS kind, cluster_id AS clusterId, id, doc FROM plans WHERE id = ?", id);
+async function readPresent(tx: Queries) {
+  const clusters = await tx.selectFrom('clusters').select('doc').orderBy('name').execute();
+  const tokens = await tx.selectFrom('tokens').select(['clusterId', 'id', 'hash', 'doc']).orderBy('seq').execute();
+  const revocations = await tx.selectFrom('revokedTokens').select('id').execute();
+  const newest = await tx.selectFrom('audit').select('seq').orderBy('seq', 'desc').limit(1).executeTakeFirst();
+  const readers: Reader[] = [];
+  for (const row of clusters) readers.push(...(await listHistory(tx, parseDocument<Cluster>(row))));
+  const records: BackupRecord[] = [
+    ...asRecords('cluster', clusters),
+    ...asRecords('token', tokens),
+    ...asRecords('revocation', revocations),
+  ];
+  return { records, readers, newestEntry: newest?.seq ?? 0 };
+}
 
-  const plans = select<{ id: string }>('SELECT id FROM plans WHERE cluster_id = ? ORDER BY seq DESC', clusterId);
+/** Gives a reader for each record of a cluster's present history. One that is pruned before its turn reads as nothing. */
+async function listHistory(tx: Queries, { id: clusterId, version }: Cluster): Promise<Reader[]> {
+  const readMap =
+    (age: number): Reader =>
+    async (queries) => {
+      const maps = queries.selectFrom('maps').selectAll().where('clusterId', '=', clusterId);
+      return asRecords('map', await maps.where('version', '=', version - age).execute());
+    };
+  const readPlan =
+    (id: string): Reader =>
+    async (queries) =>
+      asRecords(
+        'plan',
+        await queries.selectFrom('plans').select(['clusterId', 'id', 'doc']).where('id', '=', id).execute(),
+      );
+
+  const plans = await tx
+    .selectFrom('plans')
+    .select('id')
+    .where('clusterId', '=', clusterId)
+    .orderBy('seq', 'desc')
+    .execute();
   const unlistedPlans = new Set(plans.map(({ id }) => id));
-  const migrations = select<{ id: string; planId: string; unfinished: string | null }>(
-    `SELECT id, plan_id AS planId, CASE WHEN NOT ended THEN doc END AS unfinished
-     FROM migrations WHERE cluster_id = ? ORDER BY seq DESC`,
-    clusterId,
-  ).flatMap(({ id, planId, unfinished }) => {
-    const read = (): BackupRecord[] => {
-      const rows = unfinished
-        ? [{ doc: unfinished }]
-        : select<{ doc: string }>('SELECT doc FROM migrations WHERE id = ?', id);
+  const migrations = await tx
+    .selectFrom('migrations')
+    .select((eb) => ['id', 'planId', eb.case().when('ended', '=', 0).then(eb.ref('doc')).end().as('unfinished')])
+    .where('clusterId', '=', clusterId)
+    .orderBy('seq', 'desc')
+    .execute();
+  const readMigrations = migrations.flatMap(({ id, planId, unfinished }) => {
+    const read: Reader = async (queries) => {
+      const stored = queries.selectFrom('migrations').select('doc').where('id', '=', id);
+      const rows = unfinished ? [{ doc: unfinished }] : await stored.execute();
       return rows.map(({ doc }) => ({ kind: 'migration', clusterId, id, planId, ended: !unfinished, doc }));
     };
     return unlistedPlans.delete(planId) ? [readPlan(planId), read] : [read];
   });
   const maps = Array.from({ length: MAPS_IN_A_BACKUP }, (_, age) => readMap(age));
-  return [...maps, ...migrations, ...Array.from(unlistedPlans, readPlan)];
+  return [...maps, ...readMigrations, ...Array.from(unlistedPlans, readPlan)];
 }

@@ -1,70 +1,76 @@
 import { SlotwiseError } from '@slotwise/protocol';
+import type { StoredMigration } from '../model/records.ts';
 import type { HistoryStore } from '../model/store.ts';
 import type { Database } from './database.ts';
+import { documentsOf, pageOf, parseDocument } from './documents.ts';
+import { nextSeq, NO_LIMIT, type Queries } from './tables.ts';
 
 const UNSTARTED_PLANS_KEPT = 100;
 const MIGRATIONS_KEPT = 500;
 
+const documentsIn = (queries: Queries, table: 'maps' | 'plans' | 'migrations', clusterId: string) =>
+  queries.selectFrom(table).select('doc').where('clusterId', '=', clusterId);
+
+async function prune(tx: Queries, clusterId: string): Promise<void> {
+  const after = (table: 'plans' | 'migrations', kept: number) =>
+    tx
+      .selectFrom(table)
+      .select('seq')
+      .where('clusterId', '=', clusterId)
+      .orderBy('seq', 'desc')
+      .limit(NO_LIMIT)
+      .offset(kept);
+  const oldMigrations = after('migrations', MIGRATIONS_KEPT).where('ended', '=', 1);
+  await tx.deleteFrom('migrations').where('seq', 'in', oldMigrations).execute();
+  const oldPlans = after('plans', UNSTARTED_PLANS_KEPT).where(
+    'id',
+    'not in',
+    tx.selectFrom('migrations').select('planId'),
+  );
+  await tx.deleteFrom('plans').where('seq', 'in', oldPlans).execute();
+}
+
 export function historyStore(db: Database): HistoryStore {
-  const find = <T>(missing: string, sql: string, ...values: unknown[]) =>
-    db.read(() => {
-      const [found] = db.documents<T>(sql, ...values);
+  const find = <T>(missing: string, select: (queries: Queries) => Parameters<typeof documentsOf>[0]) =>
+    db.read(async (queries) => {
+      const [found] = await documentsOf<T>(select(queries));
       if (!found) throw new SlotwiseError('not-found', missing);
       return found;
     });
 
   return {
     mapVersions: ({ id }, query) =>
-      db.read(() => {
-        const sql = 'SELECT version AS seq, version, created_at AS createdAt, reason FROM maps WHERE cluster_id = ?';
-        return db.page(sql, [id], query);
+      db.read((queries) => {
+        const versions = queries.selectFrom('maps').select(['version', 'createdAt', 'reason']);
+        return pageOf(versions.where('clusterId', '=', id), 'version', query, (row) => row);
       }),
 
     map: ({ id, name }, version) =>
-      find(
-        `Cluster ${name} keeps no map of version ${version}.`,
-        'SELECT doc FROM maps WHERE cluster_id = ? AND version = ?',
-        id,
-        Number(version),
+      find(`Cluster ${name} keeps no map of version ${version}.`, (queries) =>
+        documentsIn(queries, 'maps', id).where('version', '=', Number.isSafeInteger(+version) ? +version : 0),
       ),
 
-    savePlan: ({ id }, plan) =>
-      db.write(() => {
-        db.run('INSERT INTO plans VALUES (NULL, ?, ?, ?)', plan.view.id, id, JSON.stringify(plan));
-        db.run(
-          `DELETE FROM migrations WHERE seq IN
-             (SELECT seq FROM migrations WHERE cluster_id = ? AND ended ORDER BY seq DESC LIMIT -1 OFFSET ?)`,
-          id,
-          MIGRATIONS_KEPT,
-        );
-        db.run(
-          `DELETE FROM plans WHERE seq IN
-             (SELECT seq FROM plans WHERE cluster_id = ? AND id NOT IN (SELECT plan_id FROM migrations)
-              ORDER BY seq DESC LIMIT -1 OFFSET ?)`,
-          id,
-          UNSTARTED_PLANS_KEPT,
-        );
+    savePlan: ({ id: clusterId }, plan) =>
+      db.write(async (tx) => {
+        const row = { seq: nextSeq('plans'), id: plan.view.id, clusterId, doc: JSON.stringify(plan) };
+        await tx.insertInto('plans').values(row).execute();
+        await prune(tx, clusterId);
       }),
 
     plan: (cluster, id) =>
-      find(
-        `Cluster ${cluster.name} has no plan ${id}.`,
-        'SELECT doc FROM plans WHERE cluster_id = ? AND id = ?',
-        cluster.id,
-        id,
+      find(`Cluster ${cluster.name} has no plan ${id}.`, (queries) =>
+        documentsIn(queries, 'plans', cluster.id).where('id', '=', id),
       ),
 
     migration: (cluster, id) =>
-      find(
-        `Cluster ${cluster.name} has no migration ${id}.`,
-        'SELECT doc FROM migrations WHERE cluster_id = ? AND id = ?',
-        cluster.id,
-        id,
+      find(`Cluster ${cluster.name} has no migration ${id}.`, (queries) =>
+        documentsIn(queries, 'migrations', cluster.id).where('id', '=', id),
       ),
 
     migrations: ({ id }, query) =>
-      db.read(() =>
-        db.documentPage("SELECT seq, doc ->> 'view' AS doc FROM migrations WHERE cluster_id = ?", [id], query),
-      ),
+      db.read((queries) => {
+        const rows = queries.selectFrom('migrations').select(['seq', 'doc']).where('clusterId', '=', id);
+        return pageOf(rows, 'seq', query, (row) => parseDocument<StoredMigration>(row).view);
+      }),
   };
 }

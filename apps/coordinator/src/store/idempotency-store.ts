@@ -1,21 +1,30 @@
 import type { IdempotencyStore, StoredIdempotencyKey } from '../model/store.ts';
 import type { Database } from './database.ts';
+import { nextSeq, type Queries } from './tables.ts';
 
 const KEPT_MS = 24 * 3600_000;
 const KEYS_KEPT = 10_000;
 
-export function putIdempotencyKey(db: Database, { id, encrypted }: StoredIdempotencyKey): void {
-  db.run('DELETE FROM replays WHERE expires_at <= ?', Date.now());
-  db.run('INSERT OR REPLACE INTO replays VALUES (NULL, ?, ?, ?)', id, Date.now() + KEPT_MS, encrypted);
-  db.run('DELETE FROM replays WHERE seq <= last_insert_rowid() - ?', KEYS_KEPT);
+export async function putIdempotencyKey(tx: Queries, { id, encrypted }: StoredIdempotencyKey): Promise<void> {
+  const row = { seq: nextSeq('replays'), id, expiresAt: Date.now() + KEPT_MS, sealed: encrypted };
+  const { seq } = await tx
+    .insertInto('replays')
+    .values(row)
+    .onConflict((conflict) => conflict.column('id').doUpdateSet(row))
+    .returning('seq')
+    .executeTakeFirstOrThrow();
+  await tx
+    .deleteFrom('replays')
+    .where((eb) => eb('expiresAt', '<=', Date.now()).or('seq', '<=', seq - KEYS_KEPT))
+    .execute();
 }
 
 export const idempotencyStore = (db: Database): IdempotencyStore => ({
   get: (id) =>
-    db.read(() => {
-      const sql = 'SELECT sealed FROM replays WHERE id = ? AND expires_at > ?';
-      return db.all<{ sealed: Buffer }>(sql, id, Date.now())[0]?.sealed;
+    db.read(async (queries) => {
+      const kept = queries.selectFrom('replays').select('sealed').where('expiresAt', '>', Date.now());
+      return (await kept.where('id', '=', id).executeTakeFirst())?.sealed;
     }),
-  put: (key) => db.write(() => putIdempotencyKey(db, key)),
-  delete: (id) => db.write(() => void db.run('DELETE FROM replays WHERE id = ?', id)),
+  put: (key) => db.write((tx) => putIdempotencyKey(tx, key)),
+  delete: (id) => db.write(async (tx) => void (await tx.deleteFrom('replays').where('id', '=', id).execute())),
 });

@@ -16,6 +16,7 @@ export const ERROR_STATUS = {
   'migration-in-progress': 409,
   'illegal-transition': 409,
   'node-map-newer': 409,
+  'coordinator-conflict': 409,
   'confirmation-needed': 409,
   'node-unreachable': 422,
   'node-auth-failed': 422,

@@ -1,12 +1,12 @@
 import type { Session } from '@slotwise/protocol';
 import { type Caller, SESSION_MS } from '../../services/access/access.ts';
 import type { Coordinator } from '../../main.ts';
-import { cookieName, type Authenticator } from '../authenticator.ts';
+import type { Authenticator } from '../authenticator.ts';
 import type { Handlers } from '../handler.ts';
 
 const COOKIE = { path: '/', httpOnly: true, sameSite: 'strict', secure: 'auto' } as const;
 
-const sessionOf = ({ token, session }: Caller): Session => ({ ...token, csrfToken: session?.csrfToken ?? '' });
+export const sessionOf = ({ token, session }: Caller): Session => ({ ...token, csrfToken: session?.csrfToken ?? '' });
 
 export const accessHandlers = ({ access, audit, controller }: Coordinator, authenticator: Authenticator) =>
   ({
@@ -17,13 +17,12 @@ export const accessHandlers = ({ access, audit, controller }: Coordinator, authe
     async signIn({ body, request, reply }) {
       const caller = await authenticator.signIn(request, body.token);
       request.caller = caller;
-      reply.setCookie(cookieName(request), caller.secret, { ...COOKIE, maxAge: SESSION_MS / 1000 });
+      reply.setCookie(authenticator.cookieName(request), caller.secret, { ...COOKIE, maxAge: SESSION_MS / 1000 });
       return sessionOf(caller);
     },
-    getSession: ({ caller }) => sessionOf(caller),
     async signOut({ caller, request, reply }) {
       await access.signOut(caller);
-      reply.clearCookie(cookieName(request), COOKIE);
+      reply.clearCookie(authenticator.cookieName(request), COOKIE);
     },
     listAudit: ({ query }) => audit.entries(query),
   }) satisfies Partial<Handlers>;

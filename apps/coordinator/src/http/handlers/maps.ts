@@ -1,5 +1,6 @@
 import { groupOf } from '@slotwise/placement';
 import type { Coordinator } from '../../main.ts';
+import type { RunningMember } from '../../member.ts';
 import type { EventStreams } from '../event-streams.ts';
 import type { Handlers } from '../handler.ts';
 
@@ -10,26 +11,30 @@ function keyBytes(url: string): Buffer {
   return Buffer.from(latin1, 'latin1');
 }
 
-export const mapHandlers = ({ controller, history }: Coordinator, feed: EventStreams) =>
+export const mapHandlers = ({ maps }: RunningMember, feed: EventStreams) =>
   ({
     getMap({ name, request, reply }) {
-      const { cluster, mapText } = controller.current(name);
+      const { cluster, mapText } = maps.current(name);
       const etag = `"${cluster.id}-${cluster.version}"`;
       reply.header('etag', etag).header('cache-control', 'private, no-cache');
       if (request.headers['if-none-match']?.includes(etag)) return reply.code(304).send();
       return reply.type('application/json').send(mapText);
     },
-    listMapVersions: ({ name, query }) => history.mapVersions(controller.cluster(name), query),
-    getMapVersion: ({ name, version }) => history.map(controller.cluster(name), String(version)),
     watchCluster: ({ name, query, caller, reply }) => feed.watch(name, query, caller, reply),
     getCredentials({ name }) {
-      const { id, password, passwordVersion } = controller.cluster(name);
+      const { id, password, passwordVersion } = maps.current(name).cluster;
       return { clusterId: id, password, passwordVersion };
     },
     locate({ name, request }) {
-      const { cluster, table, mapper } = controller.current(name);
+      const { cluster, table, mapper } = maps.current(name);
       const key = keyBytes(request.url);
       const slot = mapper.slotOf(key);
       return { slot, node: table[slot]!, version: cluster.version, group: groupOf(cluster.keyMapping.groups, key) };
     },
+  }) satisfies Partial<Handlers>;
+
+export const mapHistoryHandlers = ({ controller, history }: Coordinator) =>
+  ({
+    listMapVersions: ({ name, query }) => history.mapVersions(controller.cluster(name), query),
+    getMapVersion: ({ name, version }) => history.map(controller.cluster(name), String(version)),
   }) satisfies Partial<Handlers>;

@@ -8,10 +8,9 @@ import { repairStrays } from '../../services/strays/repair.ts';
 import { switchNodeOver } from '../../services/clusters/switch-node-over.ts';
 import { updateNode } from '../../services/clusters/update-node.ts';
 import { updateRouting } from '../../services/clusters/update-routing.ts';
-import type { EventStreams } from '../event-streams.ts';
 import type { Handlers } from '../handler.ts';
 
-export function operationHandlers(coordinator: Coordinator, feed: EventStreams) {
+export function operationHandlers(coordinator: Coordinator) {
   const { controller, admins, newcomers, health, clients, viewOf } = coordinator;
   return {
     async updateCluster({ name, body }) {
@@ -27,7 +26,6 @@ export function operationHandlers(coordinator: Coordinator, feed: EventStreams) 
     },
     async deleteCluster({ name, query }) {
       const skipped = await deleteCluster(controller, name, query.unreachable === 'skip');
-      feed.dismiss(name);
       return { skipped };
     },
     updateNode: async ({ name, id, body }) =>

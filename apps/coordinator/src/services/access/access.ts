@@ -27,6 +27,8 @@ export class Access extends EventEmitter<{ ended: [(caller: Caller) => boolean] 
   constructor(
     private readonly store: AccessStore,
     adminToken: string,
+    /** Those of the running coordinators. Each accepts them all, so the token can be replaced one coordinator at a time. */
+    private readonly adminTokenHashes: () => string[] = () => [],
   ) {
     super();
     const token: Token = { id: ADMIN_ID, name: ADMIN_ID, role: 'admin', createdAt: new Date().toISOString() };
@@ -69,21 +71,26 @@ export class Access extends EventEmitter<{ ended: [(caller: Caller) => boolean] 
     this.emit('ended', ({ token }) => ids.has(token.id));
   }
 
+  #adminTokens(): StoredToken[] {
+    return [...new Set([this.#admin.hash, ...this.adminTokenHashes()])].map((hash) => ({ ...this.#admin, hash }));
+  }
+
   async byToken(secret: string): Promise<Caller | undefined> {
     const hash = hashOf(secret);
-    const stored = hash === this.#admin.hash ? this.#admin : await this.store.token('hash', hash);
+    const stored = this.#adminTokens().find((admin) => admin.hash === hash) ?? (await this.store.token('hash', hash));
     return stored && { token: stored.token, secret };
   }
 
   /** A session's hash covers its token's hash, so replacing the admin token ends the old token's sessions. */
   async bySession(cookie: string): Promise<Caller | undefined> {
     const [id = ''] = cookie.split('.');
-    const stored = id === ADMIN_ID ? this.#admin : await this.store.token('id', id);
-    if (!stored) return undefined;
-    const hash = hashOf(stored.hash, cookie);
-    const expiresAt = (await this.store.sessionExpiry(hash)) ?? 0;
-    if (expiresAt <= Date.now()) return undefined;
-    return sessionCaller(stored.token, cookie, { hash, expiresAt });
+    const candidates = id === ADMIN_ID ? this.#adminTokens() : [(await this.store.token('id', id)) ?? []].flat();
+    for (const stored of candidates) {
+      const hash = hashOf(stored.hash, cookie);
+      const expiresAt = (await this.store.sessionExpiry(hash)) ?? 0;
+      if (expiresAt > Date.now()) return sessionCaller(stored.token, cookie, { hash, expiresAt });
+    }
+    return undefined;
   }
 
   /** The new session's caller, whose `secret` is the cookie. */

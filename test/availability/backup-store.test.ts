@@ -1,29 +1,19 @@
-import { mkdtempSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
-import { expect, onTestFinished, test } from 'vitest';
-import { decodeArchive, encodeArchive } from '../services/backup/archive.ts';
-import { readContents } from '../services/backup/contents.ts';
-import { readDatabaseImage } from './database-image.ts';
-import { Database } from './database.ts';
-import { sqliteStore } from './sqlite-store.ts';
+import { decodeArchive, encodeArchive, readContents, readDatabaseImage } from '@slotwise/coordinator/storage';
+import { expect, test } from 'vitest';
+import { DATABASES, newStore, usePostgres } from './databases.ts';
 
+const postgres = usePostgres();
 const cluster = { id: 'id', name: 'c', version: 1 };
 const ALL = { limit: 1000 };
 const read = (archive) => readContents(decodeArchive(archive, readDatabaseImage));
 const commit = (store, change) => store.clusters.commit({ clusterId: 'id', expectedRevision: 0, cluster, ...change });
 const migration = (id, state) => ({ clusterId: 'id', checked: true, view: { id, planId: `plan ${id}`, state } });
 
-function openStore() {
-  const dir = mkdtempSync(join(tmpdir(), 'slotwise-'));
-  const store = sqliteStore(new Database(dir));
-  onTestFinished(async () => (await store.close(), rmSync(dir, { recursive: true })));
-  return store;
-}
+const openStore = async (kind) => (await newStore(kind, postgres)).store;
 
-async function storeWithMigrations(states, padding = '') {
-  const store = openStore();
+async function storeWithMigrations(kind, states, padding = '') {
+  const store = await openStore(kind);
   await commit(store, { expectedRevision: 'absent', map: { text: '{"version":1}', reason: 'made' } });
   for (const [index, state] of states.entries()) {
     await store.history.savePlan(cluster, { view: { id: `plan ${index}` }, padding });
@@ -32,8 +22,8 @@ async function storeWithMigrations(states, padding = '') {
   return store;
 }
 
-test('an export shows the instant at which it began, while writes go on', async () => {
-  const store = await storeWithMigrations(['completed', 'running']);
+test.each(DATABASES)('%s: an export shows the instant at which it began, while writes go on', async (kind) => {
+  const store = await storeWithMigrations(kind, ['completed', 'running']);
   async function* withWrites() {
     let version = 1;
     for await (const batch of store.backups.export()) {
@@ -58,29 +48,32 @@ test('an export shows the instant at which it began, while writes go on', async 
   ]);
 });
 
-test('a long history comes back in its order, in several batches that may be repeated', async () => {
-  const padding = 'é\n'.repeat(150_000);
-  const source = await storeWithMigrations(Array(8).fill('completed'), padding);
-  const [{ history }] = (await read(await encodeArchive(source.backups.export()))).clusters;
-  expect(history.length).toBeGreaterThan(2);
+test.each(DATABASES)(
+  '%s: a long history comes back in its order on the other database, in several batches that may be repeated',
+  async (kind) => {
+    const padding = 'é\n'.repeat(150_000);
+    const source = await storeWithMigrations(kind, Array(8).fill('completed'), padding);
+    const [{ history }] = (await read(await encodeArchive(source.backups.export()))).clusters;
+    expect(history.length).toBeGreaterThan(2);
 
-  const target = openStore();
-  await commit(target, { expectedRevision: 'absent', history: history[0] });
-  await commit(target, { migration: migration('new', 'running') });
-  for (const batch of [...history, ...history]) await target.backups.importOlderHistory(batch);
-  const ids = [];
-  let cursor;
-  do {
-    const page = await target.history.migrations(cluster, { limit: 1, cursor });
-    ids.push(page.items[0].id);
-    cursor = page.next;
-  } while (cursor);
-  expect(ids).toEqual(['new', ...'76543210']);
-  expect((await target.history.plan(cluster, 'plan 0')).padding === padding).toBe(true);
-});
+    const target = await openStore(DATABASES.find((other) => other !== kind));
+    await commit(target, { expectedRevision: 'absent', history: history[0] });
+    await commit(target, { migration: migration('new', 'running') });
+    for (const batch of [...history, ...history]) await target.backups.importOlderHistory(batch);
+    const ids = [];
+    let cursor;
+    do {
+      const page = await target.history.migrations(cluster, { limit: 1, cursor });
+      ids.push(page.items[0].id);
+      cursor = page.next;
+    } while (cursor);
+    expect(ids).toEqual(['new', ...'76543210']);
+    expect((await target.history.plan(cluster, 'plan 0')).padding === padding).toBe(true);
+  },
+);
 
-test('imported audit entries go before the stored ones, once', async () => {
-  const store = openStore();
+test.each(DATABASES)('%s: imported audit entries go before the stored ones, once', async (kind) => {
+  const store = await openStore(kind);
   const entry = (second) => ({
     at: new Date(second * 1000).toISOString(),
     actor: 'a',

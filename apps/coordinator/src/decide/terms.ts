@@ -1,0 +1,40 @@
+// What the term users on a server say about the other coordinators that have been there.
+import type { TermId } from '../model/lease.ts';
+import type { Cluster } from '../model/records.ts';
+import type { Observation } from '../model/servers.ts';
+import { termOfUser, termUserName, termUserPrefix } from '../model/user-names.ts';
+import { detectStaleDatabase } from './stale-database.ts';
+
+/** The users of a cluster's other terms, whoever held them. */
+export const otherTermUsers = ({ users }: Observation, clusterId: string, ours: TermId) =>
+  users
+    .filter(({ name }) => name.startsWith(termUserPrefix(clusterId)) && name !== termUserName(clusterId, ours))
+    .map(({ name }) => ({ name, ...termOfUser(name) }));
+
+/** A server of another cluster, or one that is ahead of our database, is only looked at: its coordinator may be at work. */
+export function isOursToClaim(cluster: Cluster, node: string, seen: Observation): boolean {
+  const isForeign = seen.head !== undefined && seen.head.clusterId !== cluster.id && !seen.head.released;
+  return !isForeign && !cluster.outdated && !detectStaleDatabase(cluster, node, seen);
+}
+
+export interface ClaimContext {
+  term: TermId;
+  isDatabaseShared: boolean;
+  /** This term has claimed this very server process before. */
+  wasClaimed: boolean;
+}
+
+/**
+ * The users that, if they are in use, belong to a coordinator with another database. Fencing it off would only make
+ * it do the same to us. On a database of our own that is any other process. On a shared one it is whoever has deleted
+ * our user although the database still names our term.
+ */
+export function rivalUsers(seen: Observation, clusterId: string, context: ClaimContext): string[] {
+  const { term, isDatabaseShared, wasClaimed } = context;
+  const wasReplaced = wasClaimed && !seen.users.some(({ name }) => name === termUserName(clusterId, term));
+  return otherTermUsers(seen, clusterId, term)
+    .filter(
+      ({ number, holder }) => holder !== term.holder && (!isDatabaseShared || (wasReplaced && number >= term.number)),
+    )
+    .map(({ name }) => name);
+}

@@ -1,0 +1,101 @@
+import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
+import { IDEMPOTENCY_HEADER, messageOf, type Problem, SlotwiseError } from '@slotwise/protocol';
+import type { FastifyReply, FastifyRequest } from 'fastify';
+import type { Coordinator } from '../main.ts';
+import type { RunningMember } from '../member.ts';
+import { type Member, NotLeaderError } from '../model/lease.ts';
+import { UnknownOutcomeError } from '../model/store.ts';
+import { type ForwardedAnswer, type Forwarding, isForwarded, passOn } from './forwarding.ts';
+
+/** How long a request waits for a leader, beyond the lease of the last one. */
+const TAKEOVER_MS = 5000;
+const UNAVAILABLE = 503;
+
+/** Brings a request to whichever coordinator leads, and waits out a change of leader. */
+export class LeaderRoute {
+  constructor(
+    private readonly member: RunningMember,
+    private readonly forwarding: Forwarding,
+  ) {}
+
+  /** Gives the answer of `answerHere` if this coordinator leads. Otherwise it gives the body of the leader's answer, and sets its status and headers. */
+  async answer(
+    request: FastifyRequest,
+    reply: FastifyReply,
+    isChange: boolean,
+    answerHere: (coordinator: Coordinator) => Promise<unknown>,
+  ): Promise<unknown> {
+    const { election, leaseMs, store } = this.member;
+    // A leader may make the change and then fall silent, and its successor must not make it again.
+    if (isChange && store.leases.isShared) request.headers[IDEMPOTENCY_HEADER] ??= randomUUID();
+    let giveUpAt: number | undefined;
+    let failure: unknown = new NotLeaderError('No other coordinator does either.');
+    for (;;) {
+      if ((election.term && !election.holdsLease) || (isChange && election.outage)) await election.refresh();
+      const { leader, outage } = election;
+      if (outage && (!leader || (isChange && store.leases.isShared))) throw outage;
+      const here = await this.member.coordinator()?.catch((error: unknown) => void (failure = error));
+      try {
+        if (here && !here.term.ended.aborted) return await this.#whileDatabaseAnswers(isChange, answerHere(here));
+      } catch (error) {
+        // The end of a term closes the connections to the nodes, so the error may blame those.
+        if (!here!.term.ended.aborted && !(error instanceof NotLeaderError)) throw error;
+        failure = here!.term.ended.reason ?? error;
+        if (!store.leases.isShared) throw failure;
+      }
+      // The sender tries again. Passing it on could send it round in a circle.
+      if (isForwarded(request))
+        throw new NotLeaderError('Check that each coordinator has its own --advertise address.');
+      if (leader && leader !== election.member) {
+        const result = await this.#forward(leader, request);
+        if (!(result instanceof Error)) return passOn(result, reply);
+        failure = result;
+      }
+      giveUpAt ??= performance.now() + leaseMs + TAKEOVER_MS;
+      if (election.outage || performance.now() > giveUpAt || reply.raw.destroyed) throw failure;
+      await once(election, 'round');
+    }
+  }
+
+  /** A commit whose outcome is unknown waits for the database for as long as it takes, but its caller must not. */
+  #whileDatabaseAnswers<T>(isChange: boolean, work: Promise<T>): Promise<T> {
+    const { election } = this.member;
+    let check = () => {};
+    const interrupted = new Promise<never>((_, reject) => {
+      check = () => {
+        if (!isChange || !election.outage) return;
+        reject(new UnknownOutcomeError(`${election.outage.message} The change may or may not be made.`));
+      };
+    });
+    election.on('round', check);
+    return Promise.race([work, interrupted]).finally(() => election.off('round', check));
+  }
+
+  /** Gives the leader's answer, or an error if another try may fare better. */
+  async #forward(leader: Member, request: FastifyRequest): Promise<ForwardedAnswer | SlotwiseError> {
+    const { election } = this.member;
+    const replaced = new AbortController();
+    const patientUntil = performance.now() + TAKEOVER_MS;
+    const check = () => {
+      // Without the database nobody can tell whether it still leads.
+      const isInDoubt = election.outage && performance.now() > patientUntil;
+      if (election.leader?.id !== leader.id || isInDoubt) replaced.abort(new Error('it does not answer'));
+    };
+    election.on('round', check);
+    try {
+      const answer = await this.forwarding.send(leader.url, request, replaced.signal);
+      if (answer.head.statusCode !== UNAVAILABLE) return answer;
+      const { code, detail } = JSON.parse(String(answer.body)) as Problem;
+      return new SlotwiseError(
+        code === 'database-unavailable' ? code : 'coordinator-unreachable',
+        `${leader.url}: ${detail}`,
+      );
+    } catch (error) {
+      const reason = messageOf(replaced.signal.reason ?? error);
+      return new SlotwiseError('coordinator-unreachable', `The leader at ${leader.url} cannot be reached: ${reason}.`);
+    } finally {
+      election.off('round', check);
+    }
+  }
+}

@@ -1,0 +1,136 @@
+import { mkdirSync } from 'node:fs';
+import { messageOf } from '@slotwise/protocol';
+import type { Logger } from 'pino';
+import { Election } from './controller/election.ts';
+import type { Term } from './controller/term.ts';
+import { type Coordinator, openCoordinator } from './main.ts';
+import { NotLeaderError } from './model/lease.ts';
+import { resultWithin } from './model/runtime.ts';
+import { readSettings } from './model/settings.ts';
+import { loadTrust } from './redis/credentials.ts';
+import { Access } from './services/access/access.ts';
+import { KnownAccess } from './services/access/known-access.ts';
+import { hashOf } from './services/access/secrets.ts';
+import { ClusterMaps } from './services/cluster-maps.ts';
+import { ProgressBoard } from './services/progress-board.ts';
+import { openStore } from './store/sql-store.ts';
+import { openSqlite } from './store/sqlite.ts';
+import { systemRuntime as runtime } from './system-runtime.ts';
+
+/** How long a read of a map waits for the database, before the last map known is served. */
+const CATCH_UP_MS = 1000;
+/** How long a shutdown waits for each of its steps that need the database. */
+const CLOSING_STEP_MS = 5000;
+const LEAD_AGAIN_MS = 1000;
+
+export interface MemberOptions {
+  dataDir: string;
+  /** The URL of a PostgreSQL database. Without one, the data folder holds a SQLite file. */
+  database?: string;
+  log: Logger;
+  adminToken: string;
+}
+
+/** Opens the database, and wires the parts that a coordinator has whether or not it leads. */
+export async function openMember({ dataDir, database, log, adminToken }: MemberOptions) {
+  const settings = readSettings(process.env);
+  const { leaseMs } = settings;
+  // A leader that could not read its certificates would fail in every term, so they are tried now.
+  loadTrust(settings.access);
+  mkdirSync(dataDir, { recursive: true, mode: 0o700 });
+  const postgres = database && (await import('./store/postgres.ts')).openPostgres(database, leaseMs);
+  const store = await openStore(postgres || openSqlite(dataDir));
+  const { leases } = store;
+  const maps = new ClusterMaps(store.clusters);
+  const board = new ProgressBoard();
+  const member = { id: runtime.randomHex(8), url: '', adminTokenHash: hashOf(adminToken) };
+  const election = new Election({ leases, leaseMs, runtime, log, progress: () => board.latest() }, member);
+  const known = new KnownAccess(store.access, () => election.outage);
+  const access = new Access(leases.isShared ? known.store : store.access, adminToken, () =>
+    (election.roster?.members ?? []).map(({ adminTokenHash }) => adminTokenHash),
+  );
+  let leading: Promise<Coordinator> | undefined;
+
+  async function lead(term: Term): Promise<Coordinator> {
+    const coordinator = await openCoordinator({ dataDir, log, settings, store, access, term });
+    term.ended.throwIfAborted();
+    maps.follow(coordinator.controller);
+    coordinator.migrations.on('progress', (migration) => term.ended.aborted || board.post(migration));
+    return coordinator;
+  }
+
+  election.on('term', (term) => {
+    leading = lead(term);
+    leading.catch((error) => {
+      const reason = new NotLeaderError(`It could not begin to. ${messageOf(error)}`);
+      runtime.setTimer(LEAD_AGAIN_MS, () => term.end(reason));
+    });
+  });
+
+  async function readChanges(): Promise<void> {
+    await maps.refresh();
+    const hasEnded = await known.refresh();
+    if (hasEnded) access.emit('ended', hasEnded);
+  }
+
+  function followDatabase(): void {
+    let writesSeen: number | undefined;
+    // What a failure leaves unread is read in a later round.
+    const read = () => void readChanges().catch(() => (writesSeen = undefined));
+    store.listen((news) => (news === 'write' ? read() : void election.refresh()));
+    // A leader does not read the maps, and its last commit may have been stored without its knowing.
+    election.on('term', ({ ended }) => ended.addEventListener('abort', read));
+    election.on('round', () => {
+      const { roster, term, outage } = election;
+      if (!roster || outage) return;
+      if (!term) board.hear(roster.progress);
+      if (roster.writes === writesSeen) return;
+      writesSeen = roster.writes;
+      read();
+    });
+  }
+
+  return {
+    log,
+    store,
+    access,
+    maps,
+    board,
+    election,
+    leaseMs,
+
+    /** The leader's parts, if this coordinator leads. They take a moment to open when a term begins. */
+    coordinator: (): Promise<Coordinator> | undefined => election.term && leading,
+
+    /** Takes part in the election. If this coordinator wins at once, it resolves when recovery has begun. */
+    async join(url: string): Promise<void> {
+      member.url = url;
+      if (leases.isShared) {
+        await readChanges();
+        followDatabase();
+      }
+      await election.refresh();
+      await leading?.catch((error) => {
+        if (!leases.isShared && !(error instanceof NotLeaderError)) throw error;
+      });
+    },
+
+    /** Resolves once `maps` has every change that was acknowledged before the call, unless the database is away. */
+    async catchUp(): Promise<void> {
+      if (election.outage && leases.isShared) return;
+      const isLapsed = election.term && !election.holdsLease;
+      await resultWithin(runtime, CATCH_UP_MS, isLapsed ? election.refresh().then(maps.refresh) : maps.refresh());
+    },
+
+    /** Undoes any freeze, and hands the lead over. */
+    async close(): Promise<void> {
+      const step = (work: Promise<unknown>) => resultWithin(runtime, election.outage ? 0 : CLOSING_STEP_MS, work);
+      election.withdraw();
+      if (election.term) await step(leading!.then(({ migrations }) => migrations.close()));
+      await step(election.resign());
+      await step(store.close());
+    },
+  };
+}
+
+export type RunningMember = Awaited<ReturnType<typeof openMember>>;

@@ -1,0 +1,10 @@
+// The store and its two databases, for the suite that runs against both.
+export { NotLeaderError } from './model/lease.ts';
+export { RevisionConflictError, UnknownOutcomeError } from './model/store.ts';
+export { Access } from './services/access/access.ts';
+export { openPostgres } from './store/postgres.ts';
+export { openStore } from './store/sql-store.ts';
+export { openSqlite } from './store/sqlite.ts';
+export { decodeArchive, encodeArchive } from './services/backup/archive.ts';
+export { readContents } from './services/backup/contents.ts';
+export { readDatabaseImage } from './store/database-image.ts';

@@ -1,0 +1,80 @@
+import type { Migration } from '@slotwise/protocol';
+import { sql } from 'kysely';
+import type { LeaseStore, Member } from '../model/lease.ts';
+import type { Database } from './database.ts';
+import { parseDocument } from './documents.ts';
+import { type Sharing, transact } from './driver.ts';
+import type { Queries } from './tables.ts';
+
+export function leaseStore(db: Database): LeaseStore {
+  const { driver } = db;
+  const { sharing } = driver;
+  const read = <T>(work: (queries: Queries) => Promise<T>) => db.read(work, sharing?.leaseQueries);
+  const readLeadership = (queries: Queries) =>
+    queries.selectFrom('leadership').select(['term', 'holder', 'writes']).executeTakeFirstOrThrow();
+
+  return {
+    isShared: sharing !== undefined,
+
+    renew: (member, progress) =>
+      read(async (queries) => {
+        if (sharing) await extendLease(sharing, member, progress);
+        // The term is read first. Its holder had a lease when it took it, so it cannot be missed among the members.
+        const { term: number, holder, writes } = await readLeadership(queries);
+        const rows = sharing ? await liveMembers(sharing) : [{ ...member, progress: '[]' }];
+        return {
+          term: { number, holder },
+          writes,
+          members: rows.map(({ id, url, adminTokenHash }) => ({ id, url, adminTokenHash })),
+          progress: parseDocument({ doc: rows.find(({ id }) => id === holder)?.progress ?? '[]' }),
+        };
+      }),
+
+    async take(previous, next) {
+      const begin = async (tx: Queries) => {
+        if (sharing)
+          await tx.deleteFrom('coordinators').where('expiresAt', '<', sql.raw<number>(sharing.now)).execute();
+        return tx
+          .updateTable('leadership')
+          .set({ term: next.number, holder: next.holder })
+          .where((eb) => eb.and({ term: previous.number, holder: previous.holder }))
+          .returning('writes')
+          .executeTakeFirst();
+      };
+      // Without a term, nobody could end a freeze that the last coordinator left.
+      const taken = await driver.withRoom(
+        () => transact(driver, driver.begin.write, begin),
+        () => Promise.resolve(true),
+      );
+      if (taken) db.leadership = { term: next, writes: taken.writes };
+      return taken !== undefined;
+    },
+
+    async confirm({ number, holder }) {
+      const acknowledged = db.leadership.writes;
+      const stored = await read(readLeadership);
+      return stored.term === number && stored.holder === holder && stored.writes >= acknowledged;
+    },
+
+    resign: ({ id }) =>
+      read(async (queries) => {
+        if (!sharing) return;
+        await queries.deleteFrom('coordinators').where('id', '=', id).execute();
+        await sql.raw(sharing.notify('resignation')).execute(queries);
+      }),
+  };
+}
+
+/** A slow disk must not cost a leader its lease, and nothing is lost if a crash takes a renewal back. */
+function extendLease({ leaseQueries, now, leaseMs, skipFlush }: Sharing, member: Member, progress: Migration[]) {
+  const lease = { expiresAt: sql<number>`${sql.raw(now)} + ${leaseMs}`, progress: JSON.stringify(progress) };
+  return leaseQueries
+    .insertInto('coordinators')
+    .values({ ...member, ...lease })
+    .onConflict((conflict) => conflict.column('id').doUpdateSet(lease))
+    .returning(sql.raw(skipFlush).as('setting'))
+    .execute();
+}
+
+const liveMembers = ({ leaseQueries, now }: Sharing) =>
+  leaseQueries.selectFrom('coordinators').selectAll().where('expiresAt', '>', sql.raw<number>(now)).execute();

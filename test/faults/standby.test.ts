@@ -1,0 +1,28 @@
+import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { Rig } from './rig.ts';
+import { STEP_NAMES } from './steps.ts';
+import { slotOf, TAGS } from './traffic/keys.ts';
+
+let rig;
+beforeAll(async () => void (rig = await Rig.start({ coordinators: 2, env: { SLOTWISE_LEASE_MS: '800' } })));
+afterAll(() => rig?.stop());
+
+/** Moves two busy slots between n1 and n2 under a fault, and has the checker judge every call made meanwhile. */
+async function survive(fault, step) {
+  const [tag] = TAGS;
+  const to = rig.nodeOf(tag).id === 'n1' ? 'n2' : 'n1';
+  const slots = TAGS.slice(0, 2).map(slotOf).join();
+  const migration = await rig.strike({ moves: [{ slots, to }] }, { tag, fault, step });
+  expect(await rig.audit()).toEqual([]);
+  expect(migration).toMatchObject({ struck: true, state: 'completed' });
+}
+
+describe.each(STEP_NAMES)('in the step %s', (step) => {
+  it.each(['kill-leader', 'stop-leader', 'cut-leader-from-database'])('a standby finishes after %s', (fault) =>
+    survive(fault, step),
+  );
+});
+
+it.each(['copy', 'freeze', 'commit', 'clean-up'])('a migration outlasts a crash of PostgreSQL in %s', (step) =>
+  survive('restart-database', step),
+);
