@@ -1,4 +1,5 @@
-import { setImmediate as afterMicrotasks } from 'node:timers/promises';
+/** Called from a microtask, as it always is here, it resolves once no microtask is left. */
+const afterMicrotasks = () => new Promise((resolve) => process.nextTick(resolve));
 
 const START = Date.UTC(2030, 0, 1);
 
@@ -67,7 +68,7 @@ export class EventLoop {
 
   /** Runs events until `isDone`, and gives false if the time limit comes first. */
   async runUntil(limit, isDone) {
-    await afterMicrotasks();
+    await Promise.resolve().then(afterMicrotasks);
     while (!isDone()) {
       if (!(this.#queue.at(-1)?.time <= limit)) return ((this.time = limit), false);
       const event = this.#queue.pop();

@@ -1,8 +1,10 @@
-import { rotatePassword } from '@slotwise/coordinator/core';
+import { rotatePassword, switchOver } from '@slotwise/coordinator/core';
 import { LEASE_MS, shutDown } from './coordinator.ts';
 import { CLUSTER, randomChange, startMigration } from './operator.ts';
 
 const LONGEST_FAULT_MS = 2500;
+/** Long enough for a failover to begin. */
+const ISOLATION_MS = 2200;
 
 /** Asks something of the latest leader, which may be deposed or dead. A refusal is an ordinary answer. */
 function ask(world, request) {
@@ -14,7 +16,7 @@ function ask(world, request) {
 }
 
 function restart(world, server, ms) {
-  if (!server.up || server.replicaOf) return;
+  if (!server.up || server.replicaOf === 'elsewhere') return;
   server.kill();
   world.promises.serverLostData(server);
   world.loop.after(ms, () => {
@@ -67,7 +69,7 @@ const FAULTS = {
   },
   /** It comes back as a primary under the same run_id, with other keys. */
   'make server a replica'(world, server, ms) {
-    if (!server.up || server.replicaOf) return;
+    if (!server.up || server.replicaOf || world.hasReplicas) return;
     Object.assign(server, { replicaOf: 'elsewhere', misleading: true, blocked: [] }).rollBack();
     world.hadMisleadingServer = true;
     world.promises.serverLostData(server);
@@ -109,19 +111,45 @@ const STANDBY_FAULTS = {
   },
 };
 
+/** The faults that only managed replicas meet. */
+const REPLICA_FAULTS = {
+  'switch over': (world) =>
+    ask(world, async (cluster) => switchOver(cluster, world.loop.pick(cluster.record.nodes).id)),
+  'cut replica off from its primary': (world, server, ms) => (server.replicationCutUntil = world.loop.time + ms),
+  /** Clients still reach it, on the wrong side of the partition. */
+  'isolate primary'(world, server, ms) {
+    server.cutOffUntil = world.loop.time + ISOLATION_MS + ms;
+    for (const { replica } of server.links) replica.replicationCutUntil = server.cutOffUntil;
+  },
+  'kill primary while a replica lags'(world, server, ms) {
+    const lagging = world.loop.pick(server.links)?.replica;
+    if (lagging) lagging.replicationCutUntil = world.loop.time + ms;
+    world.loop.after(world.loop.between(0, ms), () => restart(world, server, ms));
+  },
+};
+
+const someServer = ({ database, loop }) => {
+  const node = loop.pick(database.cluster.nodes);
+  return node.replicas && loop.chance(0.4) ? loop.pick(node.replicas) : node;
+};
+
 /** Schedules a run's faults and calls, and gives the time by which they have all ended. */
 export function scheduleFaults(world) {
   const { loop } = world;
   // A run draws on only some kinds, so that those meet each other often.
-  const faults = { ...FAULTS, ...(world.isShared && STANDBY_FAULTS) };
-  const kinds = Object.keys(faults).filter((kind) => kind === 'migrate' || loop.chance(0.4));
+  const faults = { ...FAULTS, ...(world.isShared && STANDBY_FAULTS), ...(world.hasReplicas && REPLICA_FAULTS) };
+  const kinds = Object.keys(faults).filter(
+    (kind) => kind === 'migrate' || loop.chance(kind in REPLICA_FAULTS ? 0.8 : 0.4),
+  );
   let calmAt = loop.time;
   const strikeAt = (time) => {
     const kind = loop.pick(kinds);
     const ms = loop.chance(0.6) ? loop.between(1, 30) : loop.between(30, LONGEST_FAULT_MS);
     calmAt = Math.max(calmAt, time + ms + (kind in STANDBY_FAULTS ? 3 * LEASE_MS : 0));
+    if (kind in REPLICA_FAULTS)
+      calmAt = Math.max(calmAt, time + 2 * ms + (kind === 'isolate primary' ? ISOLATION_MS : 0));
     loop.at(time, () => {
-      const server = world.serverAt(loop.pick(world.map.nodes).url);
+      const server = world.serverAt(someServer(world).url);
       loop.trace?.(`FAULT ${kind} (${server.url}, ${ms.toFixed(0)} ms)`);
       faults[kind](world, server, ms);
     });
@@ -137,6 +165,6 @@ export function scheduleFaults(world) {
     calmAt = Math.max(calmAt, start + 150);
     if (loop.chance(0.8)) break;
   }
-  callBetween(loop.time, calmAt, 10);
+  callBetween(loop.time, calmAt, world.hasReplicas ? 40 : 10);
   return calmAt;
 }

@@ -1,5 +1,6 @@
 // npm run simulate -- --seed N --runs N [--trace] [--plant BUG]
 import { createHash } from 'node:crypto';
+import { setImmediate } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import { plantBug } from '@slotwise/coordinator/planted-bugs';
 import { simulate } from './run.ts';
@@ -32,6 +33,8 @@ const totals = { steps: 0 };
 const started = performance.now();
 for (; seed < first + runs && !process.exitCode; seed++) {
   const run = await simulate(seed, values.trace ? console.log : undefined);
+  // Unhandled rejections are reported only in a turn of the real event loop.
+  await setImmediate();
   digest.update(`${run.digest} ${run.steps}\n`);
   for (const [name, count] of Object.entries({ ...run.tally, steps: run.steps }))
     totals[name] = (totals[name] ?? 0) + count;

@@ -1,3 +1,4 @@
+import { afterReplication, propagate } from './replication.ts';
 import { SLOT_COUNT } from './slot-count.ts';
 
 /** An SDK as far as safety goes: it acts on whatever map it has, and learns a newer one only when told or refused. */
@@ -9,6 +10,17 @@ export class ModelClient {
 
   learn(map) {
     if (map && map.version > this.map.version) this.map = map;
+  }
+
+  #write(server, slot, { waitForReplica }) {
+    const { promises } = this.world;
+    const value = promises.write(server, slot);
+    const acknowledge = () => promises.acknowledged(server, slot, value, waitForReplica);
+    if (waitForReplica) afterReplication(server, acknowledge);
+    else {
+      propagate(server);
+      acknowledge();
+    }
   }
 
   /** Reads or writes one key. The call is decided now, and reaches its server a little later. */
@@ -28,13 +40,13 @@ export class ModelClient {
       if (!user?.active || isBehind || server.runId !== node.runId || server.replicaOf)
         return this.learn(server.stored?.map);
       if (kind === 'read') return world.promises.read(server, slot);
-      if (kind === 'write') return world.promises.write(server, slot);
+      if (kind === 'write') return this.#write(server, slot, node);
       const blocked = { user: node.user };
       server.blocked.push(blocked);
       loop.after(loop.between(0, 100), () => {
         if (!server.blocked.includes(blocked)) return;
         server.blocked.splice(server.blocked.indexOf(blocked), 1);
-        if (!server.replicaOf) world.promises.write(server, slot);
+        if (!server.replicaOf) this.#write(server, slot, node);
       });
     });
   }

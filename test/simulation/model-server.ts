@@ -1,3 +1,4 @@
+import { propagate, replicationOf } from './replication.ts';
 import { SLOT_COUNT } from './slot-count.ts';
 
 const copyUsers = (users) => new Map(Array.from(users, ([name, user]) => [name, { ...user }]));
@@ -9,6 +10,13 @@ export class ModelServer {
   cutOffUntil = 0;
   promotionId = '';
   replicaOf;
+  offset = 0;
+  /** Its own replicas' connections, and the WAITs for them. */
+  links = [];
+  waiting = [];
+  /** Until this time, nothing passes between it and its primary. */
+  replicationCutUntil = 0;
+  aclSaves = 0;
   users = new Map();
   /** The stored map, with the `storedOn` and `released` of its copy. */
   stored;
@@ -32,6 +40,7 @@ export class ModelServer {
     this.url = `redis://server:${port}`;
     this.port = port;
     this.runId = loop.hex();
+    this.replicationId = loop.hex();
   }
 
   /** Changes whenever it may have lost keys. */
@@ -42,7 +51,7 @@ export class ModelServer {
   vitals() {
     const { runId, promotionId, replicaOf } = this;
     const keys = this.values.filter(Boolean).length + Number(this.stored !== undefined);
-    const replication = { id: '', offset: 0, promotedAt: 0, isConnected: false, acknowledging: 0 };
+    const replication = replicationOf(this);
     return { runId, promotionId, replicaOf, replication, keys, justStartedEmpty: false, latencyMs: 0, info: {} };
   }
 
@@ -55,7 +64,7 @@ export class ModelServer {
       enabled: active,
       passwords,
     }));
-    return Object.assign(this.vitals(), { head, users });
+    return Object.assign(this.vitals(), { head, users, aclSaves: this.aclSaves });
   }
 
   /** Applies one of the controller's effects. Releasing blocked clients is a request of its own: see `unblock`. */
@@ -65,18 +74,24 @@ export class ModelServer {
       case 'create-data-user':
       case 'create-observer':
       case 'create-worker-user':
+      case 'create-replica-user':
         return users.set(effect.user, { active: true, passwords: effect.passwords });
       case 'set-passwords':
         return effect.users.forEach((name) => users.set(name, { ...users.get(name), passwords: effect.passwords }));
       case 'retire-users':
         return effect.users.forEach((name) => users.set(name, { active: false, passwords: [] }));
-      case 'delete-users':
       case 'delete-unused-users':
+        return this.apply({
+          type: 'delete-users',
+          users: effect.users.filter((name) => !this.links.some(({ user }) => user === name)),
+        });
+      case 'delete-users':
         this.unblock(effect.users);
         return effect.users.forEach((name) => users.delete(name));
       case 'store-map':
         if (this.replicaOf || this.stored?.map.version >= effect.version) return;
-        return (this.stored = { map: parseMap(effect.text), storedOn: node, released: effect.released });
+        this.stored = { map: parseMap(effect.text), storedOn: node, released: effect.released };
+        return propagate(this);
       default:
         throw new Error(`The model server does not know the effect ${effect.type}.`);
     }
@@ -91,6 +106,7 @@ export class ModelServer {
   }
 
   saveUsers() {
+    this.aclSaves++;
     this.#savedUsers = copyUsers(this.users);
   }
 
@@ -103,17 +119,20 @@ export class ModelServer {
 
   closeConnections() {
     this.generation++;
+    this.waiting = [];
     this.blocked = [];
   }
 
   kill() {
+    this.source = undefined;
     this.up = false;
     this.closeConnections();
   }
 
   /** Starts from its last snapshot and its saved users. */
   start() {
-    Object.assign(this, { up: true, runId: this.loop.hex(), promotionId: '' });
+    Object.assign(this, { up: true, runId: this.loop.hex(), promotionId: '', aclSaves: 0 });
+    Object.assign(this, { replicationId: this.loop.hex(), offset: 0, source: undefined, replicaOf: undefined });
     this.loadUsers();
     this.rollBack();
   }

@@ -2,6 +2,7 @@
 import * as core from '@slotwise/coordinator/core';
 import { parseSlots } from '@slotwise/placement';
 import { SLOT_COUNT } from './slot-count.ts';
+import { afterReplication, propagate, replicate } from './replication.ts';
 import { Connection } from './process.ts';
 
 /** The workers of one task, opened as they are needed. Each has the identity that its server had then. */
@@ -66,6 +67,7 @@ function setKey(workers, server, slot, value) {
   world.promises.changesInTerm(server, workers.cluster.ports.term);
   world.promises.coordinatorChanges(server, slot);
   server.values[slot] = value;
+  propagate(server);
 }
 
 /** Deletes each stray key that `reasonToDelete` allows, and holds the others. */
@@ -145,6 +147,14 @@ async function cleanUp(job, workers, tolerate = (error) => Promise.reject(error)
   }
 }
 
+/** WAIT 1, with a time-out. */
+const awaitReplica = (process, worker) =>
+  new Promise((resolve, reject) => {
+    const { loop } = process.world;
+    process.at(loop.time + 1000, () => reject(new Error('No replica took the last changes.')));
+    worker.send((server) => afterReplication(server, () => process.at(loop.time, resolve))).catch(reject);
+  });
+
 /** Copies the slots of one source, and hands them over a few at a time. */
 async function moveSlots(job, workers, { from, to, slots }) {
   const { loop } = workers.process.world;
@@ -171,7 +181,8 @@ async function moveSlots(job, workers, { from, to, slots }) {
       runIds: workers.runIds,
       drain: () => copyChanges(group).then(() => new Set()),
       async confirm() {
-        const [identity] = await Promise.all([workers.confirm(to), workers.confirm(from)]);
+        const replicated = core.nodeOf(job.cluster, to).waitsForReplica && awaitReplica(workers.process, target);
+        const [identity] = await Promise.all([workers.confirm(to), workers.confirm(from), replicated]);
         return new Map([[to, identity]]);
       },
     };
@@ -219,6 +230,12 @@ export function modelTasks(process, term) {
         world.loop.trace?.(`coordinator empties ${server.url}`);
         for (let slot = 0; slot < SLOT_COUNT; slot++) world.promises.coordinatorChanges(server, slot);
         Object.assign(server, { values: new Array(SLOT_COUNT).fill(0), stored: undefined });
+        propagate(server);
+      }),
+    replicate: async (login, source) =>
+      (await connectAs(process, login)).send((server) => {
+        world.promises.changesInTerm(server, term);
+        replicate(world, server, source);
       }),
     async inheritSlots({ nodes, current, dead }) {
       const heirs = nodes.filter(({ id, weight }) => weight > 0 && !dead.includes(id));

@@ -1,19 +1,24 @@
 // What an operator asks of the coordinator. The planner is not simulated, so plans are made here.
-import { layoutOf } from '@slotwise/coordinator/core';
+import { layoutOf, withNode } from '@slotwise/coordinator/core';
 import { formatSlots, parseSlots } from '@slotwise/placement';
 import { SLOT_COUNT } from './slot-count.ts';
 
 export const CLUSTER = 'simulated';
 const ALL_SLOTS = Array.from({ length: SLOT_COUNT }, (_, slot) => slot);
 
+function someReplicas(world) {
+  const count = world.hasReplicas ? world.loop.pick([0, 1, 1, 2]) : 0;
+  return count > 0 ? Array.from({ length: count }, () => ({ url: world.addServer().url })) : undefined;
+}
+
 export function createCluster(world, { controller }, size) {
   const { loop } = world;
   const nodes = Array.from({ length: size }, (_, ordinal) => {
     const { url, runId } = world.addServer();
     const slots = formatSlots(ALL_SLOTS.filter((slot) => slot % size === ordinal));
-    return { id: `n${ordinal + 1}`, url, runId, weight: 1, ordinal, slots };
+    return { id: `n${ordinal + 1}`, url, runId, weight: 1, ordinal, slots, replicas: someReplicas(world) };
   });
-  if (loop.chance(0.2)) {
+  if (!world.hasReplicas && loop.chance(0.2)) {
     nodes[0].sentinel = { name: 'main', urls: [] };
     world.sentinels.set('n1', { url: nodes[0].url, epoch: 0 });
   }
@@ -37,7 +42,14 @@ export function randomChange(world, cluster) {
   const kind = loop.pick(['add', 'move', 'move', 'remove']);
   if (kind === 'add') {
     const { url, port } = world.addServer();
-    const node = { id: `n${port}`, url, weight: 1, ordinal: cluster.nextOrdinal, slots: '' };
+    const node = {
+      id: `n${port}`,
+      url,
+      weight: 1,
+      ordinal: cluster.nextOrdinal,
+      slots: '',
+      replicas: someReplicas(world),
+    };
     return { add: node, moves: [{ slots: some(), to: node.id }] };
   }
   const { id, slots } = loop.pick(cluster.nodes);
@@ -69,5 +81,21 @@ export function emptyUnknownServers(world) {
     const liveness = world.coordinator.controller.of(CLUSTER).livenessOf(id);
     if (liveness?.error?.includes('empty the server') && !world.serverAt(url).stored)
       world.serverAt(url).values.fill(0);
+  }
+}
+
+/** A replica with more keys than a primary that has lost some is left alone, until the operator accepts the loss. */
+export function acceptLosses({ coordinator, database, loop }) {
+  for (const { id, keysLost, replicas } of database.cluster.nodes) {
+    if (!keysLost || !replicas) continue;
+    const accept = (cluster) => withNode(cluster, id, { keysLost: undefined });
+    coordinator.process.at(
+      loop.time,
+      () =>
+        void coordinator.controller
+          .of(CLUSTER)
+          .update(accept)
+          .catch(() => {}),
+    );
   }
 }

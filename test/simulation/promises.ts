@@ -1,3 +1,4 @@
+import { parseSlots } from '@slotwise/placement';
 import { SLOT_COUNT } from './slot-count.ts';
 
 /** Checks what Slotwise promises, against the database and the servers as they really are. */
@@ -8,6 +9,8 @@ export class Promises {
   #latest = new Array(SLOT_COUNT).fill(0);
   /** Keys whose latest value a server lost by its own fault, which nothing promises to prevent. */
   #lost = new Array(SLOT_COUNT).fill(false);
+  /** The last value of each key that a client was told is written, and that a failover must therefore keep. */
+  #acknowledged = new Array(SLOT_COUNT).fill(0);
   #writes = 0;
   /** For each data user, its server and the slots that any map ever let it use. */
   #grants = new Map();
@@ -34,10 +37,50 @@ export class Promises {
     server.values[slot] = ++this.#writes;
     server.changes[slot]++;
     loop.trace?.(`client writes ${this.#writes} to slot ${slot} on ${server.url}`);
-    if (this.#isExcused(server)) return void (this.#lost[slot] ||= server === this.#ownerOf(slot));
+    if (this.#isExcused(server)) {
+      this.#lost[slot] ||= server === this.#ownerOf(slot);
+      return this.#writes;
+    }
     if (server !== this.#ownerOf(slot)) this.break('two-owners', `Slot ${slot} was written on ${server.url}.`);
-    this.#latest[slot] = this.#writes;
     this.#lost[slot] = false;
+    return (this.#latest[slot] = this.#writes);
+  }
+
+  acknowledged(server, slot, value, hasWaited) {
+    const owner = this.#ownerOf(slot);
+    if (server === owner) this.#acknowledged[slot] = Math.max(this.#acknowledged[slot], value);
+    else if (hasWaited && server.lostPlaceTo?.values[slot] < value) {
+      this.break(
+        'lost-write',
+        `Slot ${slot} got ${value} on ${server.url}, and that was acknowledged after its failover.`,
+      );
+    }
+  }
+
+  /** A replica takes a node's place. `before` is the node as the record had it. */
+  promoted(before, after, isSwitchover) {
+    const { world } = this;
+    const [former, successor] = [world.serverAt(before.url), world.serverAt(after.url)];
+    // Where the primary and a replica have both restarted, no server has what only those two had.
+    const isWhole = before.replicas.every(({ url, link }) => !link || world.serverAt(url).runId === link.runId);
+    const isPromised = isSwitchover || (before.waitsForReplica && isWhole);
+    former.lostPlaceTo = isPromised && isWhole ? { values: [...successor.values] } : undefined;
+    former.givenUp = !isSwitchover;
+    for (const slot of parseSlots(before.slots)) {
+      const [value, acknowledged] = [successor.values[slot], this.#acknowledged[slot]];
+      if (isPromised && isWhole && value < acknowledged) {
+        this.break(
+          'lost-write',
+          `Slot ${slot} has ${value} on the promoted ${successor.url}, and ${acknowledged} was acknowledged.`,
+        );
+      }
+      this.#acknowledged[slot] = 0;
+    }
+  }
+
+  /** A server that has restarted serves a node again, with whatever it had saved. */
+  returned({ slots }) {
+    for (const slot of parseSlots(slots)) this.#acknowledged[slot] = 0;
   }
 
   read(server, slot) {
@@ -48,7 +91,12 @@ export class Promises {
     // A cache that lost a key may miss it, but must never show an older value.
     const isCache = this.world.purpose === 'cache';
     const isAllowed =
-      this.#lost[slot] && (!isCache || value === 0 || value > this.#latest[slot] || this.world.sentinels.size > 0);
+      this.#lost[slot] &&
+      (!isCache ||
+        value === 0 ||
+        value > this.#latest[slot] ||
+        this.world.sentinels.size > 0 ||
+        this.world.hasReplicas);
     if (value === this.#latest[slot] || isAllowed) return;
     this.break(
       'lost-write',
@@ -90,7 +138,7 @@ export class Promises {
     for (const node of map.nodes) {
       const server = world.serverAt(node.url);
       const grant = this.#grants.get(node.user) ?? { server, runId: node.runId, slots: 0 };
-      grant.slots |= node.slotMask & ~map.frozenMask;
+      if (grant.server === server && grant.runId === node.runId) grant.slots |= node.slotMask & ~map.frozenMask;
       this.#grants.set(node.user, grant);
       if (node.runId === '' && isFailover) server.givenUp = true;
       if (node.runId === server.runId && before?.nodes.every(({ user }) => user !== node.user)) server.givenUp = false;
@@ -104,6 +152,7 @@ export class Promises {
         return server.misleading || !server.up || server.runId !== node.runId || server.replicaOf;
       };
       if (isFailover || from.id === to.id || hasFailed(from) || hasFailed(to)) this.#lost[slot] = true;
+      if (from.id !== to.id && (isFailover || hasFailed(from) || hasFailed(to))) this.#acknowledged[slot] = 0;
     }
     this.checkOneOwner();
   }
@@ -130,7 +179,8 @@ export class Promises {
     if (cluster.freezes.length > 0) return 'slots are frozen';
     if (cluster.tombstones.length > 0) return 'a former server is not yet shut';
     for (const { ended } of migrations.values()) if (!ended) return 'a migration has not ended';
-    for (const { id, needsSweep, lentSlots } of cluster.nodes) {
+    for (const { id, needsSweep, lentSlots, replicas = [], failover } of cluster.nodes) {
+      if (failover || replicas.some(({ link }) => !link?.inSync)) return `a replica of node ${id} is not in sync`;
       if (needsSweep || lentSlots !== undefined) return `node ${id} is yet to be swept, or to get its slots back`;
     }
     for (const { id, url, runId, user } of world.map.nodes) {

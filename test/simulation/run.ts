@@ -2,7 +2,7 @@ import { EventLoop } from './event-loop.ts';
 import { scheduleFaults } from './faults.ts';
 import { ModelClient } from './model-client.ts';
 import { SLOT_COUNT } from './slot-count.ts';
-import { createCluster, emptyUnknownServers } from './operator.ts';
+import { acceptLosses, createCluster, emptyUnknownServers } from './operator.ts';
 import { World } from './world.ts';
 
 /** Several times the patience of a migration. */
@@ -18,11 +18,17 @@ export async function simulate(seed, trace) {
   for (let left = world.isShared ? loop.pick([2, 2, 3]) : 1; left > 0; left--) world.startMember();
   await loop.runUntil(1000, () => world.coordinator);
   let isMade = false;
-  void createCluster(world, world.coordinator, loop.pick([2, 2, 3])).then(() => (isMade = true));
+  void createCluster(world, world.coordinator, world.hasReplicas ? 2 : loop.pick([2, 2, 3])).then(
+    () => (isMade = true),
+  );
   await loop.runUntil(1000, () => isMade);
+  // Most runs let the replicas get in sync before the first fault.
+  const isInSync = () =>
+    world.database.cluster.nodes.every(({ replicas = [] }) => replicas.every(({ link }) => link?.inSync));
+  if (loop.chance(0.8)) await loop.runUntil(5000, isInSync);
   world.clients = [false, false, true].map((deaf) => new ModelClient(world, world.map, deaf));
   for (let slot = 0; slot < SLOT_COUNT; slot++) promises.write(world.serverAt(world.map.owners[slot].url), slot);
-  for (const server of world.servers) {
+  for (const server of world.map.nodes.map(({ url }) => world.serverAt(url))) {
     // Some servers begin with a stray key of each slot that they do not own, holding a value older than any other.
     if (loop.chance(0.3)) server.values = server.values.map((value) => value || -1);
     if (loop.chance(0.5)) server.save();
@@ -34,6 +40,7 @@ export async function simulate(seed, trace) {
   let isSettled = false;
   const look = () => {
     emptyUnknownServers(world);
+    acceptLosses(world);
     promises.checkOneOwner();
     isSettled = promises.unsettled() === undefined;
     loop.after(200, look);

@@ -24,6 +24,8 @@ test('thousands of runs break no promise, and reach every kind of ending', async
     'failOver',
     'startMigration',
     'followSentinel',
+    'promoteReplica',
+    'switchover',
     'takeover',
   ]) {
     expect(tally[event], event).toBeGreaterThan(0);
@@ -43,6 +45,8 @@ test.each([
   ['commit-after-thaw', 'two-owners|lost-write'],
   ['unknown-commit-failed', 'live-key-changed|lost-write|not-settled|start-failed'],
   ['cache-not-emptied', 'lost-write'],
+  ['lagging-replica-promoted', 'lost-write'],
+  ['replica-counted-early', 'lost-write'],
   ['heir-keeps-leftovers', 'lost-write'],
   ['delete-without-proof', 'last-copy-deleted'],
   ['term-user-reused', 'deposed-leader'],

@@ -25,10 +25,14 @@ export class World {
   tally = {};
   #servers = new Map();
   #maps = new Map();
+  #record;
 
   constructor(loop) {
     this.loop = loop;
     this.purpose = loop.pick(['store', 'cache']);
+    this.hasReplicas = loop.chance(0.3);
+    // A failover may take a cache, or a node without a replica in sync, back to older values.
+    this.hadMisleadingServer = this.hasReplicas;
     /** Several coordinators share the database, as with PostgreSQL. */
     this.isShared = loop.chance(0.5);
   }
@@ -79,6 +83,13 @@ export class World {
       `revision ${cluster.revision}: ${map?.reason ?? audit[0]?.detail ?? migration?.view.reason ?? ''}`,
     );
     for (const { action } of audit) this.count(action === 'endMigration' ? migration.view.state : action);
+    if (audit[0]?.detail.endsWith('switchover.')) this.count('switchover');
+    for (const node of cluster.nodes) {
+      const former = this.#record?.nodes.find(({ id }) => id === node.id) ?? node;
+      if (former.failover && former.url !== node.url) this.promises.promoted(former, node, former.failover.planned);
+      else if (node.runId !== former.runId && node.runId !== former.successor) this.promises.returned(node);
+    }
+    this.#record = cluster;
     if (!map) return;
     const before = this.map;
     this.map = this.parseMap(map.text);

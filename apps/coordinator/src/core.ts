@@ -2,6 +2,7 @@
 export { Controller } from './controller/controller.ts';
 export { Election } from './controller/election.ts';
 export { Migrations } from './controller/migrations.ts';
+export { switchOver } from './controller/switchover.ts';
 export { reasonToDelete } from './decide/deletion.ts';
 export { heldSlotsOf, recordSettlement, withHandoversDoubted } from './decide/holds.ts';
 export { leftoversBySlot, withCopiesBegun, withMovedKeysGone, withSlotsMoved } from './decide/leftovers.ts';
