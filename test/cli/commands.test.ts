@@ -126,6 +126,7 @@ describe('a cluster from making to deleting', () => {
     expect(statSync(join(bed.coordinator.dir, 'saved')).mode & 0o777).toBe(0o600);
     expect((await json('restore saved')).clusters).toMatchObject([{ name: 'shop', outcome: 'skipped' }]);
     await run('catch-up shop');
+    expect((await run('node switchover shop n1')).err).toContain('has no replica');
     expect(await run('node drop shop n2')).toMatchObject({ code: 1 });
     const [{ id }] = await json('token list');
     await ok(`token revoke ${id}`);

@@ -15,7 +15,7 @@ test('--once moves a quarter of the keys and loses nothing', async () => {
   expect(stdout).toMatch(/calls +[1-9][\d,]*\n +errors +0\n +misses +0\n +lost writes +0\n +longest pause/);
 });
 
-test('prints a link that signs in and a command for redis-cli, offers a spare for each cluster, and leaves no process after Ctrl-C', async () => {
+test('prints a link that signs in and a command for redis-cli, offers spares, fails over when a primary is killed, and leaves no process after Ctrl-C', async () => {
   const demo = spawn(process.execPath, [SLOTWISE_BIN, 'demo', '--keys', '2000'], {
     stdio: ['ignore', 'pipe', 'inherit'],
   });
@@ -27,6 +27,7 @@ test('prints a link that signs in and a command for redis-cli, offers a spare fo
   expect(items.map(({ strategy, nodes, spares }) => [strategy.type, nodes.length, spares.length]).sort()).toEqual([
     ['range', 3, 1],
     ['ring', 3, 1],
+    ['slots', 2, 0],
     ['slots', 3, 1],
   ]);
 
@@ -41,7 +42,16 @@ test('prints a link that signs in and a command for redis-cli, offers a spare fo
       .map((line) => line.trim().split(/\s+/))
       .filter(([, , state]) => !state.startsWith('Z'));
   const children = processes().flatMap(([pid, parent]) => (Number(parent) === demo.pid ? pid : []));
-  expect(children).toHaveLength(14);
+  expect(children).toHaveLength(18);
+
+  const offers = () => Array.from(output.matchAll(/kill -9 (\d+)\n/g), ([, pid]) => Number(pid));
+  await until('a primary to kill', () => offers().length === 1);
+  expect(children).toContain(String(offers()[0]));
+  process.kill(offers()[0], 'SIGKILL');
+  await until('the killed server to be a replica in sync', () => offers().length === 2);
+  expect(output).toMatch(/is now redis:[^]* 0 misses, 0 lost writes/);
+  expect(output).not.toMatch(/[1-9]\d* (misses|lost writes)/);
+
   demo.kill('SIGINT');
   await once(demo, 'exit');
   await expect.poll(() => processes().filter(([pid]) => children.includes(pid))).toEqual([]);

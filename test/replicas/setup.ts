@@ -1,5 +1,6 @@
 import { expect } from 'vitest';
 import { TestCluster } from '../harness/bed.ts';
+import { until } from '../harness/until.ts';
 import { mapNode, nodeView } from '../operations/setup.ts';
 
 /** Without this, each first copy would wait five seconds for other replicas to join it. */
@@ -29,7 +30,9 @@ export const replicaStates = async (cluster, id) =>
   (await nodeView(cluster, id)).replicas?.map(({ state }) => state) ?? [];
 
 export const untilInSync = (cluster, id) =>
-  expect.poll(async () => (await replicaStates(cluster, id)).filter((state) => state !== 'in-sync')).toEqual([]);
+  until(`the replicas of ${id} to be in sync`, async () =>
+    (await replicaStates(cluster, id)).every((state) => state === 'in-sync'),
+  );
 
 /** Waits until clients may use this server for the node. */
 export const untilPrimary = (cluster, id, server) =>

@@ -1,7 +1,7 @@
 // Readers of what is typed on the command line. None quotes a text that may hold a password, as commander would.
 import type { NodeInput } from '@slotwise/protocol';
 import type { z } from 'zod';
-import { parseAddress } from '@slotwise/coordinator/address';
+import { parseAddress, publicAddress } from '@slotwise/coordinator/address';
 import { badInput } from './exit.ts';
 
 export const numberIn =
@@ -62,10 +62,19 @@ export function idFromAddress(url: string): string {
 }
 
 /** `id=address`, or an address alone. An id given so has no colon, which tells it from credentials that hold an `=`. */
-export function nodeOf(text: string): NodeInput {
+export function idAndAddressOf(text: string): { id: string | undefined; url: string } {
   const [, id, url = text] = /^\s*([^\s=:/@]+)\s*=(.*)$/s.exec(text) ?? [];
-  return { id: id ?? idFromAddress(url), url: url.trim() };
+  return { id, url: url.trim() };
 }
+
+export function nodeOf(text: string): NodeInput {
+  const { id, url } = idAndAddressOf(text);
+  return { id: id ?? idFromAddress(url), url };
+}
+
+/** An address as the API shows it, without credentials. */
+export const publicAddressOf = <Url extends string | undefined>(url: Url) =>
+  (url && publicAddress(parseAddress(url, 'a server'))) as Url;
 
 /** An option's value written as one line of YAML or JSON. */
 export async function inline<T>(

@@ -9,6 +9,7 @@ import { Page } from '../ui/page.tsx';
 import { Badge, Notice } from '../ui/states.tsx';
 import { Findings } from './findings.tsx';
 import { Nodes } from './nodes.tsx';
+import { Replicas } from './replicas.tsx';
 import { Seal } from './seal.tsx';
 import { Trends } from './trends.tsx';
 
@@ -50,6 +51,7 @@ export function Overview() {
       <Trends />
       <Findings />
       <Nodes />
+      <Replicas />
       <Seal />
     </Page>
   );

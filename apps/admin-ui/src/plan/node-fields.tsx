@@ -12,6 +12,9 @@ export function nodesOf(form: FormData): NodeInput[] {
       url: textOf(form, `${row}-url`),
       weight: numberOf(form, `${row}-weight`),
       zone: textOf(form, `${row}-zone`) || undefined,
+      replicas: textOf(form, `${row}-replicas`)
+        .match(/\S+/g)
+        ?.map((url) => ({ url: url.replace(/[,;]$/, '') })),
     }))
     .filter((node) => node.url);
 }
@@ -39,6 +42,7 @@ export function NodeFields({ taken = [], required = true, single }: NodeFieldsPr
             required={required && index === 0}
             autoFocus={index > 0}
           />
+          <Field label="Replicas" name={`${row}-replicas`} placeholder="None" />
           <Field label="Weight" name={`${row}-weight`} type="number" min={0} step="any" placeholder="1" />
           <Field label="Zone" name={`${row}-zone`} placeholder="None" />
           {rows.length > 1 && (
@@ -54,7 +58,8 @@ export function NodeFields({ taken = [], required = true, single }: NodeFieldsPr
       ))}
       <div className="row spread">
         <p className="hint">
-          Redis 7.0 or later, or Valkey, not in cluster mode. Write <code>rediss://</code> for TLS.
+          Redis 7.0 or later, or Valkey, not in cluster mode. Write <code>rediss://</code> for TLS. Give replicas by
+          their addresses, with spaces between.
         </p>
         {!single && (
           <Button onClick={() => setRows([...rows, freeId([...taken, ...rows])])}>

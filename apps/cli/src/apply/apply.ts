@@ -11,6 +11,7 @@ import { migrationLines } from '../views/migration.ts';
 import { planLines } from '../views/plan.ts';
 import { type ClusterFile, readClusterFile } from './cluster-file.ts';
 import { differenceOf, inputOf, nameNodes } from './difference.ts';
+import { additionLines } from './replicas.ts';
 
 export interface ApplyOptions extends RunOptions {
   dryRun?: boolean;
@@ -48,6 +49,7 @@ async function create(cli: Cli, file: ClusterFile, options: ApplyOptions): Promi
       const pinned = parseSlots(slots).length;
       return `+ node ${id} at ${address}, weight ${weight}${pinned > 0 ? `, with ${counted(pinned, 'pinned slot')}` : ''}`;
     }),
+    ...nodes.flatMap(({ id, replicas }) => additionLines(id, replicas)),
   ];
   cli.out.tell(changes);
   if (options.dryRun) return { changes };
@@ -69,8 +71,8 @@ async function change(cli: Cli, file: ClusterFile, cluster: ClusterView, options
       `Cluster ${name} is in mid-migration, so there is nothing firm to compare with. Follow it with: slotwise migration watch ${name}`,
     );
   }
-  const withCredentials = nameNodes(file, cluster).filter(({ url, sentinel }) =>
-    [url, ...(sentinel?.urls ?? [])].some((text) => text.includes('@')),
+  const withCredentials = nameNodes(file, cluster).filter(({ url, sentinel, replicas = [] }) =>
+    [url, ...replicas.map((replica) => replica.url), ...(sentinel?.urls ?? [])].some((text) => text.includes('@')),
   );
   const { differing } =
     withCredentials.length === 0

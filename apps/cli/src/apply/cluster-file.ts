@@ -1,5 +1,12 @@
 import { parseSlots, resolveKeyMapping } from '@slotwise/placement';
-import { type ClusterMap, type ClusterView, createClusterSchema, MAX_NODES, nodeInputSchema } from '@slotwise/protocol';
+import {
+  type ClusterMap,
+  type ClusterView,
+  createClusterSchema,
+  MAX_NODES,
+  nodeInputSchema,
+  type ReplicaView,
+} from '@slotwise/protocol';
 import { Document } from 'yaml';
 import { z } from 'zod';
 import { parseAddress, publicAddress } from '@slotwise/coordinator/address';
@@ -8,9 +15,15 @@ import { isTwemproxyFile } from '../import/twemproxy-file.ts';
 import { idFromAddress, listOf } from '../values.ts';
 import { YamlInput } from '../yaml-input.ts';
 
+const orAddressAlone = (server: unknown) => (typeof server === 'string' ? { url: server } : server);
+
 const fileNodeSchema = z.preprocess(
-  (node) => (typeof node === 'string' ? { url: node } : node),
+  orAddressAlone,
   nodeInputSchema.partial({ id: true }).extend({
+    replicas: z.preprocess(
+      (replicas) => (Array.isArray(replicas) ? replicas.map(orAddressAlone) : replicas),
+      nodeInputSchema.shape.replicas,
+    ),
     slots: z.preprocess((slots) => (Array.isArray(slots) ? slots.join(',') : slots), z.string().optional()),
   }),
 );
@@ -59,25 +72,48 @@ export function readClusterFile(text: string, source: string): ClusterFile {
     check('id', () => claim(`The id ${node.id ?? idFromAddress(node.url)}`, address));
     check('advertise', () => node.advertise && parseAddress(node.advertise, `${owner} (advertise)`));
     check('sentinel', () => node.sentinel?.urls.map((url) => parseAddress(url, `a Sentinel of ${owner}`)));
+    for (const { url, advertise } of node.replicas ?? []) {
+      const replica = `a replica of ${owner}`;
+      check('replicas', () => claim(`The address ${publicAddress(parseAddress(url, replica))}`, replica));
+      check('replicas', () => advertise && parseAddress(advertise, `${replica} (advertise)`));
+    }
     check('slots', () => parseSlots(node.slots ?? '').forEach((slot) => claim(slot, owner)));
     return { ...node, address };
   });
   return { ...file, nodes, input };
 }
 
+const describeServer = ({ address, username, advertise, passwordFrom }: Omit<ReplicaView, 'state'>) => ({
+  // Without its password, a user name would claim other credentials than those stored.
+  url: username && passwordFrom ? address.replace('//', `//${encodeURIComponent(username)}@`) : address,
+  advertise,
+  passwordFrom,
+});
+
 /** A cluster as its file. With a map, each node's slots are pinned. The API gives out no passwords to put in it. */
 export function describeCluster(cluster: ClusterView, map?: ClusterMap): object {
   const { name, purpose, strategy, keyMapping, minLiveNodes } = cluster;
   const trustedUsers = cluster.trustedUsers.length > 0 ? cluster.trustedUsers : undefined;
   const slotsOf = new Map(map?.nodes.map(({ id, slots }) => [id, slots || undefined]));
-  const nodes = cluster.nodes.map(({ id, address, username, weight, zone, advertise, passwordFrom, sentinel }) => ({
+  const nodes = cluster.nodes.map(({ id, weight, zone, sentinel, replicas, ...server }) => ({
     id,
-    // Without its password, a user name would claim other credentials than those stored.
-    url: username && passwordFrom ? address.replace('//', `//${encodeURIComponent(username)}@`) : address,
-    ...{ weight, zone, advertise, passwordFrom, sentinel },
+    ...describeServer(server),
+    ...{ weight, zone, sentinel },
+    replicas: replicas?.map(describeServer),
     slots: slotsOf.get(id),
   }));
-  return { name, purpose, strategy, keyMapping, trial: cluster.trial || undefined, minLiveNodes, trustedUsers, nodes };
+  const acknowledge = nodes.some(({ replicas }) => replicas) ? cluster.acknowledge : undefined;
+  return {
+    name,
+    purpose,
+    acknowledge,
+    strategy,
+    keyMapping,
+    trial: cluster.trial || undefined,
+    minLiveNodes,
+    trustedUsers,
+    nodes,
+  };
 }
 
 export function toYaml(description: object): string {

@@ -10,11 +10,11 @@ import {
   tableOf,
   type UpdateNode,
 } from '@slotwise/protocol';
-import { parseAddress, publicAddress } from '@slotwise/coordinator/address';
 import { counted } from '../format.ts';
-import { idFromAddress } from '../values.ts';
+import { idFromAddress, publicAddressOf } from '../values.ts';
 import { strategyText } from '../views/cluster.ts';
 import type { ClusterFile, FileNode } from './cluster-file.ts';
+import { additionLines, replicaChanges, withPresentPrimary } from './replicas.ts';
 
 export type NamedNode = FileNode & { id: string };
 
@@ -29,17 +29,21 @@ export interface Difference {
 
 /** A node that the file gives no id is the one at its address, or else takes its address as its id. */
 export function nameNodes(file: ClusterFile, cluster?: ClusterView): NamedNode[] {
-  const idAt = new Map(cluster?.nodes.map(({ address, id }) => [address, id]));
-  return file.nodes.map((node) => ({ ...node, id: node.id ?? idAt.get(node.address) ?? idFromAddress(node.url) }));
+  const present = new Map(cluster?.nodes.map((node) => [node.id, node]));
+  const idAt = new Map(
+    cluster?.nodes.flatMap((node) => [node, ...(node.replicas ?? [])].map(({ address }) => [address, node.id])),
+  );
+  return file.nodes.map((node) => {
+    const id = node.id ?? idAt.get(node.address) ?? idFromAddress(node.url);
+    return withPresentPrimary(file, { ...node, id }, present.get(id));
+  });
 }
 
 export const inputOf = ({ slots, address, ...node }: NamedNode): NodeInput => node;
 
-const place = (url: string | undefined) => url && publicAddress(parseAddress(url, 'a node'));
-
 function sentinelText(sentinel: NodeInput['sentinel']): string | undefined {
   const source = sentinel?.passwordFrom ? ` (${sentinel.passwordFrom})` : '';
-  return sentinel && `${sentinel.name} at ${sentinel.urls.map(place).sort().join(', ')}${source}`;
+  return sentinel && `${sentinel.name} at ${sentinel.urls.map(publicAddressOf).sort().join(', ')}${source}`;
 }
 
 function assertFixedPartsAgree(file: ClusterFile, nodes: NamedNode[], cluster: ClusterView): void {
@@ -78,13 +82,23 @@ function updateOf(node: NamedNode, known: NodeView, hasOtherCredentials: boolean
     now !== wanted && changes.push(`~ node ${node.id}: ${field} ${now ?? 'none'} → ${wanted ?? 'none'}`) > 0;
   // After a failover the file still names the former primary, and the Sentinels know better.
   if (!(node.sentinel && known.sentinel) && differs('address', known.address, node.address)) body.url = node.url;
-  if (differs('advertise', place(known.advertise), place(node.advertise))) body.advertise = node.advertise || null;
+  if (differs('advertise', publicAddressOf(known.advertise), publicAddressOf(node.advertise)))
+    body.advertise = node.advertise || null;
   if (differs('passwordFrom', known.passwordFrom, node.passwordFrom)) body.passwordFrom = node.passwordFrom ?? null;
   if (differs('sentinel', sentinelText(known.sentinel), sentinelText(node.sentinel)))
     body.sentinel = node.sentinel ?? null;
+  const ofReplicas = node.replicas ? replicaChanges(node.id, node.replicas, known) : [];
+  if (ofReplicas.length > 0) body.replicas = node.replicas;
+  changes.push(...ofReplicas);
   if (hasOtherCredentials) {
     changes.push(`~ node ${node.id}: new credentials`);
-    Object.assign(body, { url: node.url }, node.sentinel && { sentinel: node.sentinel });
+    const hasOwn = node.url.includes('@') || !node.replicas;
+    Object.assign(
+      body,
+      hasOwn && { url: node.url },
+      node.sentinel && { sentinel: node.sentinel },
+      node.replicas && { replicas: node.replicas },
+    );
   }
   return { id: node.id, body, changes };
 }
@@ -117,7 +131,10 @@ function planOf(file: ClusterFile, nodes: NamedNode[], cluster: ClusterView, map
   const pinned = nodes.filter(({ slots }) => slots?.trim());
   const isNewRule = !followsStrategy(file, nodes, cluster, table);
   const changes = [
-    ...added.map(({ id, address, weight = 1 }) => `+ node ${id} at ${address}, weight ${weight}`),
+    ...added.flatMap(({ id, address, weight = 1, replicas }) => [
+      `+ node ${id} at ${address}, weight ${weight}`,
+      ...additionLines(id, replicas),
+    ]),
     ...removed.map(({ id, address }) => `- node ${id} at ${address}`),
     ...reweighed.map(({ id, weight = 1 }) => `~ node ${id}: weight ${present.get(id)!.weight} → ${weight}`),
     ...(isNewRule ? [`~ strategy ${strategyText(cluster.strategy)} → ${strategyText(file.strategy!)}`] : []),
@@ -126,8 +143,11 @@ function planOf(file: ClusterFile, nodes: NamedNode[], cluster: ClusterView, map
       return elsewhere === 0 ? [] : `~ node ${id}: gets ${counted(elsewhere, 'pinned slot')}`;
     }),
   ];
-  const isSpare = ({ id, address, url, passwordFrom }: NamedNode) =>
-    !url.includes('@') && !passwordFrom && cluster.spares.some((spare) => spare.id === id && spare.address === address);
+  const isSpare = ({ id, address, url, passwordFrom, replicas }: NamedNode) =>
+    !replicas &&
+    !url.includes('@') &&
+    !passwordFrom &&
+    cluster.spares.some((spare) => spare.id === id && spare.address === address);
   const spares = added.filter(isSpare);
   const some = <T>(items: T[]) => (items.length > 0 ? items : undefined);
   const weights = some([...reweighed, ...spares].map(({ id, weight = 1 }) => [id, weight] as const));
@@ -180,7 +200,9 @@ export function differenceOf(
   const trustedUsers = trustedNow === trustedThen ? undefined : file.trustedUsers;
   if (trustedUsers) changes.push(`~ trustedUsers ${trustedNow} → ${trustedThen}`);
   const { changes: routingChanges, ...routing } = routingOf(file, cluster, plan !== undefined);
-  const settings = { minLiveNodes, trustedUsers, ...routing };
+  const acknowledge = file.acknowledge === cluster.acknowledge ? undefined : file.acknowledge;
+  if (acknowledge) changes.push(`~ acknowledge ${cluster.acknowledge} → ${acknowledge}`);
+  const settings = { acknowledge, minLiveNodes, trustedUsers, ...routing };
   return {
     changes: [...updates.flatMap((update) => update.changes), ...routingChanges, ...changes],
     settings: Object.values(settings).some((value) => value !== undefined) ? settings : undefined,

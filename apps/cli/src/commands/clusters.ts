@@ -5,21 +5,27 @@ import { badInput } from '../exit.ts';
 import { time } from '../format.ts';
 import { each, inline, listOf, nodeOf, numberIn } from '../values.ts';
 import { clusterLines, clusterListLines } from '../views/cluster.ts';
+import { withReplicaOption, withReplicas } from './replica-options.ts';
 import { offerTrial } from './trial.ts';
 
-interface CreateOptions extends Pick<CreateCluster, 'purpose' | 'minLiveNodes' | 'trustedUsers' | 'trial'> {
+interface CreateOptions extends Pick<
+  CreateCluster,
+  'purpose' | 'minLiveNodes' | 'trustedUsers' | 'trial' | 'acknowledge'
+> {
+  replica?: string[];
   strategy?: string;
   keyMapping?: string;
   passwordFrom?: string;
 }
 
-interface UpdateOptions {
+interface UpdateOptions extends Pick<CreateCluster, 'acknowledge'> {
   minLiveNodes?: string;
   trustedUsers?: string[];
 }
 
 const FLOOR_HELP = "spread a dead cache node's slots only while this many nodes are up";
 const TRUSTED_HELP = 'Redis ACL users that keep their rights when the servers are sealed';
+const ACKNOWLEDGE_HELP = "replicated (a store's default): a write waits for a managed replica; primary: it does not";
 const floorOf = numberIn('--min-live-nodes', 1);
 
 export function addClusterCommands(program: Command): void {
@@ -33,12 +39,14 @@ export function addClusterCommands(program: Command): void {
     withCli(async ({ api, out }, name: string) => out.show(await api.getCluster({ name }), clusterLines)),
   );
 
-  define(
-    group,
-    'create <cluster> <nodes...>',
-    'Make a cluster from nodes given as id=address',
-    'cluster create cache n1=10.0.0.1:6379 n2=10.0.0.2:6379 --password-from env:SLOTWISE_NODE_PASSWORD',
-    "cluster create users a=redis://:secret@10.0.0.1 --strategy range --key-mapping '{type: numeric, maxId: 2000000}'",
+  withReplicaOption(
+    define(
+      group,
+      'create <cluster> <nodes...>',
+      'Make a cluster from nodes given as id=address',
+      'cluster create cache n1=10.0.0.1:6379 n2=10.0.0.2:6379 --password-from env:SLOTWISE_NODE_PASSWORD',
+      "cluster create users a=redis://:secret@10.0.0.1 --strategy range --key-mapping '{type: numeric, maxId: 2000000}'",
+    ),
   )
     .option(
       '--strategy <strategy>',
@@ -49,17 +57,21 @@ export function addClusterCommands(program: Command): void {
       '--purpose <purpose>',
       "store (the default) waits for a dead node; cache gives up that node's keys and goes on",
     )
+    .option('--acknowledge <when>', ACKNOWLEDGE_HELP)
     .option('--trial', 'on one node, let commands over several slots run, to find the key groups that they need')
     .option('--no-trial', 'do not offer a trial')
     .option('--min-live-nodes <count>', FLOOR_HELP, floorOf)
     .option('--trusted-users <names>', TRUSTED_HELP, each(listOf))
     .option('--password-from <source>', "env:NAME or file:NAME on the coordinator, for every node's password")
     .action(
-      withCli(async (cli, name: string, nodes: string[], { passwordFrom, ...options }: CreateOptions) => {
+      withCli(async (cli, name: string, nodes: string[], { passwordFrom, replica, ...options }: CreateOptions) => {
         const body = {
           ...options,
           name,
-          nodes: nodes.map((node) => ({ ...nodeOf(node), passwordFrom })),
+          nodes: withReplicas(
+            nodes.map((node) => ({ ...nodeOf(node), passwordFrom })),
+            replica,
+          ),
           strategy: await inline('--strategy', options.strategy, strategyInputSchema),
           keyMapping: await inline('--key-mapping', options.keyMapping, keyMappingInputSchema),
         };
@@ -76,11 +88,13 @@ export function addClusterCommands(program: Command): void {
     'cluster update cache --min-live-nodes 3',
     'cluster update cache --trusted-users backup,reports',
   )
+    .option('--acknowledge <when>', ACKNOWLEDGE_HELP)
     .option('--min-live-nodes <count>', `${FLOOR_HELP}, or \`default\``)
     .option('--trusted-users <names>', `all the ${TRUSTED_HELP}, or \`none\``, each(listOf))
     .action(
-      withCli(async ({ api, out }, name: string, { minLiveNodes, trustedUsers }: UpdateOptions) => {
+      withCli(async ({ api, out }, name: string, { minLiveNodes, trustedUsers, acknowledge }: UpdateOptions) => {
         const body = {
+          acknowledge,
           minLiveNodes:
             minLiveNodes === undefined ? undefined : /^default$/i.test(minLiveNodes) ? null : floorOf(minLiveNodes),
           trustedUsers: trustedUsers?.join().toLowerCase() === 'none' ? [] : trustedUsers,

@@ -3,10 +3,11 @@ import type { Command } from 'commander';
 import { define, withCli } from '../define.ts';
 import { badInput } from '../exit.ts';
 import { migrate, type RunOptions, withRunOptions } from '../migrating.ts';
-import { nodeOf, pairOf, weightOf } from '../values.ts';
+import { each, nodeOf, pairOf, weightOf } from '../values.ts';
 import { clusterLines } from '../views/cluster.ts';
+import { replicaListOf, withReplicaOption, withReplicas } from './replica-options.ts';
 
-type NodeOptions = Omit<NodeInput, 'id' | 'url' | 'sentinel'> & { sentinel?: string };
+type NodeOptions = Omit<NodeInput, 'id' | 'url' | 'sentinel' | 'replicas'> & { sentinel?: string; replica?: string[] };
 type UpdateOptions = NodeOptions & { address?: string; acceptDataOf?: string };
 
 function sentinelOf(text: string): SentinelInput {
@@ -36,9 +37,9 @@ function describedNode(text: string, { weight, zone, advertise, passwordFrom, se
   };
 }
 
-function updateOf({ address, acceptDataOf, advertise, passwordFrom, sentinel }: UpdateOptions): UpdateNode {
-  if ((address ?? advertise ?? passwordFrom ?? sentinel ?? acceptDataOf) === undefined) {
-    throw badInput('Give --address, --advertise, --password-from, --sentinel or --accept-data-of.');
+function updateOf({ address, acceptDataOf, advertise, passwordFrom, sentinel, replica }: UpdateOptions): UpdateNode {
+  if ((address ?? advertise ?? passwordFrom ?? sentinel ?? acceptDataOf ?? replica) === undefined) {
+    throw badInput('Give --address, --advertise, --password-from, --replica, --sentinel or --accept-data-of.');
   }
   const orNone = <T>(text: string | undefined, read: (text: string) => T) =>
     text === undefined ? undefined : /^\s*(none)?\s*$/i.test(text) ? null : read(text);
@@ -55,12 +56,14 @@ export function addNodeCommands(program: Command): void {
   const nodes = program.command('node').description('Add, remove and change nodes');
 
   withRunOptions(
-    withNodeOptions(
-      define(
-        nodes,
-        'add <cluster> <nodes...>',
-        'Add nodes, given as id=address, and move their share of the keys to them',
-        'node add cache n4=redis://:secret@10.0.0.4:6379',
+    withReplicaOption(
+      withNodeOptions(
+        define(
+          nodes,
+          'add <cluster> <nodes...>',
+          'Add nodes, given as id=address, and move their share of the keys to them',
+          'node add cache n4=redis://:secret@10.0.0.4:6379',
+        ),
       ),
     ),
   ).action(
@@ -68,7 +71,8 @@ export function addNodeCommands(program: Command): void {
       if (given.length > 1 && (options.advertise ?? options.sentinel)) {
         throw badInput('--advertise and --sentinel describe one node. Add several with slotwise apply.');
       }
-      return migrate(cli, name, { addNodes: given.map((node) => describedNode(node, options)) }, options);
+      const described = given.map((node) => describedNode(node, options));
+      return migrate(cli, name, { addNodes: withReplicas(described, options.replica) }, options);
     }),
   );
 
@@ -89,19 +93,44 @@ export function addNodeCommands(program: Command): void {
     define(
       nodes,
       'update <cluster> <id>',
-      "Change a node's address, credentials or Sentinels; `none` removes a setting",
+      "Change a node's address, credentials, replicas or Sentinels; `none` removes a setting",
       'node update cache n1 --address redis://:new-secret@10.0.0.1:6379',
       'node update cache n1 --advertise none',
+      'node update cache n1 --replica redis://:secret@10.0.0.2:6379',
     ),
   )
     .option('--address <url>', 'its new address, with its credentials')
+    .option(
+      '--replica <address>',
+      'repeat it for each replica that the node is to have, present ones too',
+      each(String),
+    )
     .option(
       '--accept-data-of <id>',
       "the node's id again, to go on with another server's keys, or after a loss of keys",
     )
     .action(
-      withCli(async ({ api, out }, name: string, id: string, options: UpdateOptions) =>
-        out.show(await api.updateNode({ name, id, body: updateOf(options) }), clusterLines),
+      withCli(async ({ api, out }, name: string, id: string, options: UpdateOptions) => {
+        const body = updateOf(options);
+        if (options.replica) {
+          const node = (await api.getCluster({ name })).nodes.find((node) => node.id === id);
+          body.replicas = replicaListOf(options.replica, node, body.passwordFrom ?? undefined);
+        }
+        out.show(await api.updateNode({ name, id, body }), clusterLines);
+      }),
+    );
+
+  define(
+    nodes,
+    'switchover <cluster> <id>',
+    'Promote a replica with no failed call; the primary becomes a replica',
+    'node switchover cache n1',
+    'node switchover cache n1 --to 10.0.0.2:6379',
+  )
+    .option('--to <address>', 'the replica to promote; by default the first that is in sync')
+    .action(
+      withCli(async ({ api, out }, name: string, id: string, body: { to?: string }) =>
+        out.show(await api.switchover({ name, id, body }), clusterLines),
       ),
     );
 

@@ -5,6 +5,7 @@ import { badInput, EXIT } from '../exit.ts';
 import { migrate, planFor, type RunOptions, withPlanOptions, withRunOptions } from '../migrating.ts';
 import { each, inline, listOf, nodeOf, pairOf, weightOf } from '../values.ts';
 import { planLines } from '../views/plan.ts';
+import { withReplicaOption, withReplicas } from './replica-options.ts';
 
 type Pair = { left: string; right: string };
 
@@ -12,6 +13,7 @@ interface ChangeOptions extends Pick<PlanRequest, 'balanceBy' | 'reverse' | 'fin
   add?: NodeInput[];
   passwordFrom?: string;
   addSpare?: string[];
+  replica?: string[];
   remove?: string[];
   replace?: Pair[];
   weight?: Pair[];
@@ -20,7 +22,7 @@ interface ChangeOptions extends Pick<PlanRequest, 'balanceBy' | 'reverse' | 'fin
 }
 
 const withChangeOptions = (command: Command) =>
-  command
+  withReplicaOption(command)
     .option('--add <id=address>', 'add a node; this and the next five may be repeated', each(nodeOf))
     .option('--add-spare <id>', 'add a spare', each(listOf))
     .option('--remove <id>', 'remove a node', each(listOf))
@@ -41,7 +43,8 @@ const withChangeOptions = (command: Command) =>
 async function changeOf(options: ChangeOptions, planId: string | undefined): Promise<PlanRequest | string> {
   const { add, passwordFrom, addSpare, remove, replace, weight, move, balanceBy, reverse, finish } = options;
   const request = {
-    addNodes: add?.map((node) => ({ ...node, passwordFrom })),
+    addNodes:
+      (add ?? options.replica) && withReplicas(add?.map((node) => ({ ...node, passwordFrom })) ?? [], options.replica),
     addSpares: addSpare,
     removeNodes: remove,
     replaceNodes: replace && Object.fromEntries(replace.map(({ left, right }) => [left, right])),

@@ -3,6 +3,7 @@ import { type CreateCluster, SlotwiseError } from '@slotwise/protocol';
 import progress from 'cli-progress';
 import type { Customers, Counts } from './customers.ts';
 import { SPARE, DemoEnvironment } from './environment.ts';
+import { narrateFailovers } from './failover.ts';
 import { startTraffic } from './traffic.ts';
 
 export interface DemoOptions {
@@ -11,6 +12,7 @@ export interface DemoOptions {
 }
 
 const CLUSTER = 'customers';
+const REPLICATED_CLUSTER = 'payments';
 const MOST_KEYS = 50_000_000;
 const SIDE_CLUSTER_KEYS = 30_000;
 
@@ -90,9 +92,9 @@ async function sideCluster(
   return customers;
 }
 
-/** Adds a ring and a range cluster, so that every screen has something to show, and runs on. */
+/** Adds a ring, a range and a replicated cluster, so that every screen has something to show, and runs on. */
 async function keepRunning(environment: DemoEnvironment, customers: Customers): Promise<never> {
-  console.log('Starting two smaller clusters, placed by a ring and by id ranges.');
+  console.log('Starting three smaller clusters: on a ring, by id ranges, and with replicas.');
   const others = await Promise.all([
     sideCluster(environment, 'quote-service', {
       name: 'quotes',
@@ -106,6 +108,11 @@ async function keepRunning(environment: DemoEnvironment, customers: Customers): 
     }),
   ]);
 
+  const replicated = await environment.replicatedCluster(REPLICATED_CLUSTER, 'payment-service', SIDE_CLUSTER_KEYS);
+  await replicated.customers.load(() => {});
+  startTraffic(replicated.customers, { callers: 4, restMs: 4 });
+  others.push(replicated.customers);
+
   const proxy = await environment.proxy(CLUSTER);
   const { url, token } = environment.coordinator;
   console.log(`
@@ -117,6 +124,7 @@ Open the console, choose "${CLUSTER}" and add ${SPARE}. Ctrl-C stops everything.
 
   ${url}/#token=${token}
 `);
+  void narrateFailovers(environment.api, REPLICATED_CLUSTER, replicated.servers);
   for (;;) {
     await sleep(5000);
     const total = (field: keyof Counts) =>

@@ -32,6 +32,23 @@ export class DemoEnvironment {
     const nodes = servers.map(({ url }, index) => ({ id: `redis-${index + 1}`, url }));
     await this.api.createCluster({ body: { ...settings, nodes: nodes.slice(0, 3) } });
     await this.api.addSpare({ name, body: nodes[3]! });
+    return this.#connect(name, service, count);
+  }
+
+  /** A store of two nodes that have a replica each, and a service connected to it. */
+  async replicatedCluster(name: string, service: string, count: number) {
+    const config = ['repl-diskless-sync-delay 0'];
+    const servers = await Promise.all([1, 2, 3, 4].map(() => new RedisProcess({ config }).start()));
+    const nodes = [0, 1].map((index) => ({
+      id: `redis-${index + 1}`,
+      url: servers[index]!.url,
+      replicas: [{ url: servers[index + 2]!.url }],
+    }));
+    await this.api.createCluster({ body: { name, nodes } });
+    return { servers, customers: await this.#connect(name, service, count) };
+  }
+
+  async #connect(name: string, service: string, count: number): Promise<Customers> {
     const { token } = await this.api.createToken({ body: { name: service, role: 'client', cluster: name } });
     return new Customers(
       await connect({ coordinator: this.coordinator.url, cluster: name, token, name: service }),

@@ -15,6 +15,8 @@ export interface RedisOptions {
 
 export class RedisProcess extends ServerProcess {
   readonly password: string;
+  /** The program that the next start runs. By default, the Redis that the project provides. */
+  executable: string | undefined;
 
   constructor({ password = randomBytes(16).toString('hex'), config = [], args = [], executable }: RedisOptions = {}) {
     let writtenFor = 0;
@@ -28,12 +30,13 @@ export class RedisProcess extends ServerProcess {
         writtenFor = server.port;
       }
       return {
-        command: executable ?? provideRedis(),
+        command: (server as RedisProcess).executable ?? provideRedis(),
         args: [file, ...args],
         ready: /Ready to accept connections|Sentinel ID is/,
       };
     });
     this.password = password;
+    this.executable = executable;
   }
 
   get url(): string {

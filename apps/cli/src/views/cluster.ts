@@ -24,6 +24,24 @@ export const clusterListLines = (clusters: ClusterView[]): Lines =>
     'No clusters yet. Make one with: slotwise cluster create',
   );
 
+function replicaLines({ nodes, acknowledge }: ClusterView): Lines {
+  const replicas = nodes.flatMap((node) => node.replicas?.map((replica) => ({ ...replica, node })) ?? []);
+  if (replicas.length === 0) return [];
+  return [
+    '',
+    `Replicas, with acknowledge ${acknowledge}:`,
+    ...table(replicas, {
+      NODE: ({ node }) => node.id,
+      REPLICA: ({ address }) => address,
+      STATUS: ({ status }) => status,
+      STATE: ({ state }) => state,
+      LAG: ({ lagBytes }) => (lagBytes === undefined ? undefined : size(lagBytes)),
+      'WRITES WAIT': ({ node }) => (node.waitsForReplica ? 'yes' : 'no'),
+      ERROR: ({ error }) => error,
+    }),
+  ];
+}
+
 export const clusterLines = (cluster: ClusterView): Lines => [
   `Cluster ${cluster.name} (${cluster.purpose}) is ${cluster.health}, at map ${cluster.version}.`,
   `Strategy ${strategyText(cluster.strategy)}, keys by ${strategyText(cluster.keyMapping)}.`,
@@ -44,6 +62,7 @@ export const clusterLines = (cluster: ClusterView): Lines => [
     'OPS/S': ({ stats }) => stats?.opsPerSecond,
     ERROR: ({ error }) => error,
   }),
+  ...replicaLines(cluster),
   ...cluster.spares.map(({ id, address }) => `Spare ${id} is at ${address}.`),
   ...cluster.notes,
 ];

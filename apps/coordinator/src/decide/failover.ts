@@ -97,7 +97,14 @@ export const promoteReplica =
 
     const others = withoutLinks({ ...node, replicas: [...replicas.filter((replica) => replica !== chosen), node] });
     const successor = context.stateOf(chosen).seen!.runId;
-    const promoted = withNode(cluster, id, { ...replicaInputOf(chosen), ...others, runId: '', successor });
+    const switchedFrom = failover.planned && node.runId;
+    const promoted = withNode(cluster, id, {
+      ...replicaInputOf(chosen),
+      ...others,
+      runId: '',
+      successor,
+      switchedFrom,
+    });
     const reason = `Node ${id} is now ${shownAddress(replicaAddress(node, chosen))}`;
     return {
       cluster: { ...promoted, freezes: cluster.freezes.filter((freeze) => freeze.id !== failoverId) },

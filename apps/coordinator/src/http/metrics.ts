@@ -1,5 +1,5 @@
 import { parseSlots } from '@slotwise/placement';
-import type { ClusterView, Migration, NodeView } from '@slotwise/protocol';
+import type { ClusterView, Migration, NodeView, ReplicaView } from '@slotwise/protocol';
 import type { FastifyInstance } from 'fastify';
 import { collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client';
 import type { RunningMember } from '../member.ts';
@@ -20,6 +20,16 @@ const NODE_GAUGES: GaugeSpec<NodeView>[] = [
   ['memory_max_bytes', "The node's maxmemory, 0 for none", ({ stats }) => stats?.maxMemory],
   ['commands_per_second', 'Commands a second on the node', ({ stats }) => stats?.opsPerSecond],
   ['latency_seconds', 'The round trip of the last health check', ({ stats }) => stats && stats.latencyMs / 1000],
+  [
+    'waits_for_replica',
+    '1 if writes wait for a managed replica',
+    (node) => node.replicas && +Boolean(node.waitsForReplica),
+  ],
+];
+
+const REPLICA_GAUGES: GaugeSpec<ReplicaView>[] = [
+  ['in_sync', '1 if the replica can be promoted', ({ state }) => +(state === 'in-sync')],
+  ['lag_bytes', 'How much of the replication stream it has yet to acknowledge', ({ lagBytes }) => lagBytes],
 ];
 
 const MAP_GAUGES: GaugeSpec<Published>[] = [
@@ -82,6 +92,13 @@ export class Metrics {
     );
     this.#gauges('node_', NODE_GAUGES, ['cluster', 'node'], (clusters) =>
       clusters.flatMap(({ name, nodes }) => nodes.map((node): Series<NodeView> => [[name, node.id], node])),
+    );
+    this.#gauges('replica_', REPLICA_GAUGES, ['cluster', 'node', 'replica'], (clusters) =>
+      clusters.flatMap(({ name, nodes }) =>
+        nodes.flatMap(({ id, replicas = [] }) =>
+          replicas.map((replica): Series<ReplicaView> => [[name, id, replica.address], replica]),
+        ),
+      ),
     );
   }
 

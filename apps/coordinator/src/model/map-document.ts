@@ -1,6 +1,7 @@
 import { type ClusterMap, mapFormatOf, type MapNode } from '@slotwise/protocol';
 import { addressOf, parseAddress } from './address.ts';
 import { observerName } from './user-names.ts';
+import { isPlanted } from './planted-bugs.ts';
 import type { Cluster, ClusterNode } from './records.ts';
 
 export function mapNodeOf(node: ClusterNode): MapNode {
@@ -14,7 +15,8 @@ export function mapNodeOf(node: ClusterNode): MapNode {
     user: node.user,
     runId: node.runId,
     slots: node.slots,
-    ...(node.waitsForReplica && { waitForReplica: true }),
+    ...(node.waitsForReplica && !isPlanted('no-wait') && { waitForReplica: true }),
+    ...(node.switchedFrom && { switchedFrom: node.switchedFrom }),
   };
 }
 

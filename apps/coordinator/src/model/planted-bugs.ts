@@ -18,6 +18,7 @@ export const PLANTED_BUGS = {
   'term-not-confirmed': 'A leader that has signed in on a server does not ask the database whether it still leads.',
   'lower-terms-kept': 'A new leader leaves the users of former leaders on the servers.',
   'changes-as-operator': "A leader makes its term's user, and goes on with the operator's credentials.",
+  'no-wait': 'Clients are not told to wait for a replica.',
 } as const;
 
 export type PlantedBug = keyof typeof PLANTED_BUGS;

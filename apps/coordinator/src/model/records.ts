@@ -29,6 +29,8 @@ export interface Shard extends Omit<PlacedNode, keyof ReplicaInput> {
   /** The map tells clients to acknowledge a write only once a replica has it. */
   waitsForReplica?: boolean;
   failover?: Failover;
+  /** After a switchover, the former primary's run_id. Clients acknowledge the writes that they had waiting there. */
+  switchedFrom?: string;
   /** It may have keys of slots that it does not own, to be deleted or held when it can be reached. */
   needsSweep?: boolean;
   /** It took writes while it was not sealed, as after a restart, so its strays may be an outside client's. */

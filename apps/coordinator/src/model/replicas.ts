@@ -76,6 +76,7 @@ export const withoutLinks = (node: Pick<ClusterNode, 'replicas'>): Partial<Clust
   replicas: node.replicas?.map(replicaInputOf),
   waitsForReplica: undefined,
   failover: undefined,
+  switchedFrom: undefined,
 });
 
 /** The same replica, which has to show again that it has every acknowledged write. */

@@ -1,5 +1,6 @@
-import type { NodeInput } from '@slotwise/protocol';
+import type { NodeInput, ReplicaInput } from '@slotwise/protocol';
 import { addressOf } from '../../model/address.ts';
+import { replicaAddress, shownAddress } from '../../model/replicas.ts';
 import type { ServerAddress } from '../../model/servers.ts';
 import { sentinelsOf } from '../../redis/sentinel.ts';
 import type { Cluster } from '../../model/records.ts';
@@ -20,8 +21,16 @@ export function withOtherCredentials(cluster: Cluster, nodes: readonly NodeInput
       return credentials !== undefined && !among.some((other) => credentialsIn(other) === credentials);
     };
     const knownSentinels = known?.sentinel ? sentinelsOf(known.sentinel) : [];
+    const isNewOnReplica = (given: ReplicaInput) => {
+      const [server, ...present] = [given, ...(known?.replicas ?? [])].map((each) => replicaAddress(node, each));
+      const same = present.filter((each) => shownAddress(each) === shownAddress(server!));
+      return same.length > 0 && isNew(server!, same);
+    };
     const differs =
-      known && (isNew(node, [known]) || (sentinel && sentinelsOf(sentinel).some((at) => isNew(at, knownSentinels))));
+      known &&
+      (isNew(node, [known]) ||
+        node.replicas?.some(isNewOnReplica) ||
+        (sentinel && sentinelsOf(sentinel).some((at) => isNew(at, knownSentinels))));
     return differs ? [id] : [];
   });
 }

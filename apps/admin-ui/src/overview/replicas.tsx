@@ -1,0 +1,158 @@
+import type { ClusterView, NodeView, ReplicaInput, ReplicaView } from '@slotwise/protocol';
+import { useMutation } from '@tanstack/react-query';
+import { useState } from 'react';
+import { cache } from '../api/cache.ts';
+import { api } from '../api/client.ts';
+import { useCluster } from '../api/cluster-context.ts';
+import { useIsAdmin } from '../api/session.ts';
+import { Confirm } from '../ui/confirm.tsx';
+import { DataTable, figures } from '../ui/data-table.tsx';
+import { Button, Choices, Field, Form, optionsOf, Select, Submit, textOf } from '../ui/form.tsx';
+import { formatBytes } from '../ui/format.ts';
+import { NodeName } from '../ui/node.tsx';
+import { Card } from '../ui/page.tsx';
+import { Badge, Failure, type Tone } from '../ui/states.tsx';
+
+interface Row extends ReplicaView {
+  node: NodeView;
+}
+
+type Change = () => Promise<unknown>;
+
+const ACKNOWLEDGE: Record<ClusterView['acknowledge'], { title: string; about: string }> = {
+  replicated: { title: 'Wait for a replica', about: 'A failover loses no write that was acknowledged.' },
+  primary: { title: 'Primary alone', about: 'Writes are faster, and a failover may lose the last of them.' },
+};
+
+const STATE_TONES: Record<ReplicaView['state'], Tone> = { 'in-sync': 'good', syncing: 'info', detached: 'warn' };
+
+const shortAddress = (address: string) => address.replace('redis://', '');
+
+/** A replica that is given back without credentials keeps those that it has. */
+const inputsOf = (replicas: ReplicaView[] = []): ReplicaInput[] =>
+  replicas.map(({ address, advertise }) => ({ url: address, advertise }));
+
+function Identity({ row: { address, error } }: { row: Row }) {
+  return (
+    <>
+      {shortAddress(address)}
+      {error && <p className="hint problem">{error}</p>}
+    </>
+  );
+}
+
+function Actions({ row: { node, address, state }, run }: { row: Row; run: (change: Change) => void }) {
+  const { name } = useCluster();
+  const [question, setQuestion] = useState<'switchover' | 'remove'>();
+  const { id } = node;
+  const shown = shortAddress(address);
+  const replicas = inputsOf(node.replicas?.filter((replica) => replica.address !== address));
+  return (
+    <div className="row end">
+      {state === 'in-sync' && (
+        <Button aria-label={`Make primary: ${shown}`} onClick={() => setQuestion('switchover')}>
+          Make primary
+        </Button>
+      )}
+      <Button aria-label={`Remove ${shown}`} onClick={() => setQuestion('remove')}>
+        Remove
+      </Button>
+      {question === 'switchover' && (
+        <Confirm
+          title={`Make ${shown} the primary of ${id}?`}
+          verb="Switch over"
+          onConfirm={() => run(() => api.switchover({ name, id, body: { to: address } }))}
+          onClose={() => setQuestion(undefined)}
+        >
+          <p>Calls pause for a moment, and none fails. {shortAddress(node.address)} becomes a replica.</p>
+        </Confirm>
+      )}
+      {question === 'remove' && (
+        <Confirm
+          title={`Remove replica ${shown} of ${id}?`}
+          verb="Remove replica"
+          danger
+          onConfirm={() => run(() => api.updateNode({ name, id, body: { replicas } }))}
+          onClose={() => setQuestion(undefined)}
+        >
+          <p>
+            It is cut off from the primary, and keeps its keys.
+            {replicas.length === 0 && ` Node ${id} can then no longer fail over.`}
+            {node.status === 'down' && ' The primary is down, so writes that only this replica had are given up.'}
+          </p>
+        </Confirm>
+      )}
+    </div>
+  );
+}
+
+/** The nodes' managed replicas. An admin can add, remove and promote them, and choose whether writes wait for them. */
+export function Replicas() {
+  const { name, cluster } = useCluster();
+  const isAdmin = useIsAdmin();
+  const [added, setAdded] = useState(0);
+  const changing = useMutation({
+    mutationFn: (change: Change) => change(),
+    onSettled: () => cache.invalidateQueries(),
+  });
+  const rows = cluster.nodes.flatMap((node) => node.replicas?.map((replica) => ({ ...replica, node })) ?? []);
+  if (rows.length === 0 && !isAdmin) return null;
+
+  const add = async (form: FormData) => {
+    const id = textOf(form, 'node');
+    const present = inputsOf(cluster.nodes.find((node) => node.id === id)?.replicas);
+    await api.updateNode({ name, id, body: { replicas: [...present, { url: textOf(form, 'url') }] } });
+    setAdded((count) => count + 1);
+  };
+  const writes = ({ node }: Row) => (node.waitsForReplica ? 'Wait for a replica' : 'Do not wait');
+  return (
+    <Card title="Replicas" about="If a node's primary fails, the coordinator promotes a replica that is in sync.">
+      {rows.length > 0 && (
+        <DataTable<Row>
+          label="Replicas"
+          rows={rows}
+          rowKey={({ address }) => address}
+          filterBy={({ node, address, state }) => `${node.id} ${address} ${state}`}
+          columns={[
+            { title: 'Node', sort: ({ node }) => node.id, cell: ({ node }) => <NodeName id={node.id} /> },
+            { title: 'Replica', kind: 'prose', cell: (row) => <Identity row={row} /> },
+            {
+              title: 'State',
+              sort: ({ state }) => state,
+              cell: ({ state, status }) =>
+                status === 'down' ? <Badge word={status} /> : <Badge word={state} tone={STATE_TONES[state]} />,
+            },
+            { title: 'Writes', cell: writes },
+            figures('Lag', ({ lagBytes }) => lagBytes, formatBytes),
+            isAdmin && {
+              title: 'Actions',
+              kind: 'actions',
+              cell: (row) => <Actions row={row} run={changing.mutate} />,
+            },
+          ]}
+        />
+      )}
+      {isAdmin && rows.length > 0 && (
+        <Choices
+          label="Acknowledge writes"
+          name="acknowledge"
+          choices={ACKNOWLEDGE}
+          value={cluster.acknowledge}
+          onChange={(acknowledge) => changing.mutate(() => api.updateCluster({ name, body: { acknowledge } }))}
+        />
+      )}
+      {isAdmin && (
+        <Form className="replica-row" onSubmit={(form) => changing.mutate(() => add(form))}>
+          <Select label="Replica of" name="node">
+            {optionsOf(cluster.nodes.map(({ id }) => id))}
+          </Select>
+          <Field key={added} label="Its address" name="url" placeholder="redis://:password@host:6379" required />
+          <Submit className="" pending={changing.isPending}>
+            Add replica
+          </Submit>
+        </Form>
+      )}
+      <Failure error={changing.error} />
+    </Card>
+  );
+}

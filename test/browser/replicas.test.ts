@@ -1,0 +1,36 @@
+import { expect, test } from 'vitest';
+import { QUICK_SYNC } from '../replicas/setup.ts';
+import { expectAccessible, shareBrowser } from './suite.ts';
+
+const suite = shareBrowser();
+
+test('adds a replica, sees its lag, switches over, stops the wait and removes it', async () => {
+  const cluster = await suite.bed.cluster({ name: 'shop', nodes: 2, spares: 1, redis: QUICK_SYNC });
+  const [primary, , replica] = cluster.servers;
+  const tab = await suite.open({ path: '/clusters/shop' });
+  const question = tab.page.getByRole('alertdialog');
+  const row = async () => (await tab.rows('Replicas'))[0].slice(0, 5);
+  const inSync = ({ port }, writes) => [
+    'n1',
+    `127.0.0.1:${port}`,
+    expect.stringMatching(/in-sync/i),
+    writes,
+    expect.stringMatching(/^\d+ B/),
+  ];
+
+  await tab.field('Its address').fill(replica.url);
+  await tab.button('Add replica').click();
+  await expect.poll(row).toEqual(inSync(replica, 'Wait for a replica'));
+  expect(await tab.field('Its address').inputValue()).toBe('');
+  await expectAccessible(tab);
+  await tab.page.screenshot({ path: '/tmp/waits-shot.png', fullPage: true });
+
+  await tab.button(`Make primary: 127.0.0.1:${replica.port}`).click();
+  await question.getByRole('button', { name: 'Switch over' }).click();
+  await tab.page.getByRole('radio', { name: /Primary alone/ }).click();
+  await expect.poll(row).toEqual(inSync(primary, 'Do not wait'));
+
+  await tab.button(`Remove 127.0.0.1:${primary.port}`).click();
+  await question.getByRole('button', { name: 'Remove replica' }).click();
+  await expect.poll(async () => (await cluster.api.getCluster({ name: 'shop' })).nodes[0].replicas).toBeUndefined();
+});
