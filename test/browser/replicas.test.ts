@@ -23,7 +23,6 @@ test('adds a replica, sees its lag, switches over, stops the wait and removes it
   await expect.poll(row).toEqual(inSync(replica, 'Wait for a replica'));
   expect(await tab.field('Its address').inputValue()).toBe('');
   await expectAccessible(tab);
-  await tab.page.screenshot({ path: '/tmp/waits-shot.png', fullPage: true });
 
   await tab.button(`Make primary: 127.0.0.1:${replica.port}`).click();
   await question.getByRole('button', { name: 'Switch over' }).click();

@@ -79,13 +79,15 @@ describe('while the replica is stopped', () => {
     const consumer = await cluster.connect(PATIENT);
     const popped = consumer.blpop('jobs', 0);
     await expect.poll(() => blockedOn(primary)).toBe(1);
-    const serve = async () => {
+    const tracked = track(popped);
+    await whileStopped(async () => {
       await primary.admin.rpush('jobs', 'job');
       await severalWaits(primary);
       void consumer.quit();
-      return popped;
-    };
-    expect(await replyAfterWait(() => serve())).toEqual(['jobs', 'job']);
+      await severalWaits(primary);
+      expect(tracked.isSettled).toBe(false);
+    });
+    expect(await popped).toEqual(['jobs', 'job']);
   });
 
   test('the proxy and the connector do not answer either', async () => {
