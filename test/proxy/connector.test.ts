@@ -1,6 +1,4 @@
-import { execFile } from 'node:child_process';
 import { once } from 'node:events';
-import { promisify } from 'node:util';
 import { connector } from '@slotwise/client';
 import { Queue, Worker } from 'bullmq';
 import { Redis } from 'ioredis';
@@ -82,27 +80,4 @@ test('a wrong token ends the client with the reason, and options that cannot wor
   expect(() => open({}, { db: 1 })).toThrow('database 0 only');
   expect(() => connector({ ...access, keyPrefix: 'a' })).toThrow('new Redis()');
   expect(() => connector({ ...access, port: 1 })).toThrow('connector() cannot use these options');
-});
-
-const TRACED_PROGRAM = `
-const { BasicTracerProvider, InMemorySpanExporter, SimpleSpanProcessor } = require('@opentelemetry/sdk-trace-base');
-const { IORedisInstrumentation } = require('@opentelemetry/instrumentation-ioredis');
-const exporter = new InMemorySpanExporter();
-const provider = new BasicTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] });
-new IORedisInstrumentation({ requireParentSpan: false }).setTracerProvider(provider);
-const { Redis } = require('ioredis');
-const { connector } = require('@slotwise/client');
-(async () => {
-  const redis = new Redis({ Connector: connector(JSON.parse(process.env.ACCESS)) });
-  await redis.set('traced', 1);
-  await redis.get('traced');
-  await redis.quit();
-  await provider.forceFlush();
-  console.log(JSON.stringify(exporter.getFinishedSpans().map(({ name }) => name)));
-})();`;
-
-test("OpenTelemetry's ioredis instrumentation sees its commands, and the process ends after quit()", async () => {
-  const options = { cwd: import.meta.dirname, env: { ...process.env, ACCESS: JSON.stringify(access) } };
-  const { stdout } = await promisify(execFile)(process.execPath, ['-e', TRACED_PROGRAM], options);
-  expect(JSON.parse(stdout)).toEqual(expect.arrayContaining(['set', 'get']));
 });

@@ -1,5 +1,5 @@
 import { beforeAll, expect, test } from 'vitest';
-import { callsOf, times, useBed } from '../sdk/support.ts';
+import { blockedOn, callsOf, times, useBed } from '../sdk/support.ts';
 import { encode } from './raw-client.ts';
 import { bulk, startProxy } from './support.ts';
 
@@ -80,6 +80,14 @@ test('a subscriber that does not read is closed', async () => {
   while (sent < 90 && (await publisher.ask(message)) === ':1\r\n') sent++;
   expect(sent).toBeGreaterThan(32);
   expect(sent).toBeLessThan(90);
+});
+
+test('past --max-blocked a command waits, and then fails without having run', async () => {
+  const small = await startProxy(cluster, { args: ['--max-blocked', '1', '--command-timeout', '1000'] });
+  const [first, second] = [await small.open(), await small.open()];
+  first.send('BLPOP crowded 0');
+  await expect.poll(() => blockedOn(cluster.server('n1'))).toBe(1);
+  expect(await second.ask('BLPOP crowded 0')).toMatch(/^-ERR timeout: .* are in use/);
 });
 
 test('10,000 idle connections take under 300 MB, and one past --max-connections is told so', async () => {

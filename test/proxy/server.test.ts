@@ -5,6 +5,7 @@ import { beforeAll, describe, expect, test } from 'vitest';
 import { slotwise } from '../cli/run.ts';
 import { Bed, TestCluster } from '../harness/bed.ts';
 import { makeCertificates } from '../harness/certificates.ts';
+import { namesOn, startBed } from '../operations/setup.ts';
 import { blockedOn, relayedCluster, relayTo, times, useBed } from '../sdk/support.ts';
 import { RawClient } from './raw-client.ts';
 import { bulk, startProxy } from './support.ts';
@@ -107,6 +108,8 @@ test('workers share SCAN cursors, each has a row under Clients, and one that die
 
   process.kill(pids[0], 'SIGKILL');
   await clients[0].closed;
+  // Until the first process has noticed, it may still hand a connection to the dead worker.
+  await expect.poll(() => proxy.output).toContain('starting a worker again');
   expect(await clients[1].ask('GET spread1')).toBe(bulk('1'));
   await expect.poll(async () => pidOf(await proxy.open())).not.toBe(pids[1]);
 
@@ -129,6 +132,25 @@ test('it serves known tokens while the coordinator is down, and starts from the 
   await expect(proxy.open(unknown.token)).rejects.toThrow('cannot reach the coordinator');
   await proxy.restart();
   expect(await (await proxy.open()).ask('INCR outage')).toBe(':3\r\n');
+});
+
+test("a connection outlasts the failover of a cache's node, and its blocked command follows", async () => {
+  const bed = await startBed({ SLOTWISE_FAILOVER_AFTER_MS: '300' });
+  shared.bed.onStop(() => bed.stop());
+  const cache = await bed.cluster({ purpose: 'cache', nodes: 2 });
+  const proxy = await startProxy(cache, {
+    args: ['--password-from', 'env:PROXY_PASSWORD'],
+    env: { PROXY_PASSWORD: 'pw' },
+  });
+  const [client, reader] = [await proxy.open('pw'), await proxy.open('pw')];
+  const [key] = await namesOn(cache, 'n1', 1);
+  await client.ask(`SET ${key} old`);
+  reader.send(`XREAD BLOCK 0 STREAMS {${key}}log 0`);
+  await expect.poll(() => blockedOn(cache.server('n1'))).toBe(1);
+  await cache.server('n1').kill();
+  expect(await client.ask(`GET ${key}`)).toBe('$-1\r\n');
+  await client.ask(`XADD {${key}}log 1-1 after failover`);
+  expect((await reader.read(1))[0]).toContain('failover');
 });
 
 test('it speaks TLS to its clients and to the nodes', async () => {

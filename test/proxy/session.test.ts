@@ -1,4 +1,6 @@
+import { list } from '@ioredis/commands';
 import { Frame, itemsOf } from '@slotwise/resp';
+import fc from 'fast-check';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { blockedOn, keyOn, moveKey, relayedCluster, times, useBed } from '../sdk/support.ts';
 import { encode } from './raw-client.ts';
@@ -24,6 +26,18 @@ describe('order', () => {
     const replies = await client.pipeline(times(5000, (i) => `INCR ${keys[i % 2]}`));
     cluster.server('n1').relay.delayMs = 0;
     expect(replies).toEqual(times(5000, (i) => `:${(i >> 1) + 1}\r\n`));
+  });
+
+  test('a reply does not wait for a later command of the same write', async () => {
+    const client = await proxy.open();
+    const { relay } = cluster.server('n2');
+    let release;
+    const held = new Promise((resolve) => (release = resolve));
+    relay.inspect = (chunk, _, link) => chunk.includes('BITCOUNT') && link.hold('reply', held);
+    client.send(...['n1', 'n2'].map((node) => `BITCOUNT ${keyOn(sdk, node, 'absent')}`));
+    expect(await client.read(1)).toEqual([':0\r\n']);
+    release();
+    expect(await client.read(1)).toEqual([':0\r\n']);
   });
 
   test('nothing after a blocking command runs before it ends, and it follows a move', async () => {
@@ -199,4 +213,36 @@ test("a damaged request closes its own connection after the earlier replies, and
   expect(await client.read()).toEqual(['-ERR Protocol error: invalid bulk length\r\n']);
   await bystander.ask('STRLEN damaged');
   expect(await nodeConnection()).toBe(before);
+});
+
+test('every command gets exactly one reply, whatever its arguments', async () => {
+  const words = [
+    '{junk}a',
+    '{junk}b',
+    'other',
+    '',
+    '0',
+    '1',
+    '-1',
+    '2',
+    '1e99',
+    'streams',
+    'get',
+    '\r\n',
+    'é',
+    'slotwise:',
+  ];
+  const changesTheSession = /^(quit|reset|multi|watch|[ps]?(un)?subscribe)$/;
+  const mayBlock = /^b([lr]|z)|^xread/;
+  const names = [...list, 'constructor', '__proto__', '', 'é'].filter(
+    (name) => !changesTheSession.test(name) && !mayBlock.test(name),
+  );
+  const argumentLists = fc.sample(fc.array(fc.constantFrom(...words), { maxLength: 5 }), {
+    seed: 1,
+    numRuns: 6 * names.length,
+  });
+  const requests = argumentLists.flatMap((args, i) => [[names[i % names.length], ...args], `PING ${i}`]);
+  const replies = await (await proxy.open()).pipeline(requests);
+  expect(replies.filter((_, i) => i % 2 === 1)).toEqual(argumentLists.map((_, i) => bulk(String(i))));
+  expect(replies.filter((reply) => /^-ERR .*(undefined|is not a function|not iterable)/.test(reply))).toEqual([]);
 });

@@ -1,7 +1,7 @@
 import { until } from '../harness/until.ts';
 import { RawClient } from './raw-client.ts';
 
-export const PATIENT_ARGS = ['--command-timeout', '100000'];
+const PATIENT_ARGS = ['--command-timeout', '100000'];
 
 /** A proxy with `open()`, which gives a RawClient that has signed in, and `metric(name)`, summed over the workers. */
 export async function startProxy(cluster, { args = [], ...options } = {}) {

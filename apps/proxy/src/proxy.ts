@@ -17,7 +17,7 @@ export async function runProxy(config: ProxyConfig, stopped: Promise<string>): P
   const current = await findFirstMap(settings, coordinator).finally(() => coordinator.close());
 
   const passwords = new Passwords(settings, config.password, (credential) => {
-    for (const server of servers) void server.revoke(credential);
+    for (const server of servers) server.revoke(credential);
   });
   const services = { ...createScanCursors(), authenticate: passwords.authenticate };
   const servers: ServerControl[] =
@@ -32,7 +32,7 @@ export async function runProxy(config: ProxyConfig, stopped: Promise<string>): P
       ? undefined
       : await serveMonitoring(config.host, config.metricsPort, {
           obstacle: () => (isDraining ? 'draining' : passwords.isOwnTokenRevoked ? 'its token is revoked' : undefined),
-          figures: () => Promise.all(servers.map((server) => server.figures().catch(() => undefined))),
+          figures: () => Promise.all(servers.map((server) => Promise.resolve(server.figures()))),
         });
 
   const url = `${config.tls ? 'rediss' : 'redis'}://${isIPv6(config.host) ? `[${config.host}]` : config.host}:${port}`;

@@ -31,7 +31,7 @@ export interface SharedServices extends ScanCursors {
   authenticate(password: string): Promise<string | undefined>;
 }
 
-export type Figures = Awaited<ReturnType<RespServer['figures']>>;
+export type Figures = ReturnType<RespServer['figures']>;
 
 /** One process's listening socket, sessions and router. */
 export class RespServer {
@@ -102,12 +102,12 @@ export class RespServer {
     }
   }
 
-  async revoke(credential: string): Promise<void> {
+  revoke(credential: string): void {
     this.#revoked.add(credential);
     for (const session of this.#host.sessions) if (session.client.credential === credential) session.finish();
   }
 
-  async figures() {
+  figures() {
     const { feed, down, totals } = this.#engine;
     const { sessions, heldBytes, evictions } = this.#host;
     return {

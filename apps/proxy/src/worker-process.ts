@@ -4,11 +4,15 @@ import { fileURLToPath } from 'node:url';
 import { ignore, type Logger, type MapAndCredentials, reasonOf } from '@slotwise/router';
 import { type BirpcReturn, createBirpc } from 'birpc';
 import type { ProxyConfig } from './config.ts';
-import type { RespServer, SharedServices } from './resp-server.ts';
+import type { Figures, RespServer, SharedServices } from './resp-server.ts';
 
 const RESTART_MS = 500;
 
-export type ServerControl = Pick<RespServer, 'listen' | 'revoke' | 'figures' | 'drain'>;
+/** A RespServer, in this process or in another. */
+export interface ServerControl extends Pick<RespServer, 'listen' | 'drain'> {
+  revoke(credential: string): void;
+  figures(): Figures | Promise<Figures | undefined>;
+}
 
 export interface WorkerCalls extends Omit<ServerControl, 'listen'> {
   /** Gives the port. */
@@ -60,12 +64,12 @@ export class WorkerProcess implements ServerControl {
     if (this.#state === 'serving') await this.listen().catch(() => this.#worker.process.kill('SIGKILL'));
   }
 
-  async revoke(credential: string): Promise<void> {
-    await this.#remote.revoke(credential).catch(ignore);
+  revoke(credential: string): void {
+    this.#remote.revoke(credential).catch(ignore);
   }
 
-  figures() {
-    return this.#remote.figures();
+  figures(): Promise<Figures | undefined> {
+    return this.#remote.figures().catch(() => undefined);
   }
 
   async drain(): Promise<void> {

@@ -17,7 +17,7 @@ const services: SharedServices = createBirpc<SharedServices, WorkerCalls>(
       server = new RespServer(config, routerSettings(config, pino({ level: config.logLevel })), current, services);
       return server.listen();
     },
-    revoke: async (credential) => server?.revoke(credential),
+    revoke: (credential) => server?.revoke(credential),
     figures: () => server!.figures(),
     drain: async () => server?.drain(),
   },

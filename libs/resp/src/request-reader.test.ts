@@ -34,8 +34,9 @@ function readAll(text, sizes = [], pace = Infinity) {
     for (let at = 0, turn = 0; at < text.length; at += sizes[turn++] ?? Infinity) {
       const chunk = Buffer.from(text.slice(at, at + (sizes[turn] ?? Infinity)), 'latin1');
       reader.push(chunk, chunk.length);
-      chunk.fill(0);
       readSome(pace);
+      reader.keep();
+      chunk.fill(0);
     }
     readSome(Infinity);
   } catch (error) {

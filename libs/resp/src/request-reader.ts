@@ -35,6 +35,8 @@ const argumentOf = (bytes: string): Argument => (NOT_ASCII.test(bytes) ? Buffer.
 export class RequestReader {
   command!: Command;
   #bytes: Buffer = NO_BYTES;
+  /** Whether `#bytes` is the caller's chunk. */
+  #isBorrowed = false;
   /** The bytes from `#start` to `#end` are unread, or are the present request, which has been checked up to `#at`. */
   #start = 0;
   #at = 0;
@@ -61,25 +63,41 @@ export class RequestReader {
     return this.#end - (this.#checked === this.#words ? this.#at : this.#start);
   }
 
-  /** Copies the first `length` bytes of the chunk. Bytes are never overwritten, so views of them stay valid. */
+  /** Adds the first `length` bytes of the chunk. It may read them in place, so call `keep` before the chunk changes. */
   push(chunk: Buffer, length: number): void {
-    if (this.#end + length > this.#bytes.length) {
-      const kept = this.#end - this.#start;
-      const missing = Math.min(this.#missing, ANNOUNCED_BYTES);
-      const bytes = Buffer.allocUnsafe(missing > kept ? kept + Math.max(length, missing) : 2 * kept + length);
-      if (kept > 0) this.#bytes.copy(bytes, 0, this.#start, this.#end);
-      this.#bytes = bytes;
-      this.#at -= this.#start;
-      this.#start = this.#textStart = 0;
-      this.#end = kept;
-      this.#text = '';
+    if (this.#bytes === NO_BYTES) {
+      this.#bytes = chunk;
+      this.#end = length;
+      this.#isBorrowed = true;
+      return;
     }
+    if (this.#end + length > this.#bytes.length) this.#moveToOwnBuffer(length);
     this.#end += chunk.copy(this.#bytes, this.#end, 0, length);
+  }
+
+  /** Copies what is still needed of the last chunk. */
+  keep(): void {
+    if (this.#isBorrowed) this.#moveToOwnBuffer(0);
+  }
+
+  /** Bytes in the reader's own buffers are never overwritten, so views of them stay valid. */
+  #moveToOwnBuffer(room: number): void {
+    const kept = this.#end - this.#start;
+    const missing = Math.min(this.#missing, ANNOUNCED_BYTES);
+    const bytes = Buffer.allocUnsafe(kept + Math.max(room, missing, room > 0 ? kept : 0));
+    this.#bytes.copy(bytes, 0, this.#start, this.#end);
+    this.#bytes = bytes;
+    this.#isBorrowed = false;
+    this.#at -= this.#start;
+    this.#start = this.#textStart = 0;
+    this.#end = kept;
+    this.#text = '';
   }
 
   /** Forgets everything unread, and lets go of its memory. */
   clear(): void {
     this.#bytes = NO_BYTES;
+    this.#isBorrowed = false;
     this.#start = this.#at = this.#end = this.#words = this.#checked = this.#textStart = 0;
     this.#text = '';
   }
@@ -190,7 +208,9 @@ export class RequestReader {
 
   /** The whole frame. It keeps the requests around it in memory, as does `firstArgument`, so neither is for storing. */
   get encoded(): string | Buffer {
-    return this.size < LARGE_REQUEST_BYTES ? this.#slice(0, this.size) : this.#bytes.subarray(this.#start, this.#at);
+    if (this.size < LARGE_REQUEST_BYTES) return this.#slice(0, this.size);
+    this.keep();
+    return this.#bytes.subarray(this.#start, this.#at);
   }
 
   get firstArgument(): Argument {

@@ -92,6 +92,8 @@ async function proxy(cli: Cli, options: ProxyOptions, command: Command): Promise
     maxHeldBytes: options.maxBufferMb * 2 ** 20,
   };
   await (await import('@slotwise/proxy')).runProxy(config, untilSignal());
+  // A client that never reads its last replies would keep its socket, and so the process, alive.
+  process.exit();
 }
 
 export function addProxyCommand(program: Command): void {

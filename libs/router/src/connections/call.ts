@@ -3,7 +3,7 @@ import type { MapNode } from '@slotwise/protocol/wire';
 import { type Argument, type Command, commandNamed } from '@slotwise/resp';
 import type { Topology } from '../topology.ts';
 
-// In place of a slot. They follow the real ones, so that one table look-up routes a call or finds that it cannot.
+// A call without one slot has one of these. They follow the real slots, so that one table look-up serves every call.
 export const ANY_NODE = SLOT_COUNT;
 export const ONE_NODE = SLOT_COUNT + 1;
 /** For a call that may touch any slot, and so runs only while one node owns them all. */
@@ -44,7 +44,7 @@ export interface Extras {
   hasStoredKeys?: boolean;
   /** Takes over a SOLE_OWNER call if several nodes own slots when it is sent, or sent again. */
   onSeveralOwners?: () => void;
-  /** How many connections have broken under it. */
+  /** How many connections have broken while it awaited its reply. */
   losses?: number;
   /** Ends a blocking call whose caller has gone. */
   signal?: AbortSignal;

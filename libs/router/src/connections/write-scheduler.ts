@@ -20,7 +20,7 @@ export interface MapSource {
 /** Whole milliseconds, never 0. */
 export const clock = (): number => Math.ceil(performance.now());
 
-/** What the connections of one client share: the map and password, one write per turn, and one timer for every deadline. */
+/** Gives a client's connections one write in each turn of the event loop, one timer for all deadlines, and the map. */
 export class WriteScheduler {
   readonly timed = new Set<Timed>();
   /** Is called when writes have begun to wait in vain for a replica. */

@@ -17,7 +17,7 @@ import {
 import type { ZodType } from 'zod';
 import type { Settings } from '../settings.ts';
 
-/** The coordinator's routes for an SDK. It owns its sockets, so that `close` leaves none and a private CA can be set. */
+/** The coordinator's routes for a client. It owns its sockets, so that `close` leaves none and a private CA can be set. */
 export class CoordinatorClient {
   /** The time over which it wants its clients to come back, which grows with their number. */
   spreadMs = 0;

@@ -3,7 +3,7 @@ import { reasonOf, type Settings } from '../settings.ts';
 import type { CoordinatorClient } from './coordinator-client.ts';
 import { type MapAndCredentials, MapFile } from './map-file.ts';
 
-/** A coordinator that says no is obeyed. The file stands in only for one that cannot say anything. */
+/** The errors of a coordinator that cannot answer. After a refusal, such as of a revoked token, no saved map is used. */
 const OUTAGES = ['coordinator-unreachable', 'database-unavailable', 'internal', 'too-many-requests'];
 
 export const isOutage = (error: unknown): error is SlotwiseError =>

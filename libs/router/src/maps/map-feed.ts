@@ -70,12 +70,12 @@ export class MapFeed {
     this.#save();
   }
 
-  /** For when the stream may have died without a sign. */
+  /** Fetches the map, in case the event stream has died unnoticed. */
   askCoordinator(): void {
     this.coordinator.map().then((map) => this.offerJson(JSON.stringify(map)), ignore);
   }
 
-  /** Asks once, and then for as long as the map speaks of a newer password than ours. */
+  /** Fetches the password, and does so again for as long as the map names a newer one. */
   refreshCredentials(): void {
     if (this.#isRenewing) return;
     this.#isRenewing = true;

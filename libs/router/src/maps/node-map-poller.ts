@@ -23,7 +23,7 @@ export class NodeMapPoller {
     private readonly awaited: () => MapNode[],
   ) {}
 
-  /** Starts at full pace, or returns to it. */
+  /** Starts polling, or returns to the shortest interval. */
   start(): void {
     if (this.#timer && this.#round === 0) return;
     if (!this.#timer) this.#askCoordinatorAt = clock() + backoff(0, ASK_COORDINATOR_EVERY_MS, Infinity);
@@ -37,8 +37,8 @@ export class NodeMapPoller {
     if (awaited.length === 0) return this.stop();
     const { nodes } = this.feed.topology.map;
     // A node that is dead, or has left the cluster, cannot tell what became of its slots. Another may.
-    const bystander = this.#round > 1 ? [nodes[Math.floor(Math.random() * nodes.length)]!] : [];
-    for (const node of [...awaited, ...bystander]) void this.#read(node, awaited.includes(node));
+    const anyOther = this.#round > 1 ? [nodes[Math.floor(Math.random() * nodes.length)]!] : [];
+    for (const node of [...awaited, ...anyOther]) void this.#read(node, awaited.includes(node));
     if (clock() >= this.#askCoordinatorAt) {
       this.#askCoordinatorAt = clock() + ASK_COORDINATOR_EVERY_MS;
       this.feed.askCoordinator();

@@ -32,7 +32,7 @@ export class ExclusiveConnections implements Timed {
     scheduler.timed.add(this);
   }
 
-  /** Whether the newest map routes the slot to this connection's user. Must hold in the turn in which it is used. */
+  /** Whether the newest map routes the slot to this connection's user. Check it in the same turn as each send. */
   serves(connection: Connection, slot: number): boolean {
     return connection.isOpen && this.owns(connection, slot) && !this.router.topology.frozen[slot];
   }

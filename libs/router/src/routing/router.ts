@@ -30,7 +30,7 @@ export interface RouterEvents {
 
 /**
  * Sends each call to its slot's owner, or holds it. The order of a slot's calls rests on two rules:
- * - all of its calls that are out are on one connection, and it gets another only once that one has no calls out;
+ * - all of its unanswered calls are on one connection, and it gets another only once that one is idle;
  * - a route opens only in `reroute`, which sends the held calls, oldest first, before any new call can be made.
  */
 export class Router implements SharedConnectionOwner, Timed {
@@ -41,18 +41,18 @@ export class Router implements SharedConnectionOwner, Timed {
   relocate: (call: Call) => Call = (call) => call;
   readonly connections: NodeConnections<SharedConnection>;
   readonly held = new HeldCalls();
-  /** Each slot's place in `#routed`. A quarter of the size of an array of connections, so more of it stays in the CPU's cache. */
+  /** Each slot's place in `#routed`. Small numbers stay in the CPU's cache better than references would. */
   readonly #routes = new Uint16Array(MANY_SLOTS + 1);
   /** The connections in the order of the map's nodes, after NO_ROUTE. */
   #routed: (SharedConnection | undefined)[] = [undefined];
   /** The connection that each slot was last routed to. */
   readonly #last = new Array<SharedConnection | undefined>(SLOT_COUNT).fill(undefined);
-  /** Dismissed connections too, until they close. */
+  /** Every connection that has not closed, dismissed ones included. */
   readonly #live = new Set<SharedConnection>();
   readonly #dialErrors = new Map<string, Error>();
   readonly #slotPauses = new Map<number, number>();
   #pauses = 0;
-  /** Time as of the last check, which stands still while the application makes a burst of calls. */
+  /** The time of the last check. It does not advance during a burst of calls, so a burst is not taken for a stall. */
   #checkedAt = 0;
   #closed = false;
 
@@ -93,8 +93,8 @@ export class Router implements SharedConnectionOwner, Timed {
   /** The ids of the nodes whose last dial did not fail, or of all if there is none. */
   get reachable(): string[] {
     const all = this.topology.map.nodes.map(({ id }) => id);
-    const sound = all.filter((id) => !this.#dialErrors.has(id));
-    return sound.length > 0 ? sound : all;
+    const reached = all.filter((id) => !this.#dialErrors.has(id));
+    return reached.length > 0 ? reached : all;
   }
 
   send(call: Call): void {
@@ -196,8 +196,8 @@ export class Router implements SharedConnectionOwner, Timed {
 
   #obstacle(call: Call, node: MapNode): string {
     if (call.slots.some((slot) => this.topology.frozen[slot])) return 'a migration has frozen the slot';
-    const trouble = this.#dialErrors.get(node.id) ?? this.connections.get(node.id)?.cause;
-    return trouble ? `the node cannot be used: ${trouble.message}` : 'the node is not answering';
+    const cause = this.#dialErrors.get(node.id) ?? this.connections.get(node.id)?.cause;
+    return cause ? `the node cannot be used: ${cause.message}` : 'the node is not answering';
   }
 
   follow(topology: Topology): void {
@@ -253,7 +253,7 @@ export class Router implements SharedConnectionOwner, Timed {
     const isWhole = this.topology.hasSoleOwner && !this.#routes.subarray(0, SLOT_COUNT).includes(NO_ROUTE);
     this.#routes[SOLE_OWNER] = isWhole ? this.#routes[0]! : NO_ROUTE;
     for (const call of this.held.takeAll()) this.send(call);
-    // A slot left this connection though its user stayed. Under steady traffic it would never fall idle by itself.
+    // A slot that moved off one of these waits for it to be idle, which under steady traffic it would never become.
     for (const connection of overtaken) connection.dismiss();
   }
 

@@ -11,7 +11,7 @@ import { isDemotion, refusalOf } from './refusals.ts';
 /** A connection that is refused and sees no newer map is dialled again after this long, in case the node was repaired. */
 const REFUSED_MS = 1000;
 const CONGESTED_MS = 500;
-/** A read that breaks every connection it is sent on must not take other calls down with it for long. */
+/** A read is sent again after this many broken connections at most, in case it is what breaks them. */
 const MOST_LOSSES = 2;
 const MOST_SCRIPTS = 10_000;
 
@@ -41,7 +41,7 @@ export class SharedConnection extends Connection {
   /** The calls given back since then. */
   readonly #turnedBack = new Set<Call>();
   #refusedAt = 0;
-  /** Denied calls, already given back. A later success shows that the user is not retired and the denials were meant. */
+  /** Calls that got NOPERM and were given back. If a later call succeeds, the user was not retired, and these fail. */
   #denied: [Call, Error][] = [];
   readonly #scripts = new Set<string>();
 
@@ -153,7 +153,7 @@ export class SharedConnection extends Connection {
     if (this.#state !== 'dismissed') this.#pause('refused');
   }
 
-  /** The map names another user or address. Calls that are out are awaited, since only their replies tell if they ran. */
+  /** The map names another user or address. Sent calls are awaited, since only their replies tell whether they ran. */
   dismiss(): void {
     if (!this.isOpen) return this.close();
     this.#pause('dismissed');

@@ -17,11 +17,12 @@ export class ReplyQueue {
   /** The replies that are ready, joined so that they leave in one write. */
   #output = '';
   #window = FIRST_WINDOW;
-  /** The two arrays are a ring, in which the oldest request is at `#first`. */
+  /** The three arrays are a ring, in which the oldest request is at `#first`. */
   #first = 0;
   #count = 0;
   readonly #replies: (string | undefined)[] = [];
   readonly #requestSizes: number[] = [];
+  readonly #endsBatch: boolean[] = [];
 
   constructor(private readonly client: { write(bytes: string): void }) {}
 
@@ -38,24 +39,35 @@ export class ReplyQueue {
     const place = (this.#first + this.#count++) & (MAX_WINDOW - 1);
     this.#replies[place] = undefined;
     this.#requestSizes[place] = requestSize;
+    this.#endsBatch[place] = false;
     this.heldBytes += requestSize;
     return place;
   }
 
-  fill(place: number, reply: string): void {
+  /** Marks the newest request as the last of those that were started together. */
+  endBatch(): void {
+    if (this.#count > 0) this.#endsBatch[(this.#first + this.#count - 1) & (MAX_WINDOW - 1)] = true;
+  }
+
+  /** Gives whether this has made the replies to a whole batch ready. */
+  fill(place: number, reply: string): boolean {
     if (reply.length * this.#window > WINDOW_BYTES) this.#window = Math.ceil(WINDOW_BYTES / reply.length);
     else if (this.#window < MAX_WINDOW) this.#window++;
     this.heldBytes += reply.length - this.#requestSizes[place]!;
     const replies = this.#replies;
-    if (place !== this.#first) return void (replies[place] = reply);
+    replies[place] = reply;
+    if (place !== this.#first) return false;
+    let hasBatch = false;
     for (let next: string | undefined = reply; next !== undefined; next = replies[place]) {
       this.append(next);
       this.heldBytes -= next.length;
       replies[place] = undefined;
+      hasBatch ||= this.#endsBatch[place]!;
       // An idle ring starts over, so that the arrays of a client that does not pipeline stay short.
       place = --this.#count === 0 ? 0 : (place + 1) & (MAX_WINDOW - 1);
     }
     this.#first = place;
+    return hasBatch || this.#count === 0;
   }
 
   /** Adds to what is ready, as for a message that answers no request. */

@@ -15,12 +15,12 @@ export function createScanCursors(): ScanCursors {
     sizeCalculation: (cursor) => cursor.length,
   });
   return {
-    async shorten(cursor) {
+    shorten(cursor) {
       // Random, so that a cursor from another process is not taken for one of ours.
       const short = String(randomInt(1, 2 ** 48));
       cursors.set(short, cursor);
-      return short;
+      return Promise.resolve(short);
     },
-    expand: async (short) => cursors.get(short),
+    expand: (short) => Promise.resolve(cursors.get(short)),
   };
 }

@@ -5,6 +5,8 @@ import { createScanCursors, type ScanCursors } from './scan-cursors.ts';
 import { ServerInfo } from './server-info.ts';
 import { Session, type SessionOwner, type Transport } from './session.ts';
 
+const DELAY_MS = 10;
+
 export interface SessionHostOptions {
   authenticate?: Authenticate;
   cursors?: ScanCursors;
@@ -24,6 +26,7 @@ export class SessionHost implements SessionOwner {
   /** How many sessions were closed for holding too much. */
   evictions = 0;
   #lastId = 0;
+  readonly #delayed: (() => void)[] = [];
 
   constructor(
     readonly engine: Engine,
@@ -67,6 +70,12 @@ export class SessionHost implements SessionOwner {
       this.engine.settings.logger.warn({ client: client.address, heldBytes }, 'closed the connection that held most');
       largest.abort(`limit-exceeded: connections hold over ${limit} bytes in requests and replies, this one the most`);
     }
+  }
+
+  /** One timer serves every session. */
+  afterDelay(callback: () => void): void {
+    if (this.#delayed.push(callback) > 1) return;
+    setTimeout(() => this.#delayed.splice(0).forEach((each) => each()), DELAY_MS);
   }
 
   forget(session: Session): void {

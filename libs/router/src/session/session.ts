@@ -28,6 +28,8 @@ export interface Transport {
 export interface SessionOwner extends SharedContext {
   /** Hears by how much the bytes that a session holds have changed. */
   account(change: number): void;
+  /** Calls back within a few milliseconds. */
+  afterDelay(callback: () => void): void;
   forget(session: Session): void;
 }
 
@@ -44,6 +46,7 @@ export class Session implements Flushable {
   #backlog = 0;
   #isPaused = false;
   #isDue = false;
+  #isLate = false;
 
   constructor(
     private readonly owner: SessionOwner,
@@ -62,6 +65,7 @@ export class Session implements Flushable {
     if (!this.#takesRequests) return;
     this.#reader.push(chunk, length);
     this.#advance();
+    this.#reader.keep();
   }
 
   /** The client has hung up, or half so. As in Redis, what it sent still runs. */
@@ -114,6 +118,17 @@ export class Session implements Flushable {
     this.owner.engine.scheduler.flushSoon(this);
   }
 
+  /** The replies that are ready must not wait long for a slow one of their batch. */
+  #flushLate(): void {
+    this.#isLate = true;
+    this.owner.afterDelay(this.#onLate);
+  }
+
+  readonly #onLate = (): void => {
+    this.#isLate = false;
+    this.flush();
+  };
+
   #write(): void {
     this.#replies.write();
     this.#backlog = this.transport.backlog();
@@ -134,6 +149,7 @@ export class Session implements Flushable {
       this.#answer(replies.reserve(0), encodeError(`ERR Protocol error: ${error.message}`));
       this.finish();
     }
+    replies.endBatch();
     if (replies.isIdle && this.#barrier && this.#takesRequests) this.#run(this.#barrier, reader.size);
     if (replies.isIdle && (!this.#takesRequests || (isStarved && this.#state === 'ending'))) {
       this.#write();
@@ -209,8 +225,9 @@ export class Session implements Flushable {
 
   #answer(place: number, reply: string): void {
     if (this.#state === 'closed') return;
-    this.#replies.fill(place, reply);
-    this.#flushSoon();
+    // Like Redis, answer the requests of one read in one write, which costs both sides less than a write for each node.
+    if (this.#replies.fill(place, reply)) this.#flushSoon();
+    else if (!this.#isLate) this.#flushLate();
   }
 
   #push({ encoded }: Frame): void {

@@ -6,12 +6,12 @@ import { reasonOf, type Settings } from '../settings.ts';
 import type { TrialLog } from './trial-log.ts';
 
 const EVERY_MS = 5000;
-/** A migration publishes maps in bursts, and its pauses are no time for other work. */
+/** A report waits this long after a map, since a migration publishes maps in bursts while calls are held. */
 const SOON_MS = 500;
 
 type Figures = Omit<ClientReport, 'name' | 'windowMs'>;
 
-/** Tells the coordinator who this client is and how it fares. Nothing depends on a report getting through. */
+/** Tells the coordinator this client's name, map version and counts. Nothing depends on a report getting through. */
 export class Reporter {
   readonly #id = randomUUID();
   #timer: NodeJS.Timeout | undefined;
