@@ -29,17 +29,18 @@ const NOISE = createHash('shake256', { outputLength: 1 << 20 })
 const textOf = (index, length) => NOISE.slice((index * 7919) % 1_000_000).slice(0, length);
 const keyOf = (index) => `customer:${index}`;
 
-const SET_EACH =
-  "#!lua flags=allow-cross-slot-keys\nfor i = 1, #ARGV, 2 do redis.call('SET', ARGV[i], ARGV[i + 1]) end";
+// The server cuts the values out of the noise, as `textOf` does, which loads them several times as fast as sending each.
+const SET_EACH = `#!lua flags=allow-cross-slot-keys
+local noise, length, repeats = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
+for index in string.gmatch(ARGV[4], '%d+') do
+  local from = index * 7919 % 1000000 + 1
+  redis.call('SET', 'customer:' .. index, string.rep(string.sub(noise, from, from + length - 1), repeats))
+end`;
 
 const strings =
-  (length, valueOf = textOf) =>
+  (length, repeats = 1) =>
   (admin, indexes) =>
-    admin.eval(
-      SET_EACH,
-      0,
-      indexes.flatMap((index) => [keyOf(index), valueOf(index, length)]),
-    );
+    admin.eval(SET_EACH, 0, NOISE, length / repeats, repeats, indexes.join(' '));
 
 function hashes(admin, indexes) {
   const pipeline = admin.pipeline();
@@ -60,8 +61,6 @@ function hashes(admin, indexes) {
   return pipeline.exec();
 }
 
-const compressibleText = (index, length) => ''.padEnd(length, textOf(index, 24));
-
 /** Each key gets 20,000 elements from this command, with `i` and `text` in scope. */
 const collections = (command) => async (admin, indexes) => {
   const script = `for i = 1, 20000 do local text = redis.sha1hex(i) redis.call(${command}) end`;
@@ -69,9 +68,9 @@ const collections = (command) => async (admin, indexes) => {
 };
 
 async function load(side, count, write) {
-  for (let from = 0; from < count; from += 6000) {
+  for (let from = 0; from < count; from += 60_000) {
     const shares = new Map(side.servers.map((server) => [server, []]));
-    for (let index = from; index < Math.min(count, from + 6000); index++)
+    for (let index = from; index < Math.min(count, from + 60_000); index++)
       shares.get(side.ownerOf(keyOf(index))).push(index);
     await Promise.all(Array.from(shares, ([{ admin }, indexes]) => indexes.length > 0 && write(admin, indexes)));
   }
@@ -235,7 +234,7 @@ const sortedSet = (work, peer, members, callsFor, perSecond) => async () => {
 const WORKLOADS = {
   strings: idle('2,000,000 keys of 100 bytes', 2_000_000, strings(100)),
   large: idle('60,000 keys of 16 KB', 60_000, strings(16_384)),
-  compressible: idle('200,000 compressible keys of 2 KB', 200_000, strings(2048, compressibleText)),
+  compressible: idle('200,000 compressible keys of 2 KB', 200_000, strings(2048, 64)),
   hashes: idle('500,000 small hashes with expiries', 500_000, hashes),
   lists: idle('100 lists of 20,000 elements', 100, collections("'RPUSH', KEYS[1], text")),
   streams: idle('100 streams of 20,000 entries', 100, collections("'XADD', KEYS[1], i .. '-1', 'text', text")),

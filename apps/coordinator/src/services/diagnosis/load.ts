@@ -106,7 +106,7 @@ export class Load {
     if (this.health.liveness(cluster, node.id)?.isLive === false) return previous;
     try {
       const admin = await this.admins.get(node);
-      const info = await admin.info('memory', 'keyspace');
+      const info = await admin.info('server', 'memory', 'keyspace');
       const isCurrent = previous?.slots === node.slots && Date.now() - previous.at < FRESH_MS;
       if (isCurrent && hasSimilarSize(previous.info, info) && (detail === 'totals' || !previous.rough)) return previous;
       const limits = limitsFor(cluster.nodes.length, detail);

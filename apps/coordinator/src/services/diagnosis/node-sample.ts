@@ -11,7 +11,7 @@ import { SlotEstimator } from './slot-estimator.ts';
 const MB = 1024 * 1024;
 export const BIG_KEYS_SHOWN = 20;
 /** MEMORY USAGE counts a key's entry in the main table, which `used_memory_dataset` leaves out. */
-const ENTRY_BYTES = 24;
+const ENTRY_BYTES = { redis: 24, valkey: 16 };
 
 export interface SampleLimits {
   /** How many keys to sample. A node with no more is measured exactly. */
@@ -59,7 +59,7 @@ interface Request {
 export async function sampleNode(request: Request): Promise<NodeSample> {
   const { published, node, admin, info, limits, previous, countCommands } = request;
   const { table, mapper } = published;
-  const memory = Number(info.used_memory_dataset) + ENTRY_BYTES * keyCount(info);
+  const memory = Number(info.used_memory_dataset) + ENTRY_BYTES[info.valkey_version ? 'valkey' : 'redis'] * keyCount(info);
   // At most a thousand keys can be this large.
   const hugeKeyBytes = Math.ceil(Math.max(MB / 4, memory / 1000));
   const hugeKeys = new Map<string, number>();
