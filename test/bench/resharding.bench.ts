@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import { createHistogram } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
+import { Redis } from 'ioredis';
 import { provideNewerServers, VALKEY_9 } from '../harness/newer-servers.ts';
 import { median, printTable, ratio, whole } from './figures.ts';
 import { slotOf, startAtomicMigration, startRedisCli, startSlotwise } from './resharding-sides.ts';
@@ -77,10 +78,16 @@ async function load(side, count, write) {
   await side.loaded();
 }
 
-async function keysOn({ admin }) {
-  const ours = ['slotwise:map', 'slotwise:released'].map((key) => admin.exists(key).catch(() => 0));
-  const [map, released, all] = await Promise.all([...ours, admin.dbsize()]);
-  return all - map - released;
+/** The login in a server's URL may read Slotwise's own keys even once the server is sealed. */
+async function keysOn({ url }) {
+  const redis = new Redis(url);
+  const counts = await Promise.all(
+    [redis.dbsize(), redis.exists('slotwise:map'), redis.exists('slotwise:released')].map((count) =>
+      count.catch(() => 0),
+    ),
+  );
+  await redis.quit();
+  return counts.reduce((rest, ours) => rest - ours);
 }
 
 /** Seconds that a change takes and the keys that it moves, after making sure that none went missing. */

@@ -1,6 +1,6 @@
 import type { SlotMove } from '@slotwise/placement';
 import { endTrial, soleOwner } from '../decide/key-groups.ts';
-import { Crew, type MoverEnvironment } from './crew.ts';
+import { AttemptWorkers, type MoverEnvironment } from './attempt-workers.ts';
 import type { Job } from '../controller/job.ts';
 import { moversForPass } from './movers-for-pass.ts';
 import { catchUpUntil } from './steps/catch-up.ts';
@@ -12,7 +12,7 @@ import { admitNodes, awaitSubscribers, prepareTargets } from './steps/prepare.ts
 import { seal } from './steps/seal.ts';
 import { inspectLeavingNodes, recordCopies, removeCopies } from './steps/settle-nodes.ts';
 import { SnapshotThread } from './stream/snapshot-thread.ts';
-import { SpoolSpace } from './stream/spool.ts';
+import { SpoolSpace } from './spool.ts';
 import type { StreamResources } from './stream/stream-mover.ts';
 import { Throttle } from './throttle.ts';
 
@@ -27,8 +27,8 @@ export async function attempt(job: Job, environment: MoverEnvironment): Promise<
   }
   await admitNodes(job, environment.newcomers);
   await seal(job);
-  const crew = new Crew(job, environment, job.stopped);
-  const throttle = new Throttle(crew);
+  const workers = new AttemptWorkers(job, environment, job.stopped);
+  const throttle = new Throttle(workers);
   const resources = {
     thread: new SnapshotThread(),
     space: new SpoolSpace(environment.dataDir, environment.spoolBytes),
@@ -36,28 +36,28 @@ export async function attempt(job: Job, environment: MoverEnvironment): Promise<
   // The thread starts up while the targets are prepared.
   if (job.plan.view.movers?.some(({ mover }) => mover === 'stream')) resources.thread.start();
   try {
-    await cleanUp(crew, throttle);
-    await prepareTargets(crew, throttle);
+    await cleanUp(workers, throttle);
+    await prepareTargets(workers, throttle);
     for (let moves = nextPass(job); moves.length > 0; moves = nextPass(job))
-      await pass(crew, throttle, moves, resources);
-    await inspectLeavingNodes(crew, throttle);
+      await pass(workers, throttle, moves, resources);
+    await inspectLeavingNodes(workers, throttle);
   } catch (error) {
-    throw crew.signal.aborted ? crew.signal.reason : error;
+    throw workers.signal.aborted ? workers.signal.reason : error;
   } finally {
-    await Promise.all([crew.dismiss(), resources.thread.close()]);
+    await Promise.all([workers.close(), resources.thread.close()]);
   }
 }
 
 /** Cleans up after the slots that moved, and takes the copies of the rest off their targets. */
 export async function tidy(job: Job, environment: MoverEnvironment): Promise<void> {
-  const crew = new Crew(job, environment, job.shutdown);
-  const throttle = new Throttle(crew, false);
+  const workers = new AttemptWorkers(job, environment, job.shutdown);
+  const throttle = new Throttle(workers, false);
   try {
-    await cleanUp(crew, throttle, [], true);
-    await removeCopies(crew, throttle);
-    await inspectLeavingNodes(crew, throttle);
+    await cleanUp(workers, throttle, [], true);
+    await removeCopies(workers, throttle);
+    await inspectLeavingNodes(workers, throttle);
   } finally {
-    await crew.dismiss();
+    await workers.close();
   }
 }
 
@@ -72,23 +72,28 @@ function nextPass(job: Job): SlotMove[][] {
   return Array.from(bySource.values(), ({ moves }) => moves).slice(0, SOURCES_PER_PASS);
 }
 
-async function pass(crew: Crew, throttle: Throttle, sources: SlotMove[][], resources: StreamResources): Promise<void> {
-  const { progress } = crew.job;
+async function pass(
+  workers: AttemptWorkers,
+  throttle: Throttle,
+  sources: SlotMove[][],
+  resources: StreamResources,
+): Promise<void> {
+  const { progress } = workers.job;
   const sourceIds = sources.map((moves) => moves[0]!.from);
   const targetIds = new Set(sources.flat().map(({ to }) => to));
   progress.enter('track', sourceIds);
-  await recordCopies(crew, sources.flat());
+  await recordCopies(workers, sources.flat());
   await throttle.watch([...sourceIds, ...targetIds]);
-  const movers = await moversForPass(crew, throttle, sources, resources);
+  const movers = await moversForPass(workers, throttle, sources, resources);
 
   const copies = movers.map((mover) => mover.copy());
-  const persisted = crew.all(copies).then(async () => {
+  const persisted = workers.all(copies).then(async () => {
     progress.enter('persist', sourceIds);
-    await crew.all(Array.from(targetIds, (target) => persist(crew, target)));
-    await awaitSubscribers(crew, sources.flat());
+    await workers.all(Array.from(targetIds, (target) => persist(workers, target)));
+    await awaitSubscribers(workers, sources.flat());
   });
-  await crew.all([persisted, ...movers.map((mover, i) => copies[i]!.then(() => catchUpUntil(mover, persisted)))]);
+  await workers.all([persisted, ...movers.map((mover, i) => copies[i]!.then(() => catchUpUntil(mover, persisted)))]);
 
   await cutOver(movers);
-  await cleanUp(crew, throttle, movers);
+  await cleanUp(workers, throttle, movers);
 }

@@ -10,7 +10,7 @@ import { functions, modules } from './checks/extensions.ts';
 import { durability, eviction } from './checks/data-safety.ts';
 import { notifications } from './checks/notifications.ts';
 import { heldKeys } from './checks/held-keys.ts';
-import { type Concern, each, type Scene, type Seen } from './checks/scene.ts';
+import { type Concern, checkEachNode, type PreflightContext, type InspectedNode } from './checks/preflight-context.ts';
 import { bigKeys, memory } from './checks/sizes.ts';
 import { checkOutsideClients } from './checks/outside-clients.ts';
 
@@ -24,8 +24,8 @@ export async function checkPlan(
   const sources = [...new Set(plan.moves.map(({ from }) => from))];
   const targets = [...new Set(plan.moves.map(({ to }) => to))];
   const known = new Map([...to.nodes, ...cluster.nodes].map((node) => [node.id, node]));
-  const nodes = new Map<string, Seen>();
-  const unreachable = await each([...new Set([...sources, ...targets])], async (node) => {
+  const nodes = new Map<string, InspectedNode>();
+  const unreachable = await checkEachNode([...new Set([...sources, ...targets])], async (node) => {
     const admin = await admins.get(known.get(node)!);
     const { info } = await inspect(admin, controller.record);
     nodes.set(node, { admin, info, managedReplicas: known.get(node)!.replicas?.length });
@@ -38,33 +38,33 @@ export async function checkPlan(
   );
   if (unreachable.length > 0) return reachability;
 
-  const incoming: Scene['incoming'] = new Map(targets.map((node) => [node, []]));
+  const incoming: PreflightContext['incoming'] = new Map(targets.map((node) => [node, []]));
   for (const move of plan.moves) incoming.get(move.to)!.push(move);
-  const scene = { cluster, plan, nodes, sources, targets, incoming };
+  const context = { cluster, plan, nodes, sources, targets, incoming };
   return [
     ...reachability,
     ...(plan.moves.length > 0 ? checkCrossSlot(controller.record, Date.now()) : []),
     ...verdicts(
       'memory',
       'Every target has room.',
-      targets.flatMap((node) => memory(scene, node)),
+      targets.flatMap((node) => memory(context, node)),
     ),
-    ...verdicts('eviction', 'No target of a store evicts keys.', eviction(scene)),
+    ...verdicts('eviction', 'No target of a store evicts keys.', eviction(context)),
     ...verdicts(
       'durability',
       'No target of a store persists or replicates less than its source.',
-      await durability(scene),
+      await durability(context),
     ),
-    ...verdicts('dump-format', "Every target can hold its sources' values.", await dumpFormat(scene)),
-    ...verdicts('modules', "Every target has its sources' modules.", await modules(scene)),
-    ...verdicts('functions', "Every target can load the sources' functions.", await functions(scene)),
-    ...verdicts('keyspace-events', "Every target sends its sources' keyspace events.", await notifications(scene)),
-    ...verdicts('clock', 'The clocks agree, so expiries hold.', await clocks(scene)),
-    ...verdicts('big-keys', 'No key found is big enough to hold up its slot.', await bigKeys(scene)),
+    ...verdicts('dump-format', "Every target can hold its sources' values.", await dumpFormat(context)),
+    ...verdicts('modules', "Every target has its sources' modules.", await modules(context)),
+    ...verdicts('functions', "Every target can load the sources' functions.", await functions(context)),
+    ...verdicts('keyspace-events', "Every target sends its sources' keyspace events.", await notifications(context)),
+    ...verdicts('clock', 'The clocks agree, so expiries hold.', await clocks(context)),
+    ...verdicts('big-keys', 'No key found is big enough to hold up its slot.', await bigKeys(context)),
     ...verdicts(
       'busy-keys',
       'No big key that is being written has to be copied inside a freeze.',
-      await busyKeys(scene, (node) => admins.open(known.get(node)!)),
+      await busyKeys(context, (node) => admins.open(known.get(node)!)),
     ),
     ...verdicts(
       'outside-clients',
@@ -74,7 +74,7 @@ export async function checkPlan(
     ...verdicts(
       'kept-keys',
       'No target was seen to have keys of these slots already.',
-      await heldKeys(scene, controller.published),
+      await heldKeys(context, controller.published),
     ),
   ];
 }

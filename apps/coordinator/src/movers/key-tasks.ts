@@ -4,7 +4,7 @@ import { deleteScriptCopies } from '../redis/libraries.ts';
 import { replicate } from '../redis/replicate.ts';
 import { Worker } from '../redis/worker.ts';
 import { attempt, tidy } from './attempt.ts';
-import type { MoverEnvironment } from './crew.ts';
+import type { MoverEnvironment } from './attempt-workers.ts';
 import { sweep, withWorkers } from './strays/sweep.ts';
 
 /** The controller's tasks that change keys on real servers. */

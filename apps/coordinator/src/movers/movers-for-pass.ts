@@ -1,6 +1,6 @@
 import type { SlotMove } from '@slotwise/placement';
 import { chooseMovers } from './choose-movers.ts';
-import type { Crew } from './crew.ts';
+import type { AttemptWorkers } from './attempt-workers.ts';
 import { MemoryBudget } from './memory-budget.ts';
 import type { Mover } from './mover.ts';
 import { ScanMover } from './scan/scan-mover.ts';
@@ -13,21 +13,23 @@ import { Transfer } from './transfer.ts';
  * no earlier attempt has given it up.
  */
 export async function moversForPass(
-  crew: Crew,
+  workers: AttemptWorkers,
   throttle: Throttle,
   sources: SlotMove[][],
   resources: StreamResources,
 ): Promise<Mover[]> {
-  const { job, environment } = crew;
+  const { job, environment } = workers;
   const budget = new MemoryBudget(() => {
     // During a pause, changes pile up however few the slots are.
     const most = Math.max(...sources.map((moves) => moves.reduce((sum, { slots }) => sum + slots.length, 0)));
     if (job.view.state === 'running') job.slotsPerPass = Math.ceil(most / 2);
     const nodes = sources.map((moves) => moves[0]!.from).join(', ');
-    crew.fail(new Error(`There are more changed keys, big keys and streams on ${nodes} than one pass keeps track of.`));
+    workers.fail(
+      new Error(`There are more changed keys, big keys and streams on ${nodes} than one pass keeps track of.`),
+    );
   });
   const [transfers, present] = await Promise.all([
-    crew.all(sources.map((moves) => Transfer.begin(crew, throttle, moves, budget))),
+    workers.all(sources.map((moves) => Transfer.begin(workers, throttle, moves, budget, resources.space))),
     chooseMovers(environment.admins, job.cluster, job.plan, sources.flat()),
   ]);
   return transfers.map((transfer) => {

@@ -3,7 +3,7 @@ import { nodeOf } from '../model/cluster.ts';
 import { dataUserPrefix } from '../model/user-names.ts';
 import { listClients } from '../redis/clients.ts';
 import type { Pace } from '../redis/worker.ts';
-import type { Crew } from './crew.ts';
+import type { AttemptWorkers } from './attempt-workers.ts';
 
 /** A batch holds up a node's clients for as long as it runs, so batches are small while it has any. */
 const BATCH = { idle: { keys: 4000, bytes: 512 * 1024 }, serving: { keys: 1000, bytes: 128 * 1024 } };
@@ -34,7 +34,7 @@ export class Throttle implements Pace {
   #debtAt = 0;
 
   constructor(
-    private readonly crew: Crew,
+    private readonly workers: AttemptWorkers,
     /** Tidying up goes on through a pause or an abort. */
     private readonly obeysControls = true,
   ) {
@@ -50,13 +50,13 @@ export class Throttle implements Pace {
   }
 
   batchBytes(): number {
-    return Math.min(this.#batch.bytes, Math.ceil((this.crew.job.view.maxBytesPerSecond ?? Infinity) / 20));
+    return Math.min(this.#batch.bytes, Math.ceil((this.workers.job.view.maxBytesPerSecond ?? Infinity) / 20));
   }
 
   /** Measures these nodes before work on them begins, and watches them from then on. */
   async watch(nodes: Iterable<string>): Promise<void> {
     this.serving = false;
-    this.#watched = await this.crew.all(
+    this.#watched = await this.workers.all(
       Array.from(new Set(nodes), async (node) => {
         await this.#lookForClients(node);
         return { node, calmMs: Math.min(await this.#timeAnswer(node), await this.#timeAnswer(node)) };
@@ -75,14 +75,14 @@ export class Throttle implements Pace {
       const now = performance.now();
       this.#lastTurnAt = Math.max(now, this.#lastTurnAt + this.#restMs);
       const reason = `node ${this.#slowNode}, which answers its clients more slowly than before`;
-      await this.crew.job.progress.waiting(reason, sleep(this.#lastTurnAt - now), source);
+      await this.workers.job.progress.waiting(reason, sleep(this.#lastTurnAt - now), source);
     }
     await this.obeyControls(source);
   }
 
   /** Waits out a pause and the byte rate. */
-  async obeyControls(source?: string, signal = this.crew.signal): Promise<void> {
-    const { job } = this.crew;
+  async obeyControls(source?: string, signal = this.workers.signal): Promise<void> {
+    const { job } = this.workers;
     signal.throwIfAborted();
     while (this.obeysControls) {
       await job.proceed(signal);
@@ -95,7 +95,7 @@ export class Throttle implements Pace {
   async beforeFreeze(): Promise<void> {
     const restMs = this.#lastFreezeAt + BETWEEN_FREEZES_MS - performance.now();
     if (this.serving && restMs > 0) await sleep(restMs);
-    await this.crew.job.proceed(this.crew.signal);
+    await this.workers.job.proceed(this.workers.signal);
   }
 
   afterFreeze(): void {
@@ -103,7 +103,7 @@ export class Throttle implements Pace {
   }
 
   #owed(): number {
-    const rate = this.crew.job.view.maxBytesPerSecond;
+    const rate = this.workers.job.view.maxBytesPerSecond;
     const now = performance.now();
     this.#debt = rate ? Math.max(0, this.#debt - (rate * (now - this.#debtAt)) / 1000) : 0;
     this.#debtAt = now;
@@ -111,7 +111,7 @@ export class Throttle implements Pace {
   }
 
   #adminOf(node: string) {
-    return this.crew.environment.admins.get(nodeOf(this.crew.job.cluster, node));
+    return this.workers.environment.admins.get(nodeOf(this.workers.job.cluster, node));
   }
 
   async #timeAnswer(node: string): Promise<number> {
@@ -122,16 +122,16 @@ export class Throttle implements Pace {
   }
 
   async #lookForClients(node: string): Promise<void> {
-    const prefix = dataUserPrefix(this.crew.job.cluster.id);
+    const prefix = dataUserPrefix(this.workers.job.cluster.id);
     const clients = await listClients(await this.#adminOf(node));
     this.serving ||= clients.some(({ user, idle }) => user!.startsWith(prefix) && Number(idle) < IDLE_CLIENT_SECONDS);
   }
 
   async #probeInTurn(): Promise<void> {
     for (let round = 1; ; round++) {
-      await sleep(PROBE_EVERY_MS * (this.serving ? 1 : PROBES_PER_CLIENT_LIST), null, { signal: this.crew.signal });
+      await sleep(PROBE_EVERY_MS * (this.serving ? 1 : PROBES_PER_CLIENT_LIST), null, { signal: this.workers.signal });
       const watched = this.#watched[round % this.#watched.length];
-      if (!watched || this.crew.job.view.state !== 'running') continue;
+      if (!watched || this.workers.job.view.state !== 'running') continue;
       // A node that cannot be probed fails the copy by itself.
       await (this.serving ? this.#adjustRest(watched) : this.#lookForClients(watched.node)).catch(() => {});
     }

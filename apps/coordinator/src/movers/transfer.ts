@@ -6,14 +6,16 @@ import { readFormatVersion } from '../redis/format-version.ts';
 import { keyOf, nameOf, packKeys } from '../redis/key-list.ts';
 import { isReserved } from '../redis/scan.ts';
 import type { Worker } from '../redis/worker.ts';
+import { CopiedNames } from './copied-names.ts';
 import { GIANT_STRING_BYTES, readBatch, withinBudget, writeBatch } from './copy/batch.ts';
 import { storeConverted } from './copy/converted-dumps.ts';
 import { copyInPieces } from './copy/pieces.ts';
 import { streamStates } from './copy/stream-state.ts';
-import type { Crew } from './crew.ts';
+import type { AttemptWorkers } from './attempt-workers.ts';
 import { KeysBySlot } from './keys-by-slot.ts';
 import type { MemoryBudget } from './memory-budget.ts';
 import { readsPayloadsOf } from './rdb/format.ts';
+import type { SpoolSpace } from './spool.ts';
 import type { Throttle } from './throttle.ts';
 
 const SAMPLE_EVERY = 50;
@@ -38,8 +40,6 @@ export class Transfer {
   readonly streams: KeysBySlot<{ state: string; bytes: number; big: boolean }>;
   /** A copied key of each slot, for comparing. */
   readonly sample = new Map<number, string>();
-  /** Every key sent, packed, while they are few enough to keep. */
-  names: Buffer[] | undefined = [];
   /** How many keys the last batch had room for, if not for all that were asked. */
   #fitted = Infinity;
   /** Whether the source is known to hold a string so long that reading it whole would stall it. */
@@ -52,13 +52,14 @@ export class Transfer {
   readonly slotOf: (key: Buffer | string) => number;
 
   private constructor(
-    readonly crew: Crew,
+    readonly workers: AttemptWorkers,
     readonly throttle: Throttle,
     readonly source: Worker,
     moves: SlotMove[],
     readonly budget: MemoryBudget,
+    readonly names: CopiedNames,
   ) {
-    const { job } = crew;
+    const { job } = workers;
     const { mapper } = job.published;
     this.slotOf = (key) => mapper.slotOf(key);
     this.slots = moves.flatMap(({ slots }) => slots);
@@ -74,14 +75,21 @@ export class Transfer {
     );
   }
 
-  static async begin(crew: Crew, throttle: Throttle, moves: SlotMove[], budget: MemoryBudget): Promise<Transfer> {
-    const transfer = new Transfer(crew, throttle, (await crew.hand(moves[0]!.from)).worker, moves, budget);
+  static async begin(
+    workers: AttemptWorkers,
+    throttle: Throttle,
+    moves: SlotMove[],
+    budget: MemoryBudget,
+    space: SpoolSpace,
+  ): Promise<Transfer> {
+    const names = new CopiedNames(space, workers.signal);
+    const transfer = new Transfer(workers, throttle, await workers.workerOf(moves[0]!.from), moves, budget, names);
     for (const { to, slots } of moves) {
-      const { worker } = await crew.hand(to);
+      const worker = await workers.workerOf(to);
       for (const slot of slots) transfer.#targets[slot] = worker;
     }
     const ends = new Set([transfer.source, ...transfer.#targets.filter((target) => target !== undefined)]);
-    await crew.all(
+    await workers.all(
       Array.from(ends, async (end) => transfer.#versions.set(end, await readFormatVersion(end.connection))),
     );
     return transfer;
@@ -103,7 +111,7 @@ export class Transfer {
   /** Shows what share of this pass's first copy is done. */
   showCopied(share: number): void {
     const slots = this.#earlierSlots + this.slots.length * Math.min(1, share || 0);
-    this.crew.job.progress.source(this.node).progress = (COPY_SHARE * slots) / this.#plannedSlots;
+    this.workers.job.progress.source(this.node).progress = (COPY_SHARE * slots) / this.#plannedSlots;
   }
 
   /** Lists a key for a new copy, if it moves. */
@@ -129,15 +137,15 @@ export class Transfer {
 
   /** Copies those of these keys that move, or lists them in `bigKeys`. Several calls may run at once. */
   async send(keys: readonly Buffer[], urgency: Urgency): Promise<void> {
-    await this.crew.all(Array.from(this.byTarget(keys), ([target, its]) => this.#relay(target, its, urgency)));
+    await this.workers.all(Array.from(this.byTarget(keys), ([target, its]) => this.#relay(target, its, urgency)));
   }
 
   async #relay(target: Worker, keys: Buffer[], urgency: Urgency): Promise<void> {
-    const { progress, record } = this.crew.job;
+    const { progress, record } = this.workers.job;
     const { throttle } = this;
     const version = this.versionOf(target);
     const dumpsApart = !readsPayloadsOf(version, this.versionOf(this.source));
-    const mayEvict = this.crew.job.cluster.purpose === 'cache';
+    const mayEvict = this.workers.job.cluster.purpose === 'cache';
     let lastWrite: Promise<void> | undefined;
     for (let done = 0; done < keys.length;) {
       if (urgency === 'paced') await throttle.turn(this.node);
@@ -162,13 +170,13 @@ export class Transfer {
           if (stored === batch.values) return progress.copied(this.node, stored, bytes);
           throw new FatalError(`Node ${target.node} stored ${stored} of ${batch.values} keys read from ${this.node}.`);
         })
-        .catch((error) => this.crew.fail(error));
+        .catch((error) => this.workers.fail(error));
       this.#hasGiantString ||= batch.longestString > GIANT_STRING_BYTES;
       throttle.spend(bytes);
       done += batch.covered;
       this.#fitted = batch.covered < asked.length ? batch.covered : 2 * this.#fitted;
 
-      this.keepNames(batch.covered === asked.length ? packed : packKeys(asked.slice(0, batch.covered)));
+      this.names.add(batch.covered === asked.length ? packed : packKeys(asked.slice(0, batch.covered)));
       for (let at = 0; at < batch.covered; at += SAMPLE_EVERY)
         this.sample.set(this.slotOf(asked[at]!), nameOf(asked[at]!));
       for (const at of batch.big) this.bigKeys.set(this.slotOf(asked[at]!), asked[at]!, true);
@@ -179,13 +187,7 @@ export class Transfer {
       lastWrite = write;
     }
     await lastWrite;
-    this.crew.signal.throwIfAborted();
-  }
-
-  /** Remembers keys, listed by `packKeys`, for clean-up to delete by name. */
-  keepNames(packed: Buffer): void {
-    if (this.names && !this.budget.keepsNames(packed.length)) this.names = undefined;
-    this.names?.push(packed);
+    this.workers.signal.throwIfAborted();
   }
 
   /** Copies the stale keys of frozen slots, and answers as `Mover.drain`. */
@@ -207,9 +209,9 @@ export class Transfer {
     slots: readonly number[],
     { isFrozen, barrier }: { isFrozen?: () => boolean; barrier?: () => Promise<void> },
   ): Promise<void> {
-    const { progress, record } = this.crew.job;
+    const { progress, record } = this.workers.job;
     // An eviction on a store's target fails the commit.
-    const mayEvict = this.crew.job.cluster.purpose === 'cache';
+    const mayEvict = this.workers.job.cluster.purpose === 'cache';
     for (const [slot, name] of this.bigKeys.entries(slots)) {
       const key = keyOf(name);
       const [state] = await streamStates(this.source.connection, [key]);

@@ -1,5 +1,4 @@
 import type { Socket } from 'node:net';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '@slotwise/protocol';
 import { type Connection, type Info, ReplyError } from './connection.ts';
 import { encodeCommand, Pipeline } from './pipeline.ts';
@@ -21,7 +20,7 @@ export class SnapshotRefusedError extends Error {}
 /** The source closed the link, or something between the two did. */
 export class LinkBrokenError extends Error {}
 
-export const isForking = (info: Info): boolean =>
+const isForking = (info: Info): boolean =>
   [info.rdb_bgsave_in_progress, info.aof_rewrite_in_progress, info.module_fork_in_progress].includes('1');
 
 /**
@@ -42,8 +41,15 @@ export class ReplicationLink {
     socket.setTimeout(SNAPSHOT_SILENCE_MS, () => socket.destroy(new Error('it fell silent')));
   }
 
-  /** Resolves once the source has forked. `source` must have every right, and the link ends when `signal` fires. */
-  static async open(source: Connection, signal: AbortSignal): Promise<ReplicationLink> {
+  /**
+   * Resolves once the source has forked. `source` must have every right, and the link ends when `signal` fires.
+   * `waitForOtherFork` is called for as long as the source is saving or rewriting its log.
+   */
+  static async open(
+    source: Connection,
+    signal: AbortSignal,
+    waitForOtherFork: () => Promise<void>,
+  ): Promise<ReplicationLink> {
     const pipeline = await Pipeline.open(source, signal);
     const refusal = await pipeline.call('REPLCONF', 'listening-port', NO_PORT, 'capa', 'eof');
     if (refusal) throw new SnapshotRefusedError(`it refused REPLCONF: ${refusal}`);
@@ -51,7 +57,7 @@ export class ReplicationLink {
     const { valkey_version: version } = await source.info('server');
     if (version) await pipeline.call('REPLCONF', 'version', version);
     // A request that has to wait for another fork would be served later, under the source's own settings.
-    while (isForking(await source.info('persistence'))) await sleep(50, null, { signal });
+    while (isForking(await source.info('persistence'))) await waitForOtherFork();
     const own = await source.call<string[]>('CONFIG', 'GET', ...Object.keys(FORK_SETTINGS)).catch((error) => {
       throw error instanceof ReplyError ? new SnapshotRefusedError(`it refused CONFIG GET: ${error.reply}`) : error;
     });

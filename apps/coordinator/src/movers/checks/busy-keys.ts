@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { BigKey } from '@slotwise/protocol';
 import { megabytes } from '../../model/figures.ts';
 import { type Connection, ReplyError } from '../../redis/connection.ts';
-import { type Concern, each, isScanned, type Scene } from './scene.ts';
+import { type Concern, checkEachNode, isScanned, type PreflightContext } from './preflight-context.ts';
 
 /** Copying a collection of this size takes about half a second, during which the calls on its slot pile up. */
 const TOO_BIG_FOR_A_FREEZE_BYTES = 16 * 1024 * 1024;
@@ -30,7 +30,10 @@ async function isBusy(connection: Connection, { key, type }: BigKey): Promise<bo
 }
 
 /** A scan learns only that a key has changed, so it copies a busy key while the key's slot is frozen. */
-export function busyKeys({ plan }: Scene, connect: (node: string) => Promise<Connection>): Promise<Concern[]> {
+export function busyKeys(
+  { plan }: PreflightContext,
+  connect: (node: string) => Promise<Connection>,
+): Promise<Concern[]> {
   const suspects = plan.biggestKeys.filter(
     ({ node, bytes }) => bytes > TOO_BIG_FOR_A_FREEZE_BYTES && isScanned(plan, node),
   );
@@ -47,7 +50,7 @@ export function busyKeys({ plan }: Scene, connect: (node: string) => Promise<Con
     const message = `${subject} and is in use, so calls on that slot would wait, and could fail, while it is copied. Node ${node} has to be scanned. ${why} Change that, move the key when it is quiet, or accept this check.`;
     return [{ verdict: 'fail', node, message }];
   };
-  return each([...new Set(suspects.map(({ node }) => node))], async (node) =>
+  return checkEachNode([...new Set(suspects.map(({ node }) => node))], async (node) =>
     (await Promise.all(suspects.filter((suspect) => suspect.node === node).map(judge))).flat(),
   );
 }

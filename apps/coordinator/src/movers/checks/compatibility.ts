@@ -1,16 +1,16 @@
 import { fieldsOf } from '../../redis/connection.ts';
 import { readFormatVersion } from '../../redis/format-version.ts';
 import { hasFieldExpiries, isKnownVersion, readsPayloadsOf } from '../rdb/format.ts';
-import { type Concern, each, type Scene, type Seen } from './scene.ts';
+import { type Concern, checkEachNode, type PreflightContext, type InspectedNode } from './preflight-context.ts';
 
 const SKEW_MS = { warn: 500, fail: 5000 };
 
-const versionOf = ({ info }: Seen) => info.valkey_version ?? info.redis_version;
+const versionOf = ({ info }: InspectedNode) => info.valkey_version ?? info.redis_version;
 
 /** Values are converted for a target of another family or an older version. This warns of what cannot be. */
-export async function dumpFormat({ nodes, targets, incoming }: Scene): Promise<Concern[]> {
+export async function dumpFormat({ nodes, targets, incoming }: PreflightContext): Promise<Concern[]> {
   const formats = new Map<string, number>();
-  const unread = await each([...nodes.keys()], async (node) => {
+  const unread = await checkEachNode([...nodes.keys()], async (node) => {
     formats.set(node, await readFormatVersion(nodes.get(node)!.admin));
     return [];
   });
@@ -34,10 +34,10 @@ export async function dumpFormat({ nodes, targets, incoming }: Scene): Promise<C
   });
 }
 
-export async function clocks({ plan, nodes }: Scene): Promise<Concern[]> {
+export async function clocks({ plan, nodes }: PreflightContext): Promise<Concern[]> {
   // A node's clock is ahead of ours by something between these two, however long its answer took.
   const offsets = new Map<string, { least: number; most: number }>();
-  const unread = await each([...nodes.keys()], async (node) => {
+  const unread = await checkEachNode([...nodes.keys()], async (node) => {
     const asked = Date.now();
     const theirs = Number((await nodes.get(node)!.admin.info('server')).server_time_usec) / 1000;
     offsets.set(node, { least: theirs - Date.now(), most: theirs - asked });

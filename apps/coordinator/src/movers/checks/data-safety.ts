@@ -2,12 +2,12 @@
 import { durabilityShortfalls } from '../../decide/durability.ts';
 import type { Durability } from '../../model/durability.ts';
 import { readDurability } from '../../redis/persistence.ts';
-import { type Concern, each, type Scene } from './scene.ts';
+import { type Concern, checkEachNode, type PreflightContext } from './preflight-context.ts';
 
-export async function durability({ cluster, nodes, targets, incoming }: Scene): Promise<Concern[]> {
+export async function durability({ cluster, nodes, targets, incoming }: PreflightContext): Promise<Concern[]> {
   if (cluster.purpose === 'cache') return [];
   const found = new Map<string, Durability>();
-  const unread = await each([...nodes.keys()], async (node) => {
+  const unread = await checkEachNode([...nodes.keys()], async (node) => {
     const { admin, info, managedReplicas } = nodes.get(node)!;
     const read = await readDurability(admin, info);
     found.set(node, { ...read, replicas: managedReplicas ?? read.replicas });
@@ -26,7 +26,7 @@ export async function durability({ cluster, nodes, targets, incoming }: Scene): 
   });
 }
 
-export function eviction({ cluster, nodes, targets }: Scene): Concern[] {
+export function eviction({ cluster, nodes, targets }: PreflightContext): Concern[] {
   if (cluster.purpose === 'cache') return [];
   return targets.flatMap((node) => {
     const { maxmemory, maxmemory_policy: policy } = nodes.get(node)!.info;

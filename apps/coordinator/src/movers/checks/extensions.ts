@@ -1,21 +1,23 @@
 import { SCRIPT_COPY_PREFIX } from '@slotwise/protocol';
 import { ReplyError } from '../../redis/connection.ts';
 import { type Library, listLibraries } from '../../redis/libraries.ts';
-import { type Concern, each, type Scene } from './scene.ts';
+import { type Concern, checkEachNode, type PreflightContext } from './preflight-context.ts';
 
 /** Valkey lists its script engine as a module. It has no type of its own. */
 const SCRIPT_ENGINE = 'lua';
 /** Modules that come with a server whether they are wanted or not, each with the command that makes its keys. */
 const BUILT_IN = new Map([['vectorset', 'VADD']]);
 
-const sourcesOf = ({ incoming }: Scene, target: string) => [...new Set(incoming.get(target)!.map(({ from }) => from))];
+const sourcesOf = ({ incoming }: PreflightContext, target: string) => [
+  ...new Set(incoming.get(target)!.map(({ from }) => from)),
+];
 
 /** Finds the modules that a source has and its target lacks. */
-export async function modules(scene: Scene): Promise<Concern[]> {
-  const { nodes, targets } = scene;
+export async function modules(context: PreflightContext): Promise<Concern[]> {
+  const { nodes, targets } = context;
   const loaded = new Map<string, string[]>();
   const unused = new Set<string>();
-  const unread = await each([...nodes.keys()], async (node) => {
+  const unread = await checkEachNode([...nodes.keys()], async (node) => {
     const text = await nodes.get(node)!.admin.call('INFO', 'modules', 'commandstats');
     const names = Array.from(text.matchAll(/^module:name=([^,]+)/gm), ([, name]) => name!);
     loaded.set(node, names);
@@ -25,7 +27,7 @@ export async function modules(scene: Scene): Promise<Concern[]> {
   if (unread.length > 0) return unread;
   return targets.flatMap((node) => {
     const lacked = new Map<string, Concern>();
-    for (const source of sourcesOf(scene, node)) {
+    for (const source of sourcesOf(context, node)) {
       for (const name of loaded.get(source)!) {
         if (name === SCRIPT_ENGINE || loaded.get(node)!.includes(name) || lacked.get(name)?.verdict === 'fail')
           continue;
@@ -47,10 +49,10 @@ export async function modules(scene: Scene): Promise<Concern[]> {
 }
 
 /** Finds the sources' function libraries that a target could not load, or has in another version. */
-export async function functions(scene: Scene): Promise<Concern[]> {
-  const { cluster, nodes, targets } = scene;
+export async function functions(context: PreflightContext): Promise<Concern[]> {
+  const { cluster, nodes, targets } = context;
   const libraries = new Map<string, Library[]>();
-  const unread = await each([...nodes.keys()], async (node) => {
+  const unread = await checkEachNode([...nodes.keys()], async (node) => {
     libraries.set(node, []);
     try {
       const all = await listLibraries(nodes.get(node)!.admin);
@@ -68,7 +70,9 @@ export async function functions(scene: Scene): Promise<Concern[]> {
 
   // Every target gets the libraries of every source.
   const arriving = new Map(
-    scene.sources.flatMap((node) => libraries.get(node)!.map((library) => [library.name, { node, library }] as const)),
+    context.sources.flatMap((node) =>
+      libraries.get(node)!.map((library) => [library.name, { node, library }] as const),
+    ),
   );
   const serving = new Set(cluster.nodes.filter(({ slots }) => slots !== '').map(({ id }) => id));
   const clashes = targets.flatMap((node) => {

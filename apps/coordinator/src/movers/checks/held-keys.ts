@@ -4,15 +4,18 @@ import { heldSlotsOf, overlaps } from '../../decide/holds.ts';
 import type { Published } from '../../model/published.ts';
 import { scanStrays } from '../strays/find.ts';
 import { isSetAside } from '../strays/set-aside.ts';
-import { type Concern, each, type Scene } from './scene.ts';
+import { type Concern, checkEachNode, type PreflightContext } from './preflight-context.ts';
 
 /** A plan looks through no more keys than this on all its targets together. The migration looks through every key. */
 const KEYS_SEARCHED = 200_000;
 
 /** Tells of the keys that targets already have of the slots that are to come, since those will be set aside. */
-export function heldKeys({ cluster, nodes, targets, incoming }: Scene, published: Published): Promise<Concern[]> {
+export function heldKeys(
+  { cluster, nodes, targets, incoming }: PreflightContext,
+  published: Published,
+): Promise<Concern[]> {
   const outcome = 'under slotwise:held:, where no client sees them';
-  return each(targets, async (node) => {
+  return checkEachNode(targets, async (node) => {
     const held = heldSlotsOf(cluster, node);
     if (incoming.get(node)!.some((move) => overlaps(move, held))) {
       const message = `Node ${node} holds keys of these slots that may be last copies, and the move would set them aside ${outcome}. Settle them first with slotwise check.`;

@@ -1,14 +1,14 @@
 import { ReplyError } from '../../redis/connection.ts';
-import { type Concern, each, type Scene } from './scene.ts';
+import { type Concern, checkEachNode, type PreflightContext } from './preflight-context.ts';
 
 const SETTING = 'notify-keyspace-events';
 /** The classes of events that the flag `A` stands for. */
 const ALL_CLASSES = 'g$lshzxetd';
 
 /** Finds the targets that would not send keyspace events which their sources send, so that subscribers would miss them. */
-export async function notifications({ nodes, targets, incoming }: Scene): Promise<Concern[]> {
+export async function notifications({ nodes, targets, incoming }: PreflightContext): Promise<Concern[]> {
   const flags = new Map<string, string | undefined>();
-  const unread = await each([...nodes.keys()], async (node) => {
+  const unread = await checkEachNode([...nodes.keys()], async (node) => {
     try {
       flags.set(node, (await nodes.get(node)!.admin.call<string[]>('CONFIG', 'GET', SETTING))[1]);
     } catch (error) {

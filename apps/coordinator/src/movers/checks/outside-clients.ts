@@ -3,7 +3,7 @@ import { sealState } from '../../decide/seal.ts';
 import type { Cluster, StoredPlan } from '../../model/records.ts';
 import type { Admins } from '../../redis/admins.ts';
 import { readUse } from '../../redis/seal.ts';
-import { type Concern, each } from './scene.ts';
+import { type Concern, checkEachNode } from './preflight-context.ts';
 
 /** Whether running this plan leaves its cluster sealed. */
 export const sealsCluster = (cluster: Cluster, plan: StoredPlan['view']): boolean =>
@@ -20,7 +20,7 @@ export async function checkOutsideClients(
   const sources = new Set(view.moves.map(({ from }) => from));
   const nodes = new Map([...to.nodes, ...cluster.nodes].map((node) => [node.id, node]));
   const asked = [...nodes.keys()].filter((id) => !sealed.has(id) || sources.has(id));
-  const concerns = await each(asked, async (node) => {
+  const concerns = await checkEachNode(asked, async (node) => {
     const server = await readUse(await admins.get(nodes.get(node)!));
     const obstacles = sealed.has(node) ? [] : sealObstacles(cluster, node, server);
     const failures = obstacles.map(({ message }): Concern => ({ verdict: 'fail', node, message }));

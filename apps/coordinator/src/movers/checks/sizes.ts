@@ -1,12 +1,12 @@
 import { parseSlots } from '@slotwise/placement';
 import { megabytes } from '../../model/figures.ts';
 import { readSetting } from '../../redis/persistence.ts';
-import { type Concern, isScanned, type Scene } from './scene.ts';
+import { type Concern, isScanned, type PreflightContext } from './preflight-context.ts';
 
 /** Above this a key takes long enough to copy that callers would notice its slot's freeze. */
 const NOTICEABLE_KEY_BYTES = 8 * 1024 * 1024;
 
-export function memory({ cluster, nodes, incoming: moves }: Scene, node: string): Concern[] {
+export function memory({ cluster, nodes, incoming: moves }: PreflightContext, node: string): Concern[] {
   const { info } = nodes.get(node)!;
   const incoming = moves.get(node)!.reduce((sum, { bytes }) => sum + bytes, 0);
   const limit = Number(info.maxmemory) || Number(info.total_system_memory) || Infinity;
@@ -18,7 +18,7 @@ export function memory({ cluster, nodes, incoming: moves }: Scene, node: string)
   return [{ verdict: incoming > free && !evicts ? 'fail' : 'warn', node, message }];
 }
 
-export async function bigKeys({ plan, nodes }: Scene): Promise<Concern[]> {
+export async function bigKeys({ plan, nodes }: PreflightContext): Promise<Concern[]> {
   const concerns: Concern[] = [];
   for (const { key, slot, node, type, bytes } of plan.biggestKeys.filter(({ bytes }) => bytes > 2 ** 20)) {
     const move = plan.moves.find(({ from, slots }) => from === node && parseSlots(slots).includes(slot));

@@ -25,9 +25,9 @@ export class ScanMover implements Mover {
 
   async copy(): Promise<void> {
     const { transfer } = this;
-    const { crew, throttle, source, node } = transfer;
+    const { workers, throttle, source, node } = transfer;
     await this.#tracker.start();
-    crew.job.progress.enter('copy', [node]);
+    workers.job.progress.enter('copy', [node]);
     const total = keyCount(await source.connection.info('keyspace'));
 
     const inFlight: Promise<void>[] = [];
@@ -37,14 +37,14 @@ export class ScanMover implements Mover {
       for await (const page of scanKeys(source.connection, () => throttle.pageSize())) {
         await throttle.turn(node);
         const sent = transfer.send(page, 'paced').then(() => transfer.showCopied((scanned += page.length) / total));
-        inFlight.push(sent.catch((error) => crew.fail(error)));
+        inFlight.push(sent.catch((error) => workers.fail(error)));
         if (inFlight.length > PAGES_IN_FLIGHT) await inFlight.shift();
         await limitBacklog();
       }
     } catch (error) {
-      crew.fail(error);
+      workers.fail(error);
     }
-    await crew.all(inFlight);
+    await workers.all(inFlight);
     await this.copyBigKeys(transfer.slots);
   }
 

@@ -15,10 +15,10 @@ export class Tracker {
   constructor(private readonly transfer: Transfer) {}
 
   async start(): Promise<void> {
-    const { crew, source } = this.transfer;
+    const { workers, source } = this.transfer;
     const listener = (this.#listener = await source.connect());
-    crew.signal.throwIfAborted();
-    listener.onClose((error) => this.#listener && crew.fail(error));
+    workers.signal.throwIfAborted();
+    listener.onClose((error) => this.#listener && workers.fail(error));
     listener.onInvalidation((keys) => this.#hear(keys));
     await listener.call('CLIENT', 'TRACKING', 'ON', 'BCAST', 'REDIRECT', await listener.call('CLIENT', 'ID'));
     await listener.call('subscribe', '__redis__:invalidate');
@@ -32,7 +32,7 @@ export class Tracker {
 
   #hear(keys: Buffer[] | null): void {
     const { transfer } = this;
-    if (!keys) return transfer.crew.fail(new Error(`Node ${transfer.node} was flushed during the copy.`));
+    if (!keys) return transfer.workers.fail(new Error(`Node ${transfer.node} was flushed during the copy.`));
     for (const key of keys) {
       // Whoever awaits a barrier resumes only after this loop, which matters: the keys come in no useful order.
       if (isReserved(key)) this.#barriers.get(key.toString())?.();
@@ -42,22 +42,22 @@ export class Tracker {
 
   /** Resolves once every write that the source has run so far is on the list. A PING could overtake those messages. */
   async barrier(): Promise<void> {
-    const { crew, source } = this.transfer;
+    const { workers, source } = this.transfer;
     const name = `barrier:${randomBytes(8).toString('hex')}`;
     let heard = () => {};
     const arrival = new Promise<void>((resolve) => (heard = resolve));
     this.#barriers.set(RESERVED_PREFIX + name, heard);
-    crew.signal.addEventListener('abort', heard);
+    workers.signal.addEventListener('abort', heard);
     const silence = setTimeout(
-      () => crew.fail(new Error(`Node ${source.node} stopped reporting its writes.`)),
+      () => workers.fail(new Error(`Node ${source.node} stopped reporting its writes.`)),
       BARRIER_TIMEOUT_MS,
     );
     try {
       await Promise.all([writeMarker(source.connection, name), arrival]);
-      crew.signal.throwIfAborted();
+      workers.signal.throwIfAborted();
     } finally {
       clearTimeout(silence);
-      crew.signal.removeEventListener('abort', heard);
+      workers.signal.removeEventListener('abort', heard);
       this.#barriers.delete(RESERVED_PREFIX + name);
     }
   }

@@ -7,7 +7,7 @@ import { withNode } from '../../model/cluster.ts';
 import type { Handover } from '../../model/records.ts';
 import { hasIdentity, readFingerprint, type ServerFingerprint } from '../../redis/fingerprint.ts';
 import { readMapHead } from '../../redis/stored-map.ts';
-import type { Crew } from '../crew.ts';
+import type { AttemptWorkers } from '../attempt-workers.ts';
 import type { Mover } from '../mover.ts';
 import { OutsideWrites } from '../strays/outside-writes.ts';
 import { sweep } from '../strays/sweep.ts';
@@ -20,15 +20,20 @@ const UNLINKS_IN_FLIGHT = 4;
  * Deletes handed-over keys from their sources, once each target is seen to have its copy for good. `movers` know the
  * keys' names, and who wrote to them since the freeze. Where `final`, a node out of reach ends the waiting for it.
  */
-export async function cleanUp(crew: Crew, throttle: Throttle, movers: Mover[] = [], final = false): Promise<void> {
-  const { job } = crew;
+export async function cleanUp(
+  workers: AttemptWorkers,
+  throttle: Throttle,
+  movers: Mover[] = [],
+  final = false,
+): Promise<void> {
+  const { job } = workers;
   const { handovers } = job.record;
   if (handovers.length === 0) return;
   const sources = [...new Set(handovers.map(({ from }) => from))];
   const targets = [...new Set(handovers.map(({ to }) => to))];
   job.progress.enter('clean-up', sources);
   const tolerate = (error: unknown): string => {
-    crew.signal.throwIfAborted();
+    workers.signal.throwIfAborted();
     if (final || error instanceof NotDurableError) return messageOf(error);
     throw error;
   };
@@ -36,8 +41,10 @@ export async function cleanUp(crew: Crew, throttle: Throttle, movers: Mover[] = 
   // With this map in its data, a node that restarts shows whether that data is from before or after the move.
   const { version } = job.cluster;
   await job.controller.reconcile([...sources, ...targets]);
-  const persisting = targets.map(async (to) => [to, await persistWithMap(crew, to, version).catch(tolerate)] as const);
-  const persisted = new Map(await crew.all(persisting));
+  const persisting = targets.map(
+    async (to) => [to, await persistWithMap(workers, to, version).catch(tolerate)] as const,
+  );
+  const persisted = new Map(await workers.all(persisting));
   const doubted = handovers.flatMap((handover) => {
     const reason = job.cluster.purpose === 'store' && doubtAbout(handover, persisted.get(handover.to)!);
     return reason ? { ...handover, reason } : [];
@@ -57,7 +64,7 @@ export async function cleanUp(crew: Crew, throttle: Throttle, movers: Mover[] = 
     const slots = new Set(handovers.flatMap((handover) => (handover.from === node ? parseSlots(handover.slots) : [])));
     const mover = movers.find(({ transfer }) => transfer.node === node);
     const ownerIntact = !doubted.some(({ from }) => from === node);
-    const outcome = await deleteMoved(crew, throttle, { node, slots, mover, ownerIntact }).catch(tolerate);
+    const outcome = await deleteMoved(workers, throttle, { node, slots, mover, ownerIntact }).catch(tolerate);
     const isDone = typeof outcome !== 'string';
     await job.commit((cluster) => ({
       cluster: isDone ? withMovedKeysGone(cluster, node, version) : withNode(cluster, node, { needsSweep: true }),
@@ -69,16 +76,16 @@ export async function cleanUp(crew: Crew, throttle: Throttle, movers: Mover[] = 
     }));
     job.progress.enter(job.remainingMoves().some(({ from }) => from === node) ? 'prepare' : 'done', [node]);
   };
-  await crew.all(sources.map(cleanUpSource));
+  await workers.all(sources.map(cleanUpSource));
 }
 
-async function persistWithMap(crew: Crew, target: string, version: number): Promise<ServerFingerprint> {
-  const { connection } = await crew.workerOf(target);
+async function persistWithMap(workers: AttemptWorkers, target: string, version: number): Promise<ServerFingerprint> {
+  const { connection } = await workers.workerOf(target);
   const head = await readMapHead(connection);
-  if (crew.job.cluster.purpose === 'store' && (head?.version ?? 0) < version) {
+  if (workers.job.cluster.purpose === 'store' && (head?.version ?? 0) < version) {
     throw new Error(`Node ${target} has not taken map ${version}.`);
   }
-  await persist(crew, target);
+  await persist(workers, target);
   return readFingerprint(connection);
 }
 
@@ -98,22 +105,22 @@ interface MovedKeys {
 
 /** Deletes by name where one reason covers every key, and then gives that purge for the audit log. Otherwise it sweeps. */
 async function deleteMoved(
-  crew: Crew,
+  workers: AttemptWorkers,
   throttle: Throttle,
   { node, slots, mover, ownerIntact }: MovedKeys,
 ): Promise<{ count: number; reason: DeletionReason } | undefined> {
-  const { job } = crew;
+  const { job } = workers;
   const untouched = keepsOutsidersOut(job.cluster);
   const reason = reasonToDelete({ purpose: job.cluster.purpose, origin: 'moved', ownerIntact, untouched });
   const writes = mover && (await OutsideWrites.takeOver(mover, reason === undefined));
   try {
-    const names = mover?.transfer.names;
+    const names = await mover?.transfer.names.take();
     if (reason && names && writes?.count === 0) {
-      const count = await deleteByName(crew, throttle, node, names);
+      const count = await deleteByName(workers, throttle, node, names);
       await job.controller.reconcile([node]);
       return count > 0 ? { count, reason } : undefined;
     }
-    const { deleted, waitingFor } = await sweep(job.controller, crew.workerOf, node, {
+    const { deleted, waitingFor } = await sweep(job.controller, workers.workerOf, node, {
       only: slots,
       pace: throttle,
       outsideWrites: writes && (() => writes.names()),
@@ -126,17 +133,22 @@ async function deleteMoved(
   }
 }
 
-async function deleteByName(crew: Crew, throttle: Throttle, node: string, names: Buffer[]): Promise<number> {
-  const worker = await crew.workerOf(node);
+async function deleteByName(
+  workers: AttemptWorkers,
+  throttle: Throttle,
+  node: string,
+  names: AsyncIterable<Buffer>,
+): Promise<number> {
+  const worker = await workers.workerOf(node);
   let count = 0;
   const unlinkInTurn = async () => {
-    for (let packed = names.pop(); packed; packed = names.pop()) {
+    for await (const packed of names) {
       await throttle.turn(node);
       const deleted = await worker.unlink(packed);
       count += deleted;
-      crew.job.record.report.actual.keys += deleted;
+      workers.job.record.report.actual.keys += deleted;
     }
   };
-  await crew.all(Array.from({ length: throttle.serving ? 1 : UNLINKS_IN_FLIGHT }, unlinkInTurn));
+  await workers.all(Array.from({ length: throttle.serving ? 1 : UNLINKS_IN_FLIGHT }, unlinkInTurn));
   return count;
 }

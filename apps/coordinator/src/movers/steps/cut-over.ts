@@ -33,7 +33,7 @@ export async function cutOver(movers: Mover[]): Promise<void> {
 /** Tries to hand a group over, and answers as `freezeAndCommit`. It gives up after several overruns in a row. */
 function handOverOf(mover: Mover) {
   const { transfer } = mover;
-  const { job } = transfer.crew;
+  const { job } = transfer.workers;
   let overruns = 0;
   return async (group: number[], alone: boolean) => {
     job.progress.enter('verify', [transfer.node]);
@@ -55,7 +55,7 @@ function handOverOf(mover: Mover) {
 /** All at once where the changes can be caught up with, otherwise in smaller groups. Gives the slots that must go alone. */
 async function cutOverLight(mover: Mover): Promise<number[]> {
   const { transfer } = mover;
-  const { job } = transfer.crew;
+  const { job } = transfer.workers;
   if (job.view.verify === 'full') {
     job.progress.enter('verify', [transfer.node]);
     await verifyAll(mover, backlogLimiter(mover));
@@ -85,7 +85,7 @@ async function cutOverLight(mover: Mover): Promise<number[]> {
 /** Catches up until little is left or rounds stop helping, and gives the time that the rest should take. */
 async function converge(mover: Mover, slots: number[]): Promise<number> {
   const { transfer } = mover;
-  const { progress } = transfer.crew.job;
+  const { progress } = transfer.workers.job;
   progress.enter('catch-up', [transfer.node]);
   const { keysCopied, bytesCopied } = progress.source(transfer.node);
   const perKey = COST_MS.key + COST_MS.byte * Math.min(bytesCopied / (keysCopied || 1), 64 * 1024);

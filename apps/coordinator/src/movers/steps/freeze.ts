@@ -5,15 +5,19 @@ import type { Connection } from '../../redis/connection.ts';
 import { FatalError } from '../../model/migration-states.ts';
 import { readFingerprint } from '../../redis/fingerprint.ts';
 import { announceHandover } from '../../redis/stored-map.ts';
-import type { Crew } from '../crew.ts';
+import type { AttemptWorkers } from '../attempt-workers.ts';
 import type { Mover } from '../mover.ts';
 
 /** Throws unless a node still has all that it had or was sent since the attempt began. Gives its identity. */
-export async function assertUnchanged(crew: Crew, node: string, end: 'source' | 'target'): Promise<string> {
-  const then = await crew.hand(node);
-  const now = await readFingerprint(then.worker.connection);
+export async function assertUnchanged(
+  workers: AttemptWorkers,
+  node: string,
+  end: 'source' | 'target',
+): Promise<string> {
+  const then = await workers.firstFingerprint(node);
+  const now = await readFingerprint((await workers.workerOf(node)).connection);
   if (now.identity !== then.identity) throw new Error(`Node ${node} changed role or was flushed during the copy.`);
-  if (end === 'target' && crew.job.cluster.purpose === 'store' && now.evictedKeys > then.evictedKeys) {
+  if (end === 'target' && workers.job.cluster.purpose === 'store' && now.evictedKeys > then.evictedKeys) {
     throw new FatalError(`Node ${node} evicted keys during the copy. Give it more memory, or move fewer slots to it.`);
   }
   return now.identity;
@@ -26,17 +30,17 @@ async function awaitReplica(target: Connection, ms: number): Promise<void> {
 }
 
 /** Checks both ends just before a commit, and gives the targets' identities. */
-async function confirm(crew: Crew, { from, gains }: SlotTransfer): Promise<Map<string, string>> {
+async function confirm(workers: AttemptWorkers, { from, gains }: SlotTransfer): Promise<Map<string, string>> {
   const targets = Array.from(gains, async ([id, slots]) => {
-    const { connection } = (await crew.hand(id)).worker;
-    const announced = announceHandover(connection, crew.job.cluster.version, formatSlots(slots));
+    const { connection } = await workers.workerOf(id);
+    const announced = announceHandover(connection, workers.job.cluster.version, formatSlots(slots));
     // The writes in the drain were acknowledged as replicated, so a failover of the target must not lose them.
     const replicated =
-      nodeOf(crew.job.cluster, id).waitsForReplica && awaitReplica(connection, crew.job.view.maxFreezeMs!);
-    const [identity] = await Promise.all([assertUnchanged(crew, id, 'target'), announced, replicated]);
+      nodeOf(workers.job.cluster, id).waitsForReplica && awaitReplica(connection, workers.job.view.maxFreezeMs!);
+    const [identity] = await Promise.all([assertUnchanged(workers, id, 'target'), announced, replicated]);
     return [id, identity] as const;
   });
-  const [identities] = await Promise.all([Promise.all(targets), assertUnchanged(crew, from, 'source')]);
+  const [identities] = await Promise.all([Promise.all(targets), assertUnchanged(workers, from, 'source')]);
   return new Map(identities);
 }
 
@@ -46,19 +50,19 @@ async function confirm(crew: Crew, { from, gains }: SlotTransfer): Promise<Map<s
  */
 export function freezeAndCommit(mover: Mover, slots: number[], alone: boolean): Promise<number[] | undefined> {
   const { transfer } = mover;
-  const { crew } = transfer;
+  const { workers } = transfer;
   const gains = new Map<string, number[]>();
   for (const slot of slots) {
     const to = transfer.targetOf(slot).node;
     if (!gains.get(to)?.push(slot)) gains.set(to, [slot]);
   }
-  return crew.job.handOver(
+  return workers.job.handOver(
     { from: transfer.node, gains },
     {
-      signal: crew.signal,
-      runIds: crew.runIds,
+      signal: workers.signal,
+      runIds: workers.runIds,
       drain: (isHeld) => mover.drain(slots, alone, isHeld),
-      confirm: (ready) => confirm(crew, ready),
+      confirm: (ready) => confirm(workers, ready),
     },
   );
 }

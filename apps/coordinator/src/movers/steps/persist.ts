@@ -5,7 +5,7 @@ import { writeMarker } from '../../redis/marker.ts';
 import { readDurability } from '../../redis/persistence.ts';
 import { confirmPrimary } from '../../model/sentinels.ts';
 import { nodeOf } from '../../model/cluster.ts';
-import type { Crew } from '../crew.ts';
+import type { AttemptWorkers } from '../attempt-workers.ts';
 import { FatalError } from '../../model/migration-states.ts';
 
 const REPLICA_WAIT_SECONDS = 60;
@@ -15,24 +15,24 @@ const EVERYSEC_MS = 1200;
 export class NotDurableError extends FatalError {}
 
 /** Waits until what a `store` target now holds is on its replicas, and on its disk unless it is known to use none. */
-export async function persist(crew: Crew, target: string): Promise<void> {
-  const { cluster, progress } = crew.job;
+export async function persist(workers: AttemptWorkers, target: string): Promise<void> {
+  const { cluster, progress } = workers.job;
   if (cluster.purpose === 'cache') return;
-  const hand = await crew.hand(target);
-  const { connection } = hand.worker;
+  const first = await workers.firstFingerprint(target);
+  const { connection } = await workers.workerOf(target);
   const { disk, fsync, ...now } = await readDurability(connection, await connection.info('replication', 'persistence'));
   // A replica that has dropped off, as the copy itself can make it do, may yet be promoted.
-  const replicas = Math.max(hand.replicas, now.replicas);
+  const replicas = Math.max(first.replicas, now.replicas);
   if (nodeOf(cluster, target).replicas) {
-    await progress.waiting(`the replicas of node ${target}`, replicateToManaged(crew, connection));
+    await progress.waiting(`the replicas of node ${target}`, replicateToManaged(workers, connection));
   } else if (replicas > 0)
     await progress.waiting(
       `the replicas of node ${target}`,
       replicate(connection, () => replicas),
     );
   // A replica that was promoted before this attempt is not counted above, has none of the copy, and is about to become the node.
-  const node = nodeOf(crew.job.cluster, target);
-  await confirmPrimary(crew.job.controller.ports.servers, node, node.runId);
+  const node = nodeOf(workers.job.cluster, target);
+  await confirmPrimary(workers.job.controller.ports.servers, node, node.runId);
 
   const onDisk = (wait: Promise<void>) => progress.waiting(`node ${target} to write the copy to its disk`, wait);
   // `always` has synced before it answers, and `no` leaves syncing to the system by the operator's choice.
@@ -41,8 +41,8 @@ export async function persist(crew: Crew, target: string): Promise<void> {
 }
 
 /** Waits for each managed replica that is up to be in sync, and then to have the copy. One that is down cannot be promoted. */
-async function replicateToManaged(crew: Crew, connection: Connection): Promise<void> {
-  const { job } = crew;
+async function replicateToManaged(workers: AttemptWorkers, connection: Connection): Promise<void> {
+  const { job } = workers;
   const { node } = connection;
   const living = () =>
     (nodeOf(job.cluster, node).replicas ?? []).filter(
@@ -51,7 +51,7 @@ async function replicateToManaged(crew: Crew, connection: Connection): Promise<v
   for (const deadline = Date.now() + 1000 * REPLICA_WAIT_SECONDS; living().some(({ link }) => !link?.inSync);) {
     if (Date.now() > deadline)
       throw new NotDurableError(`The replicas of node ${node} were not in sync after ${REPLICA_WAIT_SECONDS} s.`);
-    await sleep(20, undefined, { signal: crew.signal });
+    await sleep(20, undefined, { signal: workers.signal });
   }
   await replicate(connection, () => living().filter(({ link }) => link).length);
 }

@@ -5,7 +5,7 @@ import type { Newcomers } from '../../redis/newcomers.ts';
 import { librariesOf } from '../../redis/libraries.ts';
 import { nodeOf } from '../../model/cluster.ts';
 import { assertRoomForCopy } from '../copy/memory-guard.ts';
-import type { Crew } from '../crew.ts';
+import type { AttemptWorkers } from '../attempt-workers.ts';
 import type { Job } from '../../controller/job.ts';
 import type { Throttle } from '../throttle.ts';
 import { sweepTarget } from './settle-nodes.ts';
@@ -19,34 +19,34 @@ export async function admitNodes(job: Job, newcomers: Newcomers): Promise<void> 
 }
 
 /** Gives each target the sources' function libraries, and clears it of the slots that are to come. */
-export async function prepareTargets(crew: Crew, throttle: Throttle): Promise<void> {
-  const moves = crew.job.remainingMoves();
-  const workersOf = (ids: string[]) => crew.all(Array.from(new Set(ids), async (id) => (await crew.hand(id)).worker));
-  const [sources = [], targets = []] = await crew.all([
+export async function prepareTargets(workers: AttemptWorkers, throttle: Throttle): Promise<void> {
+  const moves = workers.job.remainingMoves();
+  const workersOf = (ids: string[]) => workers.all(Array.from(new Set(ids), workers.workerOf));
+  const [sources = [], targets = []] = await workers.all([
     workersOf(moves.map(({ from }) => from)),
     workersOf(moves.map(({ to }) => to)),
   ]);
-  const libraries = new Map((await crew.all(sources.map(librariesOf))).flatMap((each) => [...each]));
+  const libraries = new Map((await workers.all(sources.map(librariesOf))).flatMap((each) => [...each]));
   await throttle.watch(targets.map(({ node }) => node));
-  await crew.all(
+  await workers.all(
     targets.map(async (target) => {
       const present = await librariesOf(target);
       // A node that serves nothing yet may still have the libraries of an earlier time in the cluster.
-      const isNew = nodeOf(crew.job.cluster, target.node).slots === '';
+      const isNew = nodeOf(workers.job.cluster, target.node).slots === '';
       for (const [name, code] of libraries) {
         if (isNew || !present.has(name)) await target.connection.call('FUNCTION', 'LOAD', 'REPLACE', code);
       }
-      await sweepTarget(crew, throttle, target.node, 'copy');
-      if (crew.job.cluster.purpose === 'store') await assertRoomForCopy(target.connection);
+      await sweepTarget(workers, throttle, target.node, 'copy');
+      if (workers.job.cluster.purpose === 'store') await assertRoomForCopy(target.connection);
     }),
   );
 }
 
 /** Gives the sources' subscribers a moment to reach nodes that are about to get their first slots, and so their first messages. */
-export async function awaitSubscribers(crew: Crew, moves: SlotMove[]): Promise<void> {
-  const { cluster, progress } = crew.job;
+export async function awaitSubscribers(workers: AttemptWorkers, moves: SlotMove[]): Promise<void> {
+  const { cluster, progress } = workers.job;
   const subscribers = async (node: string) => {
-    const { worker } = await crew.hand(node);
+    const worker = await workers.workerOf(node);
     return Number((await worker.connection.call<string[]>('PUBSUB', 'NUMSUB', MAP_CHANNEL))[1]);
   };
   const empty = new Set(cluster.nodes.filter(({ slots }) => slots === '').map(({ id }) => id));

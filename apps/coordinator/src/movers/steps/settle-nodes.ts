@@ -6,7 +6,7 @@ import { withCopiesBegun } from '../../decide/leftovers.ts';
 import { removedNodes, UNCHECKED, whyInUse } from '../../decide/switch-off.ts';
 import { nodeOf, withNode } from '../../model/cluster.ts';
 import { readServerContents } from '../../redis/server-contents.ts';
-import type { Crew } from '../crew.ts';
+import type { AttemptWorkers } from '../attempt-workers.ts';
 import { sweep } from '../strays/sweep.ts';
 import type { Throttle } from '../throttle.ts';
 
@@ -14,8 +14,13 @@ import type { Throttle } from '../throttle.ts';
  * Settles what a target has of the slots that have yet to come to it. Before a `copy`, keys that must be held are set
  * aside, so that none of those slots' keys is left.
  */
-export async function sweepTarget(crew: Crew, throttle: Throttle, node: string, before: 'copy' | 'end'): Promise<void> {
-  const { job } = crew;
+export async function sweepTarget(
+  workers: AttemptWorkers,
+  throttle: Throttle,
+  node: string,
+  before: 'copy' | 'end',
+): Promise<void> {
+  const { job } = workers;
   const slots = new Set(job.remainingMoves().flatMap((move) => (move.to === node ? move.slots : [])));
   const hadCopies = job.cluster.leftovers?.some((leftover) => leftover.kind === 'copied' && leftover.node === node);
   const reason = () =>
@@ -23,7 +28,7 @@ export async function sweepTarget(crew: Crew, throttle: Throttle, node: string, 
       ? 'They were copied here for a move, and their source has restarted, failed over or been flushed since. A big key may be incomplete.'
       : undefined;
   const incoming = before === 'copy' ? slots : undefined;
-  await sweep(job.controller, crew.workerOf, node, { incoming, pace: throttle, reason });
+  await sweep(job.controller, workers.workerOf, node, { incoming, pace: throttle, reason });
   if (![...job.cluster.holds, ...job.record.report.kept].some((hold) => hold.node === node)) return;
   await job.commit((cluster) => {
     const { report } = job.record;
@@ -32,38 +37,38 @@ export async function sweepTarget(crew: Crew, throttle: Throttle, node: string, 
 }
 
 /** Takes the copies of slots that will not move off their targets. A target out of reach is swept when it is back. */
-export async function removeCopies(crew: Crew, throttle: Throttle): Promise<void> {
-  const { job } = crew;
+export async function removeCopies(workers: AttemptWorkers, throttle: Throttle): Promise<void> {
+  const { job } = workers;
   const targets = new Set(job.remainingMoves().map(({ to }) => to));
   const remove = (node: string) =>
-    sweepTarget(crew, throttle, node, 'end').catch(async (error) => {
-      crew.signal.throwIfAborted();
+    sweepTarget(workers, throttle, node, 'end').catch(async (error) => {
+      workers.signal.throwIfAborted();
       job.log.warn({ cluster: job.name, node }, `Copies stay until the node is back. ${messageOf(error)}`);
       await job.controller.update((cluster) => withNode(cluster, node, { needsSweep: true }));
     });
-  await crew.all(job.cluster.nodes.flatMap(({ id }) => (targets.has(id) ? [remove(id)] : [])));
+  await workers.all(job.cluster.nodes.flatMap(({ id }) => (targets.has(id) ? [remove(id)] : [])));
 }
 
 /** Stores the proof that lets the copies of these moves be deleted again if their slots are never committed. */
-export async function recordCopies(crew: Crew, moves: SlotMove[]): Promise<void> {
-  const proven = await crew.all(
-    moves.map(async (move) => ({ ...move, sourceIdentity: (await crew.hand(move.from)).identity })),
+export async function recordCopies(workers: AttemptWorkers, moves: SlotMove[]): Promise<void> {
+  const proven = await workers.all(
+    moves.map(async (move) => ({ ...move, sourceIdentity: (await workers.firstFingerprint(move.from)).identity })),
   );
-  await crew.job.controller.update((cluster) => withCopiesBegun(cluster, proven));
+  await workers.job.controller.update((cluster) => withCopiesBegun(cluster, proven));
 }
 
 /** Looks for whatever is left on the nodes that the plan removes. One that then holds keys stays in the cluster. */
-export async function inspectLeavingNodes(crew: Crew, throttle: Throttle): Promise<void> {
-  const { job } = crew;
+export async function inspectLeavingNodes(workers: AttemptWorkers, throttle: Throttle): Promise<void> {
+  const { job } = workers;
   const leaving = removedNodes(job.plan).filter(({ id }) => job.cluster.nodes.some((node) => node.id === id));
   if (leaving.length === 0 || job.remainingMoves().length > 0) return;
   const inspect = async (node: string) => {
-    await sweep(job.controller, crew.workerOf, node, { pace: throttle });
+    await sweep(job.controller, workers.workerOf, node, { pace: throttle });
     return whyInUse(
-      await readServerContents(await crew.environment.admins.get(nodeOf(job.cluster, node)), job.cluster.id),
+      await readServerContents(await workers.environment.admins.get(nodeOf(job.cluster, node)), job.cluster.id),
     );
   };
-  const verdicts = await crew.all(
+  const verdicts = await workers.all(
     leaving.map(async ({ id: node }) => {
       const reason = await inspect(node).catch(() => UNCHECKED);
       return reason ? [{ node, reason }] : [];

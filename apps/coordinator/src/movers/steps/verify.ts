@@ -28,8 +28,8 @@ export async function verifyAll(mover: Mover, limitBacklog: () => Promise<void>)
 /** Throws if a key differs between the two ends and is not known to have changed. Nothing may be sent meanwhile. */
 async function compare(mover: Mover, keys: Buffer[]): Promise<void> {
   const { transfer } = mover;
-  const { crew, source } = transfer;
-  const { cluster, record } = crew.job;
+  const { workers, source } = transfer;
+  const { cluster, record } = workers.job;
   const isNear = (expiry: number) => expiry >= 0 && expiry < Date.now() + EXPIRY_MARGIN_MS;
   const mayDiffer = (original: Digest, copy: Digest) =>
     isNear(original.fieldExpiry) || (copy.type === 'none' && (cluster.purpose === 'cache' || isNear(original.expiry)));
@@ -49,7 +49,7 @@ async function compare(mover: Mover, keys: Buffer[]): Promise<void> {
       record.report.verified.valuesCompared++;
       if (sameDigest(original, copy)) continue;
       // An eviction or a flush is the likelier cause, and the more useful message.
-      await assertUnchanged(crew, target.node, 'target');
+      await assertUnchanged(workers, target.node, 'target');
       throw new FatalError(
         `The copy of ${keyText(key)} on node ${target.node} differs from the original on ${source.node}.`,
       );

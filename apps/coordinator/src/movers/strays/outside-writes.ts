@@ -50,13 +50,13 @@ export class OutsideWrites {
    * fields expire, a changed hash counts only if an outside client is to be seen.
    */
   async #add(changed: Buffer[]): Promise<void> {
-    const { crew, source } = this.transfer;
+    const { workers, source } = this.transfer;
     const { connection } = source;
     for (let from = 0; from < changed.length; from += KEYS_PER_QUESTION) {
       const keys = changed.slice(from, from + KEYS_PER_QUESTION);
       if ((await connection.call('EXISTS', ...keys)) === '0') continue;
       const { expiredFields } = await readFingerprint(connection);
-      const fieldsExpired = expiredFields > (await crew.hand(source.node)).expiredFields;
+      const fieldsExpired = expiredFields > (await workers.firstFingerprint(source.node)).expiredFields;
       const excused =
         fieldsExpired && outsideClients(await readOtherClients(connection)).length === 0 ? ['none', 'hash'] : ['none'];
       const types = await Promise.all(keys.map((key) => connection.call('TYPE', key)));

@@ -4,7 +4,7 @@ import { FatalError } from '../../model/migration-states.ts';
 import { LinkBrokenError, SnapshotRefusedError } from '../../redis/replication-link.ts';
 import { CorruptDataError, UnknownFormatError, UnsupportedValueError } from '../rdb/errors.ts';
 import type { Transfer } from '../transfer.ts';
-import { SpoolFullError } from './spool.ts';
+import { SpoolFullError } from '../spool.ts';
 
 /** The stream cannot serve this source. The message says why, as a sentence about the source. */
 export class ScanInsteadError extends Error {}
@@ -13,8 +13,8 @@ export class ScanInsteadError extends Error {}
 const failedOnce = new WeakMap<Job, Set<string>>();
 
 /** Gives the error that ends the attempt, and leaves the source to the scan if the stream would only fail again. */
-export async function judgeFailure({ crew, source, node }: Transfer, error: unknown): Promise<unknown> {
-  const { job } = crew;
+export async function judgeFailure({ workers, source, node }: Transfer, error: unknown): Promise<unknown> {
+  const { job } = workers;
   const cause = messageOf(error);
   const scanInstead = (reason: string) => {
     Object.assign(job.progress.source(node), { mover: 'scan', moverReason: reason });
@@ -26,7 +26,7 @@ export async function judgeFailure({ crew, source, node }: Transfer, error: unkn
     return sources.size === sources.add(node).size;
   };
 
-  if (crew.signal.aborted) return error;
+  if (workers.signal.aborted) return error;
   if (error instanceof UnsupportedValueError) return new FatalError(cause);
   if (error instanceof ScanInsteadError) return scanInstead(cause);
   if (error instanceof SnapshotRefusedError) return scanInstead(`It gave no snapshot: ${cause}.`);

@@ -12,7 +12,7 @@ import { type Batch, batchesIn } from './batches.ts';
 import type { Expiries } from './expiries.ts';
 import { type Findings, joinUnpooled, type SnapshotRoute } from './snapshot-filter.ts';
 import type { SnapshotThread } from './snapshot-thread.ts';
-import type { Spool } from './spool.ts';
+import type { Spool } from '../spool.ts';
 
 /** How much of a snapshot goes to the thread at once, and how many such parts it may have waiting. */
 const PART_BYTES = 512 * 1024;
@@ -70,7 +70,7 @@ export class SnapshotLoader {
     const { transfer, expiries } = this;
     this.#keys.seen += findings.keysSeen;
     this.#keys.kept += findings.keysKept;
-    for (const names of findings.names) transfer.keepNames(asBuffer(names));
+    for (const names of findings.names) transfer.names.add(asBuffer(names));
     for (const [slot, name] of findings.sample) transfer.sample.set(slot, name);
     for (const [name, bytes] of findings.groupedStreams) {
       transfer.streams.set(transfer.slotOf(keyOf(name)), keyOf(name), { state: GROUPED, bytes, big: false });
@@ -85,8 +85,8 @@ export class SnapshotLoader {
 
   /** Resolves once all that `receive` has kept is on the targets. */
   async store(targets: Worker[]): Promise<void> {
-    const { crew, source } = this.transfer;
-    this.#pipelines = await Promise.all(targets.map(({ connection }) => Pipeline.open(connection, crew.signal)));
+    const { workers, source } = this.transfer;
+    this.#pipelines = await Promise.all(targets.map(({ connection }) => Pipeline.open(connection, workers.signal)));
     // Building a key is not to count as using it. Redis 7.0 lacks this command.
     await Promise.all(this.#pipelines.map((pipeline) => pipeline.call('CLIENT', 'NO-TOUCH', 'ON')));
     const { batches, deferred } = this.spools;
@@ -97,24 +97,24 @@ export class SnapshotLoader {
         else while (!deferred.isEmpty) for (const each of batchesIn((await deferred.shift())!)) await this.#send(each);
       }
     }
-    await crew.all(this.#inFlight);
+    await workers.all(this.#inFlight);
     for (const pipeline of this.#pipelines) pipeline.close();
     // A target drops a key whose deadline passed on the way and sends no `expired` event, so the source must.
     for (const names of this.#expiringNames) await source.connection.call('EVAL', EXPIRE_DUE_KEYS, 0, names);
   }
 
   async #send(batch: Batch): Promise<void> {
-    const { crew, throttle, node } = this.transfer;
+    const { workers, throttle, node } = this.transfer;
     while (this.#inFlight.length >= BATCHES_IN_FLIGHT[throttle.serving ? 'serving' : 'idle'])
       await this.#inFlight.shift();
     await throttle.turn(node);
     throttle.spend(batch.commands.length);
-    this.#inFlight.push(this.#storeBatch(batch).catch((error) => crew.fail(error)));
+    this.#inFlight.push(this.#storeBatch(batch).catch((error) => workers.fail(error)));
   }
 
   async #storeBatch({ target, commands, replies, keys }: Batch): Promise<void> {
     const { transfer } = this;
-    const { cluster, progress, record } = transfer.crew.job;
+    const { cluster, progress, record } = transfer.workers.job;
     const pipeline = this.#pipelines[target]!;
     record.report.verified.keysRead += keys;
     const answers = await Promise.all([

@@ -51,14 +51,14 @@ export class ReplayLedger {
 
   /** Adds the keys that writes may have made to those that clean-up deletes by name. */
   flushNames(): void {
-    if (this.#names.count > 0) this.transfer.keepNames(this.#names.take());
+    if (this.#names.count > 0) this.transfer.names.add(this.#names.take());
   }
 
   #isDoubtful(write: Write, key: Buffer, slot: number, wasMissing: boolean | undefined, time: number): boolean {
     const { transfer, expiries } = this;
     if (transfer.awaitsCopy(key, slot) || (this.beingCopied.size > 0 && this.beingCopied.has(nameOf(key)))) return true;
     if (!write.readsKeys || isPlanted('replay-ignores-expiry')) return false;
-    const mayBeLost = transfer.crew.job.cluster.purpose === 'cache' || expiries.mayHaveLostKeys(time);
+    const mayBeLost = transfer.workers.job.cluster.purpose === 'cache' || expiries.mayHaveLostKeys(time);
     return (wasMissing === true && mayBeLost) || expiries.mayHaveLostFields(slot, key, time);
   }
 

@@ -9,7 +9,7 @@ import { Pipeline } from '../../redis/pipeline.ts';
 import type { Transfer } from '../transfer.ts';
 import { applyWrites } from './replay-batch.ts';
 import type { ReplayLedger } from './replay-ledger.ts';
-import type { Spool } from './spool.ts';
+import type { Spool } from '../spool.ts';
 import type { WriteRouter } from './write-router.ts';
 
 /** A batch is one transaction, during which the target's own clients wait. */
@@ -54,10 +54,10 @@ export class Replay {
 
   /** Runs until the spool ends. Call it once the snapshot is stored. */
   async run(): Promise<void> {
-    const { crew } = this.transfer;
+    const { workers } = this.transfer;
     const { targets } = this.router;
     this.#freeBytes = 0;
-    this.#pipelines = await Promise.all(targets.map(({ connection }) => Pipeline.open(connection, crew.signal)));
+    this.#pipelines = await Promise.all(targets.map(({ connection }) => Pipeline.open(connection, workers.signal)));
     for (;;) {
       this.#isStarved = true;
       const chunk = await this.spool.shift();
@@ -88,10 +88,10 @@ export class Replay {
   }
 
   async #flush(chargedShare: number): Promise<void> {
-    const { crew, throttle, node } = this.transfer;
+    const { workers, throttle, node } = this.transfer;
     const { bytes, count } = this.router;
     if (count === 0) return;
-    this.#patience ??= AbortSignal.any([crew.signal, this.#hurry.signal]);
+    this.#patience ??= AbortSignal.any([workers.signal, this.#hurry.signal]);
     await throttle.obeyControls(node, this.#patience).catch((error) => {
       if (!this.#hurry.signal.aborted) throw error;
     });
@@ -101,8 +101,8 @@ export class Replay {
       const { outcomes, time } = await applyWrites(this.#pipelines[position]!, writes);
       for (const outcome of outcomes) this.ledger.record(outcome, time);
     });
-    await crew.all(applying);
-    crew.job.progress.copied(node, 0, bytes);
+    await workers.all(applying);
+    workers.job.progress.copied(node, 0, bytes);
   }
 
   /** Resolves once every write that the source has run so far has been replayed and judged. */
@@ -114,7 +114,7 @@ export class Replay {
   async halt(): Promise<void> {
     const { signal } = (this.#resume = new AbortController());
     this.#hurry.abort();
-    await this.#reachMarker(() => once(signal, 'abort', { signal: this.transfer.crew.signal }));
+    await this.#reachMarker(() => once(signal, 'abort', { signal: this.transfer.workers.signal }));
   }
 
   resume(): void {
@@ -124,17 +124,17 @@ export class Replay {
   }
 
   async #reachMarker(andThen: () => unknown): Promise<void> {
-    const { crew, source } = this.transfer;
+    const { workers, source } = this.transfer;
     const name = `barrier:${randomBytes(8).toString('hex')}`;
     const reached = new AbortController();
-    const arrival = once(reached.signal, 'abort', { signal: crew.signal });
+    const arrival = once(reached.signal, 'abort', { signal: workers.signal });
     this.#markers.set(RESERVED_PREFIX + name, () => (reached.abort(), andThen()));
     const silence = setInterval(() => {
       if (!this.#isStarved || performance.now() - this.#arrivedAt < SILENCE_TIMEOUT_MS) return;
-      crew.fail(new Error(`Node ${source.node} stopped sending its writes.`));
+      workers.fail(new Error(`Node ${source.node} stopped sending its writes.`));
     }, SILENCE_TIMEOUT_MS);
     try {
-      await crew.all([writeMarker(source.connection, name), arrival]);
+      await workers.all([writeMarker(source.connection, name), arrival]);
     } finally {
       clearInterval(silence);
       this.#markers.delete(RESERVED_PREFIX + name);

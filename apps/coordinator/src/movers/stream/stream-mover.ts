@@ -13,7 +13,7 @@ import { SnapshotLoader } from './load-snapshot.ts';
 import { ReplayLedger } from './replay-ledger.ts';
 import { Replay } from './replay.ts';
 import type { SnapshotThread } from './snapshot-thread.ts';
-import { Spool, type SpoolSpace } from './spool.ts';
+import { Spool, type SpoolSpace } from '../spool.ts';
 import { syncGroups } from './sync-groups.ts';
 import { WriteRouter } from './write-router.ts';
 
@@ -55,29 +55,31 @@ export class StreamMover implements Mover {
     this.#expiries = new Expiries(transfer.budget);
     this.#ledger = new ReplayLedger(transfer, this.#expiries, hasFieldExpiries(transfer.versionOf(transfer.source)));
     this.#replay = new Replay(transfer, this.#router, this.#ledger, this.#spools.commands);
-    transfer.crew.signal.addEventListener('abort', () => this.#release());
+    transfer.workers.signal.addEventListener('abort', () => this.#release());
   }
 
   async copy(): Promise<void> {
     const { transfer } = this;
-    const { crew, source, throttle } = transfer;
+    const { workers, source, throttle } = transfer;
     const { targets, positions } = this.#router;
-    const { keyMapping, purpose } = crew.job.cluster;
+    const { keyMapping, purpose } = workers.job.cluster;
     const versions = targets.map((target) => transfer.versionOf(target));
     const route = { keyMapping, targets: positions, versions, mayEvict: purpose === 'cache' };
     const loader = new SnapshotLoader(transfer, this.#expiries, this.#spools);
 
     const receive = async () => {
       await throttle.obeyControls(transfer.node);
-      const link = (this.#link = await ReplicationLink.open(source.connection, crew.signal));
-      crew.job.progress.enter('copy', [transfer.node]);
+      const wait = () =>
+        workers.job.progress.waiting(`node ${transfer.node} to finish saving`, sleep(50), transfer.node);
+      const link = (this.#link = await ReplicationLink.open(source.connection, workers.signal, wait));
+      workers.job.progress.enter('copy', [transfer.node]);
       await writeMarker(source.connection, 'linked');
       const forkEnded = new AbortController();
       void this.#guarded(this.#watchFork(forkEnded.signal));
       await loader.receive(link.snapshot(), this.resources.thread, route).finally(() => forkEnded.abort());
       void this.#guarded(this.#replay.receive(link.commands()));
     };
-    await crew.all([
+    await workers.all([
       this.#guarded(receive()),
       this.#guarded(loader.store(targets)),
       this.#router.listCommandsOfTargets(),
@@ -172,7 +174,7 @@ export class StreamMover implements Mover {
   /** Lets a failure end the attempt, once it has been judged. */
   #guarded(work: Promise<void>): Promise<void> {
     return work.catch(async (error) => {
-      if (!this.#isClosed) this.transfer.crew.fail(await judgeFailure(this.transfer, error));
+      if (!this.#isClosed) this.transfer.workers.fail(await judgeFailure(this.transfer, error));
     });
   }
 

@@ -6,7 +6,7 @@ import type { Cluster, StoredPlan } from '../../model/records.ts';
 /** Writing to 1,000 sockets in one turn would hold up the API. */
 const NODES_AT_ONCE = 64;
 
-export interface Seen {
+export interface InspectedNode {
   admin: Connection;
   info: Info;
   /** How many replicas the coordinator keeps for it, or will once it has joined. */
@@ -14,10 +14,10 @@ export interface Seen {
 }
 
 /** What every check gets to look at. */
-export interface Scene {
+export interface PreflightContext {
   cluster: Cluster;
   plan: StoredPlan['view'];
-  nodes: Map<string, Seen>;
+  nodes: Map<string, InspectedNode>;
   sources: string[];
   targets: string[];
   /** Each target's moves. A plan for 1,000 nodes can have 16,000, too many to search once a node. */
@@ -31,7 +31,7 @@ export const isScanned = (plan: StoredPlan['view'], source: string): boolean =>
   plan.movers?.some(({ node, mover }) => node === source && mover === 'scan') ?? false;
 
 /** Looks at nodes side by side. One that cannot be looked at fails `reachability`, whichever check asked. */
-export async function each(nodes: string[], look: (node: string) => Promise<Concern[]>): Promise<Concern[]> {
+export async function checkEachNode(nodes: string[], look: (node: string) => Promise<Concern[]>): Promise<Concern[]> {
   const lookAt = (node: string) =>
     look(node).catch((error): Concern[] => [
       { name: 'reachability', verdict: 'fail', node, message: messageOf(error) },

@@ -18,18 +18,19 @@ export interface MoverEnvironment {
   spoolBytes: number;
 }
 
-export interface Hand extends ServerFingerprint {
+interface OpenedWorker {
   worker: Worker;
+  fingerprint: ServerFingerprint;
 }
 
 /** One attempt's workers, one a node. When anything fails, all of them stop. */
-export class Crew {
-  readonly #hands = new Map<string, Promise<Hand>>();
+export class AttemptWorkers {
+  readonly #opened = new Map<string, Promise<OpenedWorker>>();
   readonly #workers: Worker[] = [];
   readonly #failure = new AbortController();
   readonly #heartbeat: NodeJS.Timeout;
   readonly #onStop = () => this.fail(this.stop.reason);
-  /** The server that each hand works on. After a failover the former primary may look unchanged for a long time. */
+  /** The server that each worker works on. After a failover the former primary may look unchanged for a long time. */
   readonly runIds = new Map<string, string>();
   readonly #stopListening: () => void;
   readonly #onMap = (cluster: Cluster) => {
@@ -56,22 +57,26 @@ export class Crew {
     return this.#failure.signal;
   }
 
-  /** A node's worker, and the node's fingerprint when that was opened. */
-  hand(node: string): Promise<Hand> {
-    if (!this.#hands.has(node)) this.#hands.set(node, this.#open(node));
-    return this.#hands.get(node)!;
+  readonly workerOf = async (node: string): Promise<Worker> => (await this.#openOnce(node)).worker;
+
+  /** The node's fingerprint when its worker was opened. */
+  async firstFingerprint(node: string): Promise<ServerFingerprint> {
+    return (await this.#openOnce(node)).fingerprint;
   }
 
-  readonly workerOf = async (node: string): Promise<Worker> => (await this.hand(node)).worker;
+  #openOnce(node: string): Promise<OpenedWorker> {
+    if (!this.#opened.has(node)) this.#opened.set(node, this.#open(node));
+    return this.#opened.get(node)!;
+  }
 
-  async #open(node: string): Promise<Hand> {
+  async #open(node: string): Promise<OpenedWorker> {
     this.signal.throwIfAborted();
     const login = await this.job.controller.createWorker(node);
     this.runIds.set(node, login.runId);
     const worker = await Worker.open(this.environment.admins, login);
     this.#workers.push(worker);
     this.signal.throwIfAborted();
-    return { worker, ...(await readFingerprint(worker.connection)) };
+    return { worker, fingerprint: await readFingerprint(worker.connection) };
   }
 
   /** Keeps the first cause, and fails every command under way. */
@@ -87,12 +92,12 @@ export class Crew {
     return results as T[];
   }
 
-  async dismiss(): Promise<void> {
+  async close(): Promise<void> {
     clearInterval(this.#heartbeat);
     this.stop.removeEventListener('abort', this.#onStop);
     this.#stopListening();
     this.fail(new Error('The attempt is over.'));
-    await Promise.allSettled(this.#hands.values());
+    await Promise.allSettled(this.#opened.values());
     await Promise.all(this.#workers.map((worker) => worker.close()));
   }
 }

@@ -3,7 +3,7 @@ import { type FileHandle, open, statfs, unlink } from 'node:fs/promises';
 import { join } from 'node:path';
 import { messageOf } from '@slotwise/protocol';
 import pLimit from 'p-limit';
-import { megabytes } from '../../model/figures.ts';
+import { megabytes } from '../model/figures.ts';
 
 const SEGMENT_BYTES = 256 * 1024;
 /** The spools of one attempt hold this much in memory between them, and the rest on disk. */
@@ -61,7 +61,10 @@ export class Spool {
   #hasEnded = false;
   #wake = () => {};
 
-  constructor(private readonly space: SpoolSpace) {}
+  constructor(
+    private readonly space: SpoolSpace,
+    private readonly segmentsInMemory = Infinity,
+  ) {}
 
   get isEmpty(): boolean {
     return this.#segments.length === 0;
@@ -72,7 +75,7 @@ export class Spool {
     return (this.#segments[0]?.length ?? 0) < SEGMENT_BYTES;
   }
 
-  /** Keeps `bytes`, which are never split. Await this before the next. */
+  /** Keeps `bytes`, which are never split. Awaiting this keeps the caller to the pace of the disk. */
   async push(bytes: Buffer): Promise<void> {
     if (this.#hasEnded || bytes.length === 0) return;
     if ((this.#segments.at(-1)?.length ?? Infinity) >= SEGMENT_BYTES) this.#segments.push({ parts: [], length: 0 });
@@ -83,7 +86,8 @@ export class Spool {
     this.#wake();
     if (segment.length < SEGMENT_BYTES) return;
     segment.parts = [joined(segment.parts)];
-    if (this.space.isMemoryFull && this.#segments.length > 1) await this.#moveToFile(segment);
+    const mostInMemory = this.space.isMemoryFull ? 1 : this.segmentsInMemory;
+    if (this.#segments.length > mostInMemory) await this.#moveToFile(segment);
   }
 
   /** The oldest bytes, as soon as there are any. Gives nothing once the spool has ended and is empty. */

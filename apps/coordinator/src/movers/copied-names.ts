@@ -1,0 +1,43 @@
+import { Spool, type SpoolSpace } from './spool.ts';
+
+/** The names lie unused until clean-up, so all but about 4 MB of them wait on disk. */
+const SEGMENTS_IN_MEMORY = 16;
+
+/** The names of the keys that one source has sent, so that clean-up can delete them without scanning. */
+export class CopiedNames {
+  readonly #spool: Spool;
+  #hasAll: Promise<boolean> = Promise.resolve(true);
+
+  constructor(space: SpoolSpace, signal: AbortSignal) {
+    this.#spool = new Spool(space, SEGMENTS_IN_MEMORY);
+    signal.addEventListener('abort', () => this.#drop());
+  }
+
+  /** Takes a list from `packKeys`. */
+  add(packed: Buffer): void {
+    const length = Buffer.allocUnsafe(4);
+    length.writeUInt32LE(packed.length);
+    const earlier = this.#hasAll;
+    this.#hasAll = this.#spool.push(Buffer.concat([length, packed])).then(
+      () => earlier,
+      () => this.#drop(),
+    );
+  }
+
+  /** Gives each list once, also to several readers at a time. Gives nothing if there was no room for all of them. */
+  async take(): Promise<AsyncIterable<Buffer> | undefined> {
+    this.#spool.end();
+    return (await this.#hasAll) ? this.#lists() : undefined;
+  }
+
+  async *#lists(): AsyncGenerator<Buffer> {
+    for (let bytes; (bytes = await this.#spool.shift());) {
+      for (let at = 0; at < bytes.length;) yield bytes.subarray(at + 4, (at += 4 + bytes.readUInt32LE(at)));
+    }
+  }
+
+  #drop(): false {
+    this.#spool.close().catch(() => {});
+    return false;
+  }
+}
