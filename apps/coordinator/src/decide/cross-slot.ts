@@ -12,7 +12,9 @@ const firstOf = (items: readonly string[], count: number, separator: string) =>
 export function checkCrossSlot(cluster: Cluster, now: number): Check[] {
   const { name, trial, trialRecord, keyMapping, nodes } = cluster;
   const commands = trialRecord ? recentCommands(trialRecord, now) : [];
-  if (!soleOwner(nodes) || (!trial && commands.length === 0)) return [];
+  // A cache whose other nodes are down was split before, and must be free to give their slots back.
+  const isFirstSplit = soleOwner(nodes) !== undefined && (trial ?? !nodes.some(({ lentSlots }) => lentSlots));
+  if (!isFirstSplit || (!trial && commands.length === 0)) return [];
   const coverageOf = coverageUnder(keyMapping.groups);
   const failing = commands
     .filter((command) => !coverageOf(command).isCovered)

@@ -1,5 +1,4 @@
 // Changing key groups, and beginning or ending a trial. Each changes how clients route, and so goes behind a fence.
-import { isDeepStrictEqual } from 'node:util';
 import { type KeyMapping, type KeyMappingInput, resolveKeyMapping, withGroups } from '@slotwise/placement';
 import { type ClientView, mapFormatOf, type Migration, SlotwiseError } from '@slotwise/protocol';
 import type { Change } from '../model/change.ts';
@@ -34,13 +33,16 @@ export function assertTrialPossible(nodes: readonly PlacedNode[]): void {
   );
 }
 
+/** A resolved mapping has one standard form, so equal ones have the same text. */
+const isSameMapping = (a: KeyMapping, b: KeyMapping) => JSON.stringify(a) === JSON.stringify(b);
+
 /** The present mapping with the groups of `input`, which may repeat the rest of it or give only its type. */
 function regrouped(present: KeyMapping, input: KeyMappingInput): KeyMapping {
   const { type, groups, ...settings } = input;
   const isTypeOnly = Object.values(settings).every((value) => value === undefined);
   const isSameRule = isTypeOnly
     ? type === present.type
-    : isDeepStrictEqual(withGroups(resolveKeyMapping(input)), withGroups(present));
+    : isSameMapping(withGroups(resolveKeyMapping(input)), withGroups(present));
   if (isSameRule) return withGroups(present, groups);
   throw new SlotwiseError(
     'invalid-request',
@@ -80,7 +82,7 @@ function assertRegroupable(cluster: Cluster, keyMapping: KeyMapping, { clients }
 export function changeRouting(cluster: Cluster, request: RoutingRequest, context: RoutingContext): Change | undefined {
   const keyMapping = request.keyMapping ? regrouped(cluster.keyMapping, request.keyMapping) : cluster.keyMapping;
   const trial = (request.trial ?? cluster.trial) || undefined;
-  const groupsChange = !isDeepStrictEqual(keyMapping, cluster.keyMapping);
+  const groupsChange = !isSameMapping(keyMapping, cluster.keyMapping);
   const trialChanges = trial !== cluster.trial;
   if (!groupsChange && !trialChanges) return undefined;
   const trialBegins = trialChanges && trial;
