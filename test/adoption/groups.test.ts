@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { slotwise } from '../cli/run.ts';
 import { Bed } from '../harness/bed.ts';
+import { Relay } from '../harness/relay.ts';
 import { until } from '../harness/until.ts';
 
 const JOBS = { type: 'crc16', groups: { jobs: ['job:*', 'queue'] } };
@@ -63,6 +64,32 @@ test('calls that were made before a change of groups follow their keys to the ne
   });
   await redis.rpush('queue', 'first');
   expect(await popped).toEqual(['queue', 'first']);
+});
+
+test('a client that missed a change of groups and a split finds every key', async () => {
+  const cluster = await bed.cluster({ nodes: 1, spares: 2, trial: true });
+  const relay = await Relay.start(bed.coordinator.port);
+  bed.onStop(() => relay.stop());
+  const redis = await cluster.connect({ coordinator: `http://127.0.0.1:${relay.port}` });
+  const keys = Array.from({ length: 30 }, (_, i) => (i % 2 ? `job:${i}` : `other:${i}`));
+  await redis.mset(keys.flatMap((key) => [key, 1]));
+  relay.refusing = true;
+  relay.cut();
+  await patch(cluster, { keyMapping: JOBS });
+  await cluster.migrate(spares(cluster));
+
+  const [counts, values, together, apart] = await Promise.all([
+    Promise.all(keys.map((key) => redis.incr(key))),
+    redis.mget(keys),
+    redis.multi().incr('job:1').incr('job:3').exec(),
+    redis.rename('other:0', 'other:2').catch((error) => error),
+  ]);
+  expect([new Set(counts), new Set(values)]).toEqual([new Set([2]), new Set(['2'])]);
+  expect(together).toEqual([
+    [null, 3],
+    [null, 3],
+  ]);
+  expect(apart).toMatchObject({ code: 'cross-slot' });
 });
 
 test('a change is refused with its reason', async () => {

@@ -89,7 +89,7 @@ function keyGroups() {
     'Prefixes, `queue7:*`': (i) => `queue${i}:*`,
     "Prefixes close to the key's, `customer7:*`": (i) => `customer${i}:*`,
     'Suffixes, `*:lock7`': (i) => `*:lock${i}`,
-    'Neither, `*:lock7:*`': (i) => `*:lock${i}:*`,
+    'Text in the middle, `*:lock7:*`': (i) => `*:lock${i}:*`,
   };
   printTable(
     Object.entries(patterns).map(([name, patternOf]) => {

@@ -136,7 +136,7 @@ export class YamlInput {
 
   /** Reads the whole text, or the field at a path. */
   read<T>(schema: z.ZodType<T>, at: readonly string[] = []): T {
-    const content = at.reduce((parent, field) => (parent as Record<string, unknown>)[field], this.#content);
+    const content = at.reduce<unknown>((parent, field) => (parent as Record<string, unknown>)[field], this.#content);
     const result = schema.safeParse(content, { reportInput: true });
     if (result.success) return result.data;
     const complaints = result.error.issues.slice(0, ISSUES_SHOWN).map((issue) => {

@@ -1,7 +1,7 @@
 import type { GlobStep } from './glob.ts';
 
 /**
- * Tells from a few bytes at the ends of a key that no pattern can match it, which spares most keys the automaton.
+ * Tells from a few bytes of a key that no pattern can match it, which spares most keys the automaton.
  * It looks only at plain ASCII text, where a string's characters and its bytes are the same.
  */
 export interface GroupFilter {
@@ -19,14 +19,13 @@ interface Edge {
 
 const markOf = (outer: number, inner: number, innermost: number) => (outer * 961 + inner * 131 + innermost) & 0xfff;
 
+/** Whether a step takes one ASCII byte and no other. */
+const isPlain = (step: GlobStep): boolean =>
+  step !== 'star' && step.indexOf(1) === step.lastIndexOf(1) && step.subarray(0, 0x80).includes(1);
+
 function plainStart(steps: readonly GlobStep[]): number[] {
-  const text: number[] = [];
-  for (const step of steps) {
-    const byte = step === 'star' ? -1 : step.indexOf(1);
-    if (byte < 0 || byte > 0x7f || (step as Uint8Array).includes(1, byte + 1)) break;
-    text.push(byte);
-  }
-  return text;
+  const end = steps.findIndex((step) => !isPlain(step));
+  return steps.slice(0, end < 0 ? undefined : end).map((step) => (step as Uint8Array).indexOf(1));
 }
 
 function edgeOf(texts: readonly number[][]): Edge {
@@ -40,23 +39,61 @@ function edgeOf(texts: readonly number[][]): Edge {
   return { lengths, marks };
 }
 
+/** The longest plain text within each of the patterns that have none at either end. */
+interface Middle {
+  /** Of three-byte pieces of a key that begin this far apart, one lies wholly within any such text that it holds. */
+  stride: number;
+  /** Marks every three-byte piece of the texts. */
+  marks: Uint8Array;
+}
+
+function middleOf(patterns: readonly GlobStep[][]): Middle {
+  const longestText = (steps: GlobStep[]) =>
+    steps
+      .map((_, at) => (at > 0 && isPlain(steps[at - 1]!) ? [] : plainStart(steps.slice(at))))
+      .reduce((a, b) => (b.length > a.length ? b : a));
+  const texts = patterns.map(longestText);
+  const marks = new Uint8Array(0x1000);
+  for (const text of texts)
+    for (let i = 2; i < text.length; i++) marks[markOf(text[i - 2]!, text[i - 1]!, text[i]!)] = 1;
+  return { stride: Math.min(...texts.map(({ length }) => length)) - 2, marks };
+}
+
 export function createGroupFilter(patterns: readonly GlobStep[][]): GroupFilter {
-  const prefixes = patterns.map(plainStart);
-  const suffixes = patterns
-    .filter((_, i) => prefixes[i]!.length === 0)
-    .map((steps) => plainStart([...steps].reverse()));
-  if (suffixes.some((text) => text.length === 0)) return { mayMatchText: () => true, mayMatchBytes: () => true };
-  const front = edgeOf(prefixes.filter((text) => text.length > 0));
-  const back = suffixes.length > 0 ? edgeOf(suffixes) : undefined;
+  const withPrefix = patterns.filter((steps) => isPlain(steps[0]!));
+  const withSuffix = patterns.filter((steps) => !isPlain(steps[0]!) && isPlain(steps.at(-1)!));
+  const others = patterns.filter((steps) => !isPlain(steps[0]!) && !isPlain(steps.at(-1)!));
+  const front = edgeOf(withPrefix.map(plainStart));
+  const back = withSuffix.length > 0 ? edgeOf(withSuffix.map((steps) => plainStart([...steps].reverse()))) : undefined;
+  const middle = others.length > 0 ? middleOf(others) : undefined;
+  if (middle && middle.stride < 1) return { mayMatchText: () => true, mayMatchBytes: () => true };
 
   return {
     mayMatchText: (key) =>
-      key.length > 0 && (fitsText(front, key, 0, 1) || (back !== undefined && fitsText(back, key, key.length - 1, -1))),
+      key.length > 0 &&
+      (fitsText(front, key, 0, 1) ||
+        (back !== undefined && fitsText(back, key, key.length - 1, -1)) ||
+        (middle !== undefined && holdsText(middle, key))),
     mayMatchBytes: (bytes, start, end) =>
       end > start &&
       (fitsBytes(front, bytes, start, 1, end - start) ||
-        (back !== undefined && fitsBytes(back, bytes, end - 1, -1, end - start))),
+        (back !== undefined && fitsBytes(back, bytes, end - 1, -1, end - start)) ||
+        (middle !== undefined && holdsBytes(middle, bytes, start, end))),
   };
+}
+
+function holdsText({ stride, marks }: Middle, key: string): boolean {
+  for (let i = stride + 1; i < key.length; i += stride) {
+    if (marks[markOf(key.charCodeAt(i - 2), key.charCodeAt(i - 1), key.charCodeAt(i))] === 1) return true;
+  }
+  return false;
+}
+
+function holdsBytes({ stride, marks }: Middle, bytes: Uint8Array, start: number, end: number): boolean {
+  for (let i = start + stride + 1; i < end; i += stride) {
+    if (marks[markOf(bytes[i - 2]!, bytes[i - 1]!, bytes[i]!)] === 1) return true;
+  }
+  return false;
 }
 
 function fitsText(edge: Edge, key: string, from: number, direction: number): boolean {

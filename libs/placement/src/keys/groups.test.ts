@@ -51,6 +51,14 @@ test('a key goes to the first group by name of those that it matches', () => {
   fc.assert(property, { seed: 14, numRuns: 300 });
 });
 
+test('text in the middle of a pattern is found at every place in a key', () => {
+  const { slotOf } = createKeyMapper({ type: 'crc16', groups: { jobs: ['*:lock:*', '?*x?.pidbox*'] } });
+  const keys = Array.from({ length: 20 }, (_, i) => ['-'.repeat(i), 'é'.repeat(i)])
+    .flat()
+    .flatMap((filler) => [`${filler}:lock:`, `${filler}-x-.pidbox`, `:lock:${filler}`]);
+  expect(new Set(keys.flatMap((key) => [slotOf(key), slotOf(Buffer.from(key))]))).toEqual(new Set([slotOf('jobs')]));
+});
+
 test('groups as people type them have one standard form', () => {
   expect(JSON.stringify(resolveGroups({ ' b ': [' y* ', 'x*', 'y*'], a: ['z'] }))).toBe('{"a":["z"],"b":["x*","y*"]}');
   expect(resolveKeyMapping({ type: 'crc16', groups: {} })).toEqual({ type: 'crc16' });
