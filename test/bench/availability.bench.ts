@@ -6,9 +6,9 @@ import { timeMaps } from './watchers.ts';
 
 // Standby coordinators on a PostgreSQL server of this machine, with default settings throughout.
 // `npm run bench -- availability takeover` runs one part: takeover, freeze or watchers.
-const TAKEOVERS = 5;
-const MIGRATIONS = 30;
-const WARM_UP_MIGRATIONS = 3;
+const TAKEOVERS = 4;
+const MIGRATIONS = 10;
+const WARM_UP_MIGRATIONS = 2;
 const WATCHERS = 10_000;
 const KEY = 'busy';
 
@@ -65,7 +65,7 @@ async function takeover() {
   return rows;
 }
 
-/** One busy slot moves to and fro. Its client, which writes without a pause, watches the last coordinator: the standby, if any. */
+/** One busy slot is scanned to and fro. Its client, which writes without a pause, watches the last coordinator: the standby, if any. */
 async function freeze() {
   const rows = [];
   for (const [database, coordinators] of Object.entries({
@@ -86,7 +86,8 @@ async function freeze() {
       for (let round = 0; round < WARM_UP_MIGRATIONS + MIGRATIONS; round++) {
         const { slot, node } = await cluster.locate(KEY);
         longestCall = 0;
-        const { report } = await cluster.migrate({ moves: [{ slots: String(slot), to: node === 'n1' ? 'n2' : 'n1' }] });
+        const moves = [{ slots: String(slot), to: node === 'n1' ? 'n2' : 'n1' }];
+        const { report } = await cluster.migrate({ moves, mover: 'scan' });
         if (round < WARM_UP_MIGRATIONS) continue;
         freezes.push(report.longestFreezeMs);
         calls.push(longestCall);

@@ -18,7 +18,7 @@ import { openSqlite } from './store/sqlite.ts';
 import { systemRuntime as runtime } from './system-runtime.ts';
 
 /** How long a read of a map waits for the database, before the last map known is served. */
-const CATCH_UP_MS = 1000;
+const CATCH_UP_MS = { usually: 3000, inOutage: 300 };
 /** How long a shutdown waits for each of its steps that need the database. */
 const CLOSING_STEP_MS = 5000;
 const LEAD_AGAIN_MS = 1000;
@@ -117,9 +117,10 @@ export async function openMember({ dataDir, database, log, adminToken }: MemberO
 
     /** Resolves once `maps` has every change that was acknowledged before the call, unless the database is away. */
     async catchUp(): Promise<void> {
-      if (election.outage && leases.isShared) return;
+      // The database is asked even in an outage, which may just have ended.
+      const ms = election.outage ? CATCH_UP_MS.inOutage : CATCH_UP_MS.usually;
       const isLapsed = election.term && !election.holdsLease;
-      await resultWithin(runtime, CATCH_UP_MS, isLapsed ? election.refresh().then(maps.refresh) : maps.refresh());
+      await resultWithin(runtime, ms, isLapsed ? election.refresh().then(maps.refresh) : maps.refresh());
     },
 
     /** Undoes any freeze, and hands the lead over. */

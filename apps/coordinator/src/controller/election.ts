@@ -60,8 +60,13 @@ export class Election extends EventEmitter<{ term: [Term]; round: [] }> {
     const { runtime, log, leases, leaseMs } = this.ports;
     if (this.#state === 'gone') return;
     this.#cancelTimer?.();
+    const startedAt = runtime.elapsed();
     try {
-      await this.#round();
+      await this.#round().catch((error) => {
+        // A process that wakes from a pause finds its queries timed out, which says nothing about the database.
+        if (this.outage || runtime.elapsed() - startedAt < leaseMs) throw error;
+        return this.#round();
+      });
       if (this.outage) log.info('The database answers again.');
       this.outage = undefined;
     } catch (error) {

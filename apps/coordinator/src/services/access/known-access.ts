@@ -1,7 +1,11 @@
 import { isOutage, SlotwiseError } from '@slotwise/protocol';
+import pTimeout from 'p-timeout';
 import { coalesce } from '../../model/coalesce.ts';
 import type { AccessStore, StoredToken } from '../../model/store.ts';
 import type { Caller } from './access.ts';
+
+/** A database that has gone silent takes seconds to count as away, and known callers need not wait for that. */
+const PATIENCE_MS = 1000;
 
 /** The tokens and sessions of a shared database as they were last seen, which stand in while it is away. */
 export class KnownAccess {
@@ -47,7 +51,9 @@ export class KnownAccess {
     try {
       const outage = this.outage();
       if (outage) throw outage;
-      return await ask();
+      return await (known === undefined
+        ? ask()
+        : pTimeout(ask(), { milliseconds: PATIENCE_MS, fallback: () => known }));
     } catch (error) {
       if (!isOutage(error)) throw error;
       if (known !== undefined) return known;
