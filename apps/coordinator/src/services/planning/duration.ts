@@ -6,7 +6,7 @@ type Work = Pick<Plan, 'keysMoved' | 'bytesMoved' | 'nodes' | 'moves' | 'load'>;
 const PER_SECOND = { scannedKeys: 1_000_000, movedKeys: 200_000, movedBytes: 200 * 2 ** 20 };
 /** Sources are frozen one after another, and each freeze publishes maps. */
 const SECONDS = { fixed: 0.2, perSource: 0.06 };
-/** While the nodes have clients, batches are small and take turns. */
+/** While the nodes have clients, batches are small and go one at a time. */
 const SERVING = { callsPerSecond: 20, slowdown: 2 };
 
 export const MIGRATIONS_CONSULTED = 5;
