@@ -21,11 +21,11 @@ async function inBatches(items, act) {
 
 /**
  * A workload has `step(peer, i)`, run by `inFlight` callers; `needs`, the operation that a peer must have; `load`,
- * which writes what it reads; `check`, which the reply to step 0 must pass; and `target`, the least ratio we want.
+ * which writes what it reads; and `check`, which the reply to step 0 must pass.
  */
-function small(inFlight, target) {
+function small(inFlight) {
   const counters = keysOf('counter', 20_000);
-  const base = { inFlight, target, load: fillKeys, needs: 'get' };
+  const base = { inFlight, load: fillKeys, needs: 'get' };
   const isOk = (reply) => reply === 'OK';
   return {
     [`get-${inFlight}`]: { ...base, step: (peer, i) => peer.get(pick(KEYS, i)), check: isLength(100) },
@@ -49,7 +49,7 @@ function small(inFlight, target) {
 function large(name, bytes, inFlight) {
   const keys = keysOf(name, 30);
   const value = valueOf(bytes);
-  const base = { inFlight, target: 1, load: fill(keys, value), needs: 'get' };
+  const base = { inFlight, load: fill(keys, value), needs: 'get' };
   return {
     [`get-${name}`]: { ...base, step: (peer, i) => peer.get(pick(keys, i)), check: isLength(bytes) },
     [`set-${name}`]: { ...base, step: (peer, i) => peer.set(pick(keys, i), value), check: (reply) => reply === 'OK' },
@@ -58,7 +58,7 @@ function large(name, bytes, inFlight) {
 
 function batches() {
   const [hundreds, thousands] = [slices(100), slices(1000)];
-  const base = { target: 3, load: fillKeys, inFlight: 1 };
+  const base = { load: fillKeys, inFlight: 1 };
   const mget = {
     ...base,
     needs: 'mget',
@@ -77,7 +77,7 @@ function others() {
   const [limits, streams, hashes] = [keysOf('limit', 1000), keysOf('stream', 100), keysOf('hash', 30)];
   const fields = Object.fromEntries(times(1000, (i) => [`field${i}`, `value${i}`]));
   const on = (needs, keys, check, load) => ({
-    ...{ inFlight: 16, target: 1, needs, check, load },
+    ...{ inFlight: 16, needs, check, load },
     step: (peer, i) => peer[needs](pick(keys, i), VALUE),
   });
   const loadStreams = (peer) => inBatches(times(10, () => streams).flat(), (key) => peer.xadd(key, VALUE));
@@ -116,9 +116,9 @@ function twitter(name) {
 }
 
 export const WORKLOADS = {
-  ...small(256, 3),
-  ...small(16, 1.5),
-  ...small(1, 1),
+  ...small(256),
+  ...small(16),
+  ...small(1),
   ...large('16KB-16', 16 << 10, 16),
   ...large('1MB-4', 1 << 20, 4),
   ...batches(),

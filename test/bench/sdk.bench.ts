@@ -71,7 +71,7 @@ async function measure(name, workers) {
     for (const worker of round % 2 ? finalists.toReversed() : finalists) runs.get(worker).push(await run(worker));
   }
   for (const worker of finalists) rates.set(worker, median(runs.get(worker)));
-  const { target } = WORKLOADS[name];
+  const target = WORKLOADS[name].inFlight === 256 ? 6 : 2;
   const lead = peers.length > 0 && rates.get(slotwise) / rates.get(byRate()[0]);
   const cell = (worker) => (rates.has(worker) ? whole(rates.get(worker)) + (runs.has(worker) ? '' : '†') : '');
   return {
@@ -79,7 +79,7 @@ async function measure(name, workers) {
     ...Object.fromEntries(workers.map((worker) => [worker.name, cell(worker)])),
     ...(lead && {
       'to the fastest': ratio(lead),
-      target: target ? `${target}x${lead < target ? ', missed' : ''}` : '',
+      target: `${target}x${lead < target ? ', missed' : ''}`,
     }),
   };
 }

@@ -33,7 +33,7 @@ async function pinLastIds(router: Router, { args, slot }: Call, keyPlaces: numbe
     const last = await router
       .askSlot<[string][]>(slot, ['xrevrange', args[place]!, '+', '-', 'count', '1'])
       .catch((error: Error) => {
-        // XREAD will say so itself.
+        // XREAD itself will report the wrong type.
         if (error.message.startsWith('WRONGTYPE')) return [];
         throw error;
       });
@@ -44,7 +44,7 @@ async function pinLastIds(router: Router, { args, slot }: Call, keyPlaces: numbe
 
 const SLOT_OUTDATED = new Error('The keys were given other slots while the call waited for a connection.');
 
-const isTurnedAway = (call: Call, error: Error) =>
+const isRefused = (call: Call, error: Error) =>
   refusalOf(call, error) !== undefined || error.message.startsWith('UNBLOCKED');
 
 /** Whether a call got no reply because its server failed, and the node has failed over by the time it answers again. */
@@ -91,8 +91,8 @@ export async function block(
           (sent) => connection.send(Object.assign(sent, { slot })),
           call.form,
         );
-        // A connection that was turned away would be turned away again, so it does not return to the pool.
-        reply.catch((error: Error) => isTurnedAway(call, error) && connection.close());
+        // A connection that was refused would be refused again, so it does not return to the pool.
+        reply.catch((error: Error) => isRefused(call, error) && connection.close());
         return reply.finally(() => {
           signal?.removeEventListener('abort', hangUp);
           exclusive.release(connection);
@@ -103,10 +103,10 @@ export async function block(
       if (error === SLOT_OUTDATED) continue;
       if (!used) throw error;
       const isLostRead = error instanceof ClientError && error.code === 'connection-lost' && ++losses < 3;
-      const goesOn = isLostRead || isTurnedAway(call, error);
+      const goesOn = isLostRead || isRefused(call, error);
       if (!goesOn && !(hasBlocked && (await hasFailedOver(exclusive, used, slot, error)))) throw error;
       await exclusive.reach(slot);
-      // While the user stands, a denial is meant, and a stream that is gone was deleted and has not moved.
+      // If the map still names this user, the denial is no redirect, and a missing stream was deleted rather than moved.
       if (/^NOPERM|no longer exists/.test(error.message) && exclusive.owns(used, slot)) throw error;
       words = [...args];
     }

@@ -17,13 +17,13 @@ import { ModuleCommands } from './modules.ts';
 import { checkSupported, isAlwaysRefused, unsupported } from './refused.ts';
 import { pinnedVariant, type Scripts } from './scripts.ts';
 import { split, SPLITTABLE } from './split.ts';
-import { bundle } from './transaction.ts';
+import { wrapTransaction } from './transaction.ts';
 
 export type SendTransaction = (whole: Call) => void;
 /** Answers a command that takes more than one request, or none. */
 export type Handler = (call: Call) => unknown;
 
-interface Interceptor {
+interface NearCacheHooks {
   /** May answer a GET, or send it in its own way. */
   intercept(call: Call): boolean;
   forget(key: Argument): void;
@@ -31,7 +31,7 @@ interface Interceptor {
 
 const COLLECTION_SCANS = new Set(['hscan', 'sscan', 'zscan']);
 const FIRST_PLACE = [0];
-const PROBE = Array.from({ length: 8 }, () => '1');
+const SAMPLE_ARGUMENTS = Array.from({ length: 8 }, () => '1');
 
 /** Any node will refuse an MSET that lacks a value, and so none of it is applied as long as it is not split. */
 const isMalformedMset = ({ command, args }: Call) => command.name === 'mset' && args.length % 2 === 1;
@@ -42,13 +42,13 @@ const failing = (call: Call) => (error: Error) => call.fail(error);
 export class Dispatcher {
   readonly counters = { calls: 0, errors: 0 };
   readonly handlers = new Map<string, Handler>();
-  /** Told of each key that this client is about to write. */
+  /** These are told of each key that this client is about to write. */
   readonly writeWatchers = new Set<(key: Argument) => void>();
-  nearCache: Interceptor | undefined;
+  nearCache: NearCacheHooks | undefined;
   isClosed = false;
   readonly observer: ObserverConnection;
-  /** Calls that are between two of their requests, and so unknown to the router. */
-  #composites = 0;
+  /** Counts the calls that take several requests. Between two of those, the router does not know of them. */
+  #multiStepCalls = 0;
   readonly #modules: ModuleCommands;
   readonly #lookups: Lookups;
   readonly #keyless: KeylessScripts;
@@ -71,7 +71,7 @@ export class Dispatcher {
   readonly slotOf = (key: Argument): number => this.router.topology.slotOf(key);
 
   get isIdle(): boolean {
-    return this.#composites === 0 && this.#lookups.isIdle && this.router.isIdle;
+    return this.#multiStepCalls === 0 && this.#lookups.isIdle && this.router.isIdle;
   }
 
   submit(call: Call): void {
@@ -81,25 +81,25 @@ export class Dispatcher {
     try {
       if (this.isClosed) throw closedError();
       if (!this.isPlain(command) || args.length === 0) return this.#submitSpecial(call);
-      call.slot = this.#admit(call, 0);
+      call.slot = this.#routeKey(call, 0);
       if (this.nearCache === undefined || !this.nearCache.intercept(call)) this.router.send(call);
     } catch (error) {
       call.fail(error as Error);
     }
   }
 
-  /** Whether the first argument is the only key whatever follows it, and nothing else is particular. */
+  /** Whether the first argument is the only key whatever follows it, and the command needs no other handling. */
   isPlain(command: Command): boolean {
     return (command.plain ??= this.#hasOnePlainKey(command.name));
   }
 
   #hasOnePlainKey(name: string): boolean {
     if (isAlwaysRefused(name) || mayBlock(name) || COLLECTION_SCANS.has(name) || hasKeyFinder(name)) return false;
-    return String(keyPlaces(name, PROBE)) === '0';
+    return String(keyPlaces(name, SAMPLE_ARGUMENTS)) === '0';
   }
 
   /** Turns an argument into a stored key, and gives the slot that it goes by. */
-  #admit({ args, command, extras }: Call, place: number): number {
+  #routeKey({ args, command, extras }: Call, place: number): number {
     const key = (args[place] = fullKey(extras?.hasStoredKeys ? '' : this.prefix, args[place]!));
     const slot = this.router.topology.routeOf(key);
     if (--this.sampler.countdown === 0) this.sampler.take(key, this.slotOf(key));
@@ -109,12 +109,12 @@ export class Dispatcher {
 
   #keysOf(call: Call): { places: number[]; slots: number[] } {
     const { args, command } = call;
-    if (this.isPlain(command) && args.length > 0) return { places: FIRST_PLACE, slots: [this.#admit(call, 0)] };
+    if (this.isPlain(command) && args.length > 0) return { places: FIRST_PLACE, slots: [this.#routeKey(call, 0)] };
     checkSupported(command.name, args);
     if (command.name === 'publish' && isReserved(args[0] ?? '')) throw reservedError();
     if (/^eval(_ro)?$/.test(command.name) && args.length > 0) this.scripts.remember(args[0]!);
     const places = keyPlaces(command.name, args, this.#modules.specs.get(command.name));
-    return { places, slots: places.map((place) => this.#admit(call, place)) };
+    return { places, slots: places.map((place) => this.#routeKey(call, place)) };
   }
 
   /** In a trial, logs keys that are used together. */
@@ -146,8 +146,8 @@ export class Dispatcher {
     const { name } = call.command;
     const handler = this.handlers.get(name);
     if (handler) return this.#settle(call, handler(call));
-    const question = this.#modules.question(name);
-    if (question) return this.#lookups.after(question, undefined, () => this.#submitSpecial(call), failing(call));
+    const lookup = this.#modules.neededLookup(name);
+    if (lookup) return this.#lookups.after(lookup, undefined, () => this.#submitSpecial(call), failing(call));
 
     const { places, slots } = this.#keysOf(call);
     if (places.length > 1) this.noteInTrial(name, () => places.map((place) => args[place]!));
@@ -162,7 +162,7 @@ export class Dispatcher {
     if (COLLECTION_SCANS.has(name)) return this.#settle(call, scanCollection(this.router, call));
     const place = timeoutPlace(call);
     if (place === undefined) return this.router.send(call);
-    // Not counted as a composite: `quit` does not wait for what may block for ever.
+    // This is not counted in `#multiStepCalls`, since `quit` must not wait for a call that may block for ever.
     block(this.router, this.exclusive, call, places, place).then((reply) => call.succeed(reply), failing(call));
   }
 
@@ -173,8 +173,8 @@ export class Dispatcher {
 
   #sendScript(call: Call): void {
     const script = call.command.name.startsWith('evalsha') ? this.scripts.find(call.args[0]) : undefined;
-    const question = script ? undefined : this.scripts.question(call);
-    if (question) return this.#lookups.after(question, call.slot, () => this.#sendScript(call), failing(call));
+    const lookup = script ? undefined : this.scripts.neededLookup(call);
+    if (lookup) return this.#lookups.after(lookup, call.slot, () => this.#sendScript(call), failing(call));
     if (script) {
       call.extras = { script };
       call.args[0] = pinnedVariant(script).sha;
@@ -187,8 +187,8 @@ export class Dispatcher {
     const fail = (error: Error) => [multi, ...commands, exec].forEach((call) => call.fail(error));
     const route = () => {
       for (const { command } of commands) {
-        const question = this.isPlain(command) ? undefined : this.#modules.question(command.name);
-        if (question) return this.#lookups.after(question, undefined, route, fail);
+        const lookup = this.isPlain(command) ? undefined : this.#modules.neededLookup(command.name);
+        if (lookup) return this.#lookups.after(lookup, undefined, route, fail);
       }
       const slots: number[] = [];
       // This is several times faster than `flatMap`.
@@ -198,10 +198,10 @@ export class Dispatcher {
     };
     const start = (slot: number, from: number) => {
       for (let index = from; index < commands.length; index++) {
-        const question = this.scripts.question(commands[index]!);
-        if (question) return this.#lookups.after(question, slot, () => start(slot, index + 1), fail);
+        const lookup = this.scripts.neededLookup(commands[index]!);
+        if (lookup) return this.#lookups.after(lookup, slot, () => start(slot, index + 1), fail);
       }
-      const whole = bundle(multi, commands.map(this.#enlist), exec);
+      const whole = wrapTransaction(multi, commands.map(this.#prepareForTransaction), exec);
       whole.slot = slot;
       if (!send) this.noteInTrial('multi', () => this.storedKeys(whole));
       const hasKeylessScript = commands.some(isKeylessScript);
@@ -222,7 +222,7 @@ export class Dispatcher {
   }
 
   /** A transaction cannot be retried in part, so its scripts go with their source. */
-  readonly #enlist = (call: Call): Call => {
+  readonly #prepareForTransaction = (call: Call): Call => {
     const { name } = call.command;
     if (this.handlers.has(name)) throw unsupported(`${name} in a transaction`, 'it asks every node. Call it by itself');
     const script = name.startsWith('evalsha') ? this.scripts.find(call.args[0]) : undefined;
@@ -234,9 +234,9 @@ export class Dispatcher {
   };
 
   #settle(call: Call, answer: unknown): void {
-    this.#composites++;
+    this.#multiStepCalls++;
     Promise.resolve(answer)
-      .finally(() => this.#composites--)
+      .finally(() => this.#multiStepCalls--)
       .then((reply) => call.succeed(reply), failing(call));
   }
 }

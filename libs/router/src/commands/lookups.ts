@@ -1,7 +1,7 @@
 import type { Router } from '../routing/router.ts';
 
 /** Something that the nodes must be asked before a call can be sent. */
-export interface Question {
+export interface Lookup {
   id: string;
   ask(): Promise<unknown>;
 }
@@ -12,7 +12,7 @@ interface Waiter {
   fail: (error: Error) => void;
 }
 
-/** Asks each question once however many calls need it, and keeps later calls from overtaking those. */
+/** Makes each lookup once however many calls need it, and keeps later calls from overtaking those. */
 export class Lookups {
   readonly #waiters = new Map<string, Waiter[]>();
 
@@ -22,14 +22,14 @@ export class Lookups {
     return this.#waiters.size === 0;
   }
 
-  /** Holds a slot, or every slot if it is not known, until the question is answered and `then` has sent its call. */
-  after(question: Question, slot: number | undefined, then: () => void, fail: (error: Error) => void): void {
-    const { id } = question;
+  /** Holds a slot, or every slot if it is not known, until the lookup has ended and `then` has sent its call. */
+  after(lookup: Lookup, slot: number | undefined, then: () => void, fail: (error: Error) => void): void {
+    const { id } = lookup;
     this.router.pause(slot);
     const waiters = this.#waiters.get(id);
     if (waiters) return void waiters.push({ slot, then, fail });
     this.#waiters.set(id, [{ slot, then, fail }]);
-    question.ask().then(
+    lookup.ask().then(
       () => this.#finish(id),
       (error: Error) => this.#finish(id, error),
     );

@@ -2,7 +2,7 @@ import { hasKeyFinder, isKnown, type KeySpec } from '@slotwise/resp';
 import { ANY_NODE } from '../connections/call.ts';
 import { ClientError } from '../errors.ts';
 import type { Router } from '../routing/router.ts';
-import type { Question } from './lookups.ts';
+import type { Lookup } from './lookups.ts';
 import { isAlwaysRefused, unsupported } from './refused.ts';
 
 type Description = [name: string, arity: unknown, flags: string[], first: unknown, last: unknown, step: unknown] | null;
@@ -14,7 +14,7 @@ export class ModuleCommands {
   constructor(private readonly router: Router) {}
 
   /** What must be asked before a command of this name can be routed, if anything. */
-  question(name: string): Question | undefined {
+  neededLookup(name: string): Lookup | undefined {
     if (isKnown(name) || isAlwaysRefused(name) || this.specs.has(name)) return undefined;
     const ask = async () => {
       const [description] = await this.router.askSlot<Description[]>(ANY_NODE, ['command', 'info', name]);

@@ -4,7 +4,7 @@ import { type Argument, idOf, itemsOf, wordAt } from '@slotwise/resp';
 import { ANY_NODE, type Call, type Script } from '../connections/call.ts';
 import { ClientError } from '../errors.ts';
 import type { Router } from '../routing/router.ts';
-import type { Question } from './lookups.ts';
+import type { Lookup } from './lookups.ts';
 import { unsupported } from './refused.ts';
 import { deleteCopies, findCopy, isScriptCopy, type Library, storeCopy } from './script-copies.ts';
 
@@ -58,7 +58,7 @@ export class Scripts {
   }
 
   /** What to ask before an EVALSHA of a script that another client may have loaded. */
-  question({ command, args }: Call): Question | undefined {
+  neededLookup({ command, args }: Call): Lookup | undefined {
     if (!command.name.startsWith('evalsha') || this.find(args[0])) return undefined;
     const sha = wordAt(args, 0);
     if (sha.length !== 40 || this.#absent.get(sha) === this.router.topology.map.version) return undefined;

@@ -5,7 +5,7 @@ import { attach, Call } from '../connections/call.ts';
  * One call that stands for MULTI, its commands and EXEC, so that they are sent, held and sent again as a whole. The
  * given calls settle only with its last outcome, each with the reply that a lone server would have given it.
  */
-export function bundle(multi: Call, commands: Call[], exec: Call): Call {
+export function wrapTransaction(multi: Call, commands: Call[], exec: Call): Call {
   const queued = [multi, ...commands];
   const errors = new Array<Error | undefined>(queued.length);
   const accept = (_: unknown, index: number) => void (errors[index] = undefined);
