@@ -63,7 +63,9 @@ export class ClusterClient extends Base {
     const engine = new ClientEngine(settings, coordinator, current, this);
     engine.dispatcher.handlers.set('quit', () => (void this.quit(), 'OK'));
     engine.once('close', () => {
-      process.nextTick(() => (this.emit('close'), this.#engine === engine && this.emit('end')));
+      // Whoever closed the client may be waiting for `end`, even if other code has opened it again by then.
+      const hasEnded = this.status === 'end';
+      process.nextTick(() => (this.emit('close'), hasEnded && this.emit('end')));
     });
     this.status = 'ready';
     // This is late enough for a listener that is added right after `await connect()`.
@@ -97,7 +99,7 @@ export class ClusterClient extends Base {
 
   /** Closes at once, and opens again if told to. Calls that have not been answered reject. */
   disconnect(reconnect = false): void {
-    this.status = 'end';
+    this.status = reconnect ? 'reconnecting' : 'end';
     this.#engine.close();
     if (reconnect) this.connect().catch(() => {});
   }
