@@ -61,6 +61,7 @@ test.each([
 
 test.each([
   [3618, 'a worker whose creation timed out stayed on its server'],
+  [50894, 'a node never failed over after a switchover was cut short'],
   [4900, 'a late command to create a data user brought it back after its retirement'],
 ])('seed %i, which once showed that %s, breaks no promise', async (seed) => {
   expect(await simulate('--seed', seed, '--runs', 1)).toMatchObject({ status: 0 });

@@ -44,7 +44,7 @@ export function decideCluster(cluster: Cluster, context: ClusterContext): Cluste
     cluster.purpose === 'store' && cluster.nodes.some(({ id, slots }) => slots && !context.livenessOf(id)?.passing);
   for (const node of cluster.nodes) {
     const { id } = node;
-    if (node.replicas) actions.push(...decideFailover(node, context.failoverContextOf(id)));
+    if (node.replicas) actions.push(...decideFailover(cluster, node, context.failoverContextOf(id)));
     if (node.sentinel) actions.push({ type: 'follow-sentinels', goal: `follow the Sentinels of ${id}`, node: id });
     // A migration that is yet to be taken up again may have left the only safe copy of some slots on their source.
     if (context.isMigrating || !context.livenessOf(id)?.passing) continue;

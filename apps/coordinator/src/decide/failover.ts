@@ -5,7 +5,7 @@ import type { Transition } from '../model/change.ts';
 import { nodeOf, withNode } from '../model/cluster.ts';
 import type { Liveness } from '../model/liveness.ts';
 import { isPlanted } from '../model/planted-bugs.ts';
-import type { ClusterNode } from '../model/records.ts';
+import type { Cluster, ClusterNode } from '../model/records.ts';
 import {
   type Replica,
   replicaAddress,
@@ -70,10 +70,11 @@ function assertNothingMissing(node: ClusterNode, context: FailoverContext): void
   );
 }
 
-export function decideFailover(node: ClusterNode, context: FailoverContext): ClusterAction[] {
+export function decideFailover(record: Cluster, node: ClusterNode, context: FailoverContext): ClusterAction[] {
   const { id, failover, replicas = [] } = node;
-  if (!replicas.some(({ link }) => link?.inSync) || failover?.planned) return [];
-  if (failover) {
+  if (!replicas.some(({ link }) => link?.inSync) || (failover && findFreeze(record, failover.id))) return [];
+  // A switchover that lost its freeze is cancelled by a living primary, and otherwise gives way to a failover.
+  if (failover && !failover.planned) {
     const transition = promoteReplica(id, failover.id, context);
     return [{ type: 'commit', goal: `promote a replica of node ${id}`, retryAfterMs: 0, transition }];
   }
