@@ -4,6 +4,9 @@ import { campaign } from './campaign.ts';
 import { groupBy } from './checker/history.ts';
 import { FAULTS } from './faults.ts';
 import { coordinatorWith, huntFor, PLANTS } from './plants.ts';
+import { describeFault, replicaCampaign } from './replicas/campaign.ts';
+import { REPLICA_FAULTS } from './replicas/faults.ts';
+import { ReplicaRig } from './replicas/rig.ts';
 import { Rig } from './rig.ts';
 import { STANDBY_FAULTS } from './standby-faults.ts';
 import { STEP_NAMES } from './steps.ts';
@@ -13,19 +16,24 @@ function whole(text) {
   return Number(text);
 }
 
-const { seed, faults, seconds, plant, standby, ...chosen } = new Command('npm run soak --')
+const { seed, faults, seconds, plant, standby, replicas, ...chosen } = new Command('npm run soak --')
   .description('Moves slots under traffic and faults, and checks every call that the clients made.')
   .option('--seed <n>', 'fixes the faults and their steps', whole, randomInt(1, 1e6))
   .option('--faults <n>', 'stop after this many', whole, 500)
   .option('--seconds <n>', 'stop after this long', whole)
   .option('--standby', 'run two coordinators on PostgreSQL, and strike those')
-  .addOption(new Option('--fault <name>', 'only this fault').choices(Object.keys({ ...FAULTS, ...STANDBY_FAULTS })))
+  .option('--replicas', 'give the nodes managed replicas, and strike primaries and replicas')
+  .addOption(
+    new Option('--fault <name>', 'only this fault').choices(
+      Object.keys({ ...FAULTS, ...STANDBY_FAULTS, ...REPLICA_FAULTS }),
+    ),
+  )
   .addOption(new Option('--mover <name>', 'only with this mover').choices(['stream', 'scan']))
   .addOption(new Option('--step <name>', 'only in this step').choices(STEP_NAMES))
   .addOption(
     new Option('--plant <name>', 'plant a bug, and succeed only if it is caught')
       .choices(Object.keys(PLANTS))
-      .conflicts(['fault', 'step', 'mover', 'standby']),
+      .conflicts(['fault', 'step', 'mover', 'standby', 'replicas']),
   )
   .parse()
   .opts();
@@ -41,13 +49,21 @@ function onFault({ fault, step, side, mover }, change, { struck, state, slotsMov
   console.log(`${elapsed().padStart(7)} s  ${what.padEnd(70)} ${outcome}${state === 'failed' ? `: ${reason}` : ''}`);
 }
 
+const { rigType, run, report } = (chosen.fault ? chosen.fault in REPLICA_FAULTS : replicas)
+  ? {
+      rigType: ReplicaRig,
+      run: replicaCampaign,
+      report: (fault) => console.log(`${elapsed().padStart(7)} s  ${describeFault(fault)}`),
+    }
+  : { rigType: Rig, run: campaign, report: onFault };
+
 async function soak(coordinator) {
   console.log(`Seed ${seed}`);
   const signal = seconds && AbortSignal.timeout(1000 * seconds);
-  const rig = await Rig.start({ seed, ...coordinator });
+  const rig = await rigType.start({ seed, ...coordinator });
   try {
     const aim = plant ? huntFor(plant) : { fixed: chosen };
-    const { struck, violations } = await campaign(rig, { faults, signal, onFault, ...aim });
+    const { struck, violations } = await run(rig, { faults, signal, onFault: report, ...aim });
     for (const [rule, its] of groupBy(violations, (each) => each.rule)) {
       console.log(`\n${rule} (${its.length}), first: ${its[0].detail}`);
       for (const call of its[0].calls.slice(0, 3)) console.log(`  ${JSON.stringify(call).slice(0, 400)}`);

@@ -1,0 +1,159 @@
+// What waiting for a replica costs, and what a failover does beside Sentinel and Redis Cluster.
+// `npm run bench -- replicas throughput kill` runs only those parts. None takes more than a minute.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { until } from '../harness/until.ts';
+import { KEY, redisCluster, sentinel, slotwise } from './failover-sides.ts';
+import { median, printTable, whole } from './figures.ts';
+
+const VALUE = 'x'.repeat(100);
+const ROUNDS = 7;
+const ROUND_MS = 250;
+const SWITCHOVERS = 9;
+const WRITE_EVERY_MS = 5;
+const MOST_OUTAGE_MS = 45_000;
+
+async function callsPerSecond(inFlight, call) {
+  const start = performance.now();
+  let calls = 0;
+  const caller = async () => {
+    while (calls % 64 !== 0 || performance.now() - start < ROUND_MS) await call(`key:${calls++ % 10_000}`);
+  };
+  await Promise.all(Array.from({ length: inFlight }, caller));
+  return (1000 * calls) / (performance.now() - start);
+}
+
+/** Both sides have a replica, so the difference is the wait alone. */
+async function throughput() {
+  const sides = await Promise.all(['primary', 'replicated'].map((acknowledge) => slotwise({ acknowledge })));
+  const rows = [];
+  for (const [work, inFlight] of [
+    ['SET', 256],
+    ['SET', 1],
+    ['GET', 256],
+  ]) {
+    const rates = [[], []];
+    for (let round = 0; round <= ROUNDS; round++) {
+      for (const [index, { client }] of sides.entries()) {
+        const rate = await callsPerSecond(inFlight, (key) =>
+          work === 'SET' ? client.set(key, VALUE) : client.get(key),
+        );
+        if (round > 0) rates[index].push(rate);
+      }
+    }
+    const [alone, waiting] = rates.map(median);
+    rows.push({
+      Work: work,
+      'In flight': inFlight,
+      '`primary`, a second': whole(alone),
+      '`replicated`, a second': whole(waiting),
+      Kept: `${whole((100 * waiting) / alone)}%`,
+    });
+  }
+  await Promise.all(sides.map((side) => side.stop()));
+  printTable(rows);
+}
+
+/** The longest call of 16 callers in each switchover, up to when the former primary is in sync again. */
+async function pause() {
+  const { client, switchOver, inSync, stop } = await slotwise();
+  let [longest, failed, isOver] = [0, 0, false];
+  const callers = Array.from({ length: 16 }, async (_, caller) => {
+    for (; !isOver; await sleep(1)) {
+      const start = performance.now();
+      await client.incr(`count:${caller}`).catch(() => failed++);
+      longest = Math.max(longest, performance.now() - start);
+    }
+  });
+  const pauses = [];
+  while (pauses.length < SWITCHOVERS) {
+    await sleep(200);
+    longest = 0;
+    await switchOver();
+    await inSync();
+    pauses.push(longest);
+  }
+  isOver = true;
+  await Promise.all(callers).finally(stop);
+  const [usual, worst] = [median(pauses), Math.max(...pauses)].map(whole);
+  printTable([{ Switchovers: SWITCHOVERS, 'Median pause (ms)': usual, 'Longest (ms)': worst, 'Failed calls': failed }]);
+}
+
+const FAULTS = {
+  kill: ({ primary }) => primary.kill(),
+  stop: ({ primary }) => primary.signal('SIGSTOP'),
+  'empty-restart': ({ primary }) => primary.restart(),
+  /** The replica loses its connection and cannot make another, clients keep theirs, and then the primary dies. */
+  async 'cut-and-kill'({ primary }) {
+    await primary.admin.config('SET', 'maxclients', 1);
+    await primary.admin.client('KILL', 'TYPE', 'replica');
+    await sleep(500);
+    await primary.kill();
+  },
+  switchover: (side) => side.switchOver(),
+};
+
+/** Adds numbers to a set at a steady pace, whatever the answers. The outage is the longest time with no acknowledgement. */
+async function suffer(side, fault) {
+  const { client } = side;
+  await client.sadd(KEY, 0);
+  const acknowledged = [];
+  let [issued, lastAt, outage, newest] = [0, performance.now(), 0, 0];
+  const writer = setInterval(() => {
+    const number = ++issued;
+    const note = () => {
+      acknowledged.push(number);
+      newest = Math.max(newest, number);
+      outage = Math.max(outage, performance.now() - lastAt);
+      lastAt = performance.now();
+    };
+    client.sadd(KEY, number).then(note, () => {});
+  }, WRITE_EVERY_MS);
+  // The fault falls at a random point between two of a side's checks.
+  await sleep(2000 + 1000 * Math.random());
+  await fault(side);
+  const lastBefore = issued + 10;
+  const isBack = await until('writes to resume', () => newest > lastBefore, { timeoutMs: MOST_OUTAGE_MS }).catch(
+    () => {},
+  );
+  await sleep(2000);
+  clearInterval(writer);
+  if (!isBack) return `over ${MOST_OUTAGE_MS / 1000} s`;
+  const expected = [...acknowledged];
+  const kept = new Set((await client.smembers(KEY)).map(Number));
+  return `${(outage / 1000).toFixed(2)} s, ${whole(expected.filter((number) => !kept.has(number)).length)} lost`;
+}
+
+const SIDES = {
+  Slotwise: () => slotwise(),
+  'Sentinel, default 30 s': () => sentinel(),
+  'Sentinel, 3 s': () => sentinel(3000),
+  'Sentinel, 1 s': () => sentinel(1000),
+  'Redis Cluster, default 15 s': () => redisCluster(),
+  'Redis Cluster, 3 s': () => redisCluster(3000),
+  'Redis Cluster, 1 s': () => redisCluster(1000),
+};
+
+/** The sides mostly wait for timers, so they are struck side by side. */
+async function strike(fault) {
+  const sides = await Promise.all(Object.values(SIDES).map((start) => start()));
+  return Promise.all(sides.map((side) => suffer(side, fault).finally(side.stop)));
+}
+
+const PARTS = { throughput, pause };
+const names = Object.keys({ ...PARTS, ...FAULTS });
+const chosen = process.argv.length > 2 ? process.argv.slice(2) : names;
+if (!chosen.every((name) => names.includes(name))) {
+  console.error(`Choose from: ${names.join(', ')}.`);
+  process.exit(2);
+}
+// Servers end with this process only if it exits in the ordinary way.
+for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(1));
+
+const rows = Object.keys(SIDES).map((name) => ({ 'Outage, and writes lost': name }));
+for (const name of chosen) {
+  if (name in PARTS) await PARTS[name]();
+  else (await strike(FAULTS[name])).forEach((outcome, index) => (rows[index][name] = outcome));
+}
+if (chosen.some((name) => name in FAULTS)) printTable(rows);
+// The peers' clients go on retrying the calls that they had queued.
+process.exit(0);
