@@ -1,3 +1,5 @@
+import { withFieldsInWords } from '@slotwise/protocol';
+
 /** Rewrites the coordinator's advice, which names REST fields, to name command-line options instead. */
 const AS_TYPED: [RegExp, string][] = [
   [/\bgive acceptLossOf: /, 'give --accept-loss-of '],
@@ -12,4 +14,4 @@ const AS_TYPED: [RegExp, string][] = [
 ];
 
 export const inCommandLineTerms = (message: string): string =>
-  AS_TYPED.reduce((text, [field, option]) => text.replace(field, option), message);
+  AS_TYPED.reduce((text, [field, option]) => text.replace(field, option), withFieldsInWords(message));

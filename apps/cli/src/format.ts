@@ -1,11 +1,9 @@
+import { whole } from '@slotwise/protocol';
 import { safe } from './terminal.ts';
 
+export { counted, whole } from '@slotwise/protocol';
+
 type Cell = string | number | undefined;
-
-/** This avoids Intl, which takes longer to start than most commands take to run. */
-export const whole = (value: number): string => String(Math.round(value)).replace(/\B(?=(\d{3})+$)/g, ',');
-
-export const counted = (count: number, noun: string): string => `${whole(count)} ${noun}${count === 1 ? '' : 's'}`;
 
 export function size(bytes: number): string {
   const power = Math.min(4, Math.floor(Math.log2(Math.max(1, bytes)) / 10));

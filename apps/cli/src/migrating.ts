@@ -1,5 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { hasEnded, isOutage, type Migration, type Plan, type PlanRequest, SlotwiseError } from '@slotwise/protocol';
+import {
+  changesNothing,
+  hasEnded,
+  isOutage,
+  type Migration,
+  type Plan,
+  type PlanRequest,
+  SlotwiseError,
+} from '@slotwise/protocol';
 import type { Command } from 'commander';
 import type { Cli } from './define.ts';
 import { EXIT } from './exit.ts';
@@ -86,6 +94,8 @@ export async function migrate(
   options: RunOptions,
 ): Promise<void> {
   const plan = await planFor(cli, name, change, options);
+  if (changesNothing(plan))
+    return cli.out.show(plan, () => [`Cluster ${name} is already as asked. Nothing to change.`]);
   cli.out.tell([...planLines(plan), '']);
   cli.out.show(await runPlan(cli, plan, options), migrationLines);
 }

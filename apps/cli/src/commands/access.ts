@@ -40,24 +40,29 @@ export function addAccessCommands(program: Command): void {
 
   define(group, 'revoke <id>', 'Revoke a token, and end its sessions and streams', 'token revoke 6da65b648af0').action(
     withCli(async ({ api, out }, id: string) => {
+      const token = (await collect((query) => api.listTokens({ query }))).find((each) => each.id === id);
       await api.revokeToken({ id });
-      out.show({ revoked: id }, () => [`Token ${id} is revoked.`]);
+      out.show({ revoked: id }, () => [`Token ${id} is revoked. Its name was ${token?.name}.`]);
     }),
   );
 
   define(program, 'audit [cluster]', 'List changes, newest first', 'audit', 'audit cache --limit 500 --json')
+    .option('--search <words>', 'only entries that have each of these words')
     .option('--limit <count>', 'how many', numberIn('--limit', 1), 50)
     .action(
-      withCli(async ({ api, out }, cluster: string | undefined, { limit }: { limit: number }) =>
-        out.show(await collect((query) => api.listAudit({ query: { ...query, cluster } }), limit), (entries) =>
-          table(entries, {
-            TIME: ({ at }) => time(at),
-            ACTOR: ({ actor }) => actor,
-            ACTION: ({ action }) => action,
-            CLUSTER: (entry) => entry.cluster,
-            DETAIL: ({ detail }) => detail,
-          }),
-        ),
+      withCli(
+        async ({ api, out }, cluster: string | undefined, { limit, search }: { limit: number; search?: string }) =>
+          out.show(
+            await collect((query) => api.listAudit({ query: { ...query, cluster, search } }), limit),
+            (entries) =>
+              table(entries, {
+                TIME: ({ at }) => time(at),
+                ACTOR: ({ actor }) => actor,
+                ACTION: ({ action }) => action,
+                CLUSTER: (entry) => entry.cluster,
+                DETAIL: ({ detail }) => detail,
+              }),
+          ),
       ),
     );
 }

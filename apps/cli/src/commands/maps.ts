@@ -1,4 +1,5 @@
 import {
+  escapedKeyBytes,
   followCluster,
   keyText,
   parseAddresses,
@@ -19,7 +20,7 @@ import { progressText } from '../views/migration.ts';
 
 function bytesOf(key: string, isHex: boolean | undefined): Buffer {
   if (isHex && !/^([\da-f]{2})*$/i.test(key)) throw badInput(`"${key}" is not pairs of hexadecimal digits.`);
-  return Buffer.from(key, isHex ? 'hex' : 'utf8');
+  return isHex ? Buffer.from(key, 'hex') : Buffer.from(escapedKeyBytes(key) ?? Buffer.from(key));
 }
 
 export function addMapCommands(program: Command): void {
@@ -64,7 +65,9 @@ export function addMapCommands(program: Command): void {
           table(versions, {
             VERSION: ({ version }) => version,
             CREATED: ({ createdAt }) => time(createdAt),
+            BY: ({ author }) => author,
             REASON: ({ reason }) => reason,
+            MIGRATION: ({ migration }) => migration,
           }),
         ),
       ),

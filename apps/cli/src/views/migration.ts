@@ -1,4 +1,4 @@
-import { hasEnded, type Migration, type MigrationReport } from '@slotwise/protocol';
+import { describeStop, hasEnded, type Migration, type MigrationReport } from '@slotwise/protocol';
 import { percent } from '@slotwise/coordinator/figures';
 import { counted, duration, shortened, size, table, time, whole } from '../format.ts';
 import type { Lines } from '../terminal.ts';
@@ -48,6 +48,7 @@ export function migrationLines(migration: Migration): Lines {
   return [
     `Migration ${id} (${state}): ${summary}`,
     reason,
+    ...describeStop(migration),
     ...(report ? reportLines(report) : [progressText(migration)]),
     !report && maxBytesPerSecond !== undefined && `Limited to ${size(maxBytesPerSecond)}/s.`,
     stoppedShort && `To move the rest: slotwise migrate ${cluster} --finish ${id}`,

@@ -1,5 +1,5 @@
 import { formatSlots } from '@slotwise/placement';
-import { messageOf } from '@slotwise/protocol';
+import { counted, messageOf } from '@slotwise/protocol';
 import type { ClusterAction } from '../decide/actions.ts';
 import { assertMayFailOver, lendSlots, slotsAway } from '../decide/cache-failover.ts';
 import { type ClusterContext, decideCluster } from '../decide/cluster.ts';
@@ -133,7 +133,7 @@ export class ClusterLoop {
     if (cluster.migration) return void this.#notBefore.delete(goal);
     const away = slotsAway(nodeOf(cluster.record, id));
     const migration = await cluster.ports.tasks.startFailback(cluster.name, id, formatSlots(away));
-    const detail = `Migration ${migration} gives node ${id} its ${away.length} slots back.`;
+    const detail = `Migration ${migration} gives node ${id} its ${counted(away.length, 'slot')} back.`;
     await cluster.commit((record) => ({ cluster: record, audit: { action: 'startMigration', detail } }));
   }
 }

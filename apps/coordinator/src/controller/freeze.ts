@@ -1,6 +1,7 @@
 import { formatSlots } from '@slotwise/placement';
+import { counted } from '@slotwise/protocol';
 import { findFreeze, thaw } from '../decide/freezes.ts';
-import type { Transition } from '../model/change.ts';
+import { type Change, madeBy, type Transition } from '../model/change.ts';
 import { isPlanted } from '../model/planted-bugs.ts';
 import type { ClusterController } from './cluster-controller.ts';
 
@@ -10,6 +11,7 @@ export interface FreezeRequest {
   /** The freeze is undone after this long, or when the signal fires, even while its work is waiting for a server. */
   maxMs: number;
   signal: AbortSignal;
+  migration?: Change['madeBy'];
   /** Told how long clients were held, once the freeze has ended either way. */
   onEnd?(ms: number): void;
 }
@@ -26,7 +28,7 @@ export interface OpenFreeze {
 /** Freezes slots, runs `work` behind the fence, and thaws them afterwards unless `work` has committed. */
 export async function withFreeze<T>(
   cluster: ClusterController,
-  { node, slots, maxMs, signal, onEnd }: FreezeRequest,
+  { node, slots, maxMs, signal, onEnd, migration }: FreezeRequest,
   work: (freeze: OpenFreeze) => Promise<T>,
 ): Promise<T> {
   const { runtime } = cluster.ports;
@@ -55,7 +57,8 @@ export async function withFreeze<T>(
       const freeze = { id, owner, node, user: users.get(node)!, slots: list, deadline: runtime.now() + maxMs };
       return {
         cluster: { ...latest, freezes: [...latest.freezes, freeze] },
-        reason: `Freezing ${slots.length} slots of ${node}`,
+        reason: `Freezing ${counted(slots.length, 'slot')} of ${node}`,
+        madeBy: migration,
       };
     });
     return await work({
@@ -74,6 +77,6 @@ export async function withFreeze<T>(
   } finally {
     cancelDeadline();
     signal.removeEventListener('abort', giveUp);
-    await cluster.commit(thaw(id)).finally(giveUp);
+    await cluster.commit(madeBy(migration, thaw(id))).finally(giveUp);
   }
 }

@@ -1,4 +1,5 @@
 import { formatSlots, parseSlots } from '@slotwise/placement';
+import { counted } from '@slotwise/protocol';
 import { commitFreeze, slotListsAfter, type SlotTransfer } from '../decide/freezes.ts';
 import type { Handover } from '../model/records.ts';
 import { withFreeze } from './freeze.ts';
@@ -29,7 +30,14 @@ export function handOver(job: Job, transfer: SlotTransfer, steps: HandOverSteps)
     report.freezes++;
     report.longestFreezeMs = Math.max(report.longestFreezeMs, Math.round(10 * ms) / 10);
   };
-  const request = { node: from, slots: whole.slots, maxMs: job.view.maxFreezeMs!, signal: steps.signal, onEnd };
+  const request = {
+    node: from,
+    slots: whole.slots,
+    maxMs: job.view.maxFreezeMs!,
+    signal: steps.signal,
+    onEnd,
+    migration: job.view,
+  };
 
   job.progress.enter('freeze', [from]);
   return withFreeze(job.controller, request, async (freeze) => {
@@ -49,7 +57,7 @@ export function handOver(job: Job, transfer: SlotTransfer, steps: HandOverSteps)
     const committed = await job.commit(
       (cluster) => ({
         cluster: commitFreeze(cluster, freeze.id, ready.slotLists, steps.runIds),
-        reason: `Moved ${ready.slots.length} slots from ${from} to ${targets.join(', ')}`,
+        reason: `Moved ${counted(ready.slots.length, 'slot')} from ${from} to ${targets.join(', ')}`,
         view: { slotsMoved: job.view.slotsMoved + ready.slots.length },
         record: { handovers: handovers() },
       }),

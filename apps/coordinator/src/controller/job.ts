@@ -3,7 +3,7 @@ import { diffTables, type SlotMove } from '@slotwise/placement';
 import { hasEnded, type Migration, type MigrationState, tableOf } from '@slotwise/protocol';
 import type { SlotTransfer } from '../decide/freezes.ts';
 import { joinNodes } from '../decide/start-migration.ts';
-import type { Change } from '../model/change.ts';
+import { type Change, madeBy } from '../model/change.ts';
 import { assertTransition } from '../model/migration-states.ts';
 import type { Published } from '../model/published.ts';
 import type { Cluster, PlacedNode, StoredMigration, StoredPlan } from '../model/records.ts';
@@ -110,7 +110,9 @@ export class Job {
     const newcomers = joining.map((node, index) => ({ ...node, slots: '', runId: inspections[index]!.runId }));
     // A subscriber that cannot hear the coordinator learns of the new nodes from a source.
     const sources = [...new Set(this.moves.map(({ from }) => from))];
-    await this.admission.admit(this.cluster, newcomers, (nodes) => this.controller.commit(joinNodes(nodes)));
+    await this.admission.admit(this.cluster, newcomers, (nodes) =>
+      this.controller.commit(madeBy(this.view, joinNodes(nodes))),
+    );
     await this.controller.reconcile([...joining.map(({ id }) => id), ...sources]);
   }
 

@@ -65,12 +65,12 @@ export class RecordWriter {
       if (!change) return false;
       const after = nextRevision(before, change);
       const { id: clusterId, name, version } = after.cluster;
-      const { reason, migration, audit } = change;
+      const { reason, migration, audit, madeBy = migration?.view } = change;
       await commitSurely(this.ports, {
         clusterId,
         expectedRevision: before.cluster.revision,
         cluster: after.cluster,
-        map: reason === undefined ? undefined : { text: after.mapText, reason },
+        map: reason === undefined ? undefined : { text: after.mapText, reason, migration: madeBy },
         migration,
         audit: audit && [{ actor: COORDINATOR_ACTOR, cluster: name, ...audit }],
       });

@@ -1,5 +1,6 @@
 import { messageOf, SlotwiseError } from '@slotwise/protocol';
 import { abandonMigration, endMigration, isWhole, settleMembers } from '../decide/end-migration.ts';
+import { madeBy } from '../model/change.ts';
 import { FatalError } from '../model/migration-states.ts';
 import { sleep } from '../model/runtime.ts';
 import type { Job } from './job.ts';
@@ -97,7 +98,7 @@ async function conclude(job: Job): Promise<void> {
   if (record.checked) {
     if (record.stopping) await job.progress.waiting('the nodes to be tidied up', tasks.tidy(job));
     const before = job.cluster.nodes.map(({ id }) => id);
-    await controller.commit((cluster) => settleMembers(cluster, plan, whole, runtime.now()));
+    await controller.commit(madeBy(view, (cluster) => settleMembers(cluster, plan, whole, runtime.now())));
     await controller.reconcile(before.filter((id) => !controller.livenessOf(id)));
   }
 

@@ -1,5 +1,5 @@
 // An operator's change to how a node is reached, which may lead to another server.
-import { SlotwiseError, type UpdateNode } from '@slotwise/protocol';
+import { counted, SlotwiseError, type UpdateNode } from '@slotwise/protocol';
 import { addressOf, privateAddress, publicAddress } from '../model/address.ts';
 import type { Change } from '../model/change.ts';
 import { nodeOf, withNode } from '../model/cluster.ts';
@@ -49,13 +49,13 @@ export function changeAddress(
   if (keys > 0 && !isCopy) {
     throw new SlotwiseError(
       'node-not-empty',
-      `${place} holds ${keys.toLocaleString('en')} keys and is no replica or snapshot of node ${id}. They were left untouched.`,
+      `${place} holds ${counted(keys, 'key')} and is no replica or snapshot of node ${id}. It was left untouched.`,
     );
   }
   if (cluster.purpose === 'store' && request.acceptDataOf !== id) {
     throw new SlotwiseError(
       'confirmation-needed',
-      `${place} is another server than node ${id} was, and holds ${keys.toLocaleString('en')} keys. Whatever it lacks is lost. To go on, give acceptDataOf: ${id}.`,
+      `${place} is another server than node ${id} was, and holds ${counted(keys, 'key')}. Whatever it lacks is lost. To go on, give acceptDataOf: ${id}.`,
     );
   }
   if (keys > 0 && request.acceptDataOf !== id) {
@@ -63,7 +63,7 @@ export function changeAddress(
       node.lentSlots === undefined ? 'serve them' : 'have them deleted, as its slots have been lent out since';
     throw new SlotwiseError(
       'confirmation-needed',
-      `${place} is another server than node ${id} was, and its ${keys.toLocaleString('en')} keys may have old values. To ${outcome}, give acceptDataOf: ${id}. Otherwise empty it first.`,
+      `${place} is another server than node ${id} was, and its ${counted(keys, 'key')} may have old values. To ${outcome}, give acceptDataOf: ${id}. Otherwise empty it first.`,
     );
   }
   return replacePrimary(cluster, change, node.lentSlots === undefined ? runId : undefined, now);

@@ -1,5 +1,5 @@
 // What the end of a migration does to its cluster and its own record.
-import type { Migration } from '@slotwise/protocol';
+import { counted, type Migration, type MigrationReport, tableOf } from '@slotwise/protocol';
 import { type Change, COORDINATOR_ACTOR } from '../model/change.ts';
 import { withTombstones } from '../model/cluster.ts';
 import { placedNodeOf } from '../model/layout.ts';
@@ -55,6 +55,31 @@ export function settleMembers(cluster: Cluster, plan: StoredPlan, whole: boolean
   };
 }
 
+/** What stayed as it was, once a migration that stopped short has been tidied up. */
+function stopReport(
+  cluster: Cluster,
+  plan: StoredPlan,
+  { checked, report }: StoredMigration,
+): MigrationReport['stopped'] {
+  const [from, to, now] = [tableOf(plan.from), tableOf(plan.to), tableOf(cluster)];
+  const stayed = new Map<string, number>();
+  const targets = new Set<string>();
+  for (const [slot, owner] of now.entries()) {
+    if (owner !== from[slot] || owner === to[slot]) continue;
+    stayed.set(owner, (stayed.get(owner) ?? 0) + 1);
+    if (checked) targets.add(to[slot]!);
+  }
+  const mayHaveCopies = (id: string) =>
+    cluster.nodes.some((node) => node.id === id && node.needsSweep) || report.kept.some(({ node }) => node === id);
+  const joined = checked ? plan.to.nodes.map(({ id }) => id) : [];
+  return {
+    stayed: Array.from(stayed, ([node, slots]) => ({ node, slots })),
+    copiesDiscardedOn: [...targets].filter((id) => !mayHaveCopies(id)),
+    copiesLeftOn: [...targets].filter(mayHaveCopies),
+    spares: cluster.spares.map(({ id }) => id).filter((id) => joined.includes(id)),
+  };
+}
+
 export function endMigration(
   cluster: Cluster,
   plan: StoredPlan,
@@ -82,6 +107,7 @@ export function endMigration(
       actual: { ...report.actual, slots: view.slotsMoved, bytes: view.bytesCopied, seconds },
       ...switchOffVerdicts(whole ? removedNodes(plan).map(verdictOf) : []),
       stillSealed: stillSealed(cluster, [...plan.from.nodes, ...plan.to.nodes]),
+      stopped: whole ? undefined : stopReport(cluster, plan, record),
     },
   });
   if (stopping !== 'aborted' || view.startedBy !== COORDINATOR_ACTOR) return ending;
@@ -97,6 +123,7 @@ export const abandonMigration = ({ view, report }: StoredMigration, reason: stri
 
 function withAudit(before: Migration, view: Partial<Migration>): Ending {
   const { id, state, slotsMoved, slotsTotal, reason = '' } = { ...before, ...view };
-  const detail = `Migration ${id} ${state}, with ${slotsMoved} of ${slotsTotal} slots moved. ${reason}`.trim();
+  const detail =
+    `Migration ${id} ${state}, with ${slotsMoved} of ${counted(slotsTotal, 'slot')} moved. ${reason}`.trim();
   return { view, audit: { action: 'endMigration', detail } };
 }

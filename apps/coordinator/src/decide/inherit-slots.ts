@@ -1,6 +1,6 @@
 // Giving the slots of dead nodes to others, without their keys.
 import { formatSlots, parseSlots } from '@slotwise/placement';
-import { type DropNode, SlotwiseError, tableOf } from '@slotwise/protocol';
+import { counted, type DropNode, SlotwiseError, tableOf } from '@slotwise/protocol';
 import { assertUpToDate, nodeOf, withTombstones } from '../model/cluster.ts';
 import { placeNodes, restated } from '../model/layout.ts';
 import type { Liveness } from '../model/liveness.ts';
@@ -59,7 +59,7 @@ export function assertMayDrop(
     const count = keys === undefined ? '' : `, about ${keys.toLocaleString('en')} when it was last seen`;
     throw new SlotwiseError(
       'confirmation-needed',
-      `Dropping node ${id} loses every key in its ${slots} slots${count}. To go on, give acceptLossOf: ${id}.`,
+      `Dropping node ${id} loses every key in its ${counted(slots, 'slot')}${count}. To go on, give acceptLossOf: ${id}.`,
     );
   }
   const [hold] = holdsOfSlotsOf(cluster, [id]);

@@ -1,5 +1,5 @@
 // What to do about the server at a replica's address, given a fresh observation of it.
-import { SlotwiseError } from '@slotwise/protocol';
+import { counted, SlotwiseError } from '@slotwise/protocol';
 import { assertMayBecome, type OwnerOfServer } from '../model/identity.ts';
 import { mapNodeOf } from '../model/map-document.ts';
 import type { Cluster, ClusterNode } from '../model/records.ts';
@@ -43,7 +43,7 @@ export function decideReplica({ cluster, node, replica, seen, memory, ownerOf }:
   if (!link && keys > 0 && (seen.head?.clusterId !== cluster.id || seen.head.storedOn !== node.id)) {
     throw new SlotwiseError(
       'node-not-empty',
-      `${shownAddress(address)} holds ${keys.toLocaleString('en')} keys and is no copy of node ${node.id}, so it was left untouched. Empty it, or take it off the node's replicas.`,
+      `${shownAddress(address)} holds ${counted(keys, 'key')} and is no copy of node ${node.id}, so it was left untouched. Empty it, or take it off the node's replicas.`,
     );
   }
   if (mustStop(node, replica)) return seen.replicaOf ? [{ type: 'replicate' }] : [];

@@ -1,6 +1,6 @@
 // What to do when another process than the map names answers at a node's address: after a restart, a promotion or a
 // spell as a replica. Clients leave it alone until a map names its run_id.
-import { SlotwiseError } from '@slotwise/protocol';
+import { counted, SlotwiseError } from '@slotwise/protocol';
 import { nodeOf, withNode } from '../model/cluster.ts';
 import { assertMayBecome } from '../model/identity.ts';
 import { isPlanted } from '../model/planted-bugs.ts';
@@ -59,7 +59,7 @@ export function decideReturn({
     node.successor === runId
       ? 'has a new primary'
       : mustEmpty
-        ? `came back, was emptied of ${keys} keys,`
+        ? `came back, was emptied of ${counted(keys, 'key')},`
         : 'restarted,';
   return [
     // A former primary starts as a primary, until the Sentinels notice it.
@@ -88,6 +88,6 @@ function assertKeysAreOurs(cluster: Cluster, id: string, { head, users, keys, ju
   if (isOurs || keys === 0 || justStartedEmpty) return;
   throw new SlotwiseError(
     'node-not-empty',
-    `The server at the address of node ${id} holds ${keys.toLocaleString('en')} keys and no sign of cluster ${cluster.name}, so it was left untouched. Correct the address, or empty the server.`,
+    `The server at the address of node ${id} holds ${counted(keys, 'key')} and no sign of cluster ${cluster.name}, so it was left untouched. Correct the address, or empty the server.`,
   );
 }

@@ -1,9 +1,10 @@
-import { type Migration, SlotwiseError, type StartMigration } from '@slotwise/protocol';
+import { changesNothing, type Migration, type NodeInput, SlotwiseError, type StartMigration } from '@slotwise/protocol';
 import type { Transition } from '../model/change.ts';
 import { assertUpToDate } from '../model/cluster.ts';
 import { layoutOf, sameLayout } from '../model/layout.ts';
 import { inProgress } from '../model/migration-states.ts';
 import type { Cluster, ClusterNode, StoredMigration, StoredPlan } from '../model/records.ts';
+import { shownAddress } from '../model/replicas.ts';
 
 /** Below the SDK's default deadline, so that a call on a frozen slot waits and does not fail. */
 const DEFAULT_MAX_FREEZE_MS = 5000;
@@ -30,12 +31,29 @@ export function resumed(
   return { state: startedAt && !mustWait ? 'running' : 'queued', window };
 }
 
+export const isStale = (cluster: Cluster, plan: StoredPlan): boolean =>
+  !sameLayout(plan.from, layoutOf(cluster)) || plan.view.baseVersion < (cluster.groupsVersion ?? 0);
+
+/** A node that joins takes the place of the spare with its id, so it must be that spare's server. */
+export function assertSparesKept({ spares }: Cluster, nodes: readonly NodeInput[]): void {
+  for (const spare of spares) {
+    const namesake = nodes.find(({ id }) => id === spare.id);
+    if (!namesake || shownAddress(namesake) === shownAddress(spare)) continue;
+    throw new SlotwiseError(
+      'invalid-request',
+      `${spare.id} is the name of the spare at ${shownAddress(spare)}. Give the new node another name, or forget the spare first.`,
+    );
+  }
+}
+
 export function assertStartable(cluster: Cluster, plan: StoredPlan, active: Migration | undefined): void {
   assertUpToDate(cluster);
   if (active) throw inProgress(active);
-  if (!sameLayout(plan.from, layoutOf(cluster)) || plan.view.baseVersion < (cluster.groupsVersion ?? 0)) {
+  if (isStale(cluster, plan)) {
     throw new SlotwiseError('plan-stale', 'The cluster has changed since this plan was made. Make a new one.');
   }
+  assertSparesKept(cluster, plan.to.nodes);
+  if (changesNothing(plan.view)) throw new SlotwiseError('plan-not-startable', 'This plan changes nothing.');
   const failed = plan.view.checks.filter(({ verdict }) => verdict === 'fail').map(({ message }) => message);
   if (failed.length > 0)
     throw new SlotwiseError('plan-not-startable', `This plan is bound to fail. ${failed.join(' ')}`);

@@ -24,6 +24,8 @@ import type { Shutdown } from './shutdown.ts';
 declare module 'fastify' {
   interface FastifyRequest {
     caller: Caller | undefined;
+    /** What the audit entry says of the thing that the request names only by its id. */
+    auditFacts: { name: string; role: string; cluster?: string } | undefined;
   }
 }
 
@@ -79,6 +81,7 @@ async function runRecorded(coordinator: Coordinator, valid: ValidRequest, run: (
       const answer = await coordinator.audit.withAuditEntry(
         () => ({ audit: audit?.begin(), idempotencyKey: markBegun?.() }),
         run,
+        request.caller?.token.name,
       );
       await audit?.succeeded(answer);
       return answer;
@@ -117,6 +120,7 @@ export function serveApi(
   const own: AnyHandlers = memberHandlers(member, feed, metrics);
   const ofLeader = new WeakMap<Coordinator, AnyHandlers>();
   app.decorateRequest('caller');
+  app.decorateRequest('auditFacts');
 
   async function answer(valid: ValidRequest): Promise<unknown> {
     const { name, request, reply } = valid;

@@ -67,7 +67,7 @@ export class RequestAudit {
   #entry(outcome: object): AuditEvent {
     const { action, request, asked } = this;
     const { name, ...params } = request.params as Record<string, string>;
-    const body = asked.body as { name?: string; cluster?: string } | undefined;
+    const body = (request.auditFacts ?? asked.body) as { name?: string; cluster?: string } | undefined;
     const facts = withoutSecrets({ ...outcome, ...params, ...(asked.query as object), ...body, from: request.ip });
     const detail = Object.entries(facts as object)
       .filter(([, value]) => value !== undefined)

@@ -69,7 +69,10 @@ export class Authenticator {
     const cookie = request.cookies[this.cookieName(request)];
     if (!cookie) throw new SlotwiseError('unauthorized', 'Send "Authorization: Bearer TOKEN", or sign in.');
     const caller = await this.member.access.bySession(cookie);
-    if (!caller) throw new SlotwiseError('unauthorized', 'The session has ended. Sign in again.');
+    if (!caller) {
+      const why = (await this.member.access.wasRevoked(cookie)) ? ', because its token was revoked' : '';
+      throw new SlotwiseError('unauthorized', `The session has ended${why}. Sign in again.`);
+    }
     const reads = request.method === 'GET' || request.method === 'HEAD';
     if (!reads && hashOf(String(request.headers[CSRF_HEADER])) !== hashOf(caller.session!.csrfToken)) {
       throw new SlotwiseError(

@@ -10,6 +10,8 @@ export interface Address {
   trust?: SecureContext;
   username?: string;
   password?: string;
+  /** The URL's credentials have a `%NN`, which was read as one character. */
+  hasEscapes?: true;
 }
 
 // The credentials end at the last @, so a password needs no escaping unless it holds a %.
@@ -31,7 +33,8 @@ export function parseAddress(text: string, owner: string): Address {
   if (!credentials) return address;
   const colon = credentials.indexOf(':');
   const username = colon > 0 ? unescape(credentials.slice(0, colon)) : undefined;
-  return { ...address, username, password: unescape(credentials.slice(colon + 1)) || undefined };
+  const password = unescape(credentials.slice(colon + 1)) || undefined;
+  return { ...address, username, password, ...(/%[\da-f]{2}/i.test(credentials) && { hasEscapes: true }) };
 }
 
 export function addressOf({ id, url, passwordFrom }: ServerAddress): Address {

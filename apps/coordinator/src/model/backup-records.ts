@@ -6,7 +6,15 @@ const ofCluster = { clusterId: text, doc: text };
 
 export const backupRecordSchema = z.discriminatedUnion('kind', [
   z.object({ kind: z.literal('cluster'), doc: text }),
-  z.object({ kind: z.literal('map'), ...ofCluster, version: z.int(), createdAt: text, reason: text }),
+  z.object({
+    kind: z.literal('map'),
+    ...ofCluster,
+    version: z.int(),
+    createdAt: text,
+    reason: text,
+    author: text.nullish(),
+    migrationId: text.nullish(),
+  }),
   z.object({ kind: z.literal('plan'), ...ofCluster, id: text }),
   z.object({ kind: z.literal('migration'), ...ofCluster, id: text, planId: text, ended: z.boolean() }),
   z.object({ kind: z.literal('token'), clusterId: text.nullable(), doc: text, id: text, hash: text }),

@@ -1,3 +1,4 @@
+import type { Migration } from '@slotwise/protocol';
 import type { Cluster, StoredMigration } from './records.ts';
 
 /** The actor, in the audit log and on a migration, of what the coordinator does unasked. */
@@ -9,6 +10,8 @@ export interface Change {
   /** Given when the change makes a new version of the map. The map history shows it. */
   reason?: string;
   migration?: StoredMigration;
+  /** The migration that makes the change, where its record is not stored with it. */
+  madeBy?: Pick<Migration, 'id' | 'startedBy'>;
   /** An audit entry for something that the coordinator did unasked. */
   audit?: { action: string; detail: string };
 }
@@ -18,3 +21,11 @@ export interface Change {
  * nothing left to do, and throws to refuse.
  */
 export type Transition = (cluster: Cluster) => Change | undefined;
+
+/** Marks a transition's change as a migration's, for the map history. */
+export const madeBy =
+  (migration: Change['madeBy'], transition: Transition): Transition =>
+  (cluster) => {
+    const change = transition(cluster);
+    return change && { ...change, madeBy: migration };
+  };

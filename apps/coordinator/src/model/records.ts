@@ -1,6 +1,14 @@
 // What the SQLite file holds. These shapes are a stored format: once released, a change to one needs a schema step.
 import type { KeyMapping, Strategy, TrialRecord } from '@slotwise/placement';
-import type { Migration, MigrationReport, NodeInput, Plan, Purpose, ReplicaInput } from '@slotwise/protocol';
+import type {
+  Migration,
+  MigrationReport,
+  NodeInput,
+  Plan,
+  PlanRequest,
+  Purpose,
+  ReplicaInput,
+} from '@slotwise/protocol';
 import type { Failover, Replica } from './replicas.ts';
 import type { Seal } from './seal.ts';
 
@@ -137,6 +145,8 @@ export interface StoredPlan {
   view: Plan;
   from: Layout;
   to: Layout;
+  /** What was asked for, with any new nodes' credentials. Release 0.1.0 stored none. */
+  request?: PlanRequest;
 }
 
 /** Slots that changed owner and whose keys are still on the source. */

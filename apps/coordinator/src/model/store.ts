@@ -12,6 +12,7 @@ import {
   type Token,
 } from '@slotwise/protocol';
 import type { BackupRecords, HistoryRecord, RecordOf } from './backup-records.ts';
+import type { Change } from './change.ts';
 import type { LeaseStore, TermId } from './lease.ts';
 import type { Cluster, StoredMigration, StoredPlan } from './records.ts';
 
@@ -28,7 +29,7 @@ export interface Commit {
   /** The new record, which carries its new revision. Deleting a cluster deletes its history and client tokens too. */
   cluster: Cluster | 'deleted';
   /** The map of `cluster.version`, where that version is new. */
-  map?: { text: string; reason: string };
+  map?: { text: string; reason: string; migration?: Change['madeBy'] };
   migration?: StoredMigration;
   audit?: AuditEvent[];
   /** History from a backup, which takes the place of the cluster's own. */
@@ -70,7 +71,7 @@ export interface HistoryStore {
   savePlan(cluster: ClusterRef, plan: StoredPlan): Promise<void>;
   plan(cluster: ClusterRef, id: string): Promise<StoredPlan>;
   migration(cluster: ClusterRef, id: string): Promise<StoredMigration>;
-  migrations(cluster: ClusterRef, query: PageQuery): Promise<Page<Migration>>;
+  migrations(cluster: ClusterRef, query: PageQuery & { planId?: string }): Promise<Page<Migration>>;
 }
 
 export interface StoredToken {
@@ -122,13 +123,14 @@ export interface AuditStore {
   record(event: AuditEvent): Promise<void>;
   /** Replaces the detail of the entry that was stored for `event`, and gives false if there is none. */
   replaceDetail(event: AuditEvent & { at: string }, detail: string): Promise<boolean>;
-  entries(query: PageQuery & { cluster?: string }): Promise<Page<AuditEntry>>;
+  entries(query: PageQuery & { cluster?: string; search?: string }): Promise<Page<AuditEntry>>;
   /**
    * Runs `work`, and stores what `record` gives in the first transaction that `work` commits to any part of the store.
    * So a crash leaves no change without its audit entry, and no entry for a change that never began. The transaction is
    * found by its asynchronous context: work that waits in a queue must keep its own, with `AsyncResource.bind`.
+   * `actor` becomes the author of every map that `work` commits.
    */
-  withAuditEntry<T>(record: () => RequestRecord, work: () => Promise<T>): Promise<T>;
+  withAuditEntry<T>(record: () => RequestRecord, work: () => Promise<T>, actor?: string): Promise<T>;
 }
 
 /** No method holds up other work for long. An import skips what is stored already, so it can be run again. */

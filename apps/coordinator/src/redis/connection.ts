@@ -25,6 +25,14 @@ export function ignoreRefusal(error: unknown): undefined {
   if (!(error instanceof ReplyError)) throw error;
 }
 
+/** Explains the failures whose own text names no cause that an operator would know. */
+function inPlainWords(failure: string): string {
+  if (/RESP type|Protocol error/i.test(failure)) return 'what answers there is not a Redis server. Check the port';
+  if (/wrong version number|packet length too long/.test(failure))
+    return 'it does not speak TLS. Write redis://, or give its TLS port';
+  return failure;
+}
+
 /**
  * One connection to one node. It never reconnects or resends, so that while it is open, every command on it reached
  * the same server process, in order. Integer replies are strings, which keeps 64-bit ones exact.
@@ -137,11 +145,18 @@ export class Connection {
   #explain(error: unknown, command: string): SlotwiseError {
     const node = `Node ${this.node} (${publicAddress(this.address)})`;
     if (!(error instanceof Error) || error.name !== 'ReplyError') {
-      return new SlotwiseError('node-unreachable', `${node} cannot be reached: ${this.#failure}.`);
+      return new SlotwiseError('node-unreachable', `${node} cannot be reached: ${inPlainWords(this.#failure)}.`);
     }
     const reply = messageOf(error).replace(/, with args beginning with.*|(?<= modifier) '>.*'/s, '');
     if (/^(WRONGPASS|NOAUTH)/.test(reply)) {
-      return new ReplyError('node-auth-failed', `${node} wants another user or password than its URL gives.`, reply);
+      const hint = this.address.hasEscapes
+        ? ' In a URL, % and two hex digits stand for one character. If the password itself has a %, write that as %25.'
+        : '';
+      return new ReplyError(
+        'node-auth-failed',
+        `${node} wants another user or password than its URL gives.${hint}`,
+        reply,
+      );
     }
     if (reply.startsWith('NOPERM')) {
       return new ReplyError('node-rights-missing', `${node} does not let our ACL user run ${command}.`, reply);

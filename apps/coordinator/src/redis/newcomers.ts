@@ -1,4 +1,4 @@
-import { type NodeInput, type ReplicaInput, SlotwiseError } from '@slotwise/protocol';
+import { counted, type NodeInput, type ReplicaInput, SlotwiseError } from '@slotwise/protocol';
 import pMap from 'p-map';
 import { addressOf, parseAddress } from '../model/address.ts';
 import { assertFree, duplicateError, type OwnerOfServer } from '../model/identity.ts';
@@ -117,7 +117,7 @@ export class Newcomers {
       if (keys === 0) continue;
       throw new SlotwiseError(
         'node-not-empty',
-        `Node ${nodes[index]!.id} already holds ${keys.toLocaleString('en')} keys, which were left untouched. Add an empty server, or make this one a cluster of its own.`,
+        `Node ${nodes[index]!.id} already holds ${counted(keys, 'key')}, and was left untouched. Add an empty server, or make this one a cluster of its own.`,
       );
     }
     return inspections;

@@ -1,3 +1,4 @@
+import { sql } from 'kysely';
 import type { AuditEvent, AuditStore, RequestRecord } from '../model/store.ts';
 import type { Database } from './database.ts';
 import { pageOf } from './documents.ts';
@@ -32,6 +33,10 @@ const findEntry = (tx: Queries, { at = '', actor, action, detail }: AuditEvent) 
     .orderBy('seq', 'desc')
     .limit(1);
 
+const mentions = (word: string) =>
+  sql<boolean>`lower(actor || ' ' || action || ' ' || coalesce(cluster, '') || ' ' || detail)
+    LIKE lower(${`%${word.replace(/[%_!]/g, '!$&')}%`}) ESCAPE '!'`;
+
 export const auditStore = (db: Database): AuditStore => ({
   record: (event) => db.write((tx) => addAuditEntry(tx, event)),
 
@@ -44,9 +49,10 @@ export const auditStore = (db: Database): AuditStore => ({
       return (await update.executeTakeFirst()).numUpdatedRows > 0;
     }),
 
-  entries: ({ cluster, ...query }) =>
+  entries: ({ cluster, search = '', ...query }) =>
     db.read((queries) => {
-      const all = queries.selectFrom('audit').selectAll();
+      const words = search.match(/\S+/g) ?? [];
+      const all = words.reduce((rows, word) => rows.where(mentions(word)), queries.selectFrom('audit').selectAll());
       return pageOf(cluster ? all.where('cluster', '=', cluster) : all, 'seq', query, ({ seq, ...entry }) => ({
         ...entry,
         id: seq,
@@ -54,13 +60,17 @@ export const auditStore = (db: Database): AuditStore => ({
       }));
     }),
 
-  withAuditEntry(record, work) {
+  withAuditEntry(record, work, actor) {
     let made: RequestRecord | undefined;
-    return db.withFirstTransaction(async (tx, mayBeStored) => {
-      const { audit, idempotencyKey } = (made ??= record());
-      const isStored = audit && mayBeStored && (await findEntry(tx, audit).executeTakeFirst());
-      if (audit && !isStored) await addAuditEntry(tx, audit);
-      if (idempotencyKey) await putIdempotencyKey(tx, idempotencyKey);
-    }, work);
+    return db.withFirstTransaction(
+      async (tx, mayBeStored) => {
+        const { audit, idempotencyKey } = (made ??= record());
+        const isStored = audit && mayBeStored && (await findEntry(tx, audit).executeTakeFirst());
+        if (audit && !isStored) await addAuditEntry(tx, audit);
+        if (idempotencyKey) await putIdempotencyKey(tx, idempotencyKey);
+      },
+      work,
+      actor,
+    );
   },
 });

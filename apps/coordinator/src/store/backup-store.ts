@@ -85,8 +85,8 @@ export async function insertOlderHistory(tx: Queries, records: HistoryRecord[]):
 function insertionOf(tx: Queries, record: HistoryRecord) {
   const { clusterId, doc } = record;
   if (record.kind === 'map') {
-    const { version, createdAt, reason } = record;
-    const row = { clusterId, version, createdAt, reason, doc };
+    const { version, createdAt, reason, author, migrationId } = record;
+    const row = { clusterId, version, createdAt, reason, author, migrationId, doc };
     return tx
       .insertInto('maps')
       .values(row)

@@ -1,5 +1,6 @@
 import { parseSlots } from '@slotwise/placement';
 import { type ClusterMap, hasEnded } from '@slotwise/protocol';
+import { COORDINATOR_ACTOR } from '../model/change.ts';
 import type { Cluster, StoredMigration } from '../model/records.ts';
 import { type ClusterStore, type Commit, RevisionConflictError } from '../model/store.ts';
 import { addAuditEntry } from './audit-store.ts';
@@ -13,11 +14,13 @@ const MAPS_KEPT = 1000;
 const clusters = (queries: Queries) => queries.selectFrom('clusters').select('doc');
 
 export const clusterStore = (db: Database): ClusterStore => ({
-  commit: (commit) =>
-    db.write((tx) => applyCommit(tx, commit), {
+  commit(commit) {
+    const author = commit.map?.migration?.startedBy ?? db.actor ?? COORDINATOR_ACTOR;
+    return db.write((tx) => applyCommit(tx, commit, author), {
       term: commit.term,
       mayUseReserve: (queries) => isEndingFreeze(queries, commit),
-    }),
+    });
+  },
   loadClusters: () => db.read((queries) => documentsOf(clusters(queries))),
   loadCluster: (id) =>
     db.read(async (queries) => (await documentsOf<Cluster>(clusters(queries).where('id', '=', id)))[0]),
@@ -26,7 +29,7 @@ export const clusterStore = (db: Database): ClusterStore => ({
     db.read((queries) => documentsOf(queries.selectFrom('migrations').select('doc').where('ended', '=', 0))),
 });
 
-async function applyCommit(tx: Queries, commit: Commit): Promise<void> {
+async function applyCommit(tx: Queries, commit: Commit, author: string): Promise<void> {
   const { clusterId, cluster, map, migration, audit = [], history } = commit;
   const stored = await tx.selectFrom('clusters').select('revision').where('id', '=', clusterId).executeTakeFirst();
   const revision = stored?.revision ?? 'absent';
@@ -35,7 +38,7 @@ async function applyCommit(tx: Queries, commit: Commit): Promise<void> {
     await tx.deleteFrom(table).where('clusterId', '=', clusterId).execute();
   }
   if (cluster === 'deleted') await tx.deleteFrom('clusters').where('id', '=', clusterId).execute();
-  else await saveCluster(tx, cluster, map);
+  else await saveCluster(tx, cluster, map, author);
   if (history) await insertOlderHistory(tx, history);
   if (migration) await saveMigration(tx, migration);
   for (const event of audit) await addAuditEntry(tx, event);
@@ -50,7 +53,7 @@ async function isEndingFreeze(queries: Queries, { clusterId, map }: Commit): Pro
   return frozen.size > 0 && frozenNext.every((slot) => frozen.has(slot));
 }
 
-async function saveCluster(tx: Queries, cluster: Cluster, map: Commit['map']): Promise<void> {
+async function saveCluster(tx: Queries, cluster: Cluster, map: Commit['map'], author: string): Promise<void> {
   const { id, name, version, revision = 0 } = cluster;
   await tx
     .insertInto('clusters')
@@ -61,7 +64,15 @@ async function saveCluster(tx: Queries, cluster: Cluster, map: Commit['map']): P
   const createdAt = new Date().toISOString();
   await tx
     .insertInto('maps')
-    .values({ clusterId: id, version, createdAt, reason: map.reason, doc: map.text })
+    .values({
+      clusterId: id,
+      version,
+      createdAt,
+      reason: map.reason,
+      author,
+      migrationId: map.migration?.id,
+      doc: map.text,
+    })
     .execute();
   if (version <= MAPS_KEPT) return;
   await tx

@@ -14,6 +14,8 @@ interface PendingWrite {
   mayBeStored?: boolean;
   /** True once it has joined a transaction or the work has ended, so that tasks which the work left running do not store it. */
   done?: boolean;
+  /** Who asked for the work, until it has ended. */
+  actor?: string;
 }
 
 interface WriteOptions {
@@ -83,14 +85,20 @@ export class Database {
     }
   }
 
+  /** Who asked for the work that the caller is part of, if anyone did. */
+  get actor(): string | undefined {
+    return this.#pendingWrite.getStore()?.actor;
+  }
+
   /** Runs `work`, and runs `write` inside the first transaction that `work` commits. */
-  async withFirstTransaction<T>(write: PendingWrite['write'], work: () => Promise<T>): Promise<T> {
-    const pending: PendingWrite = { write };
+  async withFirstTransaction<T>(write: PendingWrite['write'], work: () => Promise<T>, actor?: string): Promise<T> {
+    const pending: PendingWrite = { write, actor };
     this.#pendingWriteCount++;
     try {
       return await this.#pendingWrite.run(pending, work);
     } finally {
       pending.done = true;
+      pending.actor = undefined;
       // Tracking the asynchronous context slows every promise in the process.
       if (--this.#pendingWriteCount === 0) this.#pendingWrite.disable();
     }

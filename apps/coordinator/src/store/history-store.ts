@@ -41,8 +41,12 @@ export function historyStore(db: Database): HistoryStore {
   return {
     mapVersions: ({ id }, query) =>
       db.read((queries) => {
-        const versions = queries.selectFrom('maps').select(['version', 'createdAt', 'reason']);
-        return pageOf(versions.where('clusterId', '=', id), 'version', query, (row) => row);
+        const versions = queries.selectFrom('maps').select(['version', 'createdAt', 'reason', 'author', 'migrationId']);
+        return pageOf(versions.where('clusterId', '=', id), 'version', query, ({ author, migrationId, ...row }) => ({
+          ...row,
+          author: author ?? undefined,
+          migration: migrationId ?? undefined,
+        }));
       }),
 
     map: ({ id, name }, version) =>
@@ -67,10 +71,15 @@ export function historyStore(db: Database): HistoryStore {
         documentsIn(queries, 'migrations', cluster.id).where('id', '=', id),
       ),
 
-    migrations: ({ id }, query) =>
+    migrations: ({ id }, { planId, ...query }) =>
       db.read((queries) => {
         const rows = queries.selectFrom('migrations').select(['seq', 'doc']).where('clusterId', '=', id);
-        return pageOf(rows, 'seq', query, (row) => parseDocument<StoredMigration>(row).view);
+        return pageOf(
+          planId ? rows.where('planId', '=', planId) : rows,
+          'seq',
+          query,
+          (row) => parseDocument<StoredMigration>(row).view,
+        );
       }),
   };
 }

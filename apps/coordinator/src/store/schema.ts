@@ -80,6 +80,9 @@ const schemaSteps = ({ integer, serial, bytes, strict }: SchemaWords) => [
      expires_at       ${integer} NOT NULL,
      progress         TEXT NOT NULL
    ) ${strict}`,
+  // Step 4 adds who, and which migration, made each map.
+  `ALTER TABLE maps ADD COLUMN author TEXT;
+   ALTER TABLE maps ADD COLUMN migration_id TEXT`,
 ];
 
 /** Writes nothing to a database that is up to date, so that a coordinator starts, and serves maps, on a full disk. */

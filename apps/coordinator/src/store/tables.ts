@@ -3,7 +3,15 @@ import { type Generated, type Kysely, sql } from 'kysely';
 
 export interface Tables {
   clusters: { id: string; name: string; revision: number; doc: string };
-  maps: { clusterId: string; version: number; createdAt: string; reason: string; doc: string };
+  maps: {
+    clusterId: string;
+    version: number;
+    createdAt: string;
+    reason: string;
+    author: string | null;
+    migrationId: string | null;
+    doc: string;
+  };
   plans: { seq: number; id: string; clusterId: string; doc: string };
   migrations: { seq: number; id: string; clusterId: string; planId: string; ended: number; doc: string };
   tokens: { seq: Generated<number>; id: string; hash: string; clusterId: string | null; doc: string };

@@ -71,7 +71,15 @@ export const accessRoutes = {
     path: '/v1/audit',
     summary: 'Every change, newest first',
     allow: ALLOW.read,
-    query: pageQuerySchema.extend({ cluster: z.string().optional() }),
+    query: pageQuerySchema.extend({
+      cluster: z.string().optional(),
+      search: z
+        .string()
+        .max(200)
+        .regex(/^[^\0]*$/, 'Use text')
+        .optional()
+        .describe('Words that must each be in the actor, action, cluster or detail.'),
+    }),
     response: pageOf(auditEntrySchema),
   },
 } as const satisfies Record<string, Route>;

@@ -177,6 +177,8 @@ export const mapVersionSchema = z.object({
   version: z.int(),
   createdAt: timeSchema,
   reason: z.string(),
+  author: z.string().optional().describe("A token's name, or `coordinator`. Release 0.1.0 recorded none."),
+  migration: z.string().optional().describe('The id of the migration that made it.'),
 });
 
 export type NodeInput = z.output<typeof nodeInputSchema>;

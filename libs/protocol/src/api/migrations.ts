@@ -1,8 +1,7 @@
 import { z } from 'zod';
+import { migrationStateSchema } from './migration-state.ts';
 import { moverSchema } from './plans.ts';
 import { ALLOW, pageOf, pageQuerySchema, type Route, timeSchema, word } from './route.ts';
-
-export const migrationStateSchema = z.enum(['queued', 'running', 'paused', 'completed', 'aborted', 'failed']);
 
 /** In the order that a migration passes them. */
 export const PHASES = [
@@ -64,6 +63,15 @@ export const migrationReportSchema = z.object({
     .array(z.object({ node: z.string(), signInAs: z.string().optional(), commands: z.array(z.string()) }))
     .optional()
     .describe('Servers that left the cluster and stay sealed, each with the Redis commands that open it.'),
+  stopped: z
+    .object({
+      stayed: z.array(z.object({ node: z.string(), slots: z.int() })).describe('Slots that did not move, by owner.'),
+      copiesDiscardedOn: z.array(z.string()),
+      copiesLeftOn: z.array(z.string()).describe('Targets that could not be tidied up, or that hold keys.'),
+      spares: z.array(z.string()).describe('New nodes that got no slots, and became spares.'),
+    })
+    .optional()
+    .describe('Present if it was aborted or failed.'),
 });
 
 export const migrationSchema = z.object({

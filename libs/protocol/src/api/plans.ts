@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { nodeListSchema, perNode, slotListSchema, weightSchema } from './clusters.ts';
+import { migrationStateSchema } from './migration-state.ts';
 import { ALLOW, nameSchema, type Route, timeSchema, word } from './route.ts';
 import { perSlot, strategyInputSchema, strategySchema } from './strategy.ts';
 
@@ -35,6 +36,15 @@ export const planRequestSchema = z.strictObject({
   mover: word(['auto', 'scan'])
     .optional()
     .describe('`auto` moves keys by the replication stream wherever that is safe. `scan` never forks a source.'),
+  replan: z
+    .string()
+    .optional()
+    .describe('The id of a plan whose request is to be planned on the cluster as it is now.'),
+  baseVersion: z
+    .int()
+    .positive()
+    .optional()
+    .describe('The map version that this change was drafted on. It is refused if a slot has changed owner since.'),
   accept: z
     .array(
       z
@@ -102,6 +112,11 @@ export const planSchema = z.object({
   checks: z.array(checkSchema),
   accept: z.array(z.string()).optional(),
   startable: z.boolean().describe('False where a check failed.'),
+  stale: z.boolean().optional().describe('The cluster has changed since, so it cannot start. Judged when it is read.'),
+  migration: z
+    .object({ id: z.string(), state: migrationStateSchema })
+    .optional()
+    .describe('The latest migration that was started from it.'),
 });
 
 export type PlanRequest = z.output<typeof planRequestSchema>;
@@ -109,6 +124,12 @@ export type Plan = z.output<typeof planSchema>;
 export type Check = z.output<typeof checkSchema>;
 export type MoverChoice = z.output<typeof moverChoiceSchema>;
 export type BigKey = z.output<typeof bigKeySchema>;
+
+/** The check that fails on a plan which would leave the cluster as it is. */
+export const NO_CHANGE_CHECK = 'change';
+
+export const changesNothing = ({ checks }: Pick<Plan, 'checks'>): boolean =>
+  checks.some(({ name }) => name === NO_CHANGE_CHECK);
 
 /** The checks to accept so that a plan can start. Empty if none failed, or if one failed that cannot be accepted. */
 export function acceptableFailures({ checks }: Pick<Plan, 'checks'>): string[] {

@@ -12,3 +12,14 @@ export function keyText(key: string | Uint8Array): string {
       : `\\x${byte.toString(16).padStart(2, '0')}`,
   ).join('');
 }
+
+/** The bytes that `keyText` writes as this text, or undefined if it is no key with `\xNN` in that sense. */
+export function escapedKeyBytes(text: string): Uint8Array | undefined {
+  const escape = /\\x([\da-f]{2})/gi;
+  const bytes = Uint8Array.from(
+    text.replace(escape, (_, hex: string) => String.fromCharCode(parseInt(hex, 16))),
+    (character) => character.charCodeAt(0),
+  );
+  const typed = text.replace(escape, (found) => found.toLowerCase());
+  return escape.test(text) && keyText(bytes) === typed ? bytes : undefined;
+}

@@ -13,7 +13,11 @@ export const accessHandlers = ({ access, audit, controller }: Coordinator, authe
     createToken: ({ body }) =>
       access.createToken(body, body.cluster === undefined ? undefined : controller.cluster(body.cluster)),
     listTokens: ({ query }) => access.tokens(query),
-    revokeToken: ({ id }) => access.revokeToken(id),
+    async revokeToken({ id, request }) {
+      const { name, role, cluster } = await access.token(id);
+      request.auditFacts = { name, role, cluster };
+      await access.revokeToken(id);
+    },
     async signIn({ body, request, reply }) {
       const caller = await authenticator.signIn(request, body.token);
       request.caller = caller;

@@ -59,9 +59,13 @@ export class Access extends EventEmitter<{ ended: [(caller: Caller) => boolean] 
     return this.store.tokens(query);
   }
 
+  async token(id: string): Promise<Token> {
+    const stored = await this.store.token('id', id);
+    if (!stored) throw new SlotwiseError('not-found', `There is no token with the id ${id}.`);
+    return stored.token;
+  }
+
   async revokeToken(id: string): Promise<void> {
-    if (!(await this.store.token('id', id)))
-      throw new SlotwiseError('not-found', `There is no token with the id ${id}.`);
     await this.store.revokeToken(id);
     this.endRevoked(new Set([id]));
   }
@@ -91,6 +95,12 @@ export class Access extends EventEmitter<{ ended: [(caller: Caller) => boolean] 
       if (expiresAt > Date.now()) return sessionCaller(stored.token, cookie, { hash, expiresAt });
     }
     return undefined;
+  }
+
+  /** Whether a cookie that no longer works was a session of a token that is gone. */
+  async wasRevoked(cookie: string): Promise<boolean> {
+    const [id = ''] = cookie.split('.');
+    return /^[\da-f]{12}$/.test(id) && !(await this.store.token('id', id));
   }
 
   /** The new session's caller, whose `secret` is the cookie. */

@@ -1,11 +1,19 @@
 import { randomUUID } from 'node:crypto';
-import { type Plan, type PlanRequest, type SlotLoad, SlotwiseError } from '@slotwise/protocol';
+import {
+  type Check,
+  NO_CHANGE_CHECK,
+  type Plan,
+  type PlanRequest,
+  type SlotLoad,
+  SlotwiseError,
+} from '@slotwise/protocol';
 import { withAccepted } from '../../decide/accept.ts';
 import { layoutOf, sameLayout } from '../../model/layout.ts';
 import { checkPlan } from '../../movers/checks.ts';
 import { chooseMovers } from '../../movers/choose-movers.ts';
 import type { Detail, Load } from '../diagnosis/load.ts';
 import type { Controller } from '../../controller/controller.ts';
+import { assertSparesKept, isStale } from '../../decide/start-migration.ts';
 import type { Admins } from '../../redis/admins.ts';
 import type { Newcomers } from '../../redis/newcomers.ts';
 import type { Published } from '../../model/published.ts';
@@ -16,6 +24,7 @@ import { estimateSeconds, MIGRATIONS_CONSULTED, ranAtFullSpeed } from './duratio
 import { type Member, membershipOf } from './membership.ts';
 import { preview, summarise } from './preview.ts';
 import { chosenSlots, balancesByLoad, propose } from './propose.ts';
+import { requestOf } from './request.ts';
 import { reverseOrFinish } from './reverse-or-finish.ts';
 
 interface Draft {
@@ -24,8 +33,16 @@ interface Draft {
   load: SlotLoad;
   /** The checks that the plan being rechecked had accepted. */
   accepted?: string[];
+  /** The request of the plan being rechecked. */
+  origin?: PlanRequest;
   formerMover?: Plan['mover'];
 }
+
+const NO_CHANGE: Check = {
+  name: NO_CHANGE_CHECK,
+  verdict: 'fail',
+  message: 'The cluster is already as this plan asks.',
+};
 
 /** Turns a requested change into a stored plan, and changes nothing else. */
 export class Planner {
@@ -38,20 +55,24 @@ export class Planner {
   ) {}
 
   async get(name: string, id: string): Promise<Plan> {
-    return (await this.history.plan(this.controller.cluster(name), id)).view;
+    const cluster = this.controller.cluster(name);
+    const plan = await this.history.plan(cluster, id);
+    const [migration] = (await this.history.migrations(cluster, { limit: 1, planId: id })).items;
+    return { ...plan.view, stale: isStale(cluster, plan), migration };
   }
 
-  async create(name: string, { accept, mover, ...request }: PlanRequest, actor: string): Promise<Plan> {
+  async create(name: string, { accept, mover, ...asked }: PlanRequest, actor: string): Promise<Plan> {
     // Everything below is worked out from this one version. If the table changes meanwhile, the plan cannot start.
     const published = this.controller.current(name);
     const { cluster } = published;
     const from = layoutOf(cluster);
-    const { to, summary, load, accepted = [], formerMover } = await this.#draft(published, request);
+    const request = await requestOf(this.history, published, asked);
+    const { to, summary, load, accepted = [], formerMover, origin = request } = await this.#draft(published, request);
     const work = { ...preview(from, to, load), load: this.load.recent(name) };
     const view: Plan = {
       id: randomUUID(),
       cluster: name,
-      summary,
+      summary: sameLayout(from, to) ? 'Nothing to change' : summary,
       createdAt: new Date().toISOString(),
       createdBy: actor,
       baseVersion: cluster.version,
@@ -67,8 +88,9 @@ export class Planner {
       ...withAccepted(await checkPlan(this.controller.of(name), this.admins, { view, from, to }), view.accept),
       ...checkBalance(view, request, load, () => this.load.hotSpots(name).keys),
     ];
+    if (sameLayout(from, to)) view.checks.unshift(NO_CHANGE);
     view.startable = view.checks.every(({ verdict }) => verdict !== 'fail');
-    await this.history.savePlan(cluster, { view, from, to });
+    await this.history.savePlan(cluster, { view, from, to, request: origin });
     return view;
   }
 
@@ -93,13 +115,17 @@ export class Planner {
     const detail = chosen.size > 0 || balancesByLoad(request, cluster.strategy) ? 'slots' : 'totals';
     const load = await this.#inspectAndMeasure(cluster, membership.members, detail);
     const to = await propose({ cluster, table, request, ...membership, chosen, load });
-    return { to, load, summary: summarise(request, cluster, chosen) };
+    return {
+      to,
+      load,
+      summary: summarise(request, cluster, new Map([...chosen].filter(([slot, id]) => table[slot] !== id))),
+    };
   }
 
   async #draftAgain(cluster: Cluster, { recheck, ...rest }: PlanRequest): Promise<Draft> {
     const others = Object.keys(rest).join(' or ');
     if (others) throw new SlotwiseError('invalid-request', `A plan to recheck another takes no ${others}.`);
-    const { view, from, to } = await this.history.plan(cluster, recheck!.trim());
+    const { view, from, to, request } = await this.history.plan(cluster, recheck!.trim());
     if (!sameLayout(from, layoutOf(cluster))) {
       throw new SlotwiseError('plan-stale', 'The cluster has changed since that plan was made. Make a new one.');
     }
@@ -111,13 +137,21 @@ export class Planner {
       slots: node.slots,
     }));
     const load = await this.#inspectAndMeasure(cluster, nodes, 'slots');
-    return { to: { ...to, nodes }, summary: view.summary, accepted: view.accept, formerMover: view.mover, load };
+    return {
+      to: { ...to, nodes },
+      summary: view.summary,
+      accepted: view.accept,
+      origin: request,
+      formerMover: view.mover,
+      load,
+    };
   }
 
   /** Checks that the nodes to be added are fit to join, and measures the present ones. */
   async #inspectAndMeasure(cluster: Cluster, members: readonly Member[], detail?: Detail) {
     const present = new Set(cluster.nodes.map(({ id }) => id));
     const newcomers = members.filter(({ id }) => !present.has(id));
+    assertSparesKept(cluster, newcomers);
     await this.newcomers.inspectAdditions(newcomers, cluster);
     // Keep every big key, since the biggest keys that move may not be the cluster's biggest.
     return this.load.of(cluster.name, Infinity, detail);

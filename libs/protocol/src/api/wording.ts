@@ -1,0 +1,23 @@
+// Wording that the coordinator, the command line and the console share.
+import type { Migration } from './migrations.ts';
+
+/** This avoids Intl, which takes longer to start than most commands take to run. */
+export const whole = (value: number): string => String(Math.round(value)).replace(/\B(?=(\d{3})+$)/g, ',');
+
+/** A count with its noun, such as "1 key" or "2,000 keys". */
+export const counted = (count: number, noun: string): string =>
+  `${whole(count)} ${noun}${Math.round(count) === 1 ? '' : 's'}`;
+
+/** What a migration that stopped short has left as it was, in sentences. Empty for any other migration. */
+export function describeStop({ slotsMoved, report }: Migration): string[] {
+  if (!report?.stopped) return [];
+  const { stayed, copiesDiscardedOn, copiesLeftOn, spares } = report.stopped;
+  const owners = stayed.map(({ node, slots }) => `${counted(slots, 'slot')} on ${node}`);
+  return [
+    owners.length > 0 && `These stayed where they were, with their keys: ${owners.join(', ')}.`,
+    slotsMoved > 0 && `What had already moved stays moved: ${counted(slotsMoved, 'slot')}.`,
+    copiesDiscardedOn.length > 0 && `The unfinished copies on ${copiesDiscardedOn.join(', ')} were discarded.`,
+    copiesLeftOn.length > 0 && `Unfinished copies may be left on ${copiesLeftOn.join(', ')}. No client reads them.`,
+    ...spares.map((id) => `${id} got no slots, so it left the cluster and became a spare.`),
+  ].filter((sentence) => sentence !== false);
+}
