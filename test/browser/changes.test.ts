@@ -138,6 +138,8 @@ test('drags slots onto another node, aborts the move, and then moves the rest', 
   await tab.button('Abort').click();
   await tab.button('Abort migration').click();
   await tab.seesState('Aborted');
+  await tab.sees('These stayed where they were, with their keys: 2,201 slots on n1.');
+  await tab.sees('The unfinished copies on n3 were discarded.');
   expect(tableOf(await cluster.map())).toEqual(before);
 
   await tab.button('Preview the rest').click();

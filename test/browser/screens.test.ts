@@ -78,7 +78,8 @@ describe('with a busy cluster', () => {
     const { id } = await cluster.plan({ addSpares: ['n4'] });
     const tab = await suite.open({ token: viewer });
     await tab.settled();
-    const changing = /^(Preview|Start|Plan|Create|Adopt|Change|Access|Revoke|Pause|Resume|Abort|Set$|Drop|Add)/;
+    const changing =
+      /^(Preview|Start|Plan|Create|Adopt|Change|Access|Revoke|Pause|Resume|Abort|Set$|Drop|Add|Delete|Forget)/;
     const controls = ['button', 'link'].map((role) => tab.page.getByRole(role, { name: changing }));
     const expectNoControls = async (path, text) => {
       await visit(tab, path, text);
@@ -184,7 +185,9 @@ describe('with a busy cluster', () => {
 
     await admin.button('Revoke On call').click();
     await admin.button('Revoke token').click();
-    await guest.sees('Sign in to Slotwise');
+    await guest.sees('The session has ended, because its token was revoked.');
+    await guest.page.reload();
+    await guest.sees('because its token was revoked');
 
     await guest.page.evaluate((token) => (location.hash = `token=${token}`), viewer);
     await guest.sees('Dashboards');

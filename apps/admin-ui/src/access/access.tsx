@@ -6,6 +6,7 @@ import { api } from '../api/client.ts';
 import { queries } from '../api/queries.ts';
 import { Confirm } from '../ui/confirm.tsx';
 import { DataTable } from '../ui/data-table.tsx';
+import { Draft } from '../ui/draft.tsx';
 import { Button } from '../ui/form.tsx';
 import { formatTime } from '../ui/format.ts';
 import { AdminPage, Card } from '../ui/page.tsx';
@@ -15,7 +16,9 @@ import { NewToken } from './new-token.tsx';
 export function Access() {
   return (
     <AdminPage title="Access" about="Give each person and service a token of its own, so that the audit log names it.">
-      <NewToken />
+      <Draft name="new token">
+        <NewToken />
+      </Draft>
       <Tokens />
     </AdminPage>
   );

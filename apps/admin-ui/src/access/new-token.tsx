@@ -1,9 +1,9 @@
 import type { Role } from '@slotwise/protocol';
 import { useMutation, useQuery } from '@tanstack/react-query';
-import { useState } from 'react';
 import { cache } from '../api/cache.ts';
 import { api } from '../api/client.ts';
 import { queries } from '../api/queries.ts';
+import { useKept } from '../ui/draft.tsx';
 import { Button, Choices, Field, Form, optionsOf, Select, Submit, textOf } from '../ui/form.tsx';
 import { Card } from '../ui/page.tsx';
 import { Failure, Notice } from '../ui/states.tsx';
@@ -16,7 +16,7 @@ const ROLES = {
 
 export function NewToken() {
   const clusters = useQuery(queries.clusters()).data ?? [];
-  const [role, setRole] = useState<Role>('viewer');
+  const [role, setRole] = useKept<Role>('role', 'viewer');
   const creating = useMutation({
     mutationFn: (form: FormData) =>
       api.createToken({ body: { name: textOf(form, 'name'), role, cluster: textOf(form, 'cluster') || undefined } }),
@@ -25,7 +25,7 @@ export function NewToken() {
 
   return (
     <Card title="New token">
-      <Form onSubmit={creating.mutate}>
+      <Form onSubmit={(form, clear) => creating.mutate(form, { onSuccess: clear })}>
         <Choices label="Role" name="role" choices={ROLES} value={role} onChange={setRole} />
         <div className="inline-fields">
           <Field label="Name" name="name" maxLength={100} placeholder="Who or what will use it" required />

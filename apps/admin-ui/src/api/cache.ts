@@ -1,18 +1,34 @@
 import { isOutage } from '@slotwise/protocol';
 import { MutationCache, QueryCache, QueryClient } from '@tanstack/react-query';
+import { forgetDrafts } from '../ui/draft.tsx';
 import { hasCode, reachability } from './client.ts';
 
 export const RETRY_MS = 1000;
 export const SESSION_KEY = ['session'];
 
+let signInReason: Error | undefined;
+
+/** Why the sign-in screen is shown, unless the user signed out or has only just arrived. */
+export const whySignedOut = () => signInReason;
+
+export function setSignInReason(reason: Error | undefined): void {
+  signInReason = reason;
+}
+
 /** Shows the sign-in screen, and drops everything that the session was allowed to see. */
-export function forgetSession(): void {
+export function forgetSession(reason?: Error): void {
+  signInReason = reason;
+  forgetDrafts();
   cache.setQueryData(SESSION_KEY, null);
   cache.removeQueries({ predicate: ({ queryKey }) => queryKey[0] !== SESSION_KEY[0] });
 }
 
+/** Tells the answer to a cookie that no longer works from the answer to no cookie at all. */
+export const isSessionEnd = (error: Error) => error.message.startsWith('The session has ended');
+
 function onError(error: Error): void {
-  if (hasCode(error, 'unauthorized')) forgetSession();
+  if (!hasCode(error, 'unauthorized') || !cache.getQueryData(SESSION_KEY)) return;
+  forgetSession(isSessionEnd(error) ? error : new Error('The session has ended. Sign in again.'));
 }
 
 export const cache: QueryClient = new QueryClient({

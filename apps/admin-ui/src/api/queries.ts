@@ -1,5 +1,6 @@
-import { type CompareRequest, hasEnded, type Page, type PageQuery } from '@slotwise/protocol';
+import { type ClusterView, type CompareRequest, hasEnded, type Page, type PageQuery } from '@slotwise/protocol';
 import { infiniteQueryOptions, queryOptions } from '@tanstack/react-query';
+import { withLocalTimes } from '../ui/format.ts';
 import { api } from './client.ts';
 
 const FAST_MS = 2000;
@@ -31,14 +32,19 @@ async function listEveryCluster() {
   return clusters;
 }
 
+async function diagnose(name: string) {
+  const diagnosis = await api.diagnose({ name });
+  const findings = diagnosis.findings.map((finding) => ({ ...finding, evidence: withLocalTimes(finding.evidence) }));
+  return { ...diagnosis, findings };
+}
+
 /** Everything that the console reads, and how often. */
 export const queries = {
   clusters: () => polled(['clusters'], 2 * FAST_MS, listEveryCluster),
   coordinators: () => polled(['coordinators'], 2 * FAST_MS, () => api.listCoordinators({})),
   cluster: (name: string) => polled(['cluster', name], FAST_MS, () => api.getCluster({ name })),
   // Diagnose again when a node goes down or comes back, so that old findings do not contradict its status.
-  findings: (name: string, down: string[]) =>
-    polled(['findings', name, down], SLOW_MS / 2, () => api.diagnose({ name })),
+  findings: (name: string, down: string[]) => polled(['findings', name, down], SLOW_MS / 2, () => diagnose(name)),
   // The answer grows with the nodes, so a large cluster's is read less often.
   history: (name: string, nodes: number) =>
     polled(['history', name], Math.max(FAST_MS, nodes * 150), () => api.getHistory({ name })),
@@ -46,8 +52,11 @@ export const queries = {
   hotSpots: (name: string) => polled(['hot', name], FAST_MS, () => api.getHotSpots({ name })),
   trial: (name: string) => polled(['trial', name], FAST_MS, () => api.getTrial({ name })),
   plan: (name: string, id: string) => immutable(['plan', name, id], () => api.getPlan({ name, id })),
-  map: (name: string, version: number) =>
-    immutable(['map', name, version], () => api.getMapVersion({ name, version: String(version) })),
+  // A plan's moves never change, but whether it can still start does.
+  openPlan: (name: string, id: string) => polled(['plan', name, id], FAST_MS, () => api.getPlan({ name, id })),
+  // A new cluster can take a deleted one's name, and then has the same version numbers.
+  map: ({ id, name }: ClusterView, version: number) =>
+    immutable(['map', id, version], () => api.getMapVersion({ name, version: String(version) })),
   comparison: (body: CompareRequest) => immutable(['comparison', body], () => api.compareStrategies({ body })),
   migration: (name: string, id: string) =>
     queryOptions({
@@ -60,7 +69,7 @@ export const queries = {
   migrations: (name: string) => paged(['migrations', name], FAST_MS, (query) => api.listMigrations({ name, query })),
   versions: (name: string) => paged(['versions', name], FAST_MS, (query) => api.listMapVersions({ name, query })),
   clients: (name: string) => paged(['clients', name], FAST_MS, (query) => api.listClients({ name, query })),
-  audit: (cluster?: string) =>
-    paged(['audit', cluster], SLOW_MS, (query) => api.listAudit({ query: { ...query, cluster } })),
+  audit: (cluster?: string, search?: string) =>
+    paged(['audit', cluster, search], SLOW_MS, (query) => api.listAudit({ query: { ...query, cluster, search } })),
   tokens: () => paged(['tokens'], SLOW_MS, (query) => api.listTokens({ query })),
 };

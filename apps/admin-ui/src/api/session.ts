@@ -1,18 +1,14 @@
 import { CSRF_HEADER, isOutage, type Session } from '@slotwise/protocol';
 import { queryOptions, useQuery } from '@tanstack/react-query';
-import { cache, forgetSession, SESSION_KEY } from './cache.ts';
+import { cache, forgetSession, isSessionEnd, SESSION_KEY, setSignInReason } from './cache.ts';
 import { api, endpoint, hasCode } from './client.ts';
 
 /** A sign-in link's token, from when it leaves the address until the coordinator has answered for it. */
 let linkToken: string | null = null;
-let linkError: Error | undefined;
-
-/** Why the link that opened the console did not sign in. */
-export const linkFailure = () => linkError;
 
 function adopt(session: Session): Session {
   endpoint.headers = { [CSRF_HEADER]: session.csrfToken };
-  linkError = undefined;
+  setSignInReason(undefined);
   return session;
 }
 
@@ -25,7 +21,7 @@ async function fetchSession(): Promise<Session | null> {
   } catch (error) {
     if (isOutage(error)) throw error;
     linkToken = null;
-    if (token) linkError = error as Error;
+    if (token || isSessionEnd(error as Error)) setSignInReason(error as Error);
     else if (!hasCode(error, 'unauthorized')) throw error;
     return null;
   }

@@ -4,13 +4,13 @@ import { Cable } from 'lucide-react';
 import { useCluster } from '../api/cluster-context.ts';
 import { queries } from '../api/queries.ts';
 import { type Column, DataTable, figures } from '../ui/data-table.tsx';
-import { formatClock, formatCount, sumOf } from '../ui/format.ts';
+import { formatClock, formatCount, plural, sumOf } from '../ui/format.ts';
 import { Card, Figure, Figures, Page } from '../ui/page.tsx';
 import { Badge, Empty, Loaded } from '../ui/states.tsx';
+import { Connect } from './connect.tsx';
 
 function describe({ address, kind, sdkVersion, connections }: ClientView): string {
-  const served =
-    connections === undefined ? [] : [`${formatCount(connections)} connection${connections === 1 ? '' : 's'}`];
+  const served = connections === undefined ? [] : [plural(connections, 'connection')];
   return [address, `${kind ?? 'SDK'} ${sdkVersion}`, ...served].join(' · ');
 }
 
@@ -57,7 +57,9 @@ export function Clients() {
       <Loaded query={query}>
         {(clients) =>
           clients.length === 0 ? (
-            <NoClients name={name} />
+            <Empty icon={Cable} title="No client is connected">
+              <p>A service or a proxy appears here as soon as it connects with a client token.</p>
+            </Empty>
           ) : (
             <>
               <Figures>
@@ -88,23 +90,7 @@ export function Clients() {
           )
         }
       </Loaded>
+      <Connect />
     </Page>
-  );
-}
-
-function NoClients({ name }: { name: string }) {
-  return (
-    <Empty icon={Cable} title="No client is connected">
-      <p>A service appears here as soon as it connects with a client token.</p>
-      <pre>{`import { connect } from '@slotwise/client';
-
-const redis = await connect({
-  coordinator: '${location.origin}',
-  cluster: '${name}',
-  token: process.env.SLOTWISE_TOKEN,
-});`}</pre>
-      <p>Clients in other languages connect to a proxy, which appears here too.</p>
-      <pre>{`slotwise proxy --url ${location.origin} --cluster ${name}`}</pre>
-    </Empty>
   );
 }

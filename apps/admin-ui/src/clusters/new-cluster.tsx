@@ -1,12 +1,12 @@
 import type { CreateCluster, Purpose } from '@slotwise/protocol';
 import { useMutation } from '@tanstack/react-query';
 import { useNavigate, useSearch } from '@tanstack/react-router';
-import { useState } from 'react';
 import { cache } from '../api/cache.ts';
 import { api } from '../api/client.ts';
 import { queries } from '../api/queries.ts';
 import { NodeFields, nodesOf } from '../plan/node-fields.tsx';
 import { StrategyFields, strategyOf } from '../plan/strategy-fields.tsx';
+import { Draft, useDraft, useKept } from '../ui/draft.tsx';
 import { Choices, chosen, Field, Form, Lines, numberOf, Submit, textOf } from '../ui/form.tsx';
 import { AdminPage, Card } from '../ui/page.tsx';
 import { Failure } from '../ui/states.tsx';
@@ -38,10 +38,19 @@ function mappingOf(type: Mapping, form: FormData): CreateCluster['keyMapping'] {
 }
 
 export function NewCluster() {
+  return (
+    <Draft name="new cluster">
+      <NewClusterForm />
+    </Draft>
+  );
+}
+
+function NewClusterForm() {
+  const draft = useDraft();
   const navigate = useNavigate();
   const origin = chosen<keyof typeof ORIGINS>(ORIGINS, useSearch({ from: '/new' }).from);
-  const [purpose, setPurpose] = useState<Purpose>('store');
-  const [mapping, setMapping] = useState<Mapping>('crc16');
+  const [purpose, setPurpose] = useKept<Purpose>('purpose', 'store');
+  const [mapping, setMapping] = useKept<Mapping>('mapping', 'crc16');
   const adopting = origin === 'running';
   const creating = useMutation({
     mutationFn: (form: FormData) =>
@@ -56,6 +65,7 @@ export function NewCluster() {
         },
       }),
     onSuccess: ({ name }) => {
+      draft?.clear();
       void cache.invalidateQueries(queries.clusters());
       return navigate({ to: '/clusters/$name', params: { name } });
     },
@@ -63,7 +73,7 @@ export function NewCluster() {
 
   return (
     <AdminPage title="New cluster" about="Every server is checked first. If one is refused, nothing is changed.">
-      <Form className="steps" onSubmit={creating.mutate}>
+      <Form className="steps" onSubmit={(form) => creating.mutate(form)}>
         <Card title="What does it start from?">
           <Choices
             label="Start from"
@@ -76,9 +86,12 @@ export function NewCluster() {
         </Card>
         <Card
           title={adopting ? 'Where is it running?' : 'Which servers?'}
-          about={adopting && 'Several servers with keys are adopted only if each key already sits where its slot says.'}
+          about={
+            adopting &&
+            'Several servers with keys are adopted only if each key already sits where its slot says, so give each the slots that it serves today.'
+          }
         >
-          <NodeFields />
+          <NodeFields withSlots={adopting} />
           <TrustedUsersField />
         </Card>
         <Card title="What does it hold?">

@@ -5,6 +5,7 @@ import { useCluster } from '../api/cluster-context.ts';
 import { queries } from '../api/queries.ts';
 import { useIsAdmin } from '../api/session.ts';
 import { DataTable } from '../ui/data-table.tsx';
+import { Draft } from '../ui/draft.tsx';
 import { Button, Field, Form, Lines, Submit, textOf } from '../ui/form.tsx';
 import { NodeName } from '../ui/node.tsx';
 import { Card, Page } from '../ui/page.tsx';
@@ -22,7 +23,9 @@ export function Groups() {
       about="A group keeps keys in one slot under their present names, so that scripts and transactions can use them together."
     >
       <Loaded query={trial}>{(view) => <TrialCard trial={view} />}</Loaded>
-      <GroupsCard />
+      <Draft name="key group">
+        <GroupsCard />
+      </Draft>
     </Page>
   );
 }
@@ -35,9 +38,12 @@ function GroupsCard() {
   const rows = [...groupSlots(cluster.keyMapping)].map(([group, slot]) => ({ group, slot }));
   const remove = (group: string) =>
     routing.mutate({ groups: Object.fromEntries(Object.entries(groups).filter(([each]) => each !== group)) });
-  const save = (form: FormData) => {
+  const save = (form: FormData, clear: () => void) => {
     const patterns = textOf(form, 'patterns').split('\n');
-    routing.mutate({ groups: { ...groups, [textOf(form, 'group')]: patterns.filter((pattern) => pattern.trim()) } });
+    routing.mutate(
+      { groups: { ...groups, [textOf(form, 'group')]: patterns.filter((pattern) => pattern.trim()) } },
+      { onSuccess: clear },
+    );
   };
 
   return (

@@ -1,8 +1,9 @@
-import { useInfiniteQuery } from '@tanstack/react-query';
+import { keepPreviousData, useInfiniteQuery } from '@tanstack/react-query';
 import { ScrollText } from 'lucide-react';
+import { useState } from 'react';
 import { queries } from '../api/queries.ts';
 import { DataTable } from '../ui/data-table.tsx';
-import { capitalise, formatTime } from '../ui/format.ts';
+import { capitalise, formatTime, withLocalTimes } from '../ui/format.ts';
 import { Card, Page } from '../ui/page.tsx';
 import { Empty, Loaded } from '../ui/states.tsx';
 
@@ -30,11 +31,15 @@ export function Audit() {
 }
 
 export function AuditEntries({ cluster }: { cluster?: string }) {
-  const query = useInfiniteQuery(queries.audit(cluster));
+  const [search, setSearch] = useState('');
+  const query = useInfiniteQuery({
+    ...queries.audit(cluster, search.trim() || undefined),
+    placeholderData: keepPreviousData,
+  });
   return (
     <Loaded query={query}>
       {(entries) =>
-        entries.length === 0 ? (
+        entries.length === 0 && !search && !query.isPlaceholderData ? (
           <Empty icon={ScrollText} title="Nothing has been changed yet" />
         ) : (
           <Card title="Changes" about="Newest first.">
@@ -42,14 +47,14 @@ export function AuditEntries({ cluster }: { cluster?: string }) {
               label="Audit log"
               rows={entries}
               rowKey={(entry) => entry.id}
-              filterBy={({ actor, action, cluster = '', detail }) => `${actor} ${inWords(action)} ${cluster} ${detail}`}
+              onFilter={setSearch}
               more={query}
               columns={[
                 { title: 'When', cell: (entry) => formatTime(entry.at) },
                 { title: 'Who', cell: (entry) => entry.actor },
                 { title: 'Action', cell: (entry) => <strong>{inWords(entry.action)}</strong> },
                 cluster === undefined && { title: 'Cluster', cell: (entry) => entry.cluster ?? '–' },
-                { title: 'Detail', kind: 'prose', cell: (entry) => <Detail text={entry.detail} /> },
+                { title: 'Detail', kind: 'prose', cell: (entry) => <Detail text={withLocalTimes(entry.detail)} /> },
               ]}
             />
           </Card>

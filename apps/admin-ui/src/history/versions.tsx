@@ -16,12 +16,24 @@ import { Card } from '../ui/page.tsx';
 import { Loaded, Pending } from '../ui/states.tsx';
 import { describeDifferences } from './differences.ts';
 
-const reasonCell = ({ reason, createdAt }: MapVersion) => (
-  <>
-    {capitalise(reason)}
-    <p className="hint">{formatTime(createdAt)}</p>
-  </>
-);
+function Origin({ version: { reason, createdAt, author, migration } }: { version: MapVersion }) {
+  const { name } = useCluster();
+  return (
+    <>
+      {migration ? (
+        <Link to="/clusters/$name/migrations/$id" params={{ name, id: migration }}>
+          {capitalise(reason)}
+        </Link>
+      ) : (
+        capitalise(reason)
+      )}
+      <p className="hint">
+        {formatTime(createdAt)}
+        {author && `, by ${author}`}
+      </p>
+    </>
+  );
+}
 
 export function Versions({ wanted }: { wanted?: number }) {
   const { name, map } = useCluster();
@@ -51,20 +63,21 @@ export function Versions({ wanted }: { wanted?: number }) {
               more={query}
               columns={[
                 { title: 'Version', cell: linkCell },
-                { title: 'Why and when', kind: 'prose', cell: reasonCell },
+                { title: 'Why, when and who', kind: 'prose', cell: (row) => <Origin version={row} /> },
               ]}
             />
           )}
         </Loaded>
       </Card>
-      <Version name={name} version={open} />
+      <Version version={open} />
     </div>
   );
 }
 
-function Version({ name, version }: { name: string; version: number }) {
-  const current = useQuery(queries.map(name, version));
-  const earlier = useQuery({ ...queries.map(name, version - 1), enabled: version > 1 });
+function Version({ version }: { version: number }) {
+  const { cluster } = useCluster();
+  const current = useQuery(queries.map(cluster, version));
+  const earlier = useQuery({ ...queries.map(cluster, version - 1), enabled: version > 1 });
   const oldest = version === 1 || hasCode(earlier.error, 'not-found');
   return (
     <Card

@@ -28,8 +28,10 @@ export function Controls({ migration }: { migration: Migration }) {
     <Action error={control.error}>
       <div className="inline-fields">
         <Form className="throttle" onSubmit={throttle}>
-          <RateField bytesPerSecond={maxBytesPerSecond} />
-          <Button type="submit">Set</Button>
+          <RateField key={maxBytesPerSecond} bytesPerSecond={maxBytesPerSecond} />
+          <Button type="submit" pending={control.isPending}>
+            Set
+          </Button>
         </Form>
         {state !== 'queued' && (
           <Button

@@ -3,14 +3,14 @@ import { useQuery } from '@tanstack/react-query';
 import { Link, useParams } from '@tanstack/react-router';
 import { queries } from '../api/queries.ts';
 import { useIsAdmin } from '../api/session.ts';
-import { capitalise, formatTime } from '../ui/format.ts';
+import { capitalise, formatTime, withLocalTimes } from '../ui/format.ts';
 import { NodeColours } from '../ui/node.tsx';
 import { Card, Page, PendingPage } from '../ui/page.tsx';
 import { Badge, Loaded, Notice } from '../ui/states.tsx';
 import { Controls } from './controls.tsx';
 import { MovingSlots } from './moving-slots.tsx';
 import { Progress, Sources } from './progress.tsx';
-import { NextSteps, Report } from './report.tsx';
+import { NextSteps, Report, Stopped } from './report.tsx';
 
 export function MigrationScreen() {
   const { name, id } = useParams({ from: '/clusters/$name/migrations/$id' });
@@ -42,7 +42,8 @@ function MigrationView({ name, migration }: { name: string; migration: Migration
   return (
     <NodeColours nodes={plan.data?.nodes ?? []}>
       <Page title={migration.summary} {...{ badge, about, actions }}>
-        {reason && <Notice tone={state === 'failed' ? 'bad' : 'warn'}>{capitalise(reason)}</Notice>}
+        {reason && <Notice tone={state === 'failed' ? 'bad' : 'warn'}>{capitalise(withLocalTimes(reason))}</Notice>}
+        <Stopped migration={migration} />
         {report ? <Report report={report} /> : <Progress migration={migration} />}
         <Card title="Slots" about={ended && state !== 'completed' && 'As they are owned now.'}>
           <Loaded query={plan}>{(plan) => <MovingSlots plan={plan} migration={migration} />}</Loaded>

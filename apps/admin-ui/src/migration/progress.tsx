@@ -1,7 +1,7 @@
 import { type Migration, type Phase, PHASES } from '@slotwise/protocol';
 import { Hourglass } from 'lucide-react';
 import { DataTable, figures } from '../ui/data-table.tsx';
-import { capitalise, formatBytes, formatCount, formatDuration, formatProgress } from '../ui/format.ts';
+import { capitalise, formatBytes, formatCount, formatDuration, formatProgress, withLocalTimes } from '../ui/format.ts';
 import { Meter, NodeName } from '../ui/node.tsx';
 import { Card, Figure } from '../ui/page.tsx';
 
@@ -35,7 +35,7 @@ export function Progress({ migration }: { migration: Migration }) {
         </p>
         {waitingFor && (
           <p className="node muted">
-            <Hourglass /> Waiting for {waitingFor}
+            <Hourglass /> Waiting for {withLocalTimes(waitingFor)}
           </p>
         )}
       </div>

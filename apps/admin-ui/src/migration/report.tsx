@@ -1,4 +1,4 @@
-import type { Migration, MigrationReport } from '@slotwise/protocol';
+import { describeStop, type Migration, type MigrationReport } from '@slotwise/protocol';
 import { Undo2 } from 'lucide-react';
 import { SlotList } from '../grid/slot-list.tsx';
 import { PreviewButton } from '../plan/use-preview.tsx';
@@ -22,6 +22,20 @@ export function NextSteps({ migration: { id, state, slotsMoved, slotsTotal } }: 
         </PreviewButton>
       )}
     </>
+  );
+}
+
+export function Stopped({ migration }: { migration: Migration }) {
+  const sentences = describeStop(migration);
+  if (sentences.length === 0) return null;
+  return (
+    <Card title="Where it stopped">
+      <ul className="bullets">
+        {sentences.map((sentence) => (
+          <li key={sentence}>{sentence}</li>
+        ))}
+      </ul>
+    </Card>
   );
 }
 

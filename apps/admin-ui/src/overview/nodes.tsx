@@ -7,6 +7,7 @@ import { formatBytes, formatCount, formatMs, formatRate, formatShare, maxOf } fr
 import { Meter, NodeName } from '../ui/node.tsx';
 import { Card } from '../ui/page.tsx';
 import { Badge } from '../ui/states.tsx';
+import { ChangeAddress } from './node-actions.tsx';
 
 const isDown = (node: NodeView) => Number(node.status === 'down');
 
@@ -43,14 +44,17 @@ export function Nodes() {
     </Meter>
   );
   const changeCell = ({ id }: NodeView) => (
-    <Link
-      to="/clusters/$name/plans"
-      params={{ name }}
-      search={{ change: 'drain', node: id }}
-      aria-label={`Change ${id}`}
-    >
-      Change
-    </Link>
+    <div className="row-actions">
+      <ChangeAddress id={id} label="Address" className="quiet" />
+      <Link
+        to="/clusters/$name/plans"
+        params={{ name }}
+        search={{ change: 'drain', node: id }}
+        aria-label={`Change ${id}`}
+      >
+        Change
+      </Link>
+    </div>
   );
   return (
     <Card title="Nodes">

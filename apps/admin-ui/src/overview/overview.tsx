@@ -5,9 +5,12 @@ import { describeCluster } from '../clusters/describe.ts';
 import { TrialOffer } from '../groups/trial.tsx';
 import { ActiveMigration } from '../migration/active.tsx';
 import { PreviewButton } from '../plan/use-preview.tsx';
+import { Draft } from '../ui/draft.tsx';
 import { Page } from '../ui/page.tsx';
 import { Badge, Notice } from '../ui/states.tsx';
+import { DeleteCluster } from './delete-cluster.tsx';
 import { Findings } from './findings.tsx';
+import { ForgetSpare } from './node-actions.tsx';
 import { Nodes } from './nodes.tsx';
 import { Replicas } from './replicas.tsx';
 import { Seal } from './seal.tsx';
@@ -15,7 +18,8 @@ import { Trends } from './trends.tsx';
 
 export function Overview() {
   const { name, cluster, map } = useCluster();
-  const plan = useIsAdmin() && (
+  const isAdmin = useIsAdmin();
+  const plan = isAdmin && (
     <Link to="/clusters/$name/plans" params={{ name }} className="button">
       Plan a change
     </Link>
@@ -34,9 +38,14 @@ export function Overview() {
         <Notice
           tone="plain"
           action={
-            <PreviewButton change={{ addSpares: [spare.id] }} className="primary">
-              Preview adding {spare.id}
-            </PreviewButton>
+            isAdmin && (
+              <div className="row end">
+                <ForgetSpare id={spare.id} />
+                <PreviewButton change={{ addSpares: [spare.id] }} className="primary">
+                  Preview adding {spare.id}
+                </PreviewButton>
+              </div>
+            )
           }
         >
           <strong>{spare.id} is standing by</strong> at {spare.address}
@@ -51,8 +60,13 @@ export function Overview() {
       <Trends />
       <Findings />
       <Nodes />
-      <Replicas />
-      <Seal />
+      <Draft name="new replica">
+        <Replicas />
+      </Draft>
+      <Draft name="trusted users">
+        <Seal />
+      </Draft>
+      {isAdmin && <DeleteCluster />}
     </Page>
   );
 }

@@ -1,16 +1,12 @@
 import type { Finding } from '@slotwise/protocol';
-import { useMutation } from '@tanstack/react-query';
 import { Link } from '@tanstack/react-router';
-import { type ReactNode, useState } from 'react';
-import { cache } from '../api/cache.ts';
 import { api } from '../api/client.ts';
 import { useCluster } from '../api/cluster-context.ts';
 import { useIsAdmin } from '../api/session.ts';
 import { PreviewButton } from '../plan/use-preview.tsx';
-import { Confirm } from '../ui/confirm.tsx';
-import { Button, Field } from '../ui/form.tsx';
+import { ConfirmedAction } from '../ui/confirmed-action.tsx';
 import { plural } from '../ui/format.ts';
-import { Action } from '../ui/states.tsx';
+import { ChangeAddress, DropNode } from './node-actions.tsx';
 
 const HOT_KEYS = { to: '/clusters/$name/hot-keys', label: 'See the keys' } as const;
 
@@ -32,7 +28,14 @@ export function Remedy({ finding: { code, node, plan } }: { finding: Finding }) 
   const isAdmin = useIsAdmin();
   if (isAdmin) {
     if (plan) return <PreviewButton change={plan}>Preview the remedy</PreviewButton>;
-    if (code === 'node-down' && node) return <DropNode name={name} id={node} />;
+    if (code === 'node-down' && node) {
+      return (
+        <div className="row end">
+          <ChangeAddress id={node} label="Change address" />
+          <DropNode id={node} />
+        </div>
+      );
+    }
     if (code === 'stray-keys') return <Repair name={name} />;
     if (code === 'held-keys') return <Restore name={name} />;
     if (code === 'keys-lost' && node) return <AcceptLoss name={name} id={node} />;
@@ -47,54 +50,6 @@ export function Remedy({ finding: { code, node, plan } }: { finding: Finding }) 
   );
 }
 
-interface ConfirmedActionProps {
-  verb: string;
-  /** The text that must be typed first, if the action gives up data. */
-  phrase?: string;
-  /** Carries out the action, and may give a message about the result. */
-  run: () => Promise<string | void>;
-  children: ReactNode;
-}
-
-/** A button for a remedy that is not a migration. It asks for confirmation, since there is no plan to preview. */
-function ConfirmedAction({ verb, phrase, run, children }: ConfirmedActionProps) {
-  const [typed, setTyped] = useState<string>();
-  const doing = useMutation({ mutationFn: run, onSuccess: () => void cache.invalidateQueries() });
-  return (
-    <Action error={doing.error}>
-      <Button className={phrase ? 'wary' : ''} pending={doing.isPending} onClick={() => setTyped('')}>
-        {verb}…
-      </Button>
-      <p className="hint" role="status">
-        {doing.data || null}
-      </p>
-      {typed !== undefined && (
-        <Confirm
-          title={`${verb}?`}
-          verb={verb}
-          danger={phrase !== undefined}
-          confirmDisabled={typed.trim() !== (phrase ?? '')}
-          onConfirm={doing.mutate}
-          onClose={() => setTyped(undefined)}
-        >
-          <p>{children}</p>
-          {phrase && <Field label={`Type ${phrase} to confirm`} onChange={({ target }) => setTyped(target.value)} />}
-        </Confirm>
-      )}
-    </Action>
-  );
-}
-
-function DropNode({ name, id }: { name: string; id: string }) {
-  const run = async () => void (await api.dropNode({ name, id, body: { acceptLossOf: id } }));
-  return (
-    <ConfirmedAction verb={`Drop ${id}`} phrase={id} run={run}>
-      Every key on {id} is given up for good, and its slots go to the other nodes, empty. If the server can be brought
-      back, do that instead.
-    </ConfirmedAction>
-  );
-}
-
 function Repair({ name }: { name: string }) {
   const run = async () => {
     const { deleted, remaining } = await api.repairCluster({ name, body: {} });
@@ -102,8 +57,11 @@ function Repair({ name }: { name: string }) {
   };
   return (
     <ConfirmedAction verb="Delete duplicates" run={run}>
-      Every node is scanned for keys of slots that it does not own. Such a key is deleted only if the slot's owner has
-      exactly the same value, so nothing is lost.
+      <p>
+        {' '}
+        Every node is scanned for keys of slots that it does not own. Such a key is deleted only if the slot's owner has
+        exactly the same value, so nothing is lost.
+      </p>
     </ConfirmedAction>
   );
 }
@@ -115,8 +73,11 @@ function Restore({ name }: { name: string }) {
   };
   return (
     <ConfirmedAction verb="Restore keys" run={run}>
-      Each held key of {name} that its owner lacks is moved to that owner, even one that your application has deleted
-      since. No value is overwritten, and exact duplicates are deleted.
+      <p>
+        {' '}
+        Each held key of {name} that its owner lacks is moved to that owner, even one that your application has deleted
+        since. No value is overwritten, and exact duplicates are deleted.
+      </p>
     </ConfirmedAction>
   );
 }
@@ -124,8 +85,8 @@ function Restore({ name }: { name: string }) {
 function AcceptLoss({ name, id }: { name: string; id: string }) {
   const run = async () => void (await api.updateNode({ name, id, body: { acceptDataOf: id } }));
   return (
-    <ConfirmedAction verb="Accept the loss" phrase={id} run={run}>
-      The cluster counts as healthy again with the keys that {id} has now. No key is changed.
+    <ConfirmedAction verb="Accept the loss" className="wary" phrase={id} run={run}>
+      <p> The cluster counts as healthy again with the keys that {id} has now. No key is changed.</p>
     </ConfirmedAction>
   );
 }
@@ -133,7 +94,10 @@ function AcceptLoss({ name, id }: { name: string; id: string }) {
 function CatchUp({ name }: { name: string }) {
   return (
     <ConfirmedAction verb="Catch up" run={async () => void (await api.catchUp({ name, body: {} }))}>
-      This coordinator takes over the newest map on the nodes. Make sure first that no other coordinator runs {name}.
+      <p>
+        {' '}
+        This coordinator takes over the newest map on the nodes. Make sure first that no other coordinator runs {name}.
+      </p>
     </ConfirmedAction>
   );
 }

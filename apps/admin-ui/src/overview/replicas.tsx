@@ -48,7 +48,7 @@ function Actions({ row: { node, address, state }, run }: { row: Row; run: (chang
   const shown = shortAddress(address);
   const replicas = inputsOf(node.replicas?.filter((replica) => replica.address !== address));
   return (
-    <div className="row end">
+    <div className="row-actions">
       {state === 'in-sync' && (
         <Button aria-label={`Make primary: ${shown}`} onClick={() => setQuestion('switchover')}>
           Make primary
@@ -90,7 +90,6 @@ function Actions({ row: { node, address, state }, run }: { row: Row; run: (chang
 export function Replicas() {
   const { name, cluster } = useCluster();
   const isAdmin = useIsAdmin();
-  const [added, setAdded] = useState(0);
   const changing = useMutation({
     mutationFn: (change: Change) => change(),
     onSettled: () => cache.invalidateQueries(),
@@ -98,11 +97,11 @@ export function Replicas() {
   const rows = cluster.nodes.flatMap((node) => node.replicas?.map((replica) => ({ ...replica, node })) ?? []);
   if (rows.length === 0 && !isAdmin) return null;
 
-  const add = async (form: FormData) => {
+  const add = async (form: FormData, clear: () => void) => {
     const id = textOf(form, 'node');
     const present = inputsOf(cluster.nodes.find((node) => node.id === id)?.replicas);
     await api.updateNode({ name, id, body: { replicas: [...present, { url: textOf(form, 'url') }] } });
-    setAdded((count) => count + 1);
+    clear();
   };
   const writes = ({ node }: Row) => (node.waitsForReplica ? 'Wait for a replica' : 'Do not wait');
   return (
@@ -120,7 +119,11 @@ export function Replicas() {
               title: 'State',
               sort: ({ state }) => state,
               cell: ({ state, status }) =>
-                status === 'down' ? <Badge word={status} /> : <Badge word={state} tone={STATE_TONES[state]} />,
+                status === 'down' ? (
+                  <Badge word={status} />
+                ) : (
+                  <Badge word={state.replace('-', ' ')} tone={STATE_TONES[state]} />
+                ),
             },
             { title: 'Writes', cell: writes },
             figures('Lag', ({ lagBytes }) => lagBytes, formatBytes),
@@ -142,11 +145,11 @@ export function Replicas() {
         />
       )}
       {isAdmin && (
-        <Form className="replica-row" onSubmit={(form) => changing.mutate(() => add(form))}>
+        <Form className="replica-row" onSubmit={(form, clear) => changing.mutate(() => add(form, clear))}>
           <Select label="Replica of" name="node">
             {optionsOf(cluster.nodes.map(({ id }) => id))}
           </Select>
-          <Field key={added} label="Its address" name="url" placeholder="redis://:password@host:6379" required />
+          <Field label="Its address" name="url" placeholder="redis://:password@host:6379" required />
           <Submit className="" pending={changing.isPending}>
             Add replica
           </Submit>

@@ -24,7 +24,7 @@ export function Seal() {
   return (
     <Card title={sealed ? 'Sealed' : 'Not sealed'} about={about}>
       {isAdmin ? (
-        <Form onSubmit={saving.mutate}>
+        <Form onSubmit={(form, clear) => saving.mutate(form, { onSuccess: clear })}>
           <TrustedUsersField key={trustedUsers.join(' ')} users={trustedUsers} />
           <Failure error={saving.error} />
           <div className="row">

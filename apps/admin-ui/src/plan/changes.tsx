@@ -1,5 +1,6 @@
 import type { ClusterView } from '@slotwise/protocol';
-import { type ReactNode, useState } from 'react';
+import type { ReactNode } from 'react';
+import { useKept } from '../ui/draft.tsx';
 import { type Choice, Choices, Field, numberOf, optionsOf, Select, textOf } from '../ui/form.tsx';
 import { NodeName } from '../ui/node.tsx';
 import { NodeFields, nodesOf } from './node-fields.tsx';
@@ -31,13 +32,22 @@ function NodeSelect({ cluster, node, label = 'Node' }: FieldsProps & { label?: s
 }
 
 function AddFields({ cluster }: FieldsProps) {
+  const [ticked, setTicked] = useKept<string[]>('spares', []);
+  const toggle = (id: string) =>
+    setTicked(ticked.includes(id) ? ticked.filter((other) => other !== id) : [...ticked, id]);
   return (
     <>
       {cluster.spares.length > 0 && (
         <div className="choices" role="group" aria-label="Spare servers">
           {cluster.spares.map(({ id, address }) => (
             <label key={id} className="choice">
-              <input type="checkbox" name="spare" value={id} />
+              <input
+                type="checkbox"
+                name="spare"
+                value={id}
+                checked={ticked.includes(id)}
+                onChange={() => toggle(id)}
+              />
               <span>
                 <strong>Spare {id}</strong>
                 <span className="hint">{address}</span>
@@ -52,7 +62,7 @@ function AddFields({ cluster }: FieldsProps) {
 }
 
 function ReplaceFields({ cluster, node }: FieldsProps) {
-  const [spare, setSpare] = useState(cluster.spares[0]?.id ?? '');
+  const [spare, setSpare] = useKept('replacement', cluster.spares[0]?.id ?? '');
   return (
     <>
       <div className="fields">
@@ -71,10 +81,17 @@ function WeightFields({ cluster }: FieldsProps) {
   return (
     <div className="weights">
       {cluster.nodes.map(({ id, weight }) => (
-        <label key={id}>
-          <NodeName id={id} />
-          <input name={`weight-${id}`} type="number" min={0} step="any" defaultValue={weight} required />
-        </label>
+        // A field that is untouched follows a change by someone else, which it would otherwise undo.
+        <Field
+          key={`${id} ${weight}`}
+          label={<NodeName id={id} />}
+          name={`weight-${id}`}
+          type="number"
+          min={0}
+          step="any"
+          defaultValue={weight}
+          required
+        />
       ))}
     </div>
   );
@@ -87,7 +104,7 @@ const MEASURES = {
 };
 
 function BalanceFields() {
-  const [measure, setMeasure] = useState<keyof typeof MEASURES>('memory');
+  const [measure, setMeasure] = useKept<keyof typeof MEASURES>('measure', 'memory');
   return <Choices label="Balance by" name="measure" choices={MEASURES} value={measure} onChange={setMeasure} />;
 }
 

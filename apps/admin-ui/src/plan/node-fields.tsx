@@ -1,14 +1,15 @@
-import type { NodeInput } from '@slotwise/protocol';
+import type { CreateCluster } from '@slotwise/protocol';
 import { Plus, X } from 'lucide-react';
-import { useState } from 'react';
+import { useDraft, useKept } from '../ui/draft.tsx';
 import { Button, Field, numberOf, textOf } from '../ui/form.tsx';
 import { freeId } from './free-id.ts';
 
 /** The servers typed into `NodeFields`. A row without an address counts as left blank. */
-export function nodesOf(form: FormData): NodeInput[] {
+export function nodesOf(form: FormData): CreateCluster['nodes'] {
   return (form.getAll('node-row') as string[])
     .map((row) => ({
       id: textOf(form, `${row}-id`),
+      slots: textOf(form, `${row}-slots`) || undefined,
       url: textOf(form, `${row}-url`),
       weight: numberOf(form, `${row}-weight`),
       zone: textOf(form, `${row}-zone`) || undefined,
@@ -24,11 +25,18 @@ interface NodeFieldsProps {
   /** Whether the first row needs an address. */
   required?: boolean;
   single?: boolean;
+  /** Asks for each server's slots, once there are several. */
+  withSlots?: boolean;
 }
 
 /** Rows of servers. They are read from the form when it is sent, so a password never reaches the address bar. */
-export function NodeFields({ taken = [], required = true, single }: NodeFieldsProps) {
-  const [rows, setRows] = useState(() => [freeId(taken)]);
+export function NodeFields({ taken = [], required = true, single, withSlots }: NodeFieldsProps) {
+  const [rows, setRows] = useKept('servers', [freeId(taken)]);
+  const draft = useDraft();
+  const remove = (row: string) => {
+    for (const field of draft?.keys() ?? []) if (field.startsWith(`${row}-`)) draft!.delete(field);
+    setRows(rows.filter((other) => other !== row));
+  };
   return (
     <div className="stack">
       {rows.map((row, index) => (
@@ -45,12 +53,9 @@ export function NodeFields({ taken = [], required = true, single }: NodeFieldsPr
           <Field label="Replicas" name={`${row}-replicas`} placeholder="None" />
           <Field label="Weight" name={`${row}-weight`} type="number" min={0} step="any" placeholder="1" />
           <Field label="Zone" name={`${row}-zone`} placeholder="None" />
+          {withSlots && rows.length > 1 && <Field label="Slots" name={`${row}-slots`} placeholder="0-8191" />}
           {rows.length > 1 && (
-            <Button
-              className="quiet icon"
-              aria-label={`Remove server ${index + 1}`}
-              onClick={() => setRows(rows.filter((other) => other !== row))}
-            >
+            <Button className="quiet icon" aria-label={`Remove server ${index + 1}`} onClick={() => remove(row)}>
               <X />
             </Button>
           )}

@@ -1,6 +1,8 @@
 import { useNavigate, useSearch } from '@tanstack/react-router';
+import { useEffect } from 'react';
 import { useCluster } from '../api/cluster-context.ts';
 import { ActiveMigration } from '../migration/active.tsx';
+import { Draft, useDraft } from '../ui/draft.tsx';
 import { Choices, chosen, Form, Submit } from '../ui/form.tsx';
 import { AdminPage, Card } from '../ui/page.tsx';
 import { Failure } from '../ui/states.tsx';
@@ -10,7 +12,19 @@ import { usePreview } from './use-preview.tsx';
 type Kind = keyof typeof CHANGES;
 
 export function Propose() {
-  const search = useSearch({ from: '/clusters/$name/plans' });
+  return (
+    <Draft name="plan">
+      <KindOfChange />
+    </Draft>
+  );
+}
+
+function KindOfChange() {
+  const asked = useSearch({ from: '/clusters/$name/plans' });
+  const draft = useDraft()!;
+  // An address that names no kind, as the sidebar's, opens the form that was open last.
+  const search = asked.change ? asked : ((draft.get('search') as typeof asked | undefined) ?? asked);
+  useEffect(() => void draft.set('search', search), [draft, search]);
   const navigate = useNavigate({ from: '/clusters/$name/plans' });
   const kind = chosen<Kind>(CHANGES, search.change);
   return (
@@ -23,7 +37,9 @@ export function Propose() {
         value={kind}
         onChange={(change) => void navigate({ search: { ...search, change }, replace: true, resetScroll: false })}
       />
-      <Details key={kind} kind={kind} node={search.node} />
+      <Draft name={`plan ${kind} ${search.node}`}>
+        <Details kind={kind} node={search.node} />
+      </Draft>
     </AdminPage>
   );
 }

@@ -1,6 +1,6 @@
 import { SLOT_COUNT } from '@slotwise/placement';
 import type { Plan } from '@slotwise/protocol';
-import { formatBytes, formatList, formatShare } from '../ui/format.ts';
+import { formatBytes, formatList, formatShare, plural } from '../ui/format.ts';
 
 const MOST_WARNINGS = 5;
 
@@ -19,6 +19,6 @@ export function risksOf(plan: Plan, strategyNow: Plan['strategy']['type']): stri
     plan.slotsMoved > SLOT_COUNT / 2 &&
       `${formatShare(plan.slotsMoved / SLOT_COUNT)} of all slots will move, which copies about ${formatBytes(plan.bytesMoved)}.`,
     ...warnings.slice(0, MOST_WARNINGS),
-    warnings.length > MOST_WARNINGS && `The checks give ${warnings.length - MOST_WARNINGS} more warnings.`,
+    warnings.length > MOST_WARNINGS && `The checks give ${plural(warnings.length - MOST_WARNINGS, 'more warning')}.`,
   ].filter((risk) => risk !== false);
 }

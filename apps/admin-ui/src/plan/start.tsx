@@ -13,6 +13,7 @@ import { Field, Form, Select, Submit, textOf } from '../ui/form.tsx';
 import { Failure } from '../ui/states.tsx';
 import { CheckTally } from './checks.tsx';
 import { risksOf } from './risks.ts';
+import { discardDraftOf } from './use-preview.tsx';
 
 function requestOf(plan: Plan, form: FormData): StartMigration {
   const from = textOf(form, 'from');
@@ -34,6 +35,7 @@ export function Start({ plan }: { plan: Plan }) {
     mutationFn: (body: StartMigration) => api.startMigration({ name, body }),
     // Navigate here and not in `mutate`, since the migration's first map may unmount this bar before the answer comes.
     onSuccess: ({ id }) => {
+      discardDraftOf(plan.id);
       void cache.invalidateQueries(queries.clusters());
       return navigate({ to: '/clusters/$name/migrations/$id', params: { name, id } });
     },

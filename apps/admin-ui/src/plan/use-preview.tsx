@@ -7,18 +7,26 @@ import { api } from '../api/client.ts';
 import { useCluster } from '../api/cluster-context.ts';
 import { queries } from '../api/queries.ts';
 import { useIsAdmin } from '../api/session.ts';
+import { type DraftValues, useDraft } from '../ui/draft.tsx';
 import { Button } from '../ui/form.tsx';
 import { Action } from '../ui/states.tsx';
 
 export type Change = CallInput<'createPlan'>['body'];
 
+/** The draft that each plan was previewed from. It is kept until the plan starts. */
+const draftsOfPlans = new Map<string | undefined, DraftValues | undefined>();
+
+export const discardDraftOf = (planId: string) => draftsOfPlans.get(planId)?.clear();
+
 /** Plans a change and opens its preview. Every change in the console goes this way, so none starts unseen. */
 export function usePreview() {
   const { name } = useCluster();
   const navigate = useNavigate();
+  const draft = useDraft();
   return useMutation({
     mutationFn: (body: Change) => api.createPlan({ name, body }),
-    onSuccess: (plan) => {
+    onSuccess: (plan, body) => {
+      draftsOfPlans.set(plan.id, draftsOfPlans.get(body?.recheck ?? body?.replan) ?? draft);
       cache.setQueryData(queries.plan(name, plan.id).queryKey, plan);
       return navigate({ to: '/clusters/$name/plans/$id', params: { name, id: plan.id } });
     },

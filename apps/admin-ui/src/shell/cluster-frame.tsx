@@ -20,7 +20,7 @@ export function ClusterFrame() {
   return (
     <ClusterContext value={{ name, cluster, map, table }}>
       <NodeColours nodes={cluster.nodes}>
-        <Outlet />
+        <Outlet key={cluster.id} />
       </NodeColours>
     </ClusterContext>
   );

@@ -18,6 +18,8 @@ import {
 } from 'lucide-react';
 import { queries } from '../api/queries.ts';
 import { signOut } from '../api/session.ts';
+import { explain } from '../ui/explain.ts';
+import { Button } from '../ui/form.tsx';
 import { ThemeSwitch } from './theme.tsx';
 
 const CLUSTER_SCREENS = [
@@ -90,11 +92,22 @@ export function Sidebar({ session }: { session: Session }) {
           <strong>{session.name}</strong>
           <span>{isAdmin ? 'Administrator' : 'Viewer'}</span>
         </p>
-        <button className="button quiet icon" aria-label="Sign out" title="Sign out" onClick={() => leaving.mutate()}>
+        <Button
+          className="quiet icon"
+          aria-label="Sign out"
+          title="Sign out"
+          pending={leaving.isPending}
+          onClick={() => leaving.mutate()}
+        >
           <LogOut />
-        </button>
+        </Button>
         <ThemeSwitch />
       </div>
+      {leaving.error && (
+        <p className="hint problem" role="alert">
+          You are still signed in. {explain(leaving.error)}
+        </p>
+      )}
     </header>
   );
 }

@@ -1,5 +1,6 @@
 import { useMutation } from '@tanstack/react-query';
-import { linkFailure, signIn } from '../api/session.ts';
+import { whySignedOut } from '../api/cache.ts';
+import { signIn } from '../api/session.ts';
 import { Field, Form, Submit, textOf } from '../ui/form.tsx';
 import { useTitle } from '../ui/page.tsx';
 import { Failure } from '../ui/states.tsx';
@@ -16,7 +17,7 @@ export function SignIn() {
           <p className="muted">Use an admin token to make changes, or a viewer token to look around.</p>
         </div>
         <Field label="Token" name="token" type="password" autoComplete="current-password" required autoFocus />
-        <Failure error={signingIn.isIdle ? linkFailure() : signingIn.error} />
+        <Failure error={signingIn.isIdle ? whySignedOut() : signingIn.error} />
         <Submit pending={signingIn.isPending}>Sign in</Submit>
         <p className="hint">
           The first admin token is <code>SLOTWISE_ADMIN_TOKEN</code>, or else the one that the coordinator wrote to its

@@ -1,6 +1,8 @@
 import { createKeyMapper, groupOf } from '@slotwise/placement';
-import { useMemo, useState } from 'react';
+import { escapedKeyBytes } from '@slotwise/protocol';
+import { useMemo } from 'react';
 import { useCluster } from '../api/cluster-context.ts';
+import { useKept } from '../ui/draft.tsx';
 import { Field } from '../ui/form.tsx';
 import { NodeName } from '../ui/node.tsx';
 import { Card } from '../ui/page.tsx';
@@ -9,13 +11,15 @@ import { Card } from '../ui/page.tsx';
 export function KeyFinder({ onFind }: { onFind?: (slot: number | undefined) => void }) {
   const { cluster, table } = useCluster();
   const { slotOf } = useMemo(() => createKeyMapper(cluster.keyMapping), [cluster.keyMapping]);
-  const [key, setKey] = useState('');
-  const slot = slotOf(key);
-  const group = groupOf(cluster.keyMapping.groups, key);
+  const [key, setKey] = useKept('key', '');
+  const bytes = escapedKeyBytes(key);
+  const slot = slotOf(bytes ?? key);
+  const group = groupOf(cluster.keyMapping.groups, bytes ?? key);
   const answer = (
     <span className="answer">
       Slot <strong>{slot}</strong> on <NodeName id={table[slot]!} />
       {group !== undefined && `, in the key group ${group}`}
+      {bytes && ` (each \\xNN is read as one byte; as plain text, the key is in slot ${slotOf(key)})`}
       {key !== key.trim() && ' (the spaces around the key count)'}
     </span>
   );
@@ -27,7 +31,7 @@ export function KeyFinder({ onFind }: { onFind?: (slot: number | undefined) => v
         value={key}
         onChange={({ target: { value } }) => {
           setKey(value);
-          onFind?.(value ? slotOf(value) : undefined);
+          onFind?.(value ? slotOf(escapedKeyBytes(value) ?? value) : undefined);
         }}
         hint={key ? answer : 'Type a key to see its slot and node.'}
       />

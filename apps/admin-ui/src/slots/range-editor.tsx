@@ -1,13 +1,5 @@
-import {
-  buildTable,
-  keyRangeOfSlots,
-  type RangeRow,
-  rangesOfTable,
-  SLOT_COUNT,
-  slotsOfRange,
-} from '@slotwise/placement';
-import { messageOf } from '@slotwise/protocol';
-import { useMemo, useState } from 'react';
+import { keyRangeOfSlots, type RangeRow, SLOT_COUNT, slotsOfRange } from '@slotwise/placement';
+import { useMemo } from 'react';
 import { useCluster } from '../api/cluster-context.ts';
 import { useIsAdmin } from '../api/session.ts';
 import { changedSlots } from '../grid/plan-tables.ts';
@@ -19,6 +11,7 @@ import { plural } from '../ui/format.ts';
 import { NodeName, Swatch } from '../ui/node.tsx';
 import { Card } from '../ui/page.tsx';
 import { Failure, Notice } from '../ui/states.tsx';
+import { useRangeDraft } from './use-range-draft.ts';
 
 type Row = RangeRow & { index: number };
 
@@ -27,27 +20,16 @@ const chained = (rows: RangeRow[]): RangeRow[] =>
   rows.map(({ from, node }, i) => ({ from, to: rows[i + 1]?.from, node }));
 
 export function RangeEditor() {
-  const { cluster, table } = useCluster();
+  const { cluster, map, table } = useCluster();
   const { keyMapping, nodes } = cluster;
   const isAdmin = useIsAdmin();
   const preview = usePreview();
-  const present = useMemo(() => rangesOfTable(keyMapping, table), [keyMapping, table]);
-  const [draft, setDraft] = useState<RangeRow[]>();
-  const ranges = draft ?? present;
-
-  const { edited = table, problem } = useMemo(() => {
-    if (!draft) return {};
-    if (draft.some((row) => row.from === '')) return { problem: 'Say where each range begins.' };
-    try {
-      return { edited: buildTable({ strategy: { type: 'range', ranges: draft }, nodes, keyMapping }) };
-    } catch (error) {
-      return { problem: messageOf(error) };
-    }
-  }, [draft, nodes, keyMapping]);
+  const draft = useRangeDraft();
+  const { ranges, problem, outdatedVersion, result: edited } = draft;
   const changed = useMemo(() => changedSlots(table, edited), [table, edited]);
 
   const edit = ({ index }: Row, ...replacement: RangeRow[]) =>
-    setDraft(chained(ranges.toSpliced(index, 1, ...replacement)));
+    draft.edit(chained(ranges.toSpliced(index, 1, ...replacement)));
   const split = (row: Row) => {
     // `slotsOfRange` includes its upper end, which is the next range's first slot.
     const slots = slotsOfRange(keyMapping, row.from, row.to).slice(0, row.to === undefined ? undefined : -1);
@@ -119,7 +101,20 @@ export function RangeEditor() {
   return (
     <>
       <Card title="Key ranges" about={about}>
-        <Form onSubmit={() => preview.mutate({ strategy: { type: 'range', ranges } })}>
+        <Form onSubmit={() => preview.mutate({ strategy: { type: 'range', ranges }, baseVersion: map.version })}>
+          {outdatedVersion !== undefined && (
+            <Notice
+              tone="warn"
+              action={
+                <Button pending={problem !== undefined} onClick={draft.carryOver}>
+                  Carry my edits over
+                </Button>
+              }
+            >
+              Slots have changed owner since map version {outdatedVersion}, on which you made these edits. Carry them
+              over to the present map, or discard them.
+            </Notice>
+          )}
           <DataTable
             label="Key ranges"
             rows={ranges.map((row, index) => ({ ...row, index }))}
@@ -131,12 +126,14 @@ export function RangeEditor() {
           {isAdmin && (
             <div className="row end">
               <p className="muted" role="status">
-                {draft && !problem && `${plural(changed.length, 'slot')} would move.`}
+                {draft.isEdited && !problem && `${plural(changed.length, 'slot')} would move.`}
               </p>
-              <Button pending={!draft} onClick={() => setDraft(undefined)}>
+              <Button pending={!draft.isEdited} onClick={draft.discard}>
                 Discard edits
               </Button>
-              <Submit pending={changed.length === 0 || preview.isPending}>Preview</Submit>
+              <Submit pending={changed.length === 0 || outdatedVersion !== undefined || preview.isPending}>
+                Preview
+              </Submit>
             </div>
           )}
         </Form>

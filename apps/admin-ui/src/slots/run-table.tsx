@@ -1,6 +1,6 @@
-import { type SlotRun, slotRuns } from '@slotwise/placement';
+import { parseSlots, type SlotRun, slotRuns } from '@slotwise/placement';
 import { useQuery } from '@tanstack/react-query';
-import { useMemo } from 'react';
+import { useMemo, useState } from 'react';
 import { useCluster } from '../api/cluster-context.ts';
 import { queries } from '../api/queries.ts';
 import { DataTable, figures } from '../ui/data-table.tsx';
@@ -12,10 +12,24 @@ import { SlotLink } from './slot-link.tsx';
 
 const listOf = ({ start, end }: SlotRun) => (end - start === 1 ? `${start}` : `${start}-${end - 1}`);
 
+/** Matches the runs of the nodes with this text in their name, and those that have a slot of this list. */
+function matcherOf(filter: string): (run: SlotRun) => boolean {
+  const text = filter.trim().toLowerCase();
+  try {
+    const slots = new Set(parseSlots(text));
+    const hasSlot = ({ start, end }: SlotRun) =>
+      Array.from({ length: end - start }).some((_, i) => slots.has(start + i));
+    return (run) => !text || run.node === text || hasSlot(run);
+  } catch {
+    return (run) => run.node.toLowerCase().includes(text);
+  }
+}
+
 /** What the grid shows, as text. */
 export function RunTable() {
   const { name, table } = useCluster();
   const { data: load, error } = useQuery(queries.slotLoad(name));
+  const [filter, setFilter] = useState('');
   const rows = useMemo(
     () =>
       slotRuns(table).map((run) => {
@@ -32,9 +46,9 @@ export function RunTable() {
       <Failure error={error} />
       <DataTable<(typeof rows)[number]>
         label="Runs of slots"
-        rows={rows}
+        rows={rows.filter(matcherOf(filter))}
         rowKey={(run) => run.start}
-        filterBy={(run) => `${run.node} ${listOf(run)}`}
+        onFilter={setFilter}
         columns={[
           { title: 'Slots', sort: (run) => run.start, cell: (run) => <SlotLink slots={listOf(run)} /> },
           { title: 'Owner', sort: (run) => run.node, cell: (run) => <NodeName id={run.node} /> },

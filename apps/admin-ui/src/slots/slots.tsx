@@ -2,6 +2,7 @@ import { isOrdered } from '@slotwise/placement';
 import { useNavigate, useSearch } from '@tanstack/react-router';
 import { useCluster } from '../api/cluster-context.ts';
 import { ActiveMigration } from '../migration/active.tsx';
+import { Draft } from '../ui/draft.tsx';
 import { chosen, Segments } from '../ui/form.tsx';
 import { Page } from '../ui/page.tsx';
 import { GridView } from './grid-view.tsx';
@@ -34,10 +35,12 @@ export function Slots() {
       }
     >
       <ActiveMigration />
-      {view === 'grid' && <GridView />}
-      {view === 'ring' && strategy.type === 'ring' && <RingView options={strategy} />}
-      {view === 'ranges' && <RangeEditor />}
-      {view === 'table' && <RunTable />}
+      <Draft name={`slots ${view}`}>
+        {view === 'grid' && <GridView />}
+        {view === 'ring' && strategy.type === 'ring' && <RingView options={strategy} />}
+        {view === 'ranges' && <RangeEditor />}
+        {view === 'table' && <RunTable />}
+      </Draft>
     </Page>
   );
 }

@@ -2,6 +2,7 @@ import { formatSlots, parseSlots } from '@slotwise/placement';
 import { messageOf } from '@slotwise/protocol';
 import { useNavigate, useSearch } from '@tanstack/react-router';
 import { useMemo, useState } from 'react';
+import { useKept } from '../ui/draft.tsx';
 
 /** A longer list would make an address that the coordinator refuses on reload. */
 const LONGEST_IN_ADDRESS = 2000;
@@ -21,7 +22,8 @@ export interface Selection {
 export function useSelection(): Selection {
   const search = useSearch({ from: '/clusters/$name/slots' });
   const navigate = useNavigate({ from: '/clusters/$name/slots' });
-  const [text, setText] = useState(search.select ?? '');
+  const [kept, setKept] = useKept('selection', '');
+  const [text, setText] = useState(search.select ?? kept);
   const parsed = useMemo(() => {
     try {
       return { slots: parseSlots(text) };
@@ -40,6 +42,7 @@ export function useSelection(): Selection {
     },
     keep(next) {
       setText(next);
+      setKept(next);
       const select = next.length <= LONGEST_IN_ADDRESS ? next : undefined;
       void navigate({ search: { ...search, select }, replace: true, resetScroll: false });
     },

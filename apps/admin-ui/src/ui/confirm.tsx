@@ -8,7 +8,8 @@ interface ConfirmProps {
   danger?: boolean;
   /** Keeps the confirming button from working, as until a name has been typed. */
   confirmDisabled?: boolean;
-  onConfirm: () => void;
+  /** If it gives a promise, the dialog stays open until that succeeds, so that a refusal loses nothing typed. */
+  onConfirm: () => Promise<unknown> | void;
   onClose: () => void;
   children: ReactNode;
 }
@@ -19,6 +20,12 @@ export function Confirm({ title, verb, danger, confirmDisabled, onConfirm, onClo
   const id = useId();
   useEffect(() => dialog.current?.showModal(), []);
   const close = () => dialog.current?.close();
+  const confirm = () => {
+    const outcome = onConfirm();
+    // Whoever gives the promise shows its failure.
+    if (outcome) void outcome.then(close, () => {});
+    else close();
+  };
   return (
     <dialog ref={dialog} role="alertdialog" aria-labelledby={id} aria-describedby={`${id}-text`} onClose={onClose}>
       <h2 id={id}>{title}</h2>
@@ -27,14 +34,7 @@ export function Confirm({ title, verb, danger, confirmDisabled, onConfirm, onClo
       </div>
       <div className="row end">
         <Button onClick={close}>Cancel</Button>
-        <Button
-          className={danger ? 'danger' : 'primary'}
-          pending={confirmDisabled}
-          onClick={() => {
-            close();
-            onConfirm();
-          }}
-        >
+        <Button className={danger ? 'danger' : 'primary'} pending={confirmDisabled} onClick={confirm}>
           {verb}
         </Button>
       </div>

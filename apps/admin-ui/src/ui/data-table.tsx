@@ -1,5 +1,5 @@
 import { ArrowDown, ArrowUp, ChevronLeft, ChevronRight } from 'lucide-react';
-import { type ReactNode, useState } from 'react';
+import { type ReactNode, useEffect, useState } from 'react';
 import { Button } from './form.tsx';
 import { formatCount } from './format.ts';
 
@@ -42,25 +42,39 @@ interface TableProps<Row> {
   rowKey: (row: Row) => string | number;
   /** The text that a filter looks in. The filter appears once the rows fill more than a page. */
   filterBy?: (row: Row) => string;
+  /** Takes the place of `filterBy` where the caller, or the coordinator, picks the rows that match. */
+  onFilter?: (text: string) => void;
   /** The order before a column is pressed: by the column of this title, with a sign of -1 for the largest first. */
   sorted?: Order;
   pageSize?: number;
   /** Where the coordinator has more rows than have been read so far. */
-  more?: { hasNextPage: boolean; fetchNextPage: () => Promise<unknown> };
+  more?: { hasNextPage: boolean; isFetching: boolean; isError: boolean; fetchNextPage: () => Promise<unknown> };
 }
 
 const collator = new Intl.Collator(undefined, { numeric: true });
 const compare = (a: number | string, b: number | string) =>
   typeof a === 'number' && typeof b === 'number' ? a - b : collator.compare(String(a), String(b));
 
-export function DataTable<Row>({ label, rows, rowKey, filterBy, pageSize = 12, more, ...props }: TableProps<Row>) {
+export function DataTable<Row>({
+  label,
+  rows,
+  rowKey,
+  filterBy,
+  onFilter,
+  pageSize = 12,
+  more,
+  ...props
+}: TableProps<Row>) {
   const [order, setOrder] = useState(props.sorted);
   const [filter, setFilter] = useState('');
   const [wantedPage, setPage] = useState(0);
   const columns = props.columns.filter((column) => column !== false);
 
   const words = filter.trim().toLowerCase();
-  const matching = rows.filter((row) => !words || filterBy?.(row).toLowerCase().includes(words));
+  const matching = rows.filter((row) => !words || !filterBy || filterBy(row).toLowerCase().includes(words));
+  // A filter has to see every row, not only those read so far.
+  const readMore = words && filterBy && more?.hasNextPage && !more.isFetching && !more.isError && more.fetchNextPage;
+  useEffect(() => void (readMore && readMore()), [readMore, rows.length]);
   const sort = columns.find(({ title }) => title === order?.title)?.sort;
   if (order && sort) matching.sort((a, b) => order.sign * compare(sort(a), sort(b)));
   const lastPage = Math.max(0, Math.ceil(matching.length / pageSize) - 1);
@@ -115,13 +129,18 @@ export function DataTable<Row>({ label, rows, rowKey, filterBy, pageSize = 12, m
       </div>
       {(rows.length > pageSize || filter) && (
         <div className="pager">
-          {filterBy && (
+          {(filterBy ?? onFilter) && (
             <input
               type="search"
               placeholder="Filter"
               aria-label={`Filter ${label.toLowerCase()}`}
               value={filter}
-              onChange={(event) => setFilter(event.target.value)}
+              maxLength={200}
+              onChange={({ target }) => {
+                setFilter(target.value);
+                setPage(0);
+                onFilter?.(target.value);
+              }}
               // A table may stand in a form, which Enter would submit.
               onKeyDown={(event) => event.key === 'Enter' && event.preventDefault()}
             />
@@ -132,12 +151,19 @@ export function DataTable<Row>({ label, rows, rowKey, filterBy, pageSize = 12, m
               : `${formatCount(page * pageSize + 1)}–${formatCount(page * pageSize + shown.length)} of ${formatCount(matching.length)}`}
             {more?.hasNextPage && ' read so far'}
           </span>
-          <Button className="icon" aria-label="Previous page" pending={page === 0} onClick={() => setPage(page - 1)}>
+          <Button
+            className="icon"
+            aria-label="Previous page"
+            repeats
+            pending={page === 0}
+            onClick={() => setPage(page - 1)}
+          >
             <ChevronLeft />
           </Button>
           <Button
             className="icon"
             aria-label="Next page"
+            repeats
             pending={page === lastPage && !more?.hasNextPage}
             onClick={() => void turnForward()}
           >

@@ -1,17 +1,32 @@
-import { type ComponentProps, type ReactNode, useId } from 'react';
+import { type ComponentProps, type ReactNode, useId, useState } from 'react';
+import { useDraft, useKeptControl } from './draft.tsx';
 
 export const textOf = (form: FormData, name: string) => ((form.get(name) as string | null) ?? '').trim();
 
 /** A field's number, or undefined where it was left empty. */
 export const numberOf = (form: FormData, name: string) => (textOf(form, name) ? Number(textOf(form, name)) : undefined);
 
-export function Form(props: { className?: string; onSubmit: (form: FormData) => void; children: ReactNode }) {
+interface FormProps {
+  className?: string;
+  /** `clear` empties the form and its draft, for when what was entered has been used. */
+  onSubmit: (form: FormData, clear: () => void) => void;
+  children: ReactNode;
+}
+
+export function Form(props: FormProps) {
+  const draft = useDraft();
+  const [timesCleared, setTimesCleared] = useState(0);
+  const clear = () => {
+    draft?.clear();
+    setTimesCleared(timesCleared + 1);
+  };
   return (
     <form
+      key={timesCleared}
       className={props.className ?? 'stack'}
       onSubmit={(event) => {
         event.preventDefault();
-        props.onSubmit(new FormData(event.currentTarget));
+        props.onSubmit(new FormData(event.currentTarget), clear);
       }}
     >
       {props.children}
@@ -19,19 +34,20 @@ export function Form(props: { className?: string; onSubmit: (form: FormData) => 
   );
 }
 
-/** A button that does nothing while `pending`, yet keeps the keyboard's focus, which a disabled one would lose. */
-export function Button({
-  pending,
-  className = '',
-  onClick,
-  ...rest
-}: ComponentProps<'button'> & { pending?: boolean }) {
+interface ButtonProps extends ComponentProps<'button'> {
+  /** It does nothing meanwhile, yet keeps the keyboard's focus, which a disabled button would lose. */
+  pending?: boolean;
+  /** Each of several quick clicks counts, as when turning pages. Otherwise a double click acts once. */
+  repeats?: boolean;
+}
+
+export function Button({ pending, repeats, className = '', onClick, ...rest }: ButtonProps) {
   return (
     <button
       type="button"
       className={`button ${className}`}
       aria-disabled={pending}
-      onClick={pending ? (event) => event.preventDefault() : onClick}
+      onClick={(event) => (pending || (event.detail > 1 && !repeats) ? event.preventDefault() : onClick?.(event))}
       {...rest}
     />
   );
@@ -42,7 +58,7 @@ export function Submit(props: ComponentProps<typeof Button>) {
 }
 
 interface Labelled {
-  label: string;
+  label: ReactNode;
   hint?: ReactNode;
   /** What is wrong with the value. It takes the hint's place. */
   problem?: string;
@@ -73,17 +89,28 @@ function Labelling({ label, hint, problem, control }: Labelled & { control: (pro
 const VERBATIM = { autoComplete: 'off', autoCapitalize: 'off', spellCheck: false };
 
 export function Field({ label, hint, problem, ...input }: Labelled & ComponentProps<'input'>) {
-  return <Labelling {...{ label, hint, problem }} control={(props) => <input {...VERBATIM} {...props} {...input} />} />;
+  const kept = useKeptControl(input);
+  return (
+    <Labelling
+      {...{ label, hint, problem }}
+      control={(props) => <input {...VERBATIM} {...props} {...input} {...kept} />}
+    />
+  );
 }
 
 export function Lines({ label, hint, ...area }: Labelled & ComponentProps<'textarea'>) {
+  const kept = useKeptControl(area);
   return (
-    <Labelling {...{ label, hint }} control={(props) => <textarea rows={5} {...VERBATIM} {...props} {...area} />} />
+    <Labelling
+      {...{ label, hint }}
+      control={(props) => <textarea rows={5} {...VERBATIM} {...props} {...area} {...kept} />}
+    />
   );
 }
 
 export function Select({ label, hint, ...select }: Labelled & ComponentProps<'select'>) {
-  return <Labelling {...{ label, hint }} control={(props) => <select {...props} {...select} />} />;
+  const kept = useKeptControl(select);
+  return <Labelling {...{ label, hint }} control={(props) => <select {...props} {...select} {...kept} />} />;
 }
 
 export const optionsOf = (values: readonly string[]) =>

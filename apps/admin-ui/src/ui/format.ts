@@ -1,3 +1,5 @@
+export { counted as plural } from '@slotwise/protocol';
+
 const LOCALE = 'en-US';
 const whole = new Intl.NumberFormat(LOCALE, { maximumFractionDigits: 0 });
 const short = new Intl.NumberFormat(LOCALE, { maximumSignificantDigits: 3 });
@@ -19,7 +21,11 @@ export const formatRate = (value: number) => `${whole.format(value)}/s`;
 export const formatTime = (time: string) => dateTime.format(new Date(time));
 export const formatClock = (time: number) => clock.format(time);
 
-export const plural = (count: number, noun: string) => `${whole.format(count)} ${noun}${count === 1 ? '' : 's'}`;
+/** The coordinator writes the times in its messages in UTC. This shows them in the reader's time zone. */
+export const withLocalTimes = (text: string) =>
+  text.replace(/\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)/g, (time) =>
+    Number.isNaN(Date.parse(time)) ? time : formatTime(time),
+  );
 
 export const capitalise = (text: string) => text.charAt(0).toUpperCase() + text.slice(1);
 

@@ -23,11 +23,14 @@ export function Swatch({ id }: { id: string }) {
   return <span className="swatch" style={{ background: css(useColourOf()(id)) }} />;
 }
 
+/** A longer name may wrap, so that it never pushes a table's figures out of sight. */
+const LONGEST_UNBROKEN = 12;
+
 export function NodeName({ id }: { id: string }) {
   return (
     <span className="node">
       <Swatch id={id} />
-      {id}
+      {id.length > LONGEST_UNBROKEN ? <span className="long-name">{id}</span> : id}
     </span>
   );
 }

@@ -1,5 +1,6 @@
 import { CircleCheck, CircleX, Info, type LucideIcon, TriangleAlert } from 'lucide-react';
 import type { ReactNode } from 'react';
+import { explain } from './explain.ts';
 import { capitalise } from './format.ts';
 
 export type Tone = 'good' | 'info' | 'warn' | 'bad' | 'plain';
@@ -49,7 +50,7 @@ export function Notice({ tone, action, children }: { tone: Tone; action?: ReactN
 }
 
 export function Failure({ error }: { error: Error | null | undefined }) {
-  return error && <Notice tone="bad">{error.message}</Notice>;
+  return error && <Notice tone="bad">{explain(error)}</Notice>;
 }
 
 export function Empty({ icon: Icon, title, children }: { icon: LucideIcon; title: string; children?: ReactNode }) {
@@ -81,7 +82,7 @@ export function Pending({ query }: { query: Reading<unknown> }) {
   );
   return (
     <Notice tone="bad" action={retry}>
-      {query.error.message}
+      {explain(query.error)}
     </Notice>
   );
 }
@@ -98,7 +99,7 @@ export function Action({ error, children }: { error: Error | null; children: Rea
       {children}
       {error && (
         <p className="hint problem" role="alert">
-          {error.message}
+          {explain(error)}
         </p>
       )}
     </div>

@@ -1,0 +1,65 @@
+import { useMutation } from '@tanstack/react-query';
+import { type ReactNode, useState } from 'react';
+import { cache } from '../api/cache.ts';
+import { Confirm } from './confirm.tsx';
+import { Button, Field } from './form.tsx';
+import { Failure } from './states.tsx';
+
+interface ConfirmedActionProps {
+  verb: string;
+  /** The words of the button that opens the dialog, if not the verb. */
+  label?: string;
+  className?: string;
+  /** The text that must be typed first, if the action gives up data. */
+  phrase?: string;
+  /** The dialog's own fields have yet to be filled in. */
+  incomplete?: boolean;
+  /** Carries out the action, and may give a message about the result. */
+  run: () => Promise<string | void>;
+  /** Told of a refusal, so that the dialog can ask one more question. */
+  onRefused?: (error: Error) => void;
+  onClose?: () => void;
+  children: ReactNode;
+}
+
+/** A button for a change that is not a migration. It asks for confirmation, since there is no plan to preview. */
+export function ConfirmedAction({ verb, label, phrase, run, onRefused, ...props }: ConfirmedActionProps) {
+  const [typed, setTyped] = useState<string>();
+  const doing = useMutation({ mutationFn: run, onSuccess: () => void cache.invalidateQueries(), onError: onRefused });
+  const open = () => {
+    doing.reset();
+    setTyped('');
+  };
+  const close = () => {
+    // A refusal has been read by now. One that is still to come is shown beneath the button.
+    if (doing.isError) doing.reset();
+    setTyped(undefined);
+    props.onClose?.();
+  };
+  return (
+    <div className="action">
+      <Button className={props.className} aria-label={label && `${verb}…`} pending={doing.isPending} onClick={open}>
+        {label ?? verb}…
+      </Button>
+      <p className="hint" role="status">
+        {doing.data || null}
+      </p>
+      {typed === undefined ? (
+        <Failure error={doing.error} />
+      ) : (
+        <Confirm
+          title={`${verb}?`}
+          verb={verb}
+          danger={phrase !== undefined}
+          confirmDisabled={doing.isPending || props.incomplete || (phrase !== undefined && typed.trim() !== phrase)}
+          onConfirm={doing.mutateAsync}
+          onClose={close}
+        >
+          <Failure error={doing.error} />
+          {props.children}
+          {phrase && <Field label={`Type ${phrase} to confirm`} onChange={({ target }) => setTyped(target.value)} />}
+        </Confirm>
+      )}
+    </div>
+  );
+}
