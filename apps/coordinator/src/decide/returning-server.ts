@@ -54,12 +54,12 @@ export function decideReturn({
   const sealing = keepSealed(cluster, node, seen, memory);
   if (sealing.length > 0) return sealing;
   const { runId, promotionId } = seen;
-  const keys = (seen.keys - Number(seen.head !== undefined)).toLocaleString('en');
+  const keys = counted(seen.keys - Number(seen.head !== undefined), 'key');
   const cause =
     node.successor === runId
       ? 'has a new primary'
       : mustEmpty
-        ? `came back, was emptied of ${counted(keys, 'key')},`
+        ? `came back, was emptied of ${keys},`
         : 'restarted,';
   return [
     // A former primary starts as a primary, until the Sentinels notice it.
