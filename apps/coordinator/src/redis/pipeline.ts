@@ -57,7 +57,7 @@ export class Pipeline {
     const close = () => socket.destroy();
     signal.addEventListener('abort', close);
     this.#socket = socket.setNoDelay().on('data', this.#onData);
-    socket.on('error', (error) => (this.#failure = error.message));
+    socket.on('error', (error: Error) => (this.#failure = error.message));
     socket.on('close', () => {
       signal.removeEventListener('abort', close);
       clearInterval(this.#heartbeat);
