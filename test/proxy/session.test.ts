@@ -169,6 +169,9 @@ test.each([
   ['SUBSCRIBE slotwise:maps', 'reserved-key'],
   ['SELECT 1', 'database 0 only'],
   ['COPY {a}1 {a}2 DB 1', 'database 0 only'],
+  ['COPY {a}1 {a}2 DB\0x 1', 'database 0 only'],
+  ['SORT a STORE\0x slotwise:map', 'reserved-key'],
+  ['SORT a GET\0x slotwise:*', 'KEY PATTERN'],
   ['CONFIG SET maxmemory 1', "node's own credentials"],
   ['ACL LIST', "node's own credentials"],
   ['MONITOR', "node's own credentials"],
@@ -178,7 +181,7 @@ test.each([
   ['CLIENT REPLY OFF', 'SETNAME'],
   ['CLIENT KILL ID 1', 'SETNAME'],
   ['NONSENSE a', 'unknown command'],
-])('%s is refused with a reason, and the connection goes on', async (command, reason) => {
+])('%j is refused with a reason, and the connection goes on', async (command, reason) => {
   const [refusal, pong] = await (await proxy.open()).pipeline([command, 'PING']);
   expect(refusal).toMatch(/^-ERR /);
   expect(refusal).toContain(reason);
