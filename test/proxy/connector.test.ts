@@ -81,3 +81,18 @@ test('a wrong token ends the client with the reason, and options that cannot wor
   expect(() => connector({ ...access, keyPrefix: 'a' })).toThrow('new Redis()');
   expect(() => connector({ ...access, port: 1 })).toThrow('connector() cannot use these options');
 });
+
+test('a trial hears of a command even if its client or its proxy stops at once', async () => {
+  const whole = await shared.bed.cluster({ nodes: 1 });
+  await whole.api.updateCluster({ name: whole.name, body: { trial: true } });
+  const commands = async () => (await whole.api.getTrial({ name: whole.name })).commands.map(({ command }) => command);
+  const brief = open(await whole.access());
+  await brief.rpoplpush('inbox', 'working');
+  await brief.quit();
+  await expect.poll(commands).toContain('RPOPLPUSH');
+
+  const proxy = await whole.proxy();
+  await ending(new Redis(proxy.url, { retryStrategy: () => null })).smove('open', 'closed', 'x');
+  await proxy.kill('SIGTERM');
+  expect(await commands()).toContain('SMOVE');
+});

@@ -133,6 +133,7 @@ export class RespServer {
     for (const session of this.#host.sessions) session.abort('the proxy is shutting down');
     clearInterval(this.#signInTimer);
     this.#engine.close();
+    await this.#engine.lastReport;
     await this.#engine.feed.file?.saved;
   }
 }

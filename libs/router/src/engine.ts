@@ -43,6 +43,8 @@ export class Engine extends EventEmitter<EngineEvents> {
   readonly dispatcher: Dispatcher;
   readonly down = new Set<string>();
   isClosed = false;
+  /** After `close`, settles when the coordinator has been told what is left of a trial. */
+  lastReport: Promise<void> | undefined;
   readonly scheduler: WriteScheduler;
   /** The first is `dispatcher`. There is a second once sessions speak both versions of RESP. */
   readonly #dispatchers: Dispatcher[] = [];
@@ -160,21 +162,21 @@ export class Engine extends EventEmitter<EngineEvents> {
     const blocked = this.dispatcher.exclusive.finish();
     while (!this.isClosed && !this.dispatcher.isIdle) await sleep(QUIT_POLL_MS);
     await blocked;
-    if (!this.isClosed && !this.#trialLog.isEmpty) await this.#reporter.report();
     this.close();
+    await this.lastReport;
     await this.feed.file?.saved;
   }
 
   close(): void {
     if (this.isClosed) return;
     this.isClosed = true;
+    this.lastReport = this.#reporter.close().then(() => this.coordinator.close());
     for (const dispatcher of this.#dispatchers) dispatcher.isClosed = true;
     const routing = this.#dispatchers.flatMap(({ router, exclusive }) => [router, exclusive]);
-    for (const part of [this.feed, this.#reporter, ...routing, this.subscriptions]) part.close();
+    for (const part of [this.feed, ...routing, this.subscriptions]) part.close();
     this.#poller.stop();
     for (const item of this.scheduler.timed) if (item instanceof Connection) item.close();
     this.scheduler.close();
-    this.coordinator.close();
     this.emit('close');
   }
 }

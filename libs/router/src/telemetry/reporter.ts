@@ -11,12 +11,14 @@ const SOON_MS = 500;
 
 type Figures = Omit<ClientReport, 'name' | 'windowMs'>;
 
-/** Tells the coordinator this client's name, map version and counts. Nothing depends on a report getting through. */
+/** Tells the coordinator this client's name, map version and counts. Only a trial depends on a report getting through. */
 export class Reporter {
   readonly #id = randomUUID();
   #timer: NodeJS.Timeout | undefined;
   #dueAt = Infinity;
   #reportedAt = clock();
+  /** Settles when every report with commands of a trial has been answered, or has failed. */
+  #trialReports = Promise.resolve();
 
   constructor(
     private readonly settings: Settings,
@@ -37,10 +39,10 @@ export class Reporter {
     if (clock() + delayMs >= this.#dueAt) return;
     this.#dueAt = clock() + delayMs;
     clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => void this.report(), delayMs);
+    this.#timer = setTimeout(() => this.#report(), delayMs);
   }
 
-  async report(): Promise<void> {
+  #report(): void {
     const { name, logger } = this.settings;
     const windowMs = clock() - this.#reportedAt;
     this.#reportedAt += windowMs;
@@ -48,14 +50,18 @@ export class Reporter {
     this.#within(EVERY_MS);
     const trialCommands = this.trialLog.isEmpty ? undefined : this.trialLog.take();
     const report = { name, windowMs, mapFormat: MAP_FORMAT, trialCommands, ...this.figures() };
-    await this.coordinator.report(this.#id, report).catch((error) => {
+    const sent = this.coordinator.report(this.#id, report).catch((error) => {
       if (trialCommands) this.trialLog.putBack(trialCommands);
       logger.debug(reasonOf(error), 'the coordinator did not take a report');
     });
+    if (trialCommands) this.#trialReports = this.#trialReports.then(() => sent);
   }
 
-  close(): void {
+  /** Reports what is left of a trial, since a short-lived client may be the only one that uses a command. */
+  close(): Promise<void> {
+    if (!this.trialLog.isEmpty) this.#report();
     this.#dueAt = -Infinity;
     clearTimeout(this.#timer);
+    return this.#trialReports;
   }
 }
