@@ -68,7 +68,7 @@ export class RespServer {
           'tlsClientError',
           (_, socket) => socket.destroy(),
         )
-      : createServer({ ...options, pauseOnConnect: true }, accept);
+      : createServer(options, accept);
     this.#server.maxConnections = config.maxConnections + REFUSED_SOCKETS;
   }
 

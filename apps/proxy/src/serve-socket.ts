@@ -1,6 +1,5 @@
 import type { Socket } from 'node:net';
 import { ignore, type SessionHost, type Transport } from '@slotwise/router';
-import { readSocket } from './read-socket.ts';
 
 /** Closing a socket with unread bytes resets it, which can destroy replies on their way. So the client gets time to go. */
 const LINGER_MS = 1000;
@@ -43,11 +42,11 @@ export function endSocket(socket: Socket): void {
 }
 
 /** Joins a client's socket to a new session. */
-export function serveSocket(host: SessionHost, accepted: Socket): void {
-  const socket = readSocket(accepted, (bytes, length) => session.receive(bytes, length));
+export function serveSocket(host: SessionHost, socket: Socket): void {
   const session = host.open(new SocketTransport(socket), `${socket.remoteAddress}:${socket.remotePort}`);
   const endInput = () => session.endInput();
   socket
+    .on('data', (chunk: Buffer) => session.receive(chunk, chunk.length))
     .on('drain', () => session.flush())
     .on('end', endInput)
     .on('close', endInput)
