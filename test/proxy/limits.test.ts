@@ -99,3 +99,22 @@ test('10,000 idle connections take under 300 MB, and one past --max-connections 
   expect(await (await full.open('')).read()).toEqual([expect.stringContaining('max number of clients reached')]);
   expect(await clients[0].ask('EXISTS absent')).toBe(':0\r\n');
 });
+
+test('a connection that gives no password in time is closed, and one that has given it stays', async () => {
+  const strict = await startProxy(cluster, { args: ['--password-timeout', '2000'] });
+  const [known, stranger] = [await strict.open(), await strict.open('')];
+  expect(await stranger.read()).toEqual(['-ERR no password within 2000 ms\r\n']);
+  expect(await known.ask('PING')).toBe('+PONG\r\n');
+});
+
+test('a transaction over the limit is discarded whole, and the connection goes on', async () => {
+  const client = await (await startProxy(cluster)).open();
+  const half = ['SET', 'halves', 'h'.repeat(64 * MB)];
+  expect(await client.pipeline(['MULTI', half, half, 'EXEC', 'EXISTS halves'])).toEqual([
+    '+OK\r\n',
+    '+QUEUED\r\n',
+    `-ERR a transaction has at most ${128 * MB} bytes\r\n`,
+    expect.stringMatching(/^-EXECABORT /),
+    ':0\r\n',
+  ]);
+});

@@ -10,6 +10,8 @@ export interface ProxyConfig {
   tls?: { cert: string; key: string };
   /** Accepted from clients besides the tokens. */
   password?: string;
+  /** A connection that has given no password in this time is closed. */
+  passwordTimeoutMs: number;
   workers: number;
   /** For each worker, as is `maxHeldBytes`. */
   maxConnections: number;

@@ -17,7 +17,6 @@ import {
 import type { ProxyConfig } from './config.ts';
 import { endSocket, serveSocket } from './serve-socket.ts';
 
-const SIGN_IN_MS = 60_000;
 const TLS_HANDSHAKE_MS = 10_000;
 const KEEP_ALIVE_MS = 60_000;
 /** Sockets past the limit on connections that may be open while they are told so. */
@@ -38,7 +37,7 @@ export class RespServer {
   readonly #engine: Engine;
   readonly #host: SessionHost;
   readonly #server: Server;
-  readonly #signInTimer = setInterval(() => this.#closeStrangers(), SIGN_IN_MS / 10);
+  readonly #signInTimer: NodeJS.Timeout;
   readonly #revoked = new Set<string>();
   #refused = 0;
   #isDraining = false;
@@ -49,6 +48,7 @@ export class RespServer {
     current: MapAndCredentials,
     services: SharedServices,
   ) {
+    this.#signInTimer = setInterval(() => this.#closeStrangers(), config.passwordTimeoutMs / 10);
     const describe = () => ({
       sdkVersion: config.version,
       kind: 'proxy' as const,
@@ -95,10 +95,11 @@ export class RespServer {
   }
 
   #closeStrangers(): void {
+    const { passwordTimeoutMs } = this.config;
     for (const session of this.#host.sessions) {
       const { credential, signedOutAt } = session.client;
-      if (credential === undefined && clock() - signedOutAt > SIGN_IN_MS)
-        session.abort(`no password within ${SIGN_IN_MS} ms`);
+      if (credential === undefined && clock() - signedOutAt > passwordTimeoutMs)
+        session.abort(`no password within ${passwordTimeoutMs} ms`);
     }
   }
 

@@ -23,6 +23,7 @@ interface ProxyOptions extends DataOptions, ListenOptions {
   workers: number;
   name?: string;
   passwordFrom?: string;
+  passwordTimeout: number;
   mapCacheFile?: string;
   metricsPort?: number;
   maxConnections: number;
@@ -89,6 +90,7 @@ async function proxy(cli: Cli, options: ProxyOptions, command: Command): Promise
     },
     tls: tls && { cert: String(tls.cert), key: String(tls.key) },
     password: options.passwordFrom === undefined ? undefined : await readPassword(options.passwordFrom),
+    passwordTimeoutMs: options.passwordTimeout,
     maxHeldBytes: options.maxBufferMb * 2 ** 20,
   };
   await (await import('@slotwise/proxy')).runProxy(config, untilSignal());
@@ -107,6 +109,12 @@ export function addProxyCommand(program: Command): void {
   addListenOptions(command, 6380)
     .option('--workers <count>', 'processes that share the port', numberIn('--workers', 1, 256), 1)
     .option('--password-from <source>', 'a password to accept besides tokens: env:NAME or file:PATH')
+    .option(
+      '--password-timeout <ms>',
+      'the time that a client has to give a password',
+      numberIn('--password-timeout', 100, 2 ** 31 - 1),
+      60_000,
+    )
     .option('--map-cache-file <file>', 'keep the map here, to start while the coordinator is down')
     .option('--metrics-port <port>', 'serve /healthz, /readyz and /metrics', numberIn('--metrics-port', 0, 65_535))
     .option('--name <name>', 'how it appears under Clients')
