@@ -106,10 +106,15 @@ test('workers share SCAN cursors, each has a row under Clients, and one that die
     (await cluster.api.listClients({ name: cluster.name })).items.filter(({ name }) => name === 'edge');
   await expect.poll(rows).toMatchObject([{ kind: 'proxy' }, { kind: 'proxy' }]);
 
-  process.kill(pids[0], 'SIGKILL');
-  await clients[0].closed;
-  // Until the first process has noticed, it may still hand a connection to the dead worker.
-  await expect.poll(() => proxy.output).toContain('starting a worker again');
+  // It is the stopped worker's turn, so it dies with a connection on its way to it.
+  process.kill(pids[0], 'SIGSTOP');
+  const stranded = await proxy.open('');
+  const servedBy = await proxy
+    .open()
+    .then(pidOf)
+    .finally(() => process.kill(pids[0], 'SIGKILL'));
+  expect(servedBy).toBe(pids[1]);
+  await Promise.all([clients[0].closed, stranded.closed]);
   expect(await clients[1].ask('GET spread1')).toBe(bulk('1'));
   await expect.poll(async () => pidOf(await proxy.open())).not.toBe(pids[1]);
 

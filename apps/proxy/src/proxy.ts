@@ -2,6 +2,7 @@ import { type AddressInfo, isIPv6 } from 'node:net';
 import { CoordinatorClient, createScanCursors, findFirstMap } from '@slotwise/router';
 import { pino } from 'pino';
 import { type ProxyConfig, routerSettings } from './config.ts';
+import { listen } from './listener.ts';
 import { serveMonitoring } from './monitoring.ts';
 import { Passwords } from './passwords.ts';
 import { RespServer } from './resp-server.ts';
@@ -24,7 +25,9 @@ export async function runProxy(config: ProxyConfig, stopped: Promise<string>): P
     config.workers === 1
       ? [new RespServer(config, settings, current, services)]
       : Array.from({ length: config.workers }, () => new WorkerProcess(config, current, services, log));
-  const [port] = await Promise.all(servers.map((server) => server.listen()));
+  await Promise.all(servers.map((server) => server.start()));
+  const listener = await listen(config, servers, log);
+  const { port } = listener.address() as AddressInfo;
 
   let isDraining = false;
   const monitoring =
@@ -44,6 +47,7 @@ export async function runProxy(config: ProxyConfig, stopped: Promise<string>): P
 
   log.info(`Draining on ${await stopped}`);
   isDraining = true;
+  listener.close();
   await Promise.all(servers.map((server) => server.drain()));
   passwords.close();
   monitoring?.close().closeAllConnections();

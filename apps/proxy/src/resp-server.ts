@@ -1,5 +1,4 @@
-import { once } from 'node:events';
-import { type AddressInfo, createServer, type Server, type Socket } from 'node:net';
+import type { Server, Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createServer as createTlsServer } from 'node:tls';
 import { encodeError } from '@slotwise/resp';
@@ -9,7 +8,6 @@ import {
   Engine,
   ignore,
   type MapAndCredentials,
-  reasonOf,
   type ScanCursors,
   SessionHost,
   type Settings,
@@ -18,10 +16,8 @@ import type { ProxyConfig } from './config.ts';
 import { endSocket, serveSocket } from './serve-socket.ts';
 
 const TLS_HANDSHAKE_MS = 10_000;
-const KEEP_ALIVE_MS = 60_000;
 /** Sockets past the limit on connections that may be open while they are told so. */
 const REFUSED_SOCKETS = 1000;
-const ACCEPT_BACKLOG = 4096;
 /** Every command ends within its timeout. This is the time, after that, for the last replies to be read. */
 const DRAIN_GRACE_MS = 5000;
 
@@ -32,11 +28,14 @@ export interface SharedServices extends ScanCursors {
 
 export type Figures = ReturnType<RespServer['figures']>;
 
-/** One process's listening socket, sessions and router. */
+/** One process's connections, sessions and router. */
 export class RespServer {
+  readonly backlog = 0;
   readonly #engine: Engine;
   readonly #host: SessionHost;
-  readonly #server: Server;
+  /** It does not listen, and only makes the handshakes. */
+  readonly #tls: Server | undefined;
+  readonly #sockets = new Set<Socket>();
   readonly #signInTimer: NodeJS.Timeout;
   readonly #revoked = new Set<string>();
   #refused = 0;
@@ -61,29 +60,27 @@ export class RespServer {
       return credential !== undefined && this.#revoked.has(credential) ? undefined : credential;
     };
     this.#host = new SessionHost(this.#engine, { authenticate, cursors: services, maxHeldBytes: config.maxHeldBytes });
-    const options = { allowHalfOpen: true, noDelay: true, keepAlive: true, keepAliveInitialDelay: KEEP_ALIVE_MS };
-    const accept = (socket: Socket) => this.#accept(socket);
-    this.#server = config.tls
-      ? createTlsServer({ ...options, ...config.tls, handshakeTimeout: TLS_HANDSHAKE_MS }, accept).on(
-          'tlsClientError',
-          (_, socket) => socket.destroy(),
-        )
-      : createServer(options, accept);
-    this.#server.maxConnections = config.maxConnections + REFUSED_SOCKETS;
+    this.#tls =
+      config.tls &&
+      createTlsServer({ ...config.tls, handshakeTimeout: TLS_HANDSHAKE_MS })
+        .on('secureConnection', (socket) => this.#serve(socket))
+        .on('tlsClientError', (_, socket) => socket.destroy());
   }
 
-  /** Gives the port. */
-  async listen(): Promise<number> {
-    const { host, port } = this.config;
+  async start(): Promise<void> {
     await this.#engine.feed.file?.saved;
-    await once(this.#server.listen({ host, port, backlog: ACCEPT_BACKLOG }), 'listening');
-    this.#server.on('error', (error) =>
-      this.#engine.settings.logger.warn(reasonOf(error), 'cannot accept a connection'),
-    );
-    return (this.#server.address() as AddressInfo).port;
   }
 
-  #accept(socket: Socket): void {
+  /** Takes a TCP connection from which nothing has been read. */
+  accept(socket: Socket): void {
+    if (this.#sockets.size >= this.config.maxConnections + REFUSED_SOCKETS) return void socket.destroy();
+    this.#sockets.add(socket.once('close', () => this.#sockets.delete(socket)));
+    socket.allowHalfOpen = true;
+    if (this.#tls) this.#tls.emit('connection', socket);
+    else this.#serve(socket.resume());
+  }
+
+  #serve(socket: Socket): void {
     const { maxConnections } = this.config;
     if (this.#isDraining) return void socket.destroy();
     if (this.#host.sessions.size < maxConnections) return serveSocket(this.#host, socket);
@@ -124,10 +121,10 @@ export class RespServer {
     };
   }
 
-  /** Stops listening, answers the commands that have started, and closes. */
+  /** Answers the commands that have started, and closes. */
   async drain(): Promise<void> {
     this.#isDraining = true;
-    const closed = new Promise((resolve) => this.#server.close(resolve));
+    const closed = Promise.all([...this.#sockets].map((socket) => new Promise((done) => socket.once('close', done))));
     for (const session of this.#host.sessions) session.drain();
     const patienceMs = this.#engine.settings.commandTimeout + DRAIN_GRACE_MS;
     await Promise.race([closed, sleep(patienceMs, undefined, { ref: false })]);

@@ -1,4 +1,5 @@
-import cluster, { type Worker } from 'node:cluster';
+import { type ChildProcess, fork } from 'node:child_process';
+import type { Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { ignore, type Logger, type MapAndCredentials, reasonOf } from '@slotwise/router';
@@ -9,19 +10,23 @@ import type { Figures, RespServer, SharedServices } from './resp-server.ts';
 const RESTART_MS = 500;
 
 /** A RespServer, in this process or in another. */
-export interface ServerControl extends Pick<RespServer, 'listen' | 'drain'> {
+export interface ServerControl extends Pick<RespServer, 'start' | 'accept' | 'drain'> {
+  /** How many connections it has been given and has not taken yet. Infinite while it can take none. */
+  readonly backlog: number;
   revoke(credential: string): void;
   figures(): Figures | Promise<Figures | undefined>;
 }
 
-export interface WorkerCalls extends Omit<ServerControl, 'listen'> {
-  /** Gives the port. */
-  start(config: ProxyConfig, current: MapAndCredentials): Promise<number>;
+export interface WorkerCalls extends Pick<ServerControl, 'revoke' | 'figures' | 'drain'> {
+  start(config: ProxyConfig, current: MapAndCredentials): Promise<void>;
 }
 
 /** A RespServer in a child process, which is started again if it dies. */
 export class WorkerProcess implements ServerControl {
-  #worker!: Worker;
+  #worker!: ChildProcess;
+  #isUp = false;
+  /** Sockets on their way to the worker, oldest first. `node:cluster` would leave them open for ever if it died. */
+  readonly #sent: Socket[] = [];
   #remote!: BirpcReturn<WorkerCalls, SharedServices>;
   #state: 'starting' | 'serving' | 'draining' = 'starting';
 
@@ -32,36 +37,45 @@ export class WorkerProcess implements ServerControl {
     private readonly logger: Logger,
   ) {}
 
-  async listen(): Promise<number> {
-    cluster.setupPrimary({
-      exec: fileURLToPath(new URL('./proxy-worker.js', import.meta.url)),
-      args: [],
-      serialization: 'advanced',
-    });
-    const worker = (this.#worker = cluster.fork().on('error', ignore));
+  async start(): Promise<void> {
+    const script = fileURLToPath(new URL('./proxy-worker.js', import.meta.url));
+    const worker = (this.#worker = fork(script, { serialization: 'advanced' }).on('error', ignore));
+    worker.on('message', (message) => message === 'accepted' && this.#sent.shift()?.destroy());
     const remote = (this.#remote = createBirpc<WorkerCalls, SharedServices>(this.services, {
       post: (message) => worker.send(message as object, ignore),
-      on: (receive) => worker.on('message', (message) => message !== 'ready' && receive(message)),
+      on: (receive) => worker.on('message', (message) => typeof message !== 'string' && receive(message)),
       timeout: -1,
     }));
     await new Promise((resolve, reject) => {
       worker.once('message', resolve).once('exit', (code, signal) => {
         const error = new Error(`A worker of the proxy ended with ${signal ?? code}.`);
+        this.#isUp = false;
+        for (const socket of this.#sent.splice(0)) socket.destroy();
         reject(error);
         remote.$close(error);
         if (this.#state === 'serving') void this.#restart(error);
       });
     });
-    const port = await remote.start(this.config, this.current);
+    await remote.start(this.config, this.current);
+    this.#isUp = true;
     if (this.#state === 'starting') this.#state = 'serving';
-    return port;
+  }
+
+  get backlog(): number {
+    return this.#isUp ? this.#sent.length : Infinity;
+  }
+
+  accept(socket: Socket): void {
+    if (!this.#isUp) return void socket.destroy();
+    this.#sent.push(socket);
+    this.#worker.send('connection', socket, { keepOpen: true }, ignore);
   }
 
   async #restart(cause: Error): Promise<void> {
     this.logger.warn(reasonOf(cause), 'starting a worker again');
     await sleep(RESTART_MS);
     // Its end brings another attempt.
-    if (this.#state === 'serving') await this.listen().catch(() => this.#worker.process.kill('SIGKILL'));
+    if (this.#state === 'serving') await this.start().catch(() => this.#worker.kill('SIGKILL'));
   }
 
   revoke(credential: string): void {
@@ -75,6 +89,6 @@ export class WorkerProcess implements ServerControl {
   async drain(): Promise<void> {
     this.#state = 'draining';
     await this.#remote.drain().catch(ignore);
-    this.#worker.process.kill('SIGKILL');
+    this.#worker.kill('SIGKILL');
   }
 }

@@ -1,4 +1,5 @@
 // The entry point of a worker process. It ends by itself if the first process does.
+import type { Socket } from 'node:net';
 import { ignore } from '@slotwise/router';
 import { createBirpc } from 'birpc';
 import { pino } from 'pino';
@@ -8,6 +9,7 @@ import type { WorkerCalls } from './worker-process.ts';
 
 // A terminal or a service manager signals every process, but the first one decides when this one drains.
 process.on('SIGINT', ignore).on('SIGTERM', ignore);
+process.on('disconnect', () => process.exit());
 
 let server: RespServer | undefined;
 
@@ -15,13 +17,23 @@ const services: SharedServices = createBirpc<SharedServices, WorkerCalls>(
   {
     start(config, current) {
       server = new RespServer(config, routerSettings(config, pino({ level: config.logLevel })), current, services);
-      return server.listen();
+      return server.start();
     },
     revoke: (credential) => server?.revoke(credential),
     figures: () => server!.figures(),
     drain: async () => server?.drain(),
   },
-  { post: (message) => process.send!(message), on: (receive) => process.on('message', receive), timeout: -1 },
+  {
+    post: (message) => process.send!(message),
+    on: (receive) => process.on('message', (message) => typeof message !== 'string' && receive(message)),
+    timeout: -1,
+  },
 );
+
+process.on('message', (message, socket) => {
+  if (message !== 'connection') return;
+  process.send!('accepted');
+  if (socket) server!.accept((socket as Socket).on('error', ignore));
+});
 
 process.send!('ready');
