@@ -180,6 +180,16 @@ test('a stray whose slot comes to its node is announced, set aside with its expi
   expect(await finding(cluster, 'held-keys')).toBeUndefined();
 });
 
+test('a cache restores the strays that their owner lacks when told to, and deletes the others', async () => {
+  const cluster = await bed.cluster({ nodes: 2, purpose: 'cache' });
+  const [missing, differs] = await namesOn(cluster, 'n1', 2);
+  const client = await cluster.connect();
+  await client.set(differs, 'the truth');
+  await cluster.server('n2').admin.mset(missing, 'only copy', differs, 'old');
+  expect(await repair(cluster, 'restore-missing')).toMatchObject({ restored: 1, deleted: 1, remaining: 0 });
+  expect(await client.mget(missing, differs)).toEqual(['only copy', 'the truth']);
+});
+
 test('what a trusted client writes just as clean-up deletes its key is held', async () => {
   const [n1, n2] = await Promise.all([relayedServer(bed, 'n1'), bed.server('n2')]);
   await bed.api.createCluster({ body: { name: 'late', nodes: [n1.node] } });

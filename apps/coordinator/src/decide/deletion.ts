@@ -21,6 +21,8 @@ export interface StrayFacts {
   ordered?: boolean;
   /** It is already held for an operator's decision. */
   held?: boolean;
+  /** An operator has ordered it restored if its owner lacks it, and the owner is yet to be asked. */
+  awaitsRestore?: boolean;
   /** How a migration left it there. */
   origin?: Leftover['kind'];
   /** The slot's owner has lost no data since that migration copied the key. */
@@ -36,7 +38,7 @@ export function reasonToDelete(facts: StrayFacts): DeletionReason | undefined {
   if (facts.ownerHasSameValue) return 'duplicate';
   if (isPlanted('delete-without-proof')) return 'moved';
   if (facts.held) return undefined;
-  if (facts.purpose === 'cache') return 'cache';
+  if (facts.purpose === 'cache' && !facts.awaitsRestore) return 'cache';
   if (!facts.ownerIntact) return undefined;
   return facts.origin === 'moved' && !facts.untouched ? undefined : facts.origin;
 }

@@ -113,7 +113,8 @@ class StraySettler {
   /** Settles strays of one owner's slots, and gives how many are still there. */
   async #settle(worker: Worker, ownerId: string, strays: Stray[]): Promise<number> {
     const { order, incoming, ownersAreDead } = this.options;
-    let rest = await this.#deleteProven(worker, strays, () => ({}));
+    const awaitsRestore = order === 'restore-missing';
+    let rest = await this.#deleteProven(worker, strays, () => ({ awaitsRestore }));
     const needsOwner = (stray: Stray) => order !== undefined || !this.#factsOf(stray).held;
 
     if (rest.some(needsOwner) && !ownersAreDead) {
@@ -122,9 +123,14 @@ class StraySettler {
         this.#waitingFor = error;
       });
       if (!owner) return rest.length;
-      rest = await this.#deleteProven(worker, rest, ({ slot }) => ({ ownerIntact: owner.isIntactFor(slot) }));
+      rest = await this.#deleteProven(worker, rest, ({ slot }) => ({
+        awaitsRestore,
+        ownerIntact: owner.isIntactFor(slot),
+      }));
       const duplicates = await this.#deleteDuplicates(worker, owner.connection, rest.filter(needsOwner));
       rest = rest.filter(({ key }) => !duplicates.has(key));
+      // What a cache's owner did not need is deleted after all.
+      if (awaitsRestore) rest = await this.#deleteProven(worker, rest, () => ({}));
     }
 
     const inPlace = rest.filter(({ key }) => !isSetAside(key));
