@@ -1,5 +1,5 @@
 import { SlotwiseError } from '@slotwise/protocol';
-import pLimit from 'p-limit';
+import pMap from 'p-map';
 import type { ClusterController } from '../../controller/cluster-controller.ts';
 import { assertUpToDate } from '../../model/cluster.ts';
 import { inProgress } from '../../model/migration-states.ts';
@@ -20,14 +20,14 @@ export async function eachNode<T>(
   assertUpToDate(controller.record);
   const active = controller.migration;
   if (active?.startedAt) throw inProgress(active);
-  const scan = async (signal: AbortSignal) => {
-    const limit = pLimit(NODES_AT_ONCE);
-    return withWorkers(controller, admins, signal, async (workerOf) => {
-      const working = controller.record.nodes.map(({ id }) => limit(work, id, workerOf));
-      await Promise.allSettled(working);
-      return Promise.all(working);
-    });
-  };
+  // A failure waits for the other nodes, whose workers would otherwise be closed under them.
+  const options = { concurrency: NODES_AT_ONCE, stopOnError: false };
+  const scan = (signal: AbortSignal) =>
+    withWorkers(controller, admins, signal, (workerOf) =>
+      pMap(controller.record.nodes, ({ id }) => work(id, workerOf), options).catch(({ errors }: AggregateError) => {
+        throw errors[0];
+      }),
+    );
   const count = (change: number) => scansOf.set(controller, (scansOf.get(controller) ?? 0) + change);
   if (scansOf.get(controller) === SCANS_AT_ONCE) {
     throw new SlotwiseError(
