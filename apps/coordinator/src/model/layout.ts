@@ -28,7 +28,7 @@ export function restated(strategy: Strategy, keyMapping: KeyMapping, table: Slot
 
 /** A node without the state of its present server. */
 export function placedNodeOf(node: ClusterNode): PlacedNode {
-  const { user, runId, promotionId, successor, needsSweep, sentinelEpoch, lentSlots, ...rest } = node;
+  const { user, runId, promotionId, successor, needsSweep, sentinelEpoch, lentSlots, switchedFrom, ...rest } = node;
   const { writtenWhileUnsealed, durableVersion, keysSeen, keysLost, waitsForReplica, failover, ...placed } = rest;
   return placed.replicas ? { ...placed, replicas: placed.replicas.map(replicaInputOf) } : placed;
 }
