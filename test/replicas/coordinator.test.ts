@@ -115,6 +115,38 @@ describe('attaching', () => {
   });
 });
 
+describe('leaving', () => {
+  const termUsers = async (server) => (await server.admin.acl('USERS')).filter((name) => name.includes('-term-'));
+  const plainRead = (server) => server.admin.acl('DRYRUN', 'default', 'GET', 'key');
+
+  test('the coordinator signs out of a replica that leaves, and reports how to open each server of a removed node', async () => {
+    const [n1, n2] = await Promise.all([replicatedServer(bed, 'n1'), replicatedServer(bed, 'n2')]);
+    const cluster = await clusterOf(bed, [n1, n2]);
+    const { report } = await cluster.migrate({ removeNodes: ['n2'] });
+    await setReplicas(cluster, []);
+    for (const replica of [...n1.replicas, ...n2.replicas]) await expect.poll(() => termUsers(replica)).toEqual([]);
+    expect(report.stillSealed.map(({ address }) => address).sort()).toEqual(
+      [n2, ...n2.replicas].map(({ port }) => `redis://127.0.0.1:${port}`).sort(),
+    );
+  });
+
+  test('deleting the cluster opens the replica of a node whose joining was aborted', async () => {
+    const [n1, n2] = await Promise.all([bed.server('n1'), replicatedServer(bed, 'n2')]);
+    const [replica] = n2.replicas;
+    const cluster = await clusterOf(bed, [n1]);
+    await fill(await cluster.connect(), 2000);
+    const migration = await cluster.start({ addNodes: [n2.node] }, { maxBytesPerSecond: 1000 });
+    await expect.poll(() => plainRead(replica)).toMatch(/no permissions/i);
+    await untilInSync(cluster, 'n2');
+    await bed.api.abortMigration({ name: cluster.name, id: migration.id });
+    expect(await cluster.waitFor(migration)).toMatchObject({ state: 'aborted' });
+    await expect.poll(() => termUsers(replica)).toEqual([]);
+    await replicated(n2);
+    await bed.api.deleteCluster({ name: cluster.name });
+    for (const server of [n2, replica]) expect(await plainRead(server)).toBe('OK');
+  });
+});
+
 describe('failover', () => {
   for (const fault of ['SIGKILL', 'SIGSTOP']) {
     test(`after ${fault} of a primary no acknowledged write is lost, and it rejoins as a replica`, async () => {

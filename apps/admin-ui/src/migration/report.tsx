@@ -87,9 +87,10 @@ export function Report({ report }: { report: MigrationReport }) {
           <DataTable
             label="Sealed servers"
             rows={stillSealed}
-            rowKey={({ node }) => node}
+            rowKey={({ address }) => address}
             columns={[
               { title: 'Node', cell: ({ node }) => node },
+              { title: 'Server', cell: ({ address }) => address },
               { title: 'Sign in as', cell: ({ signInAs }) => signInAs ?? 'its usual user' },
               {
                 title: 'Commands',

@@ -36,8 +36,8 @@ const reportLines = ({
   ),
   safeToSwitchOff.length > 0 && `Safe to switch off: ${safeToSwitchOff.join(', ')}.`,
   ...notSafeToSwitchOff.map(({ node, reason }) => `Leave ${node} running. ${reason}`),
-  ...stillSealed.flatMap(({ node, signInAs, commands }) => [
-    `The server of ${node} stays sealed. To open it, run this at its redis-cli prompt${signInAs ? `, as ${signInAs}` : ''}:`,
+  ...stillSealed.flatMap(({ node, address, signInAs, commands }) => [
+    `The server of ${node} at ${address} stays sealed. To open it, run this at its redis-cli prompt${signInAs ? `, as ${signInAs}` : ''}:`,
     ...commands.map((command) => `  ${command}`),
   ]),
 ];

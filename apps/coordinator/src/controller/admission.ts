@@ -3,7 +3,7 @@ import pMap from 'p-map';
 import { createUsers, deleteUsersOfCluster, deleteUsersOfOtherClusters } from '../decide/users.ts';
 import { assertFree, type OwnerOfServer } from '../model/identity.ts';
 import type { Cluster, ClusterNode, PlacedNode } from '../model/records.ts';
-import { replicaAddress } from '../model/replicas.ts';
+import { replicaAddresses } from '../model/replicas.ts';
 import { resultWithin } from '../model/runtime.ts';
 import { nextDataUserName, passwordRule, workerUserPrefix } from '../model/user-names.ts';
 import { type ServerAddress, SERVERS_AT_ONCE, type ServerSession, SIGN_OUT } from '../model/servers.ts';
@@ -76,7 +76,7 @@ export class Admission {
     if (cluster.outdated) return cluster.nodes.map(({ id }) => id);
     const release = (server: ServerAddress) =>
       resultWithin(this.portsOf(cluster).runtime, RELEASE_TIMEOUT_MS, this.#release(cluster, server));
-    const replicas = cluster.nodes.flatMap((node) => (node.replicas ?? []).map((each) => replicaAddress(node, each)));
+    const replicas = [...cluster.nodes, ...cluster.spares].flatMap(replicaAddresses);
     const released = await Promise.all(
       [...cluster.nodes, ...replicas, ...cluster.spares, ...cluster.tombstones].map(release),
     );

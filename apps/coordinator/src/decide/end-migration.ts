@@ -1,7 +1,7 @@
 // What the end of a migration does to its cluster and its own record.
 import { counted, type Migration, type MigrationReport, tableOf } from '@slotwise/protocol';
 import { type Change, COORDINATOR_ACTOR } from '../model/change.ts';
-import { withTombstones } from '../model/cluster.ts';
+import { leavingServers, withTombstones } from '../model/cluster.ts';
 import { placedNodeOf } from '../model/layout.ts';
 import type { Cluster, ClusterNode, StoredMigration, StoredPlan } from '../model/records.ts';
 import { removedNodes, switchOffVerdicts, whyStillMember } from './switch-off.ts';
@@ -50,7 +50,7 @@ export function settleMembers(cluster: Cluster, plan: StoredPlan, whole: boolean
   const leaving = cluster.nodes.filter(({ id }) => !staying.has(id));
   if (leaving.length === 0) return { cluster: settled };
   return {
-    cluster: withTombstones(settled, leaving, now),
+    cluster: withTombstones(settled, leaving.flatMap(leavingServers), now),
     reason: `Leaving: ${leaving.map(({ id }) => id).join(', ')}`,
   };
 }

@@ -1,7 +1,7 @@
 // Giving the slots of dead nodes to others, without their keys.
 import { formatSlots, parseSlots } from '@slotwise/placement';
 import { counted, type DropNode, SlotwiseError, tableOf } from '@slotwise/protocol';
-import { assertUpToDate, nodeOf, withTombstones } from '../model/cluster.ts';
+import { assertUpToDate, leavingServers, nodeOf, withTombstones } from '../model/cluster.ts';
 import { placeNodes, restated } from '../model/layout.ts';
 import type { Liveness } from '../model/liveness.ts';
 import type { Cluster, Hold } from '../model/records.ts';
@@ -80,5 +80,5 @@ export function withoutDroppedNode(cluster: Cluster, id: string, now: number): C
       ? ({ type: 'slots' } as const)
       : restated(cluster.strategy, cluster.keyMapping, tableOf(cluster));
   const nodes = cluster.nodes.filter((node) => node.id !== id);
-  return withTombstones({ ...cluster, strategy, nodes }, [nodeOf(cluster, id)], now);
+  return withTombstones({ ...cluster, strategy, nodes }, leavingServers(nodeOf(cluster, id)), now);
 }

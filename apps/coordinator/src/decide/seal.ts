@@ -3,7 +3,7 @@ import { type AclUser, type Permissions, selectorRule } from '../model/acl.ts';
 import { COORDINATOR_USER, OPERATOR_USER, USER_PREFIX } from '../model/user-names.ts';
 import type { Cluster } from '../model/records.ts';
 import type { AclChanges, Rights, SealedServer, SealState, SealStep, ServerAcl } from '../model/seal.ts';
-import { addressOf, publicAddress } from '../model/address.ts';
+import { replicaAddresses, shownAddress } from '../model/replicas.ts';
 import type { Observation, ServerAddress } from '../model/servers.ts';
 
 export type SealSettings = Pick<Cluster, 'seal' | 'trustedUsers'>;
@@ -157,12 +157,13 @@ export function decideSeal(cluster: SealSettings, node: ServerAddress, acl: Serv
   };
 }
 
-/** The servers to open as a cluster is deleted: its nodes, its spares and its nodes' former primaries, but no removed node. */
+/** The servers to open as a cluster is deleted: its nodes and spares with their replicas and former servers, but no removed node. */
 export function serversToOpen({ seal, nodes, spares }: Cluster): ServerAddress[] {
   if (seal?.state !== 'sealed') return [];
   const ids = new Set(nodes.map(({ id }) => id));
-  const addresses = new Set([...nodes, ...spares].map((server) => publicAddress(addressOf(server))));
-  return [...nodes, ...spares, ...seal.servers.filter(({ id, address }) => ids.has(id) && !addresses.has(address))];
+  const present = [...nodes, ...spares].flatMap((node) => [node, ...replicaAddresses(node)]);
+  const addresses = new Set(present.map(shownAddress));
+  return [...present, ...seal.servers.filter(({ id, address }) => ids.has(id) && !addresses.has(address))];
 }
 
 /** What opens one of those. Undefined if this cluster did not seal it, or if it is no longer this coordinator's to open. */

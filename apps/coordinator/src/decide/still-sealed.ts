@@ -14,13 +14,14 @@ const commandsToOpen = ({ formerRights, defaultSwitchedOff }: SealedServer): str
     ['DELUSER', COORDINATOR_USER, OPERATOR_USER],
   ].map((words) => ['ACL', ...words.map(quoted)].join(' '));
 
-/** Those of a plan's nodes that have left the cluster sealed, each with the Redis commands that open it. */
+/** The servers of a plan's nodes that have left the cluster sealed, replicas included, each with the Redis commands that open it. */
 export function stillSealed({ seal, nodes }: Cluster, planned: { id: string }[]): MigrationReport['stillSealed'] {
   const left = new Set(planned.map(({ id }) => id));
   for (const { id } of nodes) left.delete(id);
-  const servers = new Map(seal?.servers.filter(({ id }) => left.has(id)).map((server) => [server.id, server]));
-  return Array.from(servers.values(), (server) => ({
+  const servers = seal?.servers.filter(({ id }) => left.has(id)) ?? [];
+  return servers.map((server) => ({
     node: server.id,
+    address: server.address,
     signInAs: server.defaultSwitchedOff ? OPERATOR_USER : undefined,
     commands: commandsToOpen(server),
   }));

@@ -1,6 +1,7 @@
 // Reading and editing a cluster's record, which is never changed in place.
 import { SlotwiseError } from '@slotwise/protocol';
 import type { Cluster, ClusterNode, Tombstone } from './records.ts';
+import type { Replica } from './replicas.ts';
 
 const TOMBSTONES_KEPT = 1000;
 
@@ -14,10 +15,19 @@ export function withNode(cluster: Cluster, id: string, change: Partial<ClusterNo
   return { ...cluster, nodes: cluster.nodes.map((node) => (node.id === id ? { ...node, ...change } : node)) };
 }
 
-/** Remembers the present server of each of these nodes until it is seen to be shut to clients. */
-export function withTombstones(cluster: Cluster, nodes: readonly ClusterNode[], now: number): Cluster {
+type LeavingServer = Omit<Tombstone, 'since'>;
+
+/** Those of a node's replicas that were following it, for when they leave the cluster. */
+export const leavingReplicas = ({ id, user }: ClusterNode, replicas: readonly Replica[] = []): LeavingServer[] =>
+  replicas.flatMap(({ url, passwordFrom, link }) => (link ? { id, url, passwordFrom, user } : []));
+
+/** The servers that leave the cluster with a node. */
+export const leavingServers = (node: ClusterNode): LeavingServer[] => [node, ...leavingReplicas(node, node.replicas)];
+
+/** Remembers each of these servers until it is seen to be shut to clients, and the coordinator has signed out of it. */
+export function withTombstones(cluster: Cluster, servers: readonly LeavingServer[], now: number): Cluster {
   const since = new Date(now).toISOString();
-  const added = nodes.map(({ id, url, passwordFrom, user }): Tombstone => ({ id, url, passwordFrom, user, since }));
+  const added = servers.map(({ id, url, passwordFrom, user }): Tombstone => ({ id, url, passwordFrom, user, since }));
   const others = cluster.tombstones.filter(({ url }) => !added.some((tombstone) => tombstone.url === url));
   return { ...cluster, tombstones: [...others, ...added].slice(-TOMBSTONES_KEPT) };
 }

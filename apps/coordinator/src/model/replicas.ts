@@ -1,5 +1,5 @@
 // A node's managed replicas. Each signs in to the primary as an ACL user of its own, so deleting that user cuts it off.
-import type { ReplicaInput } from '@slotwise/protocol';
+import type { NodeInput, ReplicaInput } from '@slotwise/protocol';
 import { addressOf, publicAddress } from './address.ts';
 import type { Cluster, ClusterNode } from './records.ts';
 import type { Observation, ServerAddress } from './servers.ts';
@@ -54,6 +54,9 @@ export const replicaAddress = ({ id }: { id: string }, { url, passwordFrom }: Re
   url,
   passwordFrom,
 });
+
+export const replicaAddresses = (node: Pick<NodeInput, 'id' | 'replicas'>): ServerAddress[] =>
+  node.replicas?.map((replica) => replicaAddress(node, replica)) ?? [];
 
 /** A server's address without credentials, by which operators name a replica. */
 export const shownAddress = (server: ServerAddress): string => publicAddress(addressOf(server));

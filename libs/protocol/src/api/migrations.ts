@@ -60,7 +60,14 @@ export const migrationReportSchema = z.object({
     .optional()
     .describe('The other nodes that the plan removes, each with what to do.'),
   stillSealed: z
-    .array(z.object({ node: z.string(), signInAs: z.string().optional(), commands: z.array(z.string()) }))
+    .array(
+      z.object({
+        node: z.string(),
+        address: z.string(),
+        signInAs: z.string().optional(),
+        commands: z.array(z.string()),
+      }),
+    )
     .optional()
     .describe('Servers that left the cluster and stay sealed, each with the Redis commands that open it.'),
   stopped: z

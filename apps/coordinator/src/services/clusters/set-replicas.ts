@@ -1,6 +1,6 @@
 import type { ReplicaInput } from '@slotwise/protocol';
 import type { ClusterController } from '../../controller/cluster-controller.ts';
-import { assertUpToDate, nodeOf, withNode } from '../../model/cluster.ts';
+import { assertUpToDate, leavingReplicas, nodeOf, withNode, withTombstones } from '../../model/cluster.ts';
 import type { ClusterNode } from '../../model/records.ts';
 import { notInSync, replicaAddress, shownAddress } from '../../model/replicas.ts';
 import type { Newcomers } from '../../redis/newcomers.ts';
@@ -30,10 +30,13 @@ export async function setReplicas(
   await cluster.update((latest) => {
     const node = nodeOf(latest, id);
     const replicas = completed.map((input) => ({ ...presentAs(node, input), ...input }));
-    const dropsLink = node.replicas?.some(({ link }) => link && !replicas.some((kept) => kept.link === link));
+    const unlinked = (node.replicas ?? []).filter(({ link }) => link && !replicas.some((kept) => kept.link === link));
     // While the primary is away, taking a replica off is the operator's word to go on without what only it had.
-    const mustCatchUp = dropsLink && cluster.livenessOf(id)!.passing;
-    if (replicas.length === 0) return withNode(latest, id, { replicas: undefined });
-    return withNode(latest, id, { replicas: mustCatchUp ? replicas.map(notInSync) : replicas });
+    const mustCatchUp = unlinked.length > 0 && cluster.livenessOf(id)!.passing;
+    const kept = mustCatchUp ? replicas.map(notInSync) : replicas;
+    // One that is down is given up, or the coordinator would go on calling it for days.
+    const reachable = unlinked.filter((replica) => cluster.replicaLoopOf(id, replica).liveness.passing);
+    const changed = withNode(latest, id, { replicas: kept.length > 0 ? kept : undefined });
+    return withTombstones(changed, leavingReplicas(node, reachable), cluster.ports.runtime.now());
   });
 }
