@@ -31,7 +31,7 @@ function someMember({ members, coordinator, loop }) {
   return leader && loop.chance(0.8) ? leader : loop.pick(members);
 }
 
-export function migrate(world) {
+function migrate(world) {
   ask(world, (cluster, coordinator) => {
     if (!cluster.migration) return startMigration(world, coordinator, randomChange(world, cluster.record), 'operator');
   });

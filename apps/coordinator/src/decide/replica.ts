@@ -46,7 +46,12 @@ export function decideReplica({ cluster, node, replica, seen, memory, ownerOf }:
       `${shownAddress(address)} holds ${counted(keys, 'key')} and is no copy of node ${node.id}, so it was left untouched. Empty it, or take it off the node's replicas.`,
     );
   }
-  if (mustStop(node, replica)) return seen.replicaOf ? [{ type: 'replicate' }] : [];
+  if (mustStop(node, replica)) {
+    // A client from its last time as a primary could otherwise still get a WAIT answered, for a write that is gone.
+    const users = dataUsersThrough(seen.users, cluster.id, node.user).map(({ name }) => name);
+    const stopping: ServerAction[] = seen.replicaOf ? [{ type: 'replicate' }] : [];
+    return [...applying(users.length > 0 ? [{ type: 'delete-users', users }] : []), ...stopping];
+  }
   // Somebody has promoted a replica that was in sync. Its link ends first, and it then begins again.
   const isToFollow = link && !node.failover && (seen.replicaOf !== undefined || !link.inSync);
   if (isToFollow && (memory.replicaUser !== link.user || !seen.replicaOf)) {

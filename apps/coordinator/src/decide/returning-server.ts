@@ -56,11 +56,7 @@ export function decideReturn({
   const { runId, promotionId } = seen;
   const keys = counted(seen.keys - Number(seen.head !== undefined), 'key');
   const cause =
-    node.successor === runId
-      ? 'has a new primary'
-      : mustEmpty
-        ? `came back, was emptied of ${keys},`
-        : 'restarted,';
+    node.successor === runId ? 'has a new primary' : mustEmpty ? `came back, was emptied of ${keys},` : 'restarted,';
   return [
     // A former primary starts as a primary, until the Sentinels notice it.
     { type: 'confirm-primary' },

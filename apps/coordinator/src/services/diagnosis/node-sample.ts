@@ -59,7 +59,8 @@ interface Request {
 export async function sampleNode(request: Request): Promise<NodeSample> {
   const { published, node, admin, info, limits, previous, countCommands } = request;
   const { table, mapper } = published;
-  const memory = Number(info.used_memory_dataset) + ENTRY_BYTES[info.valkey_version ? 'valkey' : 'redis'] * keyCount(info);
+  const memory =
+    Number(info.used_memory_dataset) + ENTRY_BYTES[info.valkey_version ? 'valkey' : 'redis'] * keyCount(info);
   // At most a thousand keys can be this large.
   const hugeKeyBytes = Math.ceil(Math.max(MB / 4, memory / 1000));
   const hugeKeys = new Map<string, number>();
