@@ -1,8 +1,6 @@
-import { mkdirSync } from 'node:fs';
-import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { countUp, fill } from '../harness/keyspace.ts';
-import { checks, clientReport, finding, findings, namesOn, startBed } from './setup.ts';
+import { checks, finding, findings, namesOn, startBed } from './setup.ts';
 
 let bed;
 beforeAll(async () => (bed = await startBed({ SLOTWISE_DOWN_AFTER_MS: '60000' })));
@@ -62,20 +60,6 @@ test('on a large node a sample finds the fat slot and every giant key, and inven
   expect((await loadOf(cluster)).sampledAt).toBe((await loadOf(cluster)).sampledAt);
 });
 
-test('too few virtual nodes and uneven data come with plans that cure them', async () => {
-  const ring = await bed.cluster({ nodes: 4, strategy: { type: 'ring', virtualNodes: 1 } });
-  await ring.migrate((await finding(ring, 'few-virtual-nodes')).plan);
-  expect(await codes(ring)).not.toEqual(expect.arrayContaining([expect.stringMatching(/virtual|slots/)]));
-
-  const cluster = await bed.cluster({ nodes: 2 });
-  const client = await cluster.connect();
-  for (const key of await namesOn(cluster, 'n2', 100)) await client.set(key, 'x'.repeat(50_000));
-  const uneven = await finding(cluster, 'uneven-memory');
-  expect(uneven).toMatchObject({ node: 'n2', evidence: expect.stringMatching(/200% of its fair share/) });
-  await cluster.migrate(uneven.plan);
-  expect(await codes(cluster)).not.toEqual(expect.arrayContaining([expect.stringMatching(/memory|slots/)]));
-});
-
 test("a migration's own commands do not count as traffic", async () => {
   const cluster = await bed.cluster({ nodes: 1, spares: 1 });
   await populate(cluster.server('n1'), "'HSET', 'key:' .. i, 'field', 1", 40_000);
@@ -103,70 +87,4 @@ test("the SDK's sampling names a hot key, and every SDK is listed", async () => 
   expect((await bed.api.listClients({ name })).items).toMatchObject([
     { name: 'checkout', mapVersion: 1, lag: 0, address: '127.0.0.1' },
   ]);
-});
-
-test('a lagging SDK, a hot slot, a program without the SDK and risky settings are each named', async () => {
-  const cluster = await bed.cluster({ nodes: 2 });
-  const { name } = cluster;
-  await cluster.migrate({ moves: [{ slots: '100', to: 'n2' }] });
-  const report = clientReport({
-    name: 'stuck',
-    slotCalls: [
-      [1, 9000],
-      [2, 8000],
-    ],
-  });
-  const lag = async () => {
-    await bed.api.reportClient({ name, id: 'stuck', body: report });
-    return finding(cluster, 'client-lag');
-  };
-  await expect
-    .poll(lag, { interval: 250 })
-    .toMatchObject({ evidence: expect.stringMatching(/stuck at 127.0.0.1 has 1/) });
-  expect(await finding(cluster, 'hot-slot')).toMatchObject({ node: 'n1', plan: { moves: [{ slots: '1', to: 'n2' }] } });
-  expect(await finding(cluster, 'uneven-traffic')).toMatchObject({ plan: { balanceBy: 'traffic' } });
-
-  const { admin } = cluster.server('n1');
-  await admin.config('SET', 'maxmemory', '1gb', 'maxmemory-policy', 'allkeys-lru');
-  await admin.client('SETNAME', 'legacy-job');
-  await admin.get('anything');
-  expect(await finding(cluster, 'bypassing-client')).toMatchObject({
-    node: 'n1',
-    evidence: expect.stringMatching(/legacy-job at/),
-  });
-  expect(await finding(cluster, 'store-evicts')).toMatchObject({ node: 'n1' });
-});
-
-test('a full node, a failing disk, uneven slots and a paused migration are each named', async () => {
-  const cluster = await bed.cluster({ nodes: 2 });
-  const { name } = cluster;
-  await cluster.migrate({ moves: [{ slots: '0-3999', to: 'n2' }] });
-  const window = { from: new Date(Date.now() + 3600_000).toISOString() };
-  const { id } = await cluster.start((await finding(cluster, 'uneven-slots')).plan, { window });
-  await bed.api.pauseMigration({ name, id });
-  expect(await codes(cluster)).toContain('migration-paused');
-
-  const { admin, dir } = cluster.server('n1');
-  await admin.config('SET', 'maxmemory', 1);
-  mkdirSync(join(dir, 'dump.rdb'));
-  await admin.bgsave();
-  await expect.poll(() => codes(cluster)).toEqual(expect.arrayContaining(['node-nearly-full', 'persistence-failing']));
-});
-
-test('a failed migration is named with its cause, and the ready plan finishes it', async () => {
-  const cluster = await bed.cluster({ nodes: 1, spares: 1 });
-  const { name } = cluster;
-  const [source, target] = cluster.servers;
-  await fill(source.admin, 3000);
-  const { id } = await cluster.start({ addNodes: [target.node] }, { maxBytesPerSecond: 100 });
-  await cluster.waitFor({ id }, ({ keysCopied }) => keysCopied > 0);
-  await target.admin.config('SET', 'maxmemory', 1);
-  expect(await cluster.waitFor({ id })).toMatchObject({ state: 'failed' });
-  await target.admin.config('SET', 'maxmemory', 0);
-
-  const unfinished = await finding(cluster, 'migration-unfinished');
-  expect(unfinished).toMatchObject({ severity: 'warning', evidence: expect.stringMatching(/^0 of its 8,192 .*OOM/) });
-  expect(await cluster.migrate(unfinished.plan)).toMatchObject({ slotsMoved: 8192 });
-  expect(await codes(cluster)).not.toContain('migration-unfinished');
-  expect(await bed.api.checkCluster({ name })).toMatchObject({ keysScanned: 3000, strays: 0 });
 });

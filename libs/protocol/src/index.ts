@@ -3,6 +3,7 @@ export * from './api/adoption.ts';
 export * from './api/client.ts';
 export * from './api/clusters.ts';
 export * from './api/compare.ts';
+export * from './api/findings.ts';
 export * from './api/issues.ts';
 export * from './api/migration-state.ts';
 export * from './api/migrations.ts';

@@ -1,4 +1,4 @@
-import type { ClusterView } from '@slotwise/protocol';
+import { type ClusterView, measured } from '@slotwise/protocol';
 import { useQuery } from '@tanstack/react-query';
 import { Link } from '@tanstack/react-router';
 import { Boxes, Plus } from 'lucide-react';
@@ -56,7 +56,8 @@ export function Clusters() {
 
 function Tile({ cluster }: { cluster: ClusterView }) {
   const { name, nodes } = cluster;
-  const total = (figure: 'keys' | 'usedMemory' | 'opsPerSecond') => sumOf(nodes, (node) => node.stats?.[figure] ?? 0);
+  const total = (figure: 'keys' | 'usedMemory' | 'opsPerSecond', format: (value: number) => string) =>
+    measured(nodes, figure, (values) => sumOf(values, Number), format);
   const down = downIn(cluster);
   return (
     <article className="card tile">
@@ -81,9 +82,9 @@ function Tile({ cluster }: { cluster: ClusterView }) {
         )}
       </div>
       <dl className="facts">
-        <Figure label="Keys" value={formatCompact(total('keys'))} />
-        <Figure label="Memory" value={formatBytes(total('usedMemory'))} />
-        <Figure label="Commands" value={`${formatCompact(total('opsPerSecond'))}/s`} />
+        <Figure label="Keys" value={total('keys', formatCompact)} />
+        <Figure label="Memory" value={total('usedMemory', formatBytes)} />
+        <Figure label="Commands" value={total('opsPerSecond', (rate) => `${formatCompact(rate)}/s`)} />
       </dl>
       {down.length > 0 && (
         <p className="problem">

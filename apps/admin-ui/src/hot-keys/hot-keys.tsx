@@ -3,6 +3,7 @@ import { useQuery } from '@tanstack/react-query';
 import { Flame } from 'lucide-react';
 import { useCluster } from '../api/cluster-context.ts';
 import { queries } from '../api/queries.ts';
+import { HotKeyAdvice } from '../overview/findings.tsx';
 import { PreviewButton } from '../plan/use-preview.tsx';
 import { DataTable, figures } from '../ui/data-table.tsx';
 import { formatRate, formatShare, maxOf } from '../ui/format.ts';
@@ -41,6 +42,7 @@ export function HotKeys() {
       about="Where the traffic goes, estimated from the calls that each SDK samples."
       actions={!!hot.data?.slots.length && balance}
     >
+      <HotKeyAdvice />
       <Loaded query={hot}>{(spots) => <Busiest {...spots} />}</Loaded>
       <Card title="Biggest keys" about="The largest among the keys sampled on each node.">
         <Loaded query={load}>{({ biggestKeys }) => <BigKeys keys={biggestKeys} pageSize={PAGE_SIZE} />}</Loaded>

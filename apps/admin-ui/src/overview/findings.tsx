@@ -1,55 +1,109 @@
-import type { Finding } from '@slotwise/protocol';
-import { useQuery } from '@tanstack/react-query';
+import type { Diagnosis, Finding } from '@slotwise/protocol';
+import { useMutation, useQuery } from '@tanstack/react-query';
 import { useState } from 'react';
+import { cache } from '../api/cache.ts';
+import { api } from '../api/client.ts';
 import { useCluster } from '../api/cluster-context.ts';
 import { queries } from '../api/queries.ts';
+import { useIsAdmin } from '../api/session.ts';
 import { downIn } from '../clusters/describe.ts';
 import { Button } from '../ui/form.tsx';
+import { formatTime } from '../ui/format.ts';
 import { Card } from '../ui/page.tsx';
-import { Notice, Pending, Verdict } from '../ui/states.tsx';
+import { Action, Notice, Pending, Verdict } from '../ui/states.tsx';
 import { Remedy } from './remedy.tsx';
 
-const WORST_FIRST = ['critical', 'warning', 'info'];
 const SHOWN_AT_FIRST = 3;
 
-export function Findings() {
+function useDiagnosis() {
   const { name, cluster } = useCluster();
-  const query = useQuery(queries.findings(name, downIn(cluster)));
-  const [all, setAll] = useState(false);
+  return useQuery(queries.findings(name, downIn(cluster)));
+}
+
+export function Findings() {
+  const query = useDiagnosis();
   if (query.error) return <Pending query={query} />;
   if (!query.data) return <Notice tone="plain">The doctor is looking…</Notice>;
-
-  const findings = query.data.findings.toSorted(
-    (a, b) => WORST_FIRST.indexOf(a.severity) - WORST_FIRST.indexOf(b.severity),
+  const { findings, acknowledged } = query.data;
+  return (
+    <>
+      {findings.length === 0 && <Notice tone="good">The doctor finds nothing wrong.</Notice>}
+      <FindingList title="What the doctor finds" findings={findings} withRemedies />
+      {acknowledged.length > 0 && <Acknowledged findings={acknowledged} />}
+    </>
   );
-  if (findings.length === 0) return <Notice tone="good">The doctor finds nothing wrong.</Notice>;
+}
+
+/** The doctor's advice on the keys and slots that the Hot keys screen lists. */
+export function HotKeyAdvice() {
+  const findings = useDiagnosis().data?.findings.filter(({ code }) => /^(hot|big)-/.test(code));
+  return <FindingList title="What helps" findings={findings ?? []} />;
+}
+
+function FindingList({ title, findings, withRemedies }: { title: string; findings: Finding[]; withRemedies?: true }) {
+  const [all, setAll] = useState(false);
+  if (findings.length === 0) return null;
   const toggle = findings.length > SHOWN_AT_FIRST && (
     <Button aria-expanded={all} onClick={() => setAll(!all)}>
       {all ? 'Show fewer' : `Show all ${findings.length}`}
     </Button>
   );
   return (
-    <Card title="What the doctor finds" actions={toggle}>
+    <Card title={title} actions={toggle}>
       <ul className="findings">
         {findings.slice(0, all ? undefined : SHOWN_AT_FIRST).map((finding, i) => (
-          <Item key={`${finding.code} ${finding.node} ${i}`} finding={finding} />
+          <li key={finding.id ?? `${finding.code} ${finding.node} ${i}`}>
+            <Verdict word={finding.severity} />
+            <div>
+              <h3>{finding.title}</h3>
+              <p className="muted">{finding.evidence}</p>
+              <p>{finding.remedy}</p>
+            </div>
+            <div className="row">
+              {withRemedies && <Remedy finding={finding} />}
+              {finding.id && <Judge id={finding.id} title={finding.title} verb="Acknowledge" />}
+            </div>
+          </li>
         ))}
       </ul>
     </Card>
   );
 }
 
-function Item({ finding }: { finding: Finding }) {
-  const { severity, title, evidence, remedy } = finding;
+function Acknowledged({ findings }: { findings: Diagnosis['acknowledged'] }) {
   return (
-    <li>
-      <Verdict word={severity} />
-      <div>
-        <h3>{title}</h3>
-        <p className="muted">{evidence}</p>
-        <p>{remedy}</p>
-      </div>
-      <Remedy finding={finding} />
-    </li>
+    <Card title="Acknowledged" about="These still hold. Each is raised again if its facts change.">
+      <ul className="findings">
+        {findings.map(({ id, title, by, at }) => (
+          <li key={id}>
+            <Verdict word="info" />
+            <div>
+              <h3>{title}</h3>
+              <p className="muted">
+                By {by}, {formatTime(at)}
+              </p>
+            </div>
+            <Judge id={id} title={title} verb="Reopen" />
+          </li>
+        ))}
+      </ul>
+    </Card>
+  );
+}
+
+function Judge({ id, title, verb }: { id: string; title: string; verb: 'Acknowledge' | 'Reopen' }) {
+  const { name } = useCluster();
+  const judging = useMutation({
+    mutationFn: () => (verb === 'Reopen' ? api.reopenFinding({ name, id }) : api.acknowledgeFinding({ name, id })),
+    onSuccess: () => cache.invalidateQueries({ queryKey: ['findings', name] }),
+  });
+  if (!useIsAdmin()) return null;
+  return (
+    <Action error={judging.error}>
+      <Button pending={judging.isPending} onClick={() => judging.mutate()}>
+        {verb}
+        <span className="unseen">: {title}</span>
+      </Button>
+    </Action>
   );
 }

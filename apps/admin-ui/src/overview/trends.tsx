@@ -1,4 +1,4 @@
-import type { History } from '@slotwise/protocol';
+import { type History, measured } from '@slotwise/protocol';
 import { useQuery } from '@tanstack/react-query';
 import { lazy, Suspense, useDeferredValue } from 'react';
 import { whenReachable } from '../api/client.ts';
@@ -35,7 +35,7 @@ export function Trends() {
           <figure key={figure}>
             <figcaption>
               {label}
-              <span className="figure">{format(combine(nodes, (node) => node.stats?.[figure] ?? 0))}</span>
+              <span className="figure">{measured(nodes, figure, (values) => combine(values, Number), format)}</span>
             </figcaption>
             <div className="trend">
               {history && hasLine(history) ? (

@@ -6,7 +6,11 @@ import { counted, whole } from '../format.ts';
 import { migrate, type RunOptions, withRunOptions } from '../migrating.ts';
 import { clientLines, findingLines, historyLines, hotSpotLines, loadLines, strayLines } from '../views/diagnosis.ts';
 
-async function doctor(cli: Cli, name: string, options: RunOptions & { fix?: string }): Promise<void> {
+type DoctorOptions = RunOptions & { fix?: string; acknowledge?: string; reopen?: string };
+
+async function doctor(cli: Cli, name: string, options: DoctorOptions): Promise<void> {
+  if (options.acknowledge) await cli.api.acknowledgeFinding({ name, id: options.acknowledge.trim().toLowerCase() });
+  if (options.reopen) await cli.api.reopenFinding({ name, id: options.reopen.trim().toLowerCase() });
   const diagnosis = await cli.api.diagnose({ name });
   const { findings } = diagnosis;
   if (options.fix) {
@@ -15,7 +19,7 @@ async function doctor(cli: Cli, name: string, options: RunOptions & { fix?: stri
     return migrate(cli, name, planRequestSchema.parse(plan), options);
   }
   if (findings.some(({ severity }) => severity !== 'info')) process.exitCode = EXIT.needsAttention;
-  cli.out.show(diagnosis, () => findingLines(name, findings));
+  cli.out.show(diagnosis, () => findingLines(name, diagnosis));
 }
 
 async function check({ api, out }: Cli, name: string, options: Repair & { repair?: boolean; yes?: boolean }) {
@@ -37,10 +41,10 @@ async function check({ api, out }: Cli, name: string, options: Repair & { repair
 
 export function addDiagnosisCommands(program: Command): void {
   withRunOptions(
-    define(program, 'doctor <cluster>', 'Say what is wrong, with evidence and a remedy', 'doctor cache').option(
-      '--fix <code>',
-      "preview and run a finding's ready plan, with the options below",
-    ),
+    define(program, 'doctor <cluster>', 'Say what is wrong, with evidence and a remedy', 'doctor cache')
+      .option('--fix <code>', "preview and run a finding's ready plan, with the options below")
+      .option('--acknowledge <id>', 'set aside a finding that only a person can judge, until its facts change')
+      .option('--reopen <id>', 'withdraw an acknowledgement'),
   ).action(withCli(doctor));
 
   define(

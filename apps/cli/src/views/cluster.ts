@@ -1,5 +1,6 @@
-import type { ClusterMap, ClusterView } from '@slotwise/protocol';
-import { shortened, size, table } from '../format.ts';
+import { type ClusterMap, type ClusterView, measured } from '@slotwise/protocol';
+import { total } from '@slotwise/coordinator/figures';
+import { shortened, size, table, whole } from '../format.ts';
 import type { Lines } from '../terminal.ts';
 
 /** A strategy or key mapping with its settings, such as `ring (virtualNodes 160)`. */
@@ -17,7 +18,7 @@ export const clusterListLines = (clusters: ClusterView[]): Lines =>
       PURPOSE: ({ purpose }) => purpose,
       STRATEGY: ({ strategy }) => strategy.type,
       NODES: ({ nodes }) => nodes.length,
-      KEYS: ({ nodes }) => nodes.reduce((sum, { stats }) => sum + (stats?.keys ?? 0), 0),
+      KEYS: ({ nodes }) => measured(nodes, 'keys', total, whole),
       MAP: ({ version }) => version,
       MIGRATION: ({ activeMigration }) => activeMigration,
     },

@@ -1,20 +1,23 @@
-import type { ClientView, Finding, History, HotSpots, SlotLoad, StrayReport } from '@slotwise/protocol';
+import type { ClientView, Diagnosis, History, HotSpots, SlotLoad, StrayReport } from '@slotwise/protocol';
 import { percent } from '@slotwise/coordinator/figures';
 import { counted, size, table, time } from '../format.ts';
 import type { Lines } from '../terminal.ts';
 
 const SLOTS_SHOWN = 10;
 
-export const findingLines = (name: string, findings: Finding[]): Lines =>
-  findings.length === 0
-    ? [`Nothing is wrong with ${name}.`]
-    : findings.flatMap(({ severity, title, evidence, remedy, code, plan }, index) => [
-        index > 0 && '',
-        `${severity.toUpperCase()}: ${title}`,
-        `  ${evidence}`,
-        `  Remedy: ${remedy}`,
-        plan && `  To preview and run it: slotwise doctor ${name} --fix ${code}`,
-      ]);
+export const findingLines = (name: string, { findings, acknowledged }: Diagnosis): Lines => [
+  findings.length === 0 && `Nothing is wrong with ${name}.`,
+  ...findings.flatMap(({ severity, title, evidence, remedy, code, plan, id }, index) => [
+    index > 0 && '',
+    `${severity.toUpperCase()}: ${title}`,
+    `  ${evidence}`,
+    `  Remedy: ${remedy}`,
+    plan && `  To preview and run it: slotwise doctor ${name} --fix ${code}`,
+    id && `  If it needs no action: slotwise doctor ${name} --acknowledge ${id}`,
+  ]),
+  acknowledged.length > 0 && '',
+  ...acknowledged.map(({ title, by, at, id }) => `Acknowledged by ${by} at ${time(at)}: ${title} (${id})`),
+];
 
 export function loadLines({ sampledAt, keys, bytes, callsPerSecond, biggestKeys }: SlotLoad): Lines {
   const fullest = Array.from(bytes.keys())

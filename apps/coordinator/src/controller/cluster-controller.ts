@@ -6,7 +6,7 @@ import { isSameIncarnation, nodeOf } from '../model/cluster.ts';
 import type { OwnerOfServer } from '../model/identity.ts';
 import { Liveness } from '../model/liveness.ts';
 import type { Published } from '../model/published.ts';
-import type { Cluster, ClusterNode } from '../model/records.ts';
+import type { Cluster, ClusterNode, Tombstone } from '../model/records.ts';
 import type { Replica } from '../model/replicas.ts';
 import type { Vitals, WorkerLogin } from '../model/servers.ts';
 import { ClusterLoop } from './cluster-loop.ts';
@@ -148,12 +148,14 @@ export class ClusterController {
 
   /** What the controller is trying to do and cannot yet, each with the reason. */
   troubles(): Map<string, string> {
-    const troubles = new Map(this.#clusterLoop.troubles);
-    for (const { tombstone, trouble } of this.#tombstoneLoops) {
-      if (trouble)
-        troubles.set(`shut the server that was ${tombstone.id} until ${tombstone.since}`, messageOf(trouble));
-    }
-    return troubles;
+    return this.#clusterLoop.troubles;
+  }
+
+  /** The servers that have left and could not yet be shut to clients, each with the reason. */
+  unshutServers(): (Tombstone & { error: string })[] {
+    return [...this.#tombstoneLoops].flatMap(({ tombstone, trouble }) =>
+      trouble ? { ...tombstone, error: messageOf(trouble) } : [],
+    );
   }
 
   /** Calls `listener` with each new version of the map, and gives a function that ends that. */

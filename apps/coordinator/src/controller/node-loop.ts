@@ -144,6 +144,7 @@ export class NodeLoop extends ServerLoop {
     if (!isSameIncarnation(reading.node, node)) return undefined;
     const { seen } = reading;
     this.#latest = reading;
+    if (isUnchanged(node, seen)) memory.emptyAtVersion = seen.keys === 1 ? seen.head?.version : undefined;
     for (const user of memory.retired) if (!seen.users.some(({ name }) => name === user)) memory.retired.delete(user);
     for (const waiter of this.#fenceWaiters) {
       if (this.isFenced(waiter.user) && this.#fenceWaiters.delete(waiter)) waiter.resolve();

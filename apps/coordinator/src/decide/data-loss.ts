@@ -17,7 +17,13 @@ const lossOf = ({ version }: Cluster, keysBefore: number | undefined, keysAfter:
 });
 
 /** Records what follows from another process taking a node's place: which proofs still hold, and whether keys are lost. */
-export function withNodeReturned(cluster: Cluster, id: string, seen: Observation, now: number): Cluster {
+export function withNodeReturned(
+  cluster: Cluster,
+  id: string,
+  seen: Observation,
+  now: number,
+  emptyAtVersion = -1,
+): Cluster {
   const node = nodeOf(cluster, id);
   const mapVersion = seen.head?.clusterId === cluster.id ? seen.head.version : -1;
   const keys = seen.keys - Number(seen.head !== undefined);
@@ -27,7 +33,8 @@ export function withNodeReturned(cluster: Cluster, id: string, seen: Observation
   // Only data from before a loss can undo it.
   const staysLost = node.keysLost !== undefined && mapVersion > node.keysLost.version;
   const loss = node.keysLost ?? lossOf(cluster, keysBefore, keys, now);
-  const isReported = cluster.purpose === 'store' && node.slots !== '' && (hasLost || staysLost);
+  const hadNothingToLose = !node.keysLost && emptyAtVersion >= (node.durableVersion ?? 0);
+  const isReported = cluster.purpose === 'store' && node.slots !== '' && !hadNothingToLose && (hasLost || staysLost);
 
   // Among its copies there may now be outsiders' keys, or held keys that a snapshot shows under their own names again.
   // A promoted replica's writes are those of its former primary.

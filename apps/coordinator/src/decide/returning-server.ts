@@ -64,7 +64,7 @@ export function decideReturn({
     {
       type: 'fence',
       transition: (latest) => ({
-        cluster: withNode(withNodeReturned(latest, id, seen, now), id, {
+        cluster: withNode(withNodeReturned(latest, id, seen, now, memory.emptyAtVersion), id, {
           ...withoutLinks(nodeOf(latest, id)),
           runId,
           promotionId,

@@ -26,6 +26,8 @@ export interface ServerMemory {
   isSealed?: boolean;
   /** The user that a replica was last told to sign in to its primary as. */
   replicaUser?: string;
+  /** The version of the map on the node's server, if that was its only key when it was last seen. */
+  emptyAtVersion?: number;
   /** Looking for unused users lists every client, which is costly and therefore rare. */
   mayListClients: boolean;
 }

@@ -1,6 +1,7 @@
 // What the SQLite file holds. These shapes are a stored format: once released, a change to one needs a schema step.
 import type { KeyMapping, Strategy, TrialRecord } from '@slotwise/placement';
 import type {
+  Acknowledgement,
   Migration,
   MigrationReport,
   NodeInput,
@@ -138,6 +139,7 @@ export interface Cluster extends Layout {
   leftovers?: Leftover[];
   nextOrdinal: number;
   notes: string[];
+  acknowledgedFindings?: Acknowledgement[];
   createdAt: string;
 }
 

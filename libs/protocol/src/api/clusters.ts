@@ -291,3 +291,15 @@ export const clusterRoutes = {
     response: z.object({ slot: z.int(), node: z.string(), version: z.int(), group: z.string().optional() }),
   },
 } as const satisfies Record<string, Route>;
+
+/** One figure over all nodes, as text that says so if some or all of them could not be measured. */
+export function measured(
+  nodes: readonly NodeView[],
+  figure: 'keys' | 'usedMemory' | 'opsPerSecond' | 'latencyMs',
+  combine: (values: number[]) => number,
+  format: (value: number) => string,
+): string {
+  const values = nodes.flatMap(({ stats }) => stats?.[figure] ?? []);
+  if (values.length === 0) return 'unknown';
+  return `${values.length < nodes.length ? '≥ ' : ''}${format(combine(values))}`;
+}

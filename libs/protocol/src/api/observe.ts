@@ -1,20 +1,8 @@
 import { z } from 'zod';
 import { clientReportSchema } from '../wire/client-report.ts';
 import { nodeStatsSchema } from './clusters.ts';
-import { bigKeySchema, planRequestSchema } from './plans.ts';
+import { bigKeySchema } from './plans.ts';
 import { ALLOW, pageOf, pageQuerySchema, type Route, timeSchema } from './route.ts';
-
-export const findingSchema = z.object({
-  code: z.string(),
-  severity: z.enum(['info', 'warning', 'critical']),
-  title: z.string(),
-  evidence: z.string(),
-  remedy: z.string(),
-  node: z.string().optional(),
-  plan: (planRequestSchema as z.ZodType<z.input<typeof planRequestSchema>>)
-    .optional()
-    .describe('A plan request that applies the remedy.'),
-});
 
 export const slotLoadSchema = z.object({
   sampledAt: timeSchema,
@@ -53,7 +41,6 @@ export const historySchema = z.object({
   ),
 });
 
-export type Finding = z.output<typeof findingSchema>;
 export type SlotLoad = z.output<typeof slotLoadSchema>;
 export type HotSpots = z.output<typeof hotSpotsSchema>;
 export type ClientView = z.output<typeof clientSchema>;
@@ -63,11 +50,6 @@ const reading = <const Path extends string, T extends z.ZodType>(path: Path, sum
   ({ method: 'GET', path: `/v1/clusters/:name/${path}`, summary, allow: ALLOW.read, response }) as const;
 
 export const observeRoutes = {
-  diagnose: reading(
-    'doctor',
-    'What is wrong, with evidence and a remedy',
-    z.object({ findings: z.array(findingSchema) }),
-  ),
   getSlotLoad: reading('load', 'Sampled keys, bytes and traffic of each slot', slotLoadSchema),
   getHotSpots: reading('hot', 'The busiest keys and slots, from sampling in the SDKs', hotSpotsSchema),
   getHistory: reading('history', "Each node's recent figures", historySchema),

@@ -3,6 +3,7 @@ import { accessRoutes } from './access.ts';
 import { adoptionRoutes } from './adoption.ts';
 import { clusterRoutes } from './clusters.ts';
 import { compareRoutes } from './compare.ts';
+import { findingRoutes } from './findings.ts';
 import { migrationRoutes } from './migrations.ts';
 import { observeRoutes } from './observe.ts';
 import { operationRoutes } from './operations.ts';
@@ -17,6 +18,7 @@ export const routes = {
   ...planRoutes,
   ...compareRoutes,
   ...migrationRoutes,
+  ...findingRoutes,
   ...observeRoutes,
   ...operationRoutes,
   ...accessRoutes,

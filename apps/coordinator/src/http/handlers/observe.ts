@@ -1,4 +1,5 @@
 import type { Coordinator } from '../../main.ts';
+import { acknowledge, reopen } from '../../services/diagnosis/doctor/acknowledgements.ts';
 import { diagnose } from '../../services/diagnosis/doctor/doctor.ts';
 import type { Handlers } from '../handler.ts';
 import { pageBy } from '../paging.ts';
@@ -6,7 +7,10 @@ import { pageBy } from '../paging.ts';
 export function observeHandlers(coordinator: Coordinator) {
   const { controller, health, clients, load, trials } = coordinator;
   return {
-    diagnose: async ({ name }) => ({ findings: await diagnose(coordinator, name) }),
+    diagnose: ({ name }) => diagnose(coordinator, name),
+    acknowledgeFinding: async ({ name, id, actor }) =>
+      acknowledge(controller.of(name), await diagnose(coordinator, name), id, actor),
+    reopenFinding: ({ name, id }) => reopen(controller.of(name), id),
     getSlotLoad: ({ name }) => load.of(name),
     getHotSpots: ({ name }) => load.hotSpots(name),
     getHistory: ({ name }) => health.history(controller.cluster(name)),

@@ -16,12 +16,16 @@ const DRIFT = 0.01;
 /** Sampling itself changes a node's memory by this much, through its buffers and scripts. */
 const MEMORY_NOISE = 128 * 1024;
 const FRESH_MS = 60_000;
+const MONITORING_FRESH_MS = 5 * 60_000;
 
-/** A `totals` sample is accurate only when summed over many slots, and costs a tenth as much. */
-export type Detail = 'slots' | 'totals';
+/**
+ * A `totals` sample is accurate only when summed over many slots, and costs a tenth as much. `monitoring` takes such a
+ * sample too, and reuses any for minutes, so that a scrape of the metrics costs the nodes little.
+ */
+export type Detail = 'slots' | 'totals' | 'monitoring';
 
 const limitsFor = (nodes: number, detail: Detail): SampleLimits => ({
-  enough: detail === 'totals' ? 5000 : Infinity,
+  enough: detail === 'slots' ? Infinity : 5000,
   sample: Math.min(50_000, Math.max(1000, 400_000 / nodes)),
   search: Math.min(2_000_000, 10_000_000 / nodes),
 });
@@ -104,10 +108,12 @@ export class Load {
   ): Promise<NodeSample | undefined> {
     const { cluster } = published;
     if (this.health.liveness(cluster, node.id)?.isLive === false) return previous;
+    const age = previous?.slots === node.slots ? Date.now() - previous.at : Infinity;
+    if (detail === 'monitoring' && age < MONITORING_FRESH_MS) return previous;
     try {
       const admin = await this.admins.get(node);
       const info = await admin.info('server', 'memory', 'keyspace');
-      const isCurrent = previous?.slots === node.slots && Date.now() - previous.at < FRESH_MS;
+      const isCurrent = previous && age < FRESH_MS;
       if (isCurrent && hasSimilarSize(previous.info, info) && (detail === 'totals' || !previous.rough)) return previous;
       const limits = limitsFor(cluster.nodes.length, detail);
       const countCommands = (commands: number) => (this.health.statistics(cluster, node.id).ownCommands += commands);

@@ -1,7 +1,8 @@
 import { DEFAULT_VIRTUAL_NODES, parseSlots } from '@slotwise/placement';
 import type { Finding, HotSpots, SlotLoad } from '@slotwise/protocol';
 import { megabytes, total } from '../../../model/figures.ts';
-import type { Cluster, ClusterNode } from '../../../model/records.ts';
+import type { Cluster } from '../../../model/records.ts';
+import { judged } from './acknowledgements.ts';
 import { amount, percent, some } from './wording.ts';
 
 const MB = 2 ** 20;
@@ -20,7 +21,7 @@ function heaviest({ nodes }: Cluster, measureOf: (slot: number) => number) {
     .map((node, index) => ({ node, load: loads[index]!, fair: (whole * node.weight) / weights }))
     .filter(({ fair }) => fair > 0)
     .sort((a, b) => b.load / b.fair - a.load / a.fair);
-  return { ...ranked[0]!, lightest: ranked.at(-1)?.node };
+  return { ...ranked[0]! };
 }
 
 function unevenSlots(cluster: Cluster): Finding[] {
@@ -46,7 +47,7 @@ function unevenSlots(cluster: Cluster): Finding[] {
   return [
     {
       ...common,
-      code: 'uneven-slots',
+      ...judged('uneven-slots', node.id, load),
       title: 'Slots are unevenly shared',
       remedy: 'Unless you moved them on purpose, even them out with the slots strategy, which moves the fewest.',
       plan: { strategy: { type: 'slots' }, balanceBy: 'slots' },
@@ -74,6 +75,7 @@ function unevenLoad(cluster: Cluster, slotLoad: SlotLoad, measure: 'bytes' | 'ca
   return [
     {
       ...common,
+      ...judged(common.code, fattest),
       evidence: `${evidence} Slot ${fattest} alone has ${show(values[fattest]!)}.`,
       remedy: 'No table can split a slot: spread its keys over more names or hash tags.',
       // Moving the node's other slots away still helps, if they carry enough load.
@@ -87,7 +89,7 @@ function bigKeys({ biggestKeys }: SlotLoad): Finding[] {
   if (big.length === 0) return [];
   return [
     {
-      code: 'big-key',
+      ...judged('big-key', big.map(({ key }) => key).sort()),
       severity: 'warning',
       title: 'Some keys are very big',
       evidence: `${some(big.map(({ key, type, bytes, node }) => `${key} (${type}, ${megabytes(bytes)}, on ${node})`))}.`,
@@ -98,37 +100,30 @@ function bigKeys({ biggestKeys }: SlotLoad): Finding[] {
   ];
 }
 
-function hotSpots(cluster: Cluster, { callsPerSecond }: SlotLoad, { keys, slots }: HotSpots): Finding[] {
+/** These come with no plan, since a move would only make the same key or slot hot on another node. */
+function hotSpots({ keys, slots }: HotSpots): Finding[] {
   const isHot = (spot: HotSpots['slots'][number]) =>
     spot.share >= HOT_SHARE && spot.callsPerSecond >= SMALLEST_WORTH_BALANCING.callsPerSecond / 2;
-  const { lightest } = heaviest(cluster, (slot) => callsPerSecond[slot]!);
-  const loadOf = ({ slots: owned }: ClusterNode) =>
-    parseSlots(owned).reduce((sum, slot) => sum + callsPerSecond[slot]!, 0);
-  const describe = (spot: HotSpots['slots'][number], what: string) => {
-    const owner = cluster.nodes.find(({ id }) => id === spot.node)!;
-    // A move helps only if it does not just make another node the busiest.
-    const helps = lightest && loadOf(lightest) + callsPerSecond[spot.slot]! < 0.9 * loadOf(owner);
-    return {
-      severity: 'warning' as const,
-      title: `${what} is hot`,
-      evidence: `It takes about ${amount(spot.callsPerSecond)} calls a second, ${percent(spot.share)} of all, in slot ${spot.slot} on node ${spot.node}.`,
-      node: spot.node,
-      ...(helps && { plan: { moves: [{ slots: String(spot.slot), to: lightest.id }] } }),
-    };
-  };
+  const describe = (spot: HotSpots['slots'][number], what: string) => ({
+    severity: 'warning' as const,
+    title: `${what} is hot`,
+    evidence: `It takes about ${amount(spot.callsPerSecond)} calls a second, ${percent(spot.share)} of all, in slot ${spot.slot} on node ${spot.node}.`,
+    node: spot.node,
+  });
   const hotKeys = keys.filter(isHot).slice(0, 5);
   const hotSlots = slots.filter((spot) => isHot(spot) && !hotKeys.some(({ slot }) => slot === spot.slot)).slice(0, 5);
   return [
     ...hotKeys.map((spot) => ({
       ...describe(spot, `The key ${spot.key}`),
-      code: 'hot-key',
+      ...judged('hot-key', spot.key),
       remedy:
-        "If it is mostly read, turn on the SDK's near cache. If it is written, split it over several keys. Moving its slot to a quieter node relieves its neighbours.",
+        "If it is mostly read, turn on the SDK's near cache. If it is written, split it over several keys. It would be as hot on any other node.",
     })),
     ...hotSlots.map((spot) => ({
       ...describe(spot, `Slot ${spot.slot}`),
-      code: 'hot-slot',
-      remedy: 'Many busy keys share a hash tag or a range. Split them over more, or move the slot to a quieter node.',
+      ...judged('hot-slot', spot.slot),
+      remedy:
+        'Many busy keys share a hash tag or a range. Split them over more. The slot would be as hot on any other node.',
     })),
   ];
 }
@@ -138,5 +133,5 @@ export function balanceFindings(cluster: Cluster, load: SlotLoad, hot: HotSpots,
   const shares = settled
     ? [...unevenSlots(cluster), ...unevenLoad(cluster, load, 'bytes'), ...unevenLoad(cluster, load, 'callsPerSecond')]
     : [];
-  return [...shares, ...hotSpots(cluster, load, hot), ...bigKeys(load)];
+  return [...shares, ...hotSpots(hot), ...bigKeys(load)];
 }

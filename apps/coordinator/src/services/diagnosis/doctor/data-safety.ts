@@ -1,7 +1,11 @@
 import { parseSlots } from '@slotwise/placement';
 import type { Finding } from '@slotwise/protocol';
 import type { Cluster, ClusterNode, Hold } from '../../../model/records.ts';
+import { judged } from './acknowledgements.ts';
 import { amount, some } from './wording.ts';
+
+/** Stored key counts may be a tenth too low. */
+const REFILLED = 0.9;
 
 function heldFinding({ name }: Cluster, { node, reason, slots, keys, count }: Hold): Finding {
   const what =
@@ -9,7 +13,7 @@ function heldFinding({ name }: Cluster, { node, reason, slots, keys, count }: Ho
       ? `keys of ${amount(parseSlots(slots).length)} slots`
       : `${amount(count)} ${count === 1 ? 'key' : 'keys'}`;
   return {
-    code: 'held-keys',
+    ...judged('held-keys', node, slots, count),
     severity: 'warning',
     title: `Node ${node} holds ${what} that no client can see`,
     evidence: keys.length > 0 ? `${reason} Among them: ${some(keys)}.` : reason,
@@ -18,12 +22,19 @@ function heldFinding({ name }: Cluster, { node, reason, slots, keys, count }: Ho
   };
 }
 
-function lossFindings({ name, holds }: Cluster, { id, keysLost }: ClusterNode): Finding[] {
+function lossFindings({ name, holds }: Cluster, { id, keysLost, keysSeen = 0 }: ClusterNode): Finding[] {
   if (!keysLost) return [];
   const { at, keysBefore, keysAfter } = keysLost;
   const counts = keysBefore
     ? `It had ${amount(keysBefore)}, and ${amount(keysAfter)} after a restart or a flush at ${at}.`
     : `It came back at ${at} with ${amount(keysAfter)} keys, and without data that it had stored.`;
+  const accept = `slotwise node update ${name} ${id} --accept-data-of ${id}`;
+  // Only a person can tell whether the keys that have come since are the lost ones, and a snapshot would undo them.
+  if (keysBefore && keysSeen >= keysBefore * REFILLED) {
+    const title = `Node ${id} lost keys, and has about as many again`;
+    const remedy = `If you have restored them, confirm that with: ${accept}`;
+    return [{ code: 'keys-lost', severity: 'warning', title, evidence: counts, remedy, node: id }];
+  }
   const restore = holds.length > 0 ? 'Restore the held keys, or restart' : 'Restart';
   return [
     {
@@ -31,7 +42,7 @@ function lossFindings({ name, holds }: Cluster, { id, keysLost }: ClusterNode): 
       severity: 'critical',
       title: `Node ${id} has lost keys`,
       evidence: counts,
-      remedy: `${restore} it from a recent snapshot, and turn on appendonly. To go on with what it has: slotwise node update ${name} ${id} --accept-data-of ${id}`,
+      remedy: `${restore} it from a recent snapshot, and turn on appendonly. To go on with what it has: ${accept}`,
       node: id,
     },
   ];

@@ -1,5 +1,5 @@
 import { statfs } from 'node:fs/promises';
-import { type Finding, hasEnded, type Migration, type Page, type PageQuery } from '@slotwise/protocol';
+import { type Diagnosis, type Finding, hasEnded, type Migration, type Page, type PageQuery } from '@slotwise/protocol';
 import { megabytes } from '../../../model/figures.ts';
 import type { Controller } from '../../../controller/controller.ts';
 import type { Admins } from '../../../redis/admins.ts';
@@ -7,13 +7,14 @@ import type { HistoryStore } from '../../../model/store.ts';
 import type { Cluster } from '../../../model/records.ts';
 import type { Clients } from '../clients.ts';
 import type { Health } from '../health.ts';
-import type { Load } from '../load.ts';
+import type { Detail, Load } from '../load.ts';
 import { nodeView } from '../cluster-view.ts';
+import { judged, splitAcknowledged } from './acknowledgements.ts';
 import { impatientClientFindings, replicaFindings } from './replicas.ts';
 import { balanceFindings } from './balance.ts';
 import { dataSafetyFindings } from './data-safety.ts';
 import { groupFindings } from './groups.ts';
-import { downFinding, nodeFindings } from './nodes.ts';
+import { downFinding, examineNode, formerServerFinding } from './nodes.ts';
 import { amount, some } from './wording.ts';
 import { unsealedFindings } from './seal.ts';
 
@@ -34,10 +35,16 @@ export interface DoctorDependencies {
   migrations: { list(name: string, query: PageQuery): Promise<Page<Migration>> };
 }
 
+export interface Examination extends Diagnosis {
+  /** By node, for those that answered. */
+  outsideClients: Map<string, number | undefined>;
+  lastMigration: Migration | undefined;
+}
+
 /** What is wrong with a cluster, worst first. It changes nothing, and costs the nodes no more than a load sample. */
-export async function diagnose(dependencies: DoctorDependencies, name: string): Promise<Finding[]> {
+export async function diagnose(dependencies: DoctorDependencies, name: string, detail?: Detail): Promise<Examination> {
   const { controller, health, load } = dependencies;
-  const samples = await load.samples(name);
+  const samples = await load.samples(name, detail);
   const slotLoad = load.bySlot(name, [...samples.values()]);
   const cluster = controller.cluster(name);
   const [migration] = (await dependencies.migrations.list(name, { limit: 1 })).items;
@@ -46,10 +53,12 @@ export async function diagnose(dependencies: DoctorDependencies, name: string): 
   const down = cluster.nodes.filter((node) => !live.includes(node));
   const settled =
     !moving && !cluster.outdated && down.length === 0 && cluster.nodes.every(({ lentSlots }) => !lentSlots);
-  const looks = live.map((node) =>
-    nodeFindings(dependencies, cluster, node, moving || cluster.outdated ? undefined : samples.get(node.id)?.strays),
+  const looks = await Promise.all(
+    live.map((node) =>
+      examineNode(dependencies, cluster, node, moving || cluster.outdated ? undefined : samples.get(node.id)?.strays),
+    ),
   );
-  return [
+  const all = [
     ...outdatedFindings(cluster),
     ...dataSafetyFindings(cluster),
     ...unsealedFindings(cluster),
@@ -60,12 +69,21 @@ export async function diagnose(dependencies: DoctorDependencies, name: string): 
     ),
     ...impatientClientFindings(cluster, dependencies.clients.all(cluster)),
     ...Array.from(controller.of(name).troubles(), troubleFinding),
-    ...(await Promise.all(looks)).flat(),
+    ...controller
+      .of(name)
+      .unshutServers()
+      .map((server) => formerServerFinding(cluster, server)),
+    ...looks.flatMap(({ findings }) => findings),
     ...balanceFindings(cluster, slotLoad, load.hotSpots(name), settled),
     ...(settled ? groupFindings(cluster, controller.current(name).table, slotLoad) : []),
     ...(await lagFindings(dependencies, cluster)),
     ...migrationFindings(migration),
   ].sort((a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity));
+  return {
+    ...splitAcknowledged(cluster, all),
+    outsideClients: new Map(live.map(({ id }, index) => [id, looks[index]!.outsideClients])),
+    lastMigration: migration,
+  };
 }
 
 function outdatedFindings({ name, outdated }: Cluster): Finding[] {
@@ -139,7 +157,7 @@ function migrationFindings(migration: Migration | undefined): Finding[] {
   if (state !== 'failed' && !(state === 'aborted' && slotsMoved > 0)) return [];
   return [
     {
-      code: 'migration-unfinished',
+      ...judged('migration-unfinished', id),
       severity: state === 'failed' ? 'warning' : 'info',
       title: `The last migration ${state === 'failed' ? 'failed' : 'was aborted part of the way'}`,
       evidence,

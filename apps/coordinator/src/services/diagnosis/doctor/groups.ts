@@ -2,6 +2,7 @@ import { groupSlots } from '@slotwise/placement';
 import type { Finding, SlotLoad } from '@slotwise/protocol';
 import { total } from '../../../model/figures.ts';
 import type { Cluster } from '../../../model/records.ts';
+import { judged } from './acknowledgements.ts';
 import { percent } from './wording.ts';
 
 /** Each measure, with the least of it that is more than noise. */
@@ -20,7 +21,7 @@ export function groupFindings({ keyMapping, nodes }: Cluster, table: readonly st
     const measure = MEASURES.find(({ field, least }) => load[field][slot]! >= least && shareOf(field) > fairShare);
     if (!measure) return [];
     return {
-      code: 'big-group',
+      ...judged('big-group', group, measure.noun),
       severity: 'warning',
       title: `The key group ${group} has outgrown a node's share`,
       evidence: `Its slot, ${slot}, has ${percent(shareOf(measure.field))} of the ${measure.noun}, and the share of node ${owner.id} is ${percent(fairShare)}.`,

@@ -6,9 +6,12 @@ import { replicasOf } from '../../../redis/fingerprint.ts';
 import { readUse } from '../../../redis/seal.ts';
 import type { Controller } from '../../../controller/controller.ts';
 import type { Admins } from '../../../redis/admins.ts';
+import { outsideClients } from '../../../decide/outside-clients.ts';
+import { shownAddress } from '../../../model/replicas.ts';
 import { nodeOf } from '../../../model/cluster.ts';
-import type { Cluster, ClusterNode } from '../../../model/records.ts';
+import type { Cluster, ClusterNode, Tombstone } from '../../../model/records.ts';
 import type { NodeSample } from '../node-sample.ts';
+import { judged } from './acknowledgements.ts';
 import { amount, percent } from './wording.ts';
 import { outsideClientFindings } from './seal.ts';
 
@@ -19,9 +22,9 @@ interface NodeAccess {
 
 const NEARLY_FULL = 0.9;
 
-export function downFinding({ name, purpose }: Cluster, node: ClusterNode, error = ''): Finding {
+export function downFinding({ name, purpose, nodes }: Cluster, node: ClusterNode, error = ''): Finding {
   const slots = parseSlots(node.slots).length;
-  const drop = `slotwise node drop ${name} ${node.id}`;
+  const drop = nodes.length > 1 ? `slotwise node drop ${name} ${node.id}` : `slotwise cluster delete ${name}`;
   const remedy = node.sentinel
     ? 'Look at its Sentinels: their failover is followed as soon as they make one.'
     : purpose === 'cache'
@@ -34,6 +37,18 @@ export function downFinding({ name, purpose }: Cluster, node: ClusterNode, error
     evidence: `${error} ${slots > 0 ? `Its ${amount(slots)} slots are not served.` : 'It owns no slots now.'}`,
     remedy,
     node: node.id,
+  };
+}
+
+export function formerServerFinding({ nodes }: Cluster, server: Tombstone & { error: string }): Finding {
+  const { id, since, error } = server;
+  return {
+    ...judged('former-server', id, since),
+    // A server that was replaced may still take writes from clients with an old map. One that left was given up.
+    severity: nodes.some((node) => node.id === id) ? 'warning' : 'info',
+    title: `The former server of node ${id} could not be shut to clients`,
+    evidence: `It was at ${shownAddress(server)}. ${error}`,
+    remedy: 'If it is off for good, acknowledge this. If it answers within 7 days of leaving, it is shut at once.',
   };
 }
 
@@ -93,24 +108,31 @@ async function strayFindings(
       severity: 'warning',
       title: `Node ${id} has keys that it does not own`,
       evidence: `A sample found ${amount(count)}, such as ${keyText(example)}, ${twice ? 'which is also on' : 'which is missing from'} its owner ${owner}.`,
-      remedy: `Find the program that wrote them, then run: slotwise check ${name}`,
+      remedy: `Find the program that wrote them, and look at them with slotwise check. To give their owners those that they lack: slotwise check ${name} --repair --strays restore-missing`,
       node: id,
     },
   ];
 }
 
-/** What a living node shows. A look that fails finds nothing: the health checks report such a node. */
-export async function nodeFindings(
+/** What a living node shows, and how many clients use it without Slotwise. A look that fails finds nothing: the health checks report such a node. */
+export async function examineNode(
   access: NodeAccess,
   cluster: Cluster,
   node: ClusterNode,
   strays?: NodeSample['strays'],
-): Promise<Finding[]> {
+): Promise<{ findings: Finding[]; outsideClients?: number }> {
   const admin = access.admins.get(node);
+  const use = admin.then(readUse);
   const looks = await Promise.allSettled([
     admin.then(async (open) => settingFindings(cluster, node, await open.info())),
-    admin.then(async (open) => outsideClientFindings(cluster, node.id, await readUse(open))),
+    use.then((server) => outsideClientFindings(cluster, node.id, server)),
     strays && !node.needsSweep ? strayFindings(access, cluster.name, node.id, strays) : [],
   ]);
-  return looks.flatMap((look) => (look.status === 'fulfilled' ? look.value : []));
+  return {
+    findings: looks.flatMap((look) => (look.status === 'fulfilled' ? look.value : [])),
+    outsideClients: await use.then(
+      ({ clients }) => outsideClients(clients).length,
+      () => undefined,
+    ),
+  };
 }

@@ -4,6 +4,7 @@ import { OPERATOR_USER } from '../../../model/user-names.ts';
 import type { Finding } from '@slotwise/protocol';
 import type { Cluster } from '../../../model/records.ts';
 import type { ServerUse } from '../../../model/seal.ts';
+import { judged } from './acknowledgements.ts';
 
 export function unsealedFindings(cluster: Cluster): Finding[] {
   if (sealState(cluster) !== 'due') return [];
@@ -32,7 +33,7 @@ export function outsideClientFindings(cluster: Cluster, node: string, server: Se
   const obstacles = state === 'due' ? sealObstacles(cluster, node, server) : [];
   const findings: (Finding | false)[] = [
     served.length > 0 && {
-      code: 'bypassing-client',
+      ...judged('bypassing-client', node, [...new Set(served.map(({ user }) => user))].sort()),
       severity: 'warning',
       title: `Programs use node ${node} without Slotwise`,
       evidence: `${describeClients(served)}.`,
