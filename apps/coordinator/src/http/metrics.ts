@@ -1,9 +1,21 @@
 import { parseSlots } from '@slotwise/placement';
-import type { ClusterView, Migration, NodeView, ReplicaView } from '@slotwise/protocol';
+import {
+  type ClusterView,
+  type Finding,
+  FINDING_CODES,
+  type Migration,
+  type NodeView,
+  type ReplicaView,
+} from '@slotwise/protocol';
 import type { FastifyInstance } from 'fastify';
 import { collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client';
+import type { Coordinator } from '../main.ts';
 import type { RunningMember } from '../member.ts';
+import { total } from '../model/figures.ts';
 import type { Published } from '../model/published.ts';
+import type { Hold } from '../model/records.ts';
+import type { Examination } from '../services/diagnosis/doctor/doctor.ts';
+import { Monitor } from '../services/diagnosis/doctor/monitor.ts';
 import type { EventStreams } from './event-streams.ts';
 
 type GaugeSpec<T> = [name: string, help: string, read: (subject: T) => number | undefined];
@@ -44,6 +56,8 @@ const MAP_GAUGES: GaugeSpec<Published>[] = [
 /** What only the leader knows of a cluster. */
 interface LedCluster extends ClusterView {
   migration: Migration | undefined;
+  holds: Hold[];
+  examination: Examination | undefined;
 }
 
 const CLUSTER_GAUGES: GaugeSpec<LedCluster>[] = [
@@ -51,7 +65,43 @@ const CLUSTER_GAUGES: GaugeSpec<LedCluster>[] = [
   ['migration_active', '1 while a migration has not ended', ({ migration }) => +Boolean(migration)],
   ['migration_progress_ratio', 'Of the active migration', ({ migration }) => migration?.progress],
   ['migration_bytes_per_second', 'Of the active migration', ({ migration }) => migration?.bytesPerSecond],
+  [
+    'migration_failed',
+    '1 if the latest migration failed',
+    ({ examination }) => examination && +(examination.lastMigration?.state === 'failed'),
+  ],
 ];
+
+const SAFETY_GAUGES: GaugeSpec<[cluster: LedCluster, node: string]>[] = [
+  [
+    'held_keys',
+    'Keys that the node holds because they may be last copies',
+    // A hold that has not been counted yet stands for at least one key.
+    ([{ holds }, id]) => total(holds.filter(({ node }) => node === id).map(({ count = 1 }) => count)),
+  ],
+  [
+    'outside_clients',
+    'Connections that use its data without Slotwise',
+    ([{ examination }, id]) => examination?.outsideClients.get(id),
+  ],
+];
+
+const FINDING_GAUGE: GaugeSpec<Finding[]> = [
+  'findings',
+  "The doctor's findings that nobody has acknowledged",
+  ({ length }) => length,
+];
+
+/** Every code and severity has a series, so that a zero means that the doctor has looked. */
+function findingSeries({ name, examination }: LedCluster): Series<Finding[]>[] {
+  if (!examination) return [];
+  return FINDING_CODES.flatMap((code) =>
+    ['info', 'warning', 'critical'].map((severity): Series<Finding[]> => [
+      [name, code, severity],
+      examination.findings.filter((finding) => finding.code === code && finding.severity === severity),
+    ]),
+  );
+}
 
 const ELECTION_GAUGES: GaugeSpec<RunningMember['election']>[] = [
   ['leader', '1 if this coordinator leads', ({ holdsLease }) => +holdsLease],
@@ -69,6 +119,7 @@ type Series<T> = [labels: string[], subject: T];
 /** Prometheus metrics. Gauges are read at each scrape, so a node or cluster that is gone leaves no series behind. */
 export class Metrics {
   readonly #registry = new Registry();
+  readonly #monitors = new WeakMap<Coordinator, Monitor>();
   readonly #updates: ((clusters: LedCluster[]) => void)[] = [];
 
   constructor(
@@ -89,6 +140,15 @@ export class Metrics {
     );
     this.#gauges('', CLUSTER_GAUGES, ['cluster'], (clusters) =>
       clusters.map((cluster): Series<LedCluster> => [[cluster.name], cluster]),
+    );
+    this.#gauges('', [FINDING_GAUGE], ['cluster', 'code', 'severity'], (clusters) => clusters.flatMap(findingSeries));
+    this.#gauges('node_', SAFETY_GAUGES, ['cluster', 'node'], (clusters) =>
+      clusters.flatMap((cluster) =>
+        cluster.nodes.map(({ id }): Series<[LedCluster, string]> => [
+          [cluster.name, id],
+          [cluster, id],
+        ]),
+      ),
     );
     this.#gauges('node_', NODE_GAUGES, ['cluster', 'node'], (clusters) =>
       clusters.flatMap(({ name, nodes }) => nodes.map((node): Series<NodeView> => [[name, node.id], node])),
@@ -142,12 +202,20 @@ export class Metrics {
     return this.#registry.contentType;
   }
 
+  #ledBy(leader: Coordinator): Promise<LedCluster[]> {
+    if (!this.#monitors.has(leader)) this.#monitors.set(leader, new Monitor(leader));
+    const clusters = leader.controller.clusters().map(async (cluster) => ({
+      ...leader.viewOf(cluster),
+      migration: leader.migrations.active(cluster.name),
+      holds: cluster.holds,
+      examination: await this.#monitors.get(leader)!.examine(cluster),
+    }));
+    return Promise.all(clusters);
+  }
+
   async scrape(): Promise<string> {
     const leader = await this.member.coordinator()?.catch(() => undefined);
-    const clusters = (leader?.controller.clusters() ?? []).map((cluster) => ({
-      ...leader!.viewOf(cluster),
-      migration: leader!.migrations.active(cluster.name),
-    }));
+    const clusters = leader ? await this.#ledBy(leader) : [];
     for (const update of this.#updates) update(clusters);
     return this.#registry.metrics();
   }
