@@ -7,6 +7,7 @@ import { SlotwiseError } from '@slotwise/protocol';
 import Fastify, { type FastifyInstance, LogController } from 'fastify';
 import type { RunningMember } from '../member.ts';
 import { serveApi } from './api.ts';
+import { boundBodiesInFlight } from './body-budget.ts';
 import { serveConsole } from './console.ts';
 import { EventStreams } from './event-streams.ts';
 import { Forwarding } from './forwarding.ts';
@@ -75,6 +76,7 @@ export async function createApp(member: RunningMember, options: AppOptions): Pro
     hsts: false,
   });
   checkHosts(app, options.hosts, options.tls?.cert);
+  boundBodiesInFlight(app);
   await app.register(cookie);
   await serveOpenApi(app);
 

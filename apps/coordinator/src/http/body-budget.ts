@@ -1,0 +1,54 @@
+import { Transform } from 'node:stream';
+import { SlotwiseError } from '@slotwise/protocol';
+import type { FastifyInstance } from 'fastify';
+
+const MB = 2 ** 20;
+/** Clients' reports and nearly all commands are smaller, and have room of their own beyond that of large bodies. */
+const SMALL_BODY = 64 * 1024;
+const MOST_IN_FLIGHT = { whileLarge: 8 * MB, whileSmall: 24 * MB };
+
+/**
+ * Bounds the bytes of request bodies that are being read or answered. The oldest large body is let through regardless,
+ * so that a restore can be larger than the bound, and so that a crowd of large bodies cannot all fail.
+ */
+export function boundBodiesInFlight(app: FastifyInstance): void {
+  const large = new Set<{ bytes: number }>();
+  let inFlight = 0;
+
+  app.addHook('onRequest', async ({ is404, method, url, headers }) => {
+    // Fastify would read the whole body before it answers that there is no such route.
+    if (is404 && hasBody(headers))
+      throw new SlotwiseError(
+        'not-found',
+        `There is no ${method} ${url.split('?')[0]}. The routes are listed at /docs.`,
+      );
+  });
+
+  app.addHook('preParsing', async (request, reply, payload) => {
+    if (!hasBody(request.headers) || /^(GET|HEAD)$/.test(request.method) || reply.raw.destroyed) return payload;
+    const body = { bytes: 0 };
+    const counted = new Transform({
+      transform(chunk: Buffer, _, done) {
+        body.bytes += chunk.length;
+        inFlight += chunk.length;
+        if (body.bytes > SMALL_BODY) large.add(body);
+        const [oldest] = large;
+        const most = large.has(body) ? MOST_IN_FLIGHT.whileLarge : MOST_IN_FLIGHT.whileSmall;
+        if (body === oldest || inFlight - (oldest?.bytes ?? 0) <= most) return done(null, chunk);
+        done(new SlotwiseError('too-many-requests', 'Too many large requests are under way. Try again shortly.'));
+      },
+    });
+    reply.raw.once('close', () => {
+      counted.destroy();
+      inFlight -= body.bytes;
+      large.delete(body);
+    });
+    // The body's parser reports an error, unless it has given up on the body already.
+    counted.on('error', () => {});
+    payload.on('error', (error) => counted.destroy(error));
+    return payload.pipe(counted);
+  });
+}
+
+const hasBody = (headers: Record<string, unknown>) =>
+  Number(headers['content-length']) > 0 || 'transfer-encoding' in headers;
