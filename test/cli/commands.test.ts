@@ -112,6 +112,7 @@ describe('a cluster from making to deleting', () => {
     expect(await redis.get('astray')).toBe('only copy');
     expect(await ok('node update shop n1 --accept-data-of n1')).toContain('healthy');
     for (const option of ['--acknowledge', '--reopen']) expect((await run(`doctor shop ${option} none`)).code).toBe(1);
+    expect(await ok('compare --cluster shop --add 1')).toMatch(/SWITCH ALONE[^]*\(in use\)/);
     const { code, out } = await run('doctor shop --json');
     expect(code).toBe(JSON.parse(out).findings.some(({ severity }) => severity !== 'info') ? 3 : 0);
   });

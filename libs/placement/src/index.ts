@@ -1,5 +1,5 @@
 export { type CompareRequest, compareStrategies, type Comparison, type StrategyResult } from './analysis/compare.ts';
-export type { StrategyFigures } from './analysis/figures.ts';
+export type { ClusterInUse, StrategyFigures } from './analysis/figures.ts';
 export { PlacementError, type PlacementErrorCode } from './errors.ts';
 export { byHashTag } from './keys/hash-tag.ts';
 export type { Key } from './keys/key-bytes.ts';
@@ -15,6 +15,7 @@ export { type Inheritance, inheritSlots } from './planning/inherit-slots.ts';
 export type { SlotMeasure } from './planning/load-targets.ts';
 export { applyNodeChange, describeNodeChange, type NodeChange } from './planning/node-change.ts';
 export { mergeRanges, moveRange, splitRange } from './planning/range-edits.ts';
+export { shiftBoundaries } from './planning/shift-boundaries.ts';
 export { type Balancer, type BalancerOptions, createBalancer } from './strategies/balancer.ts';
 export { hashKey } from './strategies/hash.ts';
 export { createJump, type Jump, jumpHash } from './strategies/jump.ts';

@@ -1,4 +1,4 @@
-import { type ClusterView, type CompareRequest, hasEnded, type Page, type PageQuery } from '@slotwise/protocol';
+import { type ClusterView, type ClusterCompareRequest, hasEnded, type Page, type PageQuery } from '@slotwise/protocol';
 import { infiniteQueryOptions, queryOptions } from '@tanstack/react-query';
 import { withLocalTimes } from '../ui/format.ts';
 import { api } from './client.ts';
@@ -57,7 +57,8 @@ export const queries = {
   // A new cluster can take a deleted one's name, and then has the same version numbers.
   map: ({ id, name }: ClusterView, version: number) =>
     immutable(['map', id, version], () => api.getMapVersion({ name, version: String(version) })),
-  comparison: (body: CompareRequest) => immutable(['comparison', body], () => api.compareStrategies({ body })),
+  comparison: ({ id, name, version }: ClusterView, body: ClusterCompareRequest) =>
+    immutable(['comparison', id, version, body], () => api.compareOnCluster({ name, body })),
   migration: (name: string, id: string) =>
     queryOptions({
       queryKey: ['migration', name, id],

@@ -1,7 +1,7 @@
 import type { Plan } from '@slotwise/protocol';
 import { moveColumns, moveKey } from '../grid/move-columns.tsx';
 import { type Column, DataTable, figures } from '../ui/data-table.tsx';
-import { formatBytes, formatCount } from '../ui/format.ts';
+import { formatBytes, formatCount, formatRate } from '../ui/format.ts';
 import { NodeName } from '../ui/node.tsx';
 import { Card } from '../ui/page.tsx';
 import { Badge } from '../ui/states.tsx';
@@ -17,7 +17,7 @@ const shift = (title: string, figure: keyof PlanNode['after'], format: (value: n
         <span className="muted">{format(after)}</span>
       ) : (
         <>
-          <span className="muted">{format(before[figure])} → </span>
+          <span className="muted">{format(before[figure] ?? 0)} → </span>
           <strong>{format(after)}</strong>
         </>
       ),
@@ -50,6 +50,7 @@ export function Holdings({ plan: { nodes } }: { plan: Plan }) {
         shift('Slots', 'slots', formatCount),
         shift('Keys', 'keys', formatCount),
         shift('Data', 'bytes', formatBytes),
+        nodes.some(({ after }) => after.callsPerSecond) && shift('Calls', 'callsPerSecond', formatRate),
       ]}
     />
   );

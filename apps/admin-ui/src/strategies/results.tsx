@@ -1,7 +1,6 @@
 import type { Comparison } from '@slotwise/protocol';
 import { lazy, Suspense } from 'react';
 import { whenReachable } from '../api/client.ts';
-import { useCluster } from '../api/cluster-context.ts';
 import { useIsAdmin } from '../api/session.ts';
 import { PreviewButton } from '../plan/use-preview.tsx';
 import { DataTable, figures } from '../ui/data-table.tsx';
@@ -17,7 +16,7 @@ type Figures = NonNullable<Result['figures']>;
 const chartsOf = ({ minimumMoved, failedNode }: Comparison) => [
   {
     title: 'Keys moved',
-    about: `An even result needs ${formatShare(minimumMoved)} (dashed).`,
+    about: `The switch included. An even result needs ${formatShare(minimumMoved)} (dashed).`,
     of: (figures: Figures) => figures.moved,
     mark: minimumMoved,
   },
@@ -33,11 +32,9 @@ const chartsOf = ({ minimumMoved, failedNode }: Comparison) => [
   },
 ];
 
-const variantOf = (strategy: Result['strategy']) =>
-  strategy.type === 'ring' ? `ring ${strategy.preset} ${!!strategy.boundedLoad}` : strategy.type;
-
-const switchCell = ({ name, strategy, figures }: Result) =>
-  figures && (
+const switchCell = ({ name, strategy, figures, inUse }: Result) =>
+  figures &&
+  !inUse && (
     <PreviewButton change={{ strategy }} className="quiet">
       Preview<span className="unseen"> switching to {name}</span>
     </PreviewButton>
@@ -45,7 +42,6 @@ const switchCell = ({ name, strategy, figures }: Result) =>
 
 export function Results({ comparison }: { comparison: Comparison }) {
   const { results, recommendation, change, sampledKeys } = comparison;
-  const inUse = variantOf(useCluster().cluster.strategy);
   const charts = chartsOf(comparison);
   const basis = sampledKeys > 0 ? `Measured on ${plural(sampledKeys, 'key')} of yours.` : 'Every slot counts the same.';
   return (
@@ -84,16 +80,17 @@ export function Results({ comparison }: { comparison: Comparison }) {
             {
               title: 'Strategy',
               sort: (result) => result.name,
-              cell: ({ name, strategy }) => (
+              cell: ({ name, inUse }) => (
                 <span className="node">
                   <strong>{capitalise(name)}</strong>
-                  {variantOf(strategy) === inUse && <Badge word="in use" tone="info" />}
+                  {inUse && <Badge word="in use" tone="info" />}
                 </span>
               ),
             },
             ...['Moved', 'Excess', 'Largest heir'].map((title, i) =>
               figures<Result>(title, (result) => result.figures && charts[i]!.of(result.figures), formatShare),
             ),
+            figures('Switch alone', (result) => result.figures?.switchMoved, formatShare),
             figures('Runs of slots', (result) => result.figures?.fragments),
             figures(
               'Lookup',

@@ -1,4 +1,4 @@
-import type { ClusterView, CompareRequest } from '@slotwise/protocol';
+import type { ClusterCompareRequest, ClusterView } from '@slotwise/protocol';
 import { useQuery } from '@tanstack/react-query';
 import { useNavigate, useSearch } from '@tanstack/react-router';
 import { useState } from 'react';
@@ -12,15 +12,18 @@ import { Results } from './results.tsx';
 
 const MOST_ADDED = 100;
 
-function requestOf(cluster: ClusterView, added: number, removed: string | undefined, keys: string): CompareRequest {
-  const { nodes, strategy, keyMapping } = cluster;
+function requestOf(
+  cluster: ClusterView,
+  added: number,
+  removed: string | undefined,
+  keys: string,
+): ClusterCompareRequest {
+  const { nodes } = cluster;
   const ids = nodes.map(({ id }) => id);
   for (let i = 0; i < added; i++) ids.push(freeId(ids));
   return {
-    nodes: nodes.toSorted((a, b) => a.ordinal - b.ordinal).map(({ id, weight, zone }) => ({ id, weight, zone })),
     change: { addNodes: ids.slice(nodes.length), removeNodes: removed ? [removed] : [] },
-    virtualNodes: strategy.type === 'ring' ? strategy.virtualNodes : undefined,
-    ...(keys && { keys, keyMapping }),
+    ...(keys && { keys }),
   };
 }
 
@@ -32,14 +35,17 @@ export function Strategies() {
   const [keys, setKeys] = useState('');
   // A comparison needs some change, so one node joins unless one leaves.
   const added = Math.min(Math.max(Math.trunc(Number(add)) || 0, remove ? 0 : 1), MOST_ADDED);
-  const query = useQuery(queries.comparison(requestOf(cluster, added, remove, keys)));
+  const query = useQuery(queries.comparison(cluster, requestOf(cluster, added, remove, keys)));
   const compare = (form: FormData) => {
     setKeys(textOf(form, 'keys'));
     void navigate({ search: { add: textOf(form, 'add'), remove: textOf(form, 'remove') }, resetScroll: false });
   };
 
   return (
-    <Page title="Strategies" about="How each way of placing slots would take a change to this cluster's nodes.">
+    <Page
+      title="Strategies"
+      about="How each way of placing slots would take a change to this cluster's nodes, from the table that it has now."
+    >
       <Form className="card" onSubmit={compare}>
         <div className="inline-fields">
           <Field

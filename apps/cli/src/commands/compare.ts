@@ -1,7 +1,7 @@
 import { compareStrategies, type Comparison, type PlacementNode } from '@slotwise/placement';
 import { keyMappingInputSchema, MAX_NODES } from '@slotwise/protocol';
 import type { Command } from 'commander';
-import { define } from '../define.ts';
+import { type Cli, define, withCli } from '../define.ts';
 import type { GlobalOptions } from '../endpoint.ts';
 import { badInput } from '../exit.ts';
 import { readText } from '../files.ts';
@@ -18,6 +18,7 @@ interface CompareOptions {
   keyMapping?: string;
   virtualNodes?: number;
   fail?: string;
+  cluster?: string;
 }
 
 /** A number of nodes, which are named on from `n${before + 1}`, or a list of `id[=weight][@zone]`. */
@@ -39,7 +40,9 @@ function nodesOf(texts: string[], before = 0): PlacementNode[] {
 
 function comparisonLines(comparison: Comparison): Lines {
   const { change, sampledKeys, minimumMoved, failedNode, results, recommendation } = comparison;
-  const measured = results.flatMap(({ name, figures }) => (figures ? [{ name, ...figures }] : []));
+  const measured = results.flatMap(({ name, inUse, figures }) =>
+    figures ? [{ name: inUse ? `${name} (in use)` : name, ...figures }] : [],
+  );
   const above = (peak: number) => percent(Math.max(0, peak - 1));
   return [
     `Change: ${change}. An even placement has to move ${percent(minimumMoved)} of the keys.`,
@@ -50,6 +53,7 @@ function comparisonLines(comparison: Comparison): Lines {
       BEFORE: ({ peakBefore }) => above(peakBefore),
       AFTER: ({ peakAfter }) => above(peakAfter),
       MOVED: ({ moved }) => percent(moved),
+      'SWITCH ALONE': ({ switchMoved }) => (switchMoved === undefined ? undefined : percent(switchMoved)),
       HEIRS: ({ heirs }) => heirs.length,
       'TOP HEIR': ({ heirs: [top] }) => top && `${top.node} ${percent(top.share)}`,
       LOOKUP: ({ lookupNs }) => `${Math.round(lookupNs)} ns`,
@@ -66,14 +70,35 @@ function comparisonLines(comparison: Comparison): Lines {
   ];
 }
 
+/** New nodes that are only counted are numbered on from `lastNumber`. */
+const questionOf = async (options: CompareOptions, lastNumber: number) => ({
+  change: {
+    addNodes: options.add && nodesOf(options.add, lastNumber),
+    removeNodes: options.remove,
+    weights: Object.fromEntries(options.weight?.map(({ left, right }) => [left, weightOf(right)]) ?? []),
+  },
+  keys: options.keys === undefined ? undefined : await readText(options.keys),
+  virtualNodes: options.virtualNodes,
+  failedNode: options.fail?.trim(),
+});
+
+async function compareOnCluster({ api, out }: Cli, texts: string[], options: CompareOptions): Promise<void> {
+  if (texts.length > 0 || options.keyMapping) throw badInput('--cluster brings its own nodes and key mapping.');
+  const name = options.cluster!.trim();
+  const { nodes } = await api.getCluster({ name });
+  const lastNumber = Math.max(nodes.length, ...nodes.map(({ id }) => Number(/^n(\d+)$/.exec(id)?.[1] ?? 0)));
+  out.show(await api.compareOnCluster({ name, body: await questionOf(options, lastNumber) }), comparisonLines);
+}
+
 export function addCompareCommand(program: Command): void {
   define(
     program,
     'compare [nodes...]',
-    'Measure every strategy on a number of nodes, or a list of id[=weight][@zone]; needs no coordinator',
+    'Measure every strategy on a number of nodes, or a list of id[=weight][@zone]; only --cluster needs a coordinator',
     'compare 3',
     'compare a=2@east b@east c@west --remove b --keys keys.txt',
   )
+    .option('--cluster <name>', "start from this cluster's nodes, table and keys; MOVED then includes the switch")
     .option('--add <nodes>', 'nodes to add, or how many; one is added if no change is given', each(String))
     .option('--remove <id>', 'remove a node', each(listOf))
     .option('--weight <id=weight>', "change a node's weight", each(pairOf('--weight', 'n1=2')))
@@ -82,18 +107,12 @@ export function addCompareCommand(program: Command): void {
     .option('--virtual-nodes <count>', 'ring points for a node of weight 1', numberIn('--virtual-nodes', 1, 10_000))
     .option('--fail <id>', 'the node whose heirs are shown; the first unless given')
     .action(async (texts: string[], options: CompareOptions, command: Command) => {
+      if (options.cluster !== undefined) return withCli(compareOnCluster)(texts, options, command);
       const nodes = nodesOf(texts.length > 0 ? texts : ['3']);
       const comparison = compareStrategies({
         nodes,
-        change: {
-          addNodes: options.add && nodesOf(options.add, nodes.length),
-          removeNodes: options.remove,
-          weights: Object.fromEntries(options.weight?.map(({ left, right }) => [left, weightOf(right)]) ?? []),
-        },
-        keys: options.keys === undefined ? undefined : await readText(options.keys),
+        ...(await questionOf(options, nodes.length)),
         keyMapping: await inline('--key-mapping', options.keyMapping, keyMappingInputSchema),
-        virtualNodes: options.virtualNodes,
-        failedNode: options.fail?.trim(),
       });
       new Terminal(command.optsWithGlobals<GlobalOptions>().json ?? false).show(comparison, comparisonLines);
     });

@@ -30,6 +30,10 @@ export function planLines(plan: Plan): Lines {
       SLOTS: ({ before, after }) => fromTo(whole(before.slots), whole(after.slots)),
       KEYS: ({ before, after }) => fromTo(whole(before.keys), whole(after.keys)),
       DATA: ({ before, after }) => fromTo(size(before.bytes), size(after.bytes)),
+      'CALLS/S': ({ before, after }) =>
+        after.callsPerSecond === undefined
+          ? undefined
+          : fromTo(whole(before.callsPerSecond!), whole(after.callsPerSecond)),
     }),
     '',
     ...moverLines(plan),
@@ -38,6 +42,9 @@ export function planLines(plan: Plan): Lines {
       ({ verdict, accepted, message }) =>
         `${verdict === 'fail' ? 'Failed' : accepted ? 'Accepted' : 'Warning'}: ${message}`,
     ),
+    ...plan.checks
+      .filter(({ name, verdict }) => name === 'balance' && verdict === 'pass')
+      .map(({ message }) => message),
     acceptable.length > 0 && `To take the risk and go ahead, give --accept ${acceptable.join(',')}`,
   ];
 }

@@ -2,7 +2,13 @@ import { type PlanRequest, type Route, type RouteName, routes, SlotwiseError } f
 import type { FastifyRequest } from 'fastify';
 import type { AuditEvent, AuditStore } from '../model/store.ts';
 
-const STORES_NOTHING: RouteName[] = ['compareStrategies', 'compareCredentials', 'reportClient', 'sampleTwemproxy'];
+const STORES_NOTHING: RouteName[] = [
+  'compareStrategies',
+  'compareOnCluster',
+  'compareCredentials',
+  'reportClient',
+  'sampleTwemproxy',
+];
 const NAMES_WHAT_IT_MADE: RouteName[] = ['createToken', 'createPlan', 'startMigration'];
 const SECRET_FIELD = /^(token|password|database)$/;
 const ADDRESS_FIELD = /^(urls?|advertise)$/;

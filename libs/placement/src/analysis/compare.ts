@@ -7,7 +7,7 @@ import { checkNodes, inJoinOrder, type NodeList, totalWeight, type WeightedNode 
 import { DEFAULT_LOAD_FACTOR } from '../strategies/ring.ts';
 import type { Strategy } from '../strategies/strategy.ts';
 import { SLOT_COUNT } from '../table/slot-table.ts';
-import { fairById, measureStrategy, type StrategyFigures, type Trial } from './figures.ts';
+import { type ClusterInUse, fairById, measureStrategy, type StrategyFigures, type Trial } from './figures.ts';
 import { readKeySample } from './key-sample.ts';
 import { recommend, type Recommendation } from './recommend.ts';
 
@@ -23,11 +23,15 @@ export interface CompareRequest {
   virtualNodes?: number;
   /** The node whose heirs are shown. The first unless given. */
   failedNode?: string;
+  /** With it, what moves is counted from this cluster's table, and so includes the switch to each strategy. */
+  cluster?: ClusterInUse;
 }
 
 export interface StrategyResult {
   name: string;
   strategy: Strategy;
+  /** It is the strategy of the cluster that was given. */
+  inUse?: true;
   figures?: StrategyFigures;
   /** Why it has no figures: it cannot take these nodes or this change. */
   refusal?: string;
@@ -64,7 +68,12 @@ export function compareStrategies(request: CompareRequest, clock = () => perform
   const keys = request.keys === undefined ? [] : readKeySample(request.keys);
   const keyMapping = mappingFor(request.keyMapping, keys);
   const lookupKeys = Array.from({ length: LOOKUP_KEYS }, (_, i) => keys[i % keys.length] ?? `customer:${i * 7919}`);
-  const slotShares = sharesOfSlots(keyMapping, keys);
+  const { cluster } = request;
+  const stored = keys.length === 0 ? cluster?.keys : undefined;
+  const sampledKeys = stored ? Math.round(sum(stored)) : keys.length;
+  const slotShares = stored
+    ? Float64Array.from(stored, (count) => count / sampledKeys)
+    : sharesOfSlots(keyMapping, keys);
   const trial: Trial = {
     before,
     after,
@@ -74,30 +83,39 @@ export function compareStrategies(request: CompareRequest, clock = () => perform
     sampled: keys.length > 0,
     lookupKeys,
     clock,
+    cluster,
   };
 
-  const results = contenders(request.virtualNodes).map(([name, strategy]): StrategyResult => {
+  const results = contenders(request.virtualNodes).map(([name, fresh]): StrategyResult => {
+    const inUse = (cluster && variantOf(cluster.strategy) === variantOf(fresh)) || undefined;
+    const strategy = inUse ? cluster!.strategy : fresh;
     try {
-      return { name, strategy, figures: measureStrategy(strategy, trial) };
+      return { name, strategy, inUse, figures: measureStrategy(strategy, trial) };
     } catch (error) {
       // A fault in the request itself is the same for every strategy, and is the caller's to see.
       const refused = error instanceof PlacementError && /^(unsupported-change|limit-exceeded)$/.test(error.code);
-      if (refused) return { name, strategy, refusal: error.message };
+      if (refused) return { name, strategy, inUse, refusal: error.message };
       throw error;
     }
   });
   const fairBefore = fairById(before);
   const minimumMoved = sum([...fairById(after)].map(([id, share]) => Math.max(0, share - (fairBefore.get(id) ?? 0))));
-  const candidates = results.flatMap(({ name, figures }) => (figures ? [{ name, figures }] : []));
+  // Among equals, the strategy in use is recommended.
+  const candidates = results
+    .toSorted((a, b) => Number(b.inUse ?? false) - Number(a.inUse ?? false))
+    .flatMap(({ name, figures }) => (figures ? [{ name, figures }] : []));
   return {
     change: describeNodeChange(change).join('; '),
-    sampledKeys: keys.length,
+    sampledKeys,
     minimumMoved,
     failedNode,
     results,
-    recommendation: recommend(candidates, trial, minimumMoved, keys.length),
+    recommendation: recommend(candidates, trial, minimumMoved, sampledKeys),
   };
 }
+
+const variantOf = (strategy: Strategy) =>
+  strategy.type === 'ring' ? `ring ${strategy.preset} ${Boolean(strategy.boundedLoad)}` : strategy.type;
 
 /** In the order in which they are recommended among equals. */
 function contenders(virtualNodes: number | undefined): [string, Strategy][] {

@@ -16,6 +16,8 @@ export interface StrategyFigures {
   shares: { node: string; before: number; after: number; fair: number }[];
   /** The part of all keys that changes node. */
   moved: number;
+  /** On a cluster in use: the part of all keys that switching to the strategy moves, with no change of nodes. */
+  switchMoved?: number;
   /** Who takes what part of the failed node's keys, largest first. */
   heirs: { node: string; share: number }[];
   /** Runs of slots in the table after the change. */
@@ -26,6 +28,16 @@ export interface StrategyFigures {
   buildMs: number;
   /** The lookup structure of the method used alone. */
   memoryBytes: number;
+}
+
+/** A cluster that has a table already, which need not be any strategy's own. */
+export interface ClusterInUse {
+  strategy: Strategy;
+  table: SlotTable;
+  /** The keys in each slot, if they are enough to measure on. */
+  keys?: readonly number[];
+  /** The table that a plan for these nodes gives, which switches to `strategy` if one is given. */
+  plan(nodes: WeightedNode[], strategy?: Strategy): SlotTable;
 }
 
 /** What every strategy is measured on. */
@@ -39,17 +51,21 @@ export interface Trial {
   sampled: boolean;
   lookupKeys: readonly string[];
   clock: () => number;
+  cluster?: ClusterInUse;
 }
 
 export const fairById = (nodes: readonly WeightedNode[]): Map<string, number> =>
   new Map(fairShares(nodes, 1).map((share, node) => [nodes[node]!.id, share]));
 
 export function measureStrategy(strategy: Strategy, trial: Trial): StrategyFigures {
-  const { before, after, keyMapping, slotShares, clock } = trial;
+  const { before, after, keyMapping, slotShares, clock, cluster } = trial;
   const load = strategy.type === 'range' && trial.sampled ? slotShares : undefined;
   const request = { strategy, nodes: before, keyMapping, load };
-  const current = buildTable(request);
-  const next = changeTable({ strategy, keyMapping, current, before, after, load });
+  const chosen = strategy === cluster?.strategy ? undefined : strategy;
+  const current = !cluster ? buildTable(request) : chosen ? cluster.plan(before, chosen) : cluster.table;
+  const next = cluster?.plan(after, chosen) ?? changeTable({ strategy, keyMapping, current, before, after, load });
+  const movedTo = (table: SlotTable) =>
+    sum(slotShares.filter((_, slot) => (cluster?.table ?? current)[slot] !== table[slot]));
   const picker = createPicker(request);
   const started = clock();
   buildTable(request);
@@ -66,7 +82,8 @@ export function measureStrategy(strategy: Strategy, trial: Trial): StrategyFigur
       after: heldAfter.get(node) ?? 0,
       fair: fair.get(node) ?? 0,
     })),
-    moved: sum(slotShares.filter((_, slot) => current[slot] !== next[slot])),
+    moved: movedTo(next),
+    switchMoved: cluster && movedTo(current),
     heirs: heirsOf(strategy, current, trial),
     fragments: slotRuns(next).length,
     lookupNs: timeLookups(picker, trial),
@@ -82,7 +99,7 @@ function holdings(table: SlotTable, slotShares: Float64Array): Map<string, numbe
 }
 
 const peak = (held: Map<string, number>, fair: Map<string, number>) =>
-  [...held].reduce((most, [node, share]) => Math.max(most, share / fair.get(node)!), 0);
+  [...held].reduce((most, [node, share]) => Math.max(most, fair.get(node) ? share / fair.get(node)! : 0), 0);
 
 function heirsOf(strategy: Strategy, current: SlotTable, { before, failedNode, slotShares }: Trial) {
   if (!before.some((node) => node.id !== failedNode && node.weight > 0)) return [];

@@ -32,7 +32,7 @@ export function recommend(candidates: Candidate[], trial: Trial, minimum: number
       `and it moves ${percent(figures.moved)} of the keys where an even placement needs ${percent(minimum)}.`,
     name === candidates[0]!.name
       ? 'No other strategy does clearly better on the two together.'
-      : `Under ${candidates[0]!.name} the fullest node ends ${percent(candidates[0]!.figures.peakAfter - 1)} above.`,
+      : `Under ${candidates[0]!.name} the fullest node ends ${percent(candidates[0]!.figures.peakAfter - 1)} above, and ${percent(candidates[0]!.figures.moved)} moves.`,
   ];
   const fullest = trial.slotShares.reduce((most, share) => Math.max(most, share));
   if (noise > 0.25) {

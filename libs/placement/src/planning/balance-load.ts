@@ -13,6 +13,10 @@ export interface BalanceRequest {
   cost?: SlotMeasure;
   /** Nodes between which nothing may move. They only give to, or take from, the others. */
   settled?: Iterable<string>;
+  /** Slots that stay where they are, unless their node leaves. */
+  pinned?: ReadonlySet<number>;
+  /** How far a node's measured load may be off, as a part of it. Nothing is moved for a smaller gain. */
+  noise?: number;
 }
 
 /** A node this near its target is even. Loads are estimates, and chasing the rest would move data for nothing. */
@@ -21,14 +25,15 @@ const TOLERANCE = 0.01;
 const HEAVY = 0.1;
 
 /** Evens measured load by weight, moving little more than each node's surplus. Without any load, it evens slots. */
-export function balanceLoad({ nodes: list, current, load: measure, cost, settled }: BalanceRequest): SlotTable {
+export function balanceLoad(request: BalanceRequest): SlotTable {
+  const { nodes: list, current, load: measure, cost, settled, pinned, noise } = request;
   checkTable(current);
   const nodes = inIdOrder(list);
   const load = checkMeasure(measure);
   const total = sum(load);
   if (total === 0) return slotsTable(nodes, current);
 
-  const ledger = new Ledger(nodes, current, load);
+  const ledger = new Ledger(nodes, current, load, pinned);
   const orphans = [...load.keys()].filter((slot) => ledger.owners[slot] === ORPHAN);
   const heavy = heavySlots(load, total, nodes.length);
   const someoneIsEmpty = new Set(ledger.owners).size < nodes.length;
@@ -47,7 +52,7 @@ export function balanceLoad({ nodes: list, current, load: measure, cost, settled
   const table = ledger.table();
   if (!orphansHaveLoad) dealSlots(table, orphans, nodes);
   const optional = !settled && orphans.length === 0 && !someoneIsEmpty;
-  return optional && !worthMoving(new Ledger(nodes, current, load), ledger) ? current : table;
+  return optional && !worthMoving(new Ledger(nodes, current, load), ledger, noise) ? current : table;
 }
 
 /** Heaviest first. The average leaves out each giant slot, and the node that it fills. */
@@ -62,9 +67,11 @@ function heavySlots(load: Float64Array, total: number, nodeCount: number): numbe
 }
 
 /** The fullest node decides. Where that stays alike, as when a slot too big to move pins it, the next one does. */
-function worthMoving(before: Ledger, after: Ledger): boolean {
+export function worthMoving(before: Ledger, after: Ledger, noise = 0): boolean {
   const [was, will] = [before.fullestFirst(), after.fullestFirst()];
-  const rank = was.findIndex((load, i) => Math.abs(load - will[i]!) > load * TOLERANCE);
+  const rank = was.findIndex(
+    (load, i) => Math.abs(load - will[i]!) > Math.min(load, will[i]!) * Math.max(noise, TOLERANCE),
+  );
   return rank >= 0 && will[rank]! < was[rank]!;
 }
 
@@ -77,8 +84,10 @@ function placeHeavySlots(ledger: Ledger, heavy: readonly number[], total: number
   const everyone = [...nodes.keys()];
   const placed = nodes.map(() => 0);
   const retarget = () => (ledger.targets = levelShares(nodes, total, (share, node) => Math.max(share, placed[node]!)));
+  for (const slot of heavy) if (ledger.isPinned(slot)) placed[owners[slot]!]! += load[slot]!;
   retarget();
   for (const slot of heavy) {
+    if (ledger.isPinned(slot)) continue;
     const owner = owners[slot]!;
     // The tolerance of a giant's target is room enough for whole slots, so a full node takes none.
     const fits = (node: number) =>
@@ -118,7 +127,7 @@ function shedSurplus(ledger: Ledger, takers: number[], cost: Float64Array | unde
   const roomiest = () => lowest(takers, (node) => -ledger.room(node))!;
   const bargain = (slot: number) => load[slot]! / (cost![slot]! + 1);
   let taker = roomiest();
-  ledger.slotsByNode().forEach((slots, donor) => {
+  ledger.movableSlotsByNode().forEach((slots, donor) => {
     const offered = cost ? slots.filter((slot) => load[slot]! > 0).sort((a, b) => bargain(a) - bargain(b)) : slots;
     let idle: number[] = [];
     for (const slot of offered.reverse()) {
@@ -143,7 +152,7 @@ function shedSurplus(ledger: Ledger, takers: number[], cost: Float64Array | unde
 /** While a node is out of tolerance, moves the one slot that best levels the fullest node with the emptiest. */
 function evenRemainders(ledger: Ledger, takers: readonly number[]): void {
   const { load, held, targets } = ledger;
-  const slots = ledger.slotsByNode().map((owned) => new Set(owned.filter((slot) => load[slot]! > 0)));
+  const slots = ledger.movableSlotsByNode().map((owned) => new Set(owned.filter((slot) => load[slot]! > 0)));
   const fullness = (node: number, change = 0) => (held[node]! + change) / targets[node]!;
   const donors = new Set([...ledger.nodes.keys()].filter((node) => targets[node]! > 0));
   // Each move lowers the fuller of two nodes, so this ends; a node with no such move is not asked again.

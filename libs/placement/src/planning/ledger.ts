@@ -14,6 +14,7 @@ export class Ledger {
     readonly nodes: readonly WeightedNode[],
     current: SlotTable,
     readonly load: Float64Array,
+    private readonly pinned?: ReadonlySet<number>,
   ) {
     const indexOf = new Map(nodes.map(({ id }, node) => [id, node]));
     this.owners = Int32Array.from(current, (id) => indexOf.get(id) ?? ORPHAN);
@@ -40,6 +41,14 @@ export class Ledger {
     const slots = this.nodes.map((): number[] => []);
     this.owners.forEach((owner, slot) => slots[owner]?.push(slot));
     return slots;
+  }
+
+  isPinned(slot: number): boolean {
+    return this.owners[slot] !== ORPHAN && (this.pinned?.has(slot) ?? false);
+  }
+
+  movableSlotsByNode(): number[][] {
+    return this.slotsByNode().map((slots) => slots.filter((slot) => !this.isPinned(slot)));
   }
 
   /** Each node's load for its weight, descending. */

@@ -38,6 +38,7 @@ const figuresSchema = z.object({
     .array(z.object({ node: z.string(), before: z.number(), after: z.number(), fair: z.number() }))
     .describe('Parts of 1. `fair` is what its weight is due after the change.'),
   moved: z.number().describe('The part of all keys that changes node.'),
+  switchMoved: z.number().optional().describe('On a cluster: the part that switching moves, with no change of nodes.'),
   heirs: z
     .array(z.object({ node: z.string(), share: z.number() }))
     .describe("Who takes what part of the failed node's keys, largest first."),
@@ -56,6 +57,7 @@ export const comparisonSchema = z.object({
     z.object({
       name: z.string(),
       strategy: strategySchema,
+      inUse: z.literal(true).optional(),
       figures: figuresSchema.optional(),
       refusal: z.string().optional().describe('Why it has no figures: it cannot take these nodes or this change.'),
     }),
@@ -63,6 +65,9 @@ export const comparisonSchema = z.object({
   recommendation: z.object({ name: z.string(), reason: z.string() }),
 });
 
+const clusterCompareSchema = compareRequestSchema.omit({ nodes: true, keyMapping: true });
+
+export type ClusterCompareRequest = z.output<typeof clusterCompareSchema>;
 export type CompareRequest = z.output<typeof compareRequestSchema>;
 export type Comparison = z.output<typeof comparisonSchema>;
 
@@ -73,6 +78,14 @@ export const compareRoutes = {
     summary: 'Measure every strategy on a set of nodes and a change; touches no cluster',
     allow: ALLOW.read,
     body: compareRequestSchema,
+    response: comparisonSchema,
+  },
+  compareOnCluster: {
+    method: 'POST',
+    path: '/v1/clusters/:name/compare',
+    summary: "Measure every strategy from a cluster's own table and keys, the switch included; changes nothing",
+    allow: ALLOW.read,
+    body: clusterCompareSchema,
     response: comparisonSchema,
   },
 } as const satisfies Record<string, Route>;

@@ -77,7 +77,12 @@ export const bigKeySchema = z.object({
 export const moverSchema = z.enum(['stream', 'scan']);
 const moverChoiceSchema = z.object({ node: z.string(), mover: moverSchema, reason: z.string() });
 
-const holdingSchema = z.object({ slots: z.int(), keys: z.number(), bytes: z.number() });
+const holdingSchema = z.object({
+  slots: z.int(),
+  keys: z.number(),
+  bytes: z.number(),
+  callsPerSecond: z.number().optional().describe('Absent if no client reports any traffic.'),
+});
 
 export const planSchema = z.object({
   id: z.string(),
@@ -109,6 +114,10 @@ export const planSchema = z.object({
   movers: z.array(moverChoiceSchema).optional().describe('How the keys of each source will move, and why.'),
   biggestKeys: z.array(bigKeySchema),
   load: z.object({ now: z.number(), recentAverage: z.number(), recentPeak: z.number() }).describe('Commands a second.'),
+  trafficExcess: z
+    .object({ low: z.number(), high: z.number() })
+    .optional()
+    .describe('How far the busiest node will be above its fair share of calls, as a part of it. Absent without data.'),
   checks: z.array(checkSchema),
   accept: z.array(z.string()).optional(),
   startable: z.boolean().describe('False where a check failed.'),

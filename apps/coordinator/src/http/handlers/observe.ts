@@ -12,6 +12,7 @@ export function observeHandlers(coordinator: Coordinator) {
       acknowledge(controller.of(name), await diagnose(coordinator, name), id, actor),
     reopenFinding: ({ name, id }) => reopen(controller.of(name), id),
     getSlotLoad: ({ name }) => load.of(name),
+    compareOnCluster: ({ name, body }) => coordinator.planner.compare(name, body),
     getHotSpots: ({ name }) => load.hotSpots(name),
     getHistory: ({ name }) => health.history(controller.cluster(name)),
     listClients: ({ name, query }) => pageBy(clients.all(controller.cluster(name)), ({ id }) => id, query),

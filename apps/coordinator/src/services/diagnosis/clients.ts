@@ -3,14 +3,18 @@ import { type ClientReport, type ClientView, type HotSpots, SlotwiseError } from
 import { LRUCache } from 'lru-cache';
 import type { Published } from '../../model/published.ts';
 import type { Cluster } from '../../model/records.ts';
+import { SlotTraffic, type TrafficShares } from './slot-traffic.ts';
 
 const CLIENTS_KEPT = 20_000;
 const FORGET_AFTER_MS = 30_000;
+const CLUSTERS_KEPT = 1000;
 const SHORTEST_WINDOW_MS = 1000;
 const HOT_SPOTS_SHOWN = 20;
 
 interface Client {
   view: Omit<ClientView, 'lag'>;
+  /** How many of its reports named any traffic. */
+  busyReports: number;
   /** Pairs of a slot and its calls a second, in one flat list. */
   slotRates: Float32Array;
   keyRates: { key: string; slot: number; rate: number }[];
@@ -22,6 +26,7 @@ export class Clients {
     max: CLIENTS_KEPT,
     ttl: FORGET_AFTER_MS,
   });
+  readonly #traffic = new LRUCache<string, SlotTraffic>({ max: CLUSTERS_KEPT, memoMethod: () => new SlotTraffic() });
 
   report(cluster: Cluster, id: string, address: string, report: ClientReport): void {
     if (id.length > 100) throw new SlotwiseError('invalid-request', "A client's id has at most 100 characters.");
@@ -30,7 +35,12 @@ export class Clients {
     const seconds = Math.max(windowMs, SHORTEST_WINDOW_MS) / 1000;
     // A report sent early, after a new map, covers too short a time to replace the previous traffic figures.
     const { slotRates, keyRates } = (windowMs < SHORTEST_WINDOW_MS && this.#clients.get(entry)) || {};
+    const busyReports = (this.#clients.get(entry)?.busyReports ?? 0) + Number(slotCalls.length > 0);
+    // Clients that live for one report only must not all enter the same half.
+    const turn = busyReports + id.charCodeAt(id.length - 1);
+    this.#traffic.memo(cluster.id).add(slotCalls, turn, Date.now());
     this.#clients.set(entry, {
+      busyReports,
       clusterId: cluster.id,
       view: { ...about, id, address, lastSeenAt: new Date().toISOString() },
       slotRates: slotRates?.length
@@ -57,6 +67,11 @@ export class Clients {
       for (let at = 0; at < slotRates.length; at += 2) rates[slotRates[at]!]! += slotRates[at + 1]!;
     }
     return rates;
+  }
+
+  /** How calls were shared among the slots over the last minutes. */
+  gathered({ cluster, table }: Published): TrafficShares {
+    return this.#traffic.memo(cluster.id).estimate(table);
   }
 
   /** `rates` is the traffic of each slot, of which shares are taken. */

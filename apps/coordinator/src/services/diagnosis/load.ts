@@ -5,6 +5,7 @@ import pLimit from 'p-limit';
 import { type Info, keyCount } from '../../redis/connection.ts';
 import type { Controller } from '../../controller/controller.ts';
 import type { Admins } from '../../redis/admins.ts';
+import { total } from '../../model/figures.ts';
 import type { Published } from '../../model/published.ts';
 import type { ClusterNode } from '../../model/records.ts';
 import type { Clients } from './clients.ts';
@@ -37,6 +38,14 @@ function hasSimilarSize(a: Info, b: Info): boolean {
   );
 }
 
+/** The load that a plan is made from. Its `callsPerSecond` are the present total, shared as over the last minutes. */
+export interface PlanningLoad extends SlotLoad {
+  /** See `TrafficShares`. */
+  trafficVariance: number;
+  /** Each slot's calls a second in the clients' latest reports alone. */
+  latestCalls: number[];
+}
+
 /** Estimates the keys, bytes and traffic of each slot. Nodes are sampled only on request. */
 export class Load {
   readonly #samples = new LRUCache<string, Promise<NodeSample | undefined>>({ max: 5000 });
@@ -50,8 +59,23 @@ export class Load {
   ) {}
 
   /** The slots of a node that cannot be reached show its last sample, or nothing. */
-  async of(name: string, mostBigKeys?: number, detail?: Detail): Promise<SlotLoad> {
-    return this.bySlot(name, [...(await this.samples(name, detail)).values()], mostBigKeys);
+  async of(name: string): Promise<SlotLoad> {
+    return this.bySlot(name, [...(await this.samples(name)).values()]);
+  }
+
+  async forPlanning(name: string, detail?: Detail): Promise<PlanningLoad> {
+    // Keep every big key, since the biggest keys that move may not be the cluster's biggest.
+    const load = this.bySlot(name, [...(await this.samples(name, detail)).values()], Infinity);
+    const published = this.controller.current(name);
+    const latestCalls = Array.from(this.clients.slotRates(published.cluster));
+    const { shares, variance } = this.clients.gathered(published);
+    const calls = total(latestCalls);
+    return {
+      ...load,
+      callsPerSecond: Array.from(shares, (share) => share * calls),
+      trafficVariance: variance,
+      latestCalls,
+    };
   }
 
   bySlot(name: string, samples: NodeSample[], mostBigKeys = BIG_KEYS_SHOWN): SlotLoad {

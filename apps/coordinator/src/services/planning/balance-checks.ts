@@ -1,7 +1,9 @@
-import { oversizedSlots, parseSlots } from '@slotwise/placement';
-import { type Check, type HotSpots, type Plan, type PlanRequest, type SlotLoad, tableOf } from '@slotwise/protocol';
+import { oversizedSlots, slotRuns, type SlotTable } from '@slotwise/placement';
+import { type Check, type HotSpots, type Plan, type PlanRequest, tableOf } from '@slotwise/protocol';
 import { percent, total } from '../../model/figures.ts';
+import type { PlanningLoad } from '../diagnosis/load.ts';
 import { measureOf } from './next-table.ts';
+import { peakExcess, trafficNoise } from './traffic-range.ts';
 
 const NAMED_SLOTS = 10;
 const UNEVEN = 0.1;
@@ -10,7 +12,7 @@ const UNEVEN = 0.1;
 export function checkBalance(
   plan: Plan,
   request: PlanRequest,
-  load: SlotLoad,
+  load: PlanningLoad,
   hotKeys: () => HotSpots['keys'],
 ): Check[] {
   const idle = plan.nodes.filter(({ change, weight, after }) => change === 'added' && weight > 0 && after.slots === 0);
@@ -45,12 +47,34 @@ export function checkBalance(
       `and the fair share of ${node} is ${percent(fairShare / whole)}. ${remedy}`;
     checks.push({ name: 'balance', verdict: 'warn', node, message });
   }
-  if (checks.length > 0) return checks;
+  return by === 'traffic'
+    ? [...checks, checkTraffic(plan, nodes, load)]
+    : checks.length > 0
+      ? checks
+      : [checkMemory(nodes, measure)];
+}
 
-  const weights = total(nodes.map(({ weight }) => weight));
-  const excess = ({ slots, weight }: (typeof nodes)[number]) =>
-    weight === 0 ? 0 : (total(parseSlots(slots).map((slot) => measure[slot]!)) / whole) * (weights / weight) - 1;
-  const peak = Math.max(0, ...nodes.map(excess));
-  const message = `The fullest node ends ${percent(peak)} above its fair share of the ${by}.`;
-  return [{ name: 'balance', verdict: peak > UNEVEN ? 'warn' : 'pass', message }];
+function checkMemory(nodes: Plan['nodes'], bytes: number[]): Check {
+  const peak = peakExcess(nodes, bytes);
+  const message = `The fullest node ends ${percent(peak)} above its fair share of the memory.`;
+  return { name: 'balance', verdict: peak > UNEVEN ? 'warn' : 'pass', message };
+}
+
+function checkTraffic({ trafficExcess: range }: Plan, nodes: Plan['nodes'], load: PlanningLoad): Check {
+  const isVague = trafficNoise(nodes, load.trafficVariance) > UNEVEN;
+  const sentences = [
+    range &&
+      `The busiest node ends ${percent(range.low)} to ${percent(range.high)} above its fair share of the traffic.`,
+    isVague && 'Too little traffic has been reported to balance it closely. Plan again in a few minutes.',
+  ];
+  const verdict = range && range.high <= UNEVEN ? 'pass' : 'warn';
+  return { name: 'balance', verdict, message: sentences.filter(Boolean).join(' ') };
+}
+
+/** Warns if a plan cuts a `range` cluster into more ranges than its request and its new nodes account for. */
+export function checkRanges({ strategy, nodes }: Plan, request: PlanRequest, current: SlotTable): Check[] {
+  if (strategy.type !== 'range' || request.strategy || request.moves) return [];
+  const [before, after] = [slotRuns(current).length, slotRuns(tableOf({ nodes })).length];
+  if (after <= before + nodes.length) return [];
+  return [{ name: 'ranges', verdict: 'warn', message: `The cluster's ${before} ranges become ${after}.` }];
 }

@@ -6,13 +6,16 @@ import {
   contiguousShares,
   type KeyMapping,
   type PlacementNode,
+  shiftBoundaries,
   type SlotTable,
 } from '@slotwise/placement';
-import type { Plan, PlanRequest, SlotLoad } from '@slotwise/protocol';
+import type { Plan, PlanRequest } from '@slotwise/protocol';
 import { total } from '../../model/figures.ts';
+import type { PlanningLoad } from '../diagnosis/load.ts';
+import { trafficNoise } from './traffic-range.ts';
 
 export type ClusterStrategy = Plan['strategy'];
-type Measures = Pick<SlotLoad, 'keys' | 'bytes' | 'callsPerSecond'>;
+type Measures = Pick<PlanningLoad, 'keys' | 'bytes' | 'callsPerSecond' | 'trafficVariance'>;
 
 /** All that decides a table, as plain data that can cross to another thread. */
 export interface TableInput {
@@ -23,6 +26,8 @@ export interface TableInput {
   after: PlacementNode[];
   request: Pick<PlanRequest, 'strategy' | 'balanceBy'>;
   load: Measures;
+  /** The slots that were balanced by traffic a moment ago, which the next such balance leaves where they are. */
+  justBalanced?: number[];
 }
 
 export interface TableResult {
@@ -45,6 +50,7 @@ export function nextTable({
   after,
   request,
   load,
+  justBalanced,
 }: TableInput): TableResult {
   const nodesChange = !isDeepStrictEqual(before, after);
   const size =
@@ -69,14 +75,24 @@ export function nextTable({
       : buildTable({ ...base, strategy, current }));
   if (balanceBy && balanceBy !== 'slots' && total(measureOf(load, balanceBy).load) > 0) {
     const start = fresh && strategy.type !== 'slots' ? fresh : current;
-    const table = balanceLoad({ nodes: after, current: start, ...measureOf(load, balanceBy) });
+    const caution = balanceBy === 'traffic' && {
+      pinned: new Set(justBalanced),
+      noise: trafficNoise(after, load.trafficVariance),
+    };
+    const balance = strategy.type === 'range' ? shiftBoundaries : balanceLoad;
+    const table = balance({ nodes: after, current: start, ...measureOf(load, balanceBy), ...caution });
     return { strategy: { ...strategy, balanceBy }, table };
   }
   if (fresh) return { strategy, table: fresh };
 
   const measure = remembered ? measureOf(load, remembered) : { load: strategy.type === 'range' ? size : undefined };
   if (nodesChange) {
-    return { strategy: present, table: changeTable({ strategy, keyMapping, current, before, after, ...measure }) };
+    // Picking the cheapest slots one by one would shatter ranges.
+    const inRuns = strategy.type === 'range' && { cost: undefined };
+    return {
+      strategy: present,
+      table: changeTable({ strategy, keyMapping, current, before, after, ...measure, ...inRuns }),
+    };
   }
   // If there was no load to measure, keep the result of the last balance.
   return { strategy: present, table: balanceBy ? current : buildTable({ ...base, strategy, current, ...measure }) };

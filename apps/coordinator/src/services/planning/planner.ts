@@ -1,17 +1,20 @@
 import { randomUUID } from 'node:crypto';
+import { parseSlots } from '@slotwise/placement';
 import {
   type Check,
   NO_CHANGE_CHECK,
+  type ClusterCompareRequest,
+  type Comparison,
   type Plan,
   type PlanRequest,
-  type SlotLoad,
   SlotwiseError,
+  tableOf,
 } from '@slotwise/protocol';
 import { withAccepted } from '../../decide/accept.ts';
 import { layoutOf, sameLayout } from '../../model/layout.ts';
 import { checkPlan } from '../../movers/checks.ts';
 import { chooseMovers } from '../../movers/choose-movers.ts';
-import type { Detail, Load } from '../diagnosis/load.ts';
+import type { Detail, Load, PlanningLoad } from '../diagnosis/load.ts';
 import type { Controller } from '../../controller/controller.ts';
 import { assertSparesKept, isStale } from '../../decide/start-migration.ts';
 import type { Admins } from '../../redis/admins.ts';
@@ -19,18 +22,23 @@ import type { Newcomers } from '../../redis/newcomers.ts';
 import type { Published } from '../../model/published.ts';
 import type { HistoryStore } from '../../model/store.ts';
 import type { Cluster, Layout } from '../../model/records.ts';
-import { checkBalance } from './balance-checks.ts';
+import { checkBalance, checkRanges } from './balance-checks.ts';
 import { estimateSeconds, MIGRATIONS_CONSULTED, ranAtFullSpeed } from './duration.ts';
 import { type Member, membershipOf } from './membership.ts';
+import { offload } from './offload.ts';
 import { preview, summarise } from './preview.ts';
 import { chosenSlots, balancesByLoad, propose } from './propose.ts';
 import { requestOf } from './request.ts';
 import { reverseOrFinish } from './reverse-or-finish.ts';
+import { trafficRange } from './traffic-range.ts';
+
+/** For this long, a balance by traffic leaves alone the slots that the last such balances moved. */
+const BALANCED_SLOTS_REST_MS = 10 * 60_000;
 
 interface Draft {
   to: Layout;
   summary: string;
-  load: SlotLoad;
+  load: PlanningLoad;
   /** The checks that the plan being rechecked had accepted. */
   accepted?: string[];
   /** The request of the plan being rechecked. */
@@ -79,6 +87,7 @@ export class Planner {
       ...work,
       estimatedSeconds: estimateSeconds(work, await this.#pastRuns(cluster)),
       mover: mover ?? formerMover,
+      trafficExcess: trafficRange(work.nodes, load),
       checks: [],
       accept: [...new Set([...accepted, ...(accept ?? [])])],
       startable: true,
@@ -87,11 +96,20 @@ export class Planner {
     view.checks = [
       ...withAccepted(await checkPlan(this.controller.of(name), this.admins, { view, from, to }), view.accept),
       ...checkBalance(view, request, load, () => this.load.hotSpots(name).keys),
+      ...checkRanges(view, request, published.table),
     ];
     if (sameLayout(from, to)) view.checks.unshift(NO_CHANGE);
     view.startable = view.checks.every(({ verdict }) => verdict !== 'fail');
     await this.history.savePlan(cluster, { view, from, to, request: origin });
     return view;
+  }
+
+  async compare(name: string, asked: ClusterCompareRequest): Promise<Comparison> {
+    const load = await this.load.forPlanning(name);
+    const { cluster, table } = this.controller.current(name);
+    const { keyMapping, strategy } = cluster;
+    const before = cluster.nodes.map(({ id, weight }) => ({ id, weight }));
+    return offload('compareOnCluster', { asked, keyMapping, strategy, current: table, before, load });
   }
 
   async #pastRuns(cluster: Cluster) {
@@ -101,6 +119,23 @@ export class Planner {
       seconds: report!.actual.seconds,
     }));
     return Promise.all(runs);
+  }
+
+  async #justBalanced(cluster: Cluster): Promise<number[]> {
+    const { items } = await this.history.migrations(cluster, { limit: MIGRATIONS_CONSULTED });
+    const recent = items.filter(
+      ({ slotsMoved, finishedAt }) =>
+        slotsMoved > 0 && finishedAt && Date.now() - Date.parse(finishedAt) < BALANCED_SLOTS_REST_MS,
+    );
+    const plans = await Promise.all(recent.map(async ({ planId }) => (await this.history.plan(cluster, planId)).view));
+    const owners = tableOf(cluster);
+    return plans
+      .filter(
+        ({ strategy, nodes }) => strategy.balanceBy === 'traffic' && nodes.every(({ change }) => change === 'kept'),
+      )
+      .flatMap(({ moves }) =>
+        moves.flatMap(({ slots, to }) => parseSlots(slots).filter((slot) => owners[slot] === to)),
+      );
   }
 
   /** Works out the target layout. The whole request is validated before any node is contacted. */
@@ -114,7 +149,8 @@ export class Planner {
     const chosen = chosenSlots(request, membership.members);
     const detail = chosen.size > 0 || balancesByLoad(request, cluster.strategy) ? 'slots' : 'totals';
     const load = await this.#inspectAndMeasure(cluster, membership.members, detail);
-    const to = await propose({ cluster, table, request, ...membership, chosen, load });
+    const justBalanced = detail === 'slots' ? await this.#justBalanced(cluster) : [];
+    const to = await propose({ cluster, table, request, ...membership, chosen, load, justBalanced });
     return {
       to,
       load,
@@ -153,7 +189,6 @@ export class Planner {
     const newcomers = members.filter(({ id }) => !present.has(id));
     assertSparesKept(cluster, newcomers);
     await this.newcomers.inspectAdditions(newcomers, cluster);
-    // Keep every big key, since the biggest keys that move may not be the cluster's biggest.
-    return this.load.of(cluster.name, Infinity, detail);
+    return this.load.forPlanning(cluster.name, detail);
   }
 }

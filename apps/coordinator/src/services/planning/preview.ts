@@ -7,10 +7,14 @@ type Preview = Pick<Plan, 'strategy' | 'slotsMoved' | 'keysMoved' | 'bytesMoved'
 
 /** What going from one layout to another moves, and what each node holds before and after. */
 export function preview(from: Layout, to: Layout, load: SlotLoad): Preview {
+  const hasTraffic = load.callsPerSecond.some(Boolean);
   const holding = (slots: readonly number[] = []) => ({
     slots: slots.length,
     keys: Math.round(slots.reduce((sum, slot) => sum + load.keys[slot]!, 0)),
     bytes: Math.round(slots.reduce((sum, slot) => sum + load.bytes[slot]!, 0)),
+    callsPerSecond: hasTraffic
+      ? Math.round(slots.reduce((sum, slot) => sum + load.callsPerSecond[slot]!, 0))
+      : undefined,
   });
   const [current, next] = [tableOf(from), tableOf(to)];
   const [ownedBefore, ownedAfter] = [slotsByOwner(current), slotsByOwner(next)];

@@ -1,7 +1,8 @@
 import { parseSlots, type PlacementNode, type SlotTable } from '@slotwise/placement';
-import { type PlanRequest, type SlotLoad, SlotwiseError } from '@slotwise/protocol';
+import { type PlanRequest, SlotwiseError } from '@slotwise/protocol';
 import { placeNodes, restated } from '../../model/layout.ts';
 import type { Cluster, Layout } from '../../model/records.ts';
+import type { PlanningLoad } from '../diagnosis/load.ts';
 import type { Member, Membership } from './membership.ts';
 import type { ClusterStrategy, TableResult, TableInput } from './next-table.ts';
 import { isLight, offload } from './offload.ts';
@@ -31,7 +32,8 @@ export interface Proposal extends Membership {
   table: SlotTable;
   request: PlanRequest;
   chosen: Map<number, string>;
-  load: SlotLoad;
+  load: PlanningLoad;
+  justBalanced: number[];
 }
 
 /**
@@ -45,6 +47,7 @@ export async function propose({
   successors,
   chosen,
   load,
+  justBalanced,
 }: Proposal): Promise<Layout> {
   const renamed = (id: string) => successors.get(id) ?? id;
   const current = table.map(renamed);
@@ -67,6 +70,7 @@ export async function propose({
           after,
           request: { strategy: request.strategy, balanceBy: request.balanceBy },
           load,
+          justBalanced,
         });
   return layoutWith(cluster, members, { strategy, table: withChosen(placed) });
 }

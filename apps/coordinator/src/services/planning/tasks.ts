@@ -1,7 +1,14 @@
 import { buildTable, type CompareRequest, compareStrategies, inheritSlots } from '@slotwise/placement';
+import { compareOnCluster } from './compare-on-cluster.ts';
 import { nextTable } from './next-table.ts';
 
-const tasks = { buildTable, inheritSlots, nextTable, compare: (request: CompareRequest) => compareStrategies(request) };
+const tasks = {
+  buildTable,
+  inheritSlots,
+  nextTable,
+  compareOnCluster,
+  compare: (request: CompareRequest) => compareStrategies(request),
+};
 
 /** Placement work that may be heavy enough for a thread of its own. */
 export type Task = keyof typeof tasks;

@@ -1,0 +1,75 @@
+import { SLOT_COUNT, slotsByOwner, type SlotTable } from '@slotwise/placement';
+import type { ClientReport } from '@slotwise/protocol';
+
+/** A report counts for half as much after this long. */
+const HALF_LIFE_MS = 4 * 60_000;
+const FADE_EVERY_MS = 10_000;
+/** A slot with this many calls is measured well enough by itself. */
+const WELL_MEASURED_CALLS = 400;
+/** A client samples its calls, so counts vary at least this many times as much as exact ones would. */
+const LEAST_VARIANCE = 2;
+
+export interface TrafficShares {
+  /** Each slot's part of all calls. */
+  shares: Float64Array;
+  /** Slots whose shares add up to `s` have a standard error of `sqrt(s * variance)`. */
+  variance: number;
+}
+
+const sumOf = (values: Float64Array) => values.reduce((sum, value) => sum + value, 0);
+
+/**
+ * The calls that clients have reported on each slot of a cluster over the last minutes. They are kept in two halves,
+ * which each client's reports enter in turn, so that one half shows how much of the other is chance.
+ */
+export class SlotTraffic {
+  readonly #halves = [new Float64Array(SLOT_COUNT), new Float64Array(SLOT_COUNT)] as const;
+  #fadedAt: number | undefined;
+
+  add(slotCalls: ClientReport['slotCalls'], turn: number, now: number): void {
+    const age = now - (this.#fadedAt ??= now);
+    if (age >= FADE_EVERY_MS) {
+      const left = 0.5 ** (age / HALF_LIFE_MS);
+      for (const half of this.#halves) half.forEach((calls, slot) => (half[slot] = calls * left));
+      this.#fadedAt = now;
+    }
+    for (const [slot, calls] of slotCalls) this.#halves[turn % 2]![slot]! += calls;
+  }
+
+  estimate(table: SlotTable): TrafficShares {
+    const [a, b] = this.#halves;
+    const [inA, inB] = [sumOf(a), sumOf(b)];
+    const all = inA + inB;
+    const shares = a.map((calls, slot) => (all > 0 ? (calls + b[slot]!) / all : 0));
+    if (inA === 0 || inB === 0) return { shares, variance: Infinity };
+
+    for (const slots of slotsByOwner(table).values()) {
+      const faint = slots.filter((slot) => a[slot]! + b[slot]! < WELL_MEASURED_CALLS);
+      removeLuck(shares, faint, inA >= inB ? [a, b] : [b, a]);
+    }
+    const disagreement = sumOf(a.map((calls, slot) => (calls / inA - b[slot]! / inB) ** 2));
+    return { shares, variance: Math.max((disagreement * inA * inB) / all ** 2, LEAST_VARIANCE / all) };
+  }
+}
+
+/**
+ * Among slots with few calls, those that look busiest were mostly lucky, and moving them would move less load than
+ * planned. So slots that look alike in the first half each get their group's average in the second.
+ */
+function removeLuck(shares: Float64Array, slots: number[], [first, second]: Float64Array[]): void {
+  const groupOf = (slot: number) => Math.round(2 * Math.log2(1 + first![slot]!));
+  const groups: { slots: number; calls: number }[] = [];
+  let [share, calls] = [0, 0];
+  for (const slot of slots) {
+    const group = (groups[groupOf(slot)] ??= { slots: 0, calls: 0 });
+    group.slots++;
+    group.calls += second![slot]!;
+    calls += second![slot]!;
+    share += shares[slot]!;
+  }
+  if (calls === 0) return;
+  for (const slot of slots) {
+    const group = groups[groupOf(slot)]!;
+    shares[slot] = (share * group.calls) / calls / group.slots;
+  }
+}
