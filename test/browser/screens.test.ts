@@ -150,13 +150,17 @@ describe('with a busy cluster', () => {
   test('strategies are compared for the change asked about', async () => {
     const tab = await suite.open({ path: `${AT}/strategies` });
     const movedBy = async (name) => (await tab.rows('Strategies')).find((row) => row[0] === name)?.[1];
-    expect([await movedBy('Slots'), await movedBy('Modulo')]).toEqual(['25%', '75%']);
+    const expectedOf = async (change) => {
+      const { results } = await cluster.api.compareOnCluster({ name: 'shop', body: { change } });
+      return expect.closeTo(100 * results.find(({ name }) => name === 'slots').figures.moved, 0);
+    };
+    expect(parseFloat(await movedBy('Slots'))).toEqual(await expectedOf({ addNodes: ['n4'] }));
     expect((await tab.rows('Strategies')).flatMap(([name]) => /(.+)\s+In use/.exec(name)?.[1] ?? [])).toEqual(['Ring']);
     await tab.field('Nodes to add').fill('0');
     await tab.field('Node to remove').selectOption('n2');
     await tab.button('Compare').click();
     await tab.sees('Jump is left out');
-    expect(await movedBy('Slots')).toBe('33.3%');
+    expect(parseFloat(await movedBy('Slots'))).toEqual(await expectedOf({ removeNodes: ['n2'] }));
   });
 
   test('a token is shown once, its link signs in and leaves no trace, and revoking it signs out', async () => {

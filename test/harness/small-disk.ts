@@ -3,18 +3,22 @@ import { appendFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 
-const prefix = ['unshare', '-rm', 'sh', '-c', 'mount -t tmpfs -o size=32m tmpfs "$(pwd -P)" && exec "$@"', 'sh'];
+/** As `SMALL_DISK`, of any size. */
+export const diskOf = (megabytes) => ({
+  prefix: ['unshare', '-rm', 'sh', '-c', `mount -t tmpfs -o size=${megabytes}m tmpfs "$(pwd -P)" && exec "$@"`, 'sh'],
+});
 
 /**
  * Options for a coordinator whose data folder is a file system of 32 MB, in a mount namespace of its own. The folder
  * ends with the process, so such a coordinator cannot be restarted.
  */
-export const SMALL_DISK = { prefix };
+export const SMALL_DISK = diskOf(32);
+const { prefix } = SMALL_DISK;
 
 /** True where the system lets no process make a mount namespace. */
 export const smallDiskMissing = spawnSync(prefix[0], [...prefix.slice(1), 'true'], { cwd: tmpdir() }).status !== 0;
 
-const fillerOf = ({ pid, dir }) => join('/proc', String(pid), 'root', dir, 'filler');
+export const fillerOf = ({ pid, dir }) => join('/proc', String(pid), 'root', dir, 'filler');
 
 /** Takes every free byte of the disk of a coordinator that was started with `SMALL_DISK`. */
 export function fillDisk(coordinator) {

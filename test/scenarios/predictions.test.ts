@@ -1,4 +1,6 @@
 // Each test holds a prediction against what then happens.
+import { randomBytes } from 'node:crypto';
+import { hasEnded } from '@slotwise/protocol';
 import { afterAll, beforeAll, test } from 'vitest';
 import { Bed } from '../harness/bed.ts';
 import { fill, keysOn } from '../harness/keyspace.ts';
@@ -62,4 +64,49 @@ test.concurrent('a comparison on a cluster gives the figures of the real plans',
   const held = await Promise.all(cluster.servers.map(async (server) => (await keysOn(server)).length));
   expect(figures.peakAfter).toBeGreaterThan(1.3);
   expect(figures.peakAfter).toBeCloseTo(Math.max(...held) / 1500, 3);
+});
+
+/** A node with 8 MB that does not compress, half of which is to move to a spare. */
+async function loaded() {
+  const cluster = await bed.cluster({ nodes: 1, spares: 1 });
+  await fill(await cluster.connect(), 4000, { value: () => randomBytes(2000) });
+  return { cluster, change: { addNodes: [cluster.server('n2').node] } };
+}
+
+test.concurrent.for(['scan', 'stream'])(
+  'under a rate limit, the %s mover shows the true percent, time and phase',
+  async (mover, { expect }) => {
+    const { cluster, change } = await loaded();
+    const started = await cluster.start({ ...change, mover }, { maxBytesPerSecond: 400_000 });
+    const seen = [];
+    const end = await cluster.waitFor(started, (migration) => {
+      seen.push({ ...migration, at: Date.now() });
+      return hasEnded(migration);
+    });
+    expect(end).toMatchObject({ state: 'completed', sources: [{ mover }] });
+    expect(seen.map(({ phase }) => phase)).not.toContain('persist');
+    for (const { progress, bytesCopied } of seen)
+      expect(Math.abs(progress - bytesCopied / end.bytesCopied)).toBeLessThan(0.1);
+
+    // The time after the copy depends on the machine's load, and that of the copy only on the limit.
+    const copiedAt = seen.find(({ bytesCopied }) => bytesCopied === end.bytesCopied).at;
+    const predictions = seen.filter(({ etaSeconds, at }) => etaSeconds !== undefined && at < copiedAt);
+    expect(predictions[0].progress).toBeLessThan(0.5);
+    for (const { etaSeconds, at } of predictions) {
+      const left = (copiedAt - at) / 1000;
+      expect(Math.abs(etaSeconds - left)).toBeLessThan(Math.max(3, left / 4));
+    }
+  },
+);
+
+test.concurrent('a migration whose limit was lifted midway does not slow the next estimate', async ({ expect }) => {
+  const { cluster, change } = await loaded();
+  const { estimatedSeconds } = await cluster.plan(change);
+  const { id } = await cluster.start(change, { maxBytesPerSecond: 100_000 });
+  await cluster.waitFor({ id }, ({ bytesCopied }) => bytesCopied > 500_000);
+  await bed.api.throttleMigration({ name: cluster.name, id, body: { maxBytesPerSecond: null } });
+  const { report } = await cluster.waitFor({ id });
+  expect(report).toMatchObject({ heldBack: true });
+  expect(report.actual.seconds).toBeGreaterThan(3);
+  expect((await cluster.plan({ reverse: id })).estimatedSeconds).toBeCloseTo(estimatedSeconds, 0);
 });

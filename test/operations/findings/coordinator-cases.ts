@@ -1,8 +1,9 @@
 // The findings on the coordinator and its migrations.
+import { writeFileSync } from 'node:fs';
 import { expect } from 'vitest';
 import { Bed, TestCluster } from '../../harness/bed.ts';
 import { fill } from '../../harness/keyspace.ts';
-import { fillDisk, freeDisk, SMALL_DISK } from '../../harness/small-disk.ts';
+import { diskOf, fillerOf, freeDisk } from '../../harness/small-disk.ts';
 import { startBed } from '../setup.ts';
 
 async function ownBed(bed, starting) {
@@ -23,9 +24,9 @@ export const CASES = {
     return { cluster: new TestCluster(second, name, servers), remedy: () => second.api.catchUp({ name, body: {} }) };
   },
   async 'disk-low'(bed) {
-    const small = await ownBed(bed, Bed.start(SMALL_DISK));
+    const small = await ownBed(bed, Bed.start(diskOf(130)));
     const cluster = await small.cluster({ nodes: 1 });
-    fillDisk(small.coordinator);
+    writeFileSync(fillerOf(small.coordinator), Buffer.alloc(40 * 2 ** 20));
     return { cluster, remedy: () => freeDisk(small.coordinator) };
   },
   async 'recovery-waiting'(bed) {

@@ -14,21 +14,29 @@ import * as serverCases from './server-cases.ts';
 const CASES = { ...loadCases.CASES, ...serverCases.CASES, ...coordinatorCases.CASES };
 
 let bed;
-beforeAll(async () => (bed = await startBed({ SLOTWISE_DOWN_AFTER_MS: '2000' })));
+beforeAll(async () => (bed = await startBed({ SLOTWISE_HEALTH_INTERVAL_MS: '150', SLOTWISE_DOWN_AFTER_MS: '2000' })));
 afterAll(() => bed.stop());
 
 test('every finding has a case', () => expect(Object.keys(CASES).sort()).toEqual(FINDING_CODES.toSorted()));
 
-test.concurrent.for(Object.keys(CASES))('%s is raised, and its remedy clears it', async (code, { expect, skip }) => {
-  if (code === 'disk-low' && smallDiskMissing) skip();
-  const { cluster, remedy, shows } = await CASES[code](bed);
-  let raised;
-  await expect
-    .poll(async () => (raised = await finding(cluster, code)), { interval: 200 })
-    .toMatchObject({ code, ...shows });
-  await remedy(raised);
-  await expect.poll(() => finding(cluster, code), { interval: 200 }).toBeUndefined();
-});
+test.concurrent.for(Object.keys(CASES))(
+  '%s is raised, and its remedy clears it',
+  async (code, { expect, skip, onTestFinished }) => {
+    if (code === 'disk-low' && smallDiskMissing) skip();
+    const { cluster, remedy, shows } = await CASES[code](bed);
+    onTestFinished(async () => {
+      cluster.stopTraffic?.();
+      // The checks of thirty clusters would slow the remaining cases.
+      await cluster.api.deleteCluster({ name: cluster.name, query: { unreachable: 'skip' } });
+    });
+    let raised;
+    await expect
+      .poll(async () => (raised = await finding(cluster, code)), { interval: 200 })
+      .toMatchObject({ code, ...shows });
+    await remedy(raised);
+    await expect.poll(() => finding(cluster, code), { interval: 200 }).toBeUndefined();
+  },
+);
 
 test('an acknowledgement outlasts a restart, lapses when the facts change, and can be withdrawn', async () => {
   const { cluster } = await CASES['uneven-slots'](bed);

@@ -9,15 +9,14 @@ const runPlan =
   ({ plan }) =>
     cluster.migrate(plan);
 
-/** Reads keys in turn at a few hundred calls a second, until the bed stops or `stop` is called. */
+/** Reads keys in turn at a few hundred calls a second, in place of the cluster's earlier traffic, until `stopTraffic`. */
 function read(cluster, client, keys) {
+  cluster.stopTraffic?.();
   let next = 0;
   const timer = setInterval(() => {
     for (let n = 0; n < 20; n++) client.get(keys[next++ % keys.length]).catch(() => {});
-  }, 25);
-  const stop = () => clearInterval(timer);
-  cluster.bed.onStop(stop);
-  return stop;
+  }, 40);
+  cluster.stopTraffic = () => clearInterval(timer);
 }
 
 export const CASES = {
@@ -25,10 +24,9 @@ export const CASES = {
     const cluster = await bed.cluster({ nodes: 2 });
     const client = await cluster.connect();
     await client.set('celebrity', 'read by all');
-    const stop = read(cluster, client, ['celebrity']);
+    read(cluster, client, ['celebrity']);
     async function remedy({ plan }) {
       expect(plan).toBeUndefined();
-      stop();
       read(cluster, await cluster.connect({ nearCache: { prefixes: ['celebrity'] } }), ['celebrity']);
     }
     return { cluster, remedy, shows: { title: 'The key celebrity is hot', remedy: textWith(/near cache/) } };
@@ -37,22 +35,13 @@ export const CASES = {
     const cluster = await bed.cluster({ nodes: 2 });
     const client = await cluster.connect();
     const keys = (name) => Array.from({ length: 200 }, (_, n) => name(n));
-    const stop = read(
+    read(
       cluster,
       client,
       keys((n) => `{orders}:${n}`),
     );
-    return {
-      cluster,
-      remedy: () => (
-        stop(),
-        read(
-          cluster,
-          client,
-          keys((n) => `{orders:${n}}`),
-        )
-      ),
-    };
+    const spread = keys((n) => `{orders:${n}}`);
+    return { cluster, remedy: () => read(cluster, client, spread) };
   },
   async 'uneven-traffic'(bed) {
     const cluster = await bed.cluster({ nodes: 2 });

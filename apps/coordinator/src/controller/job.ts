@@ -37,7 +37,7 @@ export class Job {
     announce: () => void,
   ) {
     this.moves = diffTables(tableOf(plan.from), tableOf(plan.to));
-    this.progress = new Progress(record.view, this.moves, announce);
+    this.progress = new Progress(record, plan.view, this.moves, controller.ports.runtime, announce);
     setMaxListeners(0, this.#stop.signal);
     if (record.stopping) this.interrupt();
   }

@@ -1,33 +1,49 @@
 import type { SlotMove } from '@slotwise/placement';
-import { type Migration, type Phase, PHASES } from '@slotwise/protocol';
+import { type Migration, type Phase, PHASES, type Plan } from '@slotwise/protocol';
+import { COPY_SHARE } from '../model/migration-states.ts';
+import type { StoredMigration } from '../model/records.ts';
+import type { Runtime } from '../model/runtime.ts';
 
 export type SourceProgress = Migration['sources'][number];
 
-/** How much of the last tick's rate enters the rate shown. */
-const SMOOTHING = 0.3;
+/** Rates are taken over the last few seconds, and the time left is shown once there is a second of them. */
+const WINDOW_MS = { least: 1000, most: 8000 };
+/** The part of a plan's estimate that comes after the copy, and that no rate limit slows. */
+const FINISHING_SHARE = 0.3;
 
 /** Keeps a migration's live figures, which are stored only now and then. */
 export class Progress {
-  readonly #slots = new Map<string, number>();
+  /** Each source's part of the work, by the bytes that the plan expects of it. */
+  readonly #weights = new Map<string, number>();
   readonly #sources = new Map<string, SourceProgress>();
   readonly #waits: string[] = [];
-  #last: { at: number; bytes: number; progress: number };
-  #progressPerSecond = 0;
+  /** The latest ticks, all under the same state and rate limit, which `#conditions` names. */
+  #ticks: { at: number; bytes: number; copied: number }[] = [];
+  #conditions = '';
+  #copyEndedAt: number | undefined;
 
   constructor(
-    private readonly view: Migration,
+    private readonly record: StoredMigration,
+    private readonly plan: Plan,
     moves: SlotMove[],
+    private readonly runtime: Runtime,
     readonly announce: () => void,
   ) {
-    for (const { from, slots } of moves) this.#slots.set(from, (this.#slots.get(from) ?? 0) + slots.length);
+    const { view } = record;
+    const weigh = (node: string, weight: number) => this.#weights.set(node, (this.#weights.get(node) ?? 0) + weight);
+    for (const { from, slots } of moves) weigh(from, slots.length);
+    for (const { from, bytes } of plan.moves) weigh(from, bytes);
     for (const source of view.sources) this.#sources.set(source.node, source);
-    for (const node of this.#slots.keys()) {
+    for (const node of this.#weights.keys()) {
       if (!this.#sources.has(node))
         this.#sources.set(node, { node, phase: 'check', progress: 0, keysCopied: 0, bytesCopied: 0 });
     }
     view.sources = [...this.#sources.values()];
     view.waitingFor = undefined;
-    this.#last = { at: performance.now(), bytes: view.bytesCopied, progress: view.progress };
+  }
+
+  private get view(): Migration {
+    return this.record.view;
   }
 
   source(node: string): SourceProgress {
@@ -67,16 +83,37 @@ export class Progress {
   /** Works out the rate and the time left, and announces them. */
   tick(): void {
     const { view } = this;
-    const done = view.sources.reduce((sum, { node, progress }) => sum + progress * this.#slots.get(node)!, 0);
-    view.progress = view.slotsTotal === 0 ? 0 : done / view.slotsTotal;
-    const now = { at: performance.now(), bytes: view.bytesCopied, progress: view.progress };
-    const smoothed = (rate: number, gain: number) =>
-      rate + SMOOTHING * ((Math.max(0, gain) * 1000) / (now.at - this.#last.at) - rate);
-    view.bytesPerSecond = Math.floor(smoothed(view.bytesPerSecond, now.bytes - this.#last.bytes));
-    this.#progressPerSecond = smoothed(this.#progressPerSecond, now.progress - this.#last.progress);
-    const moving = view.state === 'running' && this.#progressPerSecond > 1e-7;
-    view.etaSeconds = moving ? Math.ceil((1 - view.progress) / this.#progressPerSecond) : undefined;
-    this.#last = now;
+    const at = this.runtime.elapsed();
+    view.progress = this.#average((progress) => progress);
+    const copied = this.#average((progress) => (progress >= COPY_SHARE - 1e-9 ? 1 : progress / COPY_SHARE));
+    if (view.maxBytesPerSecond || view.state === 'paused') this.record.report.heldBack = true;
+
+    const conditions = `${view.state} ${view.maxBytesPerSecond}`;
+    // Neither the time before the first byte nor that of an attempt which was given up tells the rate.
+    const isOutdated =
+      conditions !== this.#conditions || view.bytesCopied === 0 || copied < (this.#ticks.at(-1)?.copied ?? 0);
+    this.#conditions = conditions;
+    this.#ticks = isOutdated ? [] : this.#ticks.filter((tick) => at - tick.at <= WINDOW_MS.most);
+    this.#ticks.push({ at, bytes: view.bytesCopied, copied });
+    const first = this.#ticks[0]!;
+    const seconds = (at - first.at) / 1000;
+    view.bytesPerSecond = seconds > 0 ? Math.floor((view.bytesCopied - first.bytes) / seconds) : 0;
+
+    this.#copyEndedAt = copied < 1 ? undefined : (this.#copyEndedAt ?? at);
+    const finishing = FINISHING_SHARE * this.plan.estimatedSeconds - (at - (this.#copyEndedAt ?? at)) / 1000;
+    const isMeasured = at - first.at >= WINDOW_MS.least && copied > first.copied;
+    const copying = copied === 1 ? 0 : isMeasured ? ((1 - copied) * seconds) / (copied - first.copied) : NaN;
+    const left = copying + finishing;
+    view.etaSeconds = view.state === 'running' && left > 0 ? Math.ceil(left) : undefined;
     this.announce();
+  }
+
+  #average(figureOf: (progress: number) => number): number {
+    let [sum, weights] = [0, 0];
+    for (const [node, weight] of this.#weights) {
+      sum += weight * figureOf(this.source(node).progress);
+      weights += weight;
+    }
+    return weights === 0 ? 0 : sum / weights;
   }
 }

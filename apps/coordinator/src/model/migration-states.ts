@@ -21,3 +21,6 @@ export class FatalError extends Error {}
 /** The refusal of work that cannot go on beside this migration. */
 export const inProgress = ({ id, state }: Migration): SlotwiseError =>
   new SlotwiseError('migration-in-progress', `Migration ${id} is ${state}. Wait for it or abort it.`);
+
+/** The part of a source's progress that its first copy stands for. */
+export const COPY_SHARE = 0.98;

@@ -88,8 +88,8 @@ async function pass(
 
   const copies = movers.map((mover) => mover.copy());
   const persisted = workers.all(copies).then(async () => {
-    progress.enter('persist', sourceIds);
-    await workers.all(Array.from(targetIds, (target) => persist(workers, target)));
+    progress.enter('catch-up', sourceIds);
+    await workers.all(Array.from(targetIds, (target) => persist(workers, target, sourceIds)));
     await awaitSubscribers(workers, sources.flat());
   });
   await workers.all([persisted, ...movers.map((mover, i) => copies[i]!.then(() => catchUpUntil(mover, persisted)))]);

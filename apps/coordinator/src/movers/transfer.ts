@@ -3,6 +3,7 @@ import { keyText } from '@slotwise/protocol';
 import { FatalError } from '../model/migration-states.ts';
 import { ReplyError } from '../redis/connection.ts';
 import { readFormatVersion } from '../redis/format-version.ts';
+import { COPY_SHARE } from '../model/migration-states.ts';
 import { keyOf, nameOf, packKeys } from '../redis/key-list.ts';
 import { isReserved } from '../redis/scan.ts';
 import type { Worker } from '../redis/worker.ts';
@@ -19,8 +20,6 @@ import type { SpoolSpace } from './spool.ts';
 import type { Throttle } from './throttle.ts';
 
 const SAMPLE_EVERY = 50;
-/** The part of a source's progress that the first copy stands for. */
-const COPY_SHARE = 0.9;
 const DRAIN_BATCH = { keys: 500, bytes: 512 * 1024 };
 
 /** Work in a freeze holds up clients, so it waits for nothing. */
@@ -135,12 +134,19 @@ export class Transfer {
     return sorted;
   }
 
-  /** Copies those of these keys that move, or lists them in `bigKeys`. Several calls may run at once. */
-  async send(keys: readonly Buffer[], urgency: Urgency): Promise<void> {
-    await this.workers.all(Array.from(this.byTarget(keys), ([target, its]) => this.#relay(target, its, urgency)));
+  /**
+   * Copies those of these keys that move, or lists them in `bigKeys`. Several calls may run at once. `onDone` hears how
+   * many more of the keys have been dealt with.
+   */
+  async send(keys: readonly Buffer[], urgency: Urgency, onDone?: (keys: number) => void): Promise<void> {
+    const moving = [...this.byTarget(keys)];
+    const keysPerMoving = keys.length / moving.reduce((sum, [, its]) => sum + its.length, 0);
+    if (moving.length === 0) onDone?.(keys.length);
+    const onRead = (count: number) => onDone?.(count * keysPerMoving);
+    await this.workers.all(moving.map(([target, its]) => this.#relay(target, its, urgency, onRead)));
   }
 
-  async #relay(target: Worker, keys: Buffer[], urgency: Urgency): Promise<void> {
+  async #relay(target: Worker, keys: Buffer[], urgency: Urgency, onRead: (keys: number) => void): Promise<void> {
     const { progress, record } = this.workers.job;
     const { throttle } = this;
     const version = this.versionOf(target);
@@ -174,6 +180,7 @@ export class Transfer {
       this.#hasGiantString ||= batch.longestString > GIANT_STRING_BYTES;
       throttle.spend(bytes);
       done += batch.covered;
+      onRead(batch.covered);
       this.#fitted = batch.covered < asked.length ? batch.covered : 2 * this.#fitted;
 
       this.names.add(batch.covered === asked.length ? packed : packKeys(asked.slice(0, batch.covered)));

@@ -39,6 +39,7 @@ const amountSchema = z.object({ slots: z.int(), keys: z.number(), bytes: z.numbe
 export const migrationReportSchema = z.object({
   planned: amountSchema,
   actual: amountSchema,
+  heldBack: z.boolean().optional().describe('A rate limit or a pause slowed it for some of the time.'),
   freezes: z.int(),
   longestFreezeMs: z.number(),
   verified: z.object({ keysRead: z.number(), keysStored: z.number(), valuesCompared: z.number() }),

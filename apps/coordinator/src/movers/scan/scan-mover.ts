@@ -36,7 +36,7 @@ export class ScanMover implements Mover {
     try {
       for await (const page of scanKeys(source.connection, () => throttle.pageSize())) {
         await throttle.turn(node);
-        const sent = transfer.send(page, 'paced').then(() => transfer.showCopied((scanned += page.length) / total));
+        const sent = transfer.send(page, 'paced', (keys) => transfer.showCopied((scanned += keys) / total));
         inFlight.push(sent.catch((error) => workers.fail(error)));
         if (inFlight.length > PAGES_IN_FLIGHT) await inFlight.shift();
         await limitBacklog();

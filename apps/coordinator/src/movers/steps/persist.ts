@@ -15,18 +15,22 @@ const EVERYSEC_MS = 1200;
 export class NotDurableError extends FatalError {}
 
 /** Waits until what a `store` target now holds is on its replicas, and on its disk unless it is known to use none. */
-export async function persist(workers: AttemptWorkers, target: string): Promise<void> {
+export async function persist(workers: AttemptWorkers, target: string, sources: string[]): Promise<void> {
   const { cluster, progress } = workers.job;
   if (cluster.purpose === 'cache') return;
+  const waiting = (reason: string, wait: Promise<void>) => {
+    progress.enter('persist', sources);
+    return progress.waiting(reason, wait);
+  };
   const first = await workers.firstFingerprint(target);
   const { connection } = await workers.workerOf(target);
   const { disk, fsync, ...now } = await readDurability(connection, await connection.info('replication', 'persistence'));
   // A replica that has dropped off, as the copy itself can make it do, may yet be promoted.
   const replicas = Math.max(first.replicas, now.replicas);
   if (nodeOf(cluster, target).replicas) {
-    await progress.waiting(`the replicas of node ${target}`, replicateToManaged(workers, connection));
+    await waiting(`the replicas of node ${target}`, replicateToManaged(workers, connection));
   } else if (replicas > 0)
-    await progress.waiting(
+    await waiting(
       `the replicas of node ${target}`,
       replicate(connection, () => replicas),
     );
@@ -34,7 +38,7 @@ export async function persist(workers: AttemptWorkers, target: string): Promise<
   const node = nodeOf(workers.job.cluster, target);
   await confirmPrimary(workers.job.controller.ports.servers, node, node.runId);
 
-  const onDisk = (wait: Promise<void>) => progress.waiting(`node ${target} to write the copy to its disk`, wait);
+  const onDisk = (wait: Promise<void>) => waiting(`node ${target} to write the copy to its disk`, wait);
   // `always` has synced before it answers, and `no` leaves syncing to the system by the operator's choice.
   if (disk === 'log' && fsync !== 'always' && fsync !== 'no') await onDisk(syncLog(connection));
   if (disk === 'snapshots' || disk === 'unknown') await onDisk(snapshot(connection));

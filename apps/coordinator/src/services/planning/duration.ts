@@ -22,11 +22,16 @@ function modelSeconds({ keysMoved, bytesMoved, nodes, moves, load }: Work): numb
 
 /** Whether a migration's duration shows the cluster's real speed: it moved keys, and no limit or fault slowed it. */
 export const ranAtFullSpeed = ({ state, report, maxBytesPerSecond, window, reason }: Migration): boolean =>
-  state === 'completed' && Boolean(report?.actual.keys) && !maxBytesPerSecond && !window && !reason;
+  state === 'completed' &&
+  Boolean(report?.actual.keys) &&
+  !report?.heldBack &&
+  !maxBytesPerSecond &&
+  !window &&
+  !reason;
 
 /**
  * How long the work should take: a rough model, scaled by how this cluster's past migrations compared with it. The
- * lower median is taken, since a pause by hand makes a migration look slow, and nothing makes one look fast.
+ * lower median is taken, since a passing load makes a migration look slow, and nothing makes one look fast.
  */
 export function estimateSeconds(work: Work, past: readonly { work: Work; seconds: number }[]): number {
   const ratios = past.map((run) => run.seconds / modelSeconds(run.work)).sort((a, b) => a - b);
