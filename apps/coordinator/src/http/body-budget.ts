@@ -26,6 +26,8 @@ export function boundBodiesInFlight(app: FastifyInstance): void {
 
   app.addHook('preParsing', async (request, reply, payload) => {
     if (!hasBody(request.headers) || /^(GET|HEAD)$/.test(request.method) || reply.raw.destroyed) return payload;
+    // Fastify refuses this one unread.
+    if (Number(request.headers['content-length']) > request.routeOptions.bodyLimit) return payload;
     const body = { bytes: 0 };
     const counted = new Transform({
       transform(chunk: Buffer, _, done) {

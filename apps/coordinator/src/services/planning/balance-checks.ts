@@ -71,6 +71,13 @@ function checkTraffic({ trafficExcess: range }: Plan, nodes: Plan['nodes'], load
   return { name: 'balance', verdict, message: sentences.filter(Boolean).join(' ') };
 }
 
+/** Says why a balance by traffic may fall short while the slots of the last one stay put. */
+export function checkJustBalanced({ trafficExcess }: Plan, { balanceBy }: PlanRequest, slots: number): Check[] {
+  if (balanceBy !== 'traffic' || slots === 0 || (trafficExcess?.low ?? 0) <= UNEVEN) return [];
+  const message = 'The slots that were balanced in the last ten minutes stay put, so a later plan may do better.';
+  return [{ name: 'balance', verdict: 'warn', message }];
+}
+
 /** Warns if a plan cuts a `range` cluster into more ranges than its request and its new nodes account for. */
 export function checkRanges({ strategy, nodes }: Plan, request: PlanRequest, current: SlotTable): Check[] {
   if (strategy.type !== 'range' || request.strategy || request.moves) return [];

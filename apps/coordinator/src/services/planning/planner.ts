@@ -22,7 +22,7 @@ import type { Newcomers } from '../../redis/newcomers.ts';
 import type { Published } from '../../model/published.ts';
 import type { HistoryStore } from '../../model/store.ts';
 import type { Cluster, Layout } from '../../model/records.ts';
-import { checkBalance, checkRanges } from './balance-checks.ts';
+import { checkBalance, checkJustBalanced, checkRanges } from './balance-checks.ts';
 import { estimateSeconds, MIGRATIONS_CONSULTED, ranAtFullSpeed } from './duration.ts';
 import { type Member, membershipOf } from './membership.ts';
 import { offload } from './offload.ts';
@@ -44,6 +44,7 @@ interface Draft {
   /** The request of the plan being rechecked. */
   origin?: PlanRequest;
   formerMover?: Plan['mover'];
+  justBalanced?: number[];
 }
 
 const NO_CHANGE: Check = {
@@ -75,7 +76,15 @@ export class Planner {
     const { cluster } = published;
     const from = layoutOf(cluster);
     const request = await requestOf(this.history, published, asked);
-    const { to, summary, load, accepted = [], formerMover, origin = request } = await this.#draft(published, request);
+    const {
+      to,
+      summary,
+      load,
+      accepted = [],
+      formerMover,
+      origin = request,
+      justBalanced = [],
+    } = await this.#draft(published, request);
     const work = { ...preview(from, to, load), load: this.load.recent(name) };
     const view: Plan = {
       id: randomUUID(),
@@ -96,6 +105,7 @@ export class Planner {
     view.checks = [
       ...withAccepted(await checkPlan(this.controller.of(name), this.admins, { view, from, to }), view.accept),
       ...checkBalance(view, request, load, () => this.load.hotSpots(name).keys),
+      ...checkJustBalanced(view, request, justBalanced.length),
       ...checkRanges(view, request, published.table),
     ];
     if (sameLayout(from, to)) view.checks.unshift(NO_CHANGE);
@@ -154,6 +164,7 @@ export class Planner {
     return {
       to,
       load,
+      justBalanced,
       summary: summarise(request, cluster, new Map([...chosen].filter(([slot, id]) => table[slot] !== id))),
     };
   }

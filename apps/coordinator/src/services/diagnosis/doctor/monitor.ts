@@ -1,15 +1,17 @@
 import { messageOf } from '@slotwise/protocol';
+import { LRUCache } from 'lru-cache';
 import pTimeout from 'p-timeout';
 import type { Cluster } from '../../../model/records.ts';
 import { diagnose, type DoctorDependencies, type Examination } from './doctor.ts';
 
 /** A node that hangs must not make a scrape of the metrics time out. */
 const PATIENCE_MS = 2000;
+const OLDEST_RESULT_MS = 5 * 60_000;
 
 /** Examines clusters for the metrics: one examination of each at a time, however many ask. */
 export class Monitor {
   readonly #running = new Map<string, Promise<void>>();
-  readonly #latest = new Map<string, Examination>();
+  readonly #latest = new LRUCache<string, Examination>({ ttl: OLDEST_RESULT_MS, ttlAutopurge: true });
 
   constructor(private readonly doctor: DoctorDependencies) {}
 
