@@ -14,18 +14,14 @@ test('advises on a hot key, takes its acknowledgement, and shows no figures of a
 
   const tab = await suite.open({ path: `/clusters/${name}/hot-keys` });
   await tab.sees('near cache');
-  await tab.page.screenshot({ path: '/tmp/figures-1.png' }); //SHOT
   await tab.page.getByRole('button', { name: /^Acknowledge/ }).click();
   await expect.poll(async () => (await api.diagnose({ name })).acknowledged).toMatchObject([{ code: 'hot-key' }]);
   await tab.button('Preview balancing by traffic').click();
   await expect.poll(async () => (await tab.rows('Nodes before and after')).flat()).toContain('900/s');
-  await tab.page.screenshot({ path: '/tmp/figures-2.png', fullPage: true }); //SHOT
-  await tab.link('Strategies').click(); await tab.sees('Switch alone'); await tab.page.waitForTimeout(1000); await tab.page.screenshot({ path: '/tmp/figures-3.png', fullPage: true }); //SHOT
 
   await tab.link('Overview').click();
   await tab.sees('These still hold');
   await expectAccessible(tab);
-  await tab.page.screenshot({ path: '/tmp/figures-4.png', fullPage: true }); //SHOT
   await tab.page.getByRole('button', { name: /^Reopen/ }).click();
   await expect.poll(async () => (await api.diagnose({ name })).acknowledged).toEqual([]);
 

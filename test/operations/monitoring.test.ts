@@ -32,7 +32,7 @@ const CAUSES = {
     'slotwise_findings{cluster="shop",code="held-keys",severity="warning"}',
   ],
   SlotwiseOutsideClients: [
-    'slotwise_node_outside_clients{cluster="shop",node="n1"}',
+    'slotwise_node_outside_clients{cluster="shop",node="n2"}',
     2,
     0,
     'slotwise_findings{cluster="shop",code="bypassing-client",severity="warning"}',
@@ -104,19 +104,19 @@ test('the metrics tell of findings, held keys, outside clients and a failed migr
   await fill(await cluster.connect(), 3000);
   for (const key of await namesOn(cluster, 'n1', 3)) await n2.admin.set(key, 'the only copy');
   await bed.api.repairCluster({ name: 'shop', body: {} });
-  const migration = await cluster.start({ weights: { n2: 3 } }, { maxBytesPerSecond: 100 });
+  const migration = await cluster.start({ moves: [{ slots: '8192-12000', to: 'n1' }] }, { maxBytesPerSecond: 100 });
   await cluster.waitFor(migration, ({ keysCopied }) => keysCopied > 0);
 
   const moving = await scrape();
   const names = new Set([...queries, ...rules.map(({ expr }) => expr)].join(' ').match(/slotwise_\w+/g));
   expect([...names].filter((name) => !new RegExp(`^${name}[{ ]`, 'm').test(moving))).toEqual([]);
 
-  await n2.admin.config('SET', 'maxmemory', 1);
+  await n1.admin.config('SET', 'maxmemory', 1);
   await cluster.waitFor(migration);
-  const outsider = new Redis(n1.url, { protocol: 2, enableReadyCheck: false });
+  const outsider = new Redis(n2.url, { protocol: 2, enableReadyCheck: false });
   bed.onStop(() => outsider.disconnect());
   await outsider.get('a').catch(String);
-  await n1.admin.ping();
+  await n2.admin.ping();
   expect((await scrape()).split('\n')).toEqual(
     expect.arrayContaining([
       'slotwise_migration_failed{cluster="shop"} 1',

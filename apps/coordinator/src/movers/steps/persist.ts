@@ -15,7 +15,7 @@ const EVERYSEC_MS = 1200;
 export class NotDurableError extends FatalError {}
 
 /** Waits until what a `store` target now holds is on its replicas, and on its disk unless it is known to use none. */
-export async function persist(workers: AttemptWorkers, target: string, sources: string[]): Promise<void> {
+export async function persist(workers: AttemptWorkers, target: string, sources: string[] = []): Promise<void> {
   const { cluster, progress } = workers.job;
   if (cluster.purpose === 'cache') return;
   const waiting = (reason: string, wait: Promise<void>) => {

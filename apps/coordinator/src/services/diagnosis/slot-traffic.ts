@@ -45,31 +45,26 @@ export class SlotTraffic {
 
     for (const slots of slotsByOwner(table).values()) {
       const faint = slots.filter((slot) => a[slot]! + b[slot]! < WELL_MEASURED_CALLS);
-      removeLuck(shares, faint, inA >= inB ? [a, b] : [b, a]);
+      for (const group of alikeIn(a, faint)) {
+        const share = group.reduce((sum, slot) => sum + b[slot]!, 0) / inB / group.length;
+        for (const slot of group) shares[slot] = share;
+      }
     }
+    const whole = sumOf(shares);
     const disagreement = sumOf(a.map((calls, slot) => (calls / inA - b[slot]! / inB) ** 2));
-    return { shares, variance: Math.max((disagreement * inA * inB) / all ** 2, LEAST_VARIANCE / all) };
+    return {
+      shares: shares.map((share) => share / whole),
+      variance: Math.max((disagreement * inA) / all, LEAST_VARIANCE / inB),
+    };
   }
 }
 
 /**
  * Among slots with few calls, those that look busiest were mostly lucky, and moving them would move less load than
- * planned. So slots that look alike in the first half each get their group's average in the second.
+ * planned. So such slots are grouped by their calls in the first half, and each group is measured in the second.
  */
-function removeLuck(shares: Float64Array, slots: number[], [first, second]: Float64Array[]): void {
-  const groupOf = (slot: number) => Math.round(2 * Math.log2(1 + first![slot]!));
-  const groups: { slots: number; calls: number }[] = [];
-  let [share, calls] = [0, 0];
-  for (const slot of slots) {
-    const group = (groups[groupOf(slot)] ??= { slots: 0, calls: 0 });
-    group.slots++;
-    group.calls += second![slot]!;
-    calls += second![slot]!;
-    share += shares[slot]!;
-  }
-  if (calls === 0) return;
-  for (const slot of slots) {
-    const group = groups[groupOf(slot)]!;
-    shares[slot] = (share * group.calls) / calls / group.slots;
-  }
+function alikeIn(half: Float64Array, slots: number[]): number[][] {
+  const groups: number[][] = [];
+  for (const slot of slots) (groups[Math.round(2 * Math.log2(1 + half[slot]!))] ??= []).push(slot);
+  return groups.filter(Boolean);
 }

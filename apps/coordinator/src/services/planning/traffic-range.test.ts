@@ -69,7 +69,7 @@ test.for(CASES)('with %s at %i calls a second, the promised range holds, and the
     expect(range.high).toBeLessThan(0.1);
     for (let preview = 0; preview < 5; preview++) {
       client.run(5);
-      expect(client.plan(table).table).toBe(table);
+      expect(client.plan(table).table.filter((owner, slot) => owner !== table[slot]).length).toBe(0);
     }
   }
 });

@@ -3,8 +3,8 @@ import type { Plan } from '@slotwise/protocol';
 import { total } from '../../model/figures.ts';
 import type { PlanningLoad } from '../diagnosis/load.ts';
 
-/** A plan picks slots by their estimates, which adds to the error of a node's total. */
-const STANDARD_ERRORS = 4;
+/** Wide enough for the range to hold for whichever node turns out busiest. */
+const STANDARD_ERRORS = 3.5;
 /** The variance of one round of reports, as in `TrafficShares`, times the calls a second that it covers. */
 const LATEST_VARIANCE = 1;
 
