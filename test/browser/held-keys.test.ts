@@ -8,6 +8,7 @@ test('says why a removed node stayed, restores its held key, and accepts a loss'
   const cluster = await suite.bed.cluster({ nodes: 2 });
   const [key] = await namesOn(cluster, 'n1', 1);
   await cluster.server('n2').admin.set(key, 'only copy');
+  await (await cluster.connect()).set('lost in the restart', 1);
   const { id } = await cluster.migrate({ removeNodes: ['n2'] });
   const tab = await suite.open({ path: `/clusters/${cluster.name}/migrations/${id}` });
   await tab.sees('Leave n2 running');
