@@ -112,6 +112,7 @@ test('the metrics tell of findings, held keys, outside clients and a failed migr
   expect([...names].filter((name) => !new RegExp(`^${name}[{ ]`, 'm').test(moving))).toEqual([]);
 
   await n1.admin.config('SET', 'maxmemory', 1);
+  await bed.api.throttleMigration({ name: 'shop', id: migration.id, body: { maxBytesPerSecond: null } });
   await cluster.waitFor(migration);
   const outsider = new Redis(n2.url, { protocol: 2, enableReadyCheck: false });
   bed.onStop(() => outsider.disconnect());
@@ -121,7 +122,7 @@ test('the metrics tell of findings, held keys, outside clients and a failed migr
     expect.arrayContaining([
       'slotwise_migration_failed{cluster="shop"} 1',
       'slotwise_node_held_keys{cluster="shop",node="n2"} 3',
-      'slotwise_node_outside_clients{cluster="shop",node="n1"} 1',
+      'slotwise_node_outside_clients{cluster="shop",node="n2"} 1',
       'slotwise_findings{cluster="shop",code="migration-unfinished",severity="warning"} 1',
     ]),
   );

@@ -51,6 +51,7 @@ export const CASES = {
     const { id } = await cluster.start({ addNodes: [target.node] }, { maxBytesPerSecond: 100 });
     await cluster.waitFor({ id }, ({ keysCopied }) => keysCopied > 0);
     await target.admin.config('SET', 'maxmemory', 1);
+    await bed.api.throttleMigration({ name: cluster.name, id, body: { maxBytesPerSecond: null } });
     expect(await cluster.waitFor({ id })).toMatchObject({ state: 'failed' });
     async function remedy({ plan }) {
       await target.admin.config('SET', 'maxmemory', 0);

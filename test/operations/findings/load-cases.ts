@@ -1,6 +1,7 @@
 // The findings on how keys and traffic are shared.
 import { expect } from 'vitest';
 import { fill } from '../../harness/keyspace.ts';
+import { until } from '../../harness/until.ts';
 import { clientReport, namesOn } from '../setup.ts';
 
 const textWith = (pattern) => expect.stringMatching(pattern);
@@ -48,7 +49,7 @@ export const CASES = {
     read(cluster, await cluster.connect(), await namesOn(cluster, 'n1', 40));
     // Until the client has reported enough, the plan says so and moves nothing.
     const remedy = async ({ plan }) => {
-      await expect.poll(async () => (await cluster.plan(plan)).slotsMoved, { interval: 1000 }).toBeGreaterThan(15);
+      await until('enough reports', async () => (await cluster.plan(plan)).slotsMoved > 15, { everyMs: 1000 });
       await cluster.migrate(plan);
     };
     return { cluster, remedy, shows: { node: 'n1', plan: { balanceBy: 'traffic' } } };
