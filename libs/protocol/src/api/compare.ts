@@ -68,7 +68,6 @@ export const comparisonSchema = z.object({
 const clusterCompareSchema = compareRequestSchema.omit({ nodes: true, keyMapping: true });
 
 export type ClusterCompareRequest = z.output<typeof clusterCompareSchema>;
-export type CompareRequest = z.output<typeof compareRequestSchema>;
 export type Comparison = z.output<typeof comparisonSchema>;
 
 export const compareRoutes = {

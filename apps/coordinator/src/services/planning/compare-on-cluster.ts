@@ -6,7 +6,7 @@ import { nextTable, type TableInput } from './next-table.ts';
 /** Fewer keys would show their own scatter, and not that of the strategies. */
 const ENOUGH_KEYS = 1000;
 
-export type ClusterComparison = Pick<TableInput, 'keyMapping' | 'current' | 'strategy' | 'before' | 'load'> & {
+type ClusterComparison = Pick<TableInput, 'keyMapping' | 'current' | 'strategy' | 'before' | 'load'> & {
   asked: ClusterCompareRequest;
 };
 
