@@ -1,5 +1,5 @@
 import { parseSlots } from '@slotwise/placement';
-import type { Finding } from '@slotwise/protocol';
+import { counted, type Finding } from '@slotwise/protocol';
 import type { Cluster, ClusterNode, Hold } from '../../../model/records.ts';
 import { judged } from './acknowledgements.ts';
 import { amount, some } from './wording.ts';
@@ -8,10 +8,7 @@ import { amount, some } from './wording.ts';
 const REFILLED = 0.9;
 
 function heldFinding({ name }: Cluster, { node, reason, slots, keys, count }: Hold): Finding {
-  const what =
-    count === undefined
-      ? `keys of ${amount(parseSlots(slots).length)} slots`
-      : `${amount(count)} ${count === 1 ? 'key' : 'keys'}`;
+  const what = count === undefined ? `keys of ${counted(parseSlots(slots).length, 'slot')}` : counted(count, 'key');
   return {
     ...judged('held-keys', node, slots, count),
     severity: 'warning',
@@ -27,7 +24,7 @@ function lossFindings({ name, holds }: Cluster, { id, keysLost, keysSeen = 0 }: 
   const { at, keysBefore, keysAfter } = keysLost;
   const counts = keysBefore
     ? `It had ${amount(keysBefore)}, and ${amount(keysAfter)} after a restart or a flush at ${at}.`
-    : `It came back at ${at} with ${amount(keysAfter)} keys, and without data that it had stored.`;
+    : `It came back at ${at} with ${counted(keysAfter, 'key')}, and without data that it had stored.`;
   const accept = `slotwise node update ${name} ${id} --accept-data-of ${id}`;
   // Only a person can tell whether the keys that have come since are the lost ones, and a snapshot would undo them.
   if (keysBefore && keysSeen >= keysBefore * REFILLED) {

@@ -1,5 +1,13 @@
 import { statfs } from 'node:fs/promises';
-import { type Diagnosis, type Finding, hasEnded, type Migration, type Page, type PageQuery } from '@slotwise/protocol';
+import {
+  counted,
+  type Diagnosis,
+  type Finding,
+  hasEnded,
+  type Migration,
+  type Page,
+  type PageQuery,
+} from '@slotwise/protocol';
 import { megabytes } from '../../../model/figures.ts';
 import type { Controller } from '../../../controller/controller.ts';
 import type { Admins } from '../../../redis/admins.ts';
@@ -142,7 +150,7 @@ async function lagFindings({ clients, history }: DoctorDependencies, cluster: Cl
 function migrationFindings(migration: Migration | undefined): Finding[] {
   if (!migration) return [];
   const { id, state, slotsMoved, slotsTotal, reason = '' } = migration;
-  const evidence = `${amount(slotsMoved)} of its ${amount(slotsTotal)} slots have moved. ${reason}`.trim();
+  const evidence = `${amount(slotsMoved)} of its ${counted(slotsTotal, 'slot')} have moved. ${reason}`.trim();
   if (state === 'paused') {
     return [
       {

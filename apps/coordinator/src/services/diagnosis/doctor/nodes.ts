@@ -1,5 +1,5 @@
 import { parseSlots } from '@slotwise/placement';
-import { type Finding, keyText } from '@slotwise/protocol';
+import { counted, type Finding, keyText } from '@slotwise/protocol';
 import { megabytes } from '../../../model/figures.ts';
 import type { Info } from '../../../redis/connection.ts';
 import { replicasOf } from '../../../redis/fingerprint.ts';
@@ -34,7 +34,7 @@ export function downFinding({ name, purpose, nodes }: Cluster, node: ClusterNode
     code: 'node-down',
     severity: slots > 0 ? 'critical' : 'warning',
     title: `Node ${node.id} is down`,
-    evidence: `${error} ${slots > 0 ? `Its ${amount(slots)} slots are not served.` : 'It owns no slots now.'}`,
+    evidence: `${error} ${slots > 0 ? `Nobody serves its ${counted(slots, 'slot')}.` : 'It owns no slots now.'}`,
     remedy,
     node: node.id,
   };
@@ -70,7 +70,7 @@ function settingFindings({ purpose }: Cluster, node: ClusterNode, info: Info): F
         code: 'store-evicts',
         severity: Number(info.evicted_keys) > 0 ? 'critical' : 'warning',
         title: `Node ${node.id} drops keys when it is full`,
-        evidence: `Its maxmemory-policy is ${info.maxmemory_policy}, and it has evicted ${amount(Number(info.evicted_keys))} keys.`,
+        evidence: `Its maxmemory-policy is ${info.maxmemory_policy}, and it has evicted ${counted(Number(info.evicted_keys), 'key')}.`,
         remedy: 'Set maxmemory-policy to noeviction, as this cluster is a store.',
       },
     [info.rdb_last_bgsave_status, info.aof_last_write_status].includes('err') && {
