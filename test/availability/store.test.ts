@@ -137,7 +137,9 @@ describe('a shared database', () => {
   }
   const onCommit = (relay, act) => {
     relay.inspect = (chunk, direction, link) => {
-      if (direction === 'request' && chunk.includes('COMMIT\0')) ((relay.inspect = undefined), act(link));
+      if (direction !== 'request' || !chunk.includes('COMMIT\0')) return;
+      relay.inspect = undefined;
+      act(link);
     };
   };
 

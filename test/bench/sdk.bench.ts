@@ -5,7 +5,7 @@ import { Bed } from '../harness/bed.ts';
 import { median, printTable, ratio, whole } from './figures.ts';
 import { startRedisCluster } from './redis-cluster.ts';
 import { PEERS } from './sdk-peers.ts';
-import { hasTwitterStats, times, WORKLOADS } from './sdk-workloads.ts';
+import { hasTwitterStats, WORKLOADS } from './sdk-workloads.ts';
 import { startTwemproxy } from './twemproxy.ts';
 
 // npm run bench -- sdk [--work REGEX] [--peers REGEX] [--rounds N] [--ms N] [--profile FOLDER] [--cpu]

@@ -143,6 +143,16 @@ describe('a cluster from making to deleting', () => {
     expect(await json('cluster list')).toEqual([]);
   });
 
+  test('is taken over from twemproxy, and is no copy to restore', async () => {
+    const { port, password, url } = await bed.server('pooled');
+    const pool = `pool:\n  listen: 127.0.0.1:22121\n  redis: true\n  redis_auth: ${password}\n  servers:\n    - 127.0.0.1:${port}:1\n`;
+    writeFileSync(join(bed.coordinator.dir, 'nutcracker.yml'), pool);
+    await ok('import twemproxy nutcracker.yml --yes');
+    await ok('trial pool');
+    expect(await run(`cluster restore copy ${url}`)).toMatchObject({ code: 1 });
+    expect(await json('cluster list')).toMatchObject([{ name: 'pool' }]);
+  });
+
   test('and on the way, the commands have called every route', async () => {
     expect(await ok('api get /healthz')).toContain('"ok"');
     await ok('metrics');

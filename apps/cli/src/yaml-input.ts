@@ -131,7 +131,7 @@ export class YamlInput {
   }
 
   get #content(): unknown {
-    return this.#document.toJS({ maxAliasCount: 10_000 });
+    return this.#document.toJS({ maxAliasCount: 10_000 }) as unknown;
   }
 
   /** Reads the whole text, or the field at a path. */

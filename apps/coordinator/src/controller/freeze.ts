@@ -13,7 +13,7 @@ export interface FreezeRequest {
   signal: AbortSignal;
   migration?: Change['madeBy'];
   /** Told how long clients were held, once the freeze has ended either way. */
-  onEnd?(ms: number): void;
+  onEnd?: (ms: number) => void;
 }
 
 /** A freeze whose fence is up. */

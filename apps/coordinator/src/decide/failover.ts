@@ -25,7 +25,7 @@ export interface FailoverContext {
   primary: Liveness;
   /** Another process than the map names answers at the primary's address, so the former one will not be back. */
   isReplaced: boolean;
-  stateOf(replica: Replica): ReplicaState;
+  stateOf: (replica: Replica) => ReplicaState;
   downAfterMs: number;
   elapsed: number;
 }

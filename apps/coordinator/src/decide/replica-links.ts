@@ -25,7 +25,7 @@ export interface LinkContext {
   node: ClusterNode;
   /** The primary, whose former data users are all retired. */
   seen: Observation;
-  stateOf(replica: Replica): ReplicaState;
+  stateOf: (replica: Replica) => ReplicaState;
   /** For how long the primary has had no replica that acknowledges. */
   unacknowledgedForMs: number;
   downAfterMs: number;

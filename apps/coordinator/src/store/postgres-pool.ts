@@ -8,7 +8,7 @@ export class ConnectionError extends Error {}
 const CONNECTION_STATES = /^(08|57P|25P03|25006)/;
 
 const types: pg.CustomTypesConfig = {
-  getTypeParser: ((id: number) =>
+  getTypeParser: ((id: number): unknown =>
     id === Number(pg.types.builtins.INT8) ? Number : pg.types.getTypeParser(id)) as typeof pg.types.getTypeParser,
 };
 
