@@ -56,7 +56,11 @@ describe('roles', () => {
   test('a viewer changes nothing and reads no secret', async () => {
     const { token } = await makeToken('viewer');
     const passed = await passedBy(token, 403);
-    expect(passed.filter((name) => routes[name].method !== 'GET')).toEqual(['compareStrategies', 'signOut']);
+    expect(passed.filter((name) => routes[name].method !== 'GET')).toEqual([
+      'compareOnCluster',
+      'compareStrategies',
+      'signOut',
+    ]);
     const { password } = await bed.api.getCredentials({ name: 'main' });
     const secrets = new RegExp([password, token, ...cluster.servers.map((server) => server.password)].join('|'));
     for (const name of passed.filter((name) => routes[name].method === 'GET')) {

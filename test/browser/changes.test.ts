@@ -179,6 +179,8 @@ test('selects and moves slots by keyboard alone, and refuses a plan that has gon
 test('adopts a running Redis, and splits it with a server typed in', async () => {
   const [old, fresh] = await Promise.all([suite.bed.server('old'), suite.bed.server('fresh')]);
   await fill(old.admin, 500);
+  // A plain client that is still connected would fail the plan's check for outside clients.
+  await old.admin.quit();
   const tab = await suite.open();
   tab.expectLog(/422 .*\/v1\/clusters/);
   await tab.link('Adopt a running Redis').click();
@@ -208,7 +210,7 @@ test('plans every other kind of change', async () => {
   const tab = await suite.open({ path: `/clusters/${cluster.name}/plans` });
   async function preview(kind, fillIn) {
     await tab.link('Plan').click();
-    await tab.choose(kind);
+    await tab.choose(new RegExp(`^${kind}`));
     await tab.page.getByRole('region', { name: kind }).waitFor();
     await fillIn();
     await tab.button('Preview').click();

@@ -11,6 +11,7 @@ import {
   tableOf,
 } from '@slotwise/protocol';
 import { withAccepted } from '../../decide/accept.ts';
+import { sealState } from '../../decide/seal.ts';
 import { layoutOf, sameLayout } from '../../model/layout.ts';
 import { checkPlan } from '../../movers/checks.ts';
 import { chooseMovers } from '../../movers/choose-movers.ts';
@@ -108,7 +109,9 @@ export class Planner {
       ...checkJustBalanced(view, request, justBalanced.length),
       ...checkRanges(view, request, published.table),
     ];
-    if (sameLayout(from, to)) view.checks.unshift(NO_CHANGE);
+    // Starting any plan seals the cluster, which is a change too.
+    const seals = sealState(cluster) === 'due' && view.accept?.includes('outside-clients');
+    if (sameLayout(from, to) && !seals) view.checks.unshift(NO_CHANGE);
     view.startable = view.checks.every(({ verdict }) => verdict !== 'fail');
     await this.history.savePlan(cluster, { view, from, to, request: origin });
     return view;
