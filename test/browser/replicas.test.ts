@@ -13,7 +13,7 @@ test('adds a replica, sees its lag, switches over, stops the wait and removes it
   const inSync = ({ port }, writes) => [
     'n1',
     `127.0.0.1:${port}`,
-    expect.stringMatching(/in-sync/i),
+    expect.stringMatching(/^In sync$/),
     writes,
     expect.stringMatching(/^\d+ B/),
   ];

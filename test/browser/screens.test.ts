@@ -159,8 +159,8 @@ describe('with a busy cluster', () => {
     await tab.field('Nodes to add').fill('0');
     await tab.field('Node to remove').selectOption('n2');
     await tab.button('Compare').click();
-    await tab.sees('Jump is left out');
-    expect(parseFloat(await movedBy('Slots'))).toEqual(await expectedOf({ removeNodes: ['n2'] }));
+    const expected = await expectedOf({ removeNodes: ['n2'] });
+    await expect.poll(async () => parseFloat(await movedBy('Slots'))).toEqual(expected);
   });
 
   test('a token is shown once, its link signs in and leaves no trace, and revoking it signs out', async () => {

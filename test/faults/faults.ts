@@ -172,8 +172,9 @@ export const FAULTS = {
   /** The source is written more than the spool holds, while the step is held up. */
   'fill-spool': {
     async strike({ source, release, ms }) {
-      for (let count = 0; count < 2 * SPOOL_MB; count++) await source.admin.set('slotwise:junk', Buffer.alloc(2 ** 20));
-      await source.admin.del('slotwise:junk');
+      for (let count = 0; count < 2 * SPOOL_MB; count++)
+        await source.inspector.set('slotwise:junk', Buffer.alloc(2 ** 20));
+      await source.inspector.del('slotwise:junk');
       await sleep(ms);
       release();
     },

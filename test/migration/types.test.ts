@@ -42,7 +42,7 @@ test.for(MOVERS)(
     const before = await describeAll(source);
 
     const { report, sources } = await cluster.migrate(
-      { addNodes: [target.node], removeNodes: ['n1'], mover: asked },
+      { addNodes: [target.node], removeNodes: ['n1'], mover: asked, accept: ['outside-clients'] },
       { verify: 'full' },
     );
 
@@ -66,6 +66,6 @@ test.for(MOVERS)('the $mover moves stream entries of more fields than a script c
     await source.admin.call('XADD', ['wide', `${index + 1}-0`, ...fields]);
   }
   const before = await describeAll(source);
-  await cluster.migrate({ addNodes: [target.node], removeNodes: ['n1'], mover: asked });
+  await cluster.migrate({ addNodes: [target.node], removeNodes: ['n1'], mover: asked, accept: ['outside-clients'] });
   expect(await describeAll(target)).toEqual(before);
 });

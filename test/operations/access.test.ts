@@ -9,6 +9,7 @@ import { countUp, fill, keysOn } from '../harness/keyspace.ts';
 import { Relay } from '../harness/relay.ts';
 import { until } from '../harness/until.ts';
 import {
+  dropCoordinator,
   findings,
   mapNode,
   nodeView,
@@ -193,7 +194,7 @@ test("a node's credentials and address change under traffic, once they are seen 
   await expect(update({ url: n2.url, acceptDataOf: 'n1' })).rejects.toMatchObject(problem('node-duplicate'));
 
   await n1.admin.config('SET', 'requirepass', 'from-the-environment');
-  await n1.admin.client('KILL', 'USER', 'slotwise-coordinator');
+  await dropCoordinator(n1);
   await expect.poll(async () => (await nodeView(cluster, 'n1')).error).toMatch(/another user or password/);
   expect((await update({ passwordFrom: 'env:SLOTWISE_NODE_ONE' })).version).toBe(1);
   await untilStatus(cluster, 'n1', 'up');

@@ -4,6 +4,7 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { TestCluster } from '../harness/bed.ts';
 import { fill, keysOn } from '../harness/keyspace.ts';
 import {
+  dropCoordinator,
   checks,
   enabledUsers,
   finding,
@@ -166,7 +167,7 @@ describe('a cache', () => {
     const cluster = await bed.cluster({ purpose: 'cache' });
     const { admin } = cluster.server('n1');
     await admin.config('SET', 'maxclients', 1);
-    await admin.client('KILL', 'USER', 'slotwise-coordinator');
+    await dropCoordinator({ admin });
     await untilStatus(cluster, 'n1', 'down');
     await checks(cluster, 'n2', 40);
     expect((await cluster.map()).version).toBe(1);
@@ -226,7 +227,7 @@ describe('a store', () => {
     expect((await cluster.map()).version).toBe(1);
     for (const body of [{}, { acceptLossOf: 'n2' }]) {
       await expect(drop('n1', body)).rejects.toMatchObject(
-        problem('confirmation-needed', /loses every key in its 546\d slots/),
+        problem('confirmation-needed', /loses every key in its 5,46\d slots/),
       );
     }
     expect((await drop('n1', { acceptLossOf: 'n1' })).nodes.map(({ id }) => id)).toEqual(['n2', 'n3']);

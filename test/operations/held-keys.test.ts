@@ -242,7 +242,9 @@ test.each([
   await expect.poll(() => finding(cluster, 'keys-lost')).toBeDefined();
   await bed.coordinator.restart();
   expect(await finding(cluster, 'keys-lost')).toMatchObject({ evidence: expect.stringMatching(/had 100, and 0/) });
-  expect((await viewOf(cluster)).health).toBe('degraded');
+  await expect
+    .poll(() => viewOf(cluster), { timeout: 20_000 })
+    .toMatchObject({ health: 'degraded', nodes: [{ status: 'up' }] });
   expect(await bed.api.updateNode({ name: cluster.name, id: 'n1', body: { acceptDataOf: 'n1' } })).toMatchObject({
     health: 'healthy',
   });

@@ -75,3 +75,9 @@ export const clientReport = (fields) => ({
   ...{ name: 'sdk', sdkVersion: '0.1.0', mapVersion: 1, calls: 0, errors: 0, redirects: 0 },
   ...{ windowMs: 1000, hotKeys: [], slotCalls: [], ...fields },
 });
+
+/** Closes the coordinator's own connections to a server, and no client's. */
+export async function dropCoordinator({ admin }) {
+  const users = (await admin.acl('USERS')).filter((user) => user === 'slotwise-coordinator' || user.includes('-term-'));
+  await Promise.all(users.map((user) => admin.client('KILL', 'USER', user)));
+}

@@ -97,7 +97,10 @@ test.concurrent.for(['scan', 'stream'])(
     expect(predictions[0].progress).toBeLessThan(0.5);
     for (const { etaSeconds, at } of predictions) {
       const left = (copiedAt - at) / 1000;
-      expect(Math.abs(etaSeconds - left)).toBeLessThan(Math.max(3, left / 4));
+      // The time left is shown rounded up, and is that of the whole migration.
+      const tolerance = Math.max(3, left / 4);
+      expect(etaSeconds).toBeGreaterThan(left - tolerance);
+      expect(etaSeconds - 1).toBeLessThan((seen.at(-1).at - at) / 1000 + tolerance);
     }
   },
 );

@@ -15,13 +15,10 @@ export function boundBodiesInFlight(app: FastifyInstance): void {
   const large = new Set<{ bytes: number }>();
   let inFlight = 0;
 
-  app.addHook('onRequest', async ({ is404, method, url, headers }) => {
+  app.addHook('onRequest', ({ is404, method, url, headers }, _, done) => {
     // Fastify would read the whole body before it answers that there is no such route.
-    if (is404 && hasBody(headers))
-      throw new SlotwiseError(
-        'not-found',
-        `There is no ${method} ${url.split('?')[0]}. The routes are listed at /docs.`,
-      );
+    if (!is404 || !hasBody(headers)) return done();
+    done(new SlotwiseError('not-found', `There is no ${method} ${url.split('?')[0]}. The routes are listed at /docs.`));
   });
 
   app.addHook('preParsing', async (request, reply, payload) => {

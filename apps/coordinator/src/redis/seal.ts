@@ -49,7 +49,7 @@ export async function readUse(admin: Connection): Promise<ServerUse> {
 }
 
 async function changeUsers(admin: Connection, { setUsers, deleteUsers }: AclChanges): Promise<void> {
-  await admin.call('ACL', 'SETUSER', COORDINATOR_USER);
+  await admin.call('ACL', 'SETUSER', COORDINATOR_USER, '~*', '&*', '+@all');
   // One at a time, so that `default` is never switched off after its replacement was refused.
   for (const rules of setUsers) await admin.call('ACL', 'SETUSER', ...rules);
   if (deleteUsers.length > 0) await admin.call('ACL', 'DELUSER', ...deleteUsers);

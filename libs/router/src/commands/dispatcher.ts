@@ -82,7 +82,10 @@ export class Dispatcher {
       if (this.isClosed) throw closedError();
       if (!this.isPlain(command) || args.length === 0) return this.#submitSpecial(call);
       call.slot = this.#routeKey(call, 0);
-      if (this.nearCache === undefined || !this.nearCache.intercept(call)) this.router.send(call);
+      const isTaken = this.nearCache?.intercept(call);
+      // A call that the near cache has answered is no load on any node.
+      if (!call.settled) this.#sample(args[0]!);
+      if (!isTaken) this.router.send(call);
     } catch (error) {
       call.fail(error as Error);
     }
@@ -102,19 +105,29 @@ export class Dispatcher {
   #routeKey({ args, command, extras }: Call, place: number): number {
     const key = (args[place] = fullKey(extras?.hasStoredKeys ? '' : this.prefix, args[place]!));
     const slot = this.router.topology.routeOf(key);
-    if (--this.sampler.countdown === 0) this.sampler.take(key, this.slotOf(key));
     if (this.writeWatchers.size > 0 && !command.readOnly) for (const watcher of this.writeWatchers) watcher(key);
+    return slot;
+  }
+
+  #sample(key: Argument): void {
+    if (--this.sampler.countdown === 0) this.sampler.take(key, this.slotOf(key));
+  }
+
+  #routeAndSampleKey(call: Call, place: number): number {
+    const slot = this.#routeKey(call, place);
+    this.#sample(call.args[place]!);
     return slot;
   }
 
   #keysOf(call: Call): { places: number[]; slots: number[] } {
     const { args, command } = call;
-    if (this.isPlain(command) && args.length > 0) return { places: FIRST_PLACE, slots: [this.#routeKey(call, 0)] };
+    if (this.isPlain(command) && args.length > 0)
+      return { places: FIRST_PLACE, slots: [this.#routeAndSampleKey(call, 0)] };
     checkSupported(command.name, args);
     if (command.name === 'publish' && isReserved(args[0] ?? '')) throw reservedError();
     if (/^eval(_ro)?$/.test(command.name) && args.length > 0) this.scripts.remember(args[0]!);
     const places = keyPlaces(command.name, args, this.#modules.specs.get(command.name));
-    return { places, slots: places.map((place) => this.#routeKey(call, place)) };
+    return { places, slots: places.map((place) => this.#routeAndSampleKey(call, place)) };
   }
 
   /** In a trial, logs keys that are used together. */

@@ -1,4 +1,5 @@
 import { createKeyMapper, type KeyMapping } from '@slotwise/placement';
+import { SET_HISTORY } from '../copy/eviction-history.ts';
 import { isReservedAt, KeyPacker } from '../../redis/key-list.ts';
 import type { KeyHead } from '../rdb/command-sink.ts';
 import { hasType, TYPE } from '../rdb/format.ts';
@@ -115,7 +116,11 @@ export class SnapshotFilter implements KeyVisitor {
 
   *largeValue(head: KeyHead, reader: RdbReader): Resumable {
     const { length, groups, fieldExpiry } = yield* rebuildKey(reader, head, this.#writer);
-    if (this.route.mayEvict) this.#writer.add(['EVAL', DROP_IF_PARTIAL, 1, head.key, ...length]);
+    if (this.route.mayEvict) {
+      this.#writer.add(['EVAL', DROP_IF_PARTIAL, 1, head.key, ...length]);
+      // Redis 7.0 counts that check as a use of the key.
+      if (head.history) this.#writer.add(['EVAL', SET_HISTORY, 1, head.key, ...head.history]);
+    }
     this.#noteValue(head, fieldExpiry, groups, 0);
   }
 
