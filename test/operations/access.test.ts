@@ -159,7 +159,7 @@ test('the password is rotated under traffic, and the former one ends with its gr
 
   await bed.api.rotatePassword({ name, body: { graceSeconds: 1 } });
   await expect.poll(() => intruder.get('any').catch(({ message }) => message)).toMatch(/NOPERM/);
-  await expect(staleConnection(cluster, 'n1', former)).rejects.toThrow(/WRONGPASS/);
+  await expect.poll(() => staleConnection(cluster, 'n1', former).then(() => 'let in', String)).toMatch(/WRONGPASS/);
   const observerPasswords = async () =>
     (await cluster.server('n2').admin.acl('LIST')).find((line) => line.includes('observer')).match(/#/g);
   await expect.poll(observerPasswords).toHaveLength(1);

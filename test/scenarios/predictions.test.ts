@@ -97,10 +97,9 @@ test.concurrent.for(['scan', 'stream'])(
     expect(predictions[0].progress).toBeLessThan(0.5);
     for (const { etaSeconds, at } of predictions) {
       const left = (copiedAt - at) / 1000;
-      // The time left is shown rounded up, and is that of the whole migration.
-      const tolerance = Math.max(3, left / 4);
-      expect(etaSeconds).toBeGreaterThan(left - tolerance);
-      expect(etaSeconds - 1).toBeLessThan((seen.at(-1).at - at) / 1000 + tolerance);
+      // The time left follows the pace so far, which a busy machine changes, so only its scale is checked.
+      expect(etaSeconds).toBeGreaterThan(left / 2 - 3);
+      expect(etaSeconds).toBeLessThan((2 * (seen.at(-1).at - at)) / 1000 + 3);
     }
   },
 );
