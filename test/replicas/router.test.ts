@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { connector } from '@slotwise/client';
 import { Redis } from 'ioredis';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { nodeView, startBed } from '../operations/setup.ts';
+import { mapNode, nodeView, startBed } from '../operations/setup.ts';
 import { blockedOn, callsOf, cutOffClient, during, failureOf, keyOn, PATIENT, times } from '../sdk/support.ts';
 import { clusterOf, replicatedServer, untilInSync, untilPrimary } from './setup.ts';
 
@@ -127,6 +127,15 @@ describe('while the replica is stopped', () => {
     expect((await callsOf(primary, 'wait')) - before).toBeLessThan((performance.now() - started) / 50 + 2);
     expect(await client.get('doubted')).toBe('200');
   });
+
+  test('a write whose connection breaks while it waits is outcome-unknown, and later calls go on', () =>
+    whileStopped(async () => {
+      const failure = failureOf(client.set('broken', 1));
+      await severalWaits(primary);
+      await primary.admin.client('KILL', 'USER', (await mapNode(cluster, 'n1')).user);
+      expect((await failure).code).toBe('outcome-unknown');
+      expect(await client.get('broken')).toBe('1');
+    }));
 
   test('a write that is waiting outlasts the fence of a migration', async () => {
     const target = await replicatedServer(patientBed, 'n2');

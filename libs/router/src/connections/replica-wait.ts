@@ -9,6 +9,7 @@ import { clock, type WriteScheduler } from './write-scheduler.ts';
 const WAIT_MS = 50;
 /** A switchover may close the connection just before its map arrives. */
 const MAP_GRACE_MS = 250;
+const MAP_LOOK_MS = 5;
 
 const PUBLISH = commandNamed('publish');
 const WAIT = commandNamed('wait');
@@ -136,12 +137,15 @@ export class ReplicaWait {
   /** The connection has closed. `isFinal` says that the whole client has, so that no map will come. */
   abandon(cause: Error, isFinal: boolean): void {
     if (!this.isHolding) return;
-    const giveUp = () => {
+    const giveUpAt = isFinal ? 0 : clock() + MAP_GRACE_MS;
+    const look = () => {
       this.#settleIfReplaced();
+      if (this.isHolding && clock() < giveUpAt) return void setTimeout(look, MAP_LOOK_MS);
       this.#sift(() => `the connection ended before a replica confirmed it: ${cause.message}`);
+      this.connection.afterWait();
     };
-    if (isFinal) giveUp();
-    else setTimeout(giveUp, MAP_GRACE_MS);
+    if (isFinal) look();
+    else setTimeout(look, 0);
   }
 
   /** After a switchover the new primary has every write that the former one answered. After a failover it may not. */

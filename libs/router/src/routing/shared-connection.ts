@@ -121,7 +121,9 @@ export class SharedConnection extends Connection {
   }
 
   override afterWait(): void {
-    if (!this.isUsable) this.#afterReply();
+    // The slots of a closed connection get another only now that it holds no reply.
+    if (this.cause) this.owner.reroute();
+    else if (!this.isUsable) this.#afterReply();
   }
 
   /** A replica refuses a transaction's writes as they are queued, and EXEC then discards all of it. */
