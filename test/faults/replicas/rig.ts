@@ -106,18 +106,15 @@ export class ReplicaRig {
   /** Starts to move the slot of `tag` to the other node, and holds that up at a step. */
   async #holdMigration(tag, { step, mover }) {
     const [source, target] = this.nodes.toSorted((a) => (a.id === this.#nodeOf(tag) ? -1 : 1));
-    const trap = setTrap(
-      { source: this.#serverAt(source), target: this.#serverAt(target), tags: [tag] },
-      step,
-      'request',
-      mover,
-    );
-    const change = {
+    const plan = await this.cluster.plan({
       moves: [{ slots: String(slotOf(tag)), to: target.id }],
       mover: mover === 'scan' ? 'scan' : 'auto',
-    };
-    // The nodes differ in their number of replicas.
-    const ended = this.cluster.waitFor(await this.cluster.start({ ...change, accept: ['durability'] }));
+      // The nodes differ in their number of replicas.
+      accept: ['durability'],
+    });
+    const ends = { source: this.#serverAt(source), target: this.#serverAt(target), tags: [tag] };
+    const trap = setTrap(ends, step, 'request', mover);
+    const ended = this.cluster.waitFor(await this.bed.api.startMigration({ name, body: { planId: plan.id } }));
     const held = await Promise.race([trap.sprung, ended.then(() => undefined)]).finally(trap.remove);
     this.tally.migrations++;
     return { ended, release: held?.release, source: source.id, target: target.id };
