@@ -91,6 +91,7 @@ function sessionOn(connection, term) {
     else server.apply(effect, node, (text) => world.parseMap(text));
   }
   return {
+    ping: () => connection.send(() => {}),
     readVitals: () => connection.send((server) => server.vitals()),
     observe: () => connection.send((server) => server.observe()),
     signInAs: (user) =>

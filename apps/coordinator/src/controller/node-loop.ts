@@ -14,6 +14,7 @@ import type { Observation, ServerSession, Vitals } from '../model/servers.ts';
 import { passwordRule, replicaUserPrefix } from '../model/user-names.ts';
 import type { ClusterController } from './cluster-controller.ts';
 import { renewDataUsers } from './fence.ts';
+import { Heartbeat } from './heartbeat.ts';
 import { type Reading, ServerLoop } from './server-loop.ts';
 
 /** In a cluster larger than this, nodes take turns to have their users and map looked at. */
@@ -31,6 +32,7 @@ export class NodeLoop extends ServerLoop {
   nextUser: { name: string; after: string } | undefined;
   /** The number of keys at the latest observation, if that found the map on the server that the record names. */
   keys: number | undefined;
+  readonly heartbeat: Heartbeat;
   #checks: number;
   #answered: ProbeIdentity = 'nobody';
   /** When the primary last had a replica that acknowledges, by `Runtime.elapsed`. */
@@ -48,10 +50,17 @@ export class NodeLoop extends ServerLoop {
   ) {
     super(cluster.ports, node);
     this.#checks = turn;
+    this.heartbeat = new Heartbeat(cluster.ports, node, {
+      isWanted: () =>
+        !this.stopped && liveness.passing && (this.node.replicas?.some(({ link }) => link?.inSync) ?? false),
+      onSilence: () => this.#askReplicas(),
+      onFailure: () => void this.wake(),
+    });
   }
 
   override stop(): void {
     super.stop();
+    this.heartbeat.stop();
     this.#rejectFenceWaiters(new SlotwiseError('node-unreachable', `Node ${this.node.id} has another server now.`));
   }
 
@@ -88,6 +97,7 @@ export class NodeLoop extends ServerLoop {
     const { runtime, timings } = this.ports;
     return {
       primary: this.liveness,
+      unansweredForMs: this.heartbeat.silentForMs,
       isReplaced: this.#answered === 'stranger',
       stateOf: (replica) => this.cluster.replicaLoopOf(this.node.id, replica).state,
       downAfterMs: timings.downAfterMs,
@@ -120,14 +130,17 @@ export class NodeLoop extends ServerLoop {
       });
     });
     this.#answered = answered;
-    if (!failure) return;
+    if (!failure) return this.heartbeat.start();
     this.#rejectFenceWaiters(failure);
     this.onOverdue();
   }
 
-  /** The replicas are asked at once whether they have lost the primary too. */
   protected override onOverdue(): void {
-    if (this.stopped || this.liveness.passing) return;
+    if (!this.stopped && !this.liveness.passing) this.#askReplicas();
+  }
+
+  /** The replicas are asked at once whether they have lost the primary too. */
+  #askReplicas(): void {
     for (const replica of this.node.replicas ?? []) void this.cluster.replicaLoopOf(this.node.id, replica).wake();
   }
 

@@ -3,19 +3,19 @@ import { decideReplica, mustStop } from '../decide/replica.ts';
 import { Liveness } from '../model/liveness.ts';
 import type { ClusterNode } from '../model/records.ts';
 import { type Replica, replicaAddress, type ReplicaState } from '../model/replicas.ts';
-import type { Observation } from '../model/servers.ts';
 import type { ClusterController } from './cluster-controller.ts';
 import { type Reading, ServerLoop } from './server-loop.ts';
 
 interface ReplicaReading extends Reading {
   /** The node as the record had it when the reading began. */
   node: ClusterNode;
+  askedAt: number;
 }
 
 /** Watches the server at one replica's address, and has it follow its primary or stop as the record says. */
 export class ReplicaLoop extends ServerLoop {
   readonly liveness: Liveness;
-  #latest: Pick<ReplicaState, 'seen' | 'stoppedFor' | 'disconnectedSince' | 'progressAt'>;
+  #latest: Pick<ReplicaState, 'seen' | 'stoppedFor' | 'disconnectedSince' | 'progressAt' | 'stalledForMs'>;
 
   constructor(
     private readonly cluster: ClusterController,
@@ -40,9 +40,10 @@ export class ReplicaLoop extends ServerLoop {
       const session = await this.ports.servers.connect(this.address);
       await this.reconcile(async (): Promise<ReplicaReading> => {
         const { node } = this;
+        const askedAt = this.ports.runtime.elapsed();
         const seen = await session.observe();
         heard('node');
-        return { node, session, seen };
+        return { node, session, seen, askedAt };
       });
     });
     if (!this.stopped) this.#tellPrimary(before);
@@ -52,26 +53,29 @@ export class ReplicaLoop extends ServerLoop {
     if (this.state.isDown) this.#tellPrimary(this.state);
   }
 
-  protected decide({ node, seen }: ReplicaReading): ServerAction[] | undefined {
+  protected decide(reading: ReplicaReading): ServerAction[] | undefined {
+    const { node, seen } = reading;
     if (node.failover !== this.node.failover) return undefined;
     const { replica, memory } = this;
     const { record: cluster, ownerOf } = this.cluster;
     if (seen.runId !== this.#latest.seen?.runId) memory.replicaUser = undefined;
     const actions = decideReplica({ cluster, node: this.node, replica, seen, memory, ownerOf });
-    if (actions.length === 0) this.#note(seen, mustStop(node, replica) ? node.failover!.id : undefined);
-    else if (seen.runId !== this.#latest.seen?.runId) this.#note(seen, undefined);
+    if (actions.length === 0) this.#note(reading, mustStop(node, replica) ? node.failover!.id : undefined);
+    else if (seen.runId !== this.#latest.seen?.runId) this.#note(reading, undefined);
     return actions;
   }
 
-  #note(seen: Observation, stoppedFor: string | undefined): void {
+  #note({ seen, askedAt }: ReplicaReading, stoppedFor: string | undefined): void {
     const now = this.ports.runtime.elapsed();
     const last = this.#latest;
     const { offset, isConnected } = seen.replication;
+    const progressAt = offset === last.seen?.replication.offset ? last.progressAt : now;
     this.#latest = {
       seen,
       stoppedFor,
       disconnectedSince: isConnected ? undefined : (last.disconnectedSince ?? now),
-      progressAt: offset === last.seen?.replication.offset ? last.progressAt : now,
+      progressAt,
+      stalledForMs: askedAt - progressAt,
     };
   }
 
@@ -89,7 +93,7 @@ export class ReplicaLoop extends ServerLoop {
     const { seen, isDown } = this.state;
     const primary = this.cluster.loopOf(this.node.id);
     const isSteady = seen?.runId === before.seen?.runId && seen?.replication.isConnected && this.replica.link?.inSync;
-    if (!primary.liveness.passing || this.node.failover) this.cluster.wake();
+    if (!primary.liveness.passing || primary.heartbeat.silentForMs > 0 || this.node.failover) this.cluster.wake();
     else if (!isSteady && (seen || (isDown && this.replica.link))) void primary.wake();
   }
 }

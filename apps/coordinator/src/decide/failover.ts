@@ -7,6 +7,7 @@ import type { Liveness } from '../model/liveness.ts';
 import { isPlanted } from '../model/planted-bugs.ts';
 import type { Cluster, ClusterNode } from '../model/records.ts';
 import {
+  failoverSilenceMs,
   type Replica,
   replicaAddress,
   replicaInputOf,
@@ -18,11 +19,10 @@ import type { ClusterAction } from './actions.ts';
 import { findFreeze } from './freezes.ts';
 import { changeReplication } from './replica-links.ts';
 
-/** A primary pings its replicas once a second, so a shorter silence says nothing. */
-const LEAST_SILENCE_MS = 1500;
-
 export interface FailoverContext {
   primary: Liveness;
+  /** For how long the primary has left a ping unanswered. */
+  unansweredForMs: number;
   /** Another process than the map names answers at the primary's address, so the former one will not be back. */
   isReplaced: boolean;
   stateOf: (replica: Replica) => ReplicaState;
@@ -45,13 +45,14 @@ export function mayBePromoted(node: ClusterNode, stateOf: FailoverContext['state
 
 /** Two witnesses are needed, so that a coordinator which is itself cut off promotes nothing. */
 function isPrimaryLost(node: ClusterNode, context: FailoverContext): boolean {
-  const { primary, stateOf, elapsed } = context;
-  if (primary.silentSince === undefined) return false;
+  const { primary, stateOf } = context;
+  const silenceMs = failoverSilenceMs(context.downAfterMs);
+  const hangs = context.unansweredForMs >= silenceMs;
+  if (primary.silentSince === undefined && !hangs) return false;
   if (context.isReplaced) return true;
   const witnesses = node.replicas!.filter((replica) => isSameProcess(replica, stateOf(replica))).map(stateOf);
-  const silenceMs = Math.max(context.downAfterMs, LEAST_SILENCE_MS);
-  const hasLostIt = ({ seen, progressAt }: ReplicaState) =>
-    !seen!.replication.isConnected || (primary.status === 'down' && elapsed - progressAt >= silenceMs);
+  const hasLostIt = ({ seen, stalledForMs = 0 }: ReplicaState) =>
+    !seen!.replication.isConnected || ((hangs || primary.status === 'down') && stalledForMs >= silenceMs);
   return witnesses.length > 0 && witnesses.every(hasLostIt);
 }
 

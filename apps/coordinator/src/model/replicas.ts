@@ -47,7 +47,15 @@ export interface ReplicaState {
   disconnectedSince?: number;
   /** When its offset last changed. A living primary sends something every second. */
   progressAt: number;
+  /** For how long it was seen to stay at that offset. A pause of the coordinator's own adds nothing. */
+  stalledForMs?: number;
 }
+
+/** A primary pings its replicas once a second, so a shorter silence says nothing. */
+const LEAST_SILENCE_MS = 1500;
+
+/** For how long neither the coordinator nor a replica must have heard from a primary before it is replaced. */
+export const failoverSilenceMs = (downAfterMs: number): number => Math.max(downAfterMs / 2, LEAST_SILENCE_MS);
 
 export const replicaAddress = ({ id }: { id: string }, { url, passwordFrom }: ReplicaInput): ServerAddress => ({
   id,

@@ -117,6 +117,7 @@ export const SIGN_OUT: ServerEffect = { type: 'sign-out' };
  * is applied to the same server process, or fails.
  */
 export interface ServerSession {
+  ping(): Promise<unknown>;
   readVitals(): Promise<Vitals>;
   observe(): Promise<Observation>;
   /** Lists every client, which is costly. */

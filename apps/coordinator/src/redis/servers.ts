@@ -104,6 +104,7 @@ function apply(admin: Connection, effect: ServerEffect, log: Logger): Promise<un
 }
 
 const sessionOn = (admin: Connection, log: Logger): ServerSession => ({
+  ping: () => admin.call('PING'),
   readVitals: () => readVitals(admin),
   async observe() {
     const [vitals, head, lines] = await Promise.all([
