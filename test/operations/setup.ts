@@ -2,6 +2,7 @@ import { Redis } from 'ioredis';
 import { expect } from 'vitest';
 import { Bed } from '../harness/bed.ts';
 import { Relay } from '../harness/relay.ts';
+import { until } from '../harness/until.ts';
 
 /** A bed whose coordinator checks its nodes twenty times a second. */
 export const startBed = (env = {}) =>
@@ -23,7 +24,7 @@ export async function checks(cluster, id, count) {
     const { nodes } = await cluster.api.getHistory({ name: cluster.name });
     return nodes.find((node) => node.id === id).samples.filter(({ at }) => at > since).length;
   };
-  await expect.poll(made, { interval: 100 }).toBeGreaterThanOrEqual(count);
+  await until(`${count} checks of ${id}`, async () => (await made()) >= count, { everyMs: 100 });
 }
 
 /** Names of keys that a node owns now. */
@@ -41,8 +42,11 @@ export const enabledUsers = async (server) =>
 
 const runIdOf = async (server) => /run_id:(\w+)/.exec(await server.admin.info('server'))[1];
 
-export const untilArmed = async (cluster, id, server = cluster.server(id)) =>
-  expect.poll(async () => (await mapNode(cluster, id)).runId).toBe(await runIdOf(server));
+export const untilArmed = (cluster, id, server = cluster.server(id)) =>
+  until(
+    `the map to name the server of ${id}`,
+    async () => (await mapNode(cluster, id)).runId === (await runIdOf(server)),
+  );
 
 /** A connection as a node's present data user that never hears of another map: the stalest client there can be. */
 export async function staleConnection(cluster, id, password) {

@@ -1,3 +1,5 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { countUp, fill, keysOn } from '../harness/keyspace.ts';
 import {
@@ -20,6 +22,7 @@ afterAll(() => bed.stop());
 
 const setReplicas = (cluster, replicas) => bed.api.updateNode({ name: cluster.name, id: 'n1', body: { replicas } });
 const isLinked = async (server) => /master_link_status:up/.test(await server.admin.info('replication'));
+const configOf = ({ dir }) => readFileSync(join(dir, 'redis.conf'), 'utf8');
 const replicated = (server) => expect.poll(async () => (await server.admin.wait(1, 200)) > 0).toBe(true);
 
 describe('attaching', () => {
@@ -187,6 +190,49 @@ describe('failover', () => {
     await bed.coordinator.start();
     await untilPrimary(cluster, 'n1', replica);
     await expect.poll(async () => (await keysOn(n1)).length).toBe(100);
+  });
+
+  test.each(['replicaof in its file', 'a configuration that somebody has saved'])(
+    'a replica that restarts with %s does not copy a primary that has restarted empty',
+    async (cause) => {
+      const isTakenOver = cause.startsWith('replicaof');
+      const n1 = await bed.server('n1', { ...QUICK_SYNC, password: 'shared' });
+      const config = isTakenOver ? ['masterauth shared', `replicaof 127.0.0.1 ${n1.port}`] : [];
+      const replica = await bed.server('n1', { config });
+      await expect.poll(() => isLinked(replica)).toBe(isTakenOver);
+      n1.node.replicas = [{ url: replica.url }];
+      const cluster = await clusterOf(bed, [n1]);
+      await fill(await cluster.connect(), 100);
+      await replica.admin.save();
+      if (!isTakenOver) {
+        const [, password] = await replica.admin.config('GET', 'masterauth');
+        await replica.admin.config('REWRITE');
+        await expect.poll(() => configOf(replica)).not.toContain(password);
+      }
+
+      await bed.coordinator.kill();
+      await Promise.all([n1.kill(), replica.kill()]);
+      await n1.start();
+      await replica.start();
+      await expect.poll(() => replica.output).toMatch(/Unable to AUTH|Finished with success/);
+      const kept = await keysOn(replica);
+      await bed.coordinator.start();
+      expect(kept).toHaveLength(100);
+    },
+  );
+
+  test('a replica that was taken over restarts as a primary once it is one, and outsiders may still copy a primary', async () => {
+    const n1 = await bed.server('n1', { ...QUICK_SYNC, password: 'shared' });
+    const replica = await bed.server('n1', { config: ['masterauth shared', `replicaof 127.0.0.1 ${n1.port}`] });
+    await expect.poll(() => isLinked(replica)).toBe(true);
+    n1.node.replicas = [{ url: replica.url }];
+    const cluster = await clusterOf(bed, [n1, await bed.server('n2')]);
+    for (const command of [['SYNC'], ['PSYNC', '?', -1]])
+      expect(await n1.admin.acl('DRYRUN', 'default', ...command)).toBe('OK');
+    await n1.kill();
+    await untilPrimary(cluster, 'n1', replica);
+    await replica.restart();
+    expect(await replica.admin.info('replication')).toContain('role:master');
   });
 
   test('the replica that is furthest ahead is promoted, and a store waits while one is out of reach', async () => {

@@ -16,6 +16,8 @@ interface ReplicaReading extends Reading {
 export class ReplicaLoop extends ServerLoop {
   readonly liveness: Liveness;
   #latest: Pick<ReplicaState, 'seen' | 'stoppedFor' | 'disconnectedSince' | 'progressAt' | 'stalledForMs'>;
+  /** How often the server had saved its settings when it was first seen with its present login. */
+  #savesAtLogin: number | undefined;
 
   constructor(
     private readonly cluster: ClusterController,
@@ -58,7 +60,9 @@ export class ReplicaLoop extends ServerLoop {
     if (node.failover !== this.node.failover) return undefined;
     const { replica, memory } = this;
     const { record: cluster, ownerOf } = this.cluster;
-    if (seen.runId !== this.#latest.seen?.runId) memory.replicaUser = undefined;
+    // A login that somebody has saved would work after a restart. Giving it again takes it out of the file.
+    const isSaved = seen.aclSaves !== (this.#savesAtLogin ??= seen.aclSaves);
+    if (isSaved || seen.runId !== this.#latest.seen?.runId) memory.replicaUser = undefined;
     const actions = decideReplica({ cluster, node: this.node, replica, seen, memory, ownerOf });
     if (actions.length === 0) this.#note(reading, mustStop(node, replica) ? node.failover!.id : undefined);
     else if (seen.runId !== this.#latest.seen?.runId) this.#note(reading, undefined);
@@ -86,6 +90,7 @@ export class ReplicaLoop extends ServerLoop {
     const login = await this.createWorker(reading, this.cluster.record.id);
     await this.ports.tasks.replicate(login, action.from).finally(() => login.release());
     this.memory.replicaUser = action.from?.user;
+    this.#savesAtLogin = undefined;
   }
 
   /** The primary's loop decides on links and the cluster's on failovers, so they hear at once of what may matter to them. */

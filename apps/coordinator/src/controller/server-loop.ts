@@ -20,6 +20,8 @@ export abstract class ServerLoop {
   readonly memory = { retired: new Set<string>(), mayListClients: false } as ServerMemory & { retired: Set<string> };
   /** Why the latest check failed, if it did. */
   trouble: unknown;
+  /** The latest observation, however old. */
+  lastSeen: Observation | undefined;
   #stopped = false;
   #cancelTimer: (() => void) | undefined;
   #running = false;
@@ -143,6 +145,7 @@ export abstract class ServerLoop {
       if (this.#stopped) return;
       const reading = await read();
       if (this.#stopped) return;
+      this.lastSeen = reading.seen;
       const actions = this.decide(reading);
       if (actions?.length === 0) return;
       for (const action of actions ?? []) {

@@ -143,7 +143,9 @@ function runIdToLink(replica: Replica, { node, seen, stateOf, now }: LinkContext
     return isUsable && seen.aclSaves === link.aclSaves ? undefined : link.runId;
   }
   const server = stateOf(replica).seen;
-  // The replica may have the keys that the primary has lost, and a new copy would wipe them.
-  const mayHaveLostKeys = node.keysLost !== undefined && server !== undefined && server.keys > seen.keys;
-  return now >= notBefore && !mayHaveLostKeys ? server?.runId : undefined;
+  return server && now >= notBefore && !hasLostKeysOf(node, server) ? server.runId : undefined;
 }
+
+/** Whether a replica has keys from before its primary lost them. A new copy would wipe them, however full the primary gets. */
+export const hasLostKeysOf = ({ keysLost }: ClusterNode, { head, keys }: Observation): boolean =>
+  keysLost !== undefined && head !== undefined && head.version <= keysLost.version && keys - 1 > keysLost.keysAfter;

@@ -62,6 +62,8 @@ export interface Observation extends Vitals {
   head: MapHead | undefined;
   /** How often it has been told to save its ACLs since it started. */
   aclSaves: number;
+  /** It has been told to rewrite its configuration file since it started, and never could. */
+  cannotSave?: boolean;
   /** Our users, of any cluster. */
   users: ObservedUser[];
   /** Every user, for the seal. */

@@ -3,7 +3,7 @@ import { exists, hasFlag } from '@ioredis/commands';
 import { messageOf } from '@slotwise/protocol';
 import type { Logger } from 'pino';
 import { total } from '../model/figures.ts';
-import type { ServerEffect, Servers, ServerSession, Vitals } from '../model/servers.ts';
+import type { Observation, ServerEffect, Servers, ServerSession, Vitals } from '../model/servers.ts';
 import type { Admins } from './admins.ts';
 import { listClients } from './clients.ts';
 import { type Connection, type Info, keyCount } from './connection.ts';
@@ -24,6 +24,7 @@ const WANTED = new RegExp(
   'gm',
 );
 const ACL_SAVES = /^cmdstat_(?:acl\|save|config\|rewrite):calls=(\d+)/gm;
+const ONLY_FAILED_REWRITES = /^cmdstat_config\|rewrite:calls=([1-9]\d*),.*failed_calls=\1\b/m;
 const JUST_STARTED_SECONDS = 60;
 
 /** A command that the table lacks, such as that of a module, is taken for a write. */
@@ -32,7 +33,7 @@ const mayWrite = (command: string) => !exists(command) || hasFlag(command, 'writ
 async function readVitals(
   admin: Connection,
   ...moreSections: string[]
-): Promise<Vitals & { hasRunWrites: boolean; aclSaves: number }> {
+): Promise<Vitals & Pick<Observation, 'hasRunWrites' | 'aclSaves' | 'cannotSave'>> {
   const start = performance.now();
   const text = await admin.call(
     'INFO',
@@ -60,6 +61,7 @@ async function readVitals(
       acknowledging: replicasOf(info).filter(({ state, lag }) => state === 'online' && Number(lag) <= 2).length,
     },
     aclSaves: total(Array.from(text.matchAll(ACL_SAVES), ([, calls]) => Number(calls))),
+    cannotSave: ONLY_FAILED_REWRITES.test(text),
     keys: keyCount(info),
     justStartedEmpty: loadedNothing && Number(info.uptime_in_seconds) < JUST_STARTED_SECONDS,
     hasRunWrites: Array.from(text.matchAll(/^cmdstat_([^|:]+):calls=[1-9]/gm)).some(([, command]) =>

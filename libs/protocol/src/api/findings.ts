@@ -5,6 +5,7 @@ import { ALLOW, type Route, timeSchema } from './route.ts';
 export const FINDING_CODES = [
   ...['node-down', 'node-nearly-full', 'store-evicts', 'persistence-failing', 'former-server'],
   ...['no-replica', 'replica-down', 'no-replica-in-sync', 'foreign-replica', 'client-does-not-wait'],
+  ...['replicaof-at-start', 'replica-has-lost-keys'],
   ...['keys-lost', 'held-keys', 'stray-keys'],
   ...['not-sealed', 'seal-waiting', 'bypassing-client', 'refused-client', 'default-user-off'],
   ...['few-virtual-nodes', 'uneven-slots', 'uneven-memory', 'uneven-traffic'],

@@ -18,7 +18,7 @@ import type { Health } from '../health.ts';
 import type { Detail, Load } from '../load.ts';
 import { nodeView } from '../cluster-view.ts';
 import { judged, splitAcknowledged } from './acknowledgements.ts';
-import { impatientClientFindings, replicaFindings } from './replicas.ts';
+import { impatientClientFindings, replicaFindings, restartFindings } from './replicas.ts';
 import { balanceFindings } from './balance.ts';
 import { dataSafetyFindings } from './data-safety.ts';
 import { groupFindings } from './groups.ts';
@@ -75,6 +75,7 @@ export async function diagnose(dependencies: DoctorDependencies, name: string, d
     ...cluster.nodes.flatMap((node) =>
       node.replicas ? replicaFindings(cluster, nodeView(cluster, node, health)) : [],
     ),
+    ...cluster.nodes.flatMap((node) => restartFindings(controller.of(name), node)),
     ...impatientClientFindings(cluster, dependencies.clients.all(cluster)),
     ...Array.from(controller.of(name).troubles(), troubleFinding),
     ...controller

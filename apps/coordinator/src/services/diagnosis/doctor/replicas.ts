@@ -1,6 +1,9 @@
 import type { Finding, NodeView } from '@slotwise/protocol';
-import type { Cluster } from '../../../model/records.ts';
-import { acknowledgeOf } from '../../../model/replicas.ts';
+import type { ClusterController } from '../../../controller/cluster-controller.ts';
+import { hasLostKeysOf } from '../../../decide/replica-links.ts';
+import type { Cluster, ClusterNode } from '../../../model/records.ts';
+import { acknowledgeOf, shownAddress } from '../../../model/replicas.ts';
+import { judged } from './acknowledgements.ts';
 
 /** What stands between a node's managed replicas and a failover that loses no acknowledged write. */
 export function replicaFindings(cluster: Cluster, node: NodeView): Finding[] {
@@ -41,6 +44,36 @@ export function replicaFindings(cluster: Cluster, node: NodeView): Finding[] {
     });
   }
   return findings;
+}
+
+/** The servers of a node with replicas whose keys a restart could wipe, or are all that is left of the node's. */
+export function restartFindings(cluster: ClusterController, node: ClusterNode): Finding[] {
+  const { id } = node;
+  const replicas = node.replicas?.map((replica) => cluster.replicaLoopOf(id, replica)) ?? [];
+  if (replicas.length === 0) return [];
+  const unsaved = [cluster.loopOf(id), ...replicas].filter(({ lastSeen }) => lastSeen?.cannotSave);
+  const lastCopies = replicas.filter(
+    ({ replica, lastSeen }) => !replica.link && lastSeen && hasLostKeysOf(node, lastSeen),
+  );
+  return [
+    ...unsaved.map(({ address, lastSeen }): Finding => ({
+      ...judged('replicaof-at-start', shownAddress(address), lastSeen!.runId),
+      severity: 'warning',
+      title: `${shownAddress(address)} of node ${id} may restart as a replica of its own accord`,
+      evidence:
+        'It cannot rewrite its configuration file. If it starts with replicaof, it copies that server, even one that has restarted empty.',
+      remedy: 'Take replicaof out of its configuration and its command line, and then acknowledge this finding.',
+      node: id,
+    })),
+    ...lastCopies.map(({ address }): Finding => ({
+      code: 'replica-has-lost-keys',
+      severity: 'critical',
+      title: `Replica ${shownAddress(address)} has keys that node ${id} has lost`,
+      evidence: 'It is left detached, since a copy of the primary would wipe them.',
+      remedy: `To go back to its keys, run REPLICAOF NO ONE on it, and then: slotwise node update ${cluster.name} ${id} --address ITS_URL --accept-data-of ${id}. Without --address, that keeps the primary's keys and wipes the replica.`,
+      node: id,
+    })),
+  ];
 }
 
 /** An SDK of release 0.1.0 does not wait for replicas. */
