@@ -39,10 +39,10 @@ export class KeysBySlot<T = true> {
   }
 
   entries(slots: readonly number[]): [slot: number, name: string, value: T][] {
-    if (this.size === 0) return [];
-    return slots.flatMap((slot) =>
-      Array.from(this.#slots.get(slot) ?? [], ([name, value]): [number, string, T] => [slot, name, value]),
-    );
+    const entries: [number, string, T][] = [];
+    if (this.size === 0) return entries;
+    for (const slot of slots) this.#slots.get(slot)?.forEach((value, name) => entries.push([slot, name, value]));
+    return entries;
   }
 
   /** Removes the keys of these slots, and gives them. */

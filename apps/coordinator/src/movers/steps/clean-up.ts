@@ -120,13 +120,13 @@ async function deleteMoved(
       await job.controller.reconcile([node]);
       return count > 0 ? { count, reason } : undefined;
     }
-    const { deleted, waitingFor } = await sweep(job.controller, workers.workerOf, node, {
+    const { waitingFor } = await sweep(job.controller, workers.workerOf, node, {
       only: slots,
       pace: throttle,
       outsideWrites: writes && (() => writes.names()),
       reason: () => writes?.describe(),
+      onDeleted: (count) => (job.record.report.actual.keys += count),
     });
-    job.record.report.actual.keys += deleted;
     if (waitingFor) throw waitingFor;
   } finally {
     writes?.stop();

@@ -35,6 +35,8 @@ export interface SettleOptions {
   ownersAreDead?: boolean;
   /** Where writes to the node are tracked: the names of the moved keys that outside clients have written so far. */
   outsideWrites?: () => Promise<ReadonlySet<string>>;
+  /** Hears how many more keys have been deleted, as the work goes on. */
+  onDeleted?: (count: number) => void;
 }
 
 export interface SettleResult extends Settlement {
@@ -45,6 +47,12 @@ export interface SettleResult extends Settlement {
 /** Scans a node, deletes each stray that `reasonToDelete` allows, and holds the others. */
 export function settleStrays(context: StrayContext, node: string, options: SettleOptions = {}): Promise<SettleResult> {
   return new StraySettler(context, node, options).run();
+}
+
+/** What has been learnt about a page of one owner's strays, beyond what the record says. */
+interface Known {
+  awaitsRestore?: boolean;
+  isIntactFor?: (slot: number) => boolean;
 }
 
 class StraySettler {
@@ -99,14 +107,17 @@ class StraySettler {
     });
   }
 
-  #factsOf({ key, slot }: Stray): StrayFacts {
+  #factsOf({ key, slot }: Stray, { awaitsRestore, isIntactFor }: Known = {}): StrayFacts {
     const { cluster, held, leftovers, sealed } = this.#record();
     return {
       purpose: cluster.purpose,
       ordered: this.options.order === 'delete',
       held: isSetAside(key) || held.has(slot),
       origin: leftovers.get(slot)?.kind,
-      untouched: sealed,
+      // Tracked writes are left out at the moment of deleting.
+      untouched: sealed || this.options.outsideWrites !== undefined,
+      awaitsRestore,
+      ownerIntact: isIntactFor?.(slot),
     };
   }
 
@@ -114,7 +125,7 @@ class StraySettler {
   async #settle(worker: Worker, ownerId: string, strays: Stray[]): Promise<number> {
     const { order, incoming, ownersAreDead } = this.options;
     const awaitsRestore = order === 'restore-missing';
-    let rest = await this.#deleteProven(worker, strays, () => ({ awaitsRestore }));
+    let rest = await this.#deleteProven(worker, strays, { awaitsRestore });
     const needsOwner = (stray: Stray) => order !== undefined || !this.#factsOf(stray).held;
 
     if (rest.some(needsOwner) && !ownersAreDead) {
@@ -123,14 +134,11 @@ class StraySettler {
         this.#waitingFor = error;
       });
       if (!owner) return rest.length;
-      rest = await this.#deleteProven(worker, rest, ({ slot }) => ({
-        awaitsRestore,
-        ownerIntact: owner.isIntactFor(slot),
-      }));
+      rest = await this.#deleteProven(worker, rest, { awaitsRestore, isIntactFor: owner.isIntactFor });
       const duplicates = await this.#deleteDuplicates(worker, owner.connection, rest.filter(needsOwner));
       rest = rest.filter(({ key }) => !duplicates.has(key));
       // What a cache's owner did not need is deleted after all.
-      if (awaitsRestore) rest = await this.#deleteProven(worker, rest, () => ({}));
+      if (awaitsRestore) rest = await this.#deleteProven(worker, rest, {});
     }
 
     const inPlace = rest.filter(({ key }) => !isSetAside(key));
@@ -155,17 +163,12 @@ class StraySettler {
   }
 
   /** Deletes the strays that need no comparison, and gives the others. */
-  async #deleteProven(worker: Worker, strays: Stray[], moreFacts: (stray: Stray) => Partial<StrayFacts>) {
+  async #deleteProven(worker: Worker, strays: Stray[], known: Known) {
     const { outsideWrites } = this.options;
     const keysByReason = new Map<DeletionReason, Buffer[]>();
     const rest: Stray[] = [];
     for (const stray of strays) {
-      // Tracked writes are left out below, at the moment of deleting.
-      const reason = reasonToDelete({
-        ...this.#factsOf(stray),
-        ...moreFacts(stray),
-        ...(outsideWrites && { untouched: true }),
-      });
+      const reason = reasonToDelete(this.#factsOf(stray, known));
       if (!reason) rest.push(stray);
       else if (!keysByReason.get(reason)?.push(stray.key)) keysByReason.set(reason, [stray.key]);
     }
@@ -218,5 +221,6 @@ class StraySettler {
 
   #count(reason: DeletionReason, deleted: number): void {
     this.#deleted.set(reason, (this.#deleted.get(reason) ?? 0) + deleted);
+    this.options.onDeleted?.(deleted);
   }
 }
