@@ -77,9 +77,10 @@ test.concurrent.for(['scan', 'stream'])(
   'under a rate limit, the %s mover shows the true percent, time and phase',
   async (mover, { expect }) => {
     const { cluster, change } = await loaded();
+    const limit = 400_000;
     const started = await cluster.start(
       { ...change, mover: mover === 'scan' ? mover : 'auto' },
-      { maxBytesPerSecond: 400_000 },
+      { maxBytesPerSecond: limit },
     );
     const seen = [];
     const end = await cluster.waitFor(started, (migration) => {
@@ -91,15 +92,20 @@ test.concurrent.for(['scan', 'stream'])(
     for (const { progress, bytesCopied } of seen)
       expect(Math.abs(progress - bytesCopied / end.bytesCopied)).toBeLessThan(0.1);
 
-    // The time after the copy depends on the machine's load, and that of the copy only on the limit.
-    const copiedAt = seen.find(({ bytesCopied }) => bytesCopied === end.bytesCopied).at;
-    const predictions = seen.filter(({ etaSeconds, at }) => etaSeconds !== undefined && at < copiedAt);
+    // A busy machine can hold the copy under its limit. So the time left must lie, to within 25% or 3 s, between what
+    // the remaining bytes take at the limit and at the pace so far. On a calm machine those are the same.
+    const predictions = seen.filter(
+      ({ etaSeconds, bytesPerSecond, progress }) => etaSeconds && bytesPerSecond && progress < 0.9,
+    );
     expect(predictions[0].progress).toBeLessThan(0.5);
-    for (const { etaSeconds, at } of predictions) {
-      const left = (copiedAt - at) / 1000;
-      // The time left follows the pace so far, which a busy machine changes, so only its scale is checked.
-      expect(etaSeconds).toBeGreaterThan(left / 2 - 3);
-      expect(etaSeconds).toBeLessThan((2 * (seen.at(-1).at - at)) / 1000 + 3);
+    const tolerance = (seconds) => Math.max(3, seconds / 4);
+    for (const { etaSeconds, bytesCopied, bytesPerSecond, at } of predictions) {
+      const paceSoFar = (1000 * bytesCopied) / (at - Date.parse(end.startedAt));
+      const [least, most] = [limit, Math.min(limit, bytesPerSecond, paceSoFar)].map(
+        (pace) => (end.bytesCopied - bytesCopied) / pace,
+      );
+      expect(etaSeconds).toBeGreaterThanOrEqual(least - tolerance(least));
+      expect(etaSeconds).toBeLessThanOrEqual(most + tolerance(most));
     }
   },
 );

@@ -69,6 +69,7 @@ export function startMigration(world, { controller, migrations }, { add, remove,
   const moved = ALL_SLOTS.filter((slot) => owners[slot] !== table[slot]);
   const view = {
     ...{ id: world.loop.hex(), cluster: CLUSTER, summary: '', checks: [], slotsMoved: moved.length },
+    ...{ nodes: [], load: { now: 0 } },
     moves: moved.map((slot) => ({ from: table[slot], to: owners[slot], slots: String(slot) })),
   };
   world.database.plans.set(view.id, { view, from, to: { ...from, nodes } });

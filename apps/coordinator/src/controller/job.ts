@@ -1,6 +1,7 @@
 import { EventEmitter, once, setMaxListeners } from 'node:events';
 import { diffTables, type SlotMove } from '@slotwise/placement';
 import { hasEnded, type Migration, type MigrationState, tableOf } from '@slotwise/protocol';
+import { plannedDurations } from '../decide/duration.ts';
 import type { SlotTransfer } from '../decide/freezes.ts';
 import { joinNodes } from '../decide/start-migration.ts';
 import { type Change, madeBy } from '../model/change.ts';
@@ -37,7 +38,8 @@ export class Job {
     announce: () => void,
   ) {
     this.moves = diffTables(tableOf(plan.from), tableOf(plan.to));
-    this.progress = new Progress(record, plan.view, this.moves, controller.ports.runtime, announce);
+    const planned = plannedDurations(plan.view, controller.record);
+    this.progress = new Progress(record, plan.view, planned, this.moves, controller.ports.runtime, announce);
     setMaxListeners(0, this.#stop.signal);
     if (record.stopping) this.interrupt();
   }

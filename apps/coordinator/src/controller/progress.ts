@@ -1,15 +1,12 @@
 import type { SlotMove } from '@slotwise/placement';
 import { type Migration, type Phase, PHASES, type Plan } from '@slotwise/protocol';
+import type { Durations } from '../decide/duration.ts';
 import { COPY_SHARE } from '../model/migration-states.ts';
 import type { StoredMigration } from '../model/records.ts';
 import type { Runtime } from '../model/runtime.ts';
+import { TimeLeft } from './time-left.ts';
 
 export type SourceProgress = Migration['sources'][number];
-
-/** Rates are taken over the last few seconds, and the time left is shown once there is a second of them. */
-const WINDOW_MS = { least: 1000, most: 8000 };
-/** The part of a plan's estimate that comes after the copy, and that no rate limit slows. */
-const FINISHING_SHARE = 0.3;
 
 /** Keeps a migration's live figures, which are stored only now and then. */
 export class Progress {
@@ -17,14 +14,13 @@ export class Progress {
   readonly #weights = new Map<string, number>();
   readonly #sources = new Map<string, SourceProgress>();
   readonly #waits: string[] = [];
-  /** The latest ticks, all under the same state and rate limit, which `#conditions` names. */
-  #ticks: { at: number; bytes: number; copied: number }[] = [];
-  #conditions = '';
-  #copyEndedAt: number | undefined;
+  /** The prediction under the state and rate limit that `conditions` names. */
+  #prediction: { conditions: string; timeLeft: TimeLeft } | undefined;
 
   constructor(
     private readonly record: StoredMigration,
     private readonly plan: Plan,
+    private readonly planned: Durations,
     moves: SlotMove[],
     private readonly runtime: Runtime,
     readonly announce: () => void,
@@ -83,28 +79,19 @@ export class Progress {
   /** Works out the rate and the time left, and announces them. */
   tick(): void {
     const { view } = this;
-    const at = this.runtime.elapsed();
     view.progress = this.#average((progress) => progress);
     const copied = this.#average((progress) => (progress >= COPY_SHARE - 1e-9 ? 1 : progress / COPY_SHARE));
     if (view.maxBytesPerSecond || view.state === 'paused') this.record.report.heldBack = true;
 
     const conditions = `${view.state} ${view.maxBytesPerSecond}`;
-    // Neither the time before the first byte nor that of an attempt which was given up tells the rate.
-    const isOutdated =
-      conditions !== this.#conditions || view.bytesCopied === 0 || copied < (this.#ticks.at(-1)?.copied ?? 0);
-    this.#conditions = conditions;
-    this.#ticks = isOutdated ? [] : this.#ticks.filter((tick) => at - tick.at <= WINDOW_MS.most);
-    this.#ticks.push({ at, bytes: view.bytesCopied, copied });
-    const first = this.#ticks[0]!;
-    const seconds = (at - first.at) / 1000;
-    view.bytesPerSecond = seconds > 0 ? Math.floor((view.bytesCopied - first.bytes) / seconds) : 0;
-
-    this.#copyEndedAt = copied < 1 ? undefined : (this.#copyEndedAt ?? at);
-    const finishing = FINISHING_SHARE * this.plan.estimatedSeconds - (at - (this.#copyEndedAt ?? at)) / 1000;
-    const isMeasured = at - first.at >= WINDOW_MS.least && copied > first.copied;
-    const copying = copied === 1 ? 0 : isMeasured ? ((1 - copied) * seconds) / (copied - first.copied) : NaN;
-    const left = copying + finishing;
-    view.etaSeconds = view.state === 'running' && left > 0 ? Math.ceil(left) : undefined;
+    if (this.#prediction?.conditions !== conditions) {
+      this.#prediction = { conditions, timeLeft: new TimeLeft(this.planned, view.maxBytesPerSecond ?? undefined) };
+    }
+    const { timeLeft } = this.#prediction;
+    const deleted = Math.min(1, this.record.report.actual.keys / (this.plan.keysMoved || 1));
+    const left = timeLeft.after({ at: this.runtime.elapsed(), bytes: view.bytesCopied, copied, deleted });
+    view.bytesPerSecond = timeLeft.bytesPerSecond;
+    view.etaSeconds = view.state === 'running' && left ? Math.ceil(left) : undefined;
     this.announce();
   }
 

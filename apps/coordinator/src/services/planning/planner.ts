@@ -11,6 +11,7 @@ import {
   tableOf,
 } from '@slotwise/protocol';
 import { withAccepted } from '../../decide/accept.ts';
+import { estimateSeconds, MIGRATIONS_CONSULTED, ranAtFullSpeed } from '../../decide/duration.ts';
 import { sealState } from '../../decide/seal.ts';
 import { layoutOf, sameLayout } from '../../model/layout.ts';
 import { checkPlan } from '../../movers/checks.ts';
@@ -24,7 +25,6 @@ import type { Published } from '../../model/published.ts';
 import type { HistoryStore } from '../../model/store.ts';
 import type { Cluster, Layout } from '../../model/records.ts';
 import { checkBalance, checkJustBalanced, checkRanges } from './balance-checks.ts';
-import { estimateSeconds, MIGRATIONS_CONSULTED, ranAtFullSpeed } from './duration.ts';
 import { type Member, membershipOf } from './membership.ts';
 import { offload } from './offload.ts';
 import { preview, summarise } from './preview.ts';
@@ -95,7 +95,7 @@ export class Planner {
       createdBy: actor,
       baseVersion: cluster.version,
       ...work,
-      estimatedSeconds: estimateSeconds(work, await this.#pastRuns(cluster)),
+      estimatedSeconds: 0,
       mover: mover ?? formerMover,
       trafficExcess: trafficRange(work.nodes, load),
       checks: [],
@@ -103,6 +103,7 @@ export class Planner {
       startable: true,
     };
     view.movers = await chooseMovers(this.admins, cluster, { view, from, to }, view.moves);
+    view.estimatedSeconds = estimateSeconds(view, cluster, await this.#pastRuns(cluster));
     view.checks = [
       ...withAccepted(await checkPlan(this.controller.of(name), this.admins, { view, from, to }), view.accept),
       ...checkBalance(view, request, load, () => this.load.hotSpots(name).keys),
