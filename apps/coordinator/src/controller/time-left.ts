@@ -49,7 +49,8 @@ export class TimeLeft {
   }
 
   #whileCopying(now: Reading): number {
-    const first = this.#readings[0]!;
+    // The oldest third is left out, so that a slow start is soon forgotten.
+    const first = this.#readings[Math.floor(this.#readings.length / 3)]!;
     const seen = secondsBetween(first, now);
     const gained = now.copied - first.copied;
     if (seen < SECONDS.least || gained === 0) return NaN;
