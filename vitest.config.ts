@@ -1,4 +1,5 @@
 import { defineConfig } from 'vitest/config';
+import { LongestFirst } from './test/harness/longest-first.ts';
 
 export default defineConfig({
   test: {
@@ -9,6 +10,7 @@ export default defineConfig({
     hookTimeout: 120_000,
     expect: { poll: { timeout: 60_000, interval: 25 } },
     maxWorkers: 2,
+    sequence: { sequencer: LongestFirst },
     // Built packages run as Node runs them for users, not through Vite's transform.
     server: { deps: { external: [/\/dist\//] } },
   },

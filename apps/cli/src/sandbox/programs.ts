@@ -22,6 +22,8 @@ const REDIS: Program = {
 
 const CHROMIUM: Program = {
   names: [
+    // It opens a page for a fifth of the processor time, since it has no browser window to draw.
+    'chromium-headless-shell',
     'chromium',
     'chromium-browser',
     'google-chrome',
@@ -91,12 +93,12 @@ export function provide(program: Program): string {
 
   const commands = installCommands(program);
   const line = commands.map((words) => words.join(' ')).join(' && ');
-  console.error(`${program.names[0]} is not on PATH. Installing it: ${line}`);
+  console.error(`${program.apt} is missing. Installing it: ${line}`);
   // A failed update of the package lists may still leave usable ones, so only the result counts.
   for (const [command, ...args] of commands) spawnSync(command!, args, { stdio: ['inherit', 2, 2] });
   const installed = findWorking(program, candidates());
   if (installed) return installed;
-  throw new Error(`Could not install ${program.names[0]}. Set ${program.setting} to its path, or run:\n\n  ${line}\n`);
+  throw new Error(`Could not install ${program.apt}. Set ${program.setting} to its path, or run:\n\n  ${line}\n`);
 }
 
 /** The path of a Redis or Valkey server, installed first if there is none. */
