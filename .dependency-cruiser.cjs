@@ -68,7 +68,6 @@ module.exports = {
       { path: '^(apps/[^/]+|libs/placement)/src/', pathNot: `^${coordinator}/(core|storage|model/planted-bugs)\\.ts$` },
     ),
     onlyIn('store', 'better-sqlite3|pg|kysely'),
-    onlyIn('redis', 'ioredis'),
     onlyIn('http', 'fastify|@fastify'),
   ],
   options: {

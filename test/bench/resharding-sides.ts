@@ -11,6 +11,10 @@ import { redisCli, startRedisCluster } from './redis-cluster.ts';
 
 export const { slotOf } = createKeyMapper({ type: 'crc16' });
 
+/** A server frees the memory of flushed keys on another thread, which is not to slow the next measurement. */
+const awaitFreeing = ({ admin }) =>
+  until('memory to be freed', async () => /lazyfree_pending_objects:0\b/.test(await admin.info('memory')));
+
 export async function startSlotwise(redis = {}, mover = 'auto') {
   const bed = await Bed.start();
   const cluster = await bed.cluster({ spares: 1, redis });
@@ -48,7 +52,7 @@ export async function startSlotwise(redis = {}, mover = 'auto') {
     },
     // The benchmark's own user is trusted only to load the keys, since no user is by default.
     loaded: () => bed.api.updateCluster({ name: cluster.name, body: { trustedUsers: [] } }),
-    settle: async () => {},
+    settle: () => Promise.all(cluster.servers.map(awaitFreeing)),
     stop: () => bed.stop(),
   };
 }

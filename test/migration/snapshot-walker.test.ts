@@ -23,9 +23,9 @@ async function walk(snapshot, version, sizes = [65_536]) {
   let route = { keyMapping: { type: 'crc16' }, targets: new Int16Array(16_384), versions: [version], mayEvict: false };
   const [commands, deferred] = [[], []];
   for (let at = 0, piece = 0, isLast = false; !isLast; route = undefined) {
-    const { buffer } = new Uint8Array(snapshot.subarray(at, (at += sizes[piece++ % sizes.length])));
+    const bytes = new Uint8Array(snapshot.subarray(at, (at += sizes[piece++ % sizes.length])));
     isLast = at >= snapshot.length;
-    thread.postMessage({ source: 'n1', route, bytes: buffer, isLast, limits: { keys: 100, bytes: 65_536 } });
+    thread.postMessage({ source: 'n1', route, bytes, isLast, limits: { keys: 100, bytes: 65_536 } });
     const [{ findings, failure }] = await once(thread, 'message');
     if (failure) throw Object.assign(new Error(failure.message), failure);
     // Each batch has a header of five numbers, of which the first is its kind and the last its length.

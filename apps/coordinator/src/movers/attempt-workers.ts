@@ -47,10 +47,7 @@ export class AttemptWorkers {
     stop.throwIfAborted();
     stop.addEventListener('abort', this.#onStop);
     this.#stopListening = job.controller.onMap(this.#onMap);
-    this.#heartbeat = setInterval(() => {
-      // A broken connection fails whatever uses it next.
-      for (const { connection } of this.#workers) connection.call('PING').catch(() => {});
-    }, HEARTBEAT_MS);
+    this.#heartbeat = setInterval(() => this.#workers.forEach((worker) => worker.keepAlive()), HEARTBEAT_MS);
   }
 
   get signal(): AbortSignal {

@@ -13,24 +13,24 @@ export class CopiedNames {
     signal.addEventListener('abort', () => this.#drop());
   }
 
-  /** Takes a list from `packKeys`. */
-  add(packed: Buffer): void {
+  /** Takes the names as an UNLINK command. */
+  add(command: Buffer): void {
     const length = Buffer.allocUnsafe(4);
-    length.writeUInt32LE(packed.length);
+    length.writeUInt32LE(command.length);
     const earlier = this.#hasAll;
-    this.#hasAll = this.#spool.push(Buffer.concat([length, packed])).then(
+    this.#hasAll = this.#spool.push(Buffer.concat([length, command])).then(
       () => earlier,
       () => this.#drop(),
     );
   }
 
-  /** Gives each list once, also to several readers at a time. Gives nothing if there was no room for all of them. */
+  /** Gives each command once, also to several readers at a time. Gives nothing if there was no room for all of them. */
   async take(): Promise<AsyncIterable<Buffer> | undefined> {
     this.#spool.end();
-    return (await this.#hasAll) ? this.#lists() : undefined;
+    return (await this.#hasAll) ? this.#commands() : undefined;
   }
 
-  async *#lists(): AsyncGenerator<Buffer> {
+  async *#commands(): AsyncGenerator<Buffer> {
     for (let bytes; (bytes = await this.#spool.shift());) {
       for (let at = 0; at < bytes.length;) yield bytes.subarray(at + 4, (at += 4 + bytes.readUInt32LE(at)));
     }

@@ -5,6 +5,7 @@ import { ReplyError } from '../redis/connection.ts';
 import { readFormatVersion } from '../redis/format-version.ts';
 import { COPY_SHARE } from '../model/migration-states.ts';
 import { keyOf, nameOf, packKeys } from '../redis/key-list.ts';
+import { encodeWords } from '../redis/resp-buffer.ts';
 import { isReserved } from '../redis/scan.ts';
 import type { Worker } from '../redis/worker.ts';
 import { CopiedNames } from './copied-names.ts';
@@ -39,6 +40,8 @@ export class Transfer {
   readonly streams: KeysBySlot<{ state: string; bytes: number; big: boolean }>;
   /** A copied key of each slot, for comparing. */
   readonly sample = new Map<number, string>();
+  /** It is false only while the mover has seen every key on the source, and all of them move. */
+  sourceHasOtherKeys = true;
   /** How many keys the last batch had room for, if not for all that were asked. */
   #fitted = Infinity;
   /** Whether the source is known to hold a string so long that reading it whole would stall it. */
@@ -157,8 +160,7 @@ export class Transfer {
       if (urgency === 'paced') await throttle.turn(this.node);
       const limit = urgency === 'paced' ? { keys: throttle.pageSize(), bytes: throttle.batchBytes() } : DRAIN_BATCH;
       const asked = withinBudget(keys.slice(done, done + Math.min(limit.keys, 2 * this.#fitted)), limit.bytes);
-      const packed = packKeys(asked);
-      const batch = await readBatch(this.source.connection, packed, limit.bytes, {
+      const batch = await readBatch(this.source.connection, packKeys(asked), limit.bytes, {
         wary: this.#hasGiantString,
         dumpsApart,
       });
@@ -183,7 +185,7 @@ export class Transfer {
       onRead(batch.covered);
       this.#fitted = batch.covered < asked.length ? batch.covered : 2 * this.#fitted;
 
-      this.names.add(batch.covered === asked.length ? packed : packKeys(asked.slice(0, batch.covered)));
+      if (batch.covered > 0) this.names.add(encodeWords(['UNLINK', ...asked.slice(0, batch.covered)]));
       for (let at = 0; at < batch.covered; at += SAMPLE_EVERY)
         this.sample.set(this.slotOf(asked[at]!), nameOf(asked[at]!));
       for (const at of batch.big) this.bigKeys.set(this.slotOf(asked[at]!), asked[at]!, true);

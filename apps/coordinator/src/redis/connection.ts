@@ -1,13 +1,14 @@
-import { isIP } from 'node:net';
-import { type ErrorCode, messageOf, SlotwiseError } from '@slotwise/protocol';
-import { Redis } from 'ioredis';
+import { type ErrorCode, SlotwiseError } from '@slotwise/protocol';
+import { ReplyDecoder } from '@slotwise/resp';
 import { type Address, publicAddress } from '../model/address.ts';
+import { decodeReply, errorIn } from './replies.ts';
+import { encodeCommand, encodeWords } from './resp-buffer.ts';
+import { Wire } from './wire.ts';
 
 export type Argument = string | number | Buffer;
 export type Info = Record<string, string | undefined>;
 
-const CONNECT_TIMEOUT_MS = 5000;
-export const SILENCE_TIMEOUT_MS = 10_000;
+const PING = encodeCommand('PING');
 
 /** The node ran a command and answered with an error. */
 export class ReplyError extends SlotwiseError {
@@ -27,7 +28,8 @@ export function ignoreRefusal(error: unknown): undefined {
 
 /** Explains the failures whose own text names no cause that an operator would know. */
 function inPlainWords(failure: string): string {
-  if (/RESP type|Protocol error/i.test(failure)) return 'what answers there is not a Redis server. Check the port';
+  if (/^(a reply|the length of a reply) /.test(failure))
+    return 'what answers there is not a Redis server. Check the port';
   if (/wrong version number|packet length too long/.test(failure))
     return 'it does not speak TLS. Write redis://, or give its TLS port';
   return failure;
@@ -38,8 +40,7 @@ function inPlainWords(failure: string): string {
  * the same server process, in order. Integer replies are strings, which keeps 64-bit ones exact.
  */
 export class Connection {
-  readonly #redis: Redis;
-  #failure = 'the connection closed';
+  readonly wire: Wire;
   /** Called for each command. */
   onUse: (() => void) | undefined;
 
@@ -47,34 +48,13 @@ export class Connection {
     readonly node: string,
     readonly address: Address,
   ) {
-    this.#redis = new Redis({
-      host: address.host,
-      port: address.port,
-      tls: address.tls
-        ? { secureContext: address.trust, servername: isIP(address.host) ? undefined : address.host }
-        : undefined,
-      // Under RESP3 ioredis drops invalidation messages.
-      protocol: 2,
-      stringNumbers: true,
-      lazyConnect: true,
-      retryStrategy: null,
-      enableOfflineQueue: false,
-      enableReadyCheck: false,
-      autoResendUnfulfilledCommands: false,
-      disableClientInfo: true,
-      maintNotifications: 'disabled',
-      connectTimeout: CONNECT_TIMEOUT_MS,
-      socketTimeout: SILENCE_TIMEOUT_MS,
-      disconnectTimeout: 0,
-    });
-    this.#redis.on('error', (error) => (this.#failure = error.message || String((error as { code?: string }).code)));
+    this.wire = new Wire(address);
   }
 
   static async open(node: string, address: Address): Promise<Connection> {
     const connection = new Connection(node, address);
     try {
-      await connection.#redis.connect().catch((error) => Promise.reject(connection.#explain(error, 'CONNECT')));
-      // Sent here because ioredis carries on as the default user after some failed AUTHs.
+      if (!(await connection.wire.connected())) throw connection.#unreachable();
       if (address.username ?? address.password) {
         await connection.call('AUTH', address.username ?? 'default', address.password ?? '');
       }
@@ -86,7 +66,7 @@ export class Connection {
   }
 
   get isOpen(): boolean {
-    return this.#redis.status === 'ready';
+    return !this.wire.socket.destroyed;
   }
 
   /** The reply, with its strings as text. */
@@ -96,12 +76,30 @@ export class Connection {
 
   /** As `call`, for more arguments than can be spread. */
   callWith<T = string>(command: string, args: Argument[]): Promise<T> {
-    return this.#settle(this.#redis.call(command, args), command, args);
+    return this.#call(command, args, (reply) => decodeReply<T>(reply, 'text'));
   }
 
   /** The reply, with its strings as bytes. */
   bytes<T = Buffer>(command: string, ...args: Argument[]): Promise<T> {
-    return this.#settle(this.#redis.callBuffer(command, args), command, args);
+    return this.#call(command, args, (reply) => decodeReply<T>(reply, 'bytes'));
+  }
+
+  /** The reply as it came, for a caller that reads a long one faster by itself. */
+  undecoded(command: string, ...args: Argument[]): Promise<Buffer> {
+    return this.#call(command, args, (reply) => reply);
+  }
+
+  /** As `call`, for a command that is encoded already. */
+  callEncoded<T = string>(command: string, encoded: Buffer): Promise<T> {
+    return this.#call(command, [], (reply) => decodeReply<T>(reply, 'text'), encoded);
+  }
+
+  /** Sends encoded commands, and gives their replies as they came, errors too. A string has one character for each byte. */
+  async send(commands: Buffer | string, replies: number): Promise<Buffer> {
+    this.onUse?.();
+    const answer = await this.wire.send(commands, replies);
+    if (!answer) throw this.#unreachable();
+    return answer;
   }
 
   async info(...sections: string[]): Promise<Info> {
@@ -109,45 +107,66 @@ export class Connection {
     return Object.fromEntries(Array.from(lines, ([, field, value]) => [field, value])) as Info;
   }
 
-  /** Invalidation messages carry a list of keys, or null for a flush. */
-  onInvalidation(listener: (keys: Buffer[] | null) => void): void {
-    this.#redis.on('messageBuffer', (_, keys) => listener(keys as unknown as Buffer[] | null));
+  /** Hands each message's contents to `listener`. The connection then serves nothing else. */
+  async subscribe<T>(channels: string[], listener: (message: T) => void): Promise<void> {
+    const ignore = () => {};
+    const reply = (value: unknown) => {
+      const [kind, , message] = value as [kind: Buffer, channel: Buffer, T];
+      if (String(kind) === 'message') listener(message);
+    };
+    const decoder = new ReplyDecoder({ wantsBuffers: () => true, reply, errorReply: ignore, pushed: ignore }, true);
+    this.wire.onUnasked = (bytes) => decoder.write(bytes, bytes.length);
+    await this.call('SUBSCRIBE', ...channels);
   }
 
-  onMessage(listener: (message: string) => void): void {
-    this.#redis.on('message', (_, message) => listener(message));
+  /** Keeps a node with a `timeout` from hanging up. A broken connection fails whatever uses it next. */
+  keepAlive(): void {
+    if (!this.wire.onUnasked) void this.wire.send(PING, 1);
   }
 
   onClose(listener: (error: SlotwiseError) => void): void {
-    this.#redis.once('end', () => listener(this.#explain(undefined, '')));
+    this.wire.socket.once('close', () => listener(this.#unreachable()));
   }
 
   close(): void {
-    this.#redis.disconnect();
+    this.wire.socket.destroy();
   }
 
   /** Closes it, and resolves once its `onClose` listeners have heard so. */
   async closed(): Promise<void> {
-    if (this.#redis.status !== 'end') await new Promise((resolve) => (this.onClose(resolve), this.close()));
+    if (!this.wire.hasClosed) await new Promise((resolve) => (this.onClose(resolve), this.close()));
   }
 
-  #settle<T>(reply: Promise<unknown>, command: string, args: Argument[]): Promise<T> {
-    this.onUse?.();
-    return (reply as Promise<T>).catch((error) => {
-      throw this.#explain(
-        error,
-        /^(ACL|CLIENT|CONFIG|FUNCTION)$/.test(command) ? `${command} ${String(args[0])}` : command,
-      );
-    });
+  async #call<T>(
+    command: string,
+    args: Argument[],
+    read: (reply: Buffer) => T,
+    encoded = encodeWords([command, ...args]),
+  ): Promise<T> {
+    const reply = await this.send(encoded, 1);
+    const error = errorIn(reply);
+    if (error === undefined) return read(reply);
+    throw this.#refusal(
+      error,
+      /^(ACL|CLIENT|CONFIG|FUNCTION)$/.test(command) ? `${command} ${String(args[0])}` : command,
+    );
   }
 
-  /** Keeps no `cause`: ioredis's errors carry the command's arguments, and with them passwords and users' data. */
-  #explain(error: unknown, command: string): SlotwiseError {
-    const node = `Node ${this.node} (${publicAddress(this.address)})`;
-    if (!(error instanceof Error) || error.name !== 'ReplyError') {
-      return new SlotwiseError('node-unreachable', `${node} cannot be reached: ${inPlainWords(this.#failure)}.`);
-    }
-    const reply = messageOf(error).replace(/, with args beginning with.*|(?<= modifier) '>.*'/s, '');
+  get #name(): string {
+    return `Node ${this.node} (${publicAddress(this.address)})`;
+  }
+
+  #unreachable(): SlotwiseError {
+    return new SlotwiseError(
+      'node-unreachable',
+      `${this.#name} cannot be reached: ${inPlainWords(this.wire.failure)}.`,
+    );
+  }
+
+  /** Leaves out where the server's error quotes the command's arguments, which hold passwords and users' data. */
+  #refusal(error: string, command: string): ReplyError {
+    const node = this.#name;
+    const reply = error.replace(/, with args beginning with.*|(?<= modifier) '>.*'/s, '');
     if (/^(WRONGPASS|NOAUTH)/.test(reply)) {
       const hint = this.address.hasEscapes
         ? ' In a URL, % and two hex digits stand for one character. If the password itself has a %, write that as %25.'

@@ -1,7 +1,7 @@
-import type { Socket } from 'node:net';
-import { messageOf } from '@slotwise/protocol';
-import { type Connection, type Info, ReplyError } from './connection.ts';
-import { encodeCommand, Pipeline } from './pipeline.ts';
+import { ByteBuffer } from './byte-buffer.ts';
+import { type Connection, ignoreRefusal, type Info, ReplyError } from './connection.ts';
+import { encodeCommand } from './resp-buffer.ts';
+import type { Worker } from './worker.ts';
 
 /**
  * What the fork must find: it sends the snapshot down the socket, so no file is left that the server could restart from;
@@ -12,6 +12,8 @@ const FORK_SETTINGS = { 'repl-diskless-sync': 'yes', 'repl-diskless-sync-delay':
 const NO_PORT = -1;
 const SNAPSHOT_SILENCE_MS = 60_000;
 const ACKNOWLEDGE_EVERY_MS = 5;
+/** The source's own buffers hold what comes beyond this. */
+const MOST_UNREAD_BYTES = 512 * 1024;
 const QUIETLY = encodeCommand('CLIENT', 'REPLY', 'SKIP');
 
 /** The source would not or could not send a snapshot. */
@@ -28,53 +30,59 @@ const isForking = (info: Info): boolean =>
  * counts for a client's WAIT.
  */
 export class ReplicationLink {
-  readonly #chunks: AsyncIterator<Buffer, undefined>;
+  /** One fills while the reader works on the other. */
+  #buffers = [new ByteBuffer(), new ByteBuffer()] as const;
   /** Bytes that were read along with the part before them. */
   #unread: Buffer = Buffer.alloc(0);
   #header = '';
+  #wake = () => {};
 
-  private constructor(
-    private readonly node: string,
-    private readonly socket: Socket,
-  ) {
-    this.#chunks = socket[Symbol.asyncIterator]() as AsyncIterator<Buffer, undefined>;
-    socket.setTimeout(SNAPSHOT_SILENCE_MS, () => socket.destroy(new Error('it fell silent')));
+  private constructor(private readonly connection: Connection) {
+    const { wire } = connection;
+    wire.onUnasked = (bytes) => {
+      const [filling] = this.#buffers;
+      filling.append(bytes);
+      if (filling.length >= MOST_UNREAD_BYTES) wire.socket.pause();
+      this.#wake();
+    };
+    connection.onClose(() => this.#wake());
+    wire.socket.setTimeout(SNAPSHOT_SILENCE_MS, () => wire.socket.destroy(new Error('it fell silent')));
   }
 
   /**
-   * Resolves once the source has forked. `source` must have every right, and the link ends when `signal` fires.
-   * `waitForOtherFork` is called for as long as the source is saving or rewriting its log.
+   * Resolves once the source has forked. The link ends with the worker. `waitForOtherFork` is called for as long as the
+   * source is saving or rewriting its log.
    */
-  static async open(
-    source: Connection,
-    signal: AbortSignal,
-    waitForOtherFork: () => Promise<void>,
-  ): Promise<ReplicationLink> {
-    const pipeline = await Pipeline.open(source, signal);
-    const refusal = await pipeline.call('REPLCONF', 'listening-port', NO_PORT, 'capa', 'eof');
-    if (refusal) throw new SnapshotRefusedError(`it refused REPLCONF: ${refusal}`);
+  static async open(worker: Worker, waitForOtherFork: () => Promise<void>): Promise<ReplicationLink> {
+    const source = worker.connection;
+    const connection = await worker.connect();
+    const refused = (command: string) => (error: unknown) => {
+      throw error instanceof ReplyError ? new SnapshotRefusedError(`it refused ${command}: ${error.reply}`) : error;
+    };
+    await connection.call('REPLCONF', 'listening-port', NO_PORT, 'capa', 'eof').catch(refused('REPLCONF'));
     // Valkey sends its own format only to a replica that is as new as itself. Redis does not know this option.
     const { valkey_version: version } = await source.info('server');
-    if (version) await pipeline.call('REPLCONF', 'version', version);
+    if (version) await connection.call('REPLCONF', 'version', version).catch(ignoreRefusal);
     // A request that has to wait for another fork would be served later, under the source's own settings.
     while (isForking(await source.info('persistence'))) await waitForOtherFork();
-    const own = await source.call<string[]>('CONFIG', 'GET', ...Object.keys(FORK_SETTINGS)).catch((error) => {
-      throw error instanceof ReplyError ? new SnapshotRefusedError(`it refused CONFIG GET: ${error.reply}`) : error;
-    });
+    const own = await source
+      .call<string[]>('CONFIG', 'GET', ...Object.keys(FORK_SETTINGS))
+      .catch(refused('CONFIG GET'));
 
-    const link = new ReplicationLink(source.node, await pipeline.takeSocket());
+    // SYNC is refused while a reply is pending. From here on no heartbeat is sent, and this waits for the last one.
+    const link = new ReplicationLink(connection);
+    await connection.call('PING');
     // The server runs all of one write before it serves anyone else. So nobody sees the changed settings, and they are
-    // back even if the coordinator dies now. The replies are skipped because SYNC is refused while one is pending.
-    const configure = (settings: string[]) => QUIETLY + encodeCommand('CONFIG', 'SET', ...settings);
-    link.socket.write(
-      configure(Object.entries(FORK_SETTINGS).flat()) + encodeCommand('SYNC') + configure(own),
-      'latin1',
+    // back even if the coordinator dies now. Their replies are skipped.
+    const configure = (settings: string[]) => [QUIETLY, encodeCommand('CONFIG', 'SET', ...settings)];
+    connection.wire.socket.write(
+      Buffer.concat([...configure(Object.entries(FORK_SETTINGS).flat()), encodeCommand('SYNC'), ...configure(own)]),
     );
     try {
       await link.#readHeader();
     } catch (error) {
       // A server whose fork fails closes the link without reading the rest.
-      if (!signal.aborted) await source.call('CONFIG', 'SET', ...own);
+      if (source.isOpen) await source.call('CONFIG', 'SET', ...own);
       throw error;
     }
     return link;
@@ -89,7 +97,7 @@ export class ReplicationLink {
     if (!this.#header.startsWith('$')) throw new SnapshotRefusedError(`it answered SYNC with ${this.#header.slice(1)}`);
   }
 
-  /** The snapshot's bytes, perhaps followed by the mark that ends them. */
+  /** The snapshot's bytes, perhaps followed by the mark that ends them. Each chunk is overwritten after the next is asked for. */
   async *snapshot(): AsyncGenerator<Buffer> {
     // A source that is writing a file for another replica just then sends that file, with its length in place of a mark.
     const mark = this.#header.startsWith('$EOF:') ? Buffer.from(this.#header.slice(5), 'latin1') : undefined;
@@ -103,21 +111,21 @@ export class ReplicationLink {
       yield chunk.subarray(0, left);
       left = mark?.equals(tail) ? 0 : left - chunk.length;
     }
-    this.socket.setTimeout(0);
+    this.connection.wire.socket.setTimeout(0);
   }
 
   /** The source's writes since the snapshot, as RESP. Something must be written on the source for them to begin. */
   async *commands(): AsyncGenerator<Buffer> {
     // The source ignores an acknowledgement that comes before it has noticed the end of its fork.
-    const acknowledge = () => this.socket.write(encodeCommand('REPLCONF', 'ACK', 0));
+    const acknowledge = () => this.connection.wire.socket.write(encodeCommand('REPLCONF', 'ACK', 0));
     const repeating = setInterval(acknowledge, ACKNOWLEDGE_EVERY_MS);
     acknowledge();
-    yield await this.#read().finally(() => clearInterval(repeating));
-    for (;;) yield await this.#read();
+    yield Buffer.from(await this.#read().finally(() => clearInterval(repeating)));
+    for (;;) yield Buffer.from(await this.#read());
   }
 
   close(): void {
-    this.socket.destroy();
+    this.connection.close();
   }
 
   async #read(): Promise<Buffer> {
@@ -127,9 +135,14 @@ export class ReplicationLink {
   }
 
   async #receive(): Promise<Buffer> {
-    const broken = (why: string) => new LinkBrokenError(`The replication link to node ${this.node} broke: ${why}.`);
-    const { value } = await this.#chunks.next().catch((error) => Promise.reject(broken(messageOf(error))));
-    if (!value) throw broken('it was closed');
-    return value;
+    const { wire, node } = this.connection;
+    const [filled, spare] = this.#buffers;
+    while (filled.length === 0) {
+      if (wire.hasClosed) throw new LinkBrokenError(`The replication link to node ${node} broke: ${wire.failure}.`);
+      await new Promise<void>((resolve) => (this.#wake = resolve));
+    }
+    this.#buffers = [spare, filled];
+    wire.socket.resume();
+    return filled.lend();
   }
 }

@@ -1,23 +1,43 @@
 import type { Connection } from './connection.ts';
 import { isReservedAt } from './key-list.ts';
 
+const [CR, ZERO] = [13, 48];
+
 export const isReserved = (key: Buffer): boolean => isReservedAt(key, 0, key.length);
 
 /**
  * Every key that a node holds throughout, some perhaps twice, reserved ones too. The next page is on its way while
- * the caller works on this one.
+ * the caller works on this one. A key that `wants` turns down costs no memory.
  */
-export async function* scanKeys(connection: Connection, pageSize = () => 1000): AsyncGenerator<Buffer[]> {
+export async function* scanKeys(
+  connection: Connection,
+  pageSize = () => 1000,
+  wants: (bytes: Buffer, start: number, end: number) => boolean = () => true,
+): AsyncGenerator<Buffer[]> {
   const ask = (cursor: string) => {
-    const page = connection.bytes<[Buffer, Buffer[]]>('SCAN', cursor, 'COUNT', pageSize());
+    const page = connection.undecoded('SCAN', cursor, 'COUNT', pageSize());
     // A caller that stops early never awaits the page in flight.
     page.catch(() => {});
     return page;
   };
-  let next: ReturnType<typeof ask> | undefined = ask('0');
+  let next: Promise<Buffer> | undefined = ask('0');
   while (next) {
-    const [cursor, keys]: [Buffer, Buffer[]] = await next;
-    next = cursor.toString() === '0' ? undefined : ask(cursor.toString());
-    yield keys;
+    const reply: Buffer = await next;
+    const [head, cursor] = /^\*2\r\n\$\d+\r\n(\d+)\r\n\*\d+\r\n/.exec(reply.toString('latin1', 0, 64))!;
+    next = cursor === '0' ? undefined : ask(cursor!);
+    yield stringsIn(reply, head.length, wants);
   }
+}
+
+/** The wanted ones of the RESP strings from `at` on. */
+function stringsIn(reply: Buffer, at: number, wants: (bytes: Buffer, start: number, end: number) => boolean): Buffer[] {
+  const strings: Buffer[] = [];
+  while (at < reply.length) {
+    let length = 0;
+    for (at++; reply[at] !== CR; at++) length = 10 * length + reply[at]! - ZERO;
+    at += 2;
+    if (wants(reply, at, at + length)) strings.push(reply.subarray(at, at + length));
+    at += length + 2;
+  }
+  return strings;
 }

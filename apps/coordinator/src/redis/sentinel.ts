@@ -60,9 +60,9 @@ export function listenToSentinels(admins: Admins, sentinel: SentinelInput, onFai
     const listeners = (known ?? new Map<string, () => void>()).set(sentinel.name, onFailover);
     if (known) return;
     listenersOn.set(connection, listeners);
-    connection.onMessage((message) => message.split(' ').forEach((word) => listeners.get(word)?.()));
-    // ioredis expects one reply for each channel only under the lower-case name.
-    return connection.call('subscribe', ...ANNOUNCEMENTS);
+    return connection.subscribe<Buffer>(ANNOUNCEMENTS, (message) => {
+      for (const word of String(message).split(' ')) listeners.get(word)?.();
+    });
   };
   // Another id gives another connection, since one that subscribes can do nothing else.
   for (const server of sentinelsOf(sentinel))

@@ -1,14 +1,16 @@
 import { SlotwiseError } from '@slotwise/protocol';
 import type { WorkerLogin } from '../model/servers.ts';
 import type { Admins } from './admins.ts';
-import { Connection, ReplyError } from './connection.ts';
-import { packKeys } from './key-list.ts';
+import { Connection, ignoreRefusal } from './connection.ts';
 import { isReserved, scanKeys } from './scan.ts';
+import { OUR_KEYS } from './stored-map.ts';
 
-const UNLINK = `#!lua flags=allow-oom
-local keys, deleted = cmsgpack.unpack(ARGV[1]), 0
-for from = 1, #keys, 1000 do
-  deleted = deleted + redis.call('UNLINK', unpack(keys, from, math.min(from + 999, #keys)))
+/** The server frees the memory on another thread. */
+const FLUSH_ALL_BUT = `#!lua flags=allow-oom
+local values, deleted = redis.call('MGET', unpack(KEYS)), redis.call('DBSIZE') - redis.call('EXISTS', unpack(KEYS))
+redis.call('FLUSHDB', 'ASYNC')
+for at, key in ipairs(KEYS) do
+  if values[at] then redis.call('SET', key, values[at]) end
 end
 return deleted`;
 
@@ -37,9 +39,7 @@ export class Worker {
       connection = await admins.openAs(login.server, login.user, login.password);
       await login.confirmTerm();
       // Our reads are not to count as uses of a key. Redis 7.0 lacks this command.
-      await connection.call('CLIENT', 'NO-TOUCH', 'ON').catch((error) => {
-        if (!(error instanceof ReplyError)) throw error;
-      });
+      await connection.call('CLIENT', 'NO-TOUCH', 'ON').catch(ignoreRefusal);
       // A saved configuration can carry the user over a restart.
       if ((await connection.info('server')).run_id === login.runId) return new Worker(connection, login);
       throw new SlotwiseError('node-unreachable', `Node ${login.server.id} has just restarted.`);
@@ -64,19 +64,29 @@ export class Worker {
   async connect(): Promise<Connection> {
     const connection = await Connection.open(this.node, this.connection.address);
     this.#connections.push(connection);
+    if (!this.connection.isOpen) connection.close();
     await this.login.confirmTerm();
     return connection;
   }
 
-  /** Deletes keys listed by `packKeys`, and gives how many there were. */
-  async unlink(packed: Buffer): Promise<number> {
-    return Number(await this.connection.call('EVAL', UNLINK, 0, packed));
+  /** Deletes keys, and gives how many there were. */
+  async unlink(keys: Buffer[]): Promise<number> {
+    return keys.length === 0 ? 0 : Number(await this.connection.callWith('UNLINK', keys));
   }
 
   /** Deletes every key that is not reserved. */
   async deleteAllKeys(): Promise<void> {
-    for await (const page of scanKeys(this.connection))
-      await this.unlink(packKeys(page.filter((key) => !isReserved(key))));
+    for await (const page of scanKeys(this.connection)) await this.unlink(page.filter((key) => !isReserved(key)));
+  }
+
+  /** Deletes everything but the map at one stroke, and gives how many keys that was, or nothing if the node has no FLUSHDB. */
+  flush(): Promise<number | undefined> {
+    return this.connection.call('EVAL', FLUSH_ALL_BUT, OUR_KEYS.length, ...OUR_KEYS).then(Number, ignoreRefusal);
+  }
+
+  /** See `Connection.keepAlive`. */
+  keepAlive(): void {
+    for (const connection of this.#connections) connection.keepAlive();
   }
 
   /** Fails whatever is under way. */

@@ -1,6 +1,6 @@
-export type Word = Buffer | string | number | bigint;
+import type { Word } from '../../redis/resp-buffer.ts';
 
-/** Takes the commands that make a key on its target. A string among the words is ASCII. */
+/** Takes the commands that make a key on its target. */
 export interface CommandSink {
   /** The format version of the target. */
   readonly version: number;

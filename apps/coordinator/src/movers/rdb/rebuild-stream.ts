@@ -1,4 +1,5 @@
-import type { CommandSink, KeyHead, Word } from './command-sink.ts';
+import type { Word } from '../../redis/resp-buffer.ts';
+import type { CommandSink, KeyHead } from './command-sink.ts';
 import { CorruptDataError } from './errors.ts';
 import { hasType, payloadOf, TYPE } from './format.ts';
 import { listpackElements } from './packed.ts';

@@ -1,6 +1,7 @@
 import { keyText } from '@slotwise/protocol/wire';
 import { SET_HISTORY } from '../copy/eviction-history.ts';
-import type { CommandSink, KeyHead, Word } from './command-sink.ts';
+import type { Word } from '../../redis/resp-buffer.ts';
+import type { CommandSink, KeyHead } from './command-sink.ts';
 import { UnsupportedValueError } from './errors.ts';
 import { hasFieldExpiries, hasType, openPayload, payloadOf, TYPE } from './format.ts';
 import { intsetElements, listpackElements } from './packed.ts';
@@ -11,6 +12,8 @@ import { rebuildStream } from './rebuild-stream.ts';
 const PIECE = { elements: 500, bytes: 64 * 1024 };
 /** A list's node is a listpack, or one large element by itself. */
 const PLAIN_NODE = 1;
+/** A key that lost its first pieces to eviction would pass for the whole key. */
+const DROP_IF_PARTIAL = `if redis.call(ARGV[1], KEYS[1]) ~= tonumber(ARGV[2]) then redis.call('UNLINK', KEYS[1]) end`;
 
 interface Rebuilt {
   /** The command that gives the key's length, and what it must answer. */
@@ -38,8 +41,8 @@ export function convertPayload(head: Omit<KeyHead, 'type'>, payload: Buffer, sin
 }
 
 /** Makes a key that its target does not have yet by ordinary commands, a piece at a time. No module's type can be. */
-export function* rebuildKey(reader: RdbReader, head: KeyHead, sink: CommandSink): Resumable<Rebuilt> {
-  const { key, type, expiry, history } = head;
+export function* rebuildKey(reader: RdbReader, head: KeyHead, sink: CommandSink, mayEvict = false): Resumable<Rebuilt> {
+  const { key, type, expiry } = head;
   let rebuilt: Rebuilt;
   if (type === TYPE.stream || type === TYPE.streamWithActiveTimes) {
     const { length, groups } = yield* rebuildStream(reader, head, sink);
@@ -53,8 +56,14 @@ export function* rebuildKey(reader: RdbReader, head: KeyHead, sink: CommandSink)
     };
   }
   if (expiry !== undefined) sink.add(['PEXPIREAT', key, expiry]);
-  if (history) sink.add(['EVAL', SET_HISTORY, 1, key, ...history]);
+  if (mayEvict) sink.add(['EVAL', DROP_IF_PARTIAL, 1, key, ...rebuilt.length]);
+  // This comes last, since Redis 7.0 counts each of the commands above as a use of the key.
+  setHistory(head, sink);
   return rebuilt;
+}
+
+function setHistory({ key, history }: KeyHead, sink: CommandSink): void {
+  if (history) sink.add(['EVAL', SET_HISTORY, 1, key, ...history]);
 }
 
 /** Gathers a key's elements into commands. */
@@ -105,10 +114,9 @@ class Pieces {
   }
 
   #flush(): void {
-    const { key, history } = this.head;
     this.sink.add(this.#words);
     // The history is set while the key is still small. From Redis 7.2 on, our later writes leave it alone.
-    if (this.#isFirst && history) this.sink.add(['EVAL', SET_HISTORY, 1, key, ...history]);
+    if (this.#isFirst) setHistory(this.head, this.sink);
     for (const words of this.#fieldExpiries.splice(0)) this.sink.add(words);
     this.#isFirst = false;
     this.#elements = this.#bytes = 0;

@@ -46,12 +46,13 @@ export class SnapshotWalker {
 
   constructor(private readonly visitor: KeyVisitor) {}
 
-  /** The walker keeps the chunk, so its caller must not change it. */
+  /** The walker keeps no view of the chunk. */
   push(chunk: Buffer): void {
-    this.#arrived.push(chunk);
     this.#arrivedBytes += chunk.length;
     const { bytes, at, wanted } = this.#reader;
-    if (at >= bytes.length || bytes.length + this.#arrivedBytes >= wanted) this.#resume();
+    const isEnough = at >= bytes.length || bytes.length + this.#arrivedBytes >= wanted;
+    this.#arrived.push(isEnough ? chunk : Buffer.from(chunk));
+    if (isEnough) this.#resume();
   }
 
   /** Throws unless the snapshot was whole and its checksum right. */
@@ -65,8 +66,7 @@ export class SnapshotWalker {
     const reader = this.#reader;
     const passed = Math.min(reader.at, reader.bytes.length);
     this.#checksum.update(reader.bytes, 0, passed);
-    const parts = [reader.bytes.subarray(passed), ...this.#arrived].filter(({ length }) => length > 0);
-    reader.bytes = parts.length === 1 ? parts[0]! : Buffer.concat(parts);
+    reader.bytes = Buffer.concat([reader.bytes.subarray(passed), ...this.#arrived]);
     reader.at -= passed;
     this.#arrived = [];
     this.#arrivedBytes = 0;

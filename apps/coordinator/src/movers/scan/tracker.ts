@@ -19,9 +19,8 @@ export class Tracker {
     const listener = (this.#listener = await source.connect());
     workers.signal.throwIfAborted();
     listener.onClose((error) => this.#listener && workers.fail(error));
-    listener.onInvalidation((keys) => this.#hear(keys));
     await listener.call('CLIENT', 'TRACKING', 'ON', 'BCAST', 'REDIRECT', await listener.call('CLIENT', 'ID'));
-    await listener.call('subscribe', '__redis__:invalidate');
+    await listener.subscribe<Buffer[] | null>(['__redis__:invalidate'], (keys) => this.#hear(keys));
   }
 
   stop(): void {
@@ -30,6 +29,7 @@ export class Tracker {
     listener?.close();
   }
 
+  /** An invalidation carries a list of keys, or null for a flush. */
   #hear(keys: Buffer[] | null): void {
     const { transfer } = this;
     if (!keys) return transfer.workers.fail(new Error(`Node ${transfer.node} was flushed during the copy.`));

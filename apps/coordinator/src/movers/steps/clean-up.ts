@@ -3,7 +3,7 @@ import { messageOf } from '@slotwise/protocol';
 import { type DeletionReason, purgeEvent, reasonToDelete } from '../../decide/deletion.ts';
 import { keptAfter, withHandoversDoubted } from '../../decide/holds.ts';
 import { keepsOutsidersOut, withMovedKeysGone, withSlotsMoved } from '../../decide/leftovers.ts';
-import { withNode } from '../../model/cluster.ts';
+import { nodeOf, withNode } from '../../model/cluster.ts';
 import type { Handover } from '../../model/records.ts';
 import { hasIdentity, readFingerprint, type ServerFingerprint } from '../../redis/fingerprint.ts';
 import { readMapHead } from '../../redis/stored-map.ts';
@@ -12,6 +12,7 @@ import type { Mover } from '../mover.ts';
 import { OutsideWrites } from '../strays/outside-writes.ts';
 import { sweep } from '../strays/sweep.ts';
 import type { Throttle } from '../throttle.ts';
+import type { Transfer } from '../transfer.ts';
 import { NotDurableError, persist } from './persist.ts';
 
 const UNLINKS_IN_FLIGHT = 4;
@@ -116,7 +117,7 @@ async function deleteMoved(
   try {
     const names = await mover?.transfer.names.take();
     if (reason && names && writes?.count === 0) {
-      const count = await deleteByName(workers, throttle, node, names);
+      const count = (await flushIfEmptied(mover!.transfer)) ?? (await deleteByName(workers, throttle, node, names));
       await job.controller.reconcile([node]);
       return count > 0 ? { count, reason } : undefined;
     }
@@ -133,18 +134,27 @@ async function deleteMoved(
   }
 }
 
+/** A node that is left with no slot and no other key is emptied by one command, however many keys it had. */
+async function flushIfEmptied({ workers, source, node, sourceHasOtherKeys }: Transfer): Promise<number | undefined> {
+  const { job } = workers;
+  const staysEmpty = nodeOf(job.cluster, node).slots === '' && job.moves.every(({ to }) => to !== node);
+  const count = staysEmpty && !sourceHasOtherKeys ? await source.flush() : undefined;
+  job.record.report.actual.keys += count ?? 0;
+  return count;
+}
+
 async function deleteByName(
   workers: AttemptWorkers,
   throttle: Throttle,
   node: string,
   names: AsyncIterable<Buffer>,
 ): Promise<number> {
-  const worker = await workers.workerOf(node);
+  const { connection } = await workers.workerOf(node);
   let count = 0;
   const unlinkInTurn = async () => {
-    for await (const packed of names) {
+    for await (const command of names) {
       await throttle.turn(node);
-      const deleted = await worker.unlink(packed);
+      const deleted = Number(await connection.callEncoded('UNLINK', command));
       count += deleted;
       workers.job.record.report.actual.keys += deleted;
     }

@@ -2,7 +2,8 @@ import { keyText } from '@slotwise/protocol';
 import { type HeldKeys, KEYS_NAMED } from '../../decide/holds.ts';
 import type { Published } from '../../model/published.ts';
 import type { Connection } from '../../redis/connection.ts';
-import { isReserved, scanKeys } from '../../redis/scan.ts';
+import { isReservedAt } from '../../redis/key-list.ts';
+import { scanKeys } from '../../redis/scan.ts';
 import type { Pace } from '../../redis/worker.ts';
 import { isSetAside, originalName } from './set-aside.ts';
 
@@ -14,16 +15,23 @@ export interface Stray {
 
 /** Each page of a node's keys: how many it has, and its strays by the owner of their slot. */
 export async function* scanStrays({ table, mapper }: Published, connection: Connection, pace?: Pace) {
-  for await (const page of scanKeys(connection, pace && (() => pace.pageSize()))) {
-    const keys = page.filter((key) => !isReserved(key) || isSetAside(key));
+  const isOwned = Uint8Array.from(table, (owner) => Number(owner === connection.node));
+  let scanned = 0;
+  const mayBeStray = (bytes: Buffer, start: number, end: number) => {
+    const isReserved = isReservedAt(bytes, start, end);
+    if (isReserved && !isSetAside(bytes.subarray(start, end))) return false;
+    scanned++;
+    return isReserved || !isOwned[mapper.slotOfBytes(bytes, start, end)];
+  };
+  for await (const keys of scanKeys(connection, pace && (() => pace.pageSize()), mayBeStray)) {
     const byOwner = new Map<string, Stray[]>();
     for (const key of keys) {
       const slot = mapper.slotOf(originalName(key));
       const owner = table[slot]!;
-      if (owner === connection.node && !isSetAside(key)) continue;
       if (!byOwner.get(owner)?.push({ key, slot })) byOwner.set(owner, [{ key, slot }]);
     }
-    yield { scanned: keys.length, byOwner };
+    yield { scanned, byOwner };
+    scanned = 0;
     await pace?.turn();
   }
 }

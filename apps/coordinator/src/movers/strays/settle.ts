@@ -5,7 +5,7 @@ import type { Published } from '../../model/published.ts';
 import type { Cluster, Leftover } from '../../model/records.ts';
 import type { Connection } from '../../redis/connection.ts';
 import { hasIdentity, readFingerprint } from '../../redis/fingerprint.ts';
-import { nameOf, packKeys } from '../../redis/key-list.ts';
+import { nameOf } from '../../redis/key-list.ts';
 import { readMapHead } from '../../redis/stored-map.ts';
 import type { Pace, Worker } from '../../redis/worker.ts';
 import { compareWithOwner, deleteUnlessWritten, restoreToOwner } from './compare.ts';
@@ -174,7 +174,7 @@ class StraySettler {
     }
     for (const [reason, keys] of keysByReason) {
       if (!outsideWrites) {
-        this.#count(reason, await worker.unlink(packKeys(keys)));
+        this.#count(reason, await worker.unlink(keys));
         continue;
       }
       const deleted = await this.#deleteWatched(worker, keys, async (some) => {

@@ -1,7 +1,8 @@
 // A batch is a run of encoded commands for one target. Batches cross threads and wait in a spool, so each is plain bytes:
 // a header of five numbers, and then the commands.
-import type { CommandSink, Word } from '../rdb/command-sink.ts';
-import { RespBuffer } from './resp-buffer.ts';
+import type { ByteBuffer } from '../../redis/byte-buffer.ts';
+import { OpenCommand, RespBuffer, type Word } from '../../redis/resp-buffer.ts';
+import type { CommandSink } from '../rdb/command-sink.ts';
 
 /** A `deferred` batch waits until a `release`, which has no commands of its own. */
 const KINDS = ['now', 'deferred', 'release'] as const;
@@ -42,10 +43,9 @@ export function* batchesIn(bytes: Buffer): Generator<Batch> {
 /** Gathers one target's commands, and adds them to `output` a batch at a time. */
 export class BatchWriter implements CommandSink {
   /** The keys and values of one MSET. Each key of a snapshot comes once, so it does not matter what they overtake. */
-  readonly #pairs = new RespBuffer();
+  readonly #pairs = new OpenCommand('MSET');
   readonly #commands = new RespBuffer();
   readonly #deferred = new RespBuffer();
-  #pairCount = 0;
   #commandCount = 0;
   #deferredCount = 0;
   #keyCount = 0;
@@ -54,24 +54,27 @@ export class BatchWriter implements CommandSink {
     private readonly target: number,
     readonly version: number,
     private readonly limits: BatchLimits,
-    private readonly output: Buffer[],
+    private readonly output: ByteBuffer,
   ) {}
 
   addString(bytes: Buffer, key: number, keyEnd: number, value: number, end: number, expiry: Word | undefined): void {
-    const buffer = expiry === undefined ? this.#pairs : this.#commands;
-    if (expiry !== undefined) {
-      this.#makeRoom();
-      buffer.begin(5);
-      buffer.word('SET');
+    if (expiry === undefined) {
+      const pairs = this.#pairs;
+      pairs.add(bytes, key, keyEnd);
+      pairs.add(bytes, value, end);
+      if (pairs.count >= 2 * this.limits.keys || pairs.length >= this.limits.bytes) this.#flushPairs();
+      return;
     }
-    buffer.slice(bytes, key, keyEnd);
-    buffer.slice(bytes, value, end);
-    if (expiry !== undefined) {
-      buffer.word('PXAT');
-      buffer.word(expiry);
-      this.#commandCount++;
-      this.#keyCount++;
-    } else if (++this.#pairCount >= this.limits.keys || buffer.length >= this.limits.bytes) this.#flushPairs();
+    const commands = this.#commands;
+    this.#makeRoom();
+    commands.begin(5);
+    commands.word('SET');
+    commands.slice(bytes, key, keyEnd);
+    commands.slice(bytes, value, end);
+    commands.word('PXAT');
+    commands.word(expiry);
+    this.#commandCount++;
+    this.#keyCount++;
   }
 
   add(words: Word[]): void {
@@ -106,19 +109,16 @@ export class BatchWriter implements CommandSink {
   }
 
   #flushPairs(): void {
-    if (this.#pairCount === 0) return;
-    const start = Buffer.from(`*${1 + 2 * this.#pairCount}\r\n$4\r\nMSET\r\n`);
-    this.#emit('now', 1, this.#pairCount, start, this.#pairs.take());
-    this.#pairCount = 0;
+    if (this.#pairs.count > 0) this.#emit('now', 1, this.#pairs.count / 2, ...this.#pairs.lend());
   }
 
   #flushCommands(): void {
-    if (this.#commandCount > 0) this.#emit('now', this.#commandCount, this.#keyCount, this.#commands.take());
+    if (this.#commandCount > 0) this.#emit('now', this.#commandCount, this.#keyCount, this.#commands.lend());
     this.#commandCount = this.#keyCount = 0;
   }
 
   #flushDeferred(): void {
-    if (this.#deferredCount > 0) this.#emit('deferred', this.#deferredCount, 0, this.#deferred.take());
+    if (this.#deferredCount > 0) this.#emit('deferred', this.#deferredCount, 0, this.#deferred.lend());
     this.#deferredCount = 0;
   }
 
@@ -128,6 +128,6 @@ export class BatchWriter implements CommandSink {
     [KINDS.indexOf(kind), this.target, replies, keys, length].forEach((field, at) =>
       header.writeUInt32LE(field, 4 * at),
     );
-    this.output.push(header, ...commands);
+    for (const part of [header, ...commands]) this.output.append(part);
   }
 }

@@ -1,28 +1,26 @@
 import { keyText } from '@slotwise/protocol';
 import { keyPlaces, RequestReader } from '@slotwise/resp';
 import { FatalError } from '../../model/migration-states.ts';
-import { keyCount, ReplyError } from '../../redis/connection.ts';
+import { type Connection, ignoreRefusal, keyCount, ReplyError } from '../../redis/connection.ts';
 import { keyOf } from '../../redis/key-list.ts';
-import { encodeCommand, errorIn, Pipeline, splitReplies } from '../../redis/pipeline.ts';
+import { errorIn, splitReplies } from '../../redis/replies.ts';
+import { encodeCommand } from '../../redis/resp-buffer.ts';
 import type { Worker } from '../../redis/worker.ts';
 import { ASSERT_ROOM } from '../copy/memory-guard.ts';
 import { GROUPED } from '../copy/stream-state.ts';
 import type { Transfer } from '../transfer.ts';
 import { type Batch, batchesIn } from './batches.ts';
 import type { Expiries } from './expiries.ts';
-import { type Findings, joinUnpooled, type SnapshotRoute } from './snapshot-filter.ts';
+import type { Findings, SnapshotRoute } from './snapshot-filter.ts';
 import type { SnapshotThread } from './snapshot-thread.ts';
 import type { Spool } from '../spool.ts';
 
-/** How much of a snapshot goes to the thread at once, and how many such parts it may have waiting. */
-const PART_BYTES = 512 * 1024;
+/** How many parts of one snapshot the thread may have waiting. */
 const PARTS_IN_FLIGHT = 3;
 const BATCHES_IN_FLIGHT = { idle: 4, serving: 1 };
 /** Batches are cut before they wait, so they must not be tiny under a byte rate that may be lifted. */
 const LEAST_BATCH_BYTES = 4096;
 const ROOM_CHECK = encodeCommand('EVAL', ASSERT_ROOM, 0);
-const EXPIRE_DUE_KEYS = `#!lua flags=no-writes
-return redis.call('EXISTS', unpack(cmsgpack.unpack(ARGV[1])))`;
 
 const asBuffer = ({ buffer, byteOffset, length }: Uint8Array) => Buffer.from(buffer, byteOffset, length);
 
@@ -32,9 +30,9 @@ const asBuffer = ({ buffer, byteOffset, length }: Uint8Array) => Buffer.from(buf
  */
 export class SnapshotLoader {
   readonly #keys = { inSource: 0, seen: 0, kept: 0, stored: 0 };
-  readonly #expiringNames: Buffer[] = [];
+  readonly #expiryChecks: Buffer[] = [];
   readonly #inFlight: Promise<void>[] = [];
-  #pipelines: Pipeline[] = [];
+  #targets: Connection[] = [];
 
   constructor(
     private readonly transfer: Transfer,
@@ -47,20 +45,23 @@ export class SnapshotLoader {
     const { node, throttle, source } = this.transfer;
     this.#keys.inSource = keyCount(await source.connection.info('keyspace'));
     const walks: Promise<Findings>[] = [];
-    let [parts, length, isFirst] = [[] as Buffer[], 0, true];
+    let [part, length, isFirst] = [thread.emptyPart(), 0, true];
     const walk = async (isLast: boolean) => {
       const limits = { keys: throttle.pageSize(), bytes: Math.max(LEAST_BATCH_BYTES, throttle.batchBytes()) };
-      const bytes = joinUnpooled(parts).buffer as ArrayBuffer;
+      const bytes = part.subarray(0, length);
       const findings = thread.walk({ source: node, route: isFirst ? route : undefined, bytes, isLast, limits });
       // Its failure is met below, in its turn.
       findings.catch(() => {});
       walks.push(findings);
-      [parts, length, isFirst] = [[], 0, false];
       while (walks.length >= (isLast ? 1 : PARTS_IN_FLIGHT)) await this.#keep(await walks.shift()!);
+      [part, length, isFirst] = [thread.emptyPart(), 0, false];
     };
     for await (const chunk of snapshot) {
-      parts.push(chunk);
-      if ((length += chunk.length) >= PART_BYTES) await walk(false);
+      for (let at = 0; at < chunk.length;) {
+        const copied = chunk.copy(part, length, at);
+        at += copied;
+        if ((length += copied) === part.length) await walk(false);
+      }
     }
     await walk(true);
     this.spools.batches.end();
@@ -70,12 +71,13 @@ export class SnapshotLoader {
     const { transfer, expiries } = this;
     this.#keys.seen += findings.keysSeen;
     this.#keys.kept += findings.keysKept;
-    for (const names of findings.names) transfer.names.add(asBuffer(names));
+    transfer.sourceHasOtherKeys = findings.hasOtherKeys;
+    for (const deletion of findings.deletions) transfer.names.add(asBuffer(deletion));
     for (const [slot, name] of findings.sample) transfer.sample.set(slot, name);
     for (const [name, bytes] of findings.groupedStreams) {
       transfer.streams.set(transfer.slotOf(keyOf(name)), keyOf(name), { state: GROUPED, bytes, big: false });
     }
-    this.#expiringNames.push(...findings.expiringNames.map(asBuffer));
+    this.#expiryChecks.push(...findings.expiryChecks.map(asBuffer));
     expiries.noteKeyExpiry(findings.earliestExpiry);
     for (const [name, expiry] of findings.expiringHashes) {
       expiries.noteFieldExpiry(transfer.slotOf(keyOf(name)), keyOf(name), expiry);
@@ -86,9 +88,9 @@ export class SnapshotLoader {
   /** Resolves once all that `receive` has kept is on the targets. */
   async store(targets: Worker[]): Promise<void> {
     const { workers, source } = this.transfer;
-    this.#pipelines = await Promise.all(targets.map(({ connection }) => Pipeline.open(connection, workers.signal)));
+    this.#targets = await Promise.all(targets.map((target) => target.connect()));
     // Building a key is not to count as using it. Redis 7.0 lacks this command.
-    await Promise.all(this.#pipelines.map((pipeline) => pipeline.call('CLIENT', 'NO-TOUCH', 'ON')));
+    await Promise.all(this.#targets.map((target) => target.call('CLIENT', 'NO-TOUCH', 'ON').catch(ignoreRefusal)));
     const { batches, deferred } = this.spools;
     for (let bytes; (bytes = await batches.shift());) {
       for (const batch of batchesIn(bytes)) {
@@ -98,9 +100,9 @@ export class SnapshotLoader {
       }
     }
     await workers.all(this.#inFlight);
-    for (const pipeline of this.#pipelines) pipeline.close();
+    for (const target of this.#targets) target.close();
     // A target drops a key whose deadline passed on the way and sends no `expired` event, so the source must.
-    for (const names of this.#expiringNames) await source.connection.call('EVAL', EXPIRE_DUE_KEYS, 0, names);
+    for (const check of this.#expiryChecks) await source.connection.callEncoded('EXISTS', check);
   }
 
   async #send(batch: Batch): Promise<void> {
@@ -115,16 +117,16 @@ export class SnapshotLoader {
   async #storeBatch({ target, commands, replies, keys }: Batch): Promise<void> {
     const { transfer } = this;
     const { cluster, progress, record } = transfer.workers.job;
-    const pipeline = this.#pipelines[target]!;
+    const connection = this.#targets[target]!;
     record.report.verified.keysRead += keys;
     const answers = await Promise.all([
-      cluster.purpose === 'store' ? pipeline.send(ROOM_CHECK, 1) : undefined,
-      pipeline.send(commands, replies),
+      cluster.purpose === 'store' ? connection.send(ROOM_CHECK, 1) : undefined,
+      connection.send(commands, replies),
     ]);
     const errors = splitReplies(answers[1]).map(errorIn);
     const failed = errors.findIndex(Boolean);
     const error = (answers[0] && errorIn(answers[0])) ?? errors[failed];
-    if (error) throw refusal(pipeline.node, error, commands, failed);
+    if (error) throw refusal(connection.node, error, commands, failed);
 
     record.report.verified.keysStored += keys;
     progress.copied(transfer.node, keys, commands.length);

@@ -1,7 +1,8 @@
-import { ReplyError } from '../../redis/connection.ts';
-import { encodeCommand, errorIn, type Pipeline, splitReplies } from '../../redis/pipeline.ts';
+import { encodeValue } from '@slotwise/resp';
+import { type Connection, ReplyError } from '../../redis/connection.ts';
+import { errorIn, splitReplies } from '../../redis/replies.ts';
 
-const [MULTI, END] = [encodeCommand('MULTI'), encodeCommand('TIME') + encodeCommand('EXEC')];
+const [MULTI, END] = [encodeValue(['MULTI'], 2), encodeValue(['TIME'], 2) + encodeValue(['EXEC'], 2)];
 const ONE = '1'.charCodeAt(0);
 
 /** One write of the source's, as far as it concerns one target. */
@@ -28,12 +29,12 @@ export interface Outcome {
  * Runs writes on their target as one transaction, inside which no key expires or is evicted between the question whether
  * it exists and the write. Gives each write's outcome, and the target's time.
  */
-export async function applyWrites(target: Pipeline, writes: Write[]): Promise<{ outcomes: Outcome[]; time: number }> {
+export async function applyWrites(target: Connection, writes: Write[]): Promise<{ outcomes: Outcome[]; time: number }> {
   let text = MULTI;
   let count = 3;
   for (const { keys, encoded, readsKeys } of writes) {
     if (encoded === undefined) continue;
-    if (readsKeys) for (const key of keys) text += encodeCommand('EXISTS', key);
+    if (readsKeys) for (const key of keys) text += encodeValue(['EXISTS', key], 2);
     text += encoded;
     count += 1 + (readsKeys ? keys.length : 0);
   }

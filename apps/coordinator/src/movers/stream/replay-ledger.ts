@@ -1,5 +1,6 @@
 import { isPlanted } from '../../model/planted-bugs.ts';
-import { KeyPacker, nameOf } from '../../redis/key-list.ts';
+import { nameOf } from '../../redis/key-list.ts';
+import { OpenCommand } from '../../redis/resp-buffer.ts';
 import { GROUPED } from '../copy/stream-state.ts';
 import type { Transfer } from '../transfer.ts';
 import type { Expiries } from './expiries.ts';
@@ -18,7 +19,7 @@ export class ReplayLedger {
   beingCopied = new Set<string>();
   /** Keys that are being compared, each with whether it has been written since that began. */
   beingCompared = new Map<string, boolean>();
-  readonly #names = new KeyPacker();
+  readonly #names = new OpenCommand('UNLINK');
   #writes = 0;
 
   constructor(

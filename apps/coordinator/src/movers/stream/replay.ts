@@ -3,9 +3,9 @@ import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { RESERVED_PREFIX } from '@slotwise/protocol';
 import { RequestReader } from '@slotwise/resp';
-import { SILENCE_TIMEOUT_MS } from '../../redis/connection.ts';
+import type { Connection } from '../../redis/connection.ts';
 import { writeMarker } from '../../redis/marker.ts';
-import { Pipeline } from '../../redis/pipeline.ts';
+import { SILENCE_TIMEOUT_MS } from '../../redis/wire.ts';
 import type { Transfer } from '../transfer.ts';
 import { applyWrites } from './replay-batch.ts';
 import type { ReplayLedger } from './replay-ledger.ts';
@@ -24,7 +24,7 @@ export class Replay {
   readonly #reader = new RequestReader({ bytes: Infinity, words: Infinity });
   /** What to do when the replay comes to each marker. It goes on once that has settled. */
   readonly #markers = new Map<string, () => unknown>();
-  #pipelines: Pipeline[] = [];
+  #targets: Connection[] = [];
   /** Fires while a freeze waits for the replay, which then obeys no pause or byte rate. */
   #hurry = new AbortController();
   /** Ends a wait for the controls, when the replay is in a hurry or the attempt is over. */
@@ -54,10 +54,8 @@ export class Replay {
 
   /** Runs until the spool ends. Call it once the snapshot is stored. */
   async run(): Promise<void> {
-    const { workers } = this.transfer;
-    const { targets } = this.router;
     this.#freeBytes = 0;
-    this.#pipelines = await Promise.all(targets.map(({ connection }) => Pipeline.open(connection, workers.signal)));
+    this.#targets = await Promise.all(this.router.targets.map((target) => target.connect()));
     for (;;) {
       this.#isStarved = true;
       const chunk = await this.spool.shift();
@@ -67,7 +65,7 @@ export class Replay {
       this.backlog -= chunk.length;
       if (this.#markers.size === 0 && this.spool.isShort) await sleep(GATHER_MS);
     }
-    for (const pipeline of this.#pipelines) pipeline.close();
+    for (const target of this.#targets) target.close();
   }
 
   async #replay(chunk: Buffer): Promise<void> {
@@ -98,7 +96,7 @@ export class Replay {
     throttle.spend(bytes * chargedShare);
     const applying = this.router.take().map(async (writes, position) => {
       if (writes.length === 0) return;
-      const { outcomes, time } = await applyWrites(this.#pipelines[position]!, writes);
+      const { outcomes, time } = await applyWrites(this.#targets[position]!, writes);
       for (const outcome of outcomes) this.ledger.record(outcome, time);
     });
     await workers.all(applying);

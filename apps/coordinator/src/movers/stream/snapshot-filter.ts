@@ -1,6 +1,8 @@
 import { createKeyMapper, type KeyMapping } from '@slotwise/placement';
-import { SET_HISTORY } from '../copy/eviction-history.ts';
-import { isReservedAt, KeyPacker } from '../../redis/key-list.ts';
+import { ByteBuffer } from '../../redis/byte-buffer.ts';
+import { isReservedAt } from '../../redis/key-list.ts';
+import { OpenCommand } from '../../redis/resp-buffer.ts';
+import { OUR_KEYS } from '../../redis/stored-map.ts';
 import type { KeyHead } from '../rdb/command-sink.ts';
 import { hasType, TYPE } from '../rdb/format.ts';
 import { finish, RdbReader, type Resumable } from '../rdb/reader.ts';
@@ -8,10 +10,8 @@ import { rebuildKey, restoreCommand } from '../rdb/rebuild.ts';
 import { type KeyVisitor, SnapshotWalker } from '../rdb/walker.ts';
 import { type BatchLimits, BatchWriter } from './batches.ts';
 
-/** A key that lost its first pieces to eviction would pass for the whole key. */
-const DROP_IF_PARTIAL = `if redis.call(ARGV[1], KEYS[1]) ~= tonumber(ARGV[2]) then redis.call('UNLINK', KEYS[1]) end`;
 const EXPIRING_HASHES: number[] = [TYPE.valkeyExpiringHash, TYPE.redisExpiringHash, TYPE.redisPackedExpiringHash];
-const NAMES_PER_LIST = 1000;
+const NAMES_PER_COMMAND = 1000;
 const EXPIRING_SOON_MS = 5000;
 
 export interface SnapshotRoute {
@@ -29,22 +29,24 @@ export interface Findings {
   batches: Uint8Array;
   keysSeen: number;
   keysKept: number;
-  /** The names of the kept keys, as `packKeys` lists them. */
-  names: Uint8Array[];
+  /** Whether the snapshot so far had keys that were not kept, apart from the map. */
+  hasOtherKeys: boolean;
+  /** UNLINK commands for the kept keys. */
+  deletions: Uint8Array[];
   /** The first key that was kept of each slot. */
   sample: [slot: number, name: string][];
   /** The earliest expiry of a kept key so far. */
   earliestExpiry: number;
-  /** Those of them that may expire before they are stored, listed likewise. */
-  expiringNames: Uint8Array[];
+  /** EXISTS commands for the kept keys that may expire before they are stored. */
+  expiryChecks: Uint8Array[];
   expiringHashes: [name: string, earliestExpiry: number][];
   /** Streams with consumer groups, each with its size, or with 0 if it went in pieces. */
   groupedStreams: [name: string, bytes: number][];
 }
 
-const noNotes = (): Omit<Findings, 'batches' | 'earliestExpiry'> => ({
+const noNotes = (): Omit<Findings, 'batches' | 'earliestExpiry' | 'hasOtherKeys'> => ({
   ...{ keysSeen: 0, keysKept: 0 },
-  ...{ names: [], sample: [], expiringNames: [], expiringHashes: [], groupedStreams: [] },
+  ...{ deletions: [], sample: [], expiryChecks: [], expiringHashes: [], groupedStreams: [] },
 });
 
 /** Turns a snapshot into the commands that store its moving keys on their targets. It does no input or output. */
@@ -53,12 +55,13 @@ export class SnapshotFilter implements KeyVisitor {
   readonly #slotOf;
   readonly #writers: BatchWriter[];
   readonly #limits: BatchLimits = { keys: 0, bytes: 0 };
-  readonly #output: Buffer[] = [];
-  readonly #names = new KeyPacker();
-  readonly #expiringNames = new KeyPacker();
+  readonly #output = new ByteBuffer();
+  readonly #deletion = new OpenCommand('UNLINK');
+  readonly #expiryCheck = new OpenCommand('EXISTS');
   readonly #isSampled: Uint8Array;
   #notes = noNotes();
   #earliestExpiry = Infinity;
+  #hasOtherKeys = false;
   #now = 0;
   /** The slot and the writer of the key that was wanted last. */
   #slot = 0;
@@ -78,19 +81,22 @@ export class SnapshotFilter implements KeyVisitor {
     if (isLast) {
       this.#walker.end();
       for (const writer of this.#writers) writer.end();
-      if (this.#names.count > 0) this.#notes.names.push(this.#names.take());
-      if (this.#expiringNames.count > 0) this.#notes.expiringNames.push(this.#expiringNames.take());
+      if (this.#deletion.count > 0) this.#notes.deletions.push(this.#deletion.take());
+      if (this.#expiryCheck.count > 0) this.#notes.expiryChecks.push(this.#expiryCheck.take());
     }
-    const findings = { ...this.#notes, batches: joinUnpooled(this.#output.splice(0)) };
+    const findings = { ...this.#notes, batches: this.#output.take() };
     this.#notes = noNotes();
-    return { ...findings, earliestExpiry: this.#earliestExpiry };
+    return { ...findings, earliestExpiry: this.#earliestExpiry, hasOtherKeys: this.#hasOtherKeys };
   }
 
   wants(bytes: Buffer, start: number, end: number): boolean {
     this.#notes.keysSeen++;
     const slot = this.#slotOf(bytes, start, end);
     const target = this.route.targets[slot]!;
-    if (target < 0 || isReservedAt(bytes, start, end)) return false;
+    if (target < 0 || isReservedAt(bytes, start, end)) {
+      this.#hasOtherKeys ||= !OUR_KEYS.includes(bytes.toString('latin1', start, end));
+      return false;
+    }
     this.#slot = slot;
     this.#writer = this.#writers[target]!;
     return true;
@@ -115,12 +121,7 @@ export class SnapshotFilter implements KeyVisitor {
   }
 
   *largeValue(head: KeyHead, reader: RdbReader): Resumable {
-    const { length, groups, fieldExpiry } = yield* rebuildKey(reader, head, this.#writer);
-    if (this.route.mayEvict) {
-      this.#writer.add(['EVAL', DROP_IF_PARTIAL, 1, head.key, ...length]);
-      // Redis 7.0 counts that check as a use of the key.
-      if (head.history) this.#writer.add(['EVAL', SET_HISTORY, 1, head.key, ...head.history]);
-    }
+    const { groups, fieldExpiry } = yield* rebuildKey(reader, head, this.#writer, this.route.mayEvict);
     this.#noteValue(head, fieldExpiry, groups, 0);
   }
 
@@ -134,14 +135,14 @@ export class SnapshotFilter implements KeyVisitor {
   #noteKey(bytes: Buffer, start: number, end: number, expiry: KeyHead['expiry']): void {
     const notes = this.#notes;
     notes.keysKept++;
-    this.#names.add(bytes, start, end);
-    if (this.#names.count === NAMES_PER_LIST) notes.names.push(this.#names.take());
+    this.#deletion.add(bytes, start, end);
+    if (this.#deletion.count === NAMES_PER_COMMAND) notes.deletions.push(this.#deletion.take());
     if (!this.#isSampled[this.#slot]) notes.sample.push([this.#slot, bytes.toString('latin1', start, end)]);
     this.#isSampled[this.#slot] = 1;
     if (expiry === undefined) return;
     if (expiry < this.#earliestExpiry) this.#earliestExpiry = Number(expiry);
-    if (expiry < this.#now + EXPIRING_SOON_MS) this.#expiringNames.add(bytes, start, end);
-    if (this.#expiringNames.count === NAMES_PER_LIST) notes.expiringNames.push(this.#expiringNames.take());
+    if (expiry < this.#now + EXPIRING_SOON_MS) this.#expiryCheck.add(bytes, start, end);
+    if (this.#expiryCheck.count === NAMES_PER_COMMAND) notes.expiryChecks.push(this.#expiryCheck.take());
   }
 }
 
@@ -150,11 +151,4 @@ function earliestFieldExpiry(head: KeyHead, value: Buffer): number {
   const reader = new RdbReader(value);
   if (head.type !== TYPE.valkeyExpiringHash) return Number(reader.time());
   return finish(rebuildKey(reader, head, { version: Infinity, add() {}, defer() {}, release() {} })).fieldExpiry;
-}
-
-/** Joins bytes in memory of their own, which can be handed to another thread without a copy. */
-export function joinUnpooled(parts: Buffer[]): Buffer {
-  const joined = Buffer.allocUnsafeSlow(parts.reduce((sum, { length }) => sum + length, 0));
-  parts.reduce((at, part) => at + part.copy(joined, at), 0);
-  return joined;
 }

@@ -7,23 +7,26 @@ export interface Question {
   source: string;
   /** Comes with the first bytes of a snapshot. */
   route: SnapshotRoute | undefined;
-  bytes: ArrayBuffer;
+  /** Its memory comes back with the findings, to be used again. */
+  bytes: Uint8Array<ArrayBuffer>;
   isLast: boolean;
   limits: BatchLimits;
 }
 
 /** An error loses its class between threads, so it travels as data. */
-export type Answer = { findings: Findings } | { failure: { name: string; message: string } };
+export type Answer = { findings: Findings; spent: ArrayBuffer } | { failure: { name: string; message: string } };
 
 const filters = new Map<string, SnapshotFilter>();
 
 parentPort!.on('message', ({ source, route, bytes, isLast, limits }: Question) => {
   try {
     if (route) filters.set(source, new SnapshotFilter(route));
-    const findings = filters.get(source)!.read(Buffer.from(bytes), isLast, limits);
+    const findings = filters
+      .get(source)!
+      .read(Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length), isLast, limits);
     if (isLast) filters.delete(source);
-    const owned = [findings.batches, ...findings.names].map(({ buffer }) => buffer as ArrayBuffer);
-    parentPort!.postMessage({ findings } satisfies Answer, owned);
+    const owned = [bytes, findings.batches, ...findings.deletions].map(({ buffer }) => buffer as ArrayBuffer);
+    parentPort!.postMessage({ findings, spent: bytes.buffer } satisfies Answer, owned);
   } catch (error) {
     const { name, message } = error as Error;
     parentPort!.postMessage({ failure: { name, message } } satisfies Answer);

@@ -3,6 +3,8 @@ import { CorruptDataError, UnknownFormatError, UnsupportedValueError } from '../
 import type { Findings } from './snapshot-filter.ts';
 import type { Answer, Question } from './snapshot-thread-main.ts';
 
+/** How much of a snapshot goes to the thread at once. */
+const PART_BYTES = 512 * 1024;
 const ERRORS = [CorruptDataError, UnknownFormatError, UnsupportedValueError];
 
 /**
@@ -12,6 +14,7 @@ const ERRORS = [CorruptDataError, UnknownFormatError, UnsupportedValueError];
 export class SnapshotThread {
   #worker: Worker | undefined;
   readonly #waiting: ((answer: Answer) => void)[] = [];
+  readonly #spent: ArrayBuffer[] = [];
   #failure: Answer | undefined;
 
   /** Starts the thread ahead of its first use. */
@@ -27,15 +30,23 @@ export class SnapshotThread {
     return this.#worker;
   }
 
+  /** Memory to fill for the next question. */
+  emptyPart(): Buffer<ArrayBuffer> {
+    return Buffer.from(this.#spent.pop() ?? new ArrayBuffer(PART_BYTES));
+  }
+
   /** The bytes of the question pass to the thread, and can no longer be used here. */
   async walk(question: Question): Promise<Findings> {
     const answer =
       this.#failure ??
       (await new Promise<Answer>((resolve) => {
         this.#waiting.push(resolve);
-        this.start().postMessage(question, [question.bytes]);
+        this.start().postMessage(question, [question.bytes.buffer]);
       }));
-    if ('findings' in answer) return answer.findings;
+    if ('findings' in answer) {
+      this.#spent.push(answer.spent);
+      return answer.findings;
+    }
     const { name, message } = answer.failure;
     throw new (ERRORS.find((type) => new type().name === name) ?? Error)(message);
   }

@@ -71,7 +71,7 @@ export class StreamMover implements Mover {
       await throttle.obeyControls(transfer.node);
       const wait = () =>
         workers.job.progress.waiting(`node ${transfer.node} to finish saving`, sleep(50), transfer.node);
-      const link = (this.#link = await ReplicationLink.open(source.connection, workers.signal, wait));
+      const link = (this.#link = await ReplicationLink.open(source, wait));
       workers.job.progress.enter('copy', [transfer.node]);
       await writeMarker(source.connection, 'linked');
       const forkEnded = new AbortController();

@@ -96,7 +96,8 @@ export class WriteRouter {
     if (name === 'select') return void (this.#isOurDatabase = reader.firstArgument === '0');
     if (rules.FLUSHES.has(name)) throw new Error(`Node ${transfer.node} was flushed during the copy.`);
     const facts = this.#facts.get(name)!;
-    if (facts.hasOneKey && this.positions[transfer.slotOf(reader.firstArgument)] === STAYS) return;
+    const stays = facts.hasOneKey && this.positions[transfer.slotOf(reader.firstArgument)] === STAYS;
+    if (stays && transfer.sourceHasOtherKeys) return;
 
     const args = reader.args();
     if (!this.#isOurDatabase && !rules.crossesDatabases(name, args)) return;
@@ -116,6 +117,7 @@ export class WriteRouter {
     const slots = keys.map(this.transfer.slotOf);
     const positions = keys.map((key, at) => (isReserved(key) ? STAYS : this.positions[slots[at]!]!));
     const position = positions[0]!;
+    this.transfer.sourceHasOtherKeys ||= keys.some((key, at) => positions[at] === STAYS && !isReserved(key));
     const write = {
       name,
       readsKeys: !rules.overwrites(name, args),
