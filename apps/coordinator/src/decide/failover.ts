@@ -2,7 +2,7 @@
 // former primary gets no more acknowledgements, wherever it is. The one that had most then has every acknowledged write.
 import { SlotwiseError } from '@slotwise/protocol';
 import type { Transition } from '../model/change.ts';
-import { nodeOf, withNode } from '../model/cluster.ts';
+import { nodeOf } from '../model/cluster.ts';
 import type { Liveness } from '../model/liveness.ts';
 import { isPlanted } from '../model/planted-bugs.ts';
 import type { Cluster, ClusterNode } from '../model/records.ts';
@@ -13,10 +13,10 @@ import {
   replicaInputOf,
   type ReplicaState,
   shownAddress,
-  withoutLinks,
 } from '../model/replicas.ts';
 import type { ClusterAction } from './actions.ts';
-import { findFreeze } from './freezes.ts';
+import { findFreeze, withoutFreeze } from './freezes.ts';
+import { withPrimary } from './replace-primary.ts';
 import { changeReplication } from './replica-links.ts';
 
 export interface FailoverContext {
@@ -74,6 +74,7 @@ function assertNothingMissing(node: ClusterNode, context: FailoverContext): void
 export function decideFailover(record: Cluster, node: ClusterNode, context: FailoverContext): ClusterAction[] {
   const { id, failover, replicas = [] } = node;
   if (!replicas.some(({ link }) => link?.inSync) || (failover && findFreeze(record, failover.id))) return [];
+  if (failover?.planned && isPlanted('switchover-blocks-failover')) return [];
   // A switchover that lost its freeze is cancelled by a living primary, and otherwise gives way to a failover.
   if (failover && !failover.planned) {
     const transition = promoteReplica(id, failover.id, context);
@@ -97,19 +98,12 @@ export const promoteReplica =
     const chosen = chooseReplica(node, context);
     if (!chosen) return undefined;
 
-    const others = withoutLinks({ ...node, replicas: [...replicas.filter((replica) => replica !== chosen), node] });
-    const successor = context.stateOf(chosen).seen!.runId;
-    const switchedFrom = failover.planned && node.runId;
-    const promoted = withNode(cluster, id, {
-      ...replicaInputOf(chosen),
-      ...others,
-      runId: '',
-      successor,
-      switchedFrom,
-    });
+    const primary = { ...replicaInputOf(chosen), successor: context.stateOf(chosen).seen!.runId };
+    const others = [...replicas.filter((replica) => replica !== chosen), node];
+    const promoted = withPrimary(cluster, id, primary, others, { switchedFrom: failover.planned && node.runId });
     const reason = `Node ${id} is now ${shownAddress(replicaAddress(node, chosen))}`;
     return {
-      cluster: { ...promoted, freezes: cluster.freezes.filter((freeze) => freeze.id !== failoverId) },
+      cluster: withoutFreeze(promoted, failoverId),
       reason,
       audit: { action: 'promoteReplica', detail: `${reason}, by a ${failover.planned ? 'switchover' : 'failover'}.` },
     };

@@ -16,7 +16,7 @@ export interface SlotTransfer {
 export const isFenced = (clusterId: string, user: string, seen: Observation, memory: ServerMemory): boolean =>
   notYetRetired(dataUsersBefore(seen.users, clusterId, user), memory).length === 0;
 
-const withoutFreeze = (cluster: Cluster, id: string): Cluster => ({
+export const withoutFreeze = (cluster: Cluster, id: string): Cluster => ({
   ...cluster,
   freezes: cluster.freezes.filter((freeze) => freeze.id !== id),
 });

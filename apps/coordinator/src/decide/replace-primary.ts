@@ -1,17 +1,28 @@
-// Putting another server in a node's place, after a Sentinel failover or on an operator's word.
+// Putting another server in a node's place, after a failover or at an operator's request.
 import { SlotwiseError } from '@slotwise/protocol';
 import type { Change, Transition } from '../model/change.ts';
 import { isSameIncarnation, nodeOf, withNode, withTombstones } from '../model/cluster.ts';
-import type { Cluster, ClusterNode } from '../model/records.ts';
+import type { Cluster, ClusterNode, Primary, Shard } from '../model/records.ts';
 import { replicaAddress, shownAddress, withoutLinks } from '../model/replicas.ts';
 import type { Observation, SentinelPrimary, ServerAddress } from '../model/servers.ts';
 import { assertMayBecome, type OwnerOfServer } from '../model/identity.ts';
 import { detectStaleDatabase, markOutdated } from './stale-database.ts';
 
 /**
- * Points a node at another server, and leaves a tombstone for the former one. With no run_id, neither a client nor a
- * task takes either server for the node until the new one has its users. `successor` is that server's run_id if its
- * keys are to be kept even in a `cache`.
+ * Gives a shard another primary, which `replicas` are to follow from the start. With no run_id, neither a client nor a
+ * task takes either server for the node until the new one has its users.
+ */
+export const withPrimary = (
+  cluster: Cluster,
+  id: string,
+  primary: Omit<Primary, 'user' | 'runId' | 'promotionId'>,
+  replicas: Shard['replicas'],
+  shard?: Partial<Shard>,
+): Cluster => withNode(cluster, id, { ...primary, ...withoutLinks({ replicas }), runId: '', ...shard });
+
+/**
+ * Points a node at another server, and leaves a tombstone for the former one. `successor` is the new server's run_id
+ * if its keys are to be kept even in a `cache`.
  */
 export function replacePrimary(
   cluster: Cluster,
@@ -24,12 +35,7 @@ export function replacePrimary(
   const others = former.replicas?.filter(
     (replica) => shownAddress(replicaAddress(former, replica)) !== shownAddress(replacement),
   );
-  const replaced = withNode(cluster, id, {
-    ...replacement,
-    ...withoutLinks({ ...former, replicas: others }),
-    runId: '',
-    successor,
-  });
+  const replaced = withPrimary(cluster, id, { ...replacement, successor }, others);
   return {
     cluster: withTombstones(replaced, [former], now),
     reason: `Node ${id} is now ${shownAddress(replacement)}`,
