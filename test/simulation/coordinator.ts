@@ -5,6 +5,8 @@ import { Process, serversPort } from './process.ts';
 
 const TIMINGS = { intervalMs: 400, downAfterMs: 400, failoverAfterMs: 500 };
 export const LEASE_MS = 600;
+/** The controller logs a failure and tries again, which would hide a TypeError. */
+const PROGRAMMING_ERROR = /Cannot (read|set|destructure) propert|is not (a function|iterable|defined)/;
 
 /** Starts the real election in a simulated process, as the coordinator's `member.ts` does. */
 export function startMember(world) {
@@ -12,7 +14,10 @@ export function startMember(world) {
   const { runtime } = process;
   const id = world.loop.hex();
   const { leases, ...stores } = world.database.portsFor(process);
-  const write = (...args) => world.loop.trace?.(`${id} logs: ${args.at(-1)}`);
+  const write = (...args) => {
+    world.loop.trace?.(`${id} logs: ${args.at(-1)}`);
+    if (PROGRAMMING_ERROR.test(args.at(-1))) world.promises.break('programming-error', args.at(-1));
+  };
   const log = { debug() {}, info: write, warn: write, error: write };
   const election = new Election({ leases, leaseMs: LEASE_MS, runtime, log, progress: () => [] }, { id });
   const member = { process, election };

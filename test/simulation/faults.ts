@@ -5,6 +5,8 @@ import { CLUSTER, randomChange, startMigration } from './operator.ts';
 const LONGEST_FAULT_MS = 2500;
 /** Long enough for a failover to begin. */
 const ISOLATION_MS = 2200;
+const HOLD_UP_MS = 1400;
+const HOLD_UP_WITHIN_MS = 100;
 
 /** Asks something of the latest leader, which may be deposed or dead. A refusal is an ordinary answer. */
 function ask(world, request) {
@@ -56,6 +58,11 @@ const FAULTS = {
   'delay messages'(world, _, ms) {
     world.stallRate = 0.1;
     world.loop.after(ms, () => void (world.stallRate = 0));
+  },
+  /** The command times out, and arrives once its sender has had time to try again and go on. */
+  'hold up a new user'(world, _, ms) {
+    world.heldUp = { type: world.loop.pick(['create-data-user', 'create-worker-user']), ms: HOLD_UP_MS + ms };
+    world.loop.after(HOLD_UP_WITHIN_MS, () => void (world.heldUp = undefined));
   },
   'cut off server': (world, server, ms) => (server.cutOffUntil = world.loop.time + ms),
   'close connections': (_, server) => server.closeConnections(),
@@ -115,6 +122,14 @@ const STANDBY_FAULTS = {
 const REPLICA_FAULTS = {
   'switch over': (world) =>
     ask(world, async (cluster) => switchOver(cluster, world.loop.pick(cluster.record.nodes).id)),
+  'kill primary in a switchover'(world, _, ms) {
+    const { id, url } = world.loop.pick(world.database.cluster.nodes);
+    ask(world, async (cluster) => switchOver(cluster, id));
+    world.loop.after(world.loop.between(20, 80), () => {
+      restart(world, world.serverAt(url), ms);
+      if (world.loop.chance(0.5)) FAULTS['crash coordinator'](world, _, ms);
+    });
+  },
   'cut replica off from its primary': (world, server, ms) => (server.replicationCutUntil = world.loop.time + ms),
   /** Clients still reach it, on the wrong side of the partition. */
   'isolate primary'(world, server, ms) {
@@ -133,19 +148,21 @@ const someServer = ({ database, loop }) => {
   return node.replicas && loop.chance(0.4) ? loop.pick(node.replicas) : node;
 };
 
-/** Schedules a run's faults and calls, and gives the time by which they have all ended. */
-export function scheduleFaults(world) {
+export const FAULT_KINDS = Object.keys({ ...FAULTS, ...STANDBY_FAULTS, ...REPLICA_FAULTS });
+
+/** Schedules a run's faults, of `only` those kinds if given, and its calls. Gives the time by which all have ended. */
+export function scheduleFaults(world, only) {
   const { loop } = world;
   // A run draws on only some kinds, so that those meet each other often.
   const faults = { ...FAULTS, ...(world.isShared && STANDBY_FAULTS), ...(world.hasReplicas && REPLICA_FAULTS) };
-  const kinds = Object.keys(faults).filter(
-    (kind) => kind === 'migrate' || loop.chance(kind in REPLICA_FAULTS ? 0.8 : 0.4),
-  );
+  const isDrawn = (kind) => only?.includes(kind) ?? loop.chance(kind in REPLICA_FAULTS ? 0.8 : 0.4);
+  const kinds = Object.keys(faults).filter((kind) => kind === 'migrate' || isDrawn(kind));
   let calmAt = loop.time;
   const strikeAt = (time) => {
     const kind = loop.pick(kinds);
     const ms = loop.chance(0.6) ? loop.between(1, 30) : loop.between(30, LONGEST_FAULT_MS);
     calmAt = Math.max(calmAt, time + ms + (kind in STANDBY_FAULTS ? 3 * LEASE_MS : 0));
+    if (kind === 'hold up a new user') calmAt = Math.max(calmAt, time + HOLD_UP_WITHIN_MS + HOLD_UP_MS + ms);
     if (kind in REPLICA_FAULTS)
       calmAt = Math.max(calmAt, time + 2 * ms + (kind === 'isolate primary' ? ISOLATION_MS : 0));
     loop.at(time, () => {

@@ -1,8 +1,9 @@
-// npm run simulate -- --seed N --runs N [--trace] [--plant BUG]
+// npm run simulate -- --seed N --runs N [--trace] [--plant BUG] [--fault KIND]...
 import { createHash } from 'node:crypto';
 import { setImmediate } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import { plantBug } from '@slotwise/coordinator/planted-bugs';
+import { FAULT_KINDS } from './faults.ts';
 import { simulate } from './run.ts';
 
 const { values } = parseArgs({
@@ -11,6 +12,7 @@ const { values } = parseArgs({
     runs: { type: 'string', default: '1000' },
     trace: { type: 'boolean' },
     plant: { type: 'string' },
+    fault: { type: 'string', multiple: true },
   },
 });
 const [first, runs] = ['seed', 'runs'].map((name) => {
@@ -18,6 +20,10 @@ const [first, runs] = ['seed', 'runs'].map((name) => {
   console.error(`--${name} must be a whole number, not ${JSON.stringify(values[name])}.`);
   process.exit(2);
 });
+if (values.fault?.some((kind) => !FAULT_KINDS.includes(kind))) {
+  console.error(`--fault must be one of: ${FAULT_KINDS.join(', ')}.`);
+  process.exit(2);
+}
 plantBug(values.plant);
 // Failures are ordinary here, and their stacks would take much of the time.
 if (!values.trace) Error.stackTraceLimit = 0;
@@ -32,7 +38,7 @@ const digest = createHash('sha256');
 const totals = { steps: 0 };
 const started = performance.now();
 for (; seed < first + runs && !process.exitCode; seed++) {
-  const run = await simulate(seed, values.trace ? console.log : undefined);
+  const run = await simulate(seed, { trace: values.trace && console.log, faults: values.fault });
   // Unhandled rejections are reported only in a turn of the real event loop.
   await setImmediate();
   digest.update(`${run.digest} ${run.steps}\n`);
@@ -41,7 +47,7 @@ for (; seed < first + runs && !process.exitCode; seed++) {
   if (!run.violation) continue;
   const { rule, detail, time } = run.violation;
   console.log(`Seed ${seed} breaks ${rule} at ${time.toFixed(2)} ms. ${detail}`);
-  console.log(`To see its steps: npm run simulate -- --seed ${seed} --runs 1 --trace`);
+  console.log(`To see its steps, run the same command with: --seed ${seed} --runs 1 --trace`);
   process.exitCode = 1;
 }
 const perSecond = Math.round((1000 * (seed - first)) / (performance.now() - started));

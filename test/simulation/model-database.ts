@@ -42,7 +42,7 @@ export class ModelDatabase {
       if (!isShared) this.#leases.clear();
       this.#leases.set(id, loop.time + LEASE_MS);
       for (const [other, until] of this.#leases) if (until <= loop.time) this.#leases.delete(other);
-      return { term: this.term, members: Array.from(this.#leases.keys(), (id) => ({ id })) };
+      return { term: this.term, members: [...this.#leases.keys()].map((id) => ({ id })) };
     };
     return {
       isShared,

@@ -58,13 +58,12 @@ export class ModelServer {
   observe() {
     const { map, storedOn, released } = this.stored ?? {};
     const head = map && { clusterId: map.clusterId, version: map.version, name: map.name, storedOn, released };
-    const users = Array.from(this.users, ([name, { active, passwords }]) => ({
-      name,
-      active,
-      enabled: active,
-      passwords,
-    }));
-    return Object.assign(this.vitals(), { head, users, aclSaves: this.aclSaves });
+    const seen = this.vitals();
+    seen.head = head;
+    seen.aclSaves = this.aclSaves;
+    seen.users = [];
+    this.users.forEach(({ active, passwords }, name) => seen.users.push({ name, active, enabled: active, passwords }));
+    return seen;
   }
 
   /** Applies one of the controller's effects. Releasing blocked clients is a request of its own: see `unblock`. */

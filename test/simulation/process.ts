@@ -52,7 +52,7 @@ export class Connection {
   }
 
   /** Runs `command` on the server, and gives its result. One that timed out here may still run there, much later. */
-  send(command) {
+  send(command, heldUpMs = 0) {
     const { process, server } = this;
     const { world } = process;
     const { loop } = world;
@@ -63,7 +63,7 @@ export class Connection {
       };
       if (!this.open) return fail();
       const giveUpAt = loop.time + SILENCE_TIMEOUT_MS;
-      const arrival = Math.max(this.#lastArrival, server.cutOffUntil, loop.time + world.latency());
+      const arrival = Math.max(this.#lastArrival, server.cutOffUntil, loop.time + world.latency() + heldUpMs);
       this.#lastArrival = arrival;
       if (arrival > giveUpAt) process.at(giveUpAt, fail);
       loop.at(arrival, () => {
@@ -89,11 +89,13 @@ function sessionOn(connection, term) {
     if (!effect.user?.includes('-term-')) world.promises.changesInTerm(server, term, effect.type !== 'delete-users');
     if (effect.type === 'sign-out') server.users.delete(connection.user);
     else server.apply(effect, node, (text) => world.parseMap(text));
+    if (effect.type === 'create-data-user') world.promises.checkOneOwner();
   }
   return {
     ping: () => connection.send(() => {}),
     readVitals: () => connection.send((server) => server.vitals()),
     observe: () => connection.send((server) => server.observe()),
+    readUse: () => Promise.reject(new Error('The seal is not modelled.')),
     signInAs: (user) =>
       connection.send((server) => {
         if (!server.users.has(user)) server.users.set(user, { active: true, passwords: [] });
@@ -106,7 +108,7 @@ function sessionOn(connection, term) {
       const hasBlocked = await connection.send((server) => {
         for (const effect of effects) apply(server, effect);
         return server.blocked.length > 0;
-      });
+      }, world.holdUpOf(effects));
       if (effects.some(({ type }) => type === 'sign-out')) connection.open = false;
       const retired = effects.flatMap(({ type, users }) => (type === 'retire-users' ? users : []));
       if (hasBlocked && retired.length > 0) await connection.send((server) => server.unblock(retired));
@@ -120,11 +122,12 @@ export function serversPort(process, term) {
   const opened = new Map();
   return {
     async connect({ id, url }) {
-      if (!opened.get(id + url)?.connection.open) {
+      const byNode = opened.get(url) ?? opened.set(url, new Map()).get(url);
+      if (!byNode.get(id)?.connection.open) {
         const connection = new Connection(process, world.serverAt(url), id);
-        opened.set(id + url, { connection, session: sessionOn(connection, term) });
+        byNode.set(id, { connection, session: sessionOn(connection, term) });
       }
-      return opened.get(id + url).session;
+      return byNode.get(id).session;
     },
     listenToSentinels() {},
     askSentinels: ({ id }) =>

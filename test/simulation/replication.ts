@@ -12,13 +12,14 @@ class Link {
   constructor(world, primary, replica) {
     Object.assign(this, { world, primary, replica, source: replica.source, heardAt: world.loop.time });
     this.account = primary.users.get(replica.source.user);
-    this.generations = [primary.generation, replica.generation].join();
+    this.generations = primary.generation + replica.generation;
     this.user = replica.source.user;
   }
 
   get isOpen() {
     const { primary, replica } = this;
-    const isSameRun = this.generations === [primary.generation, replica.generation].join();
+    // Generations only rise, so their sum changes whenever either does.
+    const isSameRun = this.generations === primary.generation + replica.generation;
     return isSameRun && replica.link === this && primary.users.get(this.user) === this.account && !primary.replicaOf;
   }
 
@@ -92,7 +93,9 @@ function keepConnected(world, replica, id) {
 
 /** The replication part of a server's INFO. */
 export const replicationOf = ({ replicationId, offset, promotedAt, link, links, loop }) => ({
-  ...{ id: replicationId, offset, promotedAt },
+  id: replicationId,
+  offset,
+  promotedAt,
   isConnected: Boolean(link?.isSynced && link.isOpen),
   acknowledging: links.filter((each) => each.isOpen && each.acknowledged > 0 && loop.time - each.heardAt < 2 * PING_MS)
     .length,

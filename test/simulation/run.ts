@@ -9,7 +9,7 @@ import { World } from './world.ts';
 const SETTLE_WITHIN_MS = 400_000;
 
 /** Makes a cluster, strikes it with faults under traffic, and then waits for it to settle. One seed fixes all of it. */
-export async function simulate(seed, trace) {
+export async function simulate(seed, { trace, faults }) {
   const loop = new EventLoop(seed, trace);
   const world = new World(loop);
   const { promises } = world;
@@ -34,7 +34,7 @@ export async function simulate(seed, trace) {
     if (loop.chance(0.5)) server.save();
   }
 
-  const calmAt = scheduleFaults(world);
+  const calmAt = scheduleFaults(world, faults);
   await loop.runUntil(calmAt, () => promises.violation);
 
   let isSettled = false;

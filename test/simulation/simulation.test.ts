@@ -59,10 +59,37 @@ test.each([
   expect(status).toBe(1);
 });
 
+// A change to the controller's timing gives a seed other steps. So each of these puts the bug back, runs only the faults
+// that brought it out until a seed shows it, and then runs that seed without the bug.
 test.each([
-  [3618, 'a worker whose creation timed out stayed on its server'],
-  [50894, 'a node never failed over after a switchover was cut short'],
-  [4900, 'a late command to create a data user brought it back after its retirement'],
-])('seed %i, which once showed that %s, breaks no promise', async (seed) => {
-  expect(await simulate('--seed', seed, '--runs', 1)).toMatchObject({ status: 0 });
+  {
+    found: 'seed 3618: a worker whose creation timed out stayed on its server',
+    bug: 'timed-out-worker-kept',
+    faults: ['hold up a new user', 'abort'],
+    violation: /breaks not-settled .* still has slotwise-c1-worker-/,
+  },
+  {
+    found: 'seed 4900: a late command to create a data user brought it back after its retirement',
+    bug: 'user-name-resent',
+    faults: ['hold up a new user', 'rotate password'],
+    violation: /breaks two-owners .* User slotwise-c1-data-/,
+  },
+  {
+    found: 'seed 50894: a node never failed over after a switchover was cut short',
+    bug: 'switchover-blocks-failover',
+    faults: ['kill primary in a switchover'],
+    violation: /breaks not-settled /,
+  },
+])('$found', async ({ bug, faults, violation }) => {
+  const only = faults.flatMap((kind) => ['--fault', kind]);
+  const [report] = (await simulate('--plant', bug, ...only, '--runs', 2000)).lines;
+  expect(report).toMatch(violation);
+  expect(await simulate(...only, '--seed', /\d+/.exec(report)[0], '--runs', 1)).toMatchObject({ status: 0 });
+});
+
+test('an unknown kind of fault is refused', async () => {
+  expect(await simulate('--fault', 'flood')).toEqual({
+    status: 2,
+    lines: [expect.stringContaining('crash coordinator')],
+  });
 });

@@ -21,6 +21,8 @@ export class World {
   map;
   /** The chance that a message is held up for long. */
   stallRate = 0;
+  /** The `type` of effect whose next request is held up, and for how many `ms`. */
+  heldUp;
   /** What happened, by name, so that a run can show that it reached the cases which it is meant to. */
   tally = {};
   #servers = new Map();
@@ -53,6 +55,13 @@ export class World {
 
   latency() {
     return this.loop.chance(this.stallRate) ? this.loop.between(20, 1500) : this.loop.between(0.1, 3);
+  }
+
+  holdUpOf(effects) {
+    const { heldUp } = this;
+    if (!heldUp || !effects.some(({ type }) => type === heldUp.type)) return 0;
+    this.heldUp = undefined;
+    return heldUp.ms;
   }
 
   count(name) {

@@ -5,10 +5,11 @@ import { assertFree, type OwnerOfServer } from '../model/identity.ts';
 import type { Cluster, ClusterNode, PlacedNode } from '../model/records.ts';
 import { replicaAddresses } from '../model/replicas.ts';
 import { resultWithin } from '../model/runtime.ts';
-import { nextDataUserName, passwordRule, workerUserPrefix } from '../model/user-names.ts';
-import { type ServerAddress, SERVERS_AT_ONCE, type ServerSession, SIGN_OUT } from '../model/servers.ts';
+import { nextDataUserName } from '../model/user-names.ts';
+import { type ServerAddress, SERVERS_AT_ONCE, SIGN_OUT } from '../model/servers.ts';
 import type { Ports } from './ports.ts';
 import { unsealServers } from './seal.ts';
+import { createWorker } from './worker-user.ts';
 
 const RELEASE_TIMEOUT_MS = 5000;
 
@@ -87,22 +88,13 @@ export class Admission {
 
   async #release(cluster: Cluster, server: ServerAddress): Promise<true> {
     const { session, seen } = await this.#deleteUsers(cluster, server);
-    if (seen.head?.clusterId === cluster.id && !seen.replicaOf)
-      await this.#deleteKeys(cluster, server, session, seen.runId);
+    if (seen.head?.clusterId === cluster.id && !seen.replicaOf) {
+      const ports = this.portsOf(cluster);
+      await session.apply([{ type: 'delete-reserved-keys' }]);
+      const login = await createWorker(ports, cluster.id, server, { session, seen });
+      await ports.tasks.deleteScriptCopies(login).finally(() => login.release());
+    }
     await session.apply([SIGN_OUT]);
     return true;
-  }
-
-  async #deleteKeys(cluster: Cluster, server: ServerAddress, session: ServerSession, runId: string): Promise<void> {
-    const { runtime, tasks, term } = this.portsOf(cluster);
-    const [user, password] = [workerUserPrefix(cluster.id) + runtime.randomHex(6), runtime.randomHex(24)];
-    const release = () => session.apply([{ type: 'delete-users', users: [user] }]);
-    await session.apply([
-      { type: 'delete-reserved-keys' },
-      { type: 'create-worker-user', user, passwords: [passwordRule(password)] },
-    ]);
-    await tasks
-      .deleteScriptCopies({ server, runId, user, password, confirmTerm: term.confirm, release })
-      .finally(release);
   }
 }

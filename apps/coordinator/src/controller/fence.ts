@@ -6,11 +6,12 @@ import pMap from 'p-map';
 import { createUsers } from '../decide/users.ts';
 import type { Transition } from '../model/change.ts';
 import { isSameIncarnation } from '../model/cluster.ts';
+import { isPlanted } from '../model/planted-bugs.ts';
 import type { Cluster } from '../model/records.ts';
+import { SERVERS_AT_ONCE } from '../model/servers.ts';
 import { nextDataUserName, observerName } from '../model/user-names.ts';
 import type { ClusterController } from './cluster-controller.ts';
 import type { NodeLoop, NodeReading } from './node-loop.ts';
-import { SERVERS_AT_ONCE } from '../model/servers.ts';
 
 const MOST_TRIES = 5;
 
@@ -28,10 +29,11 @@ async function createNextUser(cluster: ClusterController, { loop, reading }: Tar
   const hasObserver = seen.users.some(({ name, enabled }) => enabled && name === observerName(cluster.record.id));
   if (unused && unused.enabled && hasObserver) return { loop, node, user: unused.name, reading };
   // A name is sent only once, since a command that timed out could still arrive and bring a retired user back.
-  const user = nextDataUserName(cluster.record, cluster.ports.runtime.randomHex(6));
-  await loop.apply(session, createUsers(cluster.record, user));
-  loop.nextUser = { name: user, after: node.user };
-  return { loop, node, user, reading: { session, seen: await session.observe() } };
+  let next = { name: nextDataUserName(cluster.record, cluster.ports.runtime.randomHex(6)), after: node.user };
+  if (isPlanted('user-name-resent')) next = loop.nextUser = loop.nextUser?.after === node.user ? loop.nextUser : next;
+  await loop.apply(session, createUsers(cluster.record, next.name));
+  loop.nextUser = next;
+  return { loop, node, user: next.name, reading: { session, seen: await session.observe() } };
 }
 
 /**
@@ -57,7 +59,9 @@ export async function renewDataUsers(
     users = new Map(current.map(({ node, user }) => [node.id, user]));
     const change = transition(latest, users);
     if (!change) return undefined;
-    const nodes = change.cluster.nodes.map((node) => ({ ...node, user: users!.get(node.id) ?? node.user }));
+    const nodes = change.cluster.nodes.map((node) =>
+      users!.has(node.id) ? { ...node, user: users!.get(node.id)! } : node,
+    );
     return { ...change, cluster: { ...change.cluster, nodes } };
   };
   const committed = await cluster.commit(withUsers, () => {

@@ -1,10 +1,10 @@
 import type { ServerAction } from '../decide/actions.ts';
-import { deleteFormerWorkers, type ServerMemory } from '../decide/users.ts';
+import type { ServerMemory } from '../decide/users.ts';
 import type { Liveness, ProbeIdentity } from '../model/liveness.ts';
 import { shownAddress } from '../model/replicas.ts';
 import type { Observation, ServerAddress, ServerEffect, ServerSession, WorkerLogin } from '../model/servers.ts';
-import { passwordRule, workerUserPrefix } from '../model/user-names.ts';
 import type { Ports } from './ports.ts';
+import { createWorker } from './worker-user.ts';
 
 /** A check ends in an error after this many rounds of acting, since something must be undoing its work. */
 const MOST_ROUNDS = 20;
@@ -85,24 +85,8 @@ export abstract class ServerLoop {
     if (!this.#stopped) this.start(rest);
   }
 
-  /** Makes the user through which a task changes keys, once the earlier ones are gone with whatever they had sent. */
-  async createWorker({ session, seen }: Reading, clusterId: string): Promise<WorkerLogin> {
-    const { runtime } = this.ports;
-    const [user, password] = [workerUserPrefix(clusterId) + runtime.randomHex(6), runtime.randomHex(24)];
-    this.memory.worker = user;
-    const release = async () => {
-      if (this.memory.worker === user) this.memory.worker = undefined;
-      await session.apply([{ type: 'delete-users', users: [user] }]).catch(() => {});
-    };
-    await this.apply(session, [
-      ...deleteFormerWorkers(seen.users, clusterId),
-      { type: 'create-worker-user', user, passwords: [passwordRule(password)] },
-    ]).catch(async (error) => {
-      // The user may exist all the same.
-      await release();
-      throw error;
-    });
-    return { server: this.address, runId: seen.runId, user, password, confirmTerm: this.ports.term.confirm, release };
+  createWorker(reading: Reading, clusterId: string): Promise<WorkerLogin> {
+    return createWorker(this.ports, clusterId, this.address, reading, this.memory);
   }
 
   /** Runs a check and counts it toward the server's liveness. `check` tells who has answered. Gives its failure, if any. */
@@ -130,9 +114,10 @@ export abstract class ServerLoop {
     if (failure) liveness.fail(failure, answered, runtime.elapsed());
     else liveness.pass(runtime.elapsed());
     const { status, error } = liveness;
+    if (status === statusBefore) return failure;
     const where = { node: this.address.id, server: shownAddress(this.address) };
-    if (status !== statusBefore && error) log.warn(where, `Node down. ${error}`);
-    else if (status !== statusBefore && statusBefore !== 'unknown') log.info(where, 'Node up again');
+    if (error) log.warn(where, `Node down. ${error}`);
+    else if (statusBefore !== 'unknown') log.info(where, 'Node up again');
     return failure;
   }
 

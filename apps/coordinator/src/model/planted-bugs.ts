@@ -18,6 +18,9 @@ export const PLANTED_BUGS = {
   'term-not-confirmed': 'A leader that has signed in on a server does not ask the database whether it still leads.',
   'lower-terms-kept': 'A new leader leaves the users of former leaders on the servers.',
   'changes-as-operator': "A leader makes its term's user, and goes on with the operator's credentials.",
+  'user-name-resent': 'A data user whose creation timed out is created again under the same name.',
+  'timed-out-worker-kept': 'A worker user whose creation timed out is taken not to exist.',
+  'switchover-blocks-failover': 'A node whose switchover was cut short does not fail over.',
   'no-wait': 'Clients are not told to wait for a replica.',
 } as const;
 

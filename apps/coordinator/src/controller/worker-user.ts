@@ -1,0 +1,35 @@
+import { deleteFormerWorkers, type ServerMemory } from '../decide/users.ts';
+import { isPlanted } from '../model/planted-bugs.ts';
+import type { Observation, ServerAddress, ServerSession, WorkerLogin } from '../model/servers.ts';
+import { passwordRule, workerUserPrefix } from '../model/user-names.ts';
+import type { Ports } from './ports.ts';
+
+/**
+ * Makes the user through which a task changes keys, once the earlier ones are gone with whatever they had sent.
+ * `memory` names it until its release, so that the server's loop leaves it alone.
+ */
+export async function createWorker(
+  { runtime, term }: Ports,
+  clusterId: string,
+  server: ServerAddress,
+  { session, seen }: { session: ServerSession; seen: Observation },
+  memory: Pick<ServerMemory, 'worker'> = {},
+): Promise<WorkerLogin> {
+  const [user, password] = [workerUserPrefix(clusterId) + runtime.randomHex(6), runtime.randomHex(24)];
+  memory.worker = user;
+  const release = async () => {
+    if (memory.worker === user) memory.worker = undefined;
+    await session.apply([{ type: 'delete-users', users: [user] }]).catch(() => {});
+  };
+  try {
+    await session.apply([
+      ...deleteFormerWorkers(seen.users, clusterId),
+      { type: 'create-worker-user', user, passwords: [passwordRule(password)] },
+    ]);
+  } catch (error) {
+    // The user may exist all the same.
+    if (!isPlanted('timed-out-worker-kept')) await release();
+    throw error;
+  }
+  return { server, runId: seen.runId, user, password, confirmTerm: term.confirm, release };
+}
