@@ -172,7 +172,9 @@ export class NodeLoop extends ServerLoop {
       unacknowledgedForMs: elapsed - (this.#acknowledgedAt ??= elapsed),
     };
     const actions = decideNode({ published, node, seen, memory, ownerOf, now: this.ports.runtime.now(), replication });
-    if (actions.length === 0) this.#rejectFenceWaiters(new Error(`Node ${node.id} changed while it was being fenced.`));
+    if (actions.length === 0 && this.#fenceWaiters.size > 0) {
+      this.#rejectFenceWaiters(new Error(`Node ${node.id} changed while it was being fenced.`));
+    }
     return actions;
   }
 

@@ -15,11 +15,11 @@ const RETRY_MS = 100;
  * Stores a commit, and settles only once its outcome is known. One that may still be on its way is sent again: its
  * expected revision lets it take effect only once, and a conflict then shows whether it has.
  */
-export async function commitSurely({ store, term, runtime, log }: Ports, commit: Commit): Promise<void> {
+export async function commitSurely({ store, term, runtime, log }: Ports, commit: Omit<Commit, 'term'>): Promise<void> {
   for (let inDoubt = false; ; inDoubt = true) {
     term.ended.throwIfAborted();
     try {
-      return await store.commit({ ...commit, term: term.id });
+      return await store.commit({ term: term.id, ...commit });
     } catch (error) {
       if (error instanceof NotLeaderError) {
         // The term may only have been raised. If it has ended, nothing more is done in it, whatever the outcome was.

@@ -33,7 +33,7 @@ export class ReplicaLoop extends ServerLoop {
   get state(): ReplicaState {
     const { status, passing, silentSince } = this.liveness;
     const heard = passing ? this.#latest : { progressAt: this.#latest.progressAt };
-    return { ...heard, isDown: status === 'down' && !passing, isSilent: silentSince !== undefined };
+    return { isDown: status === 'down' && !passing, isSilent: silentSince !== undefined, ...heard };
   }
 
   protected async check(): Promise<void> {

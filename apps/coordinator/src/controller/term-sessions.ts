@@ -32,8 +32,14 @@ export class TermSessions {
   /** The ports for the work on one cluster. */
   portsOf(record: () => Cluster): Ports {
     const { servers } = this.ports;
-    const connect: Servers['connect'] = async (server) =>
-      this.#inTerm(await servers.connect(server), server.id, record);
+    const wrapped = new WeakMap<ServerSession, { node: string; inTerm: ServerSession }>();
+    const connect: Servers['connect'] = async (server) => {
+      const session = await servers.connect(server);
+      const node = server.id;
+      if (wrapped.get(session)?.node !== node)
+        wrapped.set(session, { node, inTerm: this.#inTerm(session, node, record) });
+      return wrapped.get(session)!.inTerm;
+    };
     return { ...this.ports, servers: { ...servers, connect } };
   }
 

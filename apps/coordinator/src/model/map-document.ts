@@ -4,7 +4,15 @@ import { observerName } from './user-names.ts';
 import { isPlanted } from './planted-bugs.ts';
 import type { Cluster, ClusterNode } from './records.ts';
 
+/** A commit leaves most nodes as they are, and parsing a thousand addresses again would lengthen each freeze. */
+const mapNodes = new WeakMap<ClusterNode, MapNode>();
+
 export function mapNodeOf(node: ClusterNode): MapNode {
+  if (!mapNodes.has(node)) mapNodes.set(node, describeNode(node));
+  return mapNodes.get(node)!;
+}
+
+function describeNode(node: ClusterNode): MapNode {
   const own = addressOf(node);
   const { host, port, tls } = node.advertise ? parseAddress(node.advertise, `node ${node.id} (advertise)`) : own;
   return {

@@ -12,11 +12,21 @@ export const COORDINATOR_USER = `${USER_PREFIX}coordinator`;
 /** Takes the place of `default` where that is switched off: the same passwords and commands, and no keys. */
 export const OPERATOR_USER = `${USER_PREFIX}operator`;
 
-export const clusterUserPrefix = (clusterId: string): string => `${USER_PREFIX}${clusterId}-`;
-export const observerName = (clusterId: string): string => `${clusterUserPrefix(clusterId)}observer`;
-export const dataUserPrefix = (clusterId: string): string => `${clusterUserPrefix(clusterId)}data-`;
-export const replicaUserPrefix = (clusterId: string): string => `${clusterUserPrefix(clusterId)}replica-`;
-export const workerUserPrefix = (clusterId: string): string => `${clusterUserPrefix(clusterId)}worker-`;
+/** Keeps the latest result. Every check of a server asks for its cluster's names and password rule many times. */
+function rememberingLast(compute: (input: string) => string): (input: string) => string {
+  let last: { input: string; result: string } | undefined;
+  return (input) => (last?.input === input ? last : (last = { input, result: compute(input) })).result;
+}
+
+const inCluster = (suffix: string) => rememberingLast((clusterId) => `${USER_PREFIX}${clusterId}-${suffix}`);
+
+/** Each of these takes a cluster's id. */
+export const clusterUserPrefix = inCluster('');
+export const observerName = inCluster('observer');
+export const dataUserPrefix = inCluster('data-');
+export const replicaUserPrefix = inCluster('replica-');
+export const workerUserPrefix = inCluster('worker-');
+export const termUserPrefix = inCluster('term-');
 
 /** Names a data user for the map after `version`. The random part keeps anyone from using it before that map is out. */
 export const nextDataUserName = ({ id, version }: { id: string; version: number }, random: string): string =>
@@ -31,16 +41,12 @@ export const passwordRule = (password: string): string => `#${createHash('sha256
 
 type Passwords = Pick<Cluster, 'password' | 'otherPasswords'>;
 
-/** The last password hashed. Every check of every node needs its cluster's. */
-let last = { password: '', rule: passwordRule('') };
+const clusterPasswordRule = rememberingLast(passwordRule);
 
 /** Every password that a cluster's data users and observer accept now, as ACL rules. */
 export function passwordRules({ password, otherPasswords = [] }: Passwords): string[] {
-  if (last.password !== password) last = { password, rule: passwordRule(password) };
-  return [last.rule, ...otherPasswords.map(({ rule }) => rule)];
+  return [clusterPasswordRule(password), ...otherPasswords.map(({ rule }) => rule)];
 }
-
-export const termUserPrefix = (clusterId: string): string => `${clusterUserPrefix(clusterId)}term-`;
 
 /** The user as which a leader changes a cluster's servers. The holder's id is random, so no name is ever used in two terms. */
 export const termUserName = (clusterId: string, { number, holder }: TermId): string =>
