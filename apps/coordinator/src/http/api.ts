@@ -14,8 +14,9 @@ import type { Coordinator } from '../main.ts';
 import type { RunningMember } from '../member.ts';
 import type { StoredIdempotencyKey } from '../model/store.ts';
 import { RequestAudit, isAudited, isChange } from './auditing.ts';
-import type { EventStreams } from './event-streams.ts';
 import { Authenticator } from './authenticator.ts';
+import { hasBody } from './body-budget.ts';
+import type { EventStreams } from './event-streams.ts';
 import { leaderHandlers, memberHandlers } from './handlers/index.ts';
 import type { LeaderRoute } from './leader-route.ts';
 import type { Metrics } from './metrics.ts';
@@ -39,8 +40,8 @@ function parsed(schema: z.ZodType | undefined, input: unknown, what: string): un
 }
 
 /** Fastify does not read the body of a GET request, so it would be ignored. */
-function assertNoUnreadBody({ method, headers }: FastifyRequest): void {
-  if (method === 'GET' && (Number(headers['content-length']) > 0 || headers['transfer-encoding'])) {
+function assertNoUnreadBody(request: FastifyRequest): void {
+  if (request.method === 'GET' && hasBody(request)) {
     throw new SlotwiseError('invalid-request', 'A GET request takes no body. Put its fields in the query.');
   }
 }

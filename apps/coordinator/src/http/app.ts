@@ -17,6 +17,7 @@ import { Metrics } from './metrics.ts';
 import { serveOpenApi } from './openapi.ts';
 import { refuseUnreadable, sendProblem } from './problems.ts';
 import { Shutdown } from './shutdown.ts';
+import { refuseUnknownRoutes } from './unknown-route.ts';
 
 export interface AppOptions {
   /** The folder of the built console. */
@@ -90,7 +91,7 @@ export async function createApp(member: RunningMember, options: AppOptions): Pro
   const shutdown = new Shutdown();
   const toLeader = new LeaderRoute(member, forwarding);
   serveApi(app, member, { feed, shutdown, toLeader, metrics: new Metrics(app, member, feed) });
-  await serveConsole(app, options.consoleDir);
+  refuseUnknownRoutes(app, await serveConsole(app, options.consoleDir));
   return {
     async listen(host, port, prepare) {
       const url = await app.listen({ host, port, backlog: BACKLOG, listenTextResolver: (at) => `Bound to ${at}` });

@@ -1,11 +1,14 @@
 import { Transform } from 'node:stream';
 import { SlotwiseError } from '@slotwise/protocol';
-import type { FastifyInstance } from 'fastify';
+import type { FastifyInstance, FastifyRequest } from 'fastify';
 
 const MB = 2 ** 20;
 /** Clients' reports and nearly all commands are smaller, and have room of their own beyond that of large bodies. */
 const SMALL_BODY = 64 * 1024;
 const MOST_IN_FLIGHT = { whileLarge: 8 * MB, whileSmall: 24 * MB };
+
+export const hasBody = ({ headers }: FastifyRequest): boolean =>
+  Number(headers['content-length']) > 0 || 'transfer-encoding' in headers;
 
 /**
  * Bounds the bytes of request bodies that are being read or answered. The oldest large body is let through regardless,
@@ -15,14 +18,8 @@ export function boundBodiesInFlight(app: FastifyInstance): void {
   const large = new Set<{ bytes: number }>();
   let inFlight = 0;
 
-  app.addHook('onRequest', ({ is404, method, url, headers }, _, done) => {
-    // Fastify would read the whole body before it answers that there is no such route.
-    if (!is404 || !hasBody(headers)) return done();
-    done(new SlotwiseError('not-found', `There is no ${method} ${url.split('?')[0]}. The routes are listed at /docs.`));
-  });
-
   app.addHook('preParsing', async (request, reply, payload) => {
-    if (!hasBody(request.headers) || /^(GET|HEAD)$/.test(request.method) || reply.raw.destroyed) return payload;
+    if (!hasBody(request) || /^(GET|HEAD)$/.test(request.method) || reply.raw.destroyed) return payload;
     // Fastify refuses this one unread.
     if (Number(request.headers['content-length']) > request.routeOptions.bodyLimit) return payload;
     const body = { bytes: 0 };
@@ -48,6 +45,3 @@ export function boundBodiesInFlight(app: FastifyInstance): void {
     return payload.pipe(counted);
   });
 }
-
-const hasBody = (headers: Record<string, unknown>) =>
-  Number(headers['content-length']) > 0 || 'transfer-encoding' in headers;
