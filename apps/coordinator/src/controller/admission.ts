@@ -1,7 +1,7 @@
 import { SlotwiseError } from '@slotwise/protocol';
 import pMap from 'p-map';
 import { createUsers, deleteUsersOfCluster, deleteUsersOfOtherClusters } from '../decide/users.ts';
-import { assertFree, type OwnerOfServer } from '../model/identity.ts';
+import { assertFree, isAhead, isUnchanged, type OwnerOfServer } from '../model/identity.ts';
 import type { Cluster, ClusterNode, PlacedNode } from '../model/records.ts';
 import { replicaAddresses } from '../model/replicas.ts';
 import { resultWithin } from '../model/runtime.ts';
@@ -51,7 +51,7 @@ export class Admission {
   async #provision(cluster: Cluster, node: Newcomer, provisioned: Newcomer[]): Promise<ClusterNode> {
     const session = await this.portsOf(cluster).servers.connect(node);
     const seen = await session.observe();
-    if (seen.runId !== node.runId || seen.replicaOf) {
+    if (!isUnchanged(node, seen)) {
       throw new SlotwiseError('node-unreachable', `Node ${node.id} restarted or changed role as it was joining.`);
     }
     assertFree(node.id, seen, cluster, this.ownerOf);
@@ -64,7 +64,7 @@ export class Admission {
   async #deleteUsers(cluster: Cluster, server: ServerAddress) {
     const session = await this.portsOf(cluster).servers.connect(server);
     const seen = await session.observe();
-    if (seen.head?.clusterId === cluster.id && seen.head.version > cluster.version) {
+    if (isAhead(seen.head, cluster)) {
       throw new Error(`Another coordinator runs the cluster of node ${server.id}.`);
     }
     await session.apply(deleteUsersOfCluster(seen.users, cluster.id));

@@ -3,7 +3,7 @@ import { counted, SlotwiseError, type UpdateNode } from '@slotwise/protocol';
 import { addressOf, privateAddress, publicAddress } from '../model/address.ts';
 import type { Change } from '../model/change.ts';
 import { nodeOf, withNode } from '../model/cluster.ts';
-import { assertMayBecome, type OwnerOfServer } from '../model/identity.ts';
+import { assertMayBecome, isCopyOf, type OwnerOfServer } from '../model/identity.ts';
 import { mapNodeOf } from '../model/map-document.ts';
 import type { Cluster, ClusterNode } from '../model/records.ts';
 import type { Observation } from '../model/servers.ts';
@@ -45,7 +45,7 @@ export function changeAddress(
   }
 
   assertMayBecome(cluster, id, server, ownerOf);
-  const isCopy = head?.clusterId === cluster.id && head.storedOn === id;
+  const isCopy = isCopyOf(head, cluster, id);
   if (keys > 0 && !isCopy) {
     throw new SlotwiseError(
       'node-not-empty',

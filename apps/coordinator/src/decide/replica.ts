@@ -1,6 +1,6 @@
 // What to do about the server at a replica's address, given a fresh observation of it.
 import { counted, SlotwiseError } from '@slotwise/protocol';
-import { assertMayBecome, type OwnerOfServer } from '../model/identity.ts';
+import { assertMayBecome, isCopyOf, type OwnerOfServer } from '../model/identity.ts';
 import { mapNodeOf } from '../model/map-document.ts';
 import type { Cluster, ClusterNode } from '../model/records.ts';
 import { type Replica, replicaAddress, shownAddress } from '../model/replicas.ts';
@@ -40,7 +40,7 @@ export function decideReplica({ cluster, node, replica, seen, memory, ownerOf }:
 
   const link = replica.link?.runId === seen.runId ? replica.link : undefined;
   const keys = seen.keys - Number(seen.head !== undefined);
-  if (!link && keys > 0 && (seen.head?.clusterId !== cluster.id || seen.head.storedOn !== node.id)) {
+  if (!link && keys > 0 && !isCopyOf(seen.head, cluster, node.id)) {
     throw new SlotwiseError(
       'node-not-empty',
       `${shownAddress(address)} holds ${counted(keys, 'key')} and is no copy of node ${node.id}, so it was left untouched. Empty it, or take it off the node's replicas.`,

@@ -1,5 +1,6 @@
 import { MAP_CHANNEL, RESERVED_PREFIX } from '@slotwise/protocol';
 import { type AclUser, type Permissions, selectorRule } from '../model/acl.ts';
+import { isAhead, isForeign } from '../model/identity.ts';
 import { COORDINATOR_USER, OPERATOR_USER, USER_PREFIX } from '../model/user-names.ts';
 import type { Cluster } from '../model/records.ts';
 import type { AclChanges, Rights, SealedServer, SealState, SealStep, ServerAcl } from '../model/seal.ts';
@@ -172,7 +173,7 @@ export function decideUnseal(
   server: ServerAddress,
   { acl, head }: Observation,
 ): AclChanges | undefined {
-  const isOthers = head && (head.clusterId !== cluster.id || head.version > cluster.version || head.released);
+  const isOthers = isForeign(head, cluster) || isAhead(head, cluster) || head?.released;
   const isOnRecord = cluster.seal?.servers.some(({ id, address }) => id === server.id || address === acl.address);
   if (isOthers || !isOnRecord || !userNamed(acl, COORDINATOR_USER)) return undefined;
   return reopen(recordOf(cluster, server, acl.address), acl, () => true);

@@ -1,5 +1,6 @@
 // Noticing that the database is older than the nodes, as after it was restored from a backup.
 import type { Transition } from '../model/change.ts';
+import { isAhead } from '../model/identity.ts';
 import type { Cluster } from '../model/records.ts';
 import type { Observation } from '../model/servers.ts';
 import { dataUserPrefix, mapVersionOfUser } from '../model/user-names.ts';
@@ -13,7 +14,7 @@ export function detectStaleDatabase(cluster: Cluster, node: string, seen: Observ
     version,
     reason: `Node ${node} ${what} ${version} of cluster ${cluster.name}, but this coordinator's database ends at ${cluster.version}.`,
   });
-  if (head?.clusterId === cluster.id && head.version > Math.max(cluster.version, cluster.outdated?.version ?? 0)) {
+  if (head && isAhead(head, cluster) && head.version > (cluster.outdated?.version ?? 0)) {
     return behind('holds map', head.version);
   }
   // A node's map can be evicted or flushed, but the names of its users tell too.

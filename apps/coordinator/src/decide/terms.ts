@@ -1,4 +1,5 @@
 // What the term users on a server say about the other coordinators that have been there.
+import { isForeign } from '../model/identity.ts';
 import type { TermId } from '../model/lease.ts';
 import type { Cluster } from '../model/records.ts';
 import type { Observation } from '../model/servers.ts';
@@ -13,8 +14,7 @@ export const otherTermUsers = ({ users }: Observation, clusterId: string, ours: 
 
 /** A server of another cluster, or one that is ahead of our database, is only looked at: its coordinator may be at work. */
 export function isOursToClaim(cluster: Cluster, node: string, seen: Observation): boolean {
-  const isForeign = seen.head !== undefined && seen.head.clusterId !== cluster.id && !seen.head.released;
-  return !isForeign && !cluster.outdated && !detectStaleDatabase(cluster, node, seen);
+  return !isForeign(seen.head, cluster) && !cluster.outdated && !detectStaleDatabase(cluster, node, seen);
 }
 
 export interface ClaimContext {

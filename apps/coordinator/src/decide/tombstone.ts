@@ -4,7 +4,7 @@ import type { Published } from '../model/published.ts';
 import type { Tombstone } from '../model/records.ts';
 import { type Observation, SIGN_OUT } from '../model/servers.ts';
 import { applying, type ServerAction } from './actions.ts';
-import { assertOurs } from '../model/identity.ts';
+import { assertOurs, isCopyOf } from '../model/identity.ts';
 import { offerMap } from './stored-map.ts';
 import { dataUsersThrough, deleteFormerWorkers, deleteUnused, retire, type ServerMemory } from './users.ts';
 
@@ -32,7 +32,7 @@ export function decideTombstone({ published, tombstone, seen, memory, now }: Tom
   const effects = retire(itsUsers, memory);
   const isBack = cluster.nodes.some(({ runId, url }) => runId === seen.runId || url === tombstone.url);
   if (!isBack) effects.push(...deleteFormerWorkers(seen.users, cluster.id));
-  if (!isBack && !seen.replicaOf && head?.clusterId === cluster.id && head.storedOn === tombstone.id) {
+  if (!isBack && !seen.replicaOf && isCopyOf(head, cluster, tombstone.id)) {
     assertOurs(tombstone.id, head, cluster);
     const hasLeft = !cluster.nodes.some(({ id }) => id === tombstone.id);
     effects.unshift(...offerMap(published, head, memory, { slots: '', released: hasLeft }));

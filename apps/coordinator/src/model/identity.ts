@@ -11,21 +11,33 @@ export type OwnerOfServer = (runId: string) => { cluster: string; node: string }
  * Whether this is the process that the map names, and has been a primary ever since. A server that was another's
  * replica for a while keeps its run_id but not its keys, and shows that by the id that it was promoted from.
  */
-export function isUnchanged(node: ClusterNode, seen: Vitals): boolean {
+export function isUnchanged(node: Pick<ClusterNode, 'runId' | 'promotionId'>, seen: Vitals): boolean {
   const wasPromoted = seen.promotionId !== '' && seen.promotionId !== (node.promotionId ?? seen.promotionId);
   return seen.runId === node.runId && seen.replicaOf === undefined && !wasPromoted;
 }
 
+/** Whether the map on a server is that of another cluster, which has not let the server go. */
+export const isForeign = (head: MapHead | undefined, cluster?: Pick<Cluster, 'id'>): boolean =>
+  head !== undefined && head.clusterId !== cluster?.id && !head.released;
+
+/** Whether the map on a server is a later one of this cluster than its record knows. */
+export const isAhead = (head: MapHead | undefined, cluster?: Pick<Cluster, 'id' | 'version'>): boolean =>
+  head !== undefined && head.clusterId === cluster?.id && head.version > cluster.version;
+
+/** Whether the map on a server was stored on this node, so that the server has the node's data or a copy of it. */
+export const isCopyOf = (head: MapHead | undefined, cluster: Pick<Cluster, 'id'> | undefined, node: string): boolean =>
+  head !== undefined && head.clusterId === cluster?.id && head.storedOn === node;
+
 /** Throws unless this coordinator's record of the cluster may act on a server that holds `head`. */
 export function assertOurs(node: string, head: MapHead | undefined, cluster?: { id: string; version: number }): void {
   if (!head) return;
-  if (head.clusterId !== cluster?.id && !head.released) {
+  if (isForeign(head, cluster)) {
     throw new SlotwiseError(
       'node-foreign',
       `Node ${node} belongs to another cluster, named ${head.name}. Remove it from that one first; if that cluster is gone, delete the key ${MAP_KEY} on the node. If it was started from a snapshot of that cluster, use: slotwise cluster restore`,
     );
   }
-  if (head.clusterId === cluster?.id && head.version > cluster.version) {
+  if (cluster && isAhead(head, cluster)) {
     throw new SlotwiseError(
       'node-map-newer',
       `Node ${node} holds map ${head.version}, but this coordinator's database ends at ${cluster.version}, so it is out of date.`,

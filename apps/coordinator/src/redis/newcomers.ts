@@ -1,7 +1,7 @@
 import { counted, type NodeInput, type ReplicaInput, SlotwiseError } from '@slotwise/protocol';
 import pMap from 'p-map';
 import { addressOf, parseAddress } from '../model/address.ts';
-import { assertFree, duplicateError, type OwnerOfServer } from '../model/identity.ts';
+import { assertFree, duplicateError, isCopyOf, type OwnerOfServer } from '../model/identity.ts';
 import type { Cluster } from '../model/records.ts';
 import { replicaAddress, shownAddress } from '../model/replicas.ts';
 import { confirmPrimary } from '../model/sentinels.ts';
@@ -99,7 +99,7 @@ export class Newcomers {
         assertFree(name, { runId, head }, cluster, this.ownerOf);
       taken.set(runId, name);
       await assertConfigurable(admin);
-      const isCopy = info.master_replid === history || (head?.clusterId === cluster?.id && head?.storedOn === node.id);
+      const isCopy = info.master_replid === history || isCopyOf(head, cluster, node.id);
       if (isCopy || (keys === 0 && otherDatabases.length === 0 && info.role === 'master')) continue;
       const state =
         info.role === 'master' ? 'holds keys of its own' : `replicates ${info.master_host}:${info.master_port}`;
