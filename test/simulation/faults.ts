@@ -5,6 +5,8 @@ import { CLUSTER, randomChange, startMigration } from './operator.ts';
 const LONGEST_FAULT_MS = 2500;
 /** Long enough for a failover to begin. */
 const ISOLATION_MS = 2200;
+/** Long enough for a replica that has restarted to be cut off, linked again and counted. */
+const CATCH_UP_MS = 2400;
 const HOLD_UP_MS = 1400;
 const HOLD_UP_WITHIN_MS = 100;
 
@@ -25,6 +27,10 @@ function restart(world, server, ms) {
     server.start();
     world.promises.serverLostData(server);
   });
+}
+
+function callBetween({ loop, clients }, from, until, calls) {
+  for (let call = 0; call < calls; call++) loop.at(loop.between(from, until), () => loop.pick(clients).call());
 }
 
 /** Mostly the latest leader. */
@@ -141,7 +147,30 @@ const REPLICA_FAULTS = {
     if (lagging) lagging.replicationCutUntil = world.loop.time + ms;
     world.loop.after(world.loop.between(0, ms), () => restart(world, server, ms));
   },
+  /** The replica starts again behind a slow link, so it is connected long before it has every acknowledged write. */
+  'kill primary while a replica catches up'(world, server, ms) {
+    const { loop } = world;
+    const replica = loop.pick(server.links)?.replica;
+    if (!replica) return;
+    restart(world, replica, 1);
+    replica.lagMs = loop.between(100, 600);
+    const killAt = loop.time + loop.between(CATCH_UP_MS / 2, CATCH_UP_MS);
+    callBetween(world, killAt - replica.lagMs, killAt, 20);
+    loop.at(killAt, () => {
+      replica.lagMs = 0;
+      restart(world, server, ms);
+    });
+  },
 };
+
+const EXTRA_MS = {
+  'hold up a new user': HOLD_UP_WITHIN_MS + HOLD_UP_MS,
+  'isolate primary': ISOLATION_MS,
+  'kill primary while a replica catches up': CATCH_UP_MS,
+};
+
+const longestEffectOf = (kind, ms) =>
+  (kind in REPLICA_FAULTS ? 2 * ms : ms) + (kind in STANDBY_FAULTS ? 3 * LEASE_MS : (EXTRA_MS[kind] ?? 0));
 
 const someServer = ({ database, loop }) => {
   const node = loop.pick(database.cluster.nodes);
@@ -161,27 +190,21 @@ export function scheduleFaults(world, only) {
   const strikeAt = (time) => {
     const kind = loop.pick(kinds);
     const ms = loop.chance(0.6) ? loop.between(1, 30) : loop.between(30, LONGEST_FAULT_MS);
-    calmAt = Math.max(calmAt, time + ms + (kind in STANDBY_FAULTS ? 3 * LEASE_MS : 0));
-    if (kind === 'hold up a new user') calmAt = Math.max(calmAt, time + HOLD_UP_WITHIN_MS + HOLD_UP_MS + ms);
-    if (kind in REPLICA_FAULTS)
-      calmAt = Math.max(calmAt, time + 2 * ms + (kind === 'isolate primary' ? ISOLATION_MS : 0));
+    calmAt = Math.max(calmAt, time + longestEffectOf(kind, ms));
     loop.at(time, () => {
       const server = world.serverAt(someServer(world).url);
       loop.trace?.(`FAULT ${kind} (${server.url}, ${ms.toFixed(0)} ms)`);
       faults[kind](world, server, ms);
     });
   };
-  const callBetween = (from, until, calls) => {
-    for (let call = 0; call < calls; call++) loop.at(loop.between(from, until), () => loop.pick(world.clients).call());
-  };
   // A migration takes about 100 ms, so faults come in a burst around it. Another may follow while those last.
   for (let start = loop.time + 20; ; start += loop.between(50, 1500)) {
     loop.at(start, () => migrate(world));
     for (let left = loop.between(1, 6); left > 1; left--) strikeAt(start + loop.between(-20, 120));
-    callBetween(start, start + 150, 25);
+    callBetween(world, start, start + 150, 25);
     calmAt = Math.max(calmAt, start + 150);
     if (loop.chance(0.8)) break;
   }
-  callBetween(loop.time, calmAt, world.hasReplicas ? 40 : 10);
+  callBetween(world, loop.time, calmAt, world.hasReplicas ? 40 : 10);
   return calmAt;
 }

@@ -6,6 +6,8 @@ import { plantBug } from '@slotwise/coordinator/planted-bugs';
 import { FAULT_KINDS } from './faults.ts';
 import { simulate } from './run.ts';
 
+const PROGRESS_EVERY = 5000;
+
 const { values } = parseArgs({
   options: {
     seed: { type: 'string', default: '1' },
@@ -34,10 +36,15 @@ process.on('unhandledRejection', (error) => {
   process.exit(1);
 });
 
+// A long search that is interrupted still says how far it came.
+let isInterrupted = false;
+for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => (isInterrupted = true));
+
 const digest = createHash('sha256');
 const totals = { steps: 0 };
 const started = performance.now();
-for (; seed < first + runs && !process.exitCode; seed++) {
+for (; seed < first + runs && !process.exitCode && !isInterrupted; seed++) {
+  if (seed > first && (seed - first) % PROGRESS_EVERY === 0) console.error(`Seeds ${first} to ${seed - 1} are clean.`);
   const run = await simulate(seed, { trace: values.trace && console.log, faults: values.fault });
   // Unhandled rejections are reported only in a turn of the real event loop.
   await setImmediate();
@@ -53,3 +60,4 @@ for (; seed < first + runs && !process.exitCode; seed++) {
 const perSecond = Math.round((1000 * (seed - first)) / (performance.now() - started));
 console.log(`${seed - first} runs, ${perSecond} a second: ${JSON.stringify(totals)}`);
 console.log(digest.digest('hex'));
+if (isInterrupted) process.exitCode ??= 130;

@@ -16,6 +16,8 @@ export class ModelServer {
   waiting = [];
   /** Until this time, nothing passes between it and its primary. */
   replicationCutUntil = 0;
+  /** What its primary sends takes this much longer to arrive. */
+  lagMs = 0;
   aclSaves = 0;
   users = new Map();
   /** The stored map, with the `storedOn` and `released` of its copy. */

@@ -34,7 +34,7 @@ class Link {
       replicationId: primary.replicationId,
     };
     const delay = () => Math.max(replica.replicationCutUntil, loop.time + world.latency());
-    loop.at((this.#lastArrival = Math.max(this.#lastArrival, delay())), () => {
+    loop.at((this.#lastArrival = Math.max(this.#lastArrival, delay() + replica.lagMs)), () => {
       if (!this.isOpen) return;
       if (replica.replicationId !== state.replicationId) replica.promotionId = '';
       Object.assign(replica, state);

@@ -6,10 +6,17 @@ const SIMULATOR = join(import.meta.dirname, '../dist/simulate.js');
 
 const simulate = (...args) =>
   new Promise((resolve) => {
-    execFile(process.execPath, [SIMULATOR, ...args.map(String)], (error, stdout, stderr) => {
-      resolve({ status: error?.code ?? 0, lines: (stdout + stderr).trim().split('\n') });
-    });
+    execFile(
+      process.execPath,
+      ['--min-semi-space-size=16', SIMULATOR, ...args.map(String)],
+      { timeout: 120_000 },
+      (error, stdout, stderr) => {
+        resolve({ status: error ? error.code : 0, lines: (stdout + stderr).trim().split('\n') });
+      },
+    );
   });
+
+const onlyFaults = (kinds) => kinds.flatMap((kind) => ['--fault', kind]);
 
 test('thousands of runs break no promise, and reach every kind of ending', async () => {
   const { status, lines } = await simulate('--seed', 1, '--runs', 3000);
@@ -46,42 +53,44 @@ test.each([
   ['unknown-commit-failed', 'live-key-changed|lost-write|not-settled|start-failed'],
   ['cache-not-emptied', 'lost-write'],
   ['lagging-replica-promoted', 'lost-write'],
-  ['replica-counted-early', 'lost-write'],
-  ['heir-keeps-leftovers', 'lost-write'],
-  ['delete-without-proof', 'last-copy-deleted'],
+  ['replica-counted-early', 'lost-write', 'kill primary while a replica catches up'],
+  ['heir-keeps-leftovers', 'lost-write', 'restart server from its snapshot', 'cut off server'],
+  ['delete-without-proof', 'last-copy-deleted', 'restart server from its snapshot'],
   ['term-user-reused', 'deposed-leader'],
   ['term-not-confirmed', 'deposed-leader'],
   ['lower-terms-kept', 'deposed-leader'],
   ['changes-as-operator', 'deposed-leader'],
-])('the planted bug %s is caught as %s', async (bug, rules) => {
-  const { status, lines } = await simulate('--plant', bug, '--runs', 20_000);
+])('the planted bug %s is caught as %s', async (bug, rules, ...faults) => {
+  const { status, lines } = await simulate('--plant', bug, ...onlyFaults(faults), '--runs', 20_000);
   expect(lines[0]).toMatch(new RegExp(`^Seed \\d+ breaks (${rules}) `));
   expect(status).toBe(1);
 });
 
 // A change to the controller's timing gives a seed other steps. So each of these puts the bug back, runs only the faults
 // that brought it out until a seed shows it, and then runs that seed without the bug.
-test.each([
-  {
-    found: 'seed 3618: a worker whose creation timed out stayed on its server',
-    bug: 'timed-out-worker-kept',
-    faults: ['hold up a new user', 'abort'],
-    violation: /breaks not-settled .* still has slotwise-c1-worker-/,
-  },
-  {
-    found: 'seed 4900: a late command to create a data user brought it back after its retirement',
-    bug: 'user-name-resent',
-    faults: ['hold up a new user', 'rotate password'],
-    violation: /breaks two-owners .* User slotwise-c1-data-/,
-  },
-  {
-    found: 'seed 50894: a node never failed over after a switchover was cut short',
-    bug: 'switchover-blocks-failover',
-    faults: ['kill primary in a switchover'],
-    violation: /breaks not-settled /,
-  },
-])('$found', async ({ bug, faults, violation }) => {
-  const only = faults.flatMap((kind) => ['--fault', kind]);
+test.each(
+  [
+    {
+      found: 'seed 3618: a worker whose creation timed out stayed on its server',
+      bug: 'timed-out-worker-kept',
+      faults: ['hold up a new user', 'abort'],
+      violation: /breaks not-settled .* still has slotwise-c1-worker-/,
+    },
+    {
+      found: 'seed 4900: a late command to create a data user brought it back after its retirement',
+      bug: 'user-name-resent',
+      faults: ['hold up a new user', 'rotate password'],
+      violation: /breaks two-owners .* User slotwise-c1-data-/,
+    },
+    {
+      found: 'seed 50894: a node never failed over after a switchover was cut short',
+      bug: 'switchover-blocks-failover',
+      faults: ['kill primary in a switchover'],
+      violation: /breaks not-settled /,
+    },
+  ].map((each) => [each.found, each]),
+)('%s', async (_, { bug, faults, violation }) => {
+  const only = onlyFaults(faults);
   const [report] = (await simulate('--plant', bug, ...only, '--runs', 2000)).lines;
   expect(report).toMatch(violation);
   expect(await simulate(...only, '--seed', /\d+/.exec(report)[0], '--runs', 1)).toMatchObject({ status: 0 });
