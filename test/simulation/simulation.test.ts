@@ -52,7 +52,7 @@ test.each([
   ['commit-after-thaw', 'two-owners|lost-write'],
   ['unknown-commit-failed', 'live-key-changed|lost-write|not-settled|start-failed'],
   ['cache-not-emptied', 'lost-write'],
-  ['lagging-replica-promoted', 'lost-write'],
+  ['lagging-replica-promoted', 'lost-write', 'kill primary while a replica lags'],
   ['replica-counted-early', 'lost-write', 'kill primary while a replica catches up'],
   ['heir-keeps-leftovers', 'lost-write', 'restart server from its snapshot', 'cut off server'],
   ['delete-without-proof', 'last-copy-deleted', 'restart server from its snapshot'],
