@@ -51,7 +51,7 @@ export class Rig {
   #epoch;
 
   /** `bin` and `env` start another build of the coordinator. A number of `coordinators` share a PostgreSQL database. */
-  static async start({ seed = 1, bin, env, coordinators } = {}) {
+  static async start({ seed = 1, tickMs, bin, env, coordinators } = {}) {
     const rig = new Rig();
     rig.bed = await Bed.start({
       bin,
@@ -59,7 +59,7 @@ export class Rig {
       env: { SLOTWISE_HEALTH_INTERVAL_MS: '100', SLOTWISE_SPOOL_MB: String(SPOOL_MB), ...env },
     });
     rig.faults = coordinators ? STANDBY_FAULTS : FAULTS;
-    Object.assign(rig, { seed, api: rig.bed.api, coordinator: rig.bed.coordinator });
+    Object.assign(rig, { seed, tickMs, api: rig.bed.api, coordinator: rig.bed.coordinator });
     await rig.#build().catch(async (error) => (await rig.stop(), Promise.reject(error)));
     return rig;
   }
@@ -230,7 +230,7 @@ export class Rig {
     const path = join(this.dir, `${epoch}.jsonl`);
     this.#epoch = new Epoch(epoch, path);
     await this.#epoch.begin(this.#ownerOf);
-    await Promise.all(this.clients.map((client) => client.work({ path, epoch, seed: this.seed })));
+    await Promise.all(this.clients.map((client) => client.work({ path, epoch, seed: this.seed, tickMs: this.tickMs })));
   }
 
   /** Gives all that went wrong since the last audit. Clients rest meanwhile, and go on with new keys. */

@@ -10,17 +10,21 @@ import { ReplicaRig } from './replicas/rig.ts';
 import { Rig } from './rig.ts';
 import { STANDBY_FAULTS } from './standby-faults.ts';
 import { STEP_NAMES } from './steps.ts';
+import { TICK_MS } from './traffic/workload.ts';
+
+const LOG_LINES = 40;
 
 function whole(text) {
   if (!/^[1-9]\d*$/.test(text.trim())) throw new InvalidArgumentError('It must be a whole number above 0.');
   return Number(text);
 }
 
-const { seed, faults, seconds, plant, standby, replicas, ...chosen } = new Command('npm run soak --')
+const { seed, faults, seconds, tick, plant, standby, replicas, ...chosen } = new Command('npm run soak --')
   .description('Moves slots under traffic and faults, and checks every call that the clients made.')
   .option('--seed <n>', 'fixes the faults and their steps', whole, randomInt(1, 1e6))
   .option('--faults <n>', 'stop after this many', whole, 500)
   .option('--seconds <n>', 'stop after this long', whole)
+  .option('--tick <ms>', 'the pause between two rounds of calls of a client', whole, TICK_MS)
   .option('--standby', 'run two coordinators on PostgreSQL, and strike those')
   .option('--replicas', 'give the nodes managed replicas, and strike primaries and replicas')
   .addOption(
@@ -57,10 +61,18 @@ const { rigType, run, report } = (chosen.fault ? chosen.fault in REPLICA_FAULTS 
     }
   : { rigType: Rig, run: campaign, report: onFault };
 
+/** What the coordinators logged last, and what they make of the cluster. */
+async function printState({ bed, cluster: { name } }) {
+  for (const { url, output } of bed.standbys?.coordinators ?? [bed.coordinator])
+    console.log(`\nThe coordinator at ${url}:\n${output.split('\n').slice(-LOG_LINES).join('\n')}`);
+  for (const ask of [bed.api.getCluster, bed.api.diagnose])
+    console.log(JSON.stringify(await ask({ name }).catch(String)));
+}
+
 async function soak(coordinator) {
   console.log(`Seed ${seed}`);
   const signal = seconds && AbortSignal.timeout(1000 * seconds);
-  const rig = await rigType.start({ seed, ...coordinator });
+  const rig = await rigType.start({ seed, tickMs: tick, ...coordinator });
   try {
     const aim = plant ? huntFor(plant) : { fixed: chosen };
     const { struck, violations } = await run(rig, { faults, signal, onFault: report, ...aim });
@@ -72,7 +84,11 @@ async function soak(coordinator) {
     console.log('\n| Seed | Faults | Migrations | Calls | Outcome unknown | Violations | Seconds |');
     console.log(`${'| --: '.repeat(7)}|`);
     console.log(`| ${[seed, struck.length, migrations, calls, unknown, violations.length, elapsed()].join(' | ')} |`);
+    if (violations.length > 0 && !plant) await printState(rig);
     return violations;
+  } catch (error) {
+    await printState(rig);
+    throw error;
   } finally {
     await rig.stop();
   }

@@ -30,8 +30,8 @@ export class ReplicaRig {
   tally = { migrations: 0, calls: 0, unknown: 0 };
   #epochs = 0;
 
-  static async start({ seed = 1, bin, env } = {}) {
-    const rig = Object.assign(new ReplicaRig(), { seed, dir: mkdtempSync(join(tmpdir(), 'slotwise-')) });
+  static async start({ seed = 1, tickMs, bin, env } = {}) {
+    const rig = Object.assign(new ReplicaRig(), { seed, tickMs, dir: mkdtempSync(join(tmpdir(), 'slotwise-')) });
     rig.bed = await Bed.start({ coordinators: 2, bin, env: { ...TIMINGS, ...env } });
     await rig.#build().catch(async (error) => (await rig.stop(), Promise.reject(error)));
     return rig;
@@ -128,7 +128,9 @@ export class ReplicaRig {
     const epoch = new Epoch(++this.#epochs, join(this.dir, `${this.#epochs}.jsonl`));
     await epoch.begin(this.#ownerOf);
     await Promise.all(
-      this.clients.map((each) => each.work({ path: epoch.path, epoch: epoch.number, seed: this.seed })),
+      this.clients.map((each) =>
+        each.work({ path: epoch.path, epoch: epoch.number, seed: this.seed, tickMs: this.tickMs }),
+      ),
     );
     await sleep(WARM_UP_MS);
     const leader = killsLeader && (await this.bed.standbys.leader());

@@ -16,10 +16,14 @@ const orders = {
     isProxied = options.proxy !== undefined;
     redis = await (options.proxy ? connectThroughProxy(options.proxy) : connect(options));
   },
-  work({ path, client, epoch, seed }) {
+  work({ path, client, epoch, seed, tickMs }) {
     const journal = new Journal(path, client);
     const stop = new AbortController();
-    const working = work(redis, journal, keysOf(epoch), diceOf(`${seed} ${client} ${epoch}`), stop.signal);
+    const working = work(redis, journal, keysOf(epoch), {
+      dice: diceOf(`${seed} ${client} ${epoch}`),
+      tickMs,
+      signal: stop.signal,
+    });
     rest = () => (stop.abort(), working.then(() => journal.close()));
   },
   rest: () => rest(),

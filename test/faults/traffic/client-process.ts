@@ -17,9 +17,7 @@ export class ClientProcess {
 
   async start() {
     this.#lives++;
-    this.#child = fork(new URL('./client-main.ts', import.meta.url), {
-      execArgv: ['--import', import.meta.resolve('tsx')],
-    });
+    this.#child = fork(new URL('../../dist/fault-client.js', import.meta.url), { execArgv: [] });
     this.feed.refusing = false;
     const coordinator = `http://127.0.0.1:${this.feed.port}`;
     await this.#order('connect', await this.access({ ...this.options, name: this.name, coordinator }));

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { CONFLICT } from './journal.ts';
 import { BULK_BYTES, execute, GROUP } from './keys.ts';
 
-const TICK_MS = 10;
+export const TICK_MS = 10;
 const CALLS_PER_TICK = 3;
 /** Calls of one client on one slot that may be unanswered. A slot that waits does not hold up the others. */
 const MOST_OUT = 24;
@@ -81,7 +81,7 @@ function choresOf(redis, journal) {
 }
 
 /** Keeps all slots busy until `signal` fires, and resolves once every call has settled. */
-export async function work(redis, journal, slots, dice, signal) {
+export async function work(redis, journal, slots, { dice, tickMs = TICK_MS, signal }) {
   const [calls, chores] = [callsOf(redis, journal, dice), choresOf(redis, journal)];
   const tracks = slots.map((keys) => ({ keys, out: new Set(), busy: new Map() }));
   while (!signal.aborted) {
@@ -93,7 +93,7 @@ export async function work(redis, journal, slots, dice, signal) {
     const [track, chore] = [dice.pick(tracks), dice.pick(chores)];
     const done = () => track.busy.delete(chore);
     if (!track.busy.has(chore)) track.busy.set(chore, chore(track.keys).then(done));
-    await sleep(TICK_MS);
+    await sleep(tickMs);
   }
   await Promise.all(tracks.flatMap(({ out, busy }) => [...out, ...busy.values()]));
 }
