@@ -1,9 +1,10 @@
 import { diceOf } from './dice.ts';
-import { STEP_NAMES } from './steps.ts';
+import { PASSING_FAULTS } from './faults.ts';
+import { isBefore, STEP_NAMES } from './steps.ts';
 import { slotOf, TAGS } from './traffic/keys.ts';
 
 /** Several migrations share a history, so that what one leaves behind can show in the next. */
-const FAULTS_PER_AUDIT = 4;
+const MIGRATIONS_PER_AUDIT = 4;
 
 /** A change that takes `tag` to another node: mostly a few slots, sometimes a node that leaves or joins. */
 async function chooseChange(rig, dice, tag) {
@@ -23,12 +24,25 @@ async function chooseChange(rig, dice, tag) {
   return { moves: [move(tag, dice.pick(others)), ...companions.map((each) => move(each, dice.pick(nodes).id))] };
 }
 
+const chooseDetails = (rig, dice) => ({
+  side: dice.pick(['request', 'reply']),
+  client: dice.below(rig.clients.length),
+  ms: 20 + dice.below(200),
+});
+
+/** Up to `most` passing faults, each at another of the steps before `last`. */
+function chooseEarlier(rig, dice, last, most) {
+  const steps = STEP_NAMES.filter((step) => isBefore(step, last));
+  while (steps.length > most) steps.splice(dice.below(steps.length), 1);
+  return steps.map((step) => ({ fault: dice.pick(PASSING_FAULTS), step, ...chooseDetails(rig, dice) }));
+}
+
 /**
- * Runs migration after migration, each with a fault, until `faults` have struck, `signal` fires or something is found
+ * Runs migration after migration, each with up to `perMigration` faults, until `faults` have struck, `signal` fires or something is found
  * wrong. The rig's seed fixes the faults and their steps, but not how the processes interleave. `fixed` overrides what
  * the seed would choose, `onFault` hears of each, and `matters` picks the violations to stop at.
  */
-export async function campaign(rig, { faults, fixed, signal, onFault, matters = () => true }) {
+export async function campaign(rig, { faults, perMigration = 1, fixed, signal, onFault, matters = () => true }) {
   const struck = [];
   const pairs = Object.keys(rig.faults).flatMap((fault) => STEP_NAMES.map((step) => ({ fault, step })));
   const deck = [];
@@ -38,22 +52,21 @@ export async function campaign(rig, { faults, fixed, signal, onFault, matters = 
     if (deck.length === 0) deck.push(...pairs);
     const fault = {
       ...deck.splice(dice.below(deck.length), 1)[0],
-      side: dice.pick(['request', 'reply']),
+      ...chooseDetails(rig, dice),
       tag: dice.pick(TAGS),
-      client: dice.below(rig.clients.length),
-      ms: 20 + dice.below(200),
       // Short enough that the fault can outlast it.
       ...(dice.below(5) === 0 && { maxFreezeMs: 150 }),
       mover: dice.pick(['stream', 'scan']),
       ...fixed,
     };
     const change = await chooseChange(rig, dice, fault.tag);
-    const migration = await rig.strike(change, fault);
-    if (migration.struck) struck.push(fault);
+    const before = chooseEarlier(rig, dice, fault.step, perMigration - 1);
+    const migration = await rig.strike(change, { ...fault, before });
+    struck.push(...migration.inflicted);
     onFault?.(fault, change, migration);
 
     const isLast = struck.length >= faults || signal?.aborted;
-    if (!isLast && round % FAULTS_PER_AUDIT !== 0 && rig.violations.length === 0) continue;
+    if (!isLast && round % MIGRATIONS_PER_AUDIT !== 0 && rig.violations.length === 0) continue;
     const violations = (await rig.audit()).filter(matters);
     if (isLast || violations.length > 0) return { struck, violations };
   }

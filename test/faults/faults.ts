@@ -201,3 +201,6 @@ export const FAULTS = {
     },
   },
 };
+
+/** The faults that end by themselves, restart nothing and need no preparation, so that several can strike one migration. */
+export const PASSING_FAULTS = Object.keys(FAULTS).filter((name) => /^(cut|delay|stop|plain)-/.test(name));

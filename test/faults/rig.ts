@@ -19,6 +19,7 @@ import { Epoch } from './traffic/epoch.ts';
 import { now } from './traffic/journal.ts';
 import { slotOf, TAGS } from './traffic/keys.ts';
 
+const ALL_FAULTS = { ...FAULTS, ...STANDBY_FAULTS };
 const PASSWORD = randomBytes(16).toString('hex');
 const DURABLE = {
   password: PASSWORD,
@@ -133,15 +134,13 @@ export class Rig {
   }
 
   /**
-   * As `migrate`, with a fault at one step of the move that takes `tag` along. `struck` says whether the migration came
-   * to that step.
+   * As `migrate`, with a fault at one step of the move that takes `tag` along, and the passing faults of `before` at
+   * earlier steps. `struck` says whether the migration came to that step, and `inflicted` lists all that it came to.
    */
-  async strike(
-    change,
-    { fault, step, mover = 'stream', side = 'request', tag, ms = 150, client = 0, maxFreezeMs = PATIENCE_MS },
-  ) {
+  async strike(change, last) {
     const { cluster } = this;
-    const { strike, prepare, kills = [], cutsOff = kills, hidesNode, losesWrites } = this.faults[fault];
+    const { mover = 'stream', tag, maxFreezeMs = PATIENCE_MS, before = [] } = last;
+    const { prepare, kills = [], losesWrites } = ALL_FAULTS[last.fault];
     if (losesWrites) this.violations.push(...(await this.audit()));
     await prepare?.(this);
     const plan = await cluster.plan({ ...change, mover: mover === 'scan' ? 'scan' : 'auto' });
@@ -149,18 +148,32 @@ export class Rig {
     const move = plan.moves.find((each) => tagsOf(each).includes(tag));
     const ends = { source: cluster.server(move.from), target: cluster.server(move.to), tags: tagsOf(move) };
 
-    const trap = setTrap(ends, step, side, mover);
+    const trap = setTrap(ends, [...before, last], mover);
     const migration = await this.api.startMigration({ name: cluster.name, body: { planId: plan.id, maxFreezeMs } });
     const ended = cluster.waitFor(migration);
-    const held = await Promise.race([trap.sprung, ended.then(() => undefined)]).finally(trap.remove);
-    if (held) {
-      const from = now();
-      await strike({ rig: this, migration, ended, ms, client: this.clients[client], ...ends, ...held });
-      if (cutsOff.length > 0) await Promise.all(this.clients.map((each) => each.notice()));
-      for (const end of cutsOff) this.#outages.push({ node: ends[end].id, from, to: now() });
+    const inflicted = [];
+    while (!inflicted.includes(last)) {
+      const held = await Promise.race([trap.next(), ended.then(() => undefined)]);
+      if (!held || held.aim === last) trap.remove();
+      if (!held) break;
+      await this.#inflict(held.aim, { migration, ended, ...ends, ...held });
+      inflicted.push(held.aim);
     }
-    const outcome = await this.#settle(await ended, held ? { hidesNode, losesWrites, crashed: kills.length > 0 } : {});
-    return { ...outcome, struck: held !== undefined };
+    const struck = inflicted.includes(last);
+    const outcome = await this.#settle(await ended, {
+      hidesNode: inflicted.some(({ fault }) => ALL_FAULTS[fault].hidesNode),
+      losesWrites: struck && losesWrites,
+      crashed: struck && kills.length > 0,
+    });
+    return { ...outcome, struck, inflicted };
+  }
+
+  async #inflict({ fault, ms = 150, client = 0 }, scene) {
+    const { strike, kills = [], cutsOff = kills } = ALL_FAULTS[fault];
+    const from = now();
+    await strike({ rig: this, ms, client: this.clients[client], ...scene });
+    if (cutsOff.length > 0) await Promise.all(this.clients.map((each) => each.notice()));
+    for (const end of cutsOff) this.#outages.push({ node: scene[end].id, from, to: now() });
   }
 
   /** Waits for the migration's end and for every node to be in service, and looks at what is left behind. */

@@ -19,11 +19,14 @@ function whole(text) {
   return Number(text);
 }
 
-const { seed, faults, seconds, tick, plant, standby, replicas, ...chosen } = new Command('npm run soak --')
+const { seed, faults, seconds, tick, perMigration, plant, standby, replicas, ...chosen } = new Command(
+  'npm run soak --',
+)
   .description('Moves slots under traffic and faults, and checks every call that the clients made.')
   .option('--seed <n>', 'fixes the faults and their steps', whole, randomInt(1, 1e6))
   .option('--faults <n>', 'stop after this many', whole, 500)
   .option('--seconds <n>', 'stop after this long', whole)
+  .option('--per-migration <n>', 'add passing faults at earlier steps, up to this many in all', whole, 1)
   .option('--tick <ms>', 'the pause between two rounds of calls of a client', whole, TICK_MS)
   .option('--standby', 'run two coordinators on PostgreSQL, and strike those')
   .option('--replicas', 'give the nodes managed replicas, and strike primaries and replicas')
@@ -47,7 +50,13 @@ for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exi
 
 const elapsed = () => (performance.now() / 1000).toFixed(1);
 
-function onFault({ fault, step, side, mover }, change, { struck, state, slotsMoved, slotsTotal, reason = '' }) {
+function onFault(
+  { fault, step, side, mover },
+  change,
+  { struck, inflicted, state, slotsMoved, slotsTotal, reason = '' },
+) {
+  for (const earlier of inflicted.slice(0, struck ? -1 : undefined))
+    console.log(`${' '.repeat(11)}${earlier.fault} at the ${earlier.side} of ${earlier.step}, then`);
   const what = `${fault} at the ${side} of ${step}, by ${mover}${struck ? '' : ' (not reached)'}`;
   const outcome = `${Object.keys(change)[0]} ${state}, ${slotsMoved} of ${slotsTotal} slots`;
   console.log(`${elapsed().padStart(7)} s  ${what.padEnd(70)} ${outcome}${state === 'failed' ? `: ${reason}` : ''}`);
@@ -75,7 +84,7 @@ async function soak(coordinator) {
   const rig = await rigType.start({ seed, tickMs: tick, ...coordinator });
   try {
     const aim = plant ? huntFor(plant) : { fixed: chosen };
-    const { struck, violations } = await run(rig, { faults, signal, onFault: report, ...aim });
+    const { struck, violations } = await run(rig, { faults, perMigration, signal, onFault: report, ...aim });
     for (const [rule, its] of groupBy(violations, (each) => each.rule)) {
       console.log(`\n${rule} (${its.length}), first: ${its[0].detail}`);
       for (const call of its[0].calls.slice(0, 3)) console.log(`  ${JSON.stringify(call).slice(0, 400)}`);

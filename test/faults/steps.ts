@@ -42,21 +42,22 @@ function latch() {
 }
 
 /**
- * Watches the coordinator's connections to both ends of a move, and holds up the step's `request` or its `reply`.
- * `sprung` then resolves with that link, the one that tells of the source's writes, and `release`.
+ * Watches the coordinator's connections to both ends of a move, and for each of `aims` holds up the `request` or the
+ * `reply` of its step. `next()` gives them as they spring: the `aim`, its `link`, the `trackers` that tell of the source's
+ * writes, and `release`. `remove()` lets go of those that `next()` has not given.
  */
-export function setTrap(ends, step, side, mover) {
+export function setTrap(ends, aims, mover) {
   const seen = new Set();
-  const [sprung, released, written] = [latch(), latch(), latch()];
+  const written = latch();
   const trackers = new Set();
-  let awaitingReply;
+  const traps = aims.map((aim) => ({ aim, sprung: latch(), released: latch() }));
+  const waiting = new Set(traps);
 
   const inspector = (end) => (chunk, direction, link) => {
-    const spring = () => sprung.open({ link, trackers, release: released.open });
     const text = chunk.toString('latin1', 0, 8192);
     if (direction === 'reply') {
       if (mover === 'scan' && trackers.has(link) && ends.tags.some((tag) => text.includes(tag))) written.open();
-      if (link === awaitingReply) spring();
+      for (const trap of waiting) if (trap.link === link) trap.sprung.open(trap);
       return;
     }
     for (const [name, { end: its, mark, after }] of Object.entries(STEPS[mover])) {
@@ -65,20 +66,27 @@ export function setTrap(ends, step, side, mover) {
       if (name === 'track') trackers.add(link);
       if (name === 'catch-up') written.open();
       // There is something to catch up with only after a client has written.
-      if (name === 'persist' && step === 'catch-up') link.hold('request', written.opened);
-      if (name !== step) continue;
-      link.hold(side, released.opened);
-      if (side === 'request') spring();
-      else awaitingReply = link;
+      if (name === 'persist' && aims.some(({ step }) => step === 'catch-up')) link.hold('request', written.opened);
+      const trap = traps.find(({ aim }) => aim.step === name);
+      if (!trap) continue;
+      const { side = 'request' } = trap.aim;
+      trap.link = link;
+      link.hold(side, trap.released.opened);
+      if (side === 'request') trap.sprung.open(trap);
     }
   };
 
   for (const end of ['source', 'target']) ends[end].control.inspect = inspector(end);
   return {
-    sprung: sprung.opened,
+    async next() {
+      const trap = await Promise.race(Array.from(waiting, ({ sprung }) => sprung.opened));
+      waiting.delete(trap);
+      return { aim: trap.aim, link: trap.link, trackers, release: trap.released.open };
+    },
     remove() {
       ends.source.control.inspect = ends.target.control.inspect = undefined;
       written.open();
+      for (const { released } of waiting) released.open();
     },
   };
 }

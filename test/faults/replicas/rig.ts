@@ -113,9 +113,9 @@ export class ReplicaRig {
       accept: ['durability'],
     });
     const ends = { source: this.#serverAt(source), target: this.#serverAt(target), tags: [tag] };
-    const trap = setTrap(ends, step, 'request', mover);
+    const trap = setTrap(ends, [{ step }], mover);
     const ended = this.cluster.waitFor(await this.bed.api.startMigration({ name, body: { planId: plan.id } }));
-    const held = await Promise.race([trap.sprung, ended.then(() => undefined)]).finally(trap.remove);
+    const held = await Promise.race([trap.next(), ended.then(() => undefined)]).finally(trap.remove);
     this.tally.migrations++;
     return { ended, release: held?.release, source: source.id, target: target.id };
   }
