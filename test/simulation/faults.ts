@@ -88,6 +88,18 @@ const FAULTS = {
     world.promises.serverLostData(server);
     world.loop.after(ms, () => void Object.assign(server, { replicaOf: undefined, promotionId: world.loop.hex() }));
   },
+  /** What the answer says of the server is no longer true when it arrives, and the coordinator may know that by then. */
+  'lose data behind a late answer'(world, _, ms) {
+    const { loop } = world;
+    const lose = FAULTS[loop.pick(['make server a replica', 'restart server from its snapshot'])];
+    world.onAnswerInFreeze = (server) => {
+      if (loop.chance(0.5)) return 0;
+      world.onAnswerInFreeze = undefined;
+      loop.after(0, () => lose(world, server, ms));
+      return loop.between(100, 900);
+    };
+    loop.after(HOLD_UP_WITHIN_MS, () => void (world.onAnswerInFreeze = undefined));
+  },
   'fail over by Sentinel'(world) {
     const named = world.sentinels.get('n1');
     if (!named) return;
@@ -165,6 +177,7 @@ const REPLICA_FAULTS = {
 
 const EXTRA_MS = {
   'hold up a new user': HOLD_UP_WITHIN_MS + HOLD_UP_MS,
+  'lose data behind a late answer': HOLD_UP_WITHIN_MS,
   'isolate primary': ISOLATION_MS,
   'kill primary while a replica catches up': CATCH_UP_MS,
 };

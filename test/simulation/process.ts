@@ -73,7 +73,9 @@ export class Connection {
           (!this.user || server.users.get(this.user) === this.account);
         const result = isServed ? command(server) : undefined;
         if (arrival > giveUpAt) return;
-        const back = (this.#lastReply = Math.max(this.#lastReply, server.cutOffUntil, loop.time + world.latency()));
+        const isInFreeze = world.onAnswerInFreeze && world.map.frozenMask && this.user?.includes('-worker-');
+        const latency = world.latency() + (isInFreeze ? world.onAnswerInFreeze(server) : 0);
+        const back = (this.#lastReply = Math.max(this.#lastReply, server.cutOffUntil, loop.time + latency));
         if (back > giveUpAt) process.at(giveUpAt, fail);
         else process.at(back, isServed ? () => (this.open ? resolve(result) : fail()) : fail);
       });

@@ -88,6 +88,12 @@ test.each(
       faults: ['kill primary in a switchover'],
       violation: /breaks not-settled /,
     },
+    {
+      found: 'seed 16795: slots went to a server that had been a replica since their copy was confirmed',
+      bug: 'commit-after-promotion',
+      faults: ['lose data behind a late answer'],
+      violation: /breaks lost-write /,
+    },
   ].map((each) => [each.found, each]),
 )('%s', async (_, { bug, faults, violation }) => {
   const only = onlyFaults(faults);

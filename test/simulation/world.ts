@@ -23,6 +23,8 @@ export class World {
   stallRate = 0;
   /** The `type` of effect whose next request is held up, and for how many `ms`. */
   heldUp;
+  /** Called as a server answers a worker during a freeze. Gives the time by which that answer is held up. */
+  onAnswerInFreeze;
   /** What happened, by name, so that a run can show that it reached the cases which it is meant to. */
   tally = {};
   #servers = new Map();

@@ -25,6 +25,7 @@ export interface HandOverSteps {
 export function handOver(job: Job, transfer: SlotTransfer, steps: HandOverSteps): Promise<number[] | undefined> {
   const { from } = transfer;
   const whole = prepare(job, transfer);
+  const promotionIds = new Map(job.cluster.nodes.map(({ id, promotionId }) => [id, promotionId]));
   const onEnd = (ms: number) => {
     const { report } = job.record;
     report.freezes++;
@@ -56,7 +57,7 @@ export function handOver(job: Job, transfer: SlotTransfer, steps: HandOverSteps)
     ];
     const committed = await job.commit(
       (cluster) => ({
-        cluster: commitFreeze(cluster, freeze.id, ready.slotLists, steps.runIds),
+        cluster: commitFreeze(cluster, freeze.id, ready.slotLists, { runIds: steps.runIds, promotionIds }),
         reason: `Moved ${counted(ready.slots.length, 'slot')} from ${from} to ${targets.join(', ')}`,
         view: { slotsMoved: job.view.slotsMoved + ready.slots.length },
         record: { handovers: handovers() },

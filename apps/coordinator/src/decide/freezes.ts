@@ -1,7 +1,8 @@
 // A freeze holds clients off some slots of one node. It ends by a commit, which hands them over, or by a thaw.
 import { formatSlots, parseSlots } from '@slotwise/placement';
 import type { Transition } from '../model/change.ts';
-import type { Cluster, Freeze } from '../model/records.ts';
+import { isPlanted } from '../model/planted-bugs.ts';
+import type { Cluster, ClusterNode, Freeze } from '../model/records.ts';
 import type { Observation } from '../model/servers.ts';
 import { dataUsersBefore, notYetRetired, type ServerMemory } from './users.ts';
 
@@ -42,17 +43,25 @@ export function slotListsAfter(cluster: Cluster, { from, gains }: SlotTransfer):
   return lists;
 }
 
-/**
- * The point of no return for a freeze's slots. `runIds` are the servers that the copy was made between, and this
- * throws if a node has another by now.
- */
+/** The servers that a copy was made between, by node. */
+export interface CopyEnds {
+  runIds: ReadonlyMap<string, string>;
+  /** As the record had them before the copy was last confirmed. A spell as a replica changes only this. */
+  promotionIds: ReadonlyMap<string, string | undefined>;
+}
+
+/** The point of no return for a freeze's slots. Throws if either end has restarted, failed over or been a replica. */
 export function commitFreeze(
   cluster: Cluster,
   id: string,
   slotLists: ReadonlyMap<string, string>,
-  runIds: ReadonlyMap<string, string>,
+  { runIds, promotionIds }: CopyEnds,
 ): Cluster {
-  const replaced = cluster.nodes.find((node) => slotLists.has(node.id) && runIds.get(node.id) !== node.runId);
+  const wasPromoted = ({ id, promotionId }: ClusterNode) =>
+    (promotionIds.get(id) ?? promotionId) !== promotionId && !isPlanted('commit-after-promotion');
+  const replaced = cluster.nodes.find(
+    (node) => slotLists.has(node.id) && (runIds.get(node.id) !== node.runId || wasPromoted(node)),
+  );
   if (replaced) throw new Error(`Node ${replaced.id} restarted or failed over.`);
   return {
     ...withoutFreeze(cluster, id),

@@ -21,6 +21,7 @@ export const PLANTED_BUGS = {
   'user-name-resent': 'A data user whose creation timed out is created again under the same name.',
   'timed-out-worker-kept': 'A worker user whose creation timed out is taken not to exist.',
   'switchover-blocks-failover': 'A node whose switchover was cut short does not fail over.',
+  'commit-after-promotion': 'Slots are handed over to a server that is known to have been a replica since the copy.',
   'no-wait': 'Clients are not told to wait for a replica.',
 } as const;
 
