@@ -1,6 +1,7 @@
 import { connect } from '@slotwise/client';
 import slotOf from 'cluster-key-slot';
 import { Cluster, Redis } from 'ioredis';
+import { bareClient } from './bare-client.ts';
 import { times } from './sdk-workloads.ts';
 
 // Each peer gives the same operations, done in the fastest way that it offers. One that it lacks is left out.
@@ -145,6 +146,8 @@ async function twemproxy({ proxyPort }, enableAutoPipelining) {
 
 export const PEERS = {
   slotwise: async ({ slotwise }) => likeIoredis(await connect(slotwise)),
+  'other build': async ({ slotwise, otherBuild }) => likeIoredis(await (await import(otherBuild)).connect(slotwise)),
+  bare: ({ barePorts }) => bareClient(barePorts, LUA),
   ioredis: (servers) => ioredisCluster(servers, false),
   'ioredis-auto': (servers) => ioredisCluster(servers, true),
   'node-redis': nodeRedis,

@@ -32,7 +32,8 @@ const ORDERS = {
     if (!peer[needs]) return false;
     if (!loaded.has(load)) await load?.(peer);
     loaded.add(load);
-    if (!check(await step(peer, 0))) throw new Error(`A wrong reply in ${name}`);
+    const reply = await step(peer, 0);
+    if (!peer.decodesNothing && !check(reply)) throw new Error(`A wrong reply in ${name}`);
     return true;
   },
 

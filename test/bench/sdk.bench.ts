@@ -1,5 +1,6 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
+import { pathToFileURL } from 'node:url';
 import { parseArgs } from 'node:util';
 import { Bed } from '../harness/bed.ts';
 import { median, printTable, ratio, whole } from './figures.ts';
@@ -8,9 +9,10 @@ import { PEERS } from './sdk-peers.ts';
 import { hasTwitterStats, WORKLOADS } from './sdk-workloads.ts';
 import { startTwemproxy } from './twemproxy.ts';
 
-// npm run bench -- sdk [--work REGEX] [--peers REGEX] [--rounds N] [--ms N] [--profile FOLDER] [--cpu]
+// npm run bench -- sdk [--work REGEX] [--peers REGEX] [--rounds N] [--ms N] [--profile FOLDER] [--cpu] [--against FILE]
 // `--work memory` runs the memory checks alone. `--profile` writes a CPU profile of the Slotwise client.
 // `--cpu` adds the CPU time that an operation costs the Slotwise client and its servers.
+// `--against` races another build of the SDK too, given by its index.js.
 const text = (usual) => ({ type: 'string', default: usual });
 const { values: flags } = parseArgs({
   options: {
@@ -19,12 +21,15 @@ const { values: flags } = parseArgs({
     rounds: text('9'),
     ms: text('250'),
     profile: text(''),
+    against: text(''),
     cpu: { type: 'boolean' },
   },
 });
 const isWanted = (name) => new RegExp(flags.work).test(name);
 /** How many of the fastest peers of the heat go on to the alternating rounds. */
-const FINALISTS = 3;
+const FINALISTS = 2;
+/** These are no peers, and run in every round. */
+const YARDSTICKS = ['bare', 'other build'];
 
 async function startWorker(bed, name, servers) {
   const profiling = name === 'slotwise' && flags.profile ? ['--cpu-prof', `--cpu-prof-dir=${flags.profile}`] : [];
@@ -63,9 +68,12 @@ async function measure(name, workers) {
     await run(worker, flags.ms / 2);
     rates.set(worker, await run(worker));
   }
-  const [slotwise, ...peers] = able;
+  const [slotwise, ...others] = able;
+  const yardsticks = others.filter((worker) => YARDSTICKS.includes(worker.name));
+  const peers = others.filter((worker) => !yardsticks.includes(worker));
+  const [bare, otherBuild] = YARDSTICKS.map((each) => able.find((worker) => worker.name === each));
   const byRate = () => peers.sort((a, b) => rates.get(b) - rates.get(a));
-  const finalists = [slotwise, ...byRate().slice(0, FINALISTS)];
+  const finalists = [slotwise, ...yardsticks, ...byRate().slice(0, FINALISTS)];
   const runs = new Map(finalists.map((worker) => [worker, []]));
   for (let round = 0; round < flags.rounds; round++) {
     for (const worker of round % 2 ? finalists.toReversed() : finalists) runs.get(worker).push(await run(worker));
@@ -80,7 +88,9 @@ async function measure(name, workers) {
     ...(lead && {
       'to the fastest': ratio(lead),
       target: `${target}x${lead < target ? ', missed' : ''}`,
+      'bare to the fastest': ratio(rates.get(bare) / rates.get(byRate()[0])),
     }),
+    ...(otherBuild && { 'to the other build': ratio(rates.get(slotwise) / rates.get(otherBuild)) }),
   };
 }
 
@@ -98,18 +108,21 @@ async function measureMemory(slotwise, cluster) {
 
 const bed = await Bed.start();
 try {
-  const [cluster, redisCluster, proxyPort] = await Promise.all([
+  const [cluster, redisCluster, proxyPort, ...bareServers] = await Promise.all([
     bed.cluster(),
     startRedisCluster(),
     startTwemproxy(bed).then(({ port }) => port),
+    ...[1, 2, 3].map((number) => bed.server(`bare${number}`, { password: '' })),
   ]);
   bed.onStop(redisCluster.stop);
   const slotwise = { coordinator: bed.coordinator.url, cluster: cluster.name, token: bed.coordinator.token };
-  const servers = { slotwise, addresses: redisCluster.addresses, proxyPort };
+  const otherBuild = flags.against && pathToFileURL(flags.against).href;
+  const barePorts = bareServers.map(({ port }) => port);
+  const servers = { slotwise, addresses: redisCluster.addresses, proxyPort, barePorts, otherBuild };
   const chosen = Object.keys(WORKLOADS).filter(isWanted);
   const isRacing = (name) =>
-    chosen.length > 0 && new RegExp(flags.peers).test(name) && (proxyPort || !/^twem/.test(name));
-  const names = Object.keys(PEERS).filter((name) => name === 'slotwise' || isRacing(name));
+    name === 'other build' ? otherBuild : name === 'bare' || new RegExp(flags.peers).test(name);
+  const names = Object.keys(PEERS).filter((name) => name === 'slotwise' || (chosen.length > 0 && isRacing(name)));
   const workers = await Promise.all(names.map((name) => startWorker(bed, name, servers)));
   if (!hasTwitterStats) console.log('../shared/vectors is absent, so the Twitter-shaped workloads are left out.\n');
 
@@ -125,7 +138,7 @@ try {
       `Operations a second on three nodes; a name ends with the number in flight. Every client runs one heat,`,
     );
     console.log(
-      `then Slotwise and the ${FINALISTS} fastest peers alternate ${flags.rounds} runs of ${flags.ms} ms, and their medians are shown.`,
+      `then Slotwise, the bare client and the ${FINALISTS} fastest peers alternate ${flags.rounds} runs of ${flags.ms} ms, and their medians are shown.`,
     );
     console.log('† marks a figure from the heat alone.\n');
     printTable(rows);
