@@ -20,7 +20,10 @@ export class SessionStream extends SocketStandIn {
     const later = (act: () => void) => process.nextTick(() => this.destroyed || act());
     this.#session = host.open(
       {
-        write: (bytes) => later(() => this.push(Buffer.from(bytes, 'latin1'))),
+        write: (bytes) => {
+          const copy = typeof bytes === 'string' ? Buffer.from(bytes, 'latin1') : Buffer.from(bytes);
+          later(() => this.push(copy));
+        },
         // ioredis reads all that comes, and holds its unanswered commands in memory anyway.
         backlog: () => 0,
         setPaused() {},

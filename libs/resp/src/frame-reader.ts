@@ -1,35 +1,69 @@
 import { FrameScanner } from './frame-scanner.ts';
-import { Frame, MAX_FRAME_BYTES } from './frame.ts';
+import { Frame, LONG_FRAME_BYTES, MAX_FRAME_BYTES, TEXT_WINDOW_BYTES } from './frame.ts';
+import { enlarge, giveBack } from './spare-buffers.ts';
 
 const SIMPLE_ERROR = '-'.charCodeAt(0);
 const BULK_ERROR = '!'.charCodeAt(0);
 
 export interface FrameSink {
   frame(frame: Frame, isError: boolean): void;
+  /** Is offered each long reply that is no error, as bytes that change after the call. False asks for a frame instead. */
+  longFrame?(bytes: Buffer): boolean;
   /** A reply was longer than MAX_FRAME_BYTES and has been dropped. The replies after it are unharmed. */
   oversizedFrame(): void;
 }
 
+const isError = (type: number | undefined) => type === SIMPLE_ERROR || type === BULK_ERROR;
+
 /** Gives a function that cuts the first `length` of `bytes` into replies, and keeps no view of them. */
 export function createFrameReader(sink: FrameSink): (bytes: Buffer, length: number) => void {
   const scanner = new FrameScanner();
-  let type = 0;
-  let begun = '';
+  /** The first `size` bytes of a reply that came in pieces. They are not kept once they are too many. */
+  let begun: Buffer | undefined;
   let size = 0;
+
+  function gather(bytes: Buffer, start: number, end: number): void {
+    const filled = size;
+    size += end - start;
+    if (size > MAX_FRAME_BYTES) return void (begun = undefined);
+    if (begun === undefined || size > begun.length) {
+      begun = enlarge(begun, filled, Math.min(MAX_FRAME_BYTES, Math.max(size + scanner.missingBytes, 2 * filled)));
+    }
+    bytes.copy(begun, filled, start, end);
+  }
+
+  function deliver(bytes: Buffer, start: number, end: number): void {
+    const isOffered = end - start >= LONG_FRAME_BYTES && !isError(bytes[start]);
+    if (isOffered && sink.longFrame?.(bytes.subarray(start, end))) return;
+    sink.frame(new Frame(bytes.toString('latin1', start, end)), isError(bytes[start]));
+  }
+
+  function deliverGathered(): void {
+    const [bytes, length] = [begun, size];
+    [begun, size] = [undefined, 0];
+    if (bytes === undefined) return sink.oversizedFrame();
+    deliver(bytes, 0, length);
+    giveBack(bytes);
+  }
+
   return (bytes, length) => {
-    const text = bytes.toString('latin1', 0, length);
-    for (let at = 0; at < length;) {
-      if (size === 0) type = bytes[at]!;
-      const found = scanner.scan(bytes, at, length);
-      const end = found < 0 ? length : found;
-      size += end - at;
-      const encoded = size > MAX_FRAME_BYTES ? '' : begun + text.slice(at, end);
-      if (found < 0) return void (begun = encoded);
-      begun = '';
-      size = 0;
-      at = end;
-      if (encoded.length === 0) sink.oversizedFrame();
-      else sink.frame(new Frame(encoded), type === SIMPLE_ERROR || type === BULK_ERROR);
+    let text = '';
+    let textStart = 0;
+    for (let at = 0, end; at < length; at = end) {
+      end = scanner.scan(bytes, at, length);
+      if (end < 0) return gather(bytes, at, length);
+      if (size > 0) {
+        gather(bytes, at, end);
+        deliverGathered();
+      } else if (end - at >= LONG_FRAME_BYTES) {
+        deliver(bytes, at, end);
+      } else {
+        if (end > textStart + text.length) {
+          textStart = at;
+          text = bytes.toString('latin1', at, Math.min(length, at + TEXT_WINDOW_BYTES));
+        }
+        sink.frame(new Frame(text.slice(at - textStart, end - textStart)), isError(bytes[at]));
+      }
     }
   };
 }

@@ -39,6 +39,11 @@ export class FrameScanner {
   /** The bytes left of a string and its line end. */
   #skip = 0;
 
+  /** The least that is still to come of the frame. */
+  get missingBytes(): number {
+    return this.#skip;
+  }
+
   /** The place just after the frame's last byte, or -1 if the frame goes on past `end`. */
   scan(bytes: Uint8Array, at: number, end: number): number {
     let values = this.#values;

@@ -4,6 +4,10 @@ export type Protocol = 2 | 3;
 
 /** The most that one request or one reply may hold on its way through a session. */
 export const MAX_FRAME_BYTES = 128 << 20;
+/** Frames are sliced from one string of up to this many bytes, since making a string costs more than slicing one. */
+export const TEXT_WINDOW_BYTES = 64 << 10;
+/** A frame of this size is passed on as bytes where it can be, since a string of it would be two more copies. */
+export const LONG_FRAME_BYTES = 8 << 10;
 
 /**
  * One reply as the server sent it. Its bytes are held in a latin1 string, one character for each, because V8 slices

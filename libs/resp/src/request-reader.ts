@@ -2,7 +2,9 @@ import { isAscii } from 'node:buffer';
 import type { Argument } from './argument.ts';
 import { type Command, commandNamed } from './command.ts';
 import { ProtocolError } from './frame-scanner.ts';
+import { LONG_FRAME_BYTES, TEXT_WINDOW_BYTES } from './frame.ts';
 import { splitInlineRequest } from './inline-request.ts';
+import { borrow, giveBack, isReusable } from './spare-buffers.ts';
 
 const CR = 13;
 const LF = 10;
@@ -13,13 +15,12 @@ const NO_BYTES = Buffer.alloc(0);
 const MAX_INLINE_BYTES = 64 << 10;
 /** No command has a longer name, and names are remembered. */
 const MAX_NAME_BYTES = 128;
-/** Requests are sliced from one string of about this many bytes, since making a string costs more than slicing one. */
-const TEXT_BYTES = 64 << 10;
-/** A request of this size is passed on as a view of the bytes that came, since a string of it would be two more copies. */
-const LARGE_REQUEST_BYTES = 8 << 10;
 /** Room is made for this much of a string that has only been announced. */
 const ANNOUNCED_BYTES = 4 << 20;
 const NOT_ASCII = /[\x80-\xff]/;
+
+/** Lets the memory of a request's `encoded` bytes be used again. Nothing may read them afterwards. */
+export const releaseRequest = (encoded: Buffer): void => giveBack(Buffer.from(encoded.buffer));
 
 export interface RequestLimits {
   bytes: number;
@@ -36,7 +37,7 @@ export class RequestReader {
   command!: Command;
   #bytes: Buffer = NO_BYTES;
   /** Whether `#bytes` is the caller's chunk. */
-  #isBorrowed = false;
+  #isCallers = false;
   /** The bytes from `#start` to `#end` are unread, or are the present request, which has been checked up to `#at`. */
   #start = 0;
   #at = 0;
@@ -54,6 +55,8 @@ export class RequestReader {
   /** How much of the string that is being read has not come yet. */
   #missing = 0;
   #inlineArgs: Argument[] | undefined;
+  /** How `command` was written. */
+  #lastName: string | undefined;
   #text = '';
   #textStart = 0;
 
@@ -68,7 +71,7 @@ export class RequestReader {
     if (this.#bytes === NO_BYTES) {
       this.#bytes = chunk;
       this.#end = length;
-      this.#isBorrowed = true;
+      this.#isCallers = true;
       return;
     }
     if (this.#end + length > this.#bytes.length) this.#moveToOwnBuffer(length);
@@ -77,17 +80,17 @@ export class RequestReader {
 
   /** Copies what is still needed of the last chunk. */
   keep(): void {
-    if (this.#isBorrowed) this.#moveToOwnBuffer(0);
+    if (this.#isCallers) this.#moveToOwnBuffer(0);
   }
 
-  /** Bytes in the reader's own buffers are never overwritten, so views of them stay valid. */
   #moveToOwnBuffer(room: number): void {
     const kept = this.#end - this.#start;
     const missing = Math.min(this.#missing, ANNOUNCED_BYTES);
-    const bytes = Buffer.allocUnsafe(kept + Math.max(room, missing, room > 0 ? kept : 0));
+    const bytes = borrow(kept + Math.max(room, missing, room > 0 ? kept : 0));
     this.#bytes.copy(bytes, 0, this.#start, this.#end);
+    if (!this.#isCallers) giveBack(this.#bytes);
     this.#bytes = bytes;
-    this.#isBorrowed = false;
+    this.#isCallers = false;
     this.#at -= this.#start;
     this.#start = this.#textStart = 0;
     this.#end = kept;
@@ -96,8 +99,9 @@ export class RequestReader {
 
   /** Forgets everything unread, and lets go of its memory. */
   clear(): void {
+    if (!this.#isCallers) giveBack(this.#bytes);
     this.#bytes = NO_BYTES;
-    this.#isBorrowed = false;
+    this.#isCallers = false;
     this.#start = this.#at = this.#end = this.#words = this.#checked = this.#textStart = 0;
     this.#text = '';
   }
@@ -121,7 +125,16 @@ export class RequestReader {
       this.#checked = 0;
     }
     if (!this.#checkWords()) return false;
-    this.#name(this.#slice(this.#nameStart, this.#nameEnd));
+    if (!this.#repeatsName()) this.#name(this.#slice(this.#nameStart, this.#nameEnd));
+    return true;
+  }
+
+  #repeatsName(): boolean {
+    const name = this.#lastName;
+    if (name?.length !== this.#nameEnd - this.#nameStart) return false;
+    const bytes = this.#bytes;
+    const start = this.#start + this.#nameStart;
+    for (let at = 0; at < name.length; at++) if (bytes[start + at] !== name.charCodeAt(at)) return false;
     return true;
   }
 
@@ -182,16 +195,17 @@ export class RequestReader {
   }
 
   #name(name: string): void {
-    // In upper case, a name gets none of the conversions that ioredis makes for some commands.
-    if (name !== this.command?.spelling) this.command = commandNamed(name.slice(0, MAX_NAME_BYTES).toUpperCase());
+    const command = (this.command = commandNamed(name.slice(0, MAX_NAME_BYTES).toUpperCase()));
+    // These two strings are remembered anyway, while `name` is a slice that would keep its request in memory.
+    this.#lastName = name === command.name ? command.name : name === command.spelling ? command.spelling : undefined;
   }
 
   #slice(from: number, to: number): string {
     const start = this.#start;
-    if (this.size >= LARGE_REQUEST_BYTES) return this.#bytes.toString('latin1', start + from, start + to);
+    if (this.size >= LONG_FRAME_BYTES) return this.#bytes.toString('latin1', start + from, start + to);
     if (this.#textStart + this.#text.length < this.#at) {
       this.#textStart = start;
-      this.#text = this.#bytes.toString('latin1', start, Math.min(this.#end, start + TEXT_BYTES));
+      this.#text = this.#bytes.toString('latin1', start, Math.min(this.#end, start + TEXT_WINDOW_BYTES));
     }
     const offset = start - this.#textStart;
     return this.#text.slice(offset + from, offset + to);
@@ -208,9 +222,12 @@ export class RequestReader {
 
   /** The whole frame. It keeps the requests around it in memory, as does `firstArgument`, so neither is for storing. */
   get encoded(): string | Buffer {
-    if (this.size < LARGE_REQUEST_BYTES) return this.#slice(0, this.size);
-    this.keep();
-    return this.#bytes.subarray(this.#start, this.#at);
+    const { size } = this;
+    if (size < LONG_FRAME_BYTES) return this.#slice(0, size);
+    if (!this.#isCallers && this.#bytes.length < 2 * size && !isReusable(this.#bytes))
+      return this.#bytes.subarray(this.#start, this.#at);
+    const copy = borrow(size);
+    return copy.subarray(0, this.#bytes.copy(copy, 0, this.#start, this.#at));
   }
 
   get firstArgument(): Argument {

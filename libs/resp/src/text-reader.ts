@@ -7,7 +7,7 @@ const WINDOW_BYTES = 4096;
  * Between these lengths, checking for ASCII and copying is faster than decoding UTF-8. Above them Node puts such a copy
  * outside the heap, where it causes full garbage collections.
  */
-const [LONG_TEXT, HUGE_TEXT] = [2048, 1_000_000];
+const [LONG_TEXT, HUGE_TEXT] = [2048, 1e6];
 
 export function textOf(bytes: Buffer, start: number, end: number): string {
   const isLongAscii = end - start >= LONG_TEXT && end - start < HUGE_TEXT && isAscii(bytes.subarray(start, end));

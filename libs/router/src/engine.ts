@@ -94,7 +94,7 @@ export class Engine extends EventEmitter<EngineEvents> {
 
   /** A reply passes through a session undecoded, so each version of RESP has connections of its own. */
   dispatcherFor(protocol: Protocol): Dispatcher {
-    if (this.isClosed) return this.dispatcher;
+    if (this.isClosed || this.router.protocol === protocol) return this.dispatcher;
     return this.#dispatchers.find(({ router }) => router.protocol === protocol) ?? this.#createDispatcher(protocol);
   }
 

@@ -69,7 +69,10 @@ export class Call {
   /** The next call in its connection's queue. */
   next: Call | undefined = undefined;
   extras: Extras | undefined = undefined;
-  /** The request as a session received it, to be sent unchanged. `args` then holds only the key. */
+  /**
+   * The request as a session received it, to be sent unchanged. `args` then holds only the key, and `resolve` may get
+   * a long reply as a Buffer, which changes after it returns.
+   */
   encoded: string | Buffer | undefined = undefined;
   /** Where its failure is counted, if it is a call of the application's. */
   counters: { errors: number } | undefined = undefined;

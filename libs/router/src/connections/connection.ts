@@ -9,9 +9,9 @@ import {
   type FrameSink,
   INBOX,
   MAX_FRAME_BYTES,
-  writeFrames,
   type ReplySink,
   RequestWriter,
+  SocketWriter,
 } from '@slotwise/resp';
 import { ClientError, closedError } from '../errors.ts';
 import { ask, attach, type Call } from './call.ts';
@@ -64,8 +64,7 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
   #unsent: Call | undefined;
   #onClosed!: (cause: Error) => void;
   readonly #socket: Socket;
-  /** Absent on a connection that carries frames. */
-  readonly #writer: RequestWriter | undefined;
+  readonly #writer: RequestWriter;
   readonly #decoder: ReplyDecoder;
 
   constructor(
@@ -77,7 +76,6 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
     this.timeoutMs = scheduler.settings.connectTimeout;
     this.closed = new Promise((resolve) => (this.#onClosed = resolve));
     this.#decoder = new ReplyDecoder(this, scheduler.settings.stringNumbers);
-    this.#writer = identity.protocol ? undefined : new RequestWriter();
     const read = identity.protocol ? createFrameReader(this) : this.#decoder.write.bind(this.#decoder);
     const onRead = (length: number) => {
       this.#heard = true;
@@ -91,6 +89,7 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
     this.#socket = dial(this.node, scheduler, onRead)
       .on('error', (error: NodeJS.ErrnoException) => this.close(error.message ? error : new Error(error.code)))
       .on('end', () => this.#onEnd());
+    this.#writer = new RequestWriter(new SocketWriter(this.#socket));
     scheduler.timed.add(this);
     this.opened = this.#open(identity);
   }
@@ -148,8 +147,7 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
     for (let call: Call | undefined = first; call !== undefined; call = call.next) call.since ||= now;
     this.#unsent = undefined;
     this.#lastSent = this.#tail;
-    if (this.#writer) this.#writer.write(this.#socket, first);
-    else writeFrames(this.#socket, first);
+    this.#writer.write(first);
   }
 
   /** Takes back the calls that have not left yet. */
@@ -182,6 +180,13 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
   frame(frame: Frame, isError: boolean): void {
     if (!isError && this.#head?.form === 'frame') return this.reply(frame);
     this.#decoder.write(Buffer.from(frame.encoded, 'latin1'), frame.encoded.length);
+  }
+
+  /** Only a session takes a reply as bytes, and only at once. */
+  longFrame(bytes: Buffer): boolean {
+    if (this.#head?.encoded === undefined || this.replicaWait !== undefined) return false;
+    this.reply(bytes);
+    return true;
   }
 
   oversizedFrame(): void {

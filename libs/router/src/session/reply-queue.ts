@@ -4,7 +4,7 @@ const FIRST_WINDOW = 32;
 /** The commands under way should hold about this much, in their requests and in their replies. */
 const WINDOW_BYTES = 8 << 20;
 /** Joining replies copies them, which past this size costs more than another write. */
-const WRITE_BYTES = 256 << 10;
+const WRITE_BYTES = 64 << 10;
 
 /**
  * Puts replies back in the order of their requests, and decides how many may be awaited. A node's connection is
@@ -24,7 +24,7 @@ export class ReplyQueue {
   readonly #requestSizes: number[] = [];
   readonly #endsBatch: boolean[] = [];
 
-  constructor(private readonly client: { write(bytes: string): void }) {}
+  constructor(private readonly client: { write(bytes: string | Buffer): void }) {}
 
   get isIdle(): boolean {
     return this.#count === 0;
@@ -49,10 +49,11 @@ export class ReplyQueue {
     if (this.#count > 0) this.#endsBatch[(this.#first + this.#count - 1) & (MAX_WINDOW - 1)] = true;
   }
 
-  /** Gives whether this has made the replies to a whole batch ready. */
-  fill(place: number, reply: string): boolean {
-    if (reply.length * this.#window > WINDOW_BYTES) this.#window = Math.ceil(WINDOW_BYTES / reply.length);
+  /** Gives whether this has made the replies to a whole batch ready. It keeps no view of a Buffer. */
+  fill(place: number, given: string | Buffer): boolean {
+    if (given.length * this.#window > WINDOW_BYTES) this.#window = Math.ceil(WINDOW_BYTES / given.length);
     else if (this.#window < MAX_WINDOW) this.#window++;
+    const reply = typeof given === 'string' ? given : this.#writeOrCopy(place, given);
     this.heldBytes += reply.length - this.#requestSizes[place]!;
     const replies = this.#replies;
     replies[place] = reply;
@@ -68,6 +69,14 @@ export class ReplyQueue {
     }
     this.#first = place;
     return hasBatch || this.#count === 0;
+  }
+
+  /** Gives what is left to write. */
+  #writeOrCopy(place: number, reply: Buffer): string {
+    if (place !== this.#first) return reply.toString('latin1');
+    this.write();
+    this.client.write(reply);
+    return '';
   }
 
   /** Adds to what is ready, as for a message that answers no request. */

@@ -1,4 +1,13 @@
-import { encodeError, encodeValue, Frame, MAX_FRAME_BYTES, ProtocolError, RequestReader } from '@slotwise/resp';
+import {
+  encodeError,
+  encodeValue,
+  Frame,
+  MAX_FRAME_BYTES,
+  ProtocolError,
+  releaseRequest,
+  RequestReader,
+} from '@slotwise/resp';
+import type { Dispatcher } from '../commands/dispatcher.ts';
 import { Call } from '../connections/call.ts';
 import type { Flushable } from '../connections/write-scheduler.ts';
 import type { ClientState, SharedContext } from './context.ts';
@@ -15,8 +24,8 @@ const SUBSCRIBER_BACKLOG_BYTES = 32 << 20;
 
 /** The way to a client. Its owner calls the session's `receive`, `endInput` and `flush`. */
 export interface Transport {
-  /** Takes bytes as a latin1 string. Does nothing once the client has gone. */
-  write(bytes: string): void;
+  /** Takes a latin1 string, or a Buffer of which it keeps no view. Does nothing once the client has gone. */
+  write(bytes: string | Buffer): void;
   /** How much the client has not taken yet. */
   backlog(): number;
   setPaused(isPaused: boolean): void;
@@ -166,18 +175,7 @@ export class Session implements Flushable {
     const interpreter = this.#interpreter;
     const { command, size } = reader;
     const dispatcher = interpreter.isOrdinary ? interpreter.dispatcher : undefined;
-    if (dispatcher !== undefined && reader.canForward && dispatcher.isPlain(command)) {
-      const call = new Call(
-        command,
-        [reader.firstArgument],
-        'frame',
-        this.#resolve,
-        this.#reject,
-        this.#replies.reserve(size),
-      );
-      call.encoded = reader.encoded;
-      return dispatcher.submit(call);
-    }
+    if (dispatcher !== undefined && reader.canForward && dispatcher.isPlain(command)) return this.#forward(dispatcher);
     const args = reader.args();
     const step = interpreter.interpret(command, args, size);
     if (step?.isAlone) this.#barrier = step;
@@ -186,6 +184,25 @@ export class Session implements Flushable {
       interpreter.dispatcher.submit(
         new Call(command, args, 'frame', this.#resolve, this.#reject, this.#replies.reserve(size)),
       );
+  }
+
+  #forward(dispatcher: Dispatcher): void {
+    const { command, size, firstArgument, encoded } = this.#reader;
+    const resolve = typeof encoded === 'string' ? this.#passOn : this.#passOnAndRelease(encoded);
+    const call = new Call(command, [firstArgument], 'frame', resolve, this.#reject, this.#replies.reserve(size));
+    call.encoded = encoded;
+    dispatcher.submit(call);
+  }
+
+  readonly #passOn = (reply: unknown, place: number): void =>
+    this.#answer(place, reply instanceof Frame ? reply.encoded : (reply as Buffer));
+
+  /** Only a request that was answered is released. One that failed may still be in a connection's queue. */
+  #passOnAndRelease(request: Buffer) {
+    return (reply: unknown, place: number) => {
+      releaseRequest(request);
+      this.#passOn(reply, place);
+    };
   }
 
   #run(step: Step, size: number): void {
@@ -223,7 +240,7 @@ export class Session implements Flushable {
     return encodeError(`ERR limit-exceeded: the reply is over the limit of ${MAX_FRAME_BYTES} bytes`);
   }
 
-  #answer(place: number, reply: string): void {
+  #answer(place: number, reply: string | Buffer): void {
     if (this.#state === 'closed') return;
     // Like Redis, answer the requests of one read in one write, which costs both sides less than a write for each node.
     if (this.#replies.fill(place, reply)) this.#flushSoon();
