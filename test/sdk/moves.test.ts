@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { blockedOn, cutOffClient, during, keyOn, moveKey, PATIENT, times, useBed } from './support.ts';
+import { blockedOn, cutOffClient, during, keyOn, moveKey, PATIENT, relayedCluster, times, useBed } from './support.ts';
 
 const shared = useBed();
 let cluster, redis;
@@ -227,4 +227,27 @@ describe('when a fourth node joins', () => {
       await Promise.all(grown.servers.map(({ admin }) => admin.script('FLUSH')));
     }
   });
+});
+
+test("a subscriber that lags behind a channel's former node gets its messages in order", async () => {
+  const cluster = await relayedCluster(shared.bed, 'lagging');
+  const [subscriber, publisher] = [await cluster.connect(PATIENT), await cluster.connect(PATIENT)];
+  const channel = keyOn(publisher, 'n1');
+  const heard = [];
+  subscriber.on('message', (_, message) => heard.push(message));
+  await subscriber.subscribe(channel);
+  const [source, target] = cluster.servers;
+  let catchUp, hasPassedSecond;
+  const isMessage = (chunk, direction, text) => direction === 'reply' && chunk.includes(text);
+  source.relay.inspect = (chunk, direction, link) =>
+    isMessage(chunk, direction, 'before-move') && link.hold('reply', new Promise((resolve) => (catchUp = resolve)));
+  target.relay.inspect = (chunk, direction) => (hasPassedSecond ||= isMessage(chunk, direction, 'after-move'));
+  await publisher.publish(channel, 'before-move');
+  await moveKey(cluster, channel, 'n2');
+  await publisher.publish(channel, 'after-move');
+  await expect.poll(() => hasPassedSecond).toBe(true);
+  await subscriber.get(channel);
+  catchUp();
+  await expect.poll(() => heard.length).toBe(2);
+  expect(heard).toEqual(['before-move', 'after-move']);
 });

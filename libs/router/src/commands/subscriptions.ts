@@ -9,7 +9,8 @@ import { isStaleSignIn } from '../routing/refusals.ts';
 import type { Router } from '../routing/router.ts';
 import type { Dispatcher } from './dispatcher.ts';
 import { fullKey, isReserved, reservedError } from './keys.ts';
-import { type EventContext, ExpiryFilter, mayBringEvents, NodeEventFilter } from './keyspace-events.ts';
+import { type EventContext, ExpiryFilter, mayBringEvents, NodeEventFilter, parseEvent } from './keyspace-events.ts';
+import { MessageOrder } from './message-order.ts';
 
 const KINDS = ['subscribe', 'psubscribe', 'ssubscribe'] as const;
 export const SUBSCRIPTION_COMMANDS = KINDS.flatMap((kind) => [kind, kind.replace('subscribe', 'unsubscribe')]);
@@ -29,7 +30,10 @@ export async function describeChannels(router: Router, { args, form }: Call): Pr
 export class Subscriptions implements EventContext {
   readonly #wanted = new Map<string, Map<string, Argument>>(KINDS.map((kind) => [kind, new Map()]));
   readonly #connections: NodeConnections<PushConnection>;
-  /** Only a connection that may hear keyspace events has a filter, since it must then hear of the node's slots too. */
+  /** Every connection that has not closed, those to nodes that have left included. */
+  readonly #live = new Set<PushConnection>();
+  readonly #order = new MessageOrder();
+  /** Only a connection that may hear keyspace events has a filter. */
   readonly #filters = new WeakMap<PushConnection, NodeEventFilter>();
   #expiries: ExpiryFilter | undefined;
   #state: 'unused' | 'listening' | 'closed' = 'unused';
@@ -47,6 +51,8 @@ export class Subscriptions implements EventContext {
           join: () => this.#join(listener),
           onPush: (kind, parts) => this.#hear(listener, kind, parts as Buffer[]),
         });
+        this.#live.add(listener);
+        void listener.closed.then(() => this.#live.delete(listener));
         return listener;
       },
       // The reply to a PING comes after every message that the node had sent before.
@@ -71,19 +77,18 @@ export class Subscriptions implements EventContext {
 
   /** The coordinator takes the map channel as the sign that a subscriber has joined a node, so it comes last. */
   #join(listener: PushConnection): Promise<unknown> {
+    const notices = listener.ask('subscribe', SLOTS_CHANNEL);
     const own = Array.from(this.#wanted, ([kind, names]) => this.#send(listener, kind, [...names.values()]));
-    return Promise.all([...own, listener.ask('subscribe', MAP_CHANNEL), this.#readMap(listener)]);
+    return Promise.all([notices, ...own, listener.ask('subscribe', MAP_CHANNEL), this.#readMap(listener)]);
   }
 
   #send(listener: PushConnection, command: string, names: Argument[]): Promise<unknown> {
-    const replies: Promise<unknown>[] = [];
     if (/^p?subscribe/.test(command) && !this.#filters.has(listener) && names.some(mayBringEvents)) {
       const filter = new NodeEventFilter(listener.node.id, this, (this.#expiries ??= new ExpiryFilter(this)));
       filter.apply(this.#slotsOf(listener.node));
       this.#filters.set(listener, filter);
-      replies.push(listener.ask('subscribe', SLOTS_CHANNEL));
     }
-    return Promise.all([...replies, ...names.map((name) => listener.ask(command, name))]);
+    return Promise.all(names.map((name) => listener.ask(command, name)));
   }
 
   #slotsOf({ id }: MapNode): SlotNotice {
@@ -106,14 +111,25 @@ export class Subscriptions implements EventContext {
   #hear(listener: PushConnection, kind: string, parts: Buffer[]): void {
     const [channel, message] = parts.slice(-2) as [Buffer, Buffer];
     const filter = this.#filters.get(listener);
-    if (kind === 'smessage') return this.receiver.onShardMessage(channel, message);
+    const slotOf = () => this.slotOf(parseEvent(channel, message)?.key ?? channel);
+    const inOrder = (deliver: () => void) => this.#order.hear(listener.node.id, slotOf, deliver);
+    if (kind === 'smessage') return inOrder(() => this.receiver.onShardMessage(channel, message));
     if (!isReserved(channel)) {
-      const deliver = () => this.receiver.onMessage(channel, message, kind === 'pmessage' ? parts[0] : undefined);
+      const pattern = kind === 'pmessage' ? parts[0] : undefined;
+      const deliver = () => inOrder(() => this.receiver.onMessage(channel, message, pattern));
       return filter ? filter.hear(parts, deliver) : deliver();
     }
     if (kind !== 'message') return;
-    if (String(channel) === SLOTS_CHANNEL) filter?.apply(JSON.parse(String(message)) as SlotNotice);
+    if (String(channel) === SLOTS_CHANNEL) this.#hearNotice(listener, JSON.parse(String(message)) as SlotNotice);
     else if (Number(String(message)) > this.feed.topology.map.version) void this.#readMap(listener);
+  }
+
+  #hearNotice(listener: PushConnection, notice: SlotNotice): void {
+    this.#filters.get(listener)?.apply(notice);
+    if (!('incoming' in notice)) return;
+    const others = [...this.#live].filter((other) => other !== listener && other.isOpen);
+    const othersHeard = Promise.allSettled(others.map((other) => other.ask('ping')));
+    this.#order.hold(listener.node.id, notice.version, notice.incoming, othersHeard);
   }
 
   follow(): void {
@@ -171,6 +187,7 @@ export class Subscriptions implements EventContext {
     const outcomes = await Promise.allSettled(this.#connections.all.map(tell));
     // Joining reads each node's map, which may have named more nodes.
     await this.joined();
+    if (!isJoining) await this.#order.released;
     if (!isJoining || outcomes.some(({ status }) => status === 'fulfilled')) return count;
     for (const each of added) wanted.delete(idOf(each));
     if (this.#state === 'closed') throw closedError();
