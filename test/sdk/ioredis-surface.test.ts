@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { Command, Redis } from 'ioredis';
-import { beforeAll, describe, expect, test } from 'vitest';
+import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { blockedOn, failureOf, moveEverySlot, PATIENT, times, useBed } from './support.ts';
 
 const shared = useBed();
@@ -114,4 +114,26 @@ test('a shard channel gets the key prefix, as in ioredis, and is counted apart f
   expect(heard).toEqual([Buffer.from('app:a'), Buffer.from([255])]);
   expect(await redis.pubsub('SHARDNUMSUB', 'app:a')).toEqual(['app:a', 1]);
   expect([await client.sunsubscribe(), await client.spublish('a', '')]).toEqual([0, 0]);
+});
+
+test("ioredis's argument and reply transformers apply to calls, pipelines and transactions", async () => {
+  const { hgetall } = Command._transformer.reply;
+  onTestFinished(() => {
+    Command.setArgumentTransformer('append', undefined);
+    for (const name of ['hgetall', 'mget', 'strlen']) Command.setReplyTransformer(name, { hgetall }[name]);
+  });
+  Command.setArgumentTransformer('append', ([key, text]) => [key, text.toUpperCase()]);
+  Command.setReplyTransformer('hgetall', (flat) => flat.join('='));
+  Command.setReplyTransformer('mget', (values) => values.join('+'));
+  Command.setReplyTransformer('strlen', () => JSON.parse('{'));
+  await Promise.all([
+    redis.append('t1', 'a'),
+    redis.pipeline().append('t2', 'b').exec(),
+    redis.hset('t3', { f: [1, 2] }),
+  ]);
+  expect([await redis.mget('t1', 't2'), await redis.hgetall('t3')]).toEqual(['A+B', 'f=1,2']);
+  for (const batch of [redis.pipeline(), redis.multi()])
+    expect(await batch.hgetall('t3').strlen('{t3}').exec()).toEqual([[null, 'f=1,2'], [expect.any(SyntaxError)]]);
+  await expect(redis.strlen('t1')).rejects.toThrow(SyntaxError);
+  await expect(redis.append('t1', 1)).rejects.toThrow(TypeError);
 });

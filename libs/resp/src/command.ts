@@ -10,8 +10,6 @@ export interface Command {
   encoded: string;
   /** Whether it changes nothing, and so may be sent twice. */
   readOnly: boolean;
-  /** Converts the reply as ioredis does, which only HGETALL needs. */
-  shape: ((reply: unknown) => unknown) | undefined;
   /** Whether it needs nothing but routing by its first argument. Left to the dispatcher to work out. */
   plain: boolean | undefined;
 }
@@ -19,18 +17,6 @@ export interface Command {
 const MAX_CACHED_COMMANDS = 4096;
 const UNFLAGGED_READS = new Set(['ping', 'echo', 'time', 'info', 'command', 'pubsub', 'object', 'xinfo', 'memory']);
 const commands = new Map<string, Command>();
-
-function toObject(reply: unknown): unknown {
-  if (!Array.isArray(reply)) return reply;
-  const fields: Record<string, unknown> = {};
-  for (let i = 0; i < reply.length; i += 2) {
-    const field = String(reply[i]);
-    const value: unknown = reply[i + 1];
-    if (field !== '__proto__') fields[field] = value;
-    else Object.defineProperty(fields, field, { value, configurable: true, enumerable: true, writable: true });
-  }
-  return fields;
-}
 
 /** The table is a plain object, so `exists` alone would take "constructor" for a command. */
 export const isKnown = (name: string): boolean => !(name in Object.prototype) && exists(name);
@@ -44,7 +30,6 @@ export function commandNamed(spelling: string): Command {
     spelling,
     encoded: `\r\n$${Buffer.byteLength(spelling)}\r\n${spelling}`,
     readOnly: UNFLAGGED_READS.has(name) || (isKnown(name) && hasFlag(name, 'readonly')),
-    shape: spelling === 'hgetall' ? toObject : undefined,
     plain: undefined,
   };
   if (commands.size < MAX_CACHED_COMMANDS) commands.set(spelling, command);

@@ -11,8 +11,8 @@ export interface FetchOptions {
   ttl?: number;
 }
 
-const GET = commandNamed('get');
-const SET = commandNamed('set');
+const GET = commandNamed('GET');
+const SET = commandNamed('SET');
 
 /** Implements `fetch`. Callers who ask for the same key at the same time share one read and at most one loader. */
 export class ReadThrough {

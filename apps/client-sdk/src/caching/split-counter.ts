@@ -53,7 +53,7 @@ export class SplitCounter {
   /** Gives no total, since that would take a read of every part. */
   async incrby(amount: number): Promise<void> {
     const key = this.keys[Math.floor(Math.random() * this.keys.length)];
-    await run(this.#target.dispatcher, commandNamed('incrby'), [key, amount]);
+    await run(this.#target.dispatcher, commandNamed('INCRBY'), [key, amount]);
   }
 
   incr(): Promise<void> {
@@ -61,11 +61,11 @@ export class SplitCounter {
   }
 
   async get(): Promise<number> {
-    const counts = await run<(string | null)[]>(this.#target.dispatcher, commandNamed('mget'), [...this.keys]);
+    const counts = await run<(string | null)[]>(this.#target.dispatcher, commandNamed('MGET'), [...this.keys]);
     return counts.reduce((sum, count) => sum + Number(count), 0);
   }
 
   async del(): Promise<void> {
-    await run(this.#target.dispatcher, commandNamed('del'), [...this.keys]);
+    await run(this.#target.dispatcher, commandNamed('DEL'), [...this.keys]);
   }
 }

@@ -4,6 +4,7 @@ import { traceBatch } from '../telemetry/tracing.ts';
 import { argumentsOf } from './arguments.ts';
 import { withCallback, type Callback, RUN, type Runner, withCommands } from './methods.ts';
 import type { CommandTarget } from './run.ts';
+import { shapeOf } from './transformers.ts';
 
 type Outcome = [error: Error] | [error: null, reply: unknown];
 
@@ -51,7 +52,9 @@ export class Pipeline extends withCommands<object>() implements Runner {
     const index = this.#calls.length;
     if (command.name === 'multi' || command.name === 'exec') this.#inTransaction = command.name === 'multi';
     if (typeof callback === 'function') (this.#callbacks ??= new Map()).set(index, callback);
-    this.#calls.push(new Call(command, argumentsOf(command, given), form, this.#resolve, this.#reject, index));
+    const call = new Call(command, argumentsOf(command, given), form, this.#resolve, this.#reject, index);
+    call.shape = shapeOf(command);
+    this.#calls.push(call);
     return this;
   }
 

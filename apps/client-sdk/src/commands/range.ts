@@ -43,7 +43,7 @@ export async function* range<Id extends number | string, Value>(
     const keys = names.map((name) => name.key);
     const values = await (options.read
       ? Promise.all(keys.map((key) => options.read!(key)))
-      : run<(Value | null)[]>(dispatcher, commandNamed('mget'), keys));
+      : run<(Value | null)[]>(dispatcher, commandNamed('MGET'), keys));
     for (const [index, value] of values.entries()) if (!isAbsent(value)) yield { ...names[index]!, value: value! };
   }
 }

@@ -2,6 +2,7 @@ import type { Command } from '@slotwise/resp';
 import { Call, type Dispatcher, type ReplyForm } from '@slotwise/router';
 import { argumentsOf } from './arguments.ts';
 import type { Methods } from './methods.ts';
+import { shapeOf } from './transformers.ts';
 
 /** What a client shares with its pipelines and counters. The dispatcher changes when a closed client connects again. */
 export interface CommandTarget {
@@ -10,7 +11,7 @@ export interface CommandTarget {
   readonly addedMethods: Methods;
 }
 
-/** Runs one command of the application's, with arguments as ioredis takes them. */
+/** Runs one command of the application's, with arguments as ioredis takes them. A name in upper case has no transformers. */
 export function run<T>(
   dispatcher: Dispatcher,
   command: Command,
@@ -20,6 +21,7 @@ export function run<T>(
 ): Promise<T> {
   return new Promise<unknown>((resolve, reject) => {
     const call = new Call(command, argumentsOf(command, given), form, resolve, reject);
+    call.shape = shapeOf(command);
     dispatcher.submit(call);
     onRouted?.(call);
   }) as Promise<T>;

@@ -15,7 +15,7 @@ export function wrapTransaction(multi: Call, commands: Call[], exec: Call): Call
   const shape = (reply: unknown, index: number) => {
     const call = commands[index]!;
     const value = form !== call.form ? asText(reply) : reply;
-    return call.command.shape && !(value instanceof Error) ? call.command.shape(value) : value;
+    return call.shape && !(value instanceof Error) ? call.shape(value) : value;
   };
   const finish = (replies: unknown) => {
     acknowledge();

@@ -23,6 +23,8 @@ export interface MultiSlotKeys {
 export interface Script {
   sha: string;
   source: Argument;
+  /** What is sent in its place, which is itself if it needs no guard. See `guardedVariant`. */
+  guarded?: Script;
   /** The variant that connections load and call, once there has been a need for it. See `pinnedVariant`. */
   pinned?: Script;
 }
@@ -40,6 +42,8 @@ export interface Extras {
   /** Part of a prelude or a handshake, so never sent again by itself. */
   attached?: boolean;
   script?: Script;
+  /** The arguments of each guarded script in it. Each list ends in a `slotRule`. */
+  guardedArgs?: Argument[][];
   /** Its keys are given as they are stored, so the key prefix is not put before them. */
   hasStoredKeys?: boolean;
   /** Takes over a SOLE_OWNER call if several nodes own slots when it is sent, or sent again. */
@@ -74,6 +78,8 @@ export class Call {
    * a long reply as a Buffer, which changes after it returns.
    */
   encoded: string | Buffer | undefined = undefined;
+  /** Converts the reply for the caller. It does not throw, and an Error that it gives fails the call. */
+  shape: ((reply: unknown) => unknown) | undefined = undefined;
   /** Where its failure is counted, if it is a call of the application's. */
   counters: { errors: number } | undefined = undefined;
 
@@ -88,9 +94,9 @@ export class Call {
 
   succeed(reply: unknown): void {
     if (this.settled) return;
+    if (this.shape !== undefined && (reply = this.shape(reply)) instanceof Error) return this.fail(reply as Error);
     this.settled = true;
-    const { shape } = this.command;
-    this.resolve(shape === undefined ? reply : shape(reply), this.index);
+    this.resolve(reply, this.index);
   }
 
   fail(error: Error): void {
