@@ -121,3 +121,21 @@ describe.for(ALL_SERVERS.filter(({ missing }) => !missing))('on $name, a script 
     expect((await Promise.all(replies)).flat(2)).toEqual([2, 'loaded', 'called', null, 1, null, 'PONG']);
   });
 });
+
+test("after a node's scripts are flushed, a script runs in its turn or not at all", async () => {
+  const cluster = await shared.bed.cluster({ nodes: 1 });
+  const client = await cluster.connect(PATIENT);
+  const flush = () => cluster.server('n1').admin.script('FLUSH');
+  client.defineCommand('add', { lua: "return redis.call('rpush', KEYS[1], ARGV[1])", numberOfKeys: 1 });
+  await client.add('list', 'a');
+  await flush();
+  expect(await Promise.all([client.add('list', 'b'), client.incr('other'), client.add('list', 'c')])).toEqual([
+    2, 1, 3,
+  ]);
+  await client.add('list', 'd');
+  await flush();
+  const [overtaken] = await Promise.all([failureOf(client.add('list', 'late')), client.rpush('list', 'e')]);
+  expect(overtaken.code).toBe('NOSCRIPT');
+  await Promise.all([client.add('list', 'f'), client.rpush('list', 'g')]);
+  expect(await client.lrange('list', 0, -1)).toEqual([...'abcdefg']);
+});

@@ -1,6 +1,7 @@
 export { type CompareRequest, compareStrategies, type Comparison, type StrategyResult } from './analysis/compare.ts';
 export type { ClusterInUse, StrategyFigures } from './analysis/figures.ts';
 export { PlacementError, type PlacementErrorCode } from './errors.ts';
+export { type GlobStep, parseGlob } from './keys/glob.ts';
 export { byHashTag } from './keys/hash-tag.ts';
 export type { Key } from './keys/key-bytes.ts';
 export { createKeyMapper, groupSlots, type KeyMapper } from './keys/key-mapper.ts';

@@ -92,6 +92,12 @@ const finders = new Map(
 /** Whether a command's keys are found by reading its arguments, and not from a table of fixed places. */
 export const hasKeyFinder = (name: string): boolean => finders.has(name);
 
+const SAMPLE_ARGUMENTS = Array.from({ length: 8 }, () => '1');
+
+/** Whether a command's first argument is its only key, whatever follows it. */
+export const hasOnlyFirstKey = (name: string): boolean =>
+  !finders.has(name) && String(keyPlaces(name, SAMPLE_ARGUMENTS)) === '0';
+
 /**
  * The places of a command's keys among its arguments. `declared` is what a server says of a command that is not known
  * here. Arguments that are so malformed that the server will refuse them may give no place.

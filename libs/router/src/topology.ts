@@ -14,6 +14,8 @@ export class Topology {
   readonly ungroupedSlotOf: KeyMapper['slotOf'];
   /** Whether commands over several slots run. */
   readonly isTrial: boolean;
+  /** Whether one node takes every key now, so that a script may touch any. */
+  readonly isUndivided: boolean;
   readonly #nodes: Map<string, MapNode>;
   /** Slot lists as parsed. A migration's many maps change few of them. */
   readonly #lists = new Map<string, Uint16Array>();
@@ -37,6 +39,7 @@ export class Topology {
     this.ungroupedSlotOf =
       previous?.ungroupedSlotOf ?? (keyMapping.groups ? createKeyMapper(withGroups(keyMapping)) : this).slotOf;
     this.isTrial = map.trial === true && this.hasSoleOwner;
+    this.isUndivided = this.hasSoleOwner && map.frozen === '';
   }
 
   ownerOf(slot: number): MapNode {

@@ -1,7 +1,8 @@
 import { SLOT_COUNT } from '@slotwise/placement';
-import { type Argument, type Command, commandNamed, hasKeyFinder, keyPlaces } from '@slotwise/resp';
-import { ANY_NODE, type Call, MANY_SLOTS } from '../connections/call.ts';
+import { type Argument, type Command, commandNamed, hasOnlyFirstKey, keyPlaces } from '@slotwise/resp';
+import { ANY_NODE, type Call, MANY_SLOTS, type Script } from '../connections/call.ts';
 import { closedError } from '../errors.ts';
+import { slotRule } from '../guard/slot-rule.ts';
 import type { ExclusiveConnections } from '../routing/exclusive-connections.ts';
 import { ObserverConnection } from '../routing/observer-connection.ts';
 import type { Router } from '../routing/router.ts';
@@ -15,7 +16,7 @@ import { parseEvent } from './keyspace-events.ts';
 import { Lookups } from './lookups.ts';
 import { ModuleCommands } from './modules.ts';
 import { checkSupported, isAlwaysRefused, unsupported } from './refused.ts';
-import { pinnedVariant, type Scripts } from './scripts.ts';
+import { guardedVariant, isBySha, pinnedVariant, type Scripts } from './scripts.ts';
 import { split, SPLITTABLE } from './split.ts';
 import { wrapTransaction } from './transaction.ts';
 
@@ -31,7 +32,6 @@ interface NearCacheHooks {
 
 const COLLECTION_SCANS = new Set(['hscan', 'sscan', 'zscan']);
 const FIRST_PLACE = [0];
-const SAMPLE_ARGUMENTS = Array.from({ length: 8 }, () => '1');
 
 /** Any node will refuse an MSET that lacks a value, and so none of it is applied as long as it is not split. */
 const isMalformedMset = ({ command, args }: Call) => command.name === 'mset' && args.length % 2 === 1;
@@ -97,8 +97,7 @@ export class Dispatcher {
   }
 
   #hasOnePlainKey(name: string): boolean {
-    if (isAlwaysRefused(name) || mayBlock(name) || COLLECTION_SCANS.has(name) || hasKeyFinder(name)) return false;
-    return String(keyPlaces(name, SAMPLE_ARGUMENTS)) === '0';
+    return !isAlwaysRefused(name) && !mayBlock(name) && !COLLECTION_SCANS.has(name) && hasOnlyFirstKey(name);
   }
 
   /** Turns an argument into a stored key, and gives the slot that it goes by. */
@@ -125,7 +124,6 @@ export class Dispatcher {
       return { places: FIRST_PLACE, slots: [this.#routeAndSampleKey(call, 0)] };
     checkSupported(command.name, args);
     if (command.name === 'publish' && isReserved(args[0] ?? '')) throw reservedError();
-    if (/^eval(_ro)?$/.test(command.name) && args.length > 0) this.scripts.remember(args[0]!);
     const places = keyPlaces(command.name, args, this.#modules.specs.get(command.name));
     return { places, slots: places.map((place) => this.#routeAndSampleKey(call, place)) };
   }
@@ -145,7 +143,17 @@ export class Dispatcher {
     else if (!SPLITTABLE.has(name))
       throw crossSlotError(name === 'exec' ? 'the transaction' : name.toUpperCase(), slots);
     else if (!isMalformedMset(call)) return Object.assign(split(call, slots), { since: call.since });
+    for (const args of call.extras?.guardedArgs ?? []) args[args.length - 1] = this.#slotRule(call.slot);
     return call;
+  }
+
+  #slotRule(slot: number): string {
+    return slotRule(this.router.topology, slot < SLOT_COUNT ? slot : undefined);
+  }
+
+  /** Gives the script what its guard needs, if it has one. */
+  #addSlotRule(script: Script, { args }: Call, slot: number): boolean {
+    return guardedVariant(script) !== script && args.push(this.#slotRule(slot)) > 0;
   }
 
   /** The keys of a call, or of a whole transaction, that has been routed. */
@@ -185,12 +193,12 @@ export class Dispatcher {
   }
 
   #sendScript(call: Call): void {
-    const script = call.command.name.startsWith('evalsha') ? this.scripts.find(call.args[0]) : undefined;
+    const script = this.scripts.of(call);
     const lookup = script ? undefined : this.scripts.neededLookup(call);
     if (lookup) return this.#lookups.after(lookup, call.slot, () => this.#sendScript(call), failing(call));
     if (script) {
-      call.extras = { script };
-      call.args[0] = pinnedVariant(script).sha;
+      call.extras = { script, guardedArgs: this.#addSlotRule(script, call, call.slot) ? [call.args] : undefined };
+      call.args[0] = isBySha(call) ? pinnedVariant(script).sha : guardedVariant(script).source;
     }
     if (isKeylessScript(call)) this.#keyless.send(call);
     else this.router.send(call);
@@ -214,7 +222,9 @@ export class Dispatcher {
         const lookup = this.scripts.neededLookup(commands[index]!);
         if (lookup) return this.#lookups.after(lookup, slot, () => start(slot, index + 1), fail);
       }
-      const whole = wrapTransaction(multi, commands.map(this.#prepareForTransaction), exec);
+      const guarded = commands.filter((call) => this.#prepareForTransaction(call, slot));
+      const whole = wrapTransaction(multi, commands, exec);
+      if (guarded.length > 0) whole.extras!.guardedArgs = guarded.map(({ args }) => args);
       whole.slot = slot;
       if (!send) this.noteInTrial('multi', () => this.storedKeys(whole));
       const hasKeylessScript = commands.some(isKeylessScript);
@@ -234,17 +244,16 @@ export class Dispatcher {
     }
   }
 
-  /** A transaction cannot be retried in part, so its scripts go with their source. */
-  readonly #prepareForTransaction = (call: Call): Call => {
+  /** A transaction cannot be retried in part, so its scripts go with their source. Gives true for a guarded one. */
+  #prepareForTransaction(call: Call, slot: number): boolean {
     const { name } = call.command;
     if (this.handlers.has(name)) throw unsupported(`${name} in a transaction`, 'it asks every node. Call it by itself');
-    const script = name.startsWith('evalsha') ? this.scripts.find(call.args[0]) : undefined;
-    if (script) {
-      call.command = commandNamed(name.replace('sha', ''));
-      call.args[0] = script.source;
-    }
-    return call;
-  };
+    const script = this.scripts.of(call);
+    if (!script) return false;
+    call.command = commandNamed(name.replace('sha', ''));
+    call.args[0] = guardedVariant(script).source;
+    return this.#addSlotRule(script, call, slot);
+  }
 
   #settle(call: Call, answer: unknown): void {
     this.#multiStepCalls++;

@@ -3,6 +3,7 @@ import { ANY_NODE, Call, SOLE_OWNER } from '../connections/call.ts';
 import { ClientError } from '../errors.ts';
 import type { ObserverConnection } from '../routing/observer-connection.ts';
 import type { Router } from '../routing/router.ts';
+import { guardedVariant } from './scripts.ts';
 
 /** How each server version says that the user may not run a command of the script, or touch one of its keys. */
 const DENIED_IN_SCRIPT = /The user executing the script|ACL failure in script|^NOPERM/;
@@ -42,7 +43,7 @@ export class KeylessScripts {
   async #runAsObserver({ command, args, form, extras: { script, prelude } = {} }: Call): Promise<unknown> {
     const observer = await this.observer.open();
     const [name, words] = script
-      ? [command.name.replace('sha', ''), args.with(0, script.source)]
+      ? [command.name.replace('sha', ''), args.with(0, guardedVariant(script).source)]
       : [command.name, args];
     return new Promise((resolve, reject) => {
       const explain = (error: Error) =>

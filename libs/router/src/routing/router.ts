@@ -35,7 +35,7 @@ export interface RouterEvents {
  */
 export class Router implements SharedConnectionOwner, Timed {
   redirects = 0;
-  /** Calls up to this `order` were given their slots under other key groups, or on the other side of a trial. */
+  /** Calls up to this `order` were routed under other key groups, on the other side of a trial, or before a split. */
   staleThrough = 0;
   /** Gives a stale call its slots again, and gives the call to send. Throws if its keys no longer go together. */
   relocate: (call: Call) => Call = (call) => call;
@@ -201,8 +201,9 @@ export class Router implements SharedConnectionOwner, Timed {
   }
 
   follow(topology: Topology): void {
-    const { slotOf, isTrial } = this.topology;
-    if (topology.slotOf !== slotOf || topology.isTrial !== isTrial) this.staleThrough = lastIssued();
+    const { slotOf, isTrial, isUndivided } = this.topology;
+    const isBeingSplit = isUndivided && !topology.isUndivided;
+    if (topology.slotOf !== slotOf || topology.isTrial !== isTrial || isBeingSplit) this.staleThrough = lastIssued();
     this.topology = topology;
     for (const id of this.#dialErrors.keys()) if (!topology.node(id)) this.#dialErrors.delete(id);
     // Dismissed connections give calls back at once, and those must not travel by the old routes.

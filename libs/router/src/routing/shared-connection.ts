@@ -1,6 +1,6 @@
 import type { MapNode } from '@slotwise/protocol/wire';
 import { commandNamed, type Protocol } from '@slotwise/resp';
-import { attach, Call } from '../connections/call.ts';
+import { attach, Call, SOLE_OWNER } from '../connections/call.ts';
 import { Connection } from '../connections/connection.ts';
 import { unanswered, withCallDetails } from '../connections/failures.ts';
 import { isWaitCommand } from '../connections/replica-wait.ts';
@@ -26,10 +26,11 @@ export interface SharedConnectionOwner {
 /**
  * open ──denial──▶ doubted ──PING denied──▶ refused ──▶ closed
  *  │ ◀──PING answered──┘                       ▲
+ *  ├──NOSCRIPT──▶ reloading ──idle──▶ open     │
  *  ├──READONLY─────────────────────────────────┘
  *  └──a map with another user──▶ dismissed ──last reply──▶ closed
  */
-type State = 'open' | 'doubted' | 'congested' | 'refused' | 'dismissed';
+type State = 'open' | 'doubted' | 'congested' | 'reloading' | 'refused' | 'dismissed';
 
 /** The shared data connection to a node. It tells refusals from errors, and gives back the calls that did not run. */
 export class SharedConnection extends Connection {
@@ -43,6 +44,8 @@ export class SharedConnection extends Connection {
   #refusedAt = 0;
   /** Calls that got NOPERM and were given back. If a later call succeeds, the user was not retired, and these fail. */
   #denied: [Call, Error][] = [];
+  /** Scripts that got NOSCRIPT and were given back. One fails after all if a later call on its slot has run. */
+  #unloaded: [Call, Error][] = [];
   readonly #scripts = new Set<string>();
 
   constructor(
@@ -62,7 +65,7 @@ export class SharedConnection extends Connection {
     call.extras.sentTo = this.node;
     const { script } = call.extras;
     // Loading ahead keeps the order of writes, which a retry after NOSCRIPT would not.
-    if (script && !this.#scripts.has(script.sha)) {
+    if (script && !this.#scripts.has(script.sha) && call.command.name.startsWith('evalsha')) {
       if (this.#scripts.size === MOST_SCRIPTS) this.#scripts.clear();
       this.#scripts.add(script.sha);
       this.enqueue(attach(new Call(commandNamed('script'), ['load', script.pinned!.source], 'text', ignore, ignore)));
@@ -77,6 +80,7 @@ export class SharedConnection extends Connection {
   override reply(value: unknown): void {
     const call = this.shift();
     if (this.isUsable) return this.answer(call, value);
+    this.#failOvertakenScripts(call);
     // A retired user may still wait for a replica, so that says nothing of the denials before it.
     if (isWaitCommand(call)) {
       call.succeed(value);
@@ -106,7 +110,8 @@ export class SharedConnection extends Connection {
     const call = this.shift();
     const refusal = call.extras?.attached ? undefined : refusalOf(call, error);
     const script = call.extras?.script;
-    if (script) error.message = error.message.replaceAll(script.pinned!.sha, script.sha);
+    for (const variant of [script?.pinned, script?.guarded])
+      if (variant) error.message = error.message.replaceAll(variant.sha, script!.sha);
     withCallDetails(error, call, this.node);
     if (this.isOpen && isDemotion(error.message)) this.#demote(error);
     if (refusal === 'denied') this.#doubt(call, error);
@@ -116,6 +121,7 @@ export class SharedConnection extends Connection {
   }
 
   #fail(call: Call, error: Error): void {
+    this.#failOvertakenScripts(call);
     if (this.replicaWait?.isHolding) this.replicaWait.take(call, error);
     else call.fail(error);
   }
@@ -133,18 +139,27 @@ export class SharedConnection extends Connection {
 
   #retryScript(call: Call, error: Error): boolean {
     const script = call.extras?.script;
-    if (!script || !error.message.startsWith('NOSCRIPT No matching script')) return false;
-    this.#scripts.delete(script.sha);
+    const isUnloaded =
+      call.command.name.startsWith('evalsha') && error.message.startsWith('NOSCRIPT No matching script');
+    if (!script || !isUnloaded) return false;
+    this.#scripts.clear();
+    this.#unloaded.push([call, error]);
+    if (this.#state === 'open' || this.#state === 'congested') this.#pause('reloading');
     call.command = commandNamed(call.command.name.replace('sha', ''));
-    call.args[0] = script.source;
-    call.extras!.script = undefined;
+    call.args[0] = script.guarded!.source;
     this.#giveBack(call, false);
     return true;
   }
 
+  #failOvertakenScripts({ slot, slots }: Call): void {
+    if (slots.length === 0 && slot !== SOLE_OWNER) return;
+    for (const [script, error] of this.#unloaded)
+      if (slot === SOLE_OWNER || script.slot === SOLE_OWNER || slots.includes(script.slot)) script.fail(error);
+  }
+
   #doubt(call: Call, error: Error): void {
     this.#denied.push([call, error]);
-    if (this.#state !== 'open' && this.#state !== 'congested') return;
+    if (this.#state !== 'open' && this.#state !== 'congested' && this.#state !== 'reloading') return;
     this.#pause('doubted');
     const verdict = (state: State) => () => void (this.#state === 'doubted' && (this.#state = state));
     this.enqueue(attach(new Call(commandNamed('ping'), [], 'text', verdict('open'), verdict('refused'))));
@@ -173,7 +188,9 @@ export class SharedConnection extends Connection {
   #afterReply(): void {
     if (!this.isIdle || !this.isOpen) return;
     this.#denied = [];
+    this.#unloaded = [];
     this.#turnedBack.clear();
+    if (this.#state === 'reloading') this.#state = 'open';
     if (this.#state === 'dismissed') this.close();
     else this.owner.reroute();
   }
@@ -206,6 +223,7 @@ export class SharedConnection extends Connection {
       extras.losses = (extras.losses ?? 0) + 1;
       const isRead = call.command.readOnly;
       if (!isRead) for (const slot of call.slots) written.add(slot);
+      if (!isRead) this.#failOvertakenScripts(call);
       if (extras.attached) call.fail(cause);
       else if (isRead && extras.losses <= MOST_LOSSES && !call.slots.some((slot) => written.has(slot))) {
         this.#giveBack(call, false);

@@ -1,0 +1,139 @@
+import { RESERVED_PREFIX } from '@slotwise/protocol/wire';
+
+// The Lua that goes before a script or a library. It is joined into one line, so that the script keeps its line numbers.
+// A library may touch no global but `redis` while it loads, so every other global is used inside a function.
+
+const oneLine = (lua: string) => lua.replace(/^\s*--.*$/gm, '').replace(/\s+/g, ' ');
+
+/** Defines `check`, which gives an error's text for a command that must not run. It needs `isElsewhere` and `plain`. */
+const CHECK = `
+  local function isOption(word, name)
+    return string.match(string.lower(word), '^[^%z]*') == name
+  end
+  local function checkReserved(key)
+    if string.sub(key, 1, ${RESERVED_PREFIX.length}) == '${RESERVED_PREFIX}' then
+      return 'ERR reserved-key: Keys and channels that start with "${RESERVED_PREFIX}" belong to Slotwise.'
+    end
+  end
+  local function checkKey(key)
+    return checkReserved(key) or isElsewhere(key) and
+      'CROSSSLOT The script used a key outside the slot of its KEYS, which may be on another node. Give both one hash tag or key group.'
+  end
+  local function checkOptions(name, words)
+    for i = 3, #words - 1 do
+      if name == 'copy' then
+        if i > 3 and isOption(words[i], 'db') then return 'ERR unsupported-command: a cluster has database 0 only.' end
+      elseif isOption(words[i], 'by') or isOption(words[i], 'get') then
+        -- What SORT puts in place of the star could complete the reserved prefix.
+        local start = string.match(words[i + 1], '^(.-)%*')
+        local problem = start and (checkReserved(start .. string.sub('${RESERVED_PREFIX}', #start + 1)) or checkKey(start))
+        if problem then return problem end
+      end
+    end
+  end
+  local function check(name, key, ...)
+    if type(name) ~= 'string' or type(key) ~= 'string' and type(key) ~= 'number' then return end
+    if plain[name] then return checkKey(key) end
+    name = string.lower(name)
+    local keys = name ~= 'publish' and name ~= 'spublish' and api().pcall('command', 'getkeys', name, key, ...)
+    if not keys or keys.err then return checkReserved(key) end
+    for i = 1, #keys do
+      local problem = checkKey(keys[i])
+      if problem then return problem end
+    end
+    if name == 'copy' or name == 'sort' or name == 'sort_ro' then return checkOptions(name, {name, key, ...}) end
+  end`;
+
+/** Defines `isElsewhere` by the rule in the last argument. See `slotRule`. Keys with one `homeOf` have one slot. */
+const SLOTS = `
+  local ruleText, first, rule, home, declared = table.remove(ARGV), KEYS[1]
+  local function isBefore(a, b)
+    for i = 1, #b do
+      local x, y = string.byte(a, i) or -1, string.byte(b, i)
+      if x ~= y then return x < y end
+    end
+  end
+  local function homeOf(key)
+    for _, group in ipairs(rule.groups) do
+      if string.find(key, group[1]) then key = group[2] break end
+    end
+    local tag = rule.tag and string.match(key, rule.tag)
+    if tag == '' then tag = nil end
+    local id = rule.width and (tag and string.match(tag, '^%d+$') or not tag and string.match(':' .. key .. ':', ':(%d+):'))
+    if id then
+      local slot, rest = 0, 0
+      for i = 1, #id do
+        local part = rest * 10 + string.byte(id, i) - 48
+        rest = math.fmod(part, rule.width)
+        slot = (slot * 10 + (part - rest) / rule.width) % 16384
+      end
+      return slot
+    end
+    key = tag or key
+    return rule.from and not isBefore(key, rule.from) and (not rule.to or isBefore(key, rule.to)) or key
+  end
+  local function isElsewhere(key)
+    if key == first or not first or ruleText == '' then return false end
+    if not declared then
+      declared = {}
+      for i = 1, #KEYS do declared[KEYS[i]] = true end
+    end
+    if declared[key] then return false end
+    if not rule then
+      rule = cjson.decode(ruleText)
+      home = homeOf(first)
+    end
+    declared[key] = homeOf(key .. '') == home
+    return not declared[key]
+  end`;
+
+/** Defines the checked `redis.pcall` and `redis.call`, and puts them in place of every way to the real ones. */
+const SHADOWS = `
+  local function try(...)
+    local problem = check(...)
+    if problem then return {err = problem} end
+    return api().pcall(...)
+  end
+  local function call(...)
+    local reply = try(...)
+    if type(reply) ~= 'table' or not reply.err then return reply end
+    -- Redis would give this function's line as the place of the error, so the caller's is fixed here.
+    local source, line = string.match(select(2, pcall(error, '', 3)), '^(.*):(%d+)')
+    error(setmetatable(reply, {__index = {source = source and '@' .. source, line = line}, __newindex = function() end}))
+  end
+  local function refuse()
+    error({err = 'ERR unsupported-command: a script cannot load code or change its environment through Slotwise.'})
+  end
+  redis = {call = call, pcall = try}
+  server, getfenv, setfenv, load, loadstring = redis, refuse, refuse, refuse, refuse`;
+
+const guard = (plain: string[], body: string) =>
+  oneLine(`local redis, server, _G, getfenv, setfenv, load, loadstring = function() return redis end, function() return _G end do
+    local api, globals, plain = redis, server, {${plain.map((name) => `['${name}'] = true`).join()}} ${body} end `);
+
+/** The globals that the guard hides. */
+export const HIDDEN = ['redis', 'server', '_G', 'getfenv', 'setfenv', 'load', 'loadstring'];
+
+const GLOBALS = `_G = {${HIDDEN.map((name) => `${name} = ${name}`).join()}} _G._G = _G`;
+
+/** `plain` names commands whose only key is their first argument. The server is asked for the keys of any other. */
+export const scriptGuard = (plain: string[]): string =>
+  guard(
+    plain,
+    `${SLOTS} ${CHECK} ${SHADOWS} ${GLOBALS}
+    setmetatable(redis, {__index = api(), __metatable = false})
+    setmetatable(_G, {__index = globals(), __metatable = false})`,
+  );
+
+const FUNCTIONS = 'register_function log setresp set_repl sha1hex error_reply status_reply acl_check_cmd'.split(' ');
+const CONSTANTS = 'LOG_DEBUG LOG_VERBOSE LOG_NOTICE LOG_WARNING REDIS_VERSION REDIS_VERSION_NUM'.split(' ');
+
+/** A library's `redis` is one table while it loads and another when it is called, so each member is passed on by name. */
+export const libraryGuard = (plain: string[]): string =>
+  guard(
+    plain,
+    `local function isElsewhere() return false end ${CHECK} ${SHADOWS} ${GLOBALS}
+    ${FUNCTIONS.map((name) => `redis.${name} = function(...) return api().${name}(...) end`).join(' ')}
+    ${CONSTANTS.map((name) => `redis.${name} = api().${name}`).join(' ')}
+    redis.REPL_NONE, redis.REPL_AOF, redis.REPL_SLAVE, redis.REPL_REPLICA, redis.REPL_ALL = 0, 1, 2, 2, 3`,
+  );

@@ -1,0 +1,124 @@
+import { createHash } from 'node:crypto';
+import { createKeyMapper } from '@slotwise/placement';
+import { Redis } from 'ioredis';
+import { beforeAll, describe, expect, test } from 'vitest';
+import { ALL_SERVERS } from '../harness/newer-servers.ts';
+import { during, failureOf, PATIENT, useBed } from './support.ts';
+
+const shared = useBed();
+const RUN = 'return redis.call(unpack(ARGV))';
+const LIBRARY = `#!lua name=anything
+  redis.register_function('run', function(_, args) redis.log(redis.LOG_DEBUG, 'é') return redis.call(unpack(args)) end)`;
+
+describe.for(ALL_SERVERS.filter(({ missing }) => !missing))('on $name, through the proxy', (redis) => {
+  let cluster, client, sha;
+
+  beforeAll(async () => {
+    cluster = await shared.bed.cluster({ nodes: 2, redis });
+    client = new Redis((await cluster.proxy()).url);
+    shared.bed.onStop(() => client.disconnect());
+    sha = await client.script('LOAD', RUN);
+    await client.function('LOAD', LIBRARY);
+    await client.multi().set('{a}', 'value').sadd('{a}set', 'slotwise:map').exec();
+  });
+
+  const asScript = (words) => [
+    client.eval(RUN, 1, '{a}', ...words),
+    client.evalsha(sha, 1, '{a}', ...words),
+    client
+      .multi()
+      .evalsha(sha, 1, '{a}', ...words)
+      .exec()
+      .then(([[error, reply]]) => (error ? Promise.reject(error) : reply)),
+  ];
+  const reasonsOf = (attempts) => Promise.all(attempts.map(async (each) => (await failureOf(each)).message));
+
+  test('no script or function reaches a reserved name or another database', async () => {
+    for (const [command, reason] of [
+      ['GET slotwise:map', 'reserved-key'],
+      ['MGET {a} slotwise:map', 'reserved-key'],
+      ['COPY slotwise:map {a}copy', 'reserved-key'],
+      ['SORT {a}set ALPHA GET *', 'reserved-key'],
+      ['PUBLISH slotwise:slots {}', 'reserved-key'],
+      ['COPY {a} {a}copy DB 1', 'database 0 only'],
+      ['copy {a} {a}copy REPLACE db\0x 1', 'database 0 only'],
+    ]) {
+      const words = command.split(' ');
+      const reasons = await reasonsOf([...asScript(words), client.fcall('run', 1, '{a}', ...words)]);
+      for (const message of reasons) expect(message, command).toContain(reason);
+    }
+    const ways = [
+      '_G.redis',
+      'server',
+      'getfenv(0).redis',
+      'loadstring("return redis")()',
+      'getmetatable(redis).__index',
+    ];
+    await reasonsOf(ways.map((way) => client.eval(`return ${way}.call('get', 'slotwise:map')`, 1, '{a}')));
+    const dump = await client.functionBuffer('DUMP');
+    await reasonsOf([
+      client.eval("KEYS[1] = 'slotwise:map' return redis.call('get', KEYS[1])", 1, '{a}'),
+      client.eval("return redis.call('get', 'slotwise:map')", 0),
+      client.function('RESTORE', dump, 'REPLACE'),
+    ]);
+    for (const { admin } of cluster.servers) expect(await admin.info('keyspace')).not.toContain('db1');
+  });
+
+  test('a script gets an error for a key outside its slot, and may use any inside it', async () => {
+    for (const command of ['SET b 1', 'DEL {a}x b', 'ZUNIONSTORE {a}z 1 b', 'SORT {a}set BY b*'])
+      for (const message of await reasonsOf(asScript(command.split(' ')))) expect(message).toMatch(/^CROSSSLOT/);
+    expect(await Promise.all(asScript(['INCR', 'count{a}']))).toEqual([1, 2, 3]);
+    expect(await client.eval(RUN, 1, 'a', 'COPY', '{a}', '{a}db')).toBe(1);
+    expect(await client.fcall('run', 1, '{a}', 'GET', '{a}db')).toBe('value');
+    expect(await client.eval("return redis.pcall('get', 'b').err ~= nil and #ARGV", 1, '{a}', 'x', 'y')).toBe(2);
+  });
+
+  test('the guard shows in no digest, listing or error', async () => {
+    expect([sha, await client.script('EXISTS', sha)]).toEqual([createHash('sha1').update(RUN).digest('hex'), [1]]);
+    expect((await client.function('LIST', 'WITHCODE'))[0].at(-1)).toBe(LIBRARY);
+    const { admin } = cluster.server((await cluster.locate('{a}')).node);
+    for (const lua of [
+      "local n = 1\n\nredis.call('incr', '{a}')",
+      "#!lua\nlocal n = redis.call('get', '{a}')\nn = n + {}",
+    ]) {
+      const [ours, theirs] = await reasonsOf([client, admin].map((each) => each.eval(lua, 1, '{a}')));
+      expect(ours).toBe(theirs);
+    }
+  });
+});
+
+const KEYS =
+  'a b a:1 {a}b x{a} {}a a{ 7 u:7 u:8:x u:10 {9}x {u:7} u:18446744073709551615 é:1 jé j1 j1{a} jx jobs m mz n é'.split(
+    ' ',
+  );
+const groups = { jobs: ['j[0-9]*', 'é:?', '*[^a-w1-9{}]'], a: ['j1{*'] };
+
+test.each([
+  { type: 'crc16', groups },
+  { type: 'numeric', width: 10, groups },
+  { type: 'lexical', splits: ['b', 'n', 'é'] },
+])('under the mapping $type, a script may use exactly the keys of its slot', async (keyMapping) => {
+  const client = await (await shared.bed.cluster({ nodes: 2, keyMapping })).connect(PATIENT);
+  const { slotOf } = createKeyMapper(keyMapping);
+  const lua =
+    "local used = {} for _, key in ipairs(ARGV) do if not redis.pcall('get', key) then used[#used + 1] = key end end return used";
+  for (const declared of KEYS)
+    expect(await client.eval(lua, 1, declared, KEYS), declared).toEqual(
+      KEYS.filter((key) => slotOf(key) === slotOf(declared)),
+    );
+});
+
+test('a script may use any key while one node has them all, and loses no write to the first split', async () => {
+  const cluster = await shared.bed.cluster({ nodes: 1, spares: 1 });
+  const client = await cluster.connect(PATIENT);
+  let count = 0;
+  const step = () =>
+    client.eval(RUN, 1, 'a', 'INCR', 'b').then(
+      () => ++count,
+      ({ code }) => code,
+    );
+  expect(await step()).toBe(1);
+  const moves = [{ slots: String(client.locate('b').slot), to: 'n2' }];
+  await during(() => cluster.migrate({ addNodes: [cluster.server('n2').node], moves }), step, 4);
+  expect([await step(), await client.get('b')]).toEqual(['CROSSSLOT', String(count)]);
+});
