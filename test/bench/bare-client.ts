@@ -12,7 +12,8 @@ const ignore = () => {};
 /** Gives a function that sends words, and calls back with the place in INBOX where the reply begins and ends. */
 async function open(port) {
   const scanner = new FrameScanner();
-  let [pieces, text, waiting, answered, isBetweenReplies] = [[], '', [], 0, true];
+  const pieces = [];
+  let [text, waiting, answered, isBetweenReplies] = ['', [], 0, true];
   function read(length) {
     for (let at = 0; at < length;) {
       if (isBetweenReplies && INBOX[at] === 45) throw new Error(INBOX.toString('latin1', at, length));

@@ -94,7 +94,7 @@ export class Call {
 
   succeed(reply: unknown): void {
     if (this.settled) return;
-    if (this.shape !== undefined && (reply = this.shape(reply)) instanceof Error) return this.fail(reply as Error);
+    if (this.shape !== undefined && (reply = this.shape(reply)) instanceof Error) return this.fail(reply);
     this.settled = true;
     this.resolve(reply, this.index);
   }
