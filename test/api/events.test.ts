@@ -50,14 +50,20 @@ test('a watcher gets the current map, then every version in order, whole or as c
 test('the more watchers there are, the longer they are asked to take over coming back', async () => {
   const { name } = await bed.cluster({ nodes: 1 });
   const stop = new AbortController();
+  const warnings = [];
+  process.on('warning', (warning) => warnings.push(warning.name));
   const spreadTold = () =>
     new Promise((resolve) =>
-      readEvents(endpoint, `/v1/clusters/${name}/events`, () => {}, stop.signal, resolve).catch(() => {}),
+      readEvents(endpoint, `/v1/clusters/${name}/events`, () => {}, AbortSignal.any([stop.signal]), resolve).catch(
+        () => {},
+      ),
     );
   const first = await spreadTold();
-  for (let i = 0; i < 7; i++) await spreadTold();
+  for (let i = 0; i < 10; i++) await spreadTold();
   expect(await spreadTold()).toBeGreaterThan(first);
   stop.abort();
+  // All of these streams share one endpoint, which must not look like a leak of listeners.
+  expect(warnings).toEqual([]);
 });
 
 test('a watcher that reads nothing holds nobody up, and then gets the latest map without the backlog', async () => {

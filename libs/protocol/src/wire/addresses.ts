@@ -21,7 +21,7 @@ export function parseAddresses(list: string): string[] {
 /** The addresses of a deployment's coordinators. The one that answered last is tried first. */
 export class Addresses {
   #bases: string[];
-  #inUse = new AbortController();
+  readonly #listeners = new Set<() => void>();
 
   constructor(list: string) {
     this.#bases = parseAddresses(list);
@@ -31,16 +31,16 @@ export class Addresses {
     return this.#bases;
   }
 
-  /** Fires when the address that is in use now is given up for another. */
-  get changed(): AbortSignal {
-    return this.#inUse.signal;
+  /** Calls `listener` whenever the address in use is given up for another. Gives a function that ends that. */
+  onChange(listener: () => void): () => void {
+    this.#listeners.add(listener);
+    return () => void this.#listeners.delete(listener);
   }
 
   use(base: string): void {
     const index = this.#bases.indexOf(base);
     if (index === 0) return;
     this.#bases = [...this.#bases.slice(index), ...this.#bases.slice(0, index)];
-    this.#inUse.abort();
-    this.#inUse = new AbortController();
+    for (const listener of this.#listeners) listener();
   }
 }

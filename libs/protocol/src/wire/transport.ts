@@ -138,10 +138,11 @@ export async function readEvents(
   const stop = () => stream.abort();
   signal?.addEventListener('abort', stop);
   let silence = setTimeout(stop, 3 * HEARTBEAT_MS);
+  let stopFollowing = () => {};
   try {
     const response = await request(endpoint, path, { signal: stream.signal });
     // Another request may notice first that this coordinator has failed.
-    addressesOf(endpoint).changed.addEventListener('abort', stop, { signal: stream.signal });
+    stopFollowing = addressesOf(endpoint).onChange(stop);
     const reader = (response.body as ReadableStream<Uint8Array>).getReader();
     const parser = createParser({ onEvent, onRetry });
     const decoder = new TextDecoder();
@@ -153,6 +154,7 @@ export async function readEvents(
   } finally {
     clearTimeout(silence);
     signal?.removeEventListener('abort', stop);
+    stopFollowing();
     stop();
   }
 }
