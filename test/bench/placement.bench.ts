@@ -18,6 +18,7 @@ import {
 import calculateSlot from 'cluster-key-slot';
 import HashRing from 'hashring';
 import { Bed, TestCluster } from '../harness/bed.ts';
+import { TESTER } from '../harness/tester.ts';
 import { median, printTable, ratio, whole } from './figures.ts';
 
 const ROUNDS = 5;
@@ -187,11 +188,6 @@ async function planning(count = 100) {
     const servers = [];
     for (let i = 0; i < count; i++) servers.push(await bed.server(`n${i}`, { config: ['hz 1'] }));
     const [spare, ...nodes] = servers.map((server) => server.node);
-    await bed.api.createCluster({ body: { name: 'big', nodes } });
-    const client = await new TestCluster(bed, 'big', servers).connect();
-    for (let i = 0; i < 20; i++) await Promise.all(freshKeys(5000, customer).map((key) => client.set(key, key)));
-    await client.quit();
-
     // Bodies are read but not parsed, so that the benchmark's own thread holds up no answer.
     const call = async (path, body) => {
       const headers = { authorization: `Bearer ${bed.coordinator.token}`, 'content-type': 'application/json' };
@@ -200,24 +196,15 @@ async function planning(count = 100) {
       if (!response.ok) throw new Error(await response.text());
       await response.arrayBuffer();
     };
-    const requests = {
-      'Add a node': ['clusters/big/plans', { addNodes: [spare] }],
-      'Balance by memory': ['clusters/big/plans', { balanceBy: 'memory' }],
-      'Switch to a ring of 10,000 points a node': [
-        'clusters/big/plans',
-        { strategy: { type: 'ring', virtualNodes: 10_000 } },
-      ],
-      'Compare every strategy': ['compare', { nodes: named(count) }],
-    };
     const rows = [];
-    for (const [name, request] of Object.entries(requests)) {
+    const measure = async (name, request, mapOf) => {
       const started = performance.now();
       let [took, longest] = [0, 0];
       const answered = call(...request).finally(() => (took = performance.now() - started));
       answered.catch(() => {});
       while (!took) {
         const asked = performance.now();
-        await call('clusters/big/map');
+        await call(`clusters/${mapOf}/map`);
         longest = Math.max(longest, performance.now() - asked);
         await sleep(5);
       }
@@ -227,7 +214,24 @@ async function planning(count = 100) {
         'Takes, ms': whole(took),
         'Slowest map meanwhile, ms': whole(longest),
       });
-    }
+    };
+
+    const other = await bed.cluster({ nodes: 1 });
+    await measure('Create the cluster', ['clusters', { name: 'big', nodes, trustedUsers: [TESTER] }], other.name);
+    const client = await new TestCluster(bed, 'big', servers).connect();
+    for (let i = 0; i < 20; i++) await Promise.all(freshKeys(5000, customer).map((key) => client.set(key, key)));
+    await client.quit();
+
+    const requests = {
+      'Add a node': ['clusters/big/plans', { addNodes: [spare] }],
+      'Balance by memory': ['clusters/big/plans', { balanceBy: 'memory' }],
+      'Switch to a ring of 10,000 points a node': [
+        'clusters/big/plans',
+        { strategy: { type: 'ring', virtualNodes: 10_000 } },
+      ],
+      'Compare every strategy': ['compare', { nodes: named(count) }],
+    };
+    for (const [name, request] of Object.entries(requests)) await measure(name, request, 'big');
     printTable(rows);
   } finally {
     await bed.stop();
