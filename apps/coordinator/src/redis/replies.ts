@@ -2,17 +2,17 @@ import { FrameScanner, ReplyDecoder } from '@slotwise/resp';
 
 const ERROR = '-'.charCodeAt(0);
 
-/** Cuts whole replies that stand one after another. */
-export function splitReplies(bytes: Buffer): Buffer[] {
+/** Where each begins of the whole replies that stand one after another from `at` on. */
+export function startsOfReplies(bytes: Buffer, at = 0): number[] {
   const scanner = new FrameScanner();
-  const replies: Buffer[] = [];
-  for (let at = 0; at < bytes.length;) replies.push(bytes.subarray(at, (at = scanner.scan(bytes, at, bytes.length))));
-  return replies;
+  const starts: number[] = [];
+  for (; at < bytes.length; at = scanner.scan(bytes, at, bytes.length)) starts.push(at);
+  return starts;
 }
 
-/** The text of a reply that is an error. */
-export const errorIn = (reply: Buffer): string | undefined =>
-  reply[0] === ERROR ? reply.toString('utf8', 1, reply.length - 2) : undefined;
+/** The text of the reply at `start`, if it is an error. */
+export const errorIn = (bytes: Buffer, start = 0): string | undefined =>
+  bytes[start] === ERROR ? bytes.toString('utf8', start + 1, bytes.indexOf('\r\n', start)) : undefined;
 
 /** The value of one whole reply. Integers are strings, which keeps 64-bit ones exact. */
 export function decodeReply<T>(reply: Buffer, stringsAs: 'text' | 'bytes'): T {

@@ -3,7 +3,7 @@ import { keyPlaces, RequestReader } from '@slotwise/resp';
 import { FatalError } from '../../model/migration-states.ts';
 import { type Connection, ignoreRefusal, keyCount, ReplyError } from '../../redis/connection.ts';
 import { keyOf } from '../../redis/key-list.ts';
-import { errorIn, splitReplies } from '../../redis/replies.ts';
+import { errorIn, startsOfReplies } from '../../redis/replies.ts';
 import { encodeCommand } from '../../redis/resp-buffer.ts';
 import type { Worker } from '../../redis/worker.ts';
 import { ASSERT_ROOM } from '../copy/memory-guard.ts';
@@ -123,7 +123,7 @@ export class SnapshotLoader {
       cluster.purpose === 'store' ? connection.send(ROOM_CHECK, 1) : undefined,
       connection.send(commands, replies),
     ]);
-    const errors = splitReplies(answers[1]).map(errorIn);
+    const errors = startsOfReplies(answers[1]).map((start) => errorIn(answers[1], start));
     const failed = errors.findIndex(Boolean);
     const error = (answers[0] && errorIn(answers[0])) ?? errors[failed];
     if (error) throw refusal(connection.node, error, commands, failed);

@@ -1,6 +1,7 @@
 import { encodeValue } from '@slotwise/resp';
 import { type Connection, ReplyError } from '../../redis/connection.ts';
-import { errorIn, splitReplies } from '../../redis/replies.ts';
+import { nameOf } from '../../redis/key-list.ts';
+import { errorIn, startsOfReplies } from '../../redis/replies.ts';
 
 const [MULTI, END] = [encodeValue(['MULTI'], 2), encodeValue(['TIME'], 2) + encodeValue(['EXEC'], 2)];
 const ONE = '1'.charCodeAt(0);
@@ -21,43 +22,53 @@ export interface Write {
 export interface Outcome {
   write: Write;
   hasFailed: boolean;
-  /** For each key, whether the target lacked it just before. Empty unless the write `readsKeys`. */
+  /** For each key, whether this write was the first of its batch to find it missing. Empty unless the write `readsKeys`. */
   missing: boolean[];
 }
 
+/** These say that the node takes no writes. Any other error is about a command and its keys. */
+const TAKES_NO_WRITES = /^(OOM|NOPERM|READONLY|LOADING|BUSY |MISCONF|NOREPLICAS|MASTERDOWN|EXECABORT .* because of:)/;
+
 /**
- * Runs writes on their target as one transaction, inside which no key expires or is evicted between the question whether
- * it exists and the write. Gives each write's outcome, and the target's time.
+ * Runs writes on their target as one transaction, inside which no key expires or is evicted. So the target is asked only
+ * once whether a key exists. Gives each write's outcome, and the target's time.
  */
 export async function applyWrites(target: Connection, writes: Write[]): Promise<{ outcomes: Outcome[]; time: number }> {
   let text = MULTI;
-  let count = 3;
-  for (const { keys, encoded, readsKeys } of writes) {
-    if (encoded === undefined) continue;
-    if (readsKeys) for (const key of keys) text += encodeValue(['EXISTS', key], 2);
+  let count = 0;
+  const asked = new Set<string>();
+  /** Gives the position of the answer among the results, or -1 if it was asked before. */
+  const ask = (key: Buffer): number => {
+    const name = nameOf(key);
+    if (asked.size === asked.add(name).size) return -1;
+    text += `*2\r\n$6\r\nEXISTS\r\n$${name.length}\r\n${name}\r\n`;
+    return count++;
+  };
+  const places = writes.map(({ keys, encoded, readsKeys }) => {
+    if (encoded === undefined) return undefined;
+    const questions = readsKeys ? keys.map(ask) : [];
     text += encoded;
-    count += 1 + (readsKeys ? keys.length : 0);
-  }
-  const replies = splitReplies(await target.send(text + END, count));
-  const executed = replies.at(-1)!;
-  const wasRefused = errorIn(executed) !== undefined;
-  const results = wasRefused ? [] : splitReplies(executed.subarray(executed.indexOf('\n') + 1));
-  for (const error of (wasRefused ? replies : results).map(errorIn)) {
-    // These say that the node takes no writes. Any other error is about a command and its keys.
-    if (
-      error &&
-      /^(OOM|NOPERM|READONLY|LOADING|BUSY |MISCONF|NOREPLICAS|MASTERDOWN|EXECABORT .* because of:)/.test(error)
-    ) {
+    return { questions, result: count++ };
+  });
+
+  const replies = await target.send(text + END, count + 3);
+  const executed = startsOfReplies(replies).at(-1)!;
+  const wasRefused = errorIn(replies, executed) !== undefined;
+  const results = startsOfReplies(replies, wasRefused ? 0 : replies.indexOf('\n', executed) + 1);
+  for (const start of results) {
+    const error = errorIn(replies, start);
+    if (error && TAKES_NO_WRITES.test(error)) {
       throw new ReplyError('node-unsupported', `Node ${target.node} refused a write: ${error}`, error);
     }
   }
 
-  let at = 0;
-  const outcomes = writes.map((write) => {
-    if (wasRefused || write.encoded === undefined) return { write, hasFailed: true, missing: [] };
-    const missing = write.readsKeys ? write.keys.map(() => results[at++]![1] !== ONE) : [];
-    return { write, missing, hasFailed: errorIn(results[at++]!) !== undefined };
+  const isMissing = (question: number) => question >= 0 && replies[results[question]! + 1] !== ONE;
+  const outcomes = writes.map((write, at) => {
+    const place = places[at];
+    if (wasRefused || !place) return { write, hasFailed: true, missing: [] };
+    const hasFailed = errorIn(replies, results[place.result]) !== undefined;
+    return { write, hasFailed, missing: place.questions.map(isMissing) };
   });
-  const [, , seconds, , microseconds] = results.at(-1)?.toString().split('\r\n') ?? [];
+  const [, , seconds, , microseconds] = wasRefused ? [] : replies.toString('latin1', results.at(-1)).split('\r\n');
   return { outcomes, time: 1000 * Number(seconds) + Number(microseconds) / 1000 };
 }

@@ -118,24 +118,28 @@ export class WriteRouter {
     const positions = keys.map((key, at) => (isReserved(key) ? STAYS : this.positions[slots[at]!]!));
     const position = positions[0]!;
     this.transfer.sourceHasOtherKeys ||= keys.some((key, at) => positions[at] === STAYS && !isReserved(key));
-    const write = {
+    // Spreading shared fields into each write would cost as much as all the rest of its replay.
+    const writeOf = (keys: Buffer[], slots: number[], encoded?: string): Write => ({
       name,
+      keys,
+      slots,
+      encoded,
       readsKeys: !rules.overwrites(name, args),
       // A module can set an expiry without saying so.
       keyExpiry: facts.isOfModule ? 0 : rules.keyExpiryIn(name, args),
       fieldExpiry: rules.fieldExpiryIn(name, args),
-    };
+    });
     const hasOneTarget = positions.every((each) => each === position) && facts.isKnownTo[position];
     if (hasOneTarget && !rules.cannotBeReplayed(name, args)) {
       const sent = rules.withoutTrimLimit(name, args);
       const encoded = (sent === args && original) || encodeValue([name, ...sent], 2);
-      return this.#push(position, { ...write, keys, slots, encoded });
+      return this.#push(position, writeOf(keys, slots, encoded));
     }
     for (const [at, key] of keys.entries()) {
       if (rules.onlyReads(name, at, keys.length)) continue;
       if (positions[at] === COMMITTED && !rules.DELETIONS.has(name)) this.transfer.markStale(key);
       if (positions[at]! >= 0)
-        this.#push(positions[at]!, { ...write, keys: [key], slots: [slots[at]!], encoded: undefined });
+        this.#push(positions[at]!, writeOf([key], [slots[at]!]));
     }
   }
 
