@@ -14,11 +14,12 @@ import { type Concern, checkEachNode, type PreflightContext, type InspectedNode 
 import { bigKeys, memory } from './checks/sizes.ts';
 import { checkOutsideClients } from './checks/outside-clients.ts';
 
-/** Asks the nodes whether a plan can work. It leaves nothing behind on them. */
+/** Asks the nodes whether a plan can work. It leaves nothing behind on them. At the `start`, no time is spent on searches that only warn. */
 export async function checkPlan(
   controller: ClusterController,
   admins: Admins,
   { view: plan, to }: StoredPlan,
+  occasion: 'preview' | 'start' = 'preview',
 ): Promise<Check[]> {
   const cluster = controller.record;
   const sources = [...new Set(plan.moves.map(({ from }) => from))];
@@ -74,7 +75,7 @@ export async function checkPlan(
     ...verdicts(
       'kept-keys',
       'No target was seen to have keys of these slots already.',
-      await heldKeys(context, controller.published),
+      await heldKeys(context, controller.published, occasion === 'preview'),
     ),
   ];
 }

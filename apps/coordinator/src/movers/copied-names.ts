@@ -31,8 +31,10 @@ export class CopiedNames {
   }
 
   async *#commands(): AsyncGenerator<Buffer> {
-    for (let bytes; (bytes = await this.#spool.shift());) {
-      for (let at = 0; at < bytes.length;) yield bytes.subarray(at + 4, (at += 4 + bytes.readUInt32LE(at)));
+    for (let parts; (parts = await this.#spool.shift());) {
+      for (const bytes of parts) {
+        for (let at = 0; at < bytes.length;) yield bytes.subarray(at + 4, (at += 4 + bytes.readUInt32LE(at)));
+      }
     }
   }
 

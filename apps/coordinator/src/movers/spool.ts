@@ -6,6 +6,8 @@ import pLimit from 'p-limit';
 import { megabytes } from '../model/figures.ts';
 
 const SEGMENT_BYTES = 256 * 1024;
+/** More parts than this are joined, since each takes memory beyond its bytes. */
+const MOST_PARTS = 32;
 /** The spools of one attempt hold this much in memory between them, and the rest on disk. */
 const MEMORY_BYTES = 32 * 1024 * 1024;
 /** The database shares the disk, so a spool never takes the last of it. */
@@ -46,8 +48,6 @@ interface Segment {
   position?: number;
 }
 
-const joined = (parts: Buffer[]) => (parts.length === 1 ? parts[0]! : Buffer.concat(parts));
-
 /**
  * A queue of bytes that takes what a source sends at once, however slowly it is used. So a pause or a rate limit neither
  * keeps the source's fork alive nor fills its buffer. Its file has no name, and so is gone after a crash too.
@@ -85,19 +85,19 @@ export class Spool {
     this.space.memoryBytes += bytes.length;
     this.#wake();
     if (segment.length < SEGMENT_BYTES) return;
-    segment.parts = [joined(segment.parts)];
+    if (segment.parts.length > MOST_PARTS) segment.parts = [Buffer.concat(segment.parts)];
     const mostInMemory = this.space.isMemoryFull ? 1 : this.segmentsInMemory;
     if (this.#segments.length > mostInMemory) await this.#moveToFile(segment);
   }
 
-  /** The oldest bytes, as soon as there are any. Gives nothing once the spool has ended and is empty. */
-  async shift(): Promise<Buffer | undefined> {
+  /** The oldest bytes, in one part or several, as soon as there are any. Gives nothing once the spool has ended and is empty. */
+  async shift(): Promise<Buffer[] | undefined> {
     while (this.isEmpty && !this.#hasEnded) await new Promise<void>((resolve) => (this.#wake = resolve));
     const segment = this.#segments.shift();
     if (!segment) return undefined;
-    if (segment.position !== undefined) return this.#readFromFile(segment);
+    if (segment.position !== undefined) return [await this.#readFromFile(segment)];
     this.space.memoryBytes -= segment.length;
-    return joined(segment.parts);
+    return segment.parts;
   }
 
   /** Nothing more will be pushed. */
@@ -115,17 +115,18 @@ export class Spool {
   }
 
   async #moveToFile(segment: Segment): Promise<void> {
-    const bytes = segment.parts.pop()!;
+    const { length } = segment;
+    const parts = segment.parts.splice(0);
     const position = (segment.position = this.#fileBytes);
-    this.#fileBytes += bytes.length;
+    this.#fileBytes += length;
     this.#segmentsInFile++;
-    this.space.memoryBytes -= bytes.length;
-    this.space.diskBytes += bytes.length;
+    this.space.memoryBytes -= length;
+    this.space.diskBytes += length;
     const write = async () => {
-      await this.space.assertRoom(bytes.length);
+      await this.space.assertRoom(length);
       this.#file ??= await this.#createFile();
-      const { bytesWritten } = await this.#file.write(bytes, 0, bytes.length, position);
-      if (bytesWritten < bytes.length) throw new Error('its disk is full');
+      const { bytesWritten } = await this.#file.writev(parts, position);
+      if (bytesWritten < length) throw new Error('its disk is full');
     };
     await this.#inTurn(write).catch((error) => Promise.reject(new SpoolFullError(messageOf(error))));
   }

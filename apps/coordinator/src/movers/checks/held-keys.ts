@@ -13,6 +13,7 @@ const KEYS_SEARCHED = 200_000;
 export function heldKeys(
   { cluster, nodes, targets, incoming }: PreflightContext,
   published: Published,
+  searches: boolean,
 ): Promise<Concern[]> {
   const outcome = 'under slotwise:held:, where no client sees them';
   return checkEachNode(targets, async (node) => {
@@ -21,7 +22,7 @@ export function heldKeys(
       const message = `Node ${node} holds keys of these slots that may be last copies, and the move would set them aside ${outcome}. Settle them first with slotwise check.`;
       return [{ verdict: 'fail', node, message }];
     }
-    if (cluster.purpose === 'cache') return [];
+    if (!searches || cluster.purpose === 'cache') return [];
 
     const slots = new Set(incoming.get(node)!.flatMap((move) => parseSlots(move.slots)));
     let searched = 0;

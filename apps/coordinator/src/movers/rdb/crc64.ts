@@ -1,21 +1,32 @@
 // Redis's CRC-64 (Jones polynomial, reflected, starting from zero), which ends every snapshot and DUMP payload. It runs
-// over a whole snapshot, so it takes eight bytes a step and keeps each number as two 32-bit halves in place of a BigInt.
+// over a whole snapshot, so it takes sixteen bytes a step. V8 computes with BigInts as fast as with machine words only
+// while they come from typed arrays and go straight back into one.
 
 const POLYNOMIAL = 0x95ac9329ac4bc9b5n;
 
-/** For each of eight positions and each byte, the low half and then the high half of its contribution. */
-const TABLE = new Int32Array(8 * 256 * 2);
+/** What each byte contributes when 0 to 15 more bytes follow it, in 16 rows of 256. */
+const TABLE = new BigInt64Array(16 * 256);
 for (let byte = 0; byte < 256; byte++) {
   let crc = BigInt(byte);
   for (let bit = 0; bit < 8; bit++) crc = (crc >> 1n) ^ (crc & 1n ? POLYNOMIAL : 0n);
-  TABLE[2 * byte] = Number(crc & 0xffffffffn);
-  TABLE[2 * byte + 1] = Number(crc >> 32n);
+  TABLE[byte] = crc;
 }
-for (let at = 512; at < TABLE.length; at += 2) {
-  const [low, high] = [TABLE[at - 512]!, TABLE[at - 511]!];
-  TABLE[at] = TABLE[2 * (low & 0xff)]! ^ ((low >>> 8) | (high << 24));
-  TABLE[at + 1] = TABLE[2 * (low & 0xff) + 1]! ^ (high >>> 8);
+for (let at = 256; at < TABLE.length; at++) {
+  const shorter = BigInt.asUintN(64, TABLE[at - 256]!);
+  TABLE[at] = TABLE[Number(shorter & 0xffn)]! ^ (shorter >> 8n);
 }
+const TABLE_HALVES = new Int32Array(TABLE.buffer);
+
+/** The checksum that is being updated, and its low and high half. */
+const SUM = new BigInt64Array(1);
+const HALVES = new Int32Array(SUM.buffer);
+
+/** What four bytes contribute. `row` is where the row of their last byte begins. */
+const ofWord = (table: BigInt64Array, row: number, word: number): bigint =>
+  table[row + 768 + (word & 0xff)]! ^
+  table[row + 512 + ((word >>> 8) & 0xff)]! ^
+  table[row + 256 + ((word >>> 16) & 0xff)]! ^
+  table[row + (word >>> 24)]!;
 
 export class Crc64 {
   #low = 0;
@@ -23,28 +34,22 @@ export class Crc64 {
 
   update(bytes: Buffer, at: number, end: number): this {
     const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
-    const table = TABLE;
-    let low = this.#low;
-    let high = this.#high;
-    for (; at + 8 <= end; at += 8) {
-      const x = low ^ view.getInt32(at, true);
-      const y = high ^ view.getInt32(at + 4, true);
-      const a = 3584 + ((x << 1) & 510);
-      const b = 3072 + ((x >>> 7) & 510);
-      const c = 2560 + ((x >>> 15) & 510);
-      const d = 2048 + ((x >>> 23) & 510);
-      const e = 1536 + ((y << 1) & 510);
-      const f = 1024 + ((y >>> 7) & 510);
-      const g = 512 + ((y >>> 15) & 510);
-      const h = (y >>> 23) & 510;
-      low = table[a]! ^ table[b]! ^ table[c]! ^ table[d]! ^ table[e]! ^ table[f]! ^ table[g]! ^ table[h]!;
-      high = table[a + 1]! ^ table[b + 1]! ^ table[c + 1]! ^ table[d + 1]!;
-      high ^= table[e + 1]! ^ table[f + 1]! ^ table[g + 1]! ^ table[h + 1]!;
+    const [table, sum, halves] = [TABLE, SUM, HALVES];
+    halves[0] = this.#low;
+    halves[1] = this.#high;
+    for (; at + 16 <= end; at += 16) {
+      sum[0] =
+        ofWord(table, 0, view.getInt32(at + 12, true)) ^
+        ofWord(table, 1024, view.getInt32(at + 8, true)) ^
+        ofWord(table, 2048, halves[1] ^ view.getInt32(at + 4, true)) ^
+        ofWord(table, 3072, halves[0] ^ view.getInt32(at, true));
     }
+    let low = halves[0];
+    let high = halves[1];
     for (; at < end; at++) {
       const index = 2 * ((low ^ bytes[at]!) & 0xff);
-      low = table[index]! ^ ((low >>> 8) | (high << 24));
-      high = table[index + 1]! ^ (high >>> 8);
+      low = TABLE_HALVES[index]! ^ ((low >>> 8) | (high << 24));
+      high = TABLE_HALVES[index + 1]! ^ (high >>> 8);
     }
     this.#low = low;
     this.#high = high;

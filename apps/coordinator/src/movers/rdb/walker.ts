@@ -1,3 +1,4 @@
+import { ByteBuffer } from '../../redis/byte-buffer.ts';
 import type { KeyHead } from './command-sink.ts';
 import { Crc64 } from './crc64.ts';
 import { CorruptDataError, UnknownFormatError } from './errors.ts';
@@ -22,7 +23,7 @@ const WHOLE_VALUE_BYTES = 128 * 1024;
 /** No element or module value that a target would take is longer, so a length past this is corrupt. */
 const MOST_HELD_BYTES = 2 ** 30;
 
-/** Is told of the keys of database 0. Each key is first offered to `wants`, and the call that follows is about it. */
+/** Is told of the keys of database 0. Each key is first offered to `wants`, and the call that follows is about it. Bytes are overwritten after that call. */
 export interface KeyVisitor {
   wants(bytes: Buffer, start: number, end: number): boolean;
   /** A short string with no eviction history, of which there may be many millions: nothing is allocated for it. */
@@ -40,6 +41,9 @@ export class SnapshotWalker {
   readonly #walk = this.#walkAll();
   #arrived: Buffer[] = [];
   #arrivedBytes = 0;
+  /** The reader's memory between records, when nothing else refers to it. A large value is read in memory of its own. */
+  readonly #reused = new ByteBuffer();
+  #isBetweenRecords = false;
   #version = 0;
   #database = 0;
   #isDone = false;
@@ -66,7 +70,9 @@ export class SnapshotWalker {
     const reader = this.#reader;
     const passed = Math.min(reader.at, reader.bytes.length);
     this.#checksum.update(reader.bytes, 0, passed);
-    reader.bytes = Buffer.concat([reader.bytes.subarray(passed), ...this.#arrived]);
+    const parts = [reader.bytes.subarray(passed), ...this.#arrived];
+    if (this.#isBetweenRecords) for (const part of parts) this.#reused.append(part);
+    reader.bytes = this.#isBetweenRecords ? this.#reused.lend() : Buffer.concat(parts);
     reader.at -= passed;
     this.#arrived = [];
     this.#arrivedBytes = 0;
@@ -86,6 +92,7 @@ export class SnapshotWalker {
 
     for (;;) {
       const next = this.#walkRecords();
+      this.#isBetweenRecords = next === 'more';
       if (next === 'end') break;
       if (next === 'more') yield;
       else yield* next;

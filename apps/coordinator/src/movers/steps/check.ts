@@ -11,7 +11,7 @@ export async function check(job: Job, admins: Admins): Promise<void> {
   if (strayed) throw new FatalError(`Node ${strayed.from} no longer owns the slots that this plan takes from it.`);
   if (job.record.checked) return;
 
-  const checks = withAccepted(await checkPlan(job.controller, admins, job.plan), job.plan.view.accept);
+  const checks = withAccepted(await checkPlan(job.controller, admins, job.plan, 'start'), job.plan.view.accept);
   const failed = checks.filter(({ verdict }) => verdict === 'fail');
   if (failed.length > 0) {
     const message = [...new Set(failed.map((each) => each.message))].join(' ');

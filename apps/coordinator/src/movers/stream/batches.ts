@@ -25,7 +25,11 @@ export interface BatchLimits {
   bytes: number;
 }
 
-export function* batchesIn(bytes: Buffer): Generator<Batch> {
+export function* batchesIn(parts: Buffer[]): Generator<Batch> {
+  for (const bytes of parts) yield* batchesOfPart(bytes);
+}
+
+function* batchesOfPart(bytes: Buffer): Generator<Batch> {
   for (let at = 0; at < bytes.length;) {
     const [start, field] = [at, (index: number) => bytes.readUInt32LE(start + 4 * index)];
     at += HEADER_BYTES + field(4);

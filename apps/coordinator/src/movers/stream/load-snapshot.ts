@@ -92,8 +92,8 @@ export class SnapshotLoader {
     // Building a key is not to count as using it. Redis 7.0 lacks this command.
     await Promise.all(this.#targets.map((target) => target.call('CLIENT', 'NO-TOUCH', 'ON').catch(ignoreRefusal)));
     const { batches, deferred } = this.spools;
-    for (let bytes; (bytes = await batches.shift());) {
-      for (const batch of batchesIn(bytes)) {
+    for (let parts; (parts = await batches.shift());) {
+      for (const batch of batchesIn(parts)) {
         if (batch.kind === 'now') await this.#send(batch);
         else if (batch.kind === 'deferred') await deferred.push(batch.bytes);
         else while (!deferred.isEmpty) for (const each of batchesIn((await deferred.shift())!)) await this.#send(each);

@@ -58,9 +58,10 @@ export class Replay {
     this.#targets = await Promise.all(this.router.targets.map((target) => target.connect()));
     for (;;) {
       this.#isStarved = true;
-      const chunk = await this.spool.shift();
+      const parts = await this.spool.shift();
       this.#isStarved = false;
-      if (!chunk) break;
+      if (!parts) break;
+      const chunk = Buffer.concat(parts);
       await this.#replay(chunk);
       this.backlog -= chunk.length;
       if (this.#markers.size === 0 && this.spool.isShort) await sleep(GATHER_MS);

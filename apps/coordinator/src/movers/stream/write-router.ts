@@ -138,8 +138,7 @@ export class WriteRouter {
     for (const [at, key] of keys.entries()) {
       if (rules.onlyReads(name, at, keys.length)) continue;
       if (positions[at] === COMMITTED && !rules.DELETIONS.has(name)) this.transfer.markStale(key);
-      if (positions[at]! >= 0)
-        this.#push(positions[at]!, writeOf([key], [slots[at]!]));
+      if (positions[at]! >= 0) this.#push(positions[at]!, writeOf([key], [slots[at]!]));
     }
   }
 
