@@ -74,18 +74,21 @@ test('a cluster with a dead node is deleted, and one adopted under its name show
 
 test('long node names hide no figure, before or after a resize to 768 pixels', async () => {
   const { bed } = suite;
-  const ids = ['eu-west-1a', 'eu-west-1b'].map((zone) => `redis-sessions-production-${zone}.internal.example.com`);
+  const ids = ['eu-west-1a', 'eu-west-1b', 'eu-west-1c'].map(
+    (zone) => `redis-sessions-production-${zone}.internal.example.com`,
+  );
   const servers = await Promise.all(ids.map((id) => bed.server(id)));
   await bed.api.createCluster({ body: { name: 'long', nodes: servers.map(({ node }) => node) } });
   const cluster = new TestCluster(bed, 'long', servers);
   const client = await cluster.connect();
   await fill(client, 2000, { value: () => 'x'.repeat(100) });
   bed.onStop(trickle(client, Array(60).fill('session:hot'), 50).stop);
+  const removal = await cluster.migrate({ removeNodes: [ids[2]] });
   const plan = await cluster.plan({ weights: { [ids[0]]: 3 } });
   const tab = await suite.open();
   const overflowing = () =>
     tab.page.evaluate(() =>
-      [document.documentElement, ...document.querySelectorAll('.scroller, .screens')]
+      [document.documentElement, ...document.querySelectorAll('.scroller, .screens, td')]
         .filter((box) => box.scrollWidth > box.clientWidth)
         .map((box) => box.ariaLabel ?? 'the page'),
     );
@@ -94,6 +97,9 @@ test('long node names hide no figure, before or after a resize to 768 pixels', a
     ['', 'Nodes'],
     [`/plans/${plan.id}`, 'Moves'],
     ['/hot-keys', 'Busiest keys'],
+    ['/strategies', 'Strategies'],
+    ['/history?view=audit', 'Audit log'],
+    [`/migrations/${removal.id}`, 'Sealed servers'],
   ]) {
     await tab.page.setViewportSize({ width: 1366, height: 850 });
     await tab.page.goto(`/clusters/long${path}`);

@@ -15,7 +15,13 @@ export function duration(seconds: number): string {
   return seconds < 5400 ? `${Math.round(seconds / 60)} min` : `${(seconds / 3600).toFixed(1)} h`;
 }
 
-export const time = (at: string | number): string => `${new Date(at).toISOString().slice(0, 19)}Z`;
+/** A time on the local clock, in a form that options such as `--from` read back. */
+export function time(at: string | number): string {
+  const date = new Date(at);
+  const aheadMs = -date.getTimezoneOffset() * 60_000;
+  const offset = (aheadMs < 0 ? '-' : '+') + new Date(Math.abs(aheadMs)).toISOString().slice(11, 16);
+  return new Date(date.getTime() + aheadMs).toISOString().slice(0, 19) + (aheadMs === 0 ? 'Z' : offset);
+}
 
 export const shortened = (text: string, most = 60): string =>
   text.length > most ? `${text.slice(0, most - 1)}…` : text;

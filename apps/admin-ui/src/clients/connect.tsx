@@ -1,6 +1,8 @@
+import { useQuery } from '@tanstack/react-query';
 import { Link } from '@tanstack/react-router';
 import { useState } from 'react';
 import { useCluster } from '../api/cluster-context.ts';
+import { queries } from '../api/queries.ts';
 import { useIsAdmin } from '../api/session.ts';
 import { Segments } from '../ui/form.tsx';
 import { Card } from '../ui/page.tsx';
@@ -11,9 +13,10 @@ const INSTALL_CLIENT = `npm run setup && npm pack --workspace @slotwise/client
 npm install --prefix ~/my-service ./slotwise-client-*.tgz`;
 
 /** A cluster's name has no quote or space, so it is safe in a string and on a command line. */
-function stepsFor(name: string) {
+function stepsFor(name: string, urls: string[]) {
+  const quoted = urls.map((url) => `'${url}'`).join(', ');
   const options = `{
-  coordinator: '${location.origin}',
+  coordinator: ${urls.length > 1 ? `[${quoted}]` : quoted},
   cluster: '${name}',
   token: process.env.SLOTWISE_TOKEN,
 }`;
@@ -35,7 +38,7 @@ const redis = new Redis({ Connector });`,
     proxy: {
       about: 'For any Redis client, in any language. The token is its password.',
       install: 'npm run setup && npm pack\nnpm install --global --allow-scripts=better-sqlite3 ./slotwise-[0-9]*.tgz',
-      use: `slotwise proxy --url ${location.origin} --cluster ${name} &
+      use: `slotwise proxy --url ${urls.join()} --cluster ${name} &
 REDISCLI_AUTH=$SLOTWISE_TOKEN redis-cli -p 6380 PING`,
     },
   };
@@ -44,7 +47,10 @@ REDISCLI_AUTH=$SLOTWISE_TOKEN redis-cli -p 6380 PING`,
 export function Connect() {
   const { name } = useCluster();
   const [way, setWay] = useState<keyof typeof WAYS>('sdk');
-  const { about, install, use } = stepsFor(name)[way];
+  const running = useQuery(queries.coordinators()).data?.items.map(({ url }) => url) ?? [];
+  // An address that is no coordinator's own is a load balancer's, which already leads to them all.
+  const urls = running.includes(location.origin) ? running : [location.origin];
+  const { about, install, use } = stepsFor(name, urls)[way];
   return (
     <Card
       title="Connect a service"

@@ -4,6 +4,7 @@ import { useState } from 'react';
 import { queries } from '../api/queries.ts';
 import { DataTable } from '../ui/data-table.tsx';
 import { capitalise, formatTime, withLocalTimes } from '../ui/format.ts';
+import { Name } from '../ui/node.tsx';
 import { Card, Page } from '../ui/page.tsx';
 import { Empty, Loaded } from '../ui/states.tsx';
 
@@ -51,9 +52,9 @@ export function AuditEntries({ cluster }: { cluster?: string }) {
               more={query}
               columns={[
                 { title: 'When', cell: (entry) => formatTime(entry.at) },
-                { title: 'Who', cell: (entry) => entry.actor },
+                { title: 'Who', cell: (entry) => <Name text={entry.actor} /> },
                 { title: 'Action', cell: (entry) => <strong>{inWords(entry.action)}</strong> },
-                cluster === undefined && { title: 'Cluster', cell: (entry) => entry.cluster ?? '–' },
+                cluster === undefined && { title: 'Cluster', cell: (entry) => <Name text={entry.cluster ?? '–'} /> },
                 { title: 'Detail', kind: 'prose', cell: (entry) => <Detail text={withLocalTimes(entry.detail)} /> },
               ]}
             />

@@ -70,8 +70,8 @@ export function Report({ report }: { report: MigrationReport }) {
           ))}
           <Figure
             label="Longest freeze"
-            value={formatMs(report.longestFreezeMs)}
-            note={`of ${plural(report.freezes, 'freeze')}`}
+            value={report.freezes > 0 ? formatMs(report.longestFreezeMs) : '–'}
+            note={report.freezes > 0 ? `of ${plural(report.freezes, 'freeze')}` : 'nothing was frozen'}
           />
         </dl>
         <p className="muted">
@@ -89,19 +89,19 @@ export function Report({ report }: { report: MigrationReport }) {
             rows={stillSealed}
             rowKey={({ address }) => address}
             columns={[
-              { title: 'Node', cell: ({ node }) => node },
-              { title: 'Server', cell: ({ address }) => address },
-              { title: 'Sign in as', cell: ({ signInAs }) => signInAs ?? 'its usual user' },
               {
-                title: 'Commands',
-                kind: 'prose',
-                cell: ({ commands }) =>
-                  commands.map((command) => (
-                    <p key={command}>
-                      <code>{command}</code>
+                title: 'Server',
+                cell: ({ node, address, signInAs }) => (
+                  <>
+                    <NodeName id={node} />
+                    <p className="hint indented">
+                      {address}
+                      {signInAs && `, as ${signInAs}`}
                     </p>
-                  )),
+                  </>
+                ),
               },
+              { title: 'Commands', kind: 'prose', cell: ({ commands }) => <pre>{commands.join('\n')}</pre> },
             ]}
           />
         </Card>

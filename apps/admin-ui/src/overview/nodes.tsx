@@ -50,9 +50,9 @@ export function Nodes() {
         to="/clusters/$name/plans"
         params={{ name }}
         search={{ change: 'drain', node: id }}
-        aria-label={`Change ${id}`}
+        aria-label={`Drain ${id}`}
       >
-        Change
+        Drain
       </Link>
     </div>
   );

@@ -25,6 +25,7 @@ export function Checks({ checks }: { checks: Check[] }) {
     <Card title="Checks">
       <DataTable
         label="Checks"
+        pageSize={20}
         rows={WORST_FIRST.flatMap(({ verdict }) => withVerdict(checks, verdict))}
         rowKey={(check) => checks.indexOf(check)}
         filterBy={({ name, node = '', message }) => `${name} ${node} ${message}`}

@@ -2,6 +2,7 @@ import { changesNothing, type Plan } from '@slotwise/protocol';
 import { Link } from '@tanstack/react-router';
 import { useCluster } from '../api/cluster-context.ts';
 import { useIsAdmin } from '../api/session.ts';
+import { plural } from '../ui/format.ts';
 import { Notice } from '../ui/states.tsx';
 import { AcceptChecks } from './accept.tsx';
 import { PreviewButton } from './use-preview.tsx';
@@ -44,9 +45,20 @@ export function WhyNotStartable({ plan }: { plan: Plan }) {
       {planAgain}
     </div>
   );
+  const [first, ...others] = plan.checks.filter((check) => check.verdict === 'fail');
   return (
     <Notice tone="bad" action={actions}>
-      This plan cannot be started. {plan.checks.find((check) => check.verdict === 'fail')?.message}
+      This plan cannot be started. {first?.message}{' '}
+      {first?.name === 'cross-slot' && (
+        <>
+          (or open{' '}
+          <Link to="/clusters/$name/groups" params={{ name }}>
+            the trial
+          </Link>
+          ).{' '}
+        </>
+      )}
+      {others.length > 0 && <strong>{plural(others.length, 'more check')} failed below.</strong>}
     </Notice>
   );
 }

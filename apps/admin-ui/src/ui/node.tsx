@@ -26,11 +26,14 @@ export function Swatch({ id }: { id: string }) {
 /** A longer name may wrap, so that it never pushes a table's figures out of sight. */
 const LONGEST_UNBROKEN = 12;
 
+export const Name = ({ text }: { text: string }) =>
+  text.length > LONGEST_UNBROKEN ? <span className="long-name">{text}</span> : text;
+
 export function NodeName({ id }: { id: string }) {
   return (
     <span className="node">
       <Swatch id={id} />
-      {id.length > LONGEST_UNBROKEN ? <span className="long-name">{id}</span> : id}
+      <Name text={id} />
     </span>
   );
 }

@@ -28,8 +28,9 @@ const reportLines = ({
   notSafeToSwitchOff = [],
   stillSealed = [],
 }: MigrationReport): Lines => [
-  `Moved ${counted(actual.slots, 'slot')}, ${counted(actual.keys, 'key')} and ${size(actual.bytes)} in ${duration(actual.seconds)}.`,
-  `${counted(freezes, 'freeze')}, the longest ${longestFreezeMs.toFixed(1)} ms. ${counted(verified.valuesCompared, 'value')} compared.`,
+  `Moved ${counted(actual.slots, 'slot')} and ${counted(actual.keys, 'key')} in ${duration(actual.seconds)}, with ${size(actual.bytes)} sent.`,
+  freezes > 0 &&
+    `${counted(freezes, 'freeze')}, the longest ${longestFreezeMs.toFixed(1)} ms. ${counted(verified.valuesCompared, 'value')} compared.`,
   ...kept.map(
     ({ node, slots, reason, count }) =>
       `Held ${count === undefined ? 'keys' : counted(count, 'key')} on ${node}, in slots ${shortened(slots)}: ${reason}`,

@@ -34,7 +34,7 @@ export function sealObstacles(cluster: SealSettings, nodeId: string, server: Ser
     ? affected.filter(({ activity }) => activity === 'keys' || activity === 'channels')
     : outsideClients(affected);
   if (cutOff.length > 0) {
-    const message = `Sealing node ${nodeId} would cut off clients that use its data without Slotwise: ${describeClients(cutOff)}. Move them to Slotwise, or add their user to trustedUsers.`;
+    const message = `Sealing node ${nodeId} would cut off clients that use its data without Slotwise: ${describeClients(cutOff)}. Move them to Slotwise, or trust their user.`;
     obstacles.push({ kind: 'data-client', message });
   }
 
@@ -45,7 +45,7 @@ export function sealObstacles(cluster: SealSettings, nodeId: string, server: Ser
   );
   if (losesOtherDatabases && stranded.length > 0) {
     const where = stranded.map(({ database, keys }) => `${keys} in database ${database}`).join(', ');
-    const message = `Node ${nodeId} has keys outside database 0 (${where}), and sealing it takes them from ${[...sealing].join(', ')} too. Move them, or connect their program as a user in trustedUsers.`;
+    const message = `Node ${nodeId} has keys outside database 0 (${where}), and sealing it takes them from ${[...sealing].join(', ')} too. Move them, or connect their program as a trusted user.`;
     obstacles.push({ kind: 'other-database', message });
   }
 

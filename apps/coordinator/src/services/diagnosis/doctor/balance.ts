@@ -72,14 +72,15 @@ function unevenLoad(cluster: Cluster, slotLoad: SlotLoad, measure: 'bytes' | 'ca
     node: node.id,
   } as const;
   if (values[fattest]! <= fair) return [{ ...common, evidence, remedy: `Balance by ${by}.`, plan: { balanceBy: by } }];
+  const isWorthBalancing = load > values[fattest]! * 1.1;
+  const meanwhile = isWorthBalancing ? ` Until then, balancing by ${by} moves the node's other load away.` : '';
   return [
     {
       ...common,
       ...judged(common.code, fattest),
       evidence: `${evidence} Slot ${fattest} alone has ${show(values[fattest]!)}.`,
-      remedy: 'No table can split a slot: spread its keys over more names or hash tags.',
-      // Moving the node's other slots away still helps, if they carry enough load.
-      ...(load > values[fattest]! * 1.1 && { plan: { balanceBy: by } }),
+      remedy: `No table can split a slot: spread its keys over more names or hash tags.${meanwhile}`,
+      ...(isWorthBalancing && { plan: { balanceBy: by } }),
     },
   ];
 }

@@ -45,7 +45,7 @@ export function outsideClientFindings(cluster: Cluster, node: string, server: Se
       severity: 'warning',
       title: `The seal on node ${node} refuses programs that ask for data`,
       evidence: `${describeClients(refused)}.`,
-      remedy: 'They get NOPERM errors. Move them to Slotwise, or add their user to trustedUsers.',
+      remedy: 'They get NOPERM errors. Move them to Slotwise, or trust their user.',
     },
     lockedOut.length > 0 && {
       code: 'default-user-off',
