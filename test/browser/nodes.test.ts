@@ -5,7 +5,7 @@ import { fill } from '../harness/keyspace.ts';
 import { expectAccessible, shareBrowser } from './suite.ts';
 import { trickle } from './traffic.ts';
 
-const suite = shareBrowser();
+const suite = shareBrowser({ env: { SLOTWISE_HEALTH_INTERVAL_MS: '250', SLOTWISE_DOWN_AFTER_MS: '1000' } });
 
 test("a cluster's only node, once dead, is offered a new address and no Drop", async () => {
   const cluster = await suite.bed.cluster({ nodes: 1, spares: 1 });
@@ -29,6 +29,18 @@ test("a cluster's only node, once dead, is offered a new address and no Drop", a
   await expect
     .poll(async () => (await tab.rows('Nodes'))[0].slice(0, 2))
     .toEqual([expect.stringContaining(`:${cluster.server('n2').port}`), 'Up']);
+});
+
+test('a dialog that was opened from a finding outlasts the death of another node', async () => {
+  const cluster = await suite.bed.cluster({ nodes: 2 });
+  await cluster.server('n2').kill();
+  const tab = await suite.open({ path: `/clusters/${cluster.name}` });
+  const finding = tab.page.getByRole('listitem').filter({ hasText: 'Node n2 is down' });
+  await finding.getByRole('button', { name: 'Change address of n2…' }).click();
+  await tab.field('New address').fill('half typed');
+  await cluster.server('n1').kill();
+  await tab.sees('Node n1 is down');
+  expect(await tab.field('New address').inputValue()).toBe('half typed');
 });
 
 test('a cluster with a dead node is deleted, and one adopted under its name shows its own slots', async () => {

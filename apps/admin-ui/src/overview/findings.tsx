@@ -17,7 +17,11 @@ const SHOWN_AT_FIRST = 3;
 
 function useDiagnosis() {
   const { name, cluster } = useCluster();
-  return useQuery(queries.findings(name, downIn(cluster)));
+  // The last findings stay until the next are in, or a dialog that was opened from one would close.
+  return useQuery({
+    ...queries.findings(name, downIn(cluster)),
+    placeholderData: (last, asked) => (asked?.queryKey[1] === name ? last : undefined),
+  });
 }
 
 export function Findings() {
@@ -40,6 +44,12 @@ export function HotKeyAdvice() {
   return <FindingList title="What helps" findings={findings ?? []} />;
 }
 
+/** A key that a finding keeps while others come and go. */
+function keyOf(finding: Finding, all: Finding[]): string {
+  const alike = all.filter(({ code, node }) => code === finding.code && node === finding.node);
+  return finding.id ?? `${finding.code} ${finding.node} ${alike.indexOf(finding)}`;
+}
+
 function FindingList({ title, findings, withRemedies }: { title: string; findings: Finding[]; withRemedies?: true }) {
   const [all, setAll] = useState(false);
   if (findings.length === 0) return null;
@@ -51,8 +61,8 @@ function FindingList({ title, findings, withRemedies }: { title: string; finding
   return (
     <Card title={title} actions={toggle}>
       <ul className="findings">
-        {findings.slice(0, all ? undefined : SHOWN_AT_FIRST).map((finding, i) => (
-          <li key={finding.id ?? `${finding.code} ${finding.node} ${i}`}>
+        {findings.slice(0, all ? undefined : SHOWN_AT_FIRST).map((finding) => (
+          <li key={keyOf(finding, findings)}>
             <Verdict word={finding.severity} />
             <div>
               <h3>{finding.title}</h3>
