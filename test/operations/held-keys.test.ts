@@ -180,6 +180,16 @@ test('a stray whose slot comes to its node is announced, set aside with its expi
   expect(await finding(cluster, 'held-keys')).toBeUndefined();
 });
 
+test('a repair restores many small keys and a big one, each with its own value', async () => {
+  const cluster = await bed.cluster({ nodes: 2 });
+  const [big, ...small] = Array.from({ length: 700 }, (_, index) => `{b}${index}`);
+  const holder = cluster.server('n2').admin;
+  await holder.mset(big, 'x'.repeat(400_000), ...small.flatMap((key) => [key, key]));
+  expect(await repair(cluster, 'restore-missing')).toMatchObject({ restored: 700, remaining: 0 });
+  const client = await cluster.connect();
+  expect([await client.strlen(big), await client.mget(small)]).toEqual([400_000, small]);
+});
+
 test('a cache restores the strays that their owner lacks when told to, and deletes the others', async () => {
   const cluster = await bed.cluster({ nodes: 2, purpose: 'cache' });
   const [missing, differs] = await namesOn(cluster, 'n1', 2);

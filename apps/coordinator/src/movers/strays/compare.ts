@@ -1,3 +1,4 @@
+import pMap from 'p-map';
 import { type Connection, ReplyError } from '../../redis/connection.ts';
 import { type Digest, digestsOf, sameDigest } from '../copy/digest.ts';
 import { originalName } from './set-aside.ts';
@@ -12,13 +13,48 @@ function compareDigests(stray: Digest, owned: Digest): Comparison {
   return sameDigest(stray, owned) && stray.hash && owned.hash && stray.type !== 'stream' ? 'identical' : 'different';
 }
 
-export async function compareWithOwner(holder: Connection, owner: Connection, keys: Buffer[]): Promise<Comparison[]> {
+interface ComparedKey {
+  key: Buffer;
+  comparison: Comparison;
+  /** Whether it is known not to be a big key. */
+  isSmall: boolean;
+}
+
+export async function compareWithOwner(holder: Connection, owner: Connection, keys: Buffer[]): Promise<ComparedKey[]> {
   const [strays, owned] = await Promise.all([digestsOf(holder, keys), digestsOf(owner, keys.map(originalName))]);
-  return strays.map((stray, index) => compareDigests(stray, owned[index]!));
+  return strays.map((stray, index) => ({
+    key: keys[index]!,
+    comparison: compareDigests(stray, owned[index]!),
+    isSmall: Boolean(stray.hash),
+  }));
+}
+
+/** With values of at most 256 KB, this many take 32 MB. */
+const SMALL_KEYS_AT_ONCE = 128;
+
+/** Copies to their owner the strays that it lacks, and gives those that it took. Big ones go one at a time. */
+export async function restoreMissing(
+  holder: Connection,
+  owner: Connection,
+  compared: ComparedKey[],
+): Promise<Buffer[]> {
+  const missing = compared.filter(({ comparison }) => comparison === 'missing');
+  const restore = async ({ key }: ComparedKey) => ((await restoreToOwner(holder, owner, key)) ? [key] : []);
+  const small = await pMap(
+    missing.filter(({ isSmall }) => isSmall),
+    restore,
+    { concurrency: SMALL_KEYS_AT_ONCE },
+  );
+  const big = await pMap(
+    missing.filter(({ isSmall }) => !isSmall),
+    restore,
+    { concurrency: 1 },
+  );
+  return [...small, ...big].flat();
 }
 
 /** Copies a stray to its owner, unless that has a key of the name by now. Gives whether it did. */
-export async function restoreToOwner(holder: Connection, owner: Connection, key: Buffer): Promise<boolean> {
+async function restoreToOwner(holder: Connection, owner: Connection, key: Buffer): Promise<boolean> {
   const [value, expiry] = await Promise.all([
     holder.bytes<Buffer | null>('DUMP', key),
     holder.call('PEXPIRETIME', key),

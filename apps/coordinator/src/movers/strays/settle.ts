@@ -8,7 +8,7 @@ import { hasIdentity, readFingerprint } from '../../redis/fingerprint.ts';
 import { nameOf } from '../../redis/key-list.ts';
 import { readMapHead } from '../../redis/stored-map.ts';
 import type { Pace, Worker } from '../../redis/worker.ts';
-import { compareWithOwner, deleteUnlessWritten, restoreToOwner } from './compare.ts';
+import { compareWithOwner, deleteUnlessWritten, restoreMissing } from './compare.ts';
 import { countHeldKeys, scanStrays, type Stray } from './find.ts';
 import { isSetAside, setAside } from './set-aside.ts';
 
@@ -193,16 +193,14 @@ class StraySettler {
     const { purpose } = this.#record().cluster;
     const restored = new Set<Buffer>();
     const choose = async (keys: Buffer[]) => {
-      const comparisons = await compareWithOwner(worker.connection, owner, keys);
-      const chosen: Buffer[] = [];
-      for (const [index, key] of keys.entries()) {
-        const restores = comparisons[index] === 'missing' && this.options.order === 'restore-missing';
-        const isRestored = restores && (await restoreToOwner(worker.connection, owner, key));
-        if (isRestored) restored.add(key);
-        const ownerHasSameValue = isRestored || comparisons[index] === 'identical';
-        if (reasonToDelete({ purpose, held: true, ownerHasSameValue })) chosen.push(key);
-      }
-      return chosen;
+      const compared = await compareWithOwner(worker.connection, owner, keys);
+      const restores = this.options.order === 'restore-missing';
+      const given = new Set(restores ? await restoreMissing(worker.connection, owner, compared) : []);
+      for (const key of given) restored.add(key);
+      return compared.flatMap(({ key, comparison }) => {
+        const ownerHasSameValue = given.has(key) || comparison === 'identical';
+        return reasonToDelete({ purpose, held: true, ownerHasSameValue }) ? [key] : [];
+      });
     };
     const deleted = await this.#deleteWatched(
       worker,

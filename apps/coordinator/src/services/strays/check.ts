@@ -34,8 +34,8 @@ export async function checkStrays(controller: ClusterController, admins: Admins)
           found.strays += keys.length;
           found.held += strays.filter(({ key, slot }) => isSetAside(key) || held.has(slot)).length;
           found.examples.push(...keys.slice(0, KEYS_NAMED - found.examples.length).map(keyText));
-          const kinds = workerOf(owner).then((worker) => compareWithOwner(connection, worker.connection, keys));
-          for (const kind of await kinds.catch(note)) if (kind) found[kind]++;
+          const compared = workerOf(owner).then((worker) => compareWithOwner(connection, worker.connection, keys));
+          for (const { comparison } of await compared.catch(note)) if (comparison) found[comparison]++;
         }
       }
     } catch (error) {
