@@ -14,7 +14,11 @@ x-node: &node
   image: redis:8
   command: [redis-server, --appendonly, 'yes', --requirepass, '${REDIS_PASSWORD:?set REDIS_PASSWORD}']
   environment: { REDISCLI_AUTH: '${REDIS_PASSWORD}' }
-  healthcheck: { test: 'redis-cli ping | grep -q PONG', interval: 5s, start_period: 5m }
+  healthcheck:
+    # The seal switches `default` off on a server with an AOF, and slotwise-operator takes its place.
+    test: redis-cli --user slotwise-operator ping | grep -q PONG || redis-cli ping | grep -q PONG
+    interval: 5s
+    start_period: 5m
   restart: unless-stopped
 
 services:
