@@ -1,7 +1,9 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { slotwise } from '../cli/run.ts';
-import { Bed } from '../harness/bed.ts';
+import { Bed, TestCluster } from '../harness/bed.ts';
 import { fill } from '../harness/keyspace.ts';
+import { until } from '../harness/until.ts';
+import { relayedServer } from '../operations/setup.ts';
 
 let bed;
 beforeAll(async () => (bed = await Bed.start()));
@@ -47,4 +49,26 @@ test('a check that nobody can make true cannot be accepted, nor can a misspelt o
       message: expect.stringContaining('can be accepted'),
     });
   }
+});
+
+test('a map that is made while a plan is checked is not taken for a sign of an outdated database', async () => {
+  const [n1, n2] = await Promise.all([relayedServer(bed, 'n1'), bed.server('n2')]);
+  const cluster = new TestCluster(bed, 'racing', [n1, n2]);
+  await bed.api.createCluster({ body: { name: 'racing', nodes: [n1.node, n2.node] } });
+  const { version } = await cluster.map();
+  let isRaced = false;
+  n1.relay.inspect = (chunk, _, link) => {
+    if (!chunk.includes('*1\r\n$4\r\nINFO\r\n')) return;
+    // The node's own check queues up behind this request, and stores the new map before the plan's check reads it.
+    const queued = new Promise((resolve) => (n1.relay.inspect = (next) => next.includes('commandstats') && resolve()));
+    const changed = until('a newer map', async () => (await cluster.map()).version > version);
+    link.hold(
+      'request',
+      Promise.all([queued, changed]).then(() => (isRaced = true)),
+    );
+    void bed.api.updateNode({ name: 'racing', id: 'n2', body: { advertise: `localhost:${n2.port}` } });
+  };
+  const { checks } = await cluster.plan({ moves: [{ slots: '0', to: 'n2' }] });
+  expect(isRaced).toBe(true);
+  expect(checks.filter(({ verdict }) => verdict === 'fail')).toEqual([]);
 });

@@ -28,7 +28,7 @@ export async function checkPlan(
   const nodes = new Map<string, InspectedNode>();
   const unreachable = await checkEachNode([...new Set([...sources, ...targets])], async (node) => {
     const admin = await admins.get(known.get(node)!);
-    const { info } = await inspect(admin, controller.record);
+    const { info } = await inspect(admin, () => controller.record);
     nodes.set(node, { admin, info, managedReplicas: known.get(node)!.replicas?.length });
     return [];
   });

@@ -15,10 +15,13 @@ export interface Inspection {
   otherDatabases: string[];
 }
 
-/** Looks at a server without changing it, and throws unless it can be a node of this cluster, or of a new one. */
+/**
+ * Looks at a server without changing it, and throws unless it can be a node of this cluster, or of a new one. The record
+ * is asked for after the server's map has been read, since an earlier one would take a map made meanwhile for a lost one.
+ */
 export async function inspect(
   admin: Connection,
-  cluster?: { id: string; version: number },
+  latestRecord?: () => { id: string; version: number } | undefined,
   { mayBeReplica = false } = {},
 ): Promise<Inspection> {
   const info = await admin.info().catch((error) => Promise.reject(withRules(error)));
@@ -31,7 +34,7 @@ export async function inspect(
     throw unfit(`is a replica of ${info.master_host}:${info.master_port}; give the primary`);
   await assertRights(admin);
   const head = await readMapHead(admin);
-  assertOurs(admin.node, head, cluster);
+  assertOurs(admin.node, head, latestRecord?.());
 
   const otherDatabases = Object.keys(info)
     .filter((field) => /^db[1-9]\d*$/.test(field))

@@ -62,7 +62,7 @@ export class Newcomers {
   /** Throws unless each is fit, free and distinct. */
   async inspect(nodes: readonly NodeInput[], cluster?: Cluster): Promise<Inspection[]> {
     const ids = new Map<string, string>();
-    const inspectOne = async (node: NodeInput) => inspect(await this.admins.get(node), cluster);
+    const inspectOne = async (node: NodeInput) => inspect(await this.admins.get(node), () => cluster);
     const inspections = await pMap(nodes, inspectOne, { concurrency: SERVERS_AT_ONCE });
     for (const [index, inspection] of inspections.entries()) {
       const { id } = nodes[index]!;
@@ -92,7 +92,7 @@ export class Newcomers {
       const server = replicaAddress(node, replica);
       const name = `${node.id} (replica ${shownAddress(server)})`;
       const admin = await this.admins.get(server);
-      const { runId, head, info, keys, otherDatabases } = await inspect(admin, cluster, { mayBeReplica: true });
+      const { runId, head, info, keys, otherDatabases } = await inspect(admin, () => cluster, { mayBeReplica: true });
       const owner = this.ownerOf(runId);
       if (taken.has(runId)) throw duplicateError(taken.get(runId)!, name);
       if (owner?.node !== node.id || owner.cluster !== cluster?.name)

@@ -23,7 +23,7 @@ async function readCopy(admins: Admins, server: Server): Promise<Copy & { server
       `The server at ${placeOf({ host, port })} holds no map, so it has not loaded a node's snapshot. Check its dir and dbfilename, and that appendonly is off.`,
     );
   }
-  const { runId, info } = await inspect(admin, { id: head.clusterId, version: head.version });
+  const { runId, info } = await inspect(admin, () => ({ id: head.clusterId, version: head.version }));
   const map = (await readMap(admin, head.clusterId))!;
   return { server, host, port, runId, replicas: Number(info.connected_slaves), id: head.storedOn, map };
 }

@@ -35,7 +35,7 @@ export async function updateNode(
   const before = nodeOf(cluster.record, id);
   const change = addressChangeOf(before, request);
   assertWellFormed([{ ...change, replicas: change.sentinel && before.replicas }]);
-  const server = await inspect(await admins.get(change), cluster.record);
+  const server = await inspect(await admins.get(change), () => cluster.record);
   await confirmPrimary(servers, change, server.runId);
   const { version } = cluster.record;
   await cluster.commit((latest) => {
