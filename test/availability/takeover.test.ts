@@ -1,6 +1,8 @@
 import { chmodSync, cpSync, readFileSync } from 'node:fs';
 import { CoordinatorProcess } from '@slotwise/cli/sandbox';
+import { connector } from '@slotwise/client';
 import { createApiClient } from '@slotwise/protocol';
+import { Redis } from 'ioredis';
 import { expect, onTestFinished, test } from 'vitest';
 import { send, watch } from '../api/http.ts';
 import { Bed } from '../harness/bed.ts';
@@ -42,12 +44,16 @@ const termUsers = async ({ admin }) => (await admin.acl('USERS')).filter((user) 
 test('on SIGTERM the lead is handed over without waiting for the lease, and clients change over', async () => {
   const { cluster, name, leader, follower } = await start({ env: { SLOTWISE_LEASE_MS: '86400000' } });
   const clients = await Promise.all(Array.from({ length: 6 }, () => cluster.connect()));
+  const ioredis = new Redis({ Connector: connector(await cluster.access()) });
+  onTestFinished(() => ioredis.disconnect());
+  // The proxy has a second stream, for the token that it takes as a password.
+  await Promise.all([ioredis.ping(), cluster.proxy()]);
   await leader.kill('SIGTERM');
   await cluster.migrate(MOVE);
   expect((await follower.api.listCoordinators({})).items).toEqual([{ url: follower.url, leader: true }]);
   await expect
     .poll(async () => (await send(follower, 'GET', '/metrics')).text)
-    .toContain(`slotwise_watchers{cluster="${name}"} 6`);
+    .toContain(`slotwise_watchers{cluster="${name}"} 9`);
   expect(await clients[0].set('a', 1)).toBe('OK');
 });
 
