@@ -1,25 +1,21 @@
+import { resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { parseArgs } from 'node:util';
 import { Bed } from '../harness/bed.ts';
 import { until } from '../harness/until.ts';
 import { median, printTable, whole } from './figures.ts';
-import { timeMaps } from './watchers.ts';
+import { figuresOf, timeMaps } from './watchers.ts';
 
 // Standby coordinators on a PostgreSQL server of this machine, with default settings throughout.
 // `npm run bench -- availability takeover` runs one part: takeover, freeze or watchers.
-const TAKEOVERS = 4;
-const MIGRATIONS = 10;
+// With `--release DIR`, a built clone of 0.1.0 joins the part `freeze`.
+const TAKEOVERS = 5;
+const MIGRATIONS = 20;
 const WARM_UP_MIGRATIONS = 2;
 const WATCHERS = 10_000;
 const KEY = 'busy';
 
-async function withCluster(coordinators, work) {
-  const bed = await Bed.start({ coordinators, direct: true });
-  try {
-    return await work(bed, await bed.cluster({ nodes: 2 }));
-  } finally {
-    await bed.stop();
-  }
-}
+const { values, positionals } = parseArgs({ options: { release: { type: 'string' } }, allowPositionals: true });
 
 const spread = (name, values) => ({
   [`${name}, median ms`]: median(values).toFixed(1),
@@ -65,54 +61,58 @@ async function takeover() {
   return rows;
 }
 
-/** One busy slot is scanned to and fro. Its client, which writes without a pause, watches the last coordinator: the standby, if any. */
-async function freeze() {
-  const rows = [];
-  for (const [database, coordinators] of Object.entries({
-    SQLite: 0,
-    PostgreSQL: 1,
-    'PostgreSQL, through a standby': 2,
-  })) {
-    await withCluster(coordinators, async (bed, cluster) => {
-      const client = await cluster.connect({ coordinator: bed.url.split(',')[0] });
-      let [longestCall, isDone] = [0, false];
-      const writing = (async () => {
-        for (let sentAt; !isDone; longestCall = Math.max(longestCall, performance.now() - sentAt)) {
-          sentAt = performance.now();
-          await client.incr(KEY);
-        }
-      })();
-      const [freezes, calls] = [[], []];
-      for (let round = 0; round < WARM_UP_MIGRATIONS + MIGRATIONS; round++) {
-        const { slot, node } = await cluster.locate(KEY);
-        longestCall = 0;
-        const moves = [{ slots: String(slot), to: node === 'n1' ? 'n2' : 'n1' }];
-        const { report } = await cluster.migrate({ moves, mover: 'scan' });
-        if (round < WARM_UP_MIGRATIONS) continue;
-        freezes.push(report.longestFreezeMs);
-        calls.push(longestCall);
-      }
-      isDone = true;
-      await writing;
-      rows.push({
-        Database: database,
-        ...spread('Freeze', freezes),
-        'Slowest call, median ms': median(calls).toFixed(1),
-      });
-    });
+/** A cluster with one busy slot. Its client watches the last coordinator, which is the standby if there is one. */
+async function busySide({ coordinators = 0, release }) {
+  const bin = release && resolve(release, 'apps/coordinator/dist/slotwise.js');
+  const { connect } = await import(release ? resolve(release, 'apps/client-sdk/dist/index.js') : '@slotwise/client');
+  const bed = await Bed.start({ coordinators, bin, direct: true });
+  // Release 0.1.0 has no seal, and always scans.
+  const cluster = await bed.cluster({ nodes: 2, trustedUsers: undefined });
+  const client = await connect({ ...(await cluster.access()), coordinator: bed.url.split(',')[0] });
+  bed.onStop(() => client.disconnect());
+  return { bed, cluster, client, mover: release ? undefined : 'scan', freezes: [], calls: [] };
+}
+
+/** Scans the busy slot to the other node, while its client writes without a pause. */
+async function moveBusySlot({ cluster, client, mover, freezes, calls }) {
+  const { slot, node } = await cluster.locate(KEY);
+  let [longestCall, isDone] = [0, false];
+  const moves = [{ slots: String(slot), to: node === 'n1' ? 'n2' : 'n1' }];
+  const moving = cluster.migrate({ moves, mover }).finally(() => (isDone = true));
+  for (let sentAt; !isDone; longestCall = Math.max(longestCall, performance.now() - sentAt)) {
+    sentAt = performance.now();
+    await client.incr(KEY);
   }
-  return rows;
+  freezes.push((await moving).report.longestFreezeMs);
+  calls.push(longestCall);
+}
+
+/** The sides take turns, one migration each. */
+async function freeze() {
+  const kinds = {
+    ...(values.release && { 'SQLite, release 0.1.0': { release: values.release } }),
+    SQLite: {},
+    PostgreSQL: { coordinators: 1 },
+    'PostgreSQL, through a standby': { coordinators: 2 },
+  };
+  const sides = await Promise.all(Object.values(kinds).map(busySide));
+  for (let round = 0; round < WARM_UP_MIGRATIONS + MIGRATIONS; round++)
+    for (const side of sides) await moveBusySlot(side);
+  await Promise.all(sides.map(({ bed }) => bed.stop()));
+  return sides.map(({ freezes, calls }, index) => ({
+    Database: Object.keys(kinds)[index],
+    ...spread('Freeze', freezes.slice(WARM_UP_MIGRATIONS)),
+    'Slowest call, median ms': median(calls.slice(WARM_UP_MIGRATIONS)).toFixed(1),
+  }));
 }
 
 async function watchers() {
-  const measure = async (bed, cluster) => ({
-    Watchers: whole(WATCHERS),
-    Coordinators: 2,
-    ...(await timeMaps(bed, cluster, WATCHERS)),
-  });
-  return [await withCluster(2, measure)];
+  const bed = await Bed.start({ coordinators: 2, direct: true });
+  const figures = await timeMaps(bed, await bed.cluster({ nodes: 2 }), WATCHERS);
+  const { memoryMiB } = await figuresOf(bed);
+  await bed.stop();
+  return [{ Watchers: whole(WATCHERS), ...figures, 'Memory of both, MiB': whole(memoryMiB) }];
 }
 
 const PARTS = { takeover, freeze, watchers };
-for (const part of process.argv.length > 2 ? process.argv.slice(2) : Object.keys(PARTS))
-  printTable(await PARTS[part]());
+for (const part of positionals.length > 0 ? positionals : Object.keys(PARTS)) printTable(await PARTS[part]());

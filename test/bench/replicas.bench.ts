@@ -8,8 +8,11 @@ import { median, printTable, whole } from './figures.ts';
 const VALUE = 'x'.repeat(100);
 const ROUNDS = 7;
 const ROUND_MS = 250;
-const SWITCHOVERS = 9;
+const SWITCHOVERS = 15;
 const WRITE_EVERY_MS = 5;
+const STRIKES = 3;
+/** How long Slotwise waits for a primary that hangs. */
+const DETECTION_MS = 1500;
 const MOST_OUTAGE_MS = 45_000;
 
 async function callsPerSecond(inFlight, call) {
@@ -117,27 +120,34 @@ async function suffer(side, fault) {
   );
   await sleep(2000);
   clearInterval(writer);
-  if (!isBack) return `over ${MOST_OUTAGE_MS / 1000} s`;
+  if (!isBack) return { outage: Infinity, lost: NaN };
   const expected = [...acknowledged];
   const kept = new Set((await client.smembers(KEY)).map(Number));
-  return `${(outage / 1000).toFixed(2)} s, ${whole(expected.filter((number) => !kept.has(number)).length)} lost`;
+  return { outage, lost: expected.filter((number) => !kept.has(number)).length };
 }
 
+/** At their defaults the peers take up to half a minute to notice a fault, so they are struck once. */
 const SIDES = {
-  Slotwise: () => slotwise(),
-  'Sentinel, default 30 s': () => sentinel(),
-  'Sentinel, 3 s': () => sentinel(3000),
-  'Sentinel, 1 s': () => sentinel(1000),
-  'Redis Cluster, default 15 s': () => redisCluster(),
-  'Redis Cluster, 3 s': () => redisCluster(3000),
-  'Redis Cluster, 1 s': () => redisCluster(1000),
+  Slotwise: { start: slotwise },
+  'Sentinel, 1.5 s': { start: () => sentinel(DETECTION_MS) },
+  'Sentinel, default 30 s': { start: sentinel, strikes: 1 },
+  'Redis Cluster, 1.5 s': { start: () => redisCluster(DETECTION_MS) },
+  'Redis Cluster, default 15 s': { start: redisCluster, strikes: 1 },
 };
 
-/** The sides mostly wait for timers, so they are struck side by side. */
-async function strike(fault) {
-  const sides = await Promise.all(Object.values(SIDES).map((start) => start()));
-  return Promise.all(sides.map((side) => suffer(side, fault).finally(side.stop)));
+/** The median outage, and the most writes that one strike lost. Each strike gets new servers. */
+async function strikeSide({ start, strikes = STRIKES }, fault) {
+  const outcomes = [];
+  while (outcomes.length < strikes) {
+    const side = await start();
+    outcomes.push(await suffer(side, fault).finally(side.stop));
+  }
+  const seconds = median(outcomes.map(({ outage }) => outage)) / 1000;
+  return `${seconds.toFixed(2)} s, ${whole(Math.max(...outcomes.map(({ lost }) => lost)))} lost`;
 }
+
+/** The sides mostly wait for timers, so they are struck side by side. */
+const strike = (fault) => Promise.all(Object.values(SIDES).map((side) => strikeSide(side, fault)));
 
 const PARTS = { throughput, pause };
 const names = Object.keys({ ...PARTS, ...FAULTS });
