@@ -1,5 +1,6 @@
 import { MAP_CHANNEL, MAP_KEY, RESERVED_PREFIX, SlotwiseError } from '@slotwise/protocol';
 import { type Argument, type Connection, ReplyError } from './connection.ts';
+import { inOneWrite } from './one-write.ts';
 
 /** All that the coordinator runs with the operator's credentials, each with arguments to try it on. */
 const ADMIN_COMMANDS: Record<string, Argument[]> = {
@@ -39,7 +40,7 @@ export function withRules(error: unknown): Error {
 export async function assertRights(admin: Connection): Promise<void> {
   try {
     const user = await admin.call('ACL', 'WHOAMI');
-    const verdicts = await Promise.all(
+    const verdicts = await inOneWrite(admin, () =>
       Object.entries(ADMIN_COMMANDS).map(([command, args]) =>
         admin.call('ACL', 'DRYRUN', user, ...command.split('|'), ...args).catch((error) => {
           // A command that was renamed away, as hosted services do.

@@ -4,6 +4,7 @@ import { publicAddress } from '../model/address.ts';
 import type { AclChanges, SealStep, ServerAcl, ServerUse } from '../model/seal.ts';
 import { readOtherClients, unblockClients } from './clients.ts';
 import { type Connection, fieldsOf, ignoreRefusal, type Info } from './connection.ts';
+import { inOneWrite } from './one-write.ts';
 
 const DEFAULT_DATABASES = 16;
 
@@ -37,7 +38,7 @@ export const aclOf = async (admin: Connection, lines: string[], info: Info): Pro
 });
 
 export async function readUse(admin: Connection): Promise<ServerUse> {
-  const [lines, info, clients] = await Promise.all([
+  const [lines, info, clients] = await inOneWrite(admin, () => [
     admin.call<string[]>('ACL', 'LIST'),
     admin.info('server', 'persistence', 'keyspace'),
     readOtherClients(admin),

@@ -8,6 +8,7 @@ import type { Admins } from './admins.ts';
 import { listClients } from './clients.ts';
 import { type Connection, type Info, keyCount } from './connection.ts';
 import { replicasOf } from './fingerprint.ts';
+import { inOneWrite } from './one-write.ts';
 import { aclOf, applySeal, applyUnseal, readUse } from './seal.ts';
 import { askSentinels, listenToSentinels } from './sentinel.ts';
 import { becomeUser, signOut } from './sign-in.ts';
@@ -109,7 +110,7 @@ const sessionOn = (admin: Connection, log: Logger): ServerSession => ({
   ping: () => admin.call('PING'),
   readVitals: () => readVitals(admin),
   async observe() {
-    const [vitals, head, lines] = await Promise.all([
+    const [vitals, head, lines] = await inOneWrite(admin, () => [
       readVitals(admin, 'commandstats'),
       readMapHead(admin),
       admin.call<string[]>('ACL', 'LIST'),
@@ -124,7 +125,7 @@ const sessionOn = (admin: Connection, log: Logger): ServerSession => ({
       .filter(({ idle }) => Number(idle) <= Math.ceil(withinMs / 1000))
       .map(({ user }) => user!),
   async apply(effects) {
-    await Promise.all(effects.map((effect) => apply(admin, effect, log)));
+    await inOneWrite(admin, () => effects.map((effect) => apply(admin, effect, log)));
   },
 });
 

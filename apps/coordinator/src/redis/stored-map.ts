@@ -9,6 +9,7 @@ import {
 } from '@slotwise/protocol';
 import type { MapHead, ServerEffect } from '../model/servers.ts';
 import type { Connection } from './connection.ts';
+import { inOneWrite } from './one-write.ts';
 
 /** On a node that has left its cluster. Its map stays for stale clients to follow, but any cluster may take it. */
 const RELEASED_KEY = `${RESERVED_PREFIX}released`;
@@ -48,7 +49,7 @@ export async function announceHandover(target: Connection, version: number, inco
 }
 
 export async function readMapHead(admin: Connection): Promise<MapHead | undefined> {
-  const [start, released] = await Promise.all([
+  const [start, released] = await inOneWrite(admin, () => [
     admin.call('GETRANGE', MAP_KEY, 0, 699),
     admin.call('EXISTS', RELEASED_KEY),
   ]);
