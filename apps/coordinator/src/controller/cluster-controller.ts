@@ -22,6 +22,11 @@ import { TombstoneLoop } from './tombstone-loop.ts';
 
 const replicaKey = (node: string, { url, passwordFrom }: Replica) => `${node} ${passwordFrom} ${url}`;
 
+export interface StartOptions {
+  /** A new cluster's nodes wait for `reconcile`, which takes a few at a time through their costly first check. */
+  isNew?: boolean;
+}
+
 export interface ClusterEvents {
   commit(): void;
   map(published: Published): void;
@@ -69,10 +74,10 @@ export class ClusterController {
     return this.record.name;
   }
 
-  start(): void {
+  start({ isNew }: StartOptions = {}): void {
     this.#state = 'running';
     // A millisecond apart, so that a large cluster's checks spread over the interval.
-    const loops = this.#serverLoops();
+    const loops = isNew ? [...this.#replicaLoops.values()] : this.#serverLoops();
     for (const [index, loop] of loops.entries()) loop.start(index % this.ports.timings.intervalMs);
     this.#clusterLoop.start();
   }

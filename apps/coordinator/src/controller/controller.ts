@@ -9,7 +9,7 @@ import type { Observation, Vitals } from '../model/servers.ts';
 import type { Commit } from '../model/store.ts';
 import { upgradeCluster } from '../model/stored-formats.ts';
 import { Admission } from './admission.ts';
-import { ClusterController } from './cluster-controller.ts';
+import { ClusterController, type StartOptions } from './cluster-controller.ts';
 import type { Ports } from './ports.ts';
 import { commitSurely } from './record-writer.ts';
 import { TermSessions } from './term-sessions.ts';
@@ -117,7 +117,11 @@ export class Controller extends EventEmitter<{
 
   /** Commits a cluster whose nodes have been admitted, and gives each of them its first map. */
   async create(cluster: Cluster): Promise<void> {
-    await this.#insert(cluster, { map: { text: new Published(cluster).mapText, reason: 'Cluster made' } });
+    await this.#insert(
+      cluster,
+      { map: { text: new Published(cluster).mapText, reason: 'Cluster made' } },
+      { isNew: true },
+    );
     await this.of(cluster.name).reconcile(cluster.nodes.map(({ id }) => id));
   }
 
@@ -140,7 +144,7 @@ export class Controller extends EventEmitter<{
     return cluster.record;
   }
 
-  async #insert(cluster: Cluster, alongside: Partial<Commit>): Promise<void> {
+  async #insert(cluster: Cluster, alongside: Partial<Commit>, options?: StartOptions): Promise<void> {
     this.assertNameFree(cluster.name);
     this.#newNames.add(cluster.name);
     try {
@@ -148,7 +152,7 @@ export class Controller extends EventEmitter<{
     } finally {
       this.#newNames.delete(cluster.name);
     }
-    this.#start(cluster);
+    this.#start(cluster, options);
   }
 
   #end(
@@ -171,10 +175,10 @@ export class Controller extends EventEmitter<{
     return cluster.tasks.run(end, { preempt: reason });
   }
 
-  #start(record: Cluster): void {
+  #start(record: Cluster, options?: StartOptions): void {
     this.ports.term.ended.throwIfAborted();
     const cluster = this.#add(record);
-    cluster.start();
+    cluster.start(options);
     this.emit('map', cluster.published);
   }
 
