@@ -20,7 +20,7 @@ const SCAN_STEPS = {
   commit: { end: 'target', mark: /stats\r\n\$12\r\ncommandstats/, after: 'drain' },
   /** The slots have changed owner, and the source is about to hear it. */
   publish: { end: 'source', mark: /"frozen":""/, after: 'commit' },
-  'clean-up': { end: 'source', mark: /deleted \+ redis\.call\('UNLINK'/, after: 'publish' },
+  'clean-up': { end: 'source', mark: /\r\nUNLINK\r\n|FLUSHDB/, after: 'publish' },
 };
 
 /** The steps in which the stream differs from the scan. The rest are shared, but for what the drain waits on. */
