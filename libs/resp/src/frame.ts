@@ -24,15 +24,23 @@ export class Frame {
   }
 }
 
+/** Most items are strings, whose ends are found without turning the frame into bytes. */
+function endOfString(encoded: string, at: number): number {
+  if (encoded[++at] === '-') return encoded.indexOf('\n', at) + 1;
+  let length = 0;
+  for (let digit; (digit = encoded.charCodeAt(at) - 48) >= 0; at++) length = 10 * length + digit;
+  return at + length + 4;
+}
+
 /** The top level of a reply that is a list, whether decoded or a frame. A map gives its names and values in turn. */
 export function itemsOf<T = unknown>(reply: unknown): T[] {
   if (!(reply instanceof Frame)) return reply as T[];
   const { encoded } = reply;
-  const bytes = Buffer.from(encoded, 'latin1');
-  const scanner = new FrameScanner();
+  let bytes: Buffer | undefined;
+  const scan = (at: number) => new FrameScanner().scan((bytes ??= Buffer.from(encoded, 'latin1')), at, bytes.length);
   const items: Frame[] = [];
-  for (let at = encoded.indexOf('\n') + 1; at < bytes.length;) {
-    const end = scanner.scan(bytes, at, bytes.length);
+  for (let at = encoded.indexOf('\n') + 1; at < encoded.length;) {
+    const end = encoded[at] === '$' ? endOfString(encoded, at) : scan(at);
     items.push(new Frame(encoded.slice(at, end)));
     at = end;
   }

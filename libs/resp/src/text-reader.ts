@@ -2,6 +2,8 @@ import { isAscii } from 'node:buffer';
 
 /** V8 copies a slice of a string up to this length. A longer slice would keep the whole string alive. */
 const LONGEST_COPIED_SLICE = 12;
+/** Up to this length, making a string from its codes is faster than a call into Node. Each length has its array. */
+const CODES = Array.from({ length: 25 }, (_, length) => Array.from({ length }, () => 0));
 const WINDOW_BYTES = 4096;
 /**
  * Between these lengths, checking for ASCII and copying is faster than decoding UTF-8. Above them Node puts such a copy
@@ -12,6 +14,13 @@ const [LONG_TEXT, HUGE_TEXT] = [2048, 1e6];
 export function textOf(bytes: Buffer, start: number, end: number): string {
   const isLongAscii = end - start >= LONG_TEXT && end - start < HUGE_TEXT && isAscii(bytes.subarray(start, end));
   return bytes.toString(isLongAscii ? 'latin1' : undefined, start, end);
+}
+
+function shortTextOf(bytes: Buffer, start: number, end: number): string {
+  const codes = CODES[end - start]!;
+  let seen = 0;
+  for (let i = 0; i < codes.length; i++) seen |= codes[i] = bytes[start + i]!;
+  return seen < 0x80 ? String.fromCharCode.apply(null, codes) : textOf(bytes, start, end);
 }
 
 /** A reply with each of its Buffers turned into text. */
@@ -33,10 +42,11 @@ export class TextReader {
   }
 
   read(bytes: Buffer, start: number, end: number, chunkLength: number): string {
-    if (end - start > LONGEST_COPIED_SLICE) return textOf(bytes, start, end);
+    if (end - start >= CODES.length) return textOf(bytes, start, end);
+    if (end - start > LONGEST_COPIED_SLICE) return shortTextOf(bytes, start, end);
     if (end > this.#end) {
       // The last string of a chunk is not worth a window.
-      if (end + 2 >= chunkLength) return textOf(bytes, start, end);
+      if (end + 2 >= chunkLength) return shortTextOf(bytes, start, end);
       this.#start = start;
       this.#end = Math.min(chunkLength, start + WINDOW_BYTES);
       const text = bytes.toString(undefined, start, this.#end);

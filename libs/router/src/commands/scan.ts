@@ -30,7 +30,7 @@ export interface Page {
   next?: { progress: Progress; cursor: string };
 }
 
-type Source = Pick<Dispatcher, 'router' | 'slotOf'>;
+type Source = Pick<Dispatcher, 'router'>;
 
 /** The map against which a progress was last checked, so that a page costs no walk over the slots. */
 const checked = new WeakMap<Progress, Topology>();
@@ -91,7 +91,8 @@ export async function scanPage(source: Source, from: Progress, cursor: string, o
   const started = from.pass ? from : await beginPass(source, from);
   const { next, found, topology } = await askForPage(source, started.pass!.node, [cursor, ...options]);
   const by = topology ? recheck(started, topology) : { marks: markPassAs(started.marks, PENDING) };
-  const keys = found.filter((key) => by.marks[source.slotOf(key)] === IN_PASS && !isReserved(key));
+  const { slotOf } = source.router.topology;
+  const keys = found.filter((key) => by.marks[slotOf(key)] === IN_PASS && !isReserved(key));
   if (next !== '0' && (by === started || by.marks.includes(IN_PASS))) {
     return { keys, by, isLast: false, next: { progress: by, cursor: next } };
   }
