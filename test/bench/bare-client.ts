@@ -7,6 +7,8 @@ import { FrameScanner, INBOX, SocketWriter } from '@slotwise/resp';
 // decodes nothing, and has no map, deadline or retry. Its rate shows how much of a row is the servers' and the kernel's.
 
 const { slotOf } = createKeyMapper();
+/** For a reply of this size it also makes one string as long, since that is most of any client's work there. */
+const LONG_REPLY = 1 << 20;
 const ignore = () => {};
 
 /** Gives a function that sends words, and calls back with the place in INBOX where the reply begins and ends. */
@@ -14,12 +16,16 @@ async function open(port) {
   const scanner = new FrameScanner();
   const pieces = [];
   let [text, waiting, answered, isBetweenReplies] = ['', [], 0, true];
+  let size = 0;
   function read(length) {
     for (let at = 0; at < length;) {
       if (isBetweenReplies && INBOX[at] === 45) throw new Error(INBOX.toString('latin1', at, length));
       if (isBetweenReplies) waiting[answered].onStart?.(at);
+      const start = at;
       at = scanner.scan(INBOX, at, length);
+      size = (isBetweenReplies ? 0 : size) + (at < 0 ? length : at) - start;
       if (!(isBetweenReplies = at >= 0)) break;
+      if (size >= LONG_REPLY) INBOX.toString(undefined, 0, size);
       waiting[answered++]();
     }
     if (answered > 1000) [waiting, answered] = [waiting.slice(answered), 0];
