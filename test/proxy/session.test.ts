@@ -2,7 +2,7 @@ import { list } from '@ioredis/commands';
 import { Frame, itemsOf } from '@slotwise/resp';
 import fc from 'fast-check';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { blockedOn, keyOn, moveKey, relayedCluster, times, useBed } from '../sdk/support.ts';
+import { blockedOn, during, keyOn, moveKey, relayedCluster, times, useBed } from '../sdk/support.ts';
 import { encode } from './raw-client.ts';
 import { bulk, startProxy } from './support.ts';
 
@@ -248,4 +248,18 @@ test('every command gets exactly one reply, whatever its arguments', async () =>
   const replies = await (await proxy.open()).pipeline(requests);
   expect(replies.filter((_, i) => i % 2 === 1)).toEqual(argumentLists.map((_, i) => bulk(String(i))));
   expect(replies.filter((reply) => /^-ERR .*(undefined|is not a function|not iterable)/.test(reply))).toEqual([]);
+});
+
+test('values of every size keep their bytes among many clients, through a move', async () => {
+  const sizes = [1, 4000, 8190, 8200, 70_000, 140_000, 2_200_000, 4_300_000];
+  const clients = await Promise.all(times(4, () => proxy.open()));
+  let round = 0;
+  const step = async (caller) => {
+    const values = sizes.map((size) => `${round++};`.padEnd(size, String.fromCharCode(97 + (round % 26))));
+    const keys = values.map((_, i) => `sized:${caller}:${i}`);
+    const sets = keys.map((key, i) => ['SET', key, values[i]]);
+    const replies = await clients[caller].pipeline([...sets, ...keys.map((key) => ['GET', key])]);
+    expect(replies.slice(keys.length).map((reply, i) => reply === bulk(values[i]))).not.toContain(false);
+  };
+  await during(() => moveKey(cluster, 'sized:0:6'), step, clients.length);
 });
