@@ -12,7 +12,9 @@ export async function* keyBatches(dispatcher: Dispatcher, { match, type, count }
   if (match !== undefined) options.push('match', match);
   if (type) options.push('type', type);
   for await (const { keys } of scanPages(dispatcher, options)) {
-    if (keys.length > 0) yield keys.map((key) => asAsked(form, key));
+    // A page's keys are all text or all bytes.
+    const isAsAsked = form === 'text' && typeof keys[0] === 'string';
+    if (keys.length > 0) yield isAsAsked ? keys : keys.map((key) => asAsked(form, key));
   }
 }
 

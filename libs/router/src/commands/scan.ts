@@ -44,14 +44,18 @@ function markPassAs(marks: Uint8Array, to: number): Uint8Array {
   return next;
 }
 
+function markPass(marks: Uint8Array, slots: Uint16Array, frozen: Uint8Array): void {
+  for (let i = 0; i < slots.length; i++)
+    if (marks[slots[i]!] === PENDING && !frozen[slots[i]!]) marks[slots[i]!] = IN_PASS;
+}
+
 async function beginPass({ router }: Source, { marks }: Progress): Promise<Progress> {
   const slot = marks.indexOf(PENDING);
   while (!router.connectionOf(slot)) await router.askSlot(slot, ['ping']);
   const { topology } = router;
   const node = topology.ownerOf(slot);
   const next = marks.slice();
-  for (const each of topology.slotsOf(node))
-    if (marks[each] === PENDING && !topology.frozen[each]) next[each] = IN_PASS;
+  markPass(next, topology.slotsOf(node), topology.frozen);
   const progress = { marks: next, pass: { node: node.id, runId: node.runId } };
   checked.set(progress, topology);
   return progress;
@@ -117,7 +121,7 @@ export async function* scanPages(source: Source, options: Argument[], slots?: nu
   while (pending.length + shares.length > 0) {
     for (const share of shares.splice(0, NODES_AT_ONCE - pending.length)) {
       const marks = new Uint8Array(SLOT_COUNT);
-      for (const slot of share) marks[slot] = PENDING;
+      for (let i = 0; i < share.length; i++) marks[share[i]!] = PENDING;
       advance({}, { marks }, '0');
     }
     const { nodeScan, page } = pending.shift()!;
