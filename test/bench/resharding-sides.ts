@@ -1,9 +1,14 @@
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createKeyMapper, parseSlots } from '@slotwise/placement';
 import { followCluster, hasEnded, tableOf } from '@slotwise/protocol';
 import { Cluster } from 'ioredis';
 import { Bed } from '../harness/bed.ts';
+import { makeCertificates } from '../harness/certificates.ts';
 import { until } from '../harness/until.ts';
+import { clusterOf, replicatedServer } from '../replicas/setup.ts';
 import { redisCli, startRedisCluster } from './redis-cluster.ts';
 
 // The sides of the resharding benchmark. Each has three nodes and a spare, with every setting at its default. `grow` gives
@@ -15,9 +20,32 @@ export const { slotOf } = createKeyMapper({ type: 'crc16' });
 const awaitFreeing = ({ admin }) =>
   until('memory to be freed', async () => /lazyfree_pending_objects:0\b/.test(await admin.info('memory')));
 
-export async function startSlotwise(redis = {}, mover = 'auto') {
-  const bed = await Bed.start();
-  const cluster = await bed.cluster({ spares: 1, redis });
+/** Other ways to run a node. Each gives the coordinator's environment, if it needs one, and starts a node's servers. */
+export const SETUPS = {
+  Plain: () => ({}),
+  TLS() {
+    const dir = mkdtempSync(join(tmpdir(), 'slotwise-'));
+    process.on('exit', () => rmSync(dir, { recursive: true }));
+    const { ca, cert, key } = makeCertificates(dir);
+    const files = [`tls-cert-file ${cert}`, `tls-key-file ${key}`, 'tls-auth-clients no'];
+    async function startNode(bed, id) {
+      // The benchmark loads and counts the keys through the plain port.
+      const server = await bed.server(id, { config: ({ port }) => [`tls-port ${port - 5000}`, ...files] });
+      const url = server.url.replace('redis:', 'rediss:').replace(/:\d+$/, `:${server.port - 5000}`);
+      return Object.assign(server, { node: { id, url } });
+    }
+    return { env: { SLOTWISE_REDIS_CA_FILE: ca }, startNode };
+  },
+  'Append-only file': () => ({ startNode: (bed, id) => bed.server(id, { config: ['appendonly yes'] }) }),
+  Snapshots: () => ({ startNode: (bed, id) => bed.server(id, { config: ['save 3600 1'] }) }),
+  'One managed replica': () => ({ startNode: replicatedServer }),
+};
+
+export async function startSlotwise(redis = {}, mover = 'auto', setup = {}) {
+  const { env, startNode = (bed, id) => bed.server(id, redis) } = setup;
+  const bed = await Bed.start({ env });
+  const servers = await Promise.all(['n1', 'n2', 'n3', 'n4'].map((id) => startNode(bed, id)));
+  const cluster = Object.assign(await clusterOf(bed, servers.slice(0, 3)), { servers });
   const table = tableOf(await cluster.map());
   const adding = { addNodes: [cluster.server('n4').node] };
   const { url, token, pid } = bed.coordinator;

@@ -3,10 +3,9 @@ import { readFileSync } from 'node:fs';
 import { createHistogram } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
-import { Redis } from 'ioredis';
 import { provideNewerServers, VALKEY_9 } from '../harness/newer-servers.ts';
 import { median, printTable, ratio, whole } from './figures.ts';
-import { slotOf, startAtomicMigration, startRedisCli, startSlotwise } from './resharding-sides.ts';
+import { SETUPS, slotOf, startAtomicMigration, startRedisCli, startSlotwise } from './resharding-sides.ts';
 
 // npm run bench -- resharding [WORKLOAD…] [--runs 3] [--alone] [--mover scan] [--config LINE].
 // `growth` takes 5 GB, so it runs only when named.
@@ -78,17 +77,7 @@ async function load(side, count, write) {
   await side.loaded();
 }
 
-/** The login in a server's URL may read Slotwise's own keys even once the server is sealed. */
-async function keysOn({ url }) {
-  const redis = new Redis(url);
-  const counts = await Promise.all(
-    [redis.dbsize(), redis.exists('slotwise:map'), redis.exists('slotwise:released')].map((count) =>
-      count.catch(() => 0),
-    ),
-  );
-  await redis.quit();
-  return counts.reduce((rest, ours) => rest - ours);
-}
+const keysOn = async ({ admin }) => (await admin.dbsize()) - (await admin.keys('slotwise:*')).length;
 
 /** Seconds that a change takes and the keys that it moves, after making sure that none went missing. */
 async function timed(side, change) {
@@ -259,6 +248,18 @@ const WORKLOADS = {
     (key) => (client, sent) => client.zincrby(key, 1, `member:${1 + ((sent * 7919) % 1_500_000)}`),
     20_000,
   ),
+
+  async setups() {
+    const rows = [];
+    for (const [name, setup] of Object.entries(SETUPS)) {
+      const side = await startSlotwise(REDIS_CLI.redis, options.mover, setup());
+      await load(side, 1_000_000, strings(100));
+      const seconds = async (change) => (await timed(side, change)).seconds.toFixed(1);
+      rows.push({ '1,000,000 keys on': name, '3 → 4, s': await seconds('grow'), '4 → 3, s': await seconds('shrink') });
+      await side.stop();
+    }
+    printTable(rows);
+  },
 
   async growth() {
     const rows = [];

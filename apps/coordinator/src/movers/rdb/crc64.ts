@@ -28,25 +28,35 @@ const ofWord = (table: BigInt64Array, row: number, word: number): bigint =>
   table[row + 256 + ((word >>> 16) & 0xff)]! ^
   table[row + (word >>> 24)]!;
 
+function addSteps(
+  view: DataView,
+  at: number,
+  end: number,
+  table: BigInt64Array,
+  sum: BigInt64Array,
+  halves: Int32Array,
+) {
+  for (; at < end; at += 16) {
+    sum[0] =
+      ofWord(table, 0, view.getInt32(at + 12, true)) ^
+      ofWord(table, 1024, view.getInt32(at + 8, true)) ^
+      ofWord(table, 2048, halves[1]! ^ view.getInt32(at + 4, true)) ^
+      ofWord(table, 3072, halves[0]! ^ view.getInt32(at, true));
+  }
+}
+
 export class Crc64 {
   #low = 0;
   #high = 0;
 
   update(bytes: Buffer, at: number, end: number): this {
-    const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
-    const [table, sum, halves] = [TABLE, SUM, HALVES];
-    halves[0] = this.#low;
-    halves[1] = this.#high;
-    for (; at + 16 <= end; at += 16) {
-      sum[0] =
-        ofWord(table, 0, view.getInt32(at + 12, true)) ^
-        ofWord(table, 1024, view.getInt32(at + 8, true)) ^
-        ofWord(table, 2048, halves[1] ^ view.getInt32(at + 4, true)) ^
-        ofWord(table, 3072, halves[0] ^ view.getInt32(at, true));
-    }
-    let low = halves[0];
-    let high = halves[1];
-    for (; at < end; at++) {
+    const stepsEnd = end - ((end - at) % 16);
+    HALVES[0] = this.#low;
+    HALVES[1] = this.#high;
+    addSteps(new DataView(bytes.buffer, bytes.byteOffset, bytes.length), at, stepsEnd, TABLE, SUM, HALVES);
+    let low = HALVES[0];
+    let high = HALVES[1];
+    for (at = stepsEnd; at < end; at++) {
       const index = 2 * ((low ^ bytes[at]!) & 0xff);
       low = TABLE_HALVES[index]! ^ ((low >>> 8) | (high << 24));
       high = TABLE_HALVES[index + 1]! ^ (high >>> 8);

@@ -15,7 +15,8 @@ export interface Stray {
 
 /** Each page of a node's keys: how many it has, and its strays by the owner of their slot. */
 export async function* scanStrays({ table, mapper }: Published, connection: Connection, pace?: Pace) {
-  const isOwned = Uint8Array.from(table, (owner) => Number(owner === connection.node));
+  const isOwned = new Uint8Array(table.length);
+  for (let slot = 0; slot < table.length; slot++) if (table[slot] === connection.node) isOwned[slot] = 1;
   let scanned = 0;
   const mayBeStray = (bytes: Buffer, start: number, end: number) => {
     const isReserved = isReservedAt(bytes, start, end);
