@@ -6,14 +6,9 @@ const SIMULATOR = join(import.meta.dirname, '../dist/simulate.js');
 
 const simulate = (...args) =>
   new Promise((resolve) => {
-    execFile(
-      process.execPath,
-      ['--min-semi-space-size=16', SIMULATOR, ...args.map(String)],
-      { timeout: 120_000 },
-      (error, stdout, stderr) => {
-        resolve({ status: error ? error.code : 0, lines: (stdout + stderr).trim().split('\n') });
-      },
-    );
+    execFile(process.execPath, [SIMULATOR, ...args.map(String)], { timeout: 120_000 }, (error, stdout, stderr) => {
+      resolve({ status: error ? error.code : 0, lines: (stdout + stderr).trim().split('\n') });
+    });
   });
 
 const onlyFaults = (kinds) => kinds.flatMap((kind) => ['--fault', kind]);
