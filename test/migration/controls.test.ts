@@ -9,11 +9,11 @@ beforeAll(async () => (bed = await Bed.start()));
 afterAll(() => bed.stop());
 
 /** One node of 3,000 keys, and a migration to a second that crawls until its limit is lifted. */
-async function crawling(options = {}, settings = {}) {
+async function crawling({ mover, ...options } = {}, settings = {}) {
   const cluster = await bed.cluster({ nodes: 1, spares: 1, ...settings });
   const [source, target] = cluster.servers;
   await fill(source.admin, 3000);
-  const migration = await cluster.start({ addNodes: [target.node] }, { maxBytesPerSecond: 100, ...options });
+  const migration = await cluster.start({ addNodes: [target.node], mover }, { maxBytesPerSecond: 100, ...options });
   const which = { name: cluster.name, id: migration.id };
   const copying = () => cluster.waitFor(migration, ({ keysCopied }) => keysCopied > 0);
   const finish = async () => {
@@ -112,45 +112,53 @@ test('a migration resumed with a window waits for it, through a restart and a pa
   expect([state, finishedAt >= from]).toEqual(['completed', true]);
 });
 
-test('a window that closes during the copy pauses it and says why, and it can be resumed', async () => {
-  const cluster = await bed.cluster({ nodes: 1, spares: 1 });
-  const [source, target] = cluster.servers;
-  const { name } = cluster;
-  await fill(source.admin, 3000);
-  const plan = await cluster.plan({ addNodes: [target.node] });
-  const window = { from: new Date().toISOString(), until: new Date(Date.now() + 3000).toISOString() };
-  const { id } = await bed.api.startMigration({ name, body: { planId: plan.id, maxBytesPerSecond: 100, window } });
+const withEachMover = test.concurrent.for(['auto', 'scan']);
 
-  const paused = await cluster.waitFor({ id }, ({ state }) => !['queued', 'running'].includes(state));
-  expect(paused).toMatchObject({
-    state: 'paused',
-    slotsMoved: 0,
-    reason: `Its time window closed at ${window.until}.`,
-  });
-  expect(await keysOn(source)).toHaveLength(3000);
+withEachMover(
+  '%s: a window that closes pauses the copy and says why, and it can be resumed',
+  async (mover, { expect }) => {
+    const cluster = await bed.cluster({ nodes: 1, spares: 1 });
+    const [source, target] = cluster.servers;
+    const { name } = cluster;
+    await fill(source.admin, 3000);
+    const plan = await cluster.plan({ addNodes: [target.node], mover });
+    const window = { from: new Date().toISOString(), until: new Date(Date.now() + 3000).toISOString() };
+    const { id } = await bed.api.startMigration({ name, body: { planId: plan.id, maxBytesPerSecond: 100, window } });
 
-  await bed.api.throttleMigration({ name, id, body: { maxBytesPerSecond: null } });
-  await bed.api.resumeMigration({ name, id });
-  expect(await cluster.waitFor({ id })).toMatchObject({ state: 'completed', slotsMoved: 8192 });
-  expect((await keysOn(source)).length + (await keysOn(target)).length).toBe(3000);
-});
+    const paused = await cluster.waitFor({ id }, ({ state }) => !['queued', 'running'].includes(state));
+    expect(paused).toMatchObject({
+      state: 'paused',
+      slotsMoved: 0,
+      reason: `Its time window closed at ${window.until}.`,
+    });
+    expect(await keysOn(source)).toHaveLength(3000);
 
-test('a pause stops the copy, and loses none of it on nodes that hang up on idle clients', async () => {
-  const { cluster, source, migration, which, copying, finish } = await crawling();
-  await copying();
-  await bed.api.pauseMigration(which);
-  await bed.api.throttleMigration({ ...which, body: { maxBytesPerSecond: null } });
-  // A connection that falls idle after the migration's did shows when theirs would have been closed.
-  const idler = source.admin.duplicate({ retryStrategy: null });
-  await idler.config('SET', 'timeout', 3);
-  await expect.poll(() => idler.status).toBe('end');
-  await source.admin.config('SET', 'timeout', 0);
-  expect((await cluster.waitFor(migration, Boolean)).keysCopied).toBeLessThan(1000);
+    await bed.api.throttleMigration({ name, id, body: { maxBytesPerSecond: null } });
+    await bed.api.resumeMigration({ name, id });
+    expect(await cluster.waitFor({ id })).toMatchObject({ state: 'completed', slotsMoved: 8192 });
+    expect((await keysOn(source)).length + (await keysOn(target)).length).toBe(3000);
+  },
+);
 
-  await bed.api.resumeMigration(which);
-  const { state, reason } = await finish();
-  expect([state, reason]).toEqual(['completed', undefined]);
-});
+withEachMover(
+  '%s: a pause stops the copy, and loses none of it where idle clients are cut',
+  async (mover, { expect }) => {
+    const { cluster, source, migration, which, copying, finish } = await crawling({ mover });
+    await copying();
+    await bed.api.pauseMigration(which);
+    await bed.api.throttleMigration({ ...which, body: { maxBytesPerSecond: null } });
+    // A connection that falls idle after the migration's did shows when theirs would have been closed.
+    const idler = source.admin.duplicate({ retryStrategy: null });
+    await idler.config('SET', 'timeout', 3);
+    await expect.poll(() => idler.status).toBe('end');
+    await source.admin.config('SET', 'timeout', 0);
+    expect((await cluster.waitFor(migration, Boolean)).keysCopied).toBeLessThan(1000);
+
+    await bed.api.resumeMigration(which);
+    const { state, reason } = await finish();
+    expect([state, reason]).toEqual(['completed', undefined]);
+  },
+);
 
 test('the copy backs off when a node that has clients answers more slowly, and tells the time left', async () => {
   const cluster = await bed.cluster({ nodes: 1, spares: 1 });

@@ -57,6 +57,50 @@ test('a source is scanned if it counts its replicas, also where that began after
   });
 });
 
+test('a source that fills up while its fork lives loses the fork, and is scanned', async () => {
+  const cluster = await bed.cluster({ nodes: 1, spares: 1, redis: { config: ['rdb-key-save-delay 100000'] } });
+  const [source, target] = cluster.servers;
+  await source.admin.config('SET', 'maxmemory', '20mb');
+  await fill(source.admin, 1000, { value: () => 'x'.repeat(6000) });
+  const migration = await cluster.start(replacing(target));
+  await expect.poll(() => field(source, 'rdb_bgsave_in_progress')).toBe('1');
+  await source.admin.setrange('filler', 20 * 2 ** 20, 'x');
+
+  const { reason } = await cluster.waitFor(migration, ({ reason }) => reason);
+  expect(reason).toContain('about to outgrow');
+  await expect.poll(() => field(source, 'rdb_bgsave_in_progress')).toBe('0');
+  await source.admin.del('filler');
+  expect(await cluster.waitFor(migration)).toMatchObject({ state: 'completed', sources: [{ mover: 'scan' }] });
+  expect((await keysOn(target)).filter((key) => String(key).startsWith('key:'))).toHaveLength(1000);
+});
+
+test("a source's own replica goes on without a new copy, and is emptied with it", async () => {
+  const config = ['repl-diskless-sync-delay 0', 'appendonly yes', 'appendfsync no'];
+  const cluster = await bed.cluster({ nodes: 1, spares: 1, purpose: 'cache', redis: { config } });
+  const [source, target] = cluster.servers;
+  await fill(source.admin, 1000);
+  const replica = await bed.server('replica', {
+    config: [`replicaof 127.0.0.1 ${source.port}`, `masterauth ${source.password}`],
+  });
+  await expect.poll(() => keysOn(replica)).toHaveLength(1000);
+  expect((await cluster.migrate(replacing(target))).sources).toMatchObject([{ mover: 'stream' }]);
+
+  await expect.poll(() => keysOn(replica)).toEqual([]);
+  expect(await keysOn(target)).toHaveLength(1000);
+  // One full copy is the replica's first, and the other is the stream's.
+  expect([await field(source, 'sync_full'), await field(source, 'sync_partial_ok')]).toEqual(['2', '0']);
+});
+
+test("a target's refusal does not quote the value that it refused", async () => {
+  const cluster = await bed.cluster({ nodes: 1 });
+  const target = await bed.server('n2', { config: ['rename-command ZADD ""'] });
+  const members = Array.from({ length: 20_000 }, (_, index) => [index, `private ${index}`]);
+  await cluster.servers[0].admin.zadd('board', members.flat());
+  const { state, reason } = await cluster.waitFor(await cluster.start(replacing(target)));
+  expect([state, reason]).toEqual(['failed', expect.stringContaining('cannot hold the key board')]);
+  expect(reason).not.toContain('private');
+});
+
 describe.for(ALL_SERVERS)('on $name', (server) => {
   test.skipIf(server.missing)("the source's settings, files, WAIT and Sentinel see nothing of the stream", async () => {
     const config = ['repl-diskless-sync no', 'repl-diskless-sync-delay 600'];

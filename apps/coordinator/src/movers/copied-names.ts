@@ -10,7 +10,7 @@ export class CopiedNames {
 
   constructor(space: SpoolSpace, signal: AbortSignal) {
     this.#spool = new Spool(space, SEGMENTS_IN_MEMORY);
-    signal.addEventListener('abort', () => this.#drop());
+    signal.addEventListener('abort', () => this.drop());
   }
 
   /** Takes the names as an UNLINK command. */
@@ -20,7 +20,7 @@ export class CopiedNames {
     const earlier = this.#hasAll;
     this.#hasAll = this.#spool.push(Buffer.concat([length, command])).then(
       () => earlier,
-      () => this.#drop(),
+      () => this.drop(),
     );
   }
 
@@ -38,7 +38,8 @@ export class CopiedNames {
     }
   }
 
-  #drop(): false {
+  /** Gives the room back. */
+  drop(): false {
     this.#spool.close().catch(() => {});
     return false;
   }

@@ -163,10 +163,8 @@ export class Connection {
     );
   }
 
-  /** Leaves out where the server's error quotes the command's arguments, which hold passwords and users' data. */
-  #refusal(error: string, command: string): ReplyError {
+  #refusal(reply: string, command: string): ReplyError {
     const node = this.#name;
-    const reply = error.replace(/, with args beginning with.*|(?<= modifier) '>.*'/s, '');
     if (/^(WRONGPASS|NOAUTH)/.test(reply)) {
       const hint = this.address.hasEscapes
         ? ' In a URL, % and two hex digits stand for one character. If the password itself has a %, write that as %25.'

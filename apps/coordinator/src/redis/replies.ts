@@ -10,9 +10,15 @@ export function startsOfReplies(bytes: Buffer, at = 0): number[] {
   return starts;
 }
 
-/** The text of the reply at `start`, if it is an error. */
-export const errorIn = (bytes: Buffer, start = 0): string | undefined =>
-  bytes[start] === ERROR ? bytes.toString('utf8', start + 1, bytes.indexOf('\r\n', start)) : undefined;
+/**
+ * The text of the reply at `start`, if it is an error. It leaves out where the server quotes the command's arguments,
+ * which hold passwords and users' data.
+ */
+export function errorIn(bytes: Buffer, start = 0): string | undefined {
+  if (bytes[start] !== ERROR) return undefined;
+  const error = bytes.toString('utf8', start + 1, bytes.indexOf('\r\n', start));
+  return error.replace(/, with args beginning with.*|(?<= modifier) '>.*'/s, '');
+}
 
 /** The value of one whole reply. Integers are strings, which keeps 64-bit ones exact. */
 export function decodeReply<T>(reply: Buffer, stringsAs: 'text' | 'bytes'): T {

@@ -50,9 +50,16 @@ export class Wire {
   /** Gives the replies as they came, or nothing if the socket closes first. */
   send(commands: Buffer | string, replies: number): Promise<Buffer | undefined> {
     if (this.socket.destroyed) return Promise.resolve(undefined);
-    this.#silence ??= setTimeout(() => this.socket.destroy(new Error('it stopped answering')), SILENCE_TIMEOUT_MS);
+    this.#silence ??= setTimeout(() => this.#endIfSilent(), SILENCE_TIMEOUT_MS);
     this.socket.write(commands, 'latin1');
     return new Promise((settle) => this.#requests.push({ repliesLeft: replies, chunks: [], settle }));
+  }
+
+  /** After this process has been paused, its timers fire before it reads the answers that came meanwhile. */
+  #endIfSilent(): void {
+    const { socket } = this;
+    const { bytesRead } = socket;
+    setImmediate(() => socket.bytesRead === bytesRead && socket.destroy(new Error('it stopped answering')));
   }
 
   #receive(length: number): boolean {

@@ -131,14 +131,18 @@ async function deleteMoved(
     if (waitingFor) throw waitingFor;
   } finally {
     writes?.stop();
+    mover?.transfer.names.drop();
   }
 }
 
 /** A node that is left with no slot and no other key is emptied by one command, however many keys it had. */
-async function flushIfEmptied({ workers, source, node, sourceHasOtherKeys }: Transfer): Promise<number | undefined> {
+async function flushIfEmptied(transfer: Transfer): Promise<number | undefined> {
+  const { workers, throttle, source, node, sourceHasOtherKeys } = transfer;
   const { job } = workers;
   const staysEmpty = nodeOf(job.cluster, node).slots === '' && job.moves.every(({ to }) => to !== node);
-  const count = staysEmpty && !sourceHasOtherKeys ? await source.flush() : undefined;
+  if (!staysEmpty || sourceHasOtherKeys) return undefined;
+  await throttle.turn(node);
+  const count = await source.flush();
   job.record.report.actual.keys += count ?? 0;
   return count;
 }

@@ -8,6 +8,8 @@ import { announceHandover } from '../../redis/stored-map.ts';
 import type { AttemptWorkers } from '../attempt-workers.ts';
 import type { Mover } from '../mover.ts';
 
+const LONGEST_WAIT_MS = 1000;
+
 /** Throws unless a node still has all that it had or was sent since the attempt began. Gives its identity. */
 export async function assertUnchanged(
   workers: AttemptWorkers,
@@ -25,8 +27,11 @@ export async function assertUnchanged(
 
 /** WAIT covers all that the server had written by the last write of its own connection, which is the handover's notice. */
 async function awaitReplica(target: Connection, ms: number): Promise<void> {
-  if ((await target.call('WAIT', 1, ms)) === '0')
-    throw new Error(`No replica of node ${target.node} took the last changes.`);
+  // One long WAIT would look like a node that has stopped answering.
+  for (let left = ms; left > 0; left -= LONGEST_WAIT_MS) {
+    if ((await target.call('WAIT', 1, Math.min(left, LONGEST_WAIT_MS))) !== '0') return;
+  }
+  throw new Error(`No replica of node ${target.node} took the last changes.`);
 }
 
 /** Checks both ends just before a commit, and gives the targets' identities. */
