@@ -30,11 +30,19 @@ const chooseDetails = (rig, dice) => ({
   ms: 20 + dice.below(200),
 });
 
-/** Up to `most` passing faults, each at another of the steps before `last`. */
+/**
+ * Up to `most` passing faults, each at another of the steps before `last`. At most one of them cuts the coordinator
+ * off, since a migration waits longer each time before it begins again.
+ */
 function chooseEarlier(rig, dice, last, most) {
   const steps = STEP_NAMES.filter((step) => isBefore(step, last));
   while (steps.length > most) steps.splice(dice.below(steps.length), 1);
-  return steps.map((step) => ({ fault: dice.pick(PASSING_FAULTS), step, ...chooseDetails(rig, dice) }));
+  const [anyAt, gentle] = [dice.pick(STEP_NAMES), PASSING_FAULTS.filter((name) => !/^cut-(co|link|change)/.test(name))];
+  return steps.map((step) => ({
+    fault: dice.pick(step === anyAt ? PASSING_FAULTS : gentle),
+    step,
+    ...chooseDetails(rig, dice),
+  }));
 }
 
 /**

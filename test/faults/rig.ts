@@ -82,6 +82,7 @@ export class Rig {
     const name = 'faults';
     await api.createCluster({ body: { name, nodes: this.nodes.map(({ node }) => node), trustedUsers: [] } });
     this.cluster = new TestCluster(bed, name, this.nodes);
+    this.cluster.pollMs = this.tickMs;
     await this.#readMap();
     await this.#openInspectors();
     await Promise.all(BALLAST.map((key) => this.#ownerOf(key).set(key, key)));

@@ -70,6 +70,9 @@ export class Bed {
 }
 
 export class TestCluster {
+  /** How often `waitFor` asks. */
+  pollMs = undefined;
+
   constructor(bed, name, servers) {
     Object.assign(this, { bed, api: bed.api, name, servers });
   }
@@ -121,10 +124,14 @@ export class TestCluster {
 
   /** The migration once it meets the condition, which by default is that it has ended. */
   waitFor({ id }, condition = hasEnded) {
-    return until(`migration ${id} to reach the awaited state`, async () => {
-      const migration = await this.api.getMigration({ name: this.name, id });
-      return condition(migration) && migration;
-    });
+    return until(
+      `migration ${id} to reach the awaited state`,
+      async () => {
+        const migration = await this.api.getMigration({ name: this.name, id });
+        return condition(migration) && migration;
+      },
+      { everyMs: this.pollMs },
+    );
   }
 
   /** Plans and runs a change, and throws unless it completes. */

@@ -18,6 +18,7 @@ import { REPLICA_FAULTS } from './faults.ts';
 const name = 'replicated';
 const REPLICAS = { n1: 1, n2: 2 };
 const TIMINGS = { SLOTWISE_HEALTH_INTERVAL_MS: '100', SLOTWISE_DOWN_AFTER_MS: '1500' };
+const POLL_MS = 100;
 const PATIENCE_MS = 60_000;
 /** Clients work for this long before each fault. */
 const WARM_UP_MS = 200;
@@ -66,6 +67,7 @@ export class ReplicaRig {
     }));
     await bed.api.createCluster({ body: { name, nodes } });
     this.cluster = new TestCluster(bed, name, groups.flat());
+    this.cluster.pollMs = POLL_MS;
     await this.#settle();
 
     const options = { ...(await this.cluster.access()), commandTimeout: PATIENCE_MS };
@@ -96,10 +98,14 @@ export class ReplicaRig {
       /master_link_status:up/.test(await this.#serverAt(replica).admin.info('replication'));
     const isWhole = async ({ status, waitsForReplica, replicas }) =>
       status === 'up' && waitsForReplica && (await Promise.all(replicas.map(follows))).every(Boolean);
-    await until('every replica to be in sync', async () => {
-      ({ nodes: this.nodes } = await this.bed.api.getCluster({ name }));
-      return (await Promise.all(this.nodes.map(isWhole))).every(Boolean);
-    });
+    await until(
+      'every replica to be in sync',
+      async () => {
+        ({ nodes: this.nodes } = await this.bed.api.getCluster({ name }));
+        return (await Promise.all(this.nodes.map(isWhole))).every(Boolean);
+      },
+      { everyMs: POLL_MS },
+    );
     this.table = tableOf(await this.cluster.map());
   }
 
@@ -164,10 +170,14 @@ export class ReplicaRig {
       switchOver: () => api.switchover({ name, id, body: {} }),
     };
     await Promise.all([begin(scene), meanwhile()]);
-    await until('the fault to be dealt with', async () => {
-      const { nodes } = await api.getCluster({ name });
-      return lastsUntil({ ...scene, view: nodes.find((node) => node.id === id) });
-    });
+    await until(
+      'the fault to be dealt with',
+      async () => {
+        const { nodes } = await api.getCluster({ name });
+        return lastsUntil({ ...scene, view: nodes.find((node) => node.id === id) });
+      },
+      { everyMs: POLL_MS },
+    );
     heal();
     await end?.(scene);
   }
