@@ -15,6 +15,8 @@ export async function connectThroughProxy(url) {
   }
   await redis.ping();
   return Object.assign(redis, {
+    // On the shared connection it would wait behind the calls on a frozen slot.
+    ping: () => borrow((own) => own.ping()),
     blpop: (...args) => borrow((own) => own.blpop(...args)),
     xreadgroup: (...args) => borrow((own) => own.xreadgroup(...args)),
     withWatch: (key, work) =>
