@@ -1,5 +1,4 @@
 import { createHash } from 'node:crypto';
-import { createKeyMapper } from '@slotwise/placement';
 import { Redis } from 'ioredis';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { ALL_SERVERS } from '../harness/newer-servers.ts';
@@ -88,7 +87,7 @@ describe.for(ALL_SERVERS.filter(({ missing }) => !missing))('on $name, through t
 });
 
 const KEYS =
-  'a b a:1 {a}b x{a} {}a a{ 7 u:7 u:8:x u:10 {9}x {u:7} u:18446744073709551615 é:1 jé j1 j1{a} jx jobs m mz n é'.split(
+  'a b a:1 {a}b x{a} {}a a{ 7 u:7 u:8:x v:8: u:10 {9}x {u:7} u:18446744073709551615 é:1 jé j1 j1{a} jx jobs m mz n é'.split(
     ' ',
   );
 const groups = { jobs: ['j[0-9]*', 'é:?', '*[^a-w1-9{}]'], a: ['j1{*'] };
@@ -96,10 +95,11 @@ const groups = { jobs: ['j[0-9]*', 'é:?', '*[^a-w1-9{}]'], a: ['j1{*'] };
 test.each([
   { type: 'crc16', groups },
   { type: 'numeric', width: 10, groups },
+  { type: 'twemproxy', hash: 'md5', keyBytes: 'signed', hashTag: '::', servers: [{ name: 'n1' }, { name: 'n2' }] },
   { type: 'lexical', splits: ['b', 'n', 'é'] },
 ])('under the mapping $type, a script may use exactly the keys of its slot', async (keyMapping) => {
   const client = await (await shared.bed.cluster({ nodes: 2, keyMapping })).connect(PATIENT);
-  const { slotOf } = createKeyMapper(keyMapping);
+  const slotOf = (key) => client.locate(key).slot;
   const lua =
     "local used = {} for _, key in ipairs(ARGV) do if not redis.pcall('get', key) then used[#used + 1] = key end end return used";
   for (const declared of KEYS)
