@@ -61,6 +61,13 @@ export class Bed {
     return new TestCluster(this, name, servers);
   }
 
+  /** Ends every server, client and cluster, and keeps the coordinator, which would otherwise go on checking them all. */
+  async clear() {
+    await Promise.all(this.#endings.splice(0).map((ending) => ending()));
+    const { items } = await this.api.listClusters({});
+    await Promise.all(items.map(({ name }) => this.api.deleteCluster({ name, query: { unreachable: 'skip' } })));
+  }
+
   async stop() {
     await Promise.all([
       (this.standbys ?? this.coordinator).stop(),

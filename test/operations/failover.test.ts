@@ -1,6 +1,6 @@
 import { copyFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
 import { TestCluster } from '../harness/bed.ts';
 import { fill, keysOn } from '../harness/keyspace.ts';
 import {
@@ -22,6 +22,7 @@ import {
 
 let bed;
 beforeAll(async () => (bed = await startBed({ SLOTWISE_FAILOVER_AFTER_MS: '1000' })));
+afterEach(() => bed.clear());
 afterAll(() => bed.stop());
 
 const slotsOf = async (cluster, id) => (await mapNode(cluster, id)).slots;

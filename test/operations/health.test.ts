@@ -1,6 +1,6 @@
 import { copyFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, afterEach, beforeAll, expect, test } from 'vitest';
 import { TestCluster } from '../harness/bed.ts';
 import { fill, keysOn } from '../harness/keyspace.ts';
 import {
@@ -21,6 +21,7 @@ import {
 
 let bed;
 beforeAll(async () => (bed = await startBed()));
+afterEach(() => bed.clear());
 afterAll(() => bed.stop());
 
 test('a node that hangs goes down, delays no other, and comes up again', async () => {

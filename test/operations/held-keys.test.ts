@@ -1,7 +1,7 @@
 import { copyFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Redis } from 'ioredis';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
 import { TestCluster } from '../harness/bed.ts';
 import { fill, keysOn } from '../harness/keyspace.ts';
 import {
@@ -23,6 +23,7 @@ const SEALED = { trustedUsers: [] };
 
 let bed;
 beforeAll(async () => (bed = await startBed()));
+afterEach(() => bed.clear());
 afterAll(() => bed.stop());
 
 const heldNames = async (server) => (await server.admin.keys('slotwise:held:*')).sort();

@@ -1,7 +1,7 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Redis } from 'ioredis';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
 import { slotwise } from '../cli/run.ts';
 import { fill, keysOn } from '../harness/keyspace.ts';
 import { ALL_SERVERS, REDIS_8, VALKEY_9 } from '../harness/newer-servers.ts';
@@ -9,6 +9,7 @@ import { checks, enabledUsers, finding, findings, namesOn, startBed, untilArmed,
 
 let bed;
 beforeAll(async () => (bed = await startBed()));
+afterEach(() => bed.clear());
 afterAll(() => bed.stop());
 
 const [INSTALLED] = ALL_SERVERS;

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
 import { countUp, fill, keysOn } from '../harness/keyspace.ts';
 import {
   checks,
@@ -18,6 +18,7 @@ import { clusterOf, QUICK_SYNC, replicatedServer, replicaStates, untilInSync, un
 
 let bed;
 beforeAll(async () => (bed = await startBed({ SLOTWISE_DOWN_AFTER_MS: '1000' })));
+afterEach(() => bed.clear());
 afterAll(() => bed.stop());
 
 const setReplicas = (cluster, replicas) => bed.api.updateNode({ name: cluster.name, id: 'n1', body: { replicas } });
