@@ -1,5 +1,5 @@
-import pMap from 'p-map';
 import { type Connection, ReplyError } from '../../redis/connection.ts';
+import { inOneWrite } from '../../redis/one-write.ts';
 import { type Digest, digestsOf, sameDigest } from '../copy/digest.ts';
 import { originalName } from './set-aside.ts';
 
@@ -39,34 +39,30 @@ export async function restoreMissing(
   compared: ComparedKey[],
 ): Promise<Buffer[]> {
   const missing = compared.filter(({ comparison }) => comparison === 'missing');
-  const restore = async ({ key }: ComparedKey) => ((await restoreToOwner(holder, owner, key)) ? [key] : []);
-  const small = await pMap(
-    missing.filter(({ isSmall }) => isSmall),
-    restore,
-    { concurrency: SMALL_KEYS_AT_ONCE },
-  );
-  const big = await pMap(
-    missing.filter(({ isSmall }) => !isSmall),
-    restore,
-    { concurrency: 1 },
-  );
-  return [...small, ...big].flat();
+  const small = missing.flatMap(({ key, isSmall }) => (isSmall ? [key] : []));
+  const batches = missing.flatMap(({ key, isSmall }) => (isSmall ? [] : [[key]]));
+  while (small.length > 0) batches.push(small.splice(0, SMALL_KEYS_AT_ONCE));
+  const restored: Buffer[] = [];
+  for (const keys of batches) restored.push(...(await restoreToOwner(holder, owner, keys)));
+  return restored;
 }
 
-/** Copies a stray to its owner, unless that has a key of the name by now. Gives whether it did. */
-async function restoreToOwner(holder: Connection, owner: Connection, key: Buffer): Promise<boolean> {
-  const [value, expiry] = await Promise.all([
-    holder.bytes<Buffer | null>('DUMP', key),
-    holder.call('PEXPIRETIME', key),
-  ]);
-  if (!value || expiry === '-2') return false;
-  try {
-    await owner.call('RESTORE', originalName(key), expiry === '-1' ? 0 : expiry, value, 'ABSTTL');
-    return true;
-  } catch (error) {
-    if (error instanceof ReplyError && error.reply.startsWith('BUSYKEY')) return false;
-    throw error;
-  }
+/** Copies strays to their owner, and gives those of whose name it still had no key. */
+async function restoreToOwner(holder: Connection, owner: Connection, keys: Buffer[]): Promise<Buffer[]> {
+  const read = (key: Buffer) =>
+    Promise.all([key, holder.bytes<Buffer | null>('DUMP', key), holder.call('PEXPIRETIME', key)]);
+  const restore = async ([key, value, expiry]: [Buffer, Buffer | null, string]) => {
+    if (!value || expiry === '-2') return [];
+    try {
+      await owner.call('RESTORE', originalName(key), expiry === '-1' ? 0 : expiry, value, 'ABSTTL');
+      return [key];
+    } catch (error) {
+      if (error instanceof ReplyError && error.reply.startsWith('BUSYKEY')) return [];
+      throw error;
+    }
+  };
+  const dumps = await inOneWrite(holder, () => keys.map(read));
+  return (await inOneWrite(owner, () => dumps.map(restore))).flat();
 }
 
 /** The time that Redis 7 spends on WATCH grows with the square of the number of keys. */
