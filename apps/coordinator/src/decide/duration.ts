@@ -16,7 +16,7 @@ const COPIED_PER_SECOND = {
   stream: { readKeys: 2_000_000, movedKeys: 1_000_000, movedBytes: 400 * 2 ** 20 },
 };
 /** Where trusted users may write to a store's old copies, each key is watched while it is deleted. */
-const DELETED_PER_SECOND = { byName: 1_000_000, watched: 55_000 };
+const DELETED_PER_SECOND = { byName: 1_000_000, watched: 70_000 };
 /** Sources are frozen one after another, and each freeze publishes maps. */
 const SECONDS = { fixed: 0.2, perSource: 0.06 };
 /** While the nodes have clients, batches are small and go one at a time. */
