@@ -168,7 +168,7 @@ async function timeMoves({ api, tab, shows, go, cli, load }, cluster) {
   await trust([]);
 }
 
-async function timeRepairs({ bed, api, tab, shows, go, cli, load }, cluster, keys) {
+async function timeRepairs({ bed, api, tab, go, cli, load }, cluster, keys) {
   await operate(
     'Doctor',
     {

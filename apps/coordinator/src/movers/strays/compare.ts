@@ -50,8 +50,9 @@ export async function restoreMissing(
 /** Copies strays to their owner, and gives those of whose name it still had no key. */
 async function restoreToOwner(holder: Connection, owner: Connection, keys: Buffer[]): Promise<Buffer[]> {
   const read = (key: Buffer) =>
-    Promise.all([key, holder.bytes<Buffer | null>('DUMP', key), holder.call('PEXPIRETIME', key)]);
-  const restore = async ([key, value, expiry]: [Buffer, Buffer | null, string]) => {
+    Promise.all([holder.bytes<Buffer | null>('DUMP', key), holder.call('PEXPIRETIME', key)]);
+  const restore = async ([value, expiry]: [Buffer | null, string], index: number) => {
+    const key = keys[index]!;
     if (!value || expiry === '-2') return [];
     try {
       await owner.call('RESTORE', originalName(key), expiry === '-1' ? 0 : expiry, value, 'ABSTTL');
