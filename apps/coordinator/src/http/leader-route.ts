@@ -30,7 +30,7 @@ export class LeaderRoute {
     // A leader may make the change and then fall silent, and its successor must not make it again.
     if (isChange && store.leases.isShared) request.headers[IDEMPOTENCY_HEADER] ??= randomUUID();
     let giveUpAt: number | undefined;
-    let failure: unknown = new NotLeaderError('No other coordinator does either.');
+    let failure: unknown;
     for (;;) {
       if ((election.term && !election.holdsLease) || (isChange && election.outage)) await election.refresh();
       const { leader, outage } = election;
@@ -53,7 +53,9 @@ export class LeaderRoute {
         failure = result;
       }
       giveUpAt ??= performance.now() + leaseMs + TAKEOVER_MS;
-      if (election.outage || performance.now() > giveUpAt || reply.raw.destroyed) throw failure;
+      if (election.outage || performance.now() > giveUpAt || reply.raw.destroyed) {
+        throw failure ?? new NotLeaderError('No other coordinator does either.');
+      }
       await once(election, 'round');
     }
   }

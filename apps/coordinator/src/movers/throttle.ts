@@ -124,7 +124,7 @@ export class Throttle implements Pace {
   async #lookForClients(node: string): Promise<void> {
     const prefix = dataUserPrefix(this.workers.job.cluster.id);
     const clients = await listClients(await this.#adminOf(node));
-    this.serving ||= clients.some(({ user, idle }) => user!.startsWith(prefix) && Number(idle) < IDLE_CLIENT_SECONDS);
+    this.serving ||= clients.some(({ user, idle }) => user.startsWith(prefix) && Number(idle) < IDLE_CLIENT_SECONDS);
   }
 
   async #probeInTurn(): Promise<void> {

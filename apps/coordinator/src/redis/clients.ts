@@ -3,7 +3,7 @@ import { exists, hasFlag } from '@ioredis/commands';
 import { SlotwiseError } from '@slotwise/protocol';
 import { COORDINATOR_USER, OPERATOR_USER, USER_PREFIX } from '../model/user-names.ts';
 import type { ObservedClient } from '../model/seal.ts';
-import type { Connection, Info } from './connection.ts';
+import type { Connection } from './connection.ts';
 
 /** Below the default limit of a freeze, since the fence that undoes one has to wait its turn. */
 const UNBLOCK_TIMEOUT_MS = 3000;
@@ -15,11 +15,22 @@ const OTHER_KEY_COMMANDS =
 /** These name no key, so they work as before on a sealed server. */
 const KEYLESS_COMMANDS = /^(scan|keys|dbsize|randomkey|flushall|flushdb|swapdb|lolwut|NULL)$/;
 
-export async function listClients(admin: Connection): Promise<Info[]> {
-  // Only spaces part the fields: a client's own name, such as `app=web,id=3`, may hold anything else.
-  const pairs = (line: string) => Array.from(line.matchAll(/([^ =]+)=(\S*)/g), ([, field, value]) => [field, value]);
+/** A node may have ten thousand clients, so only these of the thirty fields of each are read. */
+const FIELDS = ['id', 'addr', 'name', 'idle', 'flags', 'db', 'multi', 'cmd', 'user'] as const;
+type Client = Record<(typeof FIELDS)[number], string>;
+
+export async function listClients(admin: Connection): Promise<Client[]> {
   const lines = (await admin.call('CLIENT', 'LIST')).trim().split('\n');
-  return lines.map((line) => Object.fromEntries(pairs(line)) as Info);
+  return lines.map((line) => {
+    // Only spaces part the fields: a client's own name, such as `app=web,id=3`, may hold anything else.
+    const spaced = ` ${line} `;
+    const client = {} as Client;
+    for (const field of FIELDS) {
+      const start = spaced.indexOf(` ${field}=`) + field.length + 2;
+      client[field] = spaced.slice(start, spaced.indexOf(' ', start));
+    }
+    return client;
+  });
 }
 
 function usesKeys(command: string): boolean {
@@ -29,7 +40,7 @@ function usesKeys(command: string): boolean {
   return !exists(command) || hasFlag(command, 'write') || hasFlag(command, 'readonly');
 }
 
-function activityOf({ flags = '', name = '', cmd = '', multi }: Info): ObservedClient['activity'] {
+function activityOf({ flags, name, cmd, multi }: Client): ObservedClient['activity'] {
   if (/[MS]/.test(flags) && !flags.includes('O')) return 'replica';
   if (/^sentinel-\w+-(cmd|pubsub)$/.test(name)) return 'sentinel';
   if (flags.includes('P') || /^s?publish$/.test(cmd)) return 'channels';
@@ -37,7 +48,7 @@ function activityOf({ flags = '', name = '', cmd = '', multi }: Info): ObservedC
 }
 
 /** Before a server is sealed, the coordinator shares its login with others and is known by its connections' name. */
-const isOurs = ({ user = '', name }: Info) =>
+const isOurs = ({ user, name }: Client) =>
   name === COORDINATOR_USER || (user.startsWith(USER_PREFIX) && user !== OPERATOR_USER);
 
 /** Every connection to a server that is not Slotwise's own, with what it is doing. */
@@ -45,12 +56,12 @@ export async function readOtherClients(admin: Connection): Promise<ObservedClien
   return (await listClients(admin))
     .filter((client) => !isOurs(client))
     .map((client) => ({
-      id: client.id!,
-      address: client.addr!,
-      name: client.name!,
-      user: client.user!,
+      id: client.id,
+      address: client.addr,
+      name: client.name,
+      user: client.user,
       database: Number(client.db),
-      lastCommand: client.cmd === 'NULL' ? 'nothing' : client.cmd!,
+      lastCommand: client.cmd === 'NULL' ? 'nothing' : client.cmd,
       activity: activityOf(client),
     }));
 }
@@ -59,11 +70,11 @@ export async function readOtherClients(admin: Connection): Promise<ObservedClien
  * Resolves once none of the chosen clients is blocked. Redis goes on serving a client that blocked before its user
  * lost its rights. One that is blocked in a module cannot be unblocked and may yet write, so it is waited for.
  */
-export async function unblockClients(admin: Connection, isChosen: (client: Info) => boolean): Promise<void> {
+export async function unblockClients(admin: Connection, isChosen: (client: Client) => boolean): Promise<void> {
   if ((await admin.info('clients')).blocked_clients === '0') return;
   for (const deadline = performance.now() + UNBLOCK_TIMEOUT_MS; ; await sleep(UNBLOCK_POLL_MS)) {
-    const blocked = (await listClients(admin)).filter((client) => client.flags!.includes('b') && isChosen(client));
-    const answers = await Promise.all(blocked.map(({ id }) => admin.call('CLIENT', 'UNBLOCK', id!, 'ERROR')));
+    const blocked = (await listClients(admin)).filter((client) => client.flags.includes('b') && isChosen(client));
+    const answers = await Promise.all(blocked.map(({ id }) => admin.call('CLIENT', 'UNBLOCK', id, 'ERROR')));
     const stuck = blocked.find((_, index) => answers[index] !== '1');
     if (!stuck) return;
     if (performance.now() < deadline) continue;

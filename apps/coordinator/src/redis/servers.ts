@@ -121,9 +121,7 @@ const sessionOn = (admin: Connection, log: Logger): ServerSession => ({
   signInAs: (user) => becomeUser(admin, user),
   readActiveUsers: async (withinMs) =>
     // The server counts in whole seconds.
-    (await listClients(admin))
-      .filter(({ idle }) => Number(idle) <= Math.ceil(withinMs / 1000))
-      .map(({ user }) => user!),
+    (await listClients(admin)).filter(({ idle }) => Number(idle) <= Math.ceil(withinMs / 1000)).map(({ user }) => user),
   async apply(effects) {
     await inOneWrite(admin, () => effects.map((effect) => apply(admin, effect, log)));
   },

@@ -73,7 +73,7 @@ export const listUsers = async (admin: Connection) => usersIn(await admin.call<s
 export async function retireUsers(admin: Connection, users: string[]): Promise<void> {
   // `off` would only refuse new connections.
   const resets = users.map((name) => admin.call('ACL', 'SETUSER', name, 'reset', ...RETIRED_RULES));
-  await Promise.all([...resets, unblockClients(admin, ({ user, cmd }) => users.includes(user!) && cmd !== 'wait')]);
+  await Promise.all([...resets, unblockClients(admin, ({ user, cmd }) => users.includes(user) && cmd !== 'wait')]);
 }
 
 /** Deletes users, which closes their connections. */

@@ -2,12 +2,14 @@ import { closeSync, mkdirSync, openSync } from 'node:fs';
 import { join } from 'node:path';
 import { SlotwiseError } from '@slotwise/protocol';
 import Sqlite from 'better-sqlite3';
-import { sql, SqliteDialect } from 'kysely';
+import { sql, type SqliteDatabase, SqliteDialect } from 'kysely';
+import { LRUCache } from 'lru-cache';
 import { DiskReserve } from './disk-reserve.ts';
 import { DamagedDocumentError, type Driver, queriesOn } from './driver.ts';
 
 const DATABASE_FILE = 'slotwise.db';
 const RESERVE_FILE = 'slotwise.reserve';
+const STATEMENTS_KEPT = 200;
 const SETTINGS = ['locking_mode = EXCLUSIVE', 'journal_mode = WAL', 'synchronous = FULL', 'foreign_keys = ON'];
 
 const DISK_FAILURE = /FULL|IOERR/;
@@ -26,10 +28,20 @@ function codeOf(error: unknown): string | undefined {
   return error instanceof Sqlite.SqliteError ? error.code : undefined;
 }
 
+/** Preparing a statement costs more than running it. A pragma takes effect as it is prepared, so it is not kept. */
+function reusingStatements(sqlite: Sqlite.Database): SqliteDatabase {
+  const prepare = (text: string) => sqlite.prepare(text);
+  const statements = new LRUCache<string, Sqlite.Statement>({ max: STATEMENTS_KEPT, memoMethod: prepare });
+  return {
+    prepare: (text) => (/^pragma/i.test(text) ? prepare(text) : statements.memo(text)),
+    close: () => sqlite.close(),
+  };
+}
+
 /** A driver for any SQLite database, even one in memory. */
 export const sqliteDriver = (sqlite: Sqlite.Database, label: string): Driver => ({
   label,
-  queries: queriesOn(new SqliteDialect({ database: sqlite })),
+  queries: queriesOn(new SqliteDialect({ database: reusingStatements(sqlite) })),
   words: { integer: 'INTEGER', serial: 'INTEGER PRIMARY KEY AUTOINCREMENT', bytes: 'BLOB', strict: 'STRICT' },
   begin: { write: 'BEGIN IMMEDIATE', read: 'BEGIN' },
   lockSchemaVersion: async (tx) =>
