@@ -54,7 +54,8 @@ export class LeaderRoute {
       }
       giveUpAt ??= performance.now() + leaseMs + TAKEOVER_MS;
       if (election.outage || performance.now() > giveUpAt || reply.raw.destroyed) {
-        throw failure ?? new NotLeaderError('No other coordinator does either.');
+        failure ??= new NotLeaderError('No other coordinator does either.');
+        throw failure;
       }
       await once(election, 'round');
     }
