@@ -5,7 +5,18 @@ import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
 import { slotwise } from '../cli/run.ts';
 import { fill, keysOn } from '../harness/keyspace.ts';
 import { ALL_SERVERS, REDIS_8, VALKEY_9 } from '../harness/newer-servers.ts';
-import { checks, enabledUsers, finding, findings, namesOn, startBed, untilArmed, viewOf } from './setup.ts';
+import { TESTER } from '../harness/tester.ts';
+import {
+  checks,
+  enabledUsers,
+  finding,
+  findings,
+  namesOn,
+  relayedServer,
+  startBed,
+  untilArmed,
+  viewOf,
+} from './setup.ts';
 
 let bed;
 beforeAll(async () => (bed = await startBed()));
@@ -359,4 +370,18 @@ test('a promoted replica is sealed, and deleting the cluster also opens the form
   for (const server of [n1, successor]) expect(await attempt(server, 'GET a')).toMatch('NOPERM');
   await bed.api.deleteCluster({ name: cluster.name, query: {} });
   for (const server of [n1, successor]) expect(await attempt(server, 'GET a')).toBe(null);
+});
+
+test('with an AOF, the seal spares a connection that signs in as another user just after it was listed', async () => {
+  const [n1, n2] = await Promise.all([relayedServer(bed, 'n1', { config: AOF }), bed.server('n2', { config: AOF })]);
+  const newcomer = plain({ port: n1.port }, { disableClientInfo: true });
+  await expect(newcomer.ping()).rejects.toThrow(/NOAUTH/);
+  let signedIn;
+  n1.relay.inspect = (chunk, _, link) => {
+    if (chunk.includes('\r\nKILL\r\n')) link.hold('request', (signedIn ??= newcomer.auth(TESTER, n1.password)));
+  };
+  await bed.api.createCluster({ body: { name: 'signing-in', nodes: [n1.node, n2.node] } });
+  await expect.poll(() => signedIn).toBe('OK');
+  await expect.poll(() => n1.admin.info('commandstats')).toContain('client|kill');
+  expect(await newcomer.ping()).toBe('PONG');
 });

@@ -60,8 +60,8 @@ export async function staleConnection(cluster, id, password) {
 }
 
 /** A node that the coordinator reaches through a relay, and clients directly. `cutOff` and `heal` work that relay. */
-export async function relayedServer(bed, id) {
-  const server = await bed.server(id);
+export async function relayedServer(bed, id, options) {
+  const server = await bed.server(id, options);
   const relay = await Relay.start(server.port);
   bed.onStop(() => relay.stop());
   return Object.assign(server, {

@@ -71,7 +71,8 @@ export async function applySeal(admin: Connection, step: SealStep): Promise<void
     const closing = (await readOtherClients(admin)).filter(
       ({ user, activity }) => user === 'default' && activity !== 'replica' && activity !== 'sentinel',
     );
-    await Promise.all(closing.map(({ id }) => admin.call('CLIENT', 'KILL', 'ID', id)));
+    // A new connection is listed as `default` until it signs in, which it may have done by now.
+    await Promise.all(closing.map(({ id }) => admin.call('CLIENT', 'KILL', 'ID', id, 'USER', 'default')));
   }
   await unblockClients(
     admin,
