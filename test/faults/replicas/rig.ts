@@ -154,8 +154,8 @@ export class ReplicaRig {
     await Promise.all(this.clients.map((client) => client.rest()));
     const violations = this.#judge(await epoch.end(this.#ownerOf), REPLICA_FAULTS[fault].failsOver && { id, from });
     if (moved && moved.state !== 'completed') violations.push(violation('migration-failed', moved.reason));
-    // The cluster trusts the tester, so after a failover nothing proves that a moved key's former copy is spare.
-    if (moved && REPLICA_FAULTS[fault].failsOver)
+    // The cluster trusts the tester, so after a failover or a takeover nothing proves that a moved key's former copy is spare.
+    if (moved && (REPLICA_FAULTS[fault].failsOver || killsLeader))
       await this.bed.api.repairCluster({ name, body: { strays: 'delete' } });
     return violations;
   }
