@@ -65,6 +65,7 @@ export class Promises {
     const isWhole = before.replicas.every(({ url, link }) => !link || world.serverAt(url).runId === link.runId);
     const isPromised = isSwitchover || (before.waitsForReplica && isWhole);
     former.lostPlaceTo = isPromised && isWhole ? { values: [...successor.values] } : undefined;
+    successor.lostPlaceTo = undefined;
     former.givenUp = !isSwitchover;
     for (const slot of parseSlots(before.slots)) {
       const [value, acknowledged] = [successor.values[slot], this.#acknowledged[slot]];
