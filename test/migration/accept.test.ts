@@ -72,3 +72,18 @@ test('a map that is made while a plan is checked is not taken for a sign of an o
   expect(isRaced).toBe(true);
   expect(checks.filter(({ verdict }) => verdict === 'fail')).toEqual([]);
 });
+
+test('a target that is still loading its AOF is not taken for one that saves nothing', async () => {
+  const config = ['appendonly yes', 'key-load-delay 1'];
+  const [n1, n2] = await Promise.all([bed.server('n1', { config }), relayedServer(bed, 'n2', { config })]);
+  await bed.api.createCluster({ body: { name: 'loading', nodes: [n1.node, n2.node] } });
+  await Promise.all(Array.from({ length: 20_000 }, () => n2.admin.incr('slotwise:junk')));
+  await n2.kill('SIGTERM');
+  const loaded = n2.start();
+  // The check's INFO is answered during the load, and its next command only after it.
+  n2.relay.inspect = (chunk, _, link) => chunk.includes('WHOAMI') && link.hold('request', loaded);
+  await until('the load to begin', () => /Reading RDB base file|Ready to accept/.test(n2.output));
+  const { checks } = await new TestCluster(bed, 'loading', []).plan({ moves: [{ slots: '0', to: 'n2' }] });
+  await loaded;
+  expect(checks).not.toContainEqual(expect.objectContaining({ name: 'durability', verdict: 'fail' }));
+});

@@ -32,6 +32,9 @@ export async function inspect(
     throw unfit(`runs Redis ${info.redis_version}, and Slotwise needs 7.0 or later`);
   if (info.role !== 'master' && !mayBeReplica)
     throw unfit(`is a replica of ${info.master_host}:${info.master_port}; give the primary`);
+  // Until it has loaded them, a server reports too few keys and no AOF.
+  if (info.loading === '1')
+    throw new SlotwiseError('node-unreachable', `Node ${admin.node} is still loading its data.`);
   await assertRights(admin);
   const head = await readMapHead(admin);
   assertOurs(admin.node, head, latestRecord?.());
