@@ -35,7 +35,12 @@ export class ModelServer {
   /** The latest term whose leader has done work here. */
   latestTerm = 0;
   #snapshot = { values: [...this.values] };
+  /** It was killed before the coordinator could change the replicas' logins that had been saved. */
+  diedJustAfterSave = false;
+  /** It is a replica that has signed in to such a primary after the restart, and copies what that came back with. */
+  copiesRestartedPrimary = false;
   #savedUsers = new Map();
+  #savedUsersAt = -Infinity;
 
   constructor(loop, port) {
     this.loop = loop;
@@ -108,6 +113,7 @@ export class ModelServer {
 
   saveUsers() {
     this.aclSaves++;
+    this.#savedUsersAt = this.loop.time;
     this.#savedUsers = copyUsers(this.users);
   }
 
@@ -125,6 +131,7 @@ export class ModelServer {
   }
 
   kill() {
+    this.diedJustAfterSave = this.loop.time - this.#savedUsersAt < 1000;
     this.source = undefined;
     this.up = false;
     this.closeConnections();

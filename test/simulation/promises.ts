@@ -61,8 +61,10 @@ export class Promises {
   promoted(before, after, isSwitchover) {
     const { world } = this;
     const [former, successor] = [world.serverAt(before.url), world.serverAt(after.url)];
-    // Where the primary and a replica have both restarted, no server has what only those two had.
-    const isWhole = before.replicas.every(({ url, link }) => !link || world.serverAt(url).runId === link.runId);
+    // Where the primary and a replica have both restarted, no server has what only those two had. The same holds where
+    // the primary restarted just after its users were saved. The guarantees name both cases.
+    const hasKept = (replica, link) => replica.runId === link.runId && !replica.copiesRestartedPrimary;
+    const isWhole = before.replicas.every(({ url, link }) => !link || hasKept(world.serverAt(url), link));
     const isPromised = isSwitchover || (before.waitsForReplica && isWhole);
     former.lostPlaceTo = isPromised && isWhole ? { values: [...successor.values] } : undefined;
     successor.lostPlaceTo = undefined;

@@ -74,21 +74,24 @@ export function replicate(world, server, source) {
   Object.assign(server, { source, replicaOf: source && `server:${source.port}` });
   if (isSameLink) return;
   Object.assign(server, { link: undefined, blocked: [], waiting: [] });
-  if (source) keepConnected(world, server, linkOf(source));
+  if (!source) return;
+  server.copiesRestartedPrimary = false;
+  keepConnected(world, server, linkOf(source), world.serverAt(`redis://server:${source.port}`).runId);
 }
 
-function keepConnected(world, replica, id) {
+function keepConnected(world, replica, id, firstRunId) {
   const { source } = replica;
   if (!source?.user.startsWith(id)) return;
   const primary = world.serverAt(`redis://server:${source.port}`);
   const mayConnect = primary.up && !primary.replicaOf && primary.users.get(source.user)?.active;
   if (replica.link?.isOpen) propagate(primary);
   else if (mayConnect && replica.replicationCutUntil <= world.loop.time) {
+    replica.copiesRestartedPrimary = primary.runId !== firstRunId && primary.diedJustAfterSave;
     replica.link = new Link(world, primary, replica);
     primary.links.push(replica.link);
     replica.link.send();
   }
-  world.loop.after(replica.link?.isOpen ? PING_MS : RECONNECT_MS, () => keepConnected(world, replica, id));
+  world.loop.after(replica.link?.isOpen ? PING_MS : RECONNECT_MS, () => keepConnected(world, replica, id, firstRunId));
 }
 
 /** The replication part of a server's INFO. */
