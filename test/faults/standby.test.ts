@@ -17,10 +17,12 @@ async function survive(fault, step) {
   expect(migration).toMatchObject({ struck: true, state: 'completed' });
 }
 
+const FAULTS = ['kill-leader', 'stop-leader', 'cut-leader-from-database'];
+
+// The faults take turns, and all strike the commit. `npm run soak -- --standby` tries every pair.
 describe.each(STEP_NAMES)('in the step %s', (step) => {
-  it.each(['kill-leader', 'stop-leader', 'cut-leader-from-database'])('a standby finishes after %s', (fault) =>
-    survive(fault, step),
-  );
+  const faults = step === 'commit' ? FAULTS : [FAULTS[STEP_NAMES.indexOf(step) % FAULTS.length]];
+  it.each(faults)('a standby finishes after %s', (fault) => survive(fault, step));
 });
 
 it.each(['copy', 'freeze', 'commit', 'clean-up'])('a migration outlasts a crash of PostgreSQL in %s', (step) =>

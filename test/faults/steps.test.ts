@@ -107,6 +107,7 @@ it.each([
   expect(JSON.stringify(await admin.config('GET', 'rdbcompression'))).toContain('yes');
 });
 
+const ENDS = ['source', 'target'];
 const CASES = [...STEP_NAMES.map((step) => [step, 'stream']), ...STEPS_OF_A_MOVER.map((step) => [step, 'scan'])];
 
 describe.each(CASES)('in the step %s of the %s', (step, mover) => {
@@ -124,7 +125,9 @@ describe.each(CASES)('in the step %s of the %s', (step, mover) => {
     });
   });
 
-  it.each(['source', 'target'])('a killed %s loses nothing', async (end) => {
+  // The two ends take turns, and both are killed once clients know of the commit. `npm run soak` tries every pair.
+  const turn = (STEP_NAMES.indexOf(step) + Number(mover === 'scan')) % ENDS.length;
+  it.each(step === 'publish' ? ENDS : [ENDS[turn]])('a killed %s loses nothing', async (end) => {
     const { state, report } = await survive({ fault: `kill-${end}`, step, mover });
     expect(state).toBe('completed');
     if (end === 'target') expect(report.kept.length > 0).toBe(step === 'publish');

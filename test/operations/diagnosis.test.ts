@@ -65,7 +65,9 @@ test("a migration's own commands do not count as traffic", async () => {
   await populate(cluster.server('n1'), "'HSET', 'key:' .. i, 'field', 1", 40_000);
   await checks(cluster, 'n1', 10);
   await cluster.migrate({ addNodes: [cluster.server('n2').node] });
-  expect(sum((await loadOf(cluster)).callsPerSecond)).toBeLessThan(5000);
+  // A check can come in the middle of a sample, and take one page of 500 commands for traffic. Five spans of at least
+  // 12.5 ms make 8,000 a second of that.
+  expect(sum((await loadOf(cluster)).callsPerSecond)).toBeLessThan(10_000);
 });
 
 test("the SDK's sampling names a hot key, and every SDK is listed", async () => {
