@@ -79,17 +79,22 @@ async function load(side, count, write) {
 
 const keysOn = async ({ admin }) => (await admin.dbsize()) - (await admin.keys('slotwise:*')).length;
 
-/** Seconds that a change takes and the keys that it moves, after making sure that none went missing. */
-async function timed(side, change) {
+/**
+ * Seconds that a change takes and the keys that it moves, after making sure that none went missing. Counting the keys
+ * stalls a server, so it is left out of what `around` is given to run.
+ */
+async function timed(side, change, around = (run) => run()) {
   await side.settle();
   const before = await Promise.all(side.servers.map(keysOn));
-  const started = performance.now();
-  await side[change]();
-  const seconds = (performance.now() - started) / 1000;
+  const figures = await around(async () => {
+    const started = performance.now();
+    await side[change]();
+    return { seconds: (performance.now() - started) / 1000 };
+  });
   const after = await Promise.all(side.servers.map(keysOn));
   const sum = (counts) => counts.reduce((a, b) => a + b);
   if (sum(before) !== sum(after)) throw new Error(`There were ${sum(before)} keys, and now there are ${sum(after)}.`);
-  return { seconds, keys: Math.abs(after[3] - before[3]) };
+  return { ...figures, keys: Math.abs(after[3] - before[3]) };
 }
 
 /** 80% GET and 20% SET on the loaded keys, but for those of one slot. */
@@ -99,8 +104,11 @@ const mixedCalls = (count, spared) => (client, sent) => {
   return sent % 5 ? client.get(keyOf(index)) : client.set(keyOf(index), textOf(sent, 100));
 };
 
-/** Makes calls at a fixed rate, whatever the answers do, while the side grows. */
-async function growUnderTraffic(side, call, perSecond = CALLS_PER_SECOND) {
+const growUnderTraffic = (side, call, perSecond = CALLS_PER_SECOND) =>
+  timed(side, 'grow', (grow) => underTraffic(side, call, perSecond, grow));
+
+/** Makes calls at a fixed rate, whatever the answers do, while `work` runs. */
+async function underTraffic(side, call, perSecond, work) {
   const client = await side.connect();
   const nanoseconds = createHistogram();
   let failed = 0;
@@ -125,7 +133,7 @@ async function growUnderTraffic(side, call, perSecond = CALLS_PER_SECOND) {
   })();
   await sleep(1000);
   nanoseconds.reset();
-  const result = await timed(side, 'grow');
+  const result = await work();
   running = false;
   await traffic;
   client.disconnect();
