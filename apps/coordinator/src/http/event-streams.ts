@@ -3,6 +3,7 @@ import { changeBetween, type ClusterMap, HEARTBEAT_MS, type Migration, SlotwiseE
 import type { FastifyReply } from 'fastify';
 import type { Caller } from '../services/access/access.ts';
 import type { RunningMember } from '../member.ts';
+import { mapOf } from '../model/map-document.ts';
 import type { Published } from '../model/published.ts';
 import { type MapFrames, Watcher } from './watcher.ts';
 
@@ -26,8 +27,8 @@ class ClusterWatchers {
     this.announce(published);
   }
 
-  announce({ mapText }: Published): void {
-    const map = JSON.parse(mapText) as ClusterMap;
+  announce({ cluster, mapText }: Published): void {
+    const map = mapOf(cluster);
     const change = this.#map && changeBetween(this.#map, map);
     this.#map = map;
     this.frames = {

@@ -5,42 +5,51 @@ import type { Cluster, StoredMigration } from '../model/records.ts';
 import { type ClusterStore, type Commit, RevisionConflictError } from '../model/store.ts';
 import { addAuditEntry } from './audit-store.ts';
 import { insertOlderHistory } from './backup-store.ts';
+import { type CommitQueries, prepareCommitQueries } from './commit-queries.ts';
 import type { Database } from './database.ts';
 import { documentsOf } from './documents.ts';
-import { nextSeq, type Queries } from './tables.ts';
+import type { Queries } from './tables.ts';
 
 const MAPS_KEPT = 1000;
 
 const clusters = (queries: Queries) => queries.selectFrom('clusters').select('doc');
 
-export const clusterStore = (db: Database): ClusterStore => ({
-  commit(commit) {
-    const author = commit.map?.migration?.startedBy ?? db.actor ?? COORDINATOR_ACTOR;
-    return db.write((tx) => applyCommit(tx, commit, author), {
-      term: commit.term,
-      mayUseReserve: (queries) => isEndingFreeze(queries, commit),
-    });
-  },
-  loadClusters: () => db.read((queries) => documentsOf(clusters(queries))),
-  loadCluster: (id) =>
-    db.read(async (queries) => (await documentsOf<Cluster>(clusters(queries).where('id', '=', id)))[0]),
-  loadRevisions: () => db.read((queries) => queries.selectFrom('clusters').select(['id', 'revision']).execute()),
-  loadUnfinishedMigrations: () =>
-    db.read((queries) => documentsOf(queries.selectFrom('migrations').select('doc').where('ended', '=', 0))),
-});
+export function clusterStore(db: Database): ClusterStore {
+  const prepared = prepareCommitQueries(db.driver.queries);
+  return {
+    commit(commit) {
+      const author = commit.map?.migration?.startedBy ?? db.actor ?? COORDINATOR_ACTOR;
+      return db.write((tx) => applyCommit(tx, prepared, commit, author), {
+        term: commit.term,
+        mayUseReserve: (queries) => isEndingFreeze(queries, commit),
+      });
+    },
+    loadClusters: () => db.read((queries) => documentsOf(clusters(queries))),
+    loadCluster: (id) =>
+      db.read(async (queries) => (await documentsOf<Cluster>(clusters(queries).where('id', '=', id)))[0]),
+    loadRevisions: () => db.read((queries) => queries.selectFrom('clusters').select(['id', 'revision']).execute()),
+    loadUnfinishedMigrations: () =>
+      db.read((queries) => documentsOf(queries.selectFrom('migrations').select('doc').where('ended', '=', 0))),
+  };
+}
 
-async function applyCommit(tx: Queries, commit: Commit, author: string): Promise<void> {
+async function applyCommit(tx: Queries, prepared: CommitQueries, commit: Commit, author: string): Promise<void> {
   const { clusterId, cluster, map, migration, audit = [], history } = commit;
-  const stored = await tx.selectFrom('clusters').select('revision').where('id', '=', clusterId).executeTakeFirst();
+  const [stored] = await prepared.readRevision(tx, { id: clusterId });
   const revision = stored?.revision ?? 'absent';
   if (revision !== commit.expectedRevision) throw new RevisionConflictError(commit, revision);
   for (const table of history ? (['maps', 'plans', 'migrations'] as const) : []) {
     await tx.deleteFrom(table).where('clusterId', '=', clusterId).execute();
   }
   if (cluster === 'deleted') await tx.deleteFrom('clusters').where('id', '=', clusterId).execute();
-  else await saveCluster(tx, cluster, map, author);
+  else await prepared.saveCluster(tx, clusterRow(cluster));
+  if (cluster !== 'deleted' && map) {
+    await prepared.addMap(tx, mapRow(cluster, map, author));
+    if (cluster.version > MAPS_KEPT)
+      await prepared.deleteMapsUpTo(tx, { clusterId, version: cluster.version - MAPS_KEPT });
+  }
   if (history) await insertOlderHistory(tx, history);
-  if (migration) await saveMigration(tx, migration);
+  if (migration) await prepared.saveMigration(tx, migrationRow(migration));
   for (const event of audit) await addAuditEntry(tx, event);
 }
 
@@ -53,41 +62,22 @@ async function isEndingFreeze(queries: Queries, { clusterId, map }: Commit): Pro
   return frozen.size > 0 && frozenNext.every((slot) => frozen.has(slot));
 }
 
-async function saveCluster(tx: Queries, cluster: Cluster, map: Commit['map'], author: string): Promise<void> {
-  const { id, name, version, revision = 0 } = cluster;
-  await tx
-    .insertInto('clusters')
-    .values({ id, name, revision, doc: JSON.stringify(cluster) })
-    .onConflict((conflict) => conflict.column('id').doUpdateSet((eb) => ({ revision, doc: eb.ref('excluded.doc') })))
-    .execute();
-  if (!map) return;
-  const createdAt = new Date().toISOString();
-  await tx
-    .insertInto('maps')
-    .values({
-      clusterId: id,
-      version,
-      createdAt,
-      reason: map.reason,
-      author,
-      migrationId: map.migration?.id,
-      doc: map.text,
-    })
-    .execute();
-  if (version <= MAPS_KEPT) return;
-  await tx
-    .deleteFrom('maps')
-    .where('clusterId', '=', id)
-    .where('version', '<=', version - MAPS_KEPT)
-    .execute();
+function clusterRow(cluster: Cluster) {
+  const { id, name, revision = 0 } = cluster;
+  return { id, name, revision, doc: JSON.stringify(cluster) };
 }
 
-async function saveMigration(tx: Queries, migration: StoredMigration): Promise<void> {
+const mapRow = ({ id, version }: Cluster, { text, reason, migration }: NonNullable<Commit['map']>, author: string) => ({
+  clusterId: id,
+  version,
+  createdAt: new Date().toISOString(),
+  reason,
+  author,
+  migrationId: migration?.id ?? null,
+  doc: text,
+});
+
+function migrationRow(migration: StoredMigration) {
   const { clusterId, view } = migration;
-  const [ended, doc] = [Number(hasEnded(view)), JSON.stringify(migration)];
-  await tx
-    .insertInto('migrations')
-    .values({ seq: nextSeq('migrations'), id: view.id, clusterId, planId: view.planId, ended, doc })
-    .onConflict((conflict) => conflict.column('id').doUpdateSet((eb) => ({ ended, doc: eb.ref('excluded.doc') })))
-    .execute();
+  return { id: view.id, clusterId, planId: view.planId, ended: Number(hasEnded(view)), doc: JSON.stringify(migration) };
 }

@@ -2,8 +2,9 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { NotLeaderError, type TermId } from '../model/lease.ts';
 import { UnknownOutcomeError } from '../model/store.ts';
 import { type Driver, transact } from './driver.ts';
+import { prepare } from './prepared-query.ts';
 import { upgradeSchema } from './schema.ts';
-import type { Queries } from './tables.ts';
+import type { Queries, Tables } from './tables.ts';
 
 type Work<T> = (queries: Queries) => Promise<T>;
 
@@ -30,8 +31,11 @@ export class Database {
   leadership: { term: TermId; writes: number } = { term: { number: -1, holder: '' }, writes: 0 };
   readonly #pendingWrite = new AsyncLocalStorage<PendingWrite>();
   #pendingWriteCount = 0;
+  readonly #countWrite: ReturnType<typeof prepareCountWrite>;
 
-  private constructor(readonly driver: Driver) {}
+  private constructor(readonly driver: Driver) {
+    this.#countWrite = prepareCountWrite(driver.queries);
+  }
 
   static async open(driver: Driver): Promise<Database> {
     try {
@@ -69,13 +73,18 @@ export class Database {
     let joined: PendingWrite | undefined;
     try {
       const { result, writes } = await transact(this.driver, this.driver.begin.write, async (tx) => {
-        const writes = await countWrite(tx, term, leadership.writes);
+        const [counted] = await this.#countWrite(tx, {
+          term: term.number,
+          holder: term.holder,
+          writes: leadership.writes,
+        });
+        if (!counted) throw new NotLeaderError();
         const result = await work(tx);
         if (pending && !pending.done) {
           joined = Object.assign(pending, { done: true });
           await pending.write(tx, pending.mayBeStored ?? false);
         }
-        return { result, writes };
+        return { result, writes: counted.writes };
       });
       leadership.writes = Math.max(leadership.writes, writes);
       return result;
@@ -109,14 +118,13 @@ export class Database {
  * Checks the term, and locks its row until the transaction ends: writes take turns, and no new term begins during one.
  * A database that has fewer writes than it has acknowledged went back in time, and that ends the term too.
  */
-async function countWrite(tx: Queries, { number, holder }: TermId, acknowledged: number): Promise<number> {
-  const row = await tx
-    .updateTable('leadership')
-    .set((eb) => ({ writes: eb('writes', '+', 1) }))
-    .where((eb) => eb.and({ term: number, holder }))
-    .where('writes', '>=', acknowledged)
-    .returning('writes')
-    .executeTakeFirst();
-  if (!row) throw new NotLeaderError();
-  return row.writes;
-}
+const prepareCountWrite = (queries: Queries) =>
+  prepare<Omit<Tables['leadership'], 'secret'>, { writes: number }>((parameter) =>
+    queries
+      .updateTable('leadership')
+      .set((eb) => ({ writes: eb('writes', '+', 1) }))
+      .where('term', '=', parameter('term'))
+      .where('holder', '=', parameter('holder'))
+      .where('writes', '>=', parameter('writes'))
+      .returning('writes'),
+  );

@@ -1,4 +1,4 @@
-import { CamelCasePlugin, type Dialect, Kysely, sql } from 'kysely';
+import { CamelCasePlugin, CompiledQuery, type Dialect, Kysely } from 'kysely';
 import type { News } from '../model/store.ts';
 import type { Queries, Tables } from './tables.ts';
 
@@ -56,14 +56,14 @@ export async function transact<T>(driver: Driver, begin: string, work: (tx: Quer
   let isCommitting = false;
   const run = async (tx: Queries) => {
     try {
-      await sql.raw(begin).execute(tx);
+      await tx.executeQuery(CompiledQuery.raw(begin));
       const result = await work(tx);
       isCommitting = true;
-      await sql`COMMIT`.execute(tx);
+      await tx.executeQuery(CompiledQuery.raw('COMMIT'));
       return result;
     } catch (error) {
       // The failure may have ended the transaction, or its connection, already.
-      await sql`ROLLBACK`.execute(tx).catch(() => {});
+      await tx.executeQuery(CompiledQuery.raw('ROLLBACK')).catch(() => {});
       throw error;
     }
   };

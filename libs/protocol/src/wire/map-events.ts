@@ -4,7 +4,7 @@ import type { ClusterMap, MapNode } from './map.ts';
 /** What turns the map of version `base` into a later one: the fields that differ, and the nodes that differ. */
 export type MapChange = Partial<ClusterMap> & { base: number; nodes: MapNode[] };
 
-const differs = (a: unknown, b: unknown) => JSON.stringify(a) !== JSON.stringify(b);
+const differs = (a: unknown, b: unknown) => a !== b && JSON.stringify(a) !== JSON.stringify(b);
 
 /** Gives the change between two maps, or undefined if nodes joined or left, which needs a whole map. */
 export function changeBetween(before: ClusterMap, after: ClusterMap): MapChange | undefined {
