@@ -141,10 +141,10 @@ const REPLICA_FAULTS = {
   'switch over': (world) =>
     ask(world, async (cluster) => switchOver(cluster, world.loop.pick(cluster.record.nodes).id)),
   'kill primary in a switchover'(world, _, ms) {
-    const { id, url } = world.loop.pick(world.database.cluster.nodes);
+    const { id, primary } = world.loop.pick(world.database.cluster.nodes);
     ask(world, async (cluster) => switchOver(cluster, id));
     world.loop.after(world.loop.between(20, 80), () => {
-      restart(world, world.serverAt(url), ms);
+      restart(world, world.serverAt(primary.url), ms);
       if (world.loop.chance(0.5)) FAULTS['crash coordinator'](world, _, ms);
     });
   },
@@ -187,7 +187,7 @@ const longestEffectOf = (kind, ms) =>
 
 const someServer = ({ database, loop }) => {
   const node = loop.pick(database.cluster.nodes);
-  return node.replicas && loop.chance(0.4) ? loop.pick(node.replicas) : node;
+  return node.replicas && loop.chance(0.4) ? loop.pick(node.replicas) : node.primary;
 };
 
 export const FAULT_KINDS = Object.keys({ ...FAULTS, ...STANDBY_FAULTS, ...REPLICA_FAULTS });

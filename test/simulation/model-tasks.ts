@@ -114,7 +114,7 @@ async function sweep(workers, node, { only, incoming, ownersAreDead } = {}) {
 async function persist(workers, node) {
   await core.confirmPrimary(
     workers.cluster.ports.servers,
-    core.nodeOf(workers.cluster.record, node),
+    core.placedNodeOf(core.nodeOf(workers.cluster.record, node)),
     workers.runIds.get(node),
   );
   return (await workers.of(node)).send((server) => (server.save(), stateOf(server)));

@@ -60,7 +60,7 @@ export class Promises {
   /** A replica takes a node's place. `before` is the node as the record had it. */
   promoted(before, after, isSwitchover) {
     const { world } = this;
-    const [former, successor] = [world.serverAt(before.url), world.serverAt(after.url)];
+    const [former, successor] = [world.serverAt(before.primary.url), world.serverAt(after.primary.url)];
     // Where the primary and a replica have both restarted, no server has what only those two had. The same holds where
     // the primary restarted just after its users were saved. The guarantees name both cases.
     const hasKept = (replica, link) => replica.runId === link.runId && !replica.copiesRestartedPrimary;

@@ -97,17 +97,18 @@ export class World {
     if (audit[0]?.detail.endsWith('switchover.')) this.count('switchover');
     for (const node of cluster.nodes) {
       const former = this.#record?.nodes.find(({ id }) => id === node.id) ?? node;
-      if (former.failover && former.url !== node.url) this.promises.promoted(former, node, former.failover.planned);
-      else if (node.runId !== former.runId && node.runId !== former.successor) this.promises.returned(node);
+      const [was, is] = [former.primary, node.primary];
+      if (former.failover && was.url !== is.url) this.promises.promoted(former, node, former.failover.planned);
+      else if (is.runId !== was.runId && is.runId !== was.successor) this.promises.returned(node);
     }
     this.#record = cluster;
     if (!map) return;
     const before = this.map;
     this.map = this.parseMap(map.text);
     if (map.reason === 'Freeze undone') this.count('thaw');
-    for (const node of cluster.nodes) {
-      const server = this.serverAt(node.url);
-      const isNoticed = node.runId === server.runId && node.promotionId === server.promotionId;
+    for (const { primary } of cluster.nodes) {
+      const server = this.serverAt(primary.url);
+      const isNoticed = primary.runId === server.runId && primary.promotionId === server.promotionId;
       if (isNoticed && !server.deposed && !server.replicaOf) server.misleading = false;
     }
     this.promises.mapCommitted(before, this.map, audit[0]?.action === 'failOver');

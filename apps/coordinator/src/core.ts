@@ -7,7 +7,7 @@ export { reasonToDelete } from './decide/deletion.ts';
 export { heldSlotsOf, recordSettlement, withHandoversDoubted } from './decide/holds.ts';
 export { leftoversBySlot, withCopiesBegun, withMovedKeysGone, withSlotsMoved } from './decide/leftovers.ts';
 export { nodeOf, withNode } from './model/cluster.ts';
-export { layoutOf } from './model/layout.ts';
+export { layoutOf, placedNodeOf } from './model/layout.ts';
 export { NotLeaderError } from './model/lease.ts';
 export { FatalError } from './model/migration-states.ts';
 export { confirmPrimary } from './model/sentinels.ts';

@@ -1,9 +1,10 @@
 import { SlotwiseError } from '@slotwise/protocol';
 import pMap from 'p-map';
 import { createUsers, deleteUsersOfCluster, deleteUsersOfOtherClusters } from '../decide/users.ts';
+import { allServersOf } from '../model/address.ts';
 import { assertFree, isAhead, isUnchanged, type OwnerOfServer } from '../model/identity.ts';
+import { clusterNodeOf } from '../model/layout.ts';
 import type { Cluster, ClusterNode, PlacedNode } from '../model/records.ts';
-import { replicaAddresses } from '../model/replicas.ts';
 import { resultWithin } from '../model/runtime.ts';
 import { nextDataUserName } from '../model/user-names.ts';
 import { type ServerAddress, SERVERS_AT_ONCE, SIGN_OUT } from '../model/servers.ts';
@@ -58,7 +59,8 @@ export class Admission {
     const user = nextDataUserName(cluster, this.portsOf(cluster).runtime.randomHex(6));
     provisioned.push(node);
     await session.apply([...deleteUsersOfOtherClusters(seen.users, cluster.id), ...createUsers(cluster, user)]);
-    return { ...node, user, promotionId: seen.promotionId };
+    const { runId, ...placed } = node;
+    return clusterNodeOf(placed, { user, runId, promotionId: seen.promotionId });
   }
 
   async #deleteUsers(cluster: Cluster, server: ServerAddress) {
@@ -77,13 +79,12 @@ export class Admission {
     if (cluster.outdated) return cluster.nodes.map(({ id }) => id);
     const release = (server: ServerAddress) =>
       resultWithin(this.portsOf(cluster).runtime, RELEASE_TIMEOUT_MS, this.#release(cluster, server));
-    const replicas = [...cluster.nodes, ...cluster.spares].flatMap(replicaAddresses);
-    const released = await Promise.all(
-      [...cluster.nodes, ...replicas, ...cluster.spares, ...cluster.tombstones].map(release),
-    );
+    const servers = [...allServersOf(cluster), ...cluster.tombstones];
+    const released = await Promise.all(servers.map(release));
     // This comes last, since it saves the users, and ours are not to be among them.
     const stillSealed = await unsealServers(this.portsOf(cluster), cluster);
-    return cluster.nodes.filter(({ id }, index) => !released[index] || stillSealed.has(id)).map(({ id }) => id);
+    const failed = new Set([...servers.filter((_, index) => !released[index]), ...stillSealed].map(({ url }) => url));
+    return cluster.nodes.filter(({ primary }) => failed.has(primary.url)).map(({ id }) => id);
   }
 
   async #release(cluster: Cluster, server: ServerAddress): Promise<true> {

@@ -2,7 +2,7 @@ import { messageOf, type Migration } from '@slotwise/protocol';
 import pMap from 'p-map';
 import { isSameTombstone } from '../decide/tombstone.ts';
 import type { Change, Transition } from '../model/change.ts';
-import { isSameIncarnation, nodeOf } from '../model/cluster.ts';
+import { isSamePrimary, nodeOf } from '../model/cluster.ts';
 import type { OwnerOfServer } from '../model/identity.ts';
 import { Liveness } from '../model/liveness.ts';
 import type { Published } from '../model/published.ts';
@@ -179,7 +179,8 @@ export class ClusterController {
     const before = this.#serverLoops();
     const loopFor = (node: ClusterNode, index: number) => {
       const known = this.#nodeLoops.get(node.id);
-      const isThere = known?.address.url === node.url && known.address.passwordFrom === node.passwordFrom;
+      const isThere =
+        known?.address.url === node.primary.url && known.address.passwordFrom === node.primary.passwordFrom;
       if (isThere) return Object.assign(known, { node });
       return new NodeLoop(this, node, known?.liveness ?? new Liveness(this.ports.timings.downAfterMs), index);
     };
@@ -219,7 +220,11 @@ export class ClusterController {
     for (const loop of this.#tombstoneLoops) if (!before.tombstones.includes(loop.tombstone)) void loop.wake();
     for (const [id, loop] of this.#nodeLoops) {
       const [was, is] = [former.get(id), loop.node];
-      const isSame = isSameIncarnation(is, was) && is.slots === was!.slots && is.passwordFrom === was!.passwordFrom;
+      const isSame =
+        was &&
+        isSamePrimary(is.primary, was.primary) &&
+        is.slots === was.slots &&
+        is.primary.passwordFrom === was.primary.passwordFrom;
       const hasSameReplicas = is.replicas === was?.replicas && is.failover === was?.failover;
       if (!isSame || !hasSameReplicas || concerned.has(id)) void loop.wake();
       if (!hasSameReplicas) for (const replica of is.replicas ?? []) void this.replicaLoopOf(id, replica).wake();

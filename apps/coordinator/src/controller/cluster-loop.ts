@@ -4,6 +4,7 @@ import type { ClusterAction } from '../decide/actions.ts';
 import { assertMayFailOver, lendSlots, slotsAway } from '../decide/cache-failover.ts';
 import { type ClusterContext, decideCluster } from '../decide/cluster.ts';
 import { followSentinels, sentinelsHaveNews } from '../decide/replace-primary.ts';
+import { primaryAddress } from '../model/address.ts';
 import { nodeOf } from '../model/cluster.ts';
 import { resultWithin } from '../model/runtime.ts';
 import type { ClusterController } from './cluster-controller.ts';
@@ -107,12 +108,14 @@ export class ClusterLoop {
     const { cluster } = this;
     const { servers, runtime } = cluster.ports;
     const node = nodeOf(cluster.record, id);
-    const primary = await servers.askSentinels(node, node.sentinel!);
+    const primary = await servers.askSentinels(primaryAddress(node), node.sentinel!);
     if (!sentinelsHaveNews(node, primary)) return;
     const seen = await (await servers.connect(primary)).observe();
-    const asking = async () => (await (await servers.connect(node)).readVitals()).runId;
+    const asking = async () => (await (await servers.connect(primaryAddress(node))).readVitals()).runId;
     const presentRunId =
-      seen.runId === node.runId ? seen.runId : await resultWithin(runtime, PRESENT_PRIMARY_TIMEOUT_MS, asking());
+      seen.runId === node.primary.runId
+        ? seen.runId
+        : await resultWithin(runtime, PRESENT_PRIMARY_TIMEOUT_MS, asking());
     await cluster.commit(followSentinels({ node, primary, seen, presentRunId }, cluster.ownerOf, runtime.now()));
   }
 

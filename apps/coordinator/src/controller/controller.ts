@@ -1,6 +1,7 @@
 import { EventEmitter } from 'node:events';
 import { SlotwiseError } from '@slotwise/protocol';
 import { detectStaleDatabase, markOutdated } from '../decide/stale-database.ts';
+import { primaryAddress } from '../model/address.ts';
 import type { OwnerOfServer } from '../model/identity.ts';
 import { Published } from '../model/published.ts';
 import type { Cluster } from '../model/records.ts';
@@ -43,8 +44,8 @@ export class Controller extends EventEmitter<{
   readonly ownerOf: OwnerOfServer = (runId) => {
     this.#owners ??= new Map(
       this.clusters().flatMap(({ name, nodes }) =>
-        nodes.flatMap(({ id, runId, replicas = [] }) =>
-          [runId, ...replicas.flatMap(({ link }) => link?.runId ?? [])].map(
+        nodes.flatMap(({ id, primary, replicas = [] }) =>
+          [primary.runId, ...replicas.flatMap(({ link }) => link?.runId ?? [])].map(
             (each) => [each, { cluster: name, node: id }] as const,
           ),
         ),
@@ -68,7 +69,7 @@ export class Controller extends EventEmitter<{
   async survey({ nodes }: Cluster): Promise<{ node: string; seen: Observation }[]> {
     const { runtime, servers } = this.ports;
     const observe = async (node: Cluster['nodes'][number]) => {
-      const observing = servers.connect(node).then((session) => session.observe());
+      const observing = servers.connect(primaryAddress(node)).then((session) => session.observe());
       const seen = await resultWithin(runtime, SURVEY_TIMEOUT_MS, observing);
       return seen ? [{ node: node.id, seen }] : [];
     };

@@ -5,7 +5,7 @@ import { messageOf, SlotwiseError } from '@slotwise/protocol';
 import pMap from 'p-map';
 import { createUsers } from '../decide/users.ts';
 import type { Transition } from '../model/change.ts';
-import { isSameIncarnation } from '../model/cluster.ts';
+import { isSamePrimary } from '../model/cluster.ts';
 import { isPlanted } from '../model/planted-bugs.ts';
 import type { Cluster } from '../model/records.ts';
 import { SERVERS_AT_ONCE } from '../model/servers.ts';
@@ -25,12 +25,14 @@ export type FenceTransition = (cluster: Cluster, users: ReadonlyMap<string, stri
 
 async function createNextUser(cluster: ClusterController, { loop, reading }: Target) {
   const { node, session, seen } = reading;
-  const unused = loop.nextUser?.after === node.user && seen.users.find(({ name }) => name === loop.nextUser!.name);
+  const unused =
+    loop.nextUser?.after === node.primary.user && seen.users.find(({ name }) => name === loop.nextUser!.name);
   const hasObserver = seen.users.some(({ name, enabled }) => enabled && name === observerName(cluster.record.id));
   if (unused && unused.enabled && hasObserver) return { loop, node, user: unused.name, reading };
   // A name is sent only once, since a command that timed out could still arrive and bring a retired user back.
-  let next = { name: nextDataUserName(cluster.record, cluster.ports.runtime.randomHex(6)), after: node.user };
-  if (isPlanted('user-name-resent')) next = loop.nextUser = loop.nextUser?.after === node.user ? loop.nextUser : next;
+  let next = { name: nextDataUserName(cluster.record, cluster.ports.runtime.randomHex(6)), after: node.primary.user };
+  if (isPlanted('user-name-resent'))
+    next = loop.nextUser = loop.nextUser?.after === node.primary.user ? loop.nextUser : next;
   await loop.apply(session, createUsers(cluster.record, next.name));
   loop.nextUser = next;
   return { loop, node, user: next.name, reading: { session, seen: await session.observe() } };
@@ -54,13 +56,13 @@ export async function renewDataUsers(
   let current = created;
   let users: Map<string, string> | undefined;
   const withUsers: Transition = (latest) => {
-    current = created.filter(({ loop, node }) => !loop.stopped && isSameIncarnation(node, loop.node));
+    current = created.filter(({ loop, node }) => !loop.stopped && isSamePrimary(node.primary, loop.node.primary));
     if (current.length < created.length && !skip) return undefined;
     users = new Map(current.map(({ node, user }) => [node.id, user]));
     const change = transition(latest, users);
     if (!change) return undefined;
     const nodes = change.cluster.nodes.map((node) =>
-      users!.has(node.id) ? { ...node, user: users!.get(node.id)! } : node,
+      users!.has(node.id) ? { ...node, primary: { ...node.primary, user: users!.get(node.id)! } } : node,
     );
     return { ...change, cluster: { ...change.cluster, nodes } };
   };

@@ -25,7 +25,7 @@ export interface HandOverSteps {
 export function handOver(job: Job, transfer: SlotTransfer, steps: HandOverSteps): Promise<number[] | undefined> {
   const { from } = transfer;
   const whole = prepare(job, transfer);
-  const promotionIds = new Map(job.cluster.nodes.map(({ id, promotionId }) => [id, promotionId]));
+  const promotionIds = new Map(job.cluster.nodes.map(({ id, primary }) => [id, primary.promotionId]));
   const onEnd = (ms: number) => {
     const { report } = job.record;
     report.freezes++;

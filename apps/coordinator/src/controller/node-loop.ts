@@ -4,8 +4,10 @@ import type { FailoverContext } from '../decide/failover.ts';
 import { isFenced } from '../decide/freezes.ts';
 import { decideNode } from '../decide/node.ts';
 import { changeReplication, withLink } from '../decide/replica-links.ts';
-import { isSameIncarnation } from '../model/cluster.ts';
+import { primaryAddress } from '../model/address.ts';
+import { isSamePrimary } from '../model/cluster.ts';
 import { assertUnchanged, isUnchanged } from '../model/identity.ts';
+import { placedNodeOf } from '../model/layout.ts';
 import type { Liveness, ProbeIdentity } from '../model/liveness.ts';
 import { isPlanted } from '../model/planted-bugs.ts';
 import type { ClusterNode } from '../model/records.ts';
@@ -48,9 +50,9 @@ export class NodeLoop extends ServerLoop {
     readonly liveness: Liveness,
     turn: number,
   ) {
-    super(cluster.ports, node);
+    super(cluster.ports, primaryAddress(node));
     this.#checks = turn;
-    this.heartbeat = new Heartbeat(cluster.ports, node, {
+    this.heartbeat = new Heartbeat(cluster.ports, this.address, {
       isWanted: () =>
         !this.stopped && liveness.passing && (this.node.replicas?.some(({ link }) => link?.inSync) ?? false),
       onSilence: () => this.#askReplicas(),
@@ -80,7 +82,7 @@ export class NodeLoop extends ServerLoop {
   isFenced(user: string): boolean {
     if (isPlanted('no-fence')) return true;
     const seen = this.#latest?.seen;
-    if (!seen || !isUnchanged(this.node, seen) || !seen.users.some(({ name }) => name === user)) return false;
+    if (!seen || !isUnchanged(this.node.primary, seen) || !seen.users.some(({ name }) => name === user)) return false;
     return isFenced(this.cluster.record.id, user, seen, this.memory);
   }
 
@@ -113,8 +115,9 @@ export class NodeLoop extends ServerLoop {
     let answered: ProbeIdentity = 'nobody';
     const failure = await this.watchLiveness(liveness, async (tell) => {
       const heard = (vitals: Vitals | Observation) => {
-        if (answered === 'nobody') answered = isUnchanged(this.node, vitals) ? 'node' : 'stranger';
-        if ('users' in vitals) this.keys = vitals.head && isUnchanged(this.node, vitals) ? vitals.keys - 1 : undefined;
+        if (answered === 'nobody') answered = isUnchanged(this.node.primary, vitals) ? 'node' : 'stranger';
+        if ('users' in vitals)
+          this.keys = vitals.head && isUnchanged(this.node.primary, vitals) ? vitals.keys - 1 : undefined;
         tell(answered);
         return answered;
       };
@@ -154,10 +157,10 @@ export class NodeLoop extends ServerLoop {
   protected decide(reading: NodeReading): ServerAction[] | undefined {
     const { node, memory, cluster } = this;
     // A fence or a failover overtook the reading, which may therefore have missed the present user.
-    if (!isSameIncarnation(reading.node, node)) return undefined;
+    if (!isSamePrimary(reading.node.primary, node.primary)) return undefined;
     const { seen } = reading;
     this.#latest = reading;
-    if (isUnchanged(node, seen)) memory.emptyAtVersion = seen.keys === 1 ? seen.head?.version : undefined;
+    if (isUnchanged(node.primary, seen)) memory.emptyAtVersion = seen.keys === 1 ? seen.head?.version : undefined;
     for (const user of memory.retired) if (!seen.users.some(({ name }) => name === user)) memory.retired.delete(user);
     for (const waiter of this.#fenceWaiters) {
       if (this.isFenced(waiter.user) && this.#fenceWaiters.delete(waiter)) waiter.resolve();
@@ -182,7 +185,8 @@ export class NodeLoop extends ServerLoop {
     const { cluster, ports } = this;
     if (action.type === 'commit') await cluster.commit(action.transition);
     if (action.type === 'fence') await renewDataUsers(cluster, [{ loop: this, reading }], action.transition);
-    if (action.type === 'confirm-primary') await confirmPrimary(ports.servers, reading.node, reading.seen.runId);
+    if (action.type === 'confirm-primary')
+      await confirmPrimary(ports.servers, placedNodeOf(reading.node), reading.seen.runId);
     if (action.type === 'link-replica') await this.#linkReplica(action, reading);
     if (action.type === 'empty') {
       const login = await this.createWorker(reading, cluster.record.id);

@@ -1,8 +1,9 @@
 import type { ServerAction } from '../decide/actions.ts';
 import { decideReplica, mustStop } from '../decide/replica.ts';
+import { replicaAddress } from '../model/address.ts';
 import { Liveness } from '../model/liveness.ts';
 import type { ClusterNode } from '../model/records.ts';
-import { type Replica, replicaAddress, type ReplicaState } from '../model/replicas.ts';
+import type { Replica, ReplicaState } from '../model/replicas.ts';
 import type { ClusterController } from './cluster-controller.ts';
 import { type Reading, ServerLoop } from './server-loop.ts';
 

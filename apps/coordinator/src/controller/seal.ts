@@ -2,6 +2,7 @@
 import pMap from 'p-map';
 import { sealObstacles } from '../decide/outside-clients.ts';
 import { decideSeal, decideUnseal, sealState, serversToOpen, withSealedServers } from '../decide/seal.ts';
+import { primaryAddress } from '../model/address.ts';
 import type { Cluster } from '../model/records.ts';
 import { resultWithin } from '../model/runtime.ts';
 import { type ServerAddress, SERVERS_AT_ONCE, SIGN_OUT } from '../model/servers.ts';
@@ -15,7 +16,7 @@ async function markSealed(cluster: ClusterController, ids: readonly string[], de
   const readings = await pMap(ids, (id) => cluster.loopOf(id).readUnchanged(), { concurrency: SERVERS_AT_ONCE });
   await cluster.commit((record) => {
     if (sealState(record) === 'sealed') return undefined;
-    const servers = readings.map(({ node, seen }) => decideSeal(record, node, seen.acl).server);
+    const servers = readings.map(({ node, seen }) => decideSeal(record, primaryAddress(node), seen.acl).server);
     return { cluster: withSealedServers(record, servers), audit: { action: 'sealCluster', detail } };
   });
 }
@@ -30,7 +31,7 @@ export async function sealNodes(cluster: ClusterController, ids: readonly string
 
 /** Seals a cluster whose seal is due, unless that would cut someone off. A node that is down has no clients to ask. */
 export async function sealIfClear(cluster: ClusterController): Promise<void> {
-  const nodes = cluster.liveNodes();
+  const nodes = cluster.liveNodes().map(primaryAddress);
   const obstaclesOf = async (node: ServerAddress) =>
     sealObstacles(cluster.record, node.id, await (await cluster.ports.servers.connect(node)).readUse());
   const obstacles = (await pMap(nodes, obstaclesOf, { concurrency: SERVERS_AT_ONCE })).flat();
@@ -40,8 +41,8 @@ export async function sealIfClear(cluster: ClusterController): Promise<void> {
   await cluster.reconcile(ids);
 }
 
-/** Gives the users of a deleted cluster's servers their rights back. Gives the ids of the nodes where that failed. */
-export async function unsealServers({ servers, runtime }: Ports, cluster: Cluster): Promise<Set<string>> {
+/** Gives the users of a deleted cluster's servers their rights back. Gives the servers where that failed. */
+export async function unsealServers({ servers, runtime }: Ports, cluster: Cluster): Promise<ServerAddress[]> {
   const unseal = async (server: ServerAddress) => {
     const session = await servers.connect(server);
     const changes = decideUnseal(cluster, server, await session.observe());
@@ -50,6 +51,5 @@ export async function unsealServers({ servers, runtime }: Ports, cluster: Cluste
   };
   const all = serversToOpen(cluster);
   const opened = await Promise.all(all.map((server) => resultWithin(runtime, UNSEAL_TIMEOUT_MS, unseal(server))));
-  const failed = new Set(all.filter((_, index) => !opened[index]));
-  return new Set(cluster.nodes.filter((node) => failed.has(node)).map(({ id }) => id));
+  return all.filter((_, index) => !opened[index]);
 }

@@ -1,7 +1,7 @@
 import type { ServerAction } from '../decide/actions.ts';
 import type { ServerMemory } from '../decide/users.ts';
+import { shownAddress } from '../model/address.ts';
 import type { Liveness, ProbeIdentity } from '../model/liveness.ts';
-import { shownAddress } from '../model/replicas.ts';
 import type { Observation, ServerAddress, ServerEffect, ServerSession, WorkerLogin } from '../model/servers.ts';
 import type { Ports } from './ports.ts';
 import { createWorker } from './worker-user.ts';

@@ -2,10 +2,11 @@ import { parseSlots } from '@slotwise/placement';
 import { SlotwiseError } from '@slotwise/protocol';
 import { promoteReplica } from '../decide/failover.ts';
 import { changeReplication } from '../decide/replica-links.ts';
+import { primaryAddress, replicaAddress, shownAddress } from '../model/address.ts';
 import { assertUpToDate, nodeOf } from '../model/cluster.ts';
 import { inProgress } from '../model/migration-states.ts';
 import type { ClusterNode } from '../model/records.ts';
-import { type Replica, replicaAddress, shownAddress } from '../model/replicas.ts';
+import type { Replica } from '../model/replicas.ts';
 import { sleep } from '../model/runtime.ts';
 import type { ClusterController } from './cluster-controller.ts';
 import { type OpenFreeze, withFreeze } from './freeze.ts';
@@ -54,7 +55,8 @@ async function promote(cluster: ClusterController, before: ClusterNode, url: str
   const offset = await catchUp(cluster, before, url, freeze);
   const node = nodeOf(cluster.record, id);
   const replica = node.replicas?.find((each) => each.url === url);
-  if (offset === undefined || !replica?.link?.inSync || node.failover || node.runId !== before.runId) return false;
+  if (offset === undefined || !replica?.link?.inSync || node.failover || node.primary.runId !== before.primary.runId)
+    return false;
   const failover = { id: freeze.id, planned: { url, offset } };
   if (!(await freeze.commit(changeReplication(node, { failover })))) return false;
   await cluster.replicaLoopOf(id, replica).wake();
@@ -65,11 +67,13 @@ async function promote(cluster: ClusterController, before: ClusterNode, url: str
 async function catchUp(cluster: ClusterController, node: ClusterNode, url: string, freeze: OpenFreeze) {
   const { servers, runtime } = cluster.ports;
   const replica = node.replicas!.find((each) => each.url === url)!;
-  const sessions = await Promise.all([node, replicaAddress(node, replica)].map((server) => servers.connect(server)));
+  const sessions = await Promise.all(
+    [primaryAddress(node), replicaAddress(node, replica)].map((server) => servers.connect(server)),
+  );
   for (let last: number | undefined, tries = 0; freeze.isHeld(); await sleep(runtime, QUIET_MS)) {
     const [primary, follower] = await Promise.all(sessions.map((session) => session.readVitals()));
     const { offset } = primary!.replication;
-    if (primary!.runId !== node.runId) return undefined;
+    if (primary!.runId !== node.primary.runId) return undefined;
     // Keys that expire keep the offset moving, but are no client's writes.
     const isQuiet = offset === last || ++tries > MOST_QUIET_TRIES;
     if (last !== undefined && isQuiet && follower!.replication.offset >= last) return last;

@@ -59,10 +59,10 @@ export function lendSlots(after: Cluster, before: Cluster, dead: string[]): Clus
     const { slots, lentSlots = '' } = nodeOf(before, id);
     const own = [...parseSlots(lentSlots), ...parseSlots(slots).filter((slot) => !alreadyLent.has(slot))];
     // With no run_id it counts as restarted, and so is emptied on its return even if it was only cut off.
+    const node = nodeOf(cluster, id);
     return withNode(cluster, id, {
-      ...withoutLinks(nodeOf(cluster, id)),
-      runId: '',
-      successor: undefined,
+      ...withoutLinks(node),
+      primary: { ...node.primary, runId: '', successor: undefined },
       lentSlots: formatSlots(own),
     });
   }, after);

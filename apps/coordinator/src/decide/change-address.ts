@@ -1,8 +1,8 @@
 // An operator's change to how a node is reached, which may lead to another server.
 import { counted, SlotwiseError, type UpdateNode } from '@slotwise/protocol';
-import { addressOf, privateAddress, publicAddress } from '../model/address.ts';
+import { addressOf, primaryAddress, privateAddress, serverOf, shownAddress } from '../model/address.ts';
 import type { Change } from '../model/change.ts';
-import { nodeOf, withNode } from '../model/cluster.ts';
+import { nodeOf, withNode, withPrimary } from '../model/cluster.ts';
 import { assertMayBecome, isCopyOf, type OwnerOfServer } from '../model/identity.ts';
 import { mapNodeOf } from '../model/map-document.ts';
 import type { Cluster, ClusterNode } from '../model/records.ts';
@@ -10,16 +10,19 @@ import type { Observation } from '../model/servers.ts';
 import { replacePrimary } from './replace-primary.ts';
 
 export function addressChangeOf(node: ClusterNode, request: UpdateNode) {
+  const { primary } = node;
   const given = <T>(value: T | null | undefined, present: T | undefined) =>
     value === null ? undefined : (value ?? present);
   // A password given one way takes the place of one given the other way.
-  const bare = request.passwordFrom ? privateAddress({ ...addressOf(node), password: undefined }) : node.url;
+  const bare = request.passwordFrom
+    ? privateAddress({ ...addressOf(primaryAddress(node)), password: undefined })
+    : primary.url;
   const hasPassword = request.url !== undefined && /:.+@/s.test(request.url.replace(/^.*?\/\//s, ''));
   return {
     id: node.id,
     url: request.url ?? bare,
-    passwordFrom: given(request.passwordFrom, hasPassword ? undefined : node.passwordFrom),
-    advertise: given(request.advertise, node.advertise),
+    passwordFrom: given(request.passwordFrom, hasPassword ? undefined : primary.passwordFrom),
+    advertise: given(request.advertise, primary.advertise),
     sentinel: given(request.sentinel, node.sentinel),
     sentinelEpoch: request.sentinel === undefined ? node.sentinelEpoch : undefined,
   };
@@ -34,14 +37,16 @@ export function changeAddress(
   ownerOf: OwnerOfServer,
   now: number,
 ): Change {
-  const { id } = change;
+  const { id, sentinel, sentinelEpoch } = change;
   const { runId, head, keys } = server;
   const node = nodeOf(cluster, id);
-  const place = publicAddress(addressOf(change));
+  const place = shownAddress(change);
+  const updated = withNode(cluster, id, { sentinel, sentinelEpoch });
   // A server that has restarted as well is left to the node's own check, which knows what that calls for.
-  if (runId === node.runId || place === publicAddress(addressOf(node))) {
-    const isHidden = JSON.stringify(mapNodeOf(node)) === JSON.stringify(mapNodeOf({ ...node, ...change }));
-    return { cluster: withNode(cluster, id, change), reason: isHidden ? undefined : `Node ${id} has a new address` };
+  if (runId === node.primary.runId || place === shownAddress(primaryAddress(node))) {
+    const next = withPrimary(updated, id, serverOf(change));
+    const isHidden = JSON.stringify(mapNodeOf(node)) === JSON.stringify(mapNodeOf(nodeOf(next, id)));
+    return { cluster: next, reason: isHidden ? undefined : `Node ${id} has a new address` };
   }
 
   assertMayBecome(cluster, id, server, ownerOf);
@@ -66,5 +71,5 @@ export function changeAddress(
       `${place} is another server than node ${id} was, and its ${counted(keys, 'key')} may have old values. To ${outcome}, give acceptDataOf: ${id}. Otherwise empty it first.`,
     );
   }
-  return replacePrimary(cluster, change, node.lentSlots === undefined ? runId : undefined, now);
+  return replacePrimary(updated, id, change, node.lentSlots === undefined ? runId : undefined, now);
 }

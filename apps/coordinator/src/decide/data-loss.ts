@@ -38,7 +38,8 @@ export function withNodeReturned(
 
   // Among its copies there may now be outsiders' keys, or held keys that a snapshot shows under their own names again.
   // A promoted replica's writes are those of its former primary.
-  const copiesAreMixed = (written && node.successor !== seen.runId) || cluster.holds.some((hold) => hold.node === id);
+  const copiesAreMixed =
+    (written && node.primary.successor !== seen.runId) || cluster.holds.some((hold) => hold.node === id);
   const revised = (leftover: Leftover): Leftover | [] => {
     if (leftover.node !== id) return leftover;
     if (leftover.kind === 'copied') return copiesAreMixed ? [] : leftover;

@@ -1,22 +1,16 @@
 // Promoting a managed replica. Every replica that may have acknowledged a write first stops replicating, so that the
 // former primary gets no more acknowledgements, wherever it is. The one that had most then has every acknowledged write.
 import { SlotwiseError } from '@slotwise/protocol';
+import { replicaAddress, shownAddress } from '../model/address.ts';
 import type { Transition } from '../model/change.ts';
-import { nodeOf } from '../model/cluster.ts';
+import { nodeOf, withNode } from '../model/cluster.ts';
 import type { Liveness } from '../model/liveness.ts';
 import { isPlanted } from '../model/planted-bugs.ts';
 import type { Cluster, ClusterNode } from '../model/records.ts';
-import {
-  failoverSilenceMs,
-  type Replica,
-  replicaAddress,
-  replicaInputOf,
-  type ReplicaState,
-  shownAddress,
-} from '../model/replicas.ts';
+import { failoverSilenceMs, type Replica, type ReplicaState, withoutLinks } from '../model/replicas.ts';
 import type { ClusterAction } from './actions.ts';
 import { findFreeze, withoutFreeze } from './freezes.ts';
-import { withPrimary } from './replace-primary.ts';
+import { nextPrimary } from './replace-primary.ts';
 import { changeReplication } from './replica-links.ts';
 
 export interface FailoverContext {
@@ -98,9 +92,11 @@ export const promoteReplica =
     const chosen = chooseReplica(node, context);
     if (!chosen) return undefined;
 
-    const primary = { ...replicaInputOf(chosen), successor: context.stateOf(chosen).seen!.runId };
-    const others = [...replicas.filter((replica) => replica !== chosen), node];
-    const promoted = withPrimary(cluster, id, primary, others, { switchedFrom: failover.planned && node.runId });
+    const promoted = withNode(cluster, id, {
+      ...withoutLinks({ replicas: [...replicas.filter((replica) => replica !== chosen), node.primary] }),
+      primary: nextPrimary(node, chosen, context.stateOf(chosen).seen!.runId),
+      switchedFrom: failover.planned && node.primary.runId,
+    });
     const reason = `Node ${id} is now ${shownAddress(replicaAddress(node, chosen))}`;
     return {
       cluster: withoutFreeze(promoted, failoverId),

@@ -57,10 +57,10 @@ export function commitFreeze(
   slotLists: ReadonlyMap<string, string>,
   { runIds, promotionIds }: CopyEnds,
 ): Cluster {
-  const wasPromoted = ({ id, promotionId }: ClusterNode) =>
+  const wasPromoted = ({ id, primary: { promotionId } }: ClusterNode) =>
     (promotionIds.get(id) ?? promotionId) !== promotionId && !isPlanted('commit-after-promotion');
   const replaced = cluster.nodes.find(
-    (node) => slotLists.has(node.id) && (runIds.get(node.id) !== node.runId || wasPromoted(node)),
+    (node) => slotLists.has(node.id) && (runIds.get(node.id) !== node.primary.runId || wasPromoted(node)),
   );
   if (replaced) throw new Error(`Node ${replaced.id} restarted or failed over.`);
   return {

@@ -71,7 +71,7 @@ export const recordSettlement =
     const hasNews = own.length > 0 || others.length < cluster.holds.length || waitingFor;
     const wasDue = node.needsSweep || presentLeftovers(cluster).some((leftover) => leftover.node === id);
     // After a restart or a failover meanwhile, it is another server that needs sweeping.
-    if (node.runId !== runId || !(hasNews || (wasDue && coversAll))) return undefined;
+    if (node.primary.runId !== runId || !(hasNews || (wasDue && coversAll))) return undefined;
 
     const held = { ...cluster, holds: [...others, ...own] };
     if (waitingFor) return { cluster: withNode(held, id, { needsSweep: true }) };

@@ -3,7 +3,7 @@ import { type KeyMapping, type KeyMappingInput, resolveKeyMapping, withGroups } 
 import { type ClientView, mapFormatOf, type Migration, SlotwiseError } from '@slotwise/protocol';
 import type { Change } from '../model/change.ts';
 import { inProgress } from '../model/migration-states.ts';
-import type { Cluster, PlacedNode } from '../model/records.ts';
+import type { Cluster } from '../model/records.ts';
 import { presentLeftovers } from './leftovers.ts';
 
 const CLIENTS_NAMED = 5;
@@ -20,12 +20,12 @@ export interface RoutingContext {
 }
 
 /** The node that owns every slot, if one does. */
-export function soleOwner<Node extends PlacedNode>(nodes: readonly Node[]): Node | undefined {
+export function soleOwner<Node extends { slots: string }>(nodes: readonly Node[]): Node | undefined {
   const owners = nodes.filter(({ slots }) => slots !== '');
   return owners.length === 1 ? owners[0] : undefined;
 }
 
-export function assertTrialPossible(nodes: readonly PlacedNode[]): void {
+export function assertTrialPossible(nodes: readonly { slots: string }[]): void {
   if (soleOwner(nodes)) return;
   throw new SlotwiseError(
     'cluster-split',

@@ -1,6 +1,7 @@
 // What to do about one node's server, given a fresh observation of it.
+import { primaryAddress } from '../model/address.ts';
 import type { Transition } from '../model/change.ts';
-import { assertUpToDate, isSameIncarnation, withNode } from '../model/cluster.ts';
+import { assertUpToDate, isSamePrimary, withPrimary } from '../model/cluster.ts';
 import type { Published } from '../model/published.ts';
 import type { Cluster, ClusterNode } from '../model/records.ts';
 import type { Observation } from '../model/servers.ts';
@@ -36,12 +37,13 @@ export interface NodeContext {
 export function decideNode(context: NodeContext): ServerAction[] {
   const { published, node, seen, memory } = context;
   const { cluster } = published;
+  const { primary } = node;
   const outdated = detectStaleDatabase(cluster, node.id, seen);
   if (outdated) return [{ type: 'commit', transition: markOutdated(outdated) }];
   // Its users may be those of a later map, and its clients well served.
-  if (cluster.outdated && seen.runId === node.runId) return [];
+  if (cluster.outdated && seen.runId === primary.runId) return [];
   assertUpToDate(cluster);
-  if (!isUnchanged(node, seen)) return decideReturn(context);
+  if (!isUnchanged(primary, seen)) return decideReturn(context);
   assertOurs(node.id, seen.head, cluster);
   // The missing map is the only sign of a flush, so this is stored before the map is replaced.
   const afterFlush = (latest: Cluster) => withMapMissing(latest, node.id, seen.keys, context.now);
@@ -49,7 +51,7 @@ export function decideNode(context: NodeContext): ServerAction[] {
     return [{ type: 'commit', transition: (latest) => ({ cluster: afterFlush(latest) }) }];
   }
 
-  const formerUsers = dataUsersBefore(seen.users, cluster.id, node.user);
+  const formerUsers = dataUsersBefore(seen.users, cluster.id, primary.user);
   const urgent = [
     // The map goes first, so that a client refused by a retired user finds it.
     ...offerMap(published, seen.head, memory, node),
@@ -58,12 +60,12 @@ export function decideNode(context: NodeContext): ServerAction[] {
   ];
   if (urgent.length > 0) return applying(urgent);
 
-  const sealing = keepSealed(cluster, node, seen, memory);
+  const sealing = keepSealed(cluster, primaryAddress(node), seen, memory);
   if (sealing.length > 0) return sealing;
   const repairs = repairUsers(cluster, node, seen);
   if (repairs.length > 0) return repairs;
   if (!memory.observerIsCurrent) return applying([createObserver(cluster)]);
-  if (node.promotionId === undefined) return [{ type: 'commit', transition: notePromotionId(node, seen) }];
+  if (primary.promotionId === undefined) return [{ type: 'commit', transition: notePromotionId(node, seen) }];
   const linking = decideLinks({ cluster, node, seen, now: context.now, ...context.replication });
   if (linking.length > 0 || !memory.mayListClients || cluster.freezes.length > 0) return linking;
   const current = node.replicas?.map(({ link }) => link?.user) ?? [];
@@ -75,7 +77,7 @@ export function decideNode(context: NodeContext): ServerAction[] {
 
 /** Keeps the data user and the observer in being, with exactly the passwords that the cluster accepts now. */
 function repairUsers(cluster: Cluster, node: ClusterNode, seen: Observation): ServerAction[] {
-  const names = [node.user, observerName(cluster.id)];
+  const names = [node.primary.user, observerName(cluster.id)];
   const [data, observer] = names.map((name) => seen.users.find((user) => user.name === name));
   if (!data?.enabled || !observer?.enabled) return [renewUsers(node.id, 'lost its ACL users')];
 
@@ -100,6 +102,6 @@ const renewUsers = (id: string, cause: string): ServerAction => ({
 const notePromotionId =
   (node: ClusterNode, { promotionId }: Observation): Transition =>
   (cluster) =>
-    cluster.nodes.some((latest) => latest.id === node.id && isSameIncarnation(node, latest))
-      ? { cluster: withNode(cluster, node.id, { promotionId }) }
+    cluster.nodes.some((latest) => latest.id === node.id && isSamePrimary(node.primary, latest.primary))
+      ? { cluster: withPrimary(cluster, node.id, { promotionId }) }
       : undefined;

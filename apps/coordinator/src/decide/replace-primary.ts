@@ -1,44 +1,39 @@
 // Putting another server in a node's place, after a failover or at an operator's request.
 import { SlotwiseError } from '@slotwise/protocol';
+import { replicaAddress, serverOf, shownAddress } from '../model/address.ts';
 import type { Change, Transition } from '../model/change.ts';
-import { isSameIncarnation, nodeOf, withNode, withTombstones } from '../model/cluster.ts';
-import type { Cluster, ClusterNode, Primary, Shard } from '../model/records.ts';
-import { replicaAddress, shownAddress, withoutLinks } from '../model/replicas.ts';
-import type { Observation, SentinelPrimary, ServerAddress } from '../model/servers.ts';
+import { isSamePrimary, leavingPrimary, nodeOf, withNode, withTombstones } from '../model/cluster.ts';
+import type { Cluster, ClusterNode, Primary } from '../model/records.ts';
+import { withoutLinks } from '../model/replicas.ts';
+import type { Observation, SentinelPrimary, Server } from '../model/servers.ts';
 import { assertMayBecome, type OwnerOfServer } from '../model/identity.ts';
 import { detectStaleDatabase, markOutdated } from './stale-database.ts';
 
 /**
- * Gives a shard another primary, which `replicas` are to follow from the start. With no run_id, neither a client nor a
- * task takes either server for the node until the new one has its users.
+ * The primary that takes the place of a node's present one. Until it has its users it has no run_id, so neither a client
+ * nor a task takes either server for the node. `successor` is its run_id if its keys are to be kept even in a `cache`.
  */
-export const withPrimary = (
-  cluster: Cluster,
-  id: string,
-  primary: Omit<Primary, 'user' | 'runId' | 'promotionId'>,
-  replicas: Shard['replicas'],
-  shard?: Partial<Shard>,
-): Cluster => withNode(cluster, id, { ...primary, ...withoutLinks({ replicas }), runId: '', ...shard });
+export function nextPrimary({ primary }: ClusterNode, server: Server, successor: string | undefined): Primary {
+  return { ...primary, ...serverOf(server), runId: '', successor };
+}
 
-/**
- * Points a node at another server, and leaves a tombstone for the former one. `successor` is the new server's run_id
- * if its keys are to be kept even in a `cache`.
- */
+/** Points a node at another server, and leaves a tombstone for the former one. */
 export function replacePrimary(
   cluster: Cluster,
-  replacement: ServerAddress & Partial<ClusterNode>,
+  id: string,
+  server: Server,
   successor: string | undefined,
   now: number,
 ): Change {
-  const { id } = replacement;
-  const former = nodeOf(cluster, id);
-  const others = former.replicas?.filter(
-    (replica) => shownAddress(replicaAddress(former, replica)) !== shownAddress(replacement),
-  );
-  const replaced = withPrimary(cluster, id, { ...replacement, successor }, others);
+  const node = nodeOf(cluster, id);
+  const addressOf = (each: Server) => shownAddress(replicaAddress(node, each));
+  const replaced = withNode(cluster, id, {
+    ...withoutLinks({ replicas: node.replicas?.filter((replica) => addressOf(replica) !== addressOf(server)) }),
+    primary: nextPrimary(node, server, successor),
+  });
   return {
-    cluster: withTombstones(replaced, [former], now),
-    reason: `Node ${id} is now ${shownAddress(replacement)}`,
+    cluster: withTombstones(replaced, [leavingPrimary(node)], now),
+    reason: `Node ${id} is now ${addressOf(server)}`,
   };
 }
 
@@ -50,7 +45,7 @@ export function sentinelsHaveNews(node: ClusterNode, { url, epoch }: SentinelPri
       `The Sentinels that answer for node ${node.id} know failover ${epoch}, but ${node.sentinelEpoch} was already followed.`,
     );
   }
-  return url !== node.url || epoch !== node.sentinelEpoch;
+  return url !== node.primary.url || epoch !== node.sentinelEpoch;
 }
 
 export interface SentinelNews {
@@ -72,14 +67,16 @@ export const followSentinels =
     const outdated = detectStaleDatabase(cluster, id, seen);
     if (outdated) return markOutdated(outdated)(cluster);
     const latest = nodeOf(cluster, id);
-    if (!isSameIncarnation(node, latest) || latest.sentinel !== node.sentinel || seen.replicaOf) return undefined;
+    if (!isSamePrimary(node.primary, latest.primary) || latest.sentinel !== node.sentinel || seen.replicaOf)
+      return undefined;
     // The same server may go by another name. If it has restarted, the node's own check sees to that.
-    if (url === node.url || seen.runId === node.runId || seen.runId === presentRunId) {
-      return sentinelEpoch === latest.sentinelEpoch ? undefined : { cluster: withNode(cluster, id, { sentinelEpoch }) };
+    const followed = withNode(cluster, id, { sentinelEpoch });
+    if (url === node.primary.url || seen.runId === node.primary.runId || seen.runId === presentRunId) {
+      return sentinelEpoch === latest.sentinelEpoch ? undefined : { cluster: followed };
     }
     assertMayBecome(cluster, id, seen, ownerOf);
     // Without a failover, this is the same server after a restart. Slots that were lent out have changed elsewhere.
     const isCurrent = sentinelEpoch !== latest.sentinelEpoch && latest.lentSlots === undefined;
-    const change = replacePrimary(cluster, { id, url, sentinelEpoch }, isCurrent ? seen.runId : undefined, now);
+    const change = replacePrimary(followed, id, { ...latest.primary, url }, isCurrent ? seen.runId : undefined, now);
     return { ...change, audit: { action: 'followSentinel', detail: `${change.reason}.` } };
   };

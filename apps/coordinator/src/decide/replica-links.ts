@@ -1,5 +1,6 @@
 // Which replicas may acknowledge a node's writes, and whether writes wait for one. It is decided on a fresh observation
 // of the primary, so no replica is given up while it may be the only one left with the data.
+import { replicaAddress, serverOf, shownAddress } from '../model/address.ts';
 import type { Change, Transition } from '../model/change.ts';
 import { nodeOf, withNode } from '../model/cluster.ts';
 import { isPlanted } from '../model/planted-bugs.ts';
@@ -7,11 +8,8 @@ import type { Cluster, ClusterNode } from '../model/records.ts';
 import {
   notInSync,
   type Replica,
-  replicaAddress,
-  replicaInputOf,
   type ReplicaLink,
   type ReplicaState,
-  shownAddress,
   wantsReplicatedWrites,
   withoutLinks,
 } from '../model/replicas.ts';
@@ -41,8 +39,9 @@ export function changeReplication(
 ): Transition {
   return (cluster) => {
     const latest = nodeOf(cluster, node.id);
-    const fields = ['replicas', 'failover', 'waitsForReplica', 'runId'] as const;
-    if (fields.some((field) => latest[field] !== node[field])) return undefined;
+    const fields = ['replicas', 'failover', 'waitsForReplica'] as const;
+    if (latest.primary.runId !== node.primary.runId || fields.some((field) => latest[field] !== node[field]))
+      return undefined;
     const waits = { ...latest, ...change }.waitsForReplica;
     const reason = `Writes on node ${node.id} ${waits ? 'wait' : 'no longer wait'} for a replica`;
     return {
@@ -54,7 +53,7 @@ export function changeReplication(
 }
 
 export const withLink = ({ replicas }: ClusterNode, replica: Replica, link: ReplicaLink): Partial<ClusterNode> => ({
-  replicas: replicas!.map((each) => (each === replica ? { ...replicaInputOf(each), link } : each)),
+  replicas: replicas!.map((each) => (each === replica ? { ...serverOf(each), link } : each)),
 });
 
 export function decideLinks(context: LinkContext): ServerAction[] {
@@ -82,7 +81,7 @@ export function decideLinks(context: LinkContext): ServerAction[] {
     if (!fault) continue;
     // It may have acknowledged writes that the others lack, so they count again only once they have caught up.
     const others = replicas.map((each) =>
-      each === replica ? { ...replicaInputOf(each), notBefore: context.now + context.downAfterMs } : notInSync(each),
+      each === replica ? { ...serverOf(each), notBefore: context.now + context.downAfterMs } : notInSync(each),
     );
     const waitsForReplica = linked.length > 1 ? node.waitsForReplica : undefined;
     const audit = { action: 'detachReplica', detail: `${nameOf(replica)} ${fault}, and was cut off.` };

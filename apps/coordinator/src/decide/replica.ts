@@ -1,9 +1,10 @@
 // What to do about the server at a replica's address, given a fresh observation of it.
 import { counted, SlotwiseError } from '@slotwise/protocol';
+import { replicaAddress, shownAddress } from '../model/address.ts';
 import { assertMayBecome, isCopyOf, type OwnerOfServer } from '../model/identity.ts';
 import { mapNodeOf } from '../model/map-document.ts';
 import type { Cluster, ClusterNode } from '../model/records.ts';
-import { type Replica, replicaAddress, shownAddress } from '../model/replicas.ts';
+import type { Replica } from '../model/replicas.ts';
 import type { Observation } from '../model/servers.ts';
 import { applying, type ServerAction } from './actions.ts';
 import { keepSealed } from './seal-actions.ts';
@@ -27,12 +28,12 @@ export function decideReplica({ cluster, node, replica, seen, memory, ownerOf }:
   if (cluster.outdated) return [];
   const address = replicaAddress(node, replica);
   assertMayBecome(cluster, node.id, seen, ownerOf);
-  if (seen.runId === node.runId || seen.runId === node.successor) {
+  if (seen.runId === node.primary.runId || seen.runId === node.primary.successor) {
     throw new SlotwiseError('node-duplicate', `${shownAddress(address)} is the primary of node ${node.id} itself.`);
   }
   // It may be a former primary, which stale clients and other replicas still reach.
   const shutting = [
-    ...retire(dataUsersThrough(seen.users, cluster.id, node.user), memory),
+    ...retire(dataUsersThrough(seen.users, cluster.id, node.primary.user), memory),
     ...deleteFormerWorkers(seen.users, cluster.id),
     ...deleteReplicaUsers(seen.users, cluster.id, []),
   ];
@@ -48,7 +49,7 @@ export function decideReplica({ cluster, node, replica, seen, memory, ownerOf }:
   }
   if (mustStop(node, replica)) {
     // A client from its last time as a primary could otherwise still get a WAIT answered, for a write that is gone.
-    const users = dataUsersThrough(seen.users, cluster.id, node.user).map(({ name }) => name);
+    const users = dataUsersThrough(seen.users, cluster.id, node.primary.user).map(({ name }) => name);
     const stopping: ServerAction[] = seen.replicaOf ? [{ type: 'replicate' }] : [];
     return [...applying(users.length > 0 ? [{ type: 'delete-users', users }] : []), ...stopping];
   }

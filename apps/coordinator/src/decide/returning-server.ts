@@ -1,6 +1,7 @@
 // What to do when another process than the map names answers at a node's address: after a restart, a promotion or a
 // spell as a replica. Clients leave it alone until a map names its run_id.
 import { counted, SlotwiseError } from '@slotwise/protocol';
+import { primaryAddress } from '../model/address.ts';
 import { nodeOf, withNode } from '../model/cluster.ts';
 import { assertMayBecome } from '../model/identity.ts';
 import { isPlanted } from '../model/planted-bugs.ts';
@@ -30,8 +31,8 @@ export function decideReturn({
   const { cluster } = published;
   const { id } = node;
   // A saved configuration may have brought retired users back, and open connections would read whatever a replica gets.
-  const retirement = applying(retire(dataUsersThrough(seen.users, cluster.id, node.user), memory));
-  if (retirement.length > 0 && seen.runId === node.runId) return retirement;
+  const retirement = applying(retire(dataUsersThrough(seen.users, cluster.id, node.primary.user), memory));
+  if (retirement.length > 0 && seen.runId === node.primary.runId) return retirement;
   assertMayBecome(cluster, id, seen, ownerOf);
   if (retirement.length > 0) return retirement;
   if (seen.replicaOf)
@@ -48,15 +49,20 @@ export function decideReturn({
   if (isFormerOpen) return [{ type: 'wait', ms: FORMER_PRIMARY_WAIT_MS.each }];
 
   // A snapshot brings back values that have since changed, which a cache must never serve.
-  const mustEmpty = cluster.purpose === 'cache' && node.successor !== seen.runId && !isPlanted('cache-not-emptied');
+  const mustEmpty =
+    cluster.purpose === 'cache' && node.primary.successor !== seen.runId && !isPlanted('cache-not-emptied');
   if (mustEmpty) assertKeysAreOurs(cluster, id, seen);
   // The seal comes before the keys are judged, so that no plain client changes them afterwards.
-  const sealing = keepSealed(cluster, node, seen, memory);
+  const sealing = keepSealed(cluster, primaryAddress(node), seen, memory);
   if (sealing.length > 0) return sealing;
   const { runId, promotionId } = seen;
   const keys = counted(seen.keys - Number(seen.head !== undefined), 'key');
   const cause =
-    node.successor === runId ? 'has a new primary' : mustEmpty ? `came back, was emptied of ${keys},` : 'restarted,';
+    node.primary.successor === runId
+      ? 'has a new primary'
+      : mustEmpty
+        ? `came back, was emptied of ${keys},`
+        : 'restarted,';
   return [
     // A former primary starts as a primary, until the Sentinels notice it.
     { type: 'confirm-primary' },
@@ -66,9 +72,7 @@ export function decideReturn({
       transition: (latest) => ({
         cluster: withNode(withNodeReturned(latest, id, seen, now, memory.emptyAtVersion), id, {
           ...withoutLinks(nodeOf(latest, id)),
-          runId,
-          promotionId,
-          successor: undefined,
+          primary: { ...nodeOf(latest, id).primary, runId, promotionId, successor: undefined },
         }),
         reason: `Node ${id} is back in service`,
         audit: { action: 'rearmNode', detail: `Node ${id} ${cause} and has new ACL users.` },

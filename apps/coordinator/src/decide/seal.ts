@@ -1,10 +1,10 @@
 import { MAP_CHANNEL, RESERVED_PREFIX } from '@slotwise/protocol';
 import { type AclUser, type Permissions, selectorRule } from '../model/acl.ts';
+import { allServersOf, shownAddress } from '../model/address.ts';
 import { isAhead, isForeign } from '../model/identity.ts';
 import { COORDINATOR_USER, OPERATOR_USER, USER_PREFIX } from '../model/user-names.ts';
 import type { Cluster } from '../model/records.ts';
 import type { AclChanges, Rights, SealedServer, SealState, SealStep, ServerAcl } from '../model/seal.ts';
-import { replicaAddresses, shownAddress } from '../model/replicas.ts';
 import type { Observation, ServerAddress } from '../model/servers.ts';
 
 export type SealSettings = Pick<Cluster, 'seal' | 'trustedUsers'>;
@@ -159,10 +159,11 @@ export function decideSeal(cluster: SealSettings, node: ServerAddress, acl: Serv
 }
 
 /** The servers to open as a cluster is deleted: its nodes and spares with their replicas and former servers, but no removed node. */
-export function serversToOpen({ seal, nodes, spares }: Cluster): ServerAddress[] {
+export function serversToOpen(cluster: Cluster): ServerAddress[] {
+  const { seal, nodes } = cluster;
   if (seal?.state !== 'sealed') return [];
   const ids = new Set(nodes.map(({ id }) => id));
-  const present = [...nodes, ...spares].flatMap((node) => [node, ...replicaAddresses(node)]);
+  const present = allServersOf(cluster);
   const addresses = new Set(present.map(shownAddress));
   return [...present, ...seal.servers.filter(({ id, address }) => ids.has(id) && !addresses.has(address))];
 }

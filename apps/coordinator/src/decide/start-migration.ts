@@ -1,10 +1,10 @@
 import { changesNothing, type Migration, type NodeInput, SlotwiseError, type StartMigration } from '@slotwise/protocol';
+import { shownAddress } from '../model/address.ts';
 import type { Transition } from '../model/change.ts';
 import { assertUpToDate } from '../model/cluster.ts';
 import { layoutOf, sameLayout } from '../model/layout.ts';
 import { inProgress } from '../model/migration-states.ts';
 import type { Cluster, ClusterNode, StoredMigration, StoredPlan } from '../model/records.ts';
-import { shownAddress } from '../model/replicas.ts';
 
 /** Below the SDK's default deadline, so that a call on a frozen slot waits and does not fail. */
 const DEFAULT_MAX_FREEZE_MS = 5000;

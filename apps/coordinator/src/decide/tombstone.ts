@@ -30,7 +30,7 @@ export function decideTombstone({ published, tombstone, seen, memory, now }: Tom
   // Later users stay, since the server may have come back into the cluster.
   const itsUsers = dataUsersThrough(seen.users, cluster.id, tombstone.user);
   const effects = retire(itsUsers, memory);
-  const isBack = cluster.nodes.some(({ runId, url }) => runId === seen.runId || url === tombstone.url);
+  const isBack = cluster.nodes.some(({ primary }) => primary.runId === seen.runId || primary.url === tombstone.url);
   if (!isBack) effects.push(...deleteFormerWorkers(seen.users, cluster.id));
   if (!isBack && !seen.replicaOf && isCopyOf(head, cluster, tombstone.id)) {
     assertOurs(tombstone.id, head, cluster);

@@ -1,7 +1,8 @@
 import { unescape } from 'node:querystring';
 import type { SecureContext } from 'node:tls';
 import { SlotwiseError } from '@slotwise/protocol';
-import type { ServerAddress } from './servers.ts';
+import type { Cluster, ClusterNode } from './records.ts';
+import type { Server, ServerAddress } from './servers.ts';
 
 export interface Address {
   host: string;
@@ -53,3 +54,23 @@ export function privateAddress(address: Address): string {
   const credentials = username || password ? `${encodeURIComponent(username)}:${encodeURIComponent(password)}@` : '';
   return publicAddress(address).replace('//', () => `//${credentials}`);
 }
+
+/** A server's URL without credentials, by which operators name it. */
+export const shownAddress = (server: ServerAddress): string => publicAddress(addressOf(server));
+
+/** A primary or a replica as the operator gave it, without what the coordinator has noted of it since. */
+export const serverOf = ({ url, passwordFrom, advertise }: Server): Server => ({ url, passwordFrom, advertise });
+
+export const replicaAddress = ({ id }: { id: string }, { url, passwordFrom }: Server): ServerAddress => ({
+  id,
+  url,
+  passwordFrom,
+});
+
+export const primaryAddress = (node: ClusterNode): ServerAddress => replicaAddress(node, node.primary);
+
+/** The primary and then the replicas of each of a cluster's nodes and spares. */
+export const allServersOf = ({ nodes, spares }: Cluster): ServerAddress[] =>
+  [...nodes, ...spares].flatMap((node) =>
+    ['primary' in node ? node.primary : node, ...(node.replicas ?? [])].map((server) => replicaAddress(node, server)),
+  );

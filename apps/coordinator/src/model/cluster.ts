@@ -1,7 +1,8 @@
 // Reading and editing a cluster's record, which is never changed in place.
 import { SlotwiseError } from '@slotwise/protocol';
-import type { Cluster, ClusterNode, Tombstone } from './records.ts';
+import type { Cluster, ClusterNode, Primary, Tombstone } from './records.ts';
 import type { Replica } from './replicas.ts';
+import type { Server } from './servers.ts';
 
 const TOMBSTONES_KEPT = 1000;
 
@@ -15,26 +16,42 @@ export function withNode(cluster: Cluster, id: string, change: Partial<ClusterNo
   return { ...cluster, nodes: cluster.nodes.map((node) => (node.id === id ? { ...node, ...change } : node)) };
 }
 
+export function withPrimary(cluster: Cluster, id: string, change: Partial<Primary>): Cluster {
+  return withNode(cluster, id, { primary: { ...nodeOf(cluster, id).primary, ...change } });
+}
+
 type LeavingServer = Omit<Tombstone, 'since'>;
 
+const leaving = ({ id, primary: { user } }: ClusterNode, { url, passwordFrom }: Server): LeavingServer => ({
+  id,
+  url,
+  passwordFrom,
+  user,
+});
+
+export const leavingPrimary = (node: ClusterNode): LeavingServer => leaving(node, node.primary);
+
 /** Those of a node's replicas that were following it, for when they leave the cluster. */
-export const leavingReplicas = ({ id, user }: ClusterNode, replicas: readonly Replica[] = []): LeavingServer[] =>
-  replicas.flatMap(({ url, passwordFrom, link }) => (link ? { id, url, passwordFrom, user } : []));
+export const leavingReplicas = (node: ClusterNode, replicas: readonly Replica[] = []): LeavingServer[] =>
+  replicas.flatMap((replica) => (replica.link ? leaving(node, replica) : []));
 
 /** The servers that leave the cluster with a node. */
-export const leavingServers = (node: ClusterNode): LeavingServer[] => [node, ...leavingReplicas(node, node.replicas)];
+export const leavingServers = (node: ClusterNode): LeavingServer[] => [
+  leavingPrimary(node),
+  ...leavingReplicas(node, node.replicas),
+];
 
 /** Remembers each of these servers until it is seen to be shut to clients, and the coordinator has signed out of it. */
 export function withTombstones(cluster: Cluster, servers: readonly LeavingServer[], now: number): Cluster {
   const since = new Date(now).toISOString();
-  const added = servers.map(({ id, url, passwordFrom, user }): Tombstone => ({ id, url, passwordFrom, user, since }));
+  const added = servers.map((server): Tombstone => ({ since, ...server }));
   const others = cluster.tombstones.filter(({ url }) => !added.some((tombstone) => tombstone.url === url));
   return { ...cluster, tombstones: [...others, ...added].slice(-TOMBSTONES_KEPT) };
 }
 
-/** Whether two states of a node name the same server and data user, so that a decision about one holds for the other. */
-export const isSameIncarnation = (a: ClusterNode, b: ClusterNode | undefined): boolean =>
-  a.url === b?.url && a.user === b.user && a.runId === b.runId && a.successor === b.successor;
+/** Whether two states of a primary name the same process and data user, so that a decision about one holds for the other. */
+export const isSamePrimary = (a: Primary, b: Primary): boolean =>
+  a.url === b.url && a.user === b.user && a.runId === b.runId && a.successor === b.successor;
 
 /** A database that is behind its nodes gives slots to the wrong ones: acting on it would fork the map and purge live keys. */
 export function assertUpToDate({ name, outdated }: Cluster): void {

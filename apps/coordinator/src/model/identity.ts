@@ -1,7 +1,7 @@
 // Whether a server is the one that a cluster takes it for.
 import { MAP_KEY, SlotwiseError } from '@slotwise/protocol';
 import { assertUpToDate } from './cluster.ts';
-import type { Cluster, ClusterNode } from './records.ts';
+import type { Cluster, ClusterNode, Primary } from './records.ts';
 import type { MapHead, Observation, Vitals } from './servers.ts';
 
 /** The node, of any cluster, that a server process serves now. */
@@ -11,9 +11,9 @@ export type OwnerOfServer = (runId: string) => { cluster: string; node: string }
  * Whether this is the process that the map names, and has been a primary ever since. A server that was another's
  * replica for a while keeps its run_id but not its keys, and shows that by the id that it was promoted from.
  */
-export function isUnchanged(node: Pick<ClusterNode, 'runId' | 'promotionId'>, seen: Vitals): boolean {
-  const wasPromoted = seen.promotionId !== '' && seen.promotionId !== (node.promotionId ?? seen.promotionId);
-  return seen.runId === node.runId && seen.replicaOf === undefined && !wasPromoted;
+export function isUnchanged(primary: Pick<Primary, 'runId' | 'promotionId'>, seen: Vitals): boolean {
+  const wasPromoted = seen.promotionId !== '' && seen.promotionId !== (primary.promotionId ?? seen.promotionId);
+  return seen.runId === primary.runId && seen.replicaOf === undefined && !wasPromoted;
 }
 
 /** Whether the map on a server is that of another cluster, which has not let the server go. */
@@ -49,7 +49,7 @@ export function assertOurs(node: string, head: MapHead | undefined, cluster?: { 
 export function assertUnchanged(cluster: Cluster, node: ClusterNode, seen: Observation): void {
   assertUpToDate(cluster);
   assertOurs(node.id, seen.head, cluster);
-  if (isUnchanged(node, seen)) return;
+  if (isUnchanged(node.primary, seen)) return;
   throw new SlotwiseError(
     'node-unreachable',
     `Node ${node.id} has restarted or changed role, and is not yet back in service.`,

@@ -7,11 +7,12 @@ import {
   type SlotTable,
   type Strategy,
 } from '@slotwise/placement';
-import type { Cluster, ClusterNode, Layout, PlacedNode } from './records.ts';
-import { replicaInputOf } from './replicas.ts';
+import { serverOf } from './address.ts';
+import type { Cluster, ClusterNode, Layout, PlacedNode, Primary } from './records.ts';
+import type { Server } from './servers.ts';
 
 /** Gives each node the slots that the table has for it. */
-export function placeNodes<Node extends Omit<PlacedNode, 'slots'>>(
+export function placeNodes<Node extends { id: string }>(
   nodes: readonly Node[],
   table: SlotTable,
 ): (Node & { slots: string })[] {
@@ -26,12 +27,37 @@ export function restated(strategy: Strategy, keyMapping: KeyMapping, table: Slot
     : strategy;
 }
 
-/** A node without the state of its present server. */
-export function placedNodeOf(node: ClusterNode): PlacedNode {
-  const { user, runId, promotionId, successor, needsSweep, sentinelEpoch, lentSlots, switchedFrom, ...rest } = node;
-  const { writtenWhileUnsealed, durableVersion, keysSeen, keysLost, waitsForReplica, failover, ...placed } = rest;
-  return placed.replicas ? { ...placed, replicas: placed.replicas.map(replicaInputOf) } : placed;
+/** A node as a plan describes it, without what the coordinator has noted of its servers and its data. */
+export function placedNodeOf({
+  id,
+  weight,
+  zone,
+  ordinal,
+  slots,
+  sentinel,
+  primary,
+  replicas,
+}: ClusterNode): PlacedNode {
+  const { url, passwordFrom, advertise } = primary;
+  return {
+    id,
+    url,
+    passwordFrom,
+    advertise,
+    weight,
+    zone,
+    ordinal,
+    slots,
+    sentinel,
+    replicas: replicas?.map(serverOf),
+  };
 }
+
+/** The reverse of `placedNodeOf`, given the process and the data user of the node's primary. */
+export const clusterNodeOf = (
+  { url, passwordFrom, advertise, ...shard }: PlacedNode,
+  { user, runId, promotionId }: Omit<Primary, keyof Server>,
+): ClusterNode => ({ primary: { url, passwordFrom, advertise, user, runId, promotionId }, ...shard });
 
 export const layoutOf = ({ strategy, nodes }: Cluster): Layout => ({ strategy, nodes: nodes.map(placedNodeOf) });
 

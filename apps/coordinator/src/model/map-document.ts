@@ -1,5 +1,5 @@
 import { type ClusterMap, mapFormatOf, type MapNode } from '@slotwise/protocol';
-import { addressOf, parseAddress } from './address.ts';
+import { addressOf, parseAddress, primaryAddress } from './address.ts';
 import { observerName } from './user-names.ts';
 import { isPlanted } from './planted-bugs.ts';
 import type { Cluster, ClusterNode } from './records.ts';
@@ -13,15 +13,16 @@ export function mapNodeOf(node: ClusterNode): MapNode {
 }
 
 function describeNode(node: ClusterNode): MapNode {
-  const own = addressOf(node);
-  const { host, port, tls } = node.advertise ? parseAddress(node.advertise, `node ${node.id} (advertise)`) : own;
+  const { advertise, user, runId } = node.primary;
+  const own = addressOf(primaryAddress(node));
+  const { host, port, tls } = advertise ? parseAddress(advertise, `node ${node.id} (advertise)`) : own;
   return {
     id: node.id,
     host,
     port,
     tls: tls || own.tls,
-    user: node.user,
-    runId: node.runId,
+    user,
+    runId,
     slots: node.slots,
     ...(node.waitsForReplica && !isPlanted('no-wait') && { waitForReplica: true }),
     ...(node.switchedFrom && { switchedFrom: node.switchedFrom }),

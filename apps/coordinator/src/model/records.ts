@@ -8,12 +8,12 @@ import type {
   Plan,
   PlanRequest,
   Purpose,
-  ReplicaInput,
 } from '@slotwise/protocol';
 import type { Failover, Replica } from './replicas.ts';
 import type { Seal } from './seal.ts';
+import type { Server, ServerAddress } from './servers.ts';
 
-/** A node as a table places it. Its `url` holds credentials. */
+/** A node as a plan describes it: the operator's input, with its slots. Its `url` holds credentials. */
 export interface PlacedNode extends NodeInput {
   weight: number;
   ordinal: number;
@@ -21,7 +21,7 @@ export interface PlacedNode extends NodeInput {
 }
 
 /** The server that serves a shard now. A failover or a switchover puts one of the shard's replicas in its place. */
-export interface Primary extends ReplicaInput {
+export interface Primary extends Server {
   /** The data user that clients sign in as. */
   user: string;
   /** The server process that clients may use. It is empty while no server is known to be the node's. */
@@ -32,8 +32,9 @@ export interface Primary extends ReplicaInput {
   successor?: string;
 }
 
-/** A share of the slots, with all that stays true of it whichever server is its primary. */
-export interface Shard extends Omit<PlacedNode, keyof ReplicaInput> {
+/** What users call a node: a shard of the slots, with the servers that hold its data. */
+export interface ClusterNode extends Omit<PlacedNode, keyof Server> {
+  primary: Primary;
   replicas?: Replica[];
   /** The map tells clients to acknowledge a write only once a replica has it. */
   waitsForReplica?: boolean;
@@ -56,11 +57,8 @@ export interface Shard extends Omit<PlacedNode, keyof ReplicaInput> {
   lentSlots?: string;
 }
 
-/** What users call a node: a shard and its present primary. */
-export type ClusterNode = Shard & Primary;
-
 /** A server that has left or lost its place, until it is seen to refuse `user` and the users before it. */
-export type Tombstone = Pick<ClusterNode, 'id' | 'url' | 'passwordFrom' | 'user'> & { since: string };
+export type Tombstone = ServerAddress & { user: string; since: string };
 
 /** Slots of one node that clients must leave alone, until a commit or a thaw names this freeze. */
 export interface Freeze {
@@ -104,11 +102,12 @@ export type Leftover = { node: string; slots: string } & (
 );
 
 /** Never changed in place: the controller replaces it. */
-export interface Cluster extends Layout {
+export interface Cluster {
   id: string;
   name: string;
   purpose: Purpose;
   keyMapping: KeyMapping;
+  strategy: Strategy;
   /** The version of the map in which the key groups last changed. A plan from before it is stale. */
   groupsVersion?: number;
   trial?: true;

@@ -1,8 +1,7 @@
 // A node's managed replicas. Each signs in to the primary as an ACL user of its own, so deleting that user cuts it off.
-import type { NodeInput, ReplicaInput } from '@slotwise/protocol';
-import { addressOf, publicAddress } from './address.ts';
+import { serverOf } from './address.ts';
 import type { Cluster, ClusterNode } from './records.ts';
-import type { Observation, ServerAddress } from './servers.ts';
+import type { Observation, Server } from './servers.ts';
 
 /** One unbroken time in which a replica may acknowledge writes. It is stored before the replica learns its password. */
 export interface ReplicaLink {
@@ -20,7 +19,7 @@ export interface ReplicaLink {
   inSync?: boolean;
 }
 
-export interface Replica extends ReplicaInput {
+export interface Replica extends Server {
   link?: ReplicaLink;
   /** After a fault it is not linked again before this time, in milliseconds since 1970, so that flapping causes no storm. */
   notBefore?: number;
@@ -57,24 +56,6 @@ const LEAST_SILENCE_MS = 1500;
 /** For how long neither the coordinator nor a replica must have heard from a primary before it is replaced. */
 export const failoverSilenceMs = (downAfterMs: number): number => Math.max(downAfterMs / 2, LEAST_SILENCE_MS);
 
-export const replicaAddress = ({ id }: { id: string }, { url, passwordFrom }: ReplicaInput): ServerAddress => ({
-  id,
-  url,
-  passwordFrom,
-});
-
-export const replicaAddresses = (node: Pick<NodeInput, 'id' | 'replicas'>): ServerAddress[] =>
-  node.replicas?.map((replica) => replicaAddress(node, replica)) ?? [];
-
-/** A server's address without credentials, by which operators name a replica. */
-export const shownAddress = (server: ServerAddress): string => publicAddress(addressOf(server));
-
-export const replicaInputOf = ({ url, passwordFrom, advertise }: ReplicaInput): ReplicaInput => ({
-  url,
-  passwordFrom,
-  advertise,
-});
-
 export const acknowledgeOf = ({ acknowledge, purpose }: Pick<Cluster, 'acknowledge' | 'purpose'>) =>
   acknowledge ?? (purpose === 'store' ? 'replicated' : 'primary');
 
@@ -84,7 +65,7 @@ export const wantsReplicatedWrites = (cluster: Cluster, node: ClusterNode): bool
 
 /** A node whose primary is new or in doubt: its replicas begin again, and until then its writes do not wait. */
 export const withoutLinks = (node: Pick<ClusterNode, 'replicas'>): Partial<ClusterNode> => ({
-  replicas: node.replicas?.map(replicaInputOf),
+  replicas: node.replicas?.map(serverOf),
   waitsForReplica: undefined,
   failover: undefined,
   switchedFrom: undefined,

@@ -1,6 +1,9 @@
 // The port through which the controller looks at Redis servers and changes them.
-import type { NodeInput, SentinelInput } from '@slotwise/protocol';
+import type { NodeInput, ReplicaInput, SentinelInput } from '@slotwise/protocol';
 import type { AclChanges, SealStep, ServerAcl, ServerUse } from './seal.ts';
+
+/** A Redis server as the operator gave it: its URL, where its password comes from, and the address for clients. */
+export type Server = ReplicaInput;
 
 /** How to reach a server. `id` is the node that it serves or served, and names it in errors. */
 export type ServerAddress = Pick<NodeInput, 'id' | 'url' | 'passwordFrom'>;

@@ -1,7 +1,9 @@
-import type { Cluster, Tombstone } from './records.ts';
+import { clusterNodeOf } from './layout.ts';
+import type { Cluster, PlacedNode, Primary, Tombstone } from './records.ts';
 
 /** A cluster as release 0.1.0 stored it, in its database and its backups. */
-type FirstFormat = Omit<Cluster, 'revision' | 'freezes' | 'tombstones'> & {
+type FirstFormat = Omit<Cluster, 'revision' | 'nodes' | 'freezes' | 'tombstones'> & {
+  nodes: (PlacedNode & Pick<Primary, 'user' | 'runId'>)[];
   frozen: string;
   formerServers?: Tombstone[];
 };
@@ -10,7 +12,8 @@ type FirstFormat = Omit<Cluster, 'revision' | 'freezes' | 'tombstones'> & {
 export function upgradeCluster(stored: Cluster | FirstFormat): Cluster {
   if (!('frozen' in stored)) return stored;
   const { frozen, formerServers = [], ...rest } = stored;
+  const nodes = stored.nodes.map(({ user, runId, ...node }) => clusterNodeOf(node, { user, runId }));
   // Nobody owns this freeze, so the controller thaws it.
   const freezes = frozen ? [{ id: 'stored', owner: '', node: '', user: '', slots: frozen, deadline: 0 }] : [];
-  return { revision: 0, ...rest, freezes, tombstones: formerServers };
+  return { revision: 0, ...rest, nodes, freezes, tombstones: formerServers };
 }

@@ -34,7 +34,7 @@ export class AttemptWorkers {
   readonly runIds = new Map<string, string>();
   readonly #stopListening: () => void;
   readonly #onMap = (cluster: Cluster) => {
-    const changed = cluster.nodes.find(({ id, runId }) => (this.runIds.get(id) ?? runId) !== runId);
+    const changed = cluster.nodes.find(({ id, primary: { runId } }) => (this.runIds.get(id) ?? runId) !== runId);
     if (changed) this.fail(new Error(`Node ${changed.id} restarted or failed over.`));
   };
 

@@ -1,5 +1,6 @@
 import type { Check } from '@slotwise/protocol';
 import { checkCrossSlot } from '../decide/cross-slot.ts';
+import { placedNodeOf } from '../model/layout.ts';
 import { inspect } from '../redis/inspect.ts';
 import type { ClusterController } from '../controller/cluster-controller.ts';
 import type { Admins } from '../redis/admins.ts';
@@ -24,7 +25,7 @@ export async function checkPlan(
   const cluster = controller.record;
   const sources = [...new Set(plan.moves.map(({ from }) => from))];
   const targets = [...new Set(plan.moves.map(({ to }) => to))];
-  const known = new Map([...to.nodes, ...cluster.nodes].map((node) => [node.id, node]));
+  const known = new Map([...to.nodes, ...cluster.nodes.map(placedNodeOf)].map((node) => [node.id, node]));
   const nodes = new Map<string, InspectedNode>();
   const unreachable = await checkEachNode([...new Set([...sources, ...targets])], async (node) => {
     const admin = await admins.get(known.get(node)!);

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { primaryAddress } from '../model/address.ts';
 import { nodeOf } from '../model/cluster.ts';
 import { dataUserPrefix } from '../model/user-names.ts';
 import { listClients } from '../redis/clients.ts';
@@ -111,7 +112,7 @@ export class Throttle implements Pace {
   }
 
   #adminOf(node: string) {
-    return this.workers.environment.admins.get(nodeOf(this.workers.job.cluster, node));
+    return this.workers.environment.admins.get(primaryAddress(nodeOf(this.workers.job.cluster, node)));
   }
 
   async #timeAnswer(node: string): Promise<number> {

@@ -1,9 +1,8 @@
 import { counted, type NodeInput, type ReplicaInput, SlotwiseError } from '@slotwise/protocol';
 import pMap from 'p-map';
-import { addressOf, parseAddress } from '../model/address.ts';
+import { addressOf, parseAddress, replicaAddress, shownAddress } from '../model/address.ts';
 import { assertFree, duplicateError, isCopyOf, type OwnerOfServer } from '../model/identity.ts';
 import type { Cluster } from '../model/records.ts';
-import { replicaAddress, shownAddress } from '../model/replicas.ts';
 import { confirmPrimary } from '../model/sentinels.ts';
 import { type Servers, SERVERS_AT_ONCE } from '../model/servers.ts';
 import type { Admins } from './admins.ts';

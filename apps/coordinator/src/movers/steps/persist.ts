@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { placedNodeOf } from '../../model/layout.ts';
 import { type Connection, type Info, ReplyError } from '../../redis/connection.ts';
 import { replicasOf } from '../../redis/fingerprint.ts';
 import { writeMarker } from '../../redis/marker.ts';
@@ -36,7 +37,7 @@ export async function persist(workers: AttemptWorkers, target: string, sources: 
     );
   // A replica that was promoted before this attempt is not counted above, has none of the copy, and is about to become the node.
   const node = nodeOf(workers.job.cluster, target);
-  await confirmPrimary(workers.job.controller.ports.servers, node, node.runId);
+  await confirmPrimary(workers.job.controller.ports.servers, placedNodeOf(node), node.primary.runId);
 
   const onDisk = (wait: Promise<void>) => waiting(`node ${target} to write the copy to its disk`, wait);
   // `always` has synced before it answers, and `no` leaves syncing to the system by the operator's choice.

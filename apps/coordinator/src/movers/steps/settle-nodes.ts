@@ -4,6 +4,7 @@ import { messageOf } from '@slotwise/protocol';
 import { keptAfter } from '../../decide/holds.ts';
 import { withCopiesBegun } from '../../decide/leftovers.ts';
 import { removedNodes, UNCHECKED, whyInUse } from '../../decide/switch-off.ts';
+import { primaryAddress } from '../../model/address.ts';
 import { nodeOf, withNode } from '../../model/cluster.ts';
 import { readServerContents } from '../../redis/server-contents.ts';
 import type { AttemptWorkers } from '../attempt-workers.ts';
@@ -65,7 +66,10 @@ export async function inspectLeavingNodes(workers: AttemptWorkers, throttle: Thr
   const inspect = async (node: string) => {
     await sweep(job.controller, workers.workerOf, node, { pace: throttle });
     return whyInUse(
-      await readServerContents(await workers.environment.admins.get(nodeOf(job.cluster, node)), job.cluster.id),
+      await readServerContents(
+        await workers.environment.admins.get(primaryAddress(nodeOf(job.cluster, node))),
+        job.cluster.id,
+      ),
     );
   };
   const verdicts = await workers.all(

@@ -19,7 +19,7 @@ export async function sweep(
   node: string,
   { pace, reason, ...options }: SweepOptions = {},
 ): Promise<SettleResult & { deleted: number }> {
-  const { runId } = nodeOf(controller.record, node);
+  const { runId } = nodeOf(controller.record, node).primary;
   let deleted = 0;
   const onPurge = async (count: number, why: DeletionReason) => {
     deleted += count;

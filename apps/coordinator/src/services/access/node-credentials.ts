@@ -1,6 +1,5 @@
 import type { NodeInput, ReplicaInput } from '@slotwise/protocol';
-import { addressOf } from '../../model/address.ts';
-import { replicaAddress, shownAddress } from '../../model/replicas.ts';
+import { addressOf, primaryAddress, replicaAddress, shownAddress } from '../../model/address.ts';
 import type { ServerAddress } from '../../model/servers.ts';
 import { sentinelsOf } from '../../redis/sentinel.ts';
 import type { Cluster } from '../../model/records.ts';
@@ -28,7 +27,7 @@ export function withOtherCredentials(cluster: Cluster, nodes: readonly NodeInput
     };
     const differs =
       known &&
-      (isNew(node, [known]) ||
+      (isNew(node, [primaryAddress(known)]) ||
         node.replicas?.some(isNewOnReplica) ||
         (sentinel && sentinelsOf(sentinel).some((at) => isNew(at, knownSentinels))));
     return differs ? [id] : [];

@@ -2,9 +2,8 @@ import { type RestoreCopies, SlotwiseError } from '@slotwise/protocol';
 import pMap from 'p-map';
 import type { Controller } from '../../controller/controller.ts';
 import { assertOnlyCopies, type Copy, layoutOfCopies, type LiveServers, placeOf } from '../../decide/restore-copies.ts';
-import { addressOf } from '../../model/address.ts';
+import { addressOf, allServersOf } from '../../model/address.ts';
 import type { Cluster } from '../../model/records.ts';
-import { replicaAddress } from '../../model/replicas.ts';
 import { SERVERS_AT_ONCE } from '../../model/servers.ts';
 import type { Admins } from '../../redis/admins.ts';
 import { inspect } from '../../redis/inspect.ts';
@@ -31,15 +30,15 @@ async function readCopy(admins: Admins, server: Server): Promise<Copy & { server
 /** The original's nodes are asked as well, since one that has just restarted has a run_id that no record knows yet. */
 async function liveServers(controller: Controller, original: Cluster | undefined): Promise<LiveServers> {
   const clusters = controller.clusters();
-  const servers = clusters
-    .flatMap(({ nodes, spares }) => [...nodes, ...spares])
-    .flatMap((node) => [node, ...(node.replicas ?? []).map((replica) => replicaAddress(node, replica))]);
   const observed = original ? await controller.survey(original) : [];
   return {
     runIds: new Set(
-      [...clusters.flatMap(({ nodes }) => nodes), ...observed.map(({ seen }) => seen)].map(({ runId }) => runId),
+      [
+        ...clusters.flatMap(({ nodes }) => nodes.map(({ primary }) => primary)),
+        ...observed.map(({ seen }) => seen),
+      ].map(({ runId }) => runId),
     ),
-    addresses: new Set(servers.map(addressOf).map(placeOf)),
+    addresses: new Set(clusters.flatMap(allServersOf).map(addressOf).map(placeOf)),
   };
 }
 

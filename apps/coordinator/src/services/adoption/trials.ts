@@ -11,6 +11,7 @@ import {
 import type { ClientReport, Trial } from '@slotwise/protocol';
 import type { ClusterController } from '../../controller/cluster-controller.ts';
 import { soleOwner } from '../../decide/key-groups.ts';
+import { primaryAddress } from '../../model/address.ts';
 import type { Cluster } from '../../model/records.ts';
 import type { Admins } from '../../redis/admins.ts';
 import { isReserved, scanKeys } from '../../redis/scan.ts';
@@ -67,7 +68,7 @@ export class Trials {
   async #sample({ nodes }: Cluster): Promise<Buffer[]> {
     const owner = soleOwner(nodes);
     const firstPage = async () => {
-      for await (const page of scanKeys(await this.admins.get(owner!), () => KEYS_SAMPLED)) return page;
+      for await (const page of scanKeys(await this.admins.get(primaryAddress(owner!)), () => KEYS_SAMPLED)) return page;
       return [];
     };
     return owner ? (await firstPage().catch(() => [])).filter((key) => !isReserved(key)) : [];

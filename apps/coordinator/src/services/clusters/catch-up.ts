@@ -2,8 +2,8 @@ import { randomBytes } from 'node:crypto';
 import { formatSlots } from '@slotwise/placement';
 import { type CatchUp, type ClusterMap, messageOf, type NodeInput, SlotwiseError, tableOf } from '@slotwise/protocol';
 import type { ClusterController } from '../../controller/cluster-controller.ts';
-import { publicAddress } from '../../model/address.ts';
-import { restated } from '../../model/layout.ts';
+import { publicAddress, serverOf } from '../../model/address.ts';
+import { clusterNodeOf, restated } from '../../model/layout.ts';
 import { mapNodeOf, mapOf } from '../../model/map-document.ts';
 import { Published } from '../../model/published.ts';
 import type { Cluster, ClusterNode, Hold } from '../../model/records.ts';
@@ -24,7 +24,7 @@ const LOST_PASSWORD_GRACE_MS = 300_000;
 
 /** What one node says of the cluster, or why it says nothing. */
 interface NodeReport {
-  node: NodeInput & Partial<ClusterNode>;
+  node: NodeInput & Partial<Omit<ClusterNode, 'primary'>>;
   admin?: Connection;
   map?: ClusterMap;
   error?: string;
@@ -55,10 +55,14 @@ function nodesOf(
   const unknown: string[] = [];
   const nodes = map.nodes.flatMap(({ id, user, runId, slots, ...place }) => {
     const known = reports.get(id)?.node;
-    const node = known && { weight: 1, ...known, ordinal: known.ordinal ?? ordinal++, user, runId, slots };
+    const node =
+      known &&
+      clusterNodeOf(
+        { ...known, weight: known.weight ?? 1, ordinal: known.ordinal ?? ordinal++, slots },
+        { user, runId },
+      );
     const isThere = node && (node.sentinel || given.has(id) || publicAddress(mapNodeOf(node)) === publicAddress(place));
-    const forgotten = { needsSweep: undefined, lentSlots: undefined, promotionId: undefined, successor: undefined };
-    if (isThere) return { ...node, weight: node.weight ?? 1, ...forgotten, ...withoutLinks(node) };
+    if (isThere) return { ...node, needsSweep: undefined, lentSlots: undefined, ...withoutLinks(node) };
     unknown.push(`${id} (${publicAddress(place)})`);
     return [];
   });
@@ -117,9 +121,8 @@ export async function catchUp(
   const task = async () => {
     const cluster = controller.record;
     if (!cluster.outdated) return cluster;
-    const known = new Map<string, NodeReport['node']>(
-      [...cluster.spares, ...cluster.nodes].map((node) => [node.id, node]),
-    );
+    const present = cluster.nodes.map(({ primary, ...shard }) => ({ ...shard, ...serverOf(primary) }));
+    const known = new Map<string, NodeReport['node']>([...cluster.spares, ...present].map((node) => [node.id, node]));
     for (const node of given) {
       const { ordinal, weight, zone } = known.get(node.id) ?? {};
       known.set(node.id, { ordinal, weight, zone, ...node });

@@ -1,6 +1,7 @@
 import { messageOf, SlotwiseError } from '@slotwise/protocol';
 import pMap from 'p-map';
 import type { Controller } from '../../controller/controller.ts';
+import { primaryAddress } from '../../model/address.ts';
 import { assertUpToDate } from '../../model/cluster.ts';
 import { SERVERS_AT_ONCE, type ServerAddress } from '../../model/servers.ts';
 
@@ -16,7 +17,7 @@ export async function deleteCluster(controller: Controller, name: string, skipUn
       });
   if (!skipUnreachable) {
     assertUpToDate(controller.cluster(name));
-    await pMap(controller.cluster(name).nodes, assertReachable, { concurrency: SERVERS_AT_ONCE });
+    await pMap(controller.cluster(name).nodes.map(primaryAddress), assertReachable, { concurrency: SERVERS_AT_ONCE });
   }
   return controller.admission.release(await controller.delete(name));
 }

@@ -1,8 +1,9 @@
 import type { ReplicaInput } from '@slotwise/protocol';
 import type { ClusterController } from '../../controller/cluster-controller.ts';
+import { primaryAddress, replicaAddress, shownAddress } from '../../model/address.ts';
 import { assertUpToDate, leavingReplicas, nodeOf, withNode, withTombstones } from '../../model/cluster.ts';
 import type { ClusterNode } from '../../model/records.ts';
-import { notInSync, replicaAddress, shownAddress } from '../../model/replicas.ts';
+import { notInSync } from '../../model/replicas.ts';
 import type { Newcomers } from '../../redis/newcomers.ts';
 
 /** Replaces a node's list of replicas. One that is taken off is cut off from the primary, and otherwise left as it is. */
@@ -25,7 +26,7 @@ export async function setReplicas(
   });
   const isChanged = (input: ReplicaInput) =>
     presentAs(before, input)?.url !== input.url || presentAs(before, input)?.passwordFrom !== input.passwordFrom;
-  await newcomers.inspectReplicas(before, completed.filter(isChanged), cluster.record);
+  await newcomers.inspectReplicas(primaryAddress(before), completed.filter(isChanged), cluster.record);
 
   await cluster.update((latest) => {
     const node = nodeOf(latest, id);

@@ -3,6 +3,7 @@ import type { ClusterController } from '../../controller/cluster-controller.ts';
 import { addressChangeOf, changeAddress } from '../../decide/change-address.ts';
 import { withLossAccepted } from '../../decide/data-loss.ts';
 import { assertUpToDate, nodeOf } from '../../model/cluster.ts';
+import { placedNodeOf } from '../../model/layout.ts';
 import type { Cluster } from '../../model/records.ts';
 import { confirmPrimary } from '../../model/sentinels.ts';
 import type { Admins } from '../../redis/admins.ts';
@@ -23,7 +24,7 @@ export async function updateNode(
   if (replicas !== undefined) {
     const sentinel =
       request.sentinel === undefined ? nodeOf(cluster.record, id).sentinel : (request.sentinel ?? undefined);
-    assertWellFormed([{ ...nodeOf(cluster.record, id), sentinel, replicas: replicas ?? [] }]);
+    assertWellFormed([{ ...placedNodeOf(nodeOf(cluster.record, id)), sentinel, replicas: replicas ?? [] }]);
     // A primary that is down must not keep an operator from taking a replica off.
     if (Object.values(rest).some((value) => value !== undefined)) {
       if (!replicas?.length) await setReplicas(cluster, newcomers, id, []);
@@ -39,12 +40,12 @@ export async function updateNode(
   await confirmPrimary(servers, change, server.runId);
   const { version } = cluster.record;
   await cluster.commit((latest) => {
-    if (nodeOf(latest, id).url !== before.url)
+    if (nodeOf(latest, id).primary.url !== before.primary.url)
       throw new SlotwiseError('illegal-transition', `Node ${id} has just been given another address. Try again.`);
     return changeAddress(latest, change, server, request, cluster.ownerOf, runtime.now());
   });
   // A fence makes the clients that cannot hear the coordinator leave the former address too.
-  if (cluster.record.version > version && nodeOf(cluster.record, id).runId === server.runId) {
+  if (cluster.record.version > version && nodeOf(cluster.record, id).primary.runId === server.runId) {
     await cluster.fence(id, (latest) => ({ cluster: latest, reason: `Node ${id} has a new user` }));
   }
   await cluster.reconcile([id]);

@@ -1,9 +1,9 @@
 import { parseSlots } from '@slotwise/placement';
 import type { ClusterView, NodeView, ReplicaView } from '@slotwise/protocol';
-import { addressOf } from '../../model/address.ts';
+import { addressOf, primaryAddress, replicaAddress, shownAddress } from '../../model/address.ts';
 import { sentinelsOf } from '../../redis/sentinel.ts';
 import type { Cluster, ClusterNode } from '../../model/records.ts';
-import { acknowledgeOf, type Replica, replicaAddress, shownAddress } from '../../model/replicas.ts';
+import { acknowledgeOf, type Replica } from '../../model/replicas.ts';
 import type { Health } from './health.ts';
 import { sealState } from '../../decide/seal.ts';
 
@@ -21,11 +21,12 @@ function replicaView(cluster: Cluster, node: ClusterNode, replica: Replica, heal
 
 export function nodeView(cluster: Cluster, node: ClusterNode, health: Health): NodeView {
   const { status = 'unknown', error } = health.liveness(cluster, node.id) ?? {};
-  const { id, advertise, weight, zone, ordinal, passwordFrom, sentinel, lentSlots } = node;
+  const { id, weight, zone, ordinal, sentinel, lentSlots } = node;
+  const { advertise, passwordFrom } = node.primary;
   return {
     ...{ id, advertise, weight, zone, ordinal, passwordFrom, lentSlots },
-    address: shownAddress(node),
-    username: addressOf(node).username,
+    address: shownAddress(primaryAddress(node)),
+    username: addressOf(primaryAddress(node)).username,
     sentinel: sentinel && { ...sentinel, urls: sentinelsOf(sentinel).map(shownAddress) },
     replicas: node.replicas?.map((replica) => replicaView(cluster, node, replica, health)),
     waitsForReplica: node.replicas && (node.waitsForReplica ?? false),

@@ -1,7 +1,7 @@
 import type { History, Plan } from '@slotwise/protocol';
 import type { Controller } from '../../controller/controller.ts';
-import { addressOf } from '../../model/address.ts';
-import { type Replica, replicaAddress } from '../../model/replicas.ts';
+import { addressOf, replicaAddress } from '../../model/address.ts';
+import type { Replica } from '../../model/replicas.ts';
 import type { Liveness } from '../../model/liveness.ts';
 import type { Cluster, ClusterNode } from '../../model/records.ts';
 import { NodeStatistics } from './node-statistics.ts';

@@ -2,6 +2,7 @@ import { parseSlots, SLOT_COUNT } from '@slotwise/placement';
 import { type HotSpots, messageOf, type Plan, type SlotLoad } from '@slotwise/protocol';
 import { LRUCache } from 'lru-cache';
 import pLimit from 'p-limit';
+import { primaryAddress } from '../../model/address.ts';
 import { type Info, keyCount } from '../../redis/connection.ts';
 import type { Controller } from '../../controller/controller.ts';
 import type { Admins } from '../../redis/admins.ts';
@@ -135,7 +136,7 @@ export class Load {
     const age = previous?.slots === node.slots ? Date.now() - previous.at : Infinity;
     if (detail === 'monitoring' && age < MONITORING_FRESH_MS) return previous;
     try {
-      const admin = await this.admins.get(node);
+      const admin = await this.admins.get(primaryAddress(node));
       const info = await admin.info('server', 'memory', 'keyspace');
       const isCurrent = previous && age < FRESH_MS;
       if (isCurrent && hasSimilarSize(previous.info, info) && (detail === 'totals' || !previous.rough)) return previous;

@@ -2,7 +2,7 @@ import type { Migration } from '@slotwise/protocol';
 import pTimeout from 'p-timeout';
 import type { Controller } from '../../controller/controller.ts';
 import { removedNodes, switchOffVerdicts, whyInUse, whyStillMember } from '../../decide/switch-off.ts';
-import { addressOf, publicAddress } from '../../model/address.ts';
+import { primaryAddress, shownAddress } from '../../model/address.ts';
 import type { PlacedNode } from '../../model/records.ts';
 import type { HistoryStore } from '../../model/store.ts';
 import type { Admins } from '../../redis/admins.ts';
@@ -16,8 +16,6 @@ interface Sources {
   history: HistoryStore;
 }
 
-const placeOf = (node: PlacedNode) => publicAddress(addressOf(node));
-
 /**
  * A migration whose report says which of its removed nodes are safe to switch off now. A server that does not answer,
  * or is not asked because `look` is false, keeps the verdict that it had when the migration ended.
@@ -29,11 +27,15 @@ export async function withCurrentVerdicts(sources: Sources, migration: Migration
   if (!report || report.safeToSwitchOff.length + earlier.size === 0) return migration;
   const cluster = controller.cluster(migration.cluster);
   const members = new Map(
-    controller.clusters().flatMap((each) => each.nodes.map((node) => [placeOf(node), { each, id: node.id }] as const)),
+    controller
+      .clusters()
+      .flatMap((each) =>
+        each.nodes.map((node) => [shownAddress(primaryAddress(node)), { each, id: node.id }] as const),
+      ),
   );
 
   const reasonFor = async (node: PlacedNode) => {
-    const member = members.get(placeOf(node));
+    const member = members.get(shownAddress(node));
     if (member) return whyStillMember(member.each, member.id);
     if (cluster.nodes.some(({ id }) => id === node.id)) return whyStillMember(cluster, node.id);
     if (!look) return earlier.get(node.id);

@@ -1,7 +1,7 @@
 import { applyNodeChange } from '@slotwise/placement';
 import { MAX_NODES, type NodeInput, type PlanRequest, SlotwiseError } from '@slotwise/protocol';
 import { assertWellFormed } from '../../redis/newcomers.ts';
-import { layoutOf } from '../../model/layout.ts';
+import { layoutOf, placedNodeOf } from '../../model/layout.ts';
 import { spareOf } from '../clusters/spares.ts';
 import { nodeOf } from '../../model/cluster.ts';
 import type { Cluster, PlacedNode } from '../../model/records.ts';
@@ -47,7 +47,7 @@ function predecessorsOf(cluster: Cluster, successors: Map<string, string>, addit
     if (predecessors.has(id)) {
       throw new SlotwiseError('invalid-request', `${id} can replace only one node. Put the other in removeNodes.`);
     }
-    predecessors.set(id, nodeOf(cluster, old));
+    predecessors.set(id, placedNodeOf(nodeOf(cluster, old)));
   }
   return predecessors;
 }

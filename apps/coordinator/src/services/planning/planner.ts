@@ -169,7 +169,7 @@ export class Planner {
       to,
       load,
       justBalanced,
-      summary: summarise(request, cluster, new Map([...chosen].filter(([slot, id]) => table[slot] !== id))),
+      summary: summarise(request, layoutOf(cluster), new Map([...chosen].filter(([slot, id]) => table[slot] !== id))),
     };
   }
 

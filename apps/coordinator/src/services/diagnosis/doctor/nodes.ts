@@ -1,5 +1,6 @@
 import { parseSlots } from '@slotwise/placement';
 import { counted, type Finding, keyText } from '@slotwise/protocol';
+import { primaryAddress, shownAddress } from '../../../model/address.ts';
 import { megabytes } from '../../../model/figures.ts';
 import type { Info } from '../../../redis/connection.ts';
 import { replicasOf } from '../../../redis/fingerprint.ts';
@@ -7,7 +8,6 @@ import { readUse } from '../../../redis/seal.ts';
 import type { Controller } from '../../../controller/controller.ts';
 import type { Admins } from '../../../redis/admins.ts';
 import { outsideClients } from '../../../decide/outside-clients.ts';
-import { shownAddress } from '../../../model/replicas.ts';
 import { nodeOf } from '../../../model/cluster.ts';
 import type { Cluster, ClusterNode, Tombstone } from '../../../model/records.ts';
 import type { NodeSample } from '../node-sample.ts';
@@ -101,7 +101,7 @@ async function strayFindings(
   if (!example) return [];
   const { cluster, table, mapper } = controller.current(name);
   const owner = table[mapper.slotOf(example)]!;
-  const twice = (await (await admins.get(nodeOf(cluster, owner))).call('EXISTS', example)) === '1';
+  const twice = (await (await admins.get(primaryAddress(nodeOf(cluster, owner)))).call('EXISTS', example)) === '1';
   return [
     {
       code: 'stray-keys',
@@ -121,7 +121,7 @@ export async function examineNode(
   node: ClusterNode,
   strays?: NodeSample['strays'],
 ): Promise<{ findings: Finding[]; outsideClients?: number }> {
-  const admin = access.admins.get(node);
+  const admin = access.admins.get(primaryAddress(node));
   const use = admin.then(readUse);
   const looks = await Promise.allSettled([
     admin.then(async (open) => settingFindings(cluster, node, await open.info())),

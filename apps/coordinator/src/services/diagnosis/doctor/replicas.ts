@@ -1,8 +1,9 @@
 import type { Finding, NodeView } from '@slotwise/protocol';
 import type { ClusterController } from '../../../controller/cluster-controller.ts';
 import { hasLostKeysOf } from '../../../decide/replica-links.ts';
+import { shownAddress } from '../../../model/address.ts';
 import type { Cluster, ClusterNode } from '../../../model/records.ts';
-import { acknowledgeOf, shownAddress } from '../../../model/replicas.ts';
+import { acknowledgeOf } from '../../../model/replicas.ts';
 import { judged } from './acknowledgements.ts';
 
 /** What stands between a node's managed replicas and a failover that loses no acknowledged write. */
