@@ -151,12 +151,12 @@ export class ClusterController {
   }
 
   /** What the controller is trying to do and cannot yet, each with the reason. */
-  troubles(): Map<string, string> {
-    return this.#clusterLoop.troubles;
+  blockedGoals(): Map<string, string> {
+    return this.#clusterLoop.blockedGoals;
   }
 
   /** The servers that have left and could not yet be shut to clients, each with the reason. */
-  unshutServers(): (Tombstone & { error: string })[] {
+  openFormerServers(): (Tombstone & { error: string })[] {
     return [...this.#tombstoneLoops].flatMap(({ tombstone, trouble }) =>
       trouble ? { ...tombstone, error: messageOf(trouble) } : [],
     );

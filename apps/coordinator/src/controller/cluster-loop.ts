@@ -9,14 +9,14 @@ import { nodeOf } from '../model/cluster.ts';
 import { resultWithin } from '../model/runtime.ts';
 import type { ClusterController } from './cluster-controller.ts';
 import { sealIfClear } from './seal.ts';
-import { spreadSlots } from './spread-slots.ts';
+import { reassignSlots } from './reassign-slots.ts';
 
 const PRESENT_PRIMARY_TIMEOUT_MS = 1000;
 
 /** Decides on a cluster as a whole, once an interval and after each commit or task, and runs what is due. */
 export class ClusterLoop {
   /** The goals whose last try failed, each with the reason. */
-  readonly troubles = new Map<string, string>();
+  readonly blockedGoals = new Map<string, string>();
   readonly #running = new Set<string>();
   /** When each goal may be tried again, by `Runtime.elapsed`. */
   readonly #notBefore = new Map<string, number>();
@@ -39,7 +39,7 @@ export class ClusterLoop {
     const context = this.#context();
     const actions = decideCluster(this.cluster.record, context);
     const goals = new Set(actions.map(({ goal }) => goal));
-    for (const goal of this.troubles.keys()) if (!goals.has(goal)) this.troubles.delete(goal);
+    for (const goal of this.blockedGoals.keys()) if (!goals.has(goal)) this.blockedGoals.delete(goal);
     for (const [goal, at] of this.#notBefore) if (at <= context.elapsed) this.#notBefore.delete(goal);
     for (const action of actions) {
       if (!this.#running.has(action.goal) && !this.#notBefore.has(action.goal)) void this.#try(action, context.elapsed);
@@ -67,11 +67,11 @@ export class ClusterLoop {
     this.#notBefore.set(goal, elapsed + retryAfterMs);
     try {
       await this.#perform(action);
-      this.troubles.delete(goal);
+      this.blockedGoals.delete(goal);
     } catch (error) {
       const { name, ports } = this.cluster;
-      if (!this.troubles.has(goal)) ports.log.warn({ cluster: name }, `Cannot yet ${goal}. ${messageOf(error)}`);
-      this.troubles.set(goal, messageOf(error));
+      if (!this.blockedGoals.has(goal)) ports.log.warn({ cluster: name }, `Cannot yet ${goal}. ${messageOf(error)}`);
+      this.blockedGoals.set(goal, messageOf(error));
     } finally {
       this.#running.delete(goal);
     }
@@ -121,7 +121,7 @@ export class ClusterLoop {
 
   #failOver(dead: string[]): Promise<void> {
     const reason = `The slots of ${dead.join(', ')} went to the other nodes, after a long silence`;
-    return spreadSlots(this.cluster, {
+    return reassignSlots(this.cluster, {
       dead,
       reason,
       audit: { action: 'failOver', detail: `${reason}.` },

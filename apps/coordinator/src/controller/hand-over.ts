@@ -3,7 +3,7 @@ import { counted } from '@slotwise/protocol';
 import { commitFreeze, slotListsAfter, type SlotTransfer } from '../decide/freezes.ts';
 import type { Handover } from '../model/records.ts';
 import { withFreeze } from './freeze.ts';
-import type { Job } from './job.ts';
+import type { Job } from './migration-job.ts';
 
 /** What a mover does inside a freeze. */
 export interface HandOverSteps {

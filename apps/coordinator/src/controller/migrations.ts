@@ -13,7 +13,7 @@ import { assertTransition } from '../model/migration-states.ts';
 import type { StoredMigration, StoredPlan } from '../model/records.ts';
 import type { HistoryStore } from '../model/store.ts';
 import type { Controller } from './controller.ts';
-import { Job } from './job.ts';
+import { Job } from './migration-job.ts';
 import { runMigration } from './run-migration.ts';
 
 /** Starts, steers and recovers migrations: at most one a cluster. */

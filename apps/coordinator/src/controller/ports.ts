@@ -6,7 +6,7 @@ import type { ReplicationSource, Servers, WorkerLogin } from '../model/servers.t
 import type { Timings } from '../model/settings.ts';
 import type { ClusterStore } from '../model/store.ts';
 import type { ClusterController } from './cluster-controller.ts';
-import type { Job } from './job.ts';
+import type { Job } from './migration-job.ts';
 import type { Term } from './term.ts';
 
 /** The work on keys and tables that the controller starts, cancels and awaits, but does not do itself. */

@@ -3,7 +3,7 @@ import { abandonMigration, endMigration, isWhole, settleMembers } from '../decid
 import { madeBy } from '../model/change.ts';
 import { FatalError } from '../model/migration-states.ts';
 import { sleep } from '../model/runtime.ts';
-import type { Job } from './job.ts';
+import type { Job } from './migration-job.ts';
 import type { PreemptedError } from './task-queue.ts';
 
 const TICK_MS = 200;

@@ -3,7 +3,7 @@ import { formatSlots, parseSlots, SLOT_COUNT } from '@slotwise/placement';
 import { nodeOf, withNode } from '../model/cluster.ts';
 import type { Cluster, ClusterNode, Hold, Leftover } from '../model/records.ts';
 import type { Observation } from '../model/servers.ts';
-import { heldSlotsOf, overlaps } from './holds.ts';
+import { heldSlotsOf, overlaps } from './held-keys.ts';
 import { withoutProofsOf } from './leftovers.ts';
 
 /** A stored key count is replaced once it is off by both of these, so that a steady cluster causes no writes. */

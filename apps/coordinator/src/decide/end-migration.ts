@@ -4,8 +4,7 @@ import { type Change, COORDINATOR_ACTOR } from '../model/change.ts';
 import { leavingServers, withTombstones } from '../model/cluster.ts';
 import { placedNodeOf } from '../model/layout.ts';
 import type { Cluster, ClusterNode, StoredMigration, StoredPlan } from '../model/records.ts';
-import { removedNodes, switchOffVerdicts, whyStillMember } from './switch-off.ts';
-import { stillSealed } from './still-sealed.ts';
+import { removedNodes, stillSealed, switchOffVerdicts, whyStillMember } from './removed-servers.ts';
 
 type Ending = Partial<Change> & { view: Partial<Migration> };
 

@@ -11,7 +11,7 @@ import { assertOurs, isUnchanged, type OwnerOfServer } from '../model/identity.t
 import { withMapMissing } from './data-loss.ts';
 import { decideLinks, type LinkContext } from './replica-links.ts';
 import { decideReturn } from './returning-server.ts';
-import { keepSealed } from './seal-actions.ts';
+import { keepSealed } from './keep-sealed.ts';
 import { detectStaleDatabase, markOutdated } from './stale-database.ts';
 import { offerMap } from './stored-map.ts';
 import {

@@ -7,7 +7,7 @@ import type { Cluster, ClusterNode } from '../model/records.ts';
 import type { Replica } from '../model/replicas.ts';
 import type { Observation } from '../model/servers.ts';
 import { applying, type ServerAction } from './actions.ts';
-import { keepSealed } from './seal-actions.ts';
+import { keepSealed } from './keep-sealed.ts';
 import { dataUsersThrough, deleteFormerWorkers, deleteReplicaUsers, retire, type ServerMemory } from './users.ts';
 
 export interface ReplicaContext {

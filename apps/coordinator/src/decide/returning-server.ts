@@ -13,7 +13,7 @@ import { applying, type ServerAction } from './actions.ts';
 import { withNodeReturned } from './data-loss.ts';
 import { mayBePromoted } from './failover.ts';
 import type { NodeContext } from './node.ts';
-import { keepSealed } from './seal-actions.ts';
+import { keepSealed } from './keep-sealed.ts';
 import { dataUsersThrough, retire } from './users.ts';
 
 /** How long a successor waits for its former primary to be shut, so that the two do not take writes together. */

@@ -4,7 +4,7 @@ import type { Admins } from '../redis/admins.ts';
 import type { Newcomers } from '../redis/newcomers.ts';
 import { readFingerprint, type ServerFingerprint } from '../redis/fingerprint.ts';
 import { Worker } from '../redis/worker.ts';
-import type { Job } from '../controller/job.ts';
+import type { Job } from '../controller/migration-job.ts';
 
 /** A node with a `timeout` hangs up on idle clients, and a worker can be idle for as long as a pause or another's copy. */
 const HEARTBEAT_MS = 1000;

@@ -1,7 +1,7 @@
 import type { SlotMove } from '@slotwise/placement';
 import { endTrial, soleOwner } from '../decide/key-groups.ts';
 import { AttemptWorkers, type MoverEnvironment } from './attempt-workers.ts';
-import type { Job } from '../controller/job.ts';
+import type { Job } from '../controller/migration-job.ts';
 import { moversForPass } from './movers-for-pass.ts';
 import { catchUpUntil } from './steps/catch-up.ts';
 import { check } from './steps/check.ts';

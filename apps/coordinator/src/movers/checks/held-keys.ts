@@ -1,6 +1,6 @@
 import { parseSlots } from '@slotwise/placement';
 import { keyText } from '@slotwise/protocol';
-import { heldSlotsOf, overlaps } from '../../decide/holds.ts';
+import { heldSlotsOf, overlaps } from '../../decide/held-keys.ts';
 import type { Published } from '../../model/published.ts';
 import { scanStrays } from '../strays/find.ts';
 import { isSetAside } from '../strays/set-aside.ts';

@@ -1,7 +1,7 @@
-import { withAccepted } from '../../decide/accept.ts';
+import { withAccepted } from '../../decide/accepted-checks.ts';
 import type { Admins } from '../../redis/admins.ts';
 import { checkPlan } from '../checks.ts';
-import type { Job } from '../../controller/job.ts';
+import type { Job } from '../../controller/migration-job.ts';
 import { FatalError } from '../../model/migration-states.ts';
 
 /** Makes sure that the plan still fits the table and, before its first change, the nodes. */

@@ -1,7 +1,7 @@
 import { parseSlots } from '@slotwise/placement';
 import { messageOf } from '@slotwise/protocol';
-import { type DeletionReason, purgeEvent, reasonToDelete } from '../../decide/deletion.ts';
-import { keptAfter, withHandoversDoubted } from '../../decide/holds.ts';
+import { type DeletionReason, purgeEvent, reasonToDelete } from '../../decide/stray-deletion.ts';
+import { keptAfter, withHandoversDoubted } from '../../decide/held-keys.ts';
 import { keepsOutsidersOut, withMovedKeysGone, withSlotsMoved } from '../../decide/leftovers.ts';
 import { nodeOf, withNode } from '../../model/cluster.ts';
 import type { Handover } from '../../model/records.ts';

@@ -6,7 +6,7 @@ import { librariesOf } from '../../redis/libraries.ts';
 import { nodeOf } from '../../model/cluster.ts';
 import { assertRoomForCopy } from '../copy/memory-guard.ts';
 import type { AttemptWorkers } from '../attempt-workers.ts';
-import type { Job } from '../../controller/job.ts';
+import type { Job } from '../../controller/migration-job.ts';
 import type { Throttle } from '../throttle.ts';
 import { sweepTarget } from './settle-nodes.ts';
 

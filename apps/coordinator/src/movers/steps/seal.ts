@@ -1,4 +1,4 @@
-import type { Job } from '../../controller/job.ts';
+import type { Job } from '../../controller/migration-job.ts';
 import { sealsCluster } from '../checks/outside-clients.ts';
 
 /** Seals the nodes that take part before any of their slots moves, so that no plain client writes behind the copy. */

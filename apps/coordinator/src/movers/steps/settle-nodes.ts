@@ -1,9 +1,9 @@
 // The sweeps of a migration, apart from its clean-up: of its targets, and of the nodes that it empties.
 import type { SlotMove } from '@slotwise/placement';
 import { messageOf } from '@slotwise/protocol';
-import { keptAfter } from '../../decide/holds.ts';
+import { keptAfter } from '../../decide/held-keys.ts';
 import { withCopiesBegun } from '../../decide/leftovers.ts';
-import { removedNodes, UNCHECKED, whyInUse } from '../../decide/switch-off.ts';
+import { removedNodes, UNCHECKED, whyInUse } from '../../decide/removed-servers.ts';
 import { primaryAddress } from '../../model/address.ts';
 import { nodeOf, withNode } from '../../model/cluster.ts';
 import { readServerContents } from '../../redis/server-contents.ts';

@@ -1,5 +1,5 @@
 import { keyText } from '@slotwise/protocol';
-import { type HeldKeys, KEYS_NAMED } from '../../decide/holds.ts';
+import { type HeldKeys, KEYS_NAMED } from '../../decide/held-keys.ts';
 import type { Published } from '../../model/published.ts';
 import type { Connection } from '../../redis/connection.ts';
 import { isReservedAt } from '../../redis/key-list.ts';

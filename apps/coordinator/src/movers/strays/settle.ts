@@ -1,5 +1,5 @@
-import { type DeletionReason, reasonToDelete, type StrayFacts } from '../../decide/deletion.ts';
-import { heldSlotsOf, type Settlement } from '../../decide/holds.ts';
+import { type DeletionReason, reasonToDelete, type StrayFacts } from '../../decide/stray-deletion.ts';
+import { heldSlotsOf, type Settlement } from '../../decide/held-keys.ts';
 import { keepsOutsidersOut, leftoversBySlot } from '../../decide/leftovers.ts';
 import type { Published } from '../../model/published.ts';
 import type { Cluster, Leftover } from '../../model/records.ts';

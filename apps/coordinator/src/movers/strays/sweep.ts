@@ -1,6 +1,6 @@
 import type { ClusterController } from '../../controller/cluster-controller.ts';
-import { type DeletionReason, purgeEvent } from '../../decide/deletion.ts';
-import { recordSettlement } from '../../decide/holds.ts';
+import { type DeletionReason, purgeEvent } from '../../decide/stray-deletion.ts';
+import { recordSettlement } from '../../decide/held-keys.ts';
 import { nodeOf } from '../../model/cluster.ts';
 import type { Admins } from '../../redis/admins.ts';
 import { type Pace, Worker } from '../../redis/worker.ts';

@@ -1,5 +1,5 @@
 import { messageOf } from '@slotwise/protocol';
-import type { Job } from '../../controller/job.ts';
+import type { Job } from '../../controller/migration-job.ts';
 import { FatalError } from '../../model/migration-states.ts';
 import { LinkBrokenError, SnapshotRefusedError } from '../../redis/replication-link.ts';
 import { CorruptDataError, UnknownFormatError, UnsupportedValueError } from '../rdb/errors.ts';

@@ -15,7 +15,7 @@ import { assertWellFormed } from '../../redis/newcomers.ts';
 import { askSentinels } from '../../redis/sentinel.ts';
 import { readMap } from '../../redis/stored-map.ts';
 import { listUsers } from '../../redis/users.ts';
-import { holdsAfterScan } from '../../decide/holds.ts';
+import { holdsAfterScan } from '../../decide/held-keys.ts';
 import { countHeldKeys } from '../../movers/strays/find.ts';
 
 /** Clients may have heard of maps that never reached a node, and would ignore a new one with the same number. */

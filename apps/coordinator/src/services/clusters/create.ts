@@ -12,7 +12,7 @@ import type { Cluster, ClusterNode, PlacedNode } from '../../model/records.ts';
 import { assertWellFormed, type Newcomers } from '../../redis/newcomers.ts';
 import { assertKeysInPlace } from '../adoption/key-survey.ts';
 import { placeNodes, restated } from '../../model/layout.ts';
-import { firstSeal } from '../../decide/seal-actions.ts';
+import { firstSeal } from '../../decide/keep-sealed.ts';
 import { SERVERS_AT_ONCE } from '../../model/servers.ts';
 import { readUse } from '../../redis/seal.ts';
 

@@ -1,7 +1,7 @@
 import type { DropNode } from '@slotwise/protocol';
 import type { ClusterController } from '../../controller/cluster-controller.ts';
-import { spreadSlots } from '../../controller/spread-slots.ts';
-import { assertMayDrop, holdsOfSlotsOf, withoutDroppedNode } from '../../decide/inherit-slots.ts';
+import { reassignSlots } from '../../controller/reassign-slots.ts';
+import { assertMayDrop, holdsOfSlotsOf, withoutDroppedNode } from '../../decide/reassign-slots.ts';
 import type { Cluster } from '../../model/records.ts';
 
 /** Removes a dead node for good. Its keys stay on it, but the cluster never looks at them again. `keys` is its last count. */
@@ -11,7 +11,7 @@ export async function dropNode(
   request: DropNode,
   keys: number | undefined,
 ): Promise<Cluster> {
-  await spreadSlots(cluster, {
+  await reassignSlots(cluster, {
     dead: [id],
     reason: `Node ${id} dropped`,
     restored: (record) => (request.strays === 'restore-missing' ? holdsOfSlotsOf(record, [id]) : []),

@@ -1,7 +1,7 @@
 import type { Migration } from '@slotwise/protocol';
 import pTimeout from 'p-timeout';
 import type { Controller } from '../../controller/controller.ts';
-import { removedNodes, switchOffVerdicts, whyInUse, whyStillMember } from '../../decide/switch-off.ts';
+import { removedNodes, switchOffVerdicts, whyInUse, whyStillMember } from '../../decide/removed-servers.ts';
 import { primaryAddress, shownAddress } from '../../model/address.ts';
 import type { PlacedNode } from '../../model/records.ts';
 import type { HistoryStore } from '../../model/store.ts';

@@ -10,7 +10,7 @@ import {
   SlotwiseError,
   tableOf,
 } from '@slotwise/protocol';
-import { withAccepted } from '../../decide/accept.ts';
+import { withAccepted } from '../../decide/accepted-checks.ts';
 import { estimateSeconds, MIGRATIONS_CONSULTED, ranAtFullSpeed } from '../../decide/duration.ts';
 import { sealState } from '../../decide/seal.ts';
 import { layoutOf, sameLayout } from '../../model/layout.ts';

@@ -1,6 +1,6 @@
 import { keyText, messageOf, type StrayReport } from '@slotwise/protocol';
 import type { ClusterController } from '../../controller/cluster-controller.ts';
-import { heldSlotsOf, KEYS_NAMED } from '../../decide/holds.ts';
+import { heldSlotsOf, KEYS_NAMED } from '../../decide/held-keys.ts';
 import { compareWithOwner } from '../../movers/strays/compare.ts';
 import { scanStrays } from '../../movers/strays/find.ts';
 import { isSetAside } from '../../movers/strays/set-aside.ts';

@@ -1,7 +1,7 @@
 import type { Repair, RepairReport } from '@slotwise/protocol';
 import type { ClusterController } from '../../controller/cluster-controller.ts';
 import { withKeysRestored } from '../../decide/data-loss.ts';
-import { KEYS_NAMED } from '../../decide/holds.ts';
+import { KEYS_NAMED } from '../../decide/held-keys.ts';
 import { sweep } from '../../movers/strays/sweep.ts';
 import type { Admins } from '../../redis/admins.ts';
 import { eachNode } from './each-node.ts';

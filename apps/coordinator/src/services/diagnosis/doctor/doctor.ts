@@ -77,10 +77,10 @@ export async function diagnose(dependencies: DoctorDependencies, name: string, d
     ),
     ...cluster.nodes.flatMap((node) => restartFindings(controller.of(name), node)),
     ...impatientClientFindings(cluster, dependencies.clients.all(cluster)),
-    ...Array.from(controller.of(name).troubles(), troubleFinding),
+    ...Array.from(controller.of(name).blockedGoals(), troubleFinding),
     ...controller
       .of(name)
-      .unshutServers()
+      .openFormerServers()
       .map((server) => formerServerFinding(cluster, server)),
     ...looks.flatMap(({ findings }) => findings),
     ...balanceFindings(cluster, slotLoad, load.hotSpots(name), settled),

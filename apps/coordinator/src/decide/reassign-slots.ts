@@ -5,7 +5,7 @@ import { assertUpToDate, leavingServers, nodeOf, withTombstones } from '../model
 import { placeNodes, restated } from '../model/layout.ts';
 import type { Liveness } from '../model/liveness.ts';
 import type { Cluster, Hold } from '../model/records.ts';
-import { overlaps } from './holds.ts';
+import { overlaps } from './held-keys.ts';
 import { presentLeftovers, withoutProofsOf } from './leftovers.ts';
 
 const slotsOfAll = (cluster: Cluster, owners: string[]) =>

@@ -1,7 +1,7 @@
 import { parseSlots } from '@slotwise/placement';
 import { SlotwiseError } from '@slotwise/protocol';
 import pMap from 'p-map';
-import { holdsOfSlotsOf, inheritWithoutKeys } from '../decide/inherit-slots.ts';
+import { holdsOfSlotsOf, inheritWithoutKeys } from '../decide/reassign-slots.ts';
 import type { Change } from '../model/change.ts';
 import { nodeOf } from '../model/cluster.ts';
 import { isPlanted } from '../model/planted-bugs.ts';
@@ -9,7 +9,7 @@ import type { Cluster, Hold } from '../model/records.ts';
 import type { ClusterController } from './cluster-controller.ts';
 import { SERVERS_AT_ONCE } from '../model/servers.ts';
 
-interface Spread {
+interface Reassignment {
   dead: string[];
   reason: string;
   audit?: Change['audit'];
@@ -24,17 +24,17 @@ interface Spread {
 }
 
 /** Gives dead nodes' slots, empty, to living ones. Whatever task the cluster is running gives way. */
-export function spreadSlots(cluster: ClusterController, spread: Spread): Promise<void> {
-  spread.assertAllowed(cluster.record);
-  return cluster.tasks.run((signal) => spreadInTurn(cluster, spread, signal), { preempt: `${spread.reason}.` });
+export function reassignSlots(cluster: ClusterController, request: Reassignment): Promise<void> {
+  request.assertAllowed(cluster.record);
+  return cluster.tasks.run((signal) => reassignInTurn(cluster, request, signal), { preempt: `${request.reason}.` });
 }
 
-async function spreadInTurn(cluster: ClusterController, spread: Spread, signal: AbortSignal): Promise<void> {
+async function reassignInTurn(cluster: ClusterController, request: Reassignment, signal: AbortSignal): Promise<void> {
   const { tasks } = cluster.ports;
   const { cluster: record, table: current } = cluster.published;
-  const { dead, reason, audit } = spread;
+  const { dead, reason, audit } = request;
   signal.throwIfAborted();
-  spread.assertAllowed(record);
+  request.assertAllowed(record);
   const living = cluster.liveNodes().filter(({ id }) => !dead.includes(id));
   const orphans = new Set(dead.flatMap((id) => parseSlots(nodeOf(record, id).slots)));
   if (orphans.size > 0 && !living.some(({ weight }) => weight > 0)) {
@@ -47,7 +47,7 @@ async function spreadInTurn(cluster: ClusterController, spread: Spread, signal: 
   const question = { strategy: record.strategy, nodes, current, dead };
   const table = [...(orphans.size > 0 ? await tasks.inheritSlots(question) : current)];
   const emptied = new Set(orphans);
-  for (const { node, slots } of spread.restored?.(record) ?? []) {
+  for (const { node, slots } of request.restored?.(record) ?? []) {
     for (const slot of parseSlots(slots).filter((held) => orphans.has(held))) {
       table[slot] = node;
       emptied.delete(slot);
@@ -55,12 +55,12 @@ async function spreadInTurn(cluster: ClusterController, spread: Spread, signal: 
   }
 
   // Whatever an heir has of these slots is older than what the dead node had, and must not be served.
-  const holders = spread.discardsStrays ? holdsOfSlotsOf(record, dead).map(({ node }) => node) : [];
+  const holders = request.discardsStrays ? holdsOfSlotsOf(record, dead).map(({ node }) => node) : [];
   const gainers = new Set(Array.from(emptied, (slot) => table[slot]!));
   const heirs = living.map(({ id }) => id).filter((id) => gainers.has(id) || holders.includes(id));
   const purge = (heir: string) => {
-    const slots = spread.discardsStrays ? emptied : new Set([...emptied].filter((slot) => table[slot] === heir));
-    return tasks.purgeSlots(cluster, heir, slots, spread.discardsStrays).catch((error: Error) => error);
+    const slots = request.discardsStrays ? emptied : new Set([...emptied].filter((slot) => table[slot] === heir));
+    return tasks.purgeSlots(cluster, heir, slots, request.discardsStrays).catch((error: Error) => error);
   };
   // No purge may outlive this task, so a failure waits for the others.
   const failures = isPlanted('heir-keeps-leftovers') ? [] : await pMap(heirs, purge, { concurrency: SERVERS_AT_ONCE });
@@ -68,7 +68,7 @@ async function spreadInTurn(cluster: ClusterController, spread: Spread, signal: 
   if (failure) throw failure;
 
   await cluster.fenceLiveNodes((latest) => {
-    spread.assertAllowed(latest);
-    return { cluster: spread.settle(inheritWithoutKeys(latest, table, dead), latest), reason, audit };
+    request.assertAllowed(latest);
+    return { cluster: request.settle(inheritWithoutKeys(latest, table, dead), latest), reason, audit };
   });
 }
