@@ -5,4 +5,5 @@ export * from './wire/errors.ts';
 export * from './wire/key-text.ts';
 export * from './wire/map-events.ts';
 export * from './wire/map.ts';
+export * from './wire/reserved-names.ts';
 export * from './wire/transport.ts';

@@ -30,7 +30,7 @@ export async function attempt(job: Job, environment: MoverEnvironment): Promise<
   const workers = new AttemptWorkers(job, environment, job.stopped);
   const throttle = new Throttle(workers);
   const resources = {
-    thread: new SnapshotThread(),
+    thread: SnapshotThread.acquire(),
     space: new SpoolSpace(environment.dataDir, environment.spoolBytes),
   };
   // The thread starts up while the targets are prepared.
@@ -44,7 +44,7 @@ export async function attempt(job: Job, environment: MoverEnvironment): Promise<
   } catch (error) {
     throw workers.signal.aborted ? workers.signal.reason : error;
   } finally {
-    await Promise.all([workers.close(), resources.thread.close()]);
+    await Promise.all([workers.close(), resources.thread.release()]);
   }
 }
 

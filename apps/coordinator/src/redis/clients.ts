@@ -26,7 +26,9 @@ export async function listClients(admin: Connection): Promise<Client[]> {
     const spaced = ` ${line} `;
     const client = {} as Client;
     for (const field of FIELDS) {
-      const start = spaced.indexOf(` ${field}=`) + field.length + 2;
+      const at = spaced.indexOf(` ${field}=`);
+      if (at < 0) throw new SlotwiseError('node-unsupported', `Node ${admin.node} lists clients without their ${field}.`);
+      const start = at + field.length + 2;
       client[field] = spaced.slice(start, spaced.indexOf(' ', start));
     }
     return client;

@@ -3,7 +3,8 @@ import { assertOurs } from '../model/identity.ts';
 import type { MapHead } from '../model/servers.ts';
 import { type Connection, fieldsOf, type Info, keyCount } from './connection.ts';
 import { assertRights, withRules } from './rights.ts';
-import { OUR_KEYS, readMapHead } from './stored-map.ts';
+import { OUR_KEYS } from './key-list.ts';
+import { readMapHead } from './stored-map.ts';
 
 export interface Inspection {
   runId: string;

@@ -5,10 +5,25 @@ export type Word = Buffer | string | number | bigint;
 const [CR, LF, STAR, DOLLAR, ZERO] = [13, 10, 42, 36, 48];
 /** The most that the lines before and after a word take. */
 const FRAMING_BYTES = 16;
-/** Up to the first length a loop over bytes copies fastest, and up to the second a loop over 32-bit words. */
-const [SHORT_BYTES, MEDIUM_BYTES] = [40, 320];
+/** Up to these lengths, a loop is faster than a call into the runtime. */
+const [SHORT_TEXT, SHORT_SLICE] = [40, 320];
 
 const viewOf = ({ buffer, byteOffset, length }: Buffer) => new DataView(buffer, byteOffset, length);
+
+/** Writes a line such as `$12`, and gives where it ends. */
+function writeLine(bytes: Buffer, start: number, type: number, count: number): number {
+  let end = start + 2;
+  for (let limit = 10; limit <= count; limit *= 10) end++;
+  bytes[start] = type;
+  for (let at = end - 1; at > start; at--, count = (count / 10) | 0) bytes[at] = ZERO + (count % 10);
+  return writeLineEnd(bytes, end);
+}
+
+function writeLineEnd(bytes: Buffer, at: number): number {
+  bytes[at] = CR;
+  bytes[at + 1] = LF;
+  return at + 2;
+}
 
 /** Encodes commands straight into bytes. It runs for every key of a snapshot, so it allocates nothing but its own room. */
 export class RespBuffer extends ByteBuffer {
@@ -23,57 +38,47 @@ export class RespBuffer extends ByteBuffer {
 
   begin(words: number): void {
     this.reserve(FRAMING_BYTES);
-    this.#line(STAR, words);
+    this.length = writeLine(this.bytes, this.length, STAR, words);
   }
 
   word(word: Word): void {
-    if (typeof word === 'object') return this.slice(word, 0, word.length);
+    if (typeof word === 'object') {
+      const to = this.#frame(word.length);
+      return this.bytes.set(word, to);
+    }
     const text = String(word);
+    if (text.length > SHORT_TEXT) return this.word(Buffer.from(text));
     const start = this.length;
-    if (text.length > SHORT_BYTES) return this.word(Buffer.from(text));
-    this.reserve(text.length + FRAMING_BYTES);
-    this.#line(DOLLAR, text.length);
+    const to = this.#frame(text.length);
+    const { bytes } = this;
     let allBits = 0;
-    for (let at = 0; at < text.length; at++) allBits |= this.bytes[this.length++] = text.charCodeAt(at);
-    this.#lineEnd();
+    for (let at = 0; at < text.length; at++) allBits |= bytes[to + at] = text.charCodeAt(at);
     if (allBits < 0x80) return;
     this.length = start;
     this.word(Buffer.from(text));
   }
 
-  /** Adds `from[start..end)` as a word. */
+  /** Adds `from[start..end)` as a word. It is fastest for many slices of one buffer. */
   slice(from: Buffer, start: number, end: number): void {
     const length = end - start;
+    if (length < 4 || length > SHORT_SLICE) return this.word(from.subarray(start, end));
+    const to = this.#frame(length);
+    if (this.#source.bytes !== from) this.#source = { bytes: from, view: viewOf(from) };
+    if (this.#own.bytes !== this.bytes) this.#own = { bytes: this.bytes, view: viewOf(this.bytes) };
+    const source = this.#source.view;
+    const own = this.#own.view;
+    // The last four bytes may overlap those before them.
+    const last = length - 4;
+    for (let at = 0; at < last; at += 4) own.setInt32(to + at, source.getInt32(start + at, true), true);
+    own.setInt32(to + last, source.getInt32(start + last, true), true);
+  }
+
+  /** Adds the lines around a word of this length, and gives where the word belongs. */
+  #frame(length: number): number {
     this.reserve(length + FRAMING_BYTES);
-    this.#line(DOLLAR, length);
-    const { bytes } = this;
-    let to = this.length;
-    this.length += length;
-    this.#lineEnd();
-    if (length > MEDIUM_BYTES) return void from.copy(bytes, to, start, end);
-    if (length > SHORT_BYTES) {
-      if (this.#source.bytes !== from) this.#source = { bytes: from, view: viewOf(from) };
-      if (this.#own.bytes !== bytes) this.#own = { bytes, view: viewOf(bytes) };
-      const source = this.#source.view;
-      const own = this.#own.view;
-      for (; start + 4 <= end; start += 4, to += 4) own.setInt32(to, source.getInt32(start, true), true);
-    }
-    while (start < end) bytes[to++] = from[start++]!;
-  }
-
-  #line(type: number, count: number): void {
-    const { bytes } = this;
-    bytes[this.length++] = type;
-    for (let rest = count; rest >= 10; rest = (rest / 10) | 0) this.length++;
-    for (let at = this.length++, rest = count; at === this.length - 1 || rest > 0; rest = (rest / 10) | 0) {
-      bytes[at--] = ZERO + (rest % 10);
-    }
-    this.#lineEnd();
-  }
-
-  #lineEnd(): void {
-    this.bytes[this.length++] = CR;
-    this.bytes[this.length++] = LF;
+    const to = writeLine(this.bytes, this.length, DOLLAR, length);
+    this.length = writeLineEnd(this.bytes, to + length);
+    return to;
   }
 }
 
@@ -96,7 +101,8 @@ export class OpenCommand {
   }
 
   add(from: Buffer, start = 0, end = from.length): void {
-    this.#words.slice(from, start, end);
+    if (end - start === from.length) this.#words.word(from);
+    else this.#words.slice(from, start, end);
     this.count++;
   }
 

@@ -1,7 +1,8 @@
 import type { ServerContents } from '../model/servers.ts';
 import { readOtherClients } from './clients.ts';
 import { type Connection, fieldsOf } from './connection.ts';
-import { OUR_KEYS, readMapHead } from './stored-map.ts';
+import { OUR_KEYS } from './key-list.ts';
+import { readMapHead } from './stored-map.ts';
 
 /** What a server holds, and who uses it. The map of the cluster `leaving` does not count as a claim on it. */
 export async function readServerContents(admin: Connection, leaving?: string): Promise<ServerContents> {

@@ -12,7 +12,8 @@ import { inOneWrite } from './one-write.ts';
 import { aclOf, applySeal, applyUnseal, readUse } from './seal.ts';
 import { askSentinels, listenToSentinels } from './sentinel.ts';
 import { becomeUser, signOut } from './sign-in.ts';
-import { OUR_KEYS, readMapHead, storeMap } from './stored-map.ts';
+import { OUR_KEYS } from './key-list.ts';
+import { readMapHead, storeMap } from './stored-map.ts';
 import * as users from './users.ts';
 
 // INFO has some 150 fields. With 1,000 nodes a second, reading only these is most of what keeps the checks cheap.

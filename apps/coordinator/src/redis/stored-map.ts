@@ -3,19 +3,13 @@ import {
   MAP_CHANNEL,
   MAP_KEY,
   mapSchema,
-  RESERVED_PREFIX,
   type SlotNotice,
   SLOTS_CHANNEL,
 } from '@slotwise/protocol';
 import type { MapHead, ServerEffect } from '../model/servers.ts';
 import type { Connection } from './connection.ts';
+import { OUR_KEYS, RELEASED_KEY } from './key-list.ts';
 import { inOneWrite } from './one-write.ts';
-
-/** On a node that has left its cluster. Its map stays for stale clients to follow, but any cluster may take it. */
-const RELEASED_KEY = `${RESERVED_PREFIX}released`;
-
-/** The reserved keys that outlive a command. */
-export const OUR_KEYS = [MAP_KEY, RELEASED_KEY];
 
 // A map's text begins with these fields, so neither side parses the rest to compare two of them.
 const HEAD = /^\{"format":\d+,"clusterId":"(\w+)","version":(\d+),"name":"([^"]*)"(?:,"storedOn":"([^"]*)")?/;

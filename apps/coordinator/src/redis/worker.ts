@@ -3,7 +3,7 @@ import type { WorkerLogin } from '../model/servers.ts';
 import type { Admins } from './admins.ts';
 import { Connection, ignoreRefusal } from './connection.ts';
 import { isReserved, scanKeys } from './scan.ts';
-import { OUR_KEYS } from './stored-map.ts';
+import { OUR_KEYS } from './key-list.ts';
 
 /** The server frees the memory on another thread. */
 const FLUSH_ALL_BUT = `#!lua flags=allow-oom

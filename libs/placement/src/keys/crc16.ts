@@ -5,6 +5,8 @@ import { borrowBytes, type Key } from './key-bytes.ts';
 
 // `crc` defines the checksum. Tabulating it lets the walks below take a string, or part of a buffer, without a copy.
 const TABLE = /* @__PURE__ */ Int32Array.from({ length: 256 }, (_, byte) => crc16xmodem(Uint8Array.of(byte)));
+/** What a byte adds to the checksum when one more byte follows it. With it, a step takes two bytes. */
+const FIRST_OF_TWO = /* @__PURE__ */ TABLE.map((_, byte) => crc16xmodem(Uint8Array.of(byte, 0)));
 const SLOT_MASK = SLOT_COUNT - 1;
 
 /** The checksum is the low 16 bits. The bits above them are what the last shifts left there, which twemproxy keeps. */
@@ -19,10 +21,12 @@ export const crc16OfSpan: BytesToSlot = (bytes, start, end) => unmaskedCrc16(byt
 
 export function crc16SlotOfBytes(bytes: Uint8Array, start: number, end: number): number {
   let crc = 0;
-  for (let i = start; i < end; i++) {
-    const byte = bytes[i]!;
-    if (byte === OPEN_BRACE) return byHashTag(bytes, start, end, crc16OfSpan);
-    crc = (crc << 8) ^ TABLE[((crc >> 8) ^ byte) & 0xff]!;
+  // Zeros in front leave the checksum as it is, so a key of odd length begins with one.
+  for (let i = start + ((end - start + 1) & 1); i < end; i += 2) {
+    const first = i > start ? bytes[i - 1]! : 0;
+    const second = bytes[i]!;
+    if (first === OPEN_BRACE || second === OPEN_BRACE) return byHashTag(bytes, start, end, crc16OfSpan);
+    crc = FIRST_OF_TWO[(crc >> 8) ^ first]! ^ TABLE[(crc & 0xff) ^ second]!;
   }
   return crc & SLOT_MASK;
 }

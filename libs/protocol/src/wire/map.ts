@@ -7,22 +7,8 @@ export const MAP_FORMAT = 2;
 /** A client that knows only format 1 would misroute by groups or by twemproxy's hashes, so it must refuse such a map. */
 export const mapFormatOf = ({ type, groups }: KeyMapping): 1 | 2 => (groups || type === 'twemproxy' ? 2 : 1);
 
-/** Keys with this prefix belong to Slotwise: never copied, purged or counted, and refused by the SDK. */
-export const RESERVED_PREFIX = 'slotwise:';
-/** Each node keeps the newest map that concerns it here, as JSON. Best effort: it can be evicted. */
-export const MAP_KEY = 'slotwise:map';
-/** A node announces the version of each map that it stores on this channel. */
-export const MAP_CHANNEL = 'slotwise:maps';
-/** A node publishes each SlotNotice here as JSON, in order with its keyspace events. */
-export const SLOTS_CHANNEL = 'slotwise:slots';
-/** Nobody listens here. A message is replicated, so a WAIT after it covers all that the node has run until then. */
-export const REPLICATION_CHANNEL = 'slotwise:replication';
-
 /** The slots that a map gives the node, or the frozen slots that it has been sent in full and is about to be given. */
 export type SlotNotice = { version: number; slots: string; frozen: string } | { version: number; incoming: string };
-
-/** The SDK keeps each script that it loads as a function library with this prefix, so that it reaches new nodes. */
-export const SCRIPT_COPY_PREFIX = 'slotwise_script_';
 
 export const keyGroupsSchema = z
   .record(z.string(), z.array(z.string()))

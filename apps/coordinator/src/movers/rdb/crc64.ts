@@ -1,5 +1,5 @@
 // Redis's CRC-64 (Jones polynomial, reflected, starting from zero), which ends every snapshot and DUMP payload. It runs
-// over a whole snapshot, so it takes sixteen bytes a step. V8 computes with BigInts as fast as with machine words only
+// over every value that is restored, so it takes sixteen bytes a step. V8 computes with BigInts as fast as with machine words only
 // while they come from typed arrays and go straight back into one.
 
 const POLYNOMIAL = 0x95ac9329ac4bc9b5n;
@@ -30,13 +30,12 @@ const ofWord = (table: BigInt64Array, row: number, word: number): bigint =>
 
 function addSteps(
   view: DataView,
-  at: number,
   end: number,
   table: BigInt64Array,
   sum: BigInt64Array,
   halves: Int32Array,
 ) {
-  for (; at < end; at += 16) {
+  for (let at = 0; at < end; at += 16) {
     sum[0] =
       ofWord(table, 0, view.getInt32(at + 12, true)) ^
       ofWord(table, 1024, view.getInt32(at + 8, true)) ^
@@ -45,30 +44,18 @@ function addSteps(
   }
 }
 
-export class Crc64 {
-  #low = 0;
-  #high = 0;
-
-  update(bytes: Buffer, at: number, end: number): this {
-    const stepsEnd = end - ((end - at) % 16);
-    HALVES[0] = this.#low;
-    HALVES[1] = this.#high;
-    addSteps(new DataView(bytes.buffer, bytes.byteOffset, bytes.length), at, stepsEnd, TABLE, SUM, HALVES);
-    let low = HALVES[0];
-    let high = HALVES[1];
-    for (at = stepsEnd; at < end; at++) {
-      const index = 2 * ((low ^ bytes[at]!) & 0xff);
-      low = TABLE_HALVES[index]! ^ ((low >>> 8) | (high << 24));
-      high = TABLE_HALVES[index + 1]! ^ (high >>> 8);
-    }
-    this.#low = low;
-    this.#high = high;
-    return this;
+/** Writes the checksum of `bytes[0..end)` behind them, as Redis stores it. */
+export function appendCrc64(bytes: Buffer, end: number): Buffer {
+  const stepsEnd = end - (end % 16);
+  SUM[0] = 0n;
+  addSteps(new DataView(bytes.buffer, bytes.byteOffset, bytes.length), stepsEnd, TABLE, SUM, HALVES);
+  let low = HALVES[0]!;
+  let high = HALVES[1]!;
+  for (let at = stepsEnd; at < end; at++) {
+    const index = 2 * ((low ^ bytes[at]!) & 0xff);
+    low = TABLE_HALVES[index]! ^ ((low >>> 8) | (high << 24));
+    high = TABLE_HALVES[index + 1]! ^ (high >>> 8);
   }
-
-  /** Writes the checksum as Redis stores it. */
-  writeTo(bytes: Buffer, at: number): Buffer {
-    bytes.writeInt32LE(this.#high, bytes.writeInt32LE(this.#low, at));
-    return bytes;
-  }
+  bytes.writeInt32LE(high, bytes.writeInt32LE(low, end));
+  return bytes;
 }

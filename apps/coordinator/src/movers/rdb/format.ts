@@ -1,4 +1,4 @@
-import { Crc64 } from './crc64.ts';
+import { appendCrc64 } from './crc64.ts';
 
 /** The type bytes that Redis 7.0 and later, and Valkey, write. Each is one encoding of one of the users' types. */
 export const TYPE = {
@@ -51,8 +51,7 @@ export function payloadOf(type: number, value: Buffer, version: number): Buffer 
   const payload = Buffer.allocUnsafe(1 + value.length + FOOTER_BYTES);
   payload[0] = type;
   payload.set(value, 1);
-  const end = payload.writeUInt16LE(version, 1 + value.length);
-  return new Crc64().update(payload, 0, end).writeTo(payload, end);
+  return appendCrc64(payload, payload.writeUInt16LE(version, 1 + value.length));
 }
 
 export const openPayload = (payload: Buffer): { type: number; value: Buffer; version: number } => ({

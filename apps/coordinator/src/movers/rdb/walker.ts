@@ -1,10 +1,10 @@
 import { ByteBuffer } from '../../redis/byte-buffer.ts';
 import type { KeyHead } from './command-sink.ts';
-import { Crc64 } from './crc64.ts';
 import { CorruptDataError, UnknownFormatError } from './errors.ts';
 import { hasType, isKnownVersion, TYPE } from './format.ts';
 import { NEEDS_MORE, RdbReader, type Resumable } from './reader.ts';
 import { isOneString, skipModuleData, skipValue } from './skip-value.ts';
+import { SnapshotChecksum } from './snapshot-checksum.ts';
 
 const OPCODE = {
   library: 0xf5,
@@ -37,7 +37,7 @@ export interface KeyVisitor {
 /** Walks an RDB snapshot that arrives in any pieces, and holds little more of it than one piece. */
 export class SnapshotWalker {
   readonly #reader = new RdbReader();
-  readonly #checksum = new Crc64();
+  readonly #checksum = new SnapshotChecksum();
   readonly #walk = this.#walkAll();
   #arrived: Buffer[] = [];
   #arrivedBytes = 0;
@@ -69,7 +69,7 @@ export class SnapshotWalker {
     if (this.#isDone) return;
     const reader = this.#reader;
     const passed = Math.min(reader.at, reader.bytes.length);
-    this.#checksum.update(reader.bytes, 0, passed);
+    this.#checksum.add(reader.bytes, passed);
     const parts = [reader.bytes.subarray(passed), ...this.#arrived];
     if (this.#isBetweenRecords) for (const part of parts) this.#reused.append(part);
     reader.bytes = this.#isBetweenRecords ? this.#reused.lend() : Buffer.concat(parts);
@@ -98,9 +98,9 @@ export class SnapshotWalker {
       else yield* next;
     }
     const stored = yield* reader.once(() => reader.raw(8));
-    const computed = this.#checksum.update(reader.bytes, 0, reader.at - 8).writeTo(Buffer.alloc(8), 0);
+    this.#checksum.add(reader.bytes, reader.at);
     // A server with `rdbchecksum no` stores zero.
-    if (stored.some(Boolean) && !stored.equals(computed)) throw new CorruptDataError('its checksum is wrong');
+    if (stored.some(Boolean) && !this.#checksum.isRight()) throw new CorruptDataError('its checksum is wrong');
   }
 
   /** The hot loop, kept out of the generator. It goes on until the bytes run out or a record needs resumable work. */

@@ -41,7 +41,7 @@ export async function applyWrites(target: Connection, writes: Write[]): Promise<
   const ask = (key: Buffer): number => {
     const name = nameOf(key);
     if (asked.size === asked.add(name).size) return -1;
-    text += `*2\r\n$6\r\nEXISTS\r\n$${name.length}\r\n${name}\r\n`;
+    text += encodeValue(['EXISTS', key], 2);
     return count++;
   };
   const places = writes.map(({ keys, encoded, readsKeys }) => {

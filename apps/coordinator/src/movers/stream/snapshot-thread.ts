@@ -5,6 +5,8 @@ import type { Answer, Question } from './snapshot-thread-main.ts';
 
 /** How much of a snapshot goes to the thread at once. */
 const PART_BYTES = 512 * 1024;
+/** Starting a thread and compiling its code takes a quarter of a second, so one is kept for the next attempt or plan. */
+const KEEP_SPARE_MS = 60_000;
 const ERRORS = [CorruptDataError, UnknownFormatError, UnsupportedValueError];
 
 /**
@@ -16,6 +18,19 @@ export class SnapshotThread {
   readonly #waiting: ((answer: Answer) => void)[] = [];
   readonly #spent: ArrayBuffer[] = [];
   #failure: Answer | undefined;
+  #unfinishedSnapshots = 0;
+  #idleTimer: NodeJS.Timeout | undefined;
+  static #spare: SnapshotThread | undefined;
+
+  /** Gives a thread that nobody else uses until it is released. */
+  static acquire(): SnapshotThread {
+    const spare = SnapshotThread.#spare;
+    SnapshotThread.#spare = undefined;
+    if (!spare || spare.#failure) return new SnapshotThread();
+    clearTimeout(spare.#idleTimer);
+    spare.#worker!.ref();
+    return spare;
+  }
 
   /** Starts the thread ahead of its first use. */
   start(): Worker {
@@ -37,6 +52,7 @@ export class SnapshotThread {
 
   /** The bytes of the question pass to the thread, and can no longer be used here. */
   async walk(question: Question): Promise<Findings> {
+    if (question.route) this.#unfinishedSnapshots++;
     const answer =
       this.#failure ??
       (await new Promise<Answer>((resolve) => {
@@ -44,6 +60,7 @@ export class SnapshotThread {
         this.start().postMessage(question, [question.bytes.buffer]);
       }));
     if ('findings' in answer) {
+      if (question.isLast) this.#unfinishedSnapshots--;
       this.#spent.push(answer.spent);
       return answer.findings;
     }
@@ -51,7 +68,17 @@ export class SnapshotThread {
     throw new (ERRORS.find((type) => new type().name === name) ?? Error)(message);
   }
 
-  async close(): Promise<void> {
-    await this.#worker?.terminate();
+  /** A thread that still holds part of a snapshot is not kept. */
+  async release(): Promise<void> {
+    const worker = this.#worker;
+    if (!worker || this.#unfinishedSnapshots > 0 || SnapshotThread.#spare) return void (await worker?.terminate());
+    SnapshotThread.#spare = this;
+    this.#spent.length = 0;
+    worker.unref();
+    const end = () => {
+      SnapshotThread.#spare = undefined;
+      void worker.terminate();
+    };
+    this.#idleTimer = setTimeout(end, KEEP_SPARE_MS).unref();
   }
 }

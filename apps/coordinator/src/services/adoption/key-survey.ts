@@ -6,7 +6,7 @@ import { type ServerAddress, SERVERS_AT_ONCE } from '../../model/servers.ts';
 import { isSetAside, originalName } from '../../movers/strays/set-aside.ts';
 import type { Admins } from '../../redis/admins.ts';
 import { isReserved, scanKeys } from '../../redis/scan.ts';
-import { OUR_KEYS } from '../../redis/stored-map.ts';
+import { OUR_KEYS } from '../../redis/key-list.ts';
 
 const NODES_NAMED = 10;
 

@@ -1,0 +1,14 @@
+// The keys, channels and function libraries that Slotwise keeps on every node.
+
+/** Keys with this prefix belong to Slotwise: never copied, purged or counted, and refused by the SDK. */
+export const RESERVED_PREFIX = 'slotwise:';
+/** Each node keeps the newest map that concerns it here, as JSON. Best effort: it can be evicted. */
+export const MAP_KEY = 'slotwise:map';
+/** A node announces the version of each map that it stores on this channel. */
+export const MAP_CHANNEL = 'slotwise:maps';
+/** A node publishes each SlotNotice here as JSON, in order with its keyspace events. */
+export const SLOTS_CHANNEL = 'slotwise:slots';
+/** Nobody listens here. A message is replicated, so a WAIT after it covers all that the node has run until then. */
+export const REPLICATION_CHANNEL = 'slotwise:replication';
+/** The SDK keeps each script that it loads as a function library with this prefix, so that it reaches new nodes. */
+export const SCRIPT_COPY_PREFIX = 'slotwise_script_';
