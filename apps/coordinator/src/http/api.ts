@@ -34,9 +34,11 @@ const NO_FIELDS = z.strictObject({});
 
 /** Checks a query or a body. Where the route has no schema for it, it must be empty. */
 function parsed(schema: z.ZodType | undefined, input: unknown, what: string): unknown {
-  const result = (schema ?? NO_FIELDS).safeParse(input, { reportInput: true });
+  const result = (schema ?? NO_FIELDS).safeParse(input);
   if (result.success) return schema && result.data;
-  throw new SlotwiseError('invalid-request', describeIssues(result.error, what));
+  // Any option slows parsing, so the one that the message needs is given only after a failure.
+  const { error } = (schema ?? NO_FIELDS).safeParse(input, { reportInput: true });
+  throw new SlotwiseError('invalid-request', describeIssues(error!, what));
 }
 
 /** Fastify does not read the body of a GET request, so it would be ignored. */
@@ -63,7 +65,7 @@ async function runHandler(
 ): Promise<unknown> {
   const { caller, params } = request;
   const handler = handlers[name] as (call: object) => unknown;
-  const given = handler({ ...(params as object), query, body, caller, actor: caller?.token.name, request, reply });
+  const given = handler({ query, body, caller, actor: caller?.token.name, request, reply, ...(params as object) });
   // A reply is a thenable that settles when its event stream ends, so it must not be awaited.
   if (given === reply) return undefined;
   const result = await given;

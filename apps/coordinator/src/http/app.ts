@@ -2,9 +2,9 @@ import type { Server } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { setImmediate } from 'node:timers/promises';
 import cookie from '@fastify/cookie';
-import helmet from '@fastify/helmet';
 import { SlotwiseError } from '@slotwise/protocol';
 import Fastify, { type FastifyInstance, LogController } from 'fastify';
+import helmet from 'helmet';
 import type { RunningMember } from '../member.ts';
 import { serveApi } from './api.ts';
 import { boundBodiesInFlight } from './body-budget.ts';
@@ -47,6 +47,12 @@ const CONTENT_POLICY = {
   frameAncestors: ["'none'"],
 };
 
+const setSecurityHeaders = helmet({
+  contentSecurityPolicy: { useDefaults: false, directives: CONTENT_POLICY },
+  // HSTS would force TLS on every other port of the host too.
+  hsts: false,
+});
+
 export interface App {
   /** Gives the address that it listens at. Requests wait until `prepare`, which is told the port, has resolved. */
   listen(host: string, port: number, prepare: (port: number) => Promise<void>): Promise<string>;
@@ -71,11 +77,7 @@ export async function createApp(member: RunningMember, options: AppOptions): Pro
   });
   app.setErrorHandler(sendProblem);
   acceptOnlyJson(app);
-  await app.register(helmet, {
-    contentSecurityPolicy: { useDefaults: false, directives: CONTENT_POLICY },
-    // HSTS would force TLS on every other port of the host too.
-    hsts: false,
-  });
+  app.addHook('onRequest', (request, reply, done) => setSecurityHeaders(request.raw, reply.raw, () => done()));
   checkHosts(app, options.hosts, options.tls?.cert);
   boundBodiesInFlight(app);
   await app.register(cookie);

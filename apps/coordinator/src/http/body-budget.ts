@@ -1,4 +1,3 @@
-import { Transform } from 'node:stream';
 import { SlotwiseError } from '@slotwise/protocol';
 import type { FastifyInstance, FastifyRequest } from 'fastify';
 
@@ -18,30 +17,33 @@ export function boundBodiesInFlight(app: FastifyInstance): void {
   const large = new Set<{ bytes: number }>();
   let inFlight = 0;
 
-  app.addHook('preParsing', async (request, reply, payload) => {
-    if (!hasBody(request) || /^(GET|HEAD)$/.test(request.method) || reply.raw.destroyed) return payload;
-    // Fastify refuses this one unread.
-    if (Number(request.headers['content-length']) > request.routeOptions.bodyLimit) return payload;
+  app.addHook('preParsing', (request, reply, payload, done) => {
+    if (!hasBody(request) || /^(GET|HEAD)$/.test(request.method) || reply.raw.destroyed) return done();
+    // Fastify refuses such a body without reading it.
+    if (Number(request.headers['content-length']) > request.routeOptions.bodyLimit) return done();
     const body = { bytes: 0 };
-    const counted = new Transform({
-      transform(chunk: Buffer, _, done) {
-        body.bytes += chunk.length;
-        inFlight += chunk.length;
-        if (body.bytes > SMALL_BODY) large.add(body);
-        const [oldest] = large;
-        const most = large.has(body) ? MOST_IN_FLIGHT.whileLarge : MOST_IN_FLIGHT.whileSmall;
-        if (body === oldest || inFlight - (oldest?.bytes ?? 0) <= most) return done(null, chunk);
-        done(new SlotwiseError('too-many-requests', 'Too many large requests are under way. Try again shortly.'));
-      },
-    });
+    const count = (chunk: Buffer | string) => {
+      const bytes = Buffer.byteLength(chunk);
+      body.bytes += bytes;
+      inFlight += bytes;
+      if (body.bytes > SMALL_BODY) large.add(body);
+      const [oldest] = large;
+      const most = large.has(body) ? MOST_IN_FLIGHT.whileLarge : MOST_IN_FLIGHT.whileSmall;
+      if (body === oldest || inFlight - (oldest?.bytes ?? 0) <= most) return;
+      // Fastify's parser drops the body and answers with this error. Destroying the stream would close the socket first.
+      payload.off('data', count);
+      payload.emit(
+        'error',
+        new SlotwiseError('too-many-requests', 'Too many large requests are under way. Try again shortly.'),
+      );
+    };
     reply.raw.once('close', () => {
-      counted.destroy();
+      payload.off('data', count);
       inFlight -= body.bytes;
       large.delete(body);
     });
-    // The body's parser reports an error, unless it has given up on the body already.
-    counted.on('error', () => {});
-    payload.on('error', (error) => counted.destroy(error));
-    return payload.pipe(counted);
+    // The parser may have given up on the body already, and an error without a listener would end the process.
+    payload.on('data', count).on('error', () => {});
+    done();
   });
 }

@@ -1,4 +1,3 @@
-import type { OutgoingHttpHeaders } from 'node:http';
 import { changeBetween, type ClusterMap, HEARTBEAT_MS, type Migration, SlotwiseError } from '@slotwise/protocol';
 import type { FastifyReply } from 'fastify';
 import type { Caller } from '../services/access/access.ts';
@@ -76,7 +75,6 @@ export class EventStreams {
     const response = reply.hijack().raw;
     if (response.destroyed) return reply;
     response.writeHead(200, {
-      ...(reply.getHeaders() as OutgoingHttpHeaders),
       'content-type': 'text/event-stream',
       'cache-control': 'no-store, no-transform',
       'x-accel-buffering': 'no',

@@ -37,7 +37,9 @@ export class LeaderRoute {
       if (outage && (!leader || (isChange && store.leases.isShared))) throw outage;
       const here = await this.member.coordinator()?.catch((error: unknown) => void (failure = error));
       try {
-        if (here && !here.term.ended.aborted) return await this.#whileDatabaseAnswers(isChange, answerHere(here));
+        if (here && !here.term.ended.aborted) {
+          return await (isChange ? this.#whileDatabaseAnswers(answerHere(here)) : answerHere(here));
+        }
       } catch (error) {
         // The end of a term closes the connections to the nodes, so the error may blame those.
         if (!here!.term.ended.aborted && !(error instanceof NotLeaderError)) throw error;
@@ -62,12 +64,12 @@ export class LeaderRoute {
   }
 
   /** A commit whose outcome is unknown waits for the database for as long as it takes, but its caller must not. */
-  #whileDatabaseAnswers<T>(isChange: boolean, work: Promise<T>): Promise<T> {
+  #whileDatabaseAnswers<T>(work: Promise<T>): Promise<T> {
     const { election } = this.member;
     let check = () => {};
     const interrupted = new Promise<never>((_, reject) => {
       check = () => {
-        if (!isChange || !election.outage) return;
+        if (!election.outage) return;
         reject(new UnknownOutcomeError(`${election.outage.message} The change may or may not be made.`));
       };
     });

@@ -193,7 +193,7 @@ export class Metrics {
       const labels = { method: request.method, route: request.routeOptions.url ?? 'other', status: reply.statusCode };
       const wasStream = labels.route.endsWith('/events') && labels.status === 200;
       if (!wasStream) durations.observe(labels, reply.elapsedTime / 1000);
-      request.log.debug({ ...labels, ms: reply.elapsedTime, actor: request.caller?.token.name }, 'Request');
+      request.log.debug({ ms: reply.elapsedTime, actor: request.caller?.token.name, ...labels }, 'Request');
       done();
     });
   }

@@ -76,7 +76,10 @@ export class Access extends EventEmitter<{ ended: [(caller: Caller) => boolean] 
   }
 
   #adminTokens(): StoredToken[] {
-    return [...new Set([this.#admin.hash, ...this.adminTokenHashes()])].map((hash) => ({ ...this.#admin, hash }));
+    return [...new Set([this.#admin.hash, ...this.adminTokenHashes()])].map((hash) => ({
+      token: this.#admin.token,
+      hash,
+    }));
   }
 
   async byToken(secret: string): Promise<Caller | undefined> {
