@@ -103,8 +103,23 @@ export class Connection {
   }
 
   async info(...sections: string[]): Promise<Info> {
-    const lines = (await this.call('INFO', ...sections)).matchAll(/^([^#:\r\n]+):(.*)$/gm);
-    return Object.fromEntries(Array.from(lines, ([, field, value]) => [field, value])) as Info;
+    const info: Info = {};
+    for (const line of (await this.call('INFO', ...sections)).split('\r\n')) {
+      const colon = line.indexOf(':');
+      if (colon > 0) info[line.slice(0, colon)] = line.slice(colon + 1);
+    }
+    return info;
+  }
+
+  /** Reads only these fields of INFO, which is several times faster where every node is asked. */
+  async infoFields(fields: readonly string[], ...sections: string[]): Promise<Info> {
+    const text = await this.call('INFO', ...sections);
+    const info: Info = {};
+    for (const field of fields) {
+      const line = text.indexOf(`\n${field}:`);
+      if (line >= 0) info[field] = text.slice(line + field.length + 2, text.indexOf('\r', line));
+    }
+    return info;
   }
 
   /** Hands each message's contents to `listener`. The connection then serves nothing else. */
@@ -191,4 +206,4 @@ export function fieldsOf(text = ''): Info {
 }
 
 /** The keys in database 0, from INFO's keyspace section. */
-export const keyCount = (info: Info): number => Number(fieldsOf(info.db0).keys ?? 0);
+export const keyCount = (info: Info): number => Number(/\bkeys=(\d+)/.exec(info.db0 ?? '')?.[1] ?? 0);

@@ -1,4 +1,4 @@
-import { parseAclUser } from '../model/acl.ts';
+import { type AclUser, parseAclUser } from '../model/acl.ts';
 import { COORDINATOR_USER, OPERATOR_USER } from '../model/user-names.ts';
 import { publicAddress } from '../model/address.ts';
 import type { AclChanges, SealStep, ServerAcl, ServerUse } from '../model/seal.ts';
@@ -28,11 +28,20 @@ async function countDatabases(admin: Connection): Promise<number> {
   return databaseCounts.get(admin)!;
 }
 
+/** ACL LIST is read once a second and seldom changes, so each connection keeps the users that it parsed last. */
+const lastUsers = new WeakMap<Connection, { text: string; users: AclUser[] }>();
+
+function parseUsers(admin: Connection, lines: string[]): AclUser[] {
+  const text = lines.join('\n');
+  if (lastUsers.get(admin)?.text !== text) lastUsers.set(admin, { text, users: lines.map(parseAclUser) });
+  return lastUsers.get(admin)!.users;
+}
+
 /** From the lines of ACL LIST, and INFO's server and persistence sections. */
 export const aclOf = async (admin: Connection, lines: string[], info: Info): Promise<ServerAcl> => ({
   address: publicAddress(admin.address),
   login: loginOf(admin),
-  users: lines.map(parseAclUser),
+  users: parseUsers(admin, lines),
   hasAof: info.aof_enabled === '1',
   databases: hasDatabaseAcls(info) ? await countDatabases(admin) : undefined,
 });

@@ -56,7 +56,9 @@ export function slotRuns(table: SlotTable): SlotRun[] {
 }
 
 export function fillTable(ownerOf: (slot: number) => string): string[] {
-  return Array.from({ length: SLOT_COUNT }, (_, slot) => ownerOf(slot));
+  const table = new Array<string>(SLOT_COUNT);
+  for (let slot = 0; slot < SLOT_COUNT; slot++) table[slot] = ownerOf(slot);
+  return table;
 }
 
 export function checkTable(table: SlotTable): void {

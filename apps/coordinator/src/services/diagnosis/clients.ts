@@ -11,8 +11,16 @@ const CLUSTERS_KEPT = 1000;
 const SHORTEST_WINDOW_MS = 1000;
 const HOT_SPOTS_SHOWN = 20;
 
+type AboutFields = Omit<ClientView, 'id' | 'address' | 'lag' | 'lastSeenAt'>;
+/** What a client says of itself. Every field is required, so that the compiler notices one that is not copied. */
+type AboutClient = { [Field in keyof Required<AboutFields>]: AboutFields[Field] };
+
 interface Client {
-  view: Omit<ClientView, 'lag'>;
+  clusterId: string;
+  id: string;
+  address: string;
+  lastSeenAt: number;
+  about: AboutClient;
   /** How many of its reports named any traffic. */
   busyReports: number;
   /** Pairs of a slot and its calls a second, in one flat list. */
@@ -20,29 +28,37 @@ interface Client {
   keyRates: { key: string; slot: number; rate: number }[];
 }
 
+/** The fields are named one by one, because copying the rest of an object is slow and thousands of clients report. */
+function aboutClient(report: ClientReport): AboutClient {
+  const { name, sdkVersion, kind, connections, mapVersion, mapFormat, waitsForReplicas, calls, errors, redirects } =
+    report;
+  return { name, sdkVersion, kind, connections, mapVersion, mapFormat, waitsForReplicas, calls, errors, redirects };
+}
+
 /** The SDKs that reported lately, and the traffic that they sampled. It is rebuilt from their next reports. */
 export class Clients {
-  readonly #clients = new LRUCache<string, Client & { clusterId: string }>({
-    max: CLIENTS_KEPT,
-    ttl: FORGET_AFTER_MS,
-  });
+  readonly #clients = new LRUCache<string, Client>({ max: CLIENTS_KEPT, ttl: FORGET_AFTER_MS });
   readonly #traffic = new LRUCache<string, SlotTraffic>({ max: CLUSTERS_KEPT, memoMethod: () => new SlotTraffic() });
 
   report(cluster: Cluster, id: string, address: string, report: ClientReport): void {
     if (id.length > 100) throw new SlotwiseError('invalid-request', "A client's id has at most 100 characters.");
-    const { windowMs, hotKeys, slotCalls, trialCommands, ...about } = report;
+    const { windowMs, hotKeys, slotCalls } = report;
     const entry = `${cluster.id} ${id}`;
+    const previous = this.#clients.get(entry);
     const seconds = Math.max(windowMs, SHORTEST_WINDOW_MS) / 1000;
     // A report sent early, after a new map, covers too short a time to replace the previous traffic figures.
-    const { slotRates, keyRates } = (windowMs < SHORTEST_WINDOW_MS && this.#clients.get(entry)) || {};
-    const busyReports = (this.#clients.get(entry)?.busyReports ?? 0) + Number(slotCalls.length > 0);
+    const { slotRates, keyRates } = (windowMs < SHORTEST_WINDOW_MS && previous) || {};
+    const busyReports = (previous?.busyReports ?? 0) + Number(slotCalls.length > 0);
     // Clients that live for one report only must not all enter the same half.
     const turn = busyReports + id.charCodeAt(id.length - 1);
     this.#traffic.memo(cluster.id).add(slotCalls, turn, Date.now());
     this.#clients.set(entry, {
       busyReports,
       clusterId: cluster.id,
-      view: { ...about, id, address, lastSeenAt: new Date().toISOString() },
+      id,
+      address,
+      lastSeenAt: Date.now(),
+      about: aboutClient(report),
       slotRates: slotRates?.length
         ? slotRates
         : Float32Array.from(slotCalls.flatMap(([slot, calls]) => [slot, calls / seconds])),
@@ -56,8 +72,17 @@ export class Clients {
     return [...this.#clients.values()].filter(({ clusterId }) => clusterId === cluster.id);
   }
 
-  all(cluster: Cluster): ClientView[] {
-    return this.#of(cluster).map(({ view }) => ({ ...view, lag: Math.max(0, cluster.version - view.mapVersion) }));
+  /** The clients of a cluster, or only those that `isWanted` picks. */
+  all(cluster: Cluster, isWanted: (about: AboutClient) => boolean = () => true): ClientView[] {
+    return this.#of(cluster)
+      .filter(({ about }) => isWanted(about))
+      .map(({ id, address, lastSeenAt, about }) => ({
+        id,
+        address,
+        lastSeenAt: new Date(lastSeenAt).toISOString(),
+        lag: Math.max(0, cluster.version - about.mapVersion),
+        ...about,
+      }));
   }
 
   /** Calls a second on each slot, as far as the reports name it. */
@@ -93,7 +118,8 @@ export class Clients {
     for (const spot of this.#of(cluster).flatMap(({ keyRates }) => keyRates)) {
       keys.set(spot.key, { ...spot, rate: spot.rate + (keys.get(spot.key)?.rate ?? 0) });
     }
-    const slots = Array.from(this.slotRates(cluster), (rate, slot) => ({ slot, rate }));
+    const slots: { slot: number; rate: number }[] = [];
+    this.slotRates(cluster).forEach((rate, slot) => rate > 0 && slots.push({ slot, rate }));
     return { keys: top([...keys.values()]), slots: top(slots) };
   }
 }

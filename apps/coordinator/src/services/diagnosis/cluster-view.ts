@@ -1,10 +1,10 @@
-import { parseSlots } from '@slotwise/placement';
 import type { ClusterView, NodeView, ReplicaView } from '@slotwise/protocol';
 import { addressOf, primaryAddress, replicaAddress, shownAddress } from '../../model/address.ts';
 import { sentinelsOf } from '../../redis/sentinel.ts';
 import type { Cluster, ClusterNode } from '../../model/records.ts';
 import { acknowledgeOf, type Replica } from '../../model/replicas.ts';
 import type { Health } from './health.ts';
+import { ownedSlots } from './owned-slots.ts';
 import { sealState } from '../../decide/seal.ts';
 
 function replicaView(cluster: Cluster, node: ClusterNode, replica: Replica, health: Health): ReplicaView {
@@ -12,7 +12,11 @@ function replicaView(cluster: Cluster, node: ClusterNode, replica: Replica, heal
   const server = replicaAddress(node, replica);
   const { liveness, lagBytes } = health.replica(cluster, node, replica);
   return {
-    ...{ address: shownAddress(server), username: addressOf(server).username, advertise, passwordFrom, lagBytes },
+    address: shownAddress(server),
+    username: addressOf(server).username,
+    advertise,
+    passwordFrom,
+    lagBytes,
     state: !link ? 'detached' : link.inSync ? 'in-sync' : 'syncing',
     status: liveness?.status ?? 'unknown',
     error: liveness?.error,
@@ -24,13 +28,19 @@ export function nodeView(cluster: Cluster, node: ClusterNode, health: Health): N
   const { id, weight, zone, ordinal, sentinel, lentSlots } = node;
   const { advertise, passwordFrom } = node.primary;
   return {
-    ...{ id, advertise, weight, zone, ordinal, passwordFrom, lentSlots },
+    id,
+    advertise,
+    weight,
+    zone,
+    ordinal,
+    passwordFrom,
+    lentSlots,
     address: shownAddress(primaryAddress(node)),
     username: addressOf(primaryAddress(node)).username,
     sentinel: sentinel && { ...sentinel, urls: sentinelsOf(sentinel).map(shownAddress) },
     replicas: node.replicas?.map((replica) => replicaView(cluster, node, replica, health)),
     waitsForReplica: node.replicas && (node.waitsForReplica ?? false),
-    slots: parseSlots(node.slots).length,
+    slots: ownedSlots(node).length,
     status,
     error,
     stats: status === 'down' ? undefined : health.statistics(cluster, id).stats,
@@ -54,7 +64,17 @@ export function clusterView(
     cluster.outdated !== undefined ||
     nodes.some((node) => [node, ...(node.replicas ?? [])].some(({ status }) => status === 'down'));
   return {
-    ...{ id, name, purpose, strategy, keyMapping, version, minLiveNodes, notes, createdAt, activeMigration, nodes },
+    id,
+    name,
+    purpose,
+    strategy,
+    keyMapping,
+    version,
+    minLiveNodes,
+    notes,
+    createdAt,
+    activeMigration,
+    nodes,
     health: !serving ? 'down' : flawed ? 'degraded' : 'healthy',
     sealed: sealState(cluster) === 'sealed',
     trustedUsers: cluster.trustedUsers ?? [],

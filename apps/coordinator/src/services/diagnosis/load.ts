@@ -1,4 +1,4 @@
-import { parseSlots, SLOT_COUNT } from '@slotwise/placement';
+import { SLOT_COUNT } from '@slotwise/placement';
 import { type HotSpots, messageOf, type Plan, type SlotLoad } from '@slotwise/protocol';
 import { LRUCache } from 'lru-cache';
 import pLimit from 'p-limit';
@@ -12,6 +12,7 @@ import type { ClusterNode } from '../../model/records.ts';
 import type { Clients } from './clients.ts';
 import type { Health } from './health.ts';
 import { BIG_KEYS_SHOWN, type SampleLimits, type NodeSample, sampleNode } from './node-sample.ts';
+import { ownedSlots, sumOver } from './owned-slots.ts';
 
 /** A sample is used again while the node's slots are the same, and its keys and memory within this share. */
 const DRIFT = 0.01;
@@ -32,11 +33,34 @@ const limitsFor = (nodes: number, detail: Detail): SampleLimits => ({
   search: Math.min(2_000_000, 10_000_000 / nodes),
 });
 
+const SIZE_FIELDS = ['used_memory_dataset', 'db0'];
+
 function hasSimilarSize(a: Info, b: Info): boolean {
   const near = (x: number, y: number, noise = 0) => Math.abs(x - y) <= Math.max(x * DRIFT, noise);
   return (
     near(keyCount(a), keyCount(b)) && near(Number(a.used_memory_dataset), Number(b.used_memory_dataset), MEMORY_NOISE)
   );
+}
+
+const zeroForEachSlot = () => new Array<number>(SLOT_COUNT).fill(0);
+
+function sizesBySlot(samples: NodeSample[], mostBigKeys: number): Omit<SlotLoad, 'callsPerSecond'> {
+  const [keys, bytes] = [zeroForEachSlot(), zeroForEachSlot()];
+  for (const sample of samples) {
+    ownedSlots(sample).forEach((slot, index) => {
+      keys[slot] = Math.round(sample.keys[index]! * 100) / 100;
+      bytes[slot] = Math.round(sample.bytes[index]!);
+    });
+  }
+  return {
+    sampledAt: new Date(Math.min(Date.now(), ...samples.map(({ at }) => at))).toISOString(),
+    keys,
+    bytes,
+    biggestKeys: samples
+      .flatMap(({ biggestKeys }) => biggestKeys)
+      .sort((a, b) => b.bytes - a.bytes)
+      .slice(0, mostBigKeys),
+  };
 }
 
 /** The load that a plan is made from. Its `callsPerSecond` are the present total, shared as over the last minutes. */
@@ -66,38 +90,21 @@ export class Load {
 
   async forPlanning(name: string, detail?: Detail): Promise<PlanningLoad> {
     // Keep every big key, since the biggest keys that move may not be the cluster's biggest.
-    const load = this.bySlot(name, [...(await this.samples(name, detail)).values()], Infinity);
+    const sizes = sizesBySlot([...(await this.samples(name, detail)).values()], Infinity);
     const published = this.controller.current(name);
     const latestCalls = Array.from(this.clients.slotRates(published.cluster));
     const { shares, variance } = this.clients.gathered(published);
     const calls = total(latestCalls);
     return {
-      ...load,
-      callsPerSecond: Array.from(shares, (share) => share * calls),
+      callsPerSecond: latestCalls.map((_, slot) => shares[slot]! * calls),
       trafficVariance: variance,
       latestCalls,
+      ...sizes,
     };
   }
 
-  bySlot(name: string, samples: NodeSample[], mostBigKeys = BIG_KEYS_SHOWN): SlotLoad {
-    const keys = new Array<number>(SLOT_COUNT).fill(0);
-    const bytes = new Array<number>(SLOT_COUNT).fill(0);
-    for (const sample of samples) {
-      for (const [index, slot] of parseSlots(sample.slots).entries()) {
-        keys[slot] = Math.round(sample.keys[index]! * 100) / 100;
-        bytes[slot] = Math.round(sample.bytes[index]!);
-      }
-    }
-    return {
-      sampledAt: new Date(Math.min(Date.now(), ...samples.map(({ at }) => at))).toISOString(),
-      keys,
-      bytes,
-      callsPerSecond: this.#callsPerSecond(name),
-      biggestKeys: samples
-        .flatMap(({ biggestKeys }) => biggestKeys)
-        .sort((a, b) => b.bytes - a.bytes)
-        .slice(0, mostBigKeys),
-    };
+  bySlot(name: string, samples: NodeSample[]): SlotLoad {
+    return { callsPerSecond: this.#callsPerSecond(name), ...sizesBySlot(samples, BIG_KEYS_SHOWN) };
   }
 
   /** Commands a second over the whole cluster, now and over the last day. */
@@ -105,8 +112,8 @@ export class Load {
     return this.health.traffic(this.controller.cluster(name));
   }
 
-  hotSpots(name: string): HotSpots {
-    return this.clients.hotSpots(this.controller.current(name), this.#callsPerSecond(name));
+  hotSpots(name: string, callsPerSecond = this.#callsPerSecond(name)): HotSpots {
+    return this.clients.hotSpots(this.controller.current(name), callsPerSecond);
   }
 
   /** Gives a current sample of each node, by node id. */
@@ -137,9 +144,10 @@ export class Load {
     if (detail === 'monitoring' && age < MONITORING_FRESH_MS) return previous;
     try {
       const admin = await this.admins.get(primaryAddress(node));
-      const info = await admin.info('server', 'memory', 'keyspace');
-      const isCurrent = previous && age < FRESH_MS;
-      if (isCurrent && hasSimilarSize(previous.info, info) && (detail === 'totals' || !previous.rough)) return previous;
+      const isReusable = previous && age < FRESH_MS && (detail === 'totals' || !previous.rough);
+      if (isReusable && hasSimilarSize(previous.info, await admin.infoFields(SIZE_FIELDS, 'memory', 'keyspace')))
+        return previous;
+      const info = await admin.infoFields([...SIZE_FIELDS, 'valkey_version'], 'server', 'memory', 'keyspace');
       const limits = limitsFor(cluster.nodes.length, detail);
       const countCommands = (commands: number) => (this.health.statistics(cluster, node.id).ownCommands += commands);
       return await this.#limit(sampleNode, { published, node, admin, info, limits, previous, countCommands });
@@ -155,13 +163,13 @@ export class Load {
    */
   #callsPerSecond(name: string): number[] {
     const cluster = this.controller.cluster(name);
-    const rates = this.clients.slotRates(cluster);
+    const reported = this.clients.slotRates(cluster);
+    const rates = zeroForEachSlot();
     for (const node of cluster.nodes) {
-      const slots = parseSlots(node.slots);
-      const reported = slots.reduce((sum, slot) => sum + rates[slot]!, 0);
-      const rest = Math.max(0, this.health.nodeTraffic(cluster, node.id) - reported);
-      for (const slot of slots) rates[slot]! += rest / slots.length;
+      const slots = ownedSlots(node);
+      const rest = Math.max(0, this.health.nodeTraffic(cluster, node.id) - sumOver(slots, reported));
+      for (const slot of slots) rates[slot] = Math.round((reported[slot]! + rest / slots.length) * 1e4) / 1e4;
     }
-    return Array.from(rates, (rate) => Math.round(rate * 1e4) / 1e4);
+    return rates;
   }
 }

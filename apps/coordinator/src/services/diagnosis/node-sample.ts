@@ -44,7 +44,7 @@ interface Request {
   published: Published;
   node: ClusterNode;
   admin: Connection;
-  /** The node's INFO, with at least its memory and keyspace sections. */
+  /** Of the node's INFO, at least `used_memory_dataset`, `db0` and `valkey_version`. */
   info: Info;
   limits: SampleLimits;
   previous?: NodeSample;

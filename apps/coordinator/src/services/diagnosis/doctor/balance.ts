@@ -1,7 +1,8 @@
-import { DEFAULT_VIRTUAL_NODES, parseSlots } from '@slotwise/placement';
+import { DEFAULT_VIRTUAL_NODES } from '@slotwise/placement';
 import type { Finding, HotSpots, SlotLoad } from '@slotwise/protocol';
 import { megabytes, total } from '../../../model/figures.ts';
 import type { Cluster } from '../../../model/records.ts';
+import { ownedSlots, sumOver } from '../owned-slots.ts';
 import { judged } from './acknowledgements.ts';
 import { amount, percent, some } from './wording.ts';
 
@@ -14,8 +15,8 @@ const BIG_KEY_BYTES = 8 * MB;
 const HOT_SHARE = 0.05;
 
 /** The node furthest above its weighted share of a measure. */
-function heaviest({ nodes }: Cluster, measureOf: (slot: number) => number) {
-  const loads = nodes.map(({ slots }) => total(parseSlots(slots).map(measureOf)));
+function heaviest({ nodes }: Cluster, loadOf: (slots: readonly number[]) => number) {
+  const loads = nodes.map((node) => loadOf(ownedSlots(node)));
   const [whole, weights] = [total(loads), total(nodes.map(({ weight }) => weight))];
   const ranked = nodes
     .map((node, index) => ({ node, load: loads[index]!, fair: (whole * node.weight) / weights }))
@@ -28,7 +29,7 @@ function unevenSlots(cluster: Cluster): Finding[] {
   const { strategy } = cluster;
   // These tables are uneven on purpose.
   if (strategy.type === 'range' || ('balanceBy' in strategy && strategy.balanceBy)) return [];
-  const { node, load, fair } = heaviest(cluster, () => 1);
+  const { node, load, fair } = heaviest(cluster, (slots) => slots.length);
   if (!node || load <= Math.ceil(fair) || load <= fair * TOLERATED_IMBALANCE.slots) return [];
   const evidence = `Node ${node.id} owns ${amount(load)} slots, ${percent(load / fair)} of its fair share of ${amount(fair)}.`;
   const common = { severity: 'warning', node: node.id, evidence } as const;
@@ -57,13 +58,13 @@ function unevenSlots(cluster: Cluster): Finding[] {
 
 function unevenLoad(cluster: Cluster, slotLoad: SlotLoad, measure: 'bytes' | 'callsPerSecond'): Finding[] {
   const values = slotLoad[measure];
-  const { node, load, fair } = heaviest(cluster, (slot) => values[slot]!);
+  const { node, load, fair } = heaviest(cluster, (slots) => sumOver(slots, values));
   if (!node || load < SMALLEST_WORTH_BALANCING[measure] || load <= fair * TOLERATED_IMBALANCE.load) return [];
   const [by, show] =
     measure === 'bytes'
       ? (['memory', megabytes] as const)
       : (['traffic', (n: number) => `${amount(n)} calls a second`] as const);
-  const fattest = parseSlots(node.slots).reduce((a, b) => (values[b]! > values[a]! ? b : a));
+  const fattest = ownedSlots(node).reduce((a, b) => (values[b]! > values[a]! ? b : a));
   const evidence = `Node ${node.id} has ${show(load)}, ${percent(load / fair)} of its fair share of ${show(fair)}.`;
   const common = {
     code: `uneven-${by}`,

@@ -76,14 +76,14 @@ export async function diagnose(dependencies: DoctorDependencies, name: string, d
       node.replicas ? replicaFindings(cluster, nodeView(cluster, node, health)) : [],
     ),
     ...cluster.nodes.flatMap((node) => restartFindings(controller.of(name), node)),
-    ...impatientClientFindings(cluster, dependencies.clients.all(cluster)),
+    ...impatientClientFindings(cluster, dependencies.clients),
     ...Array.from(controller.of(name).blockedGoals(), troubleFinding),
     ...controller
       .of(name)
       .openFormerServers()
       .map((server) => formerServerFinding(cluster, server)),
     ...looks.flatMap(({ findings }) => findings),
-    ...balanceFindings(cluster, slotLoad, load.hotSpots(name), settled),
+    ...balanceFindings(cluster, slotLoad, load.hotSpots(name, slotLoad.callsPerSecond), settled),
     ...(settled ? groupFindings(cluster, controller.current(name).table, slotLoad) : []),
     ...(await lagFindings(dependencies, cluster)),
     ...migrationFindings(migration),
@@ -134,7 +134,7 @@ const troubleFinding = ([job, error]: [string, string]): Finding => ({
 async function lagFindings({ clients, history }: DoctorDependencies, cluster: Cluster): Promise<Finding[]> {
   const { items } = await history.mapVersions(cluster, { limit: 100 });
   const due = items.find(({ createdAt }) => Date.now() - Date.parse(createdAt) > LAG_TOLERATED_MS)?.version ?? 0;
-  const behind = clients.all(cluster).filter(({ mapVersion }) => mapVersion < due);
+  const behind = clients.all(cluster, ({ mapVersion }) => mapVersion < due);
   if (behind.length === 0) return [];
   return [
     {

@@ -2,9 +2,10 @@ import { parseSlots } from '@slotwise/placement';
 import { counted, type Finding, keyText } from '@slotwise/protocol';
 import { primaryAddress, shownAddress } from '../../../model/address.ts';
 import { megabytes } from '../../../model/figures.ts';
-import type { Info } from '../../../redis/connection.ts';
+import { readOtherClients } from '../../../redis/clients.ts';
+import { ignoreRefusal, type Info } from '../../../redis/connection.ts';
 import { replicasOf } from '../../../redis/fingerprint.ts';
-import { readUse } from '../../../redis/seal.ts';
+import { inOneWrite } from '../../../redis/one-write.ts';
 import type { Controller } from '../../../controller/controller.ts';
 import type { Admins } from '../../../redis/admins.ts';
 import { outsideClients } from '../../../decide/outside-clients.ts';
@@ -21,6 +22,14 @@ interface NodeAccess {
 }
 
 const NEARLY_FULL = 0.9;
+const SETTING_FIELDS = [
+  'used_memory',
+  'maxmemory',
+  'maxmemory_policy',
+  'evicted_keys',
+  'rdb_last_bgsave_status',
+  'aof_last_write_status',
+];
 
 export function downFinding({ name, purpose, nodes }: Cluster, node: ClusterNode, error = ''): Finding {
   const slots = parseSlots(node.slots).length;
@@ -52,7 +61,8 @@ export function formerServerFinding({ nodes }: Cluster, server: Tombstone & { er
   };
 }
 
-function settingFindings({ purpose }: Cluster, node: ClusterNode, info: Info): Finding[] {
+/** `replicas` is counted only for a node that Sentinels watch. */
+function settingFindings({ purpose }: Cluster, node: ClusterNode, info: Info, replicas?: number): Finding[] {
   const [used, limit] = [Number(info.used_memory), Number(info.maxmemory)];
   const evicts = limit > 0 && info.maxmemory_policy !== 'noeviction';
   const findings: (Finding | false)[] = [
@@ -80,14 +90,13 @@ function settingFindings({ purpose }: Cluster, node: ClusterNode, info: Info): F
       evidence: `Its last snapshot says ${info.rdb_last_bgsave_status}, and its last log write ${info.aof_last_write_status}.`,
       remedy: 'Look at its disk and its log. By default Redis refuses writes until this is mended.',
     },
-    node.sentinel !== undefined &&
-      replicasOf(info).length === 0 && {
-        code: 'no-replica',
-        severity: 'warning',
-        title: `Node ${node.id} has no replica`,
-        evidence: 'It is watched by Sentinels, but they have no server to promote.',
-        remedy: 'Start a replica of it.',
-      },
+    replicas === 0 && {
+      code: 'no-replica',
+      severity: 'warning',
+      title: `Node ${node.id} has no replica`,
+      evidence: 'It is watched by Sentinels, but they have no server to promote.',
+      remedy: 'Start a replica of it.',
+    },
   ];
   return findings.flatMap((finding) => (finding ? { ...finding, node: node.id } : []));
 }
@@ -122,16 +131,24 @@ export async function examineNode(
   strays?: NodeSample['strays'],
 ): Promise<{ findings: Finding[]; outsideClients?: number }> {
   const admin = access.admins.get(primaryAddress(node));
-  const use = admin.then(readUse);
+  const answers = admin.then((open) =>
+    inOneWrite(open, () => [
+      open.infoFields(SETTING_FIELDS, 'memory', 'persistence', 'stats'),
+      node.sentinel && open.info('replication').then(replicasOf),
+      readOtherClients(open).catch(ignoreRefusal),
+    ]),
+  );
   const looks = await Promise.allSettled([
-    admin.then(async (open) => settingFindings(cluster, node, await open.info())),
-    use.then((server) => outsideClientFindings(cluster, node.id, server)),
+    answers.then(([info, replicas]) => settingFindings(cluster, node, info, replicas?.length)),
+    answers.then(async ([, , clients]) =>
+      clients ? outsideClientFindings(cluster, node.id, clients, await admin) : [],
+    ),
     strays && !node.needsSweep ? strayFindings(access, cluster.name, node.id, strays) : [],
   ]);
   return {
     findings: looks.flatMap((look) => (look.status === 'fulfilled' ? look.value : [])),
-    outsideClients: await use.then(
-      ({ clients }) => outsideClients(clients).length,
+    outsideClients: await answers.then(
+      ([, , clients]) => clients && outsideClients(clients).length,
       () => undefined,
     ),
   };

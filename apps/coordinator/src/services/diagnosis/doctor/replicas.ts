@@ -4,6 +4,7 @@ import { hasLostKeysOf } from '../../../decide/replica-links.ts';
 import { shownAddress } from '../../../model/address.ts';
 import type { Cluster, ClusterNode } from '../../../model/records.ts';
 import { acknowledgeOf } from '../../../model/replicas.ts';
+import type { Clients } from '../clients.ts';
 import { judged } from './acknowledgements.ts';
 
 /** What stands between a node's managed replicas and a failover that loses no acknowledged write. */
@@ -78,12 +79,10 @@ export function restartFindings(cluster: ClusterController, node: ClusterNode): 
 }
 
 /** An SDK of release 0.1.0 does not wait for replicas. */
-export function impatientClientFindings(
-  cluster: Cluster,
-  clients: { name: string; address: string; waitsForReplicas?: boolean }[],
-): Finding[] {
-  const old = clients.filter(({ waitsForReplicas }) => !waitsForReplicas);
-  if (old.length === 0 || !cluster.nodes.some(({ waitsForReplica }) => waitsForReplica)) return [];
+export function impatientClientFindings(cluster: Cluster, clients: Clients): Finding[] {
+  if (!cluster.nodes.some(({ waitsForReplica }) => waitsForReplica)) return [];
+  const old = clients.all(cluster, ({ waitsForReplicas }) => !waitsForReplicas);
+  if (old.length === 0) return [];
   return [
     {
       code: 'client-does-not-wait',

@@ -3,7 +3,9 @@ import { sealState } from '../../../decide/seal.ts';
 import { OPERATOR_USER } from '../../../model/user-names.ts';
 import type { Finding } from '@slotwise/protocol';
 import type { Cluster } from '../../../model/records.ts';
-import type { ServerUse } from '../../../model/seal.ts';
+import type { ObservedClient } from '../../../model/seal.ts';
+import type { Connection } from '../../../redis/connection.ts';
+import { readUse } from '../../../redis/seal.ts';
 import { judged } from './acknowledgements.ts';
 
 export function unsealedFindings(cluster: Cluster): Finding[] {
@@ -21,16 +23,24 @@ export function unsealedFindings(cluster: Cluster): Finding[] {
 }
 
 /** What the other connections to one node show. */
-export function outsideClientFindings(cluster: Cluster, node: string, server: ServerUse): Finding[] {
+export async function outsideClientFindings(
+  cluster: Cluster,
+  node: string,
+  clients: ObservedClient[],
+  admin: Connection,
+): Promise<Finding[]> {
   const state = sealState(cluster);
-  const outside = outsideClients(server.clients);
+  const outside = outsideClients(clients);
   const refused = outside.filter(({ user }) => state === 'sealed' && !cluster.trustedUsers?.includes(user));
   const served = outside.filter((client) => !refused.includes(client));
-  const isDefaultOff = server.users.some(({ name }) => name === OPERATOR_USER);
-  const lockedOut = server.clients.filter(
-    ({ user, activity }) => isDefaultOff && user === 'default' && (activity === 'replica' || activity === 'sentinel'),
+  const replicatingAsDefault = clients.filter(
+    ({ user, activity }) => user === 'default' && (activity === 'replica' || activity === 'sentinel'),
   );
-  const obstacles = state === 'due' ? sealObstacles(cluster, node, server) : [];
+  // Every scrape of the metrics comes here for every node, so the ACL users are read only where they matter.
+  const server = state === 'due' || replicatingAsDefault.length > 0 ? await readUse(admin) : undefined;
+  const isDefaultOff = server?.users.some(({ name }) => name === OPERATOR_USER);
+  const lockedOut = isDefaultOff ? replicatingAsDefault : [];
+  const obstacles = server && state === 'due' ? sealObstacles(cluster, node, server) : [];
   const findings: (Finding | false)[] = [
     served.length > 0 && {
       ...judged('bypassing-client', node, [...new Set(served.map(({ user }) => user))].sort()),
