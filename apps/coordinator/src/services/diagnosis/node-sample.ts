@@ -3,6 +3,7 @@ import { type BigKey, keyText } from '@slotwise/protocol';
 import { type Connection, type Info, keyCount } from '../../redis/connection.ts';
 import { keyOf, nameOf } from '../../redis/key-list.ts';
 import { measureKey, measurePage } from '../../redis/measure.ts';
+import { inOneWrite } from '../../redis/one-write.ts';
 import { isReserved } from '../../redis/scan.ts';
 import type { Published } from '../../model/published.ts';
 import type { ClusterNode } from '../../model/records.ts';
@@ -137,12 +138,13 @@ export async function sampleNode(request: Request): Promise<NodeSample> {
     estimates.keys[index]! += 1;
     estimates.bytes[index]! += size;
   }
-  const naming = [...owned, ...largest].map(async ([name]) => ({
-    ...{ key: keyText(keyOf(name)), slot: slotOf(name), node: node.id },
-    ...(await measureKey(admin, keyOf(name))),
-  }));
-  const biggestKeys = (await Promise.all(naming)).filter((key) => key.bytes > 0);
-  countCommands(2 * naming.length);
+  const describe = async ([name]: [string, number]): Promise<BigKey> => {
+    const { type, bytes } = await measureKey(admin, keyOf(name));
+    return { key: keyText(keyOf(name)), slot: slotOf(name), node: node.id, type, bytes };
+  };
+  const described = await inOneWrite(admin, () => [...owned, ...largest].map(describe));
+  const biggestKeys = described.filter((key) => key.bytes > 0);
+  countCommands(2 * described.length);
   return {
     at: Date.now(),
     info,

@@ -45,7 +45,8 @@ export class NodeStatistics {
     const own = this.ownCommands;
     this.ownCommands += 'users' in vitals ? COMMANDS.observation : COMMANDS.vitals;
     if ('users' in vitals) this.#holdsMap = vitals.head !== undefined;
-    this.replicaLags = replicasOf(info).map(({ ip, port, offset }) => ({
+    const replicas = replicasOf(info);
+    this.replicaLags = replicas.map(({ ip, port, offset }) => ({
       host: ip,
       port: Number(port),
       bytes: Number(info.master_repl_offset) - Number(offset),
@@ -63,7 +64,7 @@ export class NodeStatistics {
       maxMemory: Number(info.maxmemory),
       opsPerSecond: Math.round(perSecond([{ commands, ms }])),
       latencyMs: Math.round(latencyMs * 100) / 100,
-      replicas: replicasOf(info).length,
+      replicas: replicas.length,
       version: info.valkey_version ?? info.redis_version!,
     });
     this.#samples.set(
