@@ -35,7 +35,7 @@ export class SessionStream extends SocketStandIn {
   }
 
   override _write(chunk: Buffer, _: string, done: () => void): void {
-    this.#session.receive(chunk, chunk.length);
+    this.#session.receive(chunk);
     done();
   }
 

@@ -13,7 +13,7 @@ import {
   type Settings,
 } from '@slotwise/router';
 import type { ProxyConfig } from './config.ts';
-import { endSocket, serveSocket, withSharedReadBuffer } from './serve-socket.ts';
+import { endSocket, serveSocket } from './serve-socket.ts';
 
 const TLS_HANDSHAKE_MS = 10_000;
 /** Sockets past the limit on connections that may be open while they are told so. */
@@ -72,9 +72,8 @@ export class RespServer {
   }
 
   /** Takes a TCP connection from which nothing has been read. */
-  accept(accepted: Socket): void {
-    if (this.#sockets.size >= this.config.maxConnections + REFUSED_SOCKETS) return void accepted.destroy();
-    const socket = this.#tls ? accepted : withSharedReadBuffer(accepted).on('error', ignore);
+  accept(socket: Socket): void {
+    if (this.#sockets.size >= this.config.maxConnections + REFUSED_SOCKETS) return void socket.destroy();
     this.#sockets.add(socket.once('close', () => this.#sockets.delete(socket)));
     socket.allowHalfOpen = true;
     if (this.#tls) this.#tls.emit('connection', socket);

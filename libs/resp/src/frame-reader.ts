@@ -1,6 +1,6 @@
 import { FrameScanner } from './frame-scanner.ts';
 import { Frame, LONG_FRAME_BYTES, MAX_FRAME_BYTES, TEXT_WINDOW_BYTES } from './frame.ts';
-import { enlarge, giveBack } from './spare-buffers.ts';
+import { enlarge, giveBack } from './buffer-pool.ts';
 
 const SIMPLE_ERROR = '-'.charCodeAt(0);
 const BULK_ERROR = '!'.charCodeAt(0);

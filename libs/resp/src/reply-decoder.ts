@@ -1,6 +1,6 @@
 import { ReplyError } from 'ioredis';
 import { ProtocolError } from './frame-scanner.ts';
-import { borrow, giveBack } from './spare-buffers.ts';
+import { borrow, giveBack } from './buffer-pool.ts';
 import { textOf, TextReader } from './text-reader.ts';
 
 export interface ReplySink {

@@ -4,7 +4,7 @@ import { type Command, commandNamed } from './command.ts';
 import { ProtocolError } from './frame-scanner.ts';
 import { LONG_FRAME_BYTES, TEXT_WINDOW_BYTES } from './frame.ts';
 import { splitInlineRequest } from './inline-request.ts';
-import { borrow, giveBack, isReusable } from './spare-buffers.ts';
+import { borrow, giveBack, isReusable } from './buffer-pool.ts';
 
 const CR = 13;
 const LF = 10;

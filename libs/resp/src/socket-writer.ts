@@ -1,57 +1,54 @@
-import { writeSync } from 'node:fs';
 import type { Socket } from 'node:net';
-import { TLSSocket } from 'node:tls';
+import { borrow, giveBack } from './buffer-pool.ts';
 
-/** The pieces of one write are gathered here. It is empty between two calls of `send`, so all sockets share it. */
-const OUTBOX = Buffer.allocUnsafeSlow(4 << 20);
-/** Bytes of this length get a system call of their own, which costs less than copying them. */
-const LONG_BYTES = 128 << 10;
+/** Node writes a string of up to this length without allocating memory for it. */
+const SHORT_TEXT_BYTES = 16 << 10;
+/** A Buffer of this length gets a system call of its own, which costs less than copying it. */
+const LONG_BUFFER_BYTES = 128 << 10;
+const MAX_WRITE_BYTES = 4 << 20;
 
-/** Node documents neither of these. Where they are missing, as on Windows, every write goes through the stream. */
-type SocketWithHandle = Socket & { _handle?: { fd?: number } | null };
+/** Copies the pieces into one write, so the caller may change them afterwards. Text is taken as latin1. */
+export function writeCopy(socket: Socket, pieces: (string | Buffer)[], length: number): void {
+  if (!socket.writable) return;
+  const first = pieces[0];
+  if (pieces.length === 1 && typeof first === 'string' && length <= SHORT_TEXT_BYTES) {
+    return void socket.write(first, 'latin1');
+  }
+  // A write that has to wait keeps its buffer, so it gets one of the exact size and not a pooled one.
+  if (socket.writableLength > 0) return void socket.write(copyInto(Buffer.allocUnsafe(length), pieces));
+  const buffer = borrow(length);
+  socket.write(copyInto(buffer, pieces));
+  if (socket.writableLength === 0) giveBack(buffer);
+}
 
-/**
- * Writes to a socket, and keeps no view of the bytes that it is given. While nothing waits in the socket's stream, it
- * writes straight to the file descriptor, which saves the stream's request object and callbacks on every write.
- */
+function copyInto(buffer: Buffer, pieces: (string | Buffer)[]): Buffer {
+  let filled = 0;
+  for (const piece of pieces) {
+    filled += typeof piece === 'string' ? buffer.write(piece, filled, 'latin1') : piece.copy(buffer, filled);
+  }
+  return buffer.subarray(0, filled);
+}
+
+/** Gathers pieces into few writes. A Buffer that it is given must not change until the peer has read it. */
 export class SocketWriter {
-  #descriptor: number | undefined;
-  #filled = 0;
+  #pieces: (string | Buffer)[] = [];
+  #length = 0;
 
-  constructor(private readonly socket: SocketWithHandle) {}
+  constructor(private readonly socket: Socket) {}
 
-  /** Adds to what `send` writes, which must follow before any other writer is used. Text is taken as latin1. */
+  /** Adds to what `send` writes. Text is taken as latin1. */
   add(piece: string | Buffer): void {
-    if (typeof piece !== 'string' && piece.length >= LONG_BYTES) {
-      this.send();
-      return this.#write(piece, piece.length);
-    }
-    if (this.#filled + piece.length > OUTBOX.length) this.send();
-    if (typeof piece !== 'string') this.#filled += piece.copy(OUTBOX, this.#filled);
-    else if (piece.length <= OUTBOX.length) this.#filled += OUTBOX.write(piece, this.#filled, 'latin1');
-    else if (this.socket.writable) this.socket.write(piece, 'latin1');
+    const isLong = typeof piece !== 'string' && piece.length >= LONG_BUFFER_BYTES;
+    if (isLong || this.#length + piece.length > MAX_WRITE_BYTES) this.send();
+    if (!isLong) {
+      this.#pieces.push(piece);
+      this.#length += piece.length;
+    } else if (this.socket.writable) this.socket.write(piece);
   }
 
   send(): void {
-    const length = this.#filled;
-    this.#filled = 0;
-    if (length > 0) this.#write(OUTBOX, length);
-  }
-
-  #write(bytes: Buffer, length: number): void {
-    const { socket } = this;
-    if (!socket.writable) return;
-    const written = socket.writableLength > 0 || socket.connecting ? 0 : this.#writeDirectly(bytes, length);
-    if (written < length) socket.write(Buffer.from(bytes.subarray(written, length)));
-  }
-
-  #writeDirectly(bytes: Buffer, length: number): number {
-    const descriptor = (this.#descriptor ??= this.socket instanceof TLSSocket ? -1 : (this.socket._handle?.fd ?? -1));
-    try {
-      return descriptor < 0 ? 0 : writeSync(descriptor, bytes, 0, length);
-    } catch {
-      // The stream waits if the socket is full, and reports any other error.
-      return 0;
-    }
+    if (this.#length > 0) writeCopy(this.socket, this.#pieces, this.#length);
+    this.#pieces = [];
+    this.#length = 0;
   }
 }

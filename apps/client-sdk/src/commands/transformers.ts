@@ -5,7 +5,11 @@ import type { Call } from '@slotwise/router';
 type ArgumentTransformer = (args: unknown[]) => unknown[];
 type ReplyTransformer = (reply: unknown, context: object) => unknown;
 
-/** ioredis has methods that fill these tables, and none that reads them. They go by a command's name as it is spelled. */
+/**
+ * The tables that `setArgumentTransformer` and `setReplyTransformer` fill, by a command's name as it is spelled. They
+ * are private, so package.json pins ioredis to one version. The only public way to run a transformer is to make an
+ * ioredis `Command` for every call, which costs a quarter of the SDK's pipelined rate.
+ */
 const { argument: argumentTransformers, reply: replyTransformers } = (
   IoredisCommand as unknown as {
     _transformer: {
@@ -17,26 +21,10 @@ const { argument: argumentTransformers, reply: replyTransformers } = (
 
 export const argumentTransformerOf = ({ spelling }: Command) => argumentTransformers[spelling];
 
-/** ioredis's own transformer for HGETALL looks each field up twice. If its text ever changes, it is simply used. */
-const OWN_HGETALL = [replyTransformers.hgetall].find((each) => String(each).includes('ioredis/issues/1267'));
-
-function toObject(reply: unknown): unknown {
-  if (!Array.isArray(reply)) return reply;
-  const fields: Record<string, unknown> = {};
-  for (let i = 0; i < reply.length; i += 2) {
-    const field = String(reply[i]);
-    const value: unknown = reply[i + 1];
-    if (field !== '__proto__') fields[field] = value;
-    else Object.defineProperty(fields, field, { value, configurable: true, enumerable: true, writable: true });
-  }
-  return fields;
-}
-
 /** What ioredis would do to the command's reply, with the transformers that the application has given it. */
 export function shapeOf({ spelling }: Command): Call['shape'] {
   const transform = replyTransformers[spelling];
   if (transform === undefined) return undefined;
-  if (transform === OWN_HGETALL) return toObject;
   return (reply) => {
     try {
       return transform(reply, { commandName: spelling, protocol: 2, replyMapping: 'legacy' });

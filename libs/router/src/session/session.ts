@@ -69,10 +69,10 @@ export class Session implements Flushable {
     });
   }
 
-  /** Takes the first `length` bytes of the chunk, and keeps no view of it. */
-  receive(chunk: Buffer, length: number): void {
+  /** Takes bytes from the client. The caller may reuse the chunk afterwards. */
+  receive(chunk: Buffer): void {
     if (!this.#takesRequests) return;
-    this.#reader.push(chunk, length);
+    this.#reader.push(chunk, chunk.length);
     this.#advance();
     this.#reader.keep();
   }
