@@ -56,7 +56,7 @@ describe('with a busy cluster', () => {
   async function visit(tab, path, text) {
     const go = (path) => tab.page.evaluate((path) => history.pushState(null, '', path), path);
     await go('/no/such/screen');
-    await tab.sees('Nothing lives at this address');
+    await tab.sees('There is no page at this address');
     await go(path);
     await tab.sees(text);
     await tab.settled();

@@ -122,7 +122,7 @@ test('Ctrl-C leaves a migration running, and watching it outlasts a restart of t
   await expect.poll(() => applying.printed.err).toContain('queued');
   applying.child.kill('SIGINT');
   expect(await applying).toMatchObject({ code: 130, err: expect.stringContaining('The migration goes on') });
-  expect(await apply(text)).toMatchObject({ code: 1, err: expect.stringContaining('mid-migration') });
+  expect(await apply(text)).toMatchObject({ code: 1, err: expect.stringContaining('is being migrated') });
 
   const watching = run(`migration watch ${name}`);
   await expect.poll(() => watching.printed.err).toContain('queued');

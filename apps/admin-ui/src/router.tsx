@@ -7,11 +7,11 @@ import { Groups } from './groups/groups.tsx';
 import { Audit } from './history/audit.tsx';
 import { History } from './history/history.tsx';
 import { HotKeys } from './hot-keys/hot-keys.tsx';
-import { LatestMigration } from './migration/latest.tsx';
+import { LatestMigration } from './migration/latest-migration.tsx';
 import { MigrationScreen } from './migration/migration.tsx';
 import { Overview } from './overview/overview.tsx';
 import { Preview } from './plan/preview.tsx';
-import { Propose } from './plan/propose.tsx';
+import { PlanForm } from './plan/plan-form.tsx';
 import { ClusterFrame } from './shell/cluster-frame.tsx';
 import { Shell } from './shell/shell.tsx';
 import { Crash, NotFound } from './shell/error-pages.tsx';
@@ -29,7 +29,7 @@ const top = { getParentRoute: () => root };
 const cluster = createRoute({ ...top, path: 'clusters/$name', component: ClusterFrame });
 const within = { getParentRoute: () => cluster };
 
-// Made apart from `addChildren`, within which the paths would lose their types.
+// These are made apart from `addChildren`, within which the paths would lose their types.
 const topScreens = [
   createRoute({ ...top, path: '/', component: Clusters }),
   createRoute({ ...top, path: 'new', validateSearch: searchOf<'from'>(), component: NewCluster }),
@@ -40,7 +40,7 @@ const topScreens = [
 const clusterScreens = [
   createRoute({ ...within, path: '/', component: Overview }),
   createRoute({ ...within, path: 'slots', validateSearch: searchOf<'view' | 'colour' | 'select'>(), component: Slots }),
-  createRoute({ ...within, path: 'plans', validateSearch: searchOf<'change' | 'node'>(), component: Propose }),
+  createRoute({ ...within, path: 'plans', validateSearch: searchOf<'change' | 'node'>(), component: PlanForm }),
   createRoute({ ...within, path: 'plans/$id', component: Preview }),
   createRoute({ ...within, path: 'migrations', component: LatestMigration }),
   createRoute({ ...within, path: 'migrations/$id', component: MigrationScreen }),

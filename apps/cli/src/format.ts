@@ -1,5 +1,5 @@
 import { whole } from '@slotwise/protocol';
-import { safe } from './terminal.ts';
+import { escapeControls } from './terminal.ts';
 
 export { counted, whole } from '@slotwise/protocol';
 
@@ -34,7 +34,7 @@ export function table<Row>(
 ): string[] {
   if (rows.length === 0) return [none];
   const filled = Object.entries(columns).flatMap(([heading, read]) => {
-    const cells = rows.map(read).map((cell) => (typeof cell === 'number' ? whole(cell) : safe(cell ?? '')));
+    const cells = rows.map(read).map((cell) => (typeof cell === 'number' ? whole(cell) : escapeControls(cell ?? '')));
     if (cells.every((cell) => cell === '')) return [];
     const isFigure =
       cells.every((cell) => /^(\d[\d,]*(\.\d+)?( ?[a-z%]+)?)?$/i.test(cell)) && !/^(ID|NODE|NAME|KEY)$/.test(heading);

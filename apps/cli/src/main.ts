@@ -3,19 +3,22 @@
 import { messageOf } from '@slotwise/protocol';
 import { Command, CommanderError, Option } from 'commander';
 import { version } from '../../../package.json' with { type: 'json' };
-import { inCommandLineTerms } from './advice.ts';
+import { inCommandLineTerms } from './error-text.ts';
 import { addAccessCommands } from './commands/access.ts';
 import { addClusterCommands } from './commands/clusters.ts';
 import { addCompareCommand } from './commands/compare.ts';
-import { addDemoCommand, addServeCommand, addServiceCommands } from './commands/coordinator.ts';
+import { addDemoCommand, addServeCommand } from './commands/serve.ts';
+import { addCoordinatorCommands } from './commands/coordinator.ts';
 import { addDiagnosisCommands } from './commands/diagnosis.ts';
-import { addBackupCommands, addClusterFileCommands } from './commands/files.ts';
+import { addBackupCommands } from './commands/backup.ts';
+import { addClusterFileCommands } from './commands/apply-export.ts';
 import { addImportCommands } from './commands/import.ts';
 import { addMapCommands } from './commands/maps.ts';
 import { addMigrationCommands } from './commands/migrations.ts';
 import { addNodeCommands } from './commands/nodes.ts';
 import { addPlanCommands } from './commands/plans.ts';
-import { addExecCommand, addProxyCommand } from './commands/proxy.ts';
+import { addExecCommand } from './commands/exec.ts';
+import { addProxyCommand } from './commands/proxy.ts';
 import { addRangeCommands } from './commands/ranges.ts';
 import { addTrialCommands } from './commands/trial.ts';
 import type { GlobalOptions } from './endpoint.ts';
@@ -35,7 +38,7 @@ const GROUPS: Record<string, ((program: Command) => void)[]> = {
     addMigrationCommands,
   ],
   'Look:': [addDiagnosisCommands, addMapCommands, addCompareCommand],
-  'Administer:': [addAccessCommands, addBackupCommands, addServiceCommands],
+  'Administer:': [addAccessCommands, addBackupCommands, addCoordinatorCommands],
 };
 
 const CLOSING_HELP = `

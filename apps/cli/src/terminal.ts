@@ -10,29 +10,30 @@ const escaped = (character: string) =>
     .map((unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`)
     .join('');
 
-/** One line that a terminal shows as it is, whatever a key or name in it holds. */
-export const safe = (text: string): string => text.replace(UNSAFE, escaped);
+/** Escapes control characters, so that a key or a name cannot drive the terminal. */
+export const escapeControls = (text: string): string => text.replace(UNSAFE, escaped);
 
-/** JSON with the same meaning, and as safe to show. */
+/** Writes JSON with its control characters escaped. */
 export const safeJson = (value: unknown, indent?: number): string =>
   JSON.stringify(value, null, indent).replace(UNSAFE, (character) => (character === '\n' ? '\n' : escaped(character)));
 
 /** Lines of output. Absent ones are left out. */
 export type Lines = readonly (string | false | undefined)[];
 
-const joined = (lines: Lines) => lines.map((line) => (typeof line === 'string' ? `${safe(line)}\n` : '')).join('');
+const joined = (lines: Lines) =>
+  lines.map((line) => (typeof line === 'string' ? `${escapeControls(line)}\n` : '')).join('');
 
 /** Results go to standard output, and all else to standard error. */
 export class Terminal {
   constructor(readonly json: boolean) {}
 
-  /** The command's result: `value` with --json, otherwise its lines. */
+  /** Prints the command's result: `value` with --json, otherwise its lines. */
   show<T>(value: T, lines: (value: T) => Lines): void {
     process.stdout.write(this.json ? `${safeJson(value, 2)}\n` : joined(lines(value)));
   }
 
-  /** What leads up to the result, such as a preview. With --json it stays out of the way. */
-  tell(lines: Lines): void {
+  /** Prints what comes before the result, such as a preview. With --json it goes to standard error. */
+  showPreview(lines: Lines): void {
     (this.json ? process.stderr : process.stdout).write(joined(lines));
   }
 
@@ -40,9 +41,9 @@ export class Terminal {
     process.stderr.write(joined(lines));
   }
 
-  /** Gives undefined if nobody answers. */
-  async agrees(question: string): Promise<boolean | undefined> {
-    process.stderr.write(`${safe(question)} [y/N] `);
+  /** Asks a question, and returns undefined if nobody answers. */
+  async askYesNo(question: string): Promise<boolean | undefined> {
+    process.stderr.write(`${escapeControls(question)} [y/N] `);
     const answer = await readLine();
     if (!process.stdin.isTTY || answer === undefined) process.stderr.write('\n');
     return answer === undefined ? undefined : /^\s*y(es)?\s*$/i.test(answer);
@@ -51,7 +52,7 @@ export class Terminal {
   /** Throws unless the answer is yes. */
   async confirm(question: string, { yes }: { yes?: boolean }): Promise<void> {
     if (yes) return;
-    const answer = await this.agrees(question);
+    const answer = await this.askYesNo(question);
     if (answer) return;
     throw new SlotwiseError(
       'confirmation-needed',

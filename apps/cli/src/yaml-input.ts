@@ -22,11 +22,11 @@ const words = (text: string) => text.split(' ');
 const TEXT_FIELDS = words('name id url urls zone advertise passwordFrom slots node splits sampleKeys trustedUsers');
 const NUMBER_FIELDS = words('weight minLiveNodes virtualNodes boundedLoad maxId width');
 const OTHER_FIELDS = words(
-  'nodes purpose strategy keyMapping sentinel type preset ranges from to balanceBy groups trial',
+  'nodes purpose strategy keyMapping sentinel type preset ranges from to balanceBy groups trial replicas acknowledge',
 );
 
-const squashed = (field: string) => field.toLowerCase().replace(/[\s_-]/g, '');
-const FIELDS = new Map([...TEXT_FIELDS, ...NUMBER_FIELDS, ...OTHER_FIELDS].map((field) => [squashed(field), field]));
+const normalized = (field: string) => field.toLowerCase().replace(/[\s_-]/g, '');
+const FIELDS = new Map([...TEXT_FIELDS, ...NUMBER_FIELDS, ...OTHER_FIELDS].map((field) => [normalized(field), field]));
 
 /** To YAML, an unquoted [::1]:6379 is a list with something after it. */
 const BARE_IPV6 = /^([ \t]*(?:-[ \t]+)?(?:\w+:[ \t]+)?)(\[[\da-f:.]*:[\da-f:.]*\]:\d+)(?=[ \t]*(?:#.*)?\r?$)/gim;
@@ -34,7 +34,7 @@ const BARE_IPV6 = /^([ \t]*(?:-[ \t]+)?(?:\w+:[ \t]+)?)(\[[\da-f:.]*:[\da-f:.]*\
 const LINE_START = /^[ \u00a0]*(?:-[ \u00a0]+)?(?:\w+\u00a0*:[ \u00a0]+)?/gm;
 const DECIMAL = /^\d+(\.\d+)?$/;
 const ISSUES_SHOWN = 10;
-const PLAINER: Partial<Record<ErrorCode, string>> = {
+const CLEARER_ERRORS: Partial<Record<ErrorCode, string>> = {
   MULTIPLE_DOCS: 'A file holds one document',
   MULTILINE_IMPLICIT_KEY: 'Expected "field: value", with a plain space after the colon',
 };
@@ -42,12 +42,12 @@ const PLAINER: Partial<Record<ErrorCode, string>> = {
 const isEmpty = (node: unknown) =>
   node === null || (isScalar(node) && (node.value === null || (node.type === 'PLAIN' && node.value === '')));
 
-/** YAML or JSON as people type it, which remembers the line of each field. No error of its quotes a value. */
+/** Reads YAML or JSON leniently, and reports errors by line. They never quote a value, which may be a password. */
 export class YamlInput {
   readonly #lines = new LineCounter();
   readonly #document: Document;
 
-  /** With `values` as `text`, it is another program's file: every value is a text, and fields keep their spelling. */
+  /** `values: 'text'` is for another program's file: every value is read as text, and fields keep their spelling. */
   constructor(
     text: string,
     private readonly source: string,
@@ -68,7 +68,7 @@ export class YamlInput {
     const { errors } = this.#document;
     const error = errors.findLast(({ pos }) => pos[0] === errors[0]!.pos[0]);
     if (error) {
-      const reason = PLAINER[error.code] ?? error.message.replace(/(:| sequence) .*/s, '');
+      const reason = CLEARER_ERRORS[error.code] ?? error.message.replace(/(:| sequence) .*/s, '');
       throw badInput(`${this.#at(error.pos[0])}: ${reason}.`);
     }
     if (isEmpty(this.#document.contents)) throw badInput(`${source} is empty.`);
@@ -93,7 +93,7 @@ export class YamlInput {
         if (this.values === 'text') return;
         const seen = new Set<string>();
         for (const { key, value } of map.items) {
-          const field = isScalar(key) && typeof key.value === 'string' && FIELDS.get(squashed(key.value));
+          const field = isScalar(key) && typeof key.value === 'string' && FIELDS.get(normalized(key.value));
           if (!field) continue;
           if (seen.has(field)) throw badInput(`${this.#at(key.range![0])}: ${field} is given twice.`);
           seen.add((key.value = field));
@@ -103,7 +103,7 @@ export class YamlInput {
     });
   }
 
-  /** The place of the field, or of the nearest one around it that is written. */
+  /** Returns the file and line of a field, or of its nearest parent that is in the text. */
   placeOf(path: readonly PropertyKey[]): string {
     const parent: unknown = this.#document.getIn(path.slice(0, -1), true);
     const node = isMap(parent)

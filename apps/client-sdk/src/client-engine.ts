@@ -60,7 +60,7 @@ export class ClientEngine extends Engine {
   }
 
   #onMap(next: Topology, previous: Topology): void {
-    this.nearCache?.follow();
+    this.nearCache?.applyMap();
     const { version } = next.map;
     if (this.emitter.listenerCount('map') > 0) this.#emit('map', structuredClone(next.map));
     for (let slot = this.emitter.listenerCount('moved') > 0 ? 0 : SLOT_COUNT; slot < SLOT_COUNT; slot++) {

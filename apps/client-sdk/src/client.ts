@@ -5,7 +5,7 @@ import {
   Call,
   closedError,
   CoordinatorClient,
-  fullKey,
+  prefixedKey,
   type MapAndCredentials,
   type ReplyForm,
 } from '@slotwise/router';
@@ -45,7 +45,7 @@ const Base = withCommands<Inherited, [RedisOptions]>(Redis);
  * class never opens a socket here: every command goes to the router instead.
  */
 export class ClusterClient extends Base {
-  /** A closed engine stays closed, so `connect` replaces it. */
+  /** An engine cannot be reopened, so `connect` replaces a closed one. */
   #engine: ClientEngine;
   readonly #target: CommandTarget;
   readonly #scripts: string[] = [];
@@ -80,7 +80,7 @@ export class ClusterClient extends Base {
       this.#engine = this.#open(former.settings, new CoordinatorClient(former.settings), former.feed.current);
       this.#target.dispatcher = this.#engine.dispatcher;
       for (const source of this.#scripts) this.#engine.dispatcher.scripts.define(source);
-      this.#engine.subscriptions.takeOver(former.subscriptions);
+      this.#engine.subscriptions.restoreFrom(former.subscriptions);
     }
     const engine = this.#engine;
     this.status = 'ready';
@@ -104,13 +104,15 @@ export class ClusterClient extends Base {
     if (reconnect) this.connect().catch(() => {});
   }
 
-  /** Another client of the same cluster, usable at once. It also takes the options that libraries pass to ioredis. */
+  /**
+   * Makes another client of the same cluster, usable at once. It also takes the options that libraries pass to ioredis.
+   */
   duplicate(override: Partial<Omit<ConnectOptions, 'coordinator' | 'cluster'>> | RedisOptions = {}): Client {
     const settings = settingsOf({ ...this.#engine.settings, ...fromIoredisOptions(override ?? {}, this.options) });
     return new ClusterClient(settings, new CoordinatorClient(settings), this.#engine.feed.current) as Client;
   }
 
-  /** As in ioredis, although a subscriber here can run any command. */
+  /** Reports the mode as ioredis does, although a subscriber here can run any command. */
   get mode(): 'normal' | 'subscriber' {
     return this.#engine.subscriptions.isEmpty ? 'normal' : 'subscriber';
   }
@@ -135,12 +137,12 @@ export class ClusterClient extends Base {
 
   /** Runs one of ioredis's `Command` objects, which has prefixed its own keys and converts its own reply. */
   sendCommand(command: IoredisCommand): unknown {
-    // In upper case, the name asks for no conversion here.
+    // Transformers apply only to lower-case names, so upper case keeps them from running twice.
     const named = commandNamed(command.name.toUpperCase());
     const args: Argument[] = argumentsOf(named, [...command.args]);
     const resolve = (reply: unknown) => process.nextTick(() => command.resolve(reply));
     const call = new Call(named, args, 'bytes', resolve, (error) => command.reject(error));
-    call.extras = { hasStoredKeys: true };
+    call.extras = { hasPrefixedKeys: true };
     this.#target.dispatcher.submit(call);
     return command.promise;
   }
@@ -149,7 +151,7 @@ export class ClusterClient extends Base {
     return new Pipeline(this.#target, false, commands) as unknown as ChainableCommander;
   }
 
-  /** A transaction, whose keys must share a slot. */
+  /** Starts a transaction, whose keys must share a slot. */
   multi(commands?: unknown[][] | { pipeline: true }, options?: { pipeline: true }): ChainableCommander {
     const isList = Array.isArray(commands);
     const isUnchained = ((isList ? options : (commands ?? options))?.pipeline as boolean | undefined) === false;
@@ -174,7 +176,7 @@ export class ClusterClient extends Base {
     this.#addMethods(methodsFor(name, commandNamed(name)));
   }
 
-  /** Gives such methods, for a library to attach where it likes. */
+  /** Returns the text and Buffer methods for a command without adding them to the client. */
   createBuiltinCommand(name: string): { string: unknown; buffer: unknown } {
     const methods = methodsFor(name, commandNamed(name));
     return { string: methods[name], buffer: methods[`${name}Buffer`] };
@@ -185,7 +187,7 @@ export class ClusterClient extends Base {
     Object.assign(this, methods);
   }
 
-  /** Each key of the cluster, at least once even while slots move. */
+  /** Yields each key of the cluster, at least once even while slots move. */
   async *scanIterator(options: ScanIteratorOptions = {}): AsyncGenerator<string, void> {
     const { MATCH, COUNT, TYPE, match = MATCH, count = COUNT, type = TYPE } = options;
     for await (const keys of keyBatches(this.#target.dispatcher, { match, count, type }, 'text'))
@@ -205,14 +207,14 @@ export class ClusterClient extends Base {
     return keyStream(keyBatches(this.#target.dispatcher, options, 'bytes'));
   }
 
-  /** The values from one id or key to another, in order, read only from the nodes that own them. */
+  /** Yields the values from one id or key to another, in order, read only from the nodes that own them. */
   range<Id extends number | string, Value = string>(
     options: RangeOptions<Id, Value>,
   ): AsyncGenerator<RangeEntry<Value>, void> {
     return range(this.#target.dispatcher, options);
   }
 
-  /** The key's value. If it has none, the loader's, which is stored unless a newer one has arrived meanwhile. */
+  /** Returns the key's value, or else runs the loader and stores its result, unless a newer value has arrived. */
   fetch(key: RedisKey, loader: Loader, options?: FetchOptions): Promise<string | null> {
     return this.#engine.readThrough.fetch(key, loader, options);
   }
@@ -221,11 +223,11 @@ export class ClusterClient extends Base {
     return new SplitCounter(this.#target, key, options);
   }
 
-  /** Where this client's map puts a key. */
+  /** Returns a key's slot and node under this client's map. */
   locate(key: RedisKey): { slot: number; node: string; version: number } {
     const { dispatcher } = this.#target;
     const { topology } = dispatcher.router;
-    const slot = dispatcher.slotOf(fullKey(dispatcher.prefix, Buffer.isBuffer(key) ? key : String(key)));
+    const slot = dispatcher.slotOf(prefixedKey(dispatcher.prefix, Buffer.isBuffer(key) ? key : String(key)));
     return { slot, node: topology.ownerOf(slot).id, version: topology.map.version };
   }
 

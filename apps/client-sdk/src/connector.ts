@@ -3,7 +3,7 @@ import {
   CoordinatorClient,
   Engine,
   findFirstMap,
-  isOutage,
+  isCoordinatorFailure,
   type MapAndCredentials,
   parseOptions,
   type RouterOptions,
@@ -23,7 +23,7 @@ type Stream = Awaited<ReturnType<AbstractConnector['connect']>>;
 /** One router for all of a connector's clients. It closes with the last of them, so that the process can end. */
 class SharedRouter {
   #host: SessionHost | undefined;
-  /** Kept while no client is connected, so that the next one does not need the coordinator. */
+  /** The last map is kept while no client is connected, so that the next one does not need the coordinator. */
   #latest: MapAndCredentials | undefined;
   #finding: Promise<MapAndCredentials> | undefined;
 
@@ -39,7 +39,7 @@ class SharedRouter {
     try {
       return await findFirstMap(this.settings, coordinator);
     } catch (error) {
-      if (this.#latest && isOutage(error)) return this.#latest;
+      if (this.#latest && isCoordinatorFailure(error)) return this.#latest;
       throw error;
     } finally {
       coordinator.close();
@@ -95,7 +95,7 @@ export function connector(options: ConnectorOptions): NonNullable<RedisOptions['
         await router.findMap();
       } catch (error) {
         // A rejection ends the client. A closed stream makes it try again by its retryStrategy.
-        if (!isOutage(error)) throw error;
+        if (!isCoordinatorFailure(error)) throw error;
         this.firstError = error;
       }
       if (!this.connecting) throw new Error('Connection is closed.');

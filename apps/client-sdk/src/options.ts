@@ -14,7 +14,7 @@ export interface NearCacheOptions {
 
 export interface ScriptDefinition {
   lua: string;
-  /** Without it, each call gives the number first. */
+  /** How many arguments are keys. Without it, each call gives that number first. */
   numberOfKeys?: number;
   readOnly?: boolean;
 }

@@ -10,7 +10,7 @@ export class SocketStandIn extends Duplex {
   setTimeout = () => this;
 }
 
-/** Leads from ioredis to a session in this process. */
+/** The stream that ioredis takes for its socket. Its other end is a session in this process. */
 export class SessionStream extends SocketStandIn {
   readonly #session: Session;
 

@@ -1,21 +1,21 @@
 import { type Logger, parseOptions, type RouterOptions, type Settings, settingsSchema } from '@slotwise/router';
 
-/** Plain data, since it is sent to worker processes. */
+/** The proxy's settings. They are plain data, since they are sent to worker processes. */
 export interface ProxyConfig {
   router: Omit<RouterOptions, 'logger'>;
   version: string;
   host: string;
   port: number;
-  /** In PEM. */
+  /** The certificate and its key, as PEM text. */
   tls?: { cert: string; key: string };
-  /** Accepted from clients besides the tokens. */
+  /** A password that clients may use besides the tokens. */
   password?: string;
   /** A connection that has given no password in this time is closed. */
   passwordTimeoutMs: number;
   workers: number;
-  /** For each worker, as is `maxHeldBytes`. */
+  /** This limit and `maxBufferedBytes` apply to each worker. */
   maxConnections: number;
-  maxHeldBytes: number;
+  maxBufferedBytes: number;
   metricsPort?: number;
   logLevel: string;
 }

@@ -1,16 +1,16 @@
 import { once } from 'node:events';
 import { createServer, type Server } from 'node:http';
 import { Counter, Gauge, Registry } from 'prom-client';
-import type { Figures } from './resp-server.ts';
+import type { WorkerMetrics } from './resp-server.ts';
 
-const METRICS: Record<keyof Figures, [name: string, help: string]> = {
+const METRICS: Record<keyof WorkerMetrics, [name: string, help: string]> = {
   calls: ['commands_total', 'Commands that were routed'],
   errors: ['errors_total', "Routed commands that failed, a node's error replies included"],
   redirects: ['redirects_total', 'Commands that a node refused and that were routed again'],
   connections: ['connections', 'Open client connections'],
   refusedConnections: ['refused_connections_total', 'Connections refused by --max-connections'],
   evictions: ['evicted_connections_total', 'Connections closed by --max-buffer-mb'],
-  heldBytes: ['buffered_bytes', 'Requests and replies held for clients'],
+  bufferedBytes: ['buffered_bytes', 'Requests and replies held for clients'],
   mapVersion: ['map_version', 'The version of the map in use'],
   feedIsLive: ['coordinator_up', "1 if the coordinator's map feed is connected"],
   nodesDown: ['nodes_down', 'Nodes that cannot be reached'],
@@ -18,28 +18,28 @@ const METRICS: Record<keyof Figures, [name: string, help: string]> = {
 };
 
 export interface Monitored {
-  /** Why it should get no new connections, if there is a reason. */
-  obstacle(): string | undefined;
-  /** Each worker's, or undefined for one that is starting again. */
-  figures(): Promise<(Figures | undefined)[]>;
+  /** Returns why the proxy should get no new connections, or undefined if it is ready. */
+  whyNotReady(): string | undefined;
+  /** Returns each worker's metrics, or undefined for a worker that is restarting. */
+  metrics(): Promise<(WorkerMetrics | undefined)[]>;
 }
 
-function render(workers: (Figures | undefined)[]): Promise<string> {
+function render(workers: (WorkerMetrics | undefined)[]): Promise<string> {
   const registry = new Registry();
   for (const [field, [name, help]] of Object.entries(METRICS)) {
     const options = { name: `slotwise_proxy_${name}`, help, labelNames: ['worker'], registers: [registry] };
     const metric = name.endsWith('_total') ? new Counter(options) : new Gauge(options);
-    for (const [worker, figures] of workers.entries())
-      if (figures) metric.inc({ worker }, figures[field as keyof Figures]);
+    for (const [worker, metrics] of workers.entries())
+      if (metrics) metric.inc({ worker }, metrics[field as keyof WorkerMetrics]);
   }
   return registry.metrics();
 }
 
 async function answer(path: string, proxy: Monitored): Promise<[status: number, text: string]> {
-  if (path === '/metrics') return [200, await render(await proxy.figures())];
+  if (path === '/metrics') return [200, await render(await proxy.metrics())];
   if (path !== '/healthz' && path !== '/readyz') return [404, 'The paths are /healthz, /readyz and /metrics.\n'];
-  const obstacle = path === '/readyz' ? proxy.obstacle() : undefined;
-  return obstacle ? [503, `${obstacle}\n`] : [200, 'ok\n'];
+  const whyNotReady = path === '/readyz' ? proxy.whyNotReady() : undefined;
+  return whyNotReady ? [503, `${whyNotReady}\n`] : [200, 'ok\n'];
 }
 
 /** Serves health checks and Prometheus metrics. They need no password, and so hold no name or key. */

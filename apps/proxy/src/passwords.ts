@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { SlotwiseError } from '@slotwise/protocol/wire';
 import { backoff, CoordinatorClient, ignore, reasonOf, type Settings } from '@slotwise/router';
 
-/** Only what looks like a generated token is shown to the coordinator, which locks out an address that guesses. */
+/** Only a password of this form is checked with the coordinator, which locks out an address after wrong guesses. */
 const TOKEN = /^sw_[\w-]{43}$/;
 const REFUSALS = ['unauthorized', 'forbidden', 'not-found'];
 
@@ -13,8 +13,8 @@ const hashOf = (password: string) => createHash('sha256').update(password).diges
 const isRefusal = (error: unknown) => error instanceof SlotwiseError && REFUSALS.includes(error.code);
 
 /**
- * Decides which passwords open a connection. A token is shown to the coordinator once, and then holds an event stream
- * open, which the coordinator ends if the token is revoked. So a token that is known goes on working in an outage.
+ * Decides which passwords open a connection. A token is checked with the coordinator once, so it keeps working in an
+ * outage. An event stream is then kept open with that token, and the coordinator ends it if the token is revoked.
  */
 export class Passwords {
   /** The hash of each accepted password, and the hash of the token whose revocation ends it. */
@@ -38,7 +38,7 @@ export class Passwords {
     return !this.#accepted.has(this.#own);
   }
 
-  /** Gives the name by which `onRevoked` will speak of an accepted password. */
+  /** Returns the id that `onRevoked` will get for this password, or undefined if the password is wrong. */
   readonly authenticate = async (password: string): Promise<string | undefined> => {
     const hash = hashOf(password);
     if (!this.#accepted.has(hash) && TOKEN.test(password)) {

@@ -34,13 +34,14 @@ export async function runProxy(config: ProxyConfig, stopped: Promise<string>): P
     config.metricsPort === undefined
       ? undefined
       : await serveMonitoring(config.host, config.metricsPort, {
-          obstacle: () => (isDraining ? 'draining' : passwords.isOwnTokenRevoked ? 'its token is revoked' : undefined),
-          figures: () => Promise.all(servers.map((server) => Promise.resolve(server.figures()))),
+          whyNotReady: () =>
+            isDraining ? 'draining' : passwords.isOwnTokenRevoked ? 'its token is revoked' : undefined,
+          metrics: () => Promise.all(servers.map((server) => Promise.resolve(server.metrics()))),
         });
 
   const url = `${config.tls ? 'rediss' : 'redis'}://${isIPv6(config.host) ? `[${config.host}]` : config.host}:${port}`;
   const metricsPort = (monitoring?.address() as AddressInfo | undefined)?.port;
-  // Whatever the log level, since scripts wait for this line.
+  // This is logged at any log level, since scripts wait for this line.
   log
     .child({}, { level: 'info' })
     .info({ url, metricsPort }, `The proxy for ${settings.cluster} is listening at ${url}.`);

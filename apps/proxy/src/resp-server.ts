@@ -16,24 +16,24 @@ import type { ProxyConfig } from './config.ts';
 import { endSocket, serveSocket } from './serve-socket.ts';
 
 const TLS_HANDSHAKE_MS = 10_000;
-/** Sockets past the limit on connections that may be open while they are told so. */
+/** How many sockets over the connection limit may be open while they are sent the error. More are just closed. */
 const REFUSED_SOCKETS = 1000;
 /** Every command ends within its timeout. This is the time, after that, for the last replies to be read. */
 const DRAIN_GRACE_MS = 5000;
 
-/** What the workers of one proxy must agree on, and so ask of the first process. */
+/** The state that all workers must share. It lives in the primary process, and workers reach it by RPC. */
 export interface SharedServices extends ScanCursors {
   authenticate(password: string): Promise<string | undefined>;
 }
 
-export type Figures = ReturnType<RespServer['figures']>;
+export type WorkerMetrics = ReturnType<RespServer['metrics']>;
 
 /** One process's connections, sessions and router. */
 export class RespServer {
   readonly backlog = 0;
   readonly #engine: Engine;
   readonly #host: SessionHost;
-  /** It does not listen, and only makes the handshakes. */
+  /** This server does not listen. It only runs the TLS handshake on the sockets that it is given. */
   readonly #tls: Server | undefined;
   readonly #sockets = new Set<Socket>();
   readonly #signInTimer: NodeJS.Timeout;
@@ -47,7 +47,7 @@ export class RespServer {
     current: MapAndCredentials,
     services: SharedServices,
   ) {
-    this.#signInTimer = setInterval(() => this.#closeStrangers(), config.passwordTimeoutMs / 10);
+    this.#signInTimer = setInterval(() => this.#closeUnauthenticated(), config.passwordTimeoutMs / 10);
     const describe = () => ({
       sdkVersion: config.version,
       kind: 'proxy' as const,
@@ -56,10 +56,14 @@ export class RespServer {
     this.#engine = new Engine(settings, new CoordinatorClient(settings), current, describe, 2);
     const authenticate = async (password: string) => {
       const credential = await services.authenticate(password);
-      // The news of a revocation may have overtaken this answer.
+      // The token may have been revoked while this answer was on its way.
       return credential !== undefined && this.#revoked.has(credential) ? undefined : credential;
     };
-    this.#host = new SessionHost(this.#engine, { authenticate, cursors: services, maxHeldBytes: config.maxHeldBytes });
+    this.#host = new SessionHost(this.#engine, {
+      authenticate,
+      cursors: services,
+      maxBufferedBytes: config.maxBufferedBytes,
+    });
     this.#tls =
       config.tls &&
       createTlsServer({ ...config.tls, handshakeTimeout: TLS_HANDSHAKE_MS })
@@ -91,7 +95,7 @@ export class RespServer {
     endSocket(socket);
   }
 
-  #closeStrangers(): void {
+  #closeUnauthenticated(): void {
     const { passwordTimeoutMs } = this.config;
     for (const session of this.#host.sessions) {
       const { credential, signedOutAt } = session.client;
@@ -105,15 +109,15 @@ export class RespServer {
     for (const session of this.#host.sessions) if (session.client.credential === credential) session.finish();
   }
 
-  figures() {
+  metrics() {
     const { feed, down, totals } = this.#engine;
-    const { sessions, heldBytes, evictions } = this.#host;
+    const { sessions, bufferedBytes, evictions } = this.#host;
     return {
       ...totals,
       connections: sessions.size,
       refusedConnections: this.#refused,
       evictions,
-      heldBytes,
+      bufferedBytes,
       mapVersion: feed.topology.map.version,
       feedIsLive: Number(feed.isLive),
       nodesDown: down.size,
@@ -126,8 +130,8 @@ export class RespServer {
     this.#isDraining = true;
     const closed = Promise.all([...this.#sockets].map((socket) => new Promise((done) => socket.once('close', done))));
     for (const session of this.#host.sessions) session.drain();
-    const patienceMs = this.#engine.settings.commandTimeout + DRAIN_GRACE_MS;
-    await Promise.race([closed, sleep(patienceMs, undefined, { ref: false })]);
+    const timeoutMs = this.#engine.settings.commandTimeout + DRAIN_GRACE_MS;
+    await Promise.race([closed, sleep(timeoutMs, undefined, { ref: false })]);
     for (const session of this.#host.sessions) session.abort('the proxy is shutting down');
     clearInterval(this.#signInTimer);
     this.#engine.close();

@@ -3,7 +3,7 @@ import { writeCopy } from '@slotwise/resp';
 import { ignore, type SessionHost, type Transport } from '@slotwise/router';
 import { freeChunk } from './free-chunk.ts';
 
-/** Closing a socket with unread bytes resets it, which can destroy replies on their way. So the client gets time to go. */
+/** How long a client gets to close its own end. Closing with unread bytes resets a socket, which can lose replies. */
 const LINGER_MS = 1000;
 /** How long a client that is being closed may go without reading. */
 const LAST_REPLIES_MS = 10_000;

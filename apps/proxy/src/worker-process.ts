@@ -5,7 +5,7 @@ import { fileURLToPath } from 'node:url';
 import { ignore, type Logger, type MapAndCredentials, reasonOf } from '@slotwise/router';
 import { type BirpcReturn, createBirpc } from 'birpc';
 import type { ProxyConfig } from './config.ts';
-import type { Figures, RespServer, SharedServices } from './resp-server.ts';
+import type { WorkerMetrics, RespServer, SharedServices } from './resp-server.ts';
 
 const RESTART_MS = 500;
 
@@ -14,10 +14,10 @@ export interface ServerControl extends Pick<RespServer, 'start' | 'accept' | 'dr
   /** How many connections it has been given and has not taken yet. Infinite while it can take none. */
   readonly backlog: number;
   revoke(credential: string): void;
-  figures(): Figures | Promise<Figures | undefined>;
+  metrics(): WorkerMetrics | Promise<WorkerMetrics | undefined>;
 }
 
-export interface WorkerCalls extends Pick<ServerControl, 'revoke' | 'figures' | 'drain'> {
+export interface WorkerCalls extends Pick<ServerControl, 'revoke' | 'metrics' | 'drain'> {
   start(config: ProxyConfig, current: MapAndCredentials): Promise<void>;
 }
 
@@ -74,7 +74,7 @@ export class WorkerProcess implements ServerControl {
   async #restart(cause: Error): Promise<void> {
     this.logger.warn(reasonOf(cause), 'starting a worker again');
     await sleep(RESTART_MS);
-    // Its end brings another attempt.
+    // If the start fails, kill the worker, whose exit leads to another attempt.
     if (this.#state === 'serving') await this.start().catch(() => this.#worker.kill('SIGKILL'));
   }
 
@@ -82,8 +82,8 @@ export class WorkerProcess implements ServerControl {
     this.#remote.revoke(credential).catch(ignore);
   }
 
-  figures(): Promise<Figures | undefined> {
-    return this.#remote.figures().catch(() => undefined);
+  metrics(): Promise<WorkerMetrics | undefined> {
+    return this.#remote.metrics().catch(() => undefined);
   }
 
   async drain(): Promise<void> {

@@ -1,4 +1,4 @@
-// The entry point of a worker process. It ends by itself if the first process does.
+// The entry point of a worker process. It ends by itself if the primary process does.
 import type { Socket } from 'node:net';
 import { ignore } from '@slotwise/router';
 import { createBirpc } from 'birpc';
@@ -7,7 +7,7 @@ import { routerSettings } from './config.ts';
 import { RespServer, type SharedServices } from './resp-server.ts';
 import type { WorkerCalls } from './worker-process.ts';
 
-// A terminal or a service manager signals every process, but the first one decides when this one drains.
+// A terminal or a service manager signals every process, but the primary process decides when this one drains.
 process.on('SIGINT', ignore).on('SIGTERM', ignore);
 process.on('disconnect', () => process.exit());
 
@@ -20,7 +20,7 @@ const services: SharedServices = createBirpc<SharedServices, WorkerCalls>(
       return server.start();
     },
     revoke: (credential) => server?.revoke(credential),
-    figures: () => server!.figures(),
+    metrics: () => server!.metrics(),
     drain: async () => server?.drain(),
   },
   {

@@ -1,32 +1,32 @@
-// Long requests and replies are gathered in buffers. Each new buffer counts towards the memory outside the heap that
-// makes V8 collect all its garbage, so some are kept and used again.
+// A pool of buffers for long requests and replies. Each new buffer adds to the memory outside the heap, whose growth
+// makes V8 run a full garbage collection, so buffers are reused.
 
-/** Spares come in the powers of two between these sizes. */
-const [MIN_SPARE_BYTES, MAX_SPARE_BYTES] = [4 << 10, 4 << 20];
+/** The pool holds buffers whose sizes are the powers of two between these limits. */
+const [MIN_POOLED_BYTES, MAX_POOLED_BYTES] = [4 << 10, 4 << 20];
 const MAX_KEPT_BYTES = 32 << 20;
 
-/** The spares of each size, by its logarithm. */
-const spares = Array.from({ length: 32 }, (): Buffer[] => []);
+/** The free buffers, indexed by the base-2 logarithm of their size. */
+const freeBuffers = Array.from({ length: 32 }, (): Buffer[] => []);
 let keptBytes = 0;
 
-const rankOf = (size: number) => 32 - Math.clz32(size - 1);
+const sizeClassOf = (size: number) => 32 - Math.clz32(size - 1);
 
-/** A buffer of at least this size. */
+/** Returns a buffer of at least this size, with any contents. */
 export function borrow(size: number): Buffer {
-  if (size < MIN_SPARE_BYTES || size > MAX_SPARE_BYTES) return Buffer.allocUnsafe(size);
-  const spare = spares[rankOf(size)]!.pop();
-  keptBytes -= spare?.length ?? 0;
-  return spare ?? Buffer.allocUnsafeSlow(2 ** rankOf(size));
+  if (size < MIN_POOLED_BYTES || size > MAX_POOLED_BYTES) return Buffer.allocUnsafe(size);
+  const free = freeBuffers[sizeClassOf(size)]!.pop();
+  keptBytes -= free?.length ?? 0;
+  return free ?? Buffer.allocUnsafeSlow(2 ** sizeClassOf(size));
 }
 
 /** Whether a borrowed buffer would be overwritten after it was given back. */
-export const isReusable = ({ length }: Buffer): boolean => length >= MIN_SPARE_BYTES && length <= MAX_SPARE_BYTES;
+export const isReusable = ({ length }: Buffer): boolean => length >= MIN_POOLED_BYTES && length <= MAX_POOLED_BYTES;
 
-/** Takes what `borrow` gave, once nothing has a view of it. */
+/** Returns a buffer from `borrow` to the pool. Nothing may refer to its memory afterwards. */
 export function giveBack(buffer: Buffer): void {
   if (!isReusable(buffer) || keptBytes + buffer.length > MAX_KEPT_BYTES) return;
   keptBytes += buffer.length;
-  spares[rankOf(buffer.length)]!.push(buffer);
+  freeBuffers[sizeClassOf(buffer.length)]!.push(buffer);
 }
 
 /** Trades a borrowed buffer for a larger one that begins with the same `filled` bytes. */

@@ -1,16 +1,18 @@
 import { exists, hasFlag } from '@ioredis/commands';
 
-/** What is known of a command name, worked out once. */
+/** The facts about a command name, which are worked out once and cached. */
 export interface Command {
-  /** In lower case. */
+  /** The name in lower case. */
   name: string;
-  /** As the caller wrote it. ioredis converts objects and replies only for names in lower case, and so do we. */
+  /**
+   * The name as the caller wrote it. ioredis converts objects and replies only for names in lower case, and so do we.
+   */
   spelling: string;
   /** The name as a RESP bulk string, without the final line end. */
   encoded: string;
   /** Whether it changes nothing, and so may be sent twice. */
   readOnly: boolean;
-  /** Whether it needs nothing but routing by its first argument. Left to the dispatcher to work out. */
+  /** Whether it only needs routing by its first argument. The dispatcher fills this in on first use. */
   plain: boolean | undefined;
 }
 
@@ -18,7 +20,7 @@ const MAX_CACHED_COMMANDS = 4096;
 const UNFLAGGED_READS = new Set(['ping', 'echo', 'time', 'info', 'command', 'pubsub', 'object', 'xinfo', 'memory']);
 const commands = new Map<string, Command>();
 
-/** The table is a plain object, so `exists` alone would take "constructor" for a command. */
+/** ioredis's command table is a plain object, so `exists` alone would take "constructor" for a command. */
 export const isKnown = (name: string): boolean => !(name in Object.prototype) && exists(name);
 
 export function commandNamed(spelling: string): Command {

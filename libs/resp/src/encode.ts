@@ -1,4 +1,4 @@
-// Everything here gives bytes as a latin1 string, as a Frame holds them.
+// The encoders return bytes as a latin1 string, which is how a Frame holds them.
 import { type Argument, idOf } from './argument.ts';
 import { Frame, type Protocol } from './frame.ts';
 
@@ -9,7 +9,7 @@ export function encodeString(value: Argument): string {
   return `$${bytes.length}\r\n${bytes}\r\n`;
 }
 
-/** An error is one line, so a line end in text that it quotes must not begin another reply. */
+/** Replaces line ends in the message, since the text after one would be read as another reply. */
 export const encodeError = (message: string): string => `-${idOf(message.replace(/[\r\n]/g, ' '))}\r\n`;
 
 /** Encodes a frame, a string, an integer, null, or an array of these. */

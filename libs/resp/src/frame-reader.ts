@@ -7,7 +7,7 @@ const BULK_ERROR = '!'.charCodeAt(0);
 
 export interface FrameSink {
   frame(frame: Frame, isError: boolean): void;
-  /** Is offered each long reply that is no error, as bytes that change after the call. False asks for a frame instead. */
+  /** Receives a long reply that is not an error, in a buffer that is reused. If it returns false, `frame` is called. */
   longFrame?(bytes: Buffer): boolean;
   /** A reply was longer than MAX_FRAME_BYTES and has been dropped. The replies after it are unharmed. */
   oversizedFrame(): void;
@@ -15,21 +15,21 @@ export interface FrameSink {
 
 const isError = (type: number | undefined) => type === SIMPLE_ERROR || type === BULK_ERROR;
 
-/** Gives a function that cuts the first `length` of `bytes` into replies, and keeps no view of them. */
+/** Returns a function that splits the first `length` bytes of a chunk into replies. The chunk may be reused after. */
 export function createFrameReader(sink: FrameSink): (bytes: Buffer, length: number) => void {
   const scanner = new FrameScanner();
-  /** The first `size` bytes of a reply that came in pieces. They are not kept once they are too many. */
-  let begun: Buffer | undefined;
+  /** The `size` bytes so far of a reply that spans chunks. They are dropped once they exceed MAX_FRAME_BYTES. */
+  let partial: Buffer | undefined;
   let size = 0;
 
   function gather(bytes: Buffer, start: number, end: number): void {
     const filled = size;
     size += end - start;
-    if (size > MAX_FRAME_BYTES) return void (begun = undefined);
-    if (begun === undefined || size > begun.length) {
-      begun = enlarge(begun, filled, Math.min(MAX_FRAME_BYTES, Math.max(size + scanner.missingBytes, 2 * filled)));
+    if (size > MAX_FRAME_BYTES) return void (partial = undefined);
+    if (partial === undefined || size > partial.length) {
+      partial = enlarge(partial, filled, Math.min(MAX_FRAME_BYTES, Math.max(size + scanner.missingBytes, 2 * filled)));
     }
-    bytes.copy(begun, filled, start, end);
+    bytes.copy(partial, filled, start, end);
   }
 
   function deliver(bytes: Buffer, start: number, end: number): void {
@@ -39,8 +39,8 @@ export function createFrameReader(sink: FrameSink): (bytes: Buffer, length: numb
   }
 
   function deliverGathered(): void {
-    const [bytes, length] = [begun, size];
-    [begun, size] = [undefined, 0];
+    const [bytes, length] = [partial, size];
+    [partial, size] = [undefined, 0];
     if (bytes === undefined) return sink.oversizedFrame();
     deliver(bytes, 0, length);
     giveBack(bytes);

@@ -8,7 +8,7 @@ export class ProtocolError extends Error {
   override readonly name = 'ProtocolError';
 }
 
-// What follows a value's first byte. 0 is for a byte that begins no value.
+// These are the kinds of value that a type byte can announce. 0 means that the byte is not a RESP type.
 const LINE = 1;
 const STRING = 2;
 const LIST = 3;
@@ -30,7 +30,7 @@ for (const [types, kind] of Object.entries({
  * come, so nesting costs no memory, and it jumps over the contents of strings.
  */
 export class FrameScanner {
-  /** The values of this frame that have not begun. */
+  /** How many values of this frame are still to come. */
   #values = 1;
   /** The kind of the value whose first line is being read, or 0 between lines. */
   #kind = 0;
@@ -39,12 +39,12 @@ export class FrameScanner {
   /** The bytes left of a string and its line end. */
   #skip = 0;
 
-  /** The least that is still to come of the frame. */
+  /** A lower bound on the bytes that the frame still lacks. */
   get missingBytes(): number {
     return this.#skip;
   }
 
-  /** The place just after the frame's last byte, or -1 if the frame goes on past `end`. */
+  /** Returns the offset just after the frame's last byte, or -1 if the frame goes on past `end`. */
   scan(bytes: Uint8Array, at: number, end: number): number {
     let values = this.#values;
     let kind = this.#kind;

@@ -32,7 +32,7 @@ function endOfString(encoded: string, at: number): number {
   return at + length + 4;
 }
 
-/** The top level of a reply that is a list, whether decoded or a frame. A map gives its names and values in turn. */
+/** Returns the items of a list reply, whether it is decoded or a Frame. A map yields its names and values in turn. */
 export function itemsOf<T = unknown>(reply: unknown): T[] {
   if (!(reply instanceof Frame)) return reply as T[];
   const { encoded } = reply;

@@ -1,7 +1,7 @@
 import { ProtocolError } from './frame-scanner.ts';
 
 const SPACE = /[ \t\r\n\v\f]*/y;
-/** Bare text, then perhaps a quoted part, which must end the word. */
+/** A word is unquoted text and then an optional quoted part, which must end the word. */
 const WORD = /([^ \t\r\n"']*)(?:"((?:\\.|[^"\\])*)"|'((?:\\'|\\(?!')|[^'\\])*)')?(?=[ \t\r\n]|$)/sy;
 const ESCAPES: Record<string, string> = { n: '\n', r: '\r', t: '\t', b: '\b', a: '\x07' };
 
@@ -10,7 +10,7 @@ const unescape = (text: string) =>
     hex ? String.fromCharCode(parseInt(hex, 16)) : (ESCAPES[letter] ?? letter),
   );
 
-/** The words of a request that was typed as one line, with Redis's quoting. Both are bytes as latin1 strings. */
+/** Splits an inline command into words, with Redis's quoting rules. The line and the words are latin1 strings. */
 export function splitInlineRequest(line: string): string[] {
   const words: string[] = [];
   for (let at = 0; ; at = WORD.lastIndex) {

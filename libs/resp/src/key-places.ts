@@ -23,7 +23,10 @@ const inRange =
   (args) =>
     placesInRange(args, { first, last, step });
 
-/** The keys follow their count. A count above the number of arguments gives none, since the server will refuse it. */
+/**
+ * Finds keys that follow their count, as in EVAL. A count above the number of arguments finds none, since the server
+ * will refuse it.
+ */
 const countedAt =
   (countAt: number, step = 1): KeyFinder =>
   (args) => {
@@ -56,7 +59,7 @@ export function readStreamOptions(args: Argument[]): { keyPlaces: number[]; time
   return { keyPlaces: placesInRange(args, { first: i + 2, last, step: 1 }), timeoutPlace };
 }
 
-/** Where SORT's keys are, and whether BY or GET makes it read other keys by a pattern. */
+/** Finds where SORT's keys are, and whether BY or GET makes it read other keys by a pattern. */
 export function readSortOptions(args: Argument[]): { keyPlaces: number[]; hasPattern: boolean } {
   let store: number | undefined;
   let hasPattern = false;
@@ -78,7 +81,7 @@ const FINDERS_BY_NAMES: Record<string, KeyFinder> = {
   georadiusbymember: geoKeys(4),
   'sort sort_ro': (args) => readSortOptions(args).keyPlaces,
   'xread xreadgroup': (args) => readStreamOptions(args).keyPlaces,
-  // Some versions of these modules declare only the first of a command's keys, so the server's word is not taken.
+  // Some versions of these modules declare only the first of a command's keys, so COMMAND INFO is not trusted.
   'json.mget': inRange(1, -2),
   'json.mset ts.madd': inRange(1, -1, 3),
   'cms.merge tdigest.merge': destinationAndCounted,
@@ -89,7 +92,7 @@ const finders = new Map(
   Object.entries(FINDERS_BY_NAMES).flatMap(([names, find]) => names.split(' ').map((name) => [name, find] as const)),
 );
 
-/** Whether a command's keys are found by reading its arguments, and not from a table of fixed places. */
+/** Whether a command's key positions depend on its arguments, and so are not in a fixed table. */
 export const hasKeyFinder = (name: string): boolean => finders.has(name);
 
 const SAMPLE_ARGUMENTS = Array.from({ length: 8 }, () => '1');
@@ -99,8 +102,8 @@ export const hasOnlyFirstKey = (name: string): boolean =>
   !finders.has(name) && String(keyPlaces(name, SAMPLE_ARGUMENTS)) === '0';
 
 /**
- * The places of a command's keys among its arguments. `declared` is what a server says of a command that is not known
- * here. Arguments that are so malformed that the server will refuse them may give no place.
+ * Returns the indexes of a command's keys among its arguments. `declared` comes from COMMAND INFO, for a command that
+ * ioredis does not know. The list may be empty for malformed arguments, which the server will refuse.
  */
 export function keyPlaces(name: string, args: Argument[], declared?: KeySpec): number[] {
   if (args.length === 0) return [];

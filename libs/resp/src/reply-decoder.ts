@@ -4,15 +4,15 @@ import { borrow, giveBack } from './buffer-pool.ts';
 import { textOf, TextReader } from './text-reader.ts';
 
 export interface ReplySink {
-  /** Asked as each reply begins: whether its strings are wanted as Buffers. */
+  /** Is called as each reply begins, to ask whether its strings should be Buffers. */
   wantsBuffers(): boolean;
   reply(value: unknown): void;
   errorReply(error: Error): void;
-  /** A push, whose strings are always Buffers. */
+  /** Receives a RESP3 push, whose strings are always Buffers. */
   pushed(message: unknown[]): void;
 }
 
-/** Every socket reads into this, and nothing that is decoded from it may keep a view of it. */
+/** The one buffer that every connection to a node reads into. Nothing that is decoded may refer to its memory. */
 export const INBOX = Buffer.allocUnsafeSlow(2 << 20);
 
 const codesOf = <Text extends string[]>(...characters: Text) =>
@@ -66,7 +66,7 @@ export class ReplyDecoder {
     private readonly stringNumbers: boolean,
   ) {}
 
-  /** Decodes the first `length` of `bytes`, and keeps no view of them. It throws on anything but RESP. */
+  /** Decodes the first `length` of `bytes`, and does not refer to them afterwards. It throws on anything but RESP. */
   write(bytes: Buffer, length: number): void {
     let at = this.#line.length > 0 ? this.#continueLine(bytes, length) : 0;
     if (this.#string !== undefined) at = this.#continueString(bytes, at, length);

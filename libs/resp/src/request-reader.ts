@@ -13,10 +13,10 @@ const STAR = 42;
 const ZERO = 48;
 const NO_BYTES = Buffer.alloc(0);
 const MAX_INLINE_BYTES = 64 << 10;
-/** No command has a longer name, and names are remembered. */
+/** Longer names are cut to this length. No real command has one, and names are cached. */
 const MAX_NAME_BYTES = 128;
-/** Room is made for this much of a string that has only been announced. */
-const ANNOUNCED_BYTES = 4 << 20;
+/** At most this much is allocated ahead for a string whose length has arrived but whose bytes have not. */
+const MAX_PREALLOCATED_BYTES = 4 << 20;
 const NOT_ASCII = /[\x80-\xff]/;
 
 /** Lets the memory of a request's `encoded` bytes be used again. Nothing may read them afterwards. */
@@ -30,14 +30,14 @@ export interface RequestLimits {
 const argumentOf = (bytes: string): Argument => (NOT_ASCII.test(bytes) ? Buffer.from(bytes, 'latin1') : bytes);
 
 /**
- * Cuts a client's bytes into requests. After `next()` has given true, the other members describe that request. It
+ * Splits a client's bytes into requests. After `next()` has returned true, the other members describe that request. It
  * accepts no frame that Redis would refuse, because frames are passed on to connections that many clients share.
  */
 export class RequestReader {
   command!: Command;
   #bytes: Buffer = NO_BYTES;
   /** Whether `#bytes` is the caller's chunk. */
-  #isCallers = false;
+  #isCallersChunk = false;
   /** The bytes from `#start` to `#end` are unread, or are the present request, which has been checked up to `#at`. */
   #start = 0;
   #at = 0;
@@ -55,7 +55,7 @@ export class RequestReader {
   /** How much of the string that is being read has not come yet. */
   #missing = 0;
   #inlineArgs: Argument[] | undefined;
-  /** How `command` was written. */
+  /** The name as the client last wrote it, so that a run of one command needs no lookup. */
   #lastName: string | undefined;
   #text = '';
   #textStart = 0;
@@ -71,7 +71,7 @@ export class RequestReader {
     if (this.#bytes === NO_BYTES) {
       this.#bytes = chunk;
       this.#end = length;
-      this.#isCallers = true;
+      this.#isCallersChunk = true;
       return;
     }
     if (this.#end + length > this.#bytes.length) this.#moveToOwnBuffer(length);
@@ -80,17 +80,17 @@ export class RequestReader {
 
   /** Copies what is still needed of the last chunk. */
   keep(): void {
-    if (this.#isCallers) this.#moveToOwnBuffer(0);
+    if (this.#isCallersChunk) this.#moveToOwnBuffer(0);
   }
 
   #moveToOwnBuffer(room: number): void {
     const kept = this.#end - this.#start;
-    const missing = Math.min(this.#missing, ANNOUNCED_BYTES);
+    const missing = Math.min(this.#missing, MAX_PREALLOCATED_BYTES);
     const bytes = borrow(kept + Math.max(room, missing, room > 0 ? kept : 0));
     this.#bytes.copy(bytes, 0, this.#start, this.#end);
-    if (!this.#isCallers) giveBack(this.#bytes);
+    if (!this.#isCallersChunk) giveBack(this.#bytes);
     this.#bytes = bytes;
-    this.#isCallers = false;
+    this.#isCallersChunk = false;
     this.#at -= this.#start;
     this.#start = this.#textStart = 0;
     this.#end = kept;
@@ -99,9 +99,9 @@ export class RequestReader {
 
   /** Forgets everything unread, and lets go of its memory. */
   clear(): void {
-    if (!this.#isCallers) giveBack(this.#bytes);
+    if (!this.#isCallersChunk) giveBack(this.#bytes);
     this.#bytes = NO_BYTES;
-    this.#isCallers = false;
+    this.#isCallersChunk = false;
     this.#start = this.#at = this.#end = this.#words = this.#checked = this.#textStart = 0;
     this.#text = '';
   }
@@ -125,7 +125,7 @@ export class RequestReader {
       this.#checked = 0;
     }
     if (!this.#checkWords()) return false;
-    if (!this.#repeatsName()) this.#name(this.#slice(this.#nameStart, this.#nameEnd));
+    if (!this.#repeatsName()) this.#setCommand(this.#slice(this.#nameStart, this.#nameEnd));
     return true;
   }
 
@@ -164,7 +164,9 @@ export class RequestReader {
     return true;
   }
 
-  /** Reads the number on the line that begins at `line`. Gives the start of the next line, or -1 if it has not come. */
+  /**
+   * Reads the number on the line that begins at `line`. Returns the start of the next line, or -1 if it has not come.
+   */
   #readLength(line: number, kind: string): number {
     const bytes = this.#bytes;
     const end = this.#end;
@@ -189,14 +191,14 @@ export class RequestReader {
     if (length < 0) return undefined;
     const words = splitInlineRequest(this.#bytes.toString('latin1', this.#at, this.#at + length));
     this.#at += length + 1;
-    if (words.length > 0) this.#name(words[0]!);
+    if (words.length > 0) this.#setCommand(words[0]!);
     this.#inlineArgs = words.slice(1).map(argumentOf);
     return words;
   }
 
-  #name(name: string): void {
+  #setCommand(name: string): void {
     const command = (this.command = commandNamed(name.slice(0, MAX_NAME_BYTES).toUpperCase()));
-    // These two strings are remembered anyway, while `name` is a slice that would keep its request in memory.
+    // Keep one of the cached strings, since `name` is a slice that would keep its whole request in memory.
     this.#lastName = name === command.name ? command.name : name === command.spelling ? command.spelling : undefined;
   }
 
@@ -220,11 +222,11 @@ export class RequestReader {
     return this.#inlineArgs === undefined && this.#words > 1;
   }
 
-  /** The whole frame. It keeps the requests around it in memory, as does `firstArgument`, so neither is for storing. */
+  /** The request's bytes. Like `firstArgument`, it may keep neighbouring requests in memory, so do not store it. */
   get encoded(): string | Buffer {
     const { size } = this;
     if (size < LONG_FRAME_BYTES) return this.#slice(0, size);
-    if (!this.#isCallers && this.#bytes.length < 2 * size && !isReusable(this.#bytes))
+    if (!this.#isCallersChunk && this.#bytes.length < 2 * size && !isReusable(this.#bytes))
       return this.#bytes.subarray(this.#start, this.#at);
     const copy = borrow(size);
     return copy.subarray(0, this.#bytes.copy(copy, 0, this.#start, this.#at));

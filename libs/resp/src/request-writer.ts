@@ -2,7 +2,7 @@ import { type Argument, idOf } from './argument.ts';
 import type { Command } from './command.ts';
 import type { SocketWriter } from './socket-writer.ts';
 
-/** A command to write, in a chain of them. */
+/** A command to write. Requests form a linked list through `next`. */
 export interface Request {
   command: Command;
   args: Argument[];
@@ -22,7 +22,7 @@ const EXACT_BATCHES = 256;
 const LENGTH_LINES = Array.from({ length: 1024 }, (_, length) => `\r\n$${length}\r\n`);
 const COUNT_LINES = Array.from({ length: 32 }, (_, args) => `\r\n*${args + 1}`);
 
-const isWide = (piece: Argument) => typeof piece === 'string' && Buffer.byteLength(piece) !== piece.length;
+const isNonAscii = (piece: Argument) => typeof piece === 'string' && Buffer.byteLength(piece) !== piece.length;
 
 /** Encodes the requests from `first` up to `end`. Unless `isExact`, the pieces are right only if they are ASCII. */
 function encode(first: Request, end: Request | undefined, isExact: boolean): Argument[] {
@@ -33,7 +33,7 @@ function encode(first: Request, end: Request | undefined, isExact: boolean): Arg
     text += isExact ? idOf(command.encoded) : command.encoded;
     for (let place = 0; place < args.length; place++) {
       let arg = args[place]!;
-      if (isExact && isWide(arg)) arg = arg.length < LONG_ARGUMENT ? idOf(arg) : Buffer.from(arg);
+      if (isExact && isNonAscii(arg)) arg = arg.length < LONG_ARGUMENT ? idOf(arg) : Buffer.from(arg);
       const { length } = arg;
       text += length < LENGTH_LINES.length ? LENGTH_LINES[length]! : `\r\n$${length}\r\n`;
       if (typeof arg === 'string' && length < LONG_ARGUMENT && text.length < PIECE_LENGTH) {
@@ -68,7 +68,7 @@ export class RequestWriter {
     this.output.send();
   }
 
-  /** Adds a run of requests that need no encoding, and gives the one after it. */
+  /** Adds a run of requests that need no encoding, and returns the one after it. */
   #addEncoded(first: Request): Request | undefined {
     let text = '';
     let request: Request | undefined = first;
@@ -90,7 +90,7 @@ export class RequestWriter {
     let end = first.next;
     while (end !== undefined && end.encoded === undefined) end = end.next;
     let pieces = this.#exactBatches === 0 ? encode(first, end, false) : undefined;
-    if (pieces === undefined || pieces.some(isWide)) {
+    if (pieces === undefined || pieces.some(isNonAscii)) {
       this.#exactBatches = (this.#exactBatches || EXACT_BATCHES) - 1;
       pieces = encode(first, end, true);
     }

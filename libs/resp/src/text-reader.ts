@@ -2,7 +2,10 @@ import { isAscii } from 'node:buffer';
 
 /** V8 copies a slice of a string up to this length. A longer slice would keep the whole string alive. */
 const LONGEST_COPIED_SLICE = 12;
-/** Up to this length, making a string from its codes is faster than a call into Node. Each length has its array. */
+/**
+ * Up to this length, making a string from its codes is faster than a call into Node. There is one reusable array for
+ * each length.
+ */
 const CODES = Array.from({ length: 25 }, (_, length) => Array.from({ length }, () => 0));
 const WINDOW_BYTES = 4096;
 /**
@@ -34,7 +37,7 @@ export const asText = (reply: unknown): unknown =>
 export class TextReader {
   #start = 0;
   #end = 0;
-  /** Absent if the window is not ASCII. */
+  /** The text of the bytes from `#start` to `#end`, or undefined if they are not ASCII. */
   #window: string | undefined;
 
   reset(): void {

@@ -3,9 +3,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { ClientReport, MapNode } from '@slotwise/protocol/wire';
 import type { Protocol } from '@slotwise/resp';
 import { Dispatcher } from './commands/dispatcher.ts';
-import { dbsize, keys, randomKey, scan } from './commands/keyspace.ts';
-import { checkSupported } from './commands/refused.ts';
-import { answerScriptCommand, Scripts } from './commands/scripts.ts';
+import { dbsize, keys, randomKey, scan } from './commands/keyspace-commands.ts';
+import { checkSupported } from './commands/unsupported.ts';
+import { answerScriptCommand } from './commands/script-commands.ts';
+import { Scripts } from './commands/scripts.ts';
 import { describeChannels, SUBSCRIPTION_COMMANDS, Subscriptions } from './commands/subscriptions.ts';
 import { Connection } from './connections/connection.ts';
 import { WriteScheduler } from './connections/write-scheduler.ts';
@@ -36,14 +37,14 @@ interface EngineEvents {
   close: [];
 }
 
-/** The parts that route one client's commands, wired together. It emits its events in the middle of its own work. */
+/** Wires together the parts that route one client's commands. Its events are emitted synchronously, in mid-update. */
 export class Engine extends EventEmitter<EngineEvents> {
   readonly feed: MapFeed;
   readonly router: Router;
   readonly dispatcher: Dispatcher;
   readonly down = new Set<string>();
   isClosed = false;
-  /** After `close`, settles when the coordinator has been told what is left of a trial. */
+  /** After `close`, settles when the last commands of a trial have been reported. */
   lastReport: Promise<void> | undefined;
   readonly scheduler: WriteScheduler;
   /** The first is `dispatcher`. There is a second once sessions speak both versions of RESP. */
@@ -133,8 +134,8 @@ export class Engine extends EventEmitter<EngineEvents> {
   }
 
   #onMap(next: Topology, previous: Topology): void {
-    for (const { router } of this.#dispatchers) router.follow(next);
-    this.subscriptions.follow();
+    for (const { router } of this.#dispatchers) router.applyMap(next);
+    this.subscriptions.applyMap();
     this.#reporter.soon();
     for (const id of this.down) if (!next.node(id)) this.down.delete(id);
     const { version } = next.map;
@@ -156,7 +157,7 @@ export class Engine extends EventEmitter<EngineEvents> {
     this.emit('nodeDown', { node: id, error });
   }
 
-  /** Takes no new call, and closes once those already made have settled, which their deadlines ensure. */
+  /** Refuses new calls, and closes once the earlier ones have been answered or have timed out. */
   async quit(): Promise<void> {
     this.dispatcher.isClosed = true;
     const blocked = this.dispatcher.exclusive.finish();

@@ -38,6 +38,8 @@ export class ClientError extends Error {
 /** The text is ioredis's, which callers match. */
 export const closedError = () => new ClientError('closed', 'Connection is closed.');
 
-export const invalid = (message: string) => new ClientError('invalid-argument', message);
+export const invalidArgumentError = (message: string) => new ClientError('invalid-argument', message);
+
+export const arityError = (name: string) => invalidArgumentError(`ERR wrong number of arguments for '${name}' command`);
 
 export const ignore = (): void => {};

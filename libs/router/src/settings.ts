@@ -26,9 +26,9 @@ export interface RouterOptions {
   maxQueuedCommands?: number;
   /** Connections to one node for blocking commands and `withWatch`. Default 1,000. */
   maxExclusiveConnections?: number;
-  /** For the nodes that the map marks as TLS, such as `{ ca }`. */
+  /** TLS options for the nodes that the map marks as TLS, such as `{ ca }`. */
   tls?: ConnectionOptions;
-  /** For an https coordinator. */
+  /** TLS options for an https coordinator. */
   coordinatorTls?: ConnectionOptions;
   /** Keeps the map and the data password here (mode 0600), for starting while the coordinator is down. */
   mapCacheFile?: string;
@@ -46,7 +46,8 @@ const text = z.string().trim().min(1);
 export const countSetting = (usual: number) => z.int32().positive().default(usual);
 const anObject = <T>() => z.custom<T>((value) => typeof value === 'object' && value !== null, 'Expected an object');
 
-// Strict, because an ioredis option that was silently dropped, such as `db`, would change what a program does.
+// The schema is strict, because an ioredis option that was silently dropped, such as `db`, would change what a program
+// does.
 export const settingsSchema = z.strictObject({
   coordinator: z.union([text, z.array(text).min(1)], 'Expected an address, or a list of them').transform(String),
   cluster: text,

@@ -6,18 +6,18 @@ const NOBODY = 0xffff;
 
 /** A map, laid out for look-up by slot. */
 export class Topology {
-  /** Each slot's owner, as a place in `map.nodes`. */
+  /** Each slot's owner, as an index into `map.nodes`. */
   readonly owners = new Uint16Array(SLOT_COUNT).fill(NOBODY);
   readonly frozen = new Uint8Array(SLOT_COUNT);
-  /** It is the same function in every map with the same key mapping. */
+  /** Maps a key to its slot. Successive maps with the same key mapping share this function. */
   readonly slotOf: KeyMapper['slotOf'];
   readonly ungroupedSlotOf: KeyMapper['slotOf'];
-  /** Whether commands over several slots run. */
+  /** Whether the cluster is in a trial, in which commands over several slots are allowed. */
   readonly isTrial: boolean;
-  /** Whether one node takes every key now, so that a script may touch any. */
+  /** Whether one node owns every slot and none is frozen, so that a script may touch any key. */
   readonly isUndivided: boolean;
   readonly #nodes: Map<string, MapNode>;
-  /** Slot lists as parsed. A migration's many maps change few of them. */
+  /** The parsed slot lists, which the next map reuses, since a migration changes few of them at a time. */
   readonly #lists = new Map<string, Uint16Array>();
 
   constructor(
@@ -46,7 +46,7 @@ export class Topology {
     return this.map.nodes[this.owners[slot]!]!;
   }
 
-  /** The slot that a call on this key goes by. In a trial all calls go by one, so that any keys can be used together. */
+  /** Returns the slot that a key is routed by. In a trial that is always 0, so that any keys can be used together. */
   routeOf(key: Key): number {
     return this.isTrial ? 0 : this.slotOf(key);
   }

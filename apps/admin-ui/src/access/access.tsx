@@ -26,13 +26,13 @@ export function Access() {
 
 function Tokens() {
   const query = useInfiniteQuery(queries.tokens());
-  const [doomed, setDoomed] = useState<Token>();
+  const [toRevoke, setToRevoke] = useState<Token>();
   const revoking = useMutation({
     mutationFn: ({ id }: Token) => api.revokeToken({ id }),
     onSuccess: () => cache.invalidateQueries({ queryKey: queries.tokens().queryKey }),
   });
   const revokeCell = (token: Token) => (
-    <Button className="quiet wary" aria-label={`Revoke ${token.name}`} onClick={() => setDoomed(token)}>
+    <Button className="quiet destructive" aria-label={`Revoke ${token.name}`} onClick={() => setToRevoke(token)}>
       Revoke
     </Button>
   );
@@ -67,16 +67,16 @@ function Tokens() {
           )
         }
       </Loaded>
-      {doomed && (
+      {toRevoke && (
         <Confirm
-          title={`Revoke ${doomed.name}?`}
+          title={`Revoke ${toRevoke.name}?`}
           verb="Revoke token"
           danger
-          onConfirm={() => revoking.mutate(doomed)}
-          onClose={() => setDoomed(undefined)}
+          onConfirm={() => revoking.mutate(toRevoke)}
+          onClose={() => setToRevoke(undefined)}
         >
           <p>
-            {doomed.role === 'client'
+            {toRevoke.role === 'client'
               ? 'Services with this token can no longer connect. Those already running keep the Redis password until it is rotated.'
               : 'Whoever uses this token is signed out, and its API calls are refused.'}{' '}
             This cannot be undone.

@@ -3,7 +3,7 @@ import { useMutation, useQuery } from '@tanstack/react-query';
 import { cache } from '../api/cache.ts';
 import { api } from '../api/client.ts';
 import { queries } from '../api/queries.ts';
-import { useKept } from '../ui/draft.tsx';
+import { useDraftState } from '../ui/draft.tsx';
 import { Button, Choices, Field, Form, optionsOf, Select, Submit, textOf } from '../ui/form.tsx';
 import { Card } from '../ui/page.tsx';
 import { Failure, Notice } from '../ui/states.tsx';
@@ -16,7 +16,7 @@ const ROLES = {
 
 export function NewToken() {
   const clusters = useQuery(queries.clusters()).data ?? [];
-  const [role, setRole] = useKept<Role>('role', 'viewer');
+  const [role, setRole] = useDraftState<Role>('role', 'viewer');
   const creating = useMutation({
     mutationFn: (form: FormData) =>
       api.createToken({ body: { name: textOf(form, 'name'), role, cluster: textOf(form, 'cluster') || undefined } }),
@@ -34,7 +34,7 @@ export function NewToken() {
               {optionsOf(clusters.map(({ name }) => name))}
             </Select>
           )}
-          <Submit pending={creating.isPending}>Create token</Submit>
+          <Submit inactive={creating.isPending}>Create token</Submit>
         </div>
       </Form>
       <Failure error={creating.error} />

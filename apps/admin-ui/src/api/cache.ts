@@ -23,7 +23,7 @@ export function forgetSession(reason?: Error): void {
   cache.removeQueries({ predicate: ({ queryKey }) => queryKey[0] !== SESSION_KEY[0] });
 }
 
-/** Tells the answer to a cookie that no longer works from the answer to no cookie at all. */
+/** Whether a 401 was for a session that has ended, and not for a request without a session. */
 export const isSessionEnd = (error: Error) => error.message.startsWith('The session has ended');
 
 function onError(error: Error): void {

@@ -11,5 +11,5 @@ export interface OpenCluster {
 
 export const ClusterContext = createContext<OpenCluster | undefined>(undefined);
 
-/** The cluster in the address. Its screens are not shown until it has loaded. */
+/** The cluster that the URL names. Its screens are not shown until it has loaded. */
 export const useCluster = (): OpenCluster => use(ClusterContext)!;

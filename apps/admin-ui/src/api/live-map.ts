@@ -17,7 +17,7 @@ async function keepFollowing(name: string, listeners: ClusterListeners, signal: 
   }
 }
 
-/** The cluster's map as the event stream brings it. Migration events go into the query cache on the way. */
+/** Returns the cluster's newest map from the event stream, and puts migration events into the query cache. */
 export function useLiveMap(name: string): ClusterMap | undefined {
   const [map, setMap] = useState<ClusterMap>();
   // A browser allows six connections to a host over all its tabs, so hidden tabs give theirs up.

@@ -3,7 +3,7 @@ import { queryOptions, useQuery } from '@tanstack/react-query';
 import { cache, forgetSession, isSessionEnd, SESSION_KEY, setSignInReason } from './cache.ts';
 import { api, endpoint, hasCode } from './client.ts';
 
-/** A sign-in link's token, from when it leaves the address until the coordinator has answered for it. */
+/** A sign-in link's token, from when it is removed from the URL until the coordinator has answered for it. */
 let linkToken: string | null = null;
 
 function adopt(session: Session): Session {
@@ -37,7 +37,7 @@ function takeLinkToken(): boolean {
   return true;
 }
 
-/** Asks who is signed in, or signs in with the `#token=` of the address, now and whenever one is pasted there. */
+/** Asks who is signed in, or signs in with the `#token=` of the URL, now and whenever one is pasted there. */
 export function openSession(): void {
   takeLinkToken();
   void cache.prefetchQuery(sessionQuery);

@@ -3,7 +3,7 @@ import { useInfiniteQuery } from '@tanstack/react-query';
 import { Cable } from 'lucide-react';
 import { useCluster } from '../api/cluster-context.ts';
 import { queries } from '../api/queries.ts';
-import { type Column, DataTable, figures } from '../ui/data-table.tsx';
+import { type Column, DataTable, numberColumn } from '../ui/data-table.tsx';
 import { formatClock, formatCount, plural, sumOf } from '../ui/format.ts';
 import { Card, Figure, Figures, Page } from '../ui/page.tsx';
 import { Badge, Empty, Loaded } from '../ui/states.tsx';
@@ -35,14 +35,14 @@ const COLUMNS: Column<ClientView>[] = [
       </span>
     ),
   },
-  figures('Calls', (client) => client.calls),
-  figures(
+  numberColumn('Calls', (client) => client.calls),
+  numberColumn(
     'Errors',
     (client) => client.errors,
     (errors) => <span className={errors > 0 ? 'problem' : ''}>{formatCount(errors)}</span>,
   ),
-  figures('Redirects', (client) => client.redirects),
-  figures('Last report', (client) => Date.parse(client.lastSeenAt), formatClock),
+  numberColumn('Redirects', (client) => client.redirects),
+  numberColumn('Last report', (client) => Date.parse(client.lastSeenAt), formatClock),
 ];
 
 export function Clients() {

@@ -6,8 +6,8 @@ import { api } from '../api/client.ts';
 import { queries } from '../api/queries.ts';
 import { NodeFields, nodesOf } from '../plan/node-fields.tsx';
 import { StrategyFields, strategyOf } from '../plan/strategy-fields.tsx';
-import { Draft, useDraft, useKept } from '../ui/draft.tsx';
-import { Choices, chosen, Field, Form, Lines, numberOf, Submit, textOf } from '../ui/form.tsx';
+import { Draft, useDraft, useDraftState } from '../ui/draft.tsx';
+import { Choices, optionOrFirst, Field, Form, TextArea, numberOf, Submit, textOf } from '../ui/form.tsx';
 import { AdminPage, Card } from '../ui/page.tsx';
 import { Failure } from '../ui/states.tsx';
 import { TrustedUsersField, trustedUsersOf } from './trusted-users.tsx';
@@ -18,7 +18,7 @@ const ORIGINS = {
 };
 
 const PURPOSES = {
-  store: { title: 'Store', about: 'Data is never given up without your word. Slots wait for a node that is down.' },
+  store: { title: 'Store', about: 'Data is never given up unless you confirm it. Slots wait for a node that is down.' },
   cache: { title: 'Cache', about: "A dead node's slots go to the others, and a node that restarts is emptied." },
 };
 
@@ -48,9 +48,9 @@ export function NewCluster() {
 function NewClusterForm() {
   const draft = useDraft();
   const navigate = useNavigate();
-  const origin = chosen<keyof typeof ORIGINS>(ORIGINS, useSearch({ from: '/new' }).from);
-  const [purpose, setPurpose] = useKept<Purpose>('purpose', 'store');
-  const [mapping, setMapping] = useKept<Mapping>('mapping', 'crc16');
+  const origin = optionOrFirst<keyof typeof ORIGINS>(ORIGINS, useSearch({ from: '/new' }).from);
+  const [purpose, setPurpose] = useDraftState<Purpose>('purpose', 'store');
+  const [mapping, setMapping] = useDraftState<Mapping>('mapping', 'crc16');
   const adopting = origin === 'running';
   const creating = useMutation({
     mutationFn: (form: FormData) =>
@@ -110,7 +110,12 @@ function NewClusterForm() {
             />
           )}
           {mapping === 'lexical' && (
-            <Lines label="Sample keys" hint="One a line. They decide where slots begin." name="sample-keys" required />
+            <TextArea
+              label="Sample keys"
+              hint="One a line. They decide where slots begin."
+              name="sample-keys"
+              required
+            />
           )}
         </Card>
         <Card title="How do slots find their node?" about="A migration can change this at any time.">
@@ -118,7 +123,7 @@ function NewClusterForm() {
         </Card>
         <Failure error={creating.error} />
         <div className="row end">
-          <Submit pending={creating.isPending}>{adopting ? 'Adopt as a cluster' : 'Create cluster'}</Submit>
+          <Submit inactive={creating.isPending}>{adopting ? 'Adopt as a cluster' : 'Create cluster'}</Submit>
         </div>
       </Form>
     </AdminPage>

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { isScattered, paintAmounts, paintOwners, scaleOf, spotlight } from './paint.ts';
+import { isScattered, paintAmounts, paintOwners, scaleOf, highlight } from './paint.ts';
 
 test('one hot slot does not flatten the others, and empty slots stay blank', () => {
   const amounts = Array.from({ length: 16384 }, (_, slot) => slot % 3).with(7, 10_000);
@@ -12,11 +12,11 @@ test('one hot slot does not flatten the others, and empty slots stay blank', () 
 test('among scattered owners, only the lit slots keep a colour', () => {
   const table = Array.from({ length: 16384 }, (_, slot) => (slot % 2 ? 'a' : 'b'));
   expect([isScattered(table), isScattered(table.toSorted())]).toEqual([true, false]);
-  const lit = spotlight(
+  const highlighted = highlight(
     paintOwners(table, (id) => (id === 'a' ? [255, 0, 0] : [0, 0, 255])),
     [1],
     true,
   );
-  const at = (slot) => [...lit.subarray(slot * 4, slot * 4 + 4)];
+  const at = (slot) => [...highlighted.subarray(slot * 4, slot * 4 + 4)];
   expect([at(1), at(2)]).toEqual([[255, 0, 0, 255], at(3)]);
 });

@@ -42,21 +42,21 @@ export const paintAmounts = (amounts: readonly number[], full: number): Pixels =
   );
 
 /** With more runs than this, faint owner colours would hide the highlighted slots. */
-const MOST_FAINT_RUNS = 1024;
+const MAX_FAINT_RUNS = 1024;
 const BLANK = paint(
   () => nodeColour(undefined),
   () => FAINT / 2,
 );
 
 export const isScattered = (table: SlotTable) =>
-  table.reduce((runs, owner, slot) => runs + Number(owner !== table[slot - 1]), 0) > MOST_FAINT_RUNS;
+  table.reduce((runs, owner, slot) => runs + Number(owner !== table[slot - 1]), 0) > MAX_FAINT_RUNS;
 
-/** A copy in which all but these slots are faint, or else plain grey; the picture itself where there are none. */
-export function spotlight(pixels: Pixels, slots: readonly number[], plain: boolean): Pixels {
+/** Returns a copy in which the other slots are faint, or grey if `plain`. With no slots, returns the picture itself. */
+export function highlight(pixels: Pixels, slots: readonly number[], plain: boolean): Pixels {
   if (slots.length === 0) return pixels;
-  const lit = (plain ? BLANK : pixels).slice();
-  if (!plain) for (let at = 3; at < lit.length; at += 4) lit[at]! *= FAINT;
-  const [from, to] = [new Uint32Array(pixels.buffer), new Uint32Array(lit.buffer)];
+  const highlighted = (plain ? BLANK : pixels).slice();
+  if (!plain) for (let at = 3; at < highlighted.length; at += 4) highlighted[at]! *= FAINT;
+  const [from, to] = [new Uint32Array(pixels.buffer), new Uint32Array(highlighted.buffer)];
   for (const slot of slots) to[slot] = from[slot]!;
-  return lit;
+  return highlighted;
 }

@@ -8,7 +8,9 @@ export interface PlanTables {
   moving: number[];
 }
 
-/** A plan names the table that it ends at and its moves; undoing those gives the table that it starts from. */
+/**
+ * Returns the tables before and after a plan. A plan holds only the final table, so its moves are undone for the first.
+ */
 export function tablesOfPlan(plan: Pick<Plan, 'nodes' | 'moves'>): PlanTables {
   const after = tableOf(plan);
   const before = after.slice();

@@ -2,7 +2,7 @@ import type { SlotTable } from '@slotwise/placement';
 import { type ComponentProps, type ReactNode, useLayoutEffect, useMemo, useRef, useState } from 'react';
 import { NodeName, useColourOf } from '../ui/node.tsx';
 import { centreOf, COLUMNS, labelsOf, pathOver, ROWS, slotAt } from './geometry.ts';
-import { isScattered, paintOwners, type Pixels, spotlight } from './paint.ts';
+import { isScattered, paintOwners, type Pixels, highlight } from './paint.ts';
 import { type Moving, Stripes } from './stripes.tsx';
 
 const NONE: readonly number[] = [];
@@ -17,20 +17,29 @@ interface GridProps {
   table: SlotTable;
   /** Colours other than the owners'. */
   pixels?: Pixels;
-  /** All other slots are faint. These and the frozen ones are ascending. */
-  lit?: readonly number[];
+  /** The slots to highlight, in ascending order like `frozen`. All others are drawn faint. */
+  highlighted?: readonly number[];
   frozen?: readonly number[];
   moving?: Moving;
   /** Slots to draw a ring around. */
   marks?: readonly (number | undefined)[];
-  /** More to say of the slot under the pointer. */
+  /** Renders more detail for the slot under the pointer. */
   detail?: (slot: number) => ReactNode;
   /** Handlers and roles that make the grid a control. */
   control?: ComponentProps<'div'>;
 }
 
 /** All slots at once. The canvas has one pixel a slot and the browser enlarges it, so a repaint is one small copy. */
-export function SlotGrid({ label, table, pixels, lit = NONE, marks = NONE, detail, control, ...over }: GridProps) {
+export function SlotGrid({
+  label,
+  table,
+  pixels,
+  highlighted = NONE,
+  marks = NONE,
+  detail,
+  control,
+  ...over
+}: GridProps) {
   const { moving, frozen = NONE } = over;
   const canvas = useRef<HTMLCanvasElement>(null);
   const [hovered, setHovered] = useState<number>();
@@ -41,8 +50,10 @@ export function SlotGrid({ label, table, pixels, lit = NONE, marks = NONE, detai
   const frozenPath = useMemo(() => pathOver(frozen), [frozen]);
 
   useLayoutEffect(() => {
-    canvas.current?.getContext('2d')?.putImageData(new ImageData(spotlight(picture, lit, plain), COLUMNS), 0, 0);
-  }, [picture, lit, plain]);
+    canvas.current
+      ?.getContext('2d')
+      ?.putImageData(new ImageData(highlight(picture, highlighted, plain), COLUMNS), 0, 0);
+  }, [picture, highlighted, plain]);
 
   return (
     <div className="slot-grid">

@@ -6,12 +6,12 @@ import { queries } from '../api/queries.ts';
 import { useIsAdmin } from '../api/session.ts';
 import { DataTable } from '../ui/data-table.tsx';
 import { Draft } from '../ui/draft.tsx';
-import { Button, Field, Form, Lines, Submit, textOf } from '../ui/form.tsx';
+import { Button, Field, Form, TextArea, Submit, textOf } from '../ui/form.tsx';
 import { NodeName } from '../ui/node.tsx';
 import { Card, Page } from '../ui/page.tsx';
 import { Badge, Failure, Loaded } from '../ui/states.tsx';
 import { TrialCard } from './trial.tsx';
-import { useRouting } from './use-routing.ts';
+import { useGroupChange } from './use-group-change.ts';
 
 export function Groups() {
   const { name, cluster } = useCluster();
@@ -32,15 +32,15 @@ export function Groups() {
 
 function GroupsCard() {
   const { cluster, table } = useCluster();
-  const routing = useRouting();
-  const mayChange = useIsAdmin() && routing.isPossible;
+  const groupChange = useGroupChange();
+  const mayChange = useIsAdmin() && groupChange.isPossible;
   const { groups = {} } = cluster.keyMapping;
   const rows = [...groupSlots(cluster.keyMapping)].map(([group, slot]) => ({ group, slot }));
   const remove = (group: string) =>
-    routing.mutate({ groups: Object.fromEntries(Object.entries(groups).filter(([each]) => each !== group)) });
+    groupChange.mutate({ groups: Object.fromEntries(Object.entries(groups).filter(([each]) => each !== group)) });
   const save = (form: FormData, clear: () => void) => {
     const patterns = textOf(form, 'patterns').split('\n');
-    routing.mutate(
+    groupChange.mutate(
       { groups: { ...groups, [textOf(form, 'group')]: patterns.filter((pattern) => pattern.trim()) } },
       { onSuccess: clear },
     );
@@ -68,7 +68,7 @@ function GroupsCard() {
               title: 'Actions',
               kind: 'actions',
               cell: ({ group }) => (
-                <Button aria-label={`Remove ${group}`} pending={routing.isPending} onClick={() => remove(group)}>
+                <Button aria-label={`Remove ${group}`} inactive={groupChange.isPending} onClick={() => remove(group)}>
                   Remove
                 </Button>
               ),
@@ -79,13 +79,13 @@ function GroupsCard() {
       {mayChange && (
         <Form onSubmit={save}>
           <Field label="Group name" hint="A group of this name is replaced." name="group" required />
-          <Lines label="Patterns" hint="One a line, as for KEYS, such as bull:*" name="patterns" rows={2} required />
+          <TextArea label="Patterns" hint="One a line, as for KEYS, such as bull:*" name="patterns" rows={2} required />
           <div className="row end">
-            <Submit pending={routing.isPending}>Save group</Submit>
+            <Submit inactive={groupChange.isPending}>Save group</Submit>
           </div>
         </Form>
       )}
-      <Failure error={routing.error} />
+      <Failure error={groupChange.error} />
     </Card>
   );
 }

@@ -2,12 +2,12 @@ import { keyText, type Trial } from '@slotwise/protocol';
 import { Link } from '@tanstack/react-router';
 import { useCluster } from '../api/cluster-context.ts';
 import { useIsAdmin } from '../api/session.ts';
-import { type Column, DataTable, figures } from '../ui/data-table.tsx';
+import { type Column, DataTable, numberColumn } from '../ui/data-table.tsx';
 import { Button } from '../ui/form.tsx';
 import { formatList, formatShare, plural } from '../ui/format.ts';
 import { Card } from '../ui/page.tsx';
 import { Badge, Failure, Notice } from '../ui/states.tsx';
-import { useRouting } from './use-routing.ts';
+import { useGroupChange } from './use-group-change.ts';
 
 type Command = Trial['commands'][number];
 
@@ -20,23 +20,27 @@ const OUTLOOKS = {
 const COLUMNS: Column<Command>[] = [
   { title: 'Command', sort: ({ command }) => command, cell: ({ command }) => <strong>{command}</strong> },
   { title: 'Keys', kind: 'prose', cell: ({ keys }) => <code>{formatList(keys.map(keyText))}</code> },
-  figures('Calls', ({ calls }) => calls),
+  numberColumn('Calls', ({ calls }) => calls),
   { title: 'After a split', sort: ({ status }) => status, cell: ({ status }) => <Badge {...OUTLOOKS[status]} /> },
   { title: 'Group', cell: ({ group }) => group ?? '–' },
 ];
 
 export function TrialCard({ trial: { commands, suggestedGroups, groupShares } }: { trial: Trial }) {
   const { trial: isActive } = useCluster().cluster;
-  const routing = useRouting();
-  const mayChange = useIsAdmin() && routing.isPossible;
+  const groupChange = useGroupChange();
+  const mayChange = useIsAdmin() && groupChange.isPossible;
   const countOf = (wanted: Command['status']) => commands.filter(({ status }) => status === wanted).length;
   const toggle = mayChange && (
-    <Button pending={routing.isPending} onClick={() => routing.mutate({ trial: !isActive })}>
+    <Button inactive={groupChange.isPending} onClick={() => groupChange.mutate({ trial: !isActive })}>
       {isActive ? 'End the trial' : 'Begin a trial'}
     </Button>
   );
   const take = mayChange && (
-    <Button className="primary" pending={routing.isPending} onClick={() => routing.mutate({ groups: suggestedGroups })}>
+    <Button
+      className="primary"
+      inactive={groupChange.isPending}
+      onClick={() => groupChange.mutate({ groups: suggestedGroups })}
+    >
       Take these groups
     </Button>
   );
@@ -47,7 +51,7 @@ export function TrialCard({ trial: { commands, suggestedGroups, groupShares } }:
       about="While one node owns every slot, a trial lets commands over several slots run, and records the shapes of their keys."
       actions={toggle}
     >
-      <Failure error={routing.error} />
+      <Failure error={groupChange.error} />
       {countOf('needs-group') > 0 && (
         <Notice tone="warn" action={take}>
           <strong>These groups would cover {plural(countOf('needs-group'), 'command')}.</strong> No key moves or is
@@ -82,10 +86,10 @@ export function TrialCard({ trial: { commands, suggestedGroups, groupShares } }:
   );
 }
 
-/** On the overview of a cluster that is one server with keys. */
+/** Offers a trial on the overview of a cluster that is one server with keys, or says that one is under way. */
 export function TrialOffer() {
   const { name, cluster } = useCluster();
-  const routing = useRouting();
+  const groupChange = useGroupChange();
   const isAdmin = useIsAdmin();
   if (cluster.trial) {
     const findings = (
@@ -101,7 +105,7 @@ export function TrialOffer() {
   }
   if (!isAdmin || cluster.nodes.length > 1 || !cluster.nodes[0]?.stats?.keys || cluster.keyMapping.groups) return null;
   const begin = (
-    <Button pending={routing.isPending} onClick={() => routing.mutate({ trial: true })}>
+    <Button inactive={groupChange.isPending} onClick={() => groupChange.mutate({ trial: true })}>
       Begin a trial
     </Button>
   );
@@ -111,7 +115,7 @@ export function TrialOffer() {
         <strong>Find out what a split would break.</strong> Queues, scripts and transactions on keys without a common
         hash tag fail with cross-slot. In a trial they run, and Slotwise proposes key groups for them.
       </Notice>
-      <Failure error={routing.error} />
+      <Failure error={groupChange.error} />
     </>
   );
 }

@@ -3,9 +3,9 @@ import { useInfiniteQuery } from '@tanstack/react-query';
 import { Link, useNavigate, useSearch } from '@tanstack/react-router';
 import { useCluster } from '../api/cluster-context.ts';
 import { queries } from '../api/queries.ts';
-import { NoMigrations } from '../migration/none.tsx';
-import { DataTable, figures } from '../ui/data-table.tsx';
-import { chosen, Segments } from '../ui/form.tsx';
+import { NoMigrations } from '../migration/no-migrations.tsx';
+import { DataTable, numberColumn } from '../ui/data-table.tsx';
+import { optionOrFirst, Segments } from '../ui/form.tsx';
 import { formatBytes, formatDuration, formatTime } from '../ui/format.ts';
 import { Card, Page } from '../ui/page.tsx';
 import { Badge, Loaded } from '../ui/states.tsx';
@@ -18,7 +18,7 @@ export function History() {
   const { name } = useCluster();
   const search = useSearch({ from: '/clusters/$name/history' });
   const navigate = useNavigate({ from: '/clusters/$name/history' });
-  const view = chosen<keyof typeof VIEWS>(VIEWS, search.view);
+  const view = optionOrFirst<keyof typeof VIEWS>(VIEWS, search.view);
   return (
     <Page
       title="History"
@@ -62,9 +62,9 @@ function Migrations({ name }: { name: string }) {
                 { title: 'State', cell: (migration) => <Badge word={migration.state} /> },
                 { title: 'When', cell: (migration) => formatTime(migration.createdAt) },
                 { title: 'Who', cell: (migration) => migration.startedBy },
-                figures('Slots', (migration) => migration.slotsMoved),
-                figures('Data', (migration) => migration.bytesCopied, formatBytes),
-                figures('Time', (migration) => migration.report?.actual.seconds, formatDuration),
+                numberColumn('Slots', (migration) => migration.slotsMoved),
+                numberColumn('Data', (migration) => migration.bytesCopied, formatBytes),
+                numberColumn('Time', (migration) => migration.report?.actual.seconds, formatDuration),
               ]}
             />
           </Card>

@@ -10,7 +10,7 @@ import { Legend } from '../grid/legend.tsx';
 import { moveColumns, moveKey } from '../grid/move-columns.tsx';
 import { changedSlots } from '../grid/plan-tables.ts';
 import { SlotGrid } from '../grid/slot-grid.tsx';
-import { DataTable, figures } from '../ui/data-table.tsx';
+import { DataTable, numberColumn } from '../ui/data-table.tsx';
 import { capitalise, formatTime } from '../ui/format.ts';
 import { Card } from '../ui/page.tsx';
 import { Loaded, Pending } from '../ui/states.tsx';
@@ -103,7 +103,7 @@ function Difference({ map, from = map }: { map: ClusterMap; from?: ClusterMap })
   }, [from, map]);
   return (
     <>
-      <SlotGrid label={`Slot owners in version ${map.version}`} table={table} lit={changed} frozen={frozen} />
+      <SlotGrid label={`Slot owners in version ${map.version}`} table={table} highlighted={changed} frozen={frozen} />
       <Legend nodes={map.nodes.map((node) => node.id)} keys={frozen.length > 0 ? ['frozen'] : []} />
       {from !== map && (
         <ul className="bullets">
@@ -118,7 +118,7 @@ function Difference({ map, from = map }: { map: ClusterMap; from?: ClusterMap })
           rows={moves}
           rowKey={moveKey}
           pageSize={6}
-          columns={[...moveColumns, figures<{ count: number }>('Count', (move) => move.count)]}
+          columns={[...moveColumns, numberColumn<{ count: number }>('Count', (move) => move.count)]}
         />
       )}
     </>

@@ -1,5 +1,5 @@
 import type { BigKey } from '@slotwise/protocol';
-import { DataTable, figures } from '../ui/data-table.tsx';
+import { DataTable, numberColumn } from '../ui/data-table.tsx';
 import { formatBytes } from '../ui/format.ts';
 import { keyColumn, placeColumns } from './columns.tsx';
 
@@ -15,7 +15,7 @@ export function BigKeys({ keys, pageSize }: { keys: BigKey[]; pageSize: number }
         keyColumn,
         { title: 'Type', cell: (row) => row.type },
         ...placeColumns,
-        figures('Size', (row) => row.bytes, formatBytes),
+        numberColumn('Size', (row) => row.bytes, formatBytes),
       ]}
     />
   );

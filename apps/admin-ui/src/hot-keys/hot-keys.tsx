@@ -5,7 +5,7 @@ import { useCluster } from '../api/cluster-context.ts';
 import { queries } from '../api/queries.ts';
 import { HotKeyAdvice } from '../overview/findings.tsx';
 import { PreviewButton } from '../plan/use-preview.tsx';
-import { DataTable, figures } from '../ui/data-table.tsx';
+import { DataTable, numberColumn } from '../ui/data-table.tsx';
 import { formatRate, formatShare, maxOf } from '../ui/format.ts';
 import { Meter } from '../ui/node.tsx';
 import { Card, Page } from '../ui/page.tsx';
@@ -26,8 +26,8 @@ function spotColumns(spots: Spot[]) {
   );
   return [
     ...placeColumns,
-    figures<Spot>('Calls', (spot) => spot.callsPerSecond, formatRate),
-    figures<Spot>('Share', (spot) => spot.share, shareCell),
+    numberColumn<Spot>('Calls', (spot) => spot.callsPerSecond, formatRate),
+    numberColumn<Spot>('Share', (spot) => spot.share, shareCell),
   ];
 }
 

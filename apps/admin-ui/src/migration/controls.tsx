@@ -29,21 +29,21 @@ export function Controls({ migration }: { migration: Migration }) {
       <div className="inline-fields">
         <Form className="throttle" onSubmit={throttle}>
           <RateField key={maxBytesPerSecond} bytesPerSecond={maxBytesPerSecond} />
-          <Button type="submit" pending={control.isPending}>
+          <Button type="submit" inactive={control.isPending}>
             Set
           </Button>
         </Form>
         {state !== 'queued' && (
           <Button
             className={paused ? 'primary' : ''}
-            pending={control.isPending}
+            inactive={control.isPending}
             onClick={() => control.mutate(paused ? api.resumeMigration : api.pauseMigration)}
           >
             {paused ? <Play /> : <Pause />} {paused ? 'Resume' : 'Pause'}
           </Button>
         )}
         {state !== 'running' && <Button onClick={() => setScheduling(true)}>Schedule</Button>}
-        <Button className="wary" onClick={() => setAsking(true)}>
+        <Button className="destructive" onClick={() => setAsking(true)}>
           Abort
         </Button>
       </div>

@@ -24,7 +24,7 @@ export function MovingSlots({ plan, migration: { state, progress } }: { plan: Pl
       <SlotGrid
         label={`Slot owners, with ${formatCount(pending.length)} still to move`}
         {...{ table, frozen }}
-        lit={moving}
+        highlighted={moving}
         moving={{ slots: pending, to: after, progress: ended ? 0 : progress }}
         detail={(slot) => table[slot] !== after[slot] && <span>planned for {after[slot]}</span>}
       />

@@ -1,11 +1,11 @@
 import { type Migration, type Phase, PHASES } from '@slotwise/protocol';
 import { Hourglass } from 'lucide-react';
-import { DataTable, figures } from '../ui/data-table.tsx';
+import { DataTable, numberColumn } from '../ui/data-table.tsx';
 import { capitalise, formatBytes, formatCount, formatDuration, formatProgress, withLocalTimes } from '../ui/format.ts';
 import { Meter, NodeName } from '../ui/node.tsx';
 import { Card, Figure } from '../ui/page.tsx';
 
-const DOING: Record<Phase, string> = {
+const PHASE_TEXTS: Record<Phase, string> = {
   check: 'Checking the nodes',
   prepare: 'Preparing the targets',
   track: 'Starting to track writes',
@@ -31,7 +31,7 @@ export function Progress({ migration }: { migration: Migration }) {
       <div className="row spread">
         <p className="row baseline">
           <span className="figure">{formatProgress(progress)}</span>
-          <strong>{running ? DOING[phase] : capitalise(state)}</strong>
+          <strong>{running ? PHASE_TEXTS[phase] : capitalise(state)}</strong>
         </p>
         {waitingFor && (
           <p className="node muted">
@@ -83,9 +83,9 @@ export function Sources({ sources }: { sources: Migration['sources'] }) {
             cell: ({ mover, moverReason }) => <span title={moverReason}>{capitalise(mover ?? '–')}</span>,
           },
           { title: 'Waiting for', kind: 'status', cell: ({ waitingFor }) => capitalise(waitingFor ?? '–') },
-          figures('Keys', (source) => source.keysCopied),
-          figures('Data', (source) => source.bytesCopied, formatBytes),
-          figures(
+          numberColumn('Keys', (source) => source.keysCopied),
+          numberColumn('Data', (source) => source.bytesCopied, formatBytes),
+          numberColumn(
             'Progress',
             (source) => source.progress,
             (progress, { node }) => (

@@ -23,7 +23,7 @@ export function DeleteCluster() {
   const action = (
     <ConfirmedAction
       verb="Delete cluster"
-      className="wary"
+      className="destructive"
       phrase={name}
       run={run}
       onRefused={({ message }) => setFoundUnreachable(message.includes('unreachable=skip'))}

@@ -44,7 +44,7 @@ export function HotKeyAdvice() {
   return <FindingList title="What helps" findings={findings ?? []} />;
 }
 
-/** A key that a finding keeps while others come and go. */
+/** Returns a React key that a finding keeps while others come and go. */
 function keyOf(finding: Finding, all: Finding[]): string {
   const alike = all.filter(({ code, node }) => code === finding.code && node === finding.node);
   return finding.id ?? `${finding.code} ${finding.node} ${alike.indexOf(finding)}`;
@@ -71,7 +71,7 @@ function FindingList({ title, findings, withRemedies }: { title: string; finding
             </div>
             <div className="row">
               {withRemedies && <Remedy finding={finding} />}
-              {finding.id && <Judge id={finding.id} title={finding.title} verb="Acknowledge" />}
+              {finding.id && <AcknowledgeButton id={finding.id} title={finding.title} verb="Acknowledge" />}
             </div>
           </li>
         ))}
@@ -93,7 +93,7 @@ function Acknowledged({ findings }: { findings: Diagnosis['acknowledged'] }) {
                 By {by}, {formatTime(at)}
               </p>
             </div>
-            <Judge id={id} title={title} verb="Reopen" />
+            <AcknowledgeButton id={id} title={title} verb="Reopen" />
           </li>
         ))}
       </ul>
@@ -101,18 +101,18 @@ function Acknowledged({ findings }: { findings: Diagnosis['acknowledged'] }) {
   );
 }
 
-function Judge({ id, title, verb }: { id: string; title: string; verb: 'Acknowledge' | 'Reopen' }) {
+function AcknowledgeButton({ id, title, verb }: { id: string; title: string; verb: 'Acknowledge' | 'Reopen' }) {
   const { name } = useCluster();
-  const judging = useMutation({
+  const acknowledging = useMutation({
     mutationFn: () => (verb === 'Reopen' ? api.reopenFinding({ name, id }) : api.acknowledgeFinding({ name, id })),
     onSuccess: () => cache.invalidateQueries({ queryKey: ['findings', name] }),
   });
   if (!useIsAdmin()) return null;
   return (
-    <Action error={judging.error}>
-      <Button pending={judging.isPending} onClick={() => judging.mutate()}>
+    <Action error={acknowledging.error}>
+      <Button inactive={acknowledging.isPending} onClick={() => acknowledging.mutate()}>
         {verb}
-        <span className="unseen">: {title}</span>
+        <span className="visually-hidden">: {title}</span>
       </Button>
     </Action>
   );

@@ -8,7 +8,8 @@ import { Field, Select } from '../ui/form.tsx';
 export function ChangeAddress({ id, label, className }: { id: string; label: string; className?: string }) {
   const { name, cluster } = useCluster();
   const [url, setUrl] = useState('');
-  // The coordinator asks for confirmation where an address leads to another server, and that holds for it alone.
+  // The coordinator asks for confirmation if an address leads to another server. This is the address that it asked
+  // about.
   const [otherServer, setOtherServer] = useState<string>();
   const acceptDataOf = url === otherServer ? id : undefined;
   return (
@@ -51,7 +52,7 @@ export function DropNode({ id }: { id: string }) {
   return (
     <ConfirmedAction
       verb={`Drop ${id}`}
-      className="wary"
+      className="destructive"
       phrase={id}
       run={async () => void (await api.dropNode({ name, id, body: { acceptLossOf: id, strays } }))}
       onRefused={(error) => hasCode(error, 'confirmation-needed') && setStrays('restore-missing')}

@@ -2,7 +2,7 @@ import type { NodeView } from '@slotwise/protocol';
 import { Link } from '@tanstack/react-router';
 import { useCluster } from '../api/cluster-context.ts';
 import { useIsAdmin } from '../api/session.ts';
-import { DataTable, figures } from '../ui/data-table.tsx';
+import { DataTable, numberColumn } from '../ui/data-table.tsx';
 import { formatBytes, formatCount, formatMs, formatRate, formatShare, maxOf } from '../ui/format.ts';
 import { Meter, NodeName } from '../ui/node.tsx';
 import { Card } from '../ui/page.tsx';
@@ -66,12 +66,12 @@ export function Nodes() {
         columns={[
           { title: 'Node', sort: (node) => node.id, cell: (node) => <Identity node={node} /> },
           { title: 'Status', sort: (node) => node.status, cell: (node) => <Badge word={node.status} /> },
-          figures('Slots', (node) => node.slots, slotsCell),
-          figures('Keys', (node) => node.stats?.keys),
-          figures('Memory', (node) => node.stats?.usedMemory, memoryCell),
-          figures('Commands', (node) => node.stats?.opsPerSecond, formatRate),
-          figures('Latency', (node) => node.stats?.latencyMs, formatMs),
-          figures('Replicas', (node) => node.stats?.replicas),
+          numberColumn('Slots', (node) => node.slots, slotsCell),
+          numberColumn('Keys', (node) => node.stats?.keys),
+          numberColumn('Memory', (node) => node.stats?.usedMemory, memoryCell),
+          numberColumn('Commands', (node) => node.stats?.opsPerSecond, formatRate),
+          numberColumn('Latency', (node) => node.stats?.latencyMs, formatMs),
+          numberColumn('Replicas', (node) => node.stats?.replicas),
           isAdmin && { title: 'Actions', kind: 'actions', cell: changeCell },
         ]}
       />

@@ -3,7 +3,7 @@ import { useCluster } from '../api/cluster-context.ts';
 import { useIsAdmin } from '../api/session.ts';
 import { describeCluster } from '../clusters/describe.ts';
 import { TrialOffer } from '../groups/trial.tsx';
-import { ActiveMigration } from '../migration/active.tsx';
+import { ActiveMigration } from '../migration/active-migration.tsx';
 import { PreviewButton } from '../plan/use-preview.tsx';
 import { Draft } from '../ui/draft.tsx';
 import { Page } from '../ui/page.tsx';

@@ -58,7 +58,6 @@ function Repair({ name }: { name: string }) {
   return (
     <ConfirmedAction verb="Delete duplicates" run={run}>
       <p>
-        {' '}
         Every node is scanned for keys of slots that it does not own. Such a key is deleted only if the slot's owner has
         exactly the same value, so nothing is lost.
       </p>
@@ -74,7 +73,6 @@ function Restore({ name }: { name: string }) {
   return (
     <ConfirmedAction verb="Restore keys" run={run}>
       <p>
-        {' '}
         Each held key of {name} that its owner lacks is moved to that owner, even one that your application has deleted
         since. No value is overwritten, and exact duplicates are deleted.
       </p>
@@ -85,8 +83,8 @@ function Restore({ name }: { name: string }) {
 function AcceptLoss({ name, id }: { name: string; id: string }) {
   const run = async () => void (await api.updateNode({ name, id, body: { acceptDataOf: id } }));
   return (
-    <ConfirmedAction verb="Accept the loss" className="wary" phrase={id} run={run}>
-      <p> The cluster counts as healthy again with the keys that {id} has now. No key is changed.</p>
+    <ConfirmedAction verb="Accept the loss" className="destructive" phrase={id} run={run}>
+      <p>The cluster counts as healthy again with the keys that {id} has now. No key is changed.</p>
     </ConfirmedAction>
   );
 }
@@ -95,7 +93,6 @@ function CatchUp({ name }: { name: string }) {
   return (
     <ConfirmedAction verb="Catch up" run={async () => void (await api.catchUp({ name, body: {} }))}>
       <p>
-        {' '}
         This coordinator takes over the newest map on the nodes. Make sure first that no other coordinator runs {name}.
       </p>
     </ConfirmedAction>

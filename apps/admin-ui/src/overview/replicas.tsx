@@ -6,7 +6,7 @@ import { api } from '../api/client.ts';
 import { useCluster } from '../api/cluster-context.ts';
 import { useIsAdmin } from '../api/session.ts';
 import { Confirm } from '../ui/confirm.tsx';
-import { DataTable, figures } from '../ui/data-table.tsx';
+import { DataTable, numberColumn } from '../ui/data-table.tsx';
 import { Button, Choices, Field, Form, optionsOf, Select, Submit, textOf } from '../ui/form.tsx';
 import { formatBytes } from '../ui/format.ts';
 import { NodeName } from '../ui/node.tsx';
@@ -28,7 +28,7 @@ const STATE_TONES: Record<ReplicaView['state'], Tone> = { 'in-sync': 'good', syn
 
 const shortAddress = (address: string) => address.replace('redis://', '');
 
-/** A replica that is given back without credentials keeps those that it has. */
+/** Lists the present replicas for an update. One that is sent without credentials keeps those that it has. */
 const inputsOf = (replicas: ReplicaView[] = []): ReplicaInput[] =>
   replicas.map(({ address, advertise }) => ({ url: address, advertise }));
 
@@ -126,7 +126,7 @@ export function Replicas() {
                 ),
             },
             { title: 'Writes', cell: writes },
-            figures('Lag', ({ lagBytes }) => lagBytes, formatBytes),
+            numberColumn('Lag', ({ lagBytes }) => lagBytes, formatBytes),
             isAdmin && {
               title: 'Actions',
               kind: 'actions',
@@ -150,7 +150,7 @@ export function Replicas() {
             {optionsOf(cluster.nodes.map(({ id }) => id))}
           </Select>
           <Field label="Its address" name="url" placeholder="redis://:password@host:6379" required />
-          <Submit className="" pending={changing.isPending}>
+          <Submit className="" inactive={changing.isPending}>
             Add replica
           </Submit>
         </Form>

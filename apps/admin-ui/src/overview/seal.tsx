@@ -28,7 +28,7 @@ export function Seal() {
           <TrustedUsersField key={trustedUsers.join(' ')} users={trustedUsers} />
           <Failure error={saving.error} />
           <div className="row">
-            <Submit className="" pending={saving.isPending}>
+            <Submit className="" inactive={saving.isPending}>
               Save trusted users
             </Submit>
           </div>

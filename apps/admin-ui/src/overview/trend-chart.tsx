@@ -11,7 +11,7 @@ interface TrendProps {
   history: History;
   figure: Exclude<keyof Sample, 'at'>;
   label: string;
-  mostLines: number;
+  maxLines: number;
   format: (value: number) => string;
   tick: (value: number) => string;
 }
@@ -21,12 +21,12 @@ const BARE = { tickLine: false, axisLine: false };
 const nearest = (samples: Sample[], at: number) =>
   samples.reduce((best, sample) => (Math.abs(sample.at - at) < Math.abs(best.at - at) ? sample : best));
 
-export default memo(function TrendChart({ history, figure, label, mostLines, format, tick }: TrendProps) {
+export default memo(function TrendChart({ history, figure, label, maxLines, format, tick }: TrendProps) {
   const colourOf = useColourOf();
   const lines = history.nodes
     .filter(({ samples }) => samples.length > 0)
     .sort((a, b) => b.samples.at(-1)![figure] - a.samples.at(-1)![figure])
-    .slice(0, mostLines);
+    .slice(0, maxLines);
   const ends = [
     Math.min(...lines.map(({ samples }) => samples[0]!.at)),
     Math.max(...lines.map(({ samples }) => samples.at(-1)!.at)),

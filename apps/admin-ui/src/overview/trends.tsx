@@ -11,7 +11,7 @@ import { Failure, Loading } from '../ui/states.tsx';
 const TrendChart = lazy(whenReachable(() => import('./trend-chart.tsx')));
 
 /** More lines than this cannot be told apart. */
-const MOST_LINES = 6;
+const MAX_LINES = 6;
 
 const TRENDS = [
   { figure: 'opsPerSecond', label: 'Commands', combine: sumOf, format: formatRate, tick: formatCompact },
@@ -40,7 +40,7 @@ export function Trends() {
             <div className="trend">
               {history && hasLine(history) ? (
                 <Suspense fallback={<Loading />}>
-                  <TrendChart {...{ history, figure, label, format, tick }} mostLines={MOST_LINES} />
+                  <TrendChart {...{ history, figure, label, format, tick }} maxLines={MAX_LINES} />
                 </Suspense>
               ) : history || query.error ? (
                 <p className="hint">No history yet</p>
@@ -52,8 +52,8 @@ export function Trends() {
         ))}
       </div>
       <Failure error={query.error} />
-      {nodes.length > MOST_LINES ? (
-        <p className="hint">Each chart draws its {MOST_LINES} highest nodes. Point at a chart to see their names.</p>
+      {nodes.length > MAX_LINES ? (
+        <p className="hint">Each chart draws its {MAX_LINES} highest nodes. Point at a chart to see their names.</p>
       ) : (
         <Legend nodes={nodes.map((node) => node.id)} />
       )}

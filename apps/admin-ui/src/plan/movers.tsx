@@ -15,7 +15,7 @@ function ChangeMover({ plan }: { plan: Plan }) {
   return (
     <Action error={preview.error}>
       <Button
-        pending={preview.isPending}
+        inactive={preview.isPending}
         onClick={() => preview.mutate({ recheck: plan.id, mover: isScanning ? 'auto' : 'scan' })}
       >
         {isScanning ? 'Stream where it is safe' : 'Scan instead'}

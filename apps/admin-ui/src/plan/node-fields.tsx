@@ -1,6 +1,6 @@
 import type { CreateCluster } from '@slotwise/protocol';
 import { Plus, X } from 'lucide-react';
-import { useDraft, useKept } from '../ui/draft.tsx';
+import { useDraft, useDraftState } from '../ui/draft.tsx';
 import { Button, Field, numberOf, textOf } from '../ui/form.tsx';
 import { freeId } from './free-id.ts';
 
@@ -31,7 +31,7 @@ interface NodeFieldsProps {
 
 /** Rows of servers. They are read from the form when it is sent, so a password never reaches the address bar. */
 export function NodeFields({ taken = [], required = true, single, withSlots }: NodeFieldsProps) {
-  const [rows, setRows] = useKept('servers', [freeId(taken)]);
+  const [rows, setRows] = useDraftState('servers', [freeId(taken)]);
   const draft = useDraft();
   const remove = (row: string) => {
     for (const field of draft?.keys() ?? []) if (field.startsWith(`${row}-`)) draft!.delete(field);

@@ -10,14 +10,14 @@ import { Legend } from '../grid/legend.tsx';
 import { tablesOfPlan } from '../grid/plan-tables.ts';
 import { SlotGrid } from '../grid/slot-grid.tsx';
 import { BigKeys } from '../hot-keys/big-keys.tsx';
-import { ActiveMigration } from '../migration/active.tsx';
+import { ActiveMigration } from '../migration/active-migration.tsx';
 import { Draft } from '../ui/draft.tsx';
 import { formatBytes, formatCount, formatDuration, formatRate, formatShare, formatTime, plural } from '../ui/format.ts';
 import { NodeColours } from '../ui/node.tsx';
 import { Card, Figure, Figures, Page, PendingPage } from '../ui/page.tsx';
 import { Badge } from '../ui/states.tsx';
 import { Checks } from './checks.tsx';
-import { Holdings, Moves } from './effects.tsx';
+import { NodesBeforeAndAfter, Moves } from './effect-tables.tsx';
 import { Movers } from './movers.tsx';
 import { Start } from './start.tsx';
 import { canStart, WhyNotStartable } from './why-not-startable.tsx';
@@ -68,14 +68,14 @@ function PlanView({ plan }: { plan: Plan }) {
         <div className="halves">
           <figure>
             <figcaption>Before</figcaption>
-            <SlotGrid label="Slot owners before" table={before} lit={moving} />
+            <SlotGrid label="Slot owners before" table={before} highlighted={moving} />
           </figure>
           <figure>
             <figcaption>After</figcaption>
-            <SlotGrid label="Slot owners after" table={after} lit={moving} />
+            <SlotGrid label="Slot owners after" table={after} highlighted={moving} />
           </figure>
         </div>
-        <Holdings plan={plan} />
+        <NodesBeforeAndAfter plan={plan} />
       </Card>
       <Checks checks={plan.checks} />
       <Movers plan={plan} canChange={isAdmin && !plan.stale} />

@@ -2,7 +2,7 @@ import { SLOT_COUNT } from '@slotwise/placement';
 import type { Plan } from '@slotwise/protocol';
 import { formatBytes, formatList, formatShare, plural } from '../ui/format.ts';
 
-const MOST_WARNINGS = 5;
+const MAX_WARNINGS = 5;
 
 /** What an operator should agree to before this plan starts, in sentences. Empty for a routine plan. */
 export function risksOf(plan: Plan, strategyNow: Plan['strategy']['type']): string[] {
@@ -18,7 +18,7 @@ export function risksOf(plan: Plan, strategyNow: Plan['strategy']['type']): stri
       `The strategy changes from ${strategyNow} to ${plan.strategy.type}, and later plans will follow it.`,
     plan.slotsMoved > SLOT_COUNT / 2 &&
       `${formatShare(plan.slotsMoved / SLOT_COUNT)} of all slots will move, which copies about ${formatBytes(plan.bytesMoved)}.`,
-    ...warnings.slice(0, MOST_WARNINGS),
-    warnings.length > MOST_WARNINGS && `The checks give ${plural(warnings.length - MOST_WARNINGS, 'more warning')}.`,
+    ...warnings.slice(0, MAX_WARNINGS),
+    warnings.length > MAX_WARNINGS && `The checks give ${plural(warnings.length - MAX_WARNINGS, 'more warning')}.`,
   ].filter((risk) => risk !== false);
 }

@@ -54,7 +54,7 @@ export function Start({ plan }: { plan: Plan }) {
         <Field label="Not before" name="from" type="datetime-local" />
         <div className="row go">
           <CheckTally checks={plan.checks} />
-          <Submit pending={starting.isPending}>
+          <Submit inactive={starting.isPending}>
             <Play /> Start migration
           </Submit>
         </div>

@@ -1,6 +1,6 @@
 import { DEFAULT_LOAD_FACTOR, DEFAULT_VIRTUAL_NODES } from '@slotwise/placement';
 import type { ClusterView } from '@slotwise/protocol';
-import { useKept } from '../ui/draft.tsx';
+import { useDraftState } from '../ui/draft.tsx';
 import { type Choice, Choices, Field, numberOf, textOf } from '../ui/form.tsx';
 
 type Strategy = ClusterView['strategy'];
@@ -25,7 +25,7 @@ export function strategyOf(form: FormData, current?: Strategy): Strategy {
 }
 
 export function StrategyFields({ current = { type: 'slots' } }: { current?: Strategy }) {
-  const [type, setType] = useKept('strategy', current.type);
+  const [type, setType] = useDraftState('strategy', current.type);
   const ring = current.type === 'ring' ? current : undefined;
   return (
     <>

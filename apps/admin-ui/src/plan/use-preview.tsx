@@ -33,13 +33,13 @@ export function usePreview() {
   });
 }
 
-/** One click from a ready change to its preview. Viewers get nothing. */
+/** A button that opens the preview of a given change. Viewers do not see it. */
 export function PreviewButton(props: { change: Change; className?: string; children: ReactNode }) {
   const preview = usePreview();
   if (!useIsAdmin()) return null;
   return (
     <Action error={preview.error}>
-      <Button className={props.className} pending={preview.isPending} onClick={() => preview.mutate(props.change)}>
+      <Button className={props.className} inactive={preview.isPending} onClick={() => preview.mutate(props.change)}>
         {props.children}
       </Button>
     </Action>

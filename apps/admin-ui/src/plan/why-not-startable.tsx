@@ -4,13 +4,13 @@ import { useCluster } from '../api/cluster-context.ts';
 import { useIsAdmin } from '../api/session.ts';
 import { plural } from '../ui/format.ts';
 import { Notice } from '../ui/states.tsx';
-import { AcceptChecks } from './accept.tsx';
+import { AcceptChecks } from './accept-checks.tsx';
 import { PreviewButton } from './use-preview.tsx';
 
 export const canStart = ({ startable, stale, migration }: Plan) =>
   startable && !stale && migration?.state !== 'completed';
 
-/** Says why a plan cannot be started, with the way on. Shows nothing for one that can. */
+/** Says why a plan cannot be started, and what to do next. Shows nothing for one that can. */
 export function WhyNotStartable({ plan }: { plan: Plan }) {
   const { name, cluster } = useCluster();
   const isAdmin = useIsAdmin();

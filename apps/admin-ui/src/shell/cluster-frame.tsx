@@ -8,7 +8,7 @@ import { queries } from '../api/queries.ts';
 import { NodeColours } from '../ui/node.tsx';
 import { PendingPage } from '../ui/page.tsx';
 
-/** Loads and follows the cluster in the address for all of its screens. */
+/** Loads and follows the cluster that the URL names, for all of its screens. */
 export function ClusterFrame() {
   const { name } = useParams({ from: '/clusters/$name' });
   const query = useQuery(queries.cluster(name));

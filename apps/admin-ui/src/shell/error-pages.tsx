@@ -7,7 +7,7 @@ import { Empty } from '../ui/states.tsx';
 export function NotFound() {
   return (
     <Page title="Not found">
-      <Empty icon={Compass} title="Nothing lives at this address">
+      <Empty icon={Compass} title="There is no page at this address">
         <Link to="/" className="button">
           See all clusters
         </Link>

@@ -20,13 +20,15 @@ export function Shell() {
           </span>
         </div>
       )}
-      <Gate />
+      <SessionGate />
     </>
   );
 }
 
-/** The address stays as it is while signing in, so a link leads to its screen afterwards. */
-function Gate() {
+/**
+ * Shows the sign-in form until there is a session. The URL stays as it is, so a link leads to its screen afterwards.
+ */
+function SessionGate() {
   const { data: session, error } = useQuery(sessionQuery);
   const main = useRef<HTMLElement>(null);
   if (session === null) return <SignIn />;

@@ -18,7 +18,7 @@ import {
 } from 'lucide-react';
 import { queries } from '../api/queries.ts';
 import { signOut } from '../api/session.ts';
-import { explain } from '../ui/explain.ts';
+import { errorText } from '../ui/error-text.ts';
 import { Button } from '../ui/form.tsx';
 import { ThemeSwitch } from './theme.tsx';
 
@@ -96,7 +96,7 @@ export function Sidebar({ session }: { session: Session }) {
           className="quiet icon"
           aria-label="Sign out"
           title="Sign out"
-          pending={leaving.isPending}
+          inactive={leaving.isPending}
           onClick={() => leaving.mutate()}
         >
           <LogOut />
@@ -105,7 +105,7 @@ export function Sidebar({ session }: { session: Session }) {
       </div>
       {leaving.error && (
         <p className="hint problem" role="alert">
-          You are still signed in. {explain(leaving.error)}
+          You are still signed in. {errorText(leaving.error)}
         </p>
       )}
     </header>

@@ -18,7 +18,7 @@ export function SignIn() {
         </div>
         <Field label="Token" name="token" type="password" autoComplete="current-password" required autoFocus />
         <Failure error={signingIn.isIdle ? whySignedOut() : signingIn.error} />
-        <Submit pending={signingIn.isPending}>Sign in</Submit>
+        <Submit inactive={signingIn.isPending}>Sign in</Submit>
         <p className="hint">
           The first admin token is <code>SLOTWISE_ADMIN_TOKEN</code>, or else the one that the coordinator wrote to its
           data folder when it first started.

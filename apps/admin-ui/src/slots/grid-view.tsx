@@ -10,9 +10,9 @@ import { paintAmounts, scaleOf } from '../grid/paint.ts';
 import { stillToMove, tablesOfPlan } from '../grid/plan-tables.ts';
 import { SlotGrid } from '../grid/slot-grid.tsx';
 import type { Moving } from '../grid/stripes.tsx';
-import { useActiveMigration } from '../migration/active.tsx';
+import { useActiveMigration } from '../migration/active-migration.tsx';
 import { usePreview } from '../plan/use-preview.tsx';
-import { chosen, Segments } from '../ui/form.tsx';
+import { optionOrFirst, Segments } from '../ui/form.tsx';
 import { plural } from '../ui/format.ts';
 import { Card } from '../ui/page.tsx';
 import { Failure } from '../ui/states.tsx';
@@ -26,7 +26,7 @@ import { useSelection } from './use-selection.ts';
 const COLOURINGS = { owner: 'Owner', keys: 'Keys', bytes: 'Bytes', traffic: 'Traffic' };
 
 /** A selection this small is hard to spot, so each of its slots gets a ring. */
-const FEW = 3;
+const MAX_MARKED_SLOTS = 3;
 
 /** The slots that the migration under way has yet to move. */
 function useMoving(): Moving | undefined {
@@ -49,7 +49,7 @@ export function GridView() {
   const [pointedNode, setPointedNode] = useState<string>();
   const [keySlot, setKeySlot] = useState<number>();
 
-  const colouring = chosen<keyof typeof COLOURINGS>(COLOURINGS, search.colour);
+  const colouring = optionOrFirst<keyof typeof COLOURINGS>(COLOURINGS, search.colour);
   const measure = colouring === 'owner' ? undefined : MEASURES[colouring];
   // Sampling costs the nodes something, so it waits until its figures would be shown.
   const load = useQuery({ ...queries.slotLoad(name), enabled: measure !== undefined || selection.slots.length > 0 });
@@ -78,8 +78,8 @@ export function GridView() {
         <SlotGrid
           label="Slot grid. Arrow keys select, Shift extends, Escape clears."
           {...{ table, pixels, frozen, moving, control }}
-          lit={pointedNode === undefined ? selection.slots : owned.get(pointedNode)}
-          marks={selection.slots.length <= FEW ? [...marks, ...selection.slots] : marks}
+          highlighted={pointedNode === undefined ? selection.slots : owned.get(pointedNode)}
+          marks={selection.slots.length <= MAX_MARKED_SLOTS ? [...marks, ...selection.slots] : marks}
           detail={(slot) => amounts && <span>{measure.format(amounts[slot] ?? 0)}</span>}
         />
         {measure && (load.error ? <Failure error={load.error} /> : <HeatScale measure={measure} scale={scale} />)}

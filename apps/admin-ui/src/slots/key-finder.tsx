@@ -2,7 +2,7 @@ import { createKeyMapper, groupOf } from '@slotwise/placement';
 import { escapedKeyBytes } from '@slotwise/protocol';
 import { useMemo } from 'react';
 import { useCluster } from '../api/cluster-context.ts';
-import { useKept } from '../ui/draft.tsx';
+import { useDraftState } from '../ui/draft.tsx';
 import { Field } from '../ui/form.tsx';
 import { NodeName } from '../ui/node.tsx';
 import { Card } from '../ui/page.tsx';
@@ -11,7 +11,7 @@ import { Card } from '../ui/page.tsx';
 export function KeyFinder({ onFind }: { onFind?: (slot: number | undefined) => void }) {
   const { cluster, table } = useCluster();
   const { slotOf } = useMemo(() => createKeyMapper(cluster.keyMapping), [cluster.keyMapping]);
-  const [key, setKey] = useKept('key', '');
+  const [key, setKey] = useDraftState('key', '');
   const bytes = escapedKeyBytes(key);
   const slot = slotOf(bytes ?? key);
   const group = groupOf(cluster.keyMapping.groups, bytes ?? key);

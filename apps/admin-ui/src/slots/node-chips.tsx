@@ -3,8 +3,8 @@ import { formatCount } from '../ui/format.ts';
 import { NodeName } from '../ui/node.tsx';
 import type { DraggedSelection } from './use-gestures.ts';
 
-/** Past this many nodes the chips shrink, and leave the tab order to the Table view and the list of targets. */
-const ROOMY = 24;
+/** With more nodes than this the chips shrink, and Tab skips them. The Table view and "Move to" list the same nodes. */
+const MAX_LARGE_CHIPS = 24;
 
 interface ChipsProps {
   owned: Map<string, number[]>;
@@ -16,7 +16,7 @@ interface ChipsProps {
 /** The grid's legend. Pointing at a node lights its slots, pressing selects them, and a selection can be dropped on it. */
 export function NodeChips({ owned, dragged, onPoint, onPick }: ChipsProps) {
   const { nodes } = useCluster().map;
-  const dense = nodes.length > ROOMY;
+  const dense = nodes.length > MAX_LARGE_CHIPS;
   return (
     <div
       className={`chips ${dense ? 'dense' : ''} ${dragged ? 'receiving' : ''}`}

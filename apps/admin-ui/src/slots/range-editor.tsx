@@ -84,7 +84,7 @@ export function RangeEditor() {
           <Button
             className="quiet"
             aria-label={`Split range ${row.index + 1}`}
-            pending={problem !== undefined}
+            inactive={problem !== undefined}
             onClick={() => split(row)}
           >
             Split
@@ -106,7 +106,7 @@ export function RangeEditor() {
             <Notice
               tone="warn"
               action={
-                <Button pending={problem !== undefined} onClick={draft.carryOver}>
+                <Button inactive={problem !== undefined} onClick={draft.carryOver}>
                   Carry my edits over
                 </Button>
               }
@@ -128,10 +128,10 @@ export function RangeEditor() {
               <p className="muted" role="status">
                 {draft.isEdited && !problem && `${plural(changed.length, 'slot')} would move.`}
               </p>
-              <Button pending={!draft.isEdited} onClick={draft.discard}>
+              <Button inactive={!draft.isEdited} onClick={draft.discard}>
                 Discard edits
               </Button>
-              <Submit pending={changed.length === 0 || outdatedVersion !== undefined || preview.isPending}>
+              <Submit inactive={changed.length === 0 || outdatedVersion !== undefined || preview.isPending}>
                 Preview
               </Submit>
             </div>
@@ -139,7 +139,7 @@ export function RangeEditor() {
         </Form>
       </Card>
       <Card title={changed.length > 0 ? 'Slots after these edits' : 'Slots now'}>
-        <SlotGrid label="Slot owners under these ranges" table={edited} lit={changed} />
+        <SlotGrid label="Slot owners under these ranges" table={edited} highlighted={changed} />
       </Card>
     </>
   );

@@ -9,15 +9,15 @@ import {
 import { useMemo, useState } from 'react';
 import { useCluster } from '../api/cluster-context.ts';
 import { clampSlot } from '../grid/geometry.ts';
-import { DataTable, figures } from '../ui/data-table.tsx';
+import { DataTable, numberColumn } from '../ui/data-table.tsx';
 import { formatCount, formatShare, maxOf, sumOf } from '../ui/format.ts';
 import { Meter, NodeName } from '../ui/node.tsx';
 import { Card } from '../ui/page.tsx';
 import { KeyFinder } from './key-finder.tsx';
-import { CloseUp, Dial } from './ring-pictures.tsx';
+import { CloseUp, RingChart } from './ring-charts.tsx';
 
 /** More would stall the page while the ring is built. */
-const MOST_POINTS = 1_000_000;
+const MAX_POINTS = 1_000_000;
 const POINTS_IN_CLOSE_UP = 20;
 
 function useRingPoints({ virtualNodes, preset }: RingOptions): RingPoint[] {
@@ -26,7 +26,7 @@ function useRingPoints({ virtualNodes, preset }: RingOptions): RingPoint[] {
   return useMemo(() => {
     const nodes = JSON.parse(members) as { id: string; weight: number }[];
     const count = preset ? 0 : sumOf(nodes, (node) => node.weight) * (virtualNodes ?? DEFAULT_VIRTUAL_NODES);
-    return count > MOST_POINTS ? [] : createRing(nodes, { virtualNodes, preset }).points();
+    return count > MAX_POINTS ? [] : createRing(nodes, { virtualNodes, preset }).points();
   }, [members, virtualNodes, preset]);
 }
 
@@ -56,13 +56,13 @@ export function RingView({ options }: { options: RingOptions }) {
   const about =
     points.length > 0
       ? 'The band shows who owns each slot, and the ticks inside it are virtual nodes.'
-      : `The band shows who owns each slot. Virtual nodes are drawn only up to ${formatCount(MOST_POINTS)}.`;
+      : `The band shows who owns each slot. Virtual nodes are drawn only up to ${formatCount(MAX_POINTS)}.`;
 
   return (
     <>
       <div className="halves">
         <Card title="The ring" about={about}>
-          <Dial {...{ table, points, centre }} onPick={setCentre} />
+          <RingChart {...{ table, points, centre }} onPick={setCentre} />
         </Card>
         <div className="stack">
           <Card
@@ -90,9 +90,9 @@ export function RingView({ options }: { options: RingOptions }) {
           filterBy={(row) => row.id}
           columns={[
             { title: 'Node', sort: (row) => row.id, cell: (row) => <NodeName id={row.id} /> },
-            figures('Virtual nodes', (row) => pointsOf.get(row.id)),
-            figures('Due by weight', (row) => row.fair, formatShare),
-            figures(
+            numberColumn('Virtual nodes', (row) => pointsOf.get(row.id)),
+            numberColumn('Due by weight', (row) => row.fair, formatShare),
+            numberColumn(
               'Share of the slots',
               (row) => row.share,
               (share, { id }) => (

@@ -3,7 +3,7 @@ import { useQuery } from '@tanstack/react-query';
 import { useMemo, useState } from 'react';
 import { useCluster } from '../api/cluster-context.ts';
 import { queries } from '../api/queries.ts';
-import { DataTable, figures } from '../ui/data-table.tsx';
+import { DataTable, numberColumn } from '../ui/data-table.tsx';
 import { formatBytes, formatRate, sumOf } from '../ui/format.ts';
 import { NodeName } from '../ui/node.tsx';
 import { Card } from '../ui/page.tsx';
@@ -52,10 +52,10 @@ export function RunTable() {
         columns={[
           { title: 'Slots', sort: (run) => run.start, cell: (run) => <SlotLink slots={listOf(run)} /> },
           { title: 'Owner', sort: (run) => run.node, cell: (run) => <NodeName id={run.node} /> },
-          figures('Count', (run) => run.end - run.start),
-          figures('Keys', (run) => run.keys),
-          figures('Data', (run) => run.bytes, formatBytes),
-          figures('Calls', (run) => run.calls, formatRate),
+          numberColumn('Count', (run) => run.end - run.start),
+          numberColumn('Keys', (run) => run.keys),
+          numberColumn('Data', (run) => run.bytes, formatBytes),
+          numberColumn('Calls', (run) => run.calls, formatRate),
         ]}
       />
     </Card>

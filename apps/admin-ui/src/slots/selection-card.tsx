@@ -47,7 +47,7 @@ export function SelectionCard({ selection, load, preview, onMove }: SelectionPro
               <option value="">Choose a node</option>
               {optionsOf(map.nodes.map((node) => node.id))}
             </Select>
-            <Submit pending={preview.isPending}>Preview</Submit>
+            <Submit inactive={preview.isPending}>Preview</Submit>
           </div>
         )}
       </Form>

@@ -1,9 +1,9 @@
 import { isOrdered } from '@slotwise/placement';
 import { useNavigate, useSearch } from '@tanstack/react-router';
 import { useCluster } from '../api/cluster-context.ts';
-import { ActiveMigration } from '../migration/active.tsx';
+import { ActiveMigration } from '../migration/active-migration.tsx';
 import { Draft } from '../ui/draft.tsx';
-import { chosen, Segments } from '../ui/form.tsx';
+import { optionOrFirst, Segments } from '../ui/form.tsx';
 import { Page } from '../ui/page.tsx';
 import { GridView } from './grid-view.tsx';
 import { RangeEditor } from './range-editor.tsx';
@@ -20,7 +20,7 @@ export function Slots() {
     ...(strategy.type === 'range' && isOrdered(keyMapping) && { ranges: 'Key ranges' }),
     table: 'Table',
   };
-  const view = chosen<keyof typeof views>(views, search.view);
+  const view = optionOrFirst<keyof typeof views>(views, search.view);
   return (
     <Page
       title="Slots"

@@ -3,7 +3,7 @@ import { messageOf } from '@slotwise/protocol';
 import { useMemo } from 'react';
 import { useCluster } from '../api/cluster-context.ts';
 import { changedSlots } from '../grid/plan-tables.ts';
-import { useKept } from '../ui/draft.tsx';
+import { useDraftState } from '../ui/draft.tsx';
 
 interface RangeDraft {
   ranges: RangeRow[];
@@ -15,7 +15,7 @@ interface RangeDraft {
 export function useRangeDraft() {
   const { cluster, map, table } = useCluster();
   const { keyMapping, nodes } = cluster;
-  const [draft, setDraft] = useKept<RangeDraft | undefined>('ranges', undefined);
+  const [draft, setDraft] = useDraftState<RangeDraft | undefined>('ranges', undefined);
   const present = useMemo(() => rangesOfTable(keyMapping, table), [keyMapping, table]);
   const isOutdated = useMemo(
     () => draft !== undefined && changedSlots(draft.base.table, table).length > 0,

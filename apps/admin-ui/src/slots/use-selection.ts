@@ -2,10 +2,10 @@ import { formatSlots, parseSlots } from '@slotwise/placement';
 import { messageOf } from '@slotwise/protocol';
 import { useNavigate, useSearch } from '@tanstack/react-router';
 import { useMemo, useState } from 'react';
-import { useKept } from '../ui/draft.tsx';
+import { useDraftState } from '../ui/draft.tsx';
 
-/** A longer list would make an address that the coordinator refuses on reload. */
-const LONGEST_IN_ADDRESS = 2000;
+/** A longer list would make a URL that the coordinator refuses on reload. */
+const MAX_LENGTH_IN_URL = 2000;
 
 export interface Selection {
   /** The list as it was typed or dragged. */
@@ -13,16 +13,16 @@ export interface Selection {
   slots: number[];
   /** Why `text` is no list of slots. */
   problem?: string;
-  /** Shows these slots as selected, while a drag or a held key is still changing them, and gives their list. */
+  /** Shows these slots as selected, while a drag or a held key is still changing them, and returns their list. */
   show: (slots: Iterable<number>) => string;
-  /** Selects, and writes the selection to the address. */
+  /** Selects, and writes the selection to the URL. */
   keep: (text: string) => void;
 }
 
 export function useSelection(): Selection {
   const search = useSearch({ from: '/clusters/$name/slots' });
   const navigate = useNavigate({ from: '/clusters/$name/slots' });
-  const [kept, setKept] = useKept('selection', '');
+  const [kept, setKept] = useDraftState('selection', '');
   const [text, setText] = useState(search.select ?? kept);
   const parsed = useMemo(() => {
     try {
@@ -43,7 +43,7 @@ export function useSelection(): Selection {
     keep(next) {
       setText(next);
       setKept(next);
-      const select = next.length <= LONGEST_IN_ADDRESS ? next : undefined;
+      const select = next.length <= MAX_LENGTH_IN_URL ? next : undefined;
       void navigate({ search: { ...search, select }, replace: true, resetScroll: false });
     },
   };

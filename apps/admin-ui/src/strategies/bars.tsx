@@ -10,7 +10,7 @@ interface BarsProps {
 }
 
 export default function Bars({ label, bars, best, mark }: BarsProps) {
-  // Colour is kept for nodes and states, so strategies differ in weight alone.
+  // Colours are reserved for nodes and states, so the best bar is only darker than the others.
   const data = bars.map((bar) => ({ ...bar, fill: bar.name === best ? 'var(--ink)' : 'var(--bar)' }));
   const widest = Math.max(
     maxOf(bars, (bar) => bar.value),

@@ -3,7 +3,7 @@ import { lazy, Suspense } from 'react';
 import { whenReachable } from '../api/client.ts';
 import { useIsAdmin } from '../api/session.ts';
 import { PreviewButton } from '../plan/use-preview.tsx';
-import { DataTable, figures } from '../ui/data-table.tsx';
+import { DataTable, numberColumn } from '../ui/data-table.tsx';
 import { capitalise, formatBytes, formatCount, formatMs, formatShare, plural } from '../ui/format.ts';
 import { Card } from '../ui/page.tsx';
 import { Badge, Loading, Notice } from '../ui/states.tsx';
@@ -36,7 +36,7 @@ const switchCell = ({ name, strategy, figures, inUse }: Result) =>
   figures &&
   !inUse && (
     <PreviewButton change={{ strategy }} className="quiet">
-      Preview<span className="unseen"> switching to {name}</span>
+      Preview<span className="visually-hidden"> switching to {name}</span>
     </PreviewButton>
   );
 
@@ -88,17 +88,17 @@ export function Results({ comparison }: { comparison: Comparison }) {
               ),
             },
             ...['Moved', 'Excess', 'Largest heir'].map((title, i) =>
-              figures<Result>(title, (result) => result.figures && charts[i]!.of(result.figures), formatShare),
+              numberColumn<Result>(title, (result) => result.figures && charts[i]!.of(result.figures), formatShare),
             ),
-            figures('Switch alone', (result) => result.figures?.switchMoved, formatShare),
-            figures('Runs of slots', (result) => result.figures?.fragments),
-            figures(
+            numberColumn('Switch alone', (result) => result.figures?.switchMoved, formatShare),
+            numberColumn('Runs of slots', (result) => result.figures?.fragments),
+            numberColumn(
               'Lookup',
               (result) => result.figures?.lookupNs,
               (ns) => `${formatCount(ns)} ns`,
             ),
-            figures('Build', (result) => result.figures?.buildMs, formatMs),
-            figures('Memory', (result) => result.figures?.memoryBytes, formatBytes),
+            numberColumn('Build', (result) => result.figures?.buildMs, formatMs),
+            numberColumn('Memory', (result) => result.figures?.memoryBytes, formatBytes),
             useIsAdmin() && { title: 'Switch to it', kind: 'number', cell: switchCell },
           ]}
         />

@@ -5,12 +5,12 @@ import { useState } from 'react';
 import { useCluster } from '../api/cluster-context.ts';
 import { queries } from '../api/queries.ts';
 import { freeId } from '../plan/free-id.ts';
-import { Button, Field, Form, Lines, optionsOf, Select, textOf } from '../ui/form.tsx';
+import { Button, Field, Form, TextArea, optionsOf, Select, textOf } from '../ui/form.tsx';
 import { Page } from '../ui/page.tsx';
 import { Loaded } from '../ui/states.tsx';
 import { Results } from './results.tsx';
 
-const MOST_ADDED = 100;
+const MAX_ADDED = 100;
 
 function requestOf(
   cluster: ClusterView,
@@ -31,10 +31,10 @@ export function Strategies() {
   const { cluster } = useCluster();
   const { add, remove } = useSearch({ from: '/clusters/$name/strategies' });
   const navigate = useNavigate({ from: '/clusters/$name/strategies' });
-  // Keys are the user's data, so they stay out of the address.
+  // Keys are the user's data, so they stay out of the URL.
   const [keys, setKeys] = useState('');
   // A comparison needs some change, so one node joins unless one leaves.
-  const added = Math.min(Math.max(Math.trunc(Number(add)) || 0, remove ? 0 : 1), MOST_ADDED);
+  const added = Math.min(Math.max(Math.trunc(Number(add)) || 0, remove ? 0 : 1), MAX_ADDED);
   const query = useQuery(queries.comparison(cluster, requestOf(cluster, added, remove, keys)));
   const compare = (form: FormData) => {
     setKeys(textOf(form, 'keys'));
@@ -54,7 +54,7 @@ export function Strategies() {
             name="add"
             type="number"
             min={0}
-            max={MOST_ADDED}
+            max={MAX_ADDED}
             defaultValue={added}
           />
           <Select key={remove} label="Node to remove" name="remove" defaultValue={remove}>
@@ -62,7 +62,7 @@ export function Strategies() {
             {optionsOf(cluster.nodes.map(({ id }) => id))}
           </Select>
           <div className="grow">
-            <Lines label="Sample of your keys" name="keys" rows={1} placeholder="Optional, one a line" />
+            <TextArea label="Sample of your keys" name="keys" rows={1} placeholder="Optional, one a line" />
           </div>
           <Button type="submit">Compare</Button>
         </div>

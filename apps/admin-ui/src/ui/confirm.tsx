@@ -8,13 +8,13 @@ interface ConfirmProps {
   danger?: boolean;
   /** Keeps the confirming button from working, as until a name has been typed. */
   confirmDisabled?: boolean;
-  /** If it gives a promise, the dialog stays open until that succeeds, so that a refusal loses nothing typed. */
+  /** If it returns a promise, the dialog stays open until that succeeds, so that a refusal loses nothing typed. */
   onConfirm: () => Promise<unknown> | void;
   onClose: () => void;
   children: ReactNode;
 }
 
-/** A modal question, open for as long as it is mounted. The focus starts on the way out. */
+/** A modal question, open for as long as it is mounted. The focus starts on Cancel. */
 export function Confirm({ title, verb, danger, confirmDisabled, onConfirm, onClose, children }: ConfirmProps) {
   const dialog = useRef<HTMLDialogElement>(null);
   const id = useId();
@@ -22,7 +22,7 @@ export function Confirm({ title, verb, danger, confirmDisabled, onConfirm, onClo
   const close = () => dialog.current?.close();
   const confirm = () => {
     const outcome = onConfirm();
-    // Whoever gives the promise shows its failure.
+    // The caller shows the error if the promise rejects.
     if (outcome) void outcome.then(close, () => {});
     else close();
   };
@@ -34,7 +34,7 @@ export function Confirm({ title, verb, danger, confirmDisabled, onConfirm, onClo
       </div>
       <div className="row end">
         <Button onClick={close}>Cancel</Button>
-        <Button className={danger ? 'danger' : 'primary'} pending={confirmDisabled} onClick={confirm}>
+        <Button className={danger ? 'danger' : 'primary'} inactive={confirmDisabled} onClick={confirm}>
           {verb}
         </Button>
       </div>

@@ -16,7 +16,7 @@ interface ConfirmedActionProps {
   incomplete?: boolean;
   /** Carries out the action, and may give a message about the result. */
   run: () => Promise<string | void>;
-  /** Told of a refusal, so that the dialog can ask one more question. */
+  /** Is called after a refusal, so that the dialog can ask one more question. */
   onRefused?: (error: Error) => void;
   onClose?: () => void;
   children: ReactNode;
@@ -31,14 +31,14 @@ export function ConfirmedAction({ verb, label, phrase, run, onRefused, ...props 
     setTyped('');
   };
   const close = () => {
-    // A refusal has been read by now. One that is still to come is shown beneath the button.
+    // Clear an error that the dialog has shown. One that arrives after it closes is shown beneath the button.
     if (doing.isError) doing.reset();
     setTyped(undefined);
     props.onClose?.();
   };
   return (
     <div className="action">
-      <Button className={props.className} aria-label={label && `${verb}…`} pending={doing.isPending} onClick={open}>
+      <Button className={props.className} aria-label={label && `${verb}…`} inactive={doing.isPending} onClick={open}>
         {label ?? verb}…
       </Button>
       <p className="hint" role="status">

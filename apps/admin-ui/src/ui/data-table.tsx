@@ -16,7 +16,7 @@ export interface Column<Row> {
 }
 
 /** A sortable column of figures. */
-export const figures = <Row,>(
+export const numberColumn = <Row,>(
   title: string,
   value: (row: Row) => number | undefined,
   format: (value: number, row: Row) => ReactNode = formatCount,
@@ -47,7 +47,7 @@ interface TableProps<Row> {
   /** The order before a column is pressed: by the column of this title, with a sign of -1 for the largest first. */
   sorted?: Order;
   pageSize?: number;
-  /** Where the coordinator has more rows than have been read so far. */
+  /** Reads further pages, if the coordinator has more rows than have been read so far. */
   more?: { hasNextPage: boolean; isFetching: boolean; isError: boolean; fetchNextPage: () => Promise<unknown> };
 }
 
@@ -155,7 +155,7 @@ export function DataTable<Row>({
             className="icon"
             aria-label="Previous page"
             repeats
-            pending={page === 0}
+            inactive={page === 0}
             onClick={() => setPage(page - 1)}
           >
             <ChevronLeft />
@@ -164,7 +164,7 @@ export function DataTable<Row>({
             className="icon"
             aria-label="Next page"
             repeats
-            pending={page === lastPage && !more?.hasNextPage}
+            inactive={page === lastPage && !more?.hasNextPage}
             onClick={() => void turnForward()}
           >
             <ChevronRight />

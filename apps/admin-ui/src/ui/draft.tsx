@@ -4,7 +4,7 @@ import { ClusterContext } from '../api/cluster-context.ts';
 /** What has been entered in one form, by field. */
 export type DraftValues = Map<string, unknown>;
 
-// Drafts can hold passwords, so they stay in memory and never reach the address or the browser's storage.
+// Drafts can hold passwords, so they stay in memory and never reach the URL or the browser's storage.
 const drafts = new Map<string, DraftValues>();
 
 export const forgetDrafts = () => drafts.forEach((draft) => draft.clear());
@@ -25,7 +25,7 @@ export function Draft({ name, children }: { name: string; children: ReactNode })
 }
 
 /** As `useState`, but the enclosing draft keeps the value. */
-export function useKept<T>(field: string, initial: T): [T, (value: T) => void] {
+export function useDraftState<T>(field: string, initial: T): [T, (value: T) => void] {
   const draft = useDraft();
   const [value, setValue] = useState(draft?.has(field) ? (draft.get(field) as T) : initial);
   const keep = (next: T) => {
@@ -37,8 +37,8 @@ export function useKept<T>(field: string, initial: T): [T, (value: T) => void] {
 
 type Control = HTMLInputElement | HTMLSelectElement | HTMLTextAreaElement;
 
-/** The props by which the enclosing draft keeps a named control. One whose value is React state uses `useKept`. */
-export function useKeptControl({ name, value }: { name?: string; value?: unknown }) {
+/** The props by which the enclosing draft keeps a named control. One whose value is React state uses `useDraftState`. */
+export function useDraftControl({ name, value }: { name?: string; value?: unknown }) {
   const draft = useDraft();
   if (!draft || name === undefined || value !== undefined) return {};
   return {

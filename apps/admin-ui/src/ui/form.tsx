@@ -1,5 +1,5 @@
 import { type ComponentProps, type ReactNode, useId, useState } from 'react';
-import { useDraft, useKeptControl } from './draft.tsx';
+import { useDraft, useDraftControl } from './draft.tsx';
 
 export const textOf = (form: FormData, name: string) => ((form.get(name) as string | null) ?? '').trim();
 
@@ -35,19 +35,19 @@ export function Form(props: FormProps) {
 }
 
 interface ButtonProps extends ComponentProps<'button'> {
-  /** It does nothing meanwhile, yet keeps the keyboard's focus, which a disabled button would lose. */
-  pending?: boolean;
+  /** Makes the button do nothing. Unlike `disabled`, this lets it keep the keyboard's focus. */
+  inactive?: boolean;
   /** Each of several quick clicks counts, as when turning pages. Otherwise a double click acts once. */
   repeats?: boolean;
 }
 
-export function Button({ pending, repeats, className = '', onClick, ...rest }: ButtonProps) {
+export function Button({ inactive, repeats, className = '', onClick, ...rest }: ButtonProps) {
   return (
     <button
       type="button"
       className={`button ${className}`}
-      aria-disabled={pending}
-      onClick={(event) => (pending || (event.detail > 1 && !repeats) ? event.preventDefault() : onClick?.(event))}
+      aria-disabled={inactive}
+      onClick={(event) => (inactive || (event.detail > 1 && !repeats) ? event.preventDefault() : onClick?.(event))}
       {...rest}
     />
   );
@@ -70,7 +70,12 @@ interface ControlProps {
   'aria-invalid': boolean;
 }
 
-function Labelling({ label, hint, problem, control }: Labelled & { control: (props: ControlProps) => ReactNode }) {
+function LabelledControl({
+  label,
+  hint,
+  problem,
+  control,
+}: Labelled & { control: (props: ControlProps) => ReactNode }) {
   const id = useId();
   const note = problem ?? hint;
   return (
@@ -89,19 +94,19 @@ function Labelling({ label, hint, problem, control }: Labelled & { control: (pro
 const VERBATIM = { autoComplete: 'off', autoCapitalize: 'off', spellCheck: false };
 
 export function Field({ label, hint, problem, ...input }: Labelled & ComponentProps<'input'>) {
-  const kept = useKeptControl(input);
+  const kept = useDraftControl(input);
   return (
-    <Labelling
+    <LabelledControl
       {...{ label, hint, problem }}
       control={(props) => <input {...VERBATIM} {...props} {...input} {...kept} />}
     />
   );
 }
 
-export function Lines({ label, hint, ...area }: Labelled & ComponentProps<'textarea'>) {
-  const kept = useKeptControl(area);
+export function TextArea({ label, hint, ...area }: Labelled & ComponentProps<'textarea'>) {
+  const kept = useDraftControl(area);
   return (
-    <Labelling
+    <LabelledControl
       {...{ label, hint }}
       control={(props) => <textarea rows={5} {...VERBATIM} {...props} {...area} {...kept} />}
     />
@@ -109,8 +114,8 @@ export function Lines({ label, hint, ...area }: Labelled & ComponentProps<'texta
 }
 
 export function Select({ label, hint, ...select }: Labelled & ComponentProps<'select'>) {
-  const kept = useKeptControl(select);
-  return <Labelling {...{ label, hint }} control={(props) => <select {...props} {...select} {...kept} />} />;
+  const kept = useDraftControl(select);
+  return <LabelledControl {...{ label, hint }} control={(props) => <select {...props} {...select} {...kept} />} />;
 }
 
 export const optionsOf = (values: readonly string[]) =>
@@ -176,8 +181,8 @@ export function Segments<Value extends string>({ label, options, value, onChange
   );
 }
 
-/** The option that an address asks for, or the first where it asks for none that exists. */
-export function chosen<Value extends string>(options: Partial<Record<Value, unknown>>, wanted?: string): Value {
+/** Returns the option that the URL asks for, or the first option if there is no such one. */
+export function optionOrFirst<Value extends string>(options: Partial<Record<Value, unknown>>, wanted?: string): Value {
   const values = Object.keys(options) as Value[];
   return values.find((value) => value === wanted) ?? values[0]!;
 }

@@ -1,7 +1,7 @@
 import { Lock } from 'lucide-react';
 import { type ReactNode, useEffect, useId } from 'react';
 import { useIsAdmin } from '../api/session.ts';
-import { Empty, Pending, type Reading } from './states.tsx';
+import { Empty, Pending, type QueryState } from './states.tsx';
 
 export function useTitle(title: string): void {
   useEffect(() => {
@@ -36,7 +36,7 @@ export function Page({ title, badge, about, actions, children }: Heading & { bad
 }
 
 /** A page whose subject is still loading, or could not be loaded. */
-export function PendingPage({ title, query }: { title: string; query: Reading<unknown> }) {
+export function PendingPage({ title, query }: { title: string; query: QueryState<unknown> }) {
   return (
     <Page title={title}>
       <Pending query={query} />
@@ -44,7 +44,7 @@ export function PendingPage({ title, query }: { title: string; query: Reading<un
   );
 }
 
-/** A page that is all controls. Nothing links a viewer to it, but its address can be passed around. */
+/** A page for administrators only. A viewer who is sent its URL gets a notice instead. */
 export function AdminPage(props: Heading) {
   if (useIsAdmin()) return <Page {...props} />;
   return (

@@ -12,7 +12,7 @@ const HUES: Rgb[] = [
   [98, 70, 168],
 ];
 
-/** For a node that has left, whose ordinal is no longer known. */
+/** The colour of a node that has left, whose ordinal is no longer known. */
 const FORMER: Rgb = [140, 143, 150];
 
 const mix = (from: Rgb, to: Rgb, part: number): Rgb =>

@@ -1,6 +1,6 @@
 import { CircleCheck, CircleX, Info, type LucideIcon, TriangleAlert } from 'lucide-react';
 import type { ReactNode } from 'react';
-import { explain } from './explain.ts';
+import { errorText } from './error-text.ts';
 import { capitalise } from './format.ts';
 
 export type Tone = 'good' | 'info' | 'warn' | 'bad' | 'plain';
@@ -50,7 +50,7 @@ export function Notice({ tone, action, children }: { tone: Tone; action?: ReactN
 }
 
 export function Failure({ error }: { error: Error | null | undefined }) {
-  return error && <Notice tone="bad">{explain(error)}</Notice>;
+  return error && <Notice tone="bad">{errorText(error)}</Notice>;
 }
 
 export function Empty({ icon: Icon, title, children }: { icon: LucideIcon; title: string; children?: ReactNode }) {
@@ -67,13 +67,13 @@ export function Loading() {
   return <div className="skeleton" role="status" aria-label="Loading" />;
 }
 
-export interface Reading<T> {
+export interface QueryState<T> {
   data: T | undefined;
   error: Error | null;
   refetch: () => unknown;
 }
 
-export function Pending({ query }: { query: Reading<unknown> }) {
+export function Pending({ query }: { query: QueryState<unknown> }) {
   if (!query.error) return <Loading />;
   const retry = (
     <button className="button" onClick={() => query.refetch()}>
@@ -82,13 +82,13 @@ export function Pending({ query }: { query: Reading<unknown> }) {
   );
   return (
     <Notice tone="bad" action={retry}>
-      {explain(query.error)}
+      {errorText(query.error)}
     </Notice>
   );
 }
 
 /** A query's answer, or else its loading or error state. An outage is no error: the last answer stays up. */
-export function Loaded<T>({ query, children }: { query: Reading<T>; children: (data: T) => ReactNode }) {
+export function Loaded<T>({ query, children }: { query: QueryState<T>; children: (data: T) => ReactNode }) {
   return query.error || query.data === undefined ? <Pending query={query} /> : children(query.data);
 }
 
@@ -99,7 +99,7 @@ export function Action({ error, children }: { error: Error | null; children: Rea
       {children}
       {error && (
         <p className="hint problem" role="alert">
-          {explain(error)}
+          {errorText(error)}
         </p>
       )}
     </div>

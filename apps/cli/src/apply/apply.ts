@@ -1,11 +1,11 @@
 import { parseSlots } from '@slotwise/placement';
 import { type ClusterView, type Migration, type Plan, SlotwiseError } from '@slotwise/protocol';
 import { offerTrial } from '../commands/trial.ts';
-import type { Cli } from '../define.ts';
+import type { Cli } from '../define-command.ts';
 import { EXIT } from '../exit.ts';
 import { readText } from '../files.ts';
 import { counted } from '../format.ts';
-import { planFor, runPlan, type RunOptions } from '../migrating.ts';
+import { planFor, runPlan, type RunOptions } from '../run-migration.ts';
 import { strategyText } from '../views/cluster.ts';
 import { migrationLines } from '../views/migration.ts';
 import { planLines } from '../views/plan.ts';
@@ -51,13 +51,13 @@ async function create(cli: Cli, file: ClusterFile, options: ApplyOptions): Promi
     }),
     ...nodes.flatMap(({ id, replicas }) => additionLines(id, replicas)),
   ];
-  cli.out.tell(changes);
+  cli.out.showPreview(changes);
   if (options.dryRun) return { changes };
   await cli.out.confirm(`Make cluster ${name}?`, options);
   const cluster = await cli.api.createCluster({
     body: { ...settings, nodes: nodes.map(({ address, ...node }) => node) },
   });
-  cli.out.tell(cluster.notes);
+  cli.out.showPreview(cluster.notes);
   if (file.trial === undefined) await offerTrial(cli, cluster, options);
   return { changes };
 }
@@ -68,7 +68,7 @@ async function change(cli: Cli, file: ClusterFile, cluster: ClusterView, options
   if (cluster.activeMigration) {
     throw new SlotwiseError(
       'migration-in-progress',
-      `Cluster ${name} is in mid-migration, so there is nothing firm to compare with. Follow it with: slotwise migration watch ${name}`,
+      `Cluster ${name} is being migrated, so it cannot be compared with the file yet. Follow it with: slotwise migration watch ${name}`,
     );
   }
   const withCredentials = nameNodes(file, cluster).filter(({ url, sentinel, replicas = [] }) =>
@@ -79,7 +79,7 @@ async function change(cli: Cli, file: ClusterFile, cluster: ClusterView, options
       ? { differing: [] }
       : await api.compareCredentials({ name, body: { nodes: withCredentials.map(inputOf) } });
   const { changes, settings, updates, plan: body } = differenceOf(file, cluster, await api.getMap({ name }), differing);
-  out.tell(changes);
+  out.showPreview(changes);
 
   // These come first, since the plan may need the new addresses to reach its nodes.
   if (updates.length > 0 || settings) {
@@ -90,6 +90,6 @@ async function change(cli: Cli, file: ClusterFile, cluster: ClusterView, options
   }
   if (!body) return { changes };
   const plan = await planFor(cli, name, body, options);
-  out.tell(['', ...planLines(plan), '']);
+  out.showPreview(['', ...planLines(plan), '']);
   return { changes, plan, migration: options.dryRun ? undefined : await runPlan(cli, plan, options) };
 }

@@ -38,6 +38,11 @@ test.each([
   ['empty rows and fields', `${CLEAN}    zone:\n  -\n\npurpose:\n`],
 ])('%s read as the clean file does', (_, text) => expect(read(text)).toEqual(read(CLEAN)));
 
+test('the fields for replicas may be spelled in other ways too', () => {
+  const text = `acknowledge: primary\n${CLEAN}    replicas: [replica.example]\n`;
+  expect(read(text.replace('acknowledge', 'Acknowledge').replace('replicas', 'REPLICAS'))).toEqual(read(text));
+});
+
 test('an accent is the same however it is encoded', () =>
   expect(read(CLEAN.replace('shop', 'cafe\u0301')).name).toBe('caf\u00e9'));
 

@@ -12,7 +12,7 @@ import { z } from 'zod';
 import { parseAddress, publicAddress } from '@slotwise/coordinator/address';
 import { badInput } from '../exit.ts';
 import { isTwemproxyFile } from '../import/twemproxy-file.ts';
-import { idFromAddress, listOf } from '../values.ts';
+import { idFromAddress, listOf } from '../option-values.ts';
 import { YamlInput } from '../yaml-input.ts';
 
 const orAddressAlone = (server: unknown) => (typeof server === 'string' ? { url: server } : server);
@@ -84,13 +84,16 @@ export function readClusterFile(text: string, source: string): ClusterFile {
 }
 
 const describeServer = ({ address, username, advertise, passwordFrom }: Omit<ReplicaView, 'state'>) => ({
-  // Without its password, a user name would claim other credentials than those stored.
+  // A user name without a password would count as a change of credentials, so it is kept only with `passwordFrom`.
   url: username && passwordFrom ? address.replace('//', `//${encodeURIComponent(username)}@`) : address,
   advertise,
   passwordFrom,
 });
 
-/** A cluster as its file. With a map, each node's slots are pinned. The API gives out no passwords to put in it. */
+/**
+ * Describes a cluster in the form of its file. With a map, each node's slots are pinned. The API gives out no passwords
+ * to put in it.
+ */
 export function describeCluster(cluster: ClusterView, map?: ClusterMap): object {
   const { name, purpose, strategy, keyMapping, minLiveNodes } = cluster;
   const trustedUsers = cluster.trustedUsers.length > 0 ? cluster.trustedUsers : undefined;

@@ -11,7 +11,7 @@ import {
   type UpdateNode,
 } from '@slotwise/protocol';
 import { counted } from '../format.ts';
-import { idFromAddress, publicAddressOf } from '../values.ts';
+import { idFromAddress, publicAddressOf } from '../option-values.ts';
 import { strategyText } from '../views/cluster.ts';
 import type { ClusterFile, FileNode } from './cluster-file.ts';
 import { additionLines, replicaChanges, withPresentPrimary } from './replicas.ts';
@@ -19,7 +19,7 @@ import { additionLines, replicaChanges, withPresentPrimary } from './replicas.ts
 export type NamedNode = FileNode & { id: string };
 
 export interface Difference {
-  /** In words, each beginning with +, - or ~. */
+  /** One line for each change, beginning with +, - or ~. */
   changes: string[];
   /** Those of the cluster's own settings that differ. */
   settings?: CallInput<'updateCluster'>['body'];
@@ -27,7 +27,7 @@ export interface Difference {
   plan?: PlanRequest;
 }
 
-/** A node that the file gives no id is the one at its address, or else takes its address as its id. */
+/** Gives every node an id: the file's, or else that of the present node at its address, or else its address. */
 export function nameNodes(file: ClusterFile, cluster?: ClusterView): NamedNode[] {
   const present = new Map(cluster?.nodes.map((node) => [node.id, node]));
   const idAt = new Map(
@@ -164,7 +164,7 @@ function planOf(file: ClusterFile, nodes: NamedNode[], cluster: ClusterView, map
   return { changes, plan: changes.length > 0 ? plan : undefined };
 }
 
-/** `trial: true` asks for nothing once the cluster is split or about to be, since the first split ends a trial. */
+/** Compares the key groups and the trial. `trial: true` is ignored once the cluster is split or about to be. */
 function routingOf(file: ClusterFile, cluster: ClusterView, hasPlan: boolean) {
   const wanted = file.keyMapping?.groups && resolveKeyMapping(file.keyMapping);
   const keyMapping = wanted && !isDeepStrictEqual(wanted, cluster.keyMapping) ? wanted : undefined;
@@ -178,7 +178,7 @@ function routingOf(file: ClusterFile, cluster: ClusterView, hasPlan: boolean) {
   return { keyMapping, trial, changes };
 }
 
-/** What it takes to make a cluster as its file says. A setting that the file leaves out stays as it is. */
+/** Works out what it takes to make a cluster as its file says. A setting that the file leaves out stays as it is. */
 export function differenceOf(
   file: ClusterFile,
   cluster: ClusterView,

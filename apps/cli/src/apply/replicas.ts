@@ -1,9 +1,9 @@
 // A file names a node's servers, and failovers and switchovers decide which of them is the primary.
 import type { NodeView, ReplicaInput } from '@slotwise/protocol';
-import { publicAddressOf } from '../values.ts';
+import { publicAddressOf } from '../option-values.ts';
 import type { ClusterFile, FileNode } from './cluster-file.ts';
 
-/** The node with the present primary in first place, if the file has it as a replica or leaves the replicas out. */
+/** Rewrites a node from the file so that its present primary is the primary, if a failover has swapped the roles. */
 export function withPresentPrimary<Node extends FileNode>(file: ClusterFile, node: Node, known?: NodeView): Node {
   if (!known?.replicas || known.address === node.address) return node;
   const { url, passwordFrom, advertise, replicas } = node;

@@ -1,8 +1,8 @@
 import type { Role } from '@slotwise/protocol';
 import type { Command } from 'commander';
-import { collect, define, withCli } from '../define.ts';
+import { readAllPages, define, withCli } from '../define-command.ts';
 import { table, time } from '../format.ts';
-import { numberIn } from '../values.ts';
+import { numberIn } from '../option-values.ts';
 
 export function addAccessCommands(program: Command): void {
   const group = program.command('token').description('Make, list and revoke tokens');
@@ -26,7 +26,7 @@ export function addAccessCommands(program: Command): void {
 
   define(group, 'list', 'List tokens', 'token list').action(
     withCli(async ({ api, out }) =>
-      out.show(await collect((query) => api.listTokens({ query })), (tokens) =>
+      out.show(await readAllPages((query) => api.listTokens({ query })), (tokens) =>
         table(tokens, {
           ID: ({ id }) => id,
           ROLE: ({ role }) => role,
@@ -40,7 +40,7 @@ export function addAccessCommands(program: Command): void {
 
   define(group, 'revoke <id>', 'Revoke a token, and end its sessions and streams', 'token revoke 6da65b648af0').action(
     withCli(async ({ api, out }, id: string) => {
-      const token = (await collect((query) => api.listTokens({ query }))).find((each) => each.id === id);
+      const token = (await readAllPages((query) => api.listTokens({ query }))).find((each) => each.id === id);
       await api.revokeToken({ id });
       out.show({ revoked: id }, () => [`Token ${id} is revoked. Its name was ${token?.name}.`]);
     }),
@@ -53,7 +53,7 @@ export function addAccessCommands(program: Command): void {
       withCli(
         async ({ api, out }, cluster: string | undefined, { limit, search }: { limit: number; search?: string }) =>
           out.show(
-            await collect((query) => api.listAudit({ query: { ...query, cluster, search } }), limit),
+            await readAllPages((query) => api.listAudit({ query: { ...query, cluster, search } }), limit),
             (entries) =>
               table(entries, {
                 TIME: ({ at }) => time(at),

@@ -1,9 +1,9 @@
 import { type CreateCluster, keyMappingInputSchema, strategyInputSchema } from '@slotwise/protocol';
 import type { Command } from 'commander';
-import { collect, define, withCli } from '../define.ts';
+import { readAllPages, define, withCli } from '../define-command.ts';
 import { badInput } from '../exit.ts';
 import { time } from '../format.ts';
-import { each, inline, listOf, nodeOf, numberIn } from '../values.ts';
+import { repeatable, parseInlineYaml, listOf, nodeOf, numberIn } from '../option-values.ts';
 import { clusterLines, clusterListLines } from '../views/cluster.ts';
 import { withReplicaOption, withReplicas } from './replica-options.ts';
 import { offerTrial } from './trial.ts';
@@ -23,16 +23,18 @@ interface UpdateOptions extends Pick<CreateCluster, 'acknowledge'> {
   trustedUsers?: string[];
 }
 
-const FLOOR_HELP = "spread a dead cache node's slots only while this many nodes are up";
+const MIN_LIVE_NODES_HELP = "spread a dead cache node's slots only while this many nodes are up";
 const TRUSTED_HELP = 'Redis ACL users that keep their rights when the servers are sealed';
 const ACKNOWLEDGE_HELP = "replicated (a store's default): a write waits for a managed replica; primary: it does not";
-const floorOf = numberIn('--min-live-nodes', 1);
+const minLiveNodesOf = numberIn('--min-live-nodes', 1);
 
 export function addClusterCommands(program: Command): void {
   const group = program.command('cluster').description('Make, show, change and delete clusters');
 
   define(group, 'list', 'List clusters', 'cluster list').action(
-    withCli(async ({ api, out }) => out.show(await collect((query) => api.listClusters({ query })), clusterListLines)),
+    withCli(async ({ api, out }) =>
+      out.show(await readAllPages((query) => api.listClusters({ query })), clusterListLines),
+    ),
   );
 
   define(group, 'show <cluster>', 'Show a cluster and its nodes', 'cluster show cache').action(
@@ -60,8 +62,8 @@ export function addClusterCommands(program: Command): void {
     .option('--acknowledge <when>', ACKNOWLEDGE_HELP)
     .option('--trial', 'on one node, let commands over several slots run, to find the key groups that they need')
     .option('--no-trial', 'do not offer a trial')
-    .option('--min-live-nodes <count>', FLOOR_HELP, floorOf)
-    .option('--trusted-users <names>', TRUSTED_HELP, each(listOf))
+    .option('--min-live-nodes <count>', MIN_LIVE_NODES_HELP, minLiveNodesOf)
+    .option('--trusted-users <names>', TRUSTED_HELP, repeatable(listOf))
     .option('--password-from <source>', "env:NAME or file:NAME on the coordinator, for every node's password")
     .action(
       withCli(async (cli, name: string, nodes: string[], { passwordFrom, replica, ...options }: CreateOptions) => {
@@ -72,8 +74,8 @@ export function addClusterCommands(program: Command): void {
             nodes.map((node) => ({ ...nodeOf(node), passwordFrom })),
             replica,
           ),
-          strategy: await inline('--strategy', options.strategy, strategyInputSchema),
-          keyMapping: await inline('--key-mapping', options.keyMapping, keyMappingInputSchema),
+          strategy: await parseInlineYaml('--strategy', options.strategy, strategyInputSchema),
+          keyMapping: await parseInlineYaml('--key-mapping', options.keyMapping, keyMappingInputSchema),
         };
         const cluster = await cli.api.createCluster({ body });
         cli.out.show(cluster, clusterLines);
@@ -89,14 +91,18 @@ export function addClusterCommands(program: Command): void {
     'cluster update cache --trusted-users backup,reports',
   )
     .option('--acknowledge <when>', ACKNOWLEDGE_HELP)
-    .option('--min-live-nodes <count>', `${FLOOR_HELP}, or \`default\``)
-    .option('--trusted-users <names>', `all the ${TRUSTED_HELP}, or \`none\``, each(listOf))
+    .option('--min-live-nodes <count>', `${MIN_LIVE_NODES_HELP}, or \`default\``)
+    .option('--trusted-users <names>', `all the ${TRUSTED_HELP}, or \`none\``, repeatable(listOf))
     .action(
       withCli(async ({ api, out }, name: string, { minLiveNodes, trustedUsers, acknowledge }: UpdateOptions) => {
         const body = {
           acknowledge,
           minLiveNodes:
-            minLiveNodes === undefined ? undefined : /^default$/i.test(minLiveNodes) ? null : floorOf(minLiveNodes),
+            minLiveNodes === undefined
+              ? undefined
+              : /^default$/i.test(minLiveNodes)
+                ? null
+                : minLiveNodesOf(minLiveNodes),
           trustedUsers: trustedUsers?.join().toLowerCase() === 'none' ? [] : trustedUsers,
         };
         if (Object.values(body).every((value) => value === undefined))
@@ -131,7 +137,7 @@ export function addClusterCommands(program: Command): void {
 
   define(group, 'delete <cluster>', 'Forget a cluster; its data stays on the nodes', 'cluster delete cache')
     .option('-y, --yes', 'do not ask')
-    .option('--skip-unreachable', 'go on although some nodes cannot be cleaned of our users')
+    .option('--skip-unreachable', "go on although Slotwise's ACL users cannot be removed from some nodes")
     .action(
       withCli(async ({ api, out }, name: string, options: { yes?: boolean; skipUnreachable?: boolean }) => {
         await api.getCluster({ name });

@@ -1,14 +1,14 @@
 import { compareStrategies, type Comparison, type PlacementNode } from '@slotwise/placement';
 import { keyMappingInputSchema, MAX_NODES } from '@slotwise/protocol';
 import type { Command } from 'commander';
-import { type Cli, define, withCli } from '../define.ts';
+import { type Cli, define, withCli } from '../define-command.ts';
 import type { GlobalOptions } from '../endpoint.ts';
 import { badInput } from '../exit.ts';
 import { readText } from '../files.ts';
 import { percent } from '@slotwise/coordinator/figures';
 import { counted, size, table } from '../format.ts';
 import { type Lines, Terminal } from '../terminal.ts';
-import { each, inline, listOf, numberIn, pairOf, weightOf } from '../values.ts';
+import { repeatable, parseInlineYaml, listOf, numberIn, pairOf, weightOf } from '../option-values.ts';
 
 interface CompareOptions {
   add?: string[];
@@ -21,7 +21,7 @@ interface CompareOptions {
   cluster?: string;
 }
 
-/** A number of nodes, which are named on from `n${before + 1}`, or a list of `id[=weight][@zone]`. */
+/** Parses a list of `id[=weight][@zone]`, or a count of nodes, whose ids then start at `n${before + 1}`. */
 function nodesOf(texts: string[], before = 0): PlacementNode[] {
   const words = texts.flatMap((text) => listOf(text.replace(/\s*([=@])\s*/g, '$1')));
   if (words.length === 1 && /^\d+$/.test(words[0]!)) {
@@ -70,8 +70,8 @@ function comparisonLines(comparison: Comparison): Lines {
   ];
 }
 
-/** New nodes that are only counted are numbered on from `lastNumber`. */
-const questionOf = async (options: CompareOptions, lastNumber: number) => ({
+/** Builds the comparison's request. Nodes that are added by count are numbered from `lastNumber + 1`. */
+const requestOf = async (options: CompareOptions, lastNumber: number) => ({
   change: {
     addNodes: options.add && nodesOf(options.add, lastNumber),
     removeNodes: options.remove,
@@ -83,11 +83,12 @@ const questionOf = async (options: CompareOptions, lastNumber: number) => ({
 });
 
 async function compareOnCluster({ api, out }: Cli, texts: string[], options: CompareOptions): Promise<void> {
-  if (texts.length > 0 || options.keyMapping) throw badInput('--cluster brings its own nodes and key mapping.');
+  if (texts.length > 0 || options.keyMapping)
+    throw badInput("With --cluster, give no nodes and no --key-mapping: the cluster's own are used.");
   const name = options.cluster!.trim();
   const { nodes } = await api.getCluster({ name });
   const lastNumber = Math.max(nodes.length, ...nodes.map(({ id }) => Number(/^n(\d+)$/.exec(id)?.[1] ?? 0)));
-  out.show(await api.compareOnCluster({ name, body: await questionOf(options, lastNumber) }), comparisonLines);
+  out.show(await api.compareOnCluster({ name, body: await requestOf(options, lastNumber) }), comparisonLines);
 }
 
 export function addCompareCommand(program: Command): void {
@@ -99,9 +100,9 @@ export function addCompareCommand(program: Command): void {
     'compare a=2@east b@east c@west --remove b --keys keys.txt',
   )
     .option('--cluster <name>', "start from this cluster's nodes, table and keys; MOVED then includes the switch")
-    .option('--add <nodes>', 'nodes to add, or how many; one is added if no change is given', each(String))
-    .option('--remove <id>', 'remove a node', each(listOf))
-    .option('--weight <id=weight>', "change a node's weight", each(pairOf('--weight', 'n1=2')))
+    .option('--add <nodes>', 'nodes to add, or how many; one is added if no change is given', repeatable(String))
+    .option('--remove <id>', 'remove a node', repeatable(listOf))
+    .option('--weight <id=weight>', "change a node's weight", repeatable(pairOf('--weight', 'n1=2')))
     .option('--keys <file>', 'a sample of your keys, one a line; - for standard input')
     .option('--key-mapping <mapping>', 'crc16, lexical, or settings such as {type: numeric, maxId: 2000000}')
     .option('--virtual-nodes <count>', 'ring points for a node of weight 1', numberIn('--virtual-nodes', 1, 10_000))
@@ -111,8 +112,8 @@ export function addCompareCommand(program: Command): void {
       const nodes = nodesOf(texts.length > 0 ? texts : ['3']);
       const comparison = compareStrategies({
         nodes,
-        ...(await questionOf(options, nodes.length)),
-        keyMapping: await inline('--key-mapping', options.keyMapping, keyMappingInputSchema),
+        ...(await requestOf(options, nodes.length)),
+        keyMapping: await parseInlineYaml('--key-mapping', options.keyMapping, keyMappingInputSchema),
       });
       new Terminal(command.optsWithGlobals<GlobalOptions>().json ?? false).show(comparison, comparisonLines);
     });

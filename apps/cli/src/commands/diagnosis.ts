@@ -1,9 +1,9 @@
 import { planRequestSchema, type Repair, SlotwiseError } from '@slotwise/protocol';
 import type { Command } from 'commander';
-import { type Cli, collect, define, withCli } from '../define.ts';
+import { type Cli, readAllPages, define, withCli } from '../define-command.ts';
 import { badInput, EXIT } from '../exit.ts';
 import { counted, whole } from '../format.ts';
-import { migrate, type RunOptions, withRunOptions } from '../migrating.ts';
+import { migrate, type RunOptions, withRunOptions } from '../run-migration.ts';
 import { clientLines, findingLines, historyLines, hotSpotLines, loadLines, strayLines } from '../views/diagnosis.ts';
 
 type DoctorOptions = RunOptions & { fix?: string; acknowledge?: string; reopen?: string };
@@ -43,7 +43,7 @@ export function addDiagnosisCommands(program: Command): void {
   withRunOptions(
     define(program, 'doctor <cluster>', 'Say what is wrong, with evidence and a remedy', 'doctor cache')
       .option('--fix <code>', "preview and run a finding's ready plan, with the options below")
-      .option('--acknowledge <id>', 'set aside a finding that only a person can judge, until its facts change')
+      .option('--acknowledge <id>', 'mark a finding as needing no action, until its facts change')
       .option('--reopen <id>', 'withdraw an acknowledgement'),
   ).action(withCli(doctor));
 
@@ -55,7 +55,10 @@ export function addDiagnosisCommands(program: Command): void {
     'check cache --repair',
   )
     .option('--repair', 'delete the strays that are exact copies of what the owner has')
-    .option('--strays <action>', 'restore-missing also moves to the owner what it lacks; delete deletes every stray')
+    .option(
+      '--strays <action>',
+      'restore-missing moves a stray to its owner if the key is missing there; delete deletes every stray',
+    )
     .option('-y, --yes', 'do not ask')
     .action(withCli(check));
 
@@ -75,7 +78,7 @@ export function addDiagnosisCommands(program: Command): void {
     'clients cache',
   ).action(
     withCli(async ({ api, out }, name: string) =>
-      out.show(await collect((query) => api.listClients({ name, query })), clientLines),
+      out.show(await readAllPages((query) => api.listClients({ name, query })), clientLines),
     ),
   );
 }

@@ -1,5 +1,5 @@
 import { type Command, Option } from 'commander';
-import { define, withCli } from '../define.ts';
+import { define, withCli } from '../define-command.ts';
 import type { ImportOptions } from '../import/import-twemproxy.ts';
 
 export function addImportCommands(program: Command): void {

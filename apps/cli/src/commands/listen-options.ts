@@ -1,5 +1,5 @@
 import { type Command, Option } from 'commander';
-import { numberIn } from '../values.ts';
+import { numberIn } from '../option-values.ts';
 
 const LOG_LEVELS = ['trace', 'debug', 'info', 'warn', 'error', 'fatal', 'silent'];
 
@@ -12,7 +12,7 @@ export const addListenOptions = (command: Command, port: number): Command =>
     .option('--tls-key <file>', "the certificate's PEM key")
     .option('--allow-plaintext', 'listen beyond loopback without TLS')
     .addOption(
-      new Option('--log-level <level>', 'the least to log')
+      new Option('--log-level <level>', 'the lowest level to log')
         .choices(LOG_LEVELS)
         .default('info')
         .env('SLOTWISE_LOG_LEVEL'),

@@ -10,11 +10,11 @@ import {
   SlotwiseError,
 } from '@slotwise/protocol';
 import type { Command } from 'commander';
-import { collect, define, withCli } from '../define.ts';
+import { readAllPages, define, withCli } from '../define-command.ts';
 import { badInput } from '../exit.ts';
 import { shortened, table, time } from '../format.ts';
-import { safe, safeJson } from '../terminal.ts';
-import { numberIn } from '../values.ts';
+import { escapeControls, safeJson } from '../terminal.ts';
+import { numberIn } from '../option-values.ts';
 import { mapLines } from '../views/cluster.ts';
 import { progressText } from '../views/migration.ts';
 
@@ -61,7 +61,7 @@ export function addMapCommands(program: Command): void {
     .option('--limit <count>', 'how many', numberIn('--limit', 1), 20)
     .action(
       withCli(async ({ api, out }, name: string, { limit }: { limit: number }) =>
-        out.show(await collect((query) => api.listMapVersions({ name, query }), limit), (versions) =>
+        out.show(await readAllPages((query) => api.listMapVersions({ name, query }), limit), (versions) =>
           table(versions, {
             VERSION: ({ version }) => version,
             CREATED: ({ createdAt }) => time(createdAt),
@@ -76,7 +76,9 @@ export function addMapCommands(program: Command): void {
   define(program, 'watch <cluster>', 'Print each new map and step of a migration, one a line', 'watch cache').action(
     withCli(async ({ endpoint, out }, name: string) => {
       const print = (event: string, data: object, text: string) =>
-        process.stdout.write(`${out.json ? safeJson({ event, data }) : safe(`${time(Date.now())}  ${text}`)}\n`);
+        process.stdout.write(
+          `${out.json ? safeJson({ event, data }) : escapeControls(`${time(Date.now())}  ${text}`)}\n`,
+        );
       do {
         await followCluster(endpoint, name, {
           map: (map) => print('map', map, `map ${map.version}${map.frozen && `, frozen ${shortened(map.frozen)}`}`),

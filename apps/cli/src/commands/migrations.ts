@@ -1,23 +1,23 @@
 import { type Migration, SlotwiseError } from '@slotwise/protocol';
 import type { Command } from 'commander';
-import { type Cli, collect, define, withCli } from '../define.ts';
-import { follow, type RunOptions, windowOf, withWindowOptions } from '../migrating.ts';
-import { numberIn, rateOf } from '../values.ts';
+import { type Cli, readAllPages, define, withCli } from '../define-command.ts';
+import { follow, type RunOptions, windowOf, withWindowOptions } from '../run-migration.ts';
+import { numberIn, rateOf } from '../option-values.ts';
 import { migrationLines, migrationListLines } from '../views/migration.ts';
 
-type Step = (cli: Cli, which: { name: string; id: string }) => Promise<Migration>;
+type Action = (cli: Cli, which: { name: string; id: string }) => Promise<Migration>;
 
-const STEPS: Record<string, [summary: string, Step]> = {
+const ACTIONS: Record<string, [summary: string, Action]> = {
   show: ['Show a migration, with its report once it has ended', ({ api }, which) => api.getMigration(which)],
   watch: ['Follow a migration to its end', async (cli, which) => follow(cli, await cli.api.getMigration(which))],
   pause: ['Pause a migration', ({ api }, which) => api.pauseMigration(which)],
   abort: ['Abort a migration; slots already committed stay moved', ({ api }, which) => api.abortMigration(which)],
 };
 
-async function take(cli: Cli, name: string, given: string | undefined, step: Step): Promise<void> {
+async function runAction(cli: Cli, name: string, given: string | undefined, action: Action): Promise<void> {
   const id = given ?? (await cli.api.listMigrations({ name, query: { limit: 1 } })).items[0]?.id;
   if (id === undefined) throw new SlotwiseError('not-found', `Cluster ${name} has had no migration.`);
-  cli.out.show(await step(cli, { name, id }), migrationLines);
+  cli.out.show(await action(cli, { name, id }), migrationLines);
 }
 
 export function addMigrationCommands(program: Command): void {
@@ -27,13 +27,13 @@ export function addMigrationCommands(program: Command): void {
     .option('--limit <count>', 'how many', numberIn('--limit', 1), 20)
     .action(
       withCli(async ({ api, out }, name: string, { limit }: { limit: number }) =>
-        out.show(await collect((query) => api.listMigrations({ name, query }), limit), migrationListLines),
+        out.show(await readAllPages((query) => api.listMigrations({ name, query }), limit), migrationListLines),
       ),
     );
 
-  for (const [verb, [summary, step]] of Object.entries(STEPS)) {
+  for (const [verb, [summary, action]] of Object.entries(ACTIONS)) {
     define(group, `${verb} <cluster> [id]`, summary, `migration ${verb} cache`).action(
-      withCli((cli, name: string, id: string | undefined) => take(cli, name, id, step)),
+      withCli((cli, name: string, id: string | undefined) => runAction(cli, name, id, action)),
     );
   }
 
@@ -48,7 +48,7 @@ export function addMigrationCommands(program: Command): void {
   ).action(
     withCli((cli, name: string, id: string | undefined, options: RunOptions) => {
       const body = { window: windowOf(options) };
-      return take(cli, name, id, ({ api }, which) => api.resumeMigration({ ...which, body }));
+      return runAction(cli, name, id, ({ api }, which) => api.resumeMigration({ ...which, body }));
     }),
   );
 
@@ -57,7 +57,7 @@ export function addMigrationCommands(program: Command): void {
     .action(
       withCli((cli, name: string, id: string | undefined, { rate }: { rate: string }) => {
         const body = { maxBytesPerSecond: /^none$/i.test(rate) ? null : rateOf(rate) };
-        return take(cli, name, id, ({ api }, which) => api.throttleMigration({ ...which, body }));
+        return runAction(cli, name, id, ({ api }, which) => api.throttleMigration({ ...which, body }));
       }),
     );
 }

@@ -1,9 +1,9 @@
 import type { DropNode, NodeInput, SentinelInput, UpdateNode } from '@slotwise/protocol';
 import type { Command } from 'commander';
-import { define, withCli } from '../define.ts';
+import { define, withCli } from '../define-command.ts';
 import { badInput } from '../exit.ts';
-import { migrate, type RunOptions, withRunOptions } from '../migrating.ts';
-import { each, nodeOf, pairOf, weightOf } from '../values.ts';
+import { migrate, type RunOptions, withRunOptions } from '../run-migration.ts';
+import { repeatable, nodeOf, pairOf, weightOf } from '../option-values.ts';
 import { clusterLines } from '../views/cluster.ts';
 import { replicaListOf, withReplicaOption, withReplicas } from './replica-options.ts';
 
@@ -103,7 +103,7 @@ export function addNodeCommands(program: Command): void {
     .option(
       '--replica <address>',
       'repeat it for each replica that the node is to have, present ones too',
-      each(String),
+      repeatable(String),
     )
     .option(
       '--accept-data-of <id>',

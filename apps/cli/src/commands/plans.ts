@@ -1,9 +1,9 @@
 import { type NodeInput, type PlanRequest, strategyInputSchema } from '@slotwise/protocol';
 import type { Command } from 'commander';
-import { define, withCli } from '../define.ts';
+import { define, withCli } from '../define-command.ts';
 import { badInput, EXIT } from '../exit.ts';
-import { migrate, planFor, type RunOptions, withPlanOptions, withRunOptions } from '../migrating.ts';
-import { each, inline, listOf, nodeOf, pairOf, weightOf } from '../values.ts';
+import { migrate, planFor, type RunOptions, withPlanOptions, withRunOptions } from '../run-migration.ts';
+import { repeatable, parseInlineYaml, listOf, nodeOf, pairOf, weightOf } from '../option-values.ts';
 import { planLines } from '../views/plan.ts';
 import { withReplicaOption, withReplicas } from './replica-options.ts';
 
@@ -23,16 +23,16 @@ interface ChangeOptions extends Pick<PlanRequest, 'balanceBy' | 'reverse' | 'fin
 
 const withChangeOptions = (command: Command) =>
   withReplicaOption(command)
-    .option('--add <id=address>', 'add a node; this and the next five may be repeated', each(nodeOf))
-    .option('--add-spare <id>', 'add a spare', each(listOf))
-    .option('--remove <id>', 'remove a node', each(listOf))
+    .option('--add <id=address>', 'add a node; this and the next five options may be repeated', repeatable(nodeOf))
+    .option('--add-spare <id>', 'add a spare', repeatable(listOf))
+    .option('--remove <id>', 'remove a node', repeatable(listOf))
     .option(
       '--replace <old=new>',
       "give all of a node's slots to one that is added",
-      each(pairOf('--replace', 'n2=n5')),
+      repeatable(pairOf('--replace', 'n2=n5')),
     )
-    .option('--weight <id=weight>', "change a node's weight; 0 drains it", each(pairOf('--weight', 'n1=2')))
-    .option('--move <slots=id>', 'move slots, such as 0-99,512=n2', each(pairOf('--move', '0-99,512=n2')))
+    .option('--weight <id=weight>', "change a node's weight; 0 drains it", repeatable(pairOf('--weight', 'n1=2')))
+    .option('--move <slots=id>', 'move slots, such as 0-99,512=n2', repeatable(pairOf('--move', '0-99,512=n2')))
     .option('--password-from <source>', "env:NAME or file:NAME on the coordinator, for the added nodes' password")
     .option('--strategy <strategy>', 'a name such as ring, or settings such as {type: ring, virtualNodes: 500}')
     .option('--balance-by <measure>', 'even out slots, memory or traffic')
@@ -50,7 +50,7 @@ async function changeOf(options: ChangeOptions, planId: string | undefined): Pro
     replaceNodes: replace && Object.fromEntries(replace.map(({ left, right }) => [left, right])),
     weights: weight && Object.fromEntries(weight.map(({ left, right }) => [left, weightOf(right)])),
     moves: move?.map(({ left, right }) => ({ slots: left, to: right })),
-    strategy: await inline('--strategy', options.strategy, strategyInputSchema),
+    strategy: await parseInlineYaml('--strategy', options.strategy, strategyInputSchema),
     ...{ balanceBy, reverse, finish },
   };
   const hasChange = Object.values(request).some((part) => part !== undefined);

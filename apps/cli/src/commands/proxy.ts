@@ -1,21 +1,13 @@
 import { hostname } from 'node:os';
 import { type ListenOptions, resolveListening, untilSignal } from '@slotwise/coordinator/listening';
-import { type Command, Option } from 'commander';
+import type { Command } from 'commander';
 import { version } from '../../../../package.json' with { type: 'json' };
-import { type Cli, define, withCli } from '../define.ts';
-import type { GlobalOptions } from '../endpoint.ts';
+import { type Cli, define, withCli } from '../define-command.ts';
 import { badInput } from '../exit.ts';
 import { readText } from '../files.ts';
-import { numberIn } from '../values.ts';
-import { printable, replyLines } from '../views/reply.ts';
+import { numberIn } from '../option-values.ts';
+import { addDataOptions, type DataOptions, routerOptions } from './data-options.ts';
 import { addListenOptions } from './listen-options.ts';
-
-interface DataOptions {
-  redisCa?: string;
-  redisCert?: string;
-  redisKey?: string;
-  commandTimeout: number;
-}
 
 interface ProxyOptions extends DataOptions, ListenOptions {
   cluster: string;
@@ -31,41 +23,6 @@ interface ProxyOptions extends DataOptions, ListenOptions {
   maxBufferMb: number;
   reportHotKeys: boolean;
   logLevel: string;
-}
-
-const addDataOptions = (command: Command) =>
-  command
-    .option(
-      '--command-timeout <ms>',
-      'the longest that a command may take',
-      numberIn('--command-timeout', 1, 2 ** 31 - 1),
-      10_000,
-    )
-    .addOption(new Option('--redis-ca <file>', "the PEM certificate of the nodes' CA").env('SLOTWISE_REDIS_CA_FILE'))
-    .addOption(
-      new Option('--redis-cert <file>', 'a PEM certificate, for nodes that ask for one').env(
-        'SLOTWISE_REDIS_CERT_FILE',
-      ),
-    )
-    .addOption(new Option('--redis-key <file>', "that certificate's PEM key").env('SLOTWISE_REDIS_KEY_FILE'));
-
-/** The SDK's options for reaching a cluster, from those of the command line. */
-async function routerOptions({ endpoint }: Cli, cluster: string, command: Command) {
-  const { ca, redisCa, redisCert, redisKey, commandTimeout } = command.optsWithGlobals<GlobalOptions & DataOptions>();
-  if (!redisCert !== !redisKey) throw badInput('Give --redis-cert and --redis-key together.');
-  const read = async (file: string | undefined) => {
-    const text = file ? await readText(file) : undefined;
-    if (text?.includes('-----BEGIN ') === false) throw badInput(`${file} is not a PEM file.`);
-    return text;
-  };
-  return {
-    coordinator: endpoint.url,
-    cluster,
-    token: endpoint.token ?? '',
-    commandTimeout,
-    coordinatorTls: { ca: await read(ca) },
-    tls: { ca: await read(redisCa), cert: await read(redisCert), key: await read(redisKey) },
-  };
 }
 
 async function readPassword(source: string): Promise<string> {
@@ -91,7 +48,7 @@ async function proxy(cli: Cli, options: ProxyOptions, command: Command): Promise
     tls: tls && { cert: String(tls.cert), key: String(tls.key) },
     password: options.passwordFrom === undefined ? undefined : await readPassword(options.passwordFrom),
     passwordTimeoutMs: options.passwordTimeout,
-    maxHeldBytes: options.maxBufferMb * 2 ** 20,
+    maxBufferedBytes: options.maxBufferMb * 2 ** 20,
   };
   await (await import('@slotwise/proxy')).runProxy(config, untilSignal());
   // A client that never reads its last replies would keep its socket, and so the process, alive.
@@ -133,40 +90,4 @@ export function addProxyCommand(program: Command): void {
     )
     .option('--no-report-hot-keys', 'keep the names of sampled keys from the coordinator');
   addDataOptions(command).action(withCli(proxy));
-}
-
-async function exec(
-  cli: Cli,
-  cluster: string,
-  [name, ...args]: string[],
-  _: DataOptions,
-  command: Command,
-): Promise<void> {
-  if (/subscribe$/i.test(name!))
-    throw badInput('A subscription is not one command. Use redis-cli through slotwise proxy.');
-  const { connect } = await import('@slotwise/client');
-  const client = await connect({
-    ...(await routerOptions(cli, cluster, command)),
-    name: 'slotwise exec',
-    stringNumbers: true,
-  });
-  try {
-    // In upper case, HGETALL gives a list as it does in redis-cli.
-    const reply = await client.callBuffer(name!.trim().toUpperCase(), ...args);
-    cli.out.show(printable(reply), replyLines);
-  } finally {
-    client.disconnect();
-  }
-}
-
-export function addExecCommand(program: Command): void {
-  const command = define(
-    program,
-    'exec <cluster> <command...>',
-    'Run one Redis command on the node that has its keys',
-    'exec cache HGETALL customer:42',
-    'exec cache ZRANGEBYSCORE scores -inf 100',
-  );
-  // Arguments such as -inf are the Redis command's.
-  addDataOptions(command).allowUnknownOption().action(withCli(exec));
 }

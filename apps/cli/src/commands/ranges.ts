@@ -11,10 +11,10 @@ import {
 } from '@slotwise/placement';
 import { tableOf } from '@slotwise/protocol';
 import type { Command } from 'commander';
-import { type Cli, define, withCli } from '../define.ts';
+import { type Cli, define, withCli } from '../define-command.ts';
 import { badInput } from '../exit.ts';
 import { table } from '../format.ts';
-import { migrate, type RunOptions, withRunOptions } from '../migrating.ts';
+import { migrate, type RunOptions, withRunOptions } from '../run-migration.ts';
 
 async function orderedTable({ api }: Cli, name: string): Promise<[KeyMapping, SlotTable]> {
   const map = await api.getMap({ name });

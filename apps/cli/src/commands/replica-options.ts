@@ -1,10 +1,14 @@
 import type { NodeInput, NodeView, ReplicaInput } from '@slotwise/protocol';
 import type { Command } from 'commander';
 import { badInput } from '../exit.ts';
-import { each, idAndAddressOf, publicAddressOf } from '../values.ts';
+import { repeatable, idAndAddressOf, publicAddressOf } from '../option-values.ts';
 
 export const withReplicaOption = (command: Command): Command =>
-  command.option('--replica <id=address>', 'a replica for the new node with this id; may be repeated', each(String));
+  command.option(
+    '--replica <id=address>',
+    'a replica for the new node with this id; may be repeated',
+    repeatable(String),
+  );
 
 /** Gives new nodes the replicas that `--replica` names for them. A lone node's id may be left out. */
 export function withReplicas(nodes: NodeInput[], given: string[] = []): NodeInput[] {
@@ -24,7 +28,7 @@ export function withReplicas(nodes: NodeInput[], given: string[] = []): NodeInpu
   });
 }
 
-/** A node's whole new list. A present replica keeps its settings, and a new one without a password gets the node's source. */
+/** Builds a node's new list of replicas. A new replica without a password gets the node's `passwordFrom`. */
 export function replicaListOf(given: string[], node: NodeView | undefined, passwordFrom?: string): ReplicaInput[] {
   if (given.length === 1 && /^\s*(none)?\s*$/i.test(given[0]!)) return [];
   return given.map(idAndAddressOf).map(({ url }) => {

@@ -1,7 +1,7 @@
 import type { KeyGroups } from '@slotwise/placement';
 import type { ClusterView } from '@slotwise/protocol';
 import { type Command, Option } from 'commander';
-import { type Cli, define, withCli } from '../define.ts';
+import { type Cli, define, withCli } from '../define-command.ts';
 import { badInput } from '../exit.ts';
 import { groupLines, trialLines } from '../views/trial.ts';
 
@@ -23,7 +23,7 @@ async function trial(cli: Cli, name: string, options: TrialOptions): Promise<voi
   if (options.start || options.stop) await api.updateCluster({ name, body: { trial: !options.stop } });
   let view = await api.getTrial({ name });
   if (options.apply && view.commands.some(({ status }) => status === 'needs-group')) {
-    out.tell([...groupLines(view.suggestedGroups, view.groupShares), '']);
+    out.showPreview([...groupLines(view.suggestedGroups, view.groupShares), '']);
     await out.confirm(`Give cluster ${name} these key groups? No key moves or is renamed.`, options);
     await editGroups(cli, name, () => view.suggestedGroups);
     view = await api.getTrial({ name });
@@ -35,16 +35,16 @@ async function trial(cli: Cli, name: string, options: TrialOptions): Promise<voi
 export async function offerTrial({ api, out }: Cli, cluster: ClusterView, { yes }: { yes?: boolean } = {}) {
   const { name, nodes } = cluster;
   if (cluster.trial || nodes.length > 1 || !(await api.getSlotLoad({ name })).keys.some(Boolean)) return;
-  out.tell([
+  out.showPreview([
     '',
     'Queues, scripts and transactions that use keys without a common hash tag will fail with cross-slot.',
     'In a trial they run, and Slotwise proposes the key groups that keep them working after a split.',
   ]);
   const isAsked = process.stdin.isTTY && !yes && !out.json;
-  if (isAsked && (await out.agrees('Begin a trial?'))) {
+  if (isAsked && (await out.askYesNo('Begin a trial?'))) {
     await api.updateCluster({ name, body: { trial: true } });
-    out.tell([`The trial has begun. Once your clients have run, see: slotwise trial ${name}`]);
-  } else out.tell([`Begin one with: slotwise trial ${name} --start`]);
+    out.showPreview([`The trial has begun. Once your clients have run, see: slotwise trial ${name}`]);
+  } else out.showPreview([`Begin one with: slotwise trial ${name} --start`]);
 }
 
 export function addTrialCommands(program: Command): void {

@@ -30,7 +30,7 @@ const recordOf = (id: number, revision: number) =>
     premium: 200 + (id % 900),
     status: 'active',
     revision,
-    // A few customers have many, so that keys differ in size.
+    // A few customers have many vehicles, so that keys differ in size.
     vehicles: id % 50 === 49 ? Array.from({ length: id % 61 }, (_, at) => `V${id}-${at}`) : undefined,
   });
 
@@ -39,7 +39,7 @@ export class Customers {
   readonly tally: Counts = { calls: 0, errors: 0, misses: 0, lostWrites: 0, longestCallMs: 0 };
   readonly #revisions: Uint32Array;
   readonly #claims = new Uint32Array(COUNTERS);
-  /** Keys with a call under way or a failed last write, for which more than one answer is right. */
+  /** The keys that are not checked, since a call on them is under way or their last write failed. */
   readonly #unsettled = new Set<string>();
 
   constructor(
@@ -49,7 +49,7 @@ export class Customers {
     this.#revisions = new Uint32Array(count);
   }
 
-  /** The customers and the counters in use. */
+  /** How many keys exist: one for each customer, and one for each counter in use. */
   get keys(): number {
     return this.count + this.#claims.filter(Boolean).length;
   }

@@ -13,17 +13,17 @@ export interface DemoOptions {
 
 const CLUSTER = 'customers';
 const REPLICATED_CLUSTER = 'payments';
-const MOST_KEYS = 50_000_000;
+const MAX_KEYS = 50_000_000;
 const SIDE_CLUSTER_KEYS = 30_000;
 
 const figure = (value: number) => value.toLocaleString('en');
 const isClean = ({ errors, misses, lostWrites }: Counts) => errors + misses + lostWrites === 0;
 
-/** Three nodes of customers under checked traffic, and a fourth to add. Never returns: the servers end with the process. */
+/** Runs three nodes under checked traffic, with a fourth to add. It never returns: the servers end with the process. */
 export async function demo({ keys: asked, once }: DemoOptions): Promise<never> {
   const keys = Number(asked.replace(/[\s_,](?=\d{3})/g, ''));
-  if (!Number.isInteger(keys) || keys < 1 || keys > MOST_KEYS) {
-    throw new SlotwiseError('invalid-request', `--keys takes a whole number from 1 to ${figure(MOST_KEYS)}.`);
+  if (!Number.isInteger(keys) || keys < 1 || keys > MAX_KEYS) {
+    throw new SlotwiseError('invalid-request', `--keys takes a whole number from 1 to ${figure(MAX_KEYS)}.`);
   }
   for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => process.exit(once ? 130 : 0));
 
@@ -48,7 +48,7 @@ export async function demo({ keys: asked, once }: DemoOptions): Promise<never> {
   process.exit((await addFourthNode(environment, customers, stopTraffic)) ? 0 : 1);
 }
 
-/** Gives whether the migration completed with nothing lost. */
+/** Returns whether the migration completed with nothing lost. */
 async function addFourthNode(
   environment: DemoEnvironment,
   customers: Customers,
@@ -78,7 +78,7 @@ Migration ${migration.state} in ${actual.seconds.toFixed(1)} s. ${migration.reas
   return migration.state === 'completed' && isClean(tally);
 }
 
-/** A small cluster under skewed traffic, with one migration behind it. */
+/** Starts a small cluster under skewed traffic, and runs one migration so that it has a history. */
 async function sideCluster(
   environment: DemoEnvironment,
   service: string,

@@ -25,7 +25,7 @@ export class DemoEnvironment {
     return new DemoEnvironment(await new CoordinatorProcess().start());
   }
 
-  /** Three new servers as a cluster, a fourth as its spare, and a service connected to it. */
+  /** Starts a cluster of three servers and a spare, and connects a service to it. */
   async cluster(settings: Omit<CreateCluster, 'nodes'>, service: string, count: number): Promise<Customers> {
     const { name } = settings;
     const servers = await Promise.all([1, 2, 3, 4].map(() => new RedisProcess().start()));
@@ -35,7 +35,7 @@ export class DemoEnvironment {
     return this.#connect(name, service, count);
   }
 
-  /** A store of two nodes that have a replica each, and a service connected to it. */
+  /** Starts a store of two nodes with a replica each, and connects a service to it. */
   async replicatedCluster(name: string, service: string, count: number) {
     const config = ['repl-diskless-sync-delay 0'];
     const servers = await Promise.all([1, 2, 3, 4].map(() => new RedisProcess({ config }).start()));
@@ -56,13 +56,13 @@ export class DemoEnvironment {
     );
   }
 
-  /** A proxy to a cluster, with a client token of its own. */
+  /** Starts a proxy to a cluster, with a client token of its own. */
   async proxy(cluster: string): Promise<ProxyProcess> {
     const { token } = await this.api.createToken({ body: { name: 'proxy', role: 'client', cluster } });
     return new ProxyProcess({ coordinator: this.coordinator.url, cluster, token }).start();
   }
 
-  /** Carries out a plan, and gives its migration once that has ended. */
+  /** Carries out a plan, and returns its migration once that has ended. */
   async run(name: string, plan: Plan): Promise<Migration> {
     let migration = await this.api.startMigration({ name, body: { planId: plan.id } });
     while (!hasEnded(migration)) {

@@ -2,14 +2,14 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { ApiClient } from '@slotwise/protocol';
 import type { RedisProcess } from '../sandbox/index.ts';
 
-const LOOK_EVERY_MS = 250;
+const POLL_MS = 250;
 /** A killed server stays down for this long, so that the console can be seen to show it. */
 const DOWN_MS = 5000;
 
 /** Says how to kill the primary of a cluster's first node, reports each failover, and restarts what was killed, empty. */
 export async function narrateFailovers(api: ApiClient, name: string, servers: RedisProcess[]): Promise<never> {
   for (const server of servers) void restartWhenKilled(server);
-  for (let primary: string | undefined, isOffered = false; ; await sleep(LOOK_EVERY_MS)) {
+  for (let primary: string | undefined, isOffered = false; ; await sleep(POLL_MS)) {
     const { id, address, replicas = [] } = (await api.getCluster({ name })).nodes[0]!;
     if (address !== (primary ?? address)) {
       console.log(`The primary of ${id} in "${name}" is now ${address}.`);
@@ -24,7 +24,7 @@ export async function narrateFailovers(api: ApiClient, name: string, servers: Re
 }
 
 async function restartWhenKilled(server: RedisProcess): Promise<never> {
-  for (; ; await sleep(LOOK_EVERY_MS)) {
+  for (; ; await sleep(POLL_MS)) {
     if (server.running) continue;
     await sleep(DOWN_MS);
     await server.start();

@@ -1,11 +1,11 @@
 import { dependsOnSign, parseSlots } from '@slotwise/placement';
 import { type CreateCluster, nameSchema, SlotwiseError, type TwemproxySample } from '@slotwise/protocol';
-import type { Cli } from '../define.ts';
+import type { Cli } from '../define-command.ts';
 import { badInput } from '../exit.ts';
 import { readText } from '../files.ts';
 import { counted, table, whole } from '../format.ts';
 import type { Lines } from '../terminal.ts';
-import { idFromAddress } from '../values.ts';
+import { idFromAddress } from '../option-values.ts';
 import { clusterLines } from '../views/cluster.ts';
 import { type Pool, readPool } from './twemproxy-file.ts';
 
@@ -22,7 +22,7 @@ export interface ImportOptions extends Pick<CreateCluster, 'purpose' | 'acceptSt
  * The share of misplaced keys above which the file is more likely wrong than the keys. A wrong hash misplaces half of
  * them or more, and a wrong weight or a missing server a few in a hundred or more.
  */
-const BELIEVABLE_STRAYS = { ejecting: 0.4, steady: 0.01 };
+const MAX_MISPLACED_SHARE = { ejecting: 0.4, steady: 0.01 };
 
 const KEY_BYTES_BASIS: Record<TwemproxySample['keyBytesFrom'], string> = {
   request: 'as you said',
@@ -51,8 +51,8 @@ function previewLines({ name, keyMapping, nodes }: Pool, sample: TwemproxySample
   ];
 }
 
-function assertBelievable(pool: Pool, { sampled, misplaced }: TwemproxySample, file: string): void {
-  if (misplaced <= sampled * BELIEVABLE_STRAYS[pool.ejectsHosts ? 'ejecting' : 'steady']) return;
+function assertFewMisplaced(pool: Pool, { sampled, misplaced }: TwemproxySample, file: string): void {
+  if (misplaced <= sampled * MAX_MISPLACED_SHARE[pool.ejectsHosts ? 'ejecting' : 'steady']) return;
   throw new SlotwiseError(
     'node-not-empty',
     `${whole(misplaced)} of ${counted(sampled, 'sampled key')} are not where ${file} puts them, so nothing was changed. ` +
@@ -71,8 +71,8 @@ export async function importTwemproxy({ api, out }: Cli, file: string, options: 
   const sample = await api.sampleTwemproxy({
     body: { nodes, keyMapping: { ...pool.keyMapping, keyBytes: options.keyBytes } },
   });
-  out.tell(previewLines(pool, sample));
-  if (!options.acceptStrays) assertBelievable(pool, sample, file);
+  out.showPreview(previewLines(pool, sample));
+  if (!options.acceptStrays) assertFewMisplaced(pool, sample, file);
   const keyMapping = { ...pool.keyMapping, keyBytes: sample.keyBytes };
   if (options.dryRun) {
     return out.show({ name, keyMapping, sample }, () => ['Nothing was changed, since this is a dry run.']);

@@ -10,7 +10,7 @@ import {
 } from '@slotwise/protocol';
 import { z } from 'zod';
 import { badInput } from '../exit.ts';
-import { idFromAddress } from '../values.ts';
+import { idFromAddress } from '../option-values.ts';
 import { YamlInput } from '../yaml-input.ts';
 
 /** These tune twemproxy itself, and have no bearing on where a key lives. */
@@ -83,7 +83,7 @@ function readServer(text: string) {
   };
 }
 
-/** One node for each address, since twemproxy lets several names share a server. */
+/** Makes one node for each address, since twemproxy lets several names share a server. */
 function nodesOf(
   servers: ReturnType<typeof readServer>[],
   mapping: TwemproxyMapping,
@@ -130,7 +130,7 @@ export function readPool(text: string, source: string, wanted?: string): Pool {
       distribution,
       hashTag: pool.hash_tag,
       servers,
-      // The table is the same under either, and the coordinator finds out which is right.
+      // The table does not depend on this. The coordinator finds the right value from sampled keys.
       keyBytes: 'signed',
     }),
   ) as TwemproxyMapping;

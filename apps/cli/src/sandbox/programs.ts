@@ -4,12 +4,13 @@ import { delimiter, resolve } from 'node:path';
 
 interface Program {
   names: string[];
-  /** Paths where it may stand although it is not on PATH. */
+  /** Returns more paths to try if it is not on PATH. */
   elsewhere?: () => string[];
+  /** The environment variable that can name its path. */
   setting: string;
   apt: string;
   brew: string[];
-  /** Arguments with which it must succeed, such as an interpreter's that load a library. */
+  /** Arguments with which it must succeed to count as installed, such as `-c "import redis"` for Python. */
   probe?: string[];
 }
 
@@ -83,7 +84,7 @@ function findWorking({ probe }: Program, names: string[]): string | undefined {
   return names.map((name) => findProgram(name)).find((path) => path && (!probe || spawnSync(path, probe).status === 0));
 }
 
-/** The path of a program, installed first if there is none. */
+/** Returns the path of a program, and installs the program first if it is missing. */
 export function provide(program: Program): string {
   const chosen = process.env[program.setting];
   const candidates = () => [...program.names, ...(program.elsewhere?.() ?? [])];
@@ -101,14 +102,10 @@ export function provide(program: Program): string {
   throw new Error(`Could not install ${program.apt}. Set ${program.setting} to its path, or run:\n\n  ${line}\n`);
 }
 
-/** The path of a Redis or Valkey server, installed first if there is none. */
 export const provideRedis = (): string => provide(REDIS);
 
-/** The path of Chromium, installed first if there is none. */
 export const provideChromium = (): string => provide(CHROMIUM);
 
-/** The path of twemproxy, installed first if there is none. */
 export const provideTwemproxy = (): string => provide(TWEMPROXY);
 
-/** The path of the PostgreSQL server, installed first if there is none. */
 export const providePostgres = (): string => provide(POSTGRES);

@@ -4,7 +4,7 @@ import { ServerProcess } from './server-process.ts';
 export interface ProxyProcessOptions {
   coordinator: string;
   cluster: string;
-  /** Also the password of its clients. */
+  /** The proxy's token, which is also the password of its clients. */
   token: string;
   args?: string[];
   /** Options for Node itself. */
@@ -37,7 +37,7 @@ export class ProxyProcess extends ServerProcess {
     this.token = token;
   }
 
-  /** With the password. */
+  /** The proxy's URL, with the password. */
   get url(): string {
     return `redis://default:${this.token}@127.0.0.1:${this.port}`;
   }

@@ -5,7 +5,7 @@ import { provideRedis } from './programs.ts';
 import { ServerProcess } from './server-process.ts';
 
 export interface RedisOptions {
-  /** Random unless given; empty for none. */
+  /** The password is random unless given. An empty one means none. */
   password?: string;
   /** Lines of redis.conf, which override the defaults here (no persistence). */
   config?: string[] | ((server: ServerProcess) => string[]);

@@ -9,16 +9,16 @@ export interface Launch {
   command: string;
   args: string[];
   env?: Record<string, string>;
-  /** For a server that refuses to run as root. */
+  /** The user to run as, for a server that refuses to run as root. */
   user?: { uid: number; gid: number };
   /** Matches the output that says the server is listening. */
   ready: RegExp;
 }
 
 const OUTPUT_KEPT = 64 * 1024;
-const living = new Set<ServerProcess>();
+const started = new Set<ServerProcess>();
 
-process.on('exit', () => living.forEach((server) => server.discard()));
+process.on('exit', () => started.forEach((server) => server.discard()));
 
 /** A server in a child process, with a scratch folder and a port that it keeps over restarts. */
 export class ServerProcess {
@@ -29,7 +29,7 @@ export class ServerProcess {
   #child: ChildProcess | undefined;
 
   constructor(private readonly launch: (server: ServerProcess) => Launch) {
-    living.add(this);
+    started.add(this);
   }
 
   get pid(): number | undefined {
@@ -60,12 +60,12 @@ export class ServerProcess {
     this.#child = child;
     this.output = '';
     return new Promise((resolve, reject) => {
-      const collect = (text: string) => {
+      const onOutput = (text: string) => {
         this.output = (this.output + text).slice(-OUTPUT_KEPT);
         if (ready.test(text)) resolve(this);
       };
-      child.stdout.setEncoding('utf8').on('data', collect);
-      child.stderr.setEncoding('utf8').on('data', collect);
+      child.stdout.setEncoding('utf8').on('data', onOutput);
+      child.stderr.setEncoding('utf8').on('data', onOutput);
       child.on('error', reject).on('close', () => reject(new Error(`${command} did not start:\n${this.output}`)));
     });
   }
@@ -96,6 +96,6 @@ export class ServerProcess {
   discard(): void {
     this.signal('SIGKILL');
     rmSync(this.dir, { recursive: true, force: true, maxRetries: 3 });
-    living.delete(this);
+    started.delete(this);
   }
 }

@@ -16,7 +16,7 @@ function moverLines({ movers = [] }: Plan): Lines {
 
 export function planLines(plan: Plan): Lines {
   const { now, recentAverage, recentPeak } = plan.load;
-  const doubts = plan.checks.filter(({ verdict }) => verdict !== 'pass');
+  const notPassed = plan.checks.filter(({ verdict }) => verdict !== 'pass');
   const acceptable = acceptableFailures(plan);
   return [
     `Plan ${plan.id}: ${plan.summary}`,
@@ -37,8 +37,8 @@ export function planLines(plan: Plan): Lines {
     }),
     '',
     ...moverLines(plan),
-    `${plan.checks.length - doubts.length} of ${counted(plan.checks.length, 'check')} passed.`,
-    ...doubts.map(
+    `${plan.checks.length - notPassed.length} of ${counted(plan.checks.length, 'check')} passed.`,
+    ...notPassed.map(
       ({ verdict, accepted, message }) =>
         `${verdict === 'fail' ? 'Failed' : accepted ? 'Accepted' : 'Warning'}: ${message}`,
     ),

@@ -23,8 +23,9 @@ interface Entry {
 }
 
 /**
- * Answers GET from memory. Each node announces its changed keys on a connection of the data user, which is subscribed
- * so that retiring the user closes it. Whenever an announcement could have been missed, everything is dropped.
+ * Answers GET from memory. Each node sends invalidations on a tracking connection of the data user. That connection
+ * also subscribes to a channel, so that Redis closes it when the user is retired. The whole cache is dropped whenever
+ * an invalidation could have been missed.
  */
 export class NearCache {
   hits = 0;
@@ -70,16 +71,16 @@ export class NearCache {
       },
       dismiss: (tracker) => tracker.close(),
     });
-    this.follow();
+    this.applyMap();
   }
 
   get size(): number {
     return this.#entries.size;
   }
 
-  follow(): void {
+  applyMap(): void {
     this.#clear();
-    this.#trackers.follow(this.router.topology.map.nodes);
+    this.#trackers.setNodes(this.router.topology.map.nodes);
   }
 
   #invalidate(keys: Buffer[] | null): void {
@@ -98,7 +99,7 @@ export class NearCache {
     this.#reading.delete(id);
   };
 
-  /** Answers a GET of a tracked key, from memory if it can. Gives false for any other call. */
+  /** Answers a GET of a tracked key, from memory if it can. Returns false for any other call. */
   readonly intercept = (call: Call): boolean => {
     if (call.command.name !== 'get' || call.args.length !== 1) return false;
     const id = idOf(call.args[0]!);
@@ -116,7 +117,7 @@ export class NearCache {
     return true;
   };
 
-  /** Redis announces an expiry only when it comes across the key, so the time to live is read too. */
+  /** Reads the value and its time to live, since Redis expires keys lazily and may send the invalidation late. */
   #read(call: Call, id: string): void {
     const askedAt = clock();
     const entry: Entry = { bytes: null, expiresAt: askedAt + this.settings.maxAgeMs };
@@ -127,7 +128,7 @@ export class NearCache {
       if (entry.expiresAt > askedAt) this.#entries.set(id, entry);
     };
     const onValue = (reply: unknown) => {
-      // A small Buffer is a slice of a pool, all of which it would keep alive.
+      // Copy the value, since a small Buffer is a slice of a pool, all of which it would keep alive.
       if (reply) (reply as Buffer).copy((entry.bytes = Buffer.allocUnsafeSlow((reply as Buffer).length)));
       answer(call, entry);
       storeIfComplete();
@@ -148,7 +149,7 @@ export class NearCache {
   }
 
   close(): void {
-    this.#trackers.follow([]);
+    this.#trackers.setNodes([]);
   }
 }
 

@@ -1,6 +1,6 @@
 import type { RedisKey } from 'ioredis';
 import { type Argument, commandNamed, idOf } from '@slotwise/resp';
-import { type Dispatcher, fullKey, invalid, type Logger, reasonOf } from '@slotwise/router';
+import { type Dispatcher, prefixedKey, invalidArgumentError, type Logger, reasonOf } from '@slotwise/router';
 import { run } from '../commands/run.ts';
 
 export type Loaded = string | number | null | undefined;
@@ -31,8 +31,8 @@ export class ReadThrough {
 
   async fetch(key: RedisKey, loader: Loader, { ttl }: FetchOptions = {}): Promise<string | null> {
     if (ttl !== undefined && !(ttl > 0 && ttl < 1e12))
-      throw invalid('The ttl of fetch() is a positive number of seconds.');
-    const stored = fullKey(this.dispatcher.prefix, Buffer.isBuffer(key) ? key : String(key));
+      throw invalidArgumentError('The ttl of fetch() is a positive number of seconds.');
+    const stored = prefixedKey(this.dispatcher.prefix, Buffer.isBuffer(key) ? key : String(key));
     const id = idOf(stored);
     const load = this.#loads.get(id) ?? {};
     if (load.result) return load.result;
@@ -50,7 +50,9 @@ export class ReadThrough {
     const loaded = await loader();
     if (loaded === null || loaded === undefined) return null;
     if (typeof loaded !== 'string' && typeof loaded !== 'number') {
-      throw invalid('The loader of fetch() must give a string, a number or null. Use JSON.stringify for an object.');
+      throw invalidArgumentError(
+        'The loader of fetch() must give a string, a number or null. Use JSON.stringify for an object.',
+      );
     }
     const value = String(loaded);
     if (!isCurrent()) return value;

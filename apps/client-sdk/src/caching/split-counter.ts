@@ -1,6 +1,6 @@
 import { createKeyMapper, SLOT_COUNT } from '@slotwise/placement';
 import { commandNamed } from '@slotwise/resp';
-import { type Dispatcher, invalid } from '@slotwise/router';
+import { type Dispatcher, invalidArgumentError } from '@slotwise/router';
 import { type CommandTarget, run } from '../commands/run.ts';
 
 const MAX_PARTS = 256;
@@ -12,7 +12,10 @@ export interface SplitCounterOptions {
 
 const tagsByClient = new WeakMap<Dispatcher, Map<number, string[]>>();
 
-/** Hash tags spread evenly over the slots. They follow from the key mapping alone, so every client finds the same. */
+/**
+ * Returns hash tags spread evenly over the slots. They follow from the key mapping alone, so every client finds the
+ * same.
+ */
 function tagsFor({ router }: Dispatcher, parts: number): string[] {
   const { keyMapping } = router.topology.map;
   if (keyMapping.type === 'lexical') {
@@ -40,7 +43,7 @@ export class SplitCounter {
   /** @internal */
   constructor(target: CommandTarget, key: string, { parts = 16 }: SplitCounterOptions = {}) {
     if (!Number.isInteger(parts) || parts < 1 || parts > MAX_PARTS) {
-      throw invalid(`A split counter has from 1 to ${MAX_PARTS} parts.`);
+      throw invalidArgumentError(`A split counter has from 1 to ${MAX_PARTS} parts.`);
     }
     const { dispatcher } = target;
     const known = tagsByClient.get(dispatcher) ?? new Map<number, string[]>();
@@ -50,7 +53,7 @@ export class SplitCounter {
     this.#target = target;
   }
 
-  /** Gives no total, since that would take a read of every part. */
+  /** Returns no total, since that would take a read of every part. */
   async incrby(amount: number): Promise<void> {
     const key = this.keys[Math.floor(Math.random() * this.keys.length)];
     await run(this.#target.dispatcher, commandNamed('INCRBY'), [key, amount]);

@@ -1,7 +1,14 @@
 import { wordAt } from '@slotwise/resp';
-import { ANY_NODE, AUXILIARY_PREFIX, type Call, type Engine, invalid, unsupported } from '@slotwise/router';
+import {
+  ANY_NODE,
+  AUXILIARY_PREFIX,
+  type Call,
+  type Engine,
+  invalidArgumentError,
+  unsupported,
+} from '@slotwise/router';
 
-/** CLIENT, for which all the connections of an SDK client count as one. */
+/** Answers CLIENT as if the SDK's connections were one connection. */
 export async function answerClientCommand(engine: Engine, { args, form }: Call): Promise<unknown> {
   const action = wordAt(args, 0);
   const inForm = (text: string) => (form === 'text' ? text : Buffer.from(text));
@@ -14,7 +21,9 @@ export async function answerClientCommand(engine: Engine, { args, form }: Call):
 
 async function setName({ router, settings }: Engine, name: string): Promise<'OK'> {
   if (!/^[!-~]{1,200}$/.test(name)) {
-    throw invalid('ERR Client names have 1 to 200 characters, and no spaces, newlines or special characters.');
+    throw invalidArgumentError(
+      'ERR Client names have 1 to 200 characters, and no spaces, newlines or special characters.',
+    );
   }
   settings.name = name;
   // A node that cannot be reached now gets the name with its next connection.

@@ -1,7 +1,7 @@
 import { Readable } from 'node:stream';
 import type { ScanStreamOptions } from 'ioredis';
 import type { Argument } from '@slotwise/resp';
-import { asAsked, BIG_PAGES, closedError, type Dispatcher, type ReplyForm, scanPages } from '@slotwise/router';
+import { inReplyForm, BIG_PAGES, closedError, type Dispatcher, type ReplyForm, scanPages } from '@slotwise/router';
 
 /** The options of `scanStream`, or the same as node-redis spells them. */
 export type ScanIteratorOptions = ScanStreamOptions & { MATCH?: string; COUNT?: number; TYPE?: string };
@@ -13,14 +13,14 @@ export async function* keyBatches(dispatcher: Dispatcher, { match, type, count }
   if (type) options.push('type', type);
   for await (const { keys } of scanPages(dispatcher, options)) {
     // A page's keys are all text or all bytes.
-    const isAsAsked = form === 'text' && typeof keys[0] === 'string';
-    if (keys.length > 0) yield isAsAsked ? keys : keys.map((key) => asAsked(form, key));
+    const isInReplyForm = form === 'text' && typeof keys[0] === 'string';
+    if (keys.length > 0) yield isInReplyForm ? keys : keys.map((key) => inReplyForm(form, key));
   }
 }
 
 export type KeyStream = Readable & { close(): void };
 
-/** As ioredis's: each chunk is an array of keys, and `close` ends the stream early. */
+/** Makes a stream like ioredis's: each chunk is an array of keys, and `close` ends the stream early. */
 export function keyStream(batches: AsyncGenerator<unknown, void>): KeyStream {
   return Object.assign(Readable.from(batches, { highWaterMark: 2 }), { close: () => void batches.return() });
 }

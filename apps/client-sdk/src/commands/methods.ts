@@ -17,7 +17,7 @@ export type Methods = Record<string, Method>;
 const popCallback = (args: unknown[]) =>
   args.length > 0 && typeof args[args.length - 1] === 'function' ? (args.pop() as Callback) : undefined;
 
-/** Makes the methods `name` and `nameBuffer`, which put `leading` before the callMethod's arguments. */
+/** Makes the methods `name` and `nameBuffer`, which put `leading` before the caller's arguments. */
 export function methodsFor(name: string, command: Command, leading: string[] = []): Methods {
   const method = (form: ReplyForm): Method =>
     leading.length === 0
@@ -55,7 +55,7 @@ export function withCommands<T, Args extends unknown[] = []>(
 }
 
 /**
- * Also gives the outcome to a callback, outside the promise chain, so that what it throws is an uncaught exception.
+ * Also passes the outcome to a callback, outside the promise chain, so that what it throws is an uncaught exception.
  * Anything but a function is ignored, as in ioredis: code that serves node-redis too calls `exec(true)`.
  */
 export function withCallback<T>(callback: Callback | undefined, promise: Promise<T>): Promise<T> {

@@ -1,10 +1,10 @@
 import { type Command, commandNamed } from '@slotwise/resp';
-import { Call, invalid, type ReplyForm, type SendTransaction } from '@slotwise/router';
+import { Call, invalidArgumentError, type ReplyForm, type SendTransaction } from '@slotwise/router';
 import { traceBatch } from '../telemetry/tracing.ts';
 import { argumentsOf } from './arguments.ts';
 import { withCallback, type Callback, RUN, type Runner, withCommands } from './methods.ts';
 import type { CommandTarget } from './run.ts';
-import { shapeOf } from './transformers.ts';
+import { replyTransformerOf } from './transformers.ts';
 
 type Outcome = [error: Error] | [error: null, reply: unknown];
 
@@ -48,12 +48,12 @@ export class Pipeline extends withCommands<object>() implements Runner {
   }
 
   [RUN](command: Command, given: unknown[], form: ReplyForm, callback: Callback | undefined): this {
-    if (this.#result) throw invalid('This pipeline has been run. Start a new one.');
+    if (this.#result) throw invalidArgumentError('This pipeline has been run. Start a new one.');
     const index = this.#calls.length;
     if (command.name === 'multi' || command.name === 'exec') this.#inTransaction = command.name === 'multi';
     if (typeof callback === 'function') (this.#callbacks ??= new Map()).set(index, callback);
     const call = new Call(command, argumentsOf(command, given), form, this.#resolve, this.#reject, index);
-    call.shape = shapeOf(command);
+    call.transformReply = replyTransformerOf(command);
     this.#calls.push(call);
     return this;
   }
@@ -80,7 +80,7 @@ export class Pipeline extends withCommands<object>() implements Runner {
     return withCallback(callback, this.#result);
   }
 
-  /** In ioredis too, each reply has the type that its own command asked for. */
+  /** Is the same as `exec`. As in ioredis, each reply has the type that its own command asked for. */
   execBuffer(callback?: Callback): unknown {
     return this.exec(callback);
   }

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { byHashTag, groupSlots, slotsOfRange } from '@slotwise/placement';
 import { commandNamed, idOf } from '@slotwise/resp';
-import { BIG_PAGES, ClientError, type Dispatcher, invalid, scanPages } from '@slotwise/router';
+import { BIG_PAGES, ClientError, type Dispatcher, invalidArgumentError, scanPages } from '@slotwise/router';
 import { run } from './run.ts';
 
 const BATCH_SIZE = 500;
@@ -54,7 +54,9 @@ function* keysOfIds<Id extends number | string>({ from, to, key }: RangeOptions<
     number,
   ];
   if (!Number.isSafeInteger(first) || !Number.isSafeInteger(last) || typeof key !== 'function') {
-    throw invalid('range() needs whole numbers in `from` and `to`, and `key`, a function from an id to its key.');
+    throw invalidArgumentError(
+      'range() needs whole numbers in `from` and `to`, and `key`, a function from an id to its key.',
+    );
   }
   for (let start = first; start <= last; start += BATCH_SIZE) {
     const ids = Array.from({ length: Math.min(BATCH_SIZE, last - start + 1) }, (_, offset) => start + offset);
@@ -68,7 +70,7 @@ const compare = (a: string, b: string) => (a < b ? -1 : a > b ? 1 : 0);
 
 async function* sortedKeys<Id extends number | string>(dispatcher: Dispatcher, options: RangeOptions<Id, unknown>) {
   const { from, to, key = String, match, maxKeys = MAX_KEYS } = options;
-  if (from === undefined || to === undefined) throw invalid('range() needs `from` and `to`.');
+  if (from === undefined || to === undefined) throw invalidArgumentError('range() needs `from` and `to`.');
   const { prefix, router } = dispatcher;
   const [low, high] = [from, to].map((end) => sortKeyOf(Buffer.from(prefix + key(end)))) as [string, string];
   const { keyMapping } = router.topology.map;

@@ -2,7 +2,7 @@ import type { Command } from '@slotwise/resp';
 import { Call, type Dispatcher, type ReplyForm } from '@slotwise/router';
 import { argumentsOf } from './arguments.ts';
 import type { Methods } from './methods.ts';
-import { shapeOf } from './transformers.ts';
+import { replyTransformerOf } from './transformers.ts';
 
 /** What a client shares with its pipelines and counters. The dispatcher changes when a closed client connects again. */
 export interface CommandTarget {
@@ -21,7 +21,7 @@ export function run<T>(
 ): Promise<T> {
   return new Promise<unknown>((resolve, reject) => {
     const call = new Call(command, argumentsOf(command, given), form, resolve, reject);
-    call.shape = shapeOf(command);
+    call.transformReply = replyTransformerOf(command);
     dispatcher.submit(call);
     onRouted?.(call);
   }) as Promise<T>;

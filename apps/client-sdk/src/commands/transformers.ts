@@ -21,8 +21,8 @@ const { argument: argumentTransformers, reply: replyTransformers } = (
 
 export const argumentTransformerOf = ({ spelling }: Command) => argumentTransformers[spelling];
 
-/** What ioredis would do to the command's reply, with the transformers that the application has given it. */
-export function shapeOf({ spelling }: Command): Call['shape'] {
+/** Returns the reply transformer that ioredis or the application has set for a command, if there is one. */
+export function replyTransformerOf({ spelling }: Command): Call['transformReply'] {
   const transform = replyTransformers[spelling];
   if (transform === undefined) return undefined;
   return (reply) => {

@@ -1,6 +1,6 @@
 import type { ChainableCommander, RedisCommander, RedisKey } from 'ioredis';
 import { type Command, commandNamed } from '@slotwise/resp';
-import { fullKey, invalid, type ReplyForm, type SendTransaction, startWatch } from '@slotwise/router';
+import { prefixedKey, invalidArgumentError, type ReplyForm, type SendTransaction, startWatch } from '@slotwise/router';
 import { argumentsOf } from './arguments.ts';
 import { withCallback, type Callback, RUN, type Runner, withCommands } from './methods.ts';
 import { Pipeline } from './pipeline.ts';
@@ -12,7 +12,9 @@ export interface Watched extends RedisCommander {
   pipeline(commands?: unknown[][]): ChainableCommander;
 }
 
-/** Only EXEC needs the watching connection. All else takes the usual route, and so follows a move by itself. */
+/**
+ * Only EXEC needs the watching connection. Every other command takes the usual route, and so follows a move by itself.
+ */
 class WatchedCommands extends withCommands<object>() implements Runner {
   readonly #target: CommandTarget;
   readonly #sendWatched: SendTransaction;
@@ -46,9 +48,9 @@ export async function withWatch<T>(
   work: (watched: Watched) => T | Promise<T>,
 ): Promise<T> {
   const { dispatcher } = target;
-  const keys = argumentsOf(commandNamed('watch'), [given]).map((key) => fullKey(dispatcher.prefix, key));
+  const keys = argumentsOf(commandNamed('watch'), [given]).map((key) => prefixedKey(dispatcher.prefix, key));
   if (keys.length === 0 || typeof work !== 'function')
-    throw invalid('withWatch takes one or more keys and a function.');
+    throw invalidArgumentError('withWatch takes one or more keys and a function.');
   const watch = await startWatch(dispatcher, keys);
   try {
     return await work(new WatchedCommands(target, watch.send) as unknown as Watched);

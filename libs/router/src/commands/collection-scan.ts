@@ -3,7 +3,7 @@ import type { MapNode } from '@slotwise/protocol/wire';
 import { type Argument, itemsOf } from '@slotwise/resp';
 import { ask, type Call, type Extras } from '../connections/call.ts';
 import type { Router } from '../routing/router.ts';
-import { asAsked } from './keyspace.ts';
+import { inReplyForm } from './keyspace-commands.ts';
 
 // Twenty bits leave the cursor of any real collection below 2^53, for callers that turn it into a number.
 const TAG_BITS = 20n;
@@ -16,8 +16,8 @@ function tagOf(node: MapNode): bigint {
 }
 
 /**
- * HSCAN, SSCAN and ZSCAN. Each server process orders a collection in its own way, so a cursor carries a tag of the one
- * that gave it. If another answers, the key has moved and the scan starts over: it may repeat but cannot skip.
+ * Runs HSCAN, SSCAN or ZSCAN. Each server process orders a collection in its own way, so the cursor includes a hash of
+ * the server's run_id. If another server answers, the scan starts over, so it may repeat items but skips none.
  */
 export async function scanCollection(router: Router, call: Call): Promise<unknown> {
   const extras: Extras = {};
@@ -32,5 +32,5 @@ export async function scanCollection(router: Router, call: Call): Promise<unknow
   let [next, items] = await page(String(given >> TAG_BITS));
   if (given !== 0n && given % (1n << TAG_BITS) !== tagOf(extras.sentTo!)) [next, items] = await page('0');
   if (String(next) !== '0') next = String((BigInt(String(next)) << TAG_BITS) + tagOf(extras.sentTo!));
-  return [asAsked(call.form, String(next)), items];
+  return [inReplyForm(call.form, String(next)), items];
 }

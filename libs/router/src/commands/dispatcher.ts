@@ -11,21 +11,21 @@ import type { TrialLog } from '../telemetry/trial-log.ts';
 import { block, mayBlock, timeoutPlace } from './blocking.ts';
 import { scanCollection } from './collection-scan.ts';
 import { isKeylessScript, KeylessScripts, undeclaredKeysError } from './keyless-scripts.ts';
-import { crossSlotError, fullKey, isOneSlot, isReserved, reservedError } from './keys.ts';
+import { crossSlotError, prefixedKey, isOneSlot, isReserved, reservedError } from './keys.ts';
 import { parseEvent } from './keyspace-events.ts';
 import { Lookups } from './lookups.ts';
-import { ModuleCommands } from './modules.ts';
-import { checkSupported, isAlwaysRefused, unsupported } from './refused.ts';
-import { guardedVariant, isBySha, pinnedVariant, type Scripts } from './scripts.ts';
-import { split, SPLITTABLE } from './split.ts';
+import { ModuleCommands } from './module-commands.ts';
+import { checkSupported, isAlwaysUnsupported, unsupported } from './unsupported.ts';
+import { guardedVariant, isBySha, preloadedVariant, type Scripts } from './scripts.ts';
+import { split, SPLITTABLE } from './split-by-node.ts';
 import { wrapTransaction } from './transaction.ts';
 
 export type SendTransaction = (whole: Call) => void;
-/** Answers a command that takes more than one request, or none. */
+/** Answers a command that is not simply routed, since it needs several requests to nodes or none. */
 export type Handler = (call: Call) => unknown;
 
 interface NearCacheHooks {
-  /** May answer a GET, or send it in its own way. */
+  /** Returns true if the near cache takes the call over, to answer it from memory or to read the key itself. */
   intercept(call: Call): boolean;
   forget(key: Argument): void;
 }
@@ -33,12 +33,12 @@ interface NearCacheHooks {
 const COLLECTION_SCANS = new Set(['hscan', 'sscan', 'zscan']);
 const FIRST_PLACE = [0];
 
-/** Any node will refuse an MSET that lacks a value, and so none of it is applied as long as it is not split. */
+/** An MSET that lacks a value is sent unsplit to any node, which refuses it, so that no part of it is applied. */
 const isMalformedMset = ({ command, args }: Call) => command.name === 'mset' && args.length % 2 === 1;
 
 const failing = (call: Call) => (error: Error) => call.fail(error);
 
-/** Works out what each command of the application's needs, and hands it to the part that does that. */
+/** Finds each command's keys and slot, and passes the command to the router or to its special handler. */
 export class Dispatcher {
   readonly counters = { calls: 0, errors: 0 };
   readonly handlers = new Map<string, Handler>();
@@ -47,7 +47,7 @@ export class Dispatcher {
   nearCache: NearCacheHooks | undefined;
   isClosed = false;
   readonly observer: ObserverConnection;
-  /** Counts the calls that take several requests. Between two of those, the router does not know of them. */
+  /** Counts the calls that take several requests, which the router cannot see between two of them. */
   #multiStepCalls = 0;
   readonly #modules: ModuleCommands;
   readonly #lookups: Lookups;
@@ -97,12 +97,12 @@ export class Dispatcher {
   }
 
   #hasOnePlainKey(name: string): boolean {
-    return !isAlwaysRefused(name) && !mayBlock(name) && !COLLECTION_SCANS.has(name) && hasOnlyFirstKey(name);
+    return !isAlwaysUnsupported(name) && !mayBlock(name) && !COLLECTION_SCANS.has(name) && hasOnlyFirstKey(name);
   }
 
-  /** Turns an argument into a stored key, and gives the slot that it goes by. */
+  /** Adds the key prefix to the argument at `place`, and returns the slot that the key is routed by. */
   #routeKey({ args, command, extras }: Call, place: number): number {
-    const key = (args[place] = fullKey(extras?.hasStoredKeys ? '' : this.prefix, args[place]!));
+    const key = (args[place] = prefixedKey(extras?.hasPrefixedKeys ? '' : this.prefix, args[place]!));
     const slot = this.router.topology.routeOf(key);
     if (this.writeWatchers.size > 0 && !command.readOnly) for (const watcher of this.writeWatchers) watcher(key);
     return slot;
@@ -134,9 +134,12 @@ export class Dispatcher {
     if (topology.isTrial && !SPLITTABLE.has(name)) this.trialLog.note(name, keysOf(), topology);
   }
 
+  /**
+   * Works out a call's slots again after the key groups have changed, a trial has ended or the cluster has been split.
+   */
   #relocate(call: Call): Call {
     if (call.slot >= SLOT_COUNT && call.slot !== MANY_SLOTS) return call;
-    const slots = this.storedKeys(call).map((key) => this.router.topology.routeOf(key));
+    const slots = this.prefixedKeys(call).map((key) => this.router.topology.routeOf(key));
     const { name } = call.command;
     if (call.slot === MANY_SLOTS) slots.forEach((slot, place) => (call.slots[place] = slot));
     else if (isOneSlot(slots)) call.slot = slots[0] ?? call.slot;
@@ -151,14 +154,14 @@ export class Dispatcher {
     return slotRule(this.router.topology, slot < SLOT_COUNT ? slot : undefined);
   }
 
-  /** Gives the script what its guard needs, if it has one. */
+  /** Appends the slot rule to the arguments if the script has a guard, and returns whether it has. */
   #addSlotRule(script: Script, { args }: Call, slot: number): boolean {
     return guardedVariant(script) !== script && args.push(this.#slotRule(slot)) > 0;
   }
 
-  /** The keys of a call, or of a whole transaction, that has been routed. */
-  storedKeys({ command: { name }, args, extras }: Call): Argument[] {
-    if (extras?.prelude) return extras.prelude.flatMap((part) => this.storedKeys(part));
+  /** Returns the keys, prefix included, of a call or a whole transaction that has been routed. */
+  prefixedKeys({ command: { name }, args, extras }: Call): Argument[] {
+    if (extras?.prelude) return extras.prelude.flatMap((part) => this.prefixedKeys(part));
     return keyPlaces(name, args, this.#modules.specs.get(name)).map((place) => args[place]!);
   }
 
@@ -187,7 +190,7 @@ export class Dispatcher {
     block(this.router, this.exclusive, call, places, place).then((reply) => call.succeed(reply), failing(call));
   }
 
-  /** A message that looks like a keyspace event goes to its key's owner, the only node that subscribers take it from. */
+  /** Subscribers accept a keyspace event only from its key's owner, so a message that looks like one is sent there. */
   #slotOfMessage(channel: Argument, message: Argument): number {
     return this.slotOf(parseEvent(channel, message)?.key ?? channel);
   }
@@ -198,12 +201,13 @@ export class Dispatcher {
     if (lookup) return this.#lookups.after(lookup, call.slot, () => this.#sendScript(call), failing(call));
     if (script) {
       call.extras = { script, guardedArgs: this.#addSlotRule(script, call, call.slot) ? [call.args] : undefined };
-      call.args[0] = isBySha(call) ? pinnedVariant(script).sha : guardedVariant(script).source;
+      call.args[0] = isBySha(call) ? preloadedVariant(script).sha : guardedVariant(script).source;
     }
     if (isKeylessScript(call)) this.#keyless.send(call);
     else this.router.send(call);
   }
 
+  /** Routes MULTI, its commands and EXEC as one call. `send` is given for a transaction that depends on a WATCH. */
   transact(multi: Call, commands: Call[], exec: Call, send?: SendTransaction) {
     const fail = (error: Error) => [multi, ...commands, exec].forEach((call) => call.fail(error));
     const route = () => {
@@ -226,7 +230,7 @@ export class Dispatcher {
       const whole = wrapTransaction(multi, commands, exec);
       if (guarded.length > 0) whole.extras!.guardedArgs = guarded.map(({ args }) => args);
       whole.slot = slot;
-      if (!send) this.noteInTrial('multi', () => this.storedKeys(whole));
+      if (!send) this.noteInTrial('multi', () => this.prefixedKeys(whole));
       const hasKeylessScript = commands.some(isKeylessScript);
       if (!send) return hasKeylessScript ? this.#keyless.send(whole) : this.router.send(whole);
       if (hasKeylessScript && !this.router.topology.hasSoleOwner) {
@@ -244,7 +248,9 @@ export class Dispatcher {
     }
   }
 
-  /** A transaction cannot be retried in part, so its scripts go with their source. Gives true for a guarded one. */
+  /**
+   * A transaction cannot be retried in part, so its scripts go with their source. Returns true for a guarded script.
+   */
   #prepareForTransaction(call: Call, slot: number): boolean {
     const { name } = call.command;
     if (this.handlers.has(name)) throw unsupported(`${name} in a transaction`, 'it asks every node. Call it by itself');

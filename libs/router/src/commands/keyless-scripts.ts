@@ -29,7 +29,7 @@ export class KeylessScripts {
     private readonly settle: (call: Call, answer: Promise<unknown>) => void,
   ) {}
 
-  /** Takes a script, or a transaction that holds one. */
+  /** Sends a script without keys, or a transaction that contains one. */
   send(call: Call): void {
     const hasKeys = call.slot !== ANY_NODE;
     call.slot = SOLE_OWNER;

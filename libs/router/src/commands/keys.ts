@@ -12,8 +12,8 @@ export function isReserved(key: Argument): boolean {
 export const reservedError = () =>
   new ClientError('reserved-key', `Keys and channels that start with "${RESERVED_PREFIX}" belong to Slotwise.`);
 
-/** The key as it is stored. */
-export function fullKey(prefix: string, key: Argument): Argument {
+/** Returns the key with the client's prefix, and throws if the result is reserved. */
+export function prefixedKey(prefix: string, key: Argument): Argument {
   if (prefix !== '') key = typeof key === 'string' ? prefix + key : Buffer.concat([Buffer.from(prefix), key]);
   if (isReserved(key)) throw reservedError();
   return key;

@@ -17,7 +17,7 @@ export function mayBringEvents(name: Argument): boolean {
   return start.startsWith('__key') || (start !== String(name) && '__key'.startsWith(start));
 }
 
-/** The key, the event's name and the database, if a message is a keyspace event. */
+/** Parses a keyspace event, and returns undefined for any other message. */
 export function parseEvent(channel: Argument, message: Argument) {
   const [prefix, kind, database] = (channel.includes('__key') && EVENT_CHANNEL.exec(idOf(channel))) || [];
   if (prefix === undefined) return undefined;
@@ -30,29 +30,29 @@ interface KeyEvent {
   key: Argument;
   slot: number;
   isExpiry: boolean;
-  /** The same for the same event from two nodes, and different for each subscription that brings it. */
+  /** Identifies the event and its subscription, so that the same event from two nodes has the same id. */
   id: string;
   deliver: () => void;
 }
 
 export interface EventContext {
   slotOf(key: Argument): number;
-  /** Whether the key's owner has it. Resolves after every event that the owner had sent by then has been heard. */
+  /** Whether the key exists on its owner. Resolves only after the owner's earlier events have been received. */
   existsOnOwner(key: Argument, slot: number): Promise<boolean>;
 }
 
 type Role = 'owner' | 'frozen' | 'copy';
 
-/** The latest expiry heard of a key. `awaitsTwin` says that the other node is about to announce the same one. */
+/** A key's latest `expired` event. `awaitsDuplicate` says that the other node is about to report the same expiry. */
 interface Expiry {
   node: string;
   isDelivered: boolean;
-  awaitsTwin?: boolean;
+  awaitsDuplicate?: boolean;
 }
 
 /**
- * Passes on each expiry once. Redis expires a key only when it comes across it, so of two copies with one deadline
- * either may go first, and either before or after the slot changes hands.
+ * Delivers one `expired` event for a key that is on two nodes during a move. Redis expires keys lazily, so either copy
+ * may expire first, and either before or after the slot changes owner.
  */
 export class ExpiryFilter {
   readonly #latest = new LRUCache<string, Expiry>({
@@ -62,11 +62,11 @@ export class ExpiryFilter {
 
   constructor(private readonly context: EventContext) {}
 
-  hear(node: string, role: Role, { id, key, slot, deliver }: KeyEvent): void {
+  receive(node: string, role: Role, { id, key, slot, deliver }: KeyEvent): void {
     const latest = this.#latest.get(id);
-    const twin = latest?.node === node ? undefined : latest;
-    if (role === 'owner' ? twin?.awaitsTwin : twin?.isDelivered) return void this.#latest.delete(id);
-    const expiry: Expiry = { node, isDelivered: role !== 'copy', awaitsTwin: role === 'frozen' };
+    const other = latest?.node === node ? undefined : latest;
+    if (role === 'owner' ? other?.awaitsDuplicate : other?.isDelivered) return void this.#latest.delete(id);
+    const expiry: Expiry = { node, isDelivered: role !== 'copy', awaitsDuplicate: role === 'frozen' };
     this.#latest.set(id, expiry);
     if (expiry.isDelivered) deliver();
     if (role === 'frozen') {
@@ -74,9 +74,9 @@ export class ExpiryFilter {
       void this.context
         .existsOnOwner(key, slot)
         .catch(ignore)
-        .then(() => (expiry.awaitsTwin = false));
-    } else if (role === 'copy' && twin) {
-      // Both copies expired, each while its node did not own the slot. It counts unless the key has lived on.
+        .then(() => (expiry.awaitsDuplicate = false));
+    } else if (role === 'copy' && other) {
+      // Both copies expired, each while its node did not own the slot. Deliver the event unless the key still exists.
       this.context.existsOnOwner(key, slot).then((exists) => {
         if (exists || this.#latest.get(id) !== expiry) return;
         expiry.isDelivered = true;
@@ -100,7 +100,7 @@ export class NodeEventFilter {
   #version = 0;
   #owned = slotFlags('');
   #frozen = this.#owned;
-  /** Slots whose copy is complete. Their events are the application's if the commit follows, so they wait for it. */
+  /** Incoming slots whose copy is complete. Their events are held until it is known whether the move was committed. */
   #handover: { version: number; slots: Uint8Array; events: KeyEvent[] } | undefined;
 
   constructor(
@@ -125,12 +125,12 @@ export class NodeEventFilter {
   }
 
   #endHandover(): void {
-    for (const event of this.#handover?.events ?? []) this.#judge(event);
+    for (const event of this.#handover?.events ?? []) this.#filter(event);
     this.#handover = undefined;
   }
 
   /** Calls `deliver`, now or later, unless the message is an event that a lone Redis would not have sent. */
-  hear(parts: Buffer[], deliver: () => void): void {
+  receive(parts: Buffer[], deliver: () => void): void {
     const parsed = parseEvent(parts.at(-2)!, parts.at(-1)!);
     if (!parsed) return deliver();
     const { key, name, database } = parsed;
@@ -139,12 +139,12 @@ export class NodeEventFilter {
     const id = isExpiry ? parts.map(idOf).join('\n') : '';
     const event = { key, slot: this.context.slotOf(key), isExpiry, id, deliver };
     if (this.#handover?.slots[event.slot]) this.#handover.events.push(event);
-    else this.#judge(event);
+    else this.#filter(event);
   }
 
-  #judge(event: KeyEvent): void {
+  #filter(event: KeyEvent): void {
     const role = !this.#owned[event.slot] ? 'copy' : this.#frozen[event.slot] ? 'frozen' : 'owner';
-    if (event.isExpiry) this.expiries.hear(this.node, role, event);
+    if (event.isExpiry) this.expiries.receive(this.node, role, event);
     else if (role !== 'copy') event.deliver();
   }
 }

@@ -1,6 +1,6 @@
 import type { Router } from '../routing/router.ts';
 
-/** Something that the nodes must be asked before a call can be sent. */
+/** A question for the nodes, such as a script's source, that must be answered before a call can be sent. */
 export interface Lookup {
   id: string;
   ask(): Promise<unknown>;
@@ -12,7 +12,7 @@ interface Waiter {
   fail: (error: Error) => void;
 }
 
-/** Makes each lookup once however many calls need it, and keeps later calls from overtaking those. */
+/** Runs each lookup once for all the calls that need it, and keeps later calls from overtaking them. */
 export class Lookups {
   readonly #waiters = new Map<string, Waiter[]>();
 

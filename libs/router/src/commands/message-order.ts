@@ -8,15 +8,15 @@ interface Handover {
 
 interface HeldMessage {
   handover: Handover;
-  /** Of two messages on one channel, the earlier one never has the higher rank. */
+  /** Held messages are delivered by rising rank, which keeps each channel's messages in order. */
   rank: number;
   deliver: () => void;
 }
 
 /**
- * Keeps a channel's messages in order while its slot moves, though they come on two connections. A target announces a
- * handover among its messages, once the source has been fenced. What it sends after that waits until the other nodes
- * have been heard out.
+ * Keeps a channel's messages in order while its slot moves, although they arrive from two nodes. The target publishes a
+ * handover notice once the source has been fenced. Its later messages are held until the other nodes' earlier messages
+ * have all been received.
  */
 export class MessageOrder {
   #handovers: Handover[] = [];
@@ -24,14 +24,14 @@ export class MessageOrder {
   /** Resolves when the messages that are held now have been delivered. */
   released: Promise<unknown> | undefined;
 
-  /** `othersHeard` resolves after every message that the other nodes have sent by now. */
-  hold(node: string, version: number, incoming: string, othersHeard: Promise<unknown>): void {
+  /** Holds the node's messages until `othersReceived` says that the other nodes' messages so far have arrived. */
+  hold(node: string, version: number, incoming: string, othersReceived: Promise<unknown>): void {
     const handover = { node, version, slots: new Set(parseSlots(incoming)) };
     this.#handovers.push(handover);
-    this.released = Promise.all([this.released, othersHeard]).then(() => this.#release(handover));
+    this.released = Promise.all([this.released, othersReceived]).then(() => this.#release(handover));
   }
 
-  hear(node: string, slotOf: () => number, deliver: () => void): void {
+  receive(node: string, slotOf: () => number, deliver: () => void): void {
     const handover = this.#handovers.findLast((each) => each.node === node);
     if (handover === undefined) return deliver();
     const slot = slotOf();
@@ -39,7 +39,7 @@ export class MessageOrder {
     this.#held.push({ handover, rank: 2 * handover.version + Number(isIncoming), deliver });
   }
 
-  /** A source may be taking other slots at the same time, so its earlier messages may be held too. */
+  /** Delivers a handover's messages, after any earlier ones from a source that is itself the target of another move. */
   #release(done: Handover): void {
     this.#handovers = this.#handovers.filter((each) => each !== done);
     const isDue = ({ handover, rank }: HeldMessage) => handover === done || rank <= 2 * done.version;

@@ -1,11 +1,11 @@
 import { deflateRawSync, inflateRawSync } from 'node:zlib';
 import { SLOT_COUNT } from '@slotwise/placement';
 import { LRUCache } from 'lru-cache';
-import { invalid } from '../errors.ts';
-import { everySlot, type Progress } from './scan.ts';
+import { invalidArgumentError } from '../errors.ts';
+import { newProgress, type Progress } from './scan.ts';
 
-// A cluster's cursor is "1", the node's cursor in 20 digits, then the packed progress as one decimal number. It holds
-// the whole state, so any client can go on from it, and it is all digits, as callers expect of a cursor.
+// A cluster-wide SCAN cursor is "1", the node's cursor in 20 digits, then the packed progress as one decimal number. It
+// holds the whole state, so any client can go on from it, and it is all digits, as callers expect of a cursor.
 const CURSOR = /^1(\d{20})(\d{1,20000})$/;
 
 const packed = new WeakMap<Progress, string>();
@@ -22,13 +22,15 @@ export function writeCursor(progress: Progress, cursor: string): string {
 }
 
 export function readCursor(text: string): { progress: Progress; cursor: string } {
-  if (text === '0') return { progress: everySlot(), cursor: '0' };
+  if (text === '0') return { progress: newProgress(), cursor: '0' };
   try {
     const [, cursor, digits] = CURSOR.exec(text) as unknown as [string, string, string];
     const progress = unpacked.get(digits) ?? unpack(digits);
     return { progress, cursor: String(BigInt(cursor)) };
   } catch {
-    throw invalid('ERR invalid cursor. Pass back the string that scan() gave: it is too long to survive as a number.');
+    throw invalidArgumentError(
+      'ERR invalid cursor. Pass back the string that scan() gave: it is too long to survive as a number.',
+    );
   }
 }
 

@@ -22,9 +22,9 @@ export interface Progress {
 export interface Page {
   /** The keys are strings, or Buffers if one of them is not UTF-8. */
   keys: Argument[];
-  /** The progress whose IN_PASS slots these keys belong to. */
-  by: Progress;
-  /** Whether it ended a pass, which leaves every slot that was in it done. */
+  /** The progress when this page was read. The keys belong to its IN_PASS slots. */
+  readAt: Progress;
+  /** Whether this page ended a pass, so that the slots of that pass are done. */
   isLast: boolean;
   /** Absent when the scan is over. */
   next?: { progress: Progress; cursor: string };
@@ -35,7 +35,7 @@ type Source = Pick<Dispatcher, 'router'>;
 /** The map against which a progress was last checked, so that a page costs no walk over the slots. */
 const checked = new WeakMap<Progress, Topology>();
 
-export const everySlot = (): Progress => ({ marks: new Uint8Array(SLOT_COUNT).fill(PENDING) });
+export const newProgress = (): Progress => ({ marks: new Uint8Array(SLOT_COUNT).fill(PENDING) });
 export const isInPass = ({ marks }: Progress, slot: number): boolean => marks[slot] === IN_PASS;
 
 function markPassAs(marks: Uint8Array, to: number): Uint8Array {
@@ -62,21 +62,21 @@ async function beginPass({ router }: Source, { marks }: Progress): Promise<Progr
 }
 
 /**
- * Puts back the slots that the node may not have held when it answered. A frozen slot is one of them: the commit that
- * takes it away keeps the user, so the node would not refuse a client that had missed it.
+ * Marks as PENDING again the slots that the node may not have owned when it answered. That includes frozen slots: their
+ * commit does not change the node's user, so the node would not refuse a client that had missed the commit.
  */
 function recheck(progress: Progress, topology: Topology): Progress {
   if (checked.get(progress) === topology) return progress;
   const { marks, pass } = progress;
   const node = topology.node(pass!.node);
-  const isHeld = (slot: number) =>
+  const isOwned = (slot: number) =>
     node?.runId === pass!.runId && topology.ownerOf(slot) === node && !topology.frozen[slot];
-  const next = { marks: marks.map((mark, slot) => (mark === IN_PASS && !isHeld(slot) ? PENDING : mark)), pass };
+  const next = { marks: marks.map((mark, slot) => (mark === IN_PASS && !isOwned(slot) ? PENDING : mark)), pass };
   checked.set(next, topology);
   return next;
 }
 
-/** Gives no topology if the node has left the cluster. */
+/** Sends one SCAN to a node. The result has no topology if the node has left the cluster. */
 async function askForPage({ router }: Source, node: string, args: Argument[]) {
   const askAs = (form: ReplyForm) => router.askNode<[Argument, Argument[]]>(node, ['scan', ...args], form);
   try {
@@ -90,21 +90,28 @@ async function askForPage({ router }: Source, node: string, args: Argument[]) {
   }
 }
 
-/** One SCAN of one node. A slot is done only once a node has owned it through a whole pass. */
+/** Reads one page from one node. A slot is done only once a node has owned it through a whole pass. */
 export async function scanPage(source: Source, from: Progress, cursor: string, options: Argument[]): Promise<Page> {
   const started = from.pass ? from : await beginPass(source, from);
   const { next, found, topology } = await askForPage(source, started.pass!.node, [cursor, ...options]);
-  const by = topology ? recheck(started, topology) : { marks: markPassAs(started.marks, PENDING) };
+  const readAt = topology ? recheck(started, topology) : { marks: markPassAs(started.marks, PENDING) };
   const { slotOf } = source.router.topology;
-  const keys = found.filter((key) => by.marks[slotOf(key)] === IN_PASS && !isReserved(key));
-  if (next !== '0' && (by === started || by.marks.includes(IN_PASS))) {
-    return { keys, by, isLast: false, next: { progress: by, cursor: next } };
+  const keys = found.filter((key) => readAt.marks[slotOf(key)] === IN_PASS && !isReserved(key));
+  if (next !== '0' && (readAt === started || readAt.marks.includes(IN_PASS))) {
+    return { keys, readAt, isLast: false, next: { progress: readAt, cursor: next } };
   }
-  const marks = markPassAs(by.marks, DONE);
-  return { keys, by, isLast: true, next: marks.includes(PENDING) ? { progress: { marks }, cursor: '0' } : undefined };
+  const marks = markPassAs(readAt.marks, DONE);
+  return {
+    keys,
+    readAt,
+    isLast: true,
+    next: marks.includes(PENDING) ? { progress: { marks }, cursor: '0' } : undefined,
+  };
 }
 
-/** Gives every page for some slots, or for all. Nodes are scanned side by side, and `nodeScan` identifies each scan. */
+/**
+ * Yields every page for some slots, or for all. Nodes are scanned side by side, and `nodeScan` identifies each scan.
+ */
 export async function* scanPages(source: Source, options: Argument[], slots?: number[]) {
   const { topology } = source.router;
   const wanted = slots && new Set(slots);

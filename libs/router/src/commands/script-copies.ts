@@ -17,7 +17,7 @@ const quoted = ({ source }: Script) =>
     .toString('latin1')
     .replace(/[^ -~]|["\\]/g, (byte) => `\\${String(byte.charCodeAt(0)).padStart(3, '0')}`);
 
-/** A node that has the copy already, or is full, refuses it. The script is loaded there all the same. */
+/** Stores the source on every node. Errors are ignored: a node refuses if it has the copy already, or is full. */
 export async function storeCopy(router: Router, script: Script): Promise<void> {
   const name = PREFIX + script.sha;
   const callback = `function() return "${quoted(script)}" end`;
@@ -25,7 +25,7 @@ export async function storeCopy(router: Router, script: Script): Promise<void> {
   await Promise.allSettled(router.reachable.map((id) => router.askNode(id, ['function', 'load', code])));
 }
 
-/** The source from the first node that has it. A node that hangs is waited for only `timeoutMs`. */
+/** Returns the source from the first node that has it. A node that hangs is waited for only `timeoutMs`. */
 export function findCopy(router: Router, sha: string, timeoutMs: number): Promise<Buffer | void> {
   const asked = router.reachable.map((id) => router.askNode<Buffer>(id, ['fcall_ro', PREFIX + sha, '0'], 'bytes'));
   const found = Promise.any(asked).then(([source]) => source, ignore);

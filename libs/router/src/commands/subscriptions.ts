@@ -3,12 +3,12 @@ import { type Argument, idOf, itemsOf, wordAt } from '@slotwise/resp';
 import { ANY_NODE, type Call } from '../connections/call.ts';
 import { addressOf, NodeConnections } from '../connections/node-connections.ts';
 import { PushConnection } from '../connections/push-connection.ts';
-import { ClientError, closedError, ignore, invalid } from '../errors.ts';
+import { arityError, ClientError, closedError, ignore } from '../errors.ts';
 import type { MapFeed } from '../maps/map-feed.ts';
 import { isStaleSignIn } from '../routing/refusals.ts';
 import type { Router } from '../routing/router.ts';
 import type { Dispatcher } from './dispatcher.ts';
-import { fullKey, isReserved, reservedError } from './keys.ts';
+import { prefixedKey, isReserved, reservedError } from './keys.ts';
 import { type EventContext, ExpiryFilter, mayBringEvents, NodeEventFilter, parseEvent } from './keyspace-events.ts';
 import { MessageOrder } from './message-order.ts';
 
@@ -20,20 +20,20 @@ interface Receiver {
   onShardMessage(channel: Buffer, message: Buffer): void;
 }
 
-/** PUBSUB. Any node can answer, since subscribers listen on all of them. */
+/** Answers PUBSUB. Any node can answer, since subscribers listen on all of them. */
 export async function describeChannels(router: Router, { args, form }: Call): Promise<unknown> {
   const reply = await router.askSlot(ANY_NODE, ['pubsub', ...args], form);
   return wordAt(args, 0) === 'channels' ? itemsOf(reply).filter((channel) => !isReserved(String(channel))) : reply;
 }
 
-/** Listens on every node, while a message is published on one. So it arrives once, wherever the channel's slot is. */
+/** Subscribes on every node. A message is published on only one, so it arrives once wherever its channel's slot is. */
 export class Subscriptions implements EventContext {
   readonly #wanted = new Map<string, Map<string, Argument>>(KINDS.map((kind) => [kind, new Map()]));
   readonly #connections: NodeConnections<PushConnection>;
   /** Every connection that has not closed, those to nodes that have left included. */
   readonly #live = new Set<PushConnection>();
   readonly #order = new MessageOrder();
-  /** Only a connection that may hear keyspace events has a filter. */
+  /** Only a connection that may receive keyspace events has a filter. */
   readonly #filters = new WeakMap<PushConnection, NodeEventFilter>();
   #expiries: ExpiryFilter | undefined;
   #state: 'unused' | 'listening' | 'closed' = 'unused';
@@ -49,7 +49,7 @@ export class Subscriptions implements EventContext {
         const identity = { node, user: feed.topology.map.observer };
         const listener: PushConnection = new PushConnection(dispatcher.router.scheduler, identity, {
           join: () => this.#join(listener),
-          onPush: (kind, parts) => this.#hear(listener, kind, parts as Buffer[]),
+          onPush: (kind, parts) => this.#onPush(listener, kind, parts as Buffer[]),
         });
         this.#live.add(listener);
         void listener.closed.then(() => this.#live.delete(listener));
@@ -71,11 +71,11 @@ export class Subscriptions implements EventContext {
   async existsOnOwner(key: Argument, slot: number): Promise<boolean> {
     const count = await this.dispatcher.router.askSlot(slot, ['exists', key]);
     const listener = this.#connections.get(this.feed.topology.ownerOf(slot).id);
-    if (listener?.isOpen) await this.#catchUp(listener);
+    if (listener?.isOpen) await this.#updateOwnedSlots(listener);
     return Number(count) > 0;
   }
 
-  /** The coordinator takes the map channel as the sign that a subscriber has joined a node, so it comes last. */
+  /** Subscribes on a new connection. MAP_CHANNEL comes last, since the coordinator reads it as "all subscribed". */
   #join(listener: PushConnection): Promise<unknown> {
     const notices = listener.ask('subscribe', SLOTS_CHANNEL);
     const own = Array.from(this.#wanted, ([kind, names]) => this.#send(listener, kind, [...names.values()]));
@@ -96,8 +96,11 @@ export class Subscriptions implements EventContext {
     return { version: topology.map.version, slots: topology.node(id)?.slots ?? '', frozen: topology.map.frozen };
   }
 
-  /** Not every map reaches every node. The present one holds for a node's events after the reply to a PING sent now. */
-  async #catchUp(listener: PushConnection): Promise<void> {
+  /**
+   * Tells a node's event filter which slots the current map gives it, since not every map is published on every node.
+   * The PING ensures that the node's earlier events are still judged by the earlier map.
+   */
+  async #updateOwnedSlots(listener: PushConnection): Promise<void> {
     const notice = this.#slotsOf(listener.node);
     await listener.ask('ping');
     this.#filters.get(listener)?.apply(notice);
@@ -108,35 +111,35 @@ export class Subscriptions implements EventContext {
     if (json) this.feed.offerJson(json);
   }
 
-  #hear(listener: PushConnection, kind: string, parts: Buffer[]): void {
+  #onPush(listener: PushConnection, kind: string, parts: Buffer[]): void {
     const [channel, message] = parts.slice(-2) as [Buffer, Buffer];
     const filter = this.#filters.get(listener);
     const slotOf = () => this.slotOf(parseEvent(channel, message)?.key ?? channel);
-    const inOrder = (deliver: () => void) => this.#order.hear(listener.node.id, slotOf, deliver);
+    const inOrder = (deliver: () => void) => this.#order.receive(listener.node.id, slotOf, deliver);
     if (kind === 'smessage') return inOrder(() => this.receiver.onShardMessage(channel, message));
     if (!isReserved(channel)) {
       const pattern = kind === 'pmessage' ? parts[0] : undefined;
       const deliver = () => inOrder(() => this.receiver.onMessage(channel, message, pattern));
-      return filter ? filter.hear(parts, deliver) : deliver();
+      return filter ? filter.receive(parts, deliver) : deliver();
     }
     if (kind !== 'message') return;
-    if (String(channel) === SLOTS_CHANNEL) this.#hearNotice(listener, JSON.parse(String(message)) as SlotNotice);
+    if (String(channel) === SLOTS_CHANNEL) this.#onNotice(listener, JSON.parse(String(message)) as SlotNotice);
     else if (Number(String(message)) > this.feed.topology.map.version) void this.#readMap(listener);
   }
 
-  #hearNotice(listener: PushConnection, notice: SlotNotice): void {
+  #onNotice(listener: PushConnection, notice: SlotNotice): void {
     this.#filters.get(listener)?.apply(notice);
     if (!('incoming' in notice)) return;
     const others = [...this.#live].filter((other) => other !== listener && other.isOpen);
-    const othersHeard = Promise.allSettled(others.map((other) => other.ask('ping')));
-    this.#order.hold(listener.node.id, notice.version, notice.incoming, othersHeard);
+    const othersReceived = Promise.allSettled(others.map((other) => other.ask('ping')));
+    this.#order.hold(listener.node.id, notice.version, notice.incoming, othersReceived);
   }
 
-  follow(): void {
+  applyMap(): void {
     if (this.#state !== 'listening') return;
-    this.#connections.follow(this.feed.topology.map.nodes);
+    this.#connections.setNodes(this.feed.topology.map.nodes);
     for (const listener of this.#connections.all)
-      if (this.#filters.has(listener)) this.#catchUp(listener).catch(ignore);
+      if (this.#filters.has(listener)) this.#updateOwnedSlots(listener).catch(ignore);
   }
 
   get isEmpty(): boolean {
@@ -144,27 +147,27 @@ export class Subscriptions implements EventContext {
   }
 
   /** Subscribes to all that an earlier, closed instance was subscribed to. */
-  takeOver(former: Subscriptions): void {
+  restoreFrom(former: Subscriptions): void {
     if (former.isEmpty) return;
     for (const [kind, names] of former.#wanted) this.#wanted.set(kind, new Map(names));
     this.#state = 'listening';
-    this.follow();
+    this.applyMap();
   }
 
-  /** Resolves once every node has been joined or has failed. */
+  /** Resolves once the connection to every node has subscribed or has failed. */
   joined(): Promise<unknown> {
     return Promise.allSettled(this.#connections.all.map((listener) => listener.opened));
   }
 
-  /** Answers with the number of subscriptions, once every node that can be reached has confirmed the change. */
+  /** Runs SUBSCRIBE or a related command. Returns the number of subscriptions once every reachable node confirms. */
   async change({ command: { name }, args }: Call): Promise<number> {
     const wanted = this.#wanted.get(name.replace('un', ''))!;
     const isSharded = wanted === this.#wanted.get('ssubscribe');
     const isJoining = !name.includes('un');
-    if (isJoining && args.length === 0) throw invalid(`ERR wrong number of arguments for '${name}' command`);
+    if (isJoining && args.length === 0) throw arityError(name);
     if (args.some(isReserved)) throw reservedError();
     // As in ioredis, a shard channel counts as a key, and so gets the key prefix.
-    const given = isSharded ? args.map((channel) => fullKey(this.dispatcher.prefix, channel)) : args;
+    const given = isSharded ? args.map((channel) => prefixedKey(this.dispatcher.prefix, channel)) : args;
     const names = given.length > 0 ? given : [...wanted.values()];
     const added = names.filter((each) => !wanted.has(idOf(each)));
     for (const each of names) {
@@ -174,18 +177,18 @@ export class Subscriptions implements EventContext {
     const count = isSharded ? wanted.size : this.#wanted.get('subscribe')!.size + this.#wanted.get('psubscribe')!.size;
     if (isJoining && this.#state === 'unused') {
       this.#state = 'listening';
-      this.follow();
+      this.applyMap();
     }
-    const tell = async (listener: PushConnection) => {
+    const sendChange = async (listener: PushConnection) => {
       if (!listener.hasJoined) return listener.opened;
-      // One that fails to take the change is replaced by one that joins with it.
+      // If the change fails here, close the connection. Its replacement subscribes to the whole new list.
       await this.#send(listener, name, names).catch((error: Error) => {
         listener.close(error);
         throw error;
       });
     };
-    const outcomes = await Promise.allSettled(this.#connections.all.map(tell));
-    // Joining reads each node's map, which may have named more nodes.
+    const outcomes = await Promise.allSettled(this.#connections.all.map(sendChange));
+    // A new connection reads its node's map, which may have added more nodes to wait for.
     await this.joined();
     if (!isJoining) await this.#order.released;
     if (!isJoining || outcomes.some(({ status }) => status === 'fulfilled')) return count;
@@ -197,6 +200,6 @@ export class Subscriptions implements EventContext {
 
   close(): void {
     this.#state = 'closed';
-    this.#connections.follow([]);
+    this.#connections.setNodes([]);
   }
 }

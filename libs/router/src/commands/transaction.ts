@@ -2,8 +2,8 @@ import { asText, commandNamed } from '@slotwise/resp';
 import { attach, Call } from '../connections/call.ts';
 
 /**
- * One call that stands for MULTI, its commands and EXEC, so that they are sent, held and sent again as a whole. The
- * given calls settle only with its last outcome, each with the reply that a lone server would have given it.
+ * Makes one call that stands for MULTI, its commands and EXEC, so that they are sent, held and sent again as a whole.
+ * The given calls settle only with its last outcome, each with the reply that a lone server would have given it.
  */
 export function wrapTransaction(multi: Call, commands: Call[], exec: Call): Call {
   const queued = [multi, ...commands];
@@ -12,14 +12,14 @@ export function wrapTransaction(multi: Call, commands: Call[], exec: Call): Call
   const refuse = (error: Error, index: number) => void (errors[index] = error);
   const form = commands.find((call) => call.form !== 'text')?.form ?? 'text';
 
-  const shape = (reply: unknown, index: number) => {
+  const transformReply = (reply: unknown, index: number) => {
     const call = commands[index]!;
     const value = form !== call.form ? asText(reply) : reply;
-    return call.shape && !(value instanceof Error) ? call.shape(value) : value;
+    return call.transformReply && !(value instanceof Error) ? call.transformReply(value) : value;
   };
   const finish = (replies: unknown) => {
     acknowledge();
-    exec.succeed(Array.isArray(replies) ? replies.map(shape) : replies);
+    exec.succeed(Array.isArray(replies) ? replies.map(transformReply) : replies);
   };
   const fail = (error: Error) => {
     for (const [index, call] of queued.entries()) {

@@ -1,7 +1,7 @@
 import type { Argument } from '@slotwise/resp';
 import { ANY_NODE, ask, Call } from '../connections/call.ts';
 import type { Connection } from '../connections/connection.ts';
-import { ClientError, closedError, ignore, invalid } from '../errors.ts';
+import { ClientError, closedError, ignore, invalidArgumentError } from '../errors.ts';
 import { isDemotion, refusalOf } from '../routing/refusals.ts';
 import type { Dispatcher, SendTransaction } from './dispatcher.ts';
 import { crossSlotError, isOneSlot } from './keys.ts';
@@ -28,14 +28,14 @@ export interface Watch {
   add(keys: Argument[]): Promise<void>;
   /** Sends the one transaction that depends on it, whose reply is null if the keys have changed or moved. */
   send: SendTransaction;
-  /** Lets go of the keys and of the connection. */
+  /** Ends the WATCH and releases the connection. */
   end(): void;
 }
 
-/** Watches stored keys on a connection of their own. */
+/** Starts a WATCH on a connection of its own. The keys must already have the key prefix. */
 export async function startWatch(dispatcher: Dispatcher, keys: Argument[]): Promise<Watch> {
   const { exclusive, nearCache, router } = dispatcher;
-  const { topology, staleThrough } = router;
+  const { topology, lastStaleOrder } = router;
   const routeOf = (key: Argument) => topology.routeOf(key);
   const slots = keys.map(routeOf);
   const watched = [...keys];
@@ -44,16 +44,16 @@ export async function startWatch(dispatcher: Dispatcher, keys: Argument[]): Prom
   if (dispatcher.isClosed) throw closedError();
   dispatcher.noteInTrial('watch', () => watched);
   const connection = await watchOnOwnConnection(dispatcher, keys, slot);
-  // A value in memory may be older than the WATCH, which would then not see the change that replaced it.
+  // Drop the keys from the near cache, since WATCH would not notice a change that an older cached value has missed.
   for (const key of keys) nearCache?.forget(key);
   let isSpent = false;
   let execution: Promise<unknown> | undefined;
 
   const send: SendTransaction = (whole) => {
-    if (isSpent) throw invalid('This WATCH has ended. Call withWatch again for each attempt.');
-    // Keys have had other slots since the WATCH, so it is answered as after a conflict.
-    if (router.staleThrough !== staleThrough) return ((isSpent = true), whole.succeed(null));
-    dispatcher.noteInTrial('multi', () => [...watched, ...dispatcher.storedKeys(whole)]);
+    if (isSpent) throw invalidArgumentError('This WATCH has ended. Call withWatch again for each attempt.');
+    // The key groups or the trial have changed since the WATCH, so answer as after a conflict.
+    if (router.lastStaleOrder !== lastStaleOrder) return ((isSpent = true), whole.succeed(null));
+    dispatcher.noteInTrial('multi', () => [...watched, ...dispatcher.prefixedKeys(whole)]);
     if (whole.slot !== slot && whole.slot !== ANY_NODE)
       throw crossSlotError('the watched transaction', [slot, whole.slot]);
     isSpent = true;
@@ -71,7 +71,7 @@ export async function startWatch(dispatcher: Dispatcher, keys: Argument[]): Prom
     ).then(
       (replies) => {
         // A GET on the shared connection may have overtaken these writes.
-        if (nearCache) for (const key of dispatcher.storedKeys(whole)) nearCache.forget(key);
+        if (nearCache) for (const key of dispatcher.prefixedKeys(whole)) nearCache.forget(key);
         whole.succeed(replies);
       },
       (error: Error) => {

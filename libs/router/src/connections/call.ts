@@ -3,10 +3,11 @@ import type { MapNode } from '@slotwise/protocol/wire';
 import { type Argument, type Command, commandNamed } from '@slotwise/resp';
 import type { Topology } from '../topology.ts';
 
-// A call without one slot has one of these. They follow the real slots, so that one table look-up serves every call.
+// A call that is not for one slot has one of these pseudo-slots. They follow the real slots, so that one table routes
+// every call.
 export const ANY_NODE = SLOT_COUNT;
 export const ONE_NODE = SLOT_COUNT + 1;
-/** For a call that may touch any slot, and so runs only while one node owns them all. */
+/** Marks a call that may touch any slot, and so runs only while one node owns them all. */
 export const SOLE_OWNER = SLOT_COUNT + 2;
 export const MANY_SLOTS = SLOT_COUNT + 3;
 
@@ -16,20 +17,20 @@ export type ReplyForm = 'text' | 'bytes' | 'frame';
 /** The keys of a call that spans slots. */
 export interface MultiSlotKeys {
   slots: number[];
-  /** A call for those keys alone, given by their places in `slots`. */
+  /** Makes a call for some of the keys, given by their indexes in `slots`. */
   part(places: number[]): Call;
 }
 
 export interface Script {
   sha: string;
   source: Argument;
-  /** What is sent in its place, which is itself if it needs no guard. See `guardedVariant`. */
+  /** Caches the result of `guardedVariant`. */
   guarded?: Script;
-  /** The variant that connections load and call, once there has been a need for it. See `pinnedVariant`. */
-  pinned?: Script;
+  /** Caches the result of `preloadedVariant`. */
+  preloaded?: Script;
 }
 
-/** What only a few calls need. It stands apart so that the record of every other call stays small. */
+/** The fields that only a few calls need. They are kept apart so that every other Call stays small. */
 export interface Extras {
   multiSlot?: MultiSlotKeys;
   /** The node that a ONE_NODE call is for, and the map by which it was last sent. */
@@ -37,15 +38,15 @@ export interface Extras {
   sentBy?: Topology;
   /** The node to whose connection it was last given. */
   sentTo?: MapNode;
-  /** Written just before the call whenever it is sent: MULTI and its commands before an EXEC. */
+  /** The calls that are written just before this one whenever it is sent: MULTI and its commands before an EXEC. */
   prelude?: Call[];
-  /** Part of a prelude or a handshake, so never sent again by itself. */
+  /** Whether the call belongs to a prelude or to one connection, as in a handshake, so is never resent by itself. */
   attached?: boolean;
   script?: Script;
   /** The arguments of each guarded script in it. Each list ends in a `slotRule`. */
   guardedArgs?: Argument[][];
-  /** Its keys are given as they are stored, so the key prefix is not put before them. */
-  hasStoredKeys?: boolean;
+  /** Whether its keys already have the key prefix. */
+  hasPrefixedKeys?: boolean;
   /** Takes over a SOLE_OWNER call if several nodes own slots when it is sent, or sent again. */
   onSeveralOwners?: () => void;
   /** How many connections have broken while it awaited its reply. */
@@ -60,11 +61,12 @@ let issued = 0;
 export const lastIssued = (): number => issued;
 
 /**
- * One command on its way. `resolve` and `reject` must not run the application's code before they return, since they
- * are called while routing tables change. They get `index`, so that a whole pipeline can share one pair.
+ * One command, from when it is issued until it is answered. `resolve` and `reject` must not run the application's code
+ * before they return, since they are called while routing tables change. They get `index`, so that a whole pipeline can
+ * share one pair.
  */
 export class Call {
-  /** Calls that wait are sent in this order. */
+  /** The call's sequence number. Held calls are sent in this order. */
   order = ++issued;
   slot = ANY_NODE;
   /** When it was first written or held, on the scheduler's clock; 0 until then. */
@@ -79,8 +81,8 @@ export class Call {
    */
   encoded: string | Buffer | undefined = undefined;
   /** Converts the reply for the caller. It does not throw, and an Error that it gives fails the call. */
-  shape: ((reply: unknown) => unknown) | undefined = undefined;
-  /** Where its failure is counted, if it is a call of the application's. */
+  transformReply: ((reply: unknown) => unknown) | undefined = undefined;
+  /** The counters to which its failure is added, if the application issued it. */
   counters: { errors: number } | undefined = undefined;
 
   constructor(
@@ -94,7 +96,8 @@ export class Call {
 
   succeed(reply: unknown): void {
     if (this.settled) return;
-    if (this.shape !== undefined && (reply = this.shape(reply)) instanceof Error) return this.fail(reply);
+    if (this.transformReply !== undefined && (reply = this.transformReply(reply)) instanceof Error)
+      return this.fail(reply);
     this.settled = true;
     this.resolve(reply, this.index);
   }
@@ -106,7 +109,7 @@ export class Call {
     this.reject(error, this.index);
   }
 
-  /** For a call that was made earlier than it is issued, as in a pipeline. */
+  /** Takes a new sequence number, for a call that is issued later than it was made, as in a pipeline. */
   issueNow(): void {
     this.order = ++issued;
   }
@@ -116,7 +119,7 @@ export class Call {
   }
 }
 
-/** Makes a call, lets `send` dispatch it, and gives its reply. */
+/** Makes a call, lets `send` dispatch it, and returns its reply. */
 export function ask<T>([name, ...args]: [string, ...Argument[]], send: (call: Call) => void, form: ReplyForm = 'text') {
   return new Promise<unknown>((resolve, reject) =>
     send(new Call(commandNamed(name), args, form, resolve, reject)),

@@ -15,10 +15,11 @@ import {
 } from '@slotwise/resp';
 import { ClientError, closedError } from '../errors.ts';
 import { ask, attach, type Call } from './call.ts';
-import { failure, unanswered, withCallDetails } from './failures.ts';
+import { callError, noReplyError, withCallDetails } from './call-errors.ts';
 import { handshake, type Identity } from './handshake.ts';
 import { ReplicaWait } from './replica-wait.ts';
-import { clock, type Flushable, type Timed, type WriteScheduler } from './write-scheduler.ts';
+import { clock } from '../clock.ts';
+import type { Flushable, Timed, WriteScheduler } from './write-scheduler.ts';
 
 const KEEP_ALIVE_MS = 30_000;
 /** Once another server has taken over its node, a server that is silent for this long is not waited for. */
@@ -47,17 +48,17 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
   readonly opened: Promise<void>;
   readonly closed: Promise<Error>;
   isOpen = false;
-  /** Why it closed. */
+  /** Why it closed, or undefined while it has not. */
   cause: Error | undefined;
-  /** How long a call, or silence while calls are out, may last. */
+  /** How long a call may wait for its reply, and how long the server may stay silent while calls are unanswered. */
   timeoutMs: number;
   /** Present while writes on this connection must reach a replica before they are answered. */
   replicaWait: ReplicaWait | undefined;
   protected wasOpen = false;
   protected size = 0;
   protected quietSince = clock();
-  #heard = false;
-  #hasHungUp = false;
+  #hasReceived = false;
+  #isFinishing = false;
   #head: Call | undefined;
   #tail: Call | undefined;
   #lastSent: Call | undefined;
@@ -78,7 +79,7 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
     this.#decoder = new ReplyDecoder(this, scheduler.settings.stringNumbers);
     const read = identity.protocol ? createFrameReader(this) : this.#decoder.write.bind(this.#decoder);
     const onRead = (length: number) => {
-      this.#heard = true;
+      this.#hasReceived = true;
       try {
         read(INBOX, length);
       } catch (error) {
@@ -109,7 +110,7 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
     this.timeoutMs = this.scheduler.settings.commandTimeout;
   }
 
-  /** What a kind of connection must do between the handshake and its first use. */
+  /** Lets a subclass do more between the handshake and the first use. */
   protected prepare(): Promise<unknown> | void {}
 
   get isIdle(): boolean {
@@ -140,7 +141,7 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
 
   flush(now: number): void {
     if (this.replicaWait?.isIdle && this.replicaWait.isSwitchedOff) this.replicaWait = undefined;
-    this.replicaWait?.follow(this.#unsent);
+    this.replicaWait?.appendWait(this.#unsent);
     const first = this.#unsent;
     if (first === undefined) return;
     if (first === this.#head) this.quietSince = now;
@@ -152,7 +153,7 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
 
   /** Takes back the calls that have not left yet. */
   protected recall(): Call[] {
-    const calls = unchain(this.#unsent);
+    const calls = unlink(this.#unsent);
     this.size -= calls.length;
     this.#unsent = undefined;
     this.#tail = this.#lastSent;
@@ -182,7 +183,7 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
     this.#decoder.write(Buffer.from(frame.encoded, 'latin1'), frame.encoded.length);
   }
 
-  /** Only a session takes a reply as bytes, and only at once. */
+  /** Passes a long reply on without copying it. Only a session's forwarded call can take that, and only if not held. */
   longFrame(bytes: Buffer): boolean {
     if (this.#head?.encoded === undefined || this.replicaWait !== undefined) return false;
     this.reply(bytes);
@@ -191,7 +192,7 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
 
   oversizedFrame(): void {
     const what = `ran, but its reply is over the limit of ${MAX_FRAME_BYTES} bytes`;
-    this.errorReply(failure('limit-exceeded', this.#head!, this.node, what));
+    this.errorReply(callError('limit-exceeded', this.#head!, this.node, what));
   }
 
   reply(value: unknown): void {
@@ -215,20 +216,20 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
   }
 
   checkDeadlines(now: number, soon: number): void {
-    if (this.#heard || this.#head === this.#unsent) this.quietSince = now;
-    this.#heard = false;
+    if (this.#hasReceived || this.#head === this.#unsent) this.quietSince = now;
+    this.#hasReceived = false;
     const why = `the node was silent for ${this.timeoutMs} ms`;
     // A late call keeps its place in the queue, so that its reply cannot reach another caller.
     for (let call = this.#head; this.isOpen && call !== undefined && call !== this.#unsent; call = call.next) {
       if (call.settled || soon - call.since < this.timeoutMs) continue;
-      call.fail(unanswered('timeout', call, this.node, `it timed out after ${this.timeoutMs} ms`));
+      call.fail(noReplyError('timeout', call, this.node, `it timed out after ${this.timeoutMs} ms`));
     }
     if (now - this.quietSince >= this.timeoutMs) this.close(new Error(why));
     if (now - this.quietSince >= REPLACED_SILENCE_MS && this.isReplaced) {
       this.close(new Error('the server is silent, and another has taken over the node'));
     }
     this.replicaWait?.checkDeadlines(soon);
-    if (this.#hasHungUp && this.isIdle) this.close();
+    if (this.#isFinishing && this.isIdle) this.close();
   }
 
   /** Whether the newest map gives the node another server, as after a failover. */
@@ -238,17 +239,17 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
     return node !== undefined && node.runId !== runId && (node.host !== host || node.port !== port);
   }
 
-  /** Sends no more, and lets the server answer what it can before it hangs up. */
+  /** Half-closes the socket, so that the server answers what it has run before the connection ends. */
   finish(): void {
-    if (this.#hasHungUp) return;
+    if (this.#isFinishing) return;
     if (!this.isOpen || this.isIdle) return this.close();
-    this.#hasHungUp = true;
+    this.#isFinishing = true;
     this.isOpen = false;
     const isBlocked = this.timeoutMs > this.scheduler.settings.commandTimeout && !this.replicaWait?.isHolding;
     this.timeoutMs = this.scheduler.settings.commandTimeout;
     this.quietSince = clock();
     this.flush(clock());
-    // A server drops the WAIT of a client that hangs up, so this is closed at the first check that finds it idle.
+    // A server drops the WAIT of a client that half-closes, so `checkDeadlines` closes this one once it is idle.
     if (this.replicaWait && !isBlocked) return;
     // An element that is popped at this very moment is delivered unconfirmed, since it would otherwise reach nobody.
     this.replicaWait = undefined;
@@ -256,7 +257,7 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
   }
 
   #onEnd(): void {
-    // A server that hangs up after we have has answered all that it ran. What is left was still blocked.
+    // If we half-closed first, the server has answered all that it ran, so the remaining calls were still blocked.
     while (this.#socket.writableEnded && this.#head !== this.#unsent) this.shift().fail(closedError());
     this.close(new Error('the server closed the connection'));
   }
@@ -268,7 +269,7 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
     this.scheduler.timed.delete(this);
     this.#socket.destroy();
     const unsent = this.recall();
-    const sent = unchain(this.#head);
+    const sent = unlink(this.#head);
     this.#head = this.#tail = this.#lastSent = undefined;
     this.size = 0;
     this.replicaWait?.abandon(cause, cause instanceof ClientError && cause.code === 'closed');
@@ -278,16 +279,18 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
 
   protected abandon(sent: Call[], unsent: Call[], cause: Error): void {
     for (const call of sent) {
-      call.fail(call.extras?.attached ? cause : unanswered('connection-lost', call, this.node, cause.message, cause));
+      call.fail(call.extras?.attached ? cause : noReplyError('connection-lost', call, this.node, cause.message, cause));
     }
     for (const call of unsent) {
       const isBare = call.extras?.attached || cause instanceof ClientError;
-      call.fail(isBare ? cause : failure('connection-lost', call, this.node, `was not sent: ${cause.message}`, cause));
+      call.fail(
+        isBare ? cause : callError('connection-lost', call, this.node, `was not sent: ${cause.message}`, cause),
+      );
     }
   }
 }
 
-function unchain(first: Call | undefined): Call[] {
+function unlink(first: Call | undefined): Call[] {
   const calls: Call[] = [];
   for (let call = first; call !== undefined; call = call.next) calls.push(call);
   for (const call of calls) call.next = undefined;

@@ -1,7 +1,7 @@
 import { MAP_KEY, type MapNode } from '@slotwise/protocol/wire';
 import type { Argument, Protocol } from '@slotwise/resp';
 import { ClientError, ignore } from '../errors.ts';
-import { nameOf } from './failures.ts';
+import { nameOf } from './call-errors.ts';
 import type { MapSource } from './write-scheduler.ts';
 
 type Ask = <T>(...words: [string, ...Argument[]]) => Promise<T>;
@@ -10,7 +10,7 @@ export interface Identity {
   node: MapNode;
   /** The node's data user, or the map's observer. */
   user: string;
-  /** Whether it is the node's shared connection, the only one that bears the client's plain name. */
+  /** Whether it is the node's shared connection, the only one whose name has no AUXILIARY_PREFIX. */
   isShared?: boolean;
   /** Set if the connection carries the frames of sessions, which speak this version of RESP. */
   protocol?: Protocol;
@@ -23,9 +23,10 @@ export const AUXILIARY_PREFIX = 'aux:';
 const MAP_HEAD = /"clusterId":"(\w+)","version":(\d+)/;
 
 /**
- * Signs in and checks who answers, in one round trip. None of the application's commands may go with it: if AUTH fails,
- * an open default user would run them. A successful AUTH does not show that the user is current, since retired users
- * come back with a restart, which changes the run_id, and with ACL LOAD, which leaves the node's newer map in place.
+ * Signs in and checks that the server is the one in the map, in one round trip. None of the application's commands may
+ * go with it: if AUTH fails, an open default user would run them. A successful AUTH does not show that the user is
+ * current, since retired users come back with a restart, which changes the run_id, and with ACL LOAD, which leaves the
+ * node's newer map in place.
  */
 export async function handshake(
   ask: Ask,

@@ -1,16 +1,16 @@
 import type { MapNode } from '@slotwise/protocol/wire';
 import { backoff } from '../backoff.ts';
 import { Connection } from './connection.ts';
-import { clock } from './write-scheduler.ts';
+import { clock } from '../clock.ts';
 
 /** A connection that lived this long was healthy, so its successor is dialled at once. */
 const HEALTHY_MS = 1000;
 
 export interface DialRules<C extends Connection> {
-  /** A node gets a new connection when this changes. */
+  /** Returns a string that identifies the node's connection. When it changes, the node gets a new connection. */
   identify(node: MapNode): string;
   dial(node: MapNode): C;
-  /** The map no longer wants this connection. */
+  /** Is called when the map has dropped the connection's node, or changed its identity. */
   dismiss(connection: C): void;
   onOpen?(connection: C): void;
   onDialFailed?(node: MapNode, error: Error): void;
@@ -24,7 +24,7 @@ interface Entry<C> {
 
 export const addressOf = ({ host, port, tls }: MapNode): string => `${host} ${port} ${tls}`;
 
-/** Everything that a data connection was checked against. */
+/** Joins all that the handshake of a data connection checks. A change in any of it calls for a new connection. */
 export const identityOf = (node: MapNode): string => `${node.id} ${addressOf(node)} ${node.user} ${node.runId}`;
 
 /** Keeps one connection to each node of the map, and dials again when one breaks. */
@@ -42,7 +42,7 @@ export class NodeConnections<C extends Connection> {
     return Array.from(this.#entries.values(), (entry) => entry.connection);
   }
 
-  follow(nodes: readonly MapNode[]): void {
+  setNodes(nodes: readonly MapNode[]): void {
     const wanted = new Map(nodes.map((node) => [node.id, this.rules.identify(node)]));
     const unwanted = [...this.#entries].filter(([id, entry]) => wanted.get(id) !== entry.identity);
     for (const [id, entry] of unwanted) {

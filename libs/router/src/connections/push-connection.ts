@@ -10,9 +10,9 @@ export interface PushRules {
   onPush(kind: string, parts: unknown[]): void;
 }
 
-/** A RESP3 connection that hears pushes. It pings, since silence alone would hide that it is dead. */
+/** A RESP3 connection that receives pushes. It pings, since silence alone would hide that it is dead. */
 export class PushConnection extends Connection {
-  /** Whether `join` has been called, from when on changes of subscription must be sent here too. */
+  /** Whether `join` has been called. From then on, each change of subscription must be sent to this connection too. */
   hasJoined = false;
   #pingedAt = 0;
 

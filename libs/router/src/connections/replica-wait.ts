@@ -2,14 +2,15 @@ import { type MapNode, REPLICATION_CHANNEL } from '@slotwise/protocol/wire';
 import { commandNamed } from '@slotwise/resp';
 import { ignore } from '../errors.ts';
 import { attach, Call } from './call.ts';
-import { failure } from './failures.ts';
-import { clock, type WriteScheduler } from './write-scheduler.ts';
+import { callError } from './call-errors.ts';
+import { clock } from '../clock.ts';
+import type { WriteScheduler } from './write-scheduler.ts';
 
 /** A WAIT holds up every later command on its connection, so it is short, and is repeated. */
 const WAIT_MS = 50;
 /** A switchover may close the connection just before its map arrives. */
 const MAP_GRACE_MS = 250;
-const MAP_LOOK_MS = 5;
+const MAP_POLL_MS = 5;
 
 const PUBLISH = commandNamed('publish');
 const WAIT = commandNamed('wait');
@@ -36,23 +37,24 @@ interface WaitingConnection {
   readonly timeoutMs: number;
   send(call: Call): void;
   flush(now: number): void;
-  /** Replies that were held have been given out. */
+  /** Is called after held replies have been released. */
   afterWait(): void;
 }
 
 /**
  * Holds back the replies to one connection's writes until a replica has those writes. A batch with a write is followed
- * by PUBLISH and WAIT, unless such a pair is still out. WAIT covers only what its own connection sent to the replicas,
- * which the PUBLISH turns into all that the node has run: a served BLPOP, and whatever made a write change nothing.
+ * by PUBLISH and WAIT, unless such a pair is still unanswered. WAIT covers only the replication offset of its own
+ * connection's last write. The PUBLISH moves that offset to the end of the stream, so that WAIT also covers a BLPOP
+ * that another client served, and the earlier write that made one of ours a no-op.
  */
 export class ReplicaWait {
-  /** Whether a WAIT has come back unconfirmed, so that a newer map may be what the writes need. */
+  /** Whether a WAIT has timed out. The map may then be out of date, so the engine polls the nodes for a newer one. */
   isStalled = false;
   /** The calls that have been answered, from the oldest unconfirmed write on, and their replies. */
   #calls: Call[] = [];
   #replies: unknown[] = [];
-  #isWaitOut = false;
-  /** Whether there is a write that no WAIT has been sent after. */
+  #isWaitPending = false;
+  /** Whether a write has been sent since the last WAIT. */
   #isWaitDue = false;
 
   constructor(
@@ -65,7 +67,7 @@ export class ReplicaWait {
   }
 
   get isIdle(): boolean {
-    return !this.isHolding && !this.#isWaitOut && !this.#isWaitDue;
+    return !this.isHolding && !this.#isWaitPending && !this.#isWaitDue;
   }
 
   get #nodeNow(): MapNode | undefined {
@@ -78,13 +80,13 @@ export class ReplicaWait {
     return node?.runId === this.connection.node.runId && !node.waitForReplica;
   }
 
-  /** Is called just before a batch leaves, and may add to it. */
-  follow(batch: Call | undefined): void {
+  /** Appends PUBLISH and WAIT to a batch that is about to be sent, if they are due. */
+  appendWait(batch: Call | undefined): void {
     for (let call = batch; call !== undefined && !this.#isWaitDue; call = call.next) this.#isWaitDue = isWrite(call);
-    if (!this.#isWaitDue || this.#isWaitOut || this.connection.cause) return;
+    if (!this.#isWaitDue || this.#isWaitPending || this.connection.cause) return;
     this.#isWaitDue = false;
-    this.#isWaitOut = true;
-    // Once the wait is off, the answer need only show that the server is still the primary.
+    this.#isWaitPending = true;
+    // If the map no longer asks for a replica, WAIT 0 still shows that the server is the primary.
     const needed = this.isSwitchedOff ? 0 : 1;
     let isPublished = false;
     const onCount = (count: unknown) => this.#onWaitEnd(isPublished, Number(count) >= needed);
@@ -105,7 +107,7 @@ export class ReplicaWait {
   }
 
   #onWaitEnd(hasRun: boolean, isConfirmed: boolean): void {
-    this.#isWaitOut = false;
+    this.#isWaitPending = false;
     if (this.connection.cause) return;
     if (hasRun && isConfirmed) this.#release();
     else this.#onUnconfirmed();
@@ -116,7 +118,7 @@ export class ReplicaWait {
 
   #onUnconfirmed(): void {
     this.#settleIfReplaced();
-    this.#sift(() => undefined);
+    this.#failOrRelease(() => undefined);
     if (this.isStalled || !this.isHolding) return;
     this.isStalled = true;
     this.scheduler.onStalledWait();
@@ -126,26 +128,28 @@ export class ReplicaWait {
     if (!this.isHolding) return;
     const { commandTimeout } = this.scheduler.settings;
     const late = `no replica confirmed it within ${commandTimeout} ms`;
-    this.#sift((call) => (soon - call.since >= commandTimeout ? late : undefined));
+    this.#failOrRelease((call) => (soon - call.since >= commandTimeout ? late : undefined));
     this.#settleIfReplaced();
     if (!this.isHolding) return this.connection.afterWait();
-    if (this.#isWaitOut) return;
+    if (this.#isWaitPending) return;
     this.#isWaitDue = true;
     this.scheduler.flushSoon(this.connection);
   }
 
-  /** The connection has closed. `isFinal` says that the whole client has, so that no map will come. */
+  /**
+   * Settles the held calls of a closed connection. Unless the whole client has closed, it first waits for a new map.
+   */
   abandon(cause: Error, isFinal: boolean): void {
     if (!this.isHolding) return;
     const giveUpAt = isFinal ? 0 : clock() + MAP_GRACE_MS;
-    const look = () => {
+    const check = () => {
       this.#settleIfReplaced();
-      if (this.isHolding && clock() < giveUpAt) return void setTimeout(look, MAP_LOOK_MS);
-      this.#sift(() => `the connection ended before a replica confirmed it: ${cause.message}`);
+      if (this.isHolding && clock() < giveUpAt) return void setTimeout(check, MAP_POLL_MS);
+      this.#failOrRelease(() => `the connection ended before a replica confirmed it: ${cause.message}`);
       this.connection.afterWait();
     };
-    if (isFinal) look();
-    else setTimeout(look, 0);
+    if (isFinal) check();
+    else setTimeout(check, 0);
   }
 
   /** After a switchover the new primary has every write that the former one answered. After a failover it may not. */
@@ -154,7 +158,7 @@ export class ReplicaWait {
     const node = this.#nodeNow;
     if (!node || node.runId === runId) return;
     if (node.switchedFrom === runId) this.#release();
-    else this.#sift(() => 'the node got another server before a replica confirmed it');
+    else this.#failOrRelease(() => 'the node got another server before a replica confirmed it');
   }
 
   #release(): void {
@@ -163,8 +167,8 @@ export class ReplicaWait {
     for (let i = 0; i < calls.length; i++) settle(calls[i]!, replies[i]);
   }
 
-  /** Fails the writes that are given a reason, and lets go of the reads that follow no held write to their slots. */
-  #sift(reasonToFail: (write: Call) => string | undefined): void {
+  /** Fails each write for which there is a reason, and releases the reads that follow no held write to their slots. */
+  #failOrRelease(reasonToFail: (write: Call) => string | undefined): void {
     const [calls, replies] = this.#takeAll();
     const written = new Set<number>();
     for (const [index, call] of calls.entries()) {
@@ -173,7 +177,7 @@ export class ReplicaWait {
       const reason = needsReplica ? reasonToFail(call) : undefined;
       if (reason) {
         const what = `ran on the primary, outcome unknown (a failover may undo it): ${reason}`;
-        call.fail(failure('outcome-unknown', call, this.connection.node, what, UNCONFIRMED));
+        call.fail(callError('outcome-unknown', call, this.connection.node, what, UNCONFIRMED));
       } else if (needsReplica || call.slots.some((slot) => written.has(slot))) {
         for (const slot of call.slots) written.add(slot);
         this.#calls.push(call);

@@ -1,8 +1,9 @@
+import { clock } from '../clock.ts';
 import type { Settings } from '../settings.ts';
 import type { Topology } from '../topology.ts';
 
 export interface Timed {
-  /** Called a few times a second. Whatever falls due before `soon`, the time of the next check, is due now. */
+  /** Is called a few times a second. `soon` is the time of the next check, so a deadline before it counts as passed. */
   checkDeadlines(now: number, soon: number): void;
 }
 
@@ -17,13 +18,13 @@ export interface MapSource {
   offerJson(json: string): void;
 }
 
-/** Whole milliseconds, never 0. */
-export const clock = (): number => Math.ceil(performance.now());
-
-/** Gives a client's connections one write in each turn of the event loop, one timer for all deadlines, and the map. */
+/**
+ * Flushes all of a client's connections once in each turn of the event loop, and checks every deadline with one timer.
+ * It also carries the settings and the map, which every connection needs.
+ */
 export class WriteScheduler {
   readonly timed = new Set<Timed>();
-  /** Is called when writes have begun to wait in vain for a replica. */
+  /** Is called when a WAIT for a replica has timed out. */
   onStalledWait = (): void => {};
   #due: Flushable[] = [];
   readonly #timer: NodeJS.Timeout;

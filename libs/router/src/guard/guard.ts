@@ -1,5 +1,5 @@
 import { type Argument, hasOnlyFirstKey, idOf } from '@slotwise/resp';
-import { HIDDEN, libraryGuard, scriptGuard } from './guard-source.ts';
+import { HIDDEN, libraryGuard, scriptGuard } from './guard-lua.ts';
 
 // The router sees only the keys that a script declares, and an ACL knows neither slots nor COPY's options. So code that
 // could do more than it declares gets a guard, which checks each of its commands on the node.
@@ -25,19 +25,19 @@ function insert(text: string, guard: (plain: string[]) => string): Buffer {
   return Buffer.from(head + GUARD_START + guard(plain) + GUARD_END + text.slice(head.length), 'latin1');
 }
 
-/** The script with its guard, which takes a `slotRule` as one more argument. Gives nothing if it needs no guard. */
+/** Adds the guard, which takes a `slotRule` as one more argument. Returns undefined if the script needs no guard. */
 export function guardScript(source: Argument): Buffer | undefined {
   const text = idOf(source);
   return keepsToItsKeys(text) ? undefined : insert(text, scriptGuard);
 }
 
-/** A library with a guard for all but slots. It is stored for good, so it cannot hold a rule that changes with the map. */
+/** Adds a guard that does not check slots, since a stored library cannot hold a rule that changes with the map. */
 export function guardLibrary(code: Argument): Argument {
   const text = idOf(code);
   return /^#!lua\s/i.test(text) && SHEBANG.test(text) ? insert(text, libraryGuard) : code;
 }
 
-/** A library's code as it was given. */
+/** Removes the guard from a library's code. */
 export function withoutGuard(code: Buffer): Buffer {
   const start = code.indexOf('\n') + 1;
   const end = code.indexOf(GUARD_START) === start ? code.indexOf(GUARD_END) : -1;

@@ -32,7 +32,7 @@ function ruleOfMapping(mapping: KeyMapping): object {
   };
 }
 
-/** The text of each mapping's rule. A map's `slotOf` stands for its mapping. */
+/** Caches each key mapping's rule, by the `slotOf` function that all maps with that mapping share. */
 const rules = new WeakMap<Topology['slotOf'], string>();
 
 /** Tells a script's guard which keys are sure to share its slot. It is empty where the script may touch any key. */

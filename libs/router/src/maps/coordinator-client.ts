@@ -19,7 +19,7 @@ import type { Settings } from '../settings.ts';
 
 /** The coordinator's routes for a client. It owns its sockets, so that `close` leaves none and a private CA can be set. */
 export class CoordinatorClient {
-  /** The time over which it wants its clients to come back, which grows with their number. */
+  /** The time over which the coordinator wants its clients to spread their reconnects. It grows with their number. */
   spreadMs = 0;
   readonly #endpoint: Endpoint;
   readonly #path: string;

@@ -6,19 +6,19 @@ import { type MapAndCredentials, MapFile } from './map-file.ts';
 /** The errors of a coordinator that cannot answer. After a refusal, such as of a revoked token, no saved map is used. */
 const OUTAGES = ['coordinator-unreachable', 'database-unavailable', 'internal', 'too-many-requests'];
 
-export const isOutage = (error: unknown): error is SlotwiseError =>
+export const isCoordinatorFailure = (error: unknown): error is SlotwiseError =>
   error instanceof SlotwiseError && OUTAGES.includes(error.code);
 
-/** The map and the password to start with, from the coordinator or else from the map cache file. */
+/** Gets the map and the password to start with, from the coordinator or else from the map cache file. */
 export async function findFirstMap(settings: Settings, coordinator: CoordinatorClient): Promise<MapAndCredentials> {
   try {
     const map = await coordinator.map();
     return { map, credentials: await coordinator.credentials() };
   } catch (error) {
     const { mapCacheFile } = settings;
-    if (!mapCacheFile || !isOutage(error)) throw error;
+    if (!mapCacheFile || !isCoordinatorFailure(error)) throw error;
     const saved = await new MapFile(mapCacheFile, settings).read().catch((fault) => {
-      const message = `${error.message} The map cache file cannot stand in: ${messageOf(fault)}.`;
+      const message = `${error.message} The map cache file cannot be used instead: ${messageOf(fault)}.`;
       throw new SlotwiseError(error.code, message, { cause: error.cause });
     });
     settings.logger.warn({ version: saved.map.version, ...reasonOf(error) }, 'starting from the map cache file');

@@ -1,5 +1,4 @@
-import { randomUUID } from 'node:crypto';
-import { mkdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
+import { mkdir, readFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import {
   type ClusterMap,
@@ -9,6 +8,7 @@ import {
   parseAddresses,
 } from '@slotwise/protocol/wire';
 import { z } from 'zod';
+import { replaceFile } from '../replace-file.ts';
 import { reasonOf, type Settings } from '../settings.ts';
 
 /** All that a client needs to reach the data. */
@@ -19,7 +19,7 @@ export interface MapAndCredentials {
 
 const fileSchema = z.object({ coordinator: z.string(), map: mapSchema, credentials: credentialsSchema });
 
-/** The optional copy on disk. However old it is, the nodes' fence keeps it from doing harm. */
+/** The `mapCacheFile`. An old one does no harm, since nodes refuse a client with an outdated map. */
 export class MapFile {
   #newest: MapAndCredentials | undefined;
   #writes = Promise.resolve();
@@ -29,7 +29,7 @@ export class MapFile {
     private readonly settings: Settings,
   ) {}
 
-  /** Throws a reason that quotes nothing of the file, which holds the password. */
+  /** Its errors quote nothing from the file, which holds the password. */
   async read(): Promise<MapAndCredentials> {
     const text = await readFile(this.path, 'utf8');
     let saved;
@@ -46,7 +46,7 @@ export class MapFile {
     return saved;
   }
 
-  /** Writes go one at a time and skip to the newest. Resolves once these or newer contents are written or given up. */
+  /** Queues a write, which replaces any that has not begun. Resolves once it has succeeded or has been logged. */
   save(current: MapAndCredentials): Promise<void> {
     if (!this.#newest) this.#writes = this.#writes.then(() => this.#write());
     this.#newest = current;
@@ -60,14 +60,11 @@ export class MapFile {
   async #write(): Promise<void> {
     const text = JSON.stringify({ coordinator: this.settings.coordinator, ...this.#newest });
     this.#newest = undefined;
-    const draft = `${this.path}.${randomUUID()}`;
     try {
       await mkdir(dirname(this.path), { recursive: true, mode: 0o700 });
-      await writeFile(draft, text, { mode: 0o600, flag: 'wx', flush: true });
-      await rename(draft, this.path);
+      await replaceFile(this.path, text);
     } catch (error) {
       this.settings.logger.warn({ file: this.path, ...reasonOf(error) }, 'cannot write the map cache file');
-      await rm(draft, { force: true }).catch(() => {});
     }
   }
 }

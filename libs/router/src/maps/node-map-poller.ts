@@ -2,7 +2,8 @@ import { MAP_KEY, type MapNode } from '@slotwise/protocol/wire';
 import { backoff } from '../backoff.ts';
 import { Connection } from '../connections/connection.ts';
 import { addressOf } from '../connections/node-connections.ts';
-import { clock, type WriteScheduler } from '../connections/write-scheduler.ts';
+import { clock } from '../clock.ts';
+import type { WriteScheduler } from '../connections/write-scheduler.ts';
 import type { MapFeed } from './map-feed.ts';
 
 /** A live feed nearly always brings the map within this time, which spares the nodes a connection from each client. */
@@ -29,10 +30,10 @@ export class NodeMapPoller {
     if (!this.#timer) this.#askCoordinatorAt = clock() + backoff(0, ASK_COORDINATOR_EVERY_MS, Infinity);
     clearTimeout(this.#timer);
     this.#round = 0;
-    this.#timer = setTimeout(this.#look, this.feed.isLive ? FEED_HEAD_START_MS : 0);
+    this.#timer = setTimeout(this.#poll, this.feed.isLive ? FEED_HEAD_START_MS : 0);
   }
 
-  readonly #look = () => {
+  readonly #poll = () => {
     const awaited = this.awaited();
     if (awaited.length === 0) return this.stop();
     const { nodes } = this.feed.topology.map;
@@ -43,7 +44,7 @@ export class NodeMapPoller {
       this.#askCoordinatorAt = clock() + ASK_COORDINATOR_EVERY_MS;
       this.feed.askCoordinator();
     }
-    this.#timer = setTimeout(this.#look, backoff(this.#round++, this.feed.isLive ? 16 : 2, 200));
+    this.#timer = setTimeout(this.#poll, backoff(this.#round++, this.feed.isLive ? 16 : 2, 200));
   };
 
   async #read(node: MapNode, keep: boolean): Promise<void> {

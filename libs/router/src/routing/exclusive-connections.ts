@@ -2,9 +2,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { MapNode } from '@slotwise/protocol/wire';
 import { backoff } from '../backoff.ts';
 import { Connection } from '../connections/connection.ts';
-import { nameOf } from '../connections/failures.ts';
+import { nameOf } from '../connections/call-errors.ts';
 import { identityOf } from '../connections/node-connections.ts';
-import { clock, type Timed, type WriteScheduler } from '../connections/write-scheduler.ts';
+import { clock } from '../clock.ts';
+import type { Timed, WriteScheduler } from '../connections/write-scheduler.ts';
 import { ClientError, closedError } from '../errors.ts';
 import type { Router } from './router.ts';
 
@@ -42,7 +43,7 @@ export class ExclusiveConnections implements Timed {
     return owner === node || identityOf(owner) === identityOf(node);
   }
 
-  /** Waits as any call would until the slot's owner answers. A refusal on the way sets off the search for a map. */
+  /** Waits until the slot's owner answers a PING on the shared connection, following redirects as any call does. */
   async reach(slot: number): Promise<void> {
     await this.router.askSlot(slot, ['ping']);
   }
@@ -120,7 +121,7 @@ export class ExclusiveConnections implements Timed {
     }
   }
 
-  /** Hangs up so that a reply already on its way, such as a popped element, still reaches its caller. */
+  /** Half-closes every connection, so that a reply on its way, such as a popped element, still reaches its caller. */
   async finish(): Promise<void> {
     this.#closed = true;
     const all = [...this.#pools.values()].flatMap((pool) => [...pool.all]);

@@ -1,6 +1,6 @@
 import type { Call } from '../connections/call.ts';
 
-/** A queue that has lasted this long is a stall. A shorter one is a burst, which the application's own memory bounds. */
+/** `maxQueuedCommands` applies only to a queue that is this old, so that a short burst of calls is never refused. */
 const STALL_MS = 250;
 
 interface Queue {
@@ -39,7 +39,7 @@ export class HeldCalls {
     return [...this.#queues.values()].some((queue) => queue.since <= time);
   }
 
-  /** Takes every call. A refused call was issued before those that were held meanwhile, and so comes before them. */
+  /** Removes every call, in the order of issue. A refused call thus comes before those that were held meanwhile. */
   takeAll(): Call[] {
     const calls = this.#calls.filter((call) => !call.settled).sort((a, b) => a.order - b.order);
     this.#calls = [];

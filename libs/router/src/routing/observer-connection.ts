@@ -9,7 +9,7 @@ export class ObserverConnection {
 
   constructor(private readonly router: Router) {}
 
-  /** The PING finds a node that answers, and returns after this client's earlier calls to that node have run. */
+  /** Returns an open connection. A PING first finds a node that answers, and waits for the earlier calls to it. */
   async open(): Promise<Connection> {
     const { router } = this;
     const extras: Extras = {};

@@ -12,7 +12,7 @@ const SCRIPT_DENIED = /^NOPERM .* permissions to run the '(eval|evalsha|fcall)(_
 
 /** Only the first word of an error is the same on every server version, so the rest is matched as little as can be. */
 export function refusalOf({ command }: Call, { message }: Error): Refusal | undefined {
-  // "previous errors" means that EXEC itself was allowed, so the fence was not up.
+  // An EXECABORT for "previous errors" means that EXEC itself was allowed, so the user has not been retired.
   const text = command.name === 'exec' ? (EXEC_REFUSED.exec(message)?.[1] ?? '') : message;
   // A script can fail with any text after it has written. Only a denial of the call itself shows that it never began.
   if (RUNS_A_SCRIPT.test(command.name)) return SCRIPT_DENIED.test(text) ? 'denied' : undefined;

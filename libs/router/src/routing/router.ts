@@ -11,9 +11,10 @@ import {
   type ReplyForm,
   SOLE_OWNER,
 } from '../connections/call.ts';
-import { failure } from '../connections/failures.ts';
+import { callError } from '../connections/call-errors.ts';
 import { identityOf, NodeConnections } from '../connections/node-connections.ts';
-import { clock, type Timed, type WriteScheduler } from '../connections/write-scheduler.ts';
+import { clock } from '../clock.ts';
+import type { Timed, WriteScheduler } from '../connections/write-scheduler.ts';
 import { closedError } from '../errors.ts';
 import type { Topology } from '../topology.ts';
 import { HeldCalls } from './held-calls.ts';
@@ -22,7 +23,7 @@ import { SharedConnection, type SharedConnectionOwner } from './shared-connectio
 const NO_ROUTE = 0;
 
 export interface RouterEvents {
-  /** Calls have begun to wait, and a newer map may be what they need. */
+  /** Is called when the first call is held, since a newer map may release it. */
   onWaiting(): void;
   onOpen(node: MapNode): void;
   onDialFailed(node: MapNode, error: Error): void;
@@ -35,13 +36,15 @@ export interface RouterEvents {
  */
 export class Router implements SharedConnectionOwner, Timed {
   redirects = 0;
-  /** Calls up to this `order` were routed under other key groups, on the other side of a trial, or before a split. */
-  staleThrough = 0;
-  /** Gives a stale call its slots again, and gives the call to send. Throws if its keys no longer go together. */
+  /**
+   * Calls up to this `order` got their slots before the key groups changed, a trial began or ended, or a first split.
+   */
+  lastStaleOrder = 0;
+  /** Works out a stale call's slots again, and returns the call to send. Throws if its keys no longer share a slot. */
   relocate: (call: Call) => Call = (call) => call;
   readonly connections: NodeConnections<SharedConnection>;
   readonly held = new HeldCalls();
-  /** Each slot's place in `#routed`. Small numbers stay in the CPU's cache better than references would. */
+  /** Each slot's index in `#routed`. Small numbers stay in the CPU's cache better than references would. */
   readonly #routes = new Uint16Array(MANY_SLOTS + 1);
   /** The connections in the order of the map's nodes, after NO_ROUTE. */
   #routed: (SharedConnection | undefined)[] = [undefined];
@@ -82,7 +85,7 @@ export class Router implements SharedConnectionOwner, Timed {
         events.onDialFailed(node, error);
       },
     });
-    this.connections.follow(topology.map.nodes);
+    this.connections.setNodes(topology.map.nodes);
     scheduler.timed.add(this);
   }
 
@@ -90,7 +93,7 @@ export class Router implements SharedConnectionOwner, Timed {
     return this.held.size === 0 && [...this.#live].every((connection) => connection.isIdle || !connection.isOpen);
   }
 
-  /** The ids of the nodes whose last dial did not fail, or of all if there is none. */
+  /** The ids of the nodes whose last connection attempt succeeded, or of all nodes if none did. */
   get reachable(): string[] {
     const all = this.topology.map.nodes.map(({ id }) => id);
     const reached = all.filter((id) => !this.#dialErrors.has(id));
@@ -98,7 +101,7 @@ export class Router implements SharedConnectionOwner, Timed {
   }
 
   send(call: Call): void {
-    if (call.order <= this.staleThrough) {
+    if (call.order <= this.lastStaleOrder) {
       try {
         call = this.relocate(call);
       } catch (error) {
@@ -115,7 +118,7 @@ export class Router implements SharedConnectionOwner, Timed {
     return ask<T>(words, (call) => this.send(Object.assign(call, { slot })), form);
   }
 
-  /** Runs a command on a node, whatever its user is by then. Gives the map by which it was sent as well. */
+  /** Runs a command on a node, whatever its user is by then. Also returns the map by which it was sent. */
   async askNode<T>(node: string, words: [string, ...Argument[]], form: ReplyForm = 'text'): Promise<[T, Topology]> {
     const extras = { node, sentBy: this.topology };
     const reply = await ask<T>(words, (call) => this.send(Object.assign(call, { slot: ONE_NODE, extras })), form);
@@ -135,26 +138,26 @@ export class Router implements SharedConnectionOwner, Timed {
 
   #sendOrHold(call: Call): void {
     if (this.#closed) return call.fail(closedError());
-    if (call.slot === MANY_SLOTS) return this.#scatter(call);
+    if (call.slot === MANY_SLOTS) return this.#sendByNode(call);
     if (call.slot === SOLE_OWNER && !this.topology.hasSoleOwner) return call.extras!.onSeveralOwners!();
     let connection: SharedConnection | undefined;
     if (call.slot === ANY_NODE) connection = this.#routed.find((each) => each?.isUsable);
     if (call.slot === ONE_NODE) {
       connection = this.connections.get(call.extras!.node!);
       if (!connection)
-        return call.fail(failure('node-gone', call, undefined, 'was for a node that has left the cluster'));
+        return call.fail(callError('node-gone', call, undefined, 'was for a node that has left the cluster'));
       call.extras!.sentBy = this.topology;
     }
     if (connection?.isUsable) connection.send(call);
     else this.#hold(call);
   }
 
-  /** One part for each connection, and one for each node whose keys must wait. Keys of one slot always stay together. */
-  #scatter(call: Call): void {
+  /** Splits a multi-slot call into one part for each usable connection, and one for each node whose keys must wait. */
+  #sendByNode(call: Call): void {
     const multiSlot = call.extras!.multiSlot!;
     const { slots } = multiSlot;
     const routed = this.#routed;
-    // Indexed by route, and after those by the owner that is waited for.
+    // The keys' indexes, grouped by route. Keys that must wait are grouped after the routes, by their owner.
     const groups: (number[] | undefined)[] = [];
     for (let place = 0; place < slots.length; place++) {
       const route = this.#routes[slots[place]!]!;
@@ -173,7 +176,7 @@ export class Router implements SharedConnectionOwner, Timed {
 
   resend(call: Call, refused: boolean): void {
     if (refused) this.redirects++;
-    // It was admitted once, so a full queue must not turn it away.
+    // Mark the call as started, so that it is not refused as a new call if the queue is full.
     call.since ||= clock();
     this.send(call);
   }
@@ -187,28 +190,28 @@ export class Router implements SharedConnectionOwner, Timed {
     const node = this.#nodeOf(call);
     const limit = this.scheduler.settings.maxQueuedCommands;
     if (call.since === 0 && this.held.isFull(node.id, limit, this.#checkedAt)) {
-      const what = `was not sent: ${limit} calls (maxQueuedCommands) are waiting because ${this.#obstacle(call, node)}`;
-      return call.fail(failure('queue-full', call, node, what));
+      const what = `was not sent: ${limit} calls (maxQueuedCommands) are waiting because ${this.#whyWaiting(call, node)}`;
+      return call.fail(callError('queue-full', call, node, what));
     }
     this.held.add(call, node.id, clock());
     if (this.held.size === 1) this.events.onWaiting();
   }
 
-  #obstacle(call: Call, node: MapNode): string {
+  #whyWaiting(call: Call, node: MapNode): string {
     if (call.slots.some((slot) => this.topology.frozen[slot])) return 'a migration has frozen the slot';
     const cause = this.#dialErrors.get(node.id) ?? this.connections.get(node.id)?.cause;
     return cause ? `the node cannot be used: ${cause.message}` : 'the node is not answering';
   }
 
-  follow(topology: Topology): void {
+  applyMap(topology: Topology): void {
     const { slotOf, isTrial, isUndivided } = this.topology;
     const isBeingSplit = isUndivided && !topology.isUndivided;
-    if (topology.slotOf !== slotOf || topology.isTrial !== isTrial || isBeingSplit) this.staleThrough = lastIssued();
+    if (topology.slotOf !== slotOf || topology.isTrial !== isTrial || isBeingSplit) this.lastStaleOrder = lastIssued();
     this.topology = topology;
     for (const id of this.#dialErrors.keys()) if (!topology.node(id)) this.#dialErrors.delete(id);
     // Dismissed connections give calls back at once, and those must not travel by the old routes.
     this.pause();
-    this.connections.follow(topology.map.nodes);
+    this.connections.setNodes(topology.map.nodes);
     this.resume();
     this.reroute();
   }
@@ -228,16 +231,17 @@ export class Router implements SharedConnectionOwner, Timed {
     else this.#slotPauses.delete(slot);
   }
 
+  /** Rebuilds the routing table from the map and the state of the connections, and sends the held calls that can go. */
   reroute(): void {
     if (this.#closed) return;
     const { owners, frozen, map } = this.topology;
     const connections = map.nodes.map(({ id }) => {
       const connection = this.connections.get(id);
-      if (connection) connection.isUsable = connection.isFit;
+      if (connection) connection.isUsable = connection.isHealthy;
       return connection?.isUsable ? connection : undefined;
     });
     this.#routed = [undefined, ...connections];
-    const overtaken = new Set<SharedConnection>();
+    const formerOwners = new Set<SharedConnection>();
     for (let slot = 0; slot < SLOT_COUNT && this.#pauses === 0; slot++) {
       let connection = frozen[slot] ? undefined : connections[owners[slot]!];
       const last = this.#last[slot];
@@ -245,7 +249,7 @@ export class Router implements SharedConnectionOwner, Timed {
         if (last === undefined || last.isIdle) this.#last[slot] = connection;
         else {
           connection = undefined;
-          if (last.isUsable) overtaken.add(last);
+          if (last.isUsable) formerOwners.add(last);
         }
       }
       this.#routes[slot] = connection === undefined ? NO_ROUTE : owners[slot]! + 1;
@@ -254,8 +258,8 @@ export class Router implements SharedConnectionOwner, Timed {
     const isWhole = this.topology.hasSoleOwner && !this.#routes.subarray(0, SLOT_COUNT).includes(NO_ROUTE);
     this.#routes[SOLE_OWNER] = isWhole ? this.#routes[0]! : NO_ROUTE;
     for (const call of this.held.takeAll()) this.send(call);
-    // A slot that moved off one of these waits for it to be idle, which under steady traffic it would never become.
-    for (const connection of overtaken) connection.dismiss();
+    // A slot that has left one of these connections waits for it to be idle, which steady traffic would prevent.
+    for (const connection of formerOwners) connection.dismiss();
   }
 
   checkDeadlines(now: number, soon: number): void {
@@ -266,8 +270,8 @@ export class Router implements SharedConnectionOwner, Timed {
       const node = this.#nodeOf(call);
       if (soon - call.since < commandTimeout) this.held.add(call, node.id, now);
       else {
-        const what = `timed out after ${commandTimeout} ms and was not applied: ${this.#obstacle(call, node)}`;
-        call.fail(failure('timeout', call, node, what, this.#dialErrors.get(node.id)));
+        const what = `timed out after ${commandTimeout} ms and was not applied: ${this.#whyWaiting(call, node)}`;
+        call.fail(callError('timeout', call, node, what, this.#dialErrors.get(node.id)));
       }
     }
   }
@@ -276,7 +280,7 @@ export class Router implements SharedConnectionOwner, Timed {
     this.#closed = true;
     this.#routes.fill(NO_ROUTE);
     for (const connection of this.#live) connection.close();
-    this.connections.follow([]);
+    this.connections.setNodes([]);
     for (const call of this.held.takeAll()) call.fail(closedError());
   }
 }

@@ -2,7 +2,7 @@ import type { MapNode } from '@slotwise/protocol/wire';
 import { commandNamed, type Protocol } from '@slotwise/resp';
 import { attach, Call, SOLE_OWNER } from '../connections/call.ts';
 import { Connection } from '../connections/connection.ts';
-import { unanswered, withCallDetails } from '../connections/failures.ts';
+import { noReplyError, withCallDetails } from '../connections/call-errors.ts';
 import { isWaitCommand } from '../connections/replica-wait.ts';
 import type { WriteScheduler } from '../connections/write-scheduler.ts';
 import { ignore } from '../errors.ts';
@@ -12,39 +12,45 @@ import { isDemotion, refusalOf } from './refusals.ts';
 const REFUSED_MS = 1000;
 const CONGESTED_MS = 500;
 /** A read is sent again after this many broken connections at most, in case it is what breaks them. */
-const MOST_LOSSES = 2;
-const MOST_SCRIPTS = 10_000;
+const MAX_LOSSES = 2;
+const MAX_LOADED_SCRIPTS = 10_000;
 
 export interface SharedConnectionOwner {
   readonly protocol?: Protocol;
   /** Takes back a call that has certainly not run, or that is harmless to run again. */
   resend(call: Call, refused: boolean): void;
-  /** A connection can be used again, or has no more calls out. */
+  /** Is called when a connection can be used again, or has no more unanswered calls. */
   reroute(): void;
 }
 
 /**
- * open ──denial──▶ doubted ──PING denied──▶ refused ──▶ closed
+ * open ──denial──▶ probing ──PING denied──▶ refused ──▶ closed
  *  │ ◀──PING answered──┘                       ▲
  *  ├──NOSCRIPT──▶ reloading ──idle──▶ open     │
  *  ├──READONLY─────────────────────────────────┘
  *  └──a map with another user──▶ dismissed ──last reply──▶ closed
+ *
+ * A connection is also `congested`, and takes no calls, while its node is silent with `maxQueuedCommands` unanswered.
  */
-type State = 'open' | 'doubted' | 'congested' | 'reloading' | 'refused' | 'dismissed';
+type State = 'open' | 'probing' | 'congested' | 'reloading' | 'refused' | 'dismissed';
 
 /** The shared data connection to a node. It tells refusals from errors, and gives back the calls that did not run. */
 export class SharedConnection extends Connection {
-  /** Whether it takes calls. Set only by the router, together with the routes, and cleared at the first bad sign. */
+  /** Whether it takes calls. Only the router sets this, with the routes. Leaving the `open` state clears it. */
   isUsable = false;
   #state: State = 'open';
   /** The error that showed the node to be a replica. */
   #demotion: Error | undefined;
-  /** The calls given back since then. */
-  readonly #turnedBack = new Set<Call>();
+  /** The calls that were returned to the router since `#demotion` was set. */
+  readonly #returnedSinceDemotion = new Set<Call>();
   #refusedAt = 0;
-  /** Calls that got NOPERM and were given back. If a later call succeeds, the user was not retired, and these fail. */
+  /**
+   * Calls that got NOPERM and were returned to the router. If a later call succeeds, the error was real and they fail.
+   */
   #denied: [Call, Error][] = [];
-  /** Scripts that got NOSCRIPT and were given back. One fails after all if a later call on its slot has run. */
+  /**
+   * Scripts that got NOSCRIPT and were returned to the router. One fails if a later call on its slot has already run.
+   */
   #unloaded: [Call, Error][] = [];
   readonly #scripts = new Set<string>();
 
@@ -56,7 +62,7 @@ export class SharedConnection extends Connection {
     super(scheduler, { node, user: node.user, isShared: true, protocol: owner.protocol });
   }
 
-  get isFit(): boolean {
+  get isHealthy(): boolean {
     return this.isOpen && this.#state === 'open';
   }
 
@@ -66,9 +72,11 @@ export class SharedConnection extends Connection {
     const { script } = call.extras;
     // Loading ahead keeps the order of writes, which a retry after NOSCRIPT would not.
     if (script && !this.#scripts.has(script.sha) && call.command.name.startsWith('evalsha')) {
-      if (this.#scripts.size === MOST_SCRIPTS) this.#scripts.clear();
+      if (this.#scripts.size === MAX_LOADED_SCRIPTS) this.#scripts.clear();
       this.#scripts.add(script.sha);
-      this.enqueue(attach(new Call(commandNamed('script'), ['load', script.pinned!.source], 'text', ignore, ignore)));
+      this.enqueue(
+        attach(new Call(commandNamed('script'), ['load', script.preloaded!.source], 'text', ignore, ignore)),
+      );
     }
     super.send(call);
   }
@@ -81,7 +89,7 @@ export class SharedConnection extends Connection {
     const call = this.shift();
     if (this.isUsable) return this.answer(call, value);
     this.#failOvertakenScripts(call);
-    // A retired user may still wait for a replica, so that says nothing of the denials before it.
+    // A retired user may still run WAIT, so its success does not show that the earlier NOPERM errors were real.
     if (isWaitCommand(call)) {
       call.succeed(value);
     } else if (this.#demotion) {
@@ -94,14 +102,16 @@ export class SharedConnection extends Connection {
   }
 
   /**
-   * A replica's answer overtakes the writes that it has just refused. A read is therefore asked again. Anything else,
-   * such as a script, may have had effects and stands, so the calls that it overtook fail and do not run after it.
+   * Handles a reply from a server that has become a replica, and so has refused earlier writes. A read is sent again
+   * after those writes. Any other call, such as a script, may have had effects, so its reply is kept, and the refused
+   * calls on its slots fail so that they cannot run after it.
    */
   #replyOfReplica(call: Call, value: unknown, demotion: Error): void {
-    if (call.command.readOnly && !call.extras?.attached) return this.#giveBack(call, true);
+    if (call.command.readOnly && !call.extras?.attached) return this.#returnToRouter(call, true);
     const slots = new Set(call.slots);
     if (slots.size > 0) {
-      for (const earlier of this.#turnedBack) if (earlier.slots.some((slot) => slots.has(slot))) earlier.fail(demotion);
+      for (const earlier of this.#returnedSinceDemotion)
+        if (earlier.slots.some((slot) => slots.has(slot))) earlier.fail(demotion);
     }
     this.answer(call, value);
   }
@@ -110,12 +120,12 @@ export class SharedConnection extends Connection {
     const call = this.shift();
     const refusal = call.extras?.attached ? undefined : refusalOf(call, error);
     const script = call.extras?.script;
-    for (const variant of [script?.pinned, script?.guarded])
+    for (const variant of [script?.preloaded, script?.guarded])
       if (variant) error.message = error.message.replaceAll(variant.sha, script!.sha);
     withCallDetails(error, call, this.node);
     if (this.isOpen && isDemotion(error.message)) this.#demote(error);
-    if (refusal === 'denied') this.#doubt(call, error);
-    if (refusal || this.#wasAbortedByDemotion(call)) this.#giveBack(call, true);
+    if (refusal === 'denied') this.#probeUser(call, error);
+    if (refusal || this.#wasAbortedByDemotion(call)) this.#returnToRouter(call, true);
     else if (!this.#retryScript(call, error)) this.#fail(call, error);
     if (!this.isUsable) this.#afterReply();
   }
@@ -147,7 +157,7 @@ export class SharedConnection extends Connection {
     if (this.#state === 'open' || this.#state === 'congested') this.#pause('reloading');
     call.command = commandNamed(call.command.name.replace('sha', ''));
     call.args[0] = script.guarded!.source;
-    this.#giveBack(call, false);
+    this.#returnToRouter(call, false);
     return true;
   }
 
@@ -157,11 +167,12 @@ export class SharedConnection extends Connection {
       if (slot === SOLE_OWNER || script.slot === SOLE_OWNER || slots.includes(script.slot)) script.fail(error);
   }
 
-  #doubt(call: Call, error: Error): void {
+  /** After a NOPERM, pauses and sends a PING, which tells a retired user from a command that is really forbidden. */
+  #probeUser(call: Call, error: Error): void {
     this.#denied.push([call, error]);
     if (this.#state !== 'open' && this.#state !== 'congested' && this.#state !== 'reloading') return;
-    this.#pause('doubted');
-    const verdict = (state: State) => () => void (this.#state === 'doubted' && (this.#state = state));
+    this.#pause('probing');
+    const verdict = (state: State) => () => void (this.#state === 'probing' && (this.#state = state));
     this.enqueue(attach(new Call(commandNamed('ping'), [], 'text', verdict('open'), verdict('refused'))));
   }
 
@@ -170,7 +181,7 @@ export class SharedConnection extends Connection {
     if (this.#state !== 'dismissed') this.#pause('refused');
   }
 
-  /** The map names another user or address. Sent calls are awaited, since only their replies tell whether they ran. */
+  /** Retires the connection. It stays open for the replies to sent calls, which alone tell whether those ran. */
   dismiss(): void {
     if (!this.isOpen) return this.close();
     this.#pause('dismissed');
@@ -182,22 +193,22 @@ export class SharedConnection extends Connection {
     this.isUsable = false;
     const recalled = this.recall();
     if (recalled.length > 0) this.#scripts.clear();
-    for (const call of recalled) this.#giveBack(call, false);
+    for (const call of recalled) this.#returnToRouter(call, false);
   }
 
   #afterReply(): void {
     if (!this.isIdle || !this.isOpen) return;
     this.#denied = [];
     this.#unloaded = [];
-    this.#turnedBack.clear();
+    this.#returnedSinceDemotion.clear();
     if (this.#state === 'reloading') this.#state = 'open';
     if (this.#state === 'dismissed') this.close();
     else this.owner.reroute();
   }
 
-  #giveBack(call: Call, refused: boolean): void {
+  #returnToRouter(call: Call, refused: boolean): void {
     if (call.settled || call.extras?.attached) return;
-    if (refused && this.#demotion) this.#turnedBack.add(call);
+    if (refused && this.#demotion) this.#returnedSinceDemotion.add(call);
     this.owner.resend(call, refused);
   }
 
@@ -225,13 +236,13 @@ export class SharedConnection extends Connection {
       if (!isRead) for (const slot of call.slots) written.add(slot);
       if (!isRead) this.#failOvertakenScripts(call);
       if (extras.attached) call.fail(cause);
-      else if (isRead && extras.losses <= MOST_LOSSES && !call.slots.some((slot) => written.has(slot))) {
-        this.#giveBack(call, false);
-      } else if (!call.settled) call.fail(unanswered('connection-lost', call, this.node, cause.message, cause));
+      else if (isRead && extras.losses <= MAX_LOSSES && !call.slots.some((slot) => written.has(slot))) {
+        this.#returnToRouter(call, false);
+      } else if (!call.settled) call.fail(noReplyError('connection-lost', call, this.node, cause.message, cause));
     }
     for (const call of unsent) {
       if (call.extras?.attached) call.fail(cause);
-      else this.#giveBack(call, false);
+      else this.#returnToRouter(call, false);
     }
     if (this.wasOpen) this.owner.reroute();
   }

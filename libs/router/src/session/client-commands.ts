@@ -1,9 +1,9 @@
 // The commands by which a client signs in and describes itself. Their errors have Redis's texts, which libraries match.
 import { type Argument, mapFrame, OK, verbatimFrame, wordAt } from '@slotwise/resp';
-import { unsupported } from '../commands/refused.ts';
-import { clock } from '../connections/write-scheduler.ts';
+import { unsupported } from '../commands/unsupported.ts';
+import { clock } from '../clock.ts';
 import type { ClientState, LocalCommand, SharedContext } from './context.ts';
-import { arityError } from './error-reply.ts';
+import { arityError } from '../errors.ts';
 
 const MAX_LABEL_BYTES = 1024;
 
@@ -24,7 +24,7 @@ async function signIn(password: Argument, client: ClientState, { authenticate }:
   client.credential = credential;
 }
 
-/** Only the password counts. A user name is ignored. */
+/** AUTH checks only the password. A user name is ignored. */
 export const auth: LocalCommand = async (args, client, shared) => {
   if (args.length === 0) throw arityError('auth');
   if (args.length > 2) throw new Error('syntax error');

@@ -12,13 +12,13 @@ export interface ClientState {
   libraryName: string;
   libraryVersion: string;
   protocol: Protocol;
-  /** Names the password that it signed in with. Absent until it has. */
+  /** The id of the password that it signed in with, or undefined if it has not signed in. */
   credential: string | undefined;
   /** When it connected or was last reset. */
   signedOutAt: number;
 }
 
-/** Gives a name for a password that is accepted, and undefined for a wrong one. */
+/** Returns an id for a password that is accepted, and undefined for a wrong one. */
 export type Authenticate = (password: string) => Promise<string | undefined>;
 
 /** What the sessions of one process share. */
@@ -31,5 +31,5 @@ export interface SharedContext {
   clients(): ClientState[];
 }
 
-/** A command that a session answers itself. It gives its reply, or a promise of it. */
+/** A command that a session answers itself. It returns its reply, or a promise of it. */
 export type LocalCommand = (args: Argument[], client: ClientState, shared: SharedContext) => unknown;

@@ -1,12 +1,12 @@
 import { encodeError } from '@slotwise/resp';
-import { ClientError, invalid } from '../errors.ts';
+import { ClientError } from '../errors.ts';
 
 const HAS_REDIS_CODE = /^[A-Z]{2,} /;
 const BORROWED_CODE = /^(ERR|CROSSSLOT) /;
 
 /**
- * A server's error passes as it is. Ours begin with ERR and then name their code, because client libraries retry
- * after codes such as TRYAGAIN, and a write whose outcome is unknown must not run twice.
+ * Encodes an error as a reply. A server's error passes as it is. Ours begin with ERR and then name their code, because
+ * client libraries retry after codes such as TRYAGAIN, and a write whose outcome is unknown must not run twice.
  */
 export function encodeFailure(error: Error): string {
   const { message } = error;
@@ -15,5 +15,3 @@ export function encodeFailure(error: Error): string {
   const isFromServer = error.name === 'ReplyError';
   return encodeError(isFromServer || HAS_REDIS_CODE.test(message) ? message : `ERR ${message}`);
 }
-
-export const arityError = (name: string) => invalid(`ERR wrong number of arguments for '${name}' command`);

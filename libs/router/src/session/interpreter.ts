@@ -3,7 +3,7 @@ import { timeoutPlace } from '../commands/blocking.ts';
 import type { Dispatcher } from '../commands/dispatcher.ts';
 import { SUBSCRIPTION_COMMANDS } from '../commands/subscriptions.ts';
 import { ask } from '../connections/call.ts';
-import { clock } from '../connections/write-scheduler.ts';
+import { clock } from '../clock.ts';
 import { auth, client, hello, notSignedIn } from './client-commands.ts';
 import type { ClientState, LocalCommand, SharedContext } from './context.ts';
 import { config, info, ping, scan, select } from './server-commands.ts';
@@ -14,16 +14,16 @@ const LOCAL = new Map<string, LocalCommand>(Object.entries({ auth, client, confi
 const NO_REPLY = new Frame('');
 const RESET = new Frame('+RESET\r\n');
 
-/** What must happen for one request, which gives its reply or a promise of it. */
+/** The work for one request. `run` returns the reply, or a promise of it. */
 export interface Step {
   run(): unknown;
   /** Whether it must wait for every earlier command, and every later one for it. */
-  isAlone: boolean;
+  isBarrier: boolean;
 }
 
-const inTurn = (run: () => unknown): Step => ({ run, isAlone: false });
-const alone = (run: () => unknown): Step => ({ run, isAlone: true });
-const refusal = (error: Error): Step => inTurn(() => Promise.reject(error));
+const pipelined = (run: () => unknown): Step => ({ run, isBarrier: false });
+const barrier = (run: () => unknown): Step => ({ run, isBarrier: true });
+const rejection = (error: Error): Step => pipelined(() => Promise.reject(error));
 
 interface Connection {
   /** Writes a message that answers no request. */
@@ -59,33 +59,33 @@ export class Interpreter {
     return credential !== undefined && !this.transaction.isOpen && (protocol === 3 || !this.isSubscribed);
   }
 
-  /** Gives nothing for a command that only needs routing. */
+  /** Returns the step that runs a command, or undefined if the command only needs routing. */
   interpret(command: Command, args: Argument[], size: number): Step | undefined {
     const { name } = command;
     const { client, transaction } = this;
-    if (name === 'quit') return alone(() => (this.connection.finish(), OK));
-    if (name === 'reset') return alone(() => this.#reset());
-    if (client.credential === undefined && name !== 'auth' && name !== 'hello') return refusal(notSignedIn());
+    if (name === 'quit') return barrier(() => (this.connection.finish(), OK));
+    if (name === 'reset') return barrier(() => this.#reset());
+    if (client.credential === undefined && name !== 'auth' && name !== 'hello') return rejection(notSignedIn());
     const isSubscription = SUBSCRIPTION_COMMANDS.includes(name);
     if (this.isSubscribed && client.protocol === 2 && !isSubscription) {
-      if (name === 'ping') return inTurn(() => ['pong', args[0] ?? '']);
+      if (name === 'ping') return pipelined(() => ['pong', args[0] ?? '']);
       const allowed = '(P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET';
-      return refusal(new Error(`Can't execute '${name}': only ${allowed} are allowed in this context`));
+      return rejection(new Error(`Can't execute '${name}': only ${allowed} are allowed in this context`));
     }
     const { dispatcher } = this;
-    if (name === 'multi') return inTurn(() => transaction.begin());
-    if (name === 'discard') return inTurn(() => transaction.discard());
+    if (name === 'multi') return pipelined(() => transaction.begin());
+    if (name === 'discard') return pipelined(() => transaction.discard());
     // A watched transaction travels on its own connection, where nothing else keeps it in order.
-    if (name === 'exec') return { run: () => transaction.exec(dispatcher), isAlone: transaction.isWatching };
-    if (transaction.isOpen) return inTurn(() => transaction.queue(dispatcher, command, args, size));
-    if (name === 'watch') return alone(() => transaction.watch(dispatcher, args));
-    if (name === 'unwatch') return inTurn(() => transaction.reset());
-    if (isSubscription) return alone(() => this.#changeSubscriptions(command, args));
+    if (name === 'exec') return { run: () => transaction.exec(dispatcher), isBarrier: transaction.isWatching };
+    if (transaction.isOpen) return pipelined(() => transaction.queue(dispatcher, command, args, size));
+    if (name === 'watch') return barrier(() => transaction.watch(dispatcher, args));
+    if (name === 'unwatch') return pipelined(() => transaction.reset());
+    if (isSubscription) return barrier(() => this.#changeSubscriptions(command, args));
     const local = LOCAL.get(name);
-    if (local) return { run: () => local(args, client, this.shared), isAlone: local !== ping };
-    if (timeoutPlace({ command, args }) !== undefined) return alone(() => this.#block(command, args));
+    if (local) return { run: () => local(args, client, this.shared), isBarrier: local !== ping };
+    if (timeoutPlace({ command, args }) !== undefined) return barrier(() => this.#block(command, args));
     if (!dispatcher.handlers.has(name)) return undefined;
-    return alone(() => ask([command.spelling, ...args], (call) => dispatcher.submit(call), 'frame'));
+    return barrier(() => ask([command.spelling, ...args], (call) => dispatcher.submit(call), 'frame'));
   }
 
   async #block(command: Command, args: Argument[]): Promise<unknown> {
@@ -100,7 +100,7 @@ export class Interpreter {
       );
     } catch (error) {
       if (!blocking.signal.aborted || (error as { code?: string }).code !== 'closed') throw error;
-      // It took nothing, so a client that sees the connection close may ask again elsewhere.
+      // The command popped nothing, so close without a reply. The client may then send it again elsewhere.
       this.connection.finish();
       return NO_REPLY;
     } finally {
@@ -132,13 +132,13 @@ export class Interpreter {
     return RESET;
   }
 
-  /** Ends a blocking command, now or when one comes, so that it takes nothing for a client that has gone. */
+  /** Ends the current blocking command and any later one, so that nothing is popped for a client that has gone. */
   stopBlocking(): void {
     this.#mayBlock = false;
     this.#blocking?.abort();
   }
 
-  /** Lets go of what the connection holds on the nodes. */
+  /** Ends the connection's WATCH and subscriptions on the nodes. */
   release(): void {
     this.transaction.reset();
     this.#unsubscribe();

@@ -13,7 +13,7 @@ const WRITE_BYTES = 64 << 10;
  */
 export class ReplyQueue {
   /** The size of the requests that are under way, and of the replies that wait for earlier ones. */
-  heldBytes = 0;
+  bufferedBytes = 0;
   /** The replies that are ready, joined so that they leave in one write. */
   #output = '';
   #window = FIRST_WINDOW;
@@ -31,16 +31,16 @@ export class ReplyQueue {
   }
 
   get isFull(): boolean {
-    return this.#count >= this.#window || this.heldBytes > WINDOW_BYTES;
+    return this.#count >= this.#window || this.bufferedBytes > WINDOW_BYTES;
   }
 
-  /** Gives the place in which the reply to a new request belongs. */
+  /** Reserves a place in the ring for the reply to a new request, and returns its index. */
   reserve(requestSize: number): number {
     const place = (this.#first + this.#count++) & (MAX_WINDOW - 1);
     this.#replies[place] = undefined;
     this.#requestSizes[place] = requestSize;
     this.#endsBatch[place] = false;
-    this.heldBytes += requestSize;
+    this.bufferedBytes += requestSize;
     return place;
   }
 
@@ -49,19 +49,19 @@ export class ReplyQueue {
     if (this.#count > 0) this.#endsBatch[(this.#first + this.#count - 1) & (MAX_WINDOW - 1)] = true;
   }
 
-  /** Gives whether this has made the replies to a whole batch ready. It keeps no view of a Buffer. */
+  /** Stores a reply, and returns whether a whole batch is now ready to write. A Buffer may be reused afterwards. */
   fill(place: number, given: string | Buffer): boolean {
     if (given.length * this.#window > WINDOW_BYTES) this.#window = Math.ceil(WINDOW_BYTES / given.length);
     else if (this.#window < MAX_WINDOW) this.#window++;
     const reply = typeof given === 'string' ? given : this.#writeOrCopy(place, given);
-    this.heldBytes += reply.length - this.#requestSizes[place]!;
+    this.bufferedBytes += reply.length - this.#requestSizes[place]!;
     const replies = this.#replies;
     replies[place] = reply;
     if (place !== this.#first) return false;
     let hasBatch = false;
     for (let next: string | undefined = reply; next !== undefined; next = replies[place]) {
       this.append(next);
-      this.heldBytes -= next.length;
+      this.bufferedBytes -= next.length;
       replies[place] = undefined;
       hasBatch ||= this.#endsBatch[place]!;
       // An idle ring starts over, so that the arrays of a client that does not pipeline stay short.
@@ -71,7 +71,7 @@ export class ReplyQueue {
     return hasBatch || this.#count === 0;
   }
 
-  /** Gives what is left to write. */
+  /** Writes a long reply at once if it is next in order. Otherwise returns a copy of it to keep until its turn. */
   #writeOrCopy(place: number, reply: Buffer): string {
     if (place !== this.#first) return reply.toString('latin1');
     this.write();
@@ -79,7 +79,7 @@ export class ReplyQueue {
     return '';
   }
 
-  /** Adds to what is ready, as for a message that answers no request. */
+  /** Appends to the output. A pub/sub message comes straight here, since it answers no request. */
   append(bytes: string): void {
     if (this.#output.length + bytes.length > WRITE_BYTES) this.write();
     this.#output += bytes;

@@ -1,9 +1,9 @@
 // The commands that ask about the server as a whole.
 import { type Argument, Frame, mapFrame, OK, verbatimFrame, wordAt } from '@slotwise/resp';
-import { checkSupported } from '../commands/refused.ts';
+import { checkSupported } from '../commands/unsupported.ts';
 import { ask } from '../connections/call.ts';
 import type { LocalCommand } from './context.ts';
-import { arityError } from './error-reply.ts';
+import { arityError } from '../errors.ts';
 
 const PONG = new Frame('+PONG\r\n');
 const EVERY_SECTION = ['all', 'default', 'everything'];

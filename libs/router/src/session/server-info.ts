@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { MAX_FRAME_BYTES } from '@slotwise/resp';
-import { clock } from '../connections/write-scheduler.ts';
+import { clock } from '../clock.ts';
 import { ignore } from '../errors.ts';
 import type { Router } from '../routing/router.ts';
 
@@ -42,7 +42,7 @@ export class ServerInfo {
     return [...this.#byNode.values()];
   }
 
-  /** The oldest node's, since clients choose their commands by it. */
+  /** Returns the lowest version among the nodes, since clients choose their commands by it. */
   async version(): Promise<string> {
     const versions = (await this.#nodes()).map((node) => String(node.redis_version));
     return versions.sort((a, b) => a.localeCompare(b, 'en', { numeric: true }))[0] ?? OLDEST_VERSION;

@@ -1,4 +1,4 @@
-import { clock } from '../connections/write-scheduler.ts';
+import { clock } from '../clock.ts';
 import type { Engine } from '../engine.ts';
 import type { Authenticate, ClientState } from './context.ts';
 import { createScanCursors, type ScanCursors } from './scan-cursors.ts';
@@ -11,7 +11,7 @@ export interface SessionHostOptions {
   authenticate?: Authenticate;
   cursors?: ScanCursors;
   /** The most that all sessions may hold in requests and replies. Past it, the one that holds most is closed. */
-  maxHeldBytes?: number;
+  maxBufferedBytes?: number;
   /** Called whenever the last session has closed. */
   onEmpty?: () => void;
 }
@@ -22,7 +22,7 @@ export class SessionHost implements SessionOwner {
   readonly info: ServerInfo;
   readonly cursors: ScanCursors;
   readonly authenticate: Authenticate | undefined;
-  heldBytes = 0;
+  bufferedBytes = 0;
   /** How many sessions were closed for holding too much. */
   evictions = 0;
   #lastId = 0;
@@ -60,19 +60,24 @@ export class SessionHost implements SessionOwner {
     return Array.from(this.sessions, ({ client }) => client);
   }
 
-  account(change: number): void {
-    const limit = this.options.maxHeldBytes ?? Infinity;
-    this.heldBytes += change;
-    while (change > 0 && this.heldBytes > limit) {
-      const largest = [...this.sessions].reduce((most, each) => (each.heldBytes > most.heldBytes ? each : most));
-      const { heldBytes, client } = largest;
+  addBufferedBytes(change: number): void {
+    const limit = this.options.maxBufferedBytes ?? Infinity;
+    this.bufferedBytes += change;
+    while (change > 0 && this.bufferedBytes > limit) {
+      const largest = [...this.sessions].reduce((most, each) =>
+        each.bufferedBytes > most.bufferedBytes ? each : most,
+      );
+      const { bufferedBytes, client } = largest;
       this.evictions++;
-      this.engine.settings.logger.warn({ client: client.address, heldBytes }, 'closed the connection that held most');
+      this.engine.settings.logger.warn(
+        { client: client.address, bufferedBytes },
+        'closed the connection with the largest buffers',
+      );
       largest.abort(`limit-exceeded: connections hold over ${limit} bytes in requests and replies, this one the most`);
     }
   }
 
-  /** One timer serves every session. */
+  /** Calls back within DELAY_MS. One timer serves every session. */
   afterDelay(callback: () => void): void {
     if (this.#delayed.push(callback) > 1) return;
     setTimeout(() => this.#delayed.splice(0).forEach((each) => each()), DELAY_MS);

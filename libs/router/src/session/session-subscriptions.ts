@@ -34,10 +34,10 @@ export class SessionSubscriptions {
           : this.#deliver('subscribe', [channel, message]),
       onShardMessage: (channel, message) => this.#deliver('ssubscribe', [channel, message]),
     });
-    engine.on('map', this.#follow);
+    engine.on('map', this.#applyMap);
   }
 
-  readonly #follow = () => this.#upstream.follow();
+  readonly #applyMap = () => this.#upstream.applyMap();
 
   get isEmpty(): boolean {
     return Object.values(this.#names).every((names) => names.size === 0);
@@ -75,7 +75,7 @@ export class SessionSubscriptions {
   }
 
   close(): void {
-    this.engine.off('map', this.#follow);
+    this.engine.off('map', this.#applyMap);
     this.#upstream.close();
   }
 }

@@ -1,11 +1,10 @@
 import { type Argument, type Command, commandNamed, Frame, MAX_FRAME_BYTES, nullArrayFrame, OK } from '@slotwise/resp';
 import type { Dispatcher } from '../commands/dispatcher.ts';
-import { fullKey } from '../commands/keys.ts';
-import { checkSupported, unsupported } from '../commands/refused.ts';
+import { prefixedKey } from '../commands/keys.ts';
+import { checkSupported, unsupported } from '../commands/unsupported.ts';
 import { startWatch, type Watch } from '../commands/watch.ts';
 import { Call } from '../connections/call.ts';
-import { ignore } from '../errors.ts';
-import { arityError } from './error-reply.ts';
+import { arityError, ignore } from '../errors.ts';
 
 const QUEUED = new Frame('+QUEUED\r\n');
 const MULTI = commandNamed('multi');
@@ -87,7 +86,7 @@ export class SessionTransaction {
 
   async watch(dispatcher: Dispatcher, args: Argument[]): Promise<Frame> {
     if (args.length === 0) throw arityError('watch');
-    const keys = args.map((key) => fullKey(dispatcher.prefix, key));
+    const keys = args.map((key) => prefixedKey(dispatcher.prefix, key));
     if (this.#watch) await this.#watch.add(keys);
     else this.#watch = await startWatch(dispatcher, keys);
     return OK;

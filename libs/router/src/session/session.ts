@@ -17,16 +17,16 @@ import { ReplyQueue } from './reply-queue.ts';
 
 const LIMITS = { bytes: MAX_FRAME_BYTES, words: 1 << 20 };
 const LIMITS_BEFORE_SIGN_IN = { bytes: 16 << 10, words: 10 };
-/** With this much unread by the client, no more of its commands start. Its socket is paused at as much unread by us. */
+/** No more of a client's commands start while it has this much to read. Its socket is paused when we have as much. */
 const BACKLOG_BYTES = 1 << 20;
 /** Messages cannot be held back, so a subscriber that is this far behind is closed, as Redis does by default. */
 const SUBSCRIBER_BACKLOG_BYTES = 32 << 20;
 
-/** The way to a client. Its owner calls the session's `receive`, `endInput` and `flush`. */
+/** A session's link to its client. Its owner calls the session's `receive`, `endInput` and `flush`. */
 export interface Transport {
-  /** Takes a latin1 string, or a Buffer of which it keeps no view. Does nothing once the client has gone. */
+  /** Writes a latin1 string, or a Buffer that the caller may then reuse. Does nothing once the client has gone. */
   write(bytes: string | Buffer): void;
-  /** How much the client has not taken yet. */
+  /** Returns how many written bytes the client has not read yet. */
   backlog(): number;
   setPaused(isPaused: boolean): void;
   /** Closes after all that was written. */
@@ -35,8 +35,8 @@ export interface Transport {
 }
 
 export interface SessionOwner extends SharedContext {
-  /** Hears by how much the bytes that a session holds have changed. */
-  account(change: number): void;
+  /** Is told by how much a session's buffered bytes have changed. */
+  addBufferedBytes(change: number): void;
   /** Calls back within a few milliseconds. */
   afterDelay(callback: () => void): void;
   forget(session: Session): void;
@@ -44,7 +44,7 @@ export interface SessionOwner extends SharedContext {
 
 /** Gives one client connection the behaviour of one Redis: it starts requests in order and writes their replies in order. */
 export class Session implements Flushable {
-  heldBytes = 0;
+  bufferedBytes = 0;
   readonly #reader = new RequestReader(LIMITS_BEFORE_SIGN_IN);
   readonly #replies: ReplyQueue;
   readonly #interpreter: Interpreter;
@@ -77,7 +77,7 @@ export class Session implements Flushable {
     this.#reader.keep();
   }
 
-  /** The client has hung up, or half so. As in Redis, what it sent still runs. */
+  /** Is called when the client has closed or half-closed its connection. As in Redis, what it sent still runs. */
   endInput(): void {
     this.#windDown(this.#state === 'draining' ? 'finishing' : 'ending');
   }
@@ -127,7 +127,7 @@ export class Session implements Flushable {
     this.owner.engine.scheduler.flushSoon(this);
   }
 
-  /** The replies that are ready must not wait long for a slow one of their batch. */
+  /** Schedules a flush, so that replies that are ready do not wait long for a slow one in their batch. */
   #flushLate(): void {
     this.#isLate = true;
     this.owner.afterDelay(this.#onLate);
@@ -146,11 +146,11 @@ export class Session implements Flushable {
   #advance(): void {
     const reader = this.#reader;
     const replies = this.#replies;
-    let isStarved = false;
+    let needsMoreInput = false;
     reader.limits = this.client.credential === undefined ? LIMITS_BEFORE_SIGN_IN : LIMITS;
     try {
       while (this.#takesRequests && !this.#barrier && !replies.isFull && this.#backlog < BACKLOG_BYTES) {
-        if ((isStarved = !reader.next())) break;
+        if ((needsMoreInput = !reader.next())) break;
         this.#start();
       }
     } catch (error) {
@@ -160,14 +160,16 @@ export class Session implements Flushable {
     }
     replies.endBatch();
     if (replies.isIdle && this.#barrier && this.#takesRequests) this.#run(this.#barrier, reader.size);
-    if (replies.isIdle && (!this.#takesRequests || (isStarved && this.#state === 'ending'))) {
+    if (replies.isIdle && (!this.#takesRequests || (needsMoreInput && this.#state === 'ending'))) {
       this.#write();
       return this.#close();
     }
     // A client that is not reading may be writing a whole pipeline first, and pausing it would be a deadlock.
     const shouldPause = replies.isFull && this.#backlog < BACKLOG_BYTES && reader.unreadBytes > BACKLOG_BYTES;
     if (shouldPause !== this.#isPaused) this.transport.setPaused((this.#isPaused = shouldPause));
-    this.#account(reader.unreadBytes + replies.heldBytes + this.#backlog + this.#interpreter.transaction.queuedBytes);
+    this.#setBufferedBytes(
+      reader.unreadBytes + replies.bufferedBytes + this.#backlog + this.#interpreter.transaction.queuedBytes,
+    );
   }
 
   #start(): void {
@@ -178,7 +180,7 @@ export class Session implements Flushable {
     if (dispatcher !== undefined && reader.canForward && dispatcher.isPlain(command)) return this.#forward(dispatcher);
     const args = reader.args();
     const step = interpreter.interpret(command, args, size);
-    if (step?.isAlone) this.#barrier = step;
+    if (step?.isBarrier) this.#barrier = step;
     else if (step) this.#run(step, size);
     else
       interpreter.dispatcher.submit(
@@ -197,7 +199,9 @@ export class Session implements Flushable {
   readonly #passOn = (reply: unknown, place: number): void =>
     this.#answer(place, reply instanceof Frame ? reply.encoded : (reply as Buffer));
 
-  /** Only a request that was answered is released. One that failed may still be in a connection's queue. */
+  /**
+   * Returns a long request's buffer to the pool with its reply. After a failure it may still be queued, so it is not.
+   */
   #passOnAndRelease(request: Buffer) {
     return (reply: unknown, place: number) => {
       releaseRequest(request);
@@ -208,7 +212,7 @@ export class Session implements Flushable {
   #run(step: Step, size: number): void {
     const place = this.#replies.reserve(size);
     const settle = <T>(answer: (outcome: T, place: number) => void, outcome: T) => {
-      if (step.isAlone) this.#barrier = undefined;
+      if (step.isBarrier) this.#barrier = undefined;
       // A WATCH may have begun after the session closed.
       if (this.#state === 'closed') this.#interpreter.release();
       answer(outcome, place);
@@ -254,10 +258,10 @@ export class Session implements Flushable {
     this.#flushSoon();
   }
 
-  #account(heldBytes: number): void {
-    const change = heldBytes - this.heldBytes;
-    this.heldBytes = heldBytes;
-    if (change !== 0) this.owner.account(change);
+  #setBufferedBytes(bufferedBytes: number): void {
+    const change = bufferedBytes - this.bufferedBytes;
+    this.bufferedBytes = bufferedBytes;
+    if (change !== 0) this.owner.addBufferedBytes(change);
   }
 
   #close(): void {
@@ -265,7 +269,7 @@ export class Session implements Flushable {
     this.#interpreter.stopBlocking();
     this.#interpreter.release();
     this.#reader.clear();
-    this.#account(0);
+    this.#setBufferedBytes(0);
     this.transport.end();
     this.owner.forget(this);
   }

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { type ClientReport, MAP_FORMAT } from '@slotwise/protocol/wire';
-import { clock } from '../connections/write-scheduler.ts';
+import { clock } from '../clock.ts';
 import type { CoordinatorClient } from '../maps/coordinator-client.ts';
 import { reasonOf, type Settings } from '../settings.ts';
 import type { TrialLog } from './trial-log.ts';
@@ -26,15 +26,15 @@ export class Reporter {
     private readonly trialLog: TrialLog,
     private readonly figures: () => Figures,
   ) {
-    this.#within(0);
+    this.#scheduleWithin(0);
   }
 
-  /** For a new map, or something new in a trial. */
+  /** Brings the next report forward, after a new map or a new kind of command in a trial. */
   soon(): void {
-    this.#within(SOON_MS);
+    this.#scheduleWithin(SOON_MS);
   }
 
-  #within(aboutMs: number): void {
+  #scheduleWithin(aboutMs: number): void {
     const delayMs = aboutMs * (0.75 + Math.random() / 2);
     if (clock() + delayMs >= this.#dueAt) return;
     this.#dueAt = clock() + delayMs;
@@ -47,7 +47,7 @@ export class Reporter {
     const windowMs = clock() - this.#reportedAt;
     this.#reportedAt += windowMs;
     this.#dueAt = Infinity;
-    this.#within(EVERY_MS);
+    this.#scheduleWithin(EVERY_MS);
     const trialCommands = this.trialLog.isEmpty ? undefined : this.trialLog.take();
     const report = { name, windowMs, mapFormat: MAP_FORMAT, trialCommands, ...this.figures() };
     const sent = this.coordinator.report(this.#id, report).catch((error) => {
@@ -57,7 +57,7 @@ export class Reporter {
     if (trialCommands) this.#trialReports = this.#trialReports.then(() => sent);
   }
 
-  /** Reports what is left of a trial, since a short-lived client may be the only one that uses a command. */
+  /** Reports the last commands of a trial, since a short-lived client may be the only one that uses a command. */
   close(): Promise<void> {
     if (!this.trialLog.isEmpty) this.#report();
     this.#dueAt = -Infinity;

@@ -1,10 +1,10 @@
 import { type ClientReport, keyText, REPORT_LIMITS } from '@slotwise/protocol/wire';
 import { type Argument, idOf } from '@slotwise/resp';
 
-const MOST_KEYS = 2048;
+const MAX_KEYS = 2048;
 /** The gap between samples doubles after this many, so a quiet client is counted exactly and a busy one cheaply. */
 const SAMPLES_PER_GAP = 256;
-const WIDEST_GAP = 1024;
+const MAX_GAP = 1024;
 
 const byCalls = <T>(counts: Map<T, number>, most: number) => [...counts].sort((a, b) => b[1] - a[1]).slice(0, most);
 
@@ -22,17 +22,17 @@ export class Sampler {
   take(key: Argument, slot: number): void {
     this.#slots.set(slot, (this.#slots.get(slot) ?? 0) + this.#weight);
     if (this.withKeys && key.length <= REPORT_LIMITS.keyLength) {
-      // A copy, since a session's key is a slice that would keep all of its request in memory.
+      // Copy the key, since a session's key is a slice that would keep all of its request in memory.
       const id = idOf(Buffer.from(key));
       this.#keys.set(id, (this.#keys.get(id) ?? 0) + this.#weight);
-      if (this.#keys.size > MOST_KEYS) this.#keys = new Map(byCalls(this.#keys, MOST_KEYS / 2));
+      if (this.#keys.size > MAX_KEYS) this.#keys = new Map(byCalls(this.#keys, MAX_KEYS / 2));
     }
     // A fixed gap could fall in step with a repeating pattern of calls.
-    const gap = Math.min(WIDEST_GAP, 2 ** Math.floor(++this.#samples / SAMPLES_PER_GAP));
+    const gap = Math.min(MAX_GAP, 2 ** Math.floor(++this.#samples / SAMPLES_PER_GAP));
     this.countdown = this.#weight = 1 + Math.floor(Math.random() * (2 * gap - 1));
   }
 
-  /** The estimates since the last call. */
+  /** Returns the estimates since the last call, and starts afresh. */
   drain(slotOf: (key: Argument) => number): Pick<ClientReport, 'hotKeys' | 'slotCalls'> {
     const hotKeys = byCalls(this.#keys, REPORT_LIMITS.hotKeys).map(([id, calls]) => {
       const key = Buffer.from(id, 'latin1');

@@ -1,6 +1,6 @@
 import type { ClusterView } from '@slotwise/protocol';
 import type { ReactNode } from 'react';
-import { useKept } from '../ui/draft.tsx';
+import { useDraftState } from '../ui/draft.tsx';
 import { type Choice, Choices, Field, numberOf, optionsOf, Select, textOf } from '../ui/form.tsx';
 import { NodeName } from '../ui/node.tsx';
 import { NodeFields, nodesOf } from './node-fields.tsx';
@@ -32,7 +32,7 @@ function NodeSelect({ cluster, node, label = 'Node' }: FieldsProps & { label?: s
 }
 
 function AddFields({ cluster }: FieldsProps) {
-  const [ticked, setTicked] = useKept<string[]>('spares', []);
+  const [ticked, setTicked] = useDraftState<string[]>('spares', []);
   const toggle = (id: string) =>
     setTicked(ticked.includes(id) ? ticked.filter((other) => other !== id) : [...ticked, id]);
   return (
@@ -62,7 +62,7 @@ function AddFields({ cluster }: FieldsProps) {
 }
 
 function ReplaceFields({ cluster, node }: FieldsProps) {
-  const [spare, setSpare] = useKept('replacement', cluster.spares[0]?.id ?? '');
+  const [spare, setSpare] = useDraftState('replacement', cluster.spares[0]?.id ?? '');
   return (
     <>
       <div className="fields">
@@ -104,7 +104,7 @@ const MEASURES = {
 };
 
 function BalanceFields() {
-  const [measure, setMeasure] = useKept<keyof typeof MEASURES>('measure', 'memory');
+  const [measure, setMeasure] = useDraftState<keyof typeof MEASURES>('measure', 'memory');
   return <Choices label="Balance by" name="measure" choices={MEASURES} value={measure} onChange={setMeasure} />;
 }
 

@@ -1,4 +1,5 @@
-// Readers of what is typed on the command line. None quotes a text that may hold a password, as commander would.
+// Parsers for the values of options and arguments. Unlike commander's, their errors quote no text that may hold a
+// password.
 import type { NodeInput } from '@slotwise/protocol';
 import type { z } from 'zod';
 import { parseAddress, publicAddress } from '@slotwise/coordinator/address';
@@ -16,7 +17,7 @@ export const numberIn =
 export const weightOf = numberIn('A weight', 0, Infinity, /^\d*\.?\d+$/);
 
 /** Collects the values of an option that may be repeated. */
-export const each =
+export const repeatable =
   <T>(read: (text: string) => T | T[]) =>
   (text: string, earlier: T[] = []): T[] =>
     earlier.concat(read(text));
@@ -41,8 +42,8 @@ export function rateOf(text: string): number {
   throw badInput(`A rate is bytes a second, such as 500000, 20MB or 1.5MiB, not "${text}".`);
 }
 
-/** An ISO date and time, or the first time after `after` that the local clock shows HH:MM. */
-export function momentOf(text: string, after = new Date()): string {
+/** Parses an ISO date and time, or HH:MM as the first time after `after` that the local clock shows it. */
+export function timeOf(text: string, after = new Date()): string {
   const [, hours, minutes] = /^\s*([01]?\d|2[0-3]):([0-5]\d)\s*$/.exec(text) ?? [];
   if (hours) {
     const next = new Date(after);
@@ -61,7 +62,7 @@ export function idFromAddress(url: string): string {
   return `${host.startsWith(':') ? '0' : ''}${host}:${port}`;
 }
 
-/** `id=address`, or an address alone. An id given so has no colon, which tells it from credentials that hold an `=`. */
+/** Parses `id=address`, or an address alone. The id has no colon, so an `=` in a password is not mistaken for one. */
 export function idAndAddressOf(text: string): { id: string | undefined; url: string } {
   const [, id, url = text] = /^\s*([^\s=:/@]+)\s*=(.*)$/s.exec(text) ?? [];
   return { id, url: url.trim() };
@@ -76,8 +77,8 @@ export function nodeOf(text: string): NodeInput {
 export const publicAddressOf = <Url extends string | undefined>(url: Url) =>
   (url && publicAddress(parseAddress(url, 'a server'))) as Url;
 
-/** An option's value written as one line of YAML or JSON. */
-export async function inline<T>(
+/** Parses an option's value written as one line of YAML or JSON. */
+export async function parseInlineYaml<T>(
   option: string,
   text: string | undefined,
   schema: z.ZodType<T>,

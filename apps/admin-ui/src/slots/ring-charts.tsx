@@ -14,7 +14,7 @@ interface PictureProps {
 
 const TURN = 2 * Math.PI;
 const BAND = 84;
-const MOST_TICKS = 480;
+const MAX_TICKS = 480;
 
 /** The point at a radius and a part of a turn, clockwise from the top. */
 const at = (radius: number, turn: number) =>
@@ -31,9 +31,9 @@ function pathsByNode<T extends { node: string }>(items: T[], draw: (item: T) => 
   return [...paths];
 }
 
-export function Dial({ table, points, centre, onPick }: PictureProps & { onPick: (slot: number) => void }) {
+export function RingChart({ table, points, centre, onPick }: PictureProps & { onPick: (slot: number) => void }) {
   const colourOf = useColourOf();
-  const stride = Math.ceil(points.length / MOST_TICKS);
+  const stride = Math.ceil(points.length / MAX_TICKS);
   const drawing = useMemo(() => {
     const band = pathsByNode(slotRuns(table), ({ start, end }) => arc(start / SLOT_COUNT, end / SLOT_COUNT));
     const drawn = points.filter((_, i) => i % stride === 0);

@@ -15,7 +15,7 @@ export function AcceptChecks({ plan }: { plan: Plan }) {
   const failed = plan.checks.filter(({ verdict }) => verdict === 'fail');
   return (
     <Action error={preview.error}>
-      <Button pending={preview.isPending} onClick={() => setAsking(true)}>
+      <Button inactive={preview.isPending} onClick={() => setAsking(true)}>
         Accept the risk
       </Button>
       {asking && (

@@ -9,10 +9,10 @@ import {
   SlotwiseError,
 } from '@slotwise/protocol';
 import type { Command } from 'commander';
-import type { Cli } from './define.ts';
+import type { Cli } from './define-command.ts';
 import { EXIT } from './exit.ts';
-import { safe } from './terminal.ts';
-import { each, listOf, momentOf, numberIn, rateOf } from './values.ts';
+import { escapeControls } from './terminal.ts';
+import { repeatable, listOf, timeOf, numberIn, rateOf } from './option-values.ts';
 import { migrationLines, progressText } from './views/migration.ts';
 import { planLines } from './views/plan.ts';
 
@@ -34,7 +34,7 @@ const TOLERATED_OUTAGE_MS = 60_000;
 
 export const withPlanOptions = (command: Command): Command =>
   command
-    .option('--accept <checks>', 'go ahead although these checks fail, such as outside-clients', each(listOf))
+    .option('--accept <checks>', 'go ahead although these checks fail, such as outside-clients', repeatable(listOf))
     .option('--mover <name>', '`auto` uses the replication stream where that is safe; `scan` never forks a source');
 
 export const withWindowOptions = (command: Command): Command =>
@@ -44,8 +44,8 @@ export const withWindowOptions = (command: Command): Command =>
 
 export function windowOf(options: Pick<RunOptions, 'from' | 'until'>): Migration['window'] {
   if (options.from === undefined && options.until === undefined) return undefined;
-  const from = options.from === undefined ? new Date().toISOString() : momentOf(options.from);
-  return { from, until: options.until === undefined ? undefined : momentOf(options.until, new Date(from)) };
+  const from = options.from === undefined ? new Date().toISOString() : timeOf(options.from);
+  return { from, until: options.until === undefined ? undefined : timeOf(options.until, new Date(from)) };
 }
 
 export const withRunOptions = (command: Command): Command =>
@@ -74,7 +74,7 @@ export async function runPlan(cli: Cli, plan: Plan, options: RunOptions): Promis
   return options.detach ? migration : follow(cli, migration);
 }
 
-/** A new plan for a change, or the stored plan of that id, which is made again if an option changes it. */
+/** Plans a change, or reads the stored plan with that id. `--accept` and `--mover` make a stored plan again. */
 export function planFor(
   { api }: Cli,
   name: string,
@@ -96,7 +96,7 @@ export async function migrate(
   const plan = await planFor(cli, name, change, options);
   if (changesNothing(plan))
     return cli.out.show(plan, () => [`Cluster ${name} is already as asked. Nothing to change.`]);
-  cli.out.tell([...planLines(plan), '']);
+  cli.out.showPreview([...planLines(plan), '']);
   cli.out.show(await runPlan(cli, plan, options), migrationLines);
 }
 
@@ -107,7 +107,7 @@ async function openProgress({ out }: Cli): Promise<{ update(migration: Migration
     const bar = new SingleBar({ format: '{bar} {text}', barsize: 24, linewrap: true }, Presets.shades_classic);
     bar.start(1, 0, { text: '' });
     return {
-      update: (migration) => bar.update(migration.progress, { text: safe(progressText(migration)) }),
+      update: (migration) => bar.update(migration.progress, { text: escapeControls(progressText(migration)) }),
       stop: () => bar.stop(),
     };
   }

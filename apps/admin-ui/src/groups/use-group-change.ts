@@ -6,7 +6,7 @@ import { useCluster } from '../api/cluster-context.ts';
 import { queries } from '../api/queries.ts';
 
 /** Changes the open cluster's key groups, or begins or ends its trial. `isPossible` is false once it has been split. */
-export function useRouting() {
+export function useGroupChange() {
   const { name, cluster } = useCluster();
   const changing = useMutation({
     mutationFn: ({ groups, trial }: { groups?: KeyGroups; trial?: boolean }) =>

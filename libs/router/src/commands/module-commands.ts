@@ -3,19 +3,19 @@ import { ANY_NODE } from '../connections/call.ts';
 import { ClientError } from '../errors.ts';
 import type { Router } from '../routing/router.ts';
 import type { Lookup } from './lookups.ts';
-import { isAlwaysRefused, unsupported } from './refused.ts';
+import { isAlwaysUnsupported, unsupported } from './unsupported.ts';
 
 type Description = [name: string, arity: unknown, flags: string[], first: unknown, last: unknown, step: unknown] | null;
 
-/** Commands that ioredis has no entry for, such as those of modules. A node is asked where their keys are. */
+/** Finds the keys of commands that ioredis does not know, such as those of modules, by asking for COMMAND INFO. */
 export class ModuleCommands {
   readonly specs = new Map<string, KeySpec | undefined>();
 
   constructor(private readonly router: Router) {}
 
-  /** What must be asked before a command of this name can be routed, if anything. */
+  /** Returns the lookup that must run before this command can be routed, if there is one. */
   neededLookup(name: string): Lookup | undefined {
-    if (isKnown(name) || isAlwaysRefused(name) || this.specs.has(name)) return undefined;
+    if (isKnown(name) || isAlwaysUnsupported(name) || this.specs.has(name)) return undefined;
     const ask = async () => {
       const [description] = await this.router.askSlot<Description[]>(ANY_NODE, ['command', 'info', name]);
       this.specs.set(name, specOf(name, description));

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { momentOf, nodeOf, rateOf } from './values.ts';
+import { timeOf, nodeOf, rateOf } from './option-values.ts';
 
 test.each([
   ['n1=host:1', { id: 'n1', url: 'host:1' }],
@@ -14,9 +14,9 @@ test('rates are bytes, in decimal or binary units', () => {
 });
 
 test('a time of day is its next occurrence, so a window may span midnight', () => {
-  const from = momentOf('23:00', new Date(2030, 0, 31, 12));
+  const from = timeOf('23:00', new Date(2030, 0, 31, 12));
   expect(new Date(from)).toEqual(new Date(2030, 0, 31, 23));
-  expect(new Date(momentOf('5:30', new Date(from)))).toEqual(new Date(2030, 1, 1, 5, 30));
-  expect(momentOf('2030-01-31 02:00+01:00')).toBe('2030-01-31T01:00:00.000Z');
-  expect(() => momentOf('01/02/2030')).toThrow('A time is');
+  expect(new Date(timeOf('5:30', new Date(from)))).toEqual(new Date(2030, 1, 1, 5, 30));
+  expect(timeOf('2030-01-31 02:00+01:00')).toBe('2030-01-31T01:00:00.000Z');
+  expect(() => timeOf('01/02/2030')).toThrow('A time is');
 });

@@ -1,17 +1,17 @@
 import { useNavigate, useSearch } from '@tanstack/react-router';
 import { useEffect } from 'react';
 import { useCluster } from '../api/cluster-context.ts';
-import { ActiveMigration } from '../migration/active.tsx';
+import { ActiveMigration } from '../migration/active-migration.tsx';
 import { Draft, useDraft } from '../ui/draft.tsx';
-import { Choices, chosen, Form, Submit } from '../ui/form.tsx';
+import { Choices, optionOrFirst, Form, Submit } from '../ui/form.tsx';
 import { AdminPage, Card } from '../ui/page.tsx';
 import { Failure } from '../ui/states.tsx';
-import { CHANGES } from './changes.tsx';
+import { CHANGES } from './change-kinds.tsx';
 import { usePreview } from './use-preview.tsx';
 
 type Kind = keyof typeof CHANGES;
 
-export function Propose() {
+export function PlanForm() {
   return (
     <Draft name="plan">
       <KindOfChange />
@@ -22,11 +22,11 @@ export function Propose() {
 function KindOfChange() {
   const asked = useSearch({ from: '/clusters/$name/plans' });
   const draft = useDraft()!;
-  // An address that names no kind, as the sidebar's, opens the form that was open last.
+  // A URL that names no kind, such as the sidebar's, opens the form that was open last.
   const search = asked.change ? asked : ((draft.get('search') as typeof asked | undefined) ?? asked);
   useEffect(() => void draft.set('search', search), [draft, search]);
   const navigate = useNavigate({ from: '/clusters/$name/plans' });
-  const kind = chosen<Kind>(CHANGES, search.change);
+  const kind = optionOrFirst<Kind>(CHANGES, search.change);
   return (
     <AdminPage title="Plan a change" about="You see what it would do before anything moves.">
       <ActiveMigration />
@@ -54,7 +54,7 @@ function Details({ kind, node }: { kind: Kind; node?: string }) {
         <Fields cluster={cluster} node={node} />
         <Failure error={preview.error} />
         <div className="row">
-          <Submit pending={preview.isPending}>Preview</Submit>
+          <Submit inactive={preview.isPending}>Preview</Submit>
         </div>
       </Form>
     </Card>

@@ -3,7 +3,7 @@ import { Navigate } from '@tanstack/react-router';
 import { useCluster } from '../api/cluster-context.ts';
 import { queries } from '../api/queries.ts';
 import { Page, PendingPage } from '../ui/page.tsx';
-import { NoMigrations } from './none.tsx';
+import { NoMigrations } from './no-migrations.tsx';
 
 /** Leads to the migration under way, or else to the last one. */
 export function LatestMigration() {

@@ -32,7 +32,7 @@ export const unsupported = (what: string, reason: string) =>
 // Some versions of the search module declare the index as a key, and the hits of one node would then seem complete.
 const reasonFor = (name: string) => (/^_?ft\.(?!sug)/.test(name) ? ONE_NODE : reasons.get(name));
 
-export const isAlwaysRefused = (name: string): boolean => reasonFor(name) !== undefined;
+export const isAlwaysUnsupported = (name: string): boolean => reasonFor(name) !== undefined;
 
 /** Throws for a command that cannot work when sharded, or that would get past the fence. */
 export function checkSupported(name: string, args: Argument[]): void {

@@ -1,7 +1,7 @@
 import { withFieldsInWords } from '@slotwise/protocol';
 
 /** Rewrites the coordinator's advice, which names REST fields, to name command-line options instead. */
-const AS_TYPED: [RegExp, string][] = [
+const FIELDS_AS_OPTIONS: [RegExp, string][] = [
   [/\bgive acceptLossOf: /, 'give --accept-loss-of '],
   [/\bgive acceptDataOf: /, 'give --accept-data-of '],
   [/\bstrays: (?=restore-missing|delete)/g, '--strays '],
@@ -14,4 +14,4 @@ const AS_TYPED: [RegExp, string][] = [
 ];
 
 export const inCommandLineTerms = (message: string): string =>
-  AS_TYPED.reduce((text, [field, option]) => text.replace(field, option), withFieldsInWords(message));
+  FIELDS_AS_OPTIONS.reduce((text, [field, option]) => text.replace(field, option), withFieldsInWords(message));

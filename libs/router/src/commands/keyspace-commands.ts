@@ -1,7 +1,7 @@
 import { SLOT_COUNT } from '@slotwise/placement';
 import { type Argument, idOf } from '@slotwise/resp';
 import type { Call, ReplyForm } from '../connections/call.ts';
-import { invalid } from '../errors.ts';
+import { arityError } from '../errors.ts';
 import type { Dispatcher } from './dispatcher.ts';
 import { isReserved } from './keys.ts';
 import { readCursor, writeCursor } from './scan-cursor.ts';
@@ -9,14 +9,13 @@ import { isInPass, scanPage, scanPages } from './scan.ts';
 
 export const BIG_PAGES = ['count', '1000'];
 const RANDOM_DRAWS = 16;
-/** SCAN repeats a key only when a table shrinks, and then one that it gave shortly before. */
+/** DBSIZE remembers this many keys to skip repeats. SCAN repeats only recent keys, and only when a table shrinks. */
 const REPEAT_WINDOW = 20_000;
 
-export const asAsked = (form: ReplyForm, key: Argument) => (form === 'text' ? key.toString() : Buffer.from(key));
+export const inReplyForm = (form: ReplyForm, key: Argument) => (form === 'text' ? key.toString() : Buffer.from(key));
 
 function checkArity({ command, args }: Call, least: number, most = least): void {
-  if (args.length >= least && args.length <= most) return;
-  throw invalid(`ERR wrong number of arguments for '${command.name}' command`);
+  if (args.length < least || args.length > most) throw arityError(command.name);
 }
 
 export async function scan(dispatcher: Dispatcher, call: Call): Promise<unknown> {
@@ -24,14 +23,14 @@ export async function scan(dispatcher: Dispatcher, call: Call): Promise<unknown>
   const { progress, cursor } = readCursor(String(call.args[0]));
   const { keys, next } = await scanPage(dispatcher, progress, cursor, call.args.slice(1));
   const text = next ? writeCursor(next.progress, next.cursor) : '0';
-  return [asAsked(call.form, text), keys.map((key) => asAsked(call.form, key))];
+  return [inReplyForm(call.form, text), keys.map((key) => inReplyForm(call.form, key))];
 }
 
 export async function keys(dispatcher: Dispatcher, call: Call): Promise<unknown> {
   checkArity(call, 1);
   const found = new Map<string, Buffer | string>();
   for await (const page of scanPages(dispatcher, ['match', call.args[0]!, ...BIG_PAGES])) {
-    for (const key of page.keys) found.set(idOf(key), asAsked(call.form, key));
+    for (const key of page.keys) found.set(idOf(key), inReplyForm(call.form, key));
   }
   return [...found.values()];
 }
@@ -41,7 +40,7 @@ export async function dbsize(dispatcher: Dispatcher, call: Call): Promise<number
   checkArity(call, 0);
   const passes = new WeakMap<object, { counts: Uint32Array; recent: Set<string>; older: Set<string> }>();
   let total = 0;
-  for await (const { nodeScan, keys, by, isLast } of scanPages(dispatcher, BIG_PAGES)) {
+  for await (const { nodeScan, keys, readAt, isLast } of scanPages(dispatcher, BIG_PAGES)) {
     const pass = passes.get(nodeScan) ?? { counts: new Uint32Array(SLOT_COUNT), recent: new Set(), older: new Set() };
     passes.set(nodeScan, pass);
     for (const key of keys) {
@@ -51,7 +50,7 @@ export async function dbsize(dispatcher: Dispatcher, call: Call): Promise<number
     }
     if (pass.recent.size > REPEAT_WINDOW) [pass.older, pass.recent] = [pass.recent, new Set()];
     if (!isLast) continue;
-    total += pass.counts.reduce((sum, count, slot) => (isInPass(by, slot) ? sum + count : sum), 0);
+    total += pass.counts.reduce((sum, count, slot) => (isInPass(readAt, slot) ? sum + count : sum), 0);
     passes.delete(nodeScan);
   }
   return total;
@@ -65,8 +64,9 @@ export async function randomKey(dispatcher: Dispatcher, call: Call): Promise<unk
     const key = await router.askSlot<Buffer | null>(slot, ['randomkey'], 'bytes');
     const { topology } = router;
     if (key && !isReserved(key) && topology.ownerOf(slotOf(key)) === topology.ownerOf(slot))
-      return asAsked(call.form, key);
+      return inReplyForm(call.form, key);
   }
-  for await (const page of scanPages(dispatcher, BIG_PAGES)) if (page.keys[0]) return asAsked(call.form, page.keys[0]);
+  for await (const page of scanPages(dispatcher, BIG_PAGES))
+    if (page.keys[0]) return inReplyForm(call.form, page.keys[0]);
   return null;
 }

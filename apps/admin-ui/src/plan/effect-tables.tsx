@@ -1,6 +1,6 @@
 import type { Plan } from '@slotwise/protocol';
 import { moveColumns, moveKey } from '../grid/move-columns.tsx';
-import { type Column, DataTable, figures } from '../ui/data-table.tsx';
+import { type Column, DataTable, numberColumn } from '../ui/data-table.tsx';
 import { formatBytes, formatCount, formatRate } from '../ui/format.ts';
 import { NodeName } from '../ui/node.tsx';
 import { Card } from '../ui/page.tsx';
@@ -8,8 +8,12 @@ import { Badge } from '../ui/states.tsx';
 
 type PlanNode = Plan['nodes'][number];
 
-const shift = (title: string, figure: keyof PlanNode['after'], format: (value: number) => string): Column<PlanNode> =>
-  figures(
+const beforeAndAfterColumn = (
+  title: string,
+  figure: keyof PlanNode['after'],
+  format: (value: number) => string,
+): Column<PlanNode> =>
+  numberColumn(
     title,
     (node) => node.after[figure],
     (after, { before }) =>
@@ -26,7 +30,7 @@ const shift = (title: string, figure: keyof PlanNode['after'], format: (value: n
 const PAGE_SIZE = 8;
 const slotsShifted = ({ before, after }: PlanNode) => Math.abs(after.slots - before.slots);
 
-export function Holdings({ plan: { nodes } }: { plan: Plan }) {
+export function NodesBeforeAndAfter({ plan: { nodes } }: { plan: Plan }) {
   return (
     <DataTable<PlanNode>
       label="Nodes before and after"
@@ -46,11 +50,11 @@ export function Holdings({ plan: { nodes } }: { plan: Plan }) {
             </span>
           ),
         },
-        figures('Weight', (node) => node.weight, String),
-        shift('Slots', 'slots', formatCount),
-        shift('Keys', 'keys', formatCount),
-        shift('Data', 'bytes', formatBytes),
-        nodes.some(({ after }) => after.callsPerSecond) && shift('Calls', 'callsPerSecond', formatRate),
+        numberColumn('Weight', (node) => node.weight, String),
+        beforeAndAfterColumn('Slots', 'slots', formatCount),
+        beforeAndAfterColumn('Keys', 'keys', formatCount),
+        beforeAndAfterColumn('Data', 'bytes', formatBytes),
+        nodes.some(({ after }) => after.callsPerSecond) && beforeAndAfterColumn('Calls', 'callsPerSecond', formatRate),
       ]}
     />
   );
@@ -68,8 +72,8 @@ export function Moves({ plan }: { plan: Plan }) {
         pageSize={PAGE_SIZE}
         columns={[
           ...moveColumns,
-          figures('Keys', (move) => move.keys),
-          figures('Data', (move) => move.bytes, formatBytes),
+          numberColumn('Keys', (move) => move.keys),
+          numberColumn('Data', (move) => move.bytes, formatBytes),
         ]}
       />
     </Card>

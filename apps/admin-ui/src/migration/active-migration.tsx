@@ -6,7 +6,7 @@ import { queries } from '../api/queries.ts';
 import { formatProgress } from '../ui/format.ts';
 import { Notice } from '../ui/states.tsx';
 
-/** One field of the migration under way. Asking for one spares a heavy view the many reports of progress. */
+/** Selects from the migration under way. A view that selects one field is not redrawn for each report of progress. */
 export function useActiveMigration<T>(select: (migration: Migration) => T): T | undefined {
   const { name, cluster } = useCluster();
   const id = cluster.activeMigration;

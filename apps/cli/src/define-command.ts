@@ -19,7 +19,7 @@ export function define(parent: Command, usage: string, summary: string, ...examp
     .addHelpText('after', `\nExample${lines.length > 1 ? 's' : ''}:\n${lines.join('\n')}`);
 }
 
-/** An action that gets a `Cli` before commander's arguments and options. */
+/** Wraps an action so that it gets a `Cli` before commander's arguments and options. */
 export const withCli =
   <Args extends unknown[]>(action: (cli: Cli, ...args: Args) => Promise<void>) =>
   async (...args: unknown[]): Promise<void> => {
@@ -37,8 +37,8 @@ export const withCli =
     }
   };
 
-/** A list's items, across as many pages as it takes. */
-export async function collect<T>(
+/** Reads a list's items, from as many pages as it takes. */
+export async function readAllPages<T>(
   pageAt: (query: { limit: number; cursor?: string }) => Promise<Page<T>>,
   most = Infinity,
 ): Promise<T[]> {

@@ -5,7 +5,9 @@ import { RESERVED_PREFIX } from '@slotwise/protocol/wire';
 
 const oneLine = (lua: string) => lua.replace(/^\s*--.*$/gm, '').replace(/\s+/g, ' ');
 
-/** Defines `check`, which gives an error's text for a command that must not run. It needs `isElsewhere` and `plain`. */
+/**
+ * Defines `check`, which returns an error's text for a command that must not run. It needs `isElsewhere` and `plain`.
+ */
 const CHECK = `
   local function isOption(word, name)
     return string.match(string.lower(word), '^[^%z]*') == name
@@ -44,16 +46,18 @@ const CHECK = `
     if name == 'copy' or name == 'sort' or name == 'sort_ro' then return checkOptions(name, {name, key, ...}) end
   end`;
 
-/** Defines `isElsewhere` by the rule in the last argument. See `slotRule`. Keys with one `homeOf` have one slot. */
+/**
+ * Defines `isElsewhere` by the rule in the last argument. See `slotRule`. Keys with the same `slotIdOf` share a slot.
+ */
 const SLOTS = `
-  local ruleText, first, rule, home, declared = table.remove(ARGV), KEYS[1]
+  local ruleText, first, rule, firstSlotId, declared = table.remove(ARGV), KEYS[1]
   local function isBefore(a, b)
     for i = 1, #b do
       local x, y = string.byte(a, i) or -1, string.byte(b, i)
       if x ~= y then return x < y end
     end
   end
-  local function homeOf(key)
+  local function slotIdOf(key)
     for _, group in ipairs(rule.groups) do
       if string.find(key, group[1]) then key = group[2] break end
     end
@@ -81,9 +85,9 @@ const SLOTS = `
     if declared[key] then return false end
     if not rule then
       rule = cjson.decode(ruleText)
-      home = homeOf(first)
+      firstSlotId = slotIdOf(first)
     end
-    declared[key] = homeOf(key .. '') == home
+    declared[key] = slotIdOf(key .. '') == firstSlotId
     return not declared[key]
   end`;
 
