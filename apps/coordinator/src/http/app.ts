@@ -4,7 +4,6 @@ import { setImmediate } from 'node:timers/promises';
 import cookie from '@fastify/cookie';
 import { SlotwiseError } from '@slotwise/protocol';
 import Fastify, { type FastifyInstance, LogController } from 'fastify';
-import helmet from 'helmet';
 import type { RunningMember } from '../member.ts';
 import { serveApi } from './api.ts';
 import { boundBodiesInFlight } from './body-budget.ts';
@@ -16,6 +15,7 @@ import { LeaderRoute } from './leader-route.ts';
 import { Metrics } from './metrics.ts';
 import { serveOpenApi } from './openapi.ts';
 import { refuseUnreadable, sendProblem } from './problems.ts';
+import { addSecurityHeaders } from './security-headers.ts';
 import { Shutdown } from './shutdown.ts';
 import { refuseUnknownRoutes } from './unknown-route.ts';
 
@@ -37,21 +37,6 @@ const BACKLOG = 16_384;
 /** How long a shutdown waits for the requests under way. A leader with a successor at hand waits less. */
 const GRACE_MS = 10_000;
 const HAND_OVER_GRACE_MS = 400;
-
-const CONTENT_POLICY = {
-  defaultSrc: ["'self'"],
-  imgSrc: ["'self'", 'data:'],
-  objectSrc: ["'none'"],
-  baseUri: ["'none'"],
-  formAction: ["'self'"],
-  frameAncestors: ["'none'"],
-};
-
-const setSecurityHeaders = helmet({
-  contentSecurityPolicy: { useDefaults: false, directives: CONTENT_POLICY },
-  // HSTS would force TLS on every other port of the host too.
-  hsts: false,
-});
 
 export interface App {
   /** Gives the address that it listens at. Requests wait until `prepare`, which is told the port, has resolved. */
@@ -77,7 +62,7 @@ export async function createApp(member: RunningMember, options: AppOptions): Pro
   });
   app.setErrorHandler(sendProblem);
   acceptOnlyJson(app);
-  app.addHook('onRequest', (request, reply, done) => setSecurityHeaders(request.raw, reply.raw, () => done()));
+  addSecurityHeaders(app);
   checkHosts(app, options.hosts, options.tls?.cert);
   boundBodiesInFlight(app);
   await app.register(cookie);

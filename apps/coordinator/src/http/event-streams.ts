@@ -1,3 +1,4 @@
+import type { OutgoingHttpHeaders } from 'node:http';
 import { changeBetween, type ClusterMap, HEARTBEAT_MS, type Migration, SlotwiseError } from '@slotwise/protocol';
 import type { FastifyReply } from 'fastify';
 import type { Caller } from '../services/access/access.ts';
@@ -13,6 +14,12 @@ const MAX_WATCHERS = 50_000;
 const RECONNECT_MS_PER_WATCHER = 2;
 const SHORTEST_RECONNECT_MS = 250;
 const LONGEST_RECONNECT_MS = 30_000;
+
+const STREAM_HEADERS = {
+  'content-type': 'text/event-stream',
+  'cache-control': 'no-store, no-transform',
+  'x-accel-buffering': 'no',
+};
 
 const frameOf = (event: string, json: string) => Buffer.from(`event: ${event}\ndata: ${json}\n\n`);
 
@@ -74,11 +81,7 @@ export class EventStreams {
     }
     const response = reply.hijack().raw;
     if (response.destroyed) return reply;
-    response.writeHead(200, {
-      'content-type': 'text/event-stream',
-      'cache-control': 'no-store, no-transform',
-      'x-accel-buffering': 'no',
-    });
+    response.writeHead(200, reply.headers(STREAM_HEADERS).getHeaders() as OutgoingHttpHeaders);
     const watcher = new Watcher(response, caller, wants);
     const group = this.#byCluster.get(name) ?? new ClusterWatchers(published);
     this.#byCluster.set(name, group);

@@ -19,10 +19,15 @@ const plain = (host: string) =>
 export function checkHosts(app: FastifyInstance, names: readonly string[], certificate?: Buffer): void {
   const known = new Set(['localhost', hostname(), ...names].map(plain));
   const ours = certificate && new X509Certificate(certificate);
+  let lastAllowed: string | undefined;
   app.addHook('onRequest', (request, _, done) => {
-    const host = plain(request.headers.host ?? 'localhost');
-    const isProbe = request.url === '/healthz' || request.url === '/readyz';
-    if (isProbe || isIP(host) || known.has(host) || ours?.checkHost(host)) return done();
+    const given = request.headers.host ?? 'localhost';
+    if (given === lastAllowed || request.url === '/healthz' || request.url === '/readyz') return done();
+    const host = plain(given);
+    if (isIP(host) || known.has(host) || ours?.checkHost(host)) {
+      lastAllowed = given;
+      return done();
+    }
     done(
       new SlotwiseError(
         'forbidden',

@@ -29,7 +29,7 @@ export function accessStore(db: Database): AccessStore {
       }),
 
     token: (by, value) =>
-      db.read(async (queries) => {
+      db.readCached(`token ${by} ${value}`, async (queries) => {
         const [row] = await findToken[by](queries, { value });
         return row && storedToken(row);
       }),

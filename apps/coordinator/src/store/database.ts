@@ -31,6 +31,7 @@ export class Database {
   leadership: { term: TermId; writes: number } = { term: { number: -1, holder: '' }, writes: 0 };
   readonly #pendingWrite = new AsyncLocalStorage<PendingWrite>();
   #pendingWriteCount = 0;
+  readonly #cache = new Map<string, Promise<unknown>>();
   readonly #countWrite: ReturnType<typeof prepareCountWrite>;
 
   private constructor(readonly driver: Driver) {
@@ -53,6 +54,22 @@ export class Database {
     } catch (error) {
       throw this.driver.explain(error, false);
     }
+  }
+
+  /**
+   * Like `read`, but keeps a row that it finds until the next write. Another coordinator may write to a shared
+   * database, so that is asked every time.
+   */
+  readCached<T>(key: string, work: Work<T | undefined>): Promise<T | undefined> {
+    if (this.driver.sharing) return this.read(work);
+    const cached = this.#cache.get(key) as Promise<T | undefined> | undefined;
+    if (cached) return cached;
+    // The promise is cached, and not its result, so that a write which ends meanwhile discards it.
+    const reading = this.read(work);
+    this.#cache.set(key, reading);
+    const forget = () => this.#cache.delete(key);
+    reading.then((row) => row ?? forget(), forget);
+    return reading;
   }
 
   /** Every query of `work` sees the same instant. */
@@ -91,6 +108,8 @@ export class Database {
     } catch (error) {
       if (joined) Object.assign(joined, { done: false }, error instanceof UnknownOutcomeError && { mayBeStored: true });
       throw error;
+    } finally {
+      this.#cache.clear();
     }
   }
 

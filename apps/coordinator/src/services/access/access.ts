@@ -84,7 +84,8 @@ export class Access extends EventEmitter<{ ended: [(caller: Caller) => boolean] 
 
   async byToken(secret: string): Promise<Caller | undefined> {
     const hash = hashOf(secret);
-    const stored = this.#adminTokens().find((admin) => admin.hash === hash) ?? (await this.store.token('hash', hash));
+    const isAdmin = hash === this.#admin.hash || this.adminTokenHashes().includes(hash);
+    const stored = isAdmin ? this.#admin : await this.store.token('hash', hash);
     return stored && { token: stored.token, secret };
   }
 
