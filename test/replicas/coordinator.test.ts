@@ -26,6 +26,16 @@ const isLinked = async (server) => /master_link_status:up/.test(await server.adm
 const configOf = ({ dir }) => readFileSync(join(dir, 'redis.conf'), 'utf8');
 const replicated = (server) => expect.poll(async () => (await server.admin.wait(1, 200)) > 0).toBe(true);
 
+/** A cluster whose first node had a replica before Slotwise came. */
+async function clusterWithExistingReplica() {
+  const n1 = await bed.server('n1', { ...QUICK_SYNC, password: 'shared' });
+  const replica = await bed.server('n1', { config: ['masterauth shared', `replicaof 127.0.0.1 ${n1.port}`] });
+  await expect.poll(() => isLinked(replica)).toBe(true);
+  n1.node.replicas = [{ url: replica.url }];
+  const cluster = await clusterOf(bed, [n1, await bed.server('n2')]);
+  return { cluster, n1, replica };
+}
+
 describe('attaching', () => {
   test('an empty server gets the data, writes then wait for it, and no secret is shown', async () => {
     const [n1, replica] = await Promise.all([bed.server('n1', QUICK_SYNC), bed.server('n1')]);
@@ -55,11 +65,7 @@ describe('attaching', () => {
   });
 
   test('a replica that is there already is taken over, sealed, and goes on when the cluster is deleted', async () => {
-    const n1 = await bed.server('n1', { ...QUICK_SYNC, password: 'shared' });
-    const replica = await bed.server('n1', { config: ['masterauth shared', `replicaof 127.0.0.1 ${n1.port}`] });
-    await expect.poll(() => isLinked(replica)).toBe(true);
-    n1.node.replicas = [{ url: replica.url }];
-    const cluster = await clusterOf(bed, [n1, await bed.server('n2')]);
+    const { cluster, n1, replica } = await clusterWithExistingReplica();
     await expect.poll(() => n1.admin.client('LIST', 'TYPE', 'replica')).toMatch(/user=slotwise-\w+-replica-/);
     expect(await n1.admin.info('stats')).toMatch(/sync_full:1\r/);
     await expect.poll(() => replica.admin.acl('DRYRUN', 'default', 'GET', 'key')).toMatch(/no permissions/i);
@@ -223,11 +229,7 @@ describe('failover', () => {
   );
 
   test('a replica that was taken over restarts as a primary once it is one, and outsiders may still copy a primary', async () => {
-    const n1 = await bed.server('n1', { ...QUICK_SYNC, password: 'shared' });
-    const replica = await bed.server('n1', { config: ['masterauth shared', `replicaof 127.0.0.1 ${n1.port}`] });
-    await expect.poll(() => isLinked(replica)).toBe(true);
-    n1.node.replicas = [{ url: replica.url }];
-    const cluster = await clusterOf(bed, [n1, await bed.server('n2')]);
+    const { cluster, n1, replica } = await clusterWithExistingReplica();
     for (const command of [['SYNC'], ['PSYNC', '?', -1]])
       expect(await n1.admin.acl('DRYRUN', 'default', ...command)).toBe('OK');
     await n1.kill();

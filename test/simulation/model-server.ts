@@ -68,9 +68,14 @@ export class ModelServer {
     const seen = this.vitals();
     seen.head = head;
     seen.aclSaves = this.aclSaves;
-    seen.users = [];
-    this.users.forEach(({ active, passwords }, name) => seen.users.push({ name, active, enabled: active, passwords }));
+    seen.users = this.listUsers();
     return seen;
+  }
+
+  listUsers() {
+    const users = [];
+    this.users.forEach(({ active, passwords }, name) => users.push({ name, active, enabled: active, passwords }));
+    return users;
   }
 
   /** Applies one of the controller's effects. Releasing blocked clients is a request of its own: see `unblock`. */

@@ -107,13 +107,14 @@ function sessionOn(connection, term) {
     readActiveUsers: () =>
       connection.send(({ users }) => [...users.keys()].filter((name) => users.get(name).process?.alive)),
     async apply(effects) {
-      const hasBlocked = await connection.send((server) => {
+      const retired = effects.filter(({ type }) => type === 'retire-users').flatMap(({ users }) => users);
+      const { hasBlocked, users } = await connection.send((server) => {
         for (const effect of effects) apply(server, effect);
-        return server.blocked.length > 0;
+        return { hasBlocked: server.blocked.length > 0, users: retired.length > 0 ? server.listUsers() : undefined };
       }, world.holdUpOf(effects));
       if (effects.some(({ type }) => type === 'sign-out')) connection.open = false;
-      const retired = effects.flatMap(({ type, users }) => (type === 'retire-users' ? users : []));
       if (hasBlocked && retired.length > 0) await connection.send((server) => server.unblock(retired));
+      return users;
     },
   };
 }

@@ -1,5 +1,4 @@
 import { SlotwiseError } from '@slotwise/protocol';
-import pMap from 'p-map';
 import { createUsers, deleteUsersOfCluster, deleteUsersOfOtherClusters } from '../decide/users.ts';
 import { allServersOf } from '../model/address.ts';
 import { assertFree, isAhead, isUnchanged, type OwnerOfServer } from '../model/identity.ts';
@@ -7,7 +6,8 @@ import { clusterNodeOf } from '../model/layout.ts';
 import type { Cluster, ClusterNode, PlacedNode } from '../model/records.ts';
 import { resultWithin } from '../model/runtime.ts';
 import { nextDataUserName } from '../model/user-names.ts';
-import { type ServerAddress, SERVERS_AT_ONCE, SIGN_OUT } from '../model/servers.ts';
+import { type ServerAddress, SIGN_OUT } from '../model/servers.ts';
+import { onEachServer } from './each-server.ts';
 import type { Ports } from './ports.ts';
 import { unsealServers } from './seal.ts';
 import { createWorker } from './worker-user.ts';
@@ -34,15 +34,11 @@ export class Admission {
     for (const { runId } of newcomers) this.#claimed.add(runId);
     const provisioned: Newcomer[] = [];
     try {
-      const provision = (node: Newcomer) => this.#provision(cluster, node, provisioned).catch((error: Error) => error);
-      const results = await pMap(newcomers, provision, { concurrency: SERVERS_AT_ONCE });
-      const failure = results.find((result) => result instanceof Error);
-      if (failure) throw failure;
-      await commit(results as ClusterNode[]);
+      await commit(await onEachServer(newcomers, (node) => this.#provision(cluster, node, provisioned)));
     } catch (error) {
       const unused = provisioned.filter(({ runId }) => !this.ownerOf(runId));
       const leave = async (node: Newcomer) => (await this.#deleteUsers(cluster, node)).session.apply([SIGN_OUT]);
-      await pMap(unused, (node) => leave(node).catch(() => {}), { concurrency: SERVERS_AT_ONCE });
+      await onEachServer(unused, (node) => leave(node).catch(() => {}));
       throw error;
     } finally {
       for (const { runId } of newcomers) this.#claimed.delete(runId);

@@ -1,15 +1,16 @@
 import { messageOf, type Migration } from '@slotwise/protocol';
-import pMap from 'p-map';
+import { serversToCheck } from '../decide/servers-to-check.ts';
 import { isSameTombstone } from '../decide/tombstone.ts';
 import type { Change, Transition } from '../model/change.ts';
-import { isSamePrimary, nodeOf } from '../model/cluster.ts';
+import { nodeOf } from '../model/cluster.ts';
 import type { OwnerOfServer } from '../model/identity.ts';
 import { Liveness } from '../model/liveness.ts';
 import type { Published } from '../model/published.ts';
 import type { Cluster, ClusterNode, Tombstone } from '../model/records.ts';
 import type { Replica } from '../model/replicas.ts';
-import { SERVERS_AT_ONCE, type Vitals, type WorkerLogin } from '../model/servers.ts';
+import type { Vitals, WorkerLogin } from '../model/servers.ts';
 import { ClusterLoop } from './cluster-loop.ts';
+import { onEachServer } from './each-server.ts';
 import { fenceLiveNodes, fenceNode, type FenceTransition } from './fence.ts';
 import { NodeLoop } from './node-loop.ts';
 import type { Ports } from './ports.ts';
@@ -48,6 +49,8 @@ export class ClusterController {
   #nodeLoops = new Map<string, NodeLoop>();
   #replicaLoops = new Map<string, ReplicaLoop>();
   #tombstoneLoops: TombstoneLoop[] = [];
+  /** The record that the loops were last matched to. */
+  #followed: Cluster | undefined;
   readonly #mapListeners = new Set<(cluster: Cluster) => void>();
   #state: 'new' | 'running' | 'stopped' = 'new';
 
@@ -115,7 +118,7 @@ export class ClusterController {
   /** A user through which a task may change a node's keys. Throws unless the server is still the one that the map names. */
   async createWorker(node: string): Promise<WorkerLogin> {
     const loop = this.loopOf(node);
-    return loop.createWorker(await loop.readUnchanged(), this.record.id);
+    return loop.createWorker(await loop.readUnchanged());
   }
 
   /** Checks these nodes' servers now, their former ones too, and resolves when that is done or has failed. */
@@ -125,7 +128,7 @@ export class ClusterController {
       ({ tombstone }) => wanted.has(tombstone.id) && !this.#nodeLoops.has(tombstone.id),
     );
     const loops = [...ids.flatMap((id) => this.#nodeLoops.get(id) ?? []), ...former];
-    await pMap(loops, (loop) => loop.wake(), { concurrency: SERVERS_AT_ONCE });
+    await onEachServer(loops, (loop) => loop.wake());
   }
 
   /** Decides again on the cluster as a whole. */
@@ -157,8 +160,8 @@ export class ClusterController {
 
   /** The servers that have left and could not yet be shut to clients, each with the reason. */
   openFormerServers(): (Tombstone & { error: string })[] {
-    return [...this.#tombstoneLoops].flatMap(({ tombstone, trouble }) =>
-      trouble ? { ...tombstone, error: messageOf(trouble) } : [],
+    return this.#tombstoneLoops.flatMap(({ tombstone, failure }) =>
+      failure ? { ...tombstone, error: messageOf(failure) } : [],
     );
   }
 
@@ -174,8 +177,10 @@ export class ClusterController {
 
   /** Keeps one loop for each server that the record names. A node's liveness outlasts a change of its address. */
   #followRecord(): void {
-    if (this.#state === 'stopped') return;
     const { nodes, tombstones } = this.record;
+    if (this.#state === 'stopped' || (nodes === this.#followed?.nodes && tombstones === this.#followed.tombstones))
+      return;
+    this.#followed = this.record;
     const before = this.#serverLoops();
     const loopFor = (node: ClusterNode, index: number) => {
       const known = this.#nodeLoops.get(node.id);
@@ -211,24 +216,11 @@ export class ClusterController {
       for (const listener of this.#mapListeners) listener(after);
     }
     if (this.#state !== 'running') return;
-    const gone = <T>(from: T[], to: T[]) => from.filter((item) => !to.includes(item));
-    const concerned = new Set([
-      ...gone(before.freezes, after.freezes).map(({ node }) => node),
-      ...gone(before.tombstones, after.tombstones).map(({ id }) => id),
-    ]);
-    const former = new Map(before.nodes.map((node) => [node.id, node]));
+    const concerned = serversToCheck(before, after);
     for (const loop of this.#tombstoneLoops) if (!before.tombstones.includes(loop.tombstone)) void loop.wake();
-    for (const [id, loop] of this.#nodeLoops) {
-      const [was, is] = [former.get(id), loop.node];
-      const isSame =
-        was &&
-        isSamePrimary(is.primary, was.primary) &&
-        is.slots === was.slots &&
-        is.primary.passwordFrom === was.primary.passwordFrom;
-      const hasSameReplicas = is.replicas === was?.replicas && is.failover === was?.failover;
-      if (!isSame || !hasSameReplicas || concerned.has(id)) void loop.wake();
-      if (!hasSameReplicas) for (const replica of is.replicas ?? []) void this.replicaLoopOf(id, replica).wake();
-    }
+    for (const { id } of concerned.primaries) void this.loopOf(id).wake();
+    for (const { id, replicas = [] } of concerned.replicas)
+      for (const replica of replicas) void this.replicaLoopOf(id, replica).wake();
     this.wake();
   }
 }

@@ -12,7 +12,7 @@ import { upgradeCluster } from '../model/stored-formats.ts';
 import { Admission } from './admission.ts';
 import { ClusterController, type StartOptions } from './cluster-controller.ts';
 import type { Ports } from './ports.ts';
-import { commitSurely } from './record-writer.ts';
+import { commitUntilKnown } from './record-writer.ts';
 import { TermSessions } from './term-sessions.ts';
 
 const SURVEY_TIMEOUT_MS = 2000;
@@ -149,7 +149,7 @@ export class Controller extends EventEmitter<{
     this.assertNameFree(cluster.name);
     this.#newNames.add(cluster.name);
     try {
-      await commitSurely(this.ports, { ...alongside, clusterId: cluster.id, expectedRevision: 'absent', cluster });
+      await commitUntilKnown(this.ports, { ...alongside, clusterId: cluster.id, expectedRevision: 'absent', cluster });
     } finally {
       this.#newNames.delete(cluster.name);
     }

@@ -2,82 +2,91 @@
 // on, whoever can reach the node's data has seen that map. The order matters: a refused client must be able to find
 // the new map, and the user in it must already work.
 import { messageOf, SlotwiseError } from '@slotwise/protocol';
-import pMap from 'p-map';
 import { createUsers } from '../decide/users.ts';
 import type { Transition } from '../model/change.ts';
 import { isSamePrimary } from '../model/cluster.ts';
 import { isPlanted } from '../model/planted-bugs.ts';
 import type { Cluster } from '../model/records.ts';
-import { SERVERS_AT_ONCE } from '../model/servers.ts';
 import { nextDataUserName, observerName } from '../model/user-names.ts';
 import type { ClusterController } from './cluster-controller.ts';
+import { onEachServer } from './each-server.ts';
 import type { NodeLoop, NodeReading } from './node-loop.ts';
 
 const MOST_TRIES = 5;
 
-interface Target {
-  loop: NodeLoop;
-  reading: NodeReading;
-}
-
 /** A transition that may look at the data users which it is committed with, by node. */
 export type FenceTransition = (cluster: Cluster, users: ReadonlyMap<string, string>) => ReturnType<Transition>;
 
-async function createNextUser(cluster: ClusterController, { loop, reading }: Target) {
-  const { node, session, seen } = reading;
-  const unused =
-    loop.nextUser?.after === node.primary.user && seen.users.find(({ name }) => name === loop.nextUser!.name);
-  const hasObserver = seen.users.some(({ name, enabled }) => enabled && name === observerName(cluster.record.id));
-  if (unused && unused.enabled && hasObserver) return { loop, node, user: unused.name, reading };
-  // A name is sent only once, since a command that timed out could still arrive and bring a retired user back.
-  let next = { name: nextDataUserName(cluster.record, cluster.ports.runtime.randomHex(6)), after: node.primary.user };
-  if (isPlanted('user-name-resent'))
-    next = loop.nextUser = loop.nextUser?.after === node.primary.user ? loop.nextUser : next;
-  await loop.apply(session, createUsers(cluster.record, next.name));
-  loop.nextUser = next;
-  return { loop, node, user: next.name, reading: { session, seen: await session.observe() } };
+/** A data user that exists on a node's server, and that no map names yet. */
+interface NextUser {
+  name: string;
+  loop: NodeLoop;
+  /** A reading of the server that shows the user. */
+  reading: NodeReading;
 }
 
-/**
- * Creates the next data user on each server and commits them with the transition. Gives the users that were published.
- * Unless `skip` is given, it commits nothing if a node has changed since its reading, and throws if one fails.
- */
-export async function renewDataUsers(
-  cluster: ClusterController,
-  targets: Target[],
-  transition: FenceTransition,
-  skip?: (node: string, error: unknown) => undefined,
-): Promise<ReadonlyMap<string, string> | undefined> {
-  const create = (target: Target) => createNextUser(cluster, target);
-  const tolerant = (target: Target) => create(target).catch((error) => skip!(target.loop.node.id, error));
-  const created = (await pMap(targets, skip ? tolerant : create, { concurrency: SERVERS_AT_ONCE })).flatMap(
-    (each) => each ?? [],
-  );
-  let current = created;
-  let users: Map<string, string> | undefined;
+async function createNextUser(cluster: ClusterController, loop: NodeLoop, reading: NodeReading): Promise<NextUser> {
+  const { node, session, seen } = reading;
+  const after = node.primary.user;
+  const unused = loop.unusedUser?.after === after ? loop.unusedUser.name : undefined;
+  const isEnabled = (user: string) => seen.users.some(({ name, enabled }) => enabled && name === user);
+  if (unused && isEnabled(unused) && isEnabled(observerName(cluster.record.id))) return { name: unused, loop, reading };
+  // A name is sent only once, since a command that timed out could still arrive and bring a retired user back.
+  let name = nextDataUserName(cluster.record, cluster.ports.runtime.randomHex(6));
+  if (isPlanted('user-name-resent')) loop.unusedUser = { name: (name = unused ?? name), after };
+  await loop.apply(session, createUsers(cluster.record, name));
+  loop.unusedUser = { name, after };
+  return { name, loop, reading: { node, session, seen: await session.observe() } };
+}
+
+/** Commits a transition together with the users of those nodes whose primary has not changed since its reading. */
+function commitUsers(cluster: ClusterController, created: NextUser[], transition: FenceTransition): Promise<boolean> {
+  let current: NextUser[];
   const withUsers: Transition = (latest) => {
-    current = created.filter(({ loop, node }) => !loop.stopped && isSamePrimary(node.primary, loop.node.primary));
-    if (current.length < created.length && !skip) return undefined;
-    users = new Map(current.map(({ node, user }) => [node.id, user]));
+    current = created.filter(
+      ({ loop, reading }) => !loop.stopped && isSamePrimary(reading.node.primary, loop.node.primary),
+    );
+    const users = new Map(current.map(({ loop, name }) => [loop.node.id, name]));
     const change = transition(latest, users);
     if (!change) return undefined;
     const nodes = change.cluster.nodes.map((node) =>
-      users!.has(node.id) ? { ...node, primary: { ...node.primary, user: users!.get(node.id)! } } : node,
+      users.has(node.id) ? { ...node, primary: { ...node.primary, user: users.get(node.id)! } } : node,
     );
     return { ...change, cluster: { ...change.cluster, nodes } };
   };
-  const committed = await cluster.commit(withUsers, () => {
-    for (const { loop, reading } of current) loop.handOver(reading);
+  return cluster.commit(withUsers, () => {
+    for (const { loop, reading } of current) loop.reuseReading(reading);
   });
-  return committed ? users : users && new Map();
+}
+
+/** Commits a transition with a new data user for one node. Nothing is committed if its primary has changed since `reading`. */
+export async function renewDataUser(
+  cluster: ClusterController,
+  loop: NodeLoop,
+  reading: NodeReading,
+  transition: FenceTransition,
+) {
+  const next = await createNextUser(cluster, loop, reading);
+  let hasChanged = false;
+  const isCommitted = await commitUsers(cluster, [next], (latest, users) => {
+    hasChanged = users.size === 0;
+    return hasChanged ? undefined : transition(latest, users);
+  });
+  return { user: next.name, isCommitted, hasChanged };
 }
 
 /** Commits a change behind a fence of one node, and resolves once its former users are seen to be retired. */
 export async function fenceNode(cluster: ClusterController, id: string, transition: FenceTransition): Promise<void> {
   for (let tries = 0; tries < MOST_TRIES; tries++) {
     const loop = cluster.loopOf(id);
-    const users = await renewDataUsers(cluster, [{ loop, reading: await loop.readUnchanged() }], transition);
-    if (users) return users.has(id) ? cluster.loopOf(id).untilFenced(users.get(id)!) : undefined;
+    const { user, isCommitted, hasChanged } = await renewDataUser(
+      cluster,
+      loop,
+      await loop.readUnchanged(),
+      transition,
+    );
+    if (isCommitted) await cluster.loopOf(id).untilFenced(user);
+    if (!hasChanged) return;
   }
   throw new SlotwiseError('node-unreachable', `Node ${id} kept changing while it was being fenced.`);
 }
@@ -87,20 +96,14 @@ export async function fenceNode(cluster: ClusterController, id: string, transiti
  * living nodes, and makes a client that cannot hear the coordinator learn the map at its next command.
  */
 export async function fenceLiveNodes(cluster: ClusterController, transition: Transition): Promise<void> {
-  const skip = (node: string, error: unknown) =>
-    void cluster.ports.log.warn({ cluster: cluster.name, node }, `Node not fenced. ${messageOf(error)}`);
-  const read = async (id: string) => {
-    const loop = cluster.loopOf(id);
-    return { loop, reading: await loop.readUnchanged() };
-  };
-  const targets = await pMap(cluster.liveNodes(), ({ id }) => read(id).catch((error) => skip(id, error)), {
-    concurrency: SERVERS_AT_ONCE,
+  const created: NextUser[] = [];
+  await onEachServer(cluster.liveNodes(), async ({ id }) => {
+    try {
+      const loop = cluster.loopOf(id);
+      created.push(await createNextUser(cluster, loop, await loop.readUnchanged()));
+    } catch (error) {
+      cluster.ports.log.warn({ cluster: cluster.name, node: id }, `Node not fenced. ${messageOf(error)}`);
+    }
   });
-  const users = await renewDataUsers(
-    cluster,
-    targets.flatMap((target) => target ?? []),
-    transition,
-    skip,
-  );
-  await cluster.reconcile([...(users?.keys() ?? [])]);
+  if (await commitUsers(cluster, created, transition)) await cluster.reconcile(created.map(({ loop }) => loop.node.id));
 }

@@ -20,7 +20,7 @@ export interface FreezeRequest {
 export interface OpenFreeze {
   id: string;
   /** False once it has run out of time, or was undone. */
-  isHeld(): boolean;
+  isActive(): boolean;
   /** Commits a change that ends the freeze. Gives false, and commits nothing, if it was undone first. */
   commit(transition: Transition, committed?: () => void): Promise<boolean>;
 }
@@ -45,7 +45,7 @@ export async function withFreeze<T>(
     cluster.freezeOwners.delete(owner);
     cluster.wake();
   };
-  const isHeld = () => cluster.freezeOwners.has(owner) && findFreeze(cluster.record, id) !== undefined;
+  const isActive = () => cluster.freezeOwners.has(owner) && findFreeze(cluster.record, id) !== undefined;
 
   cluster.freezeOwners.add(owner);
   signal.addEventListener('abort', giveUp);
@@ -63,12 +63,12 @@ export async function withFreeze<T>(
     });
     return await work({
       id,
-      isHeld,
+      isActive,
       commit: (transition, committed) =>
         cluster.commit(
           (latest) => {
             signal.throwIfAborted();
-            const isSafe = isHeld() && cluster.loopOf(node).isFenced(findFreeze(latest, id)!.user);
+            const isSafe = isActive() && cluster.loopOf(node).isFenced(findFreeze(latest, id)!.user);
             return isSafe || isPlanted('commit-after-thaw') ? transition(latest) : undefined;
           },
           () => (noteEnd(), committed?.()),

@@ -12,7 +12,7 @@ export interface HandOverSteps {
   /** The servers that the copy was made between, by node. */
   runIds: ReadonlyMap<string, string>;
   /** Copies the last changes, and gives the slots that are not ready after all. */
-  drain(isHeld: () => boolean): Promise<ReadonlySet<number>>;
+  drain(isActive: () => boolean): Promise<ReadonlySet<number>>;
   /** Throws unless both ends still have all that was copied. Gives the identity of each target. */
   confirm(transfer: SlotTransfer): Promise<ReadonlyMap<string, string>>;
 }
@@ -43,9 +43,9 @@ export function handOver(job: Job, transfer: SlotTransfer, steps: HandOverSteps)
   job.progress.enter('freeze', [from]);
   return withFreeze(job.controller, request, async (freeze) => {
     job.progress.enter('drain', [from]);
-    const left = await steps.drain(() => freeze.isHeld());
+    const left = await steps.drain(() => freeze.isActive());
     const ready = left.size === 0 ? whole : prepare(job, without(transfer, left));
-    if (ready.slots.length === 0) return freeze.isHeld() ? [...left] : undefined;
+    if (ready.slots.length === 0) return freeze.isActive() ? [...left] : undefined;
 
     job.progress.enter('commit', [from]);
     const identities = await steps.confirm(ready.transfer);

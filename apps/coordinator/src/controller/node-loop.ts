@@ -9,13 +9,12 @@ import { isSamePrimary } from '../model/cluster.ts';
 import { assertUnchanged, isUnchanged } from '../model/identity.ts';
 import { placedNodeOf } from '../model/layout.ts';
 import type { Liveness, ProbeIdentity } from '../model/liveness.ts';
-import { isPlanted } from '../model/planted-bugs.ts';
 import type { ClusterNode } from '../model/records.ts';
 import { confirmPrimary } from '../model/sentinels.ts';
-import type { Observation, ServerSession, Vitals } from '../model/servers.ts';
+import type { Observation, ObservedUser, ServerEffect, ServerSession, Vitals } from '../model/servers.ts';
 import { passwordRule, replicaUserPrefix } from '../model/user-names.ts';
 import type { ClusterController } from './cluster-controller.ts';
-import { renewDataUsers } from './fence.ts';
+import { renewDataUser } from './fence.ts';
 import { Heartbeat } from './heartbeat.ts';
 import { type Reading, ServerLoop } from './server-loop.ts';
 
@@ -31,7 +30,7 @@ export interface NodeReading extends Reading {
 /** Watches the server at one node's address, and keeps it in line with the record. */
 export class NodeLoop extends ServerLoop {
   /** A data user that was made for this node and not yet published. A fence that is tried again reuses it. */
-  nextUser: { name: string; after: string } | undefined;
+  unusedUser: { name: string; after: string } | undefined;
   /** The number of keys at the latest observation, if that found the map on the server that the record names. */
   keys: number | undefined;
   readonly heartbeat: Heartbeat;
@@ -39,18 +38,19 @@ export class NodeLoop extends ServerLoop {
   #answered: ProbeIdentity = 'nobody';
   /** When the primary last had a replica that acknowledges, by `Runtime.elapsed`. */
   #acknowledgedAt: number | undefined;
-  #latest: NodeReading | undefined;
-  #handedOver: NodeReading | undefined;
-  readonly #fenceWaiters = new Set<{ user: string; resolve(): void; reject(error: unknown): void }>();
+  /** The latest observation that was decided on, with the users as they were listed last. */
+  #latest: Observation | undefined;
+  #readingToReuse: NodeReading | undefined;
+  #hasJustRetired = false;
 
   constructor(
-    private readonly cluster: ClusterController,
+    cluster: ClusterController,
     /** The controller replaces it at each commit. */
     public node: ClusterNode,
     readonly liveness: Liveness,
     turn: number,
   ) {
-    super(cluster.ports, primaryAddress(node));
+    super(cluster, primaryAddress(node));
     this.#checks = turn;
     this.heartbeat = new Heartbeat(cluster.ports, this.address, {
       isWanted: () =>
@@ -63,7 +63,6 @@ export class NodeLoop extends ServerLoop {
   override stop(): void {
     super.stop();
     this.heartbeat.stop();
-    this.#rejectFenceWaiters(new SlotwiseError('node-unreachable', `Node ${this.node.id} has another server now.`));
   }
 
   /** Reads the server, and throws unless it is still the one that the map names. */
@@ -73,26 +72,31 @@ export class NodeLoop extends ServerLoop {
     return reading;
   }
 
-  /** Spares the next check its first round trip, which would otherwise lengthen a freeze. */
-  handOver(reading: Reading): void {
-    this.#handedOver = { ...reading, node: this.node };
+  /** Has the next check begin with this reading. That spares it a round trip, which would lengthen a freeze. */
+  reuseReading({ session, seen }: Reading): void {
+    this.#readingToReuse = { node: this.node, session, seen };
   }
 
-  /** Whether the latest observation shows every data user before `user` retired. */
+  /** Whether the server was last seen with every data user before `user` retired. */
   isFenced(user: string): boolean {
-    if (isPlanted('no-fence')) return true;
-    const seen = this.#latest?.seen;
-    if (!seen || !isUnchanged(this.node.primary, seen) || !seen.users.some(({ name }) => name === user)) return false;
-    return isFenced(this.cluster.record.id, user, seen, this.memory);
+    return !this.stopped && isFenced(this.cluster.record.id, this.node, user, this.#latest, this.memory);
   }
 
-  /** Resolves once `isFenced(user)`, and rejects if a check fails first. */
-  untilFenced(user: string): Promise<void> {
-    if (this.stopped) return Promise.reject(new Error(`Node ${this.node.id} has another server now.`));
-    return new Promise((resolve, reject) => {
-      this.#fenceWaiters.add({ user, resolve, reject });
-      void this.wake();
-    });
+  /** Waits for the check that the commit of `user` has asked for, and throws unless that has fenced the node. */
+  async untilFenced(user: string): Promise<void> {
+    await this.untilChecked();
+    if (this.isFenced(user)) return;
+    const changed = new SlotwiseError('node-unreachable', `Node ${this.node.id} changed while it was being fenced.`);
+    throw (!this.stopped && this.failure) || changed;
+  }
+
+  override async apply(session: ServerSession, effects: ServerEffect[]): Promise<ObservedUser[] | undefined> {
+    const users = await super.apply(session, effects);
+    if (users && this.#latest) {
+      this.#latest = { ...this.#latest, users };
+      this.#hasJustRetired = true;
+    }
+    return users;
   }
 
   failoverContext(): FailoverContext {
@@ -100,14 +104,14 @@ export class NodeLoop extends ServerLoop {
     return {
       primary: this.liveness,
       unansweredForMs: this.heartbeat.silentForMs,
-      isReplaced: this.#answered === 'stranger',
+      isReplaced: this.#answered === 'other-process',
       stateOf: (replica) => this.cluster.replicaLoopOf(this.node.id, replica).state,
       downAfterMs: timings.downAfterMs,
       elapsed: runtime.elapsed(),
     };
   }
 
-  protected async check(woken: boolean): Promise<void> {
+  protected async check(woken: boolean): Promise<Error | void> {
     const { liveness, cluster } = this;
     if (!woken && ++this.#checks % CHECKS_BETWEEN_CLIENT_LISTS === 0) this.memory.mayListClients = true;
     const isItsTurn = this.#checks % Math.ceil(cluster.record.nodes.length / OBSERVATIONS_PER_INTERVAL) === 0;
@@ -115,7 +119,7 @@ export class NodeLoop extends ServerLoop {
     let answered: ProbeIdentity = 'nobody';
     const failure = await this.watchLiveness(liveness, async (tell) => {
       const heard = (vitals: Vitals | Observation) => {
-        if (answered === 'nobody') answered = isUnchanged(this.node.primary, vitals) ? 'node' : 'stranger';
+        if (answered === 'nobody') answered = isUnchanged(this.node.primary, vitals) ? 'node' : 'other-process';
         if ('users' in vitals)
           this.keys = vitals.head && isUnchanged(this.node.primary, vitals) ? vitals.keys - 1 : undefined;
         tell(answered);
@@ -126,16 +130,27 @@ export class NodeLoop extends ServerLoop {
       if (vitals) cluster.events.probe(this.node.id, vitals);
       if (vitals && heard(vitals) === 'node') return;
       await this.reconcile(async () => {
-        const reading = this.#handedOver ?? (await this.#read(session));
-        this.#handedOver = undefined;
+        if (this.#isFreezeReady()) return undefined;
+        const reading = this.#readingToReuse ?? (await this.#read(session));
+        this.#readingToReuse = undefined;
         heard(reading.seen);
         return reading;
       });
     });
     this.#answered = answered;
-    if (!failure) return this.heartbeat.start();
-    this.#rejectFenceWaiters(failure);
-    this.onOverdue();
+    if (failure) this.onOverdue();
+    else this.heartbeat.start();
+    return failure;
+  }
+
+  /** Whether the last round has put up the fence of a freeze. Clients are waiting, so the rest is left to the next check. */
+  #isFreezeReady(): boolean {
+    const hasJustRetired = this.#hasJustRetired;
+    this.#hasJustRetired = false;
+    return (
+      hasJustRetired &&
+      this.cluster.record.freezes.some(({ node, user }) => node === this.node.id && this.isFenced(user))
+    );
   }
 
   protected override onOverdue(): void {
@@ -159,12 +174,9 @@ export class NodeLoop extends ServerLoop {
     // A fence or a failover overtook the reading, which may therefore have missed the present user.
     if (!isSamePrimary(reading.node.primary, node.primary)) return undefined;
     const { seen } = reading;
-    this.#latest = reading;
+    this.#latest = seen;
     if (isUnchanged(node.primary, seen)) memory.emptyAtVersion = seen.keys === 1 ? seen.head?.version : undefined;
     for (const user of memory.retired) if (!seen.users.some(({ name }) => name === user)) memory.retired.delete(user);
-    for (const waiter of this.#fenceWaiters) {
-      if (this.isFenced(waiter.user) && this.#fenceWaiters.delete(waiter)) waiter.resolve();
-    }
     const { published, ownerOf } = cluster;
     const { stateOf, downAfterMs, elapsed } = this.failoverContext();
     if (seen.replication.acknowledging > 0) this.#acknowledgedAt = elapsed;
@@ -174,23 +186,24 @@ export class NodeLoop extends ServerLoop {
       elapsed,
       unacknowledgedForMs: elapsed - (this.#acknowledgedAt ??= elapsed),
     };
-    const actions = decideNode({ published, node, seen, memory, ownerOf, now: this.ports.runtime.now(), replication });
-    if (actions.length === 0 && this.#fenceWaiters.size > 0) {
-      this.#rejectFenceWaiters(new Error(`Node ${node.id} changed while it was being fenced.`));
-    }
-    return actions;
+    return decideNode({ published, node, seen, memory, ownerOf, now: this.ports.runtime.now(), replication });
   }
 
-  protected async perform(action: ServerAction, reading: NodeReading): Promise<void> {
+  protected override async perform(action: ServerAction, reading: NodeReading): Promise<void> {
     const { cluster, ports } = this;
-    if (action.type === 'commit') await cluster.commit(action.transition);
-    if (action.type === 'fence') await renewDataUsers(cluster, [{ loop: this, reading }], action.transition);
-    if (action.type === 'confirm-primary')
-      await confirmPrimary(ports.servers, placedNodeOf(reading.node), reading.seen.runId);
-    if (action.type === 'link-replica') await this.#linkReplica(action, reading);
-    if (action.type === 'empty') {
-      const login = await this.createWorker(reading, cluster.record.id);
-      await ports.tasks.empty(login).finally(() => login.release());
+    switch (action.type) {
+      case 'fence':
+        return void (await renewDataUser(cluster, this, reading, action.transition));
+      case 'confirm-primary':
+        return confirmPrimary(ports.servers, placedNodeOf(reading.node), reading.seen.runId);
+      case 'link-replica':
+        return this.#linkReplica(action, reading);
+      case 'empty': {
+        const login = await this.createWorker(reading);
+        return ports.tasks.empty(login).finally(() => login.release());
+      }
+      default:
+        return super.perform(action, reading);
     }
   }
 
@@ -204,10 +217,5 @@ export class NodeLoop extends ServerLoop {
     await this.apply(session, [{ type: 'create-replica-user', user, passwords: [passwordRule(password)] }]);
     const link = { ...replica.link, id, user, password, runId, aclSaves: seen.aclSaves };
     await cluster.commit(changeReplication(node, withLink(node, replica, link)));
-  }
-
-  #rejectFenceWaiters(error: unknown): void {
-    for (const waiter of this.#fenceWaiters) waiter.reject(error);
-    this.#fenceWaiters.clear();
   }
 }

@@ -1,13 +1,12 @@
 import { parseSlots } from '@slotwise/placement';
 import { SlotwiseError } from '@slotwise/protocol';
-import pMap from 'p-map';
 import { holdsOfSlotsOf, inheritWithoutKeys } from '../decide/reassign-slots.ts';
 import type { Change } from '../model/change.ts';
 import { nodeOf } from '../model/cluster.ts';
 import { isPlanted } from '../model/planted-bugs.ts';
 import type { Cluster, Hold } from '../model/records.ts';
 import type { ClusterController } from './cluster-controller.ts';
-import { SERVERS_AT_ONCE } from '../model/servers.ts';
+import { onEachServer } from './each-server.ts';
 
 interface Reassignment {
   dead: string[];
@@ -58,14 +57,10 @@ async function reassignInTurn(cluster: ClusterController, request: Reassignment,
   const holders = request.discardsStrays ? holdsOfSlotsOf(record, dead).map(({ node }) => node) : [];
   const gainers = new Set(Array.from(emptied, (slot) => table[slot]!));
   const heirs = living.map(({ id }) => id).filter((id) => gainers.has(id) || holders.includes(id));
-  const purge = (heir: string) => {
+  await onEachServer(isPlanted('heir-keeps-leftovers') ? [] : heirs, (heir) => {
     const slots = request.discardsStrays ? emptied : new Set([...emptied].filter((slot) => table[slot] === heir));
-    return tasks.purgeSlots(cluster, heir, slots, request.discardsStrays).catch((error: Error) => error);
-  };
-  // No purge may outlive this task, so a failure waits for the others.
-  const failures = isPlanted('heir-keeps-leftovers') ? [] : await pMap(heirs, purge, { concurrency: SERVERS_AT_ONCE });
-  const failure = failures.find((result) => result !== undefined);
-  if (failure) throw failure;
+    return tasks.purgeSlots(cluster, heir, slots, request.discardsStrays);
+  });
 
   await cluster.fenceLiveNodes((latest) => {
     request.assertAllowed(latest);

@@ -2,6 +2,7 @@ import { messageOf, SlotwiseError } from '@slotwise/protocol';
 import { type Change, COORDINATOR_ACTOR, type Transition } from '../model/change.ts';
 import { assertUpToDate } from '../model/cluster.ts';
 import { NotLeaderError } from '../model/lease.ts';
+import { hasSameMap } from '../model/map-document.ts';
 import { isPlanted } from '../model/planted-bugs.ts';
 import { Published } from '../model/published.ts';
 import type { Cluster } from '../model/records.ts';
@@ -15,7 +16,10 @@ const RETRY_MS = 100;
  * Stores a commit, and settles only once its outcome is known. One that may still be on its way is sent again: its
  * expected revision lets it take effect only once, and a conflict then shows whether it has.
  */
-export async function commitSurely({ store, term, runtime, log }: Ports, commit: Omit<Commit, 'term'>): Promise<void> {
+export async function commitUntilKnown(
+  { store, term, runtime, log }: Ports,
+  commit: Omit<Commit, 'term'>,
+): Promise<void> {
   for (let inDoubt = false; ; inDoubt = true) {
     term.ended.throwIfAborted();
     try {
@@ -66,7 +70,7 @@ export class RecordWriter {
       const after = nextRevision(before, change);
       const { id: clusterId, name, version } = after.cluster;
       const { reason, migration, audit, madeBy = migration?.view } = change;
-      await commitSurely(this.ports, {
+      await commitUntilKnown(this.ports, {
         clusterId,
         expectedRevision: before.cluster.revision,
         cluster: after.cluster,
@@ -90,7 +94,7 @@ export class RecordWriter {
       if (!isDue()) return false;
       const { cluster: given } = replacement;
       const cluster = given === 'deleted' ? given : { ...given, revision: expectedRevision + 1 };
-      await commitSurely(this.ports, { ...replacement, clusterId, expectedRevision, cluster });
+      await commitUntilKnown(this.ports, { ...replacement, clusterId, expectedRevision, cluster });
       this.#deleted = true;
       return true;
     });
@@ -112,7 +116,7 @@ function nextRevision(before: Published, { cluster, reason }: Change): Published
     assertUpToDate(cluster);
     return new Published({ ...cluster, revision, version: Math.max(before.cluster.version, cluster.version) + 1 });
   }
-  const after = new Published({ ...cluster, revision });
-  if (after.mapText !== before.mapText) throw new Error('A change to the map needs a reason, and so a new version.');
-  return after;
+  if (!hasSameMap(before.cluster, cluster))
+    throw new Error('A change to the map needs a reason, and so a new version.');
+  return new Published({ ...cluster, revision }, before);
 }

@@ -16,25 +16,25 @@ interface ReplicaReading extends Reading {
 /** Watches the server at one replica's address, and has it follow its primary or stop as the record says. */
 export class ReplicaLoop extends ServerLoop {
   readonly liveness: Liveness;
-  #latest: Pick<ReplicaState, 'seen' | 'stoppedFor' | 'disconnectedSince' | 'progressAt' | 'stalledForMs'>;
+  #latest: Omit<ReplicaState, 'isDown' | 'isSilent'> = {};
+  /** When the replica's offset last changed. A living primary sends something every second. */
+  #progressAt = 0;
   /** How often the server had saved its settings when it was first seen with its present login. */
   #savesAtLogin: number | undefined;
 
   constructor(
-    private readonly cluster: ClusterController,
+    cluster: ClusterController,
     /** The controller replaces both at each commit. */
     public node: ClusterNode,
     public replica: Replica,
   ) {
-    super(cluster.ports, replicaAddress(node, replica));
+    super(cluster, replicaAddress(node, replica));
     this.liveness = new Liveness(cluster.ports.timings.downAfterMs);
-    this.#latest = { progressAt: cluster.ports.runtime.elapsed() };
   }
 
   get state(): ReplicaState {
     const { status, passing, silentSince } = this.liveness;
-    const heard = passing ? this.#latest : { progressAt: this.#latest.progressAt };
-    return { isDown: status === 'down' && !passing, isSilent: silentSince !== undefined, ...heard };
+    return { isDown: status === 'down' && !passing, isSilent: silentSince !== undefined, ...(passing && this.#latest) };
   }
 
   protected async check(): Promise<void> {
@@ -49,11 +49,11 @@ export class ReplicaLoop extends ServerLoop {
         return { node, session, seen, askedAt };
       });
     });
-    if (!this.stopped) this.#tellPrimary(before);
+    if (!this.stopped) this.#wakeDeciders(before);
   }
 
   protected override onOverdue(): void {
-    if (this.state.isDown) this.#tellPrimary(this.state);
+    if (this.state.isDown) this.#wakeDeciders(this.state);
   }
 
   protected decide(reading: ReplicaReading): ServerAction[] | undefined {
@@ -74,28 +74,26 @@ export class ReplicaLoop extends ServerLoop {
     const now = this.ports.runtime.elapsed();
     const last = this.#latest;
     const { offset, isConnected } = seen.replication;
-    const progressAt = offset === last.seen?.replication.offset ? last.progressAt : now;
+    if (offset !== last.seen?.replication.offset) this.#progressAt = now;
     this.#latest = {
       seen,
       stoppedFor,
       disconnectedSince: isConnected ? undefined : (last.disconnectedSince ?? now),
-      progressAt,
-      stalledForMs: askedAt - progressAt,
+      stalledForMs: askedAt - this.#progressAt,
     };
   }
 
-  /** It goes through a worker, since a command that timed out must not point a promoted replica at its former primary. */
-  protected async perform(action: ServerAction, reading: Reading): Promise<void> {
-    if (action.type === 'commit') await this.cluster.commit(action.transition);
-    if (action.type !== 'replicate') return;
-    const login = await this.createWorker(reading, this.cluster.record.id);
+  /** REPLICAOF is sent as a worker user, since a command that timed out must not point a promoted replica at its former primary. */
+  protected override async perform(action: ServerAction, reading: Reading): Promise<void> {
+    if (action.type !== 'replicate') return super.perform(action, reading);
+    const login = await this.createWorker(reading);
     await this.ports.tasks.replicate(login, action.from).finally(() => login.release());
     this.memory.replicaUser = action.from?.user;
     this.#savesAtLogin = undefined;
   }
 
   /** The primary's loop decides on links and the cluster's on failovers, so they hear at once of what may matter to them. */
-  #tellPrimary(before: ReplicaState): void {
+  #wakeDeciders(before: ReplicaState): void {
     const { seen, isDown } = this.state;
     const primary = this.cluster.loopOf(this.node.id);
     const isSteady = seen?.runId === before.seen?.runId && seen?.replication.isConnected && this.replica.link?.inSync;

@@ -1,5 +1,5 @@
 import { messageOf, SlotwiseError } from '@slotwise/protocol';
-import { abandonMigration, endMigration, isWhole, settleMembers } from '../decide/end-migration.ts';
+import { abandonMigration, endMigration, isPlanCarriedOut, updateMembership } from '../decide/end-migration.ts';
 import { madeBy } from '../model/change.ts';
 import { FatalError } from '../model/migration-states.ts';
 import { sleep } from '../model/runtime.ts';
@@ -94,20 +94,20 @@ function isFatal(error: unknown): boolean {
 async function conclude(job: Job): Promise<void> {
   const { controller, record, plan, view } = job;
   const { runtime, tasks } = controller.ports;
-  const whole = isWhole(record, job.remainingMoves().length);
+  const isCarriedOut = isPlanCarriedOut(record, job.remainingMoves().length);
   if (record.checked) {
     if (record.stopping) await job.progress.waiting('the nodes to be tidied up', tasks.tidy(job));
     const before = job.cluster.nodes.map(({ id }) => id);
-    await controller.commit(madeBy(view, (cluster) => settleMembers(cluster, plan, whole, runtime.now())));
+    await controller.commit(madeBy(view, (cluster) => updateMembership(cluster, plan, isCarriedOut, runtime.now())));
     await controller.reconcile(before.filter((id) => !controller.livenessOf(id)));
   }
 
   job.shutdown.throwIfAborted();
-  if (whole)
+  if (isCarriedOut)
     job.progress.enter(
       'done',
       view.sources.map(({ node }) => node),
     );
-  await job.commit((cluster) => endMigration(cluster, plan, record, whole, runtime.now()));
+  await job.commit((cluster) => endMigration(cluster, plan, record, isCarriedOut, runtime.now()));
   job.log.info({ cluster: job.name, migration: view.id, reason: view.reason }, `Migration ${view.state}`);
 }

@@ -1,19 +1,19 @@
 // The controller's part in the seal. It stores what the servers' users may do now, and the node loops then seal them.
-import pMap from 'p-map';
 import { sealObstacles } from '../decide/outside-clients.ts';
 import { decideSeal, decideUnseal, sealState, serversToOpen, withSealedServers } from '../decide/seal.ts';
 import { primaryAddress } from '../model/address.ts';
 import type { Cluster } from '../model/records.ts';
 import { resultWithin } from '../model/runtime.ts';
-import { type ServerAddress, SERVERS_AT_ONCE, SIGN_OUT } from '../model/servers.ts';
+import { type ServerAddress, SIGN_OUT } from '../model/servers.ts';
 import type { ClusterController } from './cluster-controller.ts';
+import { onEachServer } from './each-server.ts';
 import type { Ports } from './ports.ts';
 
 const UNSEAL_TIMEOUT_MS = 5000;
 
 /** One commit for all of these nodes. Left to their loops, a large cluster's record would be written once for each. */
 async function markSealed(cluster: ClusterController, ids: readonly string[], detail: string): Promise<void> {
-  const readings = await pMap(ids, (id) => cluster.loopOf(id).readUnchanged(), { concurrency: SERVERS_AT_ONCE });
+  const readings = await onEachServer(ids, (id) => cluster.loopOf(id).readUnchanged());
   await cluster.commit((record) => {
     if (sealState(record) === 'sealed') return undefined;
     const servers = readings.map(({ node, seen }) => decideSeal(record, primaryAddress(node), seen.acl).server);
@@ -34,7 +34,7 @@ export async function sealIfClear(cluster: ClusterController): Promise<void> {
   const nodes = cluster.liveNodes().map(primaryAddress);
   const obstaclesOf = async (node: ServerAddress) =>
     sealObstacles(cluster.record, node.id, await (await cluster.ports.servers.connect(node)).readUse());
-  const obstacles = (await pMap(nodes, obstaclesOf, { concurrency: SERVERS_AT_ONCE })).flat();
+  const obstacles = (await onEachServer(nodes, obstaclesOf)).flat();
   if (nodes.length === 0 || obstacles.length > 0) return;
   const ids = nodes.map(({ id }) => id);
   await markSealed(cluster, ids, 'No outside client was using the nodes, so they were sealed.');

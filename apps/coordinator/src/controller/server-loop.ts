@@ -1,8 +1,18 @@
 import type { ServerAction } from '../decide/actions.ts';
 import type { ServerMemory } from '../decide/users.ts';
 import { shownAddress } from '../model/address.ts';
+import { coalesce } from '../model/coalesce.ts';
 import type { Liveness, ProbeIdentity } from '../model/liveness.ts';
-import type { Observation, ServerAddress, ServerEffect, ServerSession, WorkerLogin } from '../model/servers.ts';
+import { sleep } from '../model/runtime.ts';
+import type {
+  Observation,
+  ObservedUser,
+  ServerAddress,
+  ServerEffect,
+  ServerSession,
+  WorkerLogin,
+} from '../model/servers.ts';
+import type { ClusterController } from './cluster-controller.ts';
 import type { Ports } from './ports.ts';
 import { createWorker } from './worker-user.ts';
 
@@ -19,81 +29,83 @@ export interface Reading {
 export abstract class ServerLoop {
   readonly memory = { retired: new Set<string>(), mayListClients: false } as ServerMemory & { retired: Set<string> };
   /** Why the latest check failed, if it did. */
-  trouble: unknown;
+  failure: Error | void = undefined;
   /** The latest observation, however old. */
   lastSeen: Observation | undefined;
   #stopped = false;
   #cancelTimer: (() => void) | undefined;
-  #running = false;
-  /** The check that follows the one under way, once somebody has asked for it. */
-  #next: { ended: Promise<void>; end(): void } | undefined;
+  #isWoken = false;
+  /** The end of the check that was asked for last. */
+  #lastAsked = Promise.resolve();
+  #abandonCheck = () => {};
+  protected readonly ports: Ports;
 
   constructor(
-    protected readonly ports: Ports,
+    protected readonly cluster: ClusterController,
     readonly address: ServerAddress,
-  ) {}
+  ) {
+    this.ports = cluster.ports;
+  }
 
   /** The next steps, or undefined if the record has changed so that the observation says nothing about it. */
   protected abstract decide(reading: Reading): ServerAction[] | undefined;
-  protected abstract perform(
-    action: Exclude<ServerAction, { type: 'apply' | 'wait' }>,
-    reading: Reading,
-  ): Promise<void>;
-  /** One check. `woken` tells one that was asked for from one that the interval brought. */
-  protected abstract check(woken: boolean): Promise<void>;
+  /** Runs one check, and gives or throws its failure. `woken` is false for one that only the interval brought about. */
+  protected abstract check(woken: boolean): Promise<Error | void>;
 
   get stopped(): boolean {
     return this.#stopped;
   }
 
   start(afterMs: number): void {
-    this.#cancelTimer = this.ports.runtime.setTimer(afterMs, () => void this.#run());
+    this.#cancelTimer = this.ports.runtime.setTimer(afterMs, () => void this.#checkInTurn());
   }
 
   stop(): void {
     this.#stopped = true;
     this.#cancelTimer?.();
-    this.#next?.end();
+    this.#abandonCheck();
   }
 
-  /** Resolves when a check that began after this call has ended, whether or not it passed. */
+  /** Resolves when a check that began after this call has ended, whether or not it passed, or when the loop is stopped. */
   wake(): Promise<void> {
-    if (this.#stopped) return Promise.resolve();
-    if (!this.#next) {
-      let end!: () => void;
-      this.#next = { ended: new Promise((resolve) => (end = resolve)), end };
-    }
-    const { ended } = this.#next;
-    if (!this.#running) void this.#run();
-    return ended;
+    this.#isWoken = true;
+    return (this.#lastAsked = this.#checkInTurn());
   }
 
-  async #run(): Promise<void> {
+  /** Resolves when the checks that have been asked for so far have ended. It asks for no other. */
+  protected untilChecked(): Promise<void> {
+    return this.#lastAsked;
+  }
+
+  readonly #checkInTurn = coalesce(
+    () =>
+      new Promise<void>((end) => {
+        this.#abandonCheck = end;
+        if (this.#stopped) end();
+        else void this.#checkAndSchedule().then(end);
+      }),
+  );
+
+  async #checkAndSchedule(): Promise<void> {
     const { runtime, timings } = this.ports;
-    const startedAt = runtime.elapsed();
+    const dueAt = runtime.elapsed() + timings.intervalMs;
+    const woken = this.#isWoken;
+    this.#isWoken = false;
     this.#cancelTimer?.();
-    this.#running = true;
-    do {
-      const asked = this.#next;
-      this.#next = undefined;
-      this.memory.mapOffered = undefined;
-      this.trouble = await this.check(asked !== undefined).catch((error: unknown) => error);
-      asked?.end();
-    } while (this.#next && !this.#stopped);
-    this.#running = false;
-    const rest = Math.max(timings.intervalMs / 4, startedAt + timings.intervalMs - runtime.elapsed());
-    if (!this.#stopped) this.start(rest);
+    this.memory.mapOffered = undefined;
+    this.failure = await this.check(woken).catch((error: Error) => error);
+    if (!this.#stopped) this.start(Math.max(timings.intervalMs / 4, dueAt - runtime.elapsed()));
   }
 
-  createWorker(reading: Reading, clusterId: string): Promise<WorkerLogin> {
-    return createWorker(this.ports, clusterId, this.address, reading, this.memory);
+  createWorker(reading: Reading): Promise<WorkerLogin> {
+    return createWorker(this.ports, this.cluster.record.id, this.address, reading, this.memory);
   }
 
-  /** Runs a check and counts it toward the server's liveness. `check` tells who has answered. Gives its failure, if any. */
+  /** Runs a check and counts its outcome toward the server's liveness. `check` calls `heard` once it knows who answers. Gives its failure, if any. */
   protected async watchLiveness(
     liveness: Liveness,
     check: (heard: (who: ProbeIdentity) => void) => Promise<void>,
-  ): Promise<unknown> {
+  ): Promise<Error | void> {
     const { runtime, timings, log } = this.ports;
     const [statusBefore, askedAt] = [liveness.status, runtime.elapsed()];
     let answered: ProbeIdentity = 'nobody';
@@ -108,43 +120,49 @@ export abstract class ServerLoop {
       });
     };
     watch(1);
-    const failure = await check((who) => (cancelWatch(), (answered = who))).catch((error: unknown) => error);
+    const failure = await check((who) => (cancelWatch(), (answered = who))).catch((error: Error) => error);
     cancelWatch();
-    if (this.stopped) return failure;
+    if (this.stopped) return;
     if (failure) liveness.fail(failure, answered, runtime.elapsed());
     else liveness.pass(runtime.elapsed());
     const { status, error } = liveness;
-    if (status === statusBefore) return failure;
-    const where = { node: this.address.id, server: shownAddress(this.address) };
-    if (error) log.warn(where, `Node down. ${error}`);
-    else if (statusBefore !== 'unknown') log.info(where, 'Node up again');
+    if (status !== statusBefore) {
+      const where = { node: this.address.id, server: shownAddress(this.address) };
+      if (error) log.warn(where, `Node down. ${error}`);
+      else if (statusBefore !== 'unknown') log.info(where, 'Node up again');
+    }
     return failure;
   }
 
   /** Called once an interval while a check gets no answer. */
   protected onOverdue(): void {}
 
-  /** Observes, decides and acts until there is nothing left to do. */
-  protected async reconcile(read: () => Promise<Reading>): Promise<void> {
+  /** Observes, decides and acts until there is nothing left to do, or `read` gives no more readings. */
+  protected async reconcile(read: () => Promise<Reading | undefined>): Promise<void> {
     for (let round = 0; round < MOST_ROUNDS; round++) {
       if (this.#stopped) return;
       const reading = await read();
-      if (this.#stopped) return;
+      if (!reading || this.#stopped) return;
       this.lastSeen = reading.seen;
       const actions = this.decide(reading);
       if (actions?.length === 0) return;
       for (const action of actions ?? []) {
         if (this.#stopped) return;
-        if (action.type === 'apply') await this.apply(reading.session, action.effects);
-        else if (action.type === 'wait') await new Promise<void>((end) => this.ports.runtime.setTimer(action.ms, end));
-        else await this.perform(action, reading);
+        await this.perform(action, reading);
       }
     }
     throw new Error(`Something keeps changing the users or the map on the server of node ${this.address.id}.`);
   }
 
-  /** Applies effects, and remembers of them what no observation shows. */
-  async apply(session: ServerSession, effects: ServerEffect[]): Promise<void> {
+  /** Runs the actions that every kind of server has. A subclass adds those of its own kind. */
+  protected async perform(action: ServerAction, { session }: Reading): Promise<void> {
+    if (action.type === 'apply') await this.apply(session, action.effects);
+    if (action.type === 'commit') await this.cluster.commit(action.transition);
+    if (action.type === 'wait') await sleep(this.ports.runtime, action.ms);
+  }
+
+  /** As the session's `apply`. It also notes in `memory` what the effects did that no observation would show. */
+  async apply(session: ServerSession, effects: ServerEffect[]): Promise<ObservedUser[] | undefined> {
     const { memory } = this;
     for (const effect of effects) {
       if (effect.type === 'store-map') memory.mapOffered = effect.version;
@@ -153,11 +171,12 @@ export abstract class ServerLoop {
       // A user that came back with ACL LOAD looks retired again before its blocked clients have been released.
       if (effect.type === 'retire-users') for (const user of effect.users) memory.retired.delete(user);
     }
-    await session.apply(effects);
+    const users = await session.apply(effects);
     for (const effect of effects) {
       if (effect.type === 'retire-users') for (const user of effect.users) memory.retired.add(user);
       if (effect.type === 'seal') memory.isSealed = true;
       if (effect.type === 'create-observer') memory.observerIsCurrent = true;
     }
+    return users;
   }
 }

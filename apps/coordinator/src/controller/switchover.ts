@@ -70,7 +70,7 @@ async function catchUp(cluster: ClusterController, node: ClusterNode, url: strin
   const sessions = await Promise.all(
     [primaryAddress(node), replicaAddress(node, replica)].map((server) => servers.connect(server)),
   );
-  for (let last: number | undefined, tries = 0; freeze.isHeld(); await sleep(runtime, QUIET_MS)) {
+  for (let last: number | undefined, tries = 0; freeze.isActive(); await sleep(runtime, QUIET_MS)) {
     const [primary, follower] = await Promise.all(sessions.map((session) => session.readVitals()));
     const { offset } = primary!.replication;
     if (primary!.runId !== node.primary.runId) return undefined;

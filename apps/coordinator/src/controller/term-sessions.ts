@@ -73,20 +73,20 @@ export class TermSessions {
         return withoutTermUsers(await session.observe());
       },
       apply: async (effects) => {
-        if (!claimOf() && effects.every(({ type }) => type === 'sign-out')) return;
+        if (!claimOf() && effects.every(({ type }) => type === 'sign-out')) return undefined;
         await (claimOf() ?? claim(await session.observe()));
-        await this.#apply(session, effects);
+        return this.#apply(session, effects);
       },
     };
   }
 
-  async #apply(session: ServerSession, effects: ServerEffect[]): Promise<void> {
+  #apply(session: ServerSession, effects: ServerEffect[]): ReturnType<ServerSession['apply']> {
     this.ports.term.ended.throwIfAborted();
     for (const effect of effects) {
       if (effect.type === 'create-worker-user') this.#workers.add(effect.user);
       if (effect.type === 'delete-users') for (const user of effect.users) this.#workers.delete(user);
     }
-    await session.apply(effects);
+    return session.apply(effects);
   }
 
   async #claim(session: ServerSession, node: string, clusterId: string, first: Observation): Promise<void> {

@@ -1,7 +1,7 @@
 import type { Durations } from '../decide/duration.ts';
 
 /** How far a running migration has come. `copied` and `deleted` are shares of all its keys. */
-export interface Reading {
+export interface ProgressSample {
   at: number;
   bytes: number;
   copied: number;
@@ -15,11 +15,11 @@ const SETTLING_SECONDS = 5;
 /** The hand-over is usually a moment. One that lasts longer waits for writes, disks or replicas, for a time unknown. */
 const USUAL_HAND_OVER_SECONDS = 3;
 
-const secondsBetween = (first: Reading, last: Reading) => (last.at - first.at) / 1000;
+const secondsBetween = (first: ProgressSample, last: ProgressSample) => (last.at - first.at) / 1000;
 
 /** Predicts the end of a migration from its readings, for as long as its state and its rate limit stay the same. */
 export class TimeLeft {
-  #readings: Reading[] = [];
+  #readings: ProgressSample[] = [];
   #window = SECONDS.shortest;
   /** How many times longer than planned the copy took where nothing limited it. The clean-up is slowed alike. */
   #slowdown = 1;
@@ -30,7 +30,7 @@ export class TimeLeft {
   ) {}
 
   /** Takes the next reading, and gives the seconds left if they can be told. */
-  after(now: Reading): number | undefined {
+  after(now: ProgressSample): number | undefined {
     const last = this.#readings.at(-1);
     // Neither the time before the first byte nor that of an attempt which was given up tells the pace.
     const beginsAnew = !last || now.bytes === 0 || now.copied < last.copied || (now.copied === 1 && last.copied < 1);
@@ -48,7 +48,7 @@ export class TimeLeft {
     return first && first !== now ? Math.floor((now.bytes - first.bytes) / secondsBetween(first, now)) : 0;
   }
 
-  #whileCopying(now: Reading): number {
+  #whileCopying(now: ProgressSample): number {
     // The oldest third is left out, so that a slow start is soon forgotten.
     const first = this.#readings[Math.floor(this.#readings.length / 3)]!;
     const seen = secondsBetween(first, now);
@@ -62,7 +62,7 @@ export class TimeLeft {
     return whole * (1 - now.copied) + this.#plannedCleanUp(now);
   }
 
-  #afterCopying(now: Reading): number {
+  #afterCopying(now: ProgressSample): number {
     const first = this.#readings[0]!;
     const firstDeleting = this.#readings.find(({ deleted }) => deleted > first.deleted);
     if (!firstDeleting) return secondsBetween(first, now) < USUAL_HAND_OVER_SECONDS ? this.#plannedCleanUp(now) : NaN;
@@ -71,7 +71,7 @@ export class TimeLeft {
     return (seen * (1 - now.deleted)) / (now.deleted - firstDeleting.deleted);
   }
 
-  #plannedCleanUp({ deleted }: Reading): number {
+  #plannedCleanUp({ deleted }: ProgressSample): number {
     return this.planned.cleanUp * this.#slowdown * (1 - deleted);
   }
 }

@@ -7,10 +7,10 @@ import { type Reading, ServerLoop } from './server-loop.ts';
 /** Keeps trying a server that has left or was replaced, until it is seen to be shut to clients. */
 export class TombstoneLoop extends ServerLoop {
   constructor(
-    private readonly cluster: ClusterController,
+    cluster: ClusterController,
     readonly tombstone: Tombstone,
   ) {
-    super(cluster.ports, tombstone);
+    super(cluster, tombstone);
   }
 
   protected async check(): Promise<void> {
@@ -21,9 +21,5 @@ export class TombstoneLoop extends ServerLoop {
   protected decide({ seen }: Reading): ServerAction[] {
     const { cluster, tombstone, memory } = this;
     return decideTombstone({ published: cluster.published, tombstone, seen, memory, now: this.ports.runtime.now() });
-  }
-
-  protected async perform(action: ServerAction): Promise<void> {
-    if (action.type === 'commit') await this.cluster.commit(action.transition);
   }
 }

@@ -10,9 +10,10 @@ import type { ClusterAction } from './actions.ts';
 /** With its default timings, Sentinel takes 30 s just to notice a failure. */
 const SENTINEL_PATIENCE = 4;
 
-interface HealthContext {
+export interface HealthContext {
   livenessOf(node: string): Liveness | undefined;
   failoverAfterMs: number;
+  /** By `Runtime.elapsed`. */
   elapsed: number;
 }
 

@@ -1,8 +1,7 @@
 // What to do about a cluster as a whole, given its record and what is known of its nodes.
-import type { Liveness } from '../model/liveness.ts';
 import type { Cluster } from '../model/records.ts';
 import type { ClusterAction } from './actions.ts';
-import { decideFailback, deadNodes, isSteady } from './cache-failover.ts';
+import { deadNodes, decideFailback, type HealthContext, isSteady } from './cache-failover.ts';
 import { withKeyCounts } from './data-loss.ts';
 import { decideFailover, type FailoverContext } from './failover.ts';
 import { thaw } from './freezes.ts';
@@ -14,19 +13,15 @@ const TOMBSTONE_LIFETIME_MS = 7 * 86_400_000;
 /** Each try lists every client of every node. */
 const SEAL_RETRY_MS = 3000;
 
-export interface ClusterContext {
-  livenessOf(node: string): Liveness | undefined;
+export interface ClusterContext extends HealthContext {
   /** How many keys each node had at its latest check, if that found the server that the map names. */
   keysOf: (node: string) => number | undefined;
   /** The tasks of this coordinator that still want their freeze. */
   freezeOwners: ReadonlySet<string>;
   failoverContextOf(node: string): FailoverContext;
   isMigrating: boolean;
-  failoverAfterMs: number;
   /** By `Runtime.now`. */
   now: number;
-  /** By `Runtime.elapsed`. */
-  elapsed: number;
 }
 
 /** All that is due now. It looks only at the present state, so an action that fails is simply asked for again. */

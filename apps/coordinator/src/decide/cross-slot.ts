@@ -1,12 +1,10 @@
 import { coverageUnder, recentCommands } from '@slotwise/placement';
 import { type Check, keyText } from '@slotwise/protocol';
+import { firstOf } from '../model/figures.ts';
 import type { Cluster } from '../model/records.ts';
 import { soleOwner } from './key-groups.ts';
 
 const NAMED = { commands: 5, keys: 3 };
-
-const firstOf = (items: readonly string[], count: number, separator: string) =>
-  [...items.slice(0, count), ...(items.length > count ? [`and ${items.length - count} more`] : [])].join(separator);
 
 /** Fails a first split while a command that a trial saw would fail after it. Without a trial there is nothing to check. */
 export function checkCrossSlot(cluster: Cluster, now: number): Check[] {

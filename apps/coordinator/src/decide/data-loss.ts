@@ -2,7 +2,7 @@
 import { formatSlots, parseSlots, SLOT_COUNT } from '@slotwise/placement';
 import { nodeOf, withNode } from '../model/cluster.ts';
 import type { Cluster, ClusterNode, Hold, Leftover } from '../model/records.ts';
-import type { Observation } from '../model/servers.ts';
+import { dataKeysOf, type Observation } from '../model/servers.ts';
 import { heldSlotsOf, overlaps } from './held-keys.ts';
 import { withoutProofsOf } from './leftovers.ts';
 
@@ -26,7 +26,7 @@ export function withNodeReturned(
 ): Cluster {
   const node = nodeOf(cluster, id);
   const mapVersion = seen.head?.clusterId === cluster.id ? seen.head.version : -1;
-  const keys = seen.keys - Number(seen.head !== undefined);
+  const keys = dataKeysOf(seen);
   const written = seen.hasRunWrites === true;
   const keysBefore = node.keysLost?.keysBefore ?? node.keysSeen;
   const hasLost = mapVersion < (node.durableVersion ?? 0) || keys < (keysBefore ?? 0) / 2;

@@ -9,7 +9,7 @@ import { removedNodes, stillSealed, switchOffVerdicts, whyStillMember } from './
 type Ending = Partial<Change> & { view: Partial<Migration> };
 
 /** Whether the plan was carried out. A migration that was stopped after its last commit has nothing to undo. */
-export const isWhole = ({ checked, stopping, view }: StoredMigration, remainingMoves: number): boolean =>
+export const isPlanCarriedOut = ({ checked, stopping, view }: StoredMigration, remainingMoves: number): boolean =>
   checked === true && remainingMoves === 0 && (view.slotsTotal > 0 || !stopping);
 
 /** A node may go only once nothing on it can matter. */
@@ -43,8 +43,8 @@ function rolledBack(cluster: Cluster, plan: StoredPlan): Cluster {
 }
 
 /** Gives the cluster the plan's weights and strategy if it was carried out, and lets go of the nodes that are to leave. */
-export function settleMembers(cluster: Cluster, plan: StoredPlan, whole: boolean, now: number): Change {
-  const settled = whole ? completed(cluster, plan) : rolledBack(cluster, plan);
+export function updateMembership(cluster: Cluster, plan: StoredPlan, isCarriedOut: boolean, now: number): Change {
+  const settled = isCarriedOut ? completed(cluster, plan) : rolledBack(cluster, plan);
   const staying = new Set(settled.nodes.map(({ id }) => id));
   const leaving = cluster.nodes.filter(({ id }) => !staying.has(id));
   if (leaving.length === 0) return { cluster: settled };
@@ -83,7 +83,7 @@ export function endMigration(
   cluster: Cluster,
   plan: StoredPlan,
   record: StoredMigration,
-  whole: boolean,
+  isCarriedOut: boolean,
   now: number,
 ): Ending {
   const { view, report, stopping } = record;
@@ -95,18 +95,18 @@ export function endMigration(
   });
   const seconds = view.startedAt ? (now - Date.parse(view.startedAt)) / 1000 : 0;
   const ending = withAudit(view, {
-    state: whole ? 'completed' : stopping,
-    ...(whole && { progress: 1 }),
-    ...(whole && stopping && { reason: `Every slot had already moved when it was stopped. ${view.reason}` }),
+    state: isCarriedOut ? 'completed' : stopping,
+    ...(isCarriedOut && { progress: 1 }),
+    ...(isCarriedOut && stopping && { reason: `Every slot had already moved when it was stopped. ${view.reason}` }),
     finishedAt: new Date(now).toISOString(),
     bytesPerSecond: 0,
     etaSeconds: undefined,
     report: {
       ...report,
       actual: { ...report.actual, slots: view.slotsMoved, bytes: view.bytesCopied, seconds },
-      ...switchOffVerdicts(whole ? removedNodes(plan).map(verdictOf) : []),
+      ...switchOffVerdicts(isCarriedOut ? removedNodes(plan).map(verdictOf) : []),
       stillSealed: stillSealed(cluster, [...plan.from.nodes, ...plan.to.nodes]),
-      stopped: whole ? undefined : stopReport(cluster, plan, record),
+      stopped: isCarriedOut ? undefined : stopReport(cluster, plan, record),
     },
   });
   if (stopping !== 'aborted' || view.startedBy !== COORDINATOR_ACTOR) return ending;

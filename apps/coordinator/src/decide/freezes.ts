@@ -1,6 +1,7 @@
 // A freeze holds clients off some slots of one node. It ends by a commit, which hands them over, or by a thaw.
 import { formatSlots, parseSlots } from '@slotwise/placement';
 import type { Transition } from '../model/change.ts';
+import { isUnchanged } from '../model/identity.ts';
 import { isPlanted } from '../model/planted-bugs.ts';
 import type { Cluster, ClusterNode, Freeze } from '../model/records.ts';
 import type { Observation } from '../model/servers.ts';
@@ -14,8 +15,17 @@ export interface SlotTransfer {
 }
 
 /** Whether every client that can reach this server's data has seen the map that named `user`, or a later one. */
-export const isFenced = (clusterId: string, user: string, seen: Observation, memory: ServerMemory): boolean =>
-  notYetRetired(dataUsersBefore(seen.users, clusterId, user), memory).length === 0;
+export function isFenced(
+  clusterId: string,
+  { primary }: ClusterNode,
+  user: string,
+  seen: Observation | undefined,
+  memory: ServerMemory,
+): boolean {
+  if (isPlanted('no-fence')) return true;
+  if (!seen || !isUnchanged(primary, seen) || !seen.users.some(({ name }) => name === user)) return false;
+  return notYetRetired(dataUsersBefore(seen.users, clusterId, user), memory).length === 0;
+}
 
 export const withoutFreeze = (cluster: Cluster, id: string): Cluster => ({
   ...cluster,

@@ -2,6 +2,7 @@
 import { type KeyMapping, type KeyMappingInput, resolveKeyMapping, withGroups } from '@slotwise/placement';
 import { type ClientView, mapFormatOf, type Migration, SlotwiseError } from '@slotwise/protocol';
 import type { Change } from '../model/change.ts';
+import { firstOf } from '../model/figures.ts';
 import { inProgress } from '../model/migration-states.ts';
 import type { Cluster } from '../model/records.ts';
 import { presentLeftovers } from './leftovers.ts';
@@ -68,12 +69,10 @@ function assertRegroupable(cluster: Cluster, keyMapping: KeyMapping, { clients }
   }
   const outdated = clients.filter(({ mapFormat = 1 }) => mapFormat < mapFormatOf(keyMapping));
   if (outdated.length === 0) return;
-  const named = outdated
-    .slice(0, CLIENTS_NAMED)
-    .map(({ name, address, sdkVersion }) => `${name} at ${address} (${sdkVersion})`);
+  const named = outdated.map(({ name, address, sdkVersion }) => `${name} at ${address} (${sdkVersion})`);
   throw new SlotwiseError(
     'client-outdated',
-    `These clients have an SDK from before key groups, and would stop working: ${named.join(', ')}${outdated.length > CLIENTS_NAMED ? ' and more' : ''}. ` +
+    `These clients have an SDK from before key groups, and would stop working: ${firstOf(named, CLIENTS_NAMED)}. ` +
       'Upgrade them first. A client that has closed is forgotten after 30 seconds.',
   );
 }

@@ -1,3 +1,4 @@
+import { firstOf } from '../model/figures.ts';
 import { OPERATOR_USER } from '../model/user-names.ts';
 import type { ObservedClient, ServerUse } from '../model/seal.ts';
 import { mustSwitchOffDefault, type SealSettings, usersToSeal } from './seal.ts';
@@ -16,11 +17,11 @@ export const outsideClients = (clients: ObservedClient[]): ObservedClient[] =>
   clients.filter(({ activity, database }) => activity === 'channels' || (activity === 'keys' && database === 0));
 
 export function describeClients(clients: ObservedClient[]): string {
-  const named = clients.slice(0, CLIENTS_NAMED).map(({ name, address, user, database, lastCommand, activity }) => {
+  const named = clients.map(({ name, address, user, database, lastCommand, activity }) => {
     const doing = activity === 'replica' || activity === 'sentinel' ? `a ${activity}` : `last ran ${lastCommand}`;
     return `${name && `${name} at `}${address} (user ${user}, ${database === 0 ? '' : `database ${database}, `}${doing})`;
   });
-  return named.join(', ') + (clients.length > CLIENTS_NAMED ? ` and ${clients.length - CLIENTS_NAMED} more` : '');
+  return firstOf(named, CLIENTS_NAMED);
 }
 
 /** What an operator has to settle, or accept, before this server is sealed. */

@@ -5,7 +5,7 @@ import { assertMayBecome, isCopyOf, type OwnerOfServer } from '../model/identity
 import { mapNodeOf } from '../model/map-document.ts';
 import type { Cluster, ClusterNode } from '../model/records.ts';
 import type { Replica } from '../model/replicas.ts';
-import type { Observation } from '../model/servers.ts';
+import { dataKeysOf, type Observation } from '../model/servers.ts';
 import { applying, type ServerAction } from './actions.ts';
 import { keepSealed } from './keep-sealed.ts';
 import { dataUsersThrough, deleteFormerWorkers, deleteReplicaUsers, retire, type ServerMemory } from './users.ts';
@@ -40,7 +40,7 @@ export function decideReplica({ cluster, node, replica, seen, memory, ownerOf }:
   if (shutting.length > 0) return applying(shutting);
 
   const link = replica.link?.runId === seen.runId ? replica.link : undefined;
-  const keys = seen.keys - Number(seen.head !== undefined);
+  const keys = dataKeysOf(seen);
   if (!link && keys > 0 && !isCopyOf(seen.head, cluster, node.id)) {
     throw new SlotwiseError(
       'node-not-empty',

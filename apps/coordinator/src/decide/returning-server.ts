@@ -7,7 +7,7 @@ import { assertMayBecome } from '../model/identity.ts';
 import { isPlanted } from '../model/planted-bugs.ts';
 import type { Cluster } from '../model/records.ts';
 import { withoutLinks } from '../model/replicas.ts';
-import type { Observation } from '../model/servers.ts';
+import { dataKeysOf, type Observation } from '../model/servers.ts';
 import { observerName } from '../model/user-names.ts';
 import { applying, type ServerAction } from './actions.ts';
 import { withNodeReturned } from './data-loss.ts';
@@ -56,7 +56,7 @@ export function decideReturn({
   const sealing = keepSealed(cluster, primaryAddress(node), seen, memory);
   if (sealing.length > 0) return sealing;
   const { runId, promotionId } = seen;
-  const keys = counted(seen.keys - Number(seen.head !== undefined), 'key');
+  const keys = counted(dataKeysOf(seen), 'key');
   const cause =
     node.primary.successor === runId
       ? 'has a new primary'

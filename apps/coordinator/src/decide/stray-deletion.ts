@@ -1,4 +1,4 @@
-import type { Purpose } from '@slotwise/protocol';
+import { counted, type Purpose } from '@slotwise/protocol';
 import type { Change } from '../model/change.ts';
 import { isPlanted } from '../model/planted-bugs.ts';
 import type { Leftover } from '../model/records.ts';
@@ -45,6 +45,8 @@ export function reasonToDelete(facts: StrayFacts): DeletionReason | undefined {
 
 /** The audit entry of a purge. */
 export function purgeEvent(node: string, count: number, reason: DeletionReason): Change['audit'] {
-  const keys = `${count.toLocaleString('en')} ${count === 1 ? 'key' : 'keys'}`;
-  return { action: 'purgeKeys', detail: `Deleted ${keys} on node ${node}: ${DELETION_REASONS[reason]}.` };
+  return {
+    action: 'purgeKeys',
+    detail: `Deleted ${counted(count, 'key')} on node ${node}: ${DELETION_REASONS[reason]}.`,
+  };
 }

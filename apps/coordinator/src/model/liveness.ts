@@ -3,8 +3,8 @@ import { messageOf, type NodeView, SlotwiseError } from '@slotwise/protocol';
 const FAILURES_TO_DOWN = 3;
 const PASSES_TO_UP = 2;
 
-/** Who answered at a node's address. A `stranger` is a replica, or another process than the map names. */
-export type ProbeIdentity = 'node' | 'stranger' | 'nobody';
+/** Who answered at a node's address. `other-process` is any server but the primary that the map names. */
+export type ProbeIdentity = 'node' | 'other-process' | 'nobody';
 
 /**
  * Whether a node is up, judged from its checks. It goes down only when checks have failed both often and for long:
@@ -40,12 +40,12 @@ export class Liveness {
     if (++this.#passes >= PASSES_TO_UP || this.status === 'unknown') this.#become('up', now);
   }
 
-  /** `answered` is who replied during this check, whatever went wrong after. No client uses a stranger. */
+  /** `answered` is who replied during this check, whatever went wrong after. Another process counts as silence, since no client uses it. */
   fail(error: unknown, answered: ProbeIdentity, now: number): void {
     this.#passes = 0;
     if (this.#failures++ === 0) this.#failingSince = now;
     const unanswered = error instanceof SlotwiseError && error.code === 'node-unreachable' && !('reply' in error);
-    const silent = answered === 'stranger' || (answered === 'nobody' && unanswered);
+    const silent = answered === 'other-process' || (answered === 'nobody' && unanswered);
     this.silentSince = silent ? (this.silentSince ?? now) : undefined;
     const lasting = this.#failures >= FAILURES_TO_DOWN && now - this.#failingSince >= this.downAfterMs;
     if (lasting || this.status === 'down') this.#become('down', now, messageOf(error));

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { type ClusterMap, mapFormatOf, type MapNode } from '@slotwise/protocol';
 import { addressOf, parseAddress, primaryAddress } from './address.ts';
 import { observerName } from './user-names.ts';
@@ -8,8 +9,9 @@ import type { Cluster, ClusterNode } from './records.ts';
 const mapNodes = new WeakMap<ClusterNode, MapNode>();
 
 export function mapNodeOf(node: ClusterNode): MapNode {
-  if (!mapNodes.has(node)) mapNodes.set(node, describeNode(node));
-  return mapNodes.get(node)!;
+  let described = mapNodes.get(node);
+  if (!described) mapNodes.set(node, (described = describeNode(node)));
+  return described;
 }
 
 function describeNode(node: ClusterNode): MapNode {
@@ -46,4 +48,9 @@ export function mapOf(cluster: Cluster): ClusterMap {
     frozen: frozenSlots(cluster),
     ...(cluster.trial && { trial: true }),
   };
+}
+
+/** Whether two records have the same map. Most of a record is shared from one revision to the next, so little is compared. */
+export function hasSameMap(a: Cluster, b: Cluster): boolean {
+  return a === b || isDeepStrictEqual(mapOf(a), mapOf(b));
 }

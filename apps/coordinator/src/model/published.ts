@@ -3,22 +3,35 @@ import { tableOf } from '@slotwise/protocol';
 import { mapOf } from './map-document.ts';
 import type { Cluster } from './records.ts';
 
-/** One revision of a cluster, with what is derived from it. */
-export class Published {
-  /** The map as JSON, made once for every watcher and node. */
-  readonly mapText: string;
-  #table: readonly string[] | undefined;
-  #mapper: ReturnType<typeof createKeyMapper> | undefined;
+/** What is worked out from one version of a map. The table and the mapper are made on first use. */
+interface Derived {
+  mapText: string;
+  table?: readonly string[];
+  mapper?: ReturnType<typeof createKeyMapper>;
+}
 
-  constructor(readonly cluster: Cluster) {
-    this.mapText = JSON.stringify(mapOf(cluster));
+/** One committed revision of a cluster's record, with its map as text, its slot table and its key mapper. */
+export class Published {
+  readonly #derived: Derived;
+
+  /** `sameMap` is an earlier revision that has the same map. */
+  constructor(
+    readonly cluster: Cluster,
+    sameMap?: Published,
+  ) {
+    this.#derived = sameMap ? sameMap.#derived : { mapText: JSON.stringify(mapOf(cluster)) };
+  }
+
+  /** The map as JSON, made once for every watcher and node. */
+  get mapText(): string {
+    return this.#derived.mapText;
   }
 
   get table(): readonly string[] {
-    return (this.#table ??= tableOf(this.cluster));
+    return (this.#derived.table ??= tableOf(this.cluster));
   }
 
   get mapper(): ReturnType<typeof createKeyMapper> {
-    return (this.#mapper ??= createKeyMapper(this.cluster.keyMapping));
+    return (this.#derived.mapper ??= createKeyMapper(this.cluster.keyMapping));
   }
 }

@@ -44,9 +44,7 @@ export interface ReplicaState {
   stoppedFor?: string;
   /** Since when it has had no connection to a primary. */
   disconnectedSince?: number;
-  /** When its offset last changed. A living primary sends something every second. */
-  progressAt: number;
-  /** For how long it was seen to stay at that offset. A pause of the coordinator's own adds nothing. */
+  /** For how long its offset was seen to stand still. A pause of the coordinator's own adds nothing. */
   stalledForMs?: number;
 }
 

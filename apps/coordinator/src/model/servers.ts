@@ -75,6 +75,9 @@ export interface Observation extends Vitals {
   hasRunWrites?: boolean;
 }
 
+/** How many keys a server has besides our map. */
+export const dataKeysOf = ({ keys, head }: Observation): number => keys - Number(head !== undefined);
+
 /** What is on a server that is no longer a node. */
 export interface ServerContents {
   /** The name of a cluster that has taken it since. */
@@ -131,8 +134,11 @@ export interface ServerSession {
   signInAs(user: string): Promise<void>;
   /** The users that have sent a command within that time, over a connection that is still open. */
   readActiveUsers(withinMs: number): Promise<string[]>;
-  /** Sends the effects in order, without waiting in between. */
-  apply(effects: ServerEffect[]): Promise<void>;
+  /**
+   * Sends the effects in order, without waiting in between. If they retire users, it gives our users as the server lists
+   * them straight afterwards, so that a freeze does not wait for another observation.
+   */
+  apply(effects: ServerEffect[]): Promise<ObservedUser[] | undefined>;
 }
 
 /** A node's primary as its Sentinels name it, with the node's credentials. */

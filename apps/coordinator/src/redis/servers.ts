@@ -124,7 +124,11 @@ const sessionOn = (admin: Connection, log: Logger): ServerSession => ({
     // The server counts in whole seconds.
     (await listClients(admin)).filter(({ idle }) => Number(idle) <= Math.ceil(withinMs / 1000)).map(({ user }) => user),
   async apply(effects) {
-    await inOneWrite(admin, () => effects.map((effect) => apply(admin, effect, log)));
+    const [, listed] = await inOneWrite(admin, () => [
+      Promise.all(effects.map((effect) => apply(admin, effect, log))),
+      effects.some(({ type }) => type === 'retire-users') ? users.listUsers(admin) : undefined,
+    ]);
+    return listed;
   },
 });
 

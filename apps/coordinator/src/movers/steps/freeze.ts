@@ -66,7 +66,7 @@ export function freezeAndCommit(mover: Mover, slots: number[], alone: boolean): 
     {
       signal: workers.signal,
       runIds: workers.runIds,
-      drain: (isHeld) => mover.drain(slots, alone, isHeld),
+      drain: (isActive) => mover.drain(slots, alone, isActive),
       confirm: (ready) => confirm(workers, ready),
     },
   );
