@@ -1,7 +1,8 @@
 import { Controller, Election, Migrations, NotLeaderError } from '@slotwise/coordinator/core';
+import { serversPort } from './connections.ts';
+import { CoordinatorProcess } from './coordinator-process.ts';
 import { modelTasks } from './model-tasks.ts';
 import { startMigration } from './operator.ts';
-import { Process, serversPort } from './process.ts';
 
 const TIMINGS = { intervalMs: 400, downAfterMs: 400, failoverAfterMs: 500 };
 export const LEASE_MS = 600;
@@ -10,13 +11,13 @@ const PROGRAMMING_ERROR = /Cannot (read|set|destructure) propert|is not (a funct
 
 /** Starts the real election in a simulated process, as the coordinator's `member.ts` does. */
 export function startMember(world) {
-  const process = new Process(world);
+  const process = new CoordinatorProcess(world);
   const { runtime } = process;
   const id = world.loop.hex();
   const { leases, ...stores } = world.database.portsFor(process);
   const write = (...args) => {
     world.loop.trace?.(`${id} logs: ${args.at(-1)}`);
-    if (PROGRAMMING_ERROR.test(args.at(-1))) world.promises.break('programming-error', args.at(-1));
+    if (PROGRAMMING_ERROR.test(args.at(-1))) world.invariants.violate('programming-error', args.at(-1));
   };
   const log = { debug() {}, info: write, warn: write, error: write };
   const election = new Election({ leases, leaseMs: LEASE_MS, runtime, log, progress: () => [] }, { id });
@@ -25,7 +26,7 @@ export function startMember(world) {
     if (world.coordinator && world.coordinator.process !== process && world.isShared) world.count('takeover');
     member.leading = lead(world, process, { ...stores, term, log }).catch((error) => {
       if (!term.ended.aborted && error.code !== 'database-unavailable' && error.code !== 'storage-failed') {
-        world.promises.break('start-failed', error.message);
+        world.invariants.violate('start-failed', error.message);
       }
       term.end(new NotLeaderError(error.message));
     });
@@ -57,7 +58,8 @@ async function lead(world, process, { store, history, term, log }) {
   const migrations = new Migrations(controller, history);
   controller.on('map', ({ mapText }) => {
     const map = world.parseMap(mapText);
-    for (const client of world.clients) if (!client.deaf) world.loop.after(world.latency(), () => client.learn(map));
+    for (const client of world.clients)
+      if (!client.missesEvents) world.loop.after(world.latency(), () => client.learn(map));
   });
   await controller.detectStaleDatabase();
   await migrations.recover();

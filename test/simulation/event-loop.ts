@@ -1,4 +1,4 @@
-/** Called from a microtask, as it always is here, it resolves once no microtask is left. */
+/** Resolves once no microtask is left. That holds only when it is called from a microtask, as it always is here. */
 const afterMicrotasks = () => new Promise((resolve) => process.nextTick(resolve));
 
 const START = Date.UTC(2030, 0, 1);

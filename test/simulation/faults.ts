@@ -22,10 +22,10 @@ function ask(world, request) {
 function restart(world, server, ms) {
   if (!server.up || server.replicaOf === 'elsewhere') return;
   server.kill();
-  world.promises.serverLostData(server);
+  world.invariants.serverLostData(server);
   world.loop.after(ms, () => {
     server.start();
-    world.promises.serverLostData(server);
+    world.invariants.serverLostData(server);
   });
 }
 
@@ -33,7 +33,7 @@ function callBetween({ loop, clients }, from, until, calls) {
   for (let call = 0; call < calls; call++) loop.at(loop.between(from, until), () => loop.pick(clients).call());
 }
 
-/** Mostly the latest leader. */
+/** Picks a coordinator, most often the latest leader. */
 function someMember({ members, coordinator, loop }) {
   const leader = members.find(({ process }) => process === coordinator.process);
   return leader && loop.chance(0.8) ? leader : loop.pick(members);
@@ -83,12 +83,12 @@ const FAULTS = {
   /** It comes back as a primary under the same run_id, with other keys. */
   'make server a replica'(world, server, ms) {
     if (!server.up || server.replicaOf || world.hasReplicas) return;
-    Object.assign(server, { replicaOf: 'elsewhere', misleading: true, blocked: [] }).rollBack();
-    world.hadMisleadingServer = true;
-    world.promises.serverLostData(server);
+    Object.assign(server, { replicaOf: 'elsewhere', hasUnnoticedLoss: true, blocked: [] }).rollBack();
+    world.mayServeOldValues = true;
+    world.invariants.serverLostData(server);
     world.loop.after(ms, () => void Object.assign(server, { replicaOf: undefined, promotionId: world.loop.hex() }));
   },
-  /** What the answer says of the server is no longer true when it arrives, and the coordinator may know that by then. */
+  /** A server answers a worker during a freeze and then loses its data, while that answer is still on its way. */
   'lose data behind a late answer'(world, _, ms) {
     const { loop } = world;
     const lose = FAULTS[loop.pick(['make server a replica', 'restart server from its snapshot'])];
@@ -110,8 +110,8 @@ const FAULTS = {
       stored: former.stored,
       promotionId: world.loop.hex(),
     }).save();
-    Object.assign(former, { misleading: true, deposed: true });
-    world.hadMisleadingServer = true;
+    Object.assign(former, { hasUnnoticedLoss: true, deposed: true });
+    world.mayServeOldValues = true;
     world.sentinels.set('n1', { url: promoted.url, epoch: named.epoch + 1 });
   },
 };
@@ -175,6 +175,7 @@ const REPLICA_FAULTS = {
   },
 };
 
+/** How much longer than its given duration a kind of fault has an effect. */
 const EXTRA_MS = {
   'hold up a new user': HOLD_UP_WITHIN_MS + HOLD_UP_MS,
   'lose data behind a late answer': HOLD_UP_WITHIN_MS,
@@ -199,11 +200,11 @@ export function scheduleFaults(world, only) {
   const faults = { ...FAULTS, ...(world.isShared && STANDBY_FAULTS), ...(world.hasReplicas && REPLICA_FAULTS) };
   const isDrawn = (kind) => only?.includes(kind) ?? loop.chance(kind in REPLICA_FAULTS ? 0.8 : 0.4);
   const kinds = Object.keys(faults).filter((kind) => kind === 'migrate' || isDrawn(kind));
-  let calmAt = loop.time;
-  const strikeAt = (time) => {
+  let faultsEndAt = loop.time;
+  const scheduleFaultAt = (time) => {
     const kind = loop.pick(kinds);
     const ms = loop.chance(0.6) ? loop.between(1, 30) : loop.between(30, LONGEST_FAULT_MS);
-    calmAt = Math.max(calmAt, time + longestEffectOf(kind, ms));
+    faultsEndAt = Math.max(faultsEndAt, time + longestEffectOf(kind, ms));
     loop.at(time, () => {
       const server = world.serverAt(someServer(world).url);
       loop.trace?.(`FAULT ${kind} (${server.url}, ${ms.toFixed(0)} ms)`);
@@ -213,11 +214,11 @@ export function scheduleFaults(world, only) {
   // A migration takes about 100 ms, so faults come in a burst around it. Another may follow while those last.
   for (let start = loop.time + 20; ; start += loop.between(50, 1500)) {
     loop.at(start, () => migrate(world));
-    for (let left = loop.between(1, 6); left > 1; left--) strikeAt(start + loop.between(-20, 120));
+    for (let left = loop.between(1, 6); left > 1; left--) scheduleFaultAt(start + loop.between(-20, 120));
     callBetween(world, start, start + 150, 25);
-    calmAt = Math.max(calmAt, start + 150);
+    faultsEndAt = Math.max(faultsEndAt, start + 150);
     if (loop.chance(0.8)) break;
   }
-  callBetween(world, loop.time, calmAt, world.hasReplicas ? 40 : 10);
-  return calmAt;
+  callBetween(world, loop.time, faultsEndAt, world.hasReplicas ? 40 : 10);
+  return faultsEndAt;
 }

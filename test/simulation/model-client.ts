@@ -3,9 +3,9 @@ import { SLOT_COUNT } from './slot-count.ts';
 
 /** An SDK as far as safety goes: it acts on whatever map it has, and learns a newer one only when told or refused. */
 export class ModelClient {
-  /** A deaf client never hears the coordinator, and has only the maps on the servers. */
-  constructor(world, map, deaf) {
-    Object.assign(this, { world, map, deaf });
+  /** With `missesEvents` it never hears the coordinator, and has only the maps on the servers. */
+  constructor(world, map, missesEvents) {
+    Object.assign(this, { world, map, missesEvents });
   }
 
   learn(map) {
@@ -13,9 +13,9 @@ export class ModelClient {
   }
 
   #write(server, slot, { waitForReplica }) {
-    const { promises } = this.world;
-    const value = promises.write(server, slot);
-    const acknowledge = () => promises.acknowledged(server, slot, value, waitForReplica);
+    const { invariants } = this.world;
+    const value = invariants.write(server, slot);
+    const acknowledge = () => invariants.acknowledged(server, slot, value, waitForReplica);
     if (waitForReplica) afterReplication(server, acknowledge);
     else {
       propagate(server);
@@ -39,7 +39,7 @@ export class ModelClient {
       const isBehind = user?.revived && server.stored?.map.version > map.version;
       if (!user?.active || isBehind || server.runId !== node.runId || server.replicaOf)
         return this.learn(server.stored?.map);
-      if (kind === 'read') return world.promises.read(server, slot);
+      if (kind === 'read') return world.invariants.read(server, slot);
       if (kind === 'write') return this.#write(server, slot, node);
       const blocked = { user: node.user };
       server.blocked.push(blocked);

@@ -31,7 +31,9 @@ export class ModelServer {
   /** Rises whenever the server closes all its connections. */
   generation = 0;
   /** Another server has taken its place, or its keys were replaced, and the coordinator is yet to find out. */
-  misleading = false;
+  hasUnnoticedLoss = false;
+  /** The coordinator has given its slots or its place to another server, and may not be able to reach it. */
+  isFailedOver = false;
   /** The latest term whose leader has done work here. */
   latestTerm = 0;
   #snapshot = { values: [...this.values] };
@@ -57,7 +59,7 @@ export class ModelServer {
 
   vitals() {
     const { runId, promotionId, replicaOf } = this;
-    const keys = this.values.filter(Boolean).length + Number(this.stored !== undefined);
+    const keys = this.values.reduce((count, value) => (value ? count + 1 : count), this.stored ? 1 : 0);
     const replication = replicationOf(this);
     return { runId, promotionId, replicaOf, replication, keys, justStartedEmpty: false, latencyMs: 0, info: {} };
   }

@@ -3,7 +3,7 @@ import * as core from '@slotwise/coordinator/core';
 import { parseSlots } from '@slotwise/placement';
 import { SLOT_COUNT } from './slot-count.ts';
 import { afterReplication, propagate, replicate } from './replication.ts';
-import { Connection } from './process.ts';
+import { Connection } from './connections.ts';
 
 /** The workers of one task, opened as they are needed. Each has the identity that its server had then. */
 class Workers {
@@ -56,16 +56,19 @@ async function connectAs(process, { server, user, confirmTerm }) {
 }
 
 const stateOf = ({ identity, runId, values, changes, stored }) => ({
-  ...{ identity, runId, mapVersion: stored?.map.version ?? 0 },
-  ...{ values: [...values], changes: [...changes] },
+  identity,
+  runId,
+  mapVersion: stored?.map.version ?? 0,
+  values: [...values],
+  changes: [...changes],
 });
 
 function setKey(workers, server, slot, value) {
   const { world } = workers.process;
   if (server.replicaOf) return;
   world.loop.trace?.(`coordinator sets slot ${slot} to ${value} on ${server.url}`);
-  world.promises.changesInTerm(server, workers.cluster.ports.term);
-  world.promises.coordinatorChanges(server, slot);
+  world.invariants.changesInTerm(server, workers.cluster.ports.term);
+  world.invariants.coordinatorChanges(server, slot);
   server.values[slot] = value;
   propagate(server);
 }
@@ -97,7 +100,7 @@ async function sweep(workers, node, { only, incoming, ownersAreDead } = {}) {
     };
     const reason = isInScope && core.reasonToDelete(facts);
     if (reason)
-      process.world.promises.deletesStray(
+      process.world.invariants.deletesStray(
         process.world.serverAt(worker.login.server.url),
         slot,
         values[slot],
@@ -226,15 +229,15 @@ export function modelTasks(process, term) {
       ),
     empty: async (login) =>
       (await connectAs(process, login)).send((server) => {
-        world.promises.changesInTerm(server, term);
+        world.invariants.changesInTerm(server, term);
         world.loop.trace?.(`coordinator empties ${server.url}`);
-        for (let slot = 0; slot < SLOT_COUNT; slot++) world.promises.coordinatorChanges(server, slot);
+        for (let slot = 0; slot < SLOT_COUNT; slot++) world.invariants.coordinatorChanges(server, slot);
         Object.assign(server, { values: new Array(SLOT_COUNT).fill(0), stored: undefined });
         propagate(server);
       }),
     replicate: async (login, source) =>
       (await connectAs(process, login)).send((server) => {
-        world.promises.changesInTerm(server, term);
+        world.invariants.changesInTerm(server, term);
         replicate(world, server, source);
       }),
     async inheritSlots({ nodes, current, dead }) {

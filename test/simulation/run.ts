@@ -12,7 +12,7 @@ const SETTLE_WITHIN_MS = 400_000;
 export async function simulate(seed, { trace, faults }) {
   const loop = new EventLoop(seed, trace);
   const world = new World(loop);
-  const { promises } = world;
+  const { invariants } = world;
   loop.trace?.(`a ${world.purpose}, on ${world.isShared ? 'a shared database' : 'a database of its own'}`);
 
   for (let left = world.isShared ? loop.pick([2, 2, 3]) : 1; left > 0; left--) world.startMember();
@@ -26,28 +26,28 @@ export async function simulate(seed, { trace, faults }) {
   const isInSync = () =>
     world.database.cluster.nodes.every(({ replicas = [] }) => replicas.every(({ link }) => link?.inSync));
   if (loop.chance(0.8)) await loop.runUntil(5000, isInSync);
-  world.clients = [false, false, true].map((deaf) => new ModelClient(world, world.map, deaf));
-  for (let slot = 0; slot < SLOT_COUNT; slot++) promises.write(world.serverAt(world.map.owners[slot].url), slot);
+  world.clients = [false, false, true].map((missesEvents) => new ModelClient(world, world.map, missesEvents));
+  for (let slot = 0; slot < SLOT_COUNT; slot++) invariants.write(world.serverAt(world.map.owners[slot].url), slot);
   for (const server of world.map.nodes.map(({ url }) => world.serverAt(url))) {
     // Some servers begin with a stray key of each slot that they do not own, holding a value older than any other.
     if (loop.chance(0.3)) server.values = server.values.map((value) => value || -1);
     if (loop.chance(0.5)) server.save();
   }
 
-  const calmAt = scheduleFaults(world, faults);
-  await loop.runUntil(calmAt, () => promises.violation);
+  const faultsEndAt = scheduleFaults(world, faults);
+  await loop.runUntil(faultsEndAt, () => invariants.violation);
 
   let isSettled = false;
   const look = () => {
     emptyUnknownServers(world);
     acceptLosses(world);
-    promises.checkOneOwner();
-    isSettled = promises.unsettled() === undefined;
+    invariants.checkOneOwner();
+    isSettled = invariants.unsettled() === undefined;
     loop.after(200, look);
   };
   look();
-  await loop.runUntil(calmAt + SETTLE_WITHIN_MS, () => isSettled || promises.violation);
-  if (isSettled) promises.readAll();
-  else promises.break('not-settled', `Long after the last fault, ${promises.unsettled()}.`);
-  return { violation: promises.violation, digest: loop.digest, steps: loop.steps, tally: world.tally };
+  await loop.runUntil(faultsEndAt + SETTLE_WITHIN_MS, () => isSettled || invariants.violation);
+  if (isSettled) invariants.readAll();
+  else invariants.violate('not-settled', `Long after the last fault, ${invariants.unsettled()}.`);
+  return { violation: invariants.violation, digest: loop.digest, steps: loop.steps, tally: world.tally };
 }

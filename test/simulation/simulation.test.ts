@@ -13,7 +13,7 @@ const simulate = (...args) =>
 
 const onlyFaults = (kinds) => kinds.flatMap((kind) => ['--fault', kind]);
 
-test('thousands of runs break no promise, and reach every kind of ending', async () => {
+test('thousands of runs break no invariant, and reach every kind of ending', async () => {
   const { status, lines } = await simulate('--seed', 1, '--runs', 3000);
   expect({ status, lines }).toMatchObject({ status: 0 });
   const tally = JSON.parse(lines[0].slice(lines[0].indexOf('{')));

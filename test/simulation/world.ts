@@ -2,14 +2,14 @@ import { parseSlots } from '@slotwise/placement';
 import { startMember } from './coordinator.ts';
 import { ModelDatabase } from './model-database.ts';
 import { ModelServer } from './model-server.ts';
-import { Promises } from './promises.ts';
+import { Invariants } from './invariants.ts';
 
 const maskOf = (slots) => slots.reduce((mask, slot) => mask | (1 << slot), 0);
 
 /** All that exists in one run. */
 export class World {
   database = new ModelDatabase(this);
-  promises = new Promises(this);
+  invariants = new Invariants(this);
   clients = [];
   /** The coordinators' processes, each with its election. */
   members = [];
@@ -36,7 +36,7 @@ export class World {
     this.purpose = loop.pick(['store', 'cache']);
     this.hasReplicas = loop.chance(0.3);
     // A failover may take a cache, or a node without a replica in sync, back to older values.
-    this.hadMisleadingServer = this.hasReplicas;
+    this.mayServeOldValues = this.hasReplicas;
     /** Several coordinators share the database, as with PostgreSQL. */
     this.isShared = loop.chance(0.5);
   }
@@ -98,8 +98,8 @@ export class World {
     for (const node of cluster.nodes) {
       const former = this.#record?.nodes.find(({ id }) => id === node.id) ?? node;
       const [was, is] = [former.primary, node.primary];
-      if (former.failover && was.url !== is.url) this.promises.promoted(former, node, former.failover.planned);
-      else if (is.runId !== was.runId && is.runId !== was.successor) this.promises.returned(node);
+      if (former.failover && was.url !== is.url) this.invariants.promoted(former, node, former.failover.planned);
+      else if (is.runId !== was.runId && is.runId !== was.successor) this.invariants.returned(node);
     }
     this.#record = cluster;
     if (!map) return;
@@ -109,8 +109,8 @@ export class World {
     for (const { primary } of cluster.nodes) {
       const server = this.serverAt(primary.url);
       const isNoticed = primary.runId === server.runId && primary.promotionId === server.promotionId;
-      if (isNoticed && !server.deposed && !server.replicaOf) server.misleading = false;
+      if (isNoticed && !server.deposed && !server.replicaOf) server.hasUnnoticedLoss = false;
     }
-    this.promises.mapCommitted(before, this.map, audit[0]?.action === 'failOver');
+    this.invariants.mapCommitted(before, this.map, audit[0]?.action === 'failOver');
   }
 }

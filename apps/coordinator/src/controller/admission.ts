@@ -69,15 +69,15 @@ export class Admission {
     return { session, seen };
   }
 
-  /** Takes a deleted cluster's users, reserved keys and script copies off its servers, and opens them. Gives the nodes where that failed. */
+  /** Takes a deleted cluster's users, reserved keys and script copies off its servers, and unseals them. Gives the nodes where that failed. */
   async release(cluster: Cluster): Promise<string[]> {
-    // Another coordinator may be serving it.
+    // The servers of an outdated cluster are left alone, since another coordinator may be running it.
     if (cluster.outdated) return cluster.nodes.map(({ id }) => id);
     const release = (server: ServerAddress) =>
       resultWithin(this.portsOf(cluster).runtime, RELEASE_TIMEOUT_MS, this.#release(cluster, server));
     const servers = [...allServersOf(cluster), ...cluster.tombstones];
     const released = await Promise.all(servers.map(release));
-    // This comes last, since it saves the users, and ours are not to be among them.
+    // Unsealing comes last, since it saves the ACLs, which must no longer include our users.
     const stillSealed = await unsealServers(this.portsOf(cluster), cluster);
     const failed = new Set([...servers.filter((_, index) => !released[index]), ...stillSealed].map(({ url }) => url));
     return cluster.nodes.filter(({ primary }) => failed.has(primary.url)).map(({ id }) => id);

@@ -158,7 +158,7 @@ export class ClusterController {
     return this.#clusterLoop.blockedGoals;
   }
 
-  /** The servers that have left and could not yet be shut to clients, each with the reason. */
+  /** The servers that have left and may still let clients in, each with the reason. */
   openFormerServers(): (Tombstone & { error: string })[] {
     return this.#tombstoneLoops.flatMap(({ tombstone, failure }) =>
       failure ? { ...tombstone, error: messageOf(failure) } : [],

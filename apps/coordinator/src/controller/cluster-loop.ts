@@ -85,7 +85,7 @@ export class ClusterLoop {
       case 'fence-live-nodes':
         return cluster.fenceLiveNodes(action.transition);
       case 'follow-sentinels':
-        // Until a failover is followed, the former primary takes writes that are lost, so the next poll is not awaited.
+        // A failover is followed as soon as it is announced, since the former primary takes writes until then that are lost.
         cluster.ports.servers.listenToSentinels(nodeOf(cluster.record, action.node).sentinel!, () => {
           if (this.#cancelTimer) this.#followSentinels(action.node).catch(() => {});
         });
@@ -132,7 +132,7 @@ export class ClusterLoop {
 
   async #failBack(id: string, goal: string): Promise<void> {
     const { cluster } = this;
-    // Another node's slots went first, which is no reason for this one to wait any longer than that takes.
+    // Another migration got in first. This one is tried again as soon as that has ended, without the usual delay.
     if (cluster.migration) return void this.#notBefore.delete(goal);
     const away = slotsAway(nodeOf(cluster.record, id));
     const migration = await cluster.ports.tasks.startFailback(cluster.name, id, formatSlots(away));

@@ -17,7 +17,7 @@ import { TermSessions } from './term-sessions.ts';
 
 const SURVEY_TIMEOUT_MS = 2000;
 
-/** Holds a controller for each cluster, and is where clusters begin and end. */
+/** Creates, restores and deletes clusters, and holds a `ClusterController` for each. */
 export class Controller extends EventEmitter<{
   map: [Published];
   deleted: [name: string];
@@ -126,7 +126,7 @@ export class Controller extends EventEmitter<{
     await this.of(cluster.name).reconcile(cluster.nodes.map(({ id }) => id));
   }
 
-  /** Takes up a cluster from a backup. Gives false if its name is taken by another cluster, or by a state of it that is as new. */
+  /** Takes up a cluster from a backup. Gives false if another cluster has its name, or the backup is no newer. */
   async restore(cluster: Cluster, alongside: Pick<Commit, 'history'>): Promise<boolean> {
     const present = this.#clusters.get(cluster.name);
     if (!present) return this.#insert(cluster, alongside).then(() => true);

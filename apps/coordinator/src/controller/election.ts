@@ -80,7 +80,7 @@ export class Election extends EventEmitter<{ term: [Term]; round: [] }> {
     this.emit('round');
   });
 
-  /** Keeps the term that it has, and takes no other. */
+  /** Stops standing for election. A term that it holds goes on. */
   withdraw(): void {
     if (this.#state === 'candidate') this.#state = 'leaving';
   }
@@ -107,8 +107,8 @@ export class Election extends EventEmitter<{ term: [Term]; round: [] }> {
     this.#renewedAt = startedAt;
     this.#vacantSince = this.leader ? undefined : (this.#vacantSince ?? now);
     if (this.#vacantSince === undefined || this.#state !== 'candidate') return;
-    // What held up our own renewal, such as a restart of the database, may have held up the leader's. It gets time to
-    // renew, which spares its migrations a new start.
+    // Whatever delayed our own renewal, such as a restart of the database, may have delayed the leader's too. The leader
+    // gets time to renew, so that its migrations need not start again.
     const mayReturn = this.roster.term.holder !== this.member.id && now - this.#stalledAt < leaseMs;
     if (!mayReturn || now - this.#vacantSince >= leaseMs / 2) await this.#take(this.roster);
   }

@@ -16,7 +16,7 @@ export interface FreezeRequest {
   onEnd?: (ms: number) => void;
 }
 
-/** A freeze whose fence is up. */
+/** A freeze whose node's former users are retired, so that no client can change its slots. */
 export interface OpenFreeze {
   id: string;
   /** False once it has run out of time, or was undone. */

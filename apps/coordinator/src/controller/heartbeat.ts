@@ -7,7 +7,7 @@ const BEATS_PER_SILENCE = 10;
 export interface HeartbeatListener {
   /** Whether the primary should be pinged now. */
   isWanted(): boolean;
-  /** The latest ping is still unanswered at another beat. */
+  /** Called at each beat while the latest ping is unanswered. */
   onSilence(): void;
   onFailure(): void;
 }
@@ -25,7 +25,7 @@ export class Heartbeat {
     private readonly listener: HeartbeatListener,
   ) {}
 
-  /** It goes on for as long as it is wanted. */
+  /** Pings for as long as `isWanted` holds. */
   start(): void {
     if (this.#cancelTimer || !this.listener.isWanted()) return;
     const { runtime, timings } = this.ports;

@@ -134,7 +134,7 @@ export class Job {
     this.#stop.abort(new Error('The migration was stopped.'));
   }
 
-  /** Waits for at most that long: a change of the controls, or another sleeper's waking, ends it early. */
+  /** Waits for at most `ms`. It ends early when the migration's record changes, or another call's time is up. */
   async sleep(ms: number, signal = this.stopped): Promise<void> {
     const wake = () => this.#controls.emit('change');
     const cancel = this.controller.ports.runtime.setTimer(Math.min(ms, 2 ** 31 - 1), wake);

@@ -29,7 +29,7 @@ export interface NodeReading extends Reading {
 
 /** Watches the server at one node's address, and keeps it in line with the record. */
 export class NodeLoop extends ServerLoop {
-  /** A data user that was made for this node and not yet published. A fence that is tried again reuses it. */
+  /** A data user that was made to follow the user `after`, and that no map names yet. A fence that is tried again reuses it. */
   unusedUser: { name: string; after: string } | undefined;
   /** The number of keys at the latest observation, if that found the map on the server that the record names. */
   keys: number | undefined;

@@ -14,7 +14,7 @@ export class Progress {
   readonly #weights = new Map<string, number>();
   readonly #sources = new Map<string, SourceProgress>();
   readonly #waits: string[] = [];
-  /** The prediction under the state and rate limit that `conditions` names. */
+  /** The prediction starts again whenever `conditions`, the migration's state and rate limit, change. */
   #prediction: { conditions: string; timeLeft: TimeLeft } | undefined;
 
   constructor(

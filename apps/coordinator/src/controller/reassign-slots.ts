@@ -12,7 +12,7 @@ interface Reassignment {
   dead: string[];
   reason: string;
   audit?: Change['audit'];
-  /** The holds whose holder gets their slots back, with the held keys. */
+  /** Slots that go to the node which holds old keys of them, so that those keys are served again. */
   restored?(cluster: Cluster): Pick<Hold, 'node' | 'slots'>[];
   /** An operator has ordered the deletion of the keys that other nodes have of these slots. */
   discardsStrays?: boolean;
@@ -22,7 +22,7 @@ interface Reassignment {
   settle(after: Cluster, before: Cluster): Cluster;
 }
 
-/** Gives dead nodes' slots, empty, to living ones. Whatever task the cluster is running gives way. */
+/** Gives dead nodes' slots to living ones, without their keys. It cancels whatever task the cluster is running. */
 export function reassignSlots(cluster: ClusterController, request: Reassignment): Promise<void> {
   request.assertAllowed(cluster.record);
   return cluster.tasks.run((signal) => reassignInTurn(cluster, request, signal), { preempt: `${request.reason}.` });
@@ -53,7 +53,7 @@ async function reassignInTurn(cluster: ClusterController, request: Reassignment,
     }
   }
 
-  // Whatever an heir has of these slots is older than what the dead node had, and must not be served.
+  // Whatever a new owner has of these slots is older than what the dead node had, and must not be served.
   const holders = request.discardsStrays ? holdsOfSlotsOf(record, dead).map(({ node }) => node) : [];
   const gainers = new Set(Array.from(emptied, (slot) => table[slot]!));
   const heirs = living.map(({ id }) => id).filter((id) => gainers.has(id) || holders.includes(id));

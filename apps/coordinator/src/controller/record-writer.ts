@@ -26,7 +26,7 @@ export async function commitUntilKnown(
       return await store.commit({ term: term.id, ...commit });
     } catch (error) {
       if (error instanceof NotLeaderError) {
-        // The term may only have been raised. If it has ended, nothing more is done in it, whatever the outcome was.
+        // If the term only got a higher number meanwhile, the commit is sent again. If it has ended, the loop throws.
         await term.confirm().catch(() => term.end(error));
         continue;
       }

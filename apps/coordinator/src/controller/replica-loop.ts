@@ -61,7 +61,8 @@ export class ReplicaLoop extends ServerLoop {
     if (node.failover !== this.node.failover) return undefined;
     const { replica, memory } = this;
     const { record: cluster, ownerOf } = this.cluster;
-    // A login that somebody has saved would work after a restart. Giving it again takes it out of the file.
+    // A replication login that somebody saved to the configuration file would work after a restart. Setting it again
+    // takes it out of that file.
     const isSaved = seen.aclSaves !== (this.#savesAtLogin ??= seen.aclSaves);
     if (isSaved || seen.runId !== this.#latest.seen?.runId) memory.replicaUser = undefined;
     const actions = decideReplica({ cluster, node: this.node, replica, seen, memory, ownerOf });
@@ -92,7 +93,7 @@ export class ReplicaLoop extends ServerLoop {
     this.#savesAtLogin = undefined;
   }
 
-  /** The primary's loop decides on links and the cluster's on failovers, so they hear at once of what may matter to them. */
+  /** Wakes the cluster's loop if a failover may be due, or else the primary's loop if this replica's link may have to change. */
   #wakeDeciders(before: ReplicaState): void {
     const { seen, isDown } = this.state;
     const primary = this.cluster.loopOf(this.node.id);

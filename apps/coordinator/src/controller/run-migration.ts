@@ -24,7 +24,7 @@ export async function runMigration(job: Job): Promise<void> {
     if (signal.aborted) job.interrupt();
     signal.addEventListener('abort', () => job.interrupt());
   };
-  // One that waits for its window leaves the cluster free. One that has begun joins the queue before any sweep can.
+  // A migration joins the task queue only when its window opens. One that had begun joins at once, ahead of any sweep.
   const after = job.record.checked ? undefined : (signal: AbortSignal) => (interruptOn(signal), job.proceed());
   const run = async (signal: AbortSignal) => {
     interruptOn(signal);
@@ -39,7 +39,7 @@ export async function runMigration(job: Job): Promise<void> {
   await tasks.run(run, { after }).finally(() => cancelTick());
 }
 
-/** What can fail here is the coordinator's own database, and then the only safe course is to try again. */
+/** Repeats `work` until it succeeds. Only the database can fail here, and a migration must not be left half ended. */
 async function retryForever(job: Job, work: () => Promise<void>): Promise<void> {
   const { runtime } = job.controller.ports;
   while (!job.view.finishedAt) {
@@ -70,7 +70,7 @@ async function moveSlots(job: Job): Promise<void> {
       if (job.stopped.aborted) return;
       const cause = messageOf(error);
       job.log.warn({ cluster: job.name, migration: job.view.id }, `An attempt failed. ${cause}`);
-      // Patience is for one fault that lasts. A commit, a smaller pass or a pause makes the next attempt a new case.
+      // The time limit is for one lasting fault, so it starts again after a commit, a smaller pass or a pause.
       if (job.view.slotsMoved > slotsMoved || job.slotsPerPass < slotsPerPass || job.view.state !== 'running')
         waited = 0;
       if (isFatal(error) || waited >= patience) return job.stop('failed', cause);

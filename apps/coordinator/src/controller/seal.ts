@@ -11,7 +11,7 @@ import type { Ports } from './ports.ts';
 
 const UNSEAL_TIMEOUT_MS = 5000;
 
-/** One commit for all of these nodes. Left to their loops, a large cluster's record would be written once for each. */
+/** Stores the users' present rights on all these nodes in one commit. Their loops would make one commit for each node. */
 async function markSealed(cluster: ClusterController, ids: readonly string[], detail: string): Promise<void> {
   const readings = await onEachServer(ids, (id) => cluster.loopOf(id).readUnchanged());
   await cluster.commit((record) => {

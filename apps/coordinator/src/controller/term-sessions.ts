@@ -16,12 +16,12 @@ import type { Observation, ServerEffect, Servers, ServerSession } from '../model
 import { termUserName, termUserPrefix, workerUserPrefix } from '../model/user-names.ts';
 import type { Ports } from './ports.ts';
 
-/** A running coordinator uses its connection to a server once an interval. That of a dead one can stay open, but falls silent. */
+/** Another coordinator counts as dead once its connection has been idle for this many intervals, even if that stays open. */
 const RIVAL_SILENT_INTERVALS = 2;
 
 /** Gives the controller sessions that change a server only in this coordinator's term. */
 export class TermSessions {
-  /** The cluster as whose term user each connection is signed in, once `done` has resolved. */
+  /** For each connection, the cluster whose term user it signs in as. `done` resolves after the first three steps. */
   readonly #claims = new WeakMap<ServerSession, { clusterId: string; done: Promise<void> }>();
   readonly #claimedRunIds = new Set<string>();
   /** The workers that were made in this term, and outlive a connection that breaks. */
@@ -110,7 +110,7 @@ export class TermSessions {
     }
     if (others.length > 0 && !isPlanted('lower-terms-kept')) {
       await this.#apply(session, [{ type: 'delete-users', users: others.map(({ name }) => name) }]);
-      // Until then they could make more workers.
+      // The former leaders could make more workers until their users were deleted, so the workers are listed again.
       seen = await session.observe();
     }
     const workers = seen.users
@@ -130,7 +130,7 @@ export class TermSessions {
     };
     const suspects = rivalUsers(seen, clusterId, context);
     if (suspects.length === 0) return;
-    // Far more often it is our successor, and that is the only explanation while the database cannot be asked.
+    // The users are most likely our successor's, so the term ends unless the database confirms it.
     await term.confirm().catch(() => term.end(new NotLeaderError()));
     term.ended.throwIfAborted();
     const active = await session.readActiveUsers(RIVAL_SILENT_INTERVALS * timings.intervalMs);

@@ -8,7 +8,7 @@ export interface ProgressSample {
   deleted: number;
 }
 
-/** A pace is believed after `least`. It is taken over as long as there is left, within the other two bounds. */
+/** A rate counts after `least` seconds. It is averaged over as long as the migration has left, within the other two bounds. */
 const SECONDS = { least: 1, shortest: 8, longest: 120 };
 /** The start of a copy is unsteady. Until this much of it has been seen, the rest is taken to go at its rate limit. */
 const SETTLING_SECONDS = 5;

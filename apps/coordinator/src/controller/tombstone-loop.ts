@@ -4,7 +4,7 @@ import type { Tombstone } from '../model/records.ts';
 import type { ClusterController } from './cluster-controller.ts';
 import { type Reading, ServerLoop } from './server-loop.ts';
 
-/** Keeps trying a server that has left or was replaced, until it is seen to be shut to clients. */
+/** Keeps trying a server that has left or was replaced, until it is seen to refuse the cluster's clients. */
 export class TombstoneLoop extends ServerLoop {
   constructor(
     cluster: ClusterController,

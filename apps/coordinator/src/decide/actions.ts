@@ -19,7 +19,7 @@ export type ServerAction =
   | { type: 'replicate'; from?: ReplicationSource }
   | { type: 'wait'; ms: number };
 
-/** Work that concerns a cluster as a whole. `goal` completes "The coordinator cannot yet …", and tells one from another. */
+/** Work that concerns a cluster as a whole. `goal` completes "The coordinator cannot yet …", and identifies the action. */
 export type ClusterAction = { goal: string; retryAfterMs?: number } & (
   | { type: 'commit'; transition: Transition }
   | { type: 'fence-live-nodes'; transition: Transition }

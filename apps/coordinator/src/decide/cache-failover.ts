@@ -7,7 +7,7 @@ import type { Cluster, ClusterNode } from '../model/records.ts';
 import { withoutLinks } from '../model/replicas.ts';
 import type { ClusterAction } from './actions.ts';
 
-/** With its default timings, Sentinel takes 30 s just to notice a failure. */
+/** A node with Sentinels gets this many times as long, since by default they take 30 s just to notice a failure. */
 const SENTINEL_PATIENCE = 4;
 
 export interface HealthContext {
@@ -28,7 +28,10 @@ export function deadNodes(cluster: Cluster, context: HealthContext): string[] {
   return cluster.nodes.filter(isDead).map(({ id }) => id);
 }
 
-/** True once the node has been healthy for `failoverAfterMs`. When a partition heals, the first nodes back must not outvote the last. */
+/**
+ * True once the node has been healthy for `failoverAfterMs`. Without that wait, the first nodes to come back after a
+ * partition would form a majority and take the slots of the last.
+ */
 export function isSteady(id: string, context: HealthContext): boolean {
   const { status, passing, since = Infinity } = context.livenessOf(id) ?? {};
   return status === 'up' && passing === true && context.elapsed - since >= context.failoverAfterMs;

@@ -13,7 +13,7 @@ export function addressChangeOf(node: ClusterNode, request: UpdateNode) {
   const { primary } = node;
   const given = <T>(value: T | null | undefined, present: T | undefined) =>
     value === null ? undefined : (value ?? present);
-  // A password given one way takes the place of one given the other way.
+  // A password in the URL replaces `passwordFrom`, and `passwordFrom` replaces a password in the URL.
   const bare = request.passwordFrom
     ? privateAddress({ ...addressOf(primaryAddress(node)), password: undefined })
     : primary.url;
@@ -42,11 +42,11 @@ export function changeAddress(
   const node = nodeOf(cluster, id);
   const place = shownAddress(change);
   const updated = withNode(cluster, id, { sentinel, sentinelEpoch });
-  // A server that has restarted as well is left to the node's own check, which knows what that calls for.
+  // It is the same server. If it has restarted meanwhile, the node's next check deals with that.
   if (runId === node.primary.runId || place === shownAddress(primaryAddress(node))) {
     const next = withPrimary(updated, id, serverOf(change));
-    const isHidden = JSON.stringify(mapNodeOf(node)) === JSON.stringify(mapNodeOf(nodeOf(next, id)));
-    return { cluster: next, reason: isHidden ? undefined : `Node ${id} has a new address` };
+    const isSameForClients = JSON.stringify(mapNodeOf(node)) === JSON.stringify(mapNodeOf(nodeOf(next, id)));
+    return { cluster: next, reason: isSameForClients ? undefined : `Node ${id} has a new address` };
   }
 
   assertMayBecome(cluster, id, server, ownerOf);

@@ -34,14 +34,14 @@ export function decideCluster(cluster: Cluster, context: ClusterContext): Cluste
     if (context.freezeOwners.has(owner) && now < deadline) continue;
     actions.push({ type: 'commit', goal: `undo freeze ${id} of node ${node}`, transition: thaw(id) });
   }
-  // A store's strays are judged against their owners, so a sweep would only have to be repeated.
+  // A store's sweep compares each stray key with its owner's copy, so it waits until every owner answers.
   const isOwnerAway =
     cluster.purpose === 'store' && cluster.nodes.some(({ id, slots }) => slots && !context.livenessOf(id)?.passing);
   for (const node of cluster.nodes) {
     const { id } = node;
     if (node.replicas) actions.push(...decideFailover(cluster, node, context.failoverContextOf(id)));
     if (node.sentinel) actions.push({ type: 'follow-sentinels', goal: `follow the Sentinels of ${id}`, node: id });
-    // A migration that is yet to be taken up again may have left the only safe copy of some slots on their source.
+    // No sweep runs beside a migration, which may have left the only safe copy of some slots on their source.
     if (context.isMigrating || !context.livenessOf(id)?.passing) continue;
     if (node.needsSweep && isOwnerAway) continue;
     if (node.needsSweep) actions.push({ type: 'sweep', goal: `settle leftover keys on ${id}`, node: id });

@@ -16,7 +16,7 @@ const lossOf = ({ version }: Cluster, keysBefore: number | undefined, keysAfter:
   keysAfter,
 });
 
-/** Records what follows from another process taking a node's place: which proofs still hold, and whether keys are lost. */
+/** Updates the record for a node that has restarted or failed over: whether it lost keys, and which leftovers it may have. */
 export function withNodeReturned(
   cluster: Cluster,
   id: string,
@@ -30,14 +30,14 @@ export function withNodeReturned(
   const written = seen.hasRunWrites === true;
   const keysBefore = node.keysLost?.keysBefore ?? node.keysSeen;
   const hasLost = mapVersion < (node.durableVersion ?? 0) || keys < (keysBefore ?? 0) / 2;
-  // Only data from before a loss can undo it.
+  // An earlier loss is undone only if the node has come back with data from before it.
   const staysLost = node.keysLost !== undefined && mapVersion > node.keysLost.version;
   const loss = node.keysLost ?? lossOf(cluster, keysBefore, keys, now);
   const hadNothingToLose = !node.keysLost && emptyAtVersion >= (node.durableVersion ?? 0);
   const isReported = cluster.purpose === 'store' && node.slots !== '' && !hadNothingToLose && (hasLost || staysLost);
 
-  // Among its copies there may now be outsiders' keys, or held keys that a snapshot shows under their own names again.
-  // A promoted replica's writes are those of its former primary.
+  // Keys that were copied to it can no longer be told from others if an outside client has written to it, or if a
+  // snapshot has brought held keys back. The writes that a promoted replica has run came from its primary.
   const copiesAreMixed =
     (written && node.primary.successor !== seen.runId) || cluster.holds.some((hold) => hold.node === id);
   const revised = (leftover: Leftover): Leftover | [] => {
@@ -57,7 +57,7 @@ export function withNodeReturned(
   return hasLost ? withoutProofsOf(next, parseSlots(node.slots)) : next;
 }
 
-/** Keys of unknown origin are not even compared. The node's next sweep narrows this hold to the slots that have any. */
+/** Holds every slot that a node does not own, as its keys are of unknown origin. The next sweep drops the empty slots. */
 function holdOfAllStrays(cluster: Cluster, node: ClusterNode): Hold[] {
   const covered = new Set([...parseSlots(node.slots), ...heldSlotsOf(cluster, node.id)]);
   const slots = Array.from({ length: SLOT_COUNT }, (_, slot) => slot).filter((slot) => !covered.has(slot));

@@ -12,11 +12,11 @@ type Ending = Partial<Change> & { view: Partial<Migration> };
 export const isPlanCarriedOut = ({ checked, stopping, view }: StoredMigration, remainingMoves: number): boolean =>
   checked === true && remainingMoves === 0 && (view.slotsTotal > 0 || !stopping);
 
-/** A node may go only once nothing on it can matter. */
+/** Whether a node can leave: it has no slots, no held keys and no sweep due. */
 const isClear = ({ holds }: Cluster, node: ClusterNode): boolean =>
   node.slots === '' && !node.needsSweep && !holds.some((hold) => hold.node === node.id);
 
-/** As `isClear`, for a node that the plan leaves with nothing: what a sweep would find there is no reason to keep it. */
+/** Whether a node that the plan removes can leave. Unlike `isClear`, it does not wait for a sweep. */
 const isDrained = (cluster: Cluster, node: ClusterNode): boolean => isClear(cluster, { ...node, needsSweep: false });
 
 function completed(cluster: Cluster, plan: StoredPlan): Cluster {
@@ -116,7 +116,7 @@ export function endMigration(
   return { ...ending, cluster: { ...cluster, nodes } };
 }
 
-/** With an outdated database, only the nodes know what really moved. So nothing is tidied up, and catching up holds every stray key. */
+/** Fails a migration without tidying up. That is for an outdated database, where only the nodes know what really moved. */
 export const abandonMigration = ({ view, report }: StoredMigration, reason: string, now: number): Ending =>
   withAudit(view, { state: 'failed', reason, finishedAt: new Date(now).toISOString(), report });
 

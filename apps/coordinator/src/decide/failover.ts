@@ -37,20 +37,20 @@ export function mayBePromoted(node: ClusterNode, stateOf: FailoverContext['state
   });
 }
 
-/** Two witnesses are needed, so that a coordinator which is itself cut off promotes nothing. */
+/** Whether the coordinator and the replicas have both lost the primary. A coordinator that is cut off promotes nothing. */
 function isPrimaryLost(node: ClusterNode, context: FailoverContext): boolean {
   const { primary, stateOf } = context;
   const silenceMs = failoverSilenceMs(context.downAfterMs);
   const hangs = context.unansweredForMs >= silenceMs;
   if (primary.silentSince === undefined && !hangs) return false;
   if (context.isReplaced) return true;
-  const witnesses = node.replicas!.filter((replica) => isSameProcess(replica, stateOf(replica))).map(stateOf);
+  const replicas = node.replicas!.filter((replica) => isSameProcess(replica, stateOf(replica))).map(stateOf);
   const hasLostIt = ({ seen, stalledForMs = 0 }: ReplicaState) =>
     !seen!.replication.isConnected || ((hangs || primary.status === 'down') && stalledForMs >= silenceMs);
-  return witnesses.length > 0 && witnesses.every(hasLostIt);
+  return replicas.length > 0 && replicas.every(hasLostIt);
 }
 
-/** Throws if a replica may have acknowledged writes that no other server at hand has. */
+/** Throws if a replica may have acknowledged writes that no reachable server has. */
 function assertNothingMissing(node: ClusterNode, context: FailoverContext): void {
   const isMissing = (replica: Replica) => {
     const state = context.stateOf(replica);

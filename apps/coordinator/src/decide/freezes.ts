@@ -56,11 +56,11 @@ export function slotListsAfter(cluster: Cluster, { from, gains }: SlotTransfer):
 /** The servers that a copy was made between, by node. */
 export interface CopyEnds {
   runIds: ReadonlyMap<string, string>;
-  /** As the record had them before the copy was last confirmed. A spell as a replica changes only this. */
+  /** Their `promotionId`s before the copy was confirmed. Only these show that a server has been a replica since. */
   promotionIds: ReadonlyMap<string, string | undefined>;
 }
 
-/** The point of no return for a freeze's slots. Throws if either end has restarted, failed over or been a replica. */
+/** Gives a freeze's slots to their new owners. Throws if either end has restarted, failed over or been a replica. */
 export function commitFreeze(
   cluster: Cluster,
   id: string,

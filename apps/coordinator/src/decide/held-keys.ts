@@ -20,7 +20,7 @@ export interface HeldKeys {
   setAside: KeysOfSlots;
 }
 
-/** What settling a node's strays left behind. */
+/** The result of a sweep of one node's stray keys. */
 export interface Settlement extends HeldKeys {
   node: string;
   /** It covered every slot, and not only chosen ones. */
@@ -58,8 +58,8 @@ export function holdsAfterScan(earlier: Hold[], node: string, found: HeldKeys, r
 }
 
 /**
- * Records a settlement on the server `runId`. After one that left nothing undecided the node's proofs are spent, so a
- * stray that is found later needs a new one.
+ * Records a sweep of the server `runId`. A complete one also clears the node's `leftovers`, so that they cannot justify
+ * deleting a stray key that appears later.
  */
 export const recordSettlement =
   (settlement: Settlement, runId: string, reason = UNPROVEN_REASON): Transition =>

@@ -14,7 +14,7 @@ export interface RoutingRequest {
   trial?: boolean;
 }
 
-/** What bears on such a change besides the record. */
+/** The migration under way and the connected clients, either of which can rule a change out. */
 export interface RoutingContext {
   migration?: Migration;
   clients: readonly Pick<ClientView, 'name' | 'address' | 'sdkVersion' | 'mapFormat'>[];
@@ -58,7 +58,7 @@ function assertRegroupable(cluster: Cluster, keyMapping: KeyMapping, { clients }
       `Key groups can change only while one node owns every slot, or keys would be looked for on the wrong node. Move all the slots of ${cluster.name} to one node first.`,
     );
   }
-  // What is known of such keys is recorded by slot, and other groups would give them other slots.
+  // Held keys and leftovers are recorded by slot, and other groups would give them other slots.
   const untidy =
     [...cluster.holds, ...presentLeftovers(cluster)][0]?.node ?? cluster.nodes.find(({ needsSweep }) => needsSweep)?.id;
   if (untidy !== undefined) {

@@ -1,4 +1,5 @@
-// A cluster's `leftovers` are the proofs that allow a stray key to be deleted. These functions keep them true.
+// A cluster's `leftovers` record where migrations have left copies of keys. Each is the proof that those copies may be
+// deleted, and is dropped as soon as one of them could be a last copy.
 import { formatSlots, parseSlots, type SlotMove } from '@slotwise/placement';
 import type { Cluster, Leftover } from '../model/records.ts';
 import { sealState } from './seal.ts';
@@ -20,13 +21,13 @@ export function withoutSlots<Entry extends { slots: string }>(
   });
 }
 
-/** The owner of these slots may have lost keys, so every other copy of them may now be the last one. */
+/** Drops the leftovers of slots whose owner may have lost keys, since every other copy may now be the last. */
 export const withoutProofsOf = (cluster: Cluster, slots: Iterable<number>): Cluster => ({
   ...cluster,
   leftovers: withoutSlots(cluster.leftovers ?? [], slots),
 });
 
-/** Stored before the first key of these moves is copied. Their targets have no other keys of these slots by then. */
+/** Records moves before their first key is copied. Their targets have no other keys of these slots by then. */
 export function withCopiesBegun(cluster: Cluster, moves: (SlotMove & { sourceIdentity: string })[]): Cluster {
   let leftovers = cluster.leftovers ?? [];
   for (const { from, to, slots, sourceIdentity } of moves) {
@@ -38,7 +39,7 @@ export function withCopiesBegun(cluster: Cluster, moves: (SlotMove & { sourceIde
   return { ...cluster, leftovers };
 }
 
-/** These committed moves are on their targets' disks and replicas, together with the map of `version`. */
+/** Records that committed moves have reached their targets' disks and replicas, together with the map of `version`. */
 export function withSlotsMoved(cluster: Cluster, moves: SlotMove[], version: number): Cluster {
   const sources = new Set(moves.map(({ from }) => from));
   const targets = new Set(moves.map(({ to }) => to));
@@ -72,7 +73,7 @@ export function withSlotsMoved(cluster: Cluster, moves: SlotMove[], version: num
   };
 }
 
-/** A node's moved keys are gone: those of the move that ended at `version`, or all of them. */
+/** Records that a node's moved keys are deleted: those of the move that ended at `version`, or all of them. */
 export function withMovedKeysGone(cluster: Cluster, node: string, version?: number): Cluster {
   const leftovers = cluster.leftovers?.map((leftover) =>
     leftover.kind === 'moved' && leftover.node === node && leftover.until === (version ?? leftover.until)

@@ -40,7 +40,7 @@ export function decideNode(context: NodeContext): ServerAction[] {
   const { primary } = node;
   const outdated = detectStaleDatabase(cluster, node.id, seen);
   if (outdated) return [{ type: 'commit', transition: markOutdated(outdated) }];
-  // Its users may be those of a later map, and its clients well served.
+  // While the database is outdated the server is left alone, since clients may be using it with a later map.
   if (cluster.outdated && seen.runId === primary.runId) return [];
   assertUpToDate(cluster);
   if (!isUnchanged(primary, seen)) return decideReturn(context);
@@ -75,7 +75,7 @@ export function decideNode(context: NodeContext): ServerAction[] {
   return applying(deleteUnused([...formerUsers, ...replaced]));
 }
 
-/** Keeps the data user and the observer in being, with exactly the passwords that the cluster accepts now. */
+/** Recreates a lost data user or observer, and gives both exactly the passwords that the cluster accepts now. */
 function repairUsers(cluster: Cluster, node: ClusterNode, seen: Observation): ServerAction[] {
   const names = [node.primary.user, observerName(cluster.id)];
   const [data, observer] = names.map((name) => seen.users.find((user) => user.name === name));

@@ -9,7 +9,7 @@ const PASSWORDS_AT_ONCE = 16;
 /** How long the nodes accept a new password whose rotation was cut short before any client heard of it. */
 const UNANNOUNCED_PASSWORD_MS = 3_600_000;
 
-/** The first step: the nodes take the new password before any client hears of it. */
+/** The first step of a rotation: the nodes accept the new password before any client hears of it. */
 export const allowPassword =
   (password: string, now: number): Transition =>
   (cluster) => {
@@ -25,7 +25,7 @@ export const allowPassword =
     return { cluster: { ...cluster, otherPasswords: [...others, coming] } };
   };
 
-/** The second step. A short grace period is asked for after a leak, so it also cuts short that of earlier passwords. */
+/** The second step gives clients the password. No earlier one outlasts `formerWorksUntil`, since it may have leaked. */
 export const announcePassword =
   (password: string, formerWorksUntil: string): Transition =>
   (cluster) => ({
@@ -48,7 +48,7 @@ const isExpired = ({ until }: { until: string }, now: number) => Date.parse(unti
 export const hasExpiredPassword = (cluster: Cluster, now: number): boolean =>
   cluster.otherPasswords?.some((other) => isExpired(other, now)) ?? false;
 
-/** The last step. It needs a fence, since Redis checks a password only at sign-in. */
+/** The last step withdraws the former passwords. It needs a fence, since Redis checks a password only at sign-in. */
 export const withdrawExpiredPasswords =
   (now: number): Transition =>
   (cluster) => ({

@@ -74,7 +74,7 @@ export function assertMayDrop(
 /** Takes a node that has no slots left out of the cluster. */
 export function withoutDroppedNode(cluster: Cluster, id: string, now: number): Cluster {
   const { type } = cluster.strategy;
-  // These number their nodes and can skip none, so the table no longer follows them and later plans would skew it.
+  // `jump` and `modulo` number their nodes without gaps, so they cannot describe the table once a node is gone.
   const strategy =
     type === 'jump' || type === 'modulo'
       ? ({ type: 'slots' } as const)

@@ -37,7 +37,7 @@ export function replacePrimary(
   };
 }
 
-/** Whether the Sentinels have news. Throws if those that answer are behind a failover that was already followed. */
+/** Whether the Sentinels name another primary or epoch. Throws if their epoch is older than one already followed. */
 export function sentinelsHaveNews(node: ClusterNode, { url, epoch }: SentinelPrimary): boolean {
   if (epoch < (node.sentinelEpoch ?? 0)) {
     throw new SlotwiseError(
@@ -69,13 +69,13 @@ export const followSentinels =
     const latest = nodeOf(cluster, id);
     if (!isSamePrimary(node.primary, latest.primary) || latest.sentinel !== node.sentinel || seen.replicaOf)
       return undefined;
-    // The same server may go by another name. If it has restarted, the node's own check sees to that.
+    // It is the same server, perhaps under another address. If it has restarted, the node's next check deals with that.
     const followed = withNode(cluster, id, { sentinelEpoch });
     if (url === node.primary.url || seen.runId === node.primary.runId || seen.runId === presentRunId) {
       return sentinelEpoch === latest.sentinelEpoch ? undefined : { cluster: followed };
     }
     assertMayBecome(cluster, id, seen, ownerOf);
-    // Without a failover, this is the same server after a restart. Slots that were lent out have changed elsewhere.
+    // Its keys are current only after a real failover, and only if its slots were not lent to other nodes meanwhile.
     const isCurrent = sentinelEpoch !== latest.sentinelEpoch && latest.lentSlots === undefined;
     const change = replacePrimary(followed, id, { ...latest.primary, url }, isCurrent ? seen.runId : undefined, now);
     return { ...change, audit: { action: 'followSentinel', detail: `${change.reason}.` } };

@@ -122,7 +122,7 @@ export function decideLinks(context: LinkContext): ServerAction[] {
 const isFollowing = (link: ReplicaLink, { seen }: ReplicaState, primary: Observation): boolean =>
   seen?.runId === link.runId && seen.replication.isConnected && seen.replication.id === primary.replication.id;
 
-/** Why a link has to end, if it does. A replica that is yet to be in sync may take any time over its first copy. */
+/** Why a link has to end, if it does. There is no time limit on a replica's first full sync. */
 function faultOf(link: ReplicaLink, state: ReplicaState, context: LinkContext): string | undefined {
   const { seen, disconnectedSince = Infinity } = state;
   if (state.isDown && (state.isSilent || link.inSync)) return 'is down';
@@ -145,6 +145,6 @@ function runIdToLink(replica: Replica, { node, seen, stateOf, now }: LinkContext
   return server && now >= notBefore && !hasLostKeysOf(node, server) ? server.runId : undefined;
 }
 
-/** Whether a replica has keys from before its primary lost them. A new copy would wipe them, however full the primary gets. */
+/** Whether a replica has keys from before its primary lost them. A full sync would wipe them. */
 export const hasLostKeysOf = ({ keysLost }: ClusterNode, { head, keys }: Observation): boolean =>
   keysLost !== undefined && head !== undefined && head.version <= keysLost.version && keys - 1 > keysLost.keysAfter;

@@ -3,7 +3,7 @@
 import { formatSlots, parseSlots, SLOT_COUNT } from '@slotwise/placement';
 import { type ClusterMap, SlotwiseError, tableOf } from '@slotwise/protocol';
 
-/** What a server that is said to be a copy shows of itself. */
+/** A server that was started from a node's snapshot, as it was observed. */
 export interface Copy {
   host: string;
   port: number;
@@ -14,7 +14,7 @@ export interface Copy {
   map: ClusterMap;
 }
 
-/** Every known sign of a server that serves a cluster, or is expected to. */
+/** The run_ids and addresses of all the servers that belong to a cluster now. */
 export interface LiveServers {
   runIds: ReadonlySet<string>;
   /** As `host:port`. */

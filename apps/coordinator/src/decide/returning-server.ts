@@ -16,7 +16,7 @@ import type { NodeContext } from './node.ts';
 import { keepSealed } from './keep-sealed.ts';
 import { dataUsersThrough, retire } from './users.ts';
 
-/** How long a successor waits for its former primary to be shut, so that the two do not take writes together. */
+/** How long a successor waits for its former primary to refuse clients, so that the two do not take writes together. */
 const FORMER_PRIMARY_WAIT_MS = { each: 100, inAll: 1000 };
 
 export function decideReturn({
@@ -64,7 +64,7 @@ export function decideReturn({
         ? `came back, was emptied of ${keys},`
         : 'restarted,';
   return [
-    // A former primary starts as a primary, until the Sentinels notice it.
+    // A former primary that restarts calls itself a primary until the Sentinels demote it, so they are asked.
     { type: 'confirm-primary' },
     ...(mustEmpty ? [{ type: 'empty' } as const] : []),
     {

@@ -79,7 +79,7 @@ export const rulesFor = ({ keys, channels, selectors }: Rights): string[] => [
   ...new Set([...keys, ...channels, ...selectors.map(selectorRule)]),
 ];
 
-/** A user may have been given only some rights back since it was sealed. For the rest, what was stored still counts. */
+/** The rights to restore at unsealing: those that the user has now and, for the kinds that it lacks, those stored before. */
 function rightsToStore(user: AclUser, stored: Rights = user): Rights {
   const isWhole = reachesKeys(user) && reachesChannels(user);
   return {
@@ -89,7 +89,7 @@ function rightsToStore(user: AclUser, stored: Rights = user): Rights {
   };
 }
 
-/** A server that is not on record under its address may be the node's former one under a new name, or a copy of it. */
+/** What is stored of a server's seal. An unknown address inherits from the node's last server, which it may be a copy of. */
 function recordOf({ seal }: SealSettings, { id, url, passwordFrom }: ServerAddress, address: string): SealedServer {
   const servers = seal?.servers ?? [];
   const known = servers.find((server) => server.address === address) ?? servers.findLast((server) => server.id === id);
@@ -168,7 +168,7 @@ export function serversToOpen(cluster: Cluster): ServerAddress[] {
   return [...present, ...seal.servers.filter(({ id, address }) => ids.has(id) && !addresses.has(address))];
 }
 
-/** What opens one of those. Undefined if this cluster did not seal it, or if it is no longer this coordinator's to open. */
+/** The changes that unseal a server. Undefined if this cluster did not seal it, or it now belongs to somebody else. */
 export function decideUnseal(
   cluster: Cluster,
   server: ServerAddress,

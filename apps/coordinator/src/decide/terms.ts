@@ -12,7 +12,7 @@ export const otherTermUsers = ({ users }: Observation, clusterId: string, ours: 
     .filter(({ name }) => name.startsWith(termUserPrefix(clusterId)) && name !== termUserName(clusterId, ours))
     .map(({ name }) => ({ name, ...termOfUser(name) }));
 
-/** A server of another cluster, or one that is ahead of our database, is only looked at: its coordinator may be at work. */
+/** False for a server of another cluster, or one that is ahead of our database. Another coordinator may be running it. */
 export function isOursToClaim(cluster: Cluster, node: string, seen: Observation): boolean {
   return !isForeign(seen.head, cluster) && !cluster.outdated && !detectStaleDatabase(cluster, node, seen);
 }
@@ -25,9 +25,9 @@ export interface ClaimContext {
 }
 
 /**
- * The users that, if they are in use, belong to a coordinator with another database. Fencing it off would only make
- * it do the same to us. On a database of our own that is any other process. On a shared one it is whoever has deleted
- * our user although the database still names our term.
+ * The term users that may belong to a running coordinator with another database. Deleting them would only make it delete
+ * ours in turn. With SQLite, those are the users of any other process. With a shared database, they are those of whoever
+ * has deleted our user although the database still names our term.
  */
 export function rivalUsers(seen: Observation, clusterId: string, context: ClaimContext): string[] {
   const { term, isDatabaseShared, wasClaimed } = context;

@@ -14,7 +14,7 @@ import {
 
 /** What the controller remembers of a server from one observation to the next. A restart forgets it, which is safe. */
 export interface ServerMemory {
-  /** The users that were seen through a whole retirement. Others may look retired and still have a blocked client. */
+  /** The users whose retirement this process has completed. Others may look retired and still have a blocked client. */
   retired: ReadonlySet<string>;
   /** The worker user of the task that runs there now. */
   worker?: string;
@@ -22,7 +22,7 @@ export interface ServerMemory {
   mapOffered?: number;
   /** The observer has the rights that this release gives it, which an earlier one may not have. */
   observerIsCurrent?: boolean;
-  /** It was seen through a whole sealing. Otherwise it may look sealed, and still serve blocked or connected clients. */
+  /** This process has finished sealing it. Otherwise it may look sealed, and still serve blocked or connected clients. */
   isSealed?: boolean;
   /** The user that a replica was last told to sign in to its primary as. */
   replicaUser?: string;
@@ -73,7 +73,7 @@ export function deleteReplicaUsers(users: ObservedUser[], clusterId: string, lin
   );
 }
 
-/** Replication outlives the cluster that set it up. */
+/** Replicas' users are never deleted with a cluster's, so that replication goes on without Slotwise. */
 const isReplicaUser = (name: string) => name.includes('-replica-');
 
 export const deleteUsersOfCluster = (users: ObservedUser[], clusterId: string): ServerEffect[] =>

@@ -10,7 +10,7 @@ export interface Change {
   /** Given when the change makes a new version of the map. The map history shows it. */
   reason?: string;
   migration?: StoredMigration;
-  /** The migration that makes the change, where its record is not stored with it. */
+  /** The migration that the map history credits with the change, if `migration` is not given. */
   madeBy?: Pick<Migration, 'id' | 'startedBy'>;
   /** An audit entry for something that the coordinator did unasked. */
   audit?: { action: string; detail: string };

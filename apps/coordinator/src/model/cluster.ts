@@ -41,7 +41,7 @@ export const leavingServers = (node: ClusterNode): LeavingServer[] => [
   ...leavingReplicas(node, node.replicas),
 ];
 
-/** Remembers each of these servers until it is seen to be shut to clients, and the coordinator has signed out of it. */
+/** Adds a tombstone for each of these servers. It stays until the server is seen to refuse the cluster's clients. */
 export function withTombstones(cluster: Cluster, servers: readonly LeavingServer[], now: number): Cluster {
   const since = new Date(now).toISOString();
   const added = servers.map((server): Tombstone => ({ since, ...server }));
@@ -53,7 +53,7 @@ export function withTombstones(cluster: Cluster, servers: readonly LeavingServer
 export const isSamePrimary = (a: Primary, b: Primary): boolean =>
   a.url === b.url && a.user === b.user && a.runId === b.runId && a.successor === b.successor;
 
-/** A database that is behind its nodes gives slots to the wrong ones: acting on it would fork the map and purge live keys. */
+/** Throws if the database is older than the nodes. Acting on its slot table would fork the map and delete live keys. */
 export function assertUpToDate({ name, outdated }: Cluster): void {
   if (!outdated) return;
   throw new SlotwiseError(

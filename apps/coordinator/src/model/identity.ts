@@ -9,7 +9,7 @@ export type OwnerOfServer = (runId: string) => { cluster: string; node: string }
 
 /**
  * Whether this is the process that the map names, and has been a primary ever since. A server that was another's
- * replica for a while keeps its run_id but not its keys, and shows that by the id that it was promoted from.
+ * replica for a while keeps its run_id but not its keys. Only its changed `master_replid2` shows that.
  */
 export function isUnchanged(primary: Pick<Primary, 'runId' | 'promotionId'>, seen: Vitals): boolean {
   const wasPromoted = seen.promotionId !== '' && seen.promotionId !== (primary.promotionId ?? seen.promotionId);
@@ -28,7 +28,7 @@ export const isAhead = (head: MapHead | undefined, cluster?: Pick<Cluster, 'id' 
 export const isCopyOf = (head: MapHead | undefined, cluster: Pick<Cluster, 'id'> | undefined, node: string): boolean =>
   head !== undefined && head.clusterId === cluster?.id && head.storedOn === node;
 
-/** Throws unless this coordinator's record of the cluster may act on a server that holds `head`. */
+/** Throws if the map on a server belongs to another cluster, or is newer than this coordinator's record. */
 export function assertOurs(node: string, head: MapHead | undefined, cluster?: { id: string; version: number }): void {
   if (!head) return;
   if (isForeign(head, cluster)) {
@@ -87,7 +87,7 @@ export function assertFree(
   ownerOf: OwnerOfServer,
 ): void {
   assertOurs(id, head, cluster);
-  // Its copy of the map may have been flushed or evicted.
+  // The records are asked too, since the server's copy of the map may have been flushed or evicted.
   const owner = ownerOf(runId);
   if (!owner) return;
   throw owner.cluster === cluster?.name

@@ -20,7 +20,7 @@ export function placeNodes<Node extends { id: string }>(
   return nodes.map((node) => ({ ...node, slots: formatSlots(owned.get(node.id) ?? []) }));
 }
 
-/** An operator's table of ranges is rewritten to say what the slots now do. */
+/** Rewrites the key ranges of a `range` strategy to match the slot table. Any other strategy stays as it is. */
 export function restated(strategy: Strategy, keyMapping: KeyMapping, table: SlotTable): Strategy {
   return strategy.type === 'range' && strategy.ranges
     ? { ...strategy, ranges: rangesOfTable(keyMapping, table) }

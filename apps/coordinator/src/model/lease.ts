@@ -9,7 +9,7 @@ export interface Member {
   adminTokenHash: string;
 }
 
-/** One coordinator's time as the leader. A database that went back in time can give a number out twice, but to another holder. */
+/** Names one coordinator's time as the leader. A restored database can give a number out twice, but to another holder. */
 export interface TermId {
   number: number;
   holder: string;
@@ -23,7 +23,7 @@ export interface Roster {
   members: Member[];
   /** Changes with every write of a leader. */
   writes: number;
-  /** The latest progress of each running migration, which only the leader knows at first hand. */
+  /** The latest progress of each running migration, as the leader reported it. */
   progress: Migration[];
 }
 

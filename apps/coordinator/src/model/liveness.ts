@@ -51,7 +51,7 @@ export class Liveness {
     if (lasting || this.status === 'down') this.#become('down', now, messageOf(error));
   }
 
-  /** A check has gone unanswered for this many intervals. Until that is long enough to be down, the node is only slow. */
+  /** Notes that a check has gone unanswered for this many intervals. The node goes down once that has lasted long enough. */
   overdue(node: string, askedAt: number, intervals: number, now: number): void {
     if (intervals < FAILURES_TO_DOWN || now - askedAt < this.downAfterMs) return;
     this.#passes = 0;

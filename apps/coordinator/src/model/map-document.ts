@@ -5,7 +5,7 @@ import { observerName } from './user-names.ts';
 import { isPlanted } from './planted-bugs.ts';
 import type { Cluster, ClusterNode } from './records.ts';
 
-/** A commit leaves most nodes as they are, and parsing a thousand addresses again would lengthen each freeze. */
+/** Each node's entry in the map is cached, since parsing a thousand addresses at each commit would lengthen a freeze. */
 const mapNodes = new WeakMap<ClusterNode, MapNode>();
 
 export function mapNodeOf(node: ClusterNode): MapNode {

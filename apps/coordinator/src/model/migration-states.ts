@@ -15,10 +15,10 @@ export function assertTransition({ id, state }: Migration, to: MigrationState): 
   throw new SlotwiseError('illegal-transition', `Migration ${id} is ${state}, so it cannot become ${to}.`);
 }
 
-/** A cause that another attempt would only meet again. */
+/** A failure that ends a migration at once, since another attempt would fail in the same way. */
 export class FatalError extends Error {}
 
-/** The refusal of work that cannot go on beside this migration. */
+/** The error for a request that cannot run while this migration has not ended. */
 export const inProgress = ({ id, state }: Migration): SlotwiseError =>
   new SlotwiseError('migration-in-progress', `Migration ${id} is ${state}. Wait for it or abort it.`);
 

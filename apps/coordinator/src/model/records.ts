@@ -1,4 +1,4 @@
-// What the SQLite file holds. These shapes are a stored format: once released, a change to one needs a schema step.
+// What the database holds. These shapes are a stored format: once released, a change to one needs a schema step.
 import type { KeyMapping, Strategy, TrialRecord } from '@slotwise/placement';
 import type {
   Acknowledgement,
@@ -26,7 +26,7 @@ export interface Primary extends Server {
   user: string;
   /** The server process that clients may use. It is empty while no server is known to be the node's. */
   runId: string;
-  /** See `ServerIdentity`. A node that release 0.1.0 stored has none until its first check. */
+  /** The replication id that it followed before its last promotion. A node that release 0.1.0 stored has none until its first check. */
   promotionId?: string;
   /** The run_id of a promoted replica that is about to serve the node, and whose keys are to be kept. */
   successor?: string;
@@ -45,19 +45,19 @@ export interface ClusterNode extends Omit<PlacedNode, keyof Server> {
   needsSweep?: boolean;
   /** It took writes while it was not sealed, as after a restart, so its strays may be an outside client's. */
   writtenWhileUnsealed?: boolean;
-  /** The map that was saved with the last keys that it was given. If it returns with an older one, it has lost them. */
+  /** The map version that it saved with the last keys moved to it. If it restarts with an older map, it has lost them. */
   durableVersion?: number;
   /** Roughly how many keys a `store` node has. */
   keysSeen?: number;
   /** A `store` node was found without data that it had, while the map was at `version`. */
   keysLost?: { at: string; version: number; keysBefore?: number; keysAfter: number };
-  /** The last failover followed. A Sentinel that knows only an earlier one is behind, and is not believed. */
+  /** The epoch of the last Sentinel failover that was followed. A Sentinel with a lower one is ignored. */
   sentinelEpoch?: number;
-  /** The slots that it had when it was given up for dead, and gets back on its return. */
+  /** The slots that a dead `cache` node lost to the others, and gets back on its return. */
   lentSlots?: string;
 }
 
-/** A server that has left or lost its place, until it is seen to refuse `user` and the users before it. */
+/** A server that has left the cluster or was replaced. It stays on record until `user` and earlier users are retired there. */
 export type Tombstone = ServerAddress & { user: string; since: string };
 
 /** Slots of one node that clients must leave alone, until a commit or a thaw names this freeze. */
@@ -93,7 +93,7 @@ export type Leftover = { node: string; slots: string } & (
   | {
       /** Their slots moved away from the node, and no owner of those has lost data since. */
       kind: 'moved';
-      /** The node's data has them wherever it has a map from `since` on and before `until`. */
+      /** A snapshot of the node has these keys if its map version is at least `since` and below `until`. */
       since: number;
       until: number;
       /** The node may have them now: they await clean-up, or a restart has brought them back. */
@@ -101,7 +101,7 @@ export type Leftover = { node: string; slots: string } & (
     }
 );
 
-/** Never changed in place: the controller replaces it. */
+/** A cluster's record. It is never changed in place: each commit replaces it. */
 export interface Cluster {
   id: string;
   name: string;
@@ -163,7 +163,7 @@ export interface StoredMigration {
   view: Migration;
   clusterId: string;
   handovers: Handover[];
-  /** Gathered along the way, and shown once it has ended. */
+  /** It is filled in as the migration runs, and shown once that has ended. */
   report: MigrationReport;
   /** Its checks passed, so it may have changed something. */
   checked?: boolean;

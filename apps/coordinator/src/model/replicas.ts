@@ -25,7 +25,7 @@ export interface Replica extends Server {
   notBefore?: number;
 }
 
-/** While a node has one, its replicas stop replicating so that one of them can be promoted. */
+/** A failover under way. The node's replicas stop replicating, so that one of them can be promoted. */
 export interface Failover {
   id: string;
   /** For a switchover: the replica to promote and the offset that it needs. `id` is then that of the freeze. */
@@ -61,7 +61,7 @@ export const acknowledgeOf = ({ acknowledge, purpose }: Pick<Cluster, 'acknowled
 export const wantsReplicatedWrites = (cluster: Cluster, node: ClusterNode): boolean =>
   acknowledgeOf(cluster) === 'replicated' && (node.replicas?.length ?? 0) > 0;
 
-/** A node whose primary is new or in doubt: its replicas begin again, and until then its writes do not wait. */
+/** Resets a node's replication after its primary has changed. Writes do not wait until the replicas are linked again. */
 export const withoutLinks = (node: Pick<ClusterNode, 'replicas'>): Partial<ClusterNode> => ({
   replicas: node.replicas?.map(serverOf),
   waitsForReplica: undefined,
@@ -69,6 +69,6 @@ export const withoutLinks = (node: Pick<ClusterNode, 'replicas'>): Partial<Clust
   switchedFrom: undefined,
 });
 
-/** The same replica, which has to show again that it has every acknowledged write. */
+/** Marks a replica as having to catch up again before it can be promoted. */
 export const notInSync = (replica: Replica): Replica =>
   replica.link ? { ...replica, link: { ...replica.link, catchUpTo: undefined, inSync: undefined } } : replica;

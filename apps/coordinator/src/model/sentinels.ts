@@ -8,7 +8,7 @@ export async function confirmPrimary(servers: Servers, node: NodeInput, runId: s
   const primary = await servers.askSentinels(node, node.sentinel);
   if (primary.failingOver)
     throw new SlotwiseError('node-unreachable', `The Sentinels are failing node ${node.id} over.`);
-  // One server can have several addresses.
+  // One server can have several addresses, so a different URL is settled by its run_id.
   if (primary.url === node.url || (await (await servers.connect(primary)).readVitals()).runId === runId) return;
   throw new SlotwiseError(
     'node-unsupported',

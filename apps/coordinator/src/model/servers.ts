@@ -32,7 +32,7 @@ export interface ObservedUser {
 /** Tells one server process, and one unbroken time of it as a primary, from another. */
 export interface ServerIdentity {
   runId: string;
-  /** The replication id that it followed until it was last promoted, or '' if it reports none. */
+  /** INFO's `master_replid2`: the replication id that it followed until it was last promoted, or '' if there is none. */
   promotionId: string;
 }
 
@@ -41,19 +41,19 @@ export interface Vitals extends ServerIdentity {
   /** The address of its primary, if it is a replica. */
   replicaOf?: string;
   replication: {
-    /** The history that it has or follows, and how many bytes of that. */
+    /** INFO's `master_replid` and `master_repl_offset`. */
     id: string;
     offset: number;
-    /** How many bytes it had of the history `promotionId` when it was promoted. */
+    /** The offset that it had reached in `promotionId` when it was promoted. */
     promotedAt: number;
     /** It is a replica, and is connected to its primary. */
     isConnected: boolean;
     /** How many of its own replicas have acknowledged something in the last two seconds. */
     acknowledging: number;
   };
-  /** In database 0, ours included. */
+  /** The number of keys in database 0, ours included. */
   keys: number;
-  /** It began less than a minute ago, and loaded nothing. */
+  /** It started less than a minute ago, and loaded no snapshot or AOF. */
   justStartedEmpty: boolean;
   latencyMs: number;
   /** The fields of INFO that the statistics are made from. */
@@ -82,7 +82,7 @@ export const dataKeysOf = ({ keys, head }: Observation): number => keys - Number
 export interface ServerContents {
   /** The name of a cluster that has taken it since. */
   cluster: string | undefined;
-  /** Those that have keys, ours aside. */
+  /** The databases that have keys other than ours. */
   databases: { database: number; keys: number }[];
   /** The clients that use its data. */
   clients: string[];
@@ -101,7 +101,10 @@ export type ServerEffect =
   | { type: 'delete-users'; users: string[] }
   /** It spares users that still have connections, whose refusals would otherwise turn into unknown outcomes. */
   | { type: 'delete-unused-users'; users: string[] }
-  /** Best effort. It never replaces a later map, or that of another cluster which the server still serves. Subscribers hear the server's `slots`. */
+  /**
+   * Writes the map to the server and publishes the server's `slots` there. A failure is only logged. It never replaces a
+   * later map, or that of another cluster which the server still serves.
+   */
   | {
       type: 'store-map';
       clusterId: string;
@@ -179,5 +182,5 @@ export interface WorkerLogin {
   release(): Promise<void>;
 }
 
-/** Talking to 1,000 servers in one turn of the event loop would hold up the API and the map feed for seconds. */
+/** The limit of a fan-out. Talking to 1,000 servers at once would hold up the API and the map feed for seconds. */
 export const SERVERS_AT_ONCE = 16;

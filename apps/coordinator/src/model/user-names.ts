@@ -6,13 +6,13 @@ import type { TermId } from './lease.ts';
 /** Every ACL user of ours, in any cluster, begins with this. */
 export const USER_PREFIX = 'slotwise-';
 
-/** Marks a sealed server, where the coordinator's own login has no keys. Until it has its term's user, it reads as this one. */
+/** On a sealed server the coordinator's own login has no keys, so it reads as this user until it has its term's user. */
 export const COORDINATOR_USER = `${USER_PREFIX}coordinator`;
 
 /** Takes the place of `default` where that is switched off: the same passwords and commands, and no keys. */
 export const OPERATOR_USER = `${USER_PREFIX}operator`;
 
-/** Keeps the latest result. Every check of a server asks for its cluster's names and password rule many times. */
+/** Caches a function's latest result. Every check asks for its cluster's user names and password rule many times. */
 function rememberingLast(compute: (input: string) => string): (input: string) => string {
   let last: { input: string; result: string } | undefined;
   return (input) => (last?.input === input ? last : (last = { input, result: compute(input) })).result;

@@ -2,38 +2,6 @@ import { SlotwiseError } from '@slotwise/protocol';
 
 const SILENCE_TIMEOUT_MS = 1000;
 
-/** One run of a coordinator's process. Once it has crashed it hears nothing, though what it sent may still arrive. */
-export class Process {
-  alive = true;
-  pausedUntil = 0;
-  /** Until this time it cannot reach the database. */
-  cutOffUntil = 0;
-
-  constructor(world) {
-    const { loop } = (this.world = world);
-    this.runtime = {
-      now: () => loop.now,
-      elapsed: () => loop.time,
-      setTimer: (ms, run) => this.at(loop.time + ms, run),
-      randomHex: () => loop.hex(),
-      randomId: () => loop.hex(),
-    };
-  }
-
-  /** Runs something inside the process at that time, or once it is no longer paused. Gives a function that cancels it. */
-  at(time, run) {
-    const { loop } = this.world;
-    const attempt = () => {
-      if (!this.alive) return false;
-      if (loop.time < this.pausedUntil) return void (event = loop.at(this.pausedUntil, attempt));
-      run();
-      return true;
-    };
-    let event = loop.at(time, attempt);
-    return () => void (event.run = undefined);
-  }
-}
-
 /** A connection from a coordinator to a server. Requests and replies keep their order, and it never reconnects. */
 export class Connection {
   open = true;
@@ -88,10 +56,10 @@ function sessionOn(connection, term) {
   const { world } = process;
   function apply(server, effect) {
     world.loop.trace?.(`${server.url} applies ${effect.type} ${effect.user ?? effect.users ?? effect.version}`);
-    if (!effect.user?.includes('-term-')) world.promises.changesInTerm(server, term, effect.type !== 'delete-users');
+    if (!effect.user?.includes('-term-')) world.invariants.changesInTerm(server, term, effect.type !== 'delete-users');
     if (effect.type === 'sign-out') server.users.delete(connection.user);
     else server.apply(effect, node, (text) => world.parseMap(text));
-    if (effect.type === 'create-data-user') world.promises.checkOneOwner();
+    if (effect.type === 'create-data-user') world.invariants.checkOneOwner();
   }
   return {
     ping: () => connection.send(() => {}),

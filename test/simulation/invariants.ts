@@ -1,13 +1,13 @@
 import { parseSlots } from '@slotwise/placement';
 import { SLOT_COUNT } from './slot-count.ts';
 
-/** Checks what Slotwise promises, against the database and the servers as they really are. */
-export class Promises {
-  /** The first promise that was broken. */
+/** Checks Slotwise's guarantees against the database and the servers as they really are. */
+export class Invariants {
+  /** The first invariant that was broken. */
   violation;
   /** The last acknowledged value of each key. Values rise with each write. */
   #latest = new Array(SLOT_COUNT).fill(0);
-  /** Keys whose latest value a server lost by its own fault, which nothing promises to prevent. */
+  /** Keys whose latest value a server lost by its own fault, which no guarantee covers. */
   #lost = new Array(SLOT_COUNT).fill(false);
   /** The last value of each key that a client was told is written, and that a failover must therefore keep. */
   #acknowledged = new Array(SLOT_COUNT).fill(0);
@@ -19,7 +19,7 @@ export class Promises {
     this.world = world;
   }
 
-  break(rule, detail) {
+  violate(rule, detail) {
     this.violation ??= { rule, detail, time: this.world.loop.time };
   }
 
@@ -27,9 +27,9 @@ export class Promises {
     return this.world.serverAt(this.world.map.owners[slot].url);
   }
 
-  /** A former primary that the coordinator cannot reach goes on serving stale clients, which is not promised against. */
+  /** No guarantee covers a former primary that goes on serving stale clients before the coordinator knows or can reach it. */
   #isExcused(server) {
-    return server.misleading || server.givenUp;
+    return server.hasUnnoticedLoss || server.isFailedOver;
   }
 
   write(server, slot) {
@@ -41,7 +41,7 @@ export class Promises {
       this.#lost[slot] ||= server === this.#ownerOf(slot);
       return this.#writes;
     }
-    if (server !== this.#ownerOf(slot)) this.break('two-owners', `Slot ${slot} was written on ${server.url}.`);
+    if (server !== this.#ownerOf(slot)) this.violate('two-owners', `Slot ${slot} was written on ${server.url}.`);
     this.#lost[slot] = false;
     return (this.#latest[slot] = this.#writes);
   }
@@ -50,14 +50,14 @@ export class Promises {
     const owner = this.#ownerOf(slot);
     if (server === owner) this.#acknowledged[slot] = Math.max(this.#acknowledged[slot], value);
     else if (hasWaited && server.lostPlaceTo?.values[slot] < value) {
-      this.break(
+      this.violate(
         'lost-write',
         `Slot ${slot} got ${value} on ${server.url}, and that was acknowledged after its failover.`,
       );
     }
   }
 
-  /** A replica takes a node's place. `before` is the node as the record had it. */
+  /** Called when a replica is promoted. `before` is the node as the record had it. */
   promoted(before, after, isSwitchover) {
     const { world } = this;
     const [former, successor] = [world.serverAt(before.primary.url), world.serverAt(after.primary.url)];
@@ -68,11 +68,11 @@ export class Promises {
     const isPromised = isSwitchover || (before.waitsForReplica && isWhole);
     former.lostPlaceTo = isPromised && isWhole ? { values: [...successor.values] } : undefined;
     successor.lostPlaceTo = undefined;
-    former.givenUp = !isSwitchover;
+    former.isFailedOver = !isSwitchover;
     for (const slot of parseSlots(before.slots)) {
       const [value, acknowledged] = [successor.values[slot], this.#acknowledged[slot]];
       if (isPromised && isWhole && value < acknowledged) {
-        this.break(
+        this.violate(
           'lost-write',
           `Slot ${slot} has ${value} on the promoted ${successor.url}, and ${acknowledged} was acknowledged.`,
         );
@@ -81,7 +81,7 @@ export class Promises {
     }
   }
 
-  /** A server that has restarted serves a node again, with whatever it had saved. */
+  /** Called when a restarted server serves its node again, with whatever it had saved. */
   returned({ slots }) {
     for (const slot of parseSlots(slots)) this.#acknowledged[slot] = 0;
   }
@@ -90,7 +90,7 @@ export class Promises {
     const value = server.values[slot];
     this.world.loop.note(value);
     if (this.#isExcused(server)) return;
-    if (server !== this.#ownerOf(slot)) this.break('two-owners', `Slot ${slot} was read on ${server.url}.`);
+    if (server !== this.#ownerOf(slot)) this.violate('two-owners', `Slot ${slot} was read on ${server.url}.`);
     // A cache that lost a key may miss it, but must never show an older value.
     const isCache = this.world.purpose === 'cache';
     const isAllowed =
@@ -101,35 +101,34 @@ export class Promises {
         this.world.sentinels.size > 0 ||
         this.world.hasReplicas);
     if (value === this.#latest[slot] || isAllowed) return;
-    this.break(
+    this.violate(
       'lost-write',
       `Slot ${slot} holds ${value} on ${server.url}, and ${this.#latest[slot]} was acknowledged.`,
     );
   }
 
-  /** A server has lost data by its own fault. */
+  /** Called when a server loses data by its own fault. */
   serverLostData(server) {
     for (let slot = 0; slot < SLOT_COUNT; slot++) if (this.#ownerOf(slot) === server) this.#lost[slot] = true;
   }
 
-  /** The coordinator deletes a stray key, having just heard `ownerValue` from the slot's owner. */
+  /** Called when the coordinator deletes a stray key, having just heard `ownerValue` from the slot's owner. */
   deletesStray(server, slot, value, ownerValue) {
-    if (this.world.purpose === 'cache' || value <= Math.max(ownerValue ?? 0, 0) || this.world.hadMisleadingServer)
-      return;
-    this.break('last-copy-deleted', `Slot ${slot} had ${value} on ${server.url}, and its owner only ${ownerValue}.`);
+    if (this.world.purpose === 'cache' || value <= Math.max(ownerValue ?? 0, 0) || this.world.mayServeOldValues) return;
+    this.violate('last-copy-deleted', `Slot ${slot} had ${value} on ${server.url}, and its owner only ${ownerValue}.`);
   }
 
   /** A late or mistaken command of the coordinator's must never touch a key on the server that serves it. */
   coordinatorChanges(server, slot) {
     const node = this.world.map.owners[slot];
     if (server !== this.#ownerOf(slot) || server.runId !== node.runId || this.#isExcused(server)) return;
-    this.break('live-key-changed', `The coordinator changed slot ${slot} on its owner ${server.url}.`);
+    this.violate('live-key-changed', `The coordinator changed slot ${slot} on its owner ${server.url}.`);
   }
 
   /** Once a leader has done work on a server, beyond deleting users, no former leader may change anything there. */
   changesInTerm(server, { id: { number } }, isWork = true) {
     if (number < server.latestTerm) {
-      this.break('deposed-leader', `Term ${number} changed ${server.url} after term ${server.latestTerm} had.`);
+      this.violate('deposed-leader', `Term ${number} changed ${server.url} after term ${server.latestTerm} had.`);
     } else if (isWork) server.latestTerm = number;
   }
 
@@ -137,14 +136,15 @@ export class Promises {
   mapCommitted(before, map, isFailover) {
     const { world } = this;
     if (before && map.version <= before.version)
-      this.break('map-version', `Map ${map.version} follows ${before.version}.`);
+      this.violate('map-version', `Map ${map.version} follows ${before.version}.`);
     for (const node of map.nodes) {
       const server = world.serverAt(node.url);
       const grant = this.#grants.get(node.user) ?? { server, runId: node.runId, slots: 0 };
       if (grant.server === server && grant.runId === node.runId) grant.slots |= node.slotMask & ~map.frozenMask;
       this.#grants.set(node.user, grant);
-      if (node.runId === '' && isFailover) server.givenUp = true;
-      if (node.runId === server.runId && before?.nodes.every(({ user }) => user !== node.user)) server.givenUp = false;
+      if (node.runId === '' && isFailover) server.isFailedOver = true;
+      if (node.runId === server.runId && before?.nodes.every(({ user }) => user !== node.user))
+        server.isFailedOver = false;
     }
     for (let slot = 0; before && slot < SLOT_COUNT; slot++) {
       const [from, to] = [before.owners[slot], map.owners[slot]];
@@ -152,7 +152,7 @@ export class Promises {
       // A server can fail between the last look at it and the commit.
       const hasFailed = (node) => {
         const server = world.serverAt(node.url);
-        return server.misleading || !server.up || server.runId !== node.runId || server.replicaOf;
+        return server.hasUnnoticedLoss || !server.up || server.runId !== node.runId || server.replicaOf;
       };
       if (isFailover || from.id === to.id || hasFailed(from) || hasFailed(to)) this.#lost[slot] = true;
       if (from.id !== to.id && (isFailover || hasFailed(from) || hasFailed(to))) this.#acknowledged[slot] = 0;
@@ -168,7 +168,7 @@ export class Promises {
       if (!isUsable || !server.up || server.runId !== runId || this.#isExcused(server)) continue;
       for (let slot = 0; slot < SLOT_COUNT; slot++) {
         if (!(slots & (1 << slot)) || this.#ownerOf(slot) === server) continue;
-        this.break('two-owners', `User ${name} can still use slot ${slot} on ${server.url}.`);
+        this.violate('two-owners', `User ${name} can still use slot ${slot} on ${server.url}.`);
       }
     }
   }
@@ -180,7 +180,7 @@ export class Promises {
     if (!world.members.some(({ process, election }) => process.alive && election.holdsLease)) return 'nobody leads';
     if (cluster.outdated) return 'the database is taken to be outdated';
     if (cluster.freezes.length > 0) return 'slots are frozen';
-    if (cluster.tombstones.length > 0) return 'a former server is not yet shut';
+    if (cluster.tombstones.length > 0) return 'a former server still has a tombstone';
     for (const { ended } of migrations.values()) if (!ended) return 'a migration has not ended';
     for (const { id, needsSweep, lentSlots, replicas = [], failover } of cluster.nodes) {
       if (failover || replicas.some(({ link }) => !link?.inSync)) return `a replica of node ${id} is not in sync`;
@@ -188,7 +188,8 @@ export class Promises {
     }
     for (const { id, url, runId, user } of world.map.nodes) {
       const server = world.serverAt(url);
-      if (server.runId !== runId || server.misleading || server.givenUp) return `node ${id} is not in service`;
+      if (server.runId !== runId || server.hasUnnoticedLoss || server.isFailedOver)
+        return `node ${id} is not in service`;
       if (server.stored?.map.version !== cluster.version) return `node ${id} has an old map`;
       if (!server.users.get(user)?.active) return `node ${id} lacks its data user`;
       for (const [name, { active }] of server.users) {
