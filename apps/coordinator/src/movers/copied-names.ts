@@ -13,12 +13,12 @@ export class CopiedNames {
     signal.addEventListener('abort', () => this.drop());
   }
 
-  /** Takes the names as an UNLINK command. */
-  add(command: Buffer): void {
+  /** Takes the names as an UNLINK command, which may be in parts. */
+  add(...command: Buffer[]): void {
     const length = Buffer.allocUnsafe(4);
-    length.writeUInt32LE(command.length);
+    length.writeUInt32LE(command.reduce((sum, part) => sum + part.length, 0));
     const earlier = this.#hasAll;
-    this.#hasAll = this.#spool.push(Buffer.concat([length, command])).then(
+    this.#hasAll = this.#spool.push(length, ...command).then(
       () => earlier,
       () => this.drop(),
     );
@@ -31,10 +31,9 @@ export class CopiedNames {
   }
 
   async *#commands(): AsyncGenerator<Buffer> {
-    for (let parts; (parts = await this.#spool.shift());) {
-      for (const bytes of parts) {
-        for (let at = 0; at < bytes.length;) yield bytes.subarray(at + 4, (at += 4 + bytes.readUInt32LE(at)));
-      }
+    for (let segment; (segment = await this.#spool.shift());) {
+      const bytes = segment.lend();
+      for (let at = 0; at < bytes.length;) yield bytes.subarray(at + 4, (at += 4 + bytes.readUInt32LE(at)));
     }
   }
 

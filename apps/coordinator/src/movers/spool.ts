@@ -4,10 +4,9 @@ import { join } from 'node:path';
 import { messageOf } from '@slotwise/protocol';
 import pLimit from 'p-limit';
 import { megabytes } from '../model/figures.ts';
+import { ByteBuffer } from '../redis/byte-buffer.ts';
 
 const SEGMENT_BYTES = 256 * 1024;
-/** More parts than this are joined, since each takes memory beyond its bytes. */
-const MOST_PARTS = 32;
 /** The spools of one attempt hold this much in memory between them, and the rest on disk. */
 const MEMORY_BYTES = 32 * 1024 * 1024;
 /** The database shares the disk, so a spool never takes the last of it. */
@@ -42,9 +41,9 @@ export class SpoolSpace {
 }
 
 interface Segment {
-  /** Empty once the bytes are on their way to the file. */
-  parts: Buffer[];
+  bytes: ByteBuffer;
   length: number;
+  /** Where it is in the file, once its bytes are on their way there. */
   position?: number;
 }
 
@@ -75,29 +74,29 @@ export class Spool {
     return (this.#segments[0]?.length ?? 0) < SEGMENT_BYTES;
   }
 
-  /** Keeps `bytes`, which are never split. Awaiting this keeps the caller to the pace of the disk. */
-  async push(bytes: Buffer): Promise<void> {
-    if (this.#hasEnded || bytes.length === 0) return;
-    if ((this.#segments.at(-1)?.length ?? Infinity) >= SEGMENT_BYTES) this.#segments.push({ parts: [], length: 0 });
+  /** Copies these parts at once, and never splits them. Awaiting this keeps the caller to the pace of the disk. */
+  async push(...parts: Uint8Array[]): Promise<void> {
+    if (this.#hasEnded || parts.every(({ length }) => length === 0)) return;
+    if ((this.#segments.at(-1)?.length ?? Infinity) >= SEGMENT_BYTES)
+      this.#segments.push({ bytes: new ByteBuffer(), length: 0 });
     const segment = this.#segments.at(-1)!;
-    segment.parts.push(bytes);
-    segment.length += bytes.length;
-    this.space.memoryBytes += bytes.length;
+    for (const part of parts) segment.bytes.append(part);
+    this.space.memoryBytes += segment.bytes.length - segment.length;
+    segment.length = segment.bytes.length;
     this.#wake();
     if (segment.length < SEGMENT_BYTES) return;
-    if (segment.parts.length > MOST_PARTS) segment.parts = [Buffer.concat(segment.parts)];
     const mostInMemory = this.space.isMemoryFull ? 1 : this.segmentsInMemory;
     if (this.#segments.length > mostInMemory) await this.#moveToFile(segment);
   }
 
-  /** The oldest bytes, in one part or several, as soon as there are any. Gives nothing once the spool has ended and is empty. */
-  async shift(): Promise<Buffer[] | undefined> {
+  /** The oldest bytes, as soon as there are any. Gives nothing once the spool has ended and is empty. */
+  async shift(): Promise<ByteBuffer | undefined> {
     while (this.isEmpty && !this.#hasEnded) await new Promise<void>((resolve) => (this.#wake = resolve));
     const segment = this.#segments.shift();
     if (!segment) return undefined;
-    if (segment.position !== undefined) return [await this.#readFromFile(segment)];
+    if (segment.position !== undefined) return this.#readFromFile(segment);
     this.space.memoryBytes -= segment.length;
-    return segment.parts;
+    return segment.bytes;
   }
 
   /** Nothing more will be pushed. */
@@ -109,14 +108,14 @@ export class Spool {
   /** Drops whatever is left. */
   async close(): Promise<void> {
     this.end();
-    for (const { parts, length } of this.#segments.splice(0)) if (parts.length > 0) this.space.memoryBytes -= length;
+    for (const { position, length } of this.#segments.splice(0))
+      if (position === undefined) this.space.memoryBytes -= length;
     this.#rewindFile();
     await this.#inTurn(() => this.#file?.close());
   }
 
   async #moveToFile(segment: Segment): Promise<void> {
-    const { length } = segment;
-    const parts = segment.parts.splice(0);
+    const { bytes, length } = segment;
     const position = (segment.position = this.#fileBytes);
     this.#fileBytes += length;
     this.#segmentsInFile++;
@@ -125,7 +124,8 @@ export class Spool {
     const write = async () => {
       await this.space.assertRoom(length);
       this.#file ??= await this.#createFile();
-      const { bytesWritten } = await this.#file.writev(parts, position);
+      const { bytesWritten } = await this.#file.write(bytes.lend(), 0, length, position);
+      bytes.release();
       if (bytesWritten < length) throw new Error('its disk is full');
     };
     await this.#inTurn(write).catch((error) => Promise.reject(new SpoolFullError(messageOf(error))));
@@ -138,14 +138,15 @@ export class Spool {
     return file;
   }
 
-  #readFromFile({ length, position }: Segment): Promise<Buffer> {
+  #readFromFile({ length, position }: Segment): Promise<ByteBuffer> {
     const wasLast = --this.#segmentsInFile === 0;
     if (wasLast) this.#rewindFile();
     return this.#inTurn(async () => {
-      const read = await this.#file?.read(Buffer.allocUnsafe(length), 0, length, position);
+      const bytes = new ByteBuffer();
+      const read = await this.#file?.read(bytes.extend(length), 0, length, position);
       if (read?.bytesRead !== length) throw new SpoolFullError('a write to it failed');
       if (wasLast) await this.#file!.truncate();
-      return read.buffer;
+      return bytes;
     });
   }
 

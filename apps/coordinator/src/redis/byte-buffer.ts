@@ -1,14 +1,16 @@
-const FIRST_BYTES = 4096;
+import { enlarge, giveBack } from '@slotwise/resp';
+
+const EMPTY: Buffer = Buffer.alloc(0);
 /** Room that one huge value needed is not kept. */
 const MOST_KEPT_BYTES = 4 * 1024 * 1024;
 
 /**
- * Gathers bytes in memory that it uses again and again. V8 collects all its garbage after every 64 MB of new buffers,
+ * Gathers bytes in memory that is used again. V8 collects all its garbage after every few dozen megabytes of new buffers,
  * which would otherwise cost a migration more than the copy itself.
  */
 export class ByteBuffer {
   length = 0;
-  protected bytes = Buffer.allocUnsafeSlow(FIRST_BYTES);
+  protected bytes = EMPTY;
 
   append(from: Uint8Array): void {
     this.reserve(from.length);
@@ -16,25 +18,29 @@ export class ByteBuffer {
     this.length += from.length;
   }
 
+  /** Adds this many bytes, and gives them for the caller to fill. */
+  extend(count: number): Buffer {
+    this.reserve(count);
+    return this.bytes.subarray(this.length, (this.length += count));
+  }
+
   /** Gives what has been added, and begins anew. The next addition overwrites it. */
   lend(): Buffer {
     const added = this.bytes.subarray(0, this.length);
-    if (this.bytes.length > MOST_KEPT_BYTES) this.bytes = Buffer.allocUnsafeSlow(FIRST_BYTES);
+    if (this.bytes.length > MOST_KEPT_BYTES) this.bytes = EMPTY;
     this.length = 0;
     return added;
   }
 
-  /** As `lend`, but in memory of its own, which can be handed to another thread. */
-  take(): Buffer {
-    const taken = Buffer.allocUnsafeSlow(this.length);
-    this.lend().copy(taken);
-    return taken;
+  /** Lets others overwrite its memory, and so all that it has lent. A buffer that is never released is just garbage. */
+  release(): void {
+    giveBack(this.bytes);
+    this.bytes = EMPTY;
+    this.length = 0;
   }
 
   protected reserve(count: number): void {
     if (this.length + count <= this.bytes.length) return;
-    const larger = Buffer.allocUnsafeSlow(Math.max(2 * this.bytes.length, this.length + count));
-    this.bytes.copy(larger, 0, 0, this.length);
-    this.bytes = larger;
+    this.bytes = enlarge(this.bytes, this.length, Math.max(2 * this.length, this.length + count));
   }
 }

@@ -1,6 +1,7 @@
 import { type ErrorCode, SlotwiseError } from '@slotwise/protocol';
 import { ReplyDecoder } from '@slotwise/resp';
 import { type Address, publicAddress } from '../model/address.ts';
+import type { ByteBuffer } from './byte-buffer.ts';
 import { decodeReply, errorIn } from './replies.ts';
 import { encodeCommand, encodeWords } from './resp-buffer.ts';
 import { Wire } from './wire.ts';
@@ -85,8 +86,8 @@ export class Connection {
   }
 
   /** The reply as it came, for a caller that reads a long one faster by itself. */
-  undecoded(command: string, ...args: Argument[]): Promise<Buffer> {
-    return this.#call(command, args, (reply) => reply);
+  undecoded(into: ByteBuffer, command: string, ...args: Argument[]): Promise<Buffer> {
+    return this.#call(command, args, (reply) => reply, undefined, into);
   }
 
   /** As `call`, for a command that is encoded already. */
@@ -95,9 +96,9 @@ export class Connection {
   }
 
   /** Sends encoded commands, and gives their replies as they came, errors too. A string has one character for each byte. */
-  async send(commands: Buffer | string, replies: number): Promise<Buffer> {
+  async send(commands: Buffer | string, replies: number, into?: ByteBuffer): Promise<Buffer> {
     this.onUse?.();
-    const answer = await this.wire.send(commands, replies);
+    const answer = await this.wire.send(commands, replies, into);
     if (!answer) throw this.#unreachable();
     return answer;
   }
@@ -157,8 +158,9 @@ export class Connection {
     args: Argument[],
     read: (reply: Buffer) => T,
     encoded = encodeWords([command, ...args]),
+    into?: ByteBuffer,
   ): Promise<T> {
-    const reply = await this.send(encoded, 1);
+    const reply = await this.send(encoded, 1, into);
     const error = errorIn(reply);
     if (error === undefined) return read(reply);
     throw this.#refusal(

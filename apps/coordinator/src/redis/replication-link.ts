@@ -114,14 +114,14 @@ export class ReplicationLink {
     this.connection.wire.socket.setTimeout(0);
   }
 
-  /** The source's writes since the snapshot, as RESP. Something must be written on the source for them to begin. */
+  /** The source's writes since the snapshot, as RESP, in chunks like the snapshot's. They begin once something is written. */
   async *commands(): AsyncGenerator<Buffer> {
     // The source ignores an acknowledgement that comes before it has noticed the end of its fork.
     const acknowledge = () => this.connection.wire.socket.write(encodeCommand('REPLCONF', 'ACK', 0));
     const repeating = setInterval(acknowledge, ACKNOWLEDGE_EVERY_MS);
     acknowledge();
-    yield Buffer.from(await this.#read().finally(() => clearInterval(repeating)));
-    for (;;) yield Buffer.from(await this.#read());
+    yield this.#read().finally(() => clearInterval(repeating));
+    for (;;) yield this.#read();
   }
 
   close(): void {

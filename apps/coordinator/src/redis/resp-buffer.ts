@@ -27,7 +27,7 @@ function writeLineEnd(bytes: Buffer, at: number): number {
 
 /** Encodes commands straight into bytes. It runs for every key of a snapshot, so it allocates nothing but its own room. */
 export class RespBuffer extends ByteBuffer {
-  #source = { bytes: this.bytes as Buffer, view: viewOf(this.bytes) };
+  #source = { bytes: this.bytes, view: viewOf(this.bytes) };
   #own = this.#source;
 
   command(words: readonly Word[]): this {
@@ -112,11 +112,5 @@ export class OpenCommand {
     SCRATCH.word(this.name);
     this.count = 0;
     return [Buffer.from(SCRATCH.lend()), this.#words.lend()];
-  }
-
-  /** As `lend`, but whole and in memory of its own. */
-  take(): Buffer {
-    for (const part of this.lend()) SCRATCH.append(part);
-    return SCRATCH.take();
   }
 }

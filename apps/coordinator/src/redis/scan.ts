@@ -1,3 +1,4 @@
+import { ByteBuffer } from './byte-buffer.ts';
 import type { Connection } from './connection.ts';
 import { isReservedAt } from './key-list.ts';
 
@@ -15,17 +16,21 @@ export async function* scanKeys(
   wants: (bytes: Buffer, start: number, end: number) => boolean = () => true,
 ): AsyncGenerator<Buffer[]> {
   const ask = (cursor: string) => {
-    const page = connection.undecoded('SCAN', cursor, 'COUNT', pageSize());
+    const memory = new ByteBuffer();
+    const page = connection.undecoded(memory, 'SCAN', cursor, 'COUNT', pageSize());
     // A caller that stops early never awaits the page in flight.
     page.catch(() => {});
-    return page;
+    return { page, memory };
   };
-  let next: Promise<Buffer> | undefined = ask('0');
+  let next: ReturnType<typeof ask> | undefined = ask('0');
   while (next) {
-    const reply: Buffer = await next;
+    const { memory } = next;
+    const reply: Buffer = await next.page;
     const [head, cursor] = /^\*2\r\n\$\d+\r\n(\d+)\r\n\*\d+\r\n/.exec(reply.toString('latin1', 0, 64))!;
     next = cursor === '0' ? undefined : ask(cursor!);
-    yield stringsIn(reply, head.length, wants);
+    const keys = stringsIn(reply, head.length, wants);
+    if (keys.length === 0) memory.release();
+    yield keys;
   }
 }
 

@@ -3,6 +3,7 @@ import { connect, isIP, type Socket } from 'node:net';
 import { connect as connectTls } from 'node:tls';
 import { FrameScanner, INBOX } from '@slotwise/resp';
 import type { Address } from '../model/address.ts';
+import { ByteBuffer } from './byte-buffer.ts';
 
 const CONNECT_TIMEOUT_MS = 5000;
 const KEEP_ALIVE_MS = 30_000;
@@ -10,7 +11,7 @@ export const SILENCE_TIMEOUT_MS = 10_000;
 
 interface Request {
   repliesLeft: number;
-  chunks: Buffer[];
+  received: ByteBuffer;
   /** Gets nothing if the socket closes first. */
   settle(replies: Buffer | undefined): void;
 }
@@ -48,11 +49,11 @@ export class Wire {
   }
 
   /** Gives the replies as they came, or nothing if the socket closes first. */
-  send(commands: Buffer | string, replies: number): Promise<Buffer | undefined> {
+  send(commands: Buffer | string, replies: number, into = new ByteBuffer()): Promise<Buffer | undefined> {
     if (this.socket.destroyed) return Promise.resolve(undefined);
     this.#silence ??= setTimeout(() => this.#endIfSilent(), SILENCE_TIMEOUT_MS);
     this.socket.write(commands, 'latin1');
-    return new Promise((settle) => this.#requests.push({ repliesLeft: replies, chunks: [], settle }));
+    return new Promise((settle) => this.#requests.push({ repliesLeft: replies, received: into, settle }));
   }
 
   /** After this process has been paused, its timers fire before it reads the answers that came meanwhile. */
@@ -86,10 +87,9 @@ export class Wire {
       if (end >= 0) request.repliesLeft--;
       at = end < 0 ? length : end;
     }
-    const { chunks } = request;
-    chunks.push(Buffer.from(INBOX.subarray(start, at)));
+    request.received.append(INBOX.subarray(start, at));
     if (request.repliesLeft > 0) return at;
-    this.#requests.shift()!.settle(chunks.length === 1 ? chunks[0] : Buffer.concat(chunks));
+    this.#requests.shift()!.settle(request.received.lend());
     if (this.#requests.length === 0) this.#silence = void clearTimeout(this.#silence);
     return at;
   }

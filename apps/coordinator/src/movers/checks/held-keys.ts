@@ -7,7 +7,7 @@ import { isSetAside } from '../strays/set-aside.ts';
 import { type Concern, checkEachNode, type PreflightContext } from './preflight-context.ts';
 
 /** A plan looks through no more keys than this on all its targets together. The migration looks through every key. */
-const KEYS_SEARCHED = 200_000;
+const KEYS_SEARCHED = 20_000;
 
 /** Tells of the keys that targets already have of the slots that are to come, since those will be set aside. */
 export function heldKeys(

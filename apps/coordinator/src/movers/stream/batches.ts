@@ -4,8 +4,11 @@ import type { ByteBuffer } from '../../redis/byte-buffer.ts';
 import { OpenCommand, RespBuffer, type Word } from '../../redis/resp-buffer.ts';
 import type { CommandSink } from '../rdb/command-sink.ts';
 
-/** A `deferred` batch waits until a `release`, which has no commands of its own. */
-const KINDS = ['now', 'deferred', 'release'] as const;
+/**
+ * A `deferred` batch waits until a `release`, which has no commands of its own. The last two kinds are one command for the
+ * source: an UNLINK of keys that were kept, and an EXISTS of those that may expire before they are stored.
+ */
+const KINDS = ['now', 'deferred', 'release', 'deletion', 'expiry-check'] as const;
 const HEADER_BYTES = 20;
 
 export interface Batch {
@@ -25,11 +28,20 @@ export interface BatchLimits {
   bytes: number;
 }
 
-export function* batchesIn(parts: Buffer[]): Generator<Batch> {
-  for (const bytes of parts) yield* batchesOfPart(bytes);
+type Header = Pick<Batch, 'kind'> & Partial<Pick<Batch, 'target' | 'replies' | 'keys'>>;
+
+export function writeBatch(
+  output: ByteBuffer,
+  { kind, target = 0, replies = 0, keys = 0 }: Header,
+  commands: Buffer[],
+): void {
+  const header = output.extend(HEADER_BYTES);
+  const length = commands.reduce((sum, part) => sum + part.length, 0);
+  [KINDS.indexOf(kind), target, replies, keys, length].forEach((field, at) => header.writeUInt32LE(field, 4 * at));
+  for (const part of commands) output.append(part);
 }
 
-function* batchesOfPart(bytes: Buffer): Generator<Batch> {
+export function* batchesIn(bytes: Buffer): Generator<Batch> {
   for (let at = 0; at < bytes.length;) {
     const [start, field] = [at, (index: number) => bytes.readUInt32LE(start + 4 * index)];
     at += HEADER_BYTES + field(4);
@@ -127,11 +139,6 @@ export class BatchWriter implements CommandSink {
   }
 
   #emit(kind: Batch['kind'], replies: number, keys: number, ...commands: Buffer[]): void {
-    const header = Buffer.allocUnsafe(HEADER_BYTES);
-    const length = commands.reduce((sum, part) => sum + part.length, 0);
-    [KINDS.indexOf(kind), this.target, replies, keys, length].forEach((field, at) =>
-      header.writeUInt32LE(field, 4 * at),
-    );
-    for (const part of [header, ...commands]) this.output.append(part);
+    writeBatch(this.output, { kind, target: this.target, replies, keys }, commands);
   }
 }

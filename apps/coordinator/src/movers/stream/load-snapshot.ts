@@ -1,6 +1,7 @@
 import { keyText } from '@slotwise/protocol';
 import { keyPlaces, RequestReader } from '@slotwise/resp';
 import { FatalError } from '../../model/migration-states.ts';
+import type { ByteBuffer } from '../../redis/byte-buffer.ts';
 import { type Connection, ignoreRefusal, keyCount, ReplyError } from '../../redis/connection.ts';
 import { keyOf } from '../../redis/key-list.ts';
 import { errorIn, startsOfReplies } from '../../redis/replies.ts';
@@ -21,8 +22,6 @@ const BATCHES_IN_FLIGHT = { idle: 4, serving: 1 };
 /** Batches are cut before they wait, so they must not be tiny under a byte rate that may be lifted. */
 const LEAST_BATCH_BYTES = 4096;
 const ROOM_CHECK = encodeCommand('EVAL', ASSERT_ROOM, 0);
-
-const asBuffer = ({ buffer, byteOffset, length }: Uint8Array) => Buffer.from(buffer, byteOffset, length);
 
 /**
  * Stores the moving keys of a source's snapshot on their targets. The snapshot is taken as fast as it comes, and what is
@@ -53,7 +52,11 @@ export class SnapshotLoader {
       // Its failure is met below, in its turn.
       findings.catch(() => {});
       walks.push(findings);
-      while (walks.length >= (isLast ? 1 : PARTS_IN_FLIGHT)) await this.#keep(await walks.shift()!);
+      while (walks.length >= (isLast ? 1 : PARTS_IN_FLIGHT)) {
+        const oldest = await walks.shift()!;
+        await this.#keep(oldest);
+        thread.reuse(oldest);
+      }
       [part, length, isFirst] = [thread.emptyPart(), 0, false];
     };
     for await (const chunk of snapshot) {
@@ -72,17 +75,15 @@ export class SnapshotLoader {
     this.#keys.seen += findings.keysSeen;
     this.#keys.kept += findings.keysKept;
     transfer.sourceHasOtherKeys = findings.hasOtherKeys;
-    for (const deletion of findings.deletions) transfer.names.add(asBuffer(deletion));
     for (const [slot, name] of findings.sample) transfer.sample.set(slot, name);
     for (const [name, bytes] of findings.groupedStreams) {
       transfer.streams.set(transfer.slotOf(keyOf(name)), keyOf(name), { state: GROUPED, bytes, big: false });
     }
-    this.#expiryChecks.push(...findings.expiryChecks.map(asBuffer));
     expiries.noteKeyExpiry(findings.earliestExpiry);
     for (const [name, expiry] of findings.expiringHashes) {
       expiries.noteFieldExpiry(transfer.slotOf(keyOf(name)), keyOf(name), expiry);
     }
-    await this.spools.batches.push(asBuffer(findings.batches));
+    await this.spools.batches.push(findings.batches);
   }
 
   /** Resolves once all that `receive` has kept is on the targets. */
@@ -91,18 +92,36 @@ export class SnapshotLoader {
     this.#targets = await Promise.all(targets.map((target) => target.connect()));
     // Building a key is not to count as using it. Redis 7.0 lacks this command.
     await Promise.all(this.#targets.map((target) => target.call('CLIENT', 'NO-TOUCH', 'ON').catch(ignoreRefusal)));
-    const { batches, deferred } = this.spools;
-    for (let parts; (parts = await batches.shift());) {
-      for (const batch of batchesIn(parts)) {
-        if (batch.kind === 'now') await this.#send(batch);
-        else if (batch.kind === 'deferred') await deferred.push(batch.bytes);
-        else while (!deferred.isEmpty) for (const each of batchesIn((await deferred.shift())!)) await this.#send(each);
-      }
+    for (let segment; (segment = await this.spools.batches.shift());) {
+      await this.#forEachBatch(segment, (batch) => this.#dispatch(batch));
     }
     await workers.all(this.#inFlight);
     for (const target of this.#targets) target.close();
     // A target drops a key whose deadline passed on the way and sends no `expired` event, so the source must.
     for (const check of this.#expiryChecks) await source.connection.callEncoded('EXISTS', check);
+  }
+
+  async #forEachBatch(segment: ByteBuffer, handle: (batch: Batch) => Promise<void>): Promise<void> {
+    for (const batch of batchesIn(segment.lend())) await handle(batch);
+    // A socket reads from the segment until its batch has been answered.
+    void Promise.all(this.#inFlight).then(() => segment.release());
+  }
+
+  async #dispatch(batch: Batch): Promise<void> {
+    const { deferred } = this.spools;
+    switch (batch.kind) {
+      case 'now':
+        return this.#send(batch);
+      case 'deferred':
+        return deferred.push(batch.bytes);
+      case 'release':
+        while (!deferred.isEmpty) await this.#forEachBatch((await deferred.shift())!, (each) => this.#send(each));
+        return;
+      case 'deletion':
+        return this.transfer.names.add(batch.commands);
+      case 'expiry-check':
+        this.#expiryChecks.push(Buffer.from(batch.commands));
+    }
   }
 
   async #send(batch: Batch): Promise<void> {

@@ -52,7 +52,7 @@ export class ReplayLedger {
 
   /** Adds the keys that writes may have made to those that clean-up deletes by name. */
   flushNames(): void {
-    if (this.#names.count > 0) this.transfer.names.add(this.#names.take());
+    if (this.#names.count > 0) this.transfer.names.add(...this.#names.lend());
   }
 
   #isDoubtful(write: Write, key: Buffer, slot: number, wasMissing: boolean | undefined, time: number): boolean {

@@ -58,10 +58,9 @@ export class Replay {
     this.#targets = await Promise.all(this.router.targets.map((target) => target.connect()));
     for (;;) {
       this.#isStarved = true;
-      const parts = await this.spool.shift();
+      const chunk = (await this.spool.shift())?.lend();
       this.#isStarved = false;
-      if (!parts) break;
-      const chunk = Buffer.concat(parts);
+      if (!chunk) break;
       await this.#replay(chunk);
       this.backlog -= chunk.length;
       if (this.#markers.size === 0 && this.spool.isShort) await sleep(GATHER_MS);

@@ -7,7 +7,7 @@ import { hasType, TYPE } from '../rdb/format.ts';
 import { finish, RdbReader, type Resumable } from '../rdb/reader.ts';
 import { rebuildKey, restoreCommand } from '../rdb/rebuild.ts';
 import { type KeyVisitor, SnapshotWalker } from '../rdb/walker.ts';
-import { type BatchLimits, BatchWriter } from './batches.ts';
+import { type BatchLimits, BatchWriter, writeBatch } from './batches.ts';
 
 const EXPIRING_HASHES: number[] = [TYPE.valkeyExpiringHash, TYPE.redisExpiringHash, TYPE.redisPackedExpiringHash];
 const NAMES_PER_COMMAND = 1000;
@@ -30,22 +30,21 @@ export interface Findings {
   keysKept: number;
   /** Whether the snapshot so far had keys that were not kept, apart from the map. */
   hasOtherKeys: boolean;
-  /** UNLINK commands for the kept keys. */
-  deletions: Uint8Array[];
   /** The first key that was kept of each slot. */
   sample: [slot: number, name: string][];
   /** The earliest expiry of a kept key so far. */
   earliestExpiry: number;
-  /** EXISTS commands for the kept keys that may expire before they are stored. */
-  expiryChecks: Uint8Array[];
   expiringHashes: [name: string, earliestExpiry: number][];
   /** Streams with consumer groups, each with its size, or with 0 if it went in pieces. */
   groupedStreams: [name: string, bytes: number][];
 }
 
 const noNotes = (): Omit<Findings, 'batches' | 'earliestExpiry' | 'hasOtherKeys'> => ({
-  ...{ keysSeen: 0, keysKept: 0 },
-  ...{ deletions: [], sample: [], expiryChecks: [], expiringHashes: [], groupedStreams: [] },
+  keysSeen: 0,
+  keysKept: 0,
+  sample: [],
+  expiringHashes: [],
+  groupedStreams: [],
 });
 
 /** Turns a snapshot into the commands that store its moving keys on their targets. It does no input or output. */
@@ -72,7 +71,7 @@ export class SnapshotFilter implements KeyVisitor {
     this.#isSampled = new Uint8Array(route.targets.length);
   }
 
-  /** Takes the next bytes. After the last, it throws unless the snapshot was whole. */
+  /** Takes the next bytes. After the last, it throws unless the snapshot was whole. The next call overwrites `batches`. */
   read(chunk: Buffer, isLast: boolean, limits: BatchLimits): Findings {
     Object.assign(this.#limits, limits);
     this.#now = Date.now();
@@ -80,10 +79,9 @@ export class SnapshotFilter implements KeyVisitor {
     if (isLast) {
       this.#walker.end();
       for (const writer of this.#writers) writer.end();
-      if (this.#deletion.count > 0) this.#notes.deletions.push(this.#deletion.take());
-      if (this.#expiryCheck.count > 0) this.#notes.expiryChecks.push(this.#expiryCheck.take());
+      this.#flushNames(1);
     }
-    const findings = { ...this.#notes, batches: this.#output.take() };
+    const findings = { ...this.#notes, batches: this.#output.lend() };
     this.#notes = noNotes();
     return { ...findings, earliestExpiry: this.#earliestExpiry, hasOtherKeys: this.#hasOtherKeys };
   }
@@ -135,13 +133,17 @@ export class SnapshotFilter implements KeyVisitor {
     const notes = this.#notes;
     notes.keysKept++;
     this.#deletion.add(bytes, start, end);
-    if (this.#deletion.count === NAMES_PER_COMMAND) notes.deletions.push(this.#deletion.take());
+    this.#flushNames(NAMES_PER_COMMAND);
     if (!this.#isSampled[this.#slot]) notes.sample.push([this.#slot, bytes.toString('latin1', start, end)]);
     this.#isSampled[this.#slot] = 1;
     if (expiry === undefined) return;
     if (expiry < this.#earliestExpiry) this.#earliestExpiry = Number(expiry);
     if (expiry < this.#now + EXPIRING_SOON_MS) this.#expiryCheck.add(bytes, start, end);
-    if (this.#expiryCheck.count === NAMES_PER_COMMAND) notes.expiryChecks.push(this.#expiryCheck.take());
+  }
+
+  #flushNames(least: number): void {
+    if (this.#deletion.count >= least) writeBatch(this.#output, { kind: 'deletion' }, this.#deletion.lend());
+    if (this.#expiryCheck.count >= least) writeBatch(this.#output, { kind: 'expiry-check' }, this.#expiryCheck.lend());
   }
 }
 

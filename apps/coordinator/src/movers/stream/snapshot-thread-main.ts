@@ -7,14 +7,14 @@ export interface Question {
   source: string;
   /** Comes with the first bytes of a snapshot. */
   route: SnapshotRoute | undefined;
-  /** Its memory comes back with the findings, to be used again. */
+  /** Its memory comes back with the findings' batches in it, if they fit. */
   bytes: Uint8Array<ArrayBuffer>;
   isLast: boolean;
   limits: BatchLimits;
 }
 
 /** An error loses its class between threads, so it travels as data. */
-export type Answer = { findings: Findings; spent: ArrayBuffer } | { failure: { name: string; message: string } };
+export type Answer = { findings: Findings } | { failure: { name: string; message: string } };
 
 const filters = new Map<string, SnapshotFilter>();
 
@@ -25,8 +25,11 @@ parentPort!.on('message', ({ source, route, bytes, isLast, limits }: Question) =
       .get(source)!
       .read(Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length), isLast, limits);
     if (isLast) filters.delete(source);
-    const owned = [bytes, findings.batches, ...findings.deletions].map(({ buffer }) => buffer as ArrayBuffer);
-    parentPort!.postMessage({ findings, spent: bytes.buffer } satisfies Answer, owned);
+    const { batches } = findings;
+    const memory = batches.length <= bytes.buffer.byteLength ? bytes.buffer : new ArrayBuffer(batches.length);
+    findings.batches = new Uint8Array(memory, 0, batches.length);
+    findings.batches.set(batches);
+    parentPort!.postMessage({ findings } satisfies Answer, [memory]);
   } catch (error) {
     const { name, message } = error as Error;
     parentPort!.postMessage({ failure: { name, message } } satisfies Answer);

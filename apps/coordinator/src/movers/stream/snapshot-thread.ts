@@ -5,6 +5,8 @@ import type { Answer, Question } from './snapshot-thread-main.ts';
 
 /** How much of a snapshot goes to the thread at once. */
 const PART_BYTES = 512 * 1024;
+/** The commands come back in the same memory, and for small keys they take more room than the snapshot did. */
+const PART_ROOM_BYTES = 4 * PART_BYTES;
 /** Starting a thread and compiling its code takes a quarter of a second, so one is kept for the next attempt or plan. */
 const KEEP_SPARE_MS = 60_000;
 const ERRORS = [CorruptDataError, UnknownFormatError, UnsupportedValueError];
@@ -47,7 +49,12 @@ export class SnapshotThread {
 
   /** Memory to fill for the next question. */
   emptyPart(): Buffer<ArrayBuffer> {
-    return Buffer.from(this.#spent.pop() ?? new ArrayBuffer(PART_BYTES));
+    return Buffer.from(this.#spent.pop() ?? new ArrayBuffer(PART_ROOM_BYTES), 0, PART_BYTES);
+  }
+
+  /** Takes back the memory of batches that are no longer needed. */
+  reuse({ batches: { buffer } }: Findings): void {
+    if (buffer.byteLength === PART_ROOM_BYTES) this.#spent.push(buffer as ArrayBuffer);
   }
 
   /** The bytes of the question pass to the thread, and can no longer be used here. */
@@ -61,7 +68,6 @@ export class SnapshotThread {
       }));
     if ('findings' in answer) {
       if (question.isLast) this.#unfinishedSnapshots--;
-      this.#spent.push(answer.spent);
       return answer.findings;
     }
     const { name, message } = answer.failure;
