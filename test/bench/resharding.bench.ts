@@ -42,6 +42,13 @@ const strings =
   (admin, indexes) =>
     admin.eval(SET_EACH, 0, NOISE, length / repeats, repeats, indexes.join(' '));
 
+const counters = (admin, indexes) =>
+  admin.eval(
+    `#!lua flags=allow-cross-slot-keys\nfor index in ARGV[1]:gmatch('%d+') do redis.call('SET', 'customer:' .. index, index) end`,
+    0,
+    indexes.join(' '),
+  );
+
 function hashes(admin, indexes) {
   const pipeline = admin.pipeline();
   for (const index of indexes) {
@@ -239,6 +246,7 @@ const WORKLOADS = {
   strings: idle('2,000,000 keys of 100 bytes', 2_000_000, strings(100)),
   large: idle('60,000 keys of 16 KB', 60_000, strings(16_384)),
   compressible: idle('200,000 compressible keys of 2 KB', 200_000, strings(2048, 64)),
+  counters: idle('2,000,000 counters', 2_000_000, counters),
   hashes: idle('500,000 small hashes with expiries', 500_000, hashes),
   lists: idle('100 lists of 20,000 elements', 100, collections("'RPUSH', KEYS[1], text")),
   streams: idle('100 streams of 20,000 entries', 100, collections("'XADD', KEYS[1], i .. '-1', 'text', text")),

@@ -1,5 +1,6 @@
 import type { Migration, Plan } from '@slotwise/protocol';
 import type { Cluster } from '../model/records.ts';
+import { reasonToDelete } from './stray-deletion.ts';
 
 type Work = Pick<Plan, 'keysMoved' | 'bytesMoved' | 'nodes' | 'moves' | 'load' | 'movers'>;
 type Settings = Pick<Cluster, 'purpose' | 'trustedUsers'>;
@@ -29,7 +30,9 @@ function model({ keysMoved, bytesMoved, nodes, moves, load, movers }: Work, clus
   const keysRead = nodes.reduce((sum, { id, before }) => sum + (sources.has(id) ? before.keys : 0), 0);
   const rates = COPIED_PER_SECOND[movers?.every(({ mover }) => mover === 'stream') ? 'stream' : 'scan'];
   const copying = keysRead / rates.readKeys + keysMoved / rates.movedKeys + bytesMoved / rates.movedBytes;
-  const isWatched = cluster.purpose === 'store' && Boolean(cluster.trustedUsers?.length);
+  // The cluster will be sealed by then, so only trusted users can touch the old copies.
+  const untouched = !cluster.trustedUsers?.length;
+  const isWatched = !reasonToDelete({ purpose: cluster.purpose, origin: 'moved', ownerIntact: true, untouched });
   const deleting = keysMoved / DELETED_PER_SECOND[isWatched ? 'watched' : 'byName'];
   const slowdown = load.now > SERVING.callsPerSecond ? SERVING.slowdown : 1;
   return { copy: SECONDS.fixed + copying * slowdown, cleanUp: sources.size * SECONDS.perSource + deleting * slowdown };

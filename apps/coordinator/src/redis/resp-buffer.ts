@@ -61,6 +61,7 @@ export class RespBuffer extends ByteBuffer {
   /** Adds `from[start..end)` as a word. It is fastest for many slices of one buffer. */
   slice(from: Buffer, start: number, end: number): void {
     const length = end - start;
+    if (length === from.length) return this.word(from);
     if (length < 4 || length > SHORT_SLICE) return this.word(from.subarray(start, end));
     const to = this.#frame(length);
     if (this.#source.bytes !== from) this.#source = { bytes: from, view: viewOf(from) };
@@ -101,8 +102,7 @@ export class OpenCommand {
   }
 
   add(from: Buffer, start = 0, end = from.length): void {
-    if (end - start === from.length) this.#words.word(from);
-    else this.#words.slice(from, start, end);
+    this.#words.slice(from, start, end);
     this.count++;
   }
 

@@ -74,6 +74,11 @@ export class RdbReader {
     return this.bytes[this.at]! < INT_8;
   }
 
+  /** Whether the next string is a number, which is stored in binary. */
+  hasInteger(): boolean {
+    return !this.hasPlainString() && this.bytes[this.at]! <= INT_32;
+  }
+
   string(): Buffer {
     if (this.hasPlainString()) return this.raw(this.length());
     const encoding = this.#encoding();

@@ -26,8 +26,8 @@ const MOST_HELD_BYTES = 2 ** 30;
 /** Is told of the keys of database 0. Each key is first offered to `wants`, and the call that follows is about it. Bytes are overwritten after that call. */
 export interface KeyVisitor {
   wants(bytes: Buffer, start: number, end: number): boolean;
-  /** A short string with no eviction history, of which there may be many millions: nothing is allocated for it. */
-  plainString(bytes: Buffer, key: number, keyEnd: number, value: number, end: number, expiry: KeyHead['expiry']): void;
+  /** A short string with no eviction history, of which there may be many millions: little is allocated for it. */
+  plainString(bytes: Buffer, start: number, end: number, expiry: KeyHead['expiry']): void;
   /** A small value, or a module's, as it is stored. `groups` counts a stream's consumer groups. */
   wholeValue(head: KeyHead, value: Buffer, groups: number): void;
   /** A large value, which the visitor reads to its end. */
@@ -168,11 +168,14 @@ export class SnapshotWalker {
     }
 
     const start = reader.at;
-    if (type === TYPE.string && !history && keyBytes === bytes && reader.hasPlainString()) {
+    if (type === TYPE.string && !history && reader.hasInteger()) {
+      const digits = reader.string();
+      return this.visitor.plainString(digits, 0, digits.length, expiry);
+    }
+    if (type === TYPE.string && !history && reader.hasPlainString()) {
       const length = reader.length();
-      if (length <= WHOLE_VALUE_BYTES) {
-        return this.visitor.plainString(bytes, keyStart, keyEnd, reader.advance(length), reader.at, expiry);
-      }
+      if (length <= WHOLE_VALUE_BYTES)
+        return this.visitor.plainString(bytes, reader.advance(length), reader.at, expiry);
       reader.at = start;
     }
 

@@ -23,6 +23,12 @@ export interface Batch {
   bytes: Buffer;
 }
 
+export interface Span {
+  bytes: Buffer;
+  start: number;
+  end: number;
+}
+
 export interface BatchLimits {
   keys: number;
   bytes: number;
@@ -73,10 +79,10 @@ export class BatchWriter implements CommandSink {
     private readonly output: ByteBuffer,
   ) {}
 
-  addString(bytes: Buffer, key: number, keyEnd: number, value: number, end: number, expiry: Word | undefined): void {
+  addString(key: Span, bytes: Buffer, value: number, end: number, expiry: Word | undefined): void {
     if (expiry === undefined) {
       const pairs = this.#pairs;
-      pairs.add(bytes, key, keyEnd);
+      pairs.add(key.bytes, key.start, key.end);
       pairs.add(bytes, value, end);
       if (pairs.count >= 2 * this.limits.keys || pairs.length >= this.limits.bytes) this.#flushPairs();
       return;
@@ -85,7 +91,7 @@ export class BatchWriter implements CommandSink {
     this.#makeRoom();
     commands.begin(5);
     commands.word('SET');
-    commands.slice(bytes, key, keyEnd);
+    commands.slice(key.bytes, key.start, key.end);
     commands.slice(bytes, value, end);
     commands.word('PXAT');
     commands.word(expiry);

@@ -7,7 +7,7 @@ import { hasType, TYPE } from '../rdb/format.ts';
 import { finish, RdbReader, type Resumable } from '../rdb/reader.ts';
 import { rebuildKey, restoreCommand } from '../rdb/rebuild.ts';
 import { type KeyVisitor, SnapshotWalker } from '../rdb/walker.ts';
-import { type BatchLimits, BatchWriter, writeBatch } from './batches.ts';
+import { type BatchLimits, BatchWriter, type Span, writeBatch } from './batches.ts';
 
 const EXPIRING_HASHES: number[] = [TYPE.valkeyExpiringHash, TYPE.redisExpiringHash, TYPE.redisPackedExpiringHash];
 const NAMES_PER_COMMAND = 1000;
@@ -61,7 +61,8 @@ export class SnapshotFilter implements KeyVisitor {
   #earliestExpiry = Infinity;
   #hasOtherKeys = false;
   #now = 0;
-  /** The slot and the writer of the key that was wanted last. */
+  /** The key that was wanted last, with its slot and its writer. */
+  readonly #key: Span = { bytes: Buffer.alloc(0), start: 0, end: 0 };
   #slot = 0;
   #writer!: BatchWriter;
 
@@ -94,14 +95,17 @@ export class SnapshotFilter implements KeyVisitor {
       this.#hasOtherKeys ||= !OUR_KEYS.includes(bytes.toString('latin1', start, end));
       return false;
     }
+    this.#key.bytes = bytes;
+    this.#key.start = start;
+    this.#key.end = end;
     this.#slot = slot;
     this.#writer = this.#writers[target]!;
     return true;
   }
 
-  plainString(bytes: Buffer, key: number, keyEnd: number, value: number, end: number, expiry: KeyHead['expiry']): void {
-    this.#writer.addString(bytes, key, keyEnd, value, end, expiry);
-    this.#noteKey(bytes, key, keyEnd, expiry);
+  plainString(bytes: Buffer, start: number, end: number, expiry: KeyHead['expiry']): void {
+    this.#writer.addString(this.#key, bytes, start, end, expiry);
+    this.#noteKey(expiry);
   }
 
   wholeValue(head: KeyHead, value: Buffer, groups: number): void {
@@ -124,12 +128,13 @@ export class SnapshotFilter implements KeyVisitor {
 
   #noteValue({ key, expiry }: KeyHead, fieldExpiry: number, groups: number, bytes: number): void {
     this.#writer.countKey();
-    this.#noteKey(key, 0, key.length, expiry);
+    this.#noteKey(expiry);
     if (fieldExpiry < Infinity) this.#notes.expiringHashes.push([key.toString('latin1'), fieldExpiry]);
     if (groups > 0) this.#notes.groupedStreams.push([key.toString('latin1'), bytes]);
   }
 
-  #noteKey(bytes: Buffer, start: number, end: number, expiry: KeyHead['expiry']): void {
+  #noteKey(expiry: KeyHead['expiry']): void {
+    const { bytes, start, end } = this.#key;
     const notes = this.#notes;
     notes.keysKept++;
     this.#deletion.add(bytes, start, end);
