@@ -8,7 +8,6 @@ import { type Change, madeBy } from '../model/change.ts';
 import { assertTransition } from '../model/migration-states.ts';
 import type { Published } from '../model/published.ts';
 import type { Cluster, PlacedNode, StoredMigration, StoredPlan } from '../model/records.ts';
-import { sleep } from '../model/runtime.ts';
 import type { Admission } from './admission.ts';
 import type { ClusterController } from './cluster-controller.ts';
 import { handOver, type HandOverSteps } from './hand-over.ts';

@@ -11,7 +11,7 @@ import { placedNodeOf } from '../model/layout.ts';
 import type { Liveness, ProbeIdentity } from '../model/liveness.ts';
 import type { ClusterNode } from '../model/records.ts';
 import { confirmPrimary } from '../model/sentinels.ts';
-import type { Observation, ObservedUser, ServerEffect, ServerSession, Vitals } from '../model/servers.ts';
+import { dataKeysOf, type ObservedUser, type ServerEffect, type ServerSession, type Vitals } from '../model/servers.ts';
 import { passwordRule, replicaUserPrefix } from '../model/user-names.ts';
 import type { ClusterController } from './cluster-controller.ts';
 import { renewDataUser } from './fence.ts';
@@ -29,17 +29,13 @@ export interface NodeReading extends Reading {
 
 /** Watches the server at one node's address, and keeps it in line with the record. */
 export class NodeLoop extends ServerLoop {
-  /** A data user that was made to follow the user `after`, and that no map names yet. A fence that is tried again reuses it. */
+  /** A data user that was made to follow the user `after`, and that no map names yet. The next fence reuses it. */
   unusedUser: { name: string; after: string } | undefined;
-  /** The number of keys at the latest observation, if that found the map on the server that the record names. */
-  keys: number | undefined;
   readonly heartbeat: Heartbeat;
   #checks: number;
   #answered: ProbeIdentity = 'nobody';
   /** When the primary last had a replica that acknowledges, by `Runtime.elapsed`. */
   #acknowledgedAt: number | undefined;
-  /** The latest observation that was decided on, with the users as they were listed last. */
-  #latest: Observation | undefined;
   #readingToReuse: NodeReading | undefined;
   #hasJustRetired = false;
 
@@ -58,6 +54,12 @@ export class NodeLoop extends ServerLoop {
       onSilence: () => this.#askReplicas(),
       onFailure: () => void this.wake(),
     });
+  }
+
+  /** The number of keys at the latest observation, if that found the map on the server that the record names. */
+  get keys(): number | undefined {
+    const seen = this.lastSeen;
+    return seen?.head && isUnchanged(this.node.primary, seen) ? dataKeysOf(seen) : undefined;
   }
 
   override stop(): void {
@@ -79,7 +81,7 @@ export class NodeLoop extends ServerLoop {
 
   /** Whether the server was last seen with every data user before `user` retired. */
   isFenced(user: string): boolean {
-    return !this.stopped && isFenced(this.cluster.record.id, this.node, user, this.#latest, this.memory);
+    return !this.stopped && isFenced(this.cluster.record.id, this.node, user, this.lastSeen, this.memory);
   }
 
   /** Waits for the check that the commit of `user` has asked for, and throws unless that has fenced the node. */
@@ -92,8 +94,8 @@ export class NodeLoop extends ServerLoop {
 
   override async apply(session: ServerSession, effects: ServerEffect[]): Promise<ObservedUser[] | undefined> {
     const users = await super.apply(session, effects);
-    if (users && this.#latest) {
-      this.#latest = { ...this.#latest, users };
+    if (users && this.lastSeen) {
+      this.lastSeen = { ...this.lastSeen, users };
       this.#hasJustRetired = true;
     }
     return users;
@@ -118,10 +120,8 @@ export class NodeLoop extends ServerLoop {
     const isBrief = !woken && !isItsTurn && liveness.passing && !this.node.replicas;
     let answered: ProbeIdentity = 'nobody';
     const failure = await this.watchLiveness(liveness, async (tell) => {
-      const heard = (vitals: Vitals | Observation) => {
+      const heard = (vitals: Vitals) => {
         if (answered === 'nobody') answered = isUnchanged(this.node.primary, vitals) ? 'node' : 'other-process';
-        if ('users' in vitals)
-          this.keys = vitals.head && isUnchanged(this.node.primary, vitals) ? vitals.keys - 1 : undefined;
         tell(answered);
         return answered;
       };
@@ -143,7 +143,7 @@ export class NodeLoop extends ServerLoop {
     return failure;
   }
 
-  /** Whether the last round has put up the fence of a freeze. Clients are waiting, so the rest is left to the next check. */
+  /** True just after a freeze's former users were retired. The check then ends, so as not to lengthen the freeze. */
   #isFreezeReady(): boolean {
     const hasJustRetired = this.#hasJustRetired;
     this.#hasJustRetired = false;
@@ -174,7 +174,6 @@ export class NodeLoop extends ServerLoop {
     // A fence or a failover overtook the reading, which may therefore have missed the present user.
     if (!isSamePrimary(reading.node.primary, node.primary)) return undefined;
     const { seen } = reading;
-    this.#latest = seen;
     if (isUnchanged(node.primary, seen)) memory.emptyAtVersion = seen.keys === 1 ? seen.head?.version : undefined;
     for (const user of memory.retired) if (!seen.users.some(({ name }) => name === user)) memory.retired.delete(user);
     const { published, ownerOf } = cluster;

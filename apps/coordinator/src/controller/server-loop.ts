@@ -30,7 +30,7 @@ export abstract class ServerLoop {
   readonly memory = { retired: new Set<string>(), mayListClients: false } as ServerMemory & { retired: Set<string> };
   /** Why the latest check failed, if it did. */
   failure: Error | void = undefined;
-  /** The latest observation, however old. */
+  /** The latest observation, however old, with the users as they were listed last. */
   lastSeen: Observation | undefined;
   #stopped = false;
   #cancelTimer: (() => void) | undefined;
@@ -101,7 +101,7 @@ export abstract class ServerLoop {
     return createWorker(this.ports, this.cluster.record.id, this.address, reading, this.memory);
   }
 
-  /** Runs a check and counts its outcome toward the server's liveness. `check` calls `heard` once it knows who answers. Gives its failure, if any. */
+  /** Runs `check`, counts it toward the server's liveness and gives its failure. It calls `heard` with who has answered. */
   protected async watchLiveness(
     liveness: Liveness,
     check: (heard: (who: ProbeIdentity) => void) => Promise<void>,

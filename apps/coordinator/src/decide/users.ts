@@ -35,10 +35,12 @@ export interface ServerMemory {
 const namesOf = (users: ObservedUser[]) => users.map(({ name }) => name);
 
 /** `last` and the data users before it. A later one is about to be published, and is left alone. */
-export const dataUsersThrough = (users: ObservedUser[], clusterId: string, last: string): ObservedUser[] =>
-  users.filter(
-    ({ name }) => name.startsWith(dataUserPrefix(clusterId)) && mapVersionOfUser(name) <= mapVersionOfUser(last),
+export function dataUsersThrough(users: ObservedUser[], clusterId: string, last: string): ObservedUser[] {
+  const prefix = dataUserPrefix(clusterId);
+  return users.filter(
+    ({ name }) => name === last || (name.startsWith(prefix) && mapVersionOfUser(name) <= mapVersionOfUser(last)),
   );
+}
 
 export const dataUsersBefore = (users: ObservedUser[], clusterId: string, current: string): ObservedUser[] =>
   dataUsersThrough(users, clusterId, current).filter(({ name }) => name !== current);
