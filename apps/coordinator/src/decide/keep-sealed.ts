@@ -1,3 +1,4 @@
+import type { AclUser } from '../model/acl.ts';
 import type { Cluster } from '../model/records.ts';
 import type { Seal, SealedServer, ServerUse } from '../model/seal.ts';
 import type { Observation, ServerAddress } from '../model/servers.ts';
@@ -11,6 +12,9 @@ const store = (server: SealedServer): ServerAction => ({
   transition: (cluster) => ({ cluster: withSealedServers(cluster, [server]) }),
 });
 
+/** For each list of users, the other inputs with which nothing was left to do. Most checks find them all unchanged. */
+const foundSealed = new WeakMap<AclUser[], unknown[]>();
+
 /** The steps that seal a node of a sealed cluster again, after a restart, a failover, ACL LOAD or a change of trust. */
 export function keepSealed(
   cluster: Cluster,
@@ -19,10 +23,15 @@ export function keepSealed(
   memory: ServerMemory,
 ): ServerAction[] {
   if (sealState(cluster) !== 'sealed') return [];
+  const { users, ...settings } = acl;
+  const inputs = [cluster.seal, cluster.trustedUsers, node.id, node.url, node.passwordFrom, ...Object.values(settings)];
+  if (memory.isSealed && foundSealed.get(users)?.every((input, index) => input === inputs[index])) return [];
+
   const step = decideSeal(cluster, node, acl);
   const { server } = step;
   const stored = cluster.seal!.servers.find(({ address }) => address === server.address);
   const isStored = JSON.stringify(server) === JSON.stringify(stored);
+  if (isStored && !step.isNeeded) foundSealed.set(users, inputs);
   return [
     ...(isStored ? [] : [store(server)]),
     ...(step.isNeeded || !memory.isSealed

@@ -116,7 +116,7 @@ const sessionOn = (admin: Connection, log: Logger): ServerSession => ({
       readMapHead(admin),
       admin.call<string[]>('ACL', 'LIST'),
     ]);
-    return { ...vitals, head, users: users.usersIn(lines), acl: await aclOf(admin, lines, vitals.info) };
+    return { head, users: users.usersIn(lines), acl: await aclOf(admin, lines, vitals.info), ...vitals };
   },
   readUse: () => readUse(admin),
   signInAs: (user) => becomeUser(admin, user),
