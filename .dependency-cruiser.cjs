@@ -21,7 +21,7 @@ const COORDINATOR_FOLDERS = {
   redis: ['model'],
   movers: ['model', 'decide', 'redis', 'type:controller'],
   services: ['model', 'decide', 'controller', 'redis', 'movers'],
-  http: ['model', 'services', 'type:controller', 'type:main.ts', 'type:member.ts'],
+  http: ['model', 'services', 'type:controller', 'type:coordinator.ts', 'type:leader.ts'],
 };
 
 const never = (name, from, to) => ({ name, severity: 'error', from, to });
@@ -65,7 +65,10 @@ module.exports = {
     never(
       'tests-use-entry-points',
       { path: '^test/' },
-      { path: '^(apps/[^/]+|libs/placement)/src/', pathNot: `^${coordinator}/(core|storage|model/planted-bugs)\\.ts$` },
+      {
+        path: '^(apps/[^/]+|libs/placement)/src/',
+        pathNot: `^${coordinator}/(for-simulator|for-store-tests|model/planted-bugs)\\.ts$`,
+      },
     ),
     onlyIn('store', 'better-sqlite3|pg|kysely'),
     onlyIn('http', 'fastify|@fastify'),

@@ -1,12 +1,12 @@
 import { gzipSync } from 'node:zlib';
-import { decodeArchive, encodeArchive, readContents, readDatabaseImage } from '@slotwise/coordinator/storage';
+import { decodeArchive, encodeArchive, readContents, readLegacyBackup } from '@slotwise/coordinator/for-store-tests';
 import { expect, test } from 'vitest';
 import { DATABASES, newStore, usePostgres } from './databases.ts';
 
 const postgres = usePostgres();
 const cluster = { id: 'id', name: 'c', version: 1 };
 const ALL = { limit: 1000 };
-const read = (archive) => readContents(decodeArchive(archive, readDatabaseImage));
+const read = (archive) => readContents(decodeArchive(archive, readLegacyBackup));
 const commit = (store, change) => store.clusters.commit({ clusterId: 'id', expectedRevision: 0, cluster, ...change });
 const migration = (id, state) => ({ clusterId: 'id', checked: true, view: { id, planId: `plan ${id}`, state } });
 

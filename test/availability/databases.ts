@@ -1,7 +1,7 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { openPostgres, openSqlite, openStore } from '@slotwise/coordinator/storage';
+import { openPostgres, openSqlite, openStore } from '@slotwise/coordinator/for-store-tests';
 import { afterAll, beforeAll, onTestFinished } from 'vitest';
 import { PostgresProcess } from '../harness/postgres.ts';
 

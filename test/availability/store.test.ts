@@ -1,4 +1,9 @@
-import { Access, NotLeaderError, RevisionConflictError, UnknownOutcomeError } from '@slotwise/coordinator/storage';
+import {
+  Access,
+  NotLeaderError,
+  RevisionConflictError,
+  UnknownOutcomeError,
+} from '@slotwise/coordinator/for-store-tests';
 import { afterEach, beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { Relay } from '../harness/relay.ts';
 import { until } from '../harness/until.ts';

@@ -44,15 +44,15 @@ async function watching(bed, count) {
 
   const { runId } = (await bed.api.getMap({ name })).nodes[0];
   await servers[0].restart();
-  const [, rearm] = await timed(() =>
-    until('it to be armed', async () => (await bed.api.getMap({ name })).nodes[0].runId !== runId),
+  const [, usableAfter] = await timed(() =>
+    until('its users to be recreated', async () => (await bed.api.getMap({ name })).nodes[0].runId !== runId),
   );
   return {
     Nodes: whole(count),
     'Coordinator CPU, of one core': `${(cpu * 100).toFixed(1)}%`,
     'Memory (MB)': whole(memory / 2 ** 20),
     'Doctor (ms)': doctor,
-    'Restarted node armed (ms)': rearm,
+    'Restarted node usable (ms)': usableAfter,
   };
 }
 

@@ -1,4 +1,4 @@
-import { Controller, Election, Migrations, NotLeaderError } from '@slotwise/coordinator/core';
+import { Controller, Election, Migrations, NotLeaderError } from '@slotwise/coordinator/for-simulator';
 import { serversPort } from './connections.ts';
 import { CoordinatorProcess } from './coordinator-process.ts';
 import { modelTasks } from './model-tasks.ts';
@@ -9,7 +9,7 @@ export const LEASE_MS = 600;
 /** The controller logs a failure and tries again, which would hide a TypeError. */
 const PROGRAMMING_ERROR = /Cannot (read|set|destructure) propert|is not (a function|iterable|defined)/;
 
-/** Starts the real election in a simulated process, as the coordinator's `member.ts` does. */
+/** Starts the real election in a simulated process, as the coordinator's `coordinator.ts` does. */
 export function startMember(world) {
   const process = new CoordinatorProcess(world);
   const { runtime } = process;

@@ -1,4 +1,4 @@
-import { rotatePassword, switchOver } from '@slotwise/coordinator/core';
+import { rotatePassword, switchOver } from '@slotwise/coordinator/for-simulator';
 import { LEASE_MS, shutDown } from './coordinator.ts';
 import { CLUSTER, randomChange, startMigration } from './operator.ts';
 

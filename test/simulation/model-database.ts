@@ -1,4 +1,4 @@
-import { NotLeaderError, RevisionConflictError, UnknownOutcomeError } from '@slotwise/coordinator/core';
+import { NotLeaderError, RevisionConflictError, UnknownOutcomeError } from '@slotwise/coordinator/for-simulator';
 import { hasEnded, SlotwiseError } from '@slotwise/protocol';
 import { LEASE_MS } from './coordinator.ts';
 

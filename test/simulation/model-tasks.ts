@@ -1,5 +1,5 @@
 // Stands in for the movers. It takes their steps in their order, through the real job, controller and deletion rules.
-import * as core from '@slotwise/coordinator/core';
+import * as core from '@slotwise/coordinator/for-simulator';
 import { parseSlots } from '@slotwise/placement';
 import { SLOT_COUNT } from './slot-count.ts';
 import { afterReplication, propagate, replicate } from './replication.ts';

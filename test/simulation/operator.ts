@@ -1,5 +1,5 @@
 // What an operator asks of the coordinator. The planner is not simulated, so plans are made here.
-import { layoutOf, withNode } from '@slotwise/coordinator/core';
+import { layoutOf, withNode } from '@slotwise/coordinator/for-simulator';
 import { formatSlots, parseSlots } from '@slotwise/placement';
 import { SLOT_COUNT } from './slot-count.ts';
 

@@ -1,4 +1,4 @@
-// What the coordinator and the proxy both do to listen safely and to stop.
+// The coordinator and the proxy share this code for TLS, loopback checks and shutdown signals.
 import { lookup } from 'node:dns/promises';
 import { readFileSync } from 'node:fs';
 import { createSecureContext } from 'node:tls';
@@ -44,7 +44,7 @@ export async function resolveListening(options: ListenOptions) {
   return { host, tls, isExposed };
 }
 
-/** A second signal finds no listener and ends the process at once, which recovery makes safe. */
+/** Waits for SIGINT or SIGTERM. A second signal ends the process at once, which is as safe as a crash. */
 export function untilSignal(): Promise<NodeJS.Signals> {
   return new Promise((resolve) => {
     const stop = (signal: NodeJS.Signals) => {

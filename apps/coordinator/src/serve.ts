@@ -6,7 +6,7 @@ import { parseAddresses, SlotwiseError } from '@slotwise/protocol';
 import { pino } from 'pino';
 import { loadAdminToken } from './services/access/admin-token.ts';
 import { type ListenOptions, resolveListening, untilSignal } from './listening.ts';
-import { openMember } from './member.ts';
+import { openCoordinator } from './coordinator.ts';
 import { type App, createApp } from './http/app.ts';
 
 export interface ServeOptions extends ListenOptions {
@@ -22,7 +22,7 @@ export interface ServeOptions extends ListenOptions {
 
 const SHORTEST_EXPOSED_TOKEN = 16;
 
-/** The address at which the other coordinators reach this one, once its port is known. */
+/** Gives a function from the port to the address at which other coordinators reach this one. */
 function advertisedAt({ advertise }: ServeOptions, host: string, isTls: boolean): (port: number) => string {
   const scheme = isTls ? 'https' : 'http';
   if (advertise === undefined) {
@@ -56,24 +56,24 @@ export async function serve(options: ServeOptions): Promise<void> {
 
   const log = pino({ level: options.logLevel });
   const stopped = untilSignal();
-  const member = await openMember({ dataDir: options.data, database, log, adminToken });
+  const coordinator = await openCoordinator({ dataDir: options.data, database, log, adminToken });
   let app: App | undefined;
   try {
-    app = await createApp(member, {
+    app = await createApp(coordinator, {
       consoleDir: fileURLToPath(new URL('../../admin-ui/dist/', import.meta.url)),
       hosts: [host, new URL(advertised(options.port)).hostname, ...(options.allowHost ?? [])],
       tls,
       ca: options.ca ? readFileSync(options.ca) : undefined,
       trustedProxies: options.trustProxy,
     });
-    const url = await app.listen(host, options.port, (port) => member.join(advertised(port)));
-    // Whatever the log level, since scripts wait for this line.
+    const url = await app.listen(host, options.port, (port) => coordinator.join(advertised(port)));
+    // Scripts wait for this line, so it is logged at any log level.
     log.child({}, { level: 'info' }).info({ url }, `Slotwise is listening at ${url}. The admin token is in ${source}.`);
     log.info(`Shutting down on ${await stopped}`);
     await app.drain();
   } finally {
-    // In this order, so that watchers still hear how a freeze under way ends.
-    await member.close();
+    // The event streams close last, so that watchers still hear how a freeze under way ends.
+    await coordinator.close();
     await app?.close();
   }
 }

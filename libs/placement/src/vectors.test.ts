@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { createKeyMapper, createRing, hashKey, jumpHash } from './index.ts';
-import { Circle } from './strategies/circle.ts';
+import { SortedPoints } from './strategies/sorted-points.ts';
 import { populate } from './strategies/maglev.ts';
 import { checkNodes, quotas } from './strategies/nodes.ts';
 import { ketamaHash } from './strategies/ring-points.ts';
@@ -14,7 +14,7 @@ const read = (name) => JSON.parse(readFileSync(new URL(`${name}.json`, folder), 
 
 /** A ring with one chosen position a node, on which a key is its own position. */
 const tokenRing = (entries) =>
-  new Ring(checkNodes(entries), new Circle(entries.map(({ token }) => Uint32Array.of(token))), Number);
+  new Ring(checkNodes(entries), new SortedPoints(entries.map(({ token }) => Uint32Array.of(token))), Number);
 
 describe.skipIf(!present)(`outside test vectors${present ? '' : ' (skipped: ../shared/vectors is absent)'}`, () => {
   test('slots agree with Redis and its clients', () => {

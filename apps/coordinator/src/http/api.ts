@@ -10,22 +10,22 @@ import {
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { z } from 'zod';
 import type { Caller } from '../services/access/access.ts';
-import type { Coordinator } from '../main.ts';
-import type { RunningMember } from '../member.ts';
+import type { Leader } from '../leader.ts';
+import type { Coordinator } from '../coordinator.ts';
 import type { StoredIdempotencyKey } from '../model/store.ts';
 import { RequestAudit, isAudited, isChange } from './auditing.ts';
 import { Authenticator } from './authenticator.ts';
 import { hasBody } from './body-budget.ts';
 import type { EventStreams } from './event-streams.ts';
-import { leaderHandlers, memberHandlers } from './handlers/index.ts';
-import type { LeaderRoute } from './leader-route.ts';
+import { leaderHandlers, commonHandlers } from './handlers/index.ts';
+import type { LeaderDispatcher } from './leader-dispatcher.ts';
 import type { Metrics } from './metrics.ts';
 import type { Shutdown } from './shutdown.ts';
 
 declare module 'fastify' {
   interface FastifyRequest {
     caller: Caller | undefined;
-    /** What the audit entry says of the thing that the request names only by its id. */
+    /** Details for the audit entry of a request that names a token only by its id. */
     auditFacts: { name: string; role: string; cluster?: string } | undefined;
   }
 }
@@ -75,13 +75,13 @@ async function runHandler(
 }
 
 /** Runs one of the leader's handlers, once for each idempotency key and with its audit entry. */
-async function runRecorded(coordinator: Coordinator, valid: ValidRequest, run: () => Promise<unknown>) {
+async function runRecorded(leader: Leader, valid: ValidRequest, run: () => Promise<unknown>) {
   const { name, query, body, request, reply } = valid;
   const audited = isAudited(name, body);
   const record = async (markBegun?: () => StoredIdempotencyKey) => {
-    const audit = audited ? new RequestAudit(coordinator.audit, name, request, { query, body }) : undefined;
+    const audit = audited ? new RequestAudit(leader.audit, name, request, { query, body }) : undefined;
     try {
-      const answer = await coordinator.audit.withAuditEntry(
+      const answer = await leader.audit.withAuditEntry(
         () => ({ audit: audit?.begin(), idempotencyKey: markBegun?.() }),
         run,
         request.caller?.token.name,
@@ -96,7 +96,7 @@ async function runRecorded(coordinator: Coordinator, valid: ValidRequest, run: (
   const { caller, params, headers } = request;
   const key = headers[IDEMPOTENCY_HEADER];
   if (!caller || key === undefined || !isChange(name)) return audited ? record() : run();
-  const { answer, isReplay } = await coordinator.idempotencyKeys.once(
+  const { answer, isReplay } = await leader.idempotencyKeys.once(
     caller,
     String(key),
     [name, params, query, body],
@@ -107,33 +107,36 @@ async function runRecorded(coordinator: Coordinator, valid: ValidRequest, run: (
 }
 
 interface Parts {
-  feed: EventStreams;
+  streams: EventStreams;
   metrics: Metrics;
   shutdown: Shutdown;
-  toLeader: LeaderRoute;
+  toLeader: LeaderDispatcher;
 }
 
-/** Serves the protocol's routes. A request is authorized, validated, and answered here or by the leader. */
+/**
+ * Serves the protocol's routes. A request is authorized, validated, and answered here or by the leader. Validation is
+ * not left to Fastify's zod provider, whose errors cannot tell a missing field from a wrong one.
+ */
 export function serveApi(
   app: FastifyInstance,
-  member: RunningMember,
-  { feed, metrics, shutdown, toLeader }: Parts,
+  coordinator: Coordinator,
+  { streams, metrics, shutdown, toLeader }: Parts,
 ): void {
-  const authenticator = new Authenticator(member);
-  const own: AnyHandlers = memberHandlers(member, feed, metrics);
-  const ofLeader = new WeakMap<Coordinator, AnyHandlers>();
+  const authenticator = new Authenticator(coordinator);
+  const own: AnyHandlers = commonHandlers(coordinator, streams, metrics);
+  const ofLeader = new WeakMap<Leader, AnyHandlers>();
   app.decorateRequest('caller');
   app.decorateRequest('auditFacts');
 
   async function answer(valid: ValidRequest): Promise<unknown> {
     const { name, request, reply } = valid;
     if (name in own) {
-      if ('name' in (request.params as object)) await member.catchUp();
+      if ('name' in (request.params as object)) await coordinator.refreshMaps();
       return runHandler(own, valid);
     }
-    return toLeader.answer(request, reply, isChange(name), (coordinator) => {
-      if (!ofLeader.has(coordinator)) ofLeader.set(coordinator, leaderHandlers(coordinator, authenticator));
-      return runRecorded(coordinator, valid, () => runHandler(ofLeader.get(coordinator)!, valid));
+    return toLeader.answer(request, reply, isChange(name), (leader) => {
+      if (!ofLeader.has(leader)) ofLeader.set(leader, leaderHandlers(leader, authenticator));
+      return runRecorded(leader, valid, () => runHandler(ofLeader.get(leader)!, valid));
     });
   }
 

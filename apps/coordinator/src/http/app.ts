@@ -4,14 +4,14 @@ import { setImmediate } from 'node:timers/promises';
 import cookie from '@fastify/cookie';
 import { SlotwiseError } from '@slotwise/protocol';
 import Fastify, { type FastifyInstance, LogController } from 'fastify';
-import type { RunningMember } from '../member.ts';
+import type { Coordinator } from '../coordinator.ts';
 import { serveApi } from './api.ts';
 import { boundBodiesInFlight } from './body-budget.ts';
 import { serveConsole } from './console.ts';
 import { EventStreams } from './event-streams.ts';
 import { Forwarding } from './forwarding.ts';
-import { checkHosts } from './hosts.ts';
-import { LeaderRoute } from './leader-route.ts';
+import { checkHosts } from './allowed-hosts.ts';
+import { LeaderDispatcher } from './leader-dispatcher.ts';
 import { Metrics } from './metrics.ts';
 import { serveOpenApi } from './openapi.ts';
 import { refuseUnreadable, sendProblem } from './problems.ts';
@@ -22,7 +22,7 @@ import { refuseUnknownRoutes } from './unknown-route.ts';
 export interface AppOptions {
   /** The folder of the built console. */
   consoleDir: string;
-  /** The names that it answers to, beside localhost, the machine's and those in its certificate. */
+  /** The host names that it answers to, beside localhost, the machine's own and those in its certificate. */
   hosts: readonly string[];
   tls?: { cert: Buffer; key: Buffer };
   /** The private authority that signs the other coordinators' certificates. */
@@ -39,7 +39,7 @@ const GRACE_MS = 10_000;
 const HAND_OVER_GRACE_MS = 400;
 
 export interface App {
-  /** Gives the address that it listens at. Requests wait until `prepare`, which is told the port, has resolved. */
+  /** Listens, and gives its URL. Requests wait until `prepare`, which is told the port, has resolved. */
   listen(host: string, port: number, prepare: (port: number) => Promise<void>): Promise<string>;
   /** Takes no more requests, and waits a while for those under way. Event streams go on. */
   drain(): Promise<void>;
@@ -47,10 +47,10 @@ export interface App {
 }
 
 /** Builds the coordinator's HTTP server, without listening yet. */
-export async function createApp(member: RunningMember, options: AppOptions): Promise<App> {
+export async function createApp(coordinator: Coordinator, options: AppOptions): Promise<App> {
   const app = Fastify<Server>({
     ...({ https: options.tls } as object),
-    loggerInstance: member.log,
+    loggerInstance: coordinator.log,
     logController: new LogController({ disableRequestLogging: true }),
     bodyLimit: BODY_LIMIT,
     requestTimeout: 120_000,
@@ -68,16 +68,16 @@ export async function createApp(member: RunningMember, options: AppOptions): Pro
   await app.register(cookie);
   await serveOpenApi(app);
 
-  const forwarding = new Forwarding(member.store.secret, options.ca);
+  const forwarding = new Forwarding(coordinator.store.secret, options.ca);
   let prepared: Promise<void> | undefined;
   app.addHook('onRequest', async (request) => {
     await prepared;
     forwarding.restoreOrigin(request);
   });
-  const feed = new EventStreams(member);
+  const streams = new EventStreams(coordinator);
   const shutdown = new Shutdown();
-  const toLeader = new LeaderRoute(member, forwarding);
-  serveApi(app, member, { feed, shutdown, toLeader, metrics: new Metrics(app, member, feed) });
+  const toLeader = new LeaderDispatcher(coordinator, forwarding);
+  serveApi(app, coordinator, { streams, shutdown, toLeader, metrics: new Metrics(app, coordinator, streams) });
   refuseUnknownRoutes(app, await serveConsole(app, options.consoleDir));
   return {
     async listen(host, port, prepare) {
@@ -86,11 +86,11 @@ export async function createApp(member: RunningMember, options: AppOptions): Pro
       return url;
     },
     drain() {
-      const { term, roster } = member.election;
+      const { term, roster } = coordinator.election;
       return shutdown.begin(term && roster!.members.length > 1 ? HAND_OVER_GRACE_MS : GRACE_MS);
     },
     async close() {
-      feed.close();
+      streams.close();
       // Wait a turn, so that the end of each event stream is written before its socket closes.
       await setImmediate();
       await app.close();

@@ -16,7 +16,9 @@ const ADDRESS_FIELD = /^(urls?|advertise)$/;
 export const isChange = (name: RouteName): boolean =>
   (routes[name] as Route).method !== 'GET' && !STORES_NOTHING.includes(name);
 
-/** A plan changes no cluster, so it is audited only if it accepts a check. A backup hands out the nodes' credentials. */
+/**
+ * A plan changes no cluster, so it is audited only if it accepts a check. A backup hands out the nodes' credentials.
+ */
 export const isAudited = (name: RouteName, body: unknown): boolean =>
   name === 'createPlan' ? Boolean((body as PlanRequest).accept?.length) : name === 'getBackup' || isChange(name);
 
@@ -41,7 +43,7 @@ export class RequestAudit {
 
   /** Gives the entry to store with the request's first write. */
   begin(): AuditEvent | undefined {
-    // A sign-in has no caller yet, so it is audited only once it succeeds. Until then its session is of no use.
+    // A sign-in has no caller yet, so it is audited only once it succeeds. Before that, nobody has its cookie.
     if (!this.request.caller) return undefined;
     return (this.#begun = { ...this.#entry({}), at: new Date().toISOString() });
   }
@@ -63,7 +65,7 @@ export class RequestAudit {
     return this.#begun !== undefined && this.store.replaceDetail(this.#begun, detail);
   }
 
-  /** The request's outcome stands either way, so a failure here is logged and not answered. */
+  /** The request has its outcome already, so a failure to store the entry is only logged. */
   async #end(entry: AuditEvent, write: () => Promise<unknown>): Promise<void> {
     const { log } = this.request;
     log.info({ ...entry, detail: entry.detail.slice(0, 2000) }, 'Audit');

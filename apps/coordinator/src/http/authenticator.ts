@@ -4,7 +4,7 @@ import type { FastifyRequest } from 'fastify';
 import type { Caller } from '../services/access/access.ts';
 import { GuessLimiter } from '../services/access/guess-limiter.ts';
 import { hashOf, looksGenerated } from '../services/access/secrets.ts';
-import type { RunningMember } from '../member.ts';
+import type { Coordinator } from '../coordinator.ts';
 
 const wrongToken = () => new SlotwiseError('unauthorized', 'The token is wrong, or has been revoked.');
 
@@ -13,11 +13,11 @@ export class Authenticator {
   readonly #bearerGuesses = new GuessLimiter();
   readonly #signInGuesses = new GuessLimiter();
 
-  constructor(private readonly member: Pick<RunningMember, 'access' | 'maps' | 'store'>) {}
+  constructor(private readonly coordinator: Pick<Coordinator, 'access' | 'maps' | 'store'>) {}
 
   /** Browsers share cookies among a host's ports, so each deployment needs its own name, common to its coordinators. */
   cookieName(request: FastifyRequest): string {
-    const { leases, secret } = this.member.store;
+    const { leases, secret } = this.coordinator.store;
     return `slotwise_session_${leases.isShared ? hashOf('cookie', secret).slice(0, 8) : request.socket.localPort}`;
   }
 
@@ -30,17 +30,17 @@ export class Authenticator {
     const { name } = request.params as { name?: string };
     if (role === 'client' && name !== cluster) {
       // A misspelt name should be reported as one, and a cluster's name is no secret from a token's holder.
-      if (name !== undefined) this.member.maps.current(name);
+      if (name !== undefined) this.coordinator.maps.current(name);
       throw new SlotwiseError('forbidden', `This token is only for the cluster ${cluster}.`);
     }
     return caller;
   }
 
   async signIn(request: FastifyRequest, secret: string): Promise<Caller> {
-    const caller = await this.member.access.byToken(secret);
+    const caller = await this.coordinator.access.byToken(secret);
     // Nothing is awaited between this check and the count, or parallel guesses would all pass it.
     this.#signInGuesses.assertAllowed(request.ip);
-    if (caller) return this.member.access.signIn(caller);
+    if (caller) return this.coordinator.access.signIn(caller);
     this.#signInGuesses.count(request.ip, randomUUID());
     request.log.warn({ address: request.ip }, 'Failed sign-in');
     throw wrongToken();
@@ -53,7 +53,7 @@ export class Authenticator {
   async #bearer(request: FastifyRequest): Promise<Caller> {
     const secret = /^bearer +(\S+)$/i.exec(request.headers.authorization!)?.[1];
     if (!secret) throw new SlotwiseError('unauthorized', 'The Authorization header must read "Bearer TOKEN".');
-    const caller = await this.member.access.byToken(secret);
+    const caller = await this.coordinator.access.byToken(secret);
     if (looksGenerated(secret)) {
       if (caller) return caller;
       throw wrongToken();
@@ -68,9 +68,9 @@ export class Authenticator {
   async #session(request: FastifyRequest): Promise<Caller> {
     const cookie = request.cookies[this.cookieName(request)];
     if (!cookie) throw new SlotwiseError('unauthorized', 'Send "Authorization: Bearer TOKEN", or sign in.');
-    const caller = await this.member.access.bySession(cookie);
+    const caller = await this.coordinator.access.bySession(cookie);
     if (!caller) {
-      const why = (await this.member.access.wasRevoked(cookie)) ? ', because its token was revoked' : '';
+      const why = (await this.coordinator.access.wasRevoked(cookie)) ? ', because its token was revoked' : '';
       throw new SlotwiseError('unauthorized', `The session has ended${why}. Sign in again.`);
     }
     const reads = request.method === 'GET' || request.method === 'HEAD';

@@ -2,7 +2,9 @@ import { SlotwiseError } from '@slotwise/protocol';
 import type { FastifyInstance, FastifyRequest } from 'fastify';
 
 const MB = 2 ** 20;
-/** Clients' reports and nearly all commands are smaller, and have room of their own beyond that of large bodies. */
+/**
+ * Clients' reports and nearly all other bodies are below this size. They get a budget that large bodies cannot use up.
+ */
 const SMALL_BODY = 64 * 1024;
 const MOST_IN_FLIGHT = { whileLarge: 8 * MB, whileSmall: 24 * MB };
 

@@ -6,7 +6,9 @@ import type { Fallback } from './unknown-route.ts';
 
 const NOT_A_SCREEN = /^\/(v\d+|assets|docs)(\/|$)/;
 
-/** Serves the console's files. Gives a fallback that sends its page for every path that one of its screens could have. */
+/**
+ * Serves the console's files. Gives a fallback that sends its page for every path that one of its screens could have.
+ */
 export async function serveConsole(app: FastifyInstance, root: string): Promise<Fallback> {
   if (!existsSync(join(root, 'index.html'))) return () => undefined;
   // Each file gets a route at start-up, so that no request's path reaches the file system.

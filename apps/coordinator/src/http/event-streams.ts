@@ -2,7 +2,7 @@ import type { OutgoingHttpHeaders } from 'node:http';
 import { changeBetween, type ClusterMap, HEARTBEAT_MS, type Migration, SlotwiseError } from '@slotwise/protocol';
 import type { FastifyReply } from 'fastify';
 import type { Caller } from '../services/access/access.ts';
-import type { RunningMember } from '../member.ts';
+import type { Coordinator } from '../coordinator.ts';
 import { mapOf } from '../model/map-document.ts';
 import type { Published } from '../model/published.ts';
 import { type MapFrames, Watcher } from './watcher.ts';
@@ -52,15 +52,15 @@ class ClusterWatchers {
 export class EventStreams {
   readonly #byCluster = new Map<string, ClusterWatchers>();
   readonly #heartbeat = setInterval(() => this.#sendHeartbeats(), HEARTBEAT_MS).unref();
-  /** Access can end between the check of a request's token and the start of its stream. */
+  /** Recent revocations are kept, since a token can be revoked between its check and the start of its stream. */
   readonly #justEnded = new Set<(caller: Caller) => boolean>();
   #count = 0;
 
-  constructor(private readonly member: Pick<RunningMember, 'maps' | 'board' | 'access'>) {
-    member.maps.on('deleted', (name) => this.#dismiss(name));
-    member.maps.on('map', (published) => this.#byCluster.get(published.cluster.name)?.announce(published));
-    member.board.on('progress', (migration) => this.#progress(migration));
-    member.access.on('ended', (isEnded) => {
+  constructor(private readonly coordinator: Pick<Coordinator, 'maps' | 'progress' | 'access'>) {
+    coordinator.maps.on('deleted', (name) => this.#dismiss(name));
+    coordinator.maps.on('map', (published) => this.#byCluster.get(published.cluster.name)?.announce(published));
+    coordinator.progress.on('progress', (migration) => this.#progress(migration));
+    coordinator.access.on('ended', (isEnded) => {
       this.#endWhere(({ caller }) => isEnded(caller));
       this.#justEnded.add(isEnded);
       setTimeout(() => this.#justEnded.delete(isEnded), HEARTBEAT_MS).unref();
@@ -72,7 +72,7 @@ export class EventStreams {
   }
 
   watch(name: string, wants: Watcher['wants'], caller: Caller, reply: FastifyReply): FastifyReply {
-    const published = this.member.maps.current(name);
+    const published = this.coordinator.maps.current(name);
     if ([...this.#justEnded].some((isEnded) => isEnded(caller))) {
       throw new SlotwiseError('unauthorized', 'The token has been revoked, or the session has ended.');
     }

@@ -1,4 +1,4 @@
-// One coordinator's request to another, on behalf of a caller. The leader checks the caller's own token or session.
+// A standby forwards requests to the leader with this code. The leader checks the caller's token or session itself.
 import { Agent as HttpAgent, type IncomingMessage, request as httpRequest } from 'node:http';
 import { Agent as HttpsAgent, request as httpsRequest } from 'node:https';
 import { buffer } from 'node:stream/consumers';
@@ -6,11 +6,11 @@ import { CSRF_HEADER, IDEMPOTENCY_HEADER, SlotwiseError } from '@slotwise/protoc
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { hashOf } from '../services/access/secrets.ts';
 
-/** Holds the secret that the coordinators share, and then the protocol and the address that the caller used. */
+/** This header holds the coordinators' shared secret, then the caller's protocol and address. */
 const FORWARDED_HEADER = 'x-slotwise-forwarded';
 const REQUEST_HEADERS = ['authorization', 'cookie', CSRF_HEADER, IDEMPOTENCY_HEADER];
 const ANSWER_HEADERS = ['content-type', 'set-cookie', 'idempotency-replayed', 'retry-after', 'www-authenticate'];
-/** Enough for many slow requests at once, without a connection for each client that reports at the same moment. */
+/** This allows many slow requests at once, without a connection for each client that reports at the same moment. */
 const MOST_CONNECTIONS = 256;
 
 export interface ForwardedAnswer {

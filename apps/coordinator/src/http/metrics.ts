@@ -9,13 +9,13 @@ import {
 } from '@slotwise/protocol';
 import type { FastifyInstance } from 'fastify';
 import { collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client';
-import type { Coordinator } from '../main.ts';
-import type { RunningMember } from '../member.ts';
+import type { Leader } from '../leader.ts';
+import type { Coordinator } from '../coordinator.ts';
 import { total } from '../model/figures.ts';
 import type { Published } from '../model/published.ts';
 import type { Hold } from '../model/records.ts';
 import type { Examination } from '../services/diagnosis/doctor/doctor.ts';
-import { Monitor } from '../services/diagnosis/doctor/monitor.ts';
+import { DoctorForMetrics } from '../services/diagnosis/doctor/for-metrics.ts';
 import type { EventStreams } from './event-streams.ts';
 
 type GaugeSpec<T> = [name: string, help: string, read: (subject: T) => number | undefined];
@@ -63,8 +63,16 @@ interface LedCluster extends ClusterView {
 const CLUSTER_GAUGES: GaugeSpec<LedCluster>[] = [
   ['cluster_healthy', '1 if the cluster is healthy', ({ health }) => +(health === 'healthy')],
   ['migration_active', '1 while a migration has not ended', ({ migration }) => +Boolean(migration)],
-  ['migration_progress_ratio', 'Of the active migration', ({ migration }) => migration?.progress],
-  ['migration_bytes_per_second', 'Of the active migration', ({ migration }) => migration?.bytesPerSecond],
+  [
+    'migration_progress_ratio',
+    'The progress of the active migration, from 0 to 1',
+    ({ migration }) => migration?.progress,
+  ],
+  [
+    'migration_bytes_per_second',
+    'The copying rate of the active migration',
+    ({ migration }) => migration?.bytesPerSecond,
+  ],
   [
     'migration_failed',
     '1 if the latest migration failed',
@@ -103,7 +111,7 @@ function findingSeries({ name, examination }: LedCluster): Series<Finding[]>[] {
   );
 }
 
-const ELECTION_GAUGES: GaugeSpec<RunningMember['election']>[] = [
+const ELECTION_GAUGES: GaugeSpec<Coordinator['election']>[] = [
   ['leader', '1 if this coordinator leads', ({ holdsLease }) => +holdsLease],
   [
     'term',
@@ -119,24 +127,24 @@ type Series<T> = [labels: string[], subject: T];
 /** Prometheus metrics. Gauges are read at each scrape, so a node or cluster that is gone leaves no series behind. */
 export class Metrics {
   readonly #registry = new Registry();
-  readonly #monitors = new WeakMap<Coordinator, Monitor>();
+  readonly #doctors = new WeakMap<Leader, DoctorForMetrics>();
   readonly #updates: ((clusters: LedCluster[]) => void)[] = [];
 
   constructor(
     app: FastifyInstance,
-    private readonly member: RunningMember,
-    feed: EventStreams,
+    private readonly coordinator: Coordinator,
+    streams: EventStreams,
   ) {
     collectDefaultMetrics({ register: this.#registry, eventLoopMonitoringPrecision: 100 });
     this.#timeRequests(app);
     const watchers: GaugeSpec<Published> = [
       'watchers',
       'Open event streams',
-      ({ cluster }) => feed.countOf(cluster.name),
+      ({ cluster }) => streams.countOf(cluster.name),
     ];
-    this.#gauges('', ELECTION_GAUGES, [], () => [[[], member.election]]);
+    this.#gauges('', ELECTION_GAUGES, [], () => [[[], coordinator.election]]);
     this.#gauges('', [...MAP_GAUGES, watchers], ['cluster'], () =>
-      member.maps.all().map((map): Series<Published> => [[map.cluster.name], map]),
+      coordinator.maps.all().map((map): Series<Published> => [[map.cluster.name], map]),
     );
     this.#gauges('', CLUSTER_GAUGES, ['cluster'], (clusters) =>
       clusters.map((cluster): Series<LedCluster> => [[cluster.name], cluster]),
@@ -202,19 +210,19 @@ export class Metrics {
     return this.#registry.contentType;
   }
 
-  #ledBy(leader: Coordinator): Promise<LedCluster[]> {
-    if (!this.#monitors.has(leader)) this.#monitors.set(leader, new Monitor(leader));
+  #ledBy(leader: Leader): Promise<LedCluster[]> {
+    if (!this.#doctors.has(leader)) this.#doctors.set(leader, new DoctorForMetrics(leader));
     const clusters = leader.controller.clusters().map(async (cluster) => ({
       ...leader.viewOf(cluster),
       migration: leader.migrations.active(cluster.name),
       holds: cluster.holds,
-      examination: await this.#monitors.get(leader)!.examine(cluster),
+      examination: await this.#doctors.get(leader)!.examine(cluster),
     }));
     return Promise.all(clusters);
   }
 
   async scrape(): Promise<string> {
-    const leader = await this.member.coordinator()?.catch(() => undefined);
+    const leader = await this.coordinator.leader()?.catch(() => undefined);
     const clusters = leader ? await this.#ledBy(leader) : [];
     for (const update of this.#updates) update(clusters);
     return this.#registry.metrics();

@@ -1,5 +1,5 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { SlotwiseError } from '@slotwise/protocol';
+import pTimeout from 'p-timeout';
 
 /** Keeps track of the requests under way, so that a shutdown can let them finish and take no more. */
 export class Shutdown {
@@ -23,6 +23,6 @@ export class Shutdown {
 
   async begin(graceMs: number): Promise<void> {
     this.#hasBegun = true;
-    await Promise.race([Promise.allSettled(this.#underWay), sleep(graceMs, undefined, { ref: false })]);
+    await pTimeout(Promise.allSettled(this.#underWay), { milliseconds: graceMs, message: false });
   }
 }

@@ -40,8 +40,7 @@ export class Watcher {
     const { response } = this;
     if (response.writableEnded) return;
     if (this.#fullSince !== undefined) return void this.#waiting.set(kind, frame);
-    // Corking and uncorking flushes at once. Node would wait for the next tick, while clients wait for a freeze to
-    // end.
+    // Corking and uncorking flushes at once. Node would wait for the next tick, while clients wait for a freeze to end.
     response.socket?.cork();
     const hasRoom = response.write(frame);
     response.socket?.uncork();

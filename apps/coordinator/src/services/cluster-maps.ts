@@ -7,8 +7,8 @@ import type { ClusterStore } from '../model/store.ts';
 import { upgradeCluster } from '../model/stored-formats.ts';
 
 /**
- * The map of each cluster, as any coordinator serves it: from its own controller while it leads, and otherwise from
- * the database. It keeps the last ones while it has neither.
+ * Holds each cluster's current map. The leader takes it from its controller, and a standby from the database. While the
+ * database is down, the last known map is served.
  */
 export class ClusterMaps extends EventEmitter<{ map: [Published]; deleted: [name: string] }> {
   readonly #byName = new Map<string, Published>();

@@ -24,7 +24,7 @@ export async function addAuditEntry(tx: Queries, event: AuditEvent): Promise<voi
       .execute();
 }
 
-/** An entry is found by its content, because a restore may have renumbered it. */
+/** Finds an entry by its content, because a restore may have renumbered it. */
 const findEntry = (tx: Queries, { at = '', actor, action, detail }: AuditEvent) =>
   tx
     .selectFrom('audit')

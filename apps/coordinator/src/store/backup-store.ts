@@ -39,7 +39,7 @@ export function backupStore(db: Database): BackupStore {
   };
 }
 
-/** Gives the tokens that it added. */
+/** Inserts the tokens that are neither stored nor revoked, and gives a row for each. */
 async function insertTokens(tx: Queries, tokens: RecordOf<'token'>[]): Promise<unknown[]> {
   const ids = tokens.map(({ id }) => id);
   const revocations = await tx.selectFrom('revokedTokens').select('id').where('id', 'in', ids).execute();
@@ -54,7 +54,9 @@ async function insertTokens(tx: Queries, tokens: RecordOf<'token'>[]): Promise<u
     .execute();
 }
 
-/** Frees the first numbers for the entries that are older than all stored ones. Gives the rows that are left to insert. */
+/**
+ * Renumbers the stored audit entries to make room for older ones before them. Gives the rows that are left to insert.
+ */
 async function makeRoomForOlder(tx: Queries, entries: RecordOf<'audit'>[]) {
   const { oldest, first, count } = await tx
     .selectFrom('audit')
@@ -63,7 +65,7 @@ async function makeRoomForOlder(tx: Queries, entries: RecordOf<'audit'>[]) {
   const wanted = entries.filter(({ at }) => count === 0 || at < oldest).slice(0, AUDIT_ENTRIES_KEPT - count);
   const [newest, ...rest] = wanted.map(({ kind, ...entry }, age) => ({ ...entry, seq: wanted.length - age }));
   if (!newest) return [];
-  // Going through negative numbers avoids any clash on the way.
+  // The numbers are negated first, so that no two rows have the same one halfway through the update.
   await tx
     .updateTable('audit')
     .set((eb) => ({ seq: eb.neg('seq') }))

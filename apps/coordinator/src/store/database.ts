@@ -8,19 +8,19 @@ import type { Queries, Tables } from './tables.ts';
 
 type Work<T> = (queries: Queries) => Promise<T>;
 
-/** A write that waits to join the first transaction of some work. */
+/** A write, such as a request's audit entry, that is to be stored in the first transaction that some work commits. */
 interface PendingWrite {
   write(tx: Queries, mayBeStored: boolean): Promise<void>;
   /** It was part of a transaction whose outcome is unknown. */
   mayBeStored?: boolean;
-  /** True once it has joined a transaction or the work has ended, so that tasks which the work left running do not store it. */
+  /** True once it is stored or the work has ended. Background tasks that the work started must not store it again. */
   done?: boolean;
   /** Who asked for the work, until it has ended. */
   actor?: string;
 }
 
 interface WriteOptions {
-  /** The term that the write was decided in, if not the present one. */
+  /** The leader's term in which the write was decided, if that is not the present one. */
   term?: TermId;
   mayUseReserve?: Work<boolean>;
 }
@@ -73,13 +73,13 @@ export class Database {
   }
 
   /** Every query of `work` sees the same instant. */
-  readAtOnce<T>(work: Work<T>): Promise<T> {
+  readSnapshot<T>(work: Work<T>): Promise<T> {
     return transact(this.driver, this.driver.begin.read, work);
   }
 
   write<T>(work: Work<T>, { term = this.leadership.term, mayUseReserve }: WriteOptions = {}): Promise<T> {
     const pending = this.#pendingWrite.getStore();
-    return this.driver.withRoom(
+    return this.driver.withDiskSpace(
       () => this.#commit(work, term, pending),
       async () => mayUseReserve !== undefined && this.read(mayUseReserve),
     );
@@ -134,8 +134,8 @@ export class Database {
 }
 
 /**
- * Checks the term, and locks its row until the transaction ends: writes take turns, and no new term begins during one.
- * A database that has fewer writes than it has acknowledged went back in time, and that ends the term too.
+ * Every write begins with this query. It finds no row if another term has begun, or if the database has lost
+ * acknowledged writes. Its row lock makes writes take turns, and keeps a new term from beginning meanwhile.
  */
 const prepareCountWrite = (queries: Queries) =>
   prepare<Omit<Tables['leadership'], 'secret'>, { writes: number }>((parameter) =>

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { closeSync, fstatSync, ftruncateSync, openSync, writeSync } from 'node:fs';
 
-/** Room for SQLite to checkpoint its whole log, and for several thaws of the largest cluster. */
+/** This is enough for SQLite to checkpoint its whole log, and for the largest cluster to end several freezes. */
 const RESERVE_BYTES = 8 * 1024 * 1024;
 /** A full disk counts as usable again once it has this much free beside the reserve. */
 const HEADROOM_BYTES = 1024 * 1024;

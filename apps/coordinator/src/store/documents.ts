@@ -1,4 +1,4 @@
-// Reading the JSON documents and the pages of rows that the tables hold.
+// These functions read the JSON documents in the tables, and pages of rows.
 import { type Page, type PageQuery, SlotwiseError } from '@slotwise/protocol';
 import { type SelectQueryBuilder, sql } from 'kysely';
 import { DamagedDocumentError } from './driver.ts';

@@ -2,28 +2,28 @@ import { CamelCasePlugin, CompiledQuery, type Dialect, Kysely } from 'kysely';
 import type { News } from '../model/store.ts';
 import type { Queries, Tables } from './tables.ts';
 
-/** All in which SQLite and PostgreSQL differ. The queries and the schema are written once, on top of it. */
+/** Everything that differs between SQLite and PostgreSQL. The queries and the schema are written once, on top of it. */
 export interface Driver {
   /** Names the database in messages, without its password. */
   readonly label: string;
   readonly queries: Queries;
-  readonly words: SchemaWords;
+  readonly keywords: SqlKeywords;
   /** The statements that begin a transaction which writes, and one which reads a single instant. */
   readonly begin: { write: string; read: string };
-  /** Only where several coordinators can use the database at once. */
-  readonly sharing?: Sharing;
-  /** Reads the number of schema steps that were made, and keeps others from making any until the transaction ends. */
+  /** It is present only if several coordinators can use the database at once. */
+  readonly sharing?: SharedFeatures;
+  /** Reads the schema's version, and keeps other coordinators from upgrading it until the transaction ends. */
   lockSchemaVersion(tx: Queries): Promise<number>;
   setSchemaVersion(tx: Queries, version: number): Promise<unknown>;
   /** Turns a failure of the database into an error for the operator, and gives any other back. */
   explain(error: unknown, wasCommitting: boolean): unknown;
-  /** Runs a transaction if there is room for it. */
-  withRoom<T>(transaction: () => Promise<T>, mayUseReserve: () => Promise<boolean>): Promise<T>;
+  /** Runs a transaction, unless the disk is full and the transaction may not use the reserve. */
+  withDiskSpace<T>(transaction: () => Promise<T>, mayUseReserve: () => Promise<boolean>): Promise<T>;
   isFull(): boolean;
   close(): Promise<void>;
 }
 
-export interface SchemaWords {
+export interface SqlKeywords {
   integer: string;
   /** A primary key that the database numbers, and never with the same number twice. */
   serial: string;
@@ -31,9 +31,11 @@ export interface SchemaWords {
   strict: string;
 }
 
-export interface Sharing {
+export interface SharedFeatures {
   leaseMs: number;
-  /** On connections of their own with a short time-out, so that other work cannot keep a lease from being renewed. */
+  /**
+   * These queries have their own connections and a short time-out, so that other work cannot delay a lease's renewal.
+   */
   leaseQueries: Queries;
   /** An expression for the database's clock, in milliseconds. */
   now: string;
@@ -41,7 +43,7 @@ export interface Sharing {
   skipFlush: string;
   /** A statement that tells every coordinator's listener. */
   notify(news: News): string;
-  /** Best effort: a connection pooler may swallow the notifications. */
+  /** Listens for `notify`. A connection pooler may swallow notifications, so nothing may depend on them. */
   listen(listener: (news: News) => void): void;
 }
 

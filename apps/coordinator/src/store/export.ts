@@ -18,7 +18,7 @@ const asRecords = <const Kind extends BackupRecord['kind'], Row>(kind: Kind, row
  * instant. The rest never changes once written, so it is read a little at a time while other work goes on.
  */
 export async function* exportRecords(db: Database): BackupRecords {
-  const { records, readers, newestEntry } = await db.readAtOnce(readPresent);
+  const { records, readers, newestEntry } = await db.readSnapshot(readPresent);
   yield records;
   for (const read of readers) {
     await setImmediate();
@@ -51,7 +51,9 @@ async function readPresent(tx: Queries) {
   return { records, readers, newestEntry: newest?.seq ?? 0 };
 }
 
-/** Gives a reader for each record of a cluster's present history. One that is pruned before its turn reads as nothing. */
+/**
+ * Gives a reader for each record of a cluster's present history. One that is pruned before its turn reads as nothing.
+ */
 async function listHistory(tx: Queries, { id: clusterId, version }: Cluster): Promise<Reader[]> {
   const readMap =
     (age: number): Reader =>

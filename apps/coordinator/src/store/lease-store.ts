@@ -3,7 +3,7 @@ import { sql } from 'kysely';
 import type { LeaseStore, Member } from '../model/lease.ts';
 import type { Database } from './database.ts';
 import { parseDocument } from './documents.ts';
-import { type Sharing, transact } from './driver.ts';
+import { type SharedFeatures, transact } from './driver.ts';
 import type { Queries } from './tables.ts';
 
 export function leaseStore(db: Database): LeaseStore {
@@ -19,7 +19,8 @@ export function leaseStore(db: Database): LeaseStore {
     renew: (member, progress) =>
       read(async (queries) => {
         if (sharing) await extendLease(sharing, member, progress);
-        // The term is read first. Its holder had a lease when it took it, so it cannot be missed among the members.
+        // The term is read before the members. Its holder had a lease when it took the term, so it cannot be missed
+        // among them.
         const { term: number, holder, writes } = await readLeadership(queries);
         const rows = sharing ? await liveMembers(sharing) : [{ ...member, progress: '[]' }];
         return {
@@ -41,8 +42,8 @@ export function leaseStore(db: Database): LeaseStore {
           .returning('writes')
           .executeTakeFirst();
       };
-      // Without a term, nobody could end a freeze that the last coordinator left.
-      const taken = await driver.withRoom(
+      // This may use the disk reserve, since only a leader can end a freeze that the last coordinator left.
+      const taken = await driver.withDiskSpace(
         () => transact(driver, driver.begin.write, begin),
         () => Promise.resolve(true),
       );
@@ -66,7 +67,7 @@ export function leaseStore(db: Database): LeaseStore {
 }
 
 /** A slow disk must not cost a leader its lease, and nothing is lost if a crash takes a renewal back. */
-function extendLease({ leaseQueries, now, leaseMs, skipFlush }: Sharing, member: Member, progress: Migration[]) {
+function extendLease({ leaseQueries, now, leaseMs, skipFlush }: SharedFeatures, member: Member, progress: Migration[]) {
   const lease = { expiresAt: sql<number>`${sql.raw(now)} + ${leaseMs}`, progress: JSON.stringify(progress) };
   return leaseQueries
     .insertInto('coordinators')
@@ -76,5 +77,5 @@ function extendLease({ leaseQueries, now, leaseMs, skipFlush }: Sharing, member:
     .execute();
 }
 
-const liveMembers = ({ leaseQueries, now }: Sharing) =>
+const liveMembers = ({ leaseQueries, now }: SharedFeatures) =>
   leaseQueries.selectFrom('coordinators').selectAll().where('expiresAt', '>', sql.raw<number>(now)).execute();

@@ -22,7 +22,7 @@ export const clientConfig = (url: string, timeoutMs: number): pg.ClientConfig =>
   types,
 });
 
-/** Keeps no `cause`, whose fields can quote a row or the address. */
+/** The `cause` is left out, because its fields can quote a row or the database's address. */
 const connectionError = (error: unknown) =>
   new ConnectionError((error as Error).message || (error as NodeJS.ErrnoException).code);
 

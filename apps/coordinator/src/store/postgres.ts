@@ -7,9 +7,9 @@ import { clientConfig, ConnectionError, createPool } from './postgres-pool.ts';
 
 const QUERY_TIMEOUT_MS = 5000;
 const LEASE_QUERY_TIMEOUT_MS = 2000;
-const LISTEN_AGAIN_MS = 1000;
+const LISTEN_RETRY_MS = 1000;
 const CHANNEL = 'slotwise';
-/** Any number will do that no other program locks. */
+/** The id of the advisory lock for schema upgrades. Any number will do that no other program locks. */
 const SCHEMA_LOCK = 0x736c6f74;
 const TABLE_EXISTS = '42P07';
 
@@ -18,7 +18,7 @@ const notify = (news: News) => `NOTIFY ${CHANNEL}, '${news}'`;
 /** The address without its user, password and parameters. */
 function labelOf(url: string): string {
   const parsed = /^postgres(ql)?:\/\//i.test(url) && URL.parse(url);
-  // An @ further on shows a password with a character that ended the host early, and it must not be quoted.
+  // An @ after the host means that a special character in the password ended the host early. The label would leak it.
   if (parsed && !(parsed.pathname + parsed.hash).includes('@')) return `postgres://${parsed.host}${parsed.pathname}`;
   throw new SlotwiseError(
     'invalid-request',
@@ -26,8 +26,8 @@ function labelOf(url: string): string {
   );
 }
 
-/** Every setting lasts for one transaction, so that they also hold behind a pooler that shares sessions. */
-function beginnings(leaseMs: number): Driver['begin'] {
+/** The settings are made in each transaction, so that they also hold behind a pooler that shares sessions. */
+function beginStatements(leaseMs: number): Driver['begin'] {
   // A leader that is paused inside a transaction would otherwise keep its locks, and block its successor.
   const limit = `SET LOCAL idle_in_transaction_session_timeout = ${leaseMs}`;
   const durably =
@@ -58,7 +58,7 @@ function listen(config: pg.ClientConfig, listener: (news: News) => void, signal:
   client.on('notification', ({ payload }) => listener(payload as News)).on('error', close);
   client.once('end', () => {
     signal.removeEventListener('abort', close);
-    setTimeout(() => listen(config, listener, signal), LISTEN_AGAIN_MS).unref();
+    setTimeout(() => listen(config, listener, signal), LISTEN_RETRY_MS).unref();
   });
   client
     .connect()
@@ -76,8 +76,13 @@ export function openPostgres(address: string, leaseMs: number): Driver {
   return {
     label,
     queries,
-    words: { integer: 'BIGINT', serial: 'BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY', bytes: 'BYTEA', strict: '' },
-    begin: beginnings(leaseMs),
+    keywords: {
+      integer: 'BIGINT',
+      serial: 'BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY',
+      bytes: 'BYTEA',
+      strict: '',
+    },
+    begin: beginStatements(leaseMs),
     sharing: {
       leaseMs,
       leaseQueries,
@@ -94,7 +99,7 @@ export function openPostgres(address: string, leaseMs: number): Driver {
     },
     setSchemaVersion: (tx, version) => sql`INSERT INTO slotwise_schema VALUES (${version})`.execute(tx),
     explain: (error, wasCommitting) => explain(label, error, wasCommitting),
-    withRoom: (transaction) => transaction(),
+    withDiskSpace: (transaction) => transaction(),
     isFull: () => false,
     async close() {
       closed.abort();

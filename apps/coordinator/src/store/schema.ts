@@ -1,10 +1,10 @@
 import { randomBytes } from 'node:crypto';
 import { SlotwiseError } from '@slotwise/protocol';
 import { sql } from 'kysely';
-import { type Driver, type SchemaWords, transact } from './driver.ts';
+import { type Driver, type SqlKeywords, transact } from './driver.ts';
 
 /** Step n takes a database from schema n - 1 to n. A released step never changes: add another. */
-const schemaSteps = ({ integer, serial, bytes, strict }: SchemaWords) => [
+const schemaSteps = ({ integer, serial, bytes, strict }: SqlKeywords) => [
   // Step 1 adds clusters and their history.
   `CREATE TABLE clusters (
      id   TEXT PRIMARY KEY,
@@ -87,7 +87,7 @@ const schemaSteps = ({ integer, serial, bytes, strict }: SchemaWords) => [
 
 /** Writes nothing to a database that is up to date, so that a coordinator starts, and serves maps, on a full disk. */
 export function upgradeSchema(driver: Driver): Promise<void> {
-  const steps = schemaSteps(driver.words);
+  const steps = schemaSteps(driver.keywords);
   return transact(driver, driver.begin.write, async (tx) => {
     const version = await driver.lockSchemaVersion(tx);
     if (version > steps.length) {

@@ -42,7 +42,7 @@ function reusingStatements(sqlite: Sqlite.Database): SqliteDatabase {
 export const sqliteDriver = (sqlite: Sqlite.Database, label: string): Driver => ({
   label,
   queries: queriesOn(new SqliteDialect({ database: reusingStatements(sqlite) })),
-  words: { integer: 'INTEGER', serial: 'INTEGER PRIMARY KEY AUTOINCREMENT', bytes: 'BLOB', strict: 'STRICT' },
+  keywords: { integer: 'INTEGER', serial: 'INTEGER PRIMARY KEY AUTOINCREMENT', bytes: 'BLOB', strict: 'STRICT' },
   begin: { write: 'BEGIN IMMEDIATE', read: 'BEGIN' },
   lockSchemaVersion: async (tx) =>
     (await sql<{ userVersion: number }>`PRAGMA user_version`.execute(tx)).rows[0]!.userVersion,
@@ -53,7 +53,7 @@ export const sqliteDriver = (sqlite: Sqlite.Database, label: string): Driver => 
     const reason = EXPLANATIONS.find(([pattern]) => pattern.test(code))?.[1] ?? (cause as Error).message;
     return new SlotwiseError('storage-failed', `Cannot use ${label}: ${reason}.`, { cause });
   },
-  withRoom: (transaction) => transaction(),
+  withDiskSpace: (transaction) => transaction(),
   isFull: () => false,
   close: () => Promise.resolve(void sqlite.close()),
 });
@@ -77,14 +77,14 @@ export function openSqlite(dir: string): Driver {
   }
 }
 
-/** Once the disk is full, only a transaction that may use the reserve is tried, so that no other takes its room. */
+/** Once the disk is full, only transactions that may use the reserve are tried, so that no other takes its space. */
 function withReserve(driver: Driver, reserve: DiskReserve): Driver {
   let wasFull = !reserve.refill();
   const isFull = () => (wasFull &&= !reserve.refill());
   return {
     ...driver,
     isFull,
-    async withRoom(transaction, mayUseReserve) {
+    async withDiskSpace(transaction, mayUseReserve) {
       let cause: unknown;
       try {
         if (!isFull()) return await transaction();

@@ -7,7 +7,7 @@ import { checkNodes, inJoinOrder, type NodeList, totalWeight, type WeightedNode 
 import { DEFAULT_LOAD_FACTOR } from '../strategies/ring.ts';
 import type { Strategy } from '../strategies/strategy.ts';
 import { SLOT_COUNT } from '../table/slot-table.ts';
-import { type ClusterInUse, fairById, measureStrategy, type StrategyFigures, type Trial } from './figures.ts';
+import { type ClusterInUse, fairById, measureStrategy, type StrategyFigures, type Scenario } from './figures.ts';
 import { readKeySample } from './key-sample.ts';
 import { recommend, type Recommendation } from './recommend.ts';
 
@@ -21,7 +21,7 @@ export interface CompareRequest {
   /** A bare `lexical` takes its split points from the sample. */
   keyMapping?: KeyMappingInput;
   virtualNodes?: number;
-  /** The node whose heirs are shown. The first unless given. */
+  /** The node whose failure is simulated, to show which nodes take over its slots. The first unless given. */
   failedNode?: string;
   /** With it, what moves is counted from this cluster's table, and so includes the switch to each strategy. */
   cluster?: ClusterInUse;
@@ -59,7 +59,7 @@ export function compareStrategies(request: CompareRequest, clock = () => perform
   if (!before.some((node) => node.id === failedNode)) {
     throw new PlacementError('invalid-nodes', `${quote(failedNode)} cannot fail: it is not one of the nodes.`);
   }
-  const change = describeNodeChange(request.change ?? {}).length > 0 ? request.change! : oneMore(before);
+  const change = describeNodeChange(request.change ?? {}).length > 0 ? request.change! : addingOneNode(before);
   const after = applyNodeChange(before, change);
   if (Math.max(before.length, inJoinOrder(after).length) > MAX_COMPARED_NODES) {
     throw new PlacementError('limit-exceeded', `A comparison takes at most ${MAX_COMPARED_NODES} nodes.`);
@@ -74,7 +74,7 @@ export function compareStrategies(request: CompareRequest, clock = () => perform
   const slotShares = stored
     ? Float64Array.from(stored, (count) => count / sampledKeys)
     : sharesOfSlots(keyMapping, keys);
-  const trial: Trial = {
+  const scenario: Scenario = {
     before,
     after,
     failedNode,
@@ -86,11 +86,11 @@ export function compareStrategies(request: CompareRequest, clock = () => perform
     cluster,
   };
 
-  const results = contenders(request.virtualNodes).map(([name, fresh]): StrategyResult => {
+  const results = strategiesToCompare(request.virtualNodes).map(([name, fresh]): StrategyResult => {
     const inUse = (cluster && variantOf(cluster.strategy) === variantOf(fresh)) || undefined;
     const strategy = inUse ? cluster!.strategy : fresh;
     try {
-      return { name, strategy, inUse, figures: measureStrategy(strategy, trial) };
+      return { name, strategy, inUse, figures: measureStrategy(strategy, scenario) };
     } catch (error) {
       // A fault in the request itself is the same for every strategy, and is the caller's to see.
       const refused = error instanceof PlacementError && /^(unsupported-change|limit-exceeded)$/.test(error.code);
@@ -110,15 +110,15 @@ export function compareStrategies(request: CompareRequest, clock = () => perform
     minimumMoved,
     failedNode,
     results,
-    recommendation: recommend(candidates, trial, minimumMoved, sampledKeys),
+    recommendation: recommend(candidates, scenario, minimumMoved, sampledKeys),
   };
 }
 
 const variantOf = (strategy: Strategy) =>
   strategy.type === 'ring' ? `ring ${strategy.preset} ${Boolean(strategy.boundedLoad)}` : strategy.type;
 
-/** In the order in which they are recommended among equals. */
-function contenders(virtualNodes: number | undefined): [string, Strategy][] {
+/** Lists the strategies, simplest first, which is the order in which equal ones are recommended. */
+function strategiesToCompare(virtualNodes: number | undefined): [string, Strategy][] {
   const ring = { type: 'ring', ...(virtualNodes !== undefined && { virtualNodes }) } as const;
   return [
     ['slots', { type: 'slots' }],
@@ -133,7 +133,7 @@ function contenders(virtualNodes: number | undefined): [string, Strategy][] {
   ];
 }
 
-function oneMore(nodes: readonly WeightedNode[]): NodeChange {
+function addingOneNode(nodes: readonly WeightedNode[]): NodeChange {
   const taken = new Set(nodes.map((node) => node.id));
   let id = 'new';
   for (let suffix = 2; taken.has(id); suffix++) id = `new-${suffix}`;

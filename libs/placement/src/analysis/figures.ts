@@ -12,7 +12,7 @@ export interface StrategyFigures {
   /** The fullest node's share over its fair share: 1 is even. */
   peakBefore: number;
   peakAfter: number;
-  /** Parts of 1. `fair` is what its weight is due after the change. */
+  /** Each node's share of the keys, from 0 to 1. `fair` is what its weight is due after the change. */
   shares: { node: string; before: number; after: number; fair: number }[];
   /** The part of all keys that changes node. */
   moved: number;
@@ -22,11 +22,11 @@ export interface StrategyFigures {
   heirs: { node: string; share: number }[];
   /** Runs of slots in the table after the change. */
   fragments: number;
-  /** One lookup with the method used alone. Through a slot table, every method costs what `slots` does. */
+  /** The time of one lookup without a slot table. Through a table, every method costs what `slots` does. */
   lookupNs: number;
-  /** Filling the slot table. */
+  /** The time that filling the slot table takes. */
   buildMs: number;
-  /** The lookup structure of the method used alone. */
+  /** The size of the method's lookup structure, when it is used without a slot table. */
   memoryBytes: number;
 }
 
@@ -41,7 +41,7 @@ export interface ClusterInUse {
 }
 
 /** What every strategy is measured on. */
-export interface Trial {
+export interface Scenario {
   before: WeightedNode[];
   after: WeightedNode[];
   failedNode: string;
@@ -57,9 +57,9 @@ export interface Trial {
 export const fairById = (nodes: readonly WeightedNode[]): Map<string, number> =>
   new Map(fairShares(nodes, 1).map((share, node) => [nodes[node]!.id, share]));
 
-export function measureStrategy(strategy: Strategy, trial: Trial): StrategyFigures {
-  const { before, after, keyMapping, slotShares, clock, cluster } = trial;
-  const load = strategy.type === 'range' && trial.sampled ? slotShares : undefined;
+export function measureStrategy(strategy: Strategy, scenario: Scenario): StrategyFigures {
+  const { before, after, keyMapping, slotShares, clock, cluster } = scenario;
+  const load = strategy.type === 'range' && scenario.sampled ? slotShares : undefined;
   const request = { strategy, nodes: before, keyMapping, load };
   const chosen = strategy === cluster?.strategy ? undefined : strategy;
   const current = !cluster ? buildTable(request) : chosen ? cluster.plan(before, chosen) : cluster.table;
@@ -71,7 +71,7 @@ export function measureStrategy(strategy: Strategy, trial: Trial): StrategyFigur
   buildTable(request);
   const buildMs = clock() - started;
 
-  const [heldBefore, heldAfter] = [holdings(current, slotShares), holdings(next, slotShares)];
+  const [heldBefore, heldAfter] = [sharesByNode(current, slotShares), sharesByNode(next, slotShares)];
   const fair = fairById(after);
   return {
     peakBefore: peak(heldBefore, fairById(before)),
@@ -84,15 +84,15 @@ export function measureStrategy(strategy: Strategy, trial: Trial): StrategyFigur
     })),
     moved: movedTo(next),
     switchMoved: cluster && movedTo(current),
-    heirs: heirsOf(strategy, current, trial),
+    heirs: heirsOf(strategy, current, scenario),
     fragments: slotRuns(next).length,
-    lookupNs: timeLookups(picker, trial),
+    lookupNs: timeLookups(picker, scenario),
     buildMs,
     memoryBytes: picker.bytes,
   };
 }
 
-function holdings(table: SlotTable, slotShares: Float64Array): Map<string, number> {
+function sharesByNode(table: SlotTable, slotShares: Float64Array): Map<string, number> {
   const held = new Map<string, number>();
   table.forEach((owner, slot) => held.set(owner, (held.get(owner) ?? 0) + slotShares[slot]!));
   return held;
@@ -101,11 +101,11 @@ function holdings(table: SlotTable, slotShares: Float64Array): Map<string, numbe
 const peak = (held: Map<string, number>, fair: Map<string, number>) =>
   [...held].reduce((most, [node, share]) => Math.max(most, fair.get(node) ? share / fair.get(node)! : 0), 0);
 
-function heirsOf(strategy: Strategy, current: SlotTable, { before, failedNode, slotShares }: Trial) {
+function heirsOf(strategy: Strategy, current: SlotTable, { before, failedNode, slotShares }: Scenario) {
   if (!before.some((node) => node.id !== failedNode && node.weight > 0)) return [];
-  const estate = slotShares.map((share, slot) => (current[slot] === failedNode ? share : 0));
-  const total = sum(estate);
-  return [...holdings(inheritSlots({ strategy, nodes: before, current, dead: [failedNode] }), estate)]
+  const lostShares = slotShares.map((share, slot) => (current[slot] === failedNode ? share : 0));
+  const total = sum(lostShares);
+  return [...sharesByNode(inheritSlots({ strategy, nodes: before, current, dead: [failedNode] }), lostShares)]
     .filter(([, share]) => share > 0)
     .map(([node, share]) => ({ node, share: share / total }))
     .sort((a, b) => b.share - a.share);
@@ -114,7 +114,7 @@ function heirsOf(strategy: Strategy, current: SlotTable, { before, failedNode, s
 const TIMED_PASSES = 15;
 
 /** The fastest of several passes, which leaves out compilation and whatever else the machine was doing. */
-function timeLookups(picker: NodePicker, { lookupKeys, clock }: Trial): number {
+function timeLookups(picker: NodePicker, { lookupKeys, clock }: Scenario): number {
   let fastest = Infinity;
   for (let pass = 0; pass < TIMED_PASSES; pass++) {
     const started = clock();

@@ -1,4 +1,4 @@
-import { fairById, type StrategyFigures, type Trial } from './figures.ts';
+import { fairById, type StrategyFigures, type Scenario } from './figures.ts';
 
 export interface Recommendation {
   name: string;
@@ -19,8 +19,13 @@ const percent = (share: number) => `${(share * 100).toFixed(1)}%`;
  * Scores each strategy by how far its fullest node stands above a fair share, plus what it moves beyond the minimum.
  * The first candidate that is as good as the best, within the noise of the sample, wins: they come simplest first.
  */
-export function recommend(candidates: Candidate[], trial: Trial, minimum: number, sampledKeys: number): Recommendation {
-  const smallestShare = Math.min(...[...fairById(trial.after).values()].filter((share) => share > 0));
+export function recommend(
+  candidates: Candidate[],
+  scenario: Scenario,
+  minimum: number,
+  sampledKeys: number,
+): Recommendation {
+  const smallestShare = Math.min(...[...fairById(scenario.after).values()].filter((share) => share > 0));
   // Three standard deviations of the count that the lightest node draws from the sample.
   const noise = sampledKeys > 0 ? 3 / Math.sqrt(sampledKeys * smallestShare) : 0;
   const score = ({ figures }: Candidate) => figures.peakAfter + Math.max(0, figures.moved - minimum);
@@ -34,12 +39,12 @@ export function recommend(candidates: Candidate[], trial: Trial, minimum: number
       ? 'No other strategy does clearly better on the two together.'
       : `Under ${candidates[0]!.name} the fullest node ends ${percent(candidates[0]!.figures.peakAfter - 1)} above, and ${percent(candidates[0]!.figures.moved)} moves.`,
   ];
-  const fullest = trial.slotShares.reduce((most, share) => Math.max(most, share));
+  const fullest = scenario.slotShares.reduce((most, share) => Math.max(most, share));
   if (noise > 0.25) {
     sentences.push(`The sample of ${sampledKeys} keys is too small to judge balance on this many nodes.`);
-  } else if (fullest > Math.max(...fairById(trial.after).values())) {
+  } else if (fullest > Math.max(...fairById(scenario.after).values())) {
     sentences.push(
-      `Slot ${trial.slotShares.indexOf(fullest)} alone holds ${percent(fullest)} of the sample, more than a node's ` +
+      `Slot ${scenario.slotShares.indexOf(fullest)} alone holds ${percent(fullest)} of the sample, more than a node's ` +
         'share, and no strategy splits a slot: use a finer hash tag or key mapping.',
     );
   } else if (sampledKeys > 0 && figures.peakAfter > 1.1 + noise) {

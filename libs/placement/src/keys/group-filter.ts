@@ -13,7 +13,7 @@ export interface GroupFilter {
 interface Edge {
   /** For each outermost byte, the length of the shortest text that has it. 0 where none has. */
   lengths: Uint8Array;
-  /** Marks, for each text, its outermost byte together with its last two within that length. */
+  /** A hash set with one entry for each text: its outermost byte, and the last two bytes within that length. */
   marks: Uint8Array;
 }
 
@@ -41,7 +41,10 @@ function edgeOf(texts: readonly number[][]): Edge {
 
 /** The longest plain text within each of the patterns that have none at either end. */
 interface Middle {
-  /** Of three-byte pieces of a key that begin this far apart, one lies wholly within any such text that it holds. */
+  /**
+   * A key is probed in three-byte pieces this far apart. If it holds one of the texts, some piece lies wholly inside
+   * that text.
+   */
   stride: number;
   /** Marks every three-byte piece of the texts. */
   marks: Uint8Array;

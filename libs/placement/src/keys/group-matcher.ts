@@ -47,7 +47,7 @@ export function createGroupMatcher(groups: readonly GlobStep[][][]): GroupMatche
   const states: number[][] = [[]];
   const offsets = new Map([['', NO_MATCH]]);
   function stateOf(reached: number[]): number {
-    const members = settle(positions, reached);
+    const members = livePositions(positions, reached);
     const id = members.join();
     if (!offsets.has(id)) offsets.set(id, (states.push(members) - 1) * columns);
     return offsets.get(id)!;
@@ -85,7 +85,7 @@ export function createGroupMatcher(groups: readonly GlobStep[][][]): GroupMatche
  * Adds what follows each star, since a star may match nothing, and drops the positions that can no longer decide the
  * result. That keeps the states few. Positions come and go in ascending order.
  */
-function settle(positions: readonly Position[], reached: readonly number[]): number[] {
+function livePositions(positions: readonly Position[], reached: readonly number[]): number[] {
   const members: number[] = [];
   for (const at of reached) {
     if (at <= (members.at(-1) ?? -1)) continue;

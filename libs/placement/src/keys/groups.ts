@@ -20,7 +20,7 @@ function checkLimit(count: number, limit: number, what: string): void {
     throw new PlacementError('limit-exceeded', `The limit is ${limit} ${what}, and there are ${count}.`);
 }
 
-/** Checks groups, and writes them in one standard form. Undefined where there are none. */
+/** Checks groups, and gives them in a canonical form, or undefined if there are none. */
 export function resolveGroups(input: KeyGroupsInput = {}): KeyGroups | undefined {
   const given = Object.entries(input);
   if (given.length === 0) return undefined;
@@ -48,7 +48,7 @@ export function resolveGroups(input: KeyGroupsInput = {}): KeyGroups | undefined
 }
 
 interface CompiledGroups extends GroupFilter {
-  /** In the order in which they win. */
+  /** The groups' names. If several groups match a key, the first wins. */
   names: string[];
   matcher: GroupMatcher;
   /** The index in `names` of a key's group, or -1. */

@@ -1,7 +1,7 @@
 import { fairShares, inIdOrder, type NodeList } from '../strategies/nodes.ts';
 import { dealSlots, slotsTable } from '../strategies/slots.ts';
 import { checkTable, type SlotTable } from '../table/slot-table.ts';
-import { Ledger, lowest, ORPHAN } from './ledger.ts';
+import { DraftTable, lowest, NO_OWNER } from './draft-table.ts';
 import { checkMeasure, levelShares, type SlotMeasure, sum, targetsAround } from './load-targets.ts';
 
 export interface BalanceRequest {
@@ -19,7 +19,7 @@ export interface BalanceRequest {
   noise?: number;
 }
 
-/** A node this near its target is even. Loads are estimates, and chasing the rest would move data for nothing. */
+/** A node within this share of its target counts as balanced. Loads are estimates, so closer is not worth a move. */
 const TOLERANCE = 0.01;
 /** A slot above this part of an average node's load is placed one by one; smaller ones go in runs. */
 const HEAVY = 0.1;
@@ -33,29 +33,31 @@ export function balanceLoad(request: BalanceRequest): SlotTable {
   const total = sum(load);
   if (total === 0) return slotsTable(nodes, current);
 
-  const ledger = new Ledger(nodes, current, load, pinned);
-  const orphans = [...load.keys()].filter((slot) => ledger.owners[slot] === ORPHAN);
+  const draft = new DraftTable(nodes, current, load, pinned);
+  const unowned = [...load.keys()].filter((slot) => draft.owners[slot] === NO_OWNER);
   const heavy = heavySlots(load, total, nodes.length);
-  const someoneIsEmpty = new Set(ledger.owners).size < nodes.length;
+  const someoneIsEmpty = new Set(draft.owners).size < nodes.length;
 
-  if (settled) ledger.targets = targetsAround(ledger, total, new Set(settled));
-  else placeHeavySlots(ledger, heavy, total);
+  if (settled) draft.targets = targetsAround(draft, total, new Set(settled));
+  else placeHeavySlots(draft, heavy, total);
   const everyone = [...nodes.keys()];
-  const withRoom = everyone.filter((node) => ledger.room(node) > total * 1e-12);
-  const takers = withRoom.length > 0 ? withRoom : everyone;
+  const withRoom = everyone.filter((node) => draft.room(node) > total * 1e-12);
+  const receivers = withRoom.length > 0 ? withRoom : everyone;
 
-  const orphansHaveLoad = orphans.some((slot) => load[slot]! > 0);
-  if (orphansHaveLoad) adoptOrphans(ledger, heavy, orphans, takers);
-  shedSurplus(ledger, takers, cost && checkMeasure(cost));
-  evenRemainders(ledger, settled ? takers : everyone);
+  const unownedHaveLoad = unowned.some((slot) => load[slot]! > 0);
+  if (unownedHaveLoad) assignUnowned(draft, heavy, unowned, receivers);
+  shedSurplus(draft, receivers, cost && checkMeasure(cost));
+  evenRemainders(draft, settled ? receivers : everyone);
 
-  const table = ledger.table();
-  if (!orphansHaveLoad) dealSlots(table, orphans, nodes);
-  const optional = !settled && orphans.length === 0 && !someoneIsEmpty;
-  return optional && !worthMoving(new Ledger(nodes, current, load), ledger, noise) ? current : table;
+  const table = draft.table();
+  if (!unownedHaveLoad) dealSlots(table, unowned, nodes);
+  const optional = !settled && unowned.length === 0 && !someoneIsEmpty;
+  return optional && !worthMoving(new DraftTable(nodes, current, load), draft, noise) ? current : table;
 }
 
-/** Heaviest first. The average leaves out each giant slot, and the node that it fills. */
+/**
+ * Lists the heavy slots, heaviest first. A slot that overfills a node is left out of the average, and so is that node.
+ */
 function heavySlots(load: Float64Array, total: number, nodeCount: number): number[] {
   const slots = [...load.keys()].filter((slot) => load[slot]! > 0).sort((a, b) => load[b]! - load[a]!);
   for (const slot of slots) {
@@ -66,8 +68,11 @@ function heavySlots(load: Float64Array, total: number, nodeCount: number): numbe
   return slots.filter((slot) => load[slot]! > (HEAVY * total) / nodeCount);
 }
 
-/** The fullest node decides. Where that stays alike, as when a slot too big to move pins it, the next one does. */
-export function worthMoving(before: Ledger, after: Ledger, noise = 0): boolean {
+/**
+ * Whether the fullest node gets clearly lighter. If it stays the same, as when one huge slot fills it, the next fullest
+ * decides.
+ */
+export function worthMoving(before: DraftTable, after: DraftTable, noise = 0): boolean {
   const [was, will] = [before.fullestFirst(), after.fullestFirst()];
   const rank = was.findIndex(
     (load, i) => Math.abs(load - will[i]!) > Math.min(load, will[i]!) * Math.max(noise, TOLERANCE),
@@ -79,42 +84,48 @@ export function worthMoving(before: Ledger, after: Ledger, noise = 0): boolean {
  * Heaviest first, a slot stays where it fits beside the heavier ones, or else goes where there is most room; lighter
  * slots make way later. Then sets the targets, which rise above a fair share only where heavy slots force that.
  */
-function placeHeavySlots(ledger: Ledger, heavy: readonly number[], total: number): void {
-  const { nodes, load, owners } = ledger;
+function placeHeavySlots(draft: DraftTable, heavy: readonly number[], total: number): void {
+  const { nodes, load, owners } = draft;
   const everyone = [...nodes.keys()];
   const placed = nodes.map(() => 0);
-  const retarget = () => (ledger.targets = levelShares(nodes, total, (share, node) => Math.max(share, placed[node]!)));
-  for (const slot of heavy) if (ledger.isPinned(slot)) placed[owners[slot]!]! += load[slot]!;
+  const retarget = () => (draft.targets = levelShares(nodes, total, (share, node) => Math.max(share, placed[node]!)));
+  for (const slot of heavy) if (draft.isPinned(slot)) placed[owners[slot]!]! += load[slot]!;
   retarget();
   for (const slot of heavy) {
-    if (ledger.isPinned(slot)) continue;
+    if (draft.isPinned(slot)) continue;
     const owner = owners[slot]!;
-    // The tolerance of a giant's target is room enough for whole slots, so a full node takes none.
+    // A node with a huge slot has a tolerance large enough for whole slots, so one that has reached its target takes
+    // none.
     const fits = (node: number) =>
-      placed[node]! < ledger.targets[node]! && placed[node]! + load[slot]! <= ledger.targets[node]! * (1 + TOLERANCE);
+      placed[node]! < draft.targets[node]! && placed[node]! + load[slot]! <= draft.targets[node]! * (1 + TOLERANCE);
     const fullness = (node: number) => (placed[node]! + load[slot]!) / nodes[node]!.weight;
     const home =
-      owner !== ORPHAN && fits(owner)
+      owner !== NO_OWNER && fits(owner)
         ? owner
-        : (lowest(everyone, (node) => (fits(node) ? -ledger.room(node) : Infinity)) ??
+        : (lowest(everyone, (node) => (fits(node) ? -draft.room(node) : Infinity)) ??
           lowest(everyone, (node) => fullness(node) * (node === owner ? 1 - TOLERANCE : 1))!);
     const alone = placed[home] === 0;
-    ledger.move(slot, home);
+    draft.move(slot, home);
     placed[home]! += load[slot]!;
     // A node that one slot overfills leaves less for the others to share.
-    if (alone && placed[home]! > ledger.targets[home]!) retarget();
+    if (alone && placed[home]! > draft.targets[home]!) retarget();
   }
   retarget();
 }
 
-function adoptOrphans(ledger: Ledger, heavy: readonly number[], orphans: readonly number[], takers: number[]): void {
-  const roomiest = () => lowest(takers, (node) => -ledger.room(node))!;
-  for (const slot of heavy) if (ledger.owners[slot] === ORPHAN) ledger.move(slot, roomiest());
-  let taker = roomiest();
-  for (const slot of orphans) {
-    if (ledger.owners[slot] !== ORPHAN) continue;
-    if (ledger.load[slot]! > 0 && ledger.load[slot]! / 2 > ledger.room(taker)) taker = roomiest();
-    ledger.move(slot, taker);
+function assignUnowned(
+  draft: DraftTable,
+  heavy: readonly number[],
+  unowned: readonly number[],
+  receivers: number[],
+): void {
+  const roomiest = () => lowest(receivers, (node) => -draft.room(node))!;
+  for (const slot of heavy) if (draft.owners[slot] === NO_OWNER) draft.move(slot, roomiest());
+  let receiver = roomiest();
+  for (const slot of unowned) {
+    if (draft.owners[slot] !== NO_OWNER) continue;
+    if (draft.load[slot]! > 0 && draft.load[slot]! / 2 > draft.room(receiver)) receiver = roomiest();
+    draft.move(slot, receiver);
   }
 }
 
@@ -122,26 +133,28 @@ function adoptOrphans(ledger: Ledger, heavy: readonly number[], orphans: readonl
  * Each node above its target gives slots from its top end, in runs. Picking by position also keeps sampling noise from
  * steering the choice. Where moving has a cost of its own, the slots with the most load for their cost go first.
  */
-function shedSurplus(ledger: Ledger, takers: number[], cost: Float64Array | undefined): void {
-  const { load } = ledger;
-  const roomiest = () => lowest(takers, (node) => -ledger.room(node))!;
-  const bargain = (slot: number) => load[slot]! / (cost![slot]! + 1);
-  let taker = roomiest();
-  ledger.movableSlotsByNode().forEach((slots, donor) => {
-    const offered = cost ? slots.filter((slot) => load[slot]! > 0).sort((a, b) => bargain(a) - bargain(b)) : slots;
+function shedSurplus(draft: DraftTable, receivers: number[], cost: Float64Array | undefined): void {
+  const { load } = draft;
+  const roomiest = () => lowest(receivers, (node) => -draft.room(node))!;
+  const loadPerCost = (slot: number) => load[slot]! / (cost![slot]! + 1);
+  let receiver = roomiest();
+  draft.movableSlotsByNode().forEach((slots, donor) => {
+    const offered = cost
+      ? slots.filter((slot) => load[slot]! > 0).sort((a, b) => loadPerCost(a) - loadPerCost(b))
+      : slots;
     let idle: number[] = [];
     for (const slot of offered.reverse()) {
-      const surplus = -ledger.room(donor);
+      const surplus = -draft.room(donor);
       if (surplus <= 0) return;
       if (load[slot] === 0) {
         idle.push(slot);
         continue;
       }
-      if (load[slot]! / 2 >= ledger.room(taker)) taker = roomiest();
-      if (load[slot]! / 2 < Math.min(surplus, ledger.room(taker)) && load[slot]! < surplus + ledger.room(taker)) {
+      if (load[slot]! / 2 >= draft.room(receiver)) receiver = roomiest();
+      if (load[slot]! / 2 < Math.min(surplus, draft.room(receiver)) && load[slot]! < surplus + draft.room(receiver)) {
         // Idle slots go only with a neighbour that carries load, to keep a run whole.
-        for (const moved of [...idle, slot]) ledger.move(moved, taker);
-      } else if (surplus < (ledger.targets[donor]! * TOLERANCE) / 10) {
+        for (const moved of [...idle, slot]) draft.move(moved, receiver);
+      } else if (surplus < (draft.targets[donor]! * TOLERANCE) / 10) {
         return;
       }
       idle = [];
@@ -150,26 +163,26 @@ function shedSurplus(ledger: Ledger, takers: number[], cost: Float64Array | unde
 }
 
 /** While a node is out of tolerance, moves the one slot that best levels the fullest node with the emptiest. */
-function evenRemainders(ledger: Ledger, takers: readonly number[]): void {
-  const { load, held, targets } = ledger;
-  const slots = ledger.movableSlotsByNode().map((owned) => new Set(owned.filter((slot) => load[slot]! > 0)));
+function evenRemainders(draft: DraftTable, receivers: readonly number[]): void {
+  const { load, held, targets } = draft;
+  const slots = draft.movableSlotsByNode().map((owned) => new Set(owned.filter((slot) => load[slot]! > 0)));
   const fullness = (node: number, change = 0) => (held[node]! + change) / targets[node]!;
-  const donors = new Set([...ledger.nodes.keys()].filter((node) => targets[node]! > 0));
+  const donors = new Set([...draft.nodes.keys()].filter((node) => targets[node]! > 0));
   // Each move lowers the fuller of two nodes, so this ends; a node with no such move is not asked again.
   for (;;) {
     const donor = lowest(donors, (node) => -fullness(node));
-    const taker = lowest(takers, fullness);
-    if (donor === undefined || taker === undefined || fullness(donor) <= 1) return;
-    if (fullness(donor) <= 1 + TOLERANCE && fullness(taker) >= 1 - TOLERANCE) return;
-    const peakAfter = (slot: number) => Math.max(fullness(donor, -load[slot]!), fullness(taker, load[slot]));
+    const receiver = lowest(receivers, fullness);
+    if (donor === undefined || receiver === undefined || fullness(donor) <= 1) return;
+    if (fullness(donor) <= 1 + TOLERANCE && fullness(receiver) >= 1 - TOLERANCE) return;
+    const peakAfter = (slot: number) => Math.max(fullness(donor, -load[slot]!), fullness(receiver, load[slot]));
     const slot = lowest(slots[donor]!, peakAfter);
     if (slot === undefined || peakAfter(slot) > fullness(donor) * (1 - 1e-6)) {
       donors.delete(donor);
       continue;
     }
-    ledger.move(slot, taker);
+    draft.move(slot, receiver);
     slots[donor]!.delete(slot);
-    slots[taker]!.add(slot);
+    slots[receiver]!.add(slot);
   }
 }
 

@@ -42,7 +42,7 @@ export function buildTable({
   return load ? balanceLoad({ nodes, current, load }) : slotsTable(nodes, current);
 }
 
-/** Any strategy on its own, over arbitrary keys. */
+/** Makes a picker that maps any key to a node with this strategy alone. */
 export function createPicker(request: TableRequest): NodePicker {
   const { strategy, nodes, keyMapping } = request;
   return strategy.type === 'slots' || strategy.type === 'range'

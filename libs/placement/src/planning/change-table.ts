@@ -7,7 +7,7 @@ import type { Strategy } from '../strategies/strategy.ts';
 import { checkTable, slotsByOwner, type SlotTable } from '../table/slot-table.ts';
 import { balanceLoad } from './balance-load.ts';
 import { buildTable } from './build-table.ts';
-import { lowest } from './ledger.ts';
+import { lowest } from './draft-table.ts';
 import { checkMeasure, type SlotMeasure, sum } from './load-targets.ts';
 
 export interface TableChange {
@@ -63,14 +63,19 @@ function followStrategy(strategy: Strategy, current: SlotTable, before: Weighted
   });
 }
 
-/** With nothing measured, as when traffic has stopped, the table is taken to be as even as when it was balanced. */
+/**
+ * Makes up a load under which the table is balanced. It is used when nothing was measured, as when traffic has stopped.
+ */
 function loadIfEven(table: SlotTable, nodes: readonly WeightedNode[]): number[] {
   const owned = slotsByOwner(table);
   const perSlot = new Map(nodes.map(({ id, weight }) => [id, weight / (owned.get(id)?.length ?? 1)]));
   return table.map((owner) => perSlot.get(owner) ?? 0);
 }
 
-/** A replacement joins last but holds the bucket of the node that it replaced, so the table is asked for the order. */
+/**
+ * Reads the order of the buckets from the table. A replacement joins last, but holds the bucket of the node that it
+ * replaced.
+ */
 function inBucketOrder(strategy: Strategy, nodes: WeightedNode[], table: SlotTable): WeightedNode[] {
   const byId = new Map(nodes.map((node) => [node.id, node]));
   const buckets = slotsByOwner(buildTable({ strategy, nodes }));

@@ -14,7 +14,7 @@ export interface Inheritance {
   dead: readonly string[];
 }
 
-type Bequeath = (slots: number[], heirs: WeightedNode[]) => void;
+type Reassign = (slots: number[], heirs: WeightedNode[]) => void;
 
 /**
  * Hands dead nodes' slots to the survivors, and moves nothing else. Heirs come from outside the dead node's zone where
@@ -29,30 +29,31 @@ export function inheritSlots({ strategy, nodes, current, dead }: Inheritance): S
   const zoneOf = new Map(all.map((node) => [node.id, node.zone]));
   const table = [...current];
 
-  const bequeath: Bequeath =
+  const reassign: Reassign =
     strategy.type === 'ring'
       ? alongRing(strategy, all, survivors, table)
       : strategy.type === 'rendezvous'
         ? byRendezvous(table)
         : byWeight(all, table);
 
-  // The estates of one zone are shared out together, so that rounding favours no heir over and over.
-  const estates = new Map<string, number[]>();
+  // The slots of one zone's dead nodes are shared out together, so that rounding does not favour the same node each
+  // time.
+  const slotsByZone = new Map<string, number[]>();
   current.forEach((owner, slot) => {
     if (!gone.has(owner)) return;
     const zone = zoneOf.get(owner) ?? '';
-    if (!estates.has(zone)) estates.set(zone, []);
-    estates.get(zone)!.push(slot);
+    if (!slotsByZone.has(zone)) slotsByZone.set(zone, []);
+    slotsByZone.get(zone)!.push(slot);
   });
-  for (const [zone, slots] of estates) {
+  for (const [zone, slots] of slotsByZone) {
     const elsewhere = survivors.filter((node) => zone === '' || node.zone !== zone);
-    bequeath(slots, elsewhere.length > 0 ? elsewhere : survivors);
+    reassign(slots, elsewhere.length > 0 ? elsewhere : survivors);
   }
   return table;
 }
 
-/** Heirs that were within a slot of their shares stay so, where rounding the estate alone could favour one twice. */
-function byWeight(all: WeightedNode[], table: string[]): Bequeath {
+/** Shares slots by weight. Nodes that were within one slot of their fair share stay so, despite rounding. */
+function byWeight(all: WeightedNode[], table: string[]): Reassign {
   const shares = new Map(fairShares(all, SLOT_COUNT).map((share, node) => [all[node]!.id, share]));
   return (slots, heirs) => {
     const owned = slotsByOwner(table);
@@ -64,15 +65,18 @@ function byWeight(all: WeightedNode[], table: string[]): Bequeath {
   };
 }
 
-function byRendezvous(table: string[]): Bequeath {
+function byRendezvous(table: string[]): Reassign {
   return (slots, heirs) => {
     const picker = createRendezvous(heirs);
     for (const slot of slots) table[slot] = picker.pickHash(hashOfSlot(slot));
   };
 }
 
-/** A bound on load outranks the zone: a slot stays in its zone before it overfills a node outside. */
-function alongRing(options: RingOptions, all: WeightedNode[], survivors: WeightedNode[], table: string[]): Bequeath {
+/**
+ * Gives each slot to the next node on the ring. A slot stays in its zone rather than break the load bound of a node
+ * outside.
+ */
+function alongRing(options: RingOptions, all: WeightedNode[], survivors: WeightedNode[], table: string[]): Reassign {
   const ring = createRing(all, options);
   const capacities = slotCapacities(survivors, loadFactorOf(options.boundedLoad) ?? Infinity);
   const owned = slotsByOwner(table);

@@ -1,7 +1,7 @@
 import { PlacementError } from '../errors.ts';
 import type { WeightedNode } from '../strategies/nodes.ts';
 import { SLOT_COUNT } from '../table/slot-table.ts';
-import type { Ledger } from './ledger.ts';
+import type { DraftTable } from './draft-table.ts';
 
 /** One figure a slot: its bytes, its keys or its calls a second. */
 export type SlotMeasure = ArrayLike<number>;
@@ -19,8 +19,8 @@ export function checkMeasure(measure: SlotMeasure): Float64Array {
 }
 
 /**
- * Shares a total by weight, except that `limit` may hold a node above or below its share: the level rises or falls
- * for the others until the shares add up.
+ * Shares a total by weight. `limit` may hold a node above or below its share, and the others then make up the
+ * difference.
  */
 export function levelShares(
   nodes: readonly WeightedNode[],
@@ -43,9 +43,9 @@ export function levelShares(
  * difference, all giving or all taking, so nothing moves among them: the fullest give first, the emptiest take first.
  * None can go below its heaviest slot, so a giant slot lowers what the others are due.
  */
-export function targetsAround(ledger: Ledger, total: number, settled: ReadonlySet<string>): number[] {
-  const { nodes, held, load } = ledger;
-  const least = ledger.slotsByNode().map((slots) => slots.reduce((most, slot) => Math.max(most, load[slot]!), 0));
+export function targetsAround(draft: DraftTable, total: number, settled: ReadonlySet<string>): number[] {
+  const { nodes, held, load } = draft;
+  const least = draft.slotsByNode().map((slots) => slots.reduce((most, slot) => Math.max(most, load[slot]!), 0));
   const targets = levelShares(nodes, total, (share, node) => Math.max(share, least[node]!));
   const stay = [...nodes.keys()].filter((node) => settled.has(nodes[node]!.id));
   const due = sum(stay.map((node) => targets[node]!));

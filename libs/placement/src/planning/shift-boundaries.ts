@@ -1,7 +1,7 @@
 import { fairShares, inIdOrder } from '../strategies/nodes.ts';
 import { checkTable, fillTable, slotRuns, type SlotTable } from '../table/slot-table.ts';
 import { type BalanceRequest, worthMoving } from './balance-load.ts';
-import { Ledger } from './ledger.ts';
+import { DraftTable } from './draft-table.ts';
 import { checkMeasure, sum } from './load-targets.ts';
 
 /**
@@ -43,6 +43,6 @@ export function shiftBoundaries(request: Omit<BalanceRequest, 'cost' | 'settled'
   });
   if (added.length > 0 || kept.length < present.length) return table;
   const movesPinned = [...pinned].some((slot) => table[slot] !== current[slot]);
-  const helps = worthMoving(new Ledger(nodes, current, load), new Ledger(nodes, table, load), noise);
+  const helps = worthMoving(new DraftTable(nodes, current, load), new DraftTable(nodes, table, load), noise);
   return helps && !movesPinned ? table : current;
 }

@@ -16,7 +16,7 @@ export function scramble(value: number): number {
   return (value ^ (value >>> 16)) >>> 0;
 }
 
-/** Two hashes of a node's id. With one, two of 1,000 nodes would be twins in about one cluster in 9,000. */
+/** Gives two hashes of a node's id. With only one, two of 1,000 nodes would collide in about one cluster in 9,000. */
 export const seedsOf = (id: string): [number, number] => [hashKey(id, 0x736c6f74), hashKey(id, 0x77697365)];
 
 /** A node's own pseudo-random number for `input`. */

@@ -7,7 +7,7 @@ export class Modulo extends HashPicker {
   readonly bytes = 0;
 
   protected indexAt(hash: number): number {
-    // As `%`, which is a slow floating-point operation on hashes above 2^31.
+    // This equals `%`, which is a slow floating-point operation on hashes above 2^31.
     return hash - Math.floor(hash / this.ids.length) * this.ids.length;
   }
 

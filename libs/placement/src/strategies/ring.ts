@@ -1,7 +1,7 @@
 import { PlacementError } from '../errors.ts';
 import type { Key } from '../keys/key-bytes.ts';
 import { SLOT_COUNT } from '../table/slot-table.ts';
-import { Circle } from './circle.ts';
+import { SortedPoints } from './sorted-points.ts';
 import { HASH_SPACE, hashKey, hashOfSlot } from './hash.ts';
 import { fairShares, inIdOrder, type NodeList, type WeightedNode } from './nodes.ts';
 import { HashPicker } from './picker.ts';
@@ -19,27 +19,27 @@ export interface RingPoint {
 
 /** Each key belongs to the first point clockwise from its hash. */
 export class Ring extends HashPicker {
-  readonly #circle: Circle;
+  readonly #sorted: SortedPoints;
   readonly #hash: (key: Key) => number;
   readonly #list: ReturnType<typeof preferenceLister>;
   /** With a bound, the ring is cut into one equal part a slot, and the parts are what is counted. */
   readonly #boundedOwners: Uint16Array | undefined;
 
-  constructor(members: readonly WeightedNode[], circle: Circle, hash: (key: Key) => number, loadFactor?: number) {
+  constructor(members: readonly WeightedNode[], sorted: SortedPoints, hash: (key: Key) => number, loadFactor?: number) {
     super(members);
-    this.#circle = circle;
+    this.#sorted = sorted;
     this.#hash = hash;
     this.#list = preferenceLister(members);
-    this.#boundedOwners = loadFactor === undefined ? undefined : boundOwners(members, circle, loadFactor);
+    this.#boundedOwners = loadFactor === undefined ? undefined : boundOwners(members, sorted, loadFactor);
   }
 
   get bytes(): number {
-    return this.#circle.bytes + (this.#boundedOwners?.byteLength ?? 0);
+    return this.#sorted.bytes + (this.#boundedOwners?.byteLength ?? 0);
   }
 
   protected indexAt(hash: number): number {
     if (this.#boundedOwners) return this.#boundedOwners[Math.floor(hash / (HASH_SPACE / SLOT_COUNT))]!;
-    return this.#circle.owners[this.#circle.pointAt(hash)]!;
+    return this.#sorted.owners[this.#sorted.pointAt(hash)]!;
   }
 
   override pick(key: Key): string {
@@ -66,7 +66,7 @@ export class Ring extends HashPicker {
     if (this.#boundedOwners) {
       for (const owner of this.#boundedOwners) shares[owner]! += 1 / SLOT_COUNT;
     } else {
-      const { positions, owners } = this.#circle;
+      const { positions, owners } = this.#sorted;
       positions.forEach((position, point) => {
         shares[owners[point]!]! += (position - (positions[point - 1] ?? positions.at(-1)! - HASH_SPACE)) / HASH_SPACE;
       });
@@ -76,7 +76,7 @@ export class Ring extends HashPicker {
 
   /** The points in clockwise order, thinned evenly to at most `limit` for drawing. */
   points(limit = Infinity): RingPoint[] {
-    const { positions, owners } = this.#circle;
+    const { positions, owners } = this.#sorted;
     const length = Math.min(limit, positions.length);
     return Array.from({ length }, (_, i) => {
       const point = Math.floor((i * positions.length) / length);
@@ -86,19 +86,20 @@ export class Ring extends HashPicker {
 
   #walk(hash: number, accept: (node: number) => boolean): number {
     const first = this.indexAt(hash);
-    return accept(first) ? first : firstAccepted(this.members, this.#circle, hash, accept);
+    return accept(first) ? first : firstAccepted(this.members, this.#sorted, hash, accept);
   }
 }
 
 export function createRing(nodes: NodeList, { virtualNodes, boundedLoad, preset }: RingOptions = {}): Ring {
   const members = inIdOrder(nodes);
   const factor = loadFactorOf(boundedLoad);
-  if (preset === undefined) return new Ring(members, new Circle(virtualPoints(members, virtualNodes)), hashKey, factor);
+  if (preset === undefined)
+    return new Ring(members, new SortedPoints(virtualPoints(members, virtualNodes)), hashKey, factor);
   if (preset !== 'ketama') throw new PlacementError('invalid-argument', 'The only ring preset is ketama.');
   if (virtualNodes !== undefined) {
     throw new PlacementError('invalid-argument', 'The ketama preset fixes the number of points: drop virtualNodes.');
   }
-  return new Ring(members, new Circle(ketamaPoints(members)), ketamaHash, factor);
+  return new Ring(members, new SortedPoints(ketamaPoints(members)), ketamaHash, factor);
 }
 
 export function loadFactorOf(boundedLoad: RingOptions['boundedLoad']): number | undefined {
@@ -113,26 +114,26 @@ export const slotCapacities = (nodes: readonly WeightedNode[], loadFactor: numbe
 /** Ketama gives a very light node no point at all, so such nodes are offered after a full turn. */
 function firstAccepted(
   members: readonly WeightedNode[],
-  circle: Circle,
+  sorted: SortedPoints,
   hash: number,
   accept: (node: number) => boolean,
 ) {
-  const found = circle.find(hash, accept);
+  const found = sorted.find(hash, accept);
   return found >= 0 ? found : members.findIndex((_, node) => accept(node));
 }
 
 /** Every slot first tries its own node, so that only a real surplus goes clockwise to the next node with room. */
-function boundOwners(members: readonly WeightedNode[], circle: Circle, loadFactor: number): Uint16Array {
+function boundOwners(members: readonly WeightedNode[], sorted: SortedPoints, loadFactor: number): Uint16Array {
   const room = slotCapacities(members, loadFactor);
   const owners = new Uint16Array(SLOT_COUNT);
   const surplus: number[] = [];
   for (let slot = 0; slot < SLOT_COUNT; slot++) {
-    const owner = circle.owners[circle.pointAt(hashOfSlot(slot))]!;
+    const owner = sorted.owners[sorted.pointAt(hashOfSlot(slot))]!;
     if (room[owner]! > 0) room[(owners[slot] = owner)]!--;
     else surplus.push(slot);
   }
   for (const slot of surplus) {
-    room[(owners[slot] = firstAccepted(members, circle, hashOfSlot(slot), (node) => room[node]! > 0))]!--;
+    room[(owners[slot] = firstAccepted(members, sorted, hashOfSlot(slot), (node) => room[node]! > 0))]!--;
   }
   return owners;
 }

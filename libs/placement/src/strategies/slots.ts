@@ -22,7 +22,7 @@ export function slotsTable(list: NodeList, current?: SlotTable): SlotTable {
 
 const lengthOf = (run: SlotRun) => run.end - run.start;
 
-/** Short runs go whole; a cut is made on the side where the piece can join a neighbour. */
+/** Short runs of slots move whole. A longer one is cut on the side where the piece can join a neighbour. */
 function freeSurplus(table: string[], wanted: Map<string, number>): void {
   const joins = (slot: number) => table[slot] === FREE || wanted.get(table[slot] ?? FREE)! > 0;
   for (const run of slotRuns(table).sort((a, b) => lengthOf(a) - lengthOf(b))) {

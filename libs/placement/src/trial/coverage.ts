@@ -4,7 +4,11 @@ import { encodeKey } from '../keys/key-bytes.ts';
 import type { TrialCommand } from './trial-record.ts';
 
 /** Adds every state that more bytes can lead to. */
-function spread({ next, columns, columnOf }: GroupMatcher, states: Set<number>, withColons: boolean): Set<number> {
+function addReachable(
+  { next, columns, columnOf }: GroupMatcher,
+  states: Set<number>,
+  withColons: boolean,
+): Set<number> {
   for (const state of states) {
     for (let column = 0; column < columns; column++) {
       if (withColons || column !== columnOf[COLON]) states.add(next[state + column]!);
@@ -18,7 +22,7 @@ function groupsOfShape(matcher: GroupMatcher, shape: string): number[] {
   const { next, columnOf, start, groupAt } = matcher;
   let states = new Set([start]);
   for (const part of shape.split(/(\*+)/)) {
-    if (part.startsWith('*')) states = spread(matcher, states, part.length > 1);
+    if (part.startsWith('*')) states = addReachable(matcher, states, part.length > 1);
     else {
       const bytes = encodeKey(part);
       states = new Set([...states].map((from) => bytes.reduce((state, byte) => next[state + columnOf[byte]!]!, from)));
@@ -34,7 +38,10 @@ export interface Coverage {
   groups: string[];
 }
 
-/** Judges commands under some groups. A group can part keys that share a hash tag, so those are judged too. */
+/**
+ * Gives a test of whether a command's keys share a slot under these groups. A group can separate keys that share a hash
+ * tag, so such commands are tested too.
+ */
 export function coverageUnder(groups: KeyGroups = {}): (command: TrialCommand) => Coverage {
   const { names, matcher } = compileGroups(groups);
   const known = new Map<string, number[]>();

@@ -43,12 +43,16 @@ function celeryPatterns(shapes: readonly string[]): string[] {
 }
 
 /** The patterns of a group that would hold one command's keys, unless no sensible group can. */
-function patternsFor({ command, keys }: TrialCommand, isModest: (patterns: string[]) => boolean): string[] | undefined {
+function patternsFor(
+  { command, keys }: TrialCommand,
+  isSmallEnough: (patterns: string[]) => boolean,
+): string[] | undefined {
   if (keys.some((shape) => CELERY_PRIORITY.test(shape) || CELERY_OWN.test(shape))) return celeryPatterns(keys);
   const ofLibraries = keys.flatMap((shape) => QUEUE_LIBRARY.exec(shape)?.map((prefix) => `${prefix}*`) ?? []);
   const shapes = keys.filter((shape) => !QUEUE_LIBRARY.test(shape));
   if (shapes.length === 0) return ofLibraries;
-  // Keys with ids belong together only around a fixed key of their own family, as a queue's jobs do around its list.
+  // Keys with ids are grouped only if the command also names a fixed key with the same first segment, such as a queue's
+  // list.
   const families = new Set(shapes.filter(isFixed).map(firstSegment));
   if (!shapes.every((shape) => shape !== '' && families.has(firstSegment(shape)))) return undefined;
 
@@ -57,9 +61,9 @@ function patternsFor({ command, keys }: TrialCommand, isModest: (patterns: strin
   const isScript = command === 'EVAL' || command === 'FCALL';
   const isNarrow = prefix.split(':').length > 2;
   const wantsPrefix = prefix !== '' && (isScript || !shapes.every(isFixed));
-  if (wantsPrefix && ((isScript && isNarrow) || isModest([`${prefix}*`]))) return [...ofLibraries, `${prefix}*`];
+  if (wantsPrefix && ((isScript && isNarrow) || isSmallEnough([`${prefix}*`]))) return [...ofLibraries, `${prefix}*`];
   const patterns = shapes.map((shape) => shape.replace(ANY_KEY, '*'));
-  return shapes.every(isFixed) || isModest(patterns) ? [...ofLibraries, ...patterns] : undefined;
+  return shapes.every(isFixed) || isSmallEnough(patterns) ? [...ofLibraries, ...patterns] : undefined;
 }
 
 /** Whether `wide` ends in its only wildcard, and so matches whatever begins as it does. */
@@ -99,13 +103,13 @@ export function sharesOfGroups(groups: KeyGroups, sample: readonly Key[]): Recor
 }
 
 function propose(commands: readonly TrialCommand[], present: KeyGroups, sample: readonly Key[]): KeyGroups {
-  const isModest = (patterns: string[]) =>
+  const isSmallEnough = (patterns: string[]) =>
     sample.length < MIN_SAMPLE || sharesOfGroups({ all: patterns }, sample).all! <= MAX_SHARE;
   const groups = new Map(Object.entries(present));
   const coverageOf = coverageUnder(present);
   for (const command of commands) {
     const { isCovered, groups: touched } = coverageOf(command);
-    const patterns = isCovered ? undefined : patternsFor(command, isModest);
+    const patterns = isCovered ? undefined : patternsFor(command, isSmallEnough);
     if (patterns) addGroup(groups, patterns, touched);
   }
   try {
@@ -124,7 +128,7 @@ export function judgeTrial(
   present: KeyGroups = {},
   sample: readonly Key[] = [],
 ): { commands: JudgedCommand[]; suggestedGroups: KeyGroups } {
-  // The second round takes in the commands whose keys the first one parted.
+  // A new group can separate keys that shared a hash tag, so a second round covers those commands too.
   const suggestedGroups = propose(commands, propose(commands, present, sample), sample);
   const [now, then] = [coverageUnder(present), coverageUnder(suggestedGroups)];
   const judge = (command: TrialCommand): JudgedCommand => {

@@ -27,11 +27,11 @@ const MAX_ID_PLACES = 100;
 /** An application has more first segments, such as `user` and `session`, than it has names under any one of them. */
 const MAX_WORDS = { first: 100, later: 32 };
 
-/** What tells one entry from another. */
+/** Gives the text by which equal entries are merged. */
 export const identityOfCommand = ({ command, keys, sameSlot }: Omit<TrialCommand, 'calls' | 'lastSeenAt'>): string =>
   JSON.stringify([command, sameSlot, keys]);
 
-/** A place is a segment, known by the segments before it and by how many the key has. */
+/** Identifies the position of a key's segment by the segments before it and by how many the key has. */
 const placeOf = (segments: readonly string[], at: number) => [segments.length, ...segments.slice(0, at)].join(':');
 
 function withoutIds(shape: string, idPlaces: ReadonlySet<string>): string {

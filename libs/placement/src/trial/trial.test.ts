@@ -87,7 +87,7 @@ test('no group is proposed that would take most of the keys', () => {
   expect(statuses(judge(['MULTI job:queue job:7'], {}, sampleOf('job')))).toEqual(['unfixable']);
 });
 
-test('a group that parts keys of one hash tag is noticed, and mended where it can be', () => {
+test('a group that separates keys of one hash tag is noticed, and repaired where it can be', () => {
   const judged = judge(['RENAME draft:{site} live:{site}'], { drafts: ['draft:*'] });
   expect(judged).toMatchObject({ commands: [{ status: 'needs-group' }] });
   expect(judged.suggestedGroups).toEqual({ drafts: ['draft:*', 'live:{site}'] });

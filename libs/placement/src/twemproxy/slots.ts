@@ -1,5 +1,5 @@
 import { byHashTag, type BytesToSlot } from '../keys/hash-tag.ts';
-import { Circle } from '../strategies/circle.ts';
+import { SortedPoints } from '../strategies/sorted-points.ts';
 import { HASH_SPACE, scramble } from '../strategies/hash.ts';
 import { ketamaPoints } from '../strategies/ring-points.ts';
 import { SLOT_COUNT, type SlotTable } from '../table/slot-table.ts';
@@ -16,15 +16,15 @@ interface Parts {
 
 function ringArcs({ servers, hash }: TwemproxyMapping): Parts {
   const nodes = servers.map(({ name, weight }) => ({ id: name, weight }));
-  const circle = new Circle(ketamaPoints(nodes, (name) => name));
-  const { positions, owners } = circle;
+  const sorted = new SortedPoints(ketamaPoints(nodes, (name) => name));
+  const { positions, owners } = sorted;
   const hashesUpTo = (position: number) => Math.min(position + 1, hashSpaceOf(hash));
   const parts = Array.from(positions, (position, point) => {
     const before =
       point > 0 ? hashesUpTo(positions[point - 1]!) : hashesUpTo(positions.at(-1)!) - hashesUpTo(HASH_SPACE);
     return { server: owners[point]!, size: hashesUpTo(position) - before };
   });
-  return { parts, partOf: (value) => circle.pointAt(value) };
+  return { parts, partOf: (value) => sorted.pointAt(value) };
 }
 
 function remainders({ servers }: TwemproxyMapping): Parts {
@@ -32,10 +32,10 @@ function remainders({ servers }: TwemproxyMapping): Parts {
   // Each server has a point on the last of its remainders, so the circle's search finds a remainder's server.
   const lasts = servers.map(({ weight }) => (total += weight) - 1);
   const stretch = Math.floor(HASH_SPACE / total);
-  const circle = new Circle(lasts.map((last) => Uint32Array.of(last * stretch)));
+  const sorted = new SortedPoints(lasts.map((last) => Uint32Array.of(last * stretch)));
   return {
     parts: servers.map(({ weight }, server) => ({ server, size: weight })),
-    partOf: (value) => circle.pointAt((value % total) * stretch),
+    partOf: (value) => sorted.pointAt((value % total) * stretch),
   };
 }
 

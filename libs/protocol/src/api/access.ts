@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { ALLOW, nameSchema, pageOf, pageQuerySchema, roleSchema, type Route, timeSchema, word } from './route.ts';
+import { ALLOW, nameSchema, pageOf, pageQuerySchema, roleSchema, type Route, timeSchema, looseEnum } from './route.ts';
 
 /** A request that changes something with a session cookie must carry the session's `csrfToken` in this header. */
 export const CSRF_HEADER = 'x-slotwise-csrf';
@@ -40,7 +40,7 @@ export const accessRoutes = {
         .min(1)
         .max(100)
         .regex(/^\P{Cc}*$/u, 'Use one line of text'),
-      role: word(['admin', 'viewer', 'client']),
+      role: looseEnum(['admin', 'viewer', 'client']),
       cluster: nameSchema.optional(),
     }),
     status: 201,

@@ -16,11 +16,11 @@ const twemproxySampleSchema = z.object({
   keyBytes: keyBytesSchema,
   keyBytesFrom: z
     .enum(['request', 'keys', 'servers'])
-    .describe("`servers` means that no sampled key told, so it follows the Redis servers' own processors."),
+    .describe("`servers` means that no sampled key settled it, so it follows the Redis servers' own processors."),
 });
 
 const restoreCopiesSchema = z.strictObject({
-  name: nameSchema.describe('Of the new cluster.'),
+  name: nameSchema.describe("The new cluster's name."),
   nodes: perNode(nodeInputSchema.pick({ url: true, passwordFrom: true, advertise: true }))
     .min(1)
     .describe("Servers that were each started from one node's snapshot, in any order."),

@@ -26,7 +26,7 @@ export function pathOf(route: Route, input: { query?: object } & Record<string, 
   return given.length === 0 ? path : `${path}?${new URLSearchParams(given as [string, string][]).toString()}`;
 }
 
-/** One method a route: `api.getMigration({ name, id })`, `api.createPlan({ name, body })`. */
+/** Makes a client with a method for each route: `api.getMigration({ name, id })`, `api.createPlan({ name, body })`. */
 export function createApiClient(endpoint: Endpoint): ApiClient {
   const methods = Object.entries<Route>(routes).map(([name, route]) => [
     name,

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { credentialsSchema, keyMappingSchema, mapSchema, purposeSchema } from '../wire/map.ts';
-import { ALLOW, nameSchema, pageOf, pageQuerySchema, type Route, timeSchema, word } from './route.ts';
+import { ALLOW, nameSchema, pageOf, pageQuerySchema, type Route, timeSchema, looseEnum } from './route.ts';
 import { keyMappingInputSchema, strategyInputSchema, strategySchema } from './strategy.ts';
 
 export const MAX_NODES = 1000;
@@ -33,7 +33,7 @@ export const replicaInputSchema = z.strictObject({
   advertise: advertiseSchema,
 });
 
-export const acknowledgeSchema = word(['replicated', 'primary']).describe(
+export const acknowledgeSchema = looseEnum(['replicated', 'primary']).describe(
   'Who must have a write before it is acknowledged, on a node with managed replicas. By default a `store` waits for a replica.',
 );
 
@@ -167,7 +167,7 @@ export const createClusterSchema = z.strictObject({
     .boolean()
     .optional()
     .describe('Go on although some keys are on a node that does not own their slot. A `store` holds them.'),
-  purpose: word(['store', 'cache']).optional(),
+  purpose: looseEnum(['store', 'cache']).optional(),
   acknowledge: acknowledgeSchema.optional(),
   minLiveNodes: minLiveNodesSchema.optional(),
   trustedUsers: trustedUsersSchema.optional(),
@@ -292,7 +292,9 @@ export const clusterRoutes = {
   },
 } as const satisfies Record<string, Route>;
 
-/** One figure over all nodes, as text that says so if some or all of them could not be measured. */
+/**
+ * Combines and formats one statistic of all nodes. It gives "≥ …" if some were not measured, and "unknown" if none was.
+ */
 export function measured(
   nodes: readonly NodeView[],
   figure: 'keys' | 'usedMemory' | 'opsPerSecond' | 'latencyMs',

@@ -28,7 +28,9 @@ export const compareRequestSchema = z.strictObject({
     .describe('A sample of keys: text with one a line, or a list. Without one, every slot counts the same.'),
   keyMapping: keyMappingInputSchema.optional(),
   virtualNodes: z.int().min(1).max(10_000).optional().describe('Ring points for a node of weight 1.'),
-  failedNode: nameSchema.optional().describe('The node whose heirs are shown. The first unless given.'),
+  failedNode: nameSchema
+    .optional()
+    .describe('The node whose failure is simulated for `heirs`. The first unless given.'),
 });
 
 const figuresSchema = z.object({
@@ -44,7 +46,7 @@ const figuresSchema = z.object({
     .describe("Who takes what part of the failed node's keys, largest first."),
   fragments: z.int().describe('Runs of slots in the table after the change.'),
   lookupNs: z.number().describe('One lookup with the method used alone. Through a slot table, all cost as `slots`.'),
-  buildMs: z.number().describe('Filling the slot table.'),
+  buildMs: z.number().describe('The time that filling the slot table takes.'),
   memoryBytes: z.number().describe('The lookup structure of the method used alone.'),
 });
 

@@ -14,7 +14,7 @@ export const FINDING_CODES = [
 ] as const;
 
 const findingSchema = z.object({
-  // Any text is read, since a newer coordinator may have more codes.
+  // Any code is accepted, since a newer coordinator may have more of them.
   code: z.string() as unknown as z.ZodType<(typeof FINDING_CODES)[number]>,
   id: z
     .string()

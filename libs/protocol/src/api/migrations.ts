@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { migrationStateSchema } from './migration-state.ts';
 import { moverSchema } from './plans.ts';
-import { ALLOW, pageOf, pageQuerySchema, type Route, timeSchema, word } from './route.ts';
+import { ALLOW, pageOf, pageQuerySchema, type Route, timeSchema, looseEnum } from './route.ts';
 
 /** In the order that a migration passes them. */
 export const PHASES = [
@@ -29,7 +29,7 @@ const windowSchema = z
 export const startMigrationSchema = z.strictObject({
   planId: z.string(),
   maxBytesPerSecond: rateSchema.optional(),
-  verify: word(['sample', 'full']).optional().describe('How many values to compare before each freeze.'),
+  verify: looseEnum(['sample', 'full']).optional().describe('How many values to compare before each freeze.'),
   maxFreezeMs: z.int().min(10).max(60_000).optional().describe('A freeze that lasts longer is undone.'),
   window: windowSchema.optional(),
 });
@@ -128,7 +128,7 @@ export type Phase = Migration['phase'];
 export const hasEnded = ({ state }: Pick<Migration, 'state'>): boolean =>
   state === 'completed' || state === 'aborted' || state === 'failed';
 
-const control = <const Verb extends string>(verb: Verb, summary: string) =>
+const controlRoute = <const Verb extends string>(verb: Verb, summary: string) =>
   ({
     method: 'POST',
     path: `/v1/clusters/:name/migrations/:id/${verb}`,
@@ -162,14 +162,14 @@ export const migrationRoutes = {
     allow: ALLOW.read,
     response: migrationSchema,
   },
-  pauseMigration: control('pause', 'Pause a migration; a freeze under way ends first'),
+  pauseMigration: controlRoute('pause', 'Pause a migration; a freeze under way ends first'),
   resumeMigration: {
-    ...control('resume', 'Resume a paused migration, at once or in a new time window'),
+    ...controlRoute('resume', 'Resume a paused migration, at once or in a new time window'),
     body: z.strictObject({ window: windowSchema.optional() }),
   },
-  abortMigration: control('abort', 'Abort a migration; slots already committed stay moved'),
+  abortMigration: controlRoute('abort', 'Abort a migration; slots already committed stay moved'),
   throttleMigration: {
-    ...control('throttle', "Change a migration's byte rate; null lifts the limit"),
+    ...controlRoute('throttle', "Change a migration's byte rate; null lifts the limit"),
     body: z.strictObject({ maxBytesPerSecond: rateSchema.nullable() }),
   },
 } as const satisfies Record<string, Route>;

@@ -8,7 +8,7 @@ import {
   trialSettingSchema,
   trustedUsersSchema,
 } from './clusters.ts';
-import { ALLOW, type Route, timeSchema, word } from './route.ts';
+import { ALLOW, type Route, timeSchema, looseEnum } from './route.ts';
 import { keyMappingInputSchema } from './strategy.ts';
 
 /** The largest backup, as JSON, that a coordinator takes. */
@@ -35,7 +35,7 @@ export const updateNodeSchema = z
   })
   .describe('A field that is left out stays as it is; null removes it.');
 
-const straysSchema = word(['delete', 'restore-missing']);
+const straysSchema = looseEnum(['delete', 'restore-missing']);
 
 export const dropNodeSchema = z.strictObject({
   acceptLossOf: z.string().trim().optional().describe("The node's id once more: its keys are given up."),
@@ -70,7 +70,7 @@ export const strayReportSchema = z.object({
 export const repairReportSchema = z.object({
   deleted: z.number(),
   restored: z.number(),
-  remaining: z.number().describe('Strays that need an explicit word.'),
+  remaining: z.number().describe('Strays that are left until `strays` says what to do with them.'),
   examples: z.array(z.string()).describe('Some of those that remain.'),
 });
 
@@ -130,7 +130,9 @@ export const operationRoutes = {
     summary: 'Forget a cluster and take its users and reserved keys off its nodes; the data stays',
     allow: ALLOW.admin,
     query: z.object({
-      unreachable: word(['skip']).optional().describe('`skip` leaves our users on the nodes that cannot be reached.'),
+      unreachable: looseEnum(['skip'])
+        .optional()
+        .describe('`skip` leaves our users on the nodes that cannot be reached.'),
     }),
     response: z.object({ skipped: z.array(z.string()).describe('Nodes that were not cleaned.') }),
   },
@@ -178,7 +180,7 @@ export const operationRoutes = {
   repairCluster: {
     method: 'POST',
     path: '/v1/clusters/:name/repair',
-    summary: "Mend keys on a node that does not own them, never overwriting the owner's",
+    summary: "Repair keys on a node that does not own them, never overwriting the owner's",
     allow: ALLOW.admin,
     body: repairSchema,
     response: repairReportSchema,

@@ -1,10 +1,10 @@
 import { z } from 'zod';
 import { nodeListSchema, perNode, slotListSchema, weightSchema } from './clusters.ts';
 import { migrationStateSchema } from './migration-state.ts';
-import { ALLOW, nameSchema, type Route, timeSchema, word } from './route.ts';
+import { ALLOW, nameSchema, type Route, timeSchema, looseEnum } from './route.ts';
 import { perSlot, strategyInputSchema, strategySchema } from './strategy.ts';
 
-/** The checks that warn of a risk which an operator may take. The others find that a migration cannot work. */
+/** An operator may accept a failure of these checks. A failure of any other means that the migration cannot work. */
 const ACCEPTABLE_CHECKS = [
   'outside-clients',
   'durability',
@@ -29,11 +29,11 @@ export const planRequestSchema = z.strictObject({
   weights: z.record(z.string(), weightSchema).optional().describe('Weight 0 drains a node and keeps it.'),
   moves: perSlot(z.strictObject({ slots: slotListSchema, to: nameSchema })).optional(),
   strategy: strategyInputSchema.optional(),
-  balanceBy: word(['slots', 'memory', 'traffic']).optional(),
+  balanceBy: looseEnum(['slots', 'memory', 'traffic']).optional(),
   reverse: z.string().optional().describe('The id of a past migration to undo.'),
   finish: z.string().optional().describe('The id of an aborted or failed migration whose rest is to move.'),
   recheck: z.string().optional().describe('The id of a plan to make again, with the same moves and fresh checks.'),
-  mover: word(['auto', 'scan'])
+  mover: looseEnum(['auto', 'scan'])
     .optional()
     .describe('`auto` moves keys by the replication stream wherever that is safe. `scan` never forks a source.'),
   replan: z

@@ -39,7 +39,7 @@ export const nameSchema = z
   );
 
 /** An enum that takes any letter case and surrounding spaces. */
-export const word = <const T extends readonly [string, ...string[]]>(words: T) =>
+export const looseEnum = <const T extends readonly [string, ...string[]]>(words: T) =>
   z.string().trim().toLowerCase().pipe(z.enum(words)).meta({ enum: words }) as unknown as z.ZodType<
     T[number],
     T[number]

@@ -5,10 +5,10 @@ import { clusterRoutes } from './clusters.ts';
 import { compareRoutes } from './compare.ts';
 import { findingRoutes } from './findings.ts';
 import { migrationRoutes } from './migrations.ts';
-import { observeRoutes } from './observe.ts';
+import { statisticsRoutes } from './statistics.ts';
 import { operationRoutes } from './operations.ts';
 import { planRoutes } from './plans.ts';
-import { serviceRoutes } from './service.ts';
+import { statusRoutes } from './status.ts';
 import { trialRoutes } from './trial.ts';
 
 export const routes = {
@@ -19,10 +19,10 @@ export const routes = {
   ...compareRoutes,
   ...migrationRoutes,
   ...findingRoutes,
-  ...observeRoutes,
+  ...statisticsRoutes,
   ...operationRoutes,
   ...accessRoutes,
-  ...serviceRoutes,
+  ...statusRoutes,
 };
 
 export type Routes = typeof routes;

@@ -1,10 +1,10 @@
 import { SLOT_COUNT, TWEMPROXY_HASHES } from '@slotwise/placement';
 import { z } from 'zod';
 import { keyBytesSchema, keyGroupsSchema } from '../wire/map.ts';
-import { word } from './route.ts';
+import { looseEnum } from './route.ts';
 
 /** A strategy or key mapping may be given as its bare name, and its name in any letter case. */
-const typed = <T extends z.ZodType>(schema: T) =>
+const withLooseType = <T extends z.ZodType>(schema: T) =>
   z.preprocess((input) => {
     const object = typeof input === 'string' ? { type: input } : input;
     const type = (object as { type?: unknown } | null)?.type;
@@ -46,21 +46,21 @@ export const strategySchema = z.discriminatedUnion('type', [
   strategyOf('modulo'),
 ]);
 
-export const strategyInputSchema = typed(strategySchema);
+export const strategyInputSchema = withLooseType(strategySchema);
 
 const groups = keyGroupsSchema.optional();
 
 export const twemproxyInputSchema = z.strictObject({
   type: z.literal('twemproxy'),
-  hash: word(TWEMPROXY_HASHES).optional(),
-  distribution: word(['ketama', 'modula']).optional(),
+  hash: looseEnum(TWEMPROXY_HASHES).optional(),
+  distribution: looseEnum(['ketama', 'modula']).optional(),
   hashTag: z.string().optional(),
   keyBytes: keyBytesSchema,
   servers: perSlot(z.strictObject({ name: z.string(), weight: z.int().optional() })),
   groups,
 });
 
-export const keyMappingInputSchema = typed(
+export const keyMappingInputSchema = withLooseType(
   z.discriminatedUnion('type', [
     z.strictObject({ type: z.literal('crc16'), groups }),
     z.strictObject({

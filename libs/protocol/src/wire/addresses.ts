@@ -31,7 +31,9 @@ export class Addresses {
     return this.#bases;
   }
 
-  /** Calls `listener` whenever the address in use is given up for another. Gives a function that ends that. */
+  /**
+   * Calls `listener` whenever another address takes the place of the one in use. Gives a function that unsubscribes.
+   */
   onChange(listener: () => void): () => void {
     this.#listeners.add(listener);
     return () => void this.#listeners.delete(listener);

@@ -1,7 +1,9 @@
 const utf8 = new TextDecoder('utf-8', { ignoreBOM: true });
 const UNPRINTABLE = /[\p{Cc}\p{Cf}\uFFFD]/u;
 
-/** A key for people to read: itself where it is printable UTF-8, otherwise with `\xNN` for each byte outside ASCII text. */
+/**
+ * A key for people to read: itself where it is printable UTF-8, otherwise with `\xNN` for each byte outside ASCII text.
+ */
 export function keyText(key: string | Uint8Array): string {
   const text = typeof key === 'string' ? key : utf8.decode(key);
   if (!UNPRINTABLE.test(text)) return text;
@@ -13,7 +15,7 @@ export function keyText(key: string | Uint8Array): string {
   ).join('');
 }
 
-/** The bytes that `keyText` writes as this text, or undefined if it is no key with `\xNN` in that sense. */
+/** Reverses `keyText` for text with `\xNN` escapes. Gives undefined if `keyText` would never write this text. */
 export function escapedKeyBytes(text: string): Uint8Array | undefined {
   const escape = /\\x([\da-f]{2})/gi;
   const bytes = Uint8Array.from(

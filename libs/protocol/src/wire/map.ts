@@ -4,7 +4,9 @@ import { z } from 'zod';
 /** The newest format of map that this release reads. */
 export const MAP_FORMAT = 2;
 
-/** A client that knows only format 1 would misroute by groups or by twemproxy's hashes, so it must refuse such a map. */
+/**
+ * A client that knows only format 1 would misroute by groups or by twemproxy's hashes, so it must refuse such a map.
+ */
 export const mapFormatOf = ({ type, groups }: KeyMapping): 1 | 2 => (groups || type === 'twemproxy' ? 2 : 1);
 
 /** The slots that a map gives the node, or the frozen slots that it has been sent in full and is about to be given. */
@@ -43,7 +45,7 @@ export const mapNodeSchema = z.object({
   port: z.int(),
   tls: z.boolean(),
   user: z.string().describe('The ACL user that may reach the data now. A retired one never comes back.'),
-  runId: z.string().describe("The server's run_id when it was armed."),
+  runId: z.string().describe("The server's run_id when its data user was created."),
   slots: z.string().describe('The slots that it owns, such as "0-99,512". Empty for none.'),
   waitForReplica: z.literal(true).optional().describe('A write is acknowledged only once a replica has it.'),
   switchedFrom: z

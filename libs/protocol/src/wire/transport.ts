@@ -8,8 +8,8 @@ export const HEARTBEAT_MS = 10_000;
 /** A change that is sent again with the same value in this header is made once, and gets its first answer again. */
 export const IDEMPOTENCY_HEADER = 'idempotency-key';
 
-/** How long a coordinator may keep a request, and then a health check, before the next address is tried. */
-const PATIENCE_MS = 1000;
+/** While a request waits, its coordinator gets a health check this often, and has this long to answer it. */
+const HEALTH_CHECK_MS = 1000;
 
 export type Answer = Pick<Response, 'ok' | 'status' | 'json' | 'text' | 'body'>;
 export type Fetch = (url: string, request: RequestOptions & { body?: string }) => Promise<Answer>;
@@ -41,7 +41,10 @@ function addressesOf(endpoint: Endpoint): Addresses {
 export const isOutage = (error: unknown): error is SlotwiseError =>
   error instanceof SlotwiseError && ['coordinator-unreachable', 'database-unavailable'].includes(error.code);
 
-/** Sends one request to the first coordinator that can answer. A failure becomes a SlotwiseError with the problem's code. */
+/**
+ * Sends one request to the first coordinator that can answer. A failure becomes a SlotwiseError with the problem's
+ * code.
+ */
 export async function request(endpoint: Endpoint, path: string, options: RequestOptions = {}): Promise<Answer> {
   const addresses = addressesOf(endpoint);
   const bases = addresses.inOrder;
@@ -69,16 +72,18 @@ export async function request(endpoint: Endpoint, path: string, options: Request
   throw new SlotwiseError(code, message, { cause: failures[0]!.cause });
 }
 
-/** Some requests take minutes, so a slow one is given up only if its coordinator does not answer a health check either. */
+/**
+ * Some requests take minutes, so a slow one is given up only if its coordinator does not answer a health check either.
+ */
 async function requestWhileAlive(base: string, endpoint: Endpoint, path: string, options: RequestOptions) {
   options.signal?.throwIfAborted();
   const silent = new AbortController();
   let isWaiting = true;
   const checks = setInterval(() => {
-    requestAt(base, endpoint, '/healthz', { signal: AbortSignal.timeout(PATIENCE_MS) })
+    requestAt(base, endpoint, '/healthz', { signal: AbortSignal.timeout(HEALTH_CHECK_MS) })
       .then((answer) => answer.text())
       .catch(() => isWaiting && silent.abort(new Error('it does not answer')));
-  }, PATIENCE_MS);
+  }, HEALTH_CHECK_MS);
   options.signal?.addEventListener('abort', () => silent.abort(options.signal!.reason), { once: true });
   return requestAt(base, endpoint, path, { ...options, signal: silent.signal }).finally(() => {
     isWaiting = false;
@@ -122,15 +127,15 @@ async function requestAt(base: string, endpoint: Endpoint, path: string, options
   throw new SlotwiseError('coordinator-unreachable', `${base} answered ${response.status}, and not as a coordinator.`);
 }
 
-/** Hands each server-sent event to `onEvent` until the stream ends. Rejects if it breaks, falls silent or is aborted. */
+/**
+ * Hands each server-sent event to `onEvent` until the stream ends. Rejects if it breaks, falls silent or is aborted.
+ */
 export async function readEvents(
   endpoint: Endpoint,
   path: string,
   onEvent: (event: EventSourceMessage) => void,
   signal?: AbortSignal,
-  /**
-   * Is called with the time over which the coordinator wants watchers to spread their reconnections, in milliseconds.
-   */
+  /** It is called with the milliseconds over which watchers should spread their reconnections. */
   onRetry?: (spreadMs: number) => void,
 ): Promise<void> {
   signal?.throwIfAborted();

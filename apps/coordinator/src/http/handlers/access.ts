@@ -1,6 +1,6 @@
 import type { Session } from '@slotwise/protocol';
 import { type Caller, SESSION_MS } from '../../services/access/access.ts';
-import type { Coordinator } from '../../main.ts';
+import type { Leader } from '../../leader.ts';
 import type { Authenticator } from '../authenticator.ts';
 import type { Handlers } from '../handler.ts';
 
@@ -8,7 +8,7 @@ const COOKIE = { path: '/', httpOnly: true, sameSite: 'strict', secure: 'auto' }
 
 export const sessionOf = ({ token, session }: Caller): Session => ({ ...token, csrfToken: session?.csrfToken ?? '' });
 
-export const accessHandlers = ({ access, audit, controller }: Coordinator, authenticator: Authenticator) =>
+export const accessHandlers = ({ access, audit, controller }: Leader, authenticator: Authenticator) =>
   ({
     createToken: ({ body }) =>
       access.createToken(body, body.cluster === undefined ? undefined : controller.cluster(body.cluster)),

@@ -1,13 +1,13 @@
 import { withOtherCredentials } from '../../services/access/node-credentials.ts';
 import { restoreCopies } from '../../services/adoption/restore-copies.ts';
 import { sampleTwemproxy } from '../../services/adoption/twemproxy-sample.ts';
-import { createCluster } from '../../services/clusters/create.ts';
+import { createCluster } from '../../services/clusters/create-cluster.ts';
 import { addSpare, removeSpare } from '../../services/clusters/spares.ts';
-import type { Coordinator } from '../../main.ts';
+import type { Leader } from '../../leader.ts';
 import type { Handlers } from '../handler.ts';
 import { pageBy } from '../paging.ts';
 
-export const clusterHandlers = ({ controller, admins, newcomers, viewOf }: Coordinator) =>
+export const clusterHandlers = ({ controller, admins, newcomers, viewOf }: Leader) =>
   ({
     listClusters({ query }) {
       const { items, next } = pageBy(controller.clusters(), ({ name }) => name, query);

@@ -1,5 +1,6 @@
-import type { Coordinator } from '../../main.ts';
-import type { RunningMember } from '../../member.ts';
+import type { Leader } from '../../leader.ts';
+import type { Coordinator } from '../../coordinator.ts';
+import { runPlacement } from '../../services/planning/placement-pool.ts';
 import type { EventStreams } from '../event-streams.ts';
 import type { Authenticator } from '../authenticator.ts';
 import type { Handlers } from '../handler.ts';
@@ -7,30 +8,29 @@ import type { Metrics } from '../metrics.ts';
 import { accessHandlers, sessionOf } from './access.ts';
 import { backupHandlers } from './backups.ts';
 import { clusterHandlers } from './clusters.ts';
-import { compareHandlers } from './compare.ts';
 import { mapHandlers, mapHistoryHandlers } from './maps.ts';
 import { migrationHandlers } from './migrations.ts';
-import { observeHandlers } from './observe.ts';
+import { diagnosisHandlers } from './diagnosis.ts';
 import { operationHandlers } from './operations.ts';
-import { serviceHandlers } from './service.ts';
+import { statusHandlers } from './status.ts';
 
-/** The routes that every coordinator answers itself, so that they go on without a leader or a database. */
-export const memberHandlers = (member: RunningMember, feed: EventStreams, metrics: Metrics) =>
+/** Every coordinator answers these routes itself, so that they work without a leader or a database. */
+export const commonHandlers = (coordinator: Coordinator, streams: EventStreams, metrics: Metrics) =>
   ({
-    ...compareHandlers,
-    ...mapHandlers(member, feed),
-    ...serviceHandlers(member, metrics),
+    ...mapHandlers(coordinator, streams),
+    ...statusHandlers(coordinator, metrics),
+    compareStrategies: ({ body }) => runPlacement('compare', body),
     getSession: ({ caller }) => sessionOf(caller),
   }) satisfies Partial<Handlers>;
 
-type LeaderHandlers = Omit<Handlers, keyof ReturnType<typeof memberHandlers>>;
+type LeaderHandlers = Omit<Handlers, keyof ReturnType<typeof commonHandlers>>;
 
-export const leaderHandlers = (coordinator: Coordinator, authenticator: Authenticator): LeaderHandlers => ({
-  ...accessHandlers(coordinator, authenticator),
-  ...backupHandlers(coordinator.backups),
-  ...clusterHandlers(coordinator),
-  ...mapHistoryHandlers(coordinator),
-  ...observeHandlers(coordinator),
-  ...operationHandlers(coordinator),
-  ...migrationHandlers(coordinator),
+export const leaderHandlers = (leader: Leader, authenticator: Authenticator): LeaderHandlers => ({
+  ...accessHandlers(leader, authenticator),
+  ...backupHandlers(leader.backups),
+  ...clusterHandlers(leader),
+  ...mapHistoryHandlers(leader),
+  ...diagnosisHandlers(leader),
+  ...operationHandlers(leader),
+  ...migrationHandlers(leader),
 });

@@ -1,6 +1,6 @@
 import { groupOf } from '@slotwise/placement';
-import type { Coordinator } from '../../main.ts';
-import type { RunningMember } from '../../member.ts';
+import type { Leader } from '../../leader.ts';
+import type { Coordinator } from '../../coordinator.ts';
 import type { EventStreams } from '../event-streams.ts';
 import type { Handlers } from '../handler.ts';
 
@@ -11,7 +11,7 @@ function keyBytes(url: string): Buffer {
   return Buffer.from(latin1, 'latin1');
 }
 
-export const mapHandlers = ({ maps }: RunningMember, feed: EventStreams) =>
+export const mapHandlers = ({ maps }: Coordinator, streams: EventStreams) =>
   ({
     getMap({ name, request, reply }) {
       const { cluster, mapText } = maps.current(name);
@@ -20,7 +20,7 @@ export const mapHandlers = ({ maps }: RunningMember, feed: EventStreams) =>
       if (request.headers['if-none-match']?.includes(etag)) return reply.code(304).send();
       return reply.type('application/json').send(mapText);
     },
-    watchCluster: ({ name, query, caller, reply }) => feed.watch(name, query, caller, reply),
+    watchCluster: ({ name, query, caller, reply }) => streams.watch(name, query, caller, reply),
     getCredentials({ name }) {
       const { id, password, passwordVersion } = maps.current(name).cluster;
       return { clusterId: id, password, passwordVersion };
@@ -33,7 +33,7 @@ export const mapHandlers = ({ maps }: RunningMember, feed: EventStreams) =>
     },
   }) satisfies Partial<Handlers>;
 
-export const mapHistoryHandlers = ({ controller, history }: Coordinator) =>
+export const mapHistoryHandlers = ({ controller, history }: Leader) =>
   ({
     listMapVersions: ({ name, query }) => history.mapVersions(controller.cluster(name), query),
     getMapVersion: ({ name, version }) => history.map(controller.cluster(name), String(version)),

@@ -1,15 +1,15 @@
-import type { Coordinator } from '../../main.ts';
+import type { Leader } from '../../leader.ts';
 import { withCurrentVerdicts } from '../../services/diagnosis/removed-nodes.ts';
 import type { Handlers } from '../handler.ts';
 
-export const migrationHandlers = ({ planner, migrations, ...sources }: Coordinator) =>
+export const migrationHandlers = ({ planner, migrations, ...sources }: Leader) =>
   ({
     createPlan: ({ name, body, actor }) => planner.create(name, body, actor),
     getPlan: ({ name, id }) => planner.get(name, id),
     startMigration: ({ name, body, actor }) => migrations.start(name, body, actor),
     async listMigrations({ name, query }) {
       const page = await migrations.list(name, query);
-      // Servers that left long ago may be anyone's by now, so a list asks only those of its first migration.
+      // Servers that left long ago may have other uses by now, so only those of the newest migration are contacted.
       const items = page.items.map((item, index) => withCurrentVerdicts(sources, item, index === 0));
       return { ...page, items: await Promise.all(items) };
     },

@@ -1,17 +1,17 @@
-import type { Coordinator } from '../../main.ts';
-import { catchUp } from '../../services/clusters/catch-up.ts';
+import type { Leader } from '../../leader.ts';
+import { recoverOutdated } from '../../services/clusters/recover-outdated.ts';
 import { deleteCluster } from '../../services/clusters/delete-cluster.ts';
 import { rotatePassword } from '../../services/clusters/rotate-password.ts';
 import { dropNode } from '../../services/clusters/drop-node.ts';
 import { checkStrays } from '../../services/strays/check.ts';
 import { repairStrays } from '../../services/strays/repair.ts';
-import { switchNodeOver } from '../../services/clusters/switch-node-over.ts';
+import { switchNodeOver } from '../../services/clusters/switchover.ts';
 import { updateNode } from '../../services/clusters/update-node.ts';
 import { updateRouting } from '../../services/clusters/update-routing.ts';
 import type { Handlers } from '../handler.ts';
 
-export function operationHandlers(coordinator: Coordinator) {
-  const { controller, admins, newcomers, health, clients, viewOf } = coordinator;
+export function operationHandlers(leader: Leader) {
+  const { controller, admins, newcomers, health, clients, viewOf } = leader;
   return {
     async updateCluster({ name, body }) {
       await updateRouting(controller.of(name), clients, body);
@@ -40,7 +40,7 @@ export function operationHandlers(coordinator: Coordinator) {
     repairCluster: ({ name, body }) => repairStrays(controller.of(name), admins, body),
     async catchUp({ name, body }) {
       const reported = clients.all(controller.cluster(name)).map(({ mapVersion }) => mapVersion);
-      return viewOf(await catchUp(controller.of(name), admins, body, Math.max(0, ...reported)));
+      return viewOf(await recoverOutdated(controller.of(name), admins, body, Math.max(0, ...reported)));
     },
   } satisfies Partial<Handlers>;
 }

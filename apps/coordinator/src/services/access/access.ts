@@ -27,7 +27,10 @@ export class Access extends EventEmitter<{ ended: [(caller: Caller) => boolean] 
   constructor(
     private readonly store: AccessStore,
     adminToken: string,
-    /** Those of the running coordinators. Each accepts them all, so the token can be replaced one coordinator at a time. */
+    /**
+     * Gives the admin token hashes of all running coordinators. Each accepts them all, so that the token can be
+     * replaced one coordinator at a time.
+     */
     private readonly adminTokenHashes: () => string[] = () => [],
   ) {
     super();
@@ -107,7 +110,7 @@ export class Access extends EventEmitter<{ ended: [(caller: Caller) => boolean] 
     return /^[\da-f]{12}$/.test(id) && !(await this.store.token('id', id));
   }
 
-  /** The new session's caller, whose `secret` is the cookie. */
+  /** Starts a session, and gives its caller, whose `secret` is the cookie. */
   async signIn({ token, secret }: Caller): Promise<Caller> {
     if (token.role === 'client') {
       throw new SlotwiseError('forbidden', 'A client token is for the SDK. Sign in with an admin or viewer token.');

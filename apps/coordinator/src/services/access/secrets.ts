@@ -1,6 +1,6 @@
 import { hash, randomBytes } from 'node:crypto';
 
-/** 256 random bits. The prefix lets secret scanners spot one, and keeps it from looking like a command-line option. */
+/** A secret has 256 random bits. Its prefix lets secret scanners spot it, and keeps it from looking like an option. */
 export const newSecret = (): string => `sw_${randomBytes(32).toString('base64url')}`;
 
 export const looksGenerated = (secret: string): boolean => /^sw_[\w-]{43}$/.test(secret);

@@ -8,7 +8,7 @@ import { SERVERS_AT_ONCE } from '../../model/servers.ts';
 import type { Admins } from '../../redis/admins.ts';
 import { inspect } from '../../redis/inspect.ts';
 import { readMap, readMapHead } from '../../redis/stored-map.ts';
-import { createCluster } from '../clusters/create.ts';
+import { createCluster } from '../clusters/create-cluster.ts';
 
 type Server = RestoreCopies['nodes'][number];
 
@@ -27,7 +27,10 @@ async function readCopy(admins: Admins, server: Server): Promise<Copy & { server
   return { server, host, port, runId, replicas: Number(info.connected_slaves), id: head.storedOn, map };
 }
 
-/** The original's nodes are asked as well, since one that has just restarted has a run_id that no record knows yet. */
+/**
+ * Lists the servers in use, which a copy must not be. The original's nodes are asked too, since one that has just
+ * restarted has a run_id that no record knows yet.
+ */
 async function liveServers(controller: Controller, original: Cluster | undefined): Promise<LiveServers> {
   const clusters = controller.clusters();
   const observed = original ? await controller.survey(original) : [];
@@ -42,7 +45,9 @@ async function liveServers(controller: Controller, original: Cluster | undefined
   };
 }
 
-/** Makes a new cluster of servers that were started from snapshots of another's nodes. It changes only those servers. */
+/**
+ * Makes a new cluster of servers that were started from snapshots of another's nodes. It changes only those servers.
+ */
 export async function restoreCopies(
   dependencies: Parameters<typeof createCluster>[0],
   { name, nodes: servers }: RestoreCopies,
@@ -54,7 +59,7 @@ export async function restoreCopies(
   assertOnlyCopies(copies, await liveServers(controller, original));
   const { map, slots } = layoutOfCopies(copies);
 
-  // A released server is free for any cluster and keeps its map, so a restore that fails can be tried again.
+  // Mark each copy's map as released. Any cluster may then take the server, and the map stays for a second try.
   const release = async ({ server, id, map: own }: (typeof copies)[number]) => {
     const session = await controller.ports.servers.connect({ id, ...server });
     const { clusterId, version } = own;

@@ -23,7 +23,7 @@ const STATUS_ORDER = ['unfixable', 'needs-group', 'covered'];
 
 const kindsIn = ({ commands }: TrialRecord) => commands.map(identityOfCommand).join();
 
-/** Gathers what clients report of a trial, and judges it. */
+/** Collects the multi-key commands that clients report during a trial, and finds those that a split would break. */
 export class Trials {
   /** The reported calls that are not yet in each cluster's record. */
   readonly #unstored = new WeakMap<ClusterController, { record: TrialRecord; since: number }>();

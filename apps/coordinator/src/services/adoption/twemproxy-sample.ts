@@ -3,19 +3,22 @@ import { tableOf, type TwemproxySample, type TwemproxySampleRequest } from '@slo
 import { total } from '../../model/figures.ts';
 import type { Admins } from '../../redis/admins.ts';
 import { inspect } from '../../redis/inspect.ts';
-import { otherSign, surveyKeys } from './key-survey.ts';
+import { otherSign, findMisplacedKeys } from './misplaced-keys.ts';
 
 const KEYS_SAMPLED = 100_000;
 
 /** C's `char` is unsigned on these systems, as INFO names them, and signed on the rest. */
 const UNSIGNED_CHAR = /^(?!Darwin).*\b(aarch64|arm|ppc|s390|riscv)/;
 
-/** Compares some of each server's keys with where the pool's settings put them, and works out `keyBytes` if it is absent. */
+/**
+ * Compares some of each server's keys with where the pool's settings put them, and works out `keyBytes` if it is
+ * absent.
+ */
 export async function sampleTwemproxy(admins: Admins, request: TwemproxySampleRequest): Promise<TwemproxySample> {
   const { nodes, keyMapping: input } = request;
   const table = tableOf(request);
   const survey = (keyBytes: TwemproxySample['keyBytes']) =>
-    surveyKeys(
+    findMisplacedKeys(
       admins,
       { keyMapping: resolveKeyMapping({ ...input, keyBytes }), table },
       nodes,

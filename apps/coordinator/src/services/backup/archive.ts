@@ -11,7 +11,7 @@ const CHUNK_BYTES = 256 * 1024;
 const SQLITE_HEADER = 'SQLite format 3\0';
 
 /** Reads the copy of an SQLite file that release 0.1.0 put in a backup. */
-export type ImageReader = (image: Buffer) => BackupRecords;
+export type LegacyBackupReader = (image: Buffer) => BackupRecords;
 
 export async function encodeArchive(records: BackupRecords): Promise<string> {
   async function* lines() {
@@ -22,18 +22,18 @@ export async function encodeArchive(records: BackupRecords): Promise<string> {
   return gzipped.toString('base64');
 }
 
-export async function* decodeArchive(encoded: string, readImage: ImageReader): BackupRecords {
+export async function* decodeArchive(encoded: string, readLegacy: LegacyBackupReader): BackupRecords {
   const gunzip = createGunzip({ chunkSize: CHUNK_BYTES }).end(Buffer.from(encoded, 'base64'));
   let held: Buffer[] = [];
   let size = 0;
-  let isImage: boolean | undefined;
+  let isLegacy: boolean | undefined;
   let hasHeader = false;
   for await (const chunk of gunzip as AsyncIterable<Buffer>) {
     if ((size += chunk.length) > LARGEST_ARCHIVE_BYTES) {
       throw new SlotwiseError('limit-exceeded', 'A backup may hold at most 1 GiB once unpacked.');
     }
-    isImage ??= chunk.toString('latin1', 0, SQLITE_HEADER.length) === SQLITE_HEADER;
-    const end = isImage ? -1 : chunk.lastIndexOf('\n');
+    isLegacy ??= chunk.toString('latin1', 0, SQLITE_HEADER.length) === SQLITE_HEADER;
+    const end = isLegacy ? -1 : chunk.lastIndexOf('\n');
     if (end < 0) {
       held.push(chunk);
       continue;
@@ -45,7 +45,7 @@ export async function* decodeArchive(encoded: string, readImage: ImageReader): B
     yield lines.map((line) => backupRecordSchema.parse(JSON.parse(line)));
   }
   const rest = Buffer.concat(held.splice(0));
-  if (isImage) yield* readImage(rest);
+  if (isLegacy) yield* readLegacy(rest);
   else if (!hasHeader || rest.length > 0) throw new Error('The archive does not end with a whole line.');
 }
 

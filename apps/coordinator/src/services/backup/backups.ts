@@ -7,7 +7,7 @@ import type { Cluster } from '../../model/records.ts';
 import type { Controller } from '../../controller/controller.ts';
 import { detectStaleDatabase } from '../../decide/stale-database.ts';
 import { upgradeCluster } from '../../model/stored-formats.ts';
-import { decodeArchive, encodeArchive, type ImageReader } from './archive.ts';
+import { decodeArchive, encodeArchive, type LegacyBackupReader } from './archive.ts';
 import { type BackedUpCluster, readContents } from './contents.ts';
 
 type Outcome = Pick<RestoreReport['clusters'][number], 'outcome' | 'detail'>;
@@ -21,7 +21,7 @@ export class Backups {
     private readonly controller: Controller,
     private readonly store: Pick<Store, 'backups'>,
     private readonly access: Pick<Access, 'endRevoked'>,
-    private readonly readImage: ImageReader,
+    private readonly readLegacy: LegacyBackupReader,
   ) {}
 
   make(): Promise<Backup> {
@@ -44,10 +44,10 @@ export class Backups {
     }));
   }
 
-  /** It never goes back to an earlier state of a cluster, since it could not take the nodes back with it. */
+  /** Restores a backup. A cluster is never set back to an earlier state, since its nodes would not go back with it. */
   restore(backup: Backup): Promise<RestoreReport> {
     return this.#oneAtATime(async () => {
-      const contents = await readContents(decodeArchive(backup.database, this.readImage));
+      const contents = await readContents(decodeArchive(backup.database, this.readLegacy));
       const { controller } = this;
       const { backups } = this.store;
       const report: RestoreReport = { clusters: [], tokensRestored: 0 };

@@ -5,7 +5,10 @@ import { primaryAddress } from '../../model/address.ts';
 import { assertUpToDate } from '../../model/cluster.ts';
 import { SERVERS_AT_ONCE, type ServerAddress } from '../../model/servers.ts';
 
-/** Forgets a cluster, and takes its users, reserved keys and script copies off its servers. Gives the nodes where that failed. */
+/**
+ * Forgets a cluster, and takes its users, reserved keys and script copies off its servers. Gives the nodes where that
+ * failed.
+ */
 export async function deleteCluster(controller: Controller, name: string, skipUnreachable: boolean): Promise<string[]> {
   const assertReachable = (node: ServerAddress) =>
     controller.ports.servers

@@ -4,7 +4,10 @@ import { reassignSlots } from '../../controller/reassign-slots.ts';
 import { assertMayDrop, holdsOfSlotsOf, withoutDroppedNode } from '../../decide/reassign-slots.ts';
 import type { Cluster } from '../../model/records.ts';
 
-/** Removes a dead node for good. Its keys stay on it, but the cluster never looks at them again. `keys` is its last count. */
+/**
+ * Removes a dead node for good. Its keys stay on it, but the cluster never looks at them again. `keys` is its last
+ * count.
+ */
 export async function dropNode(
   cluster: ClusterController,
   id: string,

@@ -6,7 +6,9 @@ import type { ClusterNode } from '../../model/records.ts';
 import { notInSync } from '../../model/replicas.ts';
 import type { Newcomers } from '../../redis/newcomers.ts';
 
-/** Replaces a node's list of replicas. One that is taken off is cut off from the primary, and otherwise left as it is. */
+/**
+ * Replaces a node's list of replicas. One that is taken off is cut off from the primary, and otherwise left as it is.
+ */
 export async function setReplicas(
   cluster: ClusterController,
   newcomers: Newcomers,
@@ -32,10 +34,11 @@ export async function setReplicas(
     const node = nodeOf(latest, id);
     const replicas = completed.map((input) => ({ ...presentAs(node, input), ...input }));
     const unlinked = (node.replicas ?? []).filter(({ link }) => link && !replicas.some((kept) => kept.link === link));
-    // While the primary is away, taking a replica off is the operator's word to go on without what only it had.
-    const mustCatchUp = unlinked.length > 0 && cluster.livenessOf(id)!.passing;
-    const kept = mustCatchUp ? replicas.map(notInSync) : replicas;
-    // One that is down is given up, or the coordinator would go on calling it for days.
+    // The removed replica may have had writes that the others lack, so they must sync again. If the primary is down
+    // they cannot, and the operator has chosen to go on without those writes.
+    const mustResync = unlinked.length > 0 && cluster.livenessOf(id)!.passing;
+    const kept = mustResync ? replicas.map(notInSync) : replicas;
+    // A removed replica that is down gets no tombstone, or the coordinator would keep calling it for days.
     const reachable = unlinked.filter((replica) => cluster.replicaLoopOf(id, replica).liveness.passing);
     const changed = withNode(latest, id, { replicas: kept.length > 0 ? kept : undefined });
     return withTombstones(changed, leavingReplicas(node, reachable), cluster.ports.runtime.now());

@@ -14,7 +14,7 @@ interface ClusterStatistics {
   load: RecentLoad;
 }
 
-/** Turns the controller's checks of the nodes into figures. It changes nothing. */
+/** Keeps statistics and history from the controller's health checks of the nodes. */
 export class Health {
   #clusters = new Map<string, ClusterStatistics>();
   readonly #timer: NodeJS.Timeout;
@@ -47,11 +47,6 @@ export class Health {
     return { liveness: loop?.liveness, lagBytes: replica.link && lag?.bytes };
   }
 
-  /** The nodes worth asking: all but those that are down and failed their latest check. */
-  live(cluster: Cluster): ClusterNode[] {
-    return cluster.nodes.filter(({ id }) => this.liveness(cluster, id)?.isLive !== false);
-  }
-
   statistics(cluster: Cluster, node: string): NodeStatistics {
     const { nodes } = this.#of(cluster);
     if (!nodes.has(node)) nodes.set(node, new NodeStatistics());
@@ -80,7 +75,7 @@ export class Health {
     return this.#clusters.get(id)!;
   }
 
-  /** Also forgets the clusters and nodes that are gone. */
+  /** Records each cluster's present traffic, and forgets the clusters and nodes that are gone. */
   #recordLoad(): void {
     const present = this.controller.clusters().map((cluster) => {
       const { load } = this.#of(cluster);

@@ -26,7 +26,7 @@ export interface SampleLimits {
 export interface NodeSample {
   at: number;
   info: Info;
-  /** Whether it stopped at `enough`. */
+  /** Whether sampling stopped early, at `SampleLimits.enough` keys. */
   rough: boolean;
   /** The node's slot list. `keys` and `bytes` have one figure for each of these slots. */
   slots: string;
@@ -49,7 +49,7 @@ interface Request {
   info: Info;
   limits: SampleLimits;
   previous?: NodeSample;
-  /** Is called with the number of commands that each step ran on the node. */
+  /** It is called with the number of commands that each step ran on the node. */
   countCommands: (commands: number) => void;
 }
 

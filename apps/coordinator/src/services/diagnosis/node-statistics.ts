@@ -10,7 +10,10 @@ const SPANS_KEPT = 5;
 
 type Sample = History['nodes'][number]['samples'][number];
 
-/** From one check to the next. Commands of ours that are counted a check late make one too high and the next too low. */
+/**
+ * The commands and the time between two checks. Several spans are added up, because our own commands can be counted one
+ * check late.
+ */
 interface Span {
   commands: number;
   ms: number;
@@ -21,12 +24,12 @@ function perSecond(spans: Span[]): number {
   return total('commands') > 0 ? (1000 * total('commands')) / total('ms') : 0;
 }
 
-/** The figures that the checks of one node add up to. */
+/** One node's latest statistics, their history, and its clients' traffic. */
 export class NodeStatistics {
   stats: NodeStats | undefined;
   /** How many bytes each connected replica has yet to acknowledge. */
   replicaLags: { host?: string; port: number; bytes: number }[] = [];
-  /** The checks' and samples' commands so far, which are left out of its traffic. */
+  /** How many commands the coordinator has sent it for checks and samples. They do not count as traffic. */
   ownCommands = 0;
 
   /** Whether the node's key count includes the map. */

@@ -17,8 +17,8 @@ interface Sources {
 }
 
 /**
- * A migration whose report says which of its removed nodes are safe to switch off now. A server that does not answer,
- * or is not asked because `look` is false, keeps the verdict that it had when the migration ended.
+ * Updates which of a migration's removed nodes are safe to switch off. A server that does not answer, or is not asked
+ * because `look` is false, keeps the verdict that it had when the migration ended.
  */
 export async function withCurrentVerdicts(sources: Sources, migration: Migration, look = true): Promise<Migration> {
   const { controller, admins, history } = sources;

@@ -44,8 +44,8 @@ export class SlotTraffic {
     if (inA === 0 || inB === 0) return { shares, variance: Infinity };
 
     for (const slots of slotsByOwner(table).values()) {
-      const faint = slots.filter((slot) => a[slot]! + b[slot]! < WELL_MEASURED_CALLS);
-      for (const group of alikeIn(a, faint)) {
+      const quiet = slots.filter((slot) => a[slot]! + b[slot]! < WELL_MEASURED_CALLS);
+      for (const group of groupByCalls(a, quiet)) {
         const share = group.reduce((sum, slot) => sum + b[slot]!, 0) / inB / group.length;
         for (const slot of group) shares[slot] = share;
       }
@@ -63,7 +63,7 @@ export class SlotTraffic {
  * Among slots with few calls, those that look busiest were mostly lucky, and moving them would move less load than
  * planned. So such slots are grouped by their calls in the first half, and each group is measured in the second.
  */
-function alikeIn(half: Float64Array, slots: number[]): number[][] {
+function groupByCalls(half: Float64Array, slots: number[]): number[][] {
   const groups: number[][] = [];
   for (const slot of slots) (groups[Math.round(2 * Math.log2(1 + half[slot]!))] ??= []).push(slot);
   return groups.filter(Boolean);

@@ -1,7 +1,7 @@
 import { oversizedSlots, slotRuns, type SlotTable } from '@slotwise/placement';
 import { type Check, type HotSpots, type Plan, type PlanRequest, tableOf } from '@slotwise/protocol';
 import { percent, total } from '../../model/figures.ts';
-import type { PlanningLoad } from '../diagnosis/load.ts';
+import type { PlanningLoad } from '../diagnosis/load-estimator.ts';
 import { measureOf } from './next-table.ts';
 import { peakExcess, trafficNoise } from './traffic-range.ts';
 

@@ -3,7 +3,7 @@ import type { ClusterCompareRequest } from '@slotwise/protocol';
 import { total } from '../../model/figures.ts';
 import { nextTable, type TableInput } from './next-table.ts';
 
-/** Fewer keys would show their own scatter, and not that of the strategies. */
+/** With fewer keys, a comparison would show sampling noise and not the strategies. */
 const ENOUGH_KEYS = 1000;
 
 type ClusterComparison = Pick<TableInput, 'keyMapping' | 'current' | 'strategy' | 'before' | 'load'> & {

@@ -6,16 +6,16 @@ import { spareOf } from '../clusters/spares.ts';
 import { nodeOf } from '../../model/cluster.ts';
 import type { Cluster, PlacedNode } from '../../model/records.ts';
 
-export type Member = Omit<PlacedNode, 'slots'>;
+export type MemberNode = Omit<PlacedNode, 'slots'>;
 
 export interface Membership {
   /** The nodes afterwards, in the order of joining. */
-  members: Member[];
+  members: MemberNode[];
   /** From the id of a replaced node to that of the node which takes over its slots. */
   successors: Map<string, string>;
 }
 
-/** Who is in the cluster after a request, and with what weight. */
+/** Works out the cluster's nodes and their weights after a request. */
 export function membershipOf(cluster: Cluster, request: PlanRequest): Membership {
   const additions = [...(request.addNodes ?? []), ...(request.addSpares ?? []).map((id) => spareOf(cluster, id))];
   assertWellFormed(additions, cluster.nodes);
@@ -39,7 +39,7 @@ export function membershipOf(cluster: Cluster, request: PlanRequest): Membership
 }
 
 function predecessorsOf(cluster: Cluster, successors: Map<string, string>, additions: NodeInput[]) {
-  const predecessors = new Map<string, Member>();
+  const predecessors = new Map<string, MemberNode>();
   for (const [old, id] of successors) {
     if (!additions.some((node) => node.id === id)) {
       throw new SlotwiseError('invalid-request', `${id} cannot replace ${old}: name it in addNodes or addSpares too.`);

@@ -11,13 +11,13 @@ import {
 } from '@slotwise/placement';
 import type { Plan, PlanRequest } from '@slotwise/protocol';
 import { total } from '../../model/figures.ts';
-import type { PlanningLoad } from '../diagnosis/load.ts';
+import type { PlanningLoad } from '../diagnosis/load-estimator.ts';
 import { trafficNoise } from './traffic-range.ts';
 
 export type ClusterStrategy = Plan['strategy'];
 type Measures = Pick<PlanningLoad, 'keys' | 'bytes' | 'callsPerSecond' | 'trafficVariance'>;
 
-/** All that decides a table, as plain data that can cross to another thread. */
+/** The input for a new slot table, as plain data that can be sent to another thread. */
 export interface TableInput {
   keyMapping: KeyMapping;
   current: SlotTable;

@@ -16,7 +16,7 @@ import { sealState } from '../../decide/seal.ts';
 import { layoutOf, sameLayout } from '../../model/layout.ts';
 import { checkPlan } from '../../movers/checks.ts';
 import { chooseMovers } from '../../movers/choose-movers.ts';
-import type { Detail, Load, PlanningLoad } from '../diagnosis/load.ts';
+import type { Detail, LoadEstimator, PlanningLoad } from '../diagnosis/load-estimator.ts';
 import type { Controller } from '../../controller/controller.ts';
 import { assertSparesKept, isStale } from '../../decide/start-migration.ts';
 import type { Admins } from '../../redis/admins.ts';
@@ -25,15 +25,15 @@ import type { Published } from '../../model/published.ts';
 import type { HistoryStore } from '../../model/store.ts';
 import type { Cluster, Layout } from '../../model/records.ts';
 import { checkBalance, checkJustBalanced, checkRanges } from './balance-checks.ts';
-import { type Member, membershipOf } from './membership.ts';
-import { offload } from './offload.ts';
+import { type MemberNode, membershipOf } from './membership.ts';
+import { runPlacement } from './placement-pool.ts';
 import { preview, summarise } from './preview.ts';
-import { chosenSlots, balancesByLoad, propose } from './propose.ts';
-import { requestOf } from './request.ts';
+import { chosenSlots, balancesByLoad, targetLayout } from './target-layout.ts';
+import { assertOnlyField, resolveRequest } from './resolve-request.ts';
 import { reverseOrFinish } from './reverse-or-finish.ts';
 import { trafficRange } from './traffic-range.ts';
 
-/** For this long, a balance by traffic leaves alone the slots that the last such balances moved. */
+/** After a balance by traffic, the next ones leave the slots that it moved alone for this long. */
 const BALANCED_SLOTS_REST_MS = 10 * 60_000;
 
 interface Draft {
@@ -61,7 +61,7 @@ export class Planner {
     private readonly admins: Admins,
     private readonly newcomers: Newcomers,
     private readonly history: HistoryStore,
-    private readonly load: Load,
+    private readonly load: LoadEstimator,
   ) {}
 
   async get(name: string, id: string): Promise<Plan> {
@@ -76,7 +76,7 @@ export class Planner {
     const published = this.controller.current(name);
     const { cluster } = published;
     const from = layoutOf(cluster);
-    const request = await requestOf(this.history, published, asked);
+    const request = await resolveRequest(this.history, published, asked);
     const {
       to,
       summary,
@@ -123,7 +123,7 @@ export class Planner {
     const { cluster, table } = this.controller.current(name);
     const { keyMapping, strategy } = cluster;
     const before = cluster.nodes.map(({ id, weight }) => ({ id, weight }));
-    return offload('compareOnCluster', { asked, keyMapping, strategy, current: table, before, load });
+    return runPlacement('compareOnCluster', { asked, keyMapping, strategy, current: table, before, load });
   }
 
   async #pastRuns(cluster: Cluster) {
@@ -164,7 +164,7 @@ export class Planner {
     const detail = chosen.size > 0 || balancesByLoad(request, cluster.strategy) ? 'slots' : 'totals';
     const load = await this.#inspectAndMeasure(cluster, membership.members, detail);
     const justBalanced = detail === 'slots' ? await this.#justBalanced(cluster) : [];
-    const to = await propose({ cluster, table, request, ...membership, chosen, load, justBalanced });
+    const to = await targetLayout({ cluster, table, request, ...membership, chosen, load, justBalanced });
     return {
       to,
       load,
@@ -173,10 +173,9 @@ export class Planner {
     };
   }
 
-  async #draftAgain(cluster: Cluster, { recheck, ...rest }: PlanRequest): Promise<Draft> {
-    const others = Object.keys(rest).join(' or ');
-    if (others) throw new SlotwiseError('invalid-request', `A plan to recheck another takes no ${others}.`);
-    const { view, from, to, request } = await this.history.plan(cluster, recheck!.trim());
+  async #draftAgain(cluster: Cluster, asked: PlanRequest): Promise<Draft> {
+    assertOnlyField(asked, 'recheck', 'another');
+    const { view, from, to, request } = await this.history.plan(cluster, asked.recheck!.trim());
     if (!sameLayout(from, layoutOf(cluster))) {
       throw new SlotwiseError('plan-stale', 'The cluster has changed since that plan was made. Make a new one.');
     }
@@ -199,7 +198,7 @@ export class Planner {
   }
 
   /** Checks that the nodes to be added are fit to join, and measures the present ones. */
-  async #inspectAndMeasure(cluster: Cluster, members: readonly Member[], detail?: Detail) {
+  async #inspectAndMeasure(cluster: Cluster, members: readonly MemberNode[], detail?: Detail) {
     const present = new Set(cluster.nodes.map(({ id }) => id));
     const newcomers = members.filter(({ id }) => !present.has(id));
     assertSparesKept(cluster, newcomers);

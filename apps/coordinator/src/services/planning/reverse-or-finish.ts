@@ -4,7 +4,8 @@ import { hasEnded, type PlanRequest, SlotwiseError, tableOf } from '@slotwise/pr
 import { layoutOf } from '../../model/layout.ts';
 import type { HistoryStore } from '../../model/store.ts';
 import type { Cluster, Layout } from '../../model/records.ts';
-import { layoutWith } from './propose.ts';
+import { assertOnlyField } from './resolve-request.ts';
+import { layoutWith } from './target-layout.ts';
 
 export interface DerivedLayout {
   to: Layout;
@@ -19,10 +20,7 @@ export async function reverseOrFinish(
   request: PlanRequest,
 ): Promise<DerivedLayout> {
   const verb = request.reverse === undefined ? 'finish' : 'reverse';
-  const others = Object.keys(request).filter((field) => field !== verb);
-  if (others.length > 0) {
-    throw new SlotwiseError('invalid-request', `A plan to ${verb} a migration takes no ${others.join(' or ')}.`);
-  }
+  assertOnlyField(request, verb, 'a migration');
   const { view } = await history.migration(cluster, request[verb]!.trim());
   if (!hasEnded(view)) {
     throw new SlotwiseError('migration-in-progress', `Migration ${view.id} is ${view.state}. Abort it, or let it end.`);

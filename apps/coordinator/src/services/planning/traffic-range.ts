@@ -1,9 +1,9 @@
 import { parseSlots, type PlacementNode } from '@slotwise/placement';
 import type { Plan } from '@slotwise/protocol';
 import { total } from '../../model/figures.ts';
-import type { PlanningLoad } from '../diagnosis/load.ts';
+import type { PlanningLoad } from '../diagnosis/load-estimator.ts';
 
-/** Wide enough for the range to hold for whichever node turns out busiest. */
+/** The range is this wide so that it holds for whichever node turns out busiest. */
 const STANDARD_ERRORS = 3.5;
 /** The variance of one round of reports, as in `TrafficShares`, times the calls a second that it covers. */
 const LATEST_VARIANCE = 1;
@@ -32,11 +32,11 @@ export function trafficRange(planned: Plan['nodes'], load: PlanningLoad): Plan['
     const margin = trafficNoise(nodes, variance) * Math.sqrt(1 + peak);
     return { low: Math.max(0, peak - margin), high: peak + margin, peak };
   };
-  const gathered = rangeOf(load.callsPerSecond, load.trafficVariance);
+  const recent = rangeOf(load.callsPerSecond, load.trafficVariance);
   const latest = rangeOf(load.latestCalls, LATEST_VARIANCE / calls);
   // If the latest reports disagree by more than chance, the traffic has changed, and the range covers both.
   return {
-    low: latest.high < gathered.low ? latest.low : gathered.low,
-    high: latest.low > gathered.high ? latest.high : gathered.high,
+    low: latest.high < recent.low ? latest.low : recent.low,
+    high: latest.low > recent.high ? latest.high : recent.high,
   };
 }

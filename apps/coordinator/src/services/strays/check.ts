@@ -5,11 +5,11 @@ import { compareWithOwner } from '../../movers/strays/compare.ts';
 import { scanStrays } from '../../movers/strays/find.ts';
 import { isSetAside } from '../../movers/strays/set-aside.ts';
 import type { Admins } from '../../redis/admins.ts';
-import { eachNode } from './each-node.ts';
+import { scanEachNode } from './scan-each-node.ts';
 
 export async function checkStrays(controller: ClusterController, admins: Admins): Promise<StrayReport> {
   let keysScanned = 0;
-  const nodes = await eachNode(controller, admins, async (id, workerOf) => {
+  const nodes = await scanEachNode(controller, admins, async (id, workerOf) => {
     const published = controller.published;
     const held = heldSlotsOf(published.cluster, id);
     const found: StrayReport['nodes'][number] = {

@@ -3,11 +3,14 @@ import { type Diagnosis, type Finding, SlotwiseError } from '@slotwise/protocol'
 import type { ClusterController } from '../../../controller/cluster-controller.ts';
 import type { Cluster } from '../../../model/records.ts';
 
-/** The oldest are forgotten beyond this many. */
+/** Beyond this many acknowledgements, the oldest are forgotten. */
 const ACKNOWLEDGEMENTS_KEPT = 200;
 
-/** The code and id of a finding that only a person can judge. An acknowledgement covers these facts and no others. */
-export function judged(code: Finding['code'], ...facts: unknown[]): Pick<Finding, 'code' | 'id'> {
+/**
+ * Gives a finding the id by which it can be acknowledged. The id is a hash of the facts, so the finding returns when
+ * they change.
+ */
+export function acknowledgeable(code: Finding['code'], ...facts: unknown[]): Pick<Finding, 'code' | 'id'> {
   return { code, id: `${code}-${createHash('sha256').update(JSON.stringify(facts)).digest('hex').slice(0, 8)}` };
 }
 

@@ -1,19 +1,19 @@
 import { parseSlots } from '@slotwise/placement';
-import { counted, type Finding } from '@slotwise/protocol';
+import { counted, type Finding, whole } from '@slotwise/protocol';
 import type { Cluster, ClusterNode, Hold } from '../../../model/records.ts';
-import { judged } from './acknowledgements.ts';
-import { amount, some } from './wording.ts';
+import { acknowledgeable } from './acknowledgements.ts';
+import { firstFew } from './wording.ts';
 
-/** Stored key counts may be a tenth too low. */
+/** A node counts as refilled at this share of its former keys, since stored key counts may be a tenth too low. */
 const REFILLED = 0.9;
 
 function heldFinding({ name }: Cluster, { node, reason, slots, keys, count }: Hold): Finding {
   const what = count === undefined ? `keys of ${counted(parseSlots(slots).length, 'slot')}` : counted(count, 'key');
   return {
-    ...judged('held-keys', node, slots, count),
+    ...acknowledgeable('held-keys', node, slots, count),
     severity: 'warning',
     title: `Node ${node} holds ${what} that no client can see`,
-    evidence: keys.length > 0 ? `${reason} Among them: ${some(keys)}.` : reason,
+    evidence: keys.length > 0 ? `${reason} Among them: ${firstFew(keys)}.` : reason,
     remedy: `They may be the only copies. Compare them with: slotwise check ${name}. Restore those that their owner lacks with: slotwise check ${name} --repair --strays restore-missing`,
     node,
   };
@@ -23,7 +23,7 @@ function lossFindings({ name, holds }: Cluster, { id, keysLost, keysSeen = 0 }: 
   if (!keysLost) return [];
   const { at, keysBefore, keysAfter } = keysLost;
   const counts = keysBefore
-    ? `It had ${amount(keysBefore)}, and ${amount(keysAfter)} after a restart or a flush at ${at}.`
+    ? `It had ${whole(keysBefore)}, and ${whole(keysAfter)} after a restart or a flush at ${at}.`
     : `It came back at ${at} with ${counted(keysAfter, 'key')}, and without data that it had stored.`;
   const accept = `slotwise node update ${name} ${id} --accept-data-of ${id}`;
   // Only a person can tell whether the keys that have come since are the lost ones, and a snapshot would undo them.
@@ -45,7 +45,7 @@ function lossFindings({ name, holds }: Cluster, { id, keysLost, keysSeen = 0 }: 
   ];
 }
 
-/** The keys that a cluster has lost, and those that it holds because they may be last copies. */
+/** Reports lost keys, and keys that are held because they may be last copies. */
 export const dataSafetyFindings = (cluster: Cluster): Finding[] => [
   ...cluster.nodes.flatMap((node) => lossFindings(cluster, node)),
   ...cluster.holds.map((hold) => heldFinding(cluster, hold)),

@@ -7,36 +7,37 @@ import {
   type Migration,
   type Page,
   type PageQuery,
+  whole,
 } from '@slotwise/protocol';
 import { megabytes } from '../../../model/figures.ts';
 import type { Controller } from '../../../controller/controller.ts';
 import type { Admins } from '../../../redis/admins.ts';
 import type { HistoryStore } from '../../../model/store.ts';
 import type { Cluster } from '../../../model/records.ts';
-import type { Clients } from '../clients.ts';
+import type { ClientReports } from '../client-reports.ts';
 import type { Health } from '../health.ts';
-import type { Detail, Load } from '../load.ts';
+import type { Detail, LoadEstimator } from '../load-estimator.ts';
 import { nodeView } from '../cluster-view.ts';
-import { judged, splitAcknowledged } from './acknowledgements.ts';
-import { impatientClientFindings, replicaFindings, restartFindings } from './replicas.ts';
+import { acknowledgeable, splitAcknowledged } from './acknowledgements.ts';
+import { nonWaitingClientFindings, replicaFindings, restartFindings } from './replicas.ts';
 import { balanceFindings } from './balance.ts';
 import { dataSafetyFindings } from './data-safety.ts';
-import { groupFindings } from './groups.ts';
+import { groupFindings } from './key-groups.ts';
 import { downFinding, examineNode, formerServerFinding } from './nodes.ts';
-import { amount, some } from './wording.ts';
+import { firstFew } from './wording.ts';
 import { unsealedFindings } from './seal.ts';
 
 const SEVERITIES = ['critical', 'warning', 'info'];
 const LOW_DISK_BYTES = 100 * 2 ** 20;
-/** An SDK reports at once on a new map. */
+/** An SDK reports a new map at once, so it counts as lagging after this long. */
 const LAG_TOLERATED_MS = 2000;
 
 export interface DoctorDependencies {
   controller: Controller;
   admins: Admins;
   health: Health;
-  load: Load;
-  clients: Clients;
+  load: LoadEstimator;
+  clients: ClientReports;
   history: HistoryStore;
   dataDir: string;
   isDiskFull: () => boolean;
@@ -44,12 +45,14 @@ export interface DoctorDependencies {
 }
 
 export interface Examination extends Diagnosis {
-  /** By node, for those that answered. */
+  /** How many clients use each node without Slotwise, for the nodes that answered. */
   outsideClients: Map<string, number | undefined>;
   lastMigration: Migration | undefined;
 }
 
-/** What is wrong with a cluster, worst first. It changes nothing, and costs the nodes no more than a load sample. */
+/**
+ * Finds what is wrong with a cluster, worst first. It changes nothing, and costs the nodes no more than a load sample.
+ */
 export async function diagnose(dependencies: DoctorDependencies, name: string, detail?: Detail): Promise<Examination> {
   const { controller, health, load } = dependencies;
   const samples = await load.samples(name, detail);
@@ -57,11 +60,11 @@ export async function diagnose(dependencies: DoctorDependencies, name: string, d
   const cluster = controller.cluster(name);
   const [migration] = (await dependencies.migrations.list(name, { limit: 1 })).items;
   const moving = migration !== undefined && !hasEnded(migration);
-  const live = health.live(cluster);
-  const down = cluster.nodes.filter((node) => !live.includes(node));
+  const down = cluster.nodes.filter(({ id }) => health.liveness(cluster, id)?.isLive === false);
+  const live = cluster.nodes.filter((node) => !down.includes(node));
   const settled =
     !moving && !cluster.outdated && down.length === 0 && cluster.nodes.every(({ lentSlots }) => !lentSlots);
-  const looks = await Promise.all(
+  const results = await Promise.all(
     live.map((node) =>
       examineNode(dependencies, cluster, node, moving || cluster.outdated ? undefined : samples.get(node.id)?.strays),
     ),
@@ -76,13 +79,13 @@ export async function diagnose(dependencies: DoctorDependencies, name: string, d
       node.replicas ? replicaFindings(cluster, nodeView(cluster, node, health)) : [],
     ),
     ...cluster.nodes.flatMap((node) => restartFindings(controller.of(name), node)),
-    ...impatientClientFindings(cluster, dependencies.clients),
+    ...nonWaitingClientFindings(cluster, dependencies.clients),
     ...Array.from(controller.of(name).blockedGoals(), troubleFinding),
     ...controller
       .of(name)
       .openFormerServers()
       .map((server) => formerServerFinding(cluster, server)),
-    ...looks.flatMap(({ findings }) => findings),
+    ...results.flatMap(({ findings }) => findings),
     ...balanceFindings(cluster, slotLoad, load.hotSpots(name, slotLoad.callsPerSecond), settled),
     ...(settled ? groupFindings(cluster, controller.current(name).table, slotLoad) : []),
     ...(await lagFindings(dependencies, cluster)),
@@ -90,7 +93,7 @@ export async function diagnose(dependencies: DoctorDependencies, name: string, d
   ].sort((a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity));
   return {
     ...splitAcknowledged(cluster, all),
-    outsideClients: new Map(live.map(({ id }, index) => [id, looks[index]!.outsideClients])),
+    outsideClients: new Map(live.map(({ id }, index) => [id, results[index]!.outsideClients])),
     lastMigration: migration,
   };
 }
@@ -101,9 +104,9 @@ function outdatedFindings({ name, outdated }: Cluster): Finding[] {
     {
       code: 'file-outdated',
       severity: 'critical',
-      title: "The coordinator's file is behind the nodes",
+      title: "The coordinator's database is behind the nodes",
       evidence: outdated.reason,
-      remedy: `Nothing is mended or moved meanwhile. Make sure that no other coordinator runs this cluster, then run: slotwise catch-up ${name}`,
+      remedy: `Nothing is repaired or moved meanwhile. Make sure that no other coordinator runs this cluster, then run: slotwise catch-up ${name}`,
     },
   ];
 }
@@ -141,7 +144,7 @@ async function lagFindings({ clients, history }: DoctorDependencies, cluster: Cl
       code: 'client-lag',
       severity: 'warning',
       title: 'Some SDKs have an old map',
-      evidence: `The map is at ${cluster.version}. ${some(behind.map(({ name, address, mapVersion }) => `${name} at ${address} has ${mapVersion}`))}.`,
+      evidence: `The map is at ${cluster.version}. ${firstFew(behind.map(({ name, address, mapVersion }) => `${name} at ${address} has ${mapVersion}`))}.`,
       remedy:
         'Their data is safe, since nodes refuse them and they then catch up. Look for a proxy that buffers or cuts the event stream.',
     },
@@ -151,7 +154,7 @@ async function lagFindings({ clients, history }: DoctorDependencies, cluster: Cl
 function migrationFindings(migration: Migration | undefined): Finding[] {
   if (!migration) return [];
   const { id, state, slotsMoved, slotsTotal, reason = '' } = migration;
-  const evidence = `${amount(slotsMoved)} of its ${counted(slotsTotal, 'slot')} have moved. ${reason}`.trim();
+  const evidence = `${whole(slotsMoved)} of its ${counted(slotsTotal, 'slot')} have moved. ${reason}`.trim();
   if (state === 'paused') {
     return [
       {
@@ -166,7 +169,7 @@ function migrationFindings(migration: Migration | undefined): Finding[] {
   if (state !== 'failed' && !(state === 'aborted' && slotsMoved > 0)) return [];
   return [
     {
-      ...judged('migration-unfinished', id),
+      ...acknowledgeable('migration-unfinished', id),
       severity: state === 'failed' ? 'warning' : 'info',
       title: `The last migration ${state === 'failed' ? 'failed' : 'was aborted part of the way'}`,
       evidence,

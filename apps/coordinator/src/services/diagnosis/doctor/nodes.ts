@@ -1,5 +1,5 @@
 import { parseSlots } from '@slotwise/placement';
-import { counted, type Finding, keyText } from '@slotwise/protocol';
+import { counted, type Finding, keyText, whole } from '@slotwise/protocol';
 import { primaryAddress, shownAddress } from '../../../model/address.ts';
 import { megabytes } from '../../../model/figures.ts';
 import { readOtherClients } from '../../../redis/clients.ts';
@@ -12,8 +12,8 @@ import { outsideClients } from '../../../decide/outside-clients.ts';
 import { nodeOf } from '../../../model/cluster.ts';
 import type { Cluster, ClusterNode, Tombstone } from '../../../model/records.ts';
 import type { NodeSample } from '../node-sample.ts';
-import { judged } from './acknowledgements.ts';
-import { amount, percent } from './wording.ts';
+import { acknowledgeable } from './acknowledgements.ts';
+import { wholePercent } from './wording.ts';
 import { outsideClientFindings } from './seal.ts';
 
 interface NodeAccess {
@@ -52,7 +52,7 @@ export function downFinding({ name, purpose, nodes }: Cluster, node: ClusterNode
 export function formerServerFinding({ nodes }: Cluster, server: Tombstone & { error: string }): Finding {
   const { id, since, error } = server;
   return {
-    ...judged('former-server', id, since),
+    ...acknowledgeable('former-server', id, since),
     // A server that was replaced may still take writes from clients with an old map. One that left was given up.
     severity: nodes.some((node) => node.id === id) ? 'warning' : 'info',
     title: `The former server of node ${id} could not be shut to clients`,
@@ -72,7 +72,7 @@ function settingFindings({ purpose }: Cluster, node: ClusterNode, info: Info, re
         code: 'node-nearly-full',
         severity: used >= limit * 0.99 ? 'critical' : 'warning',
         title: `Node ${node.id} is nearly full`,
-        evidence: `It uses ${megabytes(used)}, ${percent(used / limit)} of its maxmemory.`,
+        evidence: `It uses ${megabytes(used)}, ${wholePercent(used / limit)} of its maxmemory.`,
         remedy: 'Raise its maxmemory, or add a node.',
       },
     evicts &&
@@ -88,7 +88,7 @@ function settingFindings({ purpose }: Cluster, node: ClusterNode, info: Info, re
       severity: 'critical',
       title: `Node ${node.id} cannot write to its disk`,
       evidence: `Its last snapshot says ${info.rdb_last_bgsave_status}, and its last log write ${info.aof_last_write_status}.`,
-      remedy: 'Look at its disk and its log. By default Redis refuses writes until this is mended.',
+      remedy: 'Look at its disk and its log. By default Redis refuses writes until this is fixed.',
     },
     replicas === 0 && {
       code: 'no-replica',
@@ -116,14 +116,17 @@ async function strayFindings(
       code: 'stray-keys',
       severity: 'warning',
       title: `Node ${id} has keys that it does not own`,
-      evidence: `A sample found ${amount(count)}, such as ${keyText(example)}, ${twice ? 'which is also on' : 'which is missing from'} its owner ${owner}.`,
+      evidence: `A sample found ${whole(count)}, such as ${keyText(example)}, ${twice ? 'which is also on' : 'which is missing from'} its owner ${owner}.`,
       remedy: `Find the program that wrote them, and look at them with slotwise check. To give their owners those that they lack: slotwise check ${name} --repair --strays restore-missing`,
       node: id,
     },
   ];
 }
 
-/** What a living node shows, and how many clients use it without Slotwise. A look that fails finds nothing: the health checks report such a node. */
+/**
+ * Gives the findings on a node that is up, and how many clients use it without Slotwise. If it does not answer there
+ * are none, since the health checks report that.
+ */
 export async function examineNode(
   access: NodeAccess,
   cluster: Cluster,
@@ -138,7 +141,7 @@ export async function examineNode(
       readOtherClients(open).catch(ignoreRefusal),
     ]),
   );
-  const looks = await Promise.allSettled([
+  const results = await Promise.allSettled([
     answers.then(([info, replicas]) => settingFindings(cluster, node, info, replicas?.length)),
     answers.then(async ([, , clients]) =>
       clients ? outsideClientFindings(cluster, node.id, clients, await admin) : [],
@@ -146,7 +149,7 @@ export async function examineNode(
     strays && !node.needsSweep ? strayFindings(access, cluster.name, node.id, strays) : [],
   ]);
   return {
-    findings: looks.flatMap((look) => (look.status === 'fulfilled' ? look.value : [])),
+    findings: results.flatMap((result) => (result.status === 'fulfilled' ? result.value : [])),
     outsideClients: await answers.then(
       ([, , clients]) => clients && outsideClients(clients).length,
       () => undefined,

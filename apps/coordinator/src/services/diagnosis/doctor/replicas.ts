@@ -4,10 +4,10 @@ import { hasLostKeysOf } from '../../../decide/replica-links.ts';
 import { shownAddress } from '../../../model/address.ts';
 import type { Cluster, ClusterNode } from '../../../model/records.ts';
 import { acknowledgeOf } from '../../../model/replicas.ts';
-import type { Clients } from '../clients.ts';
-import { judged } from './acknowledgements.ts';
+import type { ClientReports } from '../client-reports.ts';
+import { acknowledgeable } from './acknowledgements.ts';
 
-/** What stands between a node's managed replicas and a failover that loses no acknowledged write. */
+/** Finds the reasons why a failover of this node could fail, or lose an acknowledged write. */
 export function replicaFindings(cluster: Cluster, node: NodeView): Finding[] {
   const { id, replicas = [], waitsForReplica, stats } = node;
   const findings: Finding[] = replicas
@@ -48,7 +48,7 @@ export function replicaFindings(cluster: Cluster, node: NodeView): Finding[] {
   return findings;
 }
 
-/** The servers of a node with replicas whose keys a restart could wipe, or are all that is left of the node's. */
+/** Finds a node's servers that a restart could wipe, and replicas that hold the last copy of its keys. */
 export function restartFindings(cluster: ClusterController, node: ClusterNode): Finding[] {
   const { id } = node;
   const replicas = node.replicas?.map((replica) => cluster.replicaLoopOf(id, replica)) ?? [];
@@ -59,7 +59,7 @@ export function restartFindings(cluster: ClusterController, node: ClusterNode): 
   );
   return [
     ...unsaved.map(({ address, lastSeen }): Finding => ({
-      ...judged('replicaof-at-start', shownAddress(address), lastSeen!.runId),
+      ...acknowledgeable('replicaof-at-start', shownAddress(address), lastSeen!.runId),
       severity: 'warning',
       title: `${shownAddress(address)} of node ${id} may restart as a replica of its own accord`,
       evidence:
@@ -79,7 +79,7 @@ export function restartFindings(cluster: ClusterController, node: ClusterNode): 
 }
 
 /** An SDK of release 0.1.0 does not wait for replicas. */
-export function impatientClientFindings(cluster: Cluster, clients: Clients): Finding[] {
+export function nonWaitingClientFindings(cluster: Cluster, clients: ClientReports): Finding[] {
   if (!cluster.nodes.some(({ waitsForReplica }) => waitsForReplica)) return [];
   const old = clients.all(cluster, ({ waitsForReplicas }) => !waitsForReplicas);
   if (old.length === 0) return [];

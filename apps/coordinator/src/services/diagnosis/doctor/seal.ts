@@ -6,7 +6,7 @@ import type { Cluster } from '../../../model/records.ts';
 import type { ObservedClient } from '../../../model/seal.ts';
 import type { Connection } from '../../../redis/connection.ts';
 import { readUse } from '../../../redis/seal.ts';
-import { judged } from './acknowledgements.ts';
+import { acknowledgeable } from './acknowledgements.ts';
 
 export function unsealedFindings(cluster: Cluster): Finding[] {
   if (sealState(cluster) !== 'due') return [];
@@ -22,7 +22,7 @@ export function unsealedFindings(cluster: Cluster): Finding[] {
   ];
 }
 
-/** What the other connections to one node show. */
+/** Gives the findings on the connections to one node that are not Slotwise's own. */
 export async function outsideClientFindings(
   cluster: Cluster,
   node: string,
@@ -43,7 +43,7 @@ export async function outsideClientFindings(
   const obstacles = server && state === 'due' ? sealObstacles(cluster, node, server) : [];
   const findings: (Finding | false)[] = [
     served.length > 0 && {
-      ...judged('bypassing-client', node, [...new Set(served.map(({ user }) => user))].sort()),
+      ...acknowledgeable('bypassing-client', node, [...new Set(served.map(({ user }) => user))].sort()),
       severity: 'warning',
       title: `Programs use node ${node} without Slotwise`,
       evidence: `${describeClients(served)}.`,

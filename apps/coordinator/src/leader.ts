@@ -15,16 +15,16 @@ import type { Access } from './services/access/access.ts';
 import { IdempotencyKeys } from './services/access/idempotency-keys.ts';
 import { Trials } from './services/adoption/trials.ts';
 import { Backups } from './services/backup/backups.ts';
-import { Clients } from './services/diagnosis/clients.ts';
+import { ClientReports } from './services/diagnosis/client-reports.ts';
 import { clusterView } from './services/diagnosis/cluster-view.ts';
 import { Health } from './services/diagnosis/health.ts';
-import { Load } from './services/diagnosis/load.ts';
-import { isLight, offload } from './services/planning/offload.ts';
+import { LoadEstimator } from './services/diagnosis/load-estimator.ts';
+import { isQuick, runPlacement } from './services/planning/placement-pool.ts';
 import { Planner } from './services/planning/planner.ts';
-import { readDatabaseImage } from './store/database-image.ts';
+import { readLegacyBackup } from './store/legacy-backup.ts';
 import { systemRuntime as runtime } from './system-runtime.ts';
 
-interface CoordinatorOptions {
+interface LeaderOptions {
   dataDir: string;
   log: Logger;
   settings: Settings;
@@ -33,8 +33,8 @@ interface CoordinatorOptions {
   term: Term;
 }
 
-/** Wires the parts that only the leader has. They work from what the database holds now, until the term ends. */
-export async function openCoordinator({ dataDir, log, settings, store, access, term }: CoordinatorOptions) {
+/** Wires the parts that only the leader has. They start from the stored state, and stop when the term ends. */
+export async function openLeader({ dataDir, log, settings, store, access, term }: LeaderOptions) {
   const stored = await store.clusters.loadClusters();
   term.ended.throwIfAborted();
   const { timings, spoolBytes } = settings;
@@ -45,7 +45,7 @@ export async function openCoordinator({ dataDir, log, settings, store, access, t
   const tasks: Tasks = {
     ...keyTasks({ admins, newcomers, dataDir, spoolBytes }),
     inheritSlots: (question) =>
-      offload('inheritSlots', question, { light: isLight(question.strategy, question.nodes) }),
+      runPlacement('inheritSlots', question, { inline: isQuick(question.strategy, question.nodes) }),
     async startFailback(name, to, slots) {
       const plan = await planner.create(name, { moves: [{ slots, to }] }, COORDINATOR_ACTOR);
       return (await migrations.start(name, { planId: plan.id }, COORDINATOR_ACTOR)).id;
@@ -55,8 +55,8 @@ export async function openCoordinator({ dataDir, log, settings, store, access, t
   const controller: Controller = new Controller(ports, stored);
   const migrations = new Migrations(controller, history);
   const health = new Health(controller);
-  const clients = new Clients();
-  const load = new Load(controller, admins, health, clients);
+  const clients = new ClientReports();
+  const load = new LoadEstimator(controller, admins, health, clients);
   const planner = new Planner(controller, admins, newcomers, history, load);
   term.ended.addEventListener('abort', () => (health.close(), admins.close()));
   await controller.detectStaleDatabase();
@@ -78,7 +78,7 @@ export async function openCoordinator({ dataDir, log, settings, store, access, t
     load,
     planner,
     trials: new Trials(admins),
-    backups: new Backups(controller, store, access, readDatabaseImage),
+    backups: new Backups(controller, store, access, readLegacyBackup),
     access,
     idempotencyKeys: new IdempotencyKeys(store.idempotencyKeys, log),
     audit,
@@ -87,4 +87,4 @@ export async function openCoordinator({ dataDir, log, settings, store, access, t
   };
 }
 
-export type Coordinator = Awaited<ReturnType<typeof openCoordinator>>;
+export type Leader = Awaited<ReturnType<typeof openLeader>>;

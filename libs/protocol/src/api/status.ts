@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { ALLOW, type Route } from './route.ts';
 
-export const serviceRoutes = {
+export const statusRoutes = {
   getHealth: {
     method: 'GET',
     path: '/healthz',

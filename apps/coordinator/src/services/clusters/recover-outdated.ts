@@ -18,11 +18,13 @@ import { listUsers } from '../../redis/users.ts';
 import { holdsAfterScan } from '../../decide/held-keys.ts';
 import { countHeldKeys } from '../../movers/strays/find.ts';
 
-/** Clients may have heard of maps that never reached a node, and would ignore a new one with the same number. */
+/**
+ * The new version skips ahead, because clients may hold maps that never reached a node and ignore versions up to those.
+ */
 const VERSIONS_SKIPPED = 100;
 const LOST_PASSWORD_GRACE_MS = 300_000;
 
-/** What one node says of the cluster, or why it says nothing. */
+/** The map that one node holds, or the error that kept it from being read. */
 interface NodeReport {
   node: NodeInput & Partial<Omit<ClusterNode, 'primary'>>;
   admin?: Connection;
@@ -44,7 +46,10 @@ async function readNode(admins: Admins, cluster: Cluster, known: NodeReport['nod
   }
 }
 
-/** The nodes of `map`. Credentials go only to addresses that an operator gave, never to one read from a node. */
+/**
+ * Builds the record's nodes from `map`. Credentials are sent only to addresses that an operator gave, never to one that
+ * was read from a node.
+ */
 function nodesOf(
   map: ClusterMap,
   cluster: Cluster,
@@ -69,11 +74,11 @@ function nodesOf(
   if (unknown.length === 0) return nodes;
   throw new SlotwiseError(
     'invalid-request',
-    `Map ${map.version} has nodes that this file does not know. Give each in nodes, with its credentials: ${unknown.join(', ')}.`,
+    `Map ${map.version} has nodes that this coordinator does not know. Give each in nodes, with its credentials: ${unknown.join(', ')}.`,
   );
 }
 
-/** Why a later map than `map` may exist. */
+/** Lists the reasons to suspect that a newer map than `map` exists. */
 function doubtsAbout(map: ClusterMap | undefined, reports: Map<string, NodeReport>, versionSeen: number): string[] {
   if (!map)
     return ['No node carries a map of this cluster. If its servers now serve something else, delete it instead.'];
@@ -84,7 +89,7 @@ function doubtsAbout(map: ClusterMap | undefined, reports: Map<string, NodeRepor
   ];
 }
 
-/** Nobody knows any longer why a key is where it is, so every stray is held for an operator's word. */
+/** The record of past moves is lost, so every key on the wrong node is held until an operator decides about it. */
 async function holdsOf(published: Published, { node, admin }: NodeReport): Promise<Hold[]> {
   const reason = 'These keys were here when the coordinator caught up with its nodes.';
   if (admin) return holdsAfterScan([], node.id, await countHeldKeys(published, admin), reason);
@@ -92,7 +97,9 @@ async function holdsOf(published: Published, { node, admin }: NodeReport): Promi
   return slots.length > 0 ? [{ node: node.id, reason, slots: formatSlots(slots), keys: [] }] : [];
 }
 
-/** The password was rotated after the file was saved. Clients keep the lost one working while they fetch a new one. */
+/**
+ * If the password was rotated after the database's state, this makes a new one. The lost one works for a grace period.
+ */
 async function passwordsFor(map: ClusterMap, cluster: Cluster, admins: Connection[]): Promise<Partial<Cluster>> {
   if (map.passwordVersion === cluster.passwordVersion) return {};
   const users = (await Promise.all(admins.map(listUsers))).flat();
@@ -107,8 +114,11 @@ async function passwordsFor(map: ClusterMap, cluster: Cluster, admins: Connectio
   };
 }
 
-/** Takes the newest map on the nodes for the truth. `clientsVersion` is the newest that an SDK reports. */
-export async function catchUp(
+/**
+ * Implements `slotwise catch-up`: it rebuilds an outdated record from the newest map on the nodes. `clientsVersion` is
+ * the newest version that an SDK reports.
+ */
+export async function recoverOutdated(
   controller: ClusterController,
   admins: Admins,
   request: CatchUp,
@@ -150,7 +160,7 @@ export async function catchUp(
       members.flatMap(({ admin }) => admin ?? []),
     );
     // The scan for strays is long, so this is applied again to the latest record, which may have new spares by then.
-    const caughtUp = (latest: Cluster): Cluster => ({
+    const recovered = (latest: Cluster): Cluster => ({
       ...latest,
       ...passwords,
       version: Math.max(map.version, versionSeen) + VERSIONS_SKIPPED,
@@ -165,12 +175,12 @@ export async function catchUp(
       spares: latest.spares.filter(({ id }) => !nodes.some((node) => node.id === id)),
       nextOrdinal: Math.max(latest.nextOrdinal, ...nodes.map(({ ordinal }) => ordinal + 1)),
     });
-    const published = new Published(caughtUp(cluster));
+    const published = new Published(recovered(cluster));
     const holding = cluster.purpose === 'store' ? members.map((member) => holdsOf(published, member)) : [];
     const holds = (await Promise.all(holding)).flat();
     const reason = `Caught up with map ${map.version} on the nodes`;
     await controller.commit((latest) => {
-      if (latest.outdated!.version <= versionSeen) return { cluster: { ...caughtUp(latest), holds }, reason };
+      if (latest.outdated!.version <= versionSeen) return { cluster: { ...recovered(latest), holds }, reason };
       throw new SlotwiseError('node-map-newer', `${latest.outdated!.reason} Another coordinator is still changing it.`);
     });
     await controller.reconcile(nodes.map(({ id }) => id));

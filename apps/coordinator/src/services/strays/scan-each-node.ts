@@ -11,8 +11,11 @@ const SCANS_AT_ONCE = 4;
 const scansOf = new WeakMap<ClusterController, number>();
 const NODES_AT_ONCE = 4;
 
-/** Works on each node as the cluster's task. A migration's copies would all look like strays, so none may be under way. */
-export async function eachNode<T>(
+/**
+ * Runs `work` on every node, as one task of the cluster. It refuses during a migration, whose copies would look like
+ * strays.
+ */
+export async function scanEachNode<T>(
   controller: ClusterController,
   admins: Admins,
   work: (node: string, workerOf: WorkerOf) => Promise<T>,

@@ -13,8 +13,8 @@ const plain = (host: string) =>
     .replace(/^\[(.*)\]$/, '$1');
 
 /**
- * Refuses requests made to a name that we do not know as ours. That is how a web page would reach a private
- * coordinator: by pointing its own name at it. An IP address cannot be pointed anywhere, so each is allowed.
+ * Refuses a request whose Host header is an unknown name, which stops DNS rebinding from a web page. IP addresses
+ * cannot be rebound, so they are all allowed.
  */
 export function checkHosts(app: FastifyInstance, names: readonly string[], certificate?: Buffer): void {
   const known = new Set(['localhost', hostname(), ...names].map(plain));

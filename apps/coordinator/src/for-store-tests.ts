@@ -1,4 +1,4 @@
-// The store and its two databases, for the suite that runs against both.
+// The tests that run against both SQLite and PostgreSQL import these.
 export { NotLeaderError } from './model/lease.ts';
 export { RevisionConflictError, UnknownOutcomeError } from './model/store.ts';
 export { Access } from './services/access/access.ts';
@@ -7,4 +7,4 @@ export { openStore } from './store/sql-store.ts';
 export { openSqlite } from './store/sqlite.ts';
 export { decodeArchive, encodeArchive } from './services/backup/archive.ts';
 export { readContents } from './services/backup/contents.ts';
-export { readDatabaseImage } from './store/database-image.ts';
+export { readLegacyBackup } from './store/legacy-backup.ts';

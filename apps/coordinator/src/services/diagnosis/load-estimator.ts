@@ -9,7 +9,7 @@ import type { Admins } from '../../redis/admins.ts';
 import { total } from '../../model/figures.ts';
 import type { Published } from '../../model/published.ts';
 import type { ClusterNode } from '../../model/records.ts';
-import type { Clients } from './clients.ts';
+import type { ClientReports } from './client-reports.ts';
 import type { Health } from './health.ts';
 import { BIG_KEYS_SHOWN, type SampleLimits, type NodeSample, sampleNode } from './node-sample.ts';
 import { ownedSlots, sumOver } from './owned-slots.ts';
@@ -72,7 +72,7 @@ export interface PlanningLoad extends SlotLoad {
 }
 
 /** Estimates the keys, bytes and traffic of each slot. Nodes are sampled only on request. */
-export class Load {
+export class LoadEstimator {
   readonly #samples = new LRUCache<string, Promise<NodeSample | undefined>>({ max: 5000 });
   readonly #limit = pLimit(16);
 
@@ -80,10 +80,10 @@ export class Load {
     private readonly controller: Controller,
     private readonly admins: Admins,
     private readonly health: Health,
-    private readonly clients: Clients,
+    private readonly clients: ClientReports,
   ) {}
 
-  /** The slots of a node that cannot be reached show its last sample, or nothing. */
+  /** Estimates each slot's load. For a node that cannot be reached, its last sample is used if there is one. */
   async of(name: string): Promise<SlotLoad> {
     return this.bySlot(name, [...(await this.samples(name)).values()]);
   }
@@ -93,7 +93,7 @@ export class Load {
     const sizes = sizesBySlot([...(await this.samples(name, detail)).values()], Infinity);
     const published = this.controller.current(name);
     const latestCalls = Array.from(this.clients.slotRates(published.cluster));
-    const { shares, variance } = this.clients.gathered(published);
+    const { shares, variance } = this.clients.recentShares(published);
     const calls = total(latestCalls);
     return {
       callsPerSecond: latestCalls.map((_, slot) => shares[slot]! * calls),

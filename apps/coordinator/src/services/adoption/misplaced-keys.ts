@@ -15,33 +15,33 @@ export interface Placement {
   table: SlotTable;
 }
 
-/** How one node's keys agree with a table. */
-export interface KeySurvey {
+/** How many of one node's keys belong on another node. */
+export interface MisplacedKeys {
   node: string;
   seen: number;
   misplaced: number;
   example?: { key: string; node: string; owner: string };
-  /** The keys that a twemproxy mapping would place rightly with the other `keyBytes`, less those that only this one does. */
+  /** How many more keys would be in place if the twemproxy mapping had the other `keyBytes`. It can be negative. */
   gainFromOtherSign: number;
 }
 
 export const otherSign = (keyBytes: 'signed' | 'unsigned') => (keyBytes === 'signed' ? 'unsigned' : 'signed');
 
 /** Scans each node to its end, or until it has seen `limit` keys there. */
-export function surveyKeys(
+export function findMisplacedKeys(
   admins: Admins,
   { keyMapping, table }: Placement,
   nodes: readonly ServerAddress[],
   limit = Infinity,
-): Promise<KeySurvey[]> {
+): Promise<MisplacedKeys[]> {
   const mapper = createKeyMapper(keyMapping);
-  const rival =
+  const otherSignMapper =
     keyMapping.type === 'twemproxy' && dependsOnSign(keyMapping.hash)
       ? createKeyMapper({ ...keyMapping, keyBytes: otherSign(keyMapping.keyBytes) })
       : undefined;
 
-  async function surveyNode(node: ServerAddress): Promise<KeySurvey> {
-    const survey: KeySurvey = { node: node.id, seen: 0, misplaced: 0, gainFromOtherSign: 0 };
+  async function scanNode(node: ServerAddress): Promise<MisplacedKeys> {
+    const survey: MisplacedKeys = { node: node.id, seen: 0, misplaced: 0, gainFromOtherSign: 0 };
     for await (const page of scanKeys(await admins.get(node))) {
       for (const key of page) {
         if (isReserved(key) && !isSetAside(key)) {
@@ -52,13 +52,15 @@ export function surveyKeys(
         survey.seen++;
         if ((owner !== node.id || isSetAside(key)) && survey.misplaced++ === 0)
           survey.example = { key: keyText(key), node: node.id, owner };
-        if (rival) survey.gainFromOtherSign += Number(table[rival.slotOf(key)] === node.id) - Number(owner === node.id);
+        if (otherSignMapper)
+          survey.gainFromOtherSign +=
+            Number(table[otherSignMapper.slotOf(key)] === node.id) - Number(owner === node.id);
       }
       if (survey.seen >= limit) break;
     }
     return survey;
   }
-  return pMap(nodes, surveyNode, { concurrency: SERVERS_AT_ONCE });
+  return pMap(nodes, scanNode, { concurrency: SERVERS_AT_ONCE });
 }
 
 function assertOurKey(node: string, key: Buffer): void {
@@ -79,7 +81,7 @@ export async function assertKeysInPlace(
   nodes: readonly ServerAddress[],
   acceptStrays = false,
 ): Promise<string[]> {
-  const surveys = await surveyKeys(admins, placement, nodes);
+  const surveys = await findMisplacedKeys(admins, placement, nodes);
   const { keyMapping } = placement;
   const gain = total(surveys.map(({ gainFromOtherSign }) => gainFromOtherSign));
   if (keyMapping.type === 'twemproxy' && gain > 0) {

@@ -46,14 +46,14 @@ export type HotSpots = z.output<typeof hotSpotsSchema>;
 export type ClientView = z.output<typeof clientSchema>;
 export type History = z.output<typeof historySchema>;
 
-const reading = <const Path extends string, T extends z.ZodType>(path: Path, summary: string, response: T) =>
+const readRoute = <const Path extends string, T extends z.ZodType>(path: Path, summary: string, response: T) =>
   ({ method: 'GET', path: `/v1/clusters/:name/${path}`, summary, allow: ALLOW.read, response }) as const;
 
-export const observeRoutes = {
-  getSlotLoad: reading('load', 'Sampled keys, bytes and traffic of each slot', slotLoadSchema),
-  getHotSpots: reading('hot', 'The busiest keys and slots, from sampling in the SDKs', hotSpotsSchema),
-  getHistory: reading('history', "Each node's recent figures", historySchema),
-  listClients: { ...reading('clients', 'The connected SDKs', pageOf(clientSchema)), query: pageQuerySchema },
+export const statisticsRoutes = {
+  getSlotLoad: readRoute('load', 'Sampled keys, bytes and traffic of each slot', slotLoadSchema),
+  getHotSpots: readRoute('hot', 'The busiest keys and slots, from sampling in the SDKs', hotSpotsSchema),
+  getHistory: readRoute('history', "Each node's recent figures", historySchema),
+  listClients: { ...readRoute('clients', 'The connected SDKs', pageOf(clientSchema)), query: pageQuerySchema },
   reportClient: {
     method: 'PUT',
     path: '/v1/clusters/:name/clients/:id',

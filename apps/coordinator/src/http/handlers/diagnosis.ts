@@ -1,18 +1,18 @@
-import type { Coordinator } from '../../main.ts';
+import type { Leader } from '../../leader.ts';
 import { acknowledge, reopen } from '../../services/diagnosis/doctor/acknowledgements.ts';
 import { diagnose } from '../../services/diagnosis/doctor/doctor.ts';
 import type { Handlers } from '../handler.ts';
 import { pageBy } from '../paging.ts';
 
-export function observeHandlers(coordinator: Coordinator) {
-  const { controller, health, clients, load, trials } = coordinator;
+export function diagnosisHandlers(leader: Leader) {
+  const { controller, health, clients, load, trials } = leader;
   return {
-    diagnose: ({ name }) => diagnose(coordinator, name),
+    diagnose: ({ name }) => diagnose(leader, name),
     acknowledgeFinding: async ({ name, id, actor }) =>
-      acknowledge(controller.of(name), await diagnose(coordinator, name), id, actor),
+      acknowledge(controller.of(name), await diagnose(leader, name), id, actor),
     reopenFinding: ({ name, id }) => reopen(controller.of(name), id),
     getSlotLoad: ({ name }) => load.of(name),
-    compareOnCluster: ({ name, body }) => coordinator.planner.compare(name, body),
+    compareOnCluster: ({ name, body }) => leader.planner.compare(name, body),
     getHotSpots: ({ name }) => load.hotSpots(name),
     getHistory: ({ name }) => health.history(controller.cluster(name)),
     listClients: ({ name, query }) => pageBy(clients.all(controller.cluster(name)), ({ id }) => id, query),

@@ -2,8 +2,8 @@ import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { IDEMPOTENCY_HEADER, messageOf, type Problem, SlotwiseError } from '@slotwise/protocol';
 import type { FastifyReply, FastifyRequest } from 'fastify';
-import type { Coordinator } from '../main.ts';
-import type { RunningMember } from '../member.ts';
+import type { Leader } from '../leader.ts';
+import type { Coordinator } from '../coordinator.ts';
 import { type Member, NotLeaderError } from '../model/lease.ts';
 import { UnknownOutcomeError } from '../model/store.ts';
 import { type ForwardedAnswer, type Forwarding, isForwarded, passOn } from './forwarding.ts';
@@ -13,20 +13,23 @@ const TAKEOVER_MS = 5000;
 const UNAVAILABLE = 503;
 
 /** Brings a request to whichever coordinator leads, and waits out a change of leader. */
-export class LeaderRoute {
+export class LeaderDispatcher {
   constructor(
-    private readonly member: RunningMember,
+    private readonly coordinator: Coordinator,
     private readonly forwarding: Forwarding,
   ) {}
 
-  /** Gives the answer of `answerHere` if this coordinator leads. Otherwise it gives the body of the leader's answer, and sets its status and headers. */
+  /**
+   * Gives the answer of `answerHere` if this coordinator leads. Otherwise it gives the body of the leader's answer, and
+   * sets its status and headers.
+   */
   async answer(
     request: FastifyRequest,
     reply: FastifyReply,
     isChange: boolean,
-    answerHere: (coordinator: Coordinator) => Promise<unknown>,
+    answerHere: (leader: Leader) => Promise<unknown>,
   ): Promise<unknown> {
-    const { election, leaseMs, store } = this.member;
+    const { election, leaseMs, store } = this.coordinator;
     // A leader may make the change and then fall silent, and its successor must not make it again.
     if (isChange && store.leases.isShared) request.headers[IDEMPOTENCY_HEADER] ??= randomUUID();
     let giveUpAt: number | undefined;
@@ -35,7 +38,7 @@ export class LeaderRoute {
       if ((election.term && !election.holdsLease) || (isChange && election.outage)) await election.refresh();
       const { leader, outage } = election;
       if (outage && (!leader || (isChange && store.leases.isShared))) throw outage;
-      const here = await this.member.coordinator()?.catch((error: unknown) => void (failure = error));
+      const here = await this.coordinator.leader()?.catch((error: unknown) => void (failure = error));
       try {
         if (here && !here.term.ended.aborted) {
           return await (isChange ? this.#whileDatabaseAnswers(answerHere(here)) : answerHere(here));
@@ -46,7 +49,7 @@ export class LeaderRoute {
         failure = here!.term.ended.reason ?? error;
         if (!store.leases.isShared) throw failure;
       }
-      // The sender tries again. Passing it on could send it round in a circle.
+      // A forwarded request is never forwarded again, as it could go round in a circle. Its sender retries.
       if (isForwarded(request))
         throw new NotLeaderError('Check that each coordinator has its own --advertise address.');
       if (leader && leader !== election.member) {
@@ -56,16 +59,16 @@ export class LeaderRoute {
       }
       giveUpAt ??= performance.now() + leaseMs + TAKEOVER_MS;
       if (election.outage || performance.now() > giveUpAt || reply.raw.destroyed) {
-        failure ??= new NotLeaderError('No other coordinator does either.');
+        failure ??= new NotLeaderError('No other coordinator leads either.');
         throw failure;
       }
       await once(election, 'round');
     }
   }
 
-  /** A commit whose outcome is unknown waits for the database for as long as it takes, but its caller must not. */
+  /** Fails a change once the database is down. Its commit goes on retrying, but the caller must not wait for that. */
   #whileDatabaseAnswers<T>(work: Promise<T>): Promise<T> {
-    const { election } = this.member;
+    const { election } = this.coordinator;
     let check = () => {};
     const interrupted = new Promise<never>((_, reject) => {
       check = () => {
@@ -79,12 +82,12 @@ export class LeaderRoute {
 
   /** Gives the leader's answer, or an error if another try may fare better. */
   async #forward(leader: Member, request: FastifyRequest): Promise<ForwardedAnswer | SlotwiseError> {
-    const { election } = this.member;
+    const { election } = this.coordinator;
     const replaced = new AbortController();
-    const patientUntil = performance.now() + TAKEOVER_MS;
+    const trustedUntil = performance.now() + TAKEOVER_MS;
     const check = () => {
-      // Without the database nobody can tell whether it still leads.
-      const isInDoubt = election.outage && performance.now() > patientUntil;
+      // While the database is down, nobody can tell whether that coordinator still leads.
+      const isInDoubt = election.outage && performance.now() > trustedUntil;
       if (election.leader?.id !== leader.id || isInDoubt) replaced.abort(new Error('it does not answer'));
     };
     election.on('round', check);

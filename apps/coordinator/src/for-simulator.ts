@@ -1,4 +1,4 @@
-// The part of the coordinator that does no I/O of its own, for the simulator to run against its models.
+// The simulator imports these parts of the coordinator. They do no I/O of their own, so they can run against models.
 export { Controller } from './controller/controller.ts';
 export { Election } from './controller/election.ts';
 export { Migrations } from './controller/migrations.ts';

@@ -5,11 +5,11 @@ import type { Cluster } from '../../../model/records.ts';
 import { diagnose, type DoctorDependencies, type Examination } from './doctor.ts';
 
 /** A node that hangs must not make a scrape of the metrics time out. */
-const PATIENCE_MS = 2000;
+const TIMEOUT_MS = 2000;
 const OLDEST_RESULT_MS = 5 * 60_000;
 
 /** Examines clusters for the metrics: one examination of each at a time, however many ask. */
-export class Monitor {
+export class DoctorForMetrics {
   readonly #running = new Map<string, Promise<void>>();
   readonly #latest = new LRUCache<string, Examination>({ ttl: OLDEST_RESULT_MS, ttlAutopurge: true });
 
@@ -19,7 +19,7 @@ export class Monitor {
   async examine(cluster: Cluster): Promise<Examination | undefined> {
     const { id } = cluster;
     if (!this.#running.has(id)) this.#running.set(id, this.#run(cluster));
-    await pTimeout(this.#running.get(id)!, { milliseconds: PATIENCE_MS, message: false });
+    await pTimeout(this.#running.get(id)!, { milliseconds: TIMEOUT_MS, message: false });
     return this.#latest.get(id);
   }
 

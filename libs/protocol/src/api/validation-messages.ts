@@ -13,8 +13,8 @@ function bound(side: string, limit: number | bigint, origin: string): string {
   return `expected ${side} ${limit}${unit ? ` ${unit}${limit === 1 ? '' : 's'}` : ''}`;
 }
 
-/** Zod's own messages in everyday words. One that a schema gives stays as it is. */
-function plainly(issue: z.core.$ZodIssue): string {
+/** Rewords zod's own messages. A schema's custom message stays as it is. */
+function inPlainWords(issue: z.core.$ZodIssue): string {
   // Zod bounds every integer by the largest that is exact, which means nothing to whoever typed the number.
   if (issue.code === 'too_big' && issue.maximum === Number.MAX_SAFE_INTEGER) return 'the number is too large';
   if (issue.code === 'too_small' && issue.minimum === Number.MIN_SAFE_INTEGER) return 'the number is too small';
@@ -34,7 +34,7 @@ function plainly(issue: z.core.$ZodIssue): string {
 export function describeIssue(issue: z.core.$ZodIssue, whole: string): string {
   const field = fieldName(issue.path) || whole;
   if (issue.code === 'invalid_type' && issue.input === undefined) return `${field} is missing.`;
-  return `${field}: ${plainly(issue).slice(0, 300)}.`;
+  return `${field}: ${inPlainWords(issue).slice(0, 300)}.`;
 }
 
 export function describeIssues({ issues }: z.ZodError, whole: string): string {

@@ -2,13 +2,13 @@ import { parseSlots, type PlacementNode, type SlotTable } from '@slotwise/placem
 import { type PlanRequest, SlotwiseError } from '@slotwise/protocol';
 import { placeNodes, restated } from '../../model/layout.ts';
 import type { Cluster, Layout } from '../../model/records.ts';
-import type { PlanningLoad } from '../diagnosis/load.ts';
-import type { Member, Membership } from './membership.ts';
+import type { PlanningLoad } from '../diagnosis/load-estimator.ts';
+import type { MemberNode, Membership } from './membership.ts';
 import type { ClusterStrategy, TableResult, TableInput } from './next-table.ts';
-import { isLight, offload } from './offload.ts';
+import { isQuick, runPlacement } from './placement-pool.ts';
 
-/** The slots that a request moves by name, each with its target. */
-export function chosenSlots({ moves = [] }: PlanRequest, members: readonly Member[]): Map<number, string> {
+/** Gives the slots that a request moves by hand, each with its target. */
+export function chosenSlots({ moves = [] }: PlanRequest, members: readonly MemberNode[]): Map<number, string> {
   const chosen = new Map<number, string>();
   const refuse = (message: string) => new SlotwiseError('invalid-request', message);
   // Each target's lists are read as one, so that the work is bounded by the slots however often a request repeats them.
@@ -27,7 +27,7 @@ export function chosenSlots({ moves = [] }: PlanRequest, members: readonly Membe
   return chosen;
 }
 
-export interface Proposal extends Membership {
+export interface LayoutRequest extends Membership {
   cluster: Cluster;
   table: SlotTable;
   request: PlanRequest;
@@ -39,7 +39,7 @@ export interface Proposal extends Membership {
 /**
  * Works out the layout that a request leads to. Replacements apply first, then the strategy, then slots moved by hand.
  */
-export async function propose({
+export async function targetLayout({
   cluster,
   table,
   request,
@@ -48,7 +48,7 @@ export async function propose({
   chosen,
   load,
   justBalanced,
-}: Proposal): Promise<Layout> {
+}: LayoutRequest): Promise<Layout> {
   const renamed = (id: string) => successors.get(id) ?? id;
   const current = table.map(renamed);
   const before = cluster.nodes.map(({ id, weight }) => ({ id: renamed(id), weight }));
@@ -81,11 +81,11 @@ export function balancesByLoad(request: TableInput['request'], present: ClusterS
   return Boolean(request.balanceBy ?? strategy.balanceBy ?? strategy.type === 'range');
 }
 
-async function tableFor(question: TableInput): Promise<TableResult> {
-  const { request, before, after } = question;
-  const strategy = request.strategy ?? question.strategy;
-  const light = !balancesByLoad(request, question.strategy) && isLight(strategy, before) && isLight(strategy, after);
-  return offload('nextTable', question, { light });
+async function tableFor(input: TableInput): Promise<TableResult> {
+  const { request, before, after } = input;
+  const strategy = request.strategy ?? input.strategy;
+  const inline = !balancesByLoad(request, input.strategy) && isQuick(strategy, before) && isQuick(strategy, after);
+  return runPlacement('nextTable', input, { inline });
 }
 
 /**
@@ -100,7 +100,7 @@ function coversMembershipChange(table: SlotTable, before: PlacementNode[], after
   });
 }
 
-export function layoutWith(cluster: Cluster, members: readonly Member[], { strategy, table }: TableResult): Layout {
+export function layoutWith(cluster: Cluster, members: readonly MemberNode[], { strategy, table }: TableResult): Layout {
   return {
     strategy: restated(strategy, cluster.keyMapping, table),
     nodes: placeNodes(members, table),

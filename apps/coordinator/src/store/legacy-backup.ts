@@ -5,7 +5,7 @@ import { exportRecords } from './export.ts';
 import { sqliteDriver } from './sqlite.ts';
 
 /** Reads a backup made by release 0.1.0, which is a copy of its SQLite file. */
-export async function* readDatabaseImage(image: Buffer): BackupRecords {
+export async function* readLegacyBackup(image: Buffer): BackupRecords {
   // These two bytes of the header ask for a write-ahead log, which a database in memory cannot have.
   const sqlite = new Sqlite(image.fill(1, 18, 20));
   try {

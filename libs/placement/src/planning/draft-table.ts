@@ -1,11 +1,11 @@
 import type { WeightedNode } from '../strategies/nodes.ts';
 import type { SlotTable } from '../table/slot-table.ts';
 
-/** The owner of a slot whose node has left or is draining. */
-export const ORPHAN = -1;
+/** The owner's index for a slot whose node has left or is draining. */
+export const NO_OWNER = -1;
 
 /** A table being rebalanced: who owns each slot, and what each node holds against its target. Nodes are indexes. */
-export class Ledger {
+export class DraftTable {
   readonly owners: Int32Array;
   readonly held: number[];
   targets: number[] = [];
@@ -17,21 +17,21 @@ export class Ledger {
     private readonly pinned?: ReadonlySet<number>,
   ) {
     const indexOf = new Map(nodes.map(({ id }, node) => [id, node]));
-    this.owners = Int32Array.from(current, (id) => indexOf.get(id) ?? ORPHAN);
+    this.owners = Int32Array.from(current, (id) => indexOf.get(id) ?? NO_OWNER);
     this.held = nodes.map(() => 0);
     this.owners.forEach((owner, slot) => {
-      if (owner !== ORPHAN) this.held[owner]! += load[slot]!;
+      if (owner !== NO_OWNER) this.held[owner]! += load[slot]!;
     });
   }
 
-  /** Negative for a node above its target. */
+  /** How much more load a node should take. It is negative for a node above its target. */
   room(node: number): number {
     return this.targets[node]! - this.held[node]!;
   }
 
   move(slot: number, to: number): void {
     const from = this.owners[slot]!;
-    if (from !== ORPHAN) this.held[from]! -= this.load[slot]!;
+    if (from !== NO_OWNER) this.held[from]! -= this.load[slot]!;
     this.held[to]! += this.load[slot]!;
     this.owners[slot] = to;
   }
@@ -44,7 +44,7 @@ export class Ledger {
   }
 
   isPinned(slot: number): boolean {
-    return this.owners[slot] !== ORPHAN && (this.pinned?.has(slot) ?? false);
+    return this.owners[slot] !== NO_OWNER && (this.pinned?.has(slot) ?? false);
   }
 
   movableSlotsByNode(): number[][] {

@@ -4,22 +4,25 @@ import { coalesce } from '../../model/coalesce.ts';
 import type { AccessStore, StoredToken } from '../../model/store.ts';
 import type { Caller } from './access.ts';
 
-/** A database that has gone silent takes seconds to count as away, and known callers need not wait for that. */
-const PATIENCE_MS = 1000;
+/** It takes seconds to notice an outage, so a known caller waits only this long for the database. */
+const TIMEOUT_MS = 1000;
 
-/** The tokens and sessions of a shared database as they were last seen, which stand in while it is away. */
-export class KnownAccess {
+/** Keeps a copy of a shared database's tokens and sessions, so that known callers are still let in during an outage. */
+export class LastKnownAccess {
   #fingerprint: string | undefined;
   #tokens = { id: new Map<string, StoredToken>(), hash: new Map<string, StoredToken>() };
   #sessions = new Map<string, number>();
 
   constructor(
     private readonly stored: AccessStore,
-    /** Why the database is taken to be away, if it is. Asking it could then take seconds. */
+    /**
+     * Gives the error of the present outage, if there is one. The database is not asked then, as that could take
+     * seconds.
+     */
     private readonly outage: () => Error | undefined,
   ) {}
 
-  /** The store, with lookups that outlast the database. */
+  /** The same store, except that lookups fall back on the copy during an outage. */
   get store(): AccessStore {
     const { stored } = this;
     return {
@@ -29,7 +32,9 @@ export class KnownAccess {
     };
   }
 
-  /** If tokens or sessions have gone since the last time, it gives a test for the callers that used them. */
+  /**
+   * Updates the copy. If tokens or sessions were deleted, it gives a predicate that matches the callers who used them.
+   */
   readonly refresh = coalesce(async () => {
     const snapshot = await this.stored.loadAccess(this.#fingerprint);
     if (!snapshot) return undefined;
@@ -51,13 +56,12 @@ export class KnownAccess {
     try {
       const outage = this.outage();
       if (outage) throw outage;
-      return await (known === undefined
-        ? ask()
-        : pTimeout(ask(), { milliseconds: PATIENCE_MS, fallback: () => known }));
+      return await (known === undefined ? ask() : pTimeout(ask(), { milliseconds: TIMEOUT_MS, fallback: () => known }));
     } catch (error) {
       if (!isOutage(error)) throw error;
       if (known !== undefined) return known;
-      // It may be newer than what is known. With this code, an SDK of any release turns to its map cache file.
+      // The token may be newer than the copy, so it is not called wrong. This code makes an SDK of any release use its
+      // map cache file.
       throw new SlotwiseError('coordinator-unreachable', `The token or session cannot be checked. ${error.message}`);
     }
   }

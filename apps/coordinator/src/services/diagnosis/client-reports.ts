@@ -23,7 +23,7 @@ interface Client {
   about: AboutClient;
   /** How many of its reports named any traffic. */
   busyReports: number;
-  /** Pairs of a slot and its calls a second, in one flat list. */
+  /** This flat list holds pairs of a slot and its calls a second. */
   slotRates: Float32Array;
   keyRates: { key: string; slot: number; rate: number }[];
 }
@@ -35,8 +35,8 @@ function aboutClient(report: ClientReport): AboutClient {
   return { name, sdkVersion, kind, connections, mapVersion, mapFormat, waitsForReplicas, calls, errors, redirects };
 }
 
-/** The SDKs that reported lately, and the traffic that they sampled. It is rebuilt from their next reports. */
-export class Clients {
+/** Keeps the SDKs' latest reports and the traffic that they sampled. It lives in memory only. */
+export class ClientReports {
   readonly #clients = new LRUCache<string, Client>({ max: CLIENTS_KEPT, ttl: FORGET_AFTER_MS });
   readonly #traffic = new LRUCache<string, SlotTraffic>({ max: CLUSTERS_KEPT, memoMethod: () => new SlotTraffic() });
 
@@ -49,7 +49,7 @@ export class Clients {
     // A report sent early, after a new map, covers too short a time to replace the previous traffic figures.
     const { slotRates, keyRates } = (windowMs < SHORTEST_WINDOW_MS && previous) || {};
     const busyReports = (previous?.busyReports ?? 0) + Number(slotCalls.length > 0);
-    // Clients that live for one report only must not all enter the same half.
+    // `SlotTraffic` keeps two halves. The id picks a client's first one, so that short-lived clients fill both.
     const turn = busyReports + id.charCodeAt(id.length - 1);
     this.#traffic.memo(cluster.id).add(slotCalls, turn, Date.now());
     this.#clients.set(entry, {
@@ -85,7 +85,7 @@ export class Clients {
       }));
   }
 
-  /** Calls a second on each slot, as far as the reports name it. */
+  /** Gives the calls a second that clients have reported for each slot. */
   slotRates(cluster: Cluster): Float64Array {
     const rates = new Float64Array(SLOT_COUNT);
     for (const { slotRates } of this.#of(cluster)) {
@@ -95,11 +95,11 @@ export class Clients {
   }
 
   /** How calls were shared among the slots over the last minutes. */
-  gathered({ cluster, table }: Published): TrafficShares {
+  recentShares({ cluster, table }: Published): TrafficShares {
     return this.#traffic.memo(cluster.id).estimate(table);
   }
 
-  /** `rates` is the traffic of each slot, of which shares are taken. */
+  /** Gives the busiest keys and slots. Their shares are of the total of `rates`, which is each slot's traffic. */
   hotSpots({ cluster, table }: Published, rates: readonly number[]): HotSpots {
     const total = rates.reduce((sum, rate) => sum + rate, 0);
     const top = <Spot extends { slot: number; rate: number }>(spots: Spot[]) =>

@@ -2,8 +2,15 @@ import { type PlanRequest, SlotwiseError, tableOf } from '@slotwise/protocol';
 import type { Published } from '../../model/published.ts';
 import type { HistoryStore } from '../../model/store.ts';
 
-/** The request to plan: this one, or that of the plan which it names. Throws if it was drafted on other slot owners. */
-export async function requestOf(history: HistoryStore, published: Published, asked: PlanRequest): Promise<PlanRequest> {
+/**
+ * Gives the request itself, or for `replan` that of the earlier plan. Throws if slots have moved since its
+ * `baseVersion`.
+ */
+export async function resolveRequest(
+  history: HistoryStore,
+  published: Published,
+  asked: PlanRequest,
+): Promise<PlanRequest> {
   const { cluster, table } = published;
   const request = asked.replan === undefined ? asked : await earlierRequest(history, published, asked);
   const { baseVersion = cluster.version } = request;
@@ -16,10 +23,16 @@ export async function requestOf(history: HistoryStore, published: Published, ask
   );
 }
 
-async function earlierRequest(history: HistoryStore, { cluster }: Published, { replan, ...rest }: PlanRequest) {
-  const others = Object.keys(rest).join(' or ');
-  if (others) throw new SlotwiseError('invalid-request', `A plan to replan another takes no ${others}.`);
-  const { request } = await history.plan(cluster, replan!.trim());
+/** A request that refers to an earlier plan or migration may ask for nothing else. */
+export function assertOnlyField(request: PlanRequest, field: keyof PlanRequest, object: string): void {
+  const others = Object.keys(request).filter((other) => other !== field);
+  if (others.length === 0) return;
+  throw new SlotwiseError('invalid-request', `A plan to ${field} ${object} takes no ${others.join(' or ')}.`);
+}
+
+async function earlierRequest(history: HistoryStore, { cluster }: Published, asked: PlanRequest) {
+  assertOnlyField(asked, 'replan', 'another');
+  const { request } = await history.plan(cluster, asked.replan!.trim());
   if (!request) throw new SlotwiseError('plan-stale', 'That plan is too old to be planned again. Make a new one.');
   return request;
 }

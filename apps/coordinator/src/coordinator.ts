@@ -3,27 +3,27 @@ import { messageOf } from '@slotwise/protocol';
 import type { Logger } from 'pino';
 import { Election } from './controller/election.ts';
 import type { Term } from './controller/term.ts';
-import { type Coordinator, openCoordinator } from './main.ts';
+import { type Leader, openLeader } from './leader.ts';
 import { NotLeaderError } from './model/lease.ts';
 import { resultWithin } from './model/runtime.ts';
 import { readSettings } from './model/settings.ts';
 import { loadTrust } from './redis/credentials.ts';
 import { Access } from './services/access/access.ts';
-import { KnownAccess } from './services/access/known-access.ts';
+import { LastKnownAccess } from './services/access/last-known-access.ts';
 import { hashOf } from './services/access/secrets.ts';
 import { ClusterMaps } from './services/cluster-maps.ts';
-import { ProgressBoard } from './services/progress-board.ts';
+import { SharedProgress } from './services/shared-progress.ts';
 import { openStore } from './store/sql-store.ts';
 import { openSqlite } from './store/sqlite.ts';
 import { systemRuntime as runtime } from './system-runtime.ts';
 
 /** How long a read of a map waits for the database, before the last map known is served. */
-const CATCH_UP_MS = { usually: 3000, inOutage: 300 };
+const MAP_REFRESH_MS = { usually: 3000, inOutage: 300 };
 /** How long a shutdown waits for each of its steps that need the database. */
 const CLOSING_STEP_MS = 5000;
-const LEAD_AGAIN_MS = 1000;
+const LEAD_RETRY_MS = 1000;
 
-export interface MemberOptions {
+export interface CoordinatorOptions {
   dataDir: string;
   /** The URL of a PostgreSQL database. Without one, the data folder holds a SQLite file. */
   database?: string;
@@ -32,7 +32,7 @@ export interface MemberOptions {
 }
 
 /** Opens the database, and wires the parts that a coordinator has whether or not it leads. */
-export async function openMember({ dataDir, database, log, adminToken }: MemberOptions) {
+export async function openCoordinator({ dataDir, database, log, adminToken }: CoordinatorOptions) {
   const settings = readSettings(process.env);
   const { leaseMs } = settings;
   // A leader that could not read its certificates would fail in every term, so they are tried now.
@@ -42,48 +42,49 @@ export async function openMember({ dataDir, database, log, adminToken }: MemberO
   const store = await openStore(postgres || openSqlite(dataDir));
   const { leases } = store;
   const maps = new ClusterMaps(store.clusters);
-  const board = new ProgressBoard();
+  const progress = new SharedProgress();
   const member = { id: runtime.randomHex(8), url: '', adminTokenHash: hashOf(adminToken) };
-  const election = new Election({ leases, leaseMs, runtime, log, progress: () => board.latest() }, member);
-  const known = new KnownAccess(store.access, () => election.outage);
-  const access = new Access(leases.isShared ? known.store : store.access, adminToken, () =>
+  const election = new Election({ leases, leaseMs, runtime, log, progress: () => progress.latest() }, member);
+  const lastKnown = new LastKnownAccess(store.access, () => election.outage);
+  const access = new Access(leases.isShared ? lastKnown.store : store.access, adminToken, () =>
     (election.roster?.members ?? []).map(({ adminTokenHash }) => adminTokenHash),
   );
-  let leading: Promise<Coordinator> | undefined;
+  let leading: Promise<Leader> | undefined;
 
-  async function lead(term: Term): Promise<Coordinator> {
-    const coordinator = await openCoordinator({ dataDir, log, settings, store, access, term });
+  async function lead(term: Term): Promise<Leader> {
+    const leader = await openLeader({ dataDir, log, settings, store, access, term });
     term.ended.throwIfAborted();
-    maps.follow(coordinator.controller);
-    coordinator.migrations.on('progress', (migration) => term.ended.aborted || board.post(migration));
-    return coordinator;
+    maps.follow(leader.controller);
+    leader.migrations.on('progress', (migration) => term.ended.aborted || progress.publish(migration));
+    return leader;
   }
 
   election.on('term', (term) => {
     leading = lead(term);
     leading.catch((error) => {
-      const reason = new NotLeaderError(`It could not begin to. ${messageOf(error)}`);
-      runtime.setTimer(LEAD_AGAIN_MS, () => term.end(reason));
+      const reason = new NotLeaderError(`It failed to start leading. ${messageOf(error)}`);
+      runtime.setTimer(LEAD_RETRY_MS, () => term.end(reason));
     });
   });
 
   async function readChanges(): Promise<void> {
     await maps.refresh();
-    const hasEnded = await known.refresh();
+    const hasEnded = await lastKnown.refresh();
     if (hasEnded) access.emit('ended', hasEnded);
   }
 
   function followDatabase(): void {
     let writesSeen: number | undefined;
-    // What a failure leaves unread is read in a later round.
+    // After a failure, the next election round reads the changes again.
     const read = () => void readChanges().catch(() => (writesSeen = undefined));
     store.listen((news) => (news === 'write' ? read() : void election.refresh()));
-    // A leader does not read the maps, and its last commit may have been stored without its knowing.
+    // A leader skips reading maps from the database, and its last commit may have been stored unconfirmed. So they are
+    // read when its term ends.
     election.on('term', ({ ended }) => ended.addEventListener('abort', read));
     election.on('round', () => {
       const { roster, term, outage } = election;
       if (!roster || outage) return;
-      if (!term) board.hear(roster.progress);
+      if (!term) progress.receive(roster.progress);
       if (roster.writes === writesSeen) return;
       writesSeen = roster.writes;
       read();
@@ -95,12 +96,12 @@ export async function openMember({ dataDir, database, log, adminToken }: MemberO
     store,
     access,
     maps,
-    board,
+    progress,
     election,
     leaseMs,
 
     /** The leader's parts, if this coordinator leads. They take a moment to open when a term begins. */
-    coordinator: (): Promise<Coordinator> | undefined => election.term && leading,
+    leader: (): Promise<Leader> | undefined => election.term && leading,
 
     /** Takes part in the election. If this coordinator wins at once, it resolves when recovery has begun. */
     async join(url: string): Promise<void> {
@@ -116,14 +117,14 @@ export async function openMember({ dataDir, database, log, adminToken }: MemberO
     },
 
     /** Resolves once `maps` has every change that was acknowledged before the call, unless the database is away. */
-    async catchUp(): Promise<void> {
+    async refreshMaps(): Promise<void> {
       // The database is asked even in an outage, which may just have ended.
-      const ms = election.outage ? CATCH_UP_MS.inOutage : CATCH_UP_MS.usually;
+      const ms = election.outage ? MAP_REFRESH_MS.inOutage : MAP_REFRESH_MS.usually;
       const isLapsed = election.term && !election.holdsLease;
       await resultWithin(runtime, ms, isLapsed ? election.refresh().then(maps.refresh) : maps.refresh());
     },
 
-    /** Undoes any freeze, and hands the lead over. */
+    /** Undoes any freeze, and resigns so that a standby can take over at once. */
     async close(): Promise<void> {
       const step = (work: Promise<unknown>) => resultWithin(runtime, election.outage ? 0 : CLOSING_STEP_MS, work);
       election.withdraw();
@@ -134,4 +135,4 @@ export async function openMember({ dataDir, database, log, adminToken }: MemberO
   };
 }
 
-export type RunningMember = Awaited<ReturnType<typeof openMember>>;
+export type Coordinator = Awaited<ReturnType<typeof openCoordinator>>;

@@ -3,14 +3,14 @@ import { resolveKeyMapping, type SlotTable } from '@slotwise/placement';
 import type { CreateCluster } from '@slotwise/protocol';
 import pMap from 'p-map';
 import type { Inspection } from '../../redis/inspect.ts';
-import { isLight, offload } from '../planning/offload.ts';
-import { chosenSlots } from '../planning/propose.ts';
+import { isQuick, runPlacement } from '../planning/placement-pool.ts';
+import { chosenSlots } from '../planning/target-layout.ts';
 import type { Controller } from '../../controller/controller.ts';
 import { assertTrialPossible } from '../../decide/key-groups.ts';
 import type { Admins } from '../../redis/admins.ts';
 import type { Cluster, ClusterNode, PlacedNode } from '../../model/records.ts';
 import { assertWellFormed, type Newcomers } from '../../redis/newcomers.ts';
-import { assertKeysInPlace } from '../adoption/key-survey.ts';
+import { assertKeysInPlace } from '../adoption/misplaced-keys.ts';
 import { placeNodes, restated } from '../../model/layout.ts';
 import { firstSeal } from '../../decide/keep-sealed.ts';
 import { SERVERS_AT_ONCE } from '../../model/servers.ts';
@@ -45,7 +45,7 @@ export async function createCluster(
   return controller.cluster(request.name);
 }
 
-/** All that follows from the request alone. */
+/** Builds the record and its table from the request, without contacting any server. */
 async function draftOf(request: CreateCluster): Promise<{ draft: Cluster; nodes: PlacedNode[]; table: SlotTable }> {
   const { name, purpose = 'store', strategy = { type: 'slots' }, minLiveNodes, trustedUsers } = request;
   const keyMapping = resolveKeyMapping(request.keyMapping);
@@ -53,7 +53,7 @@ async function draftOf(request: CreateCluster): Promise<{ draft: Cluster; nodes:
   const moves = members.flatMap(({ id, slots }) => (slots?.trim() ? { slots, to: id } : []));
   const chosen = chosenSlots({ moves }, members);
   const question = { strategy, keyMapping, nodes: members.map(({ id, weight }) => ({ id, weight })) };
-  const built = await offload('buildTable', question, { light: isLight(strategy, question.nodes) });
+  const built = await runPlacement('buildTable', question, { inline: isQuick(strategy, question.nodes) });
   const table = built.map((owner, slot) => chosen.get(slot) ?? owner);
   const draft: Cluster = {
     id: randomBytes(6).toString('hex'),

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { describeIssues, withFieldsInWords } from './issues.ts';
+import { describeIssues, withFieldsInWords } from './validation-messages.ts';
 import { startMigrationSchema } from './migrations.ts';
 import { planRequestSchema } from './plans.ts';
 

@@ -1,10 +1,13 @@
 import { HASH_SPACE } from './hash.ts';
 
 /** Points around the 32-bit hash space, sorted, each with the index of its owner. */
-export class Circle {
+export class SortedPoints {
   readonly positions: Uint32Array;
   readonly owners: Uint16Array;
-  /** Where each equal arc's points begin. It sorts them in linear time and replaces a binary search. */
+  /**
+   * The hash space is cut into equal arcs, and this is the index of each arc's first point. It replaces a binary
+   * search.
+   */
   readonly #starts: Uint32Array;
   readonly #shift: number;
 
@@ -26,7 +29,7 @@ export class Circle {
         owners[at] = owner;
       }
     });
-    // No point is now more than an arc's few points from its place.
+    // The points are in the order of their arcs now, so an insertion sort has only a few places to move each.
     for (let i = 1; i < count; i++) {
       const position = positions[i]!;
       const owner = owners[i]!;

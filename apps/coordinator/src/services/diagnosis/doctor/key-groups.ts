@@ -2,10 +2,10 @@ import { groupSlots } from '@slotwise/placement';
 import type { Finding, SlotLoad } from '@slotwise/protocol';
 import { total } from '../../../model/figures.ts';
 import type { Cluster } from '../../../model/records.ts';
-import { judged } from './acknowledgements.ts';
-import { percent } from './wording.ts';
+import { acknowledgeable } from './acknowledgements.ts';
+import { wholePercent } from './wording.ts';
 
-/** Each measure, with the least of it that is more than noise. */
+/** Below its `least`, a measure is only noise. */
 const MEASURES = [
   { field: 'bytes', noun: 'memory', least: 2 ** 16 },
   { field: 'callsPerSecond', noun: 'traffic', least: 100 },
@@ -21,10 +21,10 @@ export function groupFindings({ keyMapping, nodes }: Cluster, table: readonly st
     const measure = MEASURES.find(({ field, least }) => load[field][slot]! >= least && shareOf(field) > fairShare);
     if (!measure) return [];
     return {
-      ...judged('big-group', group, measure.noun),
+      ...acknowledgeable('big-group', group, measure.noun),
       severity: 'warning',
       title: `The key group ${group} has outgrown a node's share`,
-      evidence: `Its slot, ${slot}, has ${percent(shareOf(measure.field))} of the ${measure.noun}, and the share of node ${owner.id} is ${percent(fairShare)}.`,
+      evidence: `Its slot, ${slot}, has ${wholePercent(shareOf(measure.field))} of the ${measure.noun}, and the share of node ${owner.id} is ${wholePercent(fairShare)}.`,
       remedy:
         'A group cannot be split. Give its node a greater weight and more memory, or keep fewer of its keys. To make several groups of it, such as one for each queue, move every slot to one node first.',
       node: owner.id,
