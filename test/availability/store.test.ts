@@ -66,6 +66,18 @@ describe.each(DATABASES)('%s', (name) => {
     expect(await access.bySession(cookie)).toBeUndefined();
   });
 
+  test('a token in use stops working once it is revoked or its cluster is deleted, even during a lookup', async () => {
+    const access = accessWith('admin');
+    await commit('absent', { cluster });
+    const viewer = await access.createToken({ name: 'v', role: 'viewer' }, undefined);
+    const client = await access.createToken({ name: 'c', role: 'client' }, cluster);
+    await Promise.all([access.byToken(viewer.token), access.revokeToken(viewer.id)]);
+    expect(await access.byToken(viewer.token)).toBeUndefined();
+    expect(await access.byToken(client.token)).toBeDefined();
+    await commit(0, { cluster: 'deleted' });
+    expect(await access.byToken(client.token)).toBeUndefined();
+  });
+
   test("a viewer's cookie does not pass for another token's", async () => {
     const access = accessWith('first');
     const { id, token } = await access.createToken({ name: 'v', role: 'viewer' }, undefined);
