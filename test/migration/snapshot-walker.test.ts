@@ -31,8 +31,7 @@ async function walk(snapshot, version, sizes = [65_536]) {
     // Each batch has a header of five numbers, of which the first is its kind and the last its length.
     for (let rest = Buffer.from(findings.batches); rest.length > 0; rest = rest.subarray(20 + rest.readUInt32LE(16))) {
       const kind = rest.readUInt32LE(0);
-      // The kinds from 3 on are for the source.
-      if (kind < 3) (kind === 1 ? deferred : commands).push(rest.subarray(20, 20 + rest.readUInt32LE(16)));
+      (kind === 1 ? deferred : commands).push(rest.subarray(20, 20 + rest.readUInt32LE(16)));
       if (kind === 2) commands.push(...deferred.splice(0));
     }
   }

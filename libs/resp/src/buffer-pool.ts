@@ -29,6 +29,12 @@ export function giveBack(buffer: Buffer): void {
   freeBuffers[sizeClassOf(buffer.length)]!.push(buffer);
 }
 
+/** Lets the garbage collector have the free buffers. */
+export function emptyBufferPool(): void {
+  for (const free of freeBuffers) free.length = 0;
+  keptBytes = 0;
+}
+
 /** Trades a borrowed buffer for a larger one that begins with the same `filled` bytes. */
 export function enlarge(buffer: Buffer | undefined, filled: number, size: number): Buffer {
   const larger = borrow(size);

@@ -9,5 +9,5 @@ export * from './reply-decoder.ts';
 export * from './request-reader.ts';
 export * from './request-writer.ts';
 export * from './socket-writer.ts';
-export { enlarge, giveBack } from './buffer-pool.ts';
+export { emptyBufferPool, enlarge, giveBack } from './buffer-pool.ts';
 export { asText } from './text-reader.ts';

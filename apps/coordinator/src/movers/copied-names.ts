@@ -33,7 +33,9 @@ export class CopiedNames {
   async *#commands(): AsyncGenerator<Buffer> {
     for (let segment; (segment = await this.#spool.shift());) {
       const bytes = segment.lend();
-      for (let at = 0; at < bytes.length;) yield bytes.subarray(at + 4, (at += 4 + bytes.readUInt32LE(at)));
+      for (let at = 0; at < bytes.length;)
+        yield Buffer.from(bytes.subarray(at + 4, (at += 4 + bytes.readUInt32LE(at))));
+      segment.release();
     }
   }
 

@@ -6,7 +6,8 @@ import pLimit from 'p-limit';
 import { megabytes } from '../model/figures.ts';
 import { ByteBuffer } from '../redis/byte-buffer.ts';
 
-const SEGMENT_BYTES = 256 * 1024;
+/** Buffers come in powers of two, so this leaves room for the push that fills a segment. */
+const SEGMENT_BYTES = 224 * 1024;
 /** The spools of one attempt hold this much in memory between them, and the rest on disk. */
 const MEMORY_BYTES = 32 * 1024 * 1024;
 /** The database shares the disk, so a spool never takes the last of it. */
@@ -80,8 +81,9 @@ export class Spool {
     if ((this.#segments.at(-1)?.length ?? Infinity) >= SEGMENT_BYTES)
       this.#segments.push({ bytes: new ByteBuffer(), length: 0 });
     const segment = this.#segments.at(-1)!;
+    this.space.memoryBytes -= segment.bytes.capacity;
     for (const part of parts) segment.bytes.append(part);
-    this.space.memoryBytes += segment.bytes.length - segment.length;
+    this.space.memoryBytes += segment.bytes.capacity;
     segment.length = segment.bytes.length;
     this.#wake();
     if (segment.length < SEGMENT_BYTES) return;
@@ -95,7 +97,7 @@ export class Spool {
     const segment = this.#segments.shift();
     if (!segment) return undefined;
     if (segment.position !== undefined) return this.#readFromFile(segment);
-    this.space.memoryBytes -= segment.length;
+    this.space.memoryBytes -= segment.bytes.capacity;
     return segment.bytes;
   }
 
@@ -108,8 +110,8 @@ export class Spool {
   /** Drops whatever is left. */
   async close(): Promise<void> {
     this.end();
-    for (const { position, length } of this.#segments.splice(0))
-      if (position === undefined) this.space.memoryBytes -= length;
+    for (const { position, bytes } of this.#segments.splice(0))
+      if (position === undefined) this.space.memoryBytes -= bytes.capacity;
     this.#rewindFile();
     await this.#inTurn(() => this.#file?.close());
   }
@@ -119,7 +121,7 @@ export class Spool {
     const position = (segment.position = this.#fileBytes);
     this.#fileBytes += length;
     this.#segmentsInFile++;
-    this.space.memoryBytes -= length;
+    this.space.memoryBytes -= bytes.capacity;
     this.space.diskBytes += length;
     const write = async () => {
       await this.space.assertRoom(length);

@@ -12,6 +12,10 @@ export class ByteBuffer {
   length = 0;
   protected bytes = EMPTY;
 
+  get capacity(): number {
+    return this.bytes.length;
+  }
+
   append(from: Uint8Array): void {
     this.reserve(from.length);
     this.bytes.set(from, this.length);

@@ -85,7 +85,7 @@ export class Connection {
     return this.#call(command, args, (reply) => decodeReply<T>(reply, 'bytes'));
   }
 
-  /** The reply as it came, for a caller that reads a long one faster by itself. */
+  /** The reply as it came, for a caller that reads a long one faster by itself. It is a view of `into`. */
   undecoded(into: ByteBuffer, command: string, ...args: Argument[]): Promise<Buffer> {
     return this.#call(command, args, (reply) => reply, undefined, into);
   }

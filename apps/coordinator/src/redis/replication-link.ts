@@ -114,7 +114,10 @@ export class ReplicationLink {
     this.connection.wire.socket.setTimeout(0);
   }
 
-  /** The source's writes since the snapshot, as RESP, in chunks like the snapshot's. They begin once something is written. */
+  /**
+   * The source's writes since the snapshot, as RESP. Something must be written on the source for them to begin. Each chunk
+   * is overwritten after the next is asked for.
+   */
   async *commands(): AsyncGenerator<Buffer> {
     // The source ignores an acknowledgement that comes before it has noticed the end of its fork.
     const acknowledge = () => this.connection.wire.socket.write(encodeCommand('REPLCONF', 'ACK', 0));

@@ -25,7 +25,7 @@ function writeLineEnd(bytes: Buffer, at: number): number {
   return at + 2;
 }
 
-/** Encodes commands straight into bytes. It runs for every key of a snapshot, so it allocates nothing but its own room. */
+/** Encodes commands straight into bytes. It runs for every key of a snapshot, so it makes no string of a key or a value. */
 export class RespBuffer extends ByteBuffer {
   #source = { bytes: this.bytes, view: viewOf(this.bytes) };
   #own = this.#source;

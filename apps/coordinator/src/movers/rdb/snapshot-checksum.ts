@@ -29,7 +29,7 @@ function divideBlock(): void {
 
 /** Checks a snapshot, which may have many gigabytes, against the CRC-64 that ends it. */
 export class SnapshotChecksum {
-  /** This snapshot's `BYTES`, while other snapshots use those. */
+  /** This holds the snapshot's state between calls, since all snapshots share `BYTES`. */
   readonly #saved = Buffer.alloc(BLOCK_END);
   #filled = BLOCK_START;
 
@@ -47,7 +47,7 @@ export class SnapshotChecksum {
 
   /** Whether the bytes that were added end in their checksum. */
   isRight(): boolean {
-    // Zeros at the end leave a multiple a multiple, and make one of nothing else.
+    // Padding with zeros does not change whether the bytes are a multiple.
     BYTES.fill(0, this.#saved.copy(BYTES, 0, 0, this.#filled));
     divideBlock();
     BYTES.fill(0, BLOCK_START);

@@ -17,7 +17,7 @@ import type { SnapshotThread } from './snapshot-thread.ts';
 import type { Spool } from '../spool.ts';
 
 /** How many parts of one snapshot the thread may have waiting. */
-const PARTS_IN_FLIGHT = 3;
+const PARTS_IN_FLIGHT = 2;
 const BATCHES_IN_FLIGHT = { idle: 4, serving: 1 };
 /** Batches are cut before they wait, so they must not be tiny under a byte rate that may be lifted. */
 const LEAST_BATCH_BYTES = 4096;
@@ -75,6 +75,11 @@ export class SnapshotLoader {
     this.#keys.seen += findings.keysSeen;
     this.#keys.kept += findings.keysKept;
     transfer.sourceHasOtherKeys = findings.hasOtherKeys;
+    const { buffer, byteOffset, length } = findings.sourceBatches;
+    for (const { kind, commands } of batchesIn(Buffer.from(buffer, byteOffset, length))) {
+      if (kind === 'deletion') transfer.names.add(commands);
+      else this.#expiryChecks.push(Buffer.from(commands));
+    }
     for (const [slot, name] of findings.sample) transfer.sample.set(slot, name);
     for (const [name, bytes] of findings.groupedStreams) {
       transfer.streams.set(transfer.slotOf(keyOf(name)), keyOf(name), { state: GROUPED, bytes, big: false });
@@ -116,11 +121,6 @@ export class SnapshotLoader {
         return deferred.push(batch.bytes);
       case 'release':
         while (!deferred.isEmpty) await this.#forEachBatch((await deferred.shift())!, (each) => this.#send(each));
-        return;
-      case 'deletion':
-        return this.transfer.names.add(batch.commands);
-      case 'expiry-check':
-        this.#expiryChecks.push(Buffer.from(batch.commands));
     }
   }
 

@@ -1,6 +1,5 @@
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { RESERVED_PREFIX } from '@slotwise/protocol';
 import { RequestReader } from '@slotwise/resp';
 import type { Connection } from '../../redis/connection.ts';
@@ -34,6 +33,7 @@ export class Replay {
   #freeBytes = 0;
   #isStarved = false;
   #arrivedAt = 0;
+  #stopGathering = () => {};
 
   constructor(
     private readonly transfer: Transfer,
@@ -63,7 +63,9 @@ export class Replay {
       if (!chunk) break;
       await this.#replay(chunk);
       this.backlog -= chunk.length;
-      if (this.#markers.size === 0 && this.spool.isShort) await sleep(GATHER_MS);
+      if (this.#markers.size === 0 && this.spool.isShort) {
+        await new Promise<void>((resolve) => setTimeout((this.#stopGathering = resolve), GATHER_MS));
+      }
     }
     for (const target of this.#targets) target.close();
   }
@@ -127,6 +129,7 @@ export class Replay {
     const reached = new AbortController();
     const arrival = once(reached.signal, 'abort', { signal: workers.signal });
     this.#markers.set(RESERVED_PREFIX + name, () => (reached.abort(), andThen()));
+    this.#stopGathering();
     const silence = setInterval(() => {
       if (!this.#isStarved || performance.now() - this.#arrivedAt < SILENCE_TIMEOUT_MS) return;
       workers.fail(new Error(`Node ${source.node} stopped sending its writes.`));

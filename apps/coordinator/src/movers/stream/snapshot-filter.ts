@@ -24,8 +24,9 @@ export interface SnapshotRoute {
 
 /** What a part of a snapshot held. Single keys are strings with one character a byte. */
 export interface Findings {
-  /** For `batchesIn`. */
+  /** The batches for the targets, and those for the source. */
   batches: Uint8Array;
+  sourceBatches: Uint8Array;
   keysSeen: number;
   keysKept: number;
   /** Whether the snapshot so far had keys that were not kept, apart from the map. */
@@ -39,7 +40,7 @@ export interface Findings {
   groupedStreams: [name: string, bytes: number][];
 }
 
-const noNotes = (): Omit<Findings, 'batches' | 'earliestExpiry' | 'hasOtherKeys'> => ({
+const noNotes = (): Omit<Findings, 'batches' | 'sourceBatches' | 'earliestExpiry' | 'hasOtherKeys'> => ({
   keysSeen: 0,
   keysKept: 0,
   sample: [],
@@ -54,6 +55,7 @@ export class SnapshotFilter implements KeyVisitor {
   readonly #writers: BatchWriter[];
   readonly #limits: BatchLimits = { keys: 0, bytes: 0 };
   readonly #output = new ByteBuffer();
+  readonly #sourceOutput = new ByteBuffer();
   readonly #deletion = new OpenCommand('UNLINK');
   readonly #expiryCheck = new OpenCommand('EXISTS');
   readonly #isSampled: Uint8Array;
@@ -72,7 +74,7 @@ export class SnapshotFilter implements KeyVisitor {
     this.#isSampled = new Uint8Array(route.targets.length);
   }
 
-  /** Takes the next bytes. After the last, it throws unless the snapshot was whole. The next call overwrites `batches`. */
+  /** Takes the next bytes. After the last, it throws unless the snapshot was whole. The next call overwrites the batches. */
   read(chunk: Buffer, isLast: boolean, limits: BatchLimits): Findings {
     Object.assign(this.#limits, limits);
     this.#now = Date.now();
@@ -82,7 +84,7 @@ export class SnapshotFilter implements KeyVisitor {
       for (const writer of this.#writers) writer.end();
       this.#flushNames(1);
     }
-    const findings = { ...this.#notes, batches: this.#output.lend() };
+    const findings = { ...this.#notes, batches: this.#output.lend(), sourceBatches: this.#sourceOutput.lend() };
     this.#notes = noNotes();
     return { ...findings, earliestExpiry: this.#earliestExpiry, hasOtherKeys: this.#hasOtherKeys };
   }
@@ -147,8 +149,9 @@ export class SnapshotFilter implements KeyVisitor {
   }
 
   #flushNames(least: number): void {
-    if (this.#deletion.count >= least) writeBatch(this.#output, { kind: 'deletion' }, this.#deletion.lend());
-    if (this.#expiryCheck.count >= least) writeBatch(this.#output, { kind: 'expiry-check' }, this.#expiryCheck.lend());
+    if (this.#deletion.count >= least) writeBatch(this.#sourceOutput, { kind: 'deletion' }, this.#deletion.lend());
+    if (this.#expiryCheck.count >= least)
+      writeBatch(this.#sourceOutput, { kind: 'expiry-check' }, this.#expiryCheck.lend());
   }
 }
 

@@ -25,10 +25,11 @@ parentPort!.on('message', ({ source, route, bytes, isLast, limits }: Question) =
       .get(source)!
       .read(Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length), isLast, limits);
     if (isLast) filters.delete(source);
-    const { batches } = findings;
-    const memory = batches.length <= bytes.buffer.byteLength ? bytes.buffer : new ArrayBuffer(batches.length);
-    findings.batches = new Uint8Array(memory, 0, batches.length);
-    findings.batches.set(batches);
+    const { batches, sourceBatches } = findings;
+    const length = batches.length + sourceBatches.length;
+    const memory = length <= bytes.buffer.byteLength ? bytes.buffer : new ArrayBuffer(length);
+    (findings.batches = new Uint8Array(memory, 0, batches.length)).set(batches);
+    (findings.sourceBatches = new Uint8Array(memory, batches.length, sourceBatches.length)).set(sourceBatches);
     parentPort!.postMessage({ findings } satisfies Answer, [memory]);
   } catch (error) {
     const { name, message } = error as Error;

@@ -1,18 +1,19 @@
 import { Worker } from 'node:worker_threads';
+import { emptyBufferPool } from '@slotwise/resp';
 import { CorruptDataError, UnknownFormatError, UnsupportedValueError } from '../rdb/errors.ts';
 import type { Findings } from './snapshot-filter.ts';
 import type { Answer, Question } from './snapshot-thread-main.ts';
 
 /** How much of a snapshot goes to the thread at once. */
-const PART_BYTES = 512 * 1024;
+const PART_BYTES = 1024 * 1024;
 /** The commands come back in the same memory, and for small keys they take more room than the snapshot did. */
-const PART_ROOM_BYTES = 4 * PART_BYTES;
-/** Starting a thread and compiling its code takes a quarter of a second, so one is kept for the next attempt or plan. */
+const PART_ROOM_BYTES = 3 * PART_BYTES;
+/** Starting a thread and compiling its code takes a quarter of a second, so one is kept for the next attempt. */
 const KEEP_SPARE_MS = 60_000;
 const ERRORS = [CorruptDataError, UnknownFormatError, UnsupportedValueError];
 
 /**
- * Walks the snapshots of one attempt on a thread of its own, so that the API and the map feed go on meanwhile. The thread
+ * Walks snapshots on a thread of its own, so that the API and the map feed go on meanwhile. The thread
  * only turns bytes into bytes, and answers in the order asked.
  */
 export class SnapshotThread {
@@ -28,8 +29,9 @@ export class SnapshotThread {
   static acquire(): SnapshotThread {
     const spare = SnapshotThread.#spare;
     SnapshotThread.#spare = undefined;
-    if (!spare || spare.#failure) return new SnapshotThread();
+    if (!spare) return new SnapshotThread();
     clearTimeout(spare.#idleTimer);
+    if (spare.#failure) return new SnapshotThread();
     spare.#worker!.ref();
     return spare;
   }
@@ -79,11 +81,11 @@ export class SnapshotThread {
     const worker = this.#worker;
     if (!worker || this.#unfinishedSnapshots > 0 || SnapshotThread.#spare) return void (await worker?.terminate());
     SnapshotThread.#spare = this;
-    this.#spent.length = 0;
     worker.unref();
     const end = () => {
       SnapshotThread.#spare = undefined;
       void worker.terminate();
+      emptyBufferPool();
     };
     this.#idleTimer = setTimeout(end, KEEP_SPARE_MS).unref();
   }
