@@ -1,4 +1,4 @@
-import { SlotwiseError } from '@slotwise/protocol';
+import { type ClusterMap, SlotwiseError } from '@slotwise/protocol';
 import { createUsers, deleteUsersOfCluster, deleteUsersOfOtherClusters } from '../decide/users.ts';
 import { allServersOf } from '../model/address.ts';
 import { assertFree, isAhead, isUnchanged, type OwnerOfServer } from '../model/identity.ts';
@@ -6,7 +6,7 @@ import { clusterNodeOf } from '../model/layout.ts';
 import type { Cluster, ClusterNode, PlacedNode } from '../model/records.ts';
 import { resultWithin } from '../model/runtime.ts';
 import { nextDataUserName } from '../model/user-names.ts';
-import { type ServerAddress, SIGN_OUT } from '../model/servers.ts';
+import { type ServerAddress, type Servers, SIGN_OUT } from '../model/servers.ts';
 import { onEachServer } from './each-server.ts';
 import type { Ports } from './ports.ts';
 import { unsealServers } from './seal.ts';
@@ -23,6 +23,7 @@ export class Admission {
   readonly #claimed = new Set<string>();
 
   constructor(
+    private readonly servers: Servers,
     private readonly portsOf: (cluster: Cluster) => Ports,
     private readonly ownerOf: OwnerOfServer,
   ) {}
@@ -57,6 +58,21 @@ export class Admission {
     await session.apply([...deleteUsersOfOtherClusters(seen.users, cluster.id), ...createUsers(cluster, user)]);
     const { runId, ...placed } = node;
     return clusterNodeOf(placed, { user, runId, promotionId: seen.promotionId });
+  }
+
+  /**
+   * Marks the maps of servers that were started from snapshots as released. Any cluster may then take them, and the maps
+   * stay for a second try. No term covers these servers, since no cluster has them.
+   */
+  async releaseCopies(copies: { server: ServerAddress; map: ClusterMap }[]): Promise<void> {
+    await onEachServer(copies, async ({ server, map }) => {
+      const { format, clusterId, version, name, ...rest } = map;
+      const text = JSON.stringify({ format, clusterId, version, name, ...rest });
+      const session = await this.servers.connect(server);
+      await session.apply([
+        { type: 'store-map', clusterId, version: version + 1, text, released: true, slots: '', frozen: '' },
+      ]);
+    });
   }
 
   async #deleteUsers(cluster: Cluster, server: ServerAddress) {

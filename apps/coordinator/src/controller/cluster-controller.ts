@@ -215,10 +215,12 @@ export class ClusterController {
       this.events.map(this.published);
       for (const listener of this.#mapListeners) listener(after);
     }
-    if (this.#state !== 'running') return;
+    if (this.#state === 'stopped') return;
     const concerned = serversToCheck(before, after);
-    for (const loop of this.#tombstoneLoops) if (!before.tombstones.includes(loop.tombstone)) void loop.wake();
+    // A recovered migration may fence a node before the cluster has started.
     for (const { id } of concerned.primaries) void this.loopOf(id).wake();
+    if (this.#state === 'new') return;
+    for (const loop of this.#tombstoneLoops) if (!before.tombstones.includes(loop.tombstone)) void loop.wake();
     for (const { id, replicas = [] } of concerned.replicas)
       for (const replica of replicas) void this.replicaLoopOf(id, replica).wake();
     this.wake();

@@ -36,7 +36,7 @@ export class Controller extends EventEmitter<{
   ) {
     super();
     this.#sessions = new TermSessions(ports);
-    this.admission = new Admission((cluster) => this.#sessions.portsOf(() => cluster), this.ownerOf);
+    this.admission = new Admission(ports.servers, (cluster) => this.#sessions.portsOf(() => cluster), this.ownerOf);
     ports.term.ended.addEventListener('abort', () => this.#stop());
     for (const cluster of stored) this.#add(upgradeCluster(cluster));
   }

@@ -4,6 +4,7 @@ import { promoteReplica } from '../decide/failover.ts';
 import { changeReplication } from '../decide/replica-links.ts';
 import { primaryAddress, replicaAddress, shownAddress } from '../model/address.ts';
 import { assertUpToDate, nodeOf } from '../model/cluster.ts';
+import { isUnchanged } from '../model/identity.ts';
 import { inProgress } from '../model/migration-states.ts';
 import type { ClusterNode } from '../model/records.ts';
 import type { Replica } from '../model/replicas.ts';
@@ -73,7 +74,7 @@ async function catchUp(cluster: ClusterController, node: ClusterNode, url: strin
   for (let last: number | undefined, tries = 0; freeze.isActive(); await sleep(runtime, QUIET_MS)) {
     const [primary, follower] = await Promise.all(sessions.map((session) => session.readVitals()));
     const { offset } = primary!.replication;
-    if (primary!.runId !== node.primary.runId) return undefined;
+    if (!isUnchanged(node.primary, primary!)) return undefined;
     // Keys that expire keep the offset moving, but are no client's writes.
     const isQuiet = offset === last || ++tries > MOST_QUIET_TRIES;
     if (last !== undefined && isQuiet && follower!.replication.offset >= last) return last;

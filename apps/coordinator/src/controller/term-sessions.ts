@@ -9,11 +9,12 @@
 // finds that user. One that comes later fails step 2.
 import { SlotwiseError } from '@slotwise/protocol';
 import { isOursToClaim, otherTermUsers, rivalUsers } from '../decide/terms.ts';
+import { deleteFormerWorkers } from '../decide/users.ts';
 import { NotLeaderError } from '../model/lease.ts';
 import { isPlanted } from '../model/planted-bugs.ts';
 import type { Cluster } from '../model/records.ts';
 import type { Observation, ServerEffect, Servers, ServerSession } from '../model/servers.ts';
-import { termUserName, termUserPrefix, workerUserPrefix } from '../model/user-names.ts';
+import { termUserName, termUserPrefix } from '../model/user-names.ts';
 import type { Ports } from './ports.ts';
 
 /** Another coordinator counts as dead once its connection has been idle for this many intervals, even if that stays open. */
@@ -113,10 +114,8 @@ export class TermSessions {
       // The former leaders could make more workers until their users were deleted, so the workers are listed again.
       seen = await session.observe();
     }
-    const workers = seen.users
-      .map(({ name }) => name)
-      .filter((name) => name.startsWith(workerUserPrefix(clusterId)) && !this.#workers.has(name));
-    if (workers.length > 0) await this.#apply(session, [{ type: 'delete-users', users: workers }]);
+    const deletion = deleteFormerWorkers(seen.users, clusterId, ...this.#workers);
+    if (deletion.length > 0) await this.#apply(session, deletion);
     term.ended.throwIfAborted();
     this.#claimedRunIds.add(seen.runId);
   }

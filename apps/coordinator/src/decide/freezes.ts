@@ -1,7 +1,7 @@
 // A freeze holds clients off some slots of one node. It ends by a commit, which hands them over, or by a thaw.
 import { formatSlots, parseSlots } from '@slotwise/placement';
 import type { Transition } from '../model/change.ts';
-import { isUnchanged } from '../model/identity.ts';
+import { isStillPrimary, isUnchanged } from '../model/identity.ts';
 import { isPlanted } from '../model/planted-bugs.ts';
 import type { Cluster, ClusterNode, Freeze } from '../model/records.ts';
 import type { Observation } from '../model/servers.ts';
@@ -67,11 +67,10 @@ export function commitFreeze(
   slotLists: ReadonlyMap<string, string>,
   { runIds, promotionIds }: CopyEnds,
 ): Cluster {
-  const wasPromoted = ({ id, primary: { promotionId } }: ClusterNode) =>
-    (promotionIds.get(id) ?? promotionId) !== promotionId && !isPlanted('commit-after-promotion');
-  const replaced = cluster.nodes.find(
-    (node) => slotLists.has(node.id) && (runIds.get(node.id) !== node.primary.runId || wasPromoted(node)),
-  );
+  const replaced = cluster.nodes.find(({ id, primary }) => {
+    const promotionId = isPlanted('commit-after-promotion') ? undefined : promotionIds.get(id);
+    return slotLists.has(id) && !isStillPrimary({ runId: runIds.get(id), promotionId }, primary);
+  });
   if (replaced) throw new Error(`Node ${replaced.id} restarted or failed over.`);
   return {
     ...withoutFreeze(cluster, id),

@@ -8,7 +8,14 @@ import type { Replica } from '../model/replicas.ts';
 import { dataKeysOf, type Observation } from '../model/servers.ts';
 import { applying, type ServerAction } from './actions.ts';
 import { keepSealed } from './keep-sealed.ts';
-import { dataUsersThrough, deleteFormerWorkers, deleteReplicaUsers, retire, type ServerMemory } from './users.ts';
+import {
+  dataUsersThrough,
+  deleteFormerWorkers,
+  deleteReplicaUsers,
+  deleteUsers,
+  retire,
+  type ServerMemory,
+} from './users.ts';
 
 export interface ReplicaContext {
   cluster: Cluster;
@@ -49,9 +56,9 @@ export function decideReplica({ cluster, node, replica, seen, memory, ownerOf }:
   }
   if (mustStop(node, replica)) {
     // A client from its last time as a primary could otherwise still get a WAIT answered, for a write that is gone.
-    const users = dataUsersThrough(seen.users, cluster.id, node.primary.user).map(({ name }) => name);
+    const users = dataUsersThrough(seen.users, cluster.id, node.primary.user);
     const stopping: ServerAction[] = seen.replicaOf ? [{ type: 'replicate' }] : [];
-    return [...applying(users.length > 0 ? [{ type: 'delete-users', users }] : []), ...stopping];
+    return [...applying(deleteUsers(users)), ...stopping];
   }
   // Somebody has promoted a replica that was in sync. Its link ends first, and it then begins again.
   const isToFollow = link && !node.failover && (seen.replicaOf !== undefined || !link.inSync);

@@ -57,14 +57,19 @@ export function retire(users: ObservedUser[], memory: ServerMemory): ServerEffec
 export const deleteUnused = (retired: ObservedUser[]): ServerEffect[] =>
   retired.length > 0 ? [{ type: 'delete-unused-users', users: namesOf(retired) }] : [];
 
-function deleteWhere(users: ObservedUser[], test: (name: string) => boolean): ServerEffect[] {
-  const doomed = namesOf(users).filter(test);
-  return doomed.length > 0 ? [{ type: 'delete-users', users: doomed }] : [];
-}
+export const deleteUsers = (users: ObservedUser[]): ServerEffect[] =>
+  users.length > 0 ? [{ type: 'delete-users', users: namesOf(users) }] : [];
+
+const deleteWhere = (users: ObservedUser[], test: (name: string) => boolean) =>
+  deleteUsers(users.filter(({ name }) => test(name)));
 
 /** Deletes the worker users that a crash, a time-out or ACL LOAD left, so that no late command of theirs can run. */
-export const deleteFormerWorkers = (users: ObservedUser[], clusterId: string, current?: string): ServerEffect[] =>
-  deleteWhere(users, (name) => name.startsWith(workerUserPrefix(clusterId)) && name !== current);
+export const deleteFormerWorkers = (
+  users: ObservedUser[],
+  clusterId: string,
+  ...current: (string | undefined)[]
+): ServerEffect[] =>
+  deleteWhere(users, (name) => name.startsWith(workerUserPrefix(clusterId)) && !current.includes(name));
 
 /** Cuts off every replica but those with these links. */
 export function deleteReplicaUsers(users: ObservedUser[], clusterId: string, links: string[]): ServerEffect[] {

@@ -16,6 +16,10 @@ export function isUnchanged(primary: Pick<Primary, 'runId' | 'promotionId'>, see
   return seen.runId === primary.runId && seen.replicaOf === undefined && !wasPromoted;
 }
 
+/** As `isUnchanged`, between two versions of the record. A `promotionId` that was not known then is not compared. */
+export const isStillPrimary = (then: Partial<Pick<Primary, 'runId' | 'promotionId'>>, now: Primary): boolean =>
+  then.runId === now.runId && (then.promotionId ?? now.promotionId) === now.promotionId;
+
 /** Whether the map on a server is that of another cluster, which has not let the server go. */
 export const isForeign = (head: MapHead | undefined, cluster?: Pick<Cluster, 'id'>): boolean =>
   head !== undefined && head.clusterId !== cluster?.id && !head.released;

@@ -1,4 +1,5 @@
 import { setMaxListeners } from 'node:events';
+import { isStillPrimary } from '../model/identity.ts';
 import type { Cluster } from '../model/records.ts';
 import type { Admins } from '../redis/admins.ts';
 import type { Newcomers } from '../redis/newcomers.ts';
@@ -34,7 +35,9 @@ export class AttemptWorkers {
   readonly runIds = new Map<string, string>();
   readonly #stopListening: () => void;
   readonly #onMap = (cluster: Cluster) => {
-    const changed = cluster.nodes.find(({ id, primary: { runId } }) => (this.runIds.get(id) ?? runId) !== runId);
+    const changed = cluster.nodes.find(
+      ({ id, primary }) => this.runIds.has(id) && !isStillPrimary({ runId: this.runIds.get(id) }, primary),
+    );
     if (changed) this.fail(new Error(`Node ${changed.id} restarted or failed over.`));
   };
 

@@ -11,7 +11,7 @@ import type { Mover } from '../mover.ts';
 const LONGEST_WAIT_MS = 1000;
 
 /** Throws unless a node still has all that it had or was sent since the attempt began. Gives its identity. */
-export async function assertUnchanged(
+export async function assertDataIntact(
   workers: AttemptWorkers,
   node: string,
   end: 'source' | 'target',
@@ -42,10 +42,10 @@ async function confirm(workers: AttemptWorkers, { from, gains }: SlotTransfer): 
     // The writes in the drain were acknowledged as replicated, so a failover of the target must not lose them.
     const replicated =
       nodeOf(workers.job.cluster, id).waitsForReplica && awaitReplica(connection, workers.job.view.maxFreezeMs!);
-    const [identity] = await Promise.all([assertUnchanged(workers, id, 'target'), announced, replicated]);
+    const [identity] = await Promise.all([assertDataIntact(workers, id, 'target'), announced, replicated]);
     return [id, identity] as const;
   });
-  const [identities] = await Promise.all([Promise.all(targets), assertUnchanged(workers, from, 'source')]);
+  const [identities] = await Promise.all([Promise.all(targets), assertDataIntact(workers, from, 'source')]);
   return new Map(identities);
 }
 

@@ -4,7 +4,7 @@ import { scanKeys } from '../../redis/scan.ts';
 import { type Digest, digestsOf, sameDigest } from '../copy/digest.ts';
 import type { Mover } from '../mover.ts';
 import { FatalError } from '../../model/migration-states.ts';
-import { assertUnchanged } from './freeze.ts';
+import { assertDataIntact } from './freeze.ts';
 
 const SAMPLE_SIZE = 100;
 /** A key or a hash's field this close to its expiry may be gone from one node and not yet from the other. */
@@ -49,7 +49,7 @@ async function compare(mover: Mover, keys: Buffer[]): Promise<void> {
       record.report.verified.valuesCompared++;
       if (sameDigest(original, copy)) continue;
       // An eviction or a flush is the likelier cause, and the more useful message.
-      await assertUnchanged(workers, target.node, 'target');
+      await assertDataIntact(workers, target.node, 'target');
       throw new FatalError(
         `The copy of ${keyText(key)} on node ${target.node} differs from the original on ${source.node}.`,
       );

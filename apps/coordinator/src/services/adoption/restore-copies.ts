@@ -59,16 +59,7 @@ export async function restoreCopies(
   assertOnlyCopies(copies, await liveServers(controller, original));
   const { map, slots } = layoutOfCopies(copies);
 
-  // Mark each copy's map as released. Any cluster may then take the server, and the map stays for a second try.
-  const release = async ({ server, id, map: own }: (typeof copies)[number]) => {
-    const session = await controller.ports.servers.connect({ id, ...server });
-    const { clusterId, version } = own;
-    const text = JSON.stringify({ ...{ format: own.format, clusterId, version, name: own.name }, ...own });
-    await session.apply([
-      { type: 'store-map', clusterId, version: version + 1, text, released: true, slots: '', frozen: '' },
-    ]);
-  };
-  await pMap(copies, release, { concurrency: SERVERS_AT_ONCE });
+  await controller.admission.releaseCopies(copies.map(({ server, id, map }) => ({ server: { id, ...server }, map })));
   const weights = new Map(original?.nodes.map(({ id, weight }) => [id, weight]));
   const nodes = copies.map(({ server, id }) => ({
     ...server,

@@ -1,0 +1,30 @@
+// An operator's change of a node's list of replicas.
+import { replicaAddress, shownAddress } from '../model/address.ts';
+import { leavingReplicas, nodeOf, withNode, withTombstones } from '../model/cluster.ts';
+import type { Cluster, ClusterNode } from '../model/records.ts';
+import { notInSync, type Replica } from '../model/replicas.ts';
+import type { Server } from '../model/servers.ts';
+
+export interface ReplicaListContext {
+  isPrimaryUp: boolean;
+  isUp: (replica: Replica) => boolean;
+  now: number;
+}
+
+/** The node's replica at this server's address, whatever the credentials. */
+export function replicaAt(node: ClusterNode, server: Server): Replica | undefined {
+  const addressOf = (each: Server) => shownAddress(replicaAddress(node, each));
+  return node.replicas?.find((replica) => addressOf(replica) === addressOf(server));
+}
+
+export function withReplicaList(cluster: Cluster, id: string, servers: Server[], context: ReplicaListContext): Cluster {
+  const node = nodeOf(cluster, id);
+  const replicas = servers.map((server) => ({ ...replicaAt(node, server), ...server }));
+  const unlinked = (node.replicas ?? []).filter(({ link }) => link && !replicas.some((kept) => kept.link === link));
+  // The removed replica may have had writes that the others lack, so they must sync again. If the primary is down
+  // they cannot, and the operator has chosen to go on without those writes.
+  const kept = unlinked.length > 0 && context.isPrimaryUp ? replicas.map(notInSync) : replicas;
+  const changed = withNode(cluster, id, { replicas: kept.length > 0 ? kept : undefined });
+  // A removed replica that is down gets no tombstone, or the coordinator would keep calling it for days.
+  return withTombstones(changed, leavingReplicas(node, unlinked.filter(context.isUp)), context.now);
+}
