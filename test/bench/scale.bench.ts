@@ -43,22 +43,33 @@ async function timeRestart(bed, count) {
 
   await bed.coordinator.restart();
   const listeningAt = performance.now();
-  let slowestMs = 0;
-  await until(
-    'every client to be back',
-    async () => {
+  let areBack = false;
+  /** Asks again and again until every client is back, and gives how long the slowest answer took. */
+  const slowestOf = async (ask) => {
+    let slowestMs = 0;
+    const timeOne = async () => {
       const askedAt = performance.now();
-      const { watchers } = await figuresOf(bed);
+      await ask();
       slowestMs = Math.max(slowestMs, performance.now() - askedAt);
-      return watchers === count;
-    },
-    { everyMs: 100 },
-  );
+      return areBack;
+    };
+    await until('every client to be back', timeOne, { everyMs: 100 });
+    return slowestMs;
+  };
+  let backAt;
+  const [scrapeMs, mapMs] = await Promise.all([
+    slowestOf(async () => {
+      areBack = (await figuresOf(bed)).watchers === count;
+      backAt = performance.now();
+    }),
+    slowestOf(() => cluster.map()),
+  ]);
   return {
     'Steady CPU': `${((100 * (after.cpuMs - before.cpuMs)) / QUIET_MS).toFixed(1)}%`,
     'Memory MiB': whole(after.memoryMiB),
-    'Restart: all back in ms': whole(performance.now() - listeningAt),
-    'Slowest answer meanwhile, ms': whole(slowestMs),
+    'Restart: all back in ms': whole(backAt - listeningAt),
+    'Slowest scrape meanwhile, ms': whole(scrapeMs),
+    'Slowest map meanwhile, ms': whole(mapMs),
   };
 }
 
