@@ -66,7 +66,12 @@ export async function serve(options: ServeOptions): Promise<void> {
       ca: options.ca ? readFileSync(options.ca) : undefined,
       trustedProxies: options.trustProxy,
     });
-    const url = await app.listen(host, options.port, (port) => coordinator.join(advertised(port)));
+    const join = (port: number) => coordinator.join(advertised(port));
+    // A lone coordinator recovers before it binds, or returning clients would pile up and be answered late. One that
+    // shares a database binds first, so that it never leads from an address that it cannot have.
+    const joinsFirst = !database && options.port !== 0;
+    if (joinsFirst) await join(options.port);
+    const url = await app.listen(host, options.port, joinsFirst ? undefined : join);
     // Scripts wait for this line, so it is logged at any log level.
     log.child({}, { level: 'info' }).info({ url }, `Slotwise is listening at ${url}. The admin token is in ${source}.`);
     log.info(`Shutting down on ${await stopped}`);

@@ -40,7 +40,7 @@ const HAND_OVER_GRACE_MS = 400;
 
 export interface App {
   /** Listens, and gives its URL. Requests wait until `prepare`, which is told the port, has resolved. */
-  listen(host: string, port: number, prepare: (port: number) => Promise<void>): Promise<string>;
+  listen(host: string, port: number, prepare?: (port: number) => Promise<void>): Promise<string>;
   /** Takes no more requests, and waits a while for those under way. Event streams go on. */
   drain(): Promise<void>;
   close(): Promise<void>;
@@ -82,7 +82,7 @@ export async function createApp(coordinator: Coordinator, options: AppOptions): 
   return {
     async listen(host, port, prepare) {
       const url = await app.listen({ host, port, backlog: BACKLOG, listenTextResolver: (at) => `Bound to ${at}` });
-      await (prepared = prepare((app.server.address() as AddressInfo).port));
+      await (prepared = prepare?.((app.server.address() as AddressInfo).port));
       return url;
     },
     drain() {
