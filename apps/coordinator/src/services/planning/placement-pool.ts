@@ -5,10 +5,16 @@ import { type Answer, type Input, callPlacement, type PlacementFunction } from '
 import type { Outcome } from './placement-thread.ts';
 
 const MAX_WAITING = 32;
+/** A thread waits this long for the next preview. Then it ends, which gives back the memory of a large ring. */
+const IDLE_MS = 10_000;
 
-/** A pool's thread ends when it falls idle, which gives back the memory of a large ring. */
 const newPool = () =>
-  new Tinypool({ filename: new URL('placement-thread.js', import.meta.url).href, minThreads: 0, maxThreads: 1 });
+  new Tinypool({
+    filename: new URL('placement-thread.js', import.meta.url).href,
+    minThreads: 0,
+    maxThreads: 1,
+    idleTimeout: IDLE_MS,
+  });
 
 /** Each function has its own pool, so that a viewer's comparisons never hold up a plan. */
 const pools: Partial<Record<PlacementFunction, Tinypool>> = {};
