@@ -21,6 +21,9 @@ import { sealNodes } from './seal.ts';
 import { TaskQueue } from './task-queue.ts';
 import { TombstoneLoop } from './tombstone-loop.ts';
 
+/** A cluster with more servers than this spreads their checks evenly over the interval. */
+const SERVERS_CHECKED_TOGETHER = 32;
+
 const replicaKey = (node: string, { url, passwordFrom }: Replica) => `${node} ${passwordFrom} ${url}`;
 
 export interface StartOptions {
@@ -79,9 +82,11 @@ export class ClusterController {
 
   start({ isNew }: StartOptions = {}): void {
     this.#state = 'running';
-    // A millisecond apart, so that a large cluster's checks spread over the interval.
     const loops = isNew ? [...this.#replicaLoops.values()] : this.#serverLoops();
-    for (const [index, loop] of loops.entries()) loop.start(index % this.ports.timings.intervalMs);
+    const { intervalMs } = this.ports.timings;
+    // A term's first check of a server is costly. Many at once would hold up the clients that are coming back.
+    const gapMs = loops.length > SERVERS_CHECKED_TOGETHER ? intervalMs / loops.length : 1;
+    for (const [index, loop] of loops.entries()) loop.start((index * gapMs) % intervalMs);
     this.#clusterLoop.start();
   }
 
