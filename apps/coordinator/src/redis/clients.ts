@@ -27,7 +27,8 @@ export async function listClients(admin: Connection): Promise<Client[]> {
     const client = {} as Client;
     for (const field of FIELDS) {
       const at = spaced.indexOf(` ${field}=`);
-      if (at < 0) throw new SlotwiseError('node-unsupported', `Node ${admin.node} lists clients without their ${field}.`);
+      if (at < 0)
+        throw new SlotwiseError('node-unsupported', `Node ${admin.node} lists clients without their ${field}.`);
       const start = at + field.length + 2;
       client[field] = spaced.slice(start, spaced.indexOf(' ', start));
     }

@@ -1,11 +1,4 @@
-import {
-  type ClusterMap,
-  MAP_CHANNEL,
-  MAP_KEY,
-  mapSchema,
-  type SlotNotice,
-  SLOTS_CHANNEL,
-} from '@slotwise/protocol';
+import { type ClusterMap, MAP_CHANNEL, MAP_KEY, mapSchema, type SlotNotice, SLOTS_CHANNEL } from '@slotwise/protocol';
 import type { MapHead, ServerEffect } from '../model/servers.ts';
 import type { Connection } from './connection.ts';
 import { OUR_KEYS, RELEASED_KEY } from './key-list.ts';

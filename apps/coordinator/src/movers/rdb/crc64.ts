@@ -28,13 +28,7 @@ const ofWord = (table: BigInt64Array, row: number, word: number): bigint =>
   table[row + 256 + ((word >>> 16) & 0xff)]! ^
   table[row + (word >>> 24)]!;
 
-function addSteps(
-  view: DataView,
-  end: number,
-  table: BigInt64Array,
-  sum: BigInt64Array,
-  halves: Int32Array,
-) {
+function addSteps(view: DataView, end: number, table: BigInt64Array, sum: BigInt64Array, halves: Int32Array) {
   for (let at = 0; at < end; at += 16) {
     sum[0] =
       ofWord(table, 0, view.getInt32(at + 12, true)) ^
