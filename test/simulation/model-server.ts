@@ -1,6 +1,8 @@
 import { propagate, replicationOf } from './replication.ts';
 import { SLOT_COUNT } from './slot-count.ts';
 
+const [NEW_LOGIN_MS, FOUND_DOWN_MS] = [1000, 2000];
+
 const copyUsers = (users) => new Map(Array.from(users, ([name, user]) => [name, { ...user }]));
 
 /** A Redis server as far as the controller can tell. It has one key in each slot, holding a number. */
@@ -37,9 +39,9 @@ export class ModelServer {
   /** The latest term whose leader has done work here. */
   latestTerm = 0;
   #snapshot = { values: [...this.values] };
-  /** It was killed before the coordinator could change the replicas' logins that had been saved. */
-  diedJustAfterSave = false;
-  /** It is a replica that has signed in to such a primary after the restart, and copies what that came back with. */
+  /** When it was last killed, and when its users had been saved before that. */
+  #death = { at: 0, savedAt: -Infinity };
+  /** It is a replica that has signed in to a restarted primary with a saved login, and copies what that came back with. */
   copiesRestartedPrimary = false;
   #savedUsers = new Map();
   #savedUsersAt = -Infinity;
@@ -138,10 +140,19 @@ export class ModelServer {
   }
 
   kill() {
-    this.diedJustAfterSave = this.loop.time - this.#savedUsersAt < 1000;
+    this.#death = { at: this.loop.time, savedAt: this.#savedUsersAt };
     this.source = undefined;
     this.up = false;
     this.closeConnections();
+  }
+
+  /**
+   * Whether it was killed before the coordinator could replace a replica's login that had been saved. A replica that is
+   * out of reach keeps its login until it is found to be down.
+   */
+  diedJustAfterSave(replica) {
+    const { at, savedAt } = this.#death;
+    return at - savedAt < (replica.cutOffUntil > savedAt ? FOUND_DOWN_MS : NEW_LOGIN_MS);
   }
 
   /** Starts from its last snapshot and its saved users. */

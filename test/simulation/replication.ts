@@ -86,7 +86,7 @@ function keepConnected(world, replica, id, firstRunId) {
   const mayConnect = primary.up && !primary.replicaOf && primary.users.get(source.user)?.active;
   if (replica.link?.isOpen) propagate(primary);
   else if (mayConnect && replica.replicationCutUntil <= world.loop.time) {
-    replica.copiesRestartedPrimary = primary.runId !== firstRunId && primary.diedJustAfterSave;
+    replica.copiesRestartedPrimary = primary.runId !== firstRunId && primary.diedJustAfterSave(replica);
     replica.link = new Link(world, primary, replica);
     primary.links.push(replica.link);
     replica.link.send();
