@@ -4,7 +4,7 @@
 import { messageOf, SlotwiseError } from '@slotwise/protocol';
 import { createUsers } from '../decide/users.ts';
 import type { Transition } from '../model/change.ts';
-import { isSamePrimary } from '../model/cluster.ts';
+import { isSamePrimary } from '../model/identity.ts';
 import { isPlanted } from '../model/planted-bugs.ts';
 import type { Cluster } from '../model/records.ts';
 import { nextDataUserName, observerName } from '../model/user-names.ts';

@@ -4,7 +4,7 @@ import { promoteReplica } from '../decide/failover.ts';
 import { changeReplication } from '../decide/replica-links.ts';
 import { primaryAddress, replicaAddress, shownAddress } from '../model/address.ts';
 import { assertUpToDate, nodeOf } from '../model/cluster.ts';
-import { isUnchanged } from '../model/identity.ts';
+import { isStillPrimary, isUnchanged } from '../model/identity.ts';
 import { inProgress } from '../model/migration-states.ts';
 import type { ClusterNode } from '../model/records.ts';
 import type { Replica } from '../model/replicas.ts';
@@ -56,7 +56,12 @@ async function promote(cluster: ClusterController, before: ClusterNode, url: str
   const offset = await catchUp(cluster, before, url, freeze);
   const node = nodeOf(cluster.record, id);
   const replica = node.replicas?.find((each) => each.url === url);
-  if (offset === undefined || !replica?.link?.inSync || node.failover || node.primary.runId !== before.primary.runId)
+  if (
+    offset === undefined ||
+    !replica?.link?.inSync ||
+    node.failover ||
+    !isStillPrimary({ runId: before.primary.runId }, node.primary)
+  )
     return false;
   const failover = { id: freeze.id, planned: { url, offset } };
   if (!(await freeze.commit(changeReplication(node, { failover })))) return false;

@@ -9,7 +9,7 @@
 // finds that user. One that comes later fails step 2.
 import { SlotwiseError } from '@slotwise/protocol';
 import { isOursToClaim, otherTermUsers, rivalUsers } from '../decide/terms.ts';
-import { deleteFormerWorkers } from '../decide/users.ts';
+import { deleteFormerWorkers, deleteUsers } from '../decide/users.ts';
 import { NotLeaderError } from '../model/lease.ts';
 import { isPlanted } from '../model/planted-bugs.ts';
 import type { Cluster } from '../model/records.ts';
@@ -110,7 +110,7 @@ export class TermSessions {
       return this.#claim(session, node, clusterId, seen);
     }
     if (others.length > 0 && !isPlanted('lower-terms-kept')) {
-      await this.#apply(session, [{ type: 'delete-users', users: others.map(({ name }) => name) }]);
+      await this.#apply(session, deleteUsers(others));
       // The former leaders could make more workers until their users were deleted, so the workers are listed again.
       seen = await session.observe();
     }

@@ -1,4 +1,4 @@
-import { deleteFormerWorkers, type ServerMemory } from '../decide/users.ts';
+import { deleteFormerWorkers, deleteUsers, type ServerMemory } from '../decide/users.ts';
 import { isPlanted } from '../model/planted-bugs.ts';
 import type { Observation, ServerAddress, ServerSession, WorkerLogin } from '../model/servers.ts';
 import { passwordRule, workerUserPrefix } from '../model/user-names.ts';
@@ -19,7 +19,7 @@ export async function createWorker(
   memory.worker = user;
   const release = async () => {
     if (memory.worker === user) memory.worker = undefined;
-    await session.apply([{ type: 'delete-users', users: [user] }]).catch(() => {});
+    await session.apply(deleteUsers([{ name: user }])).catch(() => {});
   };
   try {
     await session.apply([

@@ -4,6 +4,7 @@ import { SlotwiseError } from '@slotwise/protocol';
 import { replicaAddress, shownAddress } from '../model/address.ts';
 import type { Transition } from '../model/change.ts';
 import { nodeOf, withNode } from '../model/cluster.ts';
+import { isLinked } from '../model/identity.ts';
 import type { Liveness } from '../model/liveness.ts';
 import { isPlanted } from '../model/planted-bugs.ts';
 import type { Cluster, ClusterNode } from '../model/records.ts';
@@ -24,7 +25,7 @@ export interface FailoverContext {
   elapsed: number;
 }
 
-const isSameProcess = ({ link }: Replica, { seen }: ReplicaState) => link !== undefined && seen?.runId === link.runId;
+const isSameProcess = ({ link }: Replica, { seen }: ReplicaState) => isLinked(link, seen);
 
 /** Whether a primary that has restarted must leave its place to a replica, or at least wait to hear from one. */
 export function mayBePromoted(node: ClusterNode, stateOf: FailoverContext['stateOf']): boolean {

@@ -1,13 +1,13 @@
 // What to do about one node's server, given a fresh observation of it.
 import { primaryAddress } from '../model/address.ts';
 import type { Transition } from '../model/change.ts';
-import { assertUpToDate, isSamePrimary, withPrimary } from '../model/cluster.ts';
+import { assertUpToDate, withPrimary } from '../model/cluster.ts';
 import type { Published } from '../model/published.ts';
 import type { Cluster, ClusterNode } from '../model/records.ts';
 import type { Observation } from '../model/servers.ts';
 import { observerName, passwordRules, replicaUserPrefix } from '../model/user-names.ts';
 import { applying, type ServerAction } from './actions.ts';
-import { assertOurs, isUnchanged, type OwnerOfServer } from '../model/identity.ts';
+import { assertOurs, isSamePrimary, isUnchanged, type OwnerOfServer } from '../model/identity.ts';
 import { withMapMissing } from './data-loss.ts';
 import { decideLinks, type LinkContext } from './replica-links.ts';
 import { decideReturn } from './returning-server.ts';

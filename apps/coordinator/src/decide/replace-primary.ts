@@ -2,11 +2,11 @@
 import { SlotwiseError } from '@slotwise/protocol';
 import { replicaAddress, serverOf, shownAddress } from '../model/address.ts';
 import type { Change, Transition } from '../model/change.ts';
-import { isSamePrimary, leavingPrimary, nodeOf, withNode, withTombstones } from '../model/cluster.ts';
+import { leavingPrimary, nodeOf, withNode, withTombstones } from '../model/cluster.ts';
 import type { Cluster, ClusterNode, Primary } from '../model/records.ts';
 import { withoutLinks } from '../model/replicas.ts';
 import type { Observation, SentinelPrimary, Server } from '../model/servers.ts';
-import { assertMayBecome, type OwnerOfServer } from '../model/identity.ts';
+import { assertMayBecome, isSamePrimary, type OwnerOfServer } from '../model/identity.ts';
 import { detectStaleDatabase, markOutdated } from './stale-database.ts';
 
 /**

@@ -3,6 +3,7 @@
 import { replicaAddress, serverOf, shownAddress } from '../model/address.ts';
 import type { Change, Transition } from '../model/change.ts';
 import { nodeOf, withNode } from '../model/cluster.ts';
+import { isLinked, isStillPrimary } from '../model/identity.ts';
 import { isPlanted } from '../model/planted-bugs.ts';
 import type { Cluster, ClusterNode } from '../model/records.ts';
 import {
@@ -40,7 +41,10 @@ export function changeReplication(
   return (cluster) => {
     const latest = nodeOf(cluster, node.id);
     const fields = ['replicas', 'failover', 'waitsForReplica'] as const;
-    if (latest.primary.runId !== node.primary.runId || fields.some((field) => latest[field] !== node[field]))
+    if (
+      !isStillPrimary({ runId: node.primary.runId }, latest.primary) ||
+      fields.some((field) => latest[field] !== node[field])
+    )
       return undefined;
     const waits = { ...latest, ...change }.waitsForReplica;
     const reason = `Writes on node ${node.id} ${waits ? 'wait' : 'no longer wait'} for a replica`;
@@ -120,13 +124,13 @@ export function decideLinks(context: LinkContext): ServerAction[] {
 }
 
 const isFollowing = (link: ReplicaLink, { seen }: ReplicaState, primary: Observation): boolean =>
-  seen?.runId === link.runId && seen.replication.isConnected && seen.replication.id === primary.replication.id;
+  isLinked(link, seen) && seen!.replication.isConnected && seen!.replication.id === primary.replication.id;
 
 /** Why a link has to end, if it does. There is no time limit on a replica's first full sync. */
 function faultOf(link: ReplicaLink, state: ReplicaState, context: LinkContext): string | undefined {
   const { seen, disconnectedSince = Infinity } = state;
   if (state.isDown && (state.isSilent || link.inSync)) return 'is down';
-  if (seen && seen.runId !== link.runId) return 'has restarted';
+  if (seen && !isLinked(link, seen)) return 'has restarted';
   if (!seen || !link.inSync) return undefined;
   if (!seen.replicaOf) return 'was promoted by somebody else';
   if (seen.replication.isConnected && seen.replication.id !== link.catchUpTo!.replicationId)

@@ -1,7 +1,7 @@
 // What to do about the server at a replica's address, given a fresh observation of it.
 import { counted, SlotwiseError } from '@slotwise/protocol';
 import { replicaAddress, shownAddress } from '../model/address.ts';
-import { assertMayBecome, isCopyOf, type OwnerOfServer } from '../model/identity.ts';
+import { assertMayBecome, isCopyOf, isLinked, type OwnerOfServer } from '../model/identity.ts';
 import { mapNodeOf } from '../model/map-document.ts';
 import type { Cluster, ClusterNode } from '../model/records.ts';
 import type { Replica } from '../model/replicas.ts';
@@ -46,7 +46,7 @@ export function decideReplica({ cluster, node, replica, seen, memory, ownerOf }:
   ];
   if (shutting.length > 0) return applying(shutting);
 
-  const link = replica.link?.runId === seen.runId ? replica.link : undefined;
+  const link = isLinked(replica.link, seen) ? replica.link : undefined;
   const keys = dataKeysOf(seen);
   if (!link && keys > 0 && !isCopyOf(seen.head, cluster, node.id)) {
     throw new SlotwiseError(

@@ -1,4 +1,4 @@
-import { isSamePrimary } from '../model/cluster.ts';
+import { isSamePrimary } from '../model/identity.ts';
 import type { Cluster, ClusterNode } from '../model/records.ts';
 
 /** The nodes whose primary, and those whose replicas, must be checked at once because of a commit. */

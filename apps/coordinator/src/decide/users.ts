@@ -32,7 +32,7 @@ export interface ServerMemory {
   mayListClients: boolean;
 }
 
-const namesOf = (users: ObservedUser[]) => users.map(({ name }) => name);
+const namesOf = (users: { name: string }[]) => users.map(({ name }) => name);
 
 /** `last` and the data users before it. A later one is about to be published, and is left alone. */
 export function dataUsersThrough(users: ObservedUser[], clusterId: string, last: string): ObservedUser[] {
@@ -57,7 +57,7 @@ export function retire(users: ObservedUser[], memory: ServerMemory): ServerEffec
 export const deleteUnused = (retired: ObservedUser[]): ServerEffect[] =>
   retired.length > 0 ? [{ type: 'delete-unused-users', users: namesOf(retired) }] : [];
 
-export const deleteUsers = (users: ObservedUser[]): ServerEffect[] =>
+export const deleteUsers = (users: { name: string }[]): ServerEffect[] =>
   users.length > 0 ? [{ type: 'delete-users', users: namesOf(users) }] : [];
 
 const deleteWhere = (users: ObservedUser[], test: (name: string) => boolean) =>

@@ -49,10 +49,6 @@ export function withTombstones(cluster: Cluster, servers: readonly LeavingServer
   return { ...cluster, tombstones: [...others, ...added].slice(-TOMBSTONES_KEPT) };
 }
 
-/** Whether two states of a primary name the same process and data user, so that a decision about one holds for the other. */
-export const isSamePrimary = (a: Primary, b: Primary): boolean =>
-  a.url === b.url && a.user === b.user && a.runId === b.runId && a.successor === b.successor;
-
 /** Throws if the database is older than the nodes. Acting on its slot table would fork the map and delete live keys. */
 export function assertUpToDate({ name, outdated }: Cluster): void {
   if (!outdated) return;

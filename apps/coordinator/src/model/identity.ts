@@ -2,6 +2,7 @@
 import { MAP_KEY, SlotwiseError } from '@slotwise/protocol';
 import { assertUpToDate } from './cluster.ts';
 import type { Cluster, ClusterNode, Primary } from './records.ts';
+import type { ReplicaLink } from './replicas.ts';
 import type { MapHead, Observation, Vitals } from './servers.ts';
 
 /** The node, of any cluster, that a server process serves now. */
@@ -19,6 +20,16 @@ export function isUnchanged(primary: Pick<Primary, 'runId' | 'promotionId'>, see
 /** As `isUnchanged`, between two versions of the record. A `promotionId` that was not known then is not compared. */
 export const isStillPrimary = (then: Partial<Pick<Primary, 'runId' | 'promotionId'>>, now: Primary): boolean =>
   then.runId === now.runId && (then.promotionId ?? now.promotionId) === now.promotionId;
+
+/** Whether two states of a primary name the same process and data user, so that a decision about one holds for the other. */
+export const isSamePrimary = (a: Primary, b: Primary): boolean =>
+  a.url === b.url && a.user === b.user && a.runId === b.runId && a.successor === b.successor;
+
+/** Whether this is the process that a replica's link was made for. */
+export const isLinked = (
+  link: Pick<ReplicaLink, 'runId'> | undefined,
+  seen: Pick<Vitals, 'runId'> | undefined,
+): boolean => link !== undefined && seen?.runId === link.runId;
 
 /** Whether the map on a server is that of another cluster, which has not let the server go. */
 export const isForeign = (head: MapHead | undefined, cluster?: Pick<Cluster, 'id'>): boolean =>

@@ -28,7 +28,7 @@ export async function setReplicas(
 
   await cluster.update((latest) =>
     withReplicaList(latest, id, completed, {
-      isPrimaryUp: cluster.livenessOf(id)!.passing,
+      isPrimaryUp: cluster.loopOf(id).liveness.passing,
       isUp: (replica) => cluster.replicaLoopOf(id, replica).liveness.passing,
       now: cluster.ports.runtime.now(),
     }),
