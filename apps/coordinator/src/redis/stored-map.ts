@@ -1,7 +1,7 @@
 import { type ClusterMap, MAP_CHANNEL, MAP_KEY, mapSchema, type SlotNotice, SLOTS_CHANNEL } from '@slotwise/protocol';
 import type { MapHead, ServerEffect } from '../model/servers.ts';
 import type { Connection } from './connection.ts';
-import { OUR_KEYS, RELEASED_KEY } from './key-list.ts';
+import { RELEASED_KEY } from './key-list.ts';
 import { inOneWrite } from './one-write.ts';
 
 // A map's text begins with these fields, so neither side parses the rest to compare two of them.
@@ -24,7 +24,18 @@ export async function storeMap(
 ): Promise<void> {
   const copy = text.replace(HEAD, (head) => `${head},"storedOn":"${admin.node}"`);
   const notice = JSON.stringify({ version, slots, frozen } satisfies SlotNotice);
-  await admin.call('EVAL', STORE, 2, ...OUR_KEYS, clusterId, version, copy, released ? 'released' : 'member', notice);
+  await admin.call(
+    'EVAL',
+    STORE,
+    2,
+    MAP_KEY,
+    RELEASED_KEY,
+    clusterId,
+    version,
+    copy,
+    released ? 'released' : 'member',
+    notice,
+  );
 }
 
 /**

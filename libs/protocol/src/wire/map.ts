@@ -48,6 +48,7 @@ export const mapNodeSchema = z.object({
   runId: z.string().describe("The server's run_id when its data user was created."),
   slots: z.string().describe('The slots that it owns, such as "0-99,512". Empty for none.'),
   waitForReplica: z.literal(true).optional().describe('A write is acknowledged only once a replica has it.'),
+  countWrites: z.literal(true).optional().describe("Each batch of writes increments the count of the node's position."),
   switchedFrom: z
     .string()
     .optional()

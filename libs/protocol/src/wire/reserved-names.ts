@@ -4,6 +4,10 @@
 export const RESERVED_PREFIX = 'slotwise:';
 /** Each node keeps the newest map that concerns it here, as JSON. Best effort: it can be evicted. */
 export const MAP_KEY = 'slotwise:map';
+/** A node with managed replicas keeps its position in this hash, so that it replicates and persists in order with the data. */
+export const POSITION_KEY = 'slotwise:position';
+/** The field of the position that each batch of writes increments. */
+export const POSITION_COUNT_FIELD = 'count';
 /** A node announces the version of each map that it stores on this channel. */
 export const MAP_CHANNEL = 'slotwise:maps';
 /** A node publishes each SlotNotice here as JSON, in order with its keyspace events. */
