@@ -65,9 +65,11 @@ test("a migration's own commands do not count as traffic", async () => {
   await populate(cluster.server('n1'), "'HSET', 'key:' .. i, 'field', 1", 40_000);
   await checks(cluster, 'n1', 10);
   await cluster.migrate({ addNodes: [cluster.server('n2').node] });
-  // A check can come in the middle of a sample, and take one page of 500 commands for traffic. Five spans of at least
-  // 12.5 ms make 8,000 a second of that.
-  expect(sum((await loadOf(cluster)).callsPerSecond)).toBeLessThan(10_000);
+  const traffic = async () => sum((await loadOf(cluster)).callsPerSecond);
+  expect(await traffic()).toBeLessThan(5000);
+  // Asking for the load has sampled the keys, which these checks take in.
+  await checks(cluster, 'n2', 3);
+  expect(await traffic()).toBeLessThan(5000);
 });
 
 test("the SDK's sampling names a hot key, and every SDK is listed", async () => {

@@ -149,8 +149,11 @@ export class LoadEstimator {
         return previous;
       const info = await admin.infoFields([...SIZE_FIELDS, 'valkey_version'], 'server', 'memory', 'keyspace');
       const limits = limitsFor(cluster.nodes.length, detail);
-      const countCommands = (commands: number) => (this.health.statistics(cluster, node.id).ownCommands += commands);
-      return await this.#limit(sampleNode, { published, node, admin, info, limits, previous, countCommands });
+      const request = { published, node, admin, info, limits, previous };
+      const statistics = this.health.statistics(cluster, node.id);
+      return await this.#limit(() =>
+        statistics.whileSampling((countCommands) => sampleNode({ ...request, countCommands })),
+      );
     } catch (error) {
       this.controller.ports.log.warn({ cluster: cluster.name, node: node.id }, `Node not sampled. ${messageOf(error)}`);
       return previous;

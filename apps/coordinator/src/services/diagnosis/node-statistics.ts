@@ -10,10 +10,14 @@ const SPANS_KEPT = 5;
 
 type Sample = History['nodes'][number]['samples'][number];
 
-/**
- * The commands and the time between two checks. Several spans are added up, because our own commands can be counted one
- * check late.
- */
+/** How many commands a process had run at a check, less our own. */
+interface Count {
+  runId?: string;
+  commands: number;
+  at: number;
+}
+
+/** The clients' commands and the time between two checks. */
 interface Span {
   commands: number;
   ms: number;
@@ -29,15 +33,30 @@ export class NodeStatistics {
   stats: NodeStats | undefined;
   /** How many bytes each connected replica has yet to acknowledge. */
   replicaLags: { host?: string; port: number; bytes: number }[] = [];
-  /** How many commands the coordinator has sent it for checks and samples. They do not count as traffic. */
-  ownCommands = 0;
 
+  /** How many commands the coordinator has sent it for checks and key samples. They do not count as traffic. */
+  #ownCommands = 0;
+  /** Whether its keys are being sampled, or have been since the last check. */
+  #keySample: 'running' | 'ended' | undefined;
   /** Whether the node's key count includes the map. */
   #holdsMap = false;
-  #counted: { runId?: string; commands: number; at: number } | undefined;
+  #counted: Count | undefined;
   readonly #samples = new Float64Array(SAMPLES_KEPT * SAMPLE_WIDTH);
   #sampled = 0;
   #spans: Span[] = [];
+
+  /**
+   * Runs a sample of the node's keys, which reports the commands that it runs. A check meanwhile cannot tell how many of
+   * them its INFO includes, so the span goes on until a check that began after the sample.
+   */
+  async whileSampling<T>(sample: (countCommands: (commands: number) => void) => Promise<T>): Promise<T> {
+    this.#keySample = 'running';
+    try {
+      return await sample((commands) => (this.#ownCommands += commands));
+    } finally {
+      this.#keySample = 'ended';
+    }
+  }
 
   /**
    * `workedAt` is when a migration or a sweep last ran commands, which cannot be told from those of clients. A check
@@ -45,8 +64,8 @@ export class NodeStatistics {
    */
   record(vitals: Vitals | Observation, workedAt: number, leastGapMs: number): void {
     const { info, latencyMs } = vitals;
-    const own = this.ownCommands;
-    this.ownCommands += 'users' in vitals ? COMMANDS.observation : COMMANDS.vitals;
+    const own = this.#ownCommands;
+    this.#ownCommands += 'users' in vitals ? COMMANDS.observation : COMMANDS.vitals;
     if ('users' in vitals) this.#holdsMap = vitals.head !== undefined;
     const replicas = replicasOf(info);
     this.replicaLags = replicas.map(({ ip, port, offset }) => ({
@@ -54,18 +73,16 @@ export class NodeStatistics {
       port: Number(port),
       bytes: Number(info.master_repl_offset) - Number(offset),
     }));
-    const before = this.#counted;
     const now = { runId: info.run_id, commands: Number(info.total_commands_processed) - own, at: performance.now() };
-    if (before?.runId === now.runId && now.at - before!.at < leastGapMs) return;
-    this.#counted = now;
-    const commands = before && before.runId === now.runId ? now.commands - before.commands : 0;
-    const ms = now.at - (before?.at ?? now.at);
-    if (before && before.at > workedAt) this.#spans = [...this.#spans, { commands, ms }].slice(-SPANS_KEPT);
+    const metKeySample = this.#keySample !== undefined;
+    if (this.#keySample === 'ended') this.#keySample = undefined;
+    if (this.#counted?.runId === now.runId && now.at - this.#counted!.at < leastGapMs) return;
+    const opsPerSecond = metKeySample ? (this.stats?.opsPerSecond ?? 0) : this.#endSpan(now, workedAt);
     const stats = (this.stats = {
       keys: Math.max(0, vitals.keys - Number(this.#holdsMap)),
       usedMemory: Number(info.used_memory),
       maxMemory: Number(info.maxmemory),
-      opsPerSecond: Math.round(perSecond([{ commands, ms }])),
+      opsPerSecond,
       latencyMs: Math.round(latencyMs * 100) / 100,
       replicas: replicas.length,
       version: info.valkey_version ?? info.redis_version!,
@@ -74,6 +91,16 @@ export class NodeStatistics {
       [Date.now(), stats.keys, stats.usedMemory, stats.opsPerSecond, stats.latencyMs],
       (this.#sampled++ % SAMPLES_KEPT) * SAMPLE_WIDTH,
     );
+  }
+
+  /** Gives the commands a second in the span that ends at this count. */
+  #endSpan(now: Count, workedAt: number): number {
+    const before = this.#counted;
+    this.#counted = now;
+    if (!before) return 0;
+    const span = { commands: before.runId === now.runId ? now.commands - before.commands : 0, ms: now.at - before.at };
+    if (before.at > workedAt) this.#spans = [...this.#spans, span].slice(-SPANS_KEPT);
+    return Math.round(perSecond([span]));
   }
 
   /** The latest samples, oldest first. */
