@@ -171,6 +171,40 @@ test('reads and messages send no WAIT, and nor do writes with acknowledge primar
   expect(await callsOf(primary, 'wait')).toBe(1);
 });
 
+describe('the count of the position', () => {
+  let primary, cluster, client;
+  beforeAll(async () => {
+    ({ primary, cluster } = await pair(patientBed));
+    client = await cluster.connect(PATIENT);
+  });
+  const countOn = async (server) => Number(await server.admin.hget('slotwise:position', 'count'));
+  async function expectCounted(write) {
+    const before = await countOn(primary);
+    await write();
+    expect(await countOn(primary.replicas[0])).toBeGreaterThan(before);
+  }
+
+  test('follows every acknowledged write, also on a full server', async () => {
+    await expectCounted(() => client.rpush('list', 1, 2));
+    await expectCounted(() => client.blpop('list', 0));
+    await primary.admin.config('SET', 'maxmemory', 1);
+    await expectCounted(() => client.lpop('list')).finally(() => primary.admin.config('SET', 'maxmemory', 0));
+  });
+
+  test('is out of the reach of clients and their scripts', async () => {
+    const script = "return redis.call('hincrby', 'slotwise:' .. 'position', 'count', 1)";
+    for (const call of [client.hincrby('slotwise:position', 'count', 1), client.eval(script, 0)].map(failureOf))
+      expect((await call).message).toContain('belong to Slotwise');
+  });
+
+  test('fails no write of a user made by 0.2.0, which gets the right from the next coordinator', async () => {
+    await primary.admin.acl('SETUSER', (await mapNode(cluster, 'n1')).user, 'clearselectors');
+    expect(await client.incr('old')).toBe(1);
+    await patientBed.coordinator.restart();
+    await expect.poll(() => expectCounted(() => client.incr('old')).then(() => true)).toBe(true);
+  });
+});
+
 test('when the last replica is lost, waiting writes are acknowledged, though the client cannot hear the coordinator', async () => {
   const { replica, cluster } = await pair(bed);
   const client = await cutOffClient(cluster, PATIENT);

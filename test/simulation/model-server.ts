@@ -91,6 +91,8 @@ export class ModelServer {
       case 'create-worker-user':
       case 'create-replica-user':
         return users.set(effect.user, { active: true, passwords: effect.passwords });
+      case 'allow-bookkeeping':
+        return;
       case 'set-passwords':
         return effect.users.forEach((name) => users.set(name, { ...users.get(name), passwords: effect.passwords }));
       case 'retire-users':

@@ -64,7 +64,8 @@ export function decideNode(context: NodeContext): ServerAction[] {
   if (sealing.length > 0) return sealing;
   const repairs = repairUsers(cluster, node, seen);
   if (repairs.length > 0) return repairs;
-  if (!memory.observerIsCurrent) return applying([createObserver(cluster)]);
+  if (!memory.observerIsCurrent)
+    return applying([{ type: 'allow-bookkeeping', user: primary.user }, createObserver(cluster)]);
   if (primary.promotionId === undefined) return [{ type: 'commit', transition: notePromotionId(node, seen) }];
   const linking = decideLinks({ cluster, node, seen, now: context.now, ...context.replication });
   if (linking.length > 0 || !memory.mayListClients || cluster.freezes.length > 0) return linking;

@@ -20,7 +20,7 @@ export interface ServerMemory {
   worker?: string;
   /** The map version that the check under way has already tried to store. */
   mapOffered?: number;
-  /** The observer has the rights that this release gives it, which an earlier one may not have. */
+  /** The observer and the data user have the rights that this release gives them, which an earlier one may not have. */
   observerIsCurrent?: boolean;
   /** This process has finished sealing it. Otherwise it may look sealed, and still serve blocked or connected clients. */
   isSealed?: boolean;

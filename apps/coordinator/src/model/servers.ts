@@ -94,6 +94,8 @@ export type ServerEffect =
       user: string;
       passwords: string[];
     }
+  /** Lets a data user, which an earlier release may have made, keep the records that go with its writes. */
+  | { type: 'allow-bookkeeping'; user: string }
   | { type: 'set-passwords'; users: string[]; passwords: string[] }
   /** Once it has succeeded, no connection of these users runs another command on the data. */
   | { type: 'retire-users'; users: string[] }

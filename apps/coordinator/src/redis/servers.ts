@@ -78,6 +78,8 @@ function apply(admin: Connection, effect: ServerEffect, log: Logger): Promise<un
   switch (effect.type) {
     case 'create-data-user':
       return users.createDataUser(admin, effect.user, effect.passwords);
+    case 'allow-bookkeeping':
+      return users.allowBookkeeping(admin, effect.user);
     case 'create-observer':
       return users.createObserver(admin, effect.user, effect.passwords);
     case 'create-worker-user':

@@ -1,4 +1,4 @@
-import { MAP_KEY, REPLICATION_CHANNEL, RESERVED_PREFIX } from '@slotwise/protocol';
+import { MAP_KEY, POSITION_KEY, REPLICATION_CHANNEL, RESERVED_PREFIX } from '@slotwise/protocol';
 import type { ObservedUser } from '../model/servers.ts';
 import { COORDINATOR_USER, OPERATOR_USER, USER_PREFIX } from '../model/user-names.ts';
 import { listClients, unblockClients } from './clients.ts';
@@ -13,7 +13,11 @@ const UNRESERVED_KEYS = [...RESERVED_PREFIX].flatMap((letter, at) => {
   return [`~${start}[^${letter}]*`, `~${start}`];
 });
 
+/** A client follows its writes with these commands on reserved keys. A selector keeps them apart from its other rights. */
+const BOOKKEEPING_RULES = ['clearselectors', `(+hincrby ~${POSITION_KEY})`];
+
 const DATA_RULES = [
+  ...BOOKKEEPING_RULES,
   ...UNRESERVED_KEYS,
   // Clients read the map, and SORT refuses BY and GET to a user that cannot read every key.
   '%R~*',
@@ -31,11 +35,15 @@ const OBSERVER_RULES = [
   ].flatMap((commands) => commands.split(' ').map((command) => `+${command}`)),
 ];
 
-/** A write that ran just before the fence may still have to wait for a replica. */
-const RETIRED_RULES = ['+wait', '+publish', `&${REPLICATION_CHANNEL}`];
+/** A write that ran just before the fence may still have to be counted, and to wait for a replica. */
+const RETIRED_RULES = ['+wait', '+publish', `&${REPLICATION_CHANNEL}`, ...BOOKKEEPING_RULES];
 
 export const createDataUser = (admin: Connection, user: string, passwords: string[]) =>
   admin.call('ACL', 'SETUSER', user, 'on', 'resetpass', ...passwords, ...DATA_RULES);
+
+/** Adds rights that a data user of an earlier release lacks. It cannot bring a retired user back. */
+export const allowBookkeeping = (admin: Connection, user: string) =>
+  admin.call('ACL', 'SETUSER', user, ...BOOKKEEPING_RULES);
 
 export const createObserver = (admin: Connection, user: string, passwords: string[]) =>
   admin.call('ACL', 'SETUSER', user, 'on', 'resetpass', ...passwords, ...OBSERVER_RULES);
@@ -56,8 +64,9 @@ export const setPasswords = (admin: Connection, user: string, passwords: string[
 
 /** Our users among the lines of ACL LIST, of any cluster. The seal's two users belong to the server, and are left out. */
 export function usersIn(lines: string[]): ObservedUser[] {
+  // Selectors come last, in brackets, and each has a `-@all` of its own.
   return lines
-    .map((line) => line.split(' '))
+    .map((line) => line.split(' (', 1)[0]!.split(' '))
     .map(([, name = '', ...rules]) => ({
       name,
       active: rules.includes('on') || !rules.includes('-@all'),

@@ -42,6 +42,8 @@ export interface Extras {
   prelude?: Call[];
   /** Whether the call belongs to a prelude or to one connection, as in a handshake, so is never resent by itself. */
   attached?: boolean;
+  /** Whether it is one of the commands that follow writes, which a retired user may still run. */
+  isBookkeeping?: boolean;
   script?: Script;
   /** The arguments of each guarded script in it. Each list ends in a `slotRule`. */
   guardedArgs?: Argument[][];

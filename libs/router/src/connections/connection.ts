@@ -17,7 +17,7 @@ import { ClientError, closedError } from '../errors.ts';
 import { ask, attach, type Call } from './call.ts';
 import { callError, noReplyError, withCallDetails } from './call-errors.ts';
 import { handshake, type Identity } from './handshake.ts';
-import { ReplicaWait } from './replica-wait.ts';
+import { holdsWrites, ReplicaWait } from './replica-wait.ts';
 import { clock } from '../clock.ts';
 import type { Flushable, Timed, WriteScheduler } from './write-scheduler.ts';
 
@@ -52,7 +52,7 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
   cause: Error | undefined;
   /** How long a call may wait for its reply, and how long the server may stay silent while calls are unanswered. */
   timeoutMs: number;
-  /** Present while writes on this connection must reach a replica before they are answered. */
+  /** Present while writes on this connection must be counted, or reach a replica, before they are answered. */
   replicaWait: ReplicaWait | undefined;
   protected wasOpen = false;
   protected size = 0;
@@ -105,8 +105,6 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
     }
     if (this.cause) throw this.cause;
     this.isOpen = this.wasOpen = true;
-    if (this.node.waitForReplica && this.user === this.node.user)
-      this.replicaWait = new ReplicaWait(this.scheduler, this);
     this.timeoutMs = this.scheduler.settings.commandTimeout;
   }
 
@@ -140,7 +138,7 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
   }
 
   flush(now: number): void {
-    if (this.replicaWait?.isIdle && this.replicaWait.isSwitchedOff) this.replicaWait = undefined;
+    if (this.isOpen && this.user === this.node.user) this.#followMap();
     this.replicaWait?.appendWait(this.#unsent);
     const first = this.#unsent;
     if (first === undefined) return;
@@ -149,6 +147,14 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
     this.#unsent = undefined;
     this.#lastSent = this.#tail;
     this.#writer.write(first);
+  }
+
+  /** Starts or stops holding replies, by what the newest map that names this server says of it. */
+  #followMap(): void {
+    const newest = this.scheduler.maps.topology.node(this.node.id);
+    if (holdsWrites(newest?.runId === this.node.runId ? newest : this.node))
+      this.replicaWait ??= new ReplicaWait(this.scheduler, this, this.#head !== this.#unsent);
+    else if (this.replicaWait?.isIdle) this.replicaWait = undefined;
   }
 
   /** Takes back the calls that have not left yet. */
@@ -243,12 +249,12 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
   finish(): void {
     if (this.#isFinishing) return;
     if (!this.isOpen || this.isIdle) return this.close();
+    this.flush(clock());
     this.#isFinishing = true;
     this.isOpen = false;
     const isBlocked = this.timeoutMs > this.scheduler.settings.commandTimeout && !this.replicaWait?.isHolding;
     this.timeoutMs = this.scheduler.settings.commandTimeout;
     this.quietSince = clock();
-    this.flush(clock());
     // A server drops the WAIT of a client that half-closes, so `checkDeadlines` closes this one once it is idle.
     if (this.replicaWait && !isBlocked) return;
     // An element that is popped at this very moment is delivered unconfirmed, since it would otherwise reach nobody.

@@ -1,7 +1,7 @@
-import { type MapNode, REPLICATION_CHANNEL } from '@slotwise/protocol/wire';
+import { type MapNode, POSITION_COUNT_FIELD, POSITION_KEY, REPLICATION_CHANNEL } from '@slotwise/protocol/wire';
 import { commandNamed } from '@slotwise/resp';
 import { ignore } from '../errors.ts';
-import { attach, Call } from './call.ts';
+import { Call } from './call.ts';
 import { callError } from './call-errors.ts';
 import { clock } from '../clock.ts';
 import type { WriteScheduler } from './write-scheduler.ts';
@@ -12,8 +12,11 @@ const WAIT_MS = 50;
 const MAP_GRACE_MS = 250;
 const MAP_POLL_MS = 5;
 
-const PUBLISH = commandNamed('publish');
-const WAIT = commandNamed('wait');
+type Words = [name: string, ...args: string[]];
+
+const COUNT: Words = ['hincrby', POSITION_KEY, POSITION_COUNT_FIELD, '1'];
+/** A full server refuses HINCRBY, though it runs writes such as LPOP and DEL. */
+const COUNT_WHEN_FULL: Words = ['eval', `#!lua flags=allow-oom\nreturn redis.call('${COUNT.join("', '")}')`, '0'];
 /** These lack the `readonly` flag, but leave nothing that a failover could lose. */
 const STORE_NOTHING = new Set(['publish', 'spublish', 'script', 'watch', 'multi']);
 
@@ -27,8 +30,8 @@ function isWrite(call: Call): boolean {
   return !call.extras.attached && (call.extras.prelude?.some(mayStore) ?? mayStore(call));
 }
 
-export const isWaitCommand = ({ command, extras }: Call): boolean =>
-  extras?.attached === true && (command === PUBLISH || command === WAIT);
+/** Whether a node's writes must be followed by a count, or by a wait for a replica. */
+export const holdsWrites = (node: MapNode): boolean => node.countWrites === true || node.waitForReplica === true;
 
 /** What a ReplicaWait needs of its connection. */
 interface WaitingConnection {
@@ -42,10 +45,11 @@ interface WaitingConnection {
 }
 
 /**
- * Holds back the replies to one connection's writes until a replica has those writes. A batch with a write is followed
- * by PUBLISH and WAIT, unless such a pair is still unanswered. WAIT covers only the replication offset of its own
- * connection's last write. The PUBLISH moves that offset to the end of the stream, so that WAIT also covers a BLPOP
- * that another client served, and the earlier write that made one of ours a no-op.
+ * Holds back the replies to one connection's writes until they have been counted in the node's position and, where the
+ * map asks for it, a replica has them. A batch with a write is followed by the count, PUBLISH and WAIT, unless those
+ * are still unanswered. WAIT covers only the replication offset of its own connection's last write. The PUBLISH moves
+ * that offset to the end of the stream even if the count is refused, so that WAIT also covers a BLPOP that another
+ * client served, and the earlier write that made one of ours a no-op.
  */
 export class ReplicaWait {
   /** Whether a WAIT has timed out. The map may then be out of date, so the engine polls the nodes for a newer one. */
@@ -55,12 +59,17 @@ export class ReplicaWait {
   #replies: unknown[] = [];
   #isWaitPending = false;
   /** Whether a write has been sent since the last WAIT. */
-  #isWaitDue = false;
+  #isWaitDue: boolean;
+  /** Whether the last count was refused for lack of memory. */
+  #isFull = false;
 
   constructor(
     private readonly scheduler: WriteScheduler,
     readonly connection: WaitingConnection,
-  ) {}
+    hasUnansweredCalls: boolean,
+  ) {
+    this.#isWaitDue = hasUnansweredCalls;
+  }
 
   get isHolding(): boolean {
     return this.#calls.length > 0;
@@ -75,26 +84,33 @@ export class ReplicaWait {
   }
 
   /** Whether the newest map has the same server, and lets its writes go without a replica. */
-  get isSwitchedOff(): boolean {
+  get #isSwitchedOff(): boolean {
     const node = this.#nodeNow;
     return node?.runId === this.connection.node.runId && !node.waitForReplica;
   }
 
-  /** Appends PUBLISH and WAIT to a batch that is about to be sent, if they are due. */
+  /** Appends the count, PUBLISH and WAIT to a batch that is about to be sent, if they are due. */
   appendWait(batch: Call | undefined): void {
     for (let call = batch; call !== undefined && !this.#isWaitDue; call = call.next) this.#isWaitDue = isWrite(call);
     if (!this.#isWaitDue || this.#isWaitPending || this.connection.cause) return;
     this.#isWaitDue = false;
     this.#isWaitPending = true;
     // If the map no longer asks for a replica, WAIT 0 still shows that the server is the primary.
-    const needed = this.isSwitchedOff ? 0 : 1;
+    const needed = this.#isSwitchedOff ? 0 : 1;
     let isPublished = false;
     const onCount = (count: unknown) => this.#onWaitEnd(isPublished, Number(count) >= needed);
     const onError = () => this.#onWaitEnd(false, false);
-    this.connection.send(
-      attach(new Call(PUBLISH, [REPLICATION_CHANNEL, ''], 'text', () => (isPublished = true), ignore)),
-    );
-    this.connection.send(attach(new Call(WAIT, [String(needed), String(WAIT_MS)], 'text', onCount, onError)));
+    const count = this.#isFull ? COUNT_WHEN_FULL : COUNT;
+    this.#isFull = false;
+    this.#send(count, ignore, ({ message }) => (this.#isFull = count === COUNT && message.startsWith('OOM ')));
+    this.#send(['publish', REPLICATION_CHANNEL, ''], () => (isPublished = true), ignore);
+    this.#send(['wait', String(needed), String(WAIT_MS)], onCount, onError);
+  }
+
+  #send([name, ...args]: Words, resolve: (reply: unknown) => void, reject: (error: Error) => void): void {
+    const call = new Call(commandNamed(name), args, 'text', resolve, reject);
+    call.extras = { attached: true, isBookkeeping: true };
+    this.connection.send(call);
   }
 
   /** Takes a reply or an error. What comes after a held write is held too, so that calls settle in their order. */
@@ -109,9 +125,9 @@ export class ReplicaWait {
   #onWaitEnd(hasRun: boolean, isConfirmed: boolean): void {
     this.#isWaitPending = false;
     if (this.connection.cause) return;
-    if (hasRun && isConfirmed) this.#release();
-    else this.#onUnconfirmed();
-    // A server that refuses the pair is asked again at the next check of deadlines, and not in a tight loop.
+    if (!hasRun || !isConfirmed) this.#onUnconfirmed();
+    else if (!this.#isFull) this.#release();
+    // A server that refuses these commands is asked again at the next check of deadlines, and not in a tight loop.
     this.#isWaitDue ||= hasRun && this.isHolding;
     if (this.#isWaitDue) this.scheduler.flushSoon(this.connection);
   }

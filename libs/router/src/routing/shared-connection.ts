@@ -3,7 +3,6 @@ import { commandNamed, type Protocol } from '@slotwise/resp';
 import { attach, Call, SOLE_OWNER } from '../connections/call.ts';
 import { Connection } from '../connections/connection.ts';
 import { noReplyError, withCallDetails } from '../connections/call-errors.ts';
-import { isWaitCommand } from '../connections/replica-wait.ts';
 import type { WriteScheduler } from '../connections/write-scheduler.ts';
 import { ignore } from '../errors.ts';
 import { isDemotion, refusalOf } from './refusals.ts';
@@ -90,7 +89,7 @@ export class SharedConnection extends Connection {
     if (this.isUsable) return this.answer(call, value);
     this.#failOvertakenScripts(call);
     // A retired user may still run WAIT, so its success does not show that the earlier NOPERM errors were real.
-    if (isWaitCommand(call)) {
+    if (call.extras?.isBookkeeping) {
       call.succeed(value);
     } else if (this.#demotion) {
       this.#replyOfReplica(call, value, this.#demotion);
