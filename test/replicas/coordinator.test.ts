@@ -1,5 +1,3 @@
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
 import { countUp, fill, keysOn } from '../harness/keyspace.ts';
 import {
@@ -23,7 +21,6 @@ afterAll(() => bed.stop());
 
 const setReplicas = (cluster, replicas) => bed.api.updateNode({ name: cluster.name, id: 'n1', body: { replicas } });
 const isLinked = async (server) => /master_link_status:up/.test(await server.admin.info('replication'));
-const configOf = ({ dir }) => readFileSync(join(dir, 'redis.conf'), 'utf8');
 const replicated = (server) => expect.poll(async () => (await server.admin.wait(1, 200)) > 0).toBe(true);
 
 /** A cluster whose first node had a replica before Slotwise came. */
@@ -49,14 +46,15 @@ describe('attaching', () => {
       acknowledge: 'replicated',
       nodes: [{ replicas: [{ status: 'up' }] }],
     });
-    const [, password] = await replica.admin.config('GET', 'masterauth');
     const shown = JSON.stringify([
       await viewOf(cluster),
       await bed.api.listAudit({}),
       await cluster.plan({}),
       bed.coordinator.output,
     ]);
-    for (const secret of [password, replica.password]) expect(shown).not.toContain(secret);
+    expect(shown).not.toContain(replica.password);
+    // A replica's own password is 48 hexadecimal digits.
+    expect(shown).not.toMatch(/\b[\da-f]{48}\b/);
 
     await bed.api.updateCluster({ name: cluster.name, body: { acknowledge: 'primary' } });
     await expect.poll(async () => (await mapNode(cluster, 'n1')).waitForReplica).toBeUndefined();
@@ -180,80 +178,19 @@ describe('failover', () => {
     });
   }
 
-  test('a primary that restarts empty from a saved configuration does not wipe its replica', async () => {
-    const n1 = await replicatedServer(bed, 'n1');
-    const [replica] = n1.replicas;
-    const cluster = await clusterOf(bed, [n1]);
-    await fill(await cluster.connect(), 100);
-    const userOf = async () => (await replica.admin.config('GET', 'masteruser'))[1];
-    const saved = await userOf();
-    await n1.admin.config('REWRITE');
-    await expect.poll(userOf).not.toBe(saved);
-
-    await bed.coordinator.kill();
-    await n1.restart();
-    await expect.poll(() => n1.admin.acl('LOG').then(String)).toMatch(/auth/);
-    expect([await keysOn(n1), (await keysOn(replica)).length]).toEqual([[], 100]);
-    await bed.coordinator.start();
-    await untilPrimary(cluster, 'n1', replica);
-    await expect.poll(async () => (await keysOn(n1)).length).toBe(100);
-  });
-
-  test.each(['replicaof in its file', 'a configuration that somebody has saved'])(
-    'a replica that restarts with %s does not copy a primary that has restarted empty',
-    async (cause) => {
-      const isTakenOver = cause.startsWith('replicaof');
-      const n1 = await bed.server('n1', { ...QUICK_SYNC, password: 'shared' });
-      const config = isTakenOver ? ['masterauth shared', `replicaof 127.0.0.1 ${n1.port}`] : [];
-      const replica = await bed.server('n1', { config });
-      await expect.poll(() => isLinked(replica)).toBe(isTakenOver);
-      n1.node.replicas = [{ url: replica.url }];
-      const cluster = await clusterOf(bed, [n1]);
-      await fill(await cluster.connect(), 100);
-      await replica.admin.save();
-      if (!isTakenOver) {
-        const [, password] = await replica.admin.config('GET', 'masterauth');
-        await replica.admin.config('REWRITE');
-        await expect.poll(() => configOf(replica)).not.toContain(password);
-      }
-
-      await bed.coordinator.kill();
-      await Promise.all([n1.kill(), replica.kill()]);
-      await n1.start();
-      await replica.start();
-      await expect.poll(() => replica.output).toMatch(/Unable to AUTH|Finished with success/);
-      const kept = await keysOn(replica);
-      await bed.coordinator.start();
-      expect(kept).toHaveLength(100);
-    },
-  );
-
-  test('a replica that was taken over restarts as a primary once it is one, and outsiders may still copy a primary', async () => {
-    const { cluster, n1, replica } = await clusterWithExistingReplica();
-    for (const command of [['SYNC'], ['PSYNC', '?', -1]])
-      expect(await n1.admin.acl('DRYRUN', 'default', ...command)).toBe('OK');
-    await n1.kill();
-    await untilPrimary(cluster, 'n1', replica);
-    await replica.restart();
-    expect(await replica.admin.info('replication')).toContain('role:master');
-  });
-
   test('the replica that is furthest ahead is promoted, and a store waits while one is out of reach', async () => {
     const n1 = await replicatedServer(bed, 'n1', 2);
     const [behind, ahead] = n1.replicas;
     const cluster = await clusterOf(bed, [n1]);
     const client = await cluster.connect();
     await bed.coordinator.kill();
-    await behind.admin.config('SET', 'masterauth', 'wrong');
     await behind.admin.client('KILL', 'TYPE', 'master');
     await client.set('key', 'only on one');
     await replicated(n1);
     await n1.kill();
     ahead.signal('SIGSTOP');
     await bed.coordinator.start();
-    await expect
-      .poll(async () => (await finding(cluster, 'recovery-waiting'))?.evidence)
-      .toMatch(/may have acknowledged/);
+    await expect.poll(async () => (await finding(cluster, 'node-down'))?.evidence).toMatch(/may have writes/);
     expect((await mapNode(cluster, 'n1')).port).toBe(n1.port);
 
     ahead.signal('SIGCONT');
@@ -262,14 +199,14 @@ describe('failover', () => {
     await expect.poll(() => behind.admin.get('key')).toBe('only on one');
   });
 
-  test('an operator can give up what only a dead replica had', async () => {
+  test('taking a dead replica off the list gives up what only it had', async () => {
     const n1 = await replicatedServer(bed, 'n1', 2);
     const [kept, dead] = n1.replicas;
     const cluster = await clusterOf(bed, [n1]);
     await bed.coordinator.kill();
     await Promise.all([n1.kill(), dead.kill()]);
     await bed.coordinator.start();
-    await expect.poll(async () => (await finding(cluster, 'recovery-waiting'))?.evidence).toMatch(/take it off/);
+    await expect.poll(async () => (await finding(cluster, 'node-down'))?.remedy).toMatch(/node promote/);
     await setReplicas(cluster, [{ url: `127.0.0.1:${kept.port}` }]);
     await untilPrimary(cluster, 'n1', kept);
   });

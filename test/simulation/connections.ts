@@ -1,4 +1,5 @@
 import { SlotwiseError } from '@slotwise/protocol';
+import { replicationOf } from './replication.ts';
 
 const SILENCE_TIMEOUT_MS = 1000;
 
@@ -29,6 +30,7 @@ export class Connection {
         this.open = false;
         reject(new SlotwiseError('node-unreachable', `Node ${this.node} cannot be reached.`));
       };
+      const settle = (result) => (result instanceof Error ? reject(result) : resolve(result));
       if (!this.open) return fail();
       const giveUpAt = loop.time + SILENCE_TIMEOUT_MS;
       const arrival = Math.max(this.#lastArrival, server.cutOffUntil, loop.time + world.latency() + heldUpMs);
@@ -45,7 +47,7 @@ export class Connection {
         const latency = world.latency() + (isInFreeze ? world.onAnswerInFreeze(server) : 0);
         const back = (this.#lastReply = Math.max(this.#lastReply, server.cutOffUntil, loop.time + latency));
         if (back > giveUpAt) process.at(giveUpAt, fail);
-        else process.at(back, isServed ? () => (this.open ? resolve(result) : fail()) : fail);
+        else process.at(back, isServed ? () => (this.open ? settle(result) : fail()) : fail);
       });
     });
   }
@@ -58,11 +60,13 @@ function sessionOn(connection, term) {
     world.loop.trace?.(`${server.url} applies ${effect.type} ${effect.user ?? effect.users ?? effect.version}`);
     if (!effect.user?.includes('-term-')) world.invariants.changesInTerm(server, term, effect.type !== 'delete-users');
     if (effect.type === 'sign-out') server.users.delete(connection.user);
-    else server.apply(effect, node, (text) => world.parseMap(text));
+    const result = effect.type !== 'sign-out' && server.apply(effect, node, (text) => world.parseMap(text));
     if (effect.type === 'create-data-user') world.invariants.checkOneOwner();
+    return result;
   }
   return {
-    ping: () => connection.send(() => {}),
+    readReplication: () => connection.send(replicationOf),
+    readReplicaSettings: () => connection.send(({ login }) => ({ user: login, priority: 100 })),
     readVitals: () => connection.send((server) => server.vitals()),
     observe: () => connection.send((server) => server.observe()),
     readUse: () => Promise.reject(new Error('The seal is not modelled.')),
@@ -77,7 +81,8 @@ function sessionOn(connection, term) {
     async apply(effects) {
       const retired = effects.filter(({ type }) => type === 'retire-users').flatMap(({ users }) => users);
       const { hasBlocked, users } = await connection.send((server) => {
-        for (const effect of effects) apply(server, effect);
+        const refusal = effects.map((effect) => apply(server, effect)).find((result) => result instanceof Error);
+        if (refusal) return refusal;
         return { hasBlocked: server.blocked.length > 0, users: retired.length > 0 ? server.listUsers() : undefined };
       }, world.holdUpOf(effects));
       if (effects.some(({ type }) => type === 'sign-out')) connection.open = false;
@@ -100,6 +105,13 @@ export function serversPort(process, term) {
       }
       return byNode.get(id).session;
     },
+    probePort: ({ url }) =>
+      new Promise((resolve) => {
+        const server = world.serverAt(url);
+        const isCutOff = server.cutOffUntil > world.loop.time;
+        const state = isCutOff ? 'unanswered' : server.up ? 'accepts' : 'refuses';
+        process.at(world.loop.time + (isCutOff ? SILENCE_TIMEOUT_MS : world.latency()), () => resolve(state));
+      }),
     listenToSentinels() {},
     askSentinels: ({ id }) =>
       new Promise((resolve) => {

@@ -1,4 +1,4 @@
-import { rotatePassword, switchOver } from '@slotwise/coordinator/for-simulator';
+import { promoteServer, rotatePassword, switchOver } from '@slotwise/coordinator/for-simulator';
 import { LEASE_MS, shutDown } from './coordinator.ts';
 import { CLUSTER, randomChange, startMigration } from './operator.ts';
 
@@ -7,6 +7,9 @@ const LONGEST_FAULT_MS = 2500;
 const ISOLATION_MS = 2200;
 /** Long enough for a replica that has restarted to be cut off, linked again and counted. */
 const CATCH_UP_MS = 2400;
+/** Long enough for a replica that is out of reach to be given up. */
+const OUT_OF_REACH_MS = 2000;
+const LONGEST_LOAD_MS = 600;
 const HOLD_UP_MS = 1400;
 const HOLD_UP_WITHIN_MS = 100;
 
@@ -22,10 +25,28 @@ function ask(world, request) {
 function restart(world, server, ms) {
   if (!server.up || server.replicaOf === 'elsewhere') return;
   server.kill();
-  world.invariants.serverLostData(server);
-  world.loop.after(ms, () => {
-    server.start();
-    world.invariants.serverLostData(server);
+  world.invariants.serverLostData(server, 'failure');
+  const { loop } = world;
+  loop.after(ms, () => {
+    if (world.hasReplicas && loop.chance(0.2)) server.loadingUntil = loop.time + loop.between(0, LONGEST_LOAD_MS);
+    server.start(world);
+  });
+}
+
+const serversOfNode = (world, server) =>
+  world.record.nodes
+    .map(({ primary, replicas = [] }) => [primary, ...replicas].map(({ url }) => world.serverAt(url)))
+    .find((servers) => servers.includes(server)) ?? [server];
+
+/** Each server saves at a time of its own while clients write. Then all die at once, and come back in any order. */
+function losePower(world, servers, ms, alongside) {
+  const { loop } = world;
+  for (const server of servers) loop.after(loop.between(0, 2 * ms), () => server.up && server.save());
+  callBetween(world, loop.time, loop.time + ms, 15);
+  loop.after(ms, () => {
+    loop.trace?.('the power fails');
+    for (const server of servers) restart(world, server, loop.between(0, ms));
+    alongside?.();
   });
 }
 
@@ -84,8 +105,7 @@ const FAULTS = {
   'make server a replica'(world, server, ms) {
     if (!server.up || server.replicaOf || world.hasReplicas) return;
     Object.assign(server, { replicaOf: 'elsewhere', hasUnnoticedLoss: true, blocked: [] }).rollBack();
-    world.mayServeOldValues = true;
-    world.invariants.serverLostData(server);
+    world.invariants.serverLostData(server, 'operator');
     world.loop.after(ms, () => void Object.assign(server, { replicaOf: undefined, promotionId: world.loop.hex() }));
   },
   /** A server answers a worker during a freeze and then loses its data, while that answer is still on its way. */
@@ -111,7 +131,6 @@ const FAULTS = {
       promotionId: world.loop.hex(),
     }).save();
     Object.assign(former, { hasUnnoticedLoss: true, deposed: true });
-    world.mayServeOldValues = true;
     world.sentinels.set('n1', { url: promoted.url, epoch: named.epoch + 1 });
   },
 };
@@ -148,6 +167,28 @@ const REPLICA_FAULTS = {
       if (world.loop.chance(0.5)) FAULTS['crash coordinator'](world, _, ms);
     });
   },
+  'save configuration': (_, server) => server.up && server.saveConfiguration(),
+  'lose power in a node': (world, server, ms) => losePower(world, serversOfNode(world, server), ms),
+  'lose power in the whole site'(world, _, ms) {
+    losePower(world, world.servers, ms, () => {
+      for (const { process } of world.members.filter((member) => member.process.alive)) {
+        process.alive = false;
+        world.loop.after(world.loop.between(0, ms), () => world.startMember());
+      }
+    });
+  },
+  'promote a server'(world, _, ms) {
+    const { id } = world.loop.pick(world.record.nodes);
+    world.loop.after(ms, () => ask(world, (cluster) => promoteServer(cluster, id, { acceptLoss: true })));
+  },
+  /** The replica still reaches the primary, and would copy whatever that comes back with if it could sign in. */
+  'restart primary from saved users while a replica is out of reach'(world, server, ms) {
+    const replica = world.loop.pick(server.links)?.replica;
+    if (!replica || !server.up) return;
+    replica.cutOffUntil = world.loop.time + OUT_OF_REACH_MS + ms;
+    server.saveUsers();
+    world.loop.after(world.loop.between(0, OUT_OF_REACH_MS), () => restart(world, server, ms));
+  },
   'cut replica off from its primary': (world, server, ms) => (server.replicationCutUntil = world.loop.time + ms),
   /** Clients still reach it, on the wrong side of the partition. */
   'isolate primary'(world, server, ms) {
@@ -180,6 +221,7 @@ const EXTRA_MS = {
   'hold up a new user': HOLD_UP_WITHIN_MS + HOLD_UP_MS,
   'lose data behind a late answer': HOLD_UP_WITHIN_MS,
   'isolate primary': ISOLATION_MS,
+  'restart primary from saved users while a replica is out of reach': OUT_OF_REACH_MS,
   'kill primary while a replica catches up': CATCH_UP_MS,
 };
 

@@ -1,22 +1,17 @@
 import { parseSlots } from '@slotwise/placement';
 import { SLOT_COUNT } from './slot-count.ts';
+import { Writes } from './writes.ts';
 
 /** Checks Slotwise's guarantees against the database and the servers as they really are. */
 export class Invariants {
   /** The first invariant that was broken. */
   violation;
-  /** The last acknowledged value of each key. Values rise with each write. */
-  #latest = new Array(SLOT_COUNT).fill(0);
-  /** Keys whose latest value a server lost by its own fault, which no guarantee covers. */
-  #lost = new Array(SLOT_COUNT).fill(false);
-  /** The last value of each key that a client was told is written, and that a failover must therefore keep. */
-  #acknowledged = new Array(SLOT_COUNT).fill(0);
-  #writes = 0;
   /** For each data user, its server and the slots that any map ever let it use. */
   #grants = new Map();
 
   constructor(world) {
     this.world = world;
+    this.writes = new Writes(world, (rule, detail) => this.violate(rule, detail));
   }
 
   violate(rule, detail) {
@@ -27,95 +22,50 @@ export class Invariants {
     return this.world.serverAt(this.world.map.owners[slot].url);
   }
 
-  /** No guarantee covers a former primary that goes on serving stale clients before the coordinator knows or can reach it. */
+  /** A former primary goes on serving stale clients until the coordinator knows of that and can reach it. */
   #isExcused(server) {
     return server.hasUnnoticedLoss || server.isFailedOver;
   }
 
+  /** Whether the map lets clients use this process for the slot. */
+  #serves(server, slot) {
+    const isNamed = server === this.#ownerOf(slot) && server.runId === this.world.map.owners[slot].runId;
+    return isNamed && server.up && !server.replicaOf;
+  }
+
   write(server, slot) {
-    const { loop } = this.world;
-    server.values[slot] = ++this.#writes;
+    const { loop, purpose } = this.world;
+    const serves = this.#serves(server, slot);
+    if (!serves && !this.#isExcused(server)) this.violate('two-owners', `Slot ${slot} was written on ${server.url}.`);
+    const choice =
+      server.isGivenUp || server.hasUnnoticedLoss ? 'given up by an operator' : purpose === 'cache' && 'in a cache';
+    const value = serves ? this.writes.write(server, slot) : this.writes.writeInVain(choice);
+    server.values[slot] = value;
     server.changes[slot]++;
-    loop.trace?.(`client writes ${this.#writes} to slot ${slot} on ${server.url}`);
-    if (this.#isExcused(server)) {
-      this.#lost[slot] ||= server === this.#ownerOf(slot);
-      return this.#writes;
-    }
-    if (server !== this.#ownerOf(slot)) this.violate('two-owners', `Slot ${slot} was written on ${server.url}.`);
-    this.#lost[slot] = false;
-    return (this.#latest[slot] = this.#writes);
-  }
-
-  acknowledged(server, slot, value, hasWaited) {
-    const owner = this.#ownerOf(slot);
-    if (server === owner) this.#acknowledged[slot] = Math.max(this.#acknowledged[slot], value);
-    else if (hasWaited && server.lostPlaceTo?.values[slot] < value) {
-      this.violate(
-        'lost-write',
-        `Slot ${slot} got ${value} on ${server.url}, and that was acknowledged after its failover.`,
-      );
-    }
-  }
-
-  /** Called when a replica is promoted. `before` is the node as the record had it. */
-  promoted(before, after, isSwitchover) {
-    const { world } = this;
-    const [former, successor] = [world.serverAt(before.primary.url), world.serverAt(after.primary.url)];
-    // Where the primary and a replica have both restarted, no server has what only those two had. The same holds where
-    // the primary restarted just after its users were saved. The guarantees name both cases.
-    const hasKept = (replica, link) => replica.runId === link.runId && !replica.copiesRestartedPrimary;
-    const isWhole = before.replicas.every(({ url, link }) => !link || hasKept(world.serverAt(url), link));
-    const isPromised = isSwitchover || (before.waitsForReplica && isWhole);
-    former.lostPlaceTo = isPromised && isWhole ? { values: [...successor.values] } : undefined;
-    successor.lostPlaceTo = undefined;
-    former.isFailedOver = !isSwitchover;
-    for (const slot of parseSlots(before.slots)) {
-      const [value, acknowledged] = [successor.values[slot], this.#acknowledged[slot]];
-      if (isPromised && isWhole && value < acknowledged) {
-        this.violate(
-          'lost-write',
-          `Slot ${slot} has ${value} on the promoted ${successor.url}, and ${acknowledged} was acknowledged.`,
-        );
-      }
-      this.#acknowledged[slot] = 0;
-    }
-  }
-
-  /** Called when a restarted server serves its node again, with whatever it had saved. */
-  returned({ slots }) {
-    for (const slot of parseSlots(slots)) this.#acknowledged[slot] = 0;
+    server.writes++;
+    loop.trace?.(`client writes ${value} to slot ${slot} on ${server.url}`);
+    return value;
   }
 
   read(server, slot) {
-    const value = server.values[slot];
-    this.world.loop.note(value);
-    if (this.#isExcused(server)) return;
-    if (server !== this.#ownerOf(slot)) this.violate('two-owners', `Slot ${slot} was read on ${server.url}.`);
-    // A cache that lost a key may miss it, but must never show an older value.
-    const isCache = this.world.purpose === 'cache';
-    const isAllowed =
-      this.#lost[slot] &&
-      (!isCache ||
-        value === 0 ||
-        value > this.#latest[slot] ||
-        this.world.sentinels.size > 0 ||
-        this.world.hasReplicas);
-    if (value === this.#latest[slot] || isAllowed) return;
-    this.violate(
-      'lost-write',
-      `Slot ${slot} holds ${value} on ${server.url}, and ${this.#latest[slot]} was acknowledged.`,
-    );
+    this.world.loop.note(server.values[slot]);
+    if (this.#serves(server, slot)) this.writes.compare(server, slot);
+    else if (this.#isExcused(server)) this.world.count('read on a former primary');
+    else this.violate('two-owners', `Slot ${slot} was read on ${server.url}.`);
   }
 
-  /** Called when a server loses data by its own fault. */
-  serverLostData(server) {
-    for (let slot = 0; slot < SLOT_COUNT; slot++) if (this.#ownerOf(slot) === server) this.#lost[slot] = true;
+  /** Called when a server is killed, or an operator replaces its data. `cause` is as `Writes.disturb` takes it. */
+  serverLostData(server, cause) {
+    for (let slot = 0; slot < SLOT_COUNT; slot++) if (this.#ownerOf(slot) === server) this.writes.disturb(slot, cause);
   }
 
-  /** Called when the coordinator deletes a stray key, having just heard `ownerValue` from the slot's owner. */
-  deletesStray(server, slot, value, ownerValue) {
-    if (this.world.purpose === 'cache' || value <= Math.max(ownerValue ?? 0, 0) || this.world.mayServeOldValues) return;
-    this.violate('last-copy-deleted', `Slot ${slot} had ${value} on ${server.url}, and its owner only ${ownerValue}.`);
+  /** Called as a node gets another primary, or an operator has it go on with a restarted one. */
+  promoted(before, after, cause) {
+    const [former, successor] = [before, after].map(({ primary }) => this.world.serverAt(primary.url));
+    Object.assign(former, { isFailedOver: cause !== 'switchover', isGivenUp: cause === 'operator' });
+    // A switchover undoes nothing, unless its successor has died since it was last seen.
+    if (cause === 'switchover' && successor.up && successor.runId === after.primary.successor) return;
+    for (const slot of parseSlots(after.slots)) this.writes.disturb(slot, cause === 'operator' ? cause : 'promotion');
   }
 
   /** A late or mistaken command of the coordinator's must never touch a key on the server that serves it. */
@@ -144,18 +94,15 @@ export class Invariants {
       this.#grants.set(node.user, grant);
       if (node.runId === '' && isFailover) server.isFailedOver = true;
       if (node.runId === server.runId && before?.nodes.every(({ user }) => user !== node.user))
-        server.isFailedOver = false;
+        server.isFailedOver = server.isGivenUp = false;
     }
     for (let slot = 0; before && slot < SLOT_COUNT; slot++) {
       const [from, to] = [before.owners[slot], map.owners[slot]];
-      if (from.url === to.url) continue;
-      // A server can fail between the last look at it and the commit.
-      const hasFailed = (node) => {
-        const server = world.serverAt(node.url);
-        return server.hasUnnoticedLoss || !server.up || server.runId !== node.runId || server.replicaOf;
-      };
-      if (isFailover || from.id === to.id || hasFailed(from) || hasFailed(to)) this.#lost[slot] = true;
-      if (from.id !== to.id && (isFailover || hasFailed(from) || hasFailed(to))) this.#acknowledged[slot] = 0;
+      const server = world.serverAt(to.url);
+      // A target can fail between the last look at it and the commit.
+      if (from.id !== to.id && server.hasUnnoticedLoss) this.writes.disturb(slot, 'operator');
+      else if (from.id !== to.id && (isFailover || !this.#serves(server, slot))) this.writes.disturb(slot, 'failure');
+      if (this.#serves(server, slot)) this.writes.compare(server, slot);
     }
     this.checkOneOwner();
   }

@@ -12,10 +12,11 @@ export class ModelClient {
     if (map && map.version > this.map.version) this.map = map;
   }
 
-  #write(server, slot, { waitForReplica }) {
+  write(server, slot, { waitForReplica, countWrites }) {
     const { invariants } = this.world;
     const value = invariants.write(server, slot);
-    const acknowledge = () => invariants.acknowledged(server, slot, value, waitForReplica);
+    if (countWrites || waitForReplica) server.count(true);
+    const acknowledge = () => invariants.writes.acknowledged(slot, value);
     if (waitForReplica) afterReplication(server, acknowledge);
     else {
       propagate(server);
@@ -40,13 +41,13 @@ export class ModelClient {
       if (!user?.active || isBehind || server.runId !== node.runId || server.replicaOf)
         return this.learn(server.stored?.map);
       if (kind === 'read') return world.invariants.read(server, slot);
-      if (kind === 'write') return this.#write(server, slot, node);
+      if (kind === 'write') return this.write(server, slot, node);
       const blocked = { user: node.user };
       server.blocked.push(blocked);
       loop.after(loop.between(0, 100), () => {
         if (!server.blocked.includes(blocked)) return;
         server.blocked.splice(server.blocked.indexOf(blocked), 1);
-        if (!server.replicaOf) this.#write(server, slot, node);
+        if (!server.replicaOf) this.write(server, slot, node);
       });
     });
   }

@@ -1,7 +1,6 @@
-import { propagate, replicationOf } from './replication.ts';
+import { SlotwiseError } from '@slotwise/protocol';
+import { propagate, replicate, replicationOf } from './replication.ts';
 import { SLOT_COUNT } from './slot-count.ts';
-
-const [NEW_LOGIN_MS, FOUND_DOWN_MS] = [1000, 2000];
 
 const copyUsers = (users) => new Map(Array.from(users, ([name, user]) => [name, { ...user }]));
 
@@ -20,7 +19,13 @@ export class ModelServer {
   replicationCutUntil = 0;
   /** What its primary sends takes this much longer to arrive. */
   lagMs = 0;
-  aclSaves = 0;
+  /** Its `masteruser`. */
+  login = '';
+  /** Until this time after a start, it shows no data. */
+  loadingUntil = 0;
+  /** How many writes it has run since it started. */
+  writes = 0;
+  position;
   users = new Map();
   /** The stored map, with the `storedOn` and `released` of its copy. */
   stored;
@@ -38,13 +43,13 @@ export class ModelServer {
   isFailedOver = false;
   /** The latest term whose leader has done work here. */
   latestTerm = 0;
-  #snapshot = { values: [...this.values] };
-  /** When it was last killed, and when its users had been saved before that. */
-  #death = { at: 0, savedAt: -Infinity };
-  /** It is a replica that has signed in to a restarted primary with a saved login, and copies what that came back with. */
-  copiesRestartedPrimary = false;
+  /** What it would start with. */
+  disk = this.data();
+  /** It keeps an AOF that has every write. */
+  hasLog = false;
   #savedUsers = new Map();
-  #savedUsersAt = -Infinity;
+  /** The `replicaof` and `masteruser` lines of its configuration file. */
+  #savedSource;
 
   constructor(loop, port) {
     this.loop = loop;
@@ -59,19 +64,40 @@ export class ModelServer {
     return `${this.runId} ${this.promotionId} ${this.replicaOf}`;
   }
 
+  get isLoading() {
+    return this.loop.time < this.loadingUntil;
+  }
+
+  data() {
+    return { values: [...this.values], stored: this.stored, position: this.position };
+  }
+
+  /** Increments the position. A client does so even where there is none. */
+  count(mayCreate = false) {
+    if (this.replicaOf || !(this.position || mayCreate)) return;
+    this.writes++;
+    this.position = { ...this.position, count: (this.position?.count ?? 0) + 1 };
+  }
+
   vitals() {
     const { runId, promotionId, replicaOf } = this;
-    const keys = this.values.reduce((count, value) => (value ? count + 1 : count), this.stored ? 1 : 0);
+    const keys =
+      this.values.reduce((count, value) => (value ? count + 1 : count), 0) +
+      Boolean(this.stored) +
+      Boolean(this.position);
     const replication = replicationOf(this);
     return { runId, promotionId, replicaOf, replication, keys, justStartedEmpty: false, latencyMs: 0, info: {} };
   }
 
   observe() {
+    if (this.isLoading)
+      return Object.assign(new SlotwiseError('node-unreachable', 'It is loading.'), { reply: 'LOADING' });
     const { map, storedOn, released } = this.stored ?? {};
     const head = map && { clusterId: map.clusterId, version: map.version, name: map.name, storedOn, released };
     const seen = this.vitals();
     seen.head = head;
-    seen.aclSaves = this.aclSaves;
+    seen.position = this.position;
+    seen.writes = this.writes;
     seen.users = this.listUsers();
     return seen;
   }
@@ -108,6 +134,17 @@ export class ModelServer {
       case 'store-map':
         if (this.replicaOf || this.stored?.map.version >= effect.version) return;
         this.stored = { map: parseMap(effect.text), storedOn: node, released: effect.released };
+        this.count();
+        return propagate(this);
+      case 'set-replication-login':
+        return void (this.login = effect.user);
+      case 'begin-reign':
+        if (this.replicaOf || (this.position?.reign && this.position.reign.runId !== effect.after))
+          return new Error('The reign was refused.');
+        this.position = { count: this.position?.count ?? 0, reign: effect.reign };
+        return propagate(this);
+      case 'advance-position':
+        this.count();
         return propagate(this);
       default:
         throw new Error(`The model server does not know the effect ${effect.type}.`);
@@ -119,13 +156,17 @@ export class ModelServer {
   }
 
   save() {
-    if (this.stored) this.#snapshot = { values: [...this.values], stored: this.stored };
+    if (this.stored) this.disk = this.data();
   }
 
   saveUsers() {
-    this.aclSaves++;
-    this.#savedUsersAt = this.loop.time;
     this.#savedUsers = copyUsers(this.users);
+  }
+
+  /** CONFIG REWRITE. A replica starts as one from then on, even after it has been promoted. */
+  saveConfiguration() {
+    this.saveUsers();
+    this.#savedSource = this.source && { port: this.source.port, user: this.login };
   }
 
   /** ACL LOAD. */
@@ -142,31 +183,22 @@ export class ModelServer {
   }
 
   kill() {
-    this.#death = { at: this.loop.time, savedAt: this.#savedUsersAt };
+    if (this.hasLog) this.save();
     this.source = undefined;
     this.up = false;
     this.closeConnections();
   }
 
-  /**
-   * Whether it was killed before the coordinator could replace a replica's login that had been saved. A replica that is
-   * out of reach keeps its login until it is found to be down.
-   */
-  diedJustAfterSave(replica) {
-    const { at, savedAt } = this.#death;
-    return at - savedAt < (replica.cutOffUntil > savedAt ? FOUND_DOWN_MS : NEW_LOGIN_MS);
-  }
-
-  /** Starts from its last snapshot and its saved users. */
-  start() {
-    Object.assign(this, { up: true, runId: this.loop.hex(), promotionId: '', aclSaves: 0 });
+  /** Starts from its disk and its saved configuration. */
+  start(world) {
+    Object.assign(this, { up: true, runId: this.loop.hex(), promotionId: '', writes: 0, login: '' });
     Object.assign(this, { replicationId: this.loop.hex(), offset: 0, source: undefined, replicaOf: undefined });
     this.loadUsers();
     this.rollBack();
+    if (this.#savedSource) replicate(world, this, { ...this.#savedSource });
   }
 
   rollBack() {
-    this.values = [...this.#snapshot.values];
-    this.stored = this.#snapshot.stored;
+    Object.assign(this, this.disk, { values: [...this.disk.values] });
   }
 }

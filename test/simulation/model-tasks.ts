@@ -70,6 +70,7 @@ function setKey(workers, server, slot, value) {
   world.invariants.changesInTerm(server, workers.cluster.ports.term);
   world.invariants.coordinatorChanges(server, slot);
   server.values[slot] = value;
+  server.writes++;
   propagate(server);
 }
 
@@ -100,7 +101,7 @@ async function sweep(workers, node, { only, incoming, ownersAreDead } = {}) {
     };
     const reason = isInScope && core.reasonToDelete(facts);
     if (reason)
-      process.world.invariants.deletesStray(
+      process.world.invariants.writes.deletesStray(
         process.world.serverAt(worker.login.server.url),
         slot,
         values[slot],
@@ -120,7 +121,7 @@ async function persist(workers, node) {
     core.placedNodeOf(core.nodeOf(workers.cluster.record, node)),
     workers.runIds.get(node),
   );
-  return (await workers.of(node)).send((server) => (server.save(), stateOf(server)));
+  return (await workers.of(node)).send((server) => (server.count(), propagate(server), server.save(), stateOf(server)));
 }
 
 async function cleanUp(job, workers, tolerate = (error) => Promise.reject(error)) {
@@ -184,6 +185,8 @@ async function moveSlots(job, workers, { from, to, slots }) {
       runIds: workers.runIds,
       drain: () => copyChanges(group).then(() => new Set()),
       async confirm() {
+        if (core.nodeOf(job.cluster, to).countsWrites)
+          target.send((server) => (server.count(), propagate(server))).catch(() => {});
         const replicated = core.nodeOf(job.cluster, to).waitsForReplica && awaitReplica(workers.process, target);
         const [identity] = await Promise.all([workers.confirm(to), workers.confirm(from), replicated]);
         return new Map([[to, identity]]);
@@ -232,7 +235,7 @@ export function modelTasks(process, term) {
         world.invariants.changesInTerm(server, term);
         world.loop.trace?.(`coordinator empties ${server.url}`);
         for (let slot = 0; slot < SLOT_COUNT; slot++) world.invariants.coordinatorChanges(server, slot);
-        Object.assign(server, { values: new Array(SLOT_COUNT).fill(0), stored: undefined });
+        Object.assign(server, { values: new Array(SLOT_COUNT).fill(0), stored: undefined, position: undefined });
         propagate(server);
       }),
     replicate: async (login, source) =>

@@ -1,5 +1,11 @@
 // What an operator asks of the coordinator. The planner is not simulated, so plans are made here.
-import { layoutOf, withNode } from '@slotwise/coordinator/for-simulator';
+import {
+  layoutOf,
+  promoteServer,
+  promotionOf,
+  whyKeptDetached,
+  withLossAccepted,
+} from '@slotwise/coordinator/for-simulator';
 import { formatSlots, parseSlots } from '@slotwise/placement';
 import { SLOT_COUNT } from './slot-count.ts';
 
@@ -85,18 +91,19 @@ export function emptyUnknownServers(world) {
   }
 }
 
-/** A replica with more keys than a primary that has lost some is left alone, until the operator accepts the loss. */
-export function acceptLosses({ coordinator, database, loop }) {
-  for (const { id, keysLost, replicas } of database.cluster.nodes) {
-    if (!keysLost || !replicas) continue;
-    const accept = (cluster) => withNode(cluster, id, { keysLost: undefined });
-    coordinator.process.at(
-      loop.time,
-      () =>
-        void coordinator.controller
-          .of(CLUSTER)
-          .update(accept)
-          .catch(() => {}),
-    );
-  }
+/** Does what the doctor advises for a node that waits although all its servers answer, or that keeps a replica detached. */
+export function settleReplicas(world) {
+  const { coordinator, loop } = world;
+  coordinator.process.at(loop.time, () => {
+    const cluster = coordinator.controller.of(CLUSTER);
+    for (const node of cluster.record.nodes) {
+      if (promotionOf(cluster, node)?.reason.startsWith('Nothing tells')) {
+        world.count('operator ends a wait');
+        promoteServer(cluster, node.id, { acceptLoss: true }).catch(() => {});
+      } else if (node.replicas?.some((replica) => whyKeptDetached(cluster, node, replica))) {
+        world.count('operator wipes a replica');
+        cluster.update((record) => withLossAccepted(record, node.id)).catch(() => {});
+      }
+    }
+  });
 }

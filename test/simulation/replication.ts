@@ -3,17 +3,15 @@
 const RECONNECT_MS = 100;
 const PING_MS = 500;
 
-/** A replica's connection to its primary. */
+/** A replica's connection to its primary. Its login counts only as it opens. */
 class Link {
   acknowledged = 0;
-  heardAt;
   #lastArrival = 0;
 
   constructor(world, primary, replica) {
-    Object.assign(this, { world, primary, replica, source: replica.source, heardAt: world.loop.time });
-    this.account = primary.users.get(replica.source.user);
+    Object.assign(this, { world, primary, replica, user: replica.login });
+    this.account = primary.users.get(this.user);
     this.generations = primary.generation + replica.generation;
-    this.user = replica.source.user;
   }
 
   get isOpen() {
@@ -27,21 +25,23 @@ class Link {
   send() {
     const { world, primary, replica } = this;
     const { loop } = world;
-    const state = {
-      values: [...primary.values],
-      stored: primary.stored,
-      offset: primary.offset,
-      replicationId: primary.replicationId,
-    };
+    const state = { ...primary.data(), offset: primary.offset, replicationId: primary.replicationId };
     const delay = () => Math.max(replica.replicationCutUntil, loop.time + world.latency());
     loop.at((this.#lastArrival = Math.max(this.#lastArrival, delay() + replica.lagMs)), () => {
       if (!this.isOpen) return;
-      if (replica.replicationId !== state.replicationId) replica.promotionId = '';
+      const isFullSync = replica.replicationId !== state.replicationId;
+      world.invariants.writes.overwrites(replica, state.values);
       Object.assign(replica, state);
+      if (isFullSync) {
+        loop.trace?.(`${replica.url} has copied ${primary.url}`);
+        replica.promotionId = '';
+        // Unless it loads straight from the socket, a replica keeps the snapshot that it was sent.
+        if (loop.chance(0.5)) replica.save();
+      }
       this.isSynced = true;
       loop.at(delay(), () => {
         if (!this.isOpen) return;
-        Object.assign(this, { acknowledged: Math.max(this.acknowledged, state.offset), heardAt: loop.time });
+        this.acknowledged = Math.max(this.acknowledged, state.offset);
         primary.waiting = primary.waiting.filter(({ offset, run }) => offset > state.offset || void run());
       });
     });
@@ -62,6 +62,8 @@ export function afterReplication(primary, run) {
   primary.waiting.push({ offset: primary.offset, run });
 }
 
+const linkOf = (user) => /-replica-(\w+)-/.exec(user)?.[1];
+
 /** REPLICAOF. Without a source the server stops, and keeps its data. */
 export function replicate(world, server, source) {
   const { loop } = world;
@@ -69,37 +71,34 @@ export function replicate(world, server, source) {
   if (!source && server.replicaOf) {
     Object.assign(server, { promotionId: server.replicationId, promotedAt: server.offset, replicationId: loop.hex() });
   }
-  const linkOf = (each) => each?.user.slice(0, each.user.lastIndexOf('-'));
-  const isSameLink = source && linkOf(source) === linkOf(server.source);
-  Object.assign(server, { source, replicaOf: source && `server:${source.port}` });
+  const isSameLink = source && source.port === server.source?.port && linkOf(source.user) === linkOf(server.login);
+  if (source) server.login = source.user;
   if (isSameLink) return;
+  Object.assign(server, { source, replicaOf: source && `server:${source.port}` });
   Object.assign(server, { link: undefined, blocked: [], waiting: [] });
-  if (!source) return;
-  server.copiesRestartedPrimary = false;
-  keepConnected(world, server, linkOf(source), world.serverAt(`redis://server:${source.port}`).runId);
+  if (source) keepConnected(world, server, source);
 }
 
-function keepConnected(world, replica, id, firstRunId) {
-  const { source } = replica;
-  if (!source?.user.startsWith(id)) return;
+/** A replica tries to connect for as long as it is one, with whatever login it has then. */
+function keepConnected(world, replica, source) {
+  if (replica.source !== source) return;
   const primary = world.serverAt(`redis://server:${source.port}`);
-  const mayConnect = primary.up && !primary.replicaOf && primary.users.get(source.user)?.active;
+  const mayConnect = primary.up && !primary.isLoading && !primary.replicaOf && primary.users.get(replica.login)?.active;
   if (replica.link?.isOpen) propagate(primary);
-  else if (mayConnect && replica.replicationCutUntil <= world.loop.time) {
-    replica.copiesRestartedPrimary = primary.runId !== firstRunId && primary.diedJustAfterSave(replica);
+  else if (mayConnect && !replica.isLoading && replica.replicationCutUntil <= world.loop.time) {
     replica.link = new Link(world, primary, replica);
     primary.links.push(replica.link);
     replica.link.send();
   }
-  world.loop.after(replica.link?.isOpen ? PING_MS : RECONNECT_MS, () => keepConnected(world, replica, id, firstRunId));
+  world.loop.after(replica.link?.isOpen ? PING_MS : RECONNECT_MS, () => keepConnected(world, replica, source));
 }
 
 /** The replication part of a server's INFO. */
-export const replicationOf = ({ replicationId, offset, promotedAt, link, links, loop }) => ({
+export const replicationOf = ({ replicationId, offset, promotedAt, link, links }) => ({
   id: replicationId,
   offset,
   promotedAt,
   isConnected: Boolean(link?.isSynced && link.isOpen),
-  acknowledging: links.filter((each) => each.isOpen && each.acknowledged > 0 && loop.time - each.heardAt < 2 * PING_MS)
-    .length,
+  isCopying: Boolean(link?.isOpen && !link.isSynced),
+  acknowledged: links.filter((each) => each.isOpen && each.isSynced).map(({ acknowledged }) => acknowledged),
 });

@@ -1,8 +1,7 @@
 import { EventLoop } from './event-loop.ts';
 import { scheduleFaults } from './faults.ts';
 import { ModelClient } from './model-client.ts';
-import { SLOT_COUNT } from './slot-count.ts';
-import { acceptLosses, createCluster, emptyUnknownServers } from './operator.ts';
+import { createCluster, emptyUnknownServers, settleReplicas } from './operator.ts';
 import { World } from './world.ts';
 
 /** Several times the patience of a migration. */
@@ -27,7 +26,7 @@ export async function simulate(seed, { trace, faults }) {
     world.database.cluster.nodes.every(({ replicas = [] }) => replicas.every(({ link }) => link?.inSync));
   if (loop.chance(0.8)) await loop.runUntil(5000, isInSync);
   world.clients = [false, false, true].map((missesEvents) => new ModelClient(world, world.map, missesEvents));
-  for (let slot = 0; slot < SLOT_COUNT; slot++) invariants.write(world.serverAt(world.map.owners[slot].url), slot);
+  for (const [slot, node] of world.map.owners.entries()) world.clients[0].write(world.serverAt(node.url), slot, node);
   for (const server of world.map.nodes.map(({ url }) => world.serverAt(url))) {
     // Some servers begin with a stray key of each slot that they do not own, holding a value older than any other.
     if (loop.chance(0.3)) server.values = server.values.map((value) => value || -1);
@@ -40,7 +39,7 @@ export async function simulate(seed, { trace, faults }) {
   let isSettled = false;
   const look = () => {
     emptyUnknownServers(world);
-    acceptLosses(world);
+    settleReplicas(world);
     invariants.checkOneOwner();
     isSettled = invariants.unsettled() === undefined;
     loop.after(200, look);

@@ -28,6 +28,8 @@ test('thousands of runs break no invariant, and reach every kind of ending', asy
     'followSentinel',
     'promoteReplica',
     'switchover',
+    'promoted by position',
+    'excused: on no server of the node',
     'takeover',
   ]) {
     expect(tally[event], event).toBeGreaterThan(0);
@@ -49,6 +51,8 @@ test.each([
   ['cache-not-emptied', 'lost-write'],
   ['lagging-replica-promoted', 'lost-write', 'kill primary while a replica lags'],
   ['replica-counted-early', 'lost-write', 'kill primary while a replica catches up'],
+  ['positions-ignored', 'lost-write', 'lose power in a node'],
+  ['silent-replica-not-awaited', 'lost-write', 'lose power in the whole site'],
   ['heir-keeps-leftovers', 'lost-write', 'restart server from its snapshot', 'cut off server'],
   ['delete-without-proof', 'last-copy-deleted', 'restart server from its snapshot'],
   ['term-user-reused', 'deposed-leader'],
@@ -88,6 +92,12 @@ test.each(
       bug: 'commit-after-promotion',
       faults: ['lose data behind a late answer'],
       violation: /breaks lost-write /,
+    },
+    {
+      found: 'seed 676837: a replica out of reach copied a primary that had restarted from saved users',
+      bug: 'replica-login-kept',
+      faults: ['restart primary from saved users while a replica is out of reach'],
+      violation: /breaks last-copy-deleted .* and copied /,
     },
   ].map((each) => [each.found, each]),
 )('%s', async (_, { bug, faults, violation }) => {

@@ -19,6 +19,8 @@ export class World {
   sentinels = new Map();
   /** The latest map in the database. */
   map;
+  /** The latest record in the database. */
+  record;
   /** The chance that a message is held up for long. */
   stallRate = 0;
   /** The `type` of effect whose next request is held up, and for how many `ms`. */
@@ -29,14 +31,11 @@ export class World {
   tally = {};
   #servers = new Map();
   #maps = new Map();
-  #record;
 
   constructor(loop) {
     this.loop = loop;
     this.purpose = loop.pick(['store', 'cache']);
     this.hasReplicas = loop.chance(0.3);
-    // A failover may take a cache, or a node without a replica in sync, back to older values.
-    this.mayServeOldValues = this.hasReplicas;
     /** Several coordinators share the database, as with PostgreSQL. */
     this.isShared = loop.chance(0.5);
   }
@@ -47,6 +46,7 @@ export class World {
 
   addServer() {
     const server = new ModelServer(this.loop, this.#servers.size + 1);
+    server.hasLog = this.hasReplicas && this.loop.chance(0.3);
     this.#servers.set(server.url, server);
     return server;
   }
@@ -95,13 +95,15 @@ export class World {
     );
     for (const { action } of audit) this.count(action === 'endMigration' ? migration.view.state : action);
     if (audit[0]?.detail.endsWith('switchover.')) this.count('switchover');
+    if (audit[0]?.detail.endsWith('after a restart.')) this.count('promoted by position');
     for (const node of cluster.nodes) {
-      const former = this.#record?.nodes.find(({ id }) => id === node.id) ?? node;
-      const [was, is] = [former.primary, node.primary];
-      if (former.failover && was.url !== is.url) this.invariants.promoted(former, node, former.failover.planned);
-      else if (is.runId !== was.runId && is.runId !== was.successor) this.invariants.returned(node);
+      const former = this.record?.nodes.find(({ id }) => id === node.id) ?? node;
+      const isOrdered = node.primary.runId === '' && node.lossAcceptedAt !== former.lossAcceptedAt;
+      if (!isOrdered && former.primary.url === node.primary.url) continue;
+      const cause = isOrdered || node.sentinel ? 'operator' : node.switchedFrom ? 'switchover' : 'promotion';
+      this.invariants.promoted(former, node, cause);
     }
-    this.#record = cluster;
+    this.record = cluster;
     if (!map) return;
     const before = this.map;
     this.map = this.parseMap(map.text);

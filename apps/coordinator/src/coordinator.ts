@@ -52,7 +52,8 @@ export async function openCoordinator({ dataDir, database, log, adminToken }: Co
   let leading: Promise<Leader> | undefined;
 
   async function lead(term: Term): Promise<Leader> {
-    const leader = await openLeader({ dataDir, log, settings, store, access, term });
+    const countCoordinators = () => election.roster?.members.length ?? 1;
+    const leader = await openLeader({ dataDir, log, settings, store, access, term, countCoordinators });
     term.ended.throwIfAborted();
     maps.follow(leader.controller);
     leader.migrations.on('progress', (migration) => term.ended.aborted || progress.publish(migration));

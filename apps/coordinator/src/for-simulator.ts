@@ -12,4 +12,7 @@ export { NotLeaderError } from './model/lease.ts';
 export { FatalError } from './model/migration-states.ts';
 export { confirmPrimary } from './model/sentinels.ts';
 export { RevisionConflictError, UnknownOutcomeError } from './model/store.ts';
+export { promoteServer } from './services/clusters/promote.ts';
+export { withLossAccepted } from './decide/data-loss.ts';
+export { promotionOf, whyKeptDetached } from './services/diagnosis/replica-states.ts';
 export { rotatePassword } from './services/clusters/rotate-password.ts';

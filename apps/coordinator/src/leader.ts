@@ -31,10 +31,12 @@ interface LeaderOptions {
   store: Store;
   access: Access;
   term: Term;
+  /** How many coordinators are running, this one included. */
+  countCoordinators: () => number;
 }
 
 /** Wires the parts that only the leader has. They start from the stored state, and stop when the term ends. */
-export async function openLeader({ dataDir, log, settings, store, access, term }: LeaderOptions) {
+export async function openLeader({ dataDir, log, settings, store, access, term, countCoordinators }: LeaderOptions) {
   const stored = await store.clusters.loadClusters();
   term.ended.throwIfAborted();
   const { timings, spoolBytes } = settings;
@@ -72,6 +74,7 @@ export async function openLeader({ dataDir, log, settings, store, access, term }
     newcomers,
     history,
     isDiskFull: store.isFull,
+    countCoordinators,
     migrations,
     health,
     clients,

@@ -4,6 +4,7 @@ import { expect } from 'vitest';
 import { Bed, TestCluster } from '../../harness/bed.ts';
 import { fill } from '../../harness/keyspace.ts';
 import { diskOf, fillerOf, freeDisk } from '../../harness/small-disk.ts';
+import { clusterOf, replicatedServer } from '../../replicas/setup.ts';
 import { startBed } from '../setup.ts';
 
 async function ownBed(bed, starting) {
@@ -28,6 +29,11 @@ export const CASES = {
     const cluster = await small.cluster({ nodes: 1 });
     writeFileSync(fillerOf(small.coordinator), Buffer.alloc(40 * 2 ** 20));
     return { cluster, remedy: () => freeDisk(small.coordinator) };
+  },
+  async 'no-standby'(bed) {
+    const shared = await ownBed(bed, Bed.start({ coordinators: 1 }));
+    const cluster = await clusterOf(shared, [await replicatedServer(shared, 'n1')]);
+    return { cluster, remedy: () => shared.standbys.add(), shows: { severity: 'info' } };
   },
   async 'recovery-waiting'(bed) {
     const hasty = await ownBed(bed, startBed({ SLOTWISE_FAILOVER_AFTER_MS: '500' }));

@@ -8,7 +8,7 @@ import { TestCluster } from '../../harness/bed.ts';
 import { fill } from '../../harness/keyspace.ts';
 import { TESTER } from '../../harness/tester.ts';
 import { until } from '../../harness/until.ts';
-import { clusterOf, QUICK_SYNC, replicatedServer } from '../../replicas/setup.ts';
+import { clusterOf, QUICK_SYNC, replicatedServer, untilInSync, untilPrimary } from '../../replicas/setup.ts';
 import { checks, clientReport, finding, namesOn, untilArmed, untilStatus } from '../setup.ts';
 
 /** Runs the last command that a finding's remedy spells out. */
@@ -112,16 +112,15 @@ export const CASES = {
     const remedy = () => admin.replicaof('127.0.0.1', managed.port);
     return { cluster, remedy, shows: { severity: 'critical' } };
   },
-  async 'replicaof-at-start'(bed) {
+  async 'repeated-failovers'(bed) {
     const n1 = await replicatedServer(bed, 'n1');
-    const [replica] = n1.replicas;
-    await replica.admin.replicaof('127.0.0.1', n1.port);
-    await replica.admin.config('SET', 'masteruser', TESTER, 'masterauth', n1.password);
-    await until('the replica to sync', async () => /link_status:up/.test(await replica.admin.info('replication')));
-    // A folder in the file's place stops even root from rewriting it.
-    rmSync(join(replica.dir, 'redis.conf'));
-    mkdirSync(join(replica.dir, 'redis.conf'));
     const cluster = await clusterOf(bed, [n1]);
+    for (const dying of [n1, ...n1.replicas, n1]) {
+      await untilInSync(cluster, 'n1');
+      expect(await finding(cluster, 'repeated-failovers')).toBeUndefined();
+      await dying.restart();
+      await untilPrimary(cluster, 'n1', dying === n1 ? n1.replicas[0] : n1);
+    }
     return { cluster, remedy: ({ id }) => bed.api.acknowledgeFinding({ name: cluster.name, id }) };
   },
   async 'client-does-not-wait'(bed) {
@@ -136,16 +135,16 @@ export const CASES = {
     const cluster = await clusterOf(bed, [n1]);
     const client = await cluster.connect();
     await fill(client, 100);
-    await checks(cluster, 'n1', 10);
     await replica.admin.save();
-    await Promise.all([n1.kill(), replica.kill()]);
-    await Promise.all([n1.start(), replica.start()]);
-    await untilArmed(cluster, 'n1');
+    await replica.kill();
+    await n1.admin.flushdb();
+    await expect.poll(() => finding(cluster, 'keys-lost')).toBeDefined();
+    await replica.start();
     async function remedy(raised) {
       // The primary gets fuller than the replica, which must not make the replica's keys any less wanted.
       await client.mset(Object.fromEntries(Array.from({ length: 200 }, (_, index) => [`later:${index}`, 1])));
       await checks(cluster, 'n1', 20);
-      const command = /slotwise (.*?)\. /.exec(raised.remedy)[1].replace('ITS_URL', replica.url);
+      const command = /slotwise (node promote .*)/.exec(raised.remedy)[1];
       expect(await slotwise(bed.coordinator, command.split(' '))).toMatchObject({ code: 0 });
       await untilArmed(cluster, 'n1', replica);
       expect(await client.dbsize()).toBe(100);

@@ -1,4 +1,4 @@
-import type { NodeView } from '@slotwise/protocol';
+import { type NodeView, troubleOf } from '@slotwise/protocol';
 import { Link } from '@tanstack/react-router';
 import { useCluster } from '../api/cluster-context.ts';
 import { useIsAdmin } from '../api/session.ts';
@@ -12,7 +12,8 @@ import { ChangeAddress } from './node-actions.tsx';
 const isDown = (node: NodeView) => Number(node.status === 'down');
 
 function Identity({ node }: { node: NodeView }) {
-  const { id, address, zone, weight, stats, error } = node;
+  const { id, address, zone, weight, stats } = node;
+  const error = troubleOf(node);
   const facts = [address.replace('redis://', ''), zone, weight !== 1 && `weight ${weight}`];
   return (
     <>

@@ -7,6 +7,7 @@ import { PreviewButton } from '../plan/use-preview.tsx';
 import { ConfirmedAction } from '../ui/confirmed-action.tsx';
 import { plural } from '../ui/format.ts';
 import { ChangeAddress, DropNode } from './node-actions.tsx';
+import { Promote } from './promote.tsx';
 
 const HOT_KEYS = { to: '/clusters/$name/hot-keys', label: 'See the keys' } as const;
 
@@ -23,11 +24,19 @@ const SCREENS = {
 } as const;
 
 /** The button that applies a finding's remedy. Remedies outside Slotwise have none. */
-export function Remedy({ finding: { code, node, plan } }: { finding: Finding }) {
+export function Remedy({ finding: { code, node, plan, promote } }: { finding: Finding }) {
   const { name } = useCluster();
   const isAdmin = useIsAdmin();
   if (isAdmin) {
     if (plan) return <PreviewButton change={plan}>Preview the remedy</PreviewButton>;
+    if (promote && node) {
+      return (
+        <div className="row end">
+          <Promote id={node} to={promote} />
+          {code === 'replica-has-lost-keys' && <AcceptLoss name={name} id={node} />}
+        </div>
+      );
+    }
     if (code === 'node-down' && node) {
       return (
         <div className="row end">
@@ -84,7 +93,10 @@ function AcceptLoss({ name, id }: { name: string; id: string }) {
   const run = async () => void (await api.updateNode({ name, id, body: { acceptDataOf: id } }));
   return (
     <ConfirmedAction verb="Accept the loss" className="destructive" phrase={id} run={run}>
-      <p>The cluster counts as healthy again with the keys that {id} has now. No key is changed.</p>
+      <p>
+        The cluster counts as healthy again with the keys that {id} has now. Its replicas become copies of it, and no
+        other key is changed.
+      </p>
     </ConfirmedAction>
   );
 }

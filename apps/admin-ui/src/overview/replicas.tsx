@@ -24,7 +24,12 @@ const ACKNOWLEDGE: Record<ClusterView['acknowledge'], { title: string; about: st
   primary: { title: 'Primary alone', about: 'Writes are faster, and a failover may lose the last of them.' },
 };
 
-const STATE_TONES: Record<ReplicaView['state'], Tone> = { 'in-sync': 'good', syncing: 'info', detached: 'warn' };
+const STATE_TONES: Record<ReplicaView['state'], Tone> = {
+  'in-sync': 'good',
+  syncing: 'info',
+  passive: 'info',
+  detached: 'warn',
+};
 
 const shortAddress = (address: string) => address.replace('redis://', '');
 

@@ -134,6 +134,32 @@ export function addNodeCommands(program: Command): void {
       ),
     );
 
+  define(
+    nodes,
+    'promote <cluster> <id>',
+    'Serve a node from a server that answers, and give up the writes that only the others have',
+    'node promote shop n1 --accept-loss-of n1',
+  )
+    .option('--to <address>', 'the server to promote; by default the one that is furthest ahead')
+    .option('--accept-loss-of <id>', "the node's id again")
+    .action(
+      withCli(
+        async (
+          { api, out },
+          name: string,
+          id: string,
+          { to, acceptLossOf }: { to?: string; acceptLossOf?: string },
+        ) => {
+          if (acceptLossOf?.trim() !== id) {
+            throw badInput(
+              `The writes that only other servers of node ${id} have are given up for good. To go on, add: --accept-loss-of ${id}`,
+            );
+          }
+          out.show(await api.promote({ name, id, body: { to, acceptLoss: true } }), clusterLines);
+        },
+      ),
+    );
+
   define(nodes, 'drop <cluster> <id>', "Give up a dead node's keys", 'node drop cache n2 --accept-loss-of n2')
     .option('--accept-loss-of <id>', "the node's id again")
     .option('--strays <action>', 'delete or restore-missing, where a former owner holds keys of its slots')

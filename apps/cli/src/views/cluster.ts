@@ -1,4 +1,4 @@
-import { type ClusterMap, type ClusterView, measured } from '@slotwise/protocol';
+import { type ClusterMap, type ClusterView, measured, troubleOf } from '@slotwise/protocol';
 import { total } from '@slotwise/coordinator/figures';
 import { shortened, size, table, whole } from '../format.ts';
 import type { Lines } from '../terminal.ts';
@@ -61,9 +61,14 @@ export const clusterLines = (cluster: ClusterView): Lines => [
     KEYS: ({ stats }) => stats?.keys,
     MEMORY: ({ stats }) => stats && size(stats.usedMemory),
     'OPS/S': ({ stats }) => stats?.opsPerSecond,
-    ERROR: ({ error }) => error,
+    ERROR: troubleOf,
   }),
   ...replicaLines(cluster),
+  ...cluster.nodes.map(
+    ({ id, promotion }) =>
+      promotion &&
+      `Node ${id} waits. ${promotion.reason} To go on with ${promotion.to}: slotwise node promote ${cluster.name} ${id} --accept-loss-of ${id}`,
+  ),
   ...cluster.spares.map(({ id, address }) => `Spare ${id} is at ${address}.`),
   ...cluster.notes,
 ];

@@ -1,7 +1,7 @@
 import { type ClusterMap, SlotwiseError } from '@slotwise/protocol';
 import { createUsers, deleteUsersOfCluster, deleteUsersOfOtherClusters } from '../decide/users.ts';
 import { allServersOf } from '../model/address.ts';
-import { assertFree, isAhead, isUnchanged, type OwnerOfServer } from '../model/identity.ts';
+import { assertFree, isAhead, isLinked, isUnchanged, type OwnerOfServer } from '../model/identity.ts';
 import { clusterNodeOf } from '../model/layout.ts';
 import type { Cluster, ClusterNode, PlacedNode } from '../model/records.ts';
 import { resultWithin } from '../model/runtime.ts';
@@ -107,6 +107,10 @@ export class Admission {
       const login = await createWorker(ports, cluster.id, server, { session, seen });
       await ports.tasks.deleteScriptCopies(login).finally(() => login.release());
     }
+    // A replica gets its login back, so that it can reconnect without a coordinator.
+    const { link } = cluster.nodes.flatMap(({ replicas = [] }) => replicas).find(({ url }) => url === server.url) ?? {};
+    if (link && isLinked(link, seen))
+      await session.apply([{ type: 'set-replication-login', user: link.user, password: link.password }]);
     await session.apply([SIGN_OUT]);
     return true;
   }

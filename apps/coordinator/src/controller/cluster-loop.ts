@@ -4,12 +4,13 @@ import type { ClusterAction } from '../decide/actions.ts';
 import { assertMayFailOver, lendSlots, slotsAway } from '../decide/cache-failover.ts';
 import { type ClusterContext, decideCluster } from '../decide/cluster.ts';
 import { followSentinels, sentinelsHaveNews } from '../decide/replace-primary.ts';
-import { primaryAddress } from '../model/address.ts';
+import { primaryAddress, replicaAddress, shownAddress } from '../model/address.ts';
 import { nodeOf } from '../model/cluster.ts';
 import { resultWithin } from '../model/runtime.ts';
 import type { ClusterController } from './cluster-controller.ts';
 import { sealIfClear } from './seal.ts';
 import { reassignSlots } from './reassign-slots.ts';
+import { switchOver } from './switchover.ts';
 
 const PRESENT_PRIMARY_TIMEOUT_MS = 1000;
 
@@ -94,6 +95,8 @@ export class ClusterLoop {
         return sealIfClear(cluster);
       case 'fail-over':
         return this.#failOver(action.dead);
+      case 'switch-over':
+        return switchOver(cluster, action.node, shownAddress(replicaAddress({ id: action.node }, action.to)));
       case 'fail-back':
         return cluster.tasks.run(() => this.#failBack(action.node, action.goal));
       case 'sweep':

@@ -10,7 +10,14 @@ import { placedNodeOf } from '../model/layout.ts';
 import type { Liveness, ProbeIdentity } from '../model/liveness.ts';
 import type { ClusterNode } from '../model/records.ts';
 import { confirmPrimary } from '../model/sentinels.ts';
-import { dataKeysOf, type ObservedUser, type ServerEffect, type ServerSession, type Vitals } from '../model/servers.ts';
+import {
+  dataKeysOf,
+  type Observation,
+  type ObservedUser,
+  type ServerEffect,
+  type ServerSession,
+  type Vitals,
+} from '../model/servers.ts';
 import { passwordRule, replicaUserPrefix } from '../model/user-names.ts';
 import type { ClusterController } from './cluster-controller.ts';
 import { renewDataUser } from './fence.ts';
@@ -33,8 +40,8 @@ export class NodeLoop extends ServerLoop {
   readonly heartbeat: Heartbeat;
   #checks: number;
   #answered: ProbeIdentity = 'nobody';
-  /** When the primary last had a replica that acknowledges, by `Runtime.elapsed`. */
-  #acknowledgedAt: number | undefined;
+  /** The other process that was last seen at the primary's address, and since when, by `Runtime.elapsed`. */
+  #returned: { runId: string; since: number } | undefined;
   #readingToReuse: NodeReading | undefined;
   #hasJustRetired = false;
 
@@ -48,10 +55,9 @@ export class NodeLoop extends ServerLoop {
     super(cluster, primaryAddress(node));
     this.#checks = turn;
     this.heartbeat = new Heartbeat(cluster.ports, this.address, {
-      isWanted: () =>
-        !this.stopped && liveness.passing && (this.node.replicas?.some(({ link }) => link?.inSync) ?? false),
+      isWanted: () => !this.stopped && (this.node.replicas?.some(({ link }) => link) ?? false),
       onSilence: () => this.#askReplicas(),
-      onFailure: () => void this.wake(),
+      onChange: () => (this.#askReplicas(), void this.wake()),
     });
   }
 
@@ -59,6 +65,16 @@ export class NodeLoop extends ServerLoop {
   get keys(): number | undefined {
     const seen = this.lastSeen;
     return seen?.head && isUnchanged(this.node.primary, seen) ? dataKeysOf(seen) : undefined;
+  }
+
+  /** Whether the primary passed its latest check, and has not fallen silent since. */
+  get isUp(): boolean {
+    return this.liveness.passing && !this.heartbeat.silence && this.node.primary.runId !== '';
+  }
+
+  /** Since when another process than the map names has been answering at the primary's address. */
+  get returnedAt(): number | undefined {
+    return this.#returned?.since;
   }
 
   override stop(): void {
@@ -102,13 +118,15 @@ export class NodeLoop extends ServerLoop {
 
   failoverContext(): FailoverContext {
     const { runtime, timings } = this.ports;
+    const seen = this.lastSeen;
     return {
-      primary: this.liveness,
-      unansweredForMs: this.heartbeat.silentForMs,
+      silence: this.heartbeat.silence,
       isReplaced: this.#answered === 'other-process',
+      returned: seen && this.#returned?.runId === seen.runId ? { seen, since: this.#returned.since } : undefined,
+      hasFailedDisk: this.isUp && seen?.refusesWrites === 'disk',
       stateOf: (replica) => this.cluster.replicaLoopOf(this.node.id, replica).state,
       downAfterMs: timings.downAfterMs,
-      elapsed: runtime.elapsed(),
+      now: runtime.now(),
     };
   }
 
@@ -117,7 +135,7 @@ export class NodeLoop extends ServerLoop {
     if (!woken && ++this.#checks % CHECKS_BETWEEN_CLIENT_LISTS === 0) this.memory.mayListClients = true;
     const isItsTurn = this.#checks % Math.ceil(cluster.record.nodes.length / OBSERVATIONS_PER_INTERVAL) === 0;
     const isBrief = !woken && !isItsTurn && liveness.passing && !this.node.replicas;
-    let answered: ProbeIdentity = 'nobody';
+    let answered = 'nobody' as ProbeIdentity;
     const failure = await this.watchLiveness(liveness, async (tell) => {
       const heard = (vitals: Vitals) => {
         if (answered === 'nobody') answered = isUnchanged(this.node.primary, vitals) ? 'node' : 'other-process';
@@ -130,15 +148,23 @@ export class NodeLoop extends ServerLoop {
       if (vitals && heard(vitals) === 'node') return;
       await this.reconcile(async () => {
         if (this.#isFreezeReady()) return undefined;
-        const reading = this.#readingToReuse ?? (await this.#read(session));
+        const reading =
+          this.#readingToReuse ??
+          (await this.#read(session).catch(async (error: { reply?: string }) => {
+            // A server that is loading its data shows no key, but does say which process it is.
+            if (error.reply?.startsWith('LOADING')) heard(await session.readVitals());
+            this.#returned = undefined;
+            throw error as Error;
+          }));
         this.#readingToReuse = undefined;
         heard(reading.seen);
         return reading;
       });
     });
-    this.#answered = answered;
+    this.#answered = failure ? answered : 'node';
+    if (this.#answered !== 'other-process') this.#returned = undefined;
+    this.heartbeat.start();
     if (failure) this.onOverdue();
-    else this.heartbeat.start();
     return failure;
   }
 
@@ -153,17 +179,19 @@ export class NodeLoop extends ServerLoop {
   }
 
   protected override onOverdue(): void {
-    if (!this.stopped && !this.liveness.passing) this.#askReplicas();
+    if (!this.liveness.passing) this.#askReplicas();
   }
 
   /** The replicas are asked at once whether they have lost the primary too. */
   #askReplicas(): void {
+    if (this.stopped) return;
     for (const replica of this.node.replicas ?? []) void this.cluster.replicaLoopOf(this.node.id, replica).wake();
   }
 
   async #read(session: ServerSession): Promise<NodeReading> {
     const { node } = this;
     const seen = await session.observe();
+    if (node.replicas) this.heartbeat.heard(seen.replication);
     this.cluster.events.probe(node.id, seen);
     return { node, session, seen };
   }
@@ -173,18 +201,22 @@ export class NodeLoop extends ServerLoop {
     // A fence or a failover overtook the reading, which may therefore have missed the present user.
     if (!isSamePrimary(reading.node.primary, node.primary)) return undefined;
     const { seen } = reading;
-    if (isUnchanged(node.primary, seen)) memory.emptyAtVersion = seen.keys === 1 ? seen.head?.version : undefined;
+    const elapsed = this.ports.runtime.elapsed();
+    this.#noteProcess(seen, elapsed);
+    if (isUnchanged(node.primary, seen))
+      memory.emptyAtVersion = dataKeysOf(seen) === 0 ? seen.head?.version : undefined;
     for (const user of memory.retired) if (!seen.users.some(({ name }) => name === user)) memory.retired.delete(user);
     const { published, ownerOf } = cluster;
-    const { stateOf, downAfterMs, elapsed } = this.failoverContext();
-    if (seen.replication.acknowledging > 0) this.#acknowledgedAt = elapsed;
-    const replication = {
-      stateOf,
-      downAfterMs,
-      elapsed,
-      unacknowledgedForMs: elapsed - (this.#acknowledgedAt ??= elapsed),
-    };
-    return decideNode({ published, node, seen, memory, ownerOf, now: this.ports.runtime.now(), replication });
+    const context = this.failoverContext();
+    const replication = { ...context, elapsed, isUnacknowledged: this.heartbeat.isUnacknowledged };
+    return decideNode({ published, node, seen, memory, ownerOf, now: context.now, replication });
+  }
+
+  #noteProcess(seen: Observation, elapsed: number): void {
+    const { primary } = this.node;
+    const isKnown = isUnchanged(primary, seen) || seen.runId === primary.successor;
+    if (isKnown) this.#returned = undefined;
+    else if (this.#returned?.runId !== seen.runId) this.#returned = { runId: seen.runId, since: elapsed };
   }
 
   protected override async perform(action: ServerAction, reading: NodeReading): Promise<void> {
@@ -206,14 +238,15 @@ export class NodeLoop extends ServerLoop {
   }
 
   /** The replica learns the password only from the record, so a user that is never committed is never used. */
-  async #linkReplica({ replica, runId }: Extract<ServerAction, { type: 'link-replica' }>, { session, seen }: Reading) {
+  async #linkReplica(action: Extract<ServerAction, { type: 'link-replica' }>, { session }: Reading) {
+    const { replica, runId, isPassive } = action;
     const { node, cluster } = this;
     const { runtime } = this.ports;
     const id = replica.link?.id ?? runtime.randomHex(4);
     const user = `${replicaUserPrefix(cluster.record.id)}${id}-${runtime.randomHex(4)}`;
     const password = runtime.randomHex(24);
-    await this.apply(session, [{ type: 'create-replica-user', user, passwords: [passwordRule(password)] }]);
-    const link = { ...replica.link, id, user, password, runId, aclSaves: seen.aclSaves };
+    await this.apply(session, [{ type: 'create-replica-user', user, passwords: [passwordRule(password)], isPassive }]);
+    const link = { ...replica.link, id, user, password, runId, isPassive };
     await cluster.commit(changeReplication(node, withLink(node, replica, link)));
   }
 }

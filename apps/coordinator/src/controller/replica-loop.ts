@@ -4,10 +4,15 @@ import { replicaAddress } from '../model/address.ts';
 import { Liveness } from '../model/liveness.ts';
 import type { ClusterNode } from '../model/records.ts';
 import type { Replica, ReplicaState } from '../model/replicas.ts';
+import type { Observation, ReplicaSettings } from '../model/servers.ts';
 import type { ClusterController } from './cluster-controller.ts';
 import { type Reading, ServerLoop } from './server-loop.ts';
 
+/** A replica with a working login is checked this often, so that the login is spoiled soon after it has connected. */
+const CONNECTING_INTERVAL_MS = 100;
+
 interface ReplicaReading extends Reading {
+  seen: Observation & ReplicaSettings;
   /** The node as the record had it when the reading began. */
   node: ClusterNode;
   askedAt: number;
@@ -19,8 +24,6 @@ export class ReplicaLoop extends ServerLoop {
   #latest: Omit<ReplicaState, 'isDown' | 'isSilent'> = {};
   /** When the replica's offset last changed. A living primary sends something every second. */
   #progressAt = 0;
-  /** How often the server had saved its settings when it was first seen with its present login. */
-  #savesAtLogin: number | undefined;
 
   constructor(
     cluster: ClusterController,
@@ -46,10 +49,16 @@ export class ReplicaLoop extends ServerLoop {
         const askedAt = this.ports.runtime.elapsed();
         const seen = await session.observe();
         heard('node');
-        return { node, session, seen, askedAt };
+        return { node, session, seen: { ...seen, ...(await session.readReplicaSettings()) }, askedAt };
       });
     });
     if (!this.stopped) this.#wakeDeciders(before);
+  }
+
+  protected override intervalMs(): number {
+    const { seen } = this.state;
+    const isConnecting = seen !== undefined && seen.user === this.replica.link?.user;
+    return Math.min(super.intervalMs(), isConnecting ? CONNECTING_INTERVAL_MS : Infinity);
   }
 
   protected override onOverdue(): void {
@@ -61,11 +70,8 @@ export class ReplicaLoop extends ServerLoop {
     if (node.failover !== this.node.failover) return undefined;
     const { replica, memory } = this;
     const { record: cluster, ownerOf } = this.cluster;
-    // A replication login that somebody saved to the configuration file would work after a restart. Setting it again
-    // takes it out of that file.
-    const isSaved = seen.aclSaves !== (this.#savesAtLogin ??= seen.aclSaves);
-    if (isSaved || seen.runId !== this.#latest.seen?.runId) memory.replicaUser = undefined;
-    const actions = decideReplica({ cluster, node: this.node, replica, seen, memory, ownerOf });
+    const { isUp: isPrimaryUp } = this.cluster.loopOf(node.id);
+    const actions = decideReplica({ cluster, node: this.node, replica, seen, memory, ownerOf, isPrimaryUp });
     if (actions.length === 0) this.#note(reading, mustStop(node, replica) ? node.failover!.id : undefined);
     else if (seen.runId !== this.#latest.seen?.runId) this.#note(reading, undefined);
     return actions;
@@ -78,27 +84,27 @@ export class ReplicaLoop extends ServerLoop {
     if (offset !== last.seen?.replication.offset) this.#progressAt = now;
     this.#latest = {
       seen,
+      askedAt,
       stoppedFor,
       disconnectedSince: isConnected ? undefined : (last.disconnectedSince ?? now),
       stalledForMs: askedAt - this.#progressAt,
     };
   }
 
-  /** REPLICAOF is sent as a worker user, since a command that timed out must not point a promoted replica at its former primary. */
-  protected override async perform(action: ServerAction, reading: Reading): Promise<void> {
-    if (action.type !== 'replicate') return super.perform(action, reading);
-    const login = await this.createWorker(reading);
-    await this.ports.tasks.replicate(login, action.from).finally(() => login.release());
-    this.memory.replicaUser = action.from?.user;
-    this.#savesAtLogin = undefined;
-  }
-
-  /** Wakes the cluster's loop if a failover may be due, or else the primary's loop if this replica's link may have to change. */
+  /** Wakes the cluster's loop if a failover may be due, and the primary's loop if it has to decide about this replica. */
   #wakeDeciders(before: ReplicaState): void {
     const { seen, isDown } = this.state;
+    const { link } = this.replica;
     const primary = this.cluster.loopOf(this.node.id);
-    const isSteady = seen?.runId === before.seen?.runId && seen?.replication.isConnected && this.replica.link?.inSync;
-    if (!primary.liveness.passing || primary.heartbeat.silentForMs > 0 || this.node.failover) this.cluster.wake();
-    else if (!isSteady && (seen || (isDown && this.replica.link))) void primary.wake();
+    if (!primary.isUp || this.node.failover) {
+      this.cluster.wake();
+      const isFirstAnswer = seen && (before.askedAt ?? -Infinity) < (primary.returnedAt ?? -Infinity);
+      if (isFirstAnswer) void primary.wake();
+      return;
+    }
+    const isSteady =
+      seen?.runId === before.seen?.runId && seen?.replication.isConnected && (link?.inSync || link?.isPassive);
+    const isConnecting = seen !== undefined && seen.user === link?.user;
+    if (!isSteady && !isConnecting && (seen || (isDown && link))) void primary.wake();
   }
 }

@@ -87,14 +87,20 @@ export abstract class ServerLoop {
   );
 
   async #checkAndSchedule(): Promise<void> {
-    const { runtime, timings } = this.ports;
-    const dueAt = runtime.elapsed() + timings.intervalMs;
+    const { runtime } = this.ports;
+    const startedAt = runtime.elapsed();
     const woken = this.#isWoken;
     this.#isWoken = false;
     this.#cancelTimer?.();
-    this.memory.mapOffered = undefined;
+    this.memory.mapOffered = this.memory.hasAdvanced = undefined;
     this.failure = await this.check(woken).catch((error: Error) => error);
-    if (!this.#stopped) this.start(Math.max(timings.intervalMs / 4, dueAt - runtime.elapsed()));
+    const intervalMs = this.intervalMs();
+    if (!this.#stopped) this.start(Math.max(intervalMs / 4, startedAt + intervalMs - runtime.elapsed()));
+  }
+
+  /** The time from the beginning of one check to that of the next. */
+  protected intervalMs(): number {
+    return this.ports.timings.intervalMs;
   }
 
   createWorker(reading: Reading): Promise<WorkerLogin> {
@@ -155,10 +161,15 @@ export abstract class ServerLoop {
   }
 
   /** Runs the actions that every kind of server has. A subclass adds those of its own kind. */
-  protected async perform(action: ServerAction, { session }: Reading): Promise<void> {
-    if (action.type === 'apply') await this.apply(session, action.effects);
+  protected async perform(action: ServerAction, reading: Reading): Promise<void> {
+    if (action.type === 'apply') await this.apply(reading.session, action.effects);
     if (action.type === 'commit') await this.cluster.commit(action.transition);
     if (action.type === 'wait') await sleep(this.ports.runtime, action.ms);
+    if (action.type === 'replicate') {
+      // A worker user sends it, since a command that timed out must not point a promoted replica at its former primary.
+      const login = await this.createWorker(reading);
+      await this.ports.tasks.replicate(login, action.from).finally(() => login.release());
+    }
   }
 
   /** As the session's `apply`. It also notes in `memory` what the effects did that no observation would show. */
@@ -176,6 +187,8 @@ export abstract class ServerLoop {
       if (effect.type === 'retire-users') for (const user of effect.users) memory.retired.add(user);
       if (effect.type === 'seal') memory.isSealed = true;
       if (effect.type === 'create-observer') memory.observerIsCurrent = true;
+      if (effect.type === 'advance-position')
+        [memory.hasAdvanced, memory.writesCounted] = [true, this.lastSeen!.writes + 1];
     }
     return users;
   }

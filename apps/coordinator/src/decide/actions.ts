@@ -14,7 +14,7 @@ export type ServerAction =
   /** Deletes every key on the server. */
   | { type: 'empty' }
   /** Creates a user on the primary for this process of a replica, and commits the link that has it. */
-  | { type: 'link-replica'; replica: Replica; runId: string }
+  | { type: 'link-replica'; replica: Replica; runId: string; isPassive?: boolean }
   /** Has a replica follow its primary or, with no source, stop. */
   | { type: 'replicate'; from?: ReplicationSource }
   | { type: 'wait'; ms: number };
@@ -27,6 +27,7 @@ export type ClusterAction = { goal: string; retryAfterMs?: number } & (
   | { type: 'seal-if-clear' }
   | { type: 'sweep'; node: string }
   | { type: 'fail-over'; dead: string[] }
+  | { type: 'switch-over'; node: string; to: Replica }
   | { type: 'fail-back'; node: string }
 );
 

@@ -27,7 +27,7 @@ export function withNodeReturned(
   const node = nodeOf(cluster, id);
   const mapVersion = seen.head?.clusterId === cluster.id ? seen.head.version : -1;
   const keys = dataKeysOf(seen);
-  const written = seen.hasRunWrites === true;
+  const written = seen.writes > 0;
   const keysBefore = node.keysLost?.keysBefore ?? node.keysSeen;
   const hasLost = mapVersion < (node.durableVersion ?? 0) || keys < (keysBefore ?? 0) / 2;
   // An earlier loss is undone only if the node has come back with data from before it.
@@ -76,14 +76,14 @@ export function withMapMissing(cluster: Cluster, id: string, keys: number, now: 
   return withNode(next, id, { keysLost: lossOf(cluster, keysSeen, keys, now) });
 }
 
-/** An operator has accepted the node's data as it is. */
+/** An operator has accepted the node's data as it is, and so given up whatever else its detached replicas have. */
 export const withLossAccepted = (cluster: Cluster, id: string): Cluster =>
-  withNode(cluster, id, { keysLost: undefined });
+  withNode(cluster, id, { keysLost: undefined, lossAcceptedAt: cluster.version });
 
 /** A repair gave a node keys back. That ends its loss if it now has enough of them not to have been reported. */
 export function withKeysRestored(cluster: Cluster, id: string, keysNow: number): Cluster {
   const { keysBefore = 0 } = nodeOf(cluster, id).keysLost ?? {};
-  return keysNow >= keysBefore / 2 ? withLossAccepted(cluster, id) : cluster;
+  return keysNow >= keysBefore / 2 ? withNode(cluster, id, { keysLost: undefined }) : cluster;
 }
 
 /** Stores roughly how many keys each node of a `store` has. Gives the same record if the stored counts are near enough. */

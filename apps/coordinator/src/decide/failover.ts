@@ -1,128 +1,96 @@
-// Promoting a managed replica. Every replica that may have acknowledged a write first stops replicating, so that the
-// former primary gets no more acknowledgements, wherever it is. The one that had most then has every acknowledged write.
-import { SlotwiseError } from '@slotwise/protocol';
-import { replicaAddress, shownAddress } from '../model/address.ts';
+// Promoting a replica that is in sync. Every replica that may have acknowledged a write first stops replicating, so that
+// the former primary gets no more acknowledgements, wherever it is. The one that had most then has every confirmed write.
 import type { Transition } from '../model/change.ts';
-import { nodeOf, withNode } from '../model/cluster.ts';
+import { nodeOf } from '../model/cluster.ts';
 import { isLinked } from '../model/identity.ts';
-import type { Liveness } from '../model/liveness.ts';
 import { isPlanted } from '../model/planted-bugs.ts';
 import type { Cluster, ClusterNode } from '../model/records.ts';
-import { failoverSilenceMs, type Replica, type ReplicaState, withoutLinks } from '../model/replicas.ts';
+import { failoverSilenceMs, type Replica, type ReplicaState, type Silence } from '../model/replicas.ts';
 import type { ClusterAction } from './actions.ts';
 import { findFreeze, withoutFreeze } from './freezes.ts';
-import { nextPrimary } from './replace-primary.ts';
+import { promote } from './promotion.ts';
 import { changeReplication } from './replica-links.ts';
+import { isReadyToServe, replicasSuffice, type SuccessionContext } from './succession.ts';
 
-export interface FailoverContext {
-  primary: Liveness;
-  /** For how long the primary has left a ping unanswered. */
-  unansweredForMs: number;
+export interface FailoverContext extends SuccessionContext {
+  silence: Silence | undefined;
   /** Another process than the map names answers at the primary's address, so the former one will not be back. */
   isReplaced: boolean;
-  stateOf: (replica: Replica) => ReplicaState;
+  /** The primary answers, and refuses writes because it cannot write to its disk. */
+  hasFailedDisk: boolean;
   downAfterMs: number;
-  elapsed: number;
+  now: number;
 }
 
-const isSameProcess = ({ link }: Replica, { seen }: ReplicaState) => isLinked(link, seen);
-
-/** Whether a primary that has restarted must leave its place to a replica, or at least wait to hear from one. */
-export function mayBePromoted(node: ClusterNode, stateOf: FailoverContext['stateOf']): boolean {
-  return (node.replicas ?? []).some((replica) => {
-    const state = stateOf(replica);
-    if (!replica.link?.inSync) return false;
-    if (!state.seen) return node.waitsForReplica === true || !state.isDown;
-    const histories = [state.seen.replication.id, state.seen.promotionId];
-    return isSameProcess(replica, state) && histories.includes(replica.link.catchUpTo!.replicationId);
-  });
-}
+/**
+ * How long a silent primary is waited for, in multiples of `failoverSilenceMs`. One that accepts connections may be in a
+ * slow command or a fork. It gets more than the five seconds after which a script would say BUSY.
+ */
+const PATIENCE: Record<Silence['sign'], number> = { refuses: 0, unanswered: 1, accepts: 4, script: 20 };
 
 /** Whether the coordinator and the replicas have both lost the primary. A coordinator that is cut off promotes nothing. */
-function isPrimaryLost(node: ClusterNode, context: FailoverContext): boolean {
-  const { primary, stateOf } = context;
-  const silenceMs = failoverSilenceMs(context.downAfterMs);
-  const hangs = context.unansweredForMs >= silenceMs;
-  if (primary.silentSince === undefined && !hangs) return false;
-  if (context.isReplaced) return true;
-  const replicas = node.replicas!.filter((replica) => isSameProcess(replica, stateOf(replica))).map(stateOf);
+function isPrimaryLost(node: ClusterNode, { silence, isReplaced, stateOf, downAfterMs }: FailoverContext): boolean {
+  if (isReplaced) return true;
+  const silenceMs = failoverSilenceMs(downAfterMs);
+  if (!silence || silence.forMs < PATIENCE[silence.sign] * silenceMs) return false;
+  const replicas = node.replicas!.filter((replica) => isLinked(replica.link, stateOf(replica).seen)).map(stateOf);
   const hasLostIt = ({ seen, stalledForMs = 0 }: ReplicaState) =>
-    !seen!.replication.isConnected || ((hangs || primary.status === 'down') && stalledForMs >= silenceMs);
-  return replicas.length > 0 && replicas.every(hasLostIt);
+    !seen!.replication.isConnected || (silence.forMs >= silenceMs && stalledForMs >= silenceMs);
+  return replicas.every(hasLostIt);
 }
 
-/** Throws if a replica may have acknowledged writes that no reachable server has. */
-function assertNothingMissing(node: ClusterNode, context: FailoverContext): void {
-  const isMissing = (replica: Replica) => {
-    const state = context.stateOf(replica);
-    // What a restarted replica had is now only on the primary, if that is still the same process.
-    return replica.link && !isSameProcess(replica, state) && !(state.seen && context.isReplaced);
-  };
-  const missing = node.waitsForReplica && node.replicas!.find(isMissing);
-  if (!missing) return;
-  throw new SlotwiseError(
-    'node-unreachable',
-    `Replica ${shownAddress(replicaAddress(node, missing))} may have acknowledged writes that no other has, and is out of reach or has restarted. Bring it or the primary back. To give those writes up, take it off the node's replicas.`,
-  );
-}
-
-export function decideFailover(record: Cluster, node: ClusterNode, context: FailoverContext): ClusterAction[] {
+export function decideFailover(cluster: Cluster, node: ClusterNode, context: FailoverContext): ClusterAction[] {
   const { id, failover, replicas = [] } = node;
-  if (!replicas.some(({ link }) => link?.inSync) || (failover && findFreeze(record, failover.id))) return [];
+  if ((failover && findFreeze(cluster, failover.id)) || !replicasSuffice(cluster, node, context)) return [];
   if (failover?.planned && isPlanted('switchover-blocks-failover')) return [];
   // A switchover that lost its freeze is cancelled by a living primary, and otherwise gives way to a failover.
   if (failover && !failover.planned) {
     const transition = promoteReplica(id, failover.id, context);
     return [{ type: 'commit', goal: `promote a replica of node ${id}`, retryAfterMs: 0, transition }];
   }
-  if (!isPrimaryLost(node, context) || !mayBePromoted(node, context.stateOf)) return [];
-  const transition: Transition = (cluster) => {
-    assertNothingMissing(node, context);
-    return changeReplication(node, { failover: { id: `revision-${cluster.revision}` } })(cluster);
+  if (isPrimaryLost(node, context)) {
+    const isForHang = !context.isReplaced && PATIENCE[context.silence!.sign] > PATIENCE.unanswered;
+    const transition: Transition = (latest) =>
+      changeReplication(node, { failover: { id: `revision-${latest.revision}`, isForHang } })(latest);
+    return [{ type: 'commit', goal: `fail node ${id} over`, retryAfterMs: 0, transition }];
+  }
+  const hasWorkingDisk = (replica: Replica) => {
+    const state = context.stateOf(replica);
+    return isReadyToServe(cluster, replica, state) && state.seen!.refusesWrites !== 'disk';
   };
-  return [{ type: 'commit', goal: `fail node ${id} over`, retryAfterMs: 0, transition }];
+  const to = context.hasFailedDisk && replicas.find(hasWorkingDisk);
+  return to ? [{ type: 'switch-over', goal: `take node ${id} off its failed disk`, node: id, to }] : [];
 }
 
-/** Makes the best replica the node's server, once all that matter have stopped. The former primary becomes a replica. */
+/** Promotes the best replica, once all that matter have stopped. */
 export const promoteReplica =
   (id: string, failoverId: string, context: FailoverContext): Transition =>
   (cluster) => {
     const node = nodeOf(cluster, id);
-    const { failover, replicas = [] } = node;
+    const { failover } = node;
     if (failover?.id !== failoverId || (failover.planned && !findFreeze(cluster, failoverId))) return undefined;
-    const chosen = chooseReplica(node, context);
-    if (!chosen) return undefined;
-
-    const promoted = withNode(cluster, id, {
-      ...withoutLinks({ replicas: [...replicas.filter((replica) => replica !== chosen), node.primary] }),
-      primary: nextPrimary(node, chosen, context.stateOf(chosen).seen!.runId),
-      switchedFrom: failover.planned && node.primary.runId,
-    });
-    const reason = `Node ${id} is now ${shownAddress(replicaAddress(node, chosen))}`;
-    return {
-      cluster: withoutFreeze(promoted, failoverId),
-      reason,
-      audit: { action: 'promoteReplica', detail: `${reason}, by a ${failover.planned ? 'switchover' : 'failover'}.` },
-    };
+    const server = chooseReplica(cluster, node, context);
+    if (!server) return undefined;
+    const chosen = { server, runId: context.stateOf(server).seen!.runId };
+    const cause = failover.planned ? 'switchover' : 'failover';
+    return promote(withoutFreeze(cluster, failoverId), node, chosen, cause, context.now);
   };
 
-function chooseReplica(node: ClusterNode, context: FailoverContext): Replica | undefined {
+function chooseReplica(cluster: Cluster, node: ClusterNode, context: FailoverContext): Replica | undefined {
   const { stateOf } = context;
   const { failover, replicas = [] } = node;
   const { planned } = failover!;
+  const seenOf = (replica: Replica) => stateOf(replica).seen!;
   const hasStopped = (replica: Replica) => stateOf(replica).stoppedFor === failover!.id;
-  if (!planned) assertNothingMissing(node, context);
+  if (!planned && !replicasSuffice(cluster, node, context)) return undefined;
   if (!planned && replicas.some((replica) => stateOf(replica).seen && !hasStopped(replica))) return undefined;
 
   // A promoted server's own offset grows as it expires keys, so the offsets at which they stopped are compared.
   const replicationId = replicas.find(({ link }) => link?.inSync)?.link!.catchUpTo!.replicationId;
-  const offsetOf = (replica: Replica) => stateOf(replica).seen!.replication.promotedAt;
+  const offsetOf = (replica: Replica) => seenOf(replica).replication.promotedAt;
   const candidates = replicas
-    .filter((replica) => hasStopped(replica) && stateOf(replica).seen!.promotionId === replicationId)
-    .sort((a, b) => offsetOf(b) - offsetOf(a));
+    .filter((each) => hasStopped(each) && seenOf(each).promotionId === replicationId && seenOf(each).priority !== 0)
+    .sort((a, b) => offsetOf(b) - offsetOf(a) || seenOf(a).priority - seenOf(b).priority);
   if (planned) return candidates.find((replica) => offsetOf(replica) >= planned.offset);
-  if (!candidates.some((replica) => replica.link?.inSync && isSameProcess(replica, stateOf(replica)))) {
-    throw new SlotwiseError('node-unreachable', `No replica of node ${node.id} that was in sync is at hand.`);
-  }
   return isPlanted('lagging-replica-promoted') ? candidates.at(-1) : candidates[0];
 }

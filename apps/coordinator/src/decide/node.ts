@@ -4,16 +4,18 @@ import type { Transition } from '../model/change.ts';
 import { assertUpToDate, withPrimary } from '../model/cluster.ts';
 import type { Published } from '../model/published.ts';
 import type { Cluster, ClusterNode } from '../model/records.ts';
-import type { Observation } from '../model/servers.ts';
+import { dataKeysOf, type Observation } from '../model/servers.ts';
 import { observerName, passwordRules, replicaUserPrefix } from '../model/user-names.ts';
 import { applying, type ServerAction } from './actions.ts';
 import { assertOurs, isSamePrimary, isUnchanged, type OwnerOfServer } from '../model/identity.ts';
 import { withMapMissing } from './data-loss.ts';
 import { decideLinks, type LinkContext } from './replica-links.ts';
+import { countOtherWrites, keepReign } from './reign.ts';
 import { decideReturn } from './returning-server.ts';
 import { keepSealed } from './keep-sealed.ts';
 import { detectStaleDatabase, markOutdated } from './stale-database.ts';
 import { offerMap } from './stored-map.ts';
+import type { SuccessionContext } from './succession.ts';
 import {
   createObserver,
   dataUsersBefore,
@@ -30,7 +32,7 @@ export interface NodeContext {
   memory: ServerMemory;
   ownerOf: OwnerOfServer;
   now: number;
-  replication: Pick<LinkContext, 'stateOf' | 'unacknowledgedForMs' | 'downAfterMs' | 'elapsed'>;
+  replication: Pick<LinkContext, 'isUnacknowledged' | 'downAfterMs' | 'elapsed'> & SuccessionContext;
 }
 
 /** The next steps that bring a server in line with the record, or none if it is. Throws if it cannot serve the node. */
@@ -46,7 +48,7 @@ export function decideNode(context: NodeContext): ServerAction[] {
   if (!isUnchanged(primary, seen)) return decideReturn(context);
   assertOurs(node.id, seen.head, cluster);
   // The missing map is the only sign of a flush, so this is stored before the map is replaced.
-  const afterFlush = (latest: Cluster) => withMapMissing(latest, node.id, seen.keys, context.now);
+  const afterFlush = (latest: Cluster) => withMapMissing(latest, node.id, dataKeysOf(seen), context.now);
   if (!seen.head && afterFlush(cluster) !== cluster) {
     return [{ type: 'commit', transition: (latest) => ({ cluster: afterFlush(latest) }) }];
   }
@@ -67,8 +69,12 @@ export function decideNode(context: NodeContext): ServerAction[] {
   if (!memory.observerIsCurrent)
     return applying([{ type: 'allow-bookkeeping', user: primary.user }, createObserver(cluster)]);
   if (primary.promotionId === undefined) return [{ type: 'commit', transition: notePromotionId(node, seen) }];
+  const reigning = keepReign(cluster, node, seen);
+  if (reigning.length > 0) return reigning;
   const linking = decideLinks({ cluster, node, seen, now: context.now, ...context.replication });
-  if (linking.length > 0 || !memory.mayListClients || cluster.freezes.length > 0) return linking;
+  if (linking.length > 0 || cluster.freezes.length > 0) return linking;
+  const counting = countOtherWrites(cluster, node, seen, memory);
+  if (counting.length > 0 || !memory.mayListClients) return counting;
   const current = node.replicas?.map(({ link }) => link?.user) ?? [];
   const replaced = seen.users.filter(
     ({ name }) => name.startsWith(replicaUserPrefix(cluster.id)) && !current.includes(name),

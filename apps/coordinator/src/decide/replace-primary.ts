@@ -14,7 +14,7 @@ import { detectStaleDatabase, markOutdated } from './stale-database.ts';
  * nor a task takes either server for the node. `successor` is its run_id if its keys are to be kept even in a `cache`.
  */
 export function nextPrimary({ primary }: ClusterNode, server: Server, successor: string | undefined): Primary {
-  return { ...primary, ...serverOf(server), runId: '', successor };
+  return { ...primary, ...serverOf(server), runId: '', successor, isSuccessorWhole: undefined };
 }
 
 /** Points a node at another server, and leaves a tombstone for the former one. */

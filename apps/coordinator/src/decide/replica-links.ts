@@ -5,6 +5,7 @@ import type { Change, Transition } from '../model/change.ts';
 import { nodeOf, withNode } from '../model/cluster.ts';
 import { isLinked, isStillPrimary } from '../model/identity.ts';
 import { isPlanted } from '../model/planted-bugs.ts';
+import { keepsPosition, progressOf, supersedes } from '../model/position.ts';
 import type { Cluster, ClusterNode } from '../model/records.ts';
 import {
   notInSync,
@@ -12,11 +13,14 @@ import {
   type ReplicaLink,
   type ReplicaState,
   wantsReplicatedWrites,
+  withoutLink,
   withoutLinks,
 } from '../model/replicas.ts';
 import type { Observation } from '../model/servers.ts';
+import { spentLogin } from '../model/user-names.ts';
 import { applying, type ServerAction } from './actions.ts';
 import { findFreeze } from './freezes.ts';
+import { holdingsOf } from './succession.ts';
 import { deleteReplicaUsers } from './users.ts';
 
 export interface LinkContext {
@@ -25,12 +29,14 @@ export interface LinkContext {
   /** The primary, whose former data users are all retired. */
   seen: Observation;
   stateOf: (replica: Replica) => ReplicaState;
-  /** For how long the primary has had no replica that acknowledges. */
-  unacknowledgedForMs: number;
+  /** No replica has acknowledged anything for too long. */
+  isUnacknowledged: boolean;
   downAfterMs: number;
   now: number;
   elapsed: number;
 }
+
+type LinkedReplica = Replica & { link: ReplicaLink };
 
 /** A change to a node's replication, which is dropped if that has changed since it was decided. */
 export function changeReplication(
@@ -72,7 +78,7 @@ export function decideLinks(context: LinkContext): ServerAction[] {
     const detail = `Node ${node.id} keeps its primary, which answers.`;
     return findFreeze(cluster, failover.id) ? [] : commit(withoutLinks(node), { action: 'cancelFailover', detail });
   }
-  const linked = replicas.filter((replica): replica is Required<Replica> => replica.link !== undefined);
+  const linked = replicas.filter((replica): replica is LinkedReplica => replica.link !== undefined);
   const cutOff = deleteReplicaUsers(
     seen.users,
     cluster.id,
@@ -80,31 +86,41 @@ export function decideLinks(context: LinkContext): ServerAction[] {
   );
   if (cutOff.length > 0) return applying(cutOff);
 
+  const counting = linked.filter(({ link }) => !link.isPassive);
   for (const replica of linked) {
     const fault = faultOf(replica.link, stateOf(replica), context);
     if (!fault) continue;
+    const detached = { ...withoutLink(replica), notBefore: context.now + context.downAfterMs };
     // It may have acknowledged writes that the others lack, so they count again only once they have caught up.
     const others = replicas.map((each) =>
-      each === replica ? { ...serverOf(each), notBefore: context.now + context.downAfterMs } : notInSync(each),
+      each === replica ? detached : replica.link.isPassive ? each : notInSync(each),
     );
-    const waitsForReplica = linked.length > 1 ? node.waitsForReplica : undefined;
+    const waitsForReplica = counting.some((each) => each !== replica) ? node.waitsForReplica : undefined;
     const audit = { action: 'detachReplica', detail: `${nameOf(replica)} ${fault}, and was cut off.` };
     return commit({ replicas: others, waitsForReplica }, audit);
   }
 
   const wantsWait = wantsReplicatedWrites(cluster, node);
-  const isStalled = linked.length === 0 || context.unacknowledgedForMs > context.downAfterMs / 2;
-  if (node.waitsForReplica && (!wantsWait || isStalled)) {
+  if (node.waitsForReplica && (!wantsWait || counting.length === 0 || context.isUnacknowledged)) {
     return commit({ replicas: node.replicas?.map(notInSync), waitsForReplica: undefined });
   }
   for (const replica of replicas) {
-    const runId = runIdToLink(replica, context);
-    if (runId) return [{ type: 'link-replica', replica, runId }];
+    const server = stateOf(replica).seen;
+    if (!server || !needsLogin(replica, server, context) || reasonToKeepDetached(cluster, node, seen, server)) continue;
+    return [{ type: 'link-replica', replica, runId: server.runId, isPassive: server.priority === 0 || undefined }];
+  }
+  const isUnbounded = ({ link, cutOffBefore }: Replica) => !link && !cutOffBefore;
+  const progress = progressOf(holdingsOf(cluster, node, seen));
+  if (keepsPosition(cluster, node) && progress.version > 0 && replicas.some(isUnbounded)) {
+    // Should the primary restart with this count or a later one, the node need not wait for these replicas.
+    const cutOffBefore = { ...progress, count: progress.count + 1 };
+    const bounded = replicas.map((each) => (isUnbounded(each) ? { ...each, cutOffBefore } : each));
+    return [...applying([{ type: 'advance-position' }]), ...commit({ replicas: bounded })];
   }
 
-  const following = linked.filter((replica) => isFollowing(replica.link, stateOf(replica), seen));
+  const following = counting.filter((replica) => isFollowing(replica.link, stateOf(replica), seen));
   if (wantsWait && !node.waitsForReplica) {
-    if (following.length === 0 || seen.replication.acknowledging === 0) return [];
+    if (following.length === 0 || seen.replication.acknowledged.length === 0 || context.isUnacknowledged) return [];
     // Only a fence makes every client wait.
     const transition = changeReplication(node, { replicas: replicas.map(notInSync), waitsForReplica: true });
     return [{ type: 'fence', transition }];
@@ -131,6 +147,7 @@ function faultOf(link: ReplicaLink, state: ReplicaState, context: LinkContext): 
   const { seen, disconnectedSince = Infinity } = state;
   if (state.isDown && (state.isSilent || link.inSync)) return 'is down';
   if (seen && !isLinked(link, seen)) return 'has restarted';
+  if (seen && (seen.priority === 0) !== Boolean(link.isPassive)) return 'has another replica-priority';
   if (!seen || !link.inSync) return undefined;
   if (!seen.replicaOf) return 'was promoted by somebody else';
   if (seen.replication.isConnected && seen.replication.id !== link.catchUpTo!.replicationId)
@@ -138,17 +155,23 @@ function faultOf(link: ReplicaLink, state: ReplicaState, context: LinkContext): 
   return context.elapsed - disconnectedSince > context.downAfterMs ? 'cannot reach its primary' : undefined;
 }
 
-/** The run_id of a replica that needs a user on the primary: its first, or one in place of a user that was lost or saved. */
-function runIdToLink(replica: Replica, { node, seen, stateOf, now }: LinkContext): string | undefined {
-  const { link, notBefore = 0 } = replica;
-  if (link) {
-    const isUsable = seen.users.some(({ name, enabled }) => enabled && name === link.user);
-    return isUsable && seen.aclSaves === link.aclSaves ? undefined : link.runId;
-  }
-  const server = stateOf(replica).seen;
-  return server && now >= notBefore && !hasLostKeysOf(node, server) ? server.runId : undefined;
+/** Whether a replica needs a user on the primary: its first, or one in place of a user that was lost or has served. */
+function needsLogin({ link, notBefore = 0 }: Replica, server: NonNullable<ReplicaState['seen']>, context: LinkContext) {
+  if (!link) return context.now >= notBefore;
+  const { isConnected, isCopying } = server.replication;
+  const isLost = !context.seen.users.some(({ name, enabled }) => enabled && name === link.user);
+  return isLost || (server.user === spentLogin(link.user).user && !isConnected && !isCopying);
 }
 
-/** Whether a replica has keys from before its primary lost them. A full sync would wipe them. */
-export const hasLostKeysOf = ({ keysLost }: ClusterNode, { head, keys }: Observation): boolean =>
-  keysLost !== undefined && head !== undefined && head.version <= keysLost.version && keys - 1 > keysLost.keysAfter;
+/** Why a server may not be given a login, with which it would copy the primary. */
+export function reasonToKeepDetached(
+  cluster: Cluster,
+  node: ClusterNode,
+  primary: Observation,
+  replica: Observation,
+): 'has-lost-writes' | 'failed-disk' | undefined {
+  const [ours, theirs] = [holdingsOf(cluster, node, primary), holdingsOf(cluster, node, replica)];
+  if (keepsPosition(cluster, node) && !supersedes(ours, theirs, node)) return 'has-lost-writes';
+  // Redis ends a replica that gets a write which it cannot save.
+  return replica.refusesWrites === 'disk' ? 'failed-disk' : undefined;
+}

@@ -3,9 +3,11 @@ import { counted, SlotwiseError } from '@slotwise/protocol';
 import { replicaAddress, shownAddress } from '../model/address.ts';
 import { assertMayBecome, isCopyOf, isLinked, type OwnerOfServer } from '../model/identity.ts';
 import { mapNodeOf } from '../model/map-document.ts';
+import { isPlanted } from '../model/planted-bugs.ts';
 import type { Cluster, ClusterNode } from '../model/records.ts';
-import type { Replica } from '../model/replicas.ts';
-import { dataKeysOf, type Observation } from '../model/servers.ts';
+import type { Replica, ReplicaLink } from '../model/replicas.ts';
+import { dataKeysOf, type Observation, type ReplicaSettings } from '../model/servers.ts';
+import { isSpent, spentLogin } from '../model/user-names.ts';
 import { applying, type ServerAction } from './actions.ts';
 import { keepSealed } from './keep-sealed.ts';
 import {
@@ -21,9 +23,11 @@ export interface ReplicaContext {
   cluster: Cluster;
   node: ClusterNode;
   replica: Replica;
-  seen: Observation;
+  seen: Observation & ReplicaSettings;
   memory: ServerMemory;
   ownerOf: OwnerOfServer;
+  /** The primary passed its latest check, and has not fallen silent since. */
+  isPrimaryUp: boolean;
 }
 
 /** Whether a failover needs this replica to stop replicating. A switchover needs that only of the one that it promotes. */
@@ -31,7 +35,8 @@ export const mustStop = ({ failover }: ClusterNode, { url }: Replica): boolean =
   failover !== undefined && (failover.planned?.url ?? url) === url;
 
 /** The next steps for the server, or none. Throws if it may not be made a replica, which would delete its keys. */
-export function decideReplica({ cluster, node, replica, seen, memory, ownerOf }: ReplicaContext): ServerAction[] {
+export function decideReplica(context: ReplicaContext): ServerAction[] {
+  const { cluster, node, replica, seen, memory, ownerOf } = context;
   if (cluster.outdated) return [];
   const address = replicaAddress(node, replica);
   assertMayBecome(cluster, node.id, seen, ownerOf);
@@ -54,17 +59,31 @@ export function decideReplica({ cluster, node, replica, seen, memory, ownerOf }:
       `${shownAddress(address)} holds ${counted(keys, 'key')} and is no copy of node ${node.id}, so it was left untouched. Empty it, or take it off the node's replicas.`,
     );
   }
+  const login = decideLogin(link, context);
+  if (login.length > 0) return login;
   if (mustStop(node, replica)) {
     // A client from its last time as a primary could otherwise still get a WAIT answered, for a write that is gone.
     const users = dataUsersThrough(seen.users, cluster.id, node.primary.user);
     const stopping: ServerAction[] = seen.replicaOf ? [{ type: 'replicate' }] : [];
     return [...applying(deleteUsers(users)), ...stopping];
   }
-  // Somebody has promoted a replica that was in sync. Its link ends first, and it then begins again.
-  const isToFollow = link && !node.failover && (seen.replicaOf !== undefined || !link.inSync);
-  if (isToFollow && (memory.replicaUser !== link.user || !seen.replicaOf)) {
+  return keepSealed(cluster, address, seen, memory);
+}
+
+/**
+ * A replica that could sign in whenever it liked would copy a primary that has restarted empty. So its login is spoiled as
+ * soon as it has connected. Redis checks a login only then, so the open connection goes on.
+ */
+function decideLogin(link: ReplicaLink | undefined, { node, seen, isPrimaryUp }: ReplicaContext): ServerAction[] {
+  const { isConnected, isCopying } = seen.replication;
+  // The link of one that was in sync and that somebody has promoted ends first, and it then begins again.
+  const mayConnect = link && isPrimaryUp && !node.failover && (seen.replicaOf !== undefined || !link.inSync);
+  const hasLogin = seen.user === link?.user;
+  if (mayConnect && seen.user !== spentLogin(link.user).user && !(hasLogin && seen.replicaOf)) {
     const { host, port, tls } = mapNodeOf(node);
     return [{ type: 'replicate', from: { host, port, tls, user: link.user, password: link.password } }];
   }
-  return keepSealed(cluster, address, seen, memory);
+  if (isPlanted('replica-login-kept')) return [];
+  if (!seen.replicaOf || isSpent(seen.user) || (mayConnect && !isConnected && !isCopying)) return [];
+  return applying([{ type: 'set-replication-login', ...spentLogin(hasLogin ? link.user : undefined) }]);
 }

@@ -3,18 +3,21 @@
 import { counted, SlotwiseError } from '@slotwise/protocol';
 import { primaryAddress } from '../model/address.ts';
 import { nodeOf, withNode } from '../model/cluster.ts';
-import { assertMayBecome } from '../model/identity.ts';
+import { assertMayBecome, isSamePrimary } from '../model/identity.ts';
 import { isPlanted } from '../model/planted-bugs.ts';
-import type { Cluster } from '../model/records.ts';
+import { keepsPosition } from '../model/position.ts';
+import type { Cluster, ClusterNode } from '../model/records.ts';
 import { withoutLinks } from '../model/replicas.ts';
 import { dataKeysOf, type Observation } from '../model/servers.ts';
 import { observerName } from '../model/user-names.ts';
 import { applying, type ServerAction } from './actions.ts';
 import { withNodeReturned } from './data-loss.ts';
-import { mayBePromoted } from './failover.ts';
 import type { NodeContext } from './node.ts';
 import { keepSealed } from './keep-sealed.ts';
-import { dataUsersThrough, retire } from './users.ts';
+import { bestServer, promote } from './promotion.ts';
+import { beginReign } from './reign.ts';
+import { promoteCommand, reasonToWait, replicasSuffice, type SuccessionContext } from './succession.ts';
+import { dataUsersThrough, deleteFormerWorkers, deleteUsers, retire } from './users.ts';
 
 /** How long a successor waits for its former primary to refuse clients, so that the two do not take writes together. */
 const FORMER_PRIMARY_WAIT_MS = { each: 100, inAll: 1000 };
@@ -35,50 +38,85 @@ export function decideReturn({
   if (retirement.length > 0 && seen.runId === node.primary.runId) return retirement;
   assertMayBecome(cluster, id, seen, ownerOf);
   if (retirement.length > 0) return retirement;
+  const isSuccessor = node.primary.successor === seen.runId;
+  if (node.replicas && seen.runId !== node.primary.runId) {
+    // A client from an earlier time as a primary could get a WAIT answered for a write that is gone, and a late command
+    // from its time as a replica could have it follow another server.
+    const shutting = [
+      ...deleteUsers(isSuccessor ? dataUsersThrough(seen.users, cluster.id, node.primary.user) : []),
+      ...deleteFormerWorkers(seen.users, cluster.id),
+    ];
+    if (shutting.length > 0) return applying(shutting);
+    // It was a replica until its promotion, or has started as one from its configuration.
+    if (seen.replicaOf) return [{ type: 'replicate' }];
+  }
   if (seen.replicaOf)
     throw new SlotwiseError('node-unsupported', `Node ${id} has become a replica of ${seen.replicaOf}.`);
-  if (mayBePromoted(node, replication.stateOf)) {
-    throw new SlotwiseError(
-      'node-unreachable',
-      `The primary of node ${id} has restarted, and a replica that may have newer data is to take its place. If that replica is gone for good, take it off the node's replicas.`,
-    );
-  }
+  const handover = node.replicas && !isSuccessor ? handOverIfBehind(cluster, node, replication, now) : [];
+  if (handover.length > 0) return handover;
   const isFormerOpen = cluster.tombstones.some(
     (former) => former.id === id && now - Date.parse(former.since) < FORMER_PRIMARY_WAIT_MS.inAll,
   );
   if (isFormerOpen) return [{ type: 'wait', ms: FORMER_PRIMARY_WAIT_MS.each }];
 
   // A snapshot brings back values that have since changed, which a cache must never serve.
-  const mustEmpty =
-    cluster.purpose === 'cache' && node.primary.successor !== seen.runId && !isPlanted('cache-not-emptied');
+  const mustEmpty = cluster.purpose === 'cache' && !isSuccessor && !isPlanted('cache-not-emptied');
   if (mustEmpty) assertKeysAreOurs(cluster, id, seen);
   // The seal comes before the keys are judged, so that no plain client changes them afterwards.
   const sealing = keepSealed(cluster, primaryAddress(node), seen, memory);
   if (sealing.length > 0) return sealing;
   const { runId, promotionId } = seen;
   const keys = counted(dataKeysOf(seen), 'key');
-  const cause =
-    node.primary.successor === runId
-      ? 'has a new primary'
-      : mustEmpty
-        ? `came back, was emptied of ${keys},`
-        : 'restarted,';
+  const cause = isSuccessor ? 'has a new primary' : mustEmpty ? `came back, was emptied of ${keys},` : 'restarted,';
   return [
     // A former primary that restarts calls itself a primary until the Sentinels demote it, so they are asked.
     { type: 'confirm-primary' },
     ...(mustEmpty ? [{ type: 'empty' } as const] : []),
+    ...beginReign(cluster, node, seen, isSuccessor && node.primary.isSuccessorWhole === true),
     {
       type: 'fence',
       transition: (latest) => ({
         cluster: withNode(withNodeReturned(latest, id, seen, now, memory.emptyAtVersion), id, {
           ...withoutLinks(nodeOf(latest, id)),
-          primary: { ...nodeOf(latest, id).primary, runId, promotionId, successor: undefined },
+          primary: {
+            ...nodeOf(latest, id).primary,
+            runId,
+            promotionId,
+            successor: undefined,
+            isSuccessorWhole: undefined,
+          },
+          failedOverFromHang: isSuccessor ? node.failedOverFromHang : undefined,
         }),
         reason: `Node ${id} is back in service`,
         audit: { action: 'rearmNode', detail: `Node ${id} ${cause} and has new ACL users.` },
       }),
     },
   ];
+}
+
+/** Promotes a replica that is ahead of the restarted primary. Throws while the node has to wait for one. */
+function handOverIfBehind(
+  cluster: Cluster,
+  node: ClusterNode,
+  context: SuccessionContext,
+  now: number,
+): ServerAction[] {
+  const restarted = `The primary of node ${node.id} has restarted.`;
+  if (replicasSuffice(cluster, node, context)) {
+    throw new SlotwiseError('node-unreachable', `${restarted} A replica that is in sync is to take its place.`);
+  }
+  const reason = reasonToWait(cluster, node, context);
+  if (reason) {
+    throw new SlotwiseError('node-unreachable', `${restarted} ${reason} To go on: ${promoteCommand(cluster, node)}`);
+  }
+  const best = bestServer(cluster, node, context)!;
+  if (!keepsPosition(cluster, node) || best.server === node.primary || isPlanted('positions-ignored')) return [];
+  const transition = (latest: Cluster) => {
+    const present = nodeOf(latest, node.id);
+    const isAsDecided = isSamePrimary(present.primary, node.primary) && present.replicas === node.replicas;
+    return isAsDecided ? promote(latest, present, best, 'restart', now) : undefined;
+  };
+  return [{ type: 'commit', transition }];
 }
 
 /** Throws if a server that is about to be emptied may hold somebody else's keys. */

@@ -24,8 +24,10 @@ export interface ServerMemory {
   observerIsCurrent?: boolean;
   /** This process has finished sealing it. Otherwise it may look sealed, and still serve blocked or connected clients. */
   isSealed?: boolean;
-  /** The user that a replica was last told to sign in to its primary as. */
-  replicaUser?: string;
+  /** How many writes the server had run when the coordinator last counted them in its position, that increment included. */
+  writesCounted?: number;
+  /** The check under way has advanced the position already. */
+  hasAdvanced?: boolean;
   /** The version of the map on the node's server, if that was its only key when it was last seen. */
   emptyAtVersion?: number;
   /** Looking for unused users lists every client, which is costly and therefore rare. */

@@ -11,7 +11,7 @@ const STORES_NOTHING: RouteName[] = [
 ];
 const NAMES_WHAT_IT_MADE: RouteName[] = ['createToken', 'createPlan', 'startMigration'];
 const SECRET_FIELD = /^(token|password|database)$/;
-const ADDRESS_FIELD = /^(urls?|advertise)$/;
+const ADDRESS_FIELD = /^(urls?|advertise|to)$/;
 
 export const isChange = (name: RouteName): boolean =>
   (routes[name] as Route).method !== 'GET' && !STORES_NOTHING.includes(name);

@@ -27,6 +27,8 @@ function describeNode(node: ClusterNode): MapNode {
     runId,
     slots: node.slots,
     ...(node.waitsForReplica && !isPlanted('no-wait') && { waitForReplica: true }),
+    ...(node.countsWrites && { countWrites: true }),
+    ...(node.failedOverFromHang && { failedOverFromHang: true }),
     ...(node.switchedFrom && { switchedFrom: node.switchedFrom }),
   };
 }

@@ -30,6 +30,8 @@ export interface Primary extends Server {
   promotionId?: string;
   /** The run_id of a promoted replica that is about to serve the node, and whose keys are to be kept. */
   successor?: string;
+  /** That replica was in sync, and so has every write that was confirmed. */
+  isSuccessorWhole?: boolean;
 }
 
 /** What users call a node: a shard of the slots, with the servers that hold its data. */
@@ -38,7 +40,15 @@ export interface ClusterNode extends Omit<PlacedNode, keyof Server> {
   replicas?: Replica[];
   /** The map tells clients to acknowledge a write only once a replica has it. */
   waitsForReplica?: boolean;
+  /** The map tells clients to increment the node's position with each batch of writes. */
+  countsWrites?: boolean;
+  /** An operator gave up the writes that the primary lacks, of all reigns that began before this version of the map. */
+  lossAcceptedAt?: number;
   failover?: Failover;
+  /** When its latest failovers were, in milliseconds since 1970. */
+  failoverTimes?: number[];
+  /** Its latest promotion replaced a primary that hung. */
+  failedOverFromHang?: boolean;
   /** After a switchover, the former primary's run_id. Clients acknowledge the writes that they had waiting there. */
   switchedFrom?: string;
   /** It may have keys of slots that it does not own, to be deleted or held when it can be reached. */

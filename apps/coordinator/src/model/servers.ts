@@ -1,5 +1,6 @@
 // The port through which the controller looks at Redis servers and changes them.
 import type { NodeInput, ReplicaInput, SentinelInput } from '@slotwise/protocol';
+import type { Position, Reign } from './position.ts';
 import type { AclChanges, SealStep, ServerAcl, ServerUse } from './seal.ts';
 
 /** A Redis server as the operator gave it: its URL, where its password comes from, and the address for clients. */
@@ -36,21 +37,27 @@ export interface ServerIdentity {
   promotionId: string;
 }
 
+export interface ReplicationState {
+  /** INFO's `master_replid` and `master_repl_offset`. */
+  id: string;
+  offset: number;
+  /** The offset that it had reached in `promotionId` when it was promoted. */
+  promotedAt: number;
+  /** It is a replica, and is connected to its primary. */
+  isConnected: boolean;
+  /** It is a replica, and is receiving its primary's snapshot. */
+  isCopying: boolean;
+  /** The offset that each of its own connected replicas has acknowledged. */
+  acknowledged: number[];
+}
+
 /** What INFO says of a server. */
 export interface Vitals extends ServerIdentity {
   /** The address of its primary, if it is a replica. */
   replicaOf?: string;
-  replication: {
-    /** INFO's `master_replid` and `master_repl_offset`. */
-    id: string;
-    offset: number;
-    /** The offset that it had reached in `promotionId` when it was promoted. */
-    promotedAt: number;
-    /** It is a replica, and is connected to its primary. */
-    isConnected: boolean;
-    /** How many of its own replicas have acknowledged something in the last two seconds. */
-    acknowledging: number;
-  };
+  replication: ReplicationState;
+  /** Why it refuses writes, if it does. */
+  refusesWrites?: 'disk' | 'memory';
   /** The number of keys in database 0, ours included. */
   keys: number;
   /** It started less than a minute ago, and loaded no snapshot or AOF. */
@@ -63,20 +70,28 @@ export interface Vitals extends ServerIdentity {
 /** A server's vitals, with all that Slotwise keeps on it. */
 export interface Observation extends Vitals {
   head: MapHead | undefined;
-  /** How often it has been told to save its ACLs since it started. */
-  aclSaves: number;
-  /** It has been told to rewrite its configuration file since it started, and never could. */
-  cannotSave?: boolean;
+  position: Position | undefined;
   /** Our users, of any cluster. */
   users: ObservedUser[];
   /** Every user, for the seal. */
   acl: ServerAcl;
-  /** It has run a write command since it started. Loading a snapshot or a log does not count. */
-  hasRunWrites?: boolean;
+  /** How many write commands it has run since it started. Loading a snapshot or a log does not count. */
+  writes: number;
 }
 
-/** How many keys a server has besides our map. */
-export const dataKeysOf = ({ keys, head }: Observation): number => keys - Number(head !== undefined);
+/** How many keys a server has besides our own. */
+export const dataKeysOf = ({ keys, head, position }: Observation): number =>
+  keys - Number(head !== undefined) - Number(position !== undefined);
+
+export interface ReplicaSettings {
+  /** Its `masteruser`. */
+  user: string;
+  /** Its `replica-priority`: the lowest is preferred, and 0 is never promoted. */
+  priority: number;
+}
+
+/** What becomes of a new connection to a server's port. */
+export type PortState = 'refuses' | 'unanswered' | 'accepts';
 
 /** What is on a server that is no longer a node. */
 export interface ServerContents {
@@ -90,12 +105,17 @@ export interface ServerContents {
 
 export type ServerEffect =
   | {
-      type: 'create-data-user' | 'create-observer' | 'create-worker-user' | 'create-replica-user';
+      type: 'create-data-user' | 'create-observer' | 'create-worker-user';
       user: string;
       passwords: string[];
     }
   /** Lets a data user, which an earlier release may have made, keep the records that go with its writes. */
   | { type: 'allow-bookkeeping'; user: string }
+  | { type: 'create-replica-user'; user: string; passwords: string[]; isPassive?: boolean }
+  | ({ type: 'set-replication-login' } & ReplicationLogin)
+  /** It fails if the server has a reign of another process than `after`. */
+  | { type: 'begin-reign'; after: string | undefined; reign: Reign }
+  | { type: 'advance-position' }
   | { type: 'set-passwords'; users: string[]; passwords: string[] }
   /** Once it has succeeded, no connection of these users runs another command on the data. */
   | { type: 'retire-users'; users: string[] }
@@ -130,7 +150,9 @@ export const SIGN_OUT: ServerEffect = { type: 'sign-out' };
  * is applied to the same server process, or fails.
  */
 export interface ServerSession {
-  ping(): Promise<unknown>;
+  /** The cheapest reading, which serves as a ping. */
+  readReplication(): Promise<ReplicationState>;
+  readReplicaSettings(): Promise<ReplicaSettings>;
   readVitals(): Promise<Vitals>;
   observe(): Promise<Observation>;
   /** Lists every client, which is costly. */
@@ -157,19 +179,23 @@ export interface SentinelPrimary extends ServerAddress {
 export interface Servers {
   /** Gives the same session for as long as its connection lasts. */
   connect(server: ServerAddress): Promise<ServerSession>;
+  probePort(server: ServerAddress): Promise<PortState>;
   /** Calls `onFailover` when these Sentinels announce one. It lasts for as long as it is asked for again at each poll. */
   listenToSentinels(sentinel: SentinelInput, onFailover: () => void): void;
   /** Gives the primary after the latest failover that any Sentinel knows, and throws if none answers. */
   askSentinels(server: ServerAddress, sentinel: SentinelInput): Promise<SentinelPrimary>;
 }
 
+export interface ReplicationLogin {
+  user: string;
+  password: string;
+}
+
 /** Where a replica connects, and as whom. */
-export interface ReplicationSource {
+export interface ReplicationSource extends ReplicationLogin {
   host: string;
   port: number;
   tls: boolean;
-  user: string;
-  password: string;
 }
 
 /** An ACL user made for one task on one server. Deleting it cuts off the task's late commands. */

@@ -36,6 +36,16 @@ export const nextDataUserName = ({ id, version }: { id: string; version: number 
 export const mapVersionOfUser = (user: string): number =>
   parseInt(user.slice(user.lastIndexOf('-data-') + '-data-'.length));
 
+/** The link that a replica's user belongs to. */
+export const linkIdOfUser = (user: string): string | undefined => /-replica-(\w+)-/.exec(user)?.[1];
+
+const SPENT = '-spent';
+
+/** What takes the place of a replica's login once it has served. No server has this user, so the replica's AUTH fails. */
+export const spentLogin = (user = `${USER_PREFIX}nobody`) => ({ user: user + SPENT, password: 'none' });
+
+export const isSpent = (user: string): boolean => user.endsWith(SPENT);
+
 /** A password as an ACL rule. Only its hash travels, so the node's slow log and MONITOR never show it. */
 export const passwordRule = (password: string): string => `#${createHash('sha256').update(password).digest('hex')}`;
 

@@ -3,6 +3,7 @@ import type { MapHead, ServerEffect } from '../model/servers.ts';
 import type { Connection } from './connection.ts';
 import { RELEASED_KEY } from './key-list.ts';
 import { inOneWrite } from './one-write.ts';
+import { COUNT_WRITE } from './position.ts';
 
 // A map's text begins with these fields, so neither side parses the rest to compare two of them.
 const HEAD = /^\{"format":\d+,"clusterId":"(\w+)","version":(\d+),"name":"([^"]*)"(?:,"storedOn":"([^"]*)")?/;
@@ -13,6 +14,7 @@ if id == ARGV[1] and tonumber(version) >= tonumber(ARGV[2]) then return 0 end
 if id and id ~= ARGV[1] and redis.call('EXISTS', KEYS[2]) == 0 then return 0 end
 redis.call('SET', KEYS[1], ARGV[3])
 if ARGV[4] == 'released' then redis.call('SET', KEYS[2], 1) else redis.call('DEL', KEYS[2]) end
+${COUNT_WRITE}
 redis.call('PUBLISH', '${SLOTS_CHANNEL}', ARGV[5])
 redis.call('PUBLISH', '${MAP_CHANNEL}', ARGV[2])
 return 1`;

@@ -51,10 +51,23 @@ export const createObserver = (admin: Connection, user: string, passwords: strin
 export const createWorkerUser = (admin: Connection, user: string, passwords: string[]) =>
   admin.call('ACL', 'SETUSER', user, 'on', ...passwords, '~*', '&*', '+@all');
 
-/** The primary also pings its replicas each second from then on, so that their silence tells that it has stopped. */
-export const createReplicaUser = (admin: Connection, user: string, passwords: string[]) =>
+/**
+ * A replica that is denied PSYNC falls back to SYNC, which no WAIT counts. The others need SYNC for Valkey's second channel.
+ * The primary also pings its replicas each second from then on, so that their silence tells that it has stopped.
+ */
+export const createReplicaUser = (admin: Connection, user: string, passwords: string[], isPassive = false) =>
   Promise.all([
-    admin.call('ACL', 'SETUSER', user, 'on', ...passwords, '+psync', '+replconf', '+ping'),
+    admin.call(
+      'ACL',
+      'SETUSER',
+      user,
+      'on',
+      ...passwords,
+      '+sync',
+      '+replconf',
+      '+ping',
+      isPassive ? '-psync' : '+psync',
+    ),
     admin.call('CONFIG', 'SET', 'repl-ping-replica-period', 1),
   ]);
 

@@ -7,10 +7,11 @@ import { OUR_KEYS } from './key-list.ts';
 
 /** The server frees the memory on another thread. */
 const FLUSH_ALL_BUT = `#!lua flags=allow-oom
-local values, deleted = redis.call('MGET', unpack(KEYS)), redis.call('DBSIZE') - redis.call('EXISTS', unpack(KEYS))
+local dumps, deleted = {}, redis.call('DBSIZE') - redis.call('EXISTS', unpack(KEYS))
+for _, key in ipairs(KEYS) do dumps[key] = redis.call('DUMP', key) end
 redis.call('FLUSHDB', 'ASYNC')
-for at, key in ipairs(KEYS) do
-  if values[at] then redis.call('SET', key, values[at]) end
+for _, key in ipairs(KEYS) do
+  if dumps[key] then redis.call('RESTORE', key, 0, dumps[key]) end
 end
 return deleted`;
 
@@ -79,7 +80,7 @@ export class Worker {
     for await (const page of scanKeys(this.connection)) await this.unlink(page.filter((key) => !isReserved(key)));
   }
 
-  /** Deletes everything but the map at one stroke, and gives how many keys that was, or nothing if the node has no FLUSHDB. */
+  /** Deletes everything but our own keys at one stroke, and gives how many keys that was, or nothing if the node has no FLUSHDB. */
   flush(): Promise<number | undefined> {
     return this.connection.call('EVAL', FLUSH_ALL_BUT, OUR_KEYS.length, ...OUR_KEYS).then(Number, ignoreRefusal);
   }

@@ -102,9 +102,11 @@ export const replicaSchema = z.object({
   username: z.string().optional(),
   advertise: z.string().optional(),
   passwordFrom: z.string().optional(),
-  state: z.enum(['detached', 'syncing', 'in-sync']).describe('Only one that is in sync lets the node fail over.'),
+  state: z
+    .enum(['detached', 'syncing', 'in-sync', 'passive'])
+    .describe('Only one that is in sync lets the node fail over. A passive one has `replica-priority 0`.'),
   status: z.enum(['up', 'down', 'unknown']),
-  error: z.string().optional().describe('Why it is down.'),
+  error: z.string().optional().describe('Why it is down, or is left detached.'),
   lagBytes: z
     .number()
     .optional()
@@ -122,6 +124,11 @@ export const nodeSchema = z.object({
   slots: z.int(),
   status: z.enum(['up', 'down', 'unknown']),
   error: z.string().optional().describe('Why it is down.'),
+  refusesWrites: z.enum(['disk', 'memory']).optional().describe('Its disk has failed, or its memory is full.'),
+  promotion: z
+    .object({ to: z.string().describe('The best server that answers.'), reason: z.string() })
+    .optional()
+    .describe('It is down until a silent server returns, or an operator promotes one.'),
   stats: nodeStatsSchema.optional(),
   passwordFrom: z.string().optional(),
   sentinel: sentinelSchema.optional().describe('Its URLs are without credentials.'),
@@ -291,6 +298,12 @@ export const clusterRoutes = {
     response: z.object({ slot: z.int(), node: z.string(), version: z.int(), group: z.string().optional() }),
   },
 } as const satisfies Record<string, Route>;
+
+const WRITE_REFUSALS = { disk: 'it cannot write to its disk', memory: 'its memory is full' };
+
+/** What is wrong with a node, if anything. */
+export const troubleOf = ({ error, refusesWrites }: NodeView): string | undefined =>
+  error ?? (refusesWrites && `It refuses writes, since ${WRITE_REFUSALS[refusesWrites]}.`);
 
 /**
  * Combines and formats one statistic of all nodes. It gives "≥ …" if some were not measured, and "unknown" if none was.

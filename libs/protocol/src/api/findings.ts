@@ -5,7 +5,7 @@ import { ALLOW, type Route, timeSchema } from './route.ts';
 export const FINDING_CODES = [
   ...['node-down', 'node-nearly-full', 'store-evicts', 'persistence-failing', 'former-server'],
   ...['no-replica', 'replica-down', 'no-replica-in-sync', 'foreign-replica', 'client-does-not-wait'],
-  ...['replicaof-at-start', 'replica-has-lost-keys'],
+  ...['replica-has-lost-keys', 'repeated-failovers', 'no-standby'],
   ...['keys-lost', 'held-keys', 'stray-keys'],
   ...['not-sealed', 'seal-waiting', 'bypassing-client', 'refused-client', 'default-user-off'],
   ...['few-virtual-nodes', 'uneven-slots', 'uneven-memory', 'uneven-traffic'],
@@ -25,6 +25,7 @@ const findingSchema = z.object({
   evidence: z.string(),
   remedy: z.string(),
   node: z.string().optional(),
+  promote: z.string().optional().describe('The server whose promotion is a remedy, at the cost of some writes.'),
   plan: (planRequestSchema as z.ZodType<z.input<typeof planRequestSchema>>)
     .optional()
     .describe('A plan request that applies the remedy.'),

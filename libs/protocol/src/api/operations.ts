@@ -42,6 +42,13 @@ export const dropNodeSchema = z.strictObject({
   strays: straysSchema.optional().describe("Needed where a former owner still holds keys of the node's slots."),
 });
 
+export const promoteSchema = z.strictObject({
+  to: field.url
+    .optional()
+    .describe("The address of one of the node's servers. By default, the one that is furthest ahead."),
+  acceptLoss: z.boolean().optional().describe('Must be true: the writes that only other servers have are given up.'),
+});
+
 export const repairSchema = z.strictObject({
   strays: straysSchema
     .optional()
@@ -100,6 +107,7 @@ export const catchUpSchema = z.strictObject({
 
 export type UpdateNode = z.output<typeof updateNodeSchema>;
 export type DropNode = z.output<typeof dropNodeSchema>;
+export type Promote = z.output<typeof promoteSchema>;
 export type Repair = z.output<typeof repairSchema>;
 export type StrayReport = z.output<typeof strayReportSchema>;
 export type RepairReport = z.output<typeof repairReportSchema>;
@@ -152,6 +160,14 @@ export const operationRoutes = {
     body: z.strictObject({
       to: field.url.optional().describe("A replica's address. By default, the first that is in sync."),
     }),
+    response: clusterSchema,
+  },
+  promote: {
+    method: 'POST',
+    path: '/v1/clusters/:name/nodes/:id/promote',
+    summary: "Make a server the node's primary although others may have writes that it lacks",
+    allow: ALLOW.admin,
+    body: promoteSchema,
     response: clusterSchema,
   },
   dropNode: {

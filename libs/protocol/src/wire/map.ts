@@ -49,6 +49,7 @@ export const mapNodeSchema = z.object({
   slots: z.string().describe('The slots that it owns, such as "0-99,512". Empty for none.'),
   waitForReplica: z.literal(true).optional().describe('A write is acknowledged only once a replica has it.'),
   countWrites: z.literal(true).optional().describe("Each batch of writes increments the count of the node's position."),
+  failedOverFromHang: z.literal(true).optional().describe('Its latest failover replaced a primary that hung.'),
   switchedFrom: z
     .string()
     .optional()

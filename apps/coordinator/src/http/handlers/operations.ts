@@ -1,6 +1,7 @@
 import type { Leader } from '../../leader.ts';
 import { recoverOutdated } from '../../services/clusters/recover-outdated.ts';
 import { deleteCluster } from '../../services/clusters/delete-cluster.ts';
+import { promoteServer } from '../../services/clusters/promote.ts';
 import { rotatePassword } from '../../services/clusters/rotate-password.ts';
 import { dropNode } from '../../services/clusters/drop-node.ts';
 import { checkStrays } from '../../services/strays/check.ts';
@@ -31,6 +32,7 @@ export function operationHandlers(leader: Leader) {
     updateNode: async ({ name, id, body }) =>
       viewOf(await updateNode(controller.of(name), { admins, newcomers }, id, body)),
     switchover: async ({ name, id, body }) => viewOf(await switchNodeOver(controller.of(name), id, body.to)),
+    promote: async ({ name, id, body }) => viewOf(await promoteServer(controller.of(name), id, body)),
     dropNode: async ({ name, id, body }) =>
       viewOf(
         await dropNode(controller.of(name), id, body, health.statistics(controller.cluster(name), id).stats?.keys),

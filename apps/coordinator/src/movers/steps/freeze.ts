@@ -4,6 +4,7 @@ import { nodeOf } from '../../model/cluster.ts';
 import type { Connection } from '../../redis/connection.ts';
 import { FatalError } from '../../model/migration-states.ts';
 import { readFingerprint } from '../../redis/fingerprint.ts';
+import { advancePosition } from '../../redis/position.ts';
 import { announceHandover } from '../../redis/stored-map.ts';
 import type { AttemptWorkers } from '../attempt-workers.ts';
 import type { Mover } from '../mover.ts';
@@ -38,11 +39,12 @@ async function awaitReplica(target: Connection, ms: number): Promise<void> {
 async function confirm(workers: AttemptWorkers, { from, gains }: SlotTransfer): Promise<Map<string, string>> {
   const targets = Array.from(gains, async ([id, slots]) => {
     const { connection } = await workers.workerOf(id);
+    const counted = nodeOf(workers.job.cluster, id).countsWrites && advancePosition(connection);
     const announced = announceHandover(connection, workers.job.cluster.version, formatSlots(slots));
     // The writes in the drain were acknowledged as replicated, so a failover of the target must not lose them.
     const replicated =
       nodeOf(workers.job.cluster, id).waitsForReplica && awaitReplica(connection, workers.job.view.maxFreezeMs!);
-    const [identity] = await Promise.all([assertDataIntact(workers, id, 'target'), announced, replicated]);
+    const [identity] = await Promise.all([assertDataIntact(workers, id, 'target'), counted, announced, replicated]);
     return [id, identity] as const;
   });
   const [identities] = await Promise.all([Promise.all(targets), assertDataIntact(workers, from, 'source')]);

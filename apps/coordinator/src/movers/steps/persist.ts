@@ -51,7 +51,7 @@ async function replicateToManaged(workers: AttemptWorkers, connection: Connectio
   const { node } = connection;
   const living = () =>
     (nodeOf(job.cluster, node).replicas ?? []).filter(
-      (replica) => job.controller.replicaLoopOf(node, replica).liveness.isLive,
+      (replica) => !replica.link?.isPassive && job.controller.replicaLoopOf(node, replica).liveness.isLive,
     );
   for (const deadline = Date.now() + 1000 * REPLICA_WAIT_SECONDS; living().some(({ link }) => !link?.inSync);) {
     if (Date.now() > deadline)

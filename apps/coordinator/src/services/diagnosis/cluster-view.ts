@@ -8,18 +8,14 @@ import { ownedSlots } from './owned-slots.ts';
 import { sealState } from '../../decide/seal.ts';
 
 function replicaView(cluster: Cluster, node: ClusterNode, replica: Replica, health: Health): ReplicaView {
-  const { advertise, passwordFrom, link } = replica;
+  const { advertise, passwordFrom } = replica;
   const server = replicaAddress(node, replica);
-  const { liveness, lagBytes } = health.replica(cluster, node, replica);
   return {
     address: shownAddress(server),
     username: addressOf(server).username,
     advertise,
     passwordFrom,
-    lagBytes,
-    state: !link ? 'detached' : link.inSync ? 'in-sync' : 'syncing',
-    status: liveness?.status ?? 'unknown',
-    error: liveness?.error,
+    ...health.replica(cluster, node, replica),
   };
 }
 
@@ -43,6 +39,8 @@ export function nodeView(cluster: Cluster, node: ClusterNode, health: Health): N
     slots: ownedSlots(node).length,
     status,
     error,
+    refusesWrites: status === 'down' ? undefined : health.statistics(cluster, id).refusesWrites,
+    promotion: health.promotion(cluster, node),
     stats: status === 'down' ? undefined : health.statistics(cluster, id).stats,
   };
 }
@@ -62,7 +60,8 @@ export function clusterView(
     isDiskFull ||
     hasLostKeys ||
     cluster.outdated !== undefined ||
-    nodes.some((node) => [node, ...(node.replicas ?? [])].some(({ status }) => status === 'down'));
+    nodes.some((node) => [node, ...(node.replicas ?? [])].some(({ error }) => error !== undefined)) ||
+    nodes.some(({ refusesWrites }) => refusesWrites);
   return {
     id,
     name,

@@ -1,4 +1,4 @@
-import type { History, Plan } from '@slotwise/protocol';
+import type { History, NodeView, Plan, ReplicaView } from '@slotwise/protocol';
 import type { Controller } from '../../controller/controller.ts';
 import { addressOf, replicaAddress } from '../../model/address.ts';
 import type { Replica } from '../../model/replicas.ts';
@@ -6,6 +6,7 @@ import type { Liveness } from '../../model/liveness.ts';
 import type { Cluster, ClusterNode } from '../../model/records.ts';
 import { NodeStatistics } from './node-statistics.ts';
 import { RecentLoad } from './recent-load.ts';
+import { promotionOf, replicaStateOf } from './replica-states.ts';
 
 const HISTORY_SAMPLES = 30_000;
 
@@ -37,14 +38,25 @@ export class Health {
   }
 
   /** The lag is the primary's own figure, since the checks of the two servers are not made at the same moment. */
-  replica(cluster: Cluster, node: ClusterNode, replica: Replica): { liveness?: Liveness; lagBytes?: number } {
-    const loop = this.controller.has(cluster.name)
-      ? this.controller.of(cluster.name).replicaLoopOf(node.id, replica)
-      : undefined;
+  replica(cluster: Cluster, node: ClusterNode, replica: Replica): Omit<ReplicaView, 'address'> {
     const { host, port } = addressOf(replicaAddress(node, replica));
     const onPort = this.statistics(cluster, node.id).replicaLags.filter((lag) => lag.port === port);
     const lag = onPort.find((each) => each.host === host) ?? onPort.toSorted((a, b) => b.bytes - a.bytes)[0];
-    return { liveness: loop?.liveness, lagBytes: replica.link && lag?.bytes };
+    const present = this.#present(cluster, node);
+    const watched = present?.node.replicas?.find(({ url }) => url === replica.url);
+    if (!watched) return { state: 'detached', status: 'unknown' };
+    return { ...replicaStateOf(present!.controller, present!.node, watched), lagBytes: replica.link && lag?.bytes };
+  }
+
+  promotion(cluster: Cluster, node: ClusterNode): NodeView['promotion'] {
+    const present = node.replicas && this.#present(cluster, node);
+    return present && promotionOf(present.controller, present.node);
+  }
+
+  /** The node as it is now. A request that has waited for something may hold an older record, whose servers have no loops. */
+  #present({ name }: Cluster, { id }: ClusterNode) {
+    const controller = this.controller.has(name) ? this.controller.of(name) : undefined;
+    return controller?.livenessOf(id) && { controller, node: controller.loopOf(id).node };
   }
 
   statistics(cluster: Cluster, node: string): NodeStatistics {

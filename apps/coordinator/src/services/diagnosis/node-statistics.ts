@@ -1,9 +1,9 @@
 import type { History, NodeStats } from '@slotwise/protocol';
-import type { Observation, Vitals } from '../../model/servers.ts';
+import { dataKeysOf, type Observation, type Vitals } from '../../model/servers.ts';
 import { replicasOf } from '../../redis/fingerprint.ts';
 
 /** How many commands a check adds to a node's count. */
-const COMMANDS = { vitals: 1, observation: 4 };
+const COMMANDS = { vitals: 1, observation: 5 };
 const SAMPLES_KEPT = 600;
 const SAMPLE_WIDTH = 5;
 const SPANS_KEPT = 5;
@@ -31,6 +31,7 @@ function perSecond(spans: Span[]): number {
 /** One node's latest statistics, their history, and its clients' traffic. */
 export class NodeStatistics {
   stats: NodeStats | undefined;
+  refusesWrites: Vitals['refusesWrites'];
   /** How many bytes each connected replica has yet to acknowledge. */
   replicaLags: { host?: string; port: number; bytes: number }[] = [];
 
@@ -38,8 +39,8 @@ export class NodeStatistics {
   #ownCommands = 0;
   /** Whether its keys are being sampled, or have been since the last check. */
   #keySample: 'running' | 'ended' | undefined;
-  /** Whether the node's key count includes the map. */
-  #holdsMap = false;
+  /** How many of the node's keys are our own. */
+  #ownKeys = 0;
   #counted: Count | undefined;
   readonly #samples = new Float64Array(SAMPLES_KEPT * SAMPLE_WIDTH);
   #sampled = 0;
@@ -66,7 +67,8 @@ export class NodeStatistics {
     const { info, latencyMs } = vitals;
     const own = this.#ownCommands;
     this.#ownCommands += 'users' in vitals ? COMMANDS.observation : COMMANDS.vitals;
-    if ('users' in vitals) this.#holdsMap = vitals.head !== undefined;
+    if ('users' in vitals) this.#ownKeys = vitals.keys - dataKeysOf(vitals);
+    this.refusesWrites = vitals.refusesWrites;
     const replicas = replicasOf(info);
     this.replicaLags = replicas.map(({ ip, port, offset }) => ({
       host: ip,
@@ -79,7 +81,7 @@ export class NodeStatistics {
     if (this.#counted?.runId === now.runId && now.at - this.#counted!.at < leastGapMs) return;
     const opsPerSecond = metKeySample ? (this.stats?.opsPerSecond ?? 0) : this.#endSpan(now, workedAt);
     const stats = (this.stats = {
-      keys: Math.max(0, vitals.keys - Number(this.#holdsMap)),
+      keys: Math.max(0, vitals.keys - this.#ownKeys),
       usedMemory: Number(info.used_memory),
       maxMemory: Number(info.maxmemory),
       opsPerSecond,

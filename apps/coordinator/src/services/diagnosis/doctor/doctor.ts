@@ -19,7 +19,7 @@ import type { Health } from '../health.ts';
 import type { Detail, LoadEstimator } from '../load-estimator.ts';
 import { nodeView } from '../cluster-view.ts';
 import { acknowledgeable, splitAcknowledged } from './acknowledgements.ts';
-import { nonWaitingClientFindings, replicaFindings, restartFindings } from './replicas.ts';
+import { failoverFindings, nonWaitingClientFindings, replicaFindings, standbyFindings } from './replicas.ts';
 import { balanceFindings } from './balance.ts';
 import { dataSafetyFindings } from './data-safety.ts';
 import { groupFindings } from './key-groups.ts';
@@ -41,6 +41,7 @@ export interface DoctorDependencies {
   history: HistoryStore;
   dataDir: string;
   isDiskFull: () => boolean;
+  countCoordinators: () => number;
   migrations: { list(name: string, query: PageQuery): Promise<Page<Migration>> };
 }
 
@@ -74,11 +75,12 @@ export async function diagnose(dependencies: DoctorDependencies, name: string, d
     ...dataSafetyFindings(cluster),
     ...unsealedFindings(cluster),
     ...(await diskFindings(dependencies)),
-    ...down.map((node) => downFinding(cluster, node, health.liveness(cluster, node.id)?.error)),
+    ...down.map((node) => downFinding(cluster, node, nodeView(cluster, node, health))),
     ...cluster.nodes.flatMap((node) =>
       node.replicas ? replicaFindings(cluster, nodeView(cluster, node, health)) : [],
     ),
-    ...cluster.nodes.flatMap((node) => restartFindings(controller.of(name), node)),
+    ...controller.cluster(name).nodes.flatMap((node) => failoverFindings(controller.of(name), node)),
+    ...standbyFindings(cluster, dependencies.countCoordinators()),
     ...nonWaitingClientFindings(cluster, dependencies.clients),
     ...Array.from(controller.of(name).blockedGoals(), troubleFinding),
     ...controller

@@ -1,5 +1,5 @@
 import { parseSlots } from '@slotwise/placement';
-import { counted, type Finding, keyText, whole } from '@slotwise/protocol';
+import { counted, type Finding, keyText, type NodeView, whole } from '@slotwise/protocol';
 import { primaryAddress, shownAddress } from '../../../model/address.ts';
 import { megabytes } from '../../../model/figures.ts';
 import { readOtherClients } from '../../../redis/clients.ts';
@@ -9,6 +9,7 @@ import { inOneWrite } from '../../../redis/one-write.ts';
 import type { Controller } from '../../../controller/controller.ts';
 import type { Admins } from '../../../redis/admins.ts';
 import { outsideClients } from '../../../decide/outside-clients.ts';
+import { promoteCommand } from '../../../decide/succession.ts';
 import { nodeOf } from '../../../model/cluster.ts';
 import type { Cluster, ClusterNode, Tombstone } from '../../../model/records.ts';
 import type { NodeSample } from '../node-sample.ts';
@@ -31,21 +32,31 @@ const SETTING_FIELDS = [
   'aof_last_write_status',
 ];
 
-export function downFinding({ name, purpose, nodes }: Cluster, node: ClusterNode, error = ''): Finding {
-  const slots = parseSlots(node.slots).length;
+function remedyForDown(cluster: Cluster, node: ClusterNode, { promotion }: NodeView): string {
+  const { name, purpose, nodes } = cluster;
   const drop = nodes.length > 1 ? `slotwise node drop ${name} ${node.id}` : `slotwise cluster delete ${name}`;
-  const remedy = node.sentinel
-    ? 'Look at its Sentinels: their failover is followed as soon as they make one.'
-    : purpose === 'cache'
-      ? `Bring it back. Its slots are lent to the others meanwhile, if enough of them are up. If it is gone for good: ${drop}`
-      : `Bring it back, or give it the address of a promoted replica or a restored snapshot. To give up its keys: ${drop}`;
+  if (node.sentinel) return 'Look at its Sentinels: their failover is followed as soon as they make one.';
+  if (promotion)
+    return `Bring its other servers back, and the one that is furthest ahead serves. To go on with ${promotion.to} now, and give up what only they have: ${promoteCommand(cluster, node)}`;
+  if (purpose === 'cache')
+    return `Bring it back. Its slots are lent to the others meanwhile, if enough of them are up. If it is gone for good: ${drop}`;
+  if (node.replicas)
+    return 'Bring its primary or a replica back. A replica that is in sync is promoted once it has lost the primary too.';
+  return `Bring it back, or give it the address of a promoted replica or a restored snapshot. To give up its keys: ${drop}`;
+}
+
+export function downFinding(cluster: Cluster, node: ClusterNode, view: NodeView): Finding {
+  const slots = parseSlots(node.slots).length;
+  const { error = '', promotion } = view;
+  const cause = promotion && !error.includes(promotion.reason) ? `${error} ${promotion.reason}` : error;
   return {
     code: 'node-down',
     severity: slots > 0 ? 'critical' : 'warning',
     title: `Node ${node.id} is down`,
-    evidence: `${error} ${slots > 0 ? `Nobody serves its ${counted(slots, 'slot')}.` : 'It owns no slots now.'}`,
-    remedy,
+    evidence: `${cause} ${slots > 0 ? `Nobody serves its ${counted(slots, 'slot')}.` : 'It owns no slots now.'}`,
+    remedy: remedyForDown(cluster, node, view),
     node: node.id,
+    promote: promotion?.to,
   };
 }
 

@@ -1,11 +1,15 @@
 import type { Finding, NodeView } from '@slotwise/protocol';
 import type { ClusterController } from '../../../controller/cluster-controller.ts';
-import { hasLostKeysOf } from '../../../decide/replica-links.ts';
-import { shownAddress } from '../../../model/address.ts';
+import { FAILOVERS_KEPT } from '../../../decide/promotion.ts';
+import { promoteCommand } from '../../../decide/succession.ts';
+import { replicaAddress, shownAddress } from '../../../model/address.ts';
 import type { Cluster, ClusterNode } from '../../../model/records.ts';
 import { acknowledgeOf } from '../../../model/replicas.ts';
 import type { ClientReports } from '../client-reports.ts';
+import { whyKeptDetached } from '../replica-states.ts';
 import { acknowledgeable } from './acknowledgements.ts';
+
+const REPEATED_WITHIN_MS = 3_600_000;
 
 /** Finds the reasons why a failover of this node could fail, or lose an acknowledged write. */
 export function replicaFindings(cluster: Cluster, node: NodeView): Finding[] {
@@ -48,33 +52,48 @@ export function replicaFindings(cluster: Cluster, node: NodeView): Finding[] {
   return findings;
 }
 
-/** Finds a node's servers that a restart could wipe, and replicas that hold the last copy of its keys. */
-export function restartFindings(cluster: ClusterController, node: ClusterNode): Finding[] {
-  const { id } = node;
-  const replicas = node.replicas?.map((replica) => cluster.replicaLoopOf(id, replica)) ?? [];
-  if (replicas.length === 0) return [];
-  const unsaved = [cluster.loopOf(id), ...replicas].filter(({ lastSeen }) => lastSeen?.cannotSave);
-  const lastCopies = replicas.filter(
-    ({ replica, lastSeen }) => !replica.link && lastSeen && hasLostKeysOf(node, lastSeen),
-  );
-  return [
-    ...unsaved.map(({ address, lastSeen }): Finding => ({
-      ...acknowledgeable('replicaof-at-start', shownAddress(address), lastSeen!.runId),
-      severity: 'warning',
-      title: `${shownAddress(address)} of node ${id} may restart as a replica of its own accord`,
-      evidence:
-        'It cannot rewrite its configuration file. If it starts with replicaof, it copies that server, even one that has restarted empty.',
-      remedy: 'Take replicaof out of its configuration and its command line, and then acknowledge this finding.',
-      node: id,
-    })),
-    ...lastCopies.map(({ address }): Finding => ({
+/** Finds the replicas that hold the last copy of some writes, and a node that keeps failing over. */
+export function failoverFindings(cluster: ClusterController, node: ClusterNode): Finding[] {
+  const { id, replicas = [], failoverTimes = [] } = node;
+  const lastCopies = replicas.filter((replica) => whyKeptDetached(cluster, node, replica) === 'has-lost-writes');
+  const findings = lastCopies.map((replica): Finding => {
+    const address = shownAddress(replicaAddress(node, replica));
+    return {
       code: 'replica-has-lost-keys',
       severity: 'critical',
-      title: `Replica ${shownAddress(address)} has keys that node ${id} has lost`,
+      title: `Replica ${address} has writes that node ${id} has lost`,
       evidence: 'It is left detached, since a copy of the primary would wipe them.',
-      remedy: `To go back to its keys, run REPLICAOF NO ONE on it, and then: slotwise node update ${cluster.name} ${id} --address ITS_URL --accept-data-of ${id}. Without --address, that keeps the primary's keys and wipes the replica.`,
+      remedy: `Copy what you need from it. To keep the primary's keys and wipe the replica: slotwise node update ${cluster.name} ${id} --accept-data-of ${id}. To go back to the replica's keys instead: ${promoteCommand(cluster.record, node, address)}`,
       node: id,
-    })),
+      promote: address,
+    };
+  });
+  const recent = failoverTimes.filter((at) => Date.now() - at < REPEATED_WITHIN_MS);
+  if (recent.length < FAILOVERS_KEPT) return findings;
+  const repeated: Finding = {
+    ...acknowledgeable('repeated-failovers', id, String(recent.at(-1))),
+    severity: 'warning',
+    title: `Node ${id} keeps failing over`,
+    evidence: `It failed over at ${recent.map((at) => new Date(at).toISOString()).join(', ')}.`,
+    remedy:
+      "Look in its servers' logs for crashes, and in SLOWLOG for a command that blocks them. If that is expected, raise SLOTWISE_DOWN_AFTER_MS.",
+    node: id,
+  };
+  return [...findings, repeated];
+}
+
+/** Only a coordinator can promote a replica, or let one reconnect. */
+export function standbyFindings({ nodes }: Cluster, coordinators: number): Finding[] {
+  if (coordinators > 1 || !nodes.some(({ replicas }) => replicas)) return [];
+  return [
+    {
+      ...acknowledgeable('no-standby'),
+      severity: 'info',
+      title: 'The replicas depend on a single coordinator',
+      evidence:
+        'While it is down, no primary is replaced and a replica whose connection breaks stays cut off. Writes that wait for that replica then time out.',
+      remedy: 'Run a second coordinator on one PostgreSQL database, with --database.',
+    },
   ];
 }
 

@@ -1,0 +1,93 @@
+// Making one of a node's replicas its primary. The former primary becomes a replica.
+import { SlotwiseError } from '@slotwise/protocol';
+import { replicaAddress, serverOf, shownAddress } from '../model/address.ts';
+import type { Change } from '../model/change.ts';
+import { assertUpToDate, nodeOf, withNode, withPrimary } from '../model/cluster.ts';
+import type { Cluster, ClusterNode } from '../model/records.ts';
+import { withoutLinks } from '../model/replicas.ts';
+import { nextPrimary } from './replace-primary.ts';
+import { type Candidate, isReadyToServe, rankServers, type SuccessionContext } from './succession.ts';
+
+const CAUSES = {
+  failover: 'by a failover',
+  switchover: 'by a switchover',
+  restart: 'as it was furthest ahead after a restart',
+  operator: "on an operator's word",
+};
+
+/** How many of a node's latest failovers are kept on record. */
+export const FAILOVERS_KEPT = 3;
+
+export function promote(
+  cluster: Cluster,
+  node: ClusterNode,
+  { server, runId }: Pick<Candidate, 'server' | 'runId'>,
+  cause: keyof typeof CAUSES,
+  now: number,
+): Change {
+  const { id, primary, replicas = [], failoverTimes = [] } = node;
+  const former = { ...serverOf(primary), formerRunId: primary.runId };
+  const reason = `Node ${id} is now ${shownAddress(replicaAddress(node, server))}`;
+  return {
+    cluster: withNode(cluster, id, {
+      ...withoutLinks({ replicas: [...replicas.filter(({ url }) => url !== server.url), former] }),
+      primary: {
+        ...nextPrimary(node, server, runId),
+        isSuccessorWhole: cause === 'failover' || cause === 'switchover',
+      },
+      switchedFrom: cause === 'switchover' ? primary.runId : undefined,
+      failedOverFromHang: node.failover?.isForHang,
+      failoverTimes: cause === 'failover' ? [...failoverTimes, now].slice(-FAILOVERS_KEPT) : node.failoverTimes,
+    }),
+    reason,
+    audit: { action: 'promoteReplica', detail: `${reason}, ${CAUSES[cause]}.` },
+  };
+}
+
+export interface OrderContext extends SuccessionContext {
+  isPrimaryUp: boolean;
+  now: number;
+}
+
+/** The server that an operator gets who names none. */
+export const bestServer = (cluster: Cluster, node: ClusterNode, context: SuccessionContext): Candidate | undefined =>
+  rankServers(cluster, node, context)[0];
+
+function orderedServer(cluster: Cluster, node: ClusterNode, to: string | undefined, context: OrderContext): Candidate {
+  const addressOf = (server: Candidate['server']) => shownAddress(replicaAddress(node, server));
+  const servers = [node.primary, ...(node.replicas ?? [])];
+  if (servers.length === 1) throw new SlotwiseError('not-found', `Node ${node.id} has no replica.`);
+  const named = servers.find((server) => addressOf(server) === to);
+  if (to !== undefined && !named) {
+    throw new SlotwiseError(
+      'not-found',
+      `Node ${node.id} has no server ${to}. It has ${servers.map(addressOf).join(', ')}.`,
+    );
+  }
+  const losesNothing = !named || named === node.primary || isReadyToServe(cluster, named, context.stateOf(named));
+  if (context.isPrimaryUp && losesNothing) {
+    throw new SlotwiseError(
+      'illegal-transition',
+      `The primary of node ${node.id} is serving. To change it with no loss, use: slotwise node switchover ${cluster.name} ${node.id}`,
+    );
+  }
+  const chosen = rankServers(cluster, node, context).find(({ server }) => server === (named ?? server));
+  if (chosen) return chosen;
+  const who = to ? `${to} does not answer, or is` : `No server of node ${node.id} answers, or they are`;
+  throw new SlotwiseError('node-unreachable', `${who} still loading data. Nothing was changed.`);
+}
+
+/** Promotes the server at the public address `to`, or else the best one, and gives up the writes that only others have. */
+export function promoteOnOrder(cluster: Cluster, id: string, to: string | undefined, context: OrderContext): Change {
+  assertUpToDate(cluster);
+  const node = nodeOf(cluster, id);
+  const chosen = orderedServer(cluster, node, to, context);
+  const change: Change =
+    chosen.server === node.primary
+      ? {
+          cluster: withPrimary(cluster, id, { runId: '', successor: chosen.runId, isSuccessorWhole: false }),
+          reason: `Node ${id} goes on with the data of its restarted primary`,
+        }
+      : promote(cluster, node, chosen, 'operator', context.now);
+  return { ...change, cluster: withNode(change.cluster, id, { lossAcceptedAt: cluster.version + 1 }) };
+}

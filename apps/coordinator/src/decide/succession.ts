@@ -1,0 +1,108 @@
+// Which server takes a node over once its primary is lost. It must have every confirmed write that any server still has.
+import { replicaAddress, shownAddress } from '../model/address.ts';
+import { isLinked } from '../model/identity.ts';
+import { isPlanted } from '../model/planted-bugs.ts';
+import { compareProgress, type Holdings, keepsPosition, progressOf, supersedes } from '../model/position.ts';
+import type { Cluster, ClusterNode, Primary } from '../model/records.ts';
+import type { Replica, ReplicaState } from '../model/replicas.ts';
+import { dataKeysOf, type Observation } from '../model/servers.ts';
+
+export interface SuccessionContext {
+  stateOf: (replica: Replica) => ReplicaState;
+  /** What answers at the primary's address in place of the process that the map names, and when that was first seen. */
+  returned?: { seen: Observation; since: number };
+}
+
+/** A server that answers, and so could be promoted. */
+export interface Candidate {
+  server: Primary | Replica;
+  runId: string;
+  holdings: Holdings;
+  hasRestarted: boolean;
+  priority: number;
+}
+
+/** A position that a server has from another cluster or node says nothing about this one. */
+export function holdingsOf(cluster: Cluster, node: ClusterNode, seen: Observation): Holdings {
+  const { reign, count = 0 } = seen.position ?? {};
+  const isOurs = reign?.clusterId === cluster.id && reign.node === node.id;
+  return { keys: dataKeysOf(seen), count, reign: isOurs ? reign : undefined };
+}
+
+/** Whether a replica that was in sync still runs, has its data and may be promoted. */
+export function isReadyToServe(cluster: Cluster, { link }: Replica, { seen }: ReplicaState): boolean {
+  if (!link?.inSync || !seen || !isLinked(link, seen) || seen.priority === 0) return false;
+  // A full sync that breaks off can leave a replica empty, under its former replication id.
+  const hasData = cluster.purpose === 'cache' || seen.head !== undefined;
+  return hasData && [seen.replication.id, seen.promotionId].includes(link.catchUpTo!.replicationId);
+}
+
+/** Whether the running replicas have every confirmed write between them, so that the primary's own data is not needed. */
+export function replicasSuffice(cluster: Cluster, node: ClusterNode, { stateOf }: SuccessionContext): boolean {
+  const replicas = node.replicas ?? [];
+  const isAccountedFor = (replica: Replica) => {
+    const { link } = replica;
+    const { seen } = stateOf(replica);
+    return !link || link.isPassive || (isLinked(link, seen) && seen!.priority !== 0);
+  };
+  const mayHaveLastCopies = cluster.purpose === 'store' && node.waitsForReplica;
+  return (
+    replicas.some((replica) => isReadyToServe(cluster, replica, stateOf(replica))) &&
+    (!mayHaveLastCopies || replicas.every(isAccountedFor))
+  );
+}
+
+/** The servers that answer, the one that is furthest ahead first. */
+export function rankServers(
+  cluster: Cluster,
+  node: ClusterNode,
+  { stateOf, returned }: SuccessionContext,
+): Candidate[] {
+  const candidate = (server: Primary | Replica, seen: Observation, hasRestarted: boolean, priority: number) => ({
+    ...{ server, hasRestarted, priority },
+    runId: seen.runId,
+    holdings: holdingsOf(cluster, node, seen),
+  });
+  const replicas = (node.replicas ?? []).flatMap((replica) => {
+    const { seen } = stateOf(replica);
+    const runId = replica.link?.runId ?? replica.formerRunId;
+    return seen ? candidate(replica, seen, seen.runId !== runId, seen.priority) : [];
+  });
+  const primary = returned ? [candidate(node.primary, returned.seen, true, -1)] : [];
+  const preferred = (isPreferred: (each: Candidate) => boolean, a: Candidate, b: Candidate) =>
+    Number(isPreferred(b)) - Number(isPreferred(a));
+  return [...primary, ...replicas].sort(
+    (a, b) =>
+      compareProgress(progressOf(b.holdings), progressOf(a.holdings)) ||
+      preferred(({ holdings }) => holdings.reign !== undefined || holdings.keys > 0, a, b) ||
+      preferred(({ priority }) => priority !== 0, a, b) ||
+      preferred(({ hasRestarted, holdings }) => !hasRestarted && holdings.reign !== undefined, a, b) ||
+      a.priority - b.priority,
+  );
+}
+
+/** Why the server that is furthest ahead cannot be promoted without an operator's word, or undefined if it can. */
+export function reasonToWait(cluster: Cluster, node: ClusterNode, context: SuccessionContext): string | undefined {
+  const { stateOf, returned } = context;
+  const nameOf = (server: Primary | Replica) => shownAddress(replicaAddress(node, server));
+  if (!returned) return `The primary ${nameOf(node.primary)} may have writes that no other server has.`;
+  if (!keepsPosition(cluster, node)) {
+    const awaited = node.replicas?.find((each) => each.link?.inSync && !stateOf(each).seen && !stateOf(each).isDown);
+    return awaited && `Replica ${nameOf(awaited)} may still have the node's keys, and has yet to answer.`;
+  }
+  const [best, ...others] = rankServers(cluster, node, context) as [Candidate, ...Candidate[]];
+  const mayBeAhead = (replica: Replica) => {
+    const { seen, askedAt = -Infinity } = stateOf(replica);
+    if (seen) return askedAt < returned.since;
+    return !replica.cutOffBefore || compareProgress(replica.cutOffBefore, progressOf(best.holdings)) > 0;
+  };
+  const silent = node.replicas!.find(mayBeAhead);
+  if (silent && !isPlanted('silent-replica-not-awaited'))
+    return `Replica ${nameOf(silent)} may have writes that no other server has, and has yet to answer.`;
+  const undated = others.find(({ holdings }) => !holdings.reign && !supersedes(best.holdings, holdings, node));
+  if (undated) return `Nothing tells whether ${nameOf(best.server)} or ${nameOf(undated.server)} has the later keys.`;
+  if (best.priority === 0) return `Replica ${nameOf(best.server)} is furthest ahead, and has replica-priority 0.`;
+}
+
+export const promoteCommand = ({ name }: Cluster, { id }: ClusterNode, to?: string): string =>
+  `slotwise node promote ${name} ${id}${to ? ` --to ${to}` : ''} --accept-loss-of ${id}`;

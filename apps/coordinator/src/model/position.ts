@@ -1,0 +1,89 @@
+// Key counts cannot tell which of two servers is ahead, and Redis forgets its replication offset when it starts from an
+// AOF. So a `store` node with replicas keeps a position among its keys, where it is copied and saved in order with them.
+import type { Cluster, ClusterNode } from './records.ts';
+
+const ANCESTORS_KEPT = 32;
+
+/** A reign is one unbroken time in which a server process serves a node. */
+interface ReignId {
+  /** The version of the map when it began. A later reign has a higher one. */
+  version: number;
+  runId: string;
+}
+
+interface Ancestor extends ReignId {
+  /** The count up to which the next reign has this one's writes. */
+  endedAt: number;
+  /** The next reign began with every write that this one had confirmed, so any others may be discarded. */
+  isWhole?: boolean;
+}
+
+/** This is a stored format, since it outlasts the coordinator in snapshots. */
+export interface Reign extends ReignId {
+  clusterId: string;
+  node: string;
+  /** The latest first. */
+  ancestors: Ancestor[];
+  /** The line began on a server with every write until then, so any copy without a position is older. */
+  isWholeSinceStart?: boolean;
+}
+
+export interface Position {
+  /** Rises with each batch of writes, and goes on from one reign to the next. */
+  count: number;
+  /** Absent if the key was lost to a flush or an eviction, and a client has begun to count again. */
+  reign?: Reign;
+}
+
+/** A point in a node's history. */
+export interface Progress {
+  version: number;
+  count: number;
+}
+
+/** What a server holds of one node's data. Without a reign, its keys are of unknown age. */
+export interface Holdings extends Position {
+  keys: number;
+}
+
+export const keepsPosition = ({ purpose }: Pick<Cluster, 'purpose'>, { replicas }: ClusterNode): boolean =>
+  purpose === 'store' && replicas !== undefined && replicas.length > 0;
+
+export const progressOf = ({ reign, count }: Position): Progress => ({
+  version: reign?.version ?? 0,
+  count: reign ? count : 0,
+});
+
+/** Above 0 if `a` is later than `b`. */
+export const compareProgress = (a: Progress, b: Progress): number => a.version - b.version || a.count - b.count;
+
+/** The reign that follows on a server's data. `isWhole` says that the server has every confirmed write. */
+export function nextReign(
+  { reign, count }: Position,
+  next: Omit<Reign, 'ancestors' | 'isWholeSinceStart'>,
+  isWhole: boolean,
+): Reign {
+  if (!reign) return { ...next, ancestors: [], isWholeSinceStart: isWhole };
+  const { version, runId, ancestors, isWholeSinceStart } = reign;
+  const ended = { version, runId, endedAt: count, isWhole };
+  return { ...next, ancestors: [ended, ...ancestors].slice(0, ANCESTORS_KEPT), isWholeSinceStart };
+}
+
+function lineOf({ reign, count }: Position): Ancestor[] {
+  return reign
+    ? [{ version: reign.version, runId: reign.runId, endedAt: count, isWhole: true }, ...reign.ancestors]
+    : [];
+}
+
+/** Whether `other` may be overwritten by a copy of `primary`: it has no write that was confirmed and is still wanted. */
+export function supersedes(primary: Position, other: Holdings, { lossAcceptedAt = 0 }: ClusterNode): boolean {
+  if (other.keys === 0 || progressOf(other).version < lossAcceptedAt) return true;
+  if (!other.reign) return primary.reign?.isWholeSinceStart === true;
+  const line = lineOf(primary);
+  for (const theirs of lineOf(other)) {
+    const ours = line.find(({ version, runId }) => version === theirs.version && runId === theirs.runId);
+    // The two lines part at the end of this reign. The other must have counted nothing on its own branch.
+    if (ours) return other.count <= theirs.endedAt && (theirs.endedAt <= ours.endedAt || ours.isWhole === true);
+  }
+  return false;
+}

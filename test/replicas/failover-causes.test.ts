@@ -1,0 +1,133 @@
+// These mostly wait, so they run side by side, each on a cluster of its own.
+import { mkdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, beforeAll, test } from 'vitest';
+import { fill, keysOn } from '../harness/keyspace.ts';
+import { ALL_SERVERS, VALKEY_9 } from '../harness/newer-servers.ts';
+import { until } from '../harness/until.ts';
+import { checks, mapNode, nodeView, startBed, viewOf } from '../operations/setup.ts';
+import { clusterOf, QUICK_SYNC, replicatedServer, replicaStates, untilInSync } from './setup.ts';
+
+let bed;
+beforeAll(async () => (bed = await startBed({ SLOTWISE_HEALTH_INTERVAL_MS: '200', SLOTWISE_DOWN_AFTER_MS: '3000' })));
+afterAll(() => bed.stop());
+
+const RUN_FOR_MS = `
+local function now() local time = redis.call('TIME') return time[1] * 1000 + time[2] / 1000 end
+local finish = now() + ARGV[1]
+while now() < finish do end
+return redis.call('INCR', KEYS[1])`;
+
+const withConfig = (...lines) => ({ config: [...QUICK_SYNC.config, ...lines] });
+const promotions = async ({ name }) =>
+  (await bed.api.listAudit({ query: { cluster: name } })).items.filter(({ action }) => action === 'promoteReplica');
+
+const untilServing = (cluster, { port }) =>
+  until(`port ${port} to serve`, async () => {
+    const node = await mapNode(cluster, 'n1');
+    return node.port === port && node.runId !== '' && node;
+  });
+
+async function node(options, replicas = 1) {
+  const primary = await replicatedServer(bed, 'n1', replicas, options);
+  const cluster = await clusterOf(bed, [primary]);
+  const client = await cluster.connect({ commandTimeout: 60_000 });
+  await fill(client, 20);
+  return { primary, replica: primary.replicas[0], cluster, client };
+}
+
+test.concurrent(
+  'a slow script causes no failover and takes effect, before and after it says BUSY',
+  async ({ expect }) => {
+    const { cluster, client } = await node();
+    for (const [run, ms] of [2500, 7000].entries()) expect(await client.eval(RUN_FOR_MS, 1, 'runs', ms)).toBe(run + 1);
+    expect(await promotions(cluster)).toEqual([]);
+  },
+);
+
+test.concurrent('a primary that hangs is replaced, and the map says why', async ({ expect }) => {
+  const { cluster, primary, replica } = await node();
+  primary.signal('SIGSTOP');
+  expect(await untilServing(cluster, replica)).toMatchObject({ failedOverFromHang: true });
+});
+
+test.concurrent('a primary whose disk has failed hands over, and follows once the disk works', async ({ expect }) => {
+  const { cluster, client, primary, replica } = await node(withConfig('save 3600 1', 'enable-protected-configs yes'));
+  mkdirSync(join(primary.dir, 'folder'));
+  await primary.admin.config('SET', 'dbfilename', 'folder');
+  await primary.admin.bgsave();
+  await untilServing(cluster, replica);
+  expect(await client.set('after', 1)).toBe('OK');
+  await expect.poll(async () => (await nodeView(cluster, 'n1')).replicas[0].error).toMatch(/disk/);
+  expect([(await viewOf(cluster)).health, primary.running]).toEqual(['degraded', true]);
+
+  await primary.admin.config('SET', 'dbfilename', 'dump.rdb');
+  await primary.admin.save();
+  await untilInSync(cluster, 'n1');
+  expect(await primary.admin.get('after')).toBe('1');
+});
+
+test.concurrent('a node that refuses writes for memory is not healthy', async ({ expect }) => {
+  const cluster = await bed.cluster({ nodes: 1 });
+  const { admin } = cluster.server('n1');
+  await admin.config('SET', 'maxmemory', 1);
+  await expect.poll(() => viewOf(cluster)).toMatchObject({ health: 'degraded', nodes: [{ refusesWrites: 'memory' }] });
+  await admin.config('SET', 'maxmemory', 0);
+  await expect.poll(() => viewOf(cluster)).toMatchObject({ health: 'healthy' });
+});
+
+test.concurrent('a replica whose connection breaks is let in again, with no full sync', async ({ expect }) => {
+  const { cluster, client, primary, replica } = await node();
+  await replica.admin.client('KILL', 'TYPE', 'master');
+  await client.set('after', 1);
+  await expect.poll(() => replica.admin.get('after')).toBe('1');
+  await untilInSync(cluster, 'n1');
+  expect(await primary.admin.info('stats')).toMatch(/sync_full:1\r/);
+});
+
+test.concurrent.for([
+  ['replica-serve-stale-data', 'no'],
+  ['min-replicas-to-write', '1'],
+])('a node with %s %s fails over, and keeps that setting', async ([name, value], { expect }) => {
+  const { cluster, primary, replica } = await node();
+  await Promise.all([primary, replica].map(({ admin }) => admin.config('SET', name, value)));
+  await primary.kill();
+  expect(await untilServing(cluster, replica)).not.toHaveProperty('failedOverFromHang');
+  expect(await keysOn(replica)).toHaveLength(20);
+  expect(await replica.admin.config('GET', name)).toEqual([name, value]);
+});
+
+test.concurrent('a replica with priority 0 follows, confirms no write and is not promoted', async ({ expect }) => {
+  const { cluster, client, primary } = await node(QUICK_SYNC, 2);
+  const [passive, other] = primary.replicas;
+  await passive.admin.config('SET', 'replica-priority', 0);
+  await expect.poll(() => replicaStates(cluster, 'n1')).toEqual(['passive', 'in-sync']);
+  await client.set('after', 1);
+  await expect.poll(() => passive.admin.get('after')).toBe('1');
+  await primary.admin.set('trusted', 1);
+  await expect.poll(() => primary.admin.wait(2, 300)).toBe(1);
+  await expect(bed.api.switchover({ name: cluster.name, id: 'n1', body: { to: passive.url } })).rejects.toThrow();
+
+  await primary.kill();
+  await untilServing(cluster, other);
+  await expect.poll(() => replicaStates(cluster, 'n1')).toEqual(['passive', 'detached']);
+  await other.kill();
+  await expect.poll(async () => (await nodeView(cluster, 'n1')).promotion).toBeDefined();
+  expect(await promotions(cluster)).toHaveLength(1);
+});
+
+for (const server of ALL_SERVERS.slice(1)) {
+  const dualChannel = server === VALKEY_9 ? 'dual-channel-replication-enabled yes' : 'repl-rdb-channel yes';
+  test
+    .skipIf(server.missing)
+    .concurrent(`${server.name} syncs and fails over with ${dualChannel}`, async ({ expect }) => {
+      const options = { ...withConfig(dualChannel, 'rdb-key-save-delay 30000'), executable: server.executable };
+      const { cluster, primary, replica } = await node(options);
+      await primary.restart();
+      await untilServing(cluster, replica);
+      await untilInSync(cluster, 'n1');
+      await checks(cluster, 'n1', 2);
+      expect(await keysOn(primary)).toHaveLength(20);
+      expect(await replica.admin.info('stats')).toMatch(/sync_full:1\r/);
+    });
+}
