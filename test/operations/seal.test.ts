@@ -126,6 +126,7 @@ describe.for(ALL_SERVERS)('on $name', (redis) => {
       expect(await attempt(server, 'SET x1 v', { username: 'app' })).toMatch('NOPERM');
     }
 
+    await servers[0].admin.config('REWRITE');
     expect(await bed.api.deleteCluster({ name, query: {} })).toEqual({ skipped: [] });
     // Redis adds this flag by itself to a user that it reads from a file.
     const comparable = (lists) => JSON.stringify(lists).replaceAll(' sanitize-payload', '');
@@ -159,6 +160,7 @@ describe.for(ALL_SERVERS)('on $name', (redis) => {
       expect(await n1.admin.mget(keys)).toEqual(['1', '2', '3', '4']);
       expect(await attempt(n1, `GET ${keys[0]}`)).toMatch(/NOPERM|WRONGPASS/);
 
+      await n1.admin.config('REWRITE');
       await bed.api.deleteCluster({ name: cluster.name, query: {} });
       await n1.restart();
       expect(await attempt(n1, `GET ${keys[0]}`)).toBe('1');

@@ -115,11 +115,11 @@ describe('attaching', () => {
     expect(await finding(cluster, 'no-replica-in-sync')).toBeUndefined();
   });
 
-  test('a replica that nobody manages is a critical finding', async () => {
+  test('a replica that nobody manages is a finding', async () => {
     const n1 = await replicatedServer(bed, 'n1', 1, { ...QUICK_SYNC, password: 'shared' });
     const cluster = await clusterOf(bed, [n1]);
     await bed.server('other', { config: ['masterauth shared', `replicaof 127.0.0.1 ${n1.port}`] });
-    await expect.poll(() => finding(cluster, 'foreign-replica')).toMatchObject({ severity: 'critical' });
+    await expect.poll(() => finding(cluster, 'foreign-replica')).toMatchObject({ severity: 'warning' });
   });
 });
 

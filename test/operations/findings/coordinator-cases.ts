@@ -1,11 +1,13 @@
 // The findings on the coordinator and its migrations.
 import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import Sqlite from 'better-sqlite3';
 import { expect } from 'vitest';
 import { Bed, TestCluster } from '../../harness/bed.ts';
 import { fill } from '../../harness/keyspace.ts';
 import { diskOf, fillerOf, freeDisk } from '../../harness/small-disk.ts';
 import { clusterOf, replicatedServer } from '../../replicas/setup.ts';
-import { startBed } from '../setup.ts';
+import { finding, startBed } from '../setup.ts';
 
 async function ownBed(bed, starting) {
   const own = await starting;
@@ -23,6 +25,21 @@ export const CASES = {
     const second = await ownBed(bed, startBed());
     await second.api.restoreBackup({ body: backup });
     return { cluster: new TestCluster(second, name, servers), remedy: () => second.api.catchUp({ name, body: {} }) };
+  },
+  async 'config-rewritten'(bed) {
+    const own = await ownBed(bed, startBed());
+    const [n1, n2] = await Promise.all([replicatedServer(own, 'n1'), own.server('n2')]);
+    const cluster = await clusterOf(own, [n1, n2]);
+    await own.coordinator.restart();
+    expect(await finding(cluster, 'config-rewritten')).toBeUndefined();
+    await own.coordinator.kill();
+    // This makes it a record of release 0.2.0.
+    const sqlite = new Sqlite(join(own.coordinator.dir, 'slotwise.db'));
+    sqlite.exec(`UPDATE clusters SET doc = json_remove(doc, '$.rewrittenServers')`).close();
+    await own.coordinator.start();
+    const files = [n1, ...n1.replicas].map(({ dir, port }) => `${dir}/redis.conf of redis://127.0.0.1:${port}`);
+    const shows = { evidence: expect.stringContaining(`: ${files.join(', ')}.`) };
+    return { cluster, shows, remedy: ({ id }) => own.api.acknowledgeFinding({ name: cluster.name, id }) };
   },
   async 'disk-low'(bed) {
     const small = await ownBed(bed, Bed.start(diskOf(130)));

@@ -110,7 +110,7 @@ export const CASES = {
     const { admin } = await replicaOf(bed, n1);
     const [managed] = n1.replicas;
     const remedy = () => admin.replicaof('127.0.0.1', managed.port);
-    return { cluster, remedy, shows: { severity: 'critical' } };
+    return { cluster, remedy, shows: { severity: 'warning' } };
   },
   async 'repeated-failovers'(bed) {
     const n1 = await replicatedServer(bed, 'n1');
@@ -193,6 +193,14 @@ export const CASES = {
     const cluster = await bed.cluster({ nodes: 2 });
     const redis = await outsider(bed, cluster.server('n1'));
     return { cluster, remedy: () => redis.disconnect() };
+  },
+  async 'seal-saved-with-aof'(bed) {
+    const cluster = await bed.cluster({ nodes: 2 });
+    const [n1] = cluster.servers;
+    await n1.admin.config('REWRITE');
+    await n1.restart();
+    await n1.admin.config('SET', 'appendonly', 'yes');
+    return { cluster, remedy: () => n1.admin.config('REWRITE'), shows: { severity: 'critical', node: 'n1' } };
   },
   async 'default-user-off'(bed) {
     const config = ['appendonly yes', ...QUICK_SYNC.config];

@@ -32,6 +32,10 @@ export function DeleteCluster() {
       <p>
         Every client of {name} is cut off, and its history and client tokens are deleted. Your keys stay on the servers.
       </p>
+      <p>
+        If you saved a server's users while it was in the cluster, and it has restarted since, save them again
+        afterwards.
+      </p>
       {down.length > 0 && (
         <p>Slotwise's users and reserved keys stay on {formatList(down)}, which cannot be reached.</p>
       )}

@@ -146,9 +146,11 @@ export function addClusterCommands(program: Command): void {
           options,
         );
         const query = { unreachable: options.skipUnreachable ? ('skip' as const) : undefined };
-        out.show(await api.deleteCluster({ name, query }), ({ skipped }) => [
+        out.show(await api.deleteCluster({ name, query }), ({ skipped, saveAgain }) => [
           `Cluster ${name} is deleted.`,
           skipped.length > 0 && `Not cleaned: ${skipped.join(', ')}.`,
+          saveAgain &&
+            `The saved users of these servers may still be sealed, or lack PSYNC: ${saveAgain.join(', ')}. Save them again, with ACL SAVE or CONFIG REWRITE.`,
         ]);
       }),
     );

@@ -1,3 +1,4 @@
+import type { ClusterDeletion } from '@slotwise/protocol';
 import { type ClusterMap, SlotwiseError } from '@slotwise/protocol';
 import { createUsers, deleteUsersOfCluster, deleteUsersOfOtherClusters } from '../decide/users.ts';
 import { allServersOf } from '../model/address.ts';
@@ -85,18 +86,19 @@ export class Admission {
     return { session, seen };
   }
 
-  /** Takes a deleted cluster's users, reserved keys and script copies off its servers, and unseals them. Gives the nodes where that failed. */
-  async release(cluster: Cluster): Promise<string[]> {
+  /** Takes a deleted cluster's users, reserved keys and script copies off its servers, and unseals them. */
+  async release(cluster: Cluster): Promise<ClusterDeletion> {
     // The servers of an outdated cluster are left alone, since another coordinator may be running it.
-    if (cluster.outdated) return cluster.nodes.map(({ id }) => id);
+    if (cluster.outdated) return { skipped: cluster.nodes.map(({ id }) => id) };
     const release = (server: ServerAddress) =>
       resultWithin(this.portsOf(cluster).runtime, RELEASE_TIMEOUT_MS, this.#release(cluster, server));
     const servers = [...allServersOf(cluster), ...cluster.tombstones];
     const released = await Promise.all(servers.map(release));
-    // Unsealing comes last, since it saves the ACLs, which must no longer include our users.
-    const stillSealed = await unsealServers(this.portsOf(cluster), cluster);
+    // Unsealing comes last, since it may save the ACLs, which must no longer include our users.
+    const { failed: stillSealed, unsaved } = await unsealServers(this.portsOf(cluster), cluster);
     const failed = new Set([...servers.filter((_, index) => !released[index]), ...stillSealed].map(({ url }) => url));
-    return cluster.nodes.filter(({ primary }) => failed.has(primary.url)).map(({ id }) => id);
+    const skipped = cluster.nodes.filter(({ primary }) => failed.has(primary.url)).map(({ id }) => id);
+    return { skipped, saveAgain: unsaved.length > 0 ? unsaved : undefined };
   }
 
   async #release(cluster: Cluster, server: ServerAddress): Promise<true> {

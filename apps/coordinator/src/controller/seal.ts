@@ -1,5 +1,6 @@
 // The controller's part in the seal. It stores what the servers' users may do now, and the node loops then seal them.
 import { sealObstacles } from '../decide/outside-clients.ts';
+import { needsOperatorToSave } from '../decide/saves.ts';
 import { decideSeal, decideUnseal, sealState, serversToOpen, withSealedServers } from '../decide/seal.ts';
 import { primaryAddress } from '../model/address.ts';
 import type { Cluster } from '../model/records.ts';
@@ -41,15 +42,22 @@ export async function sealIfClear(cluster: ClusterController): Promise<void> {
   await cluster.reconcile(ids);
 }
 
-/** Gives the users of a deleted cluster's servers their rights back. Gives the servers where that failed. */
-export async function unsealServers({ servers, runtime }: Ports, cluster: Cluster): Promise<ServerAddress[]> {
+/**
+ * Gives the users of a deleted cluster's servers their rights back. Gives the servers where that `failed`, and the
+ * addresses of those whose files may still hold our changes.
+ */
+export async function unsealServers(
+  { servers, runtime }: Ports,
+  cluster: Cluster,
+): Promise<{ failed: ServerAddress[]; unsaved: string[] }> {
   const unseal = async (server: ServerAddress) => {
     const session = await servers.connect(server);
-    const changes = decideUnseal(cluster, server, await session.observe());
+    const seen = await session.observe();
+    const changes = decideUnseal(cluster, server, seen);
     await session.apply([changes ? { type: 'unseal', changes } : SIGN_OUT]);
-    return true;
+    return changes && needsOperatorToSave(seen.acl) ? [seen.acl.address] : [];
   };
   const all = serversToOpen(cluster);
-  const opened = await Promise.all(all.map((server) => resultWithin(runtime, UNSEAL_TIMEOUT_MS, unseal(server))));
-  return all.filter((_, index) => !opened[index]);
+  const results = await Promise.all(all.map((server) => resultWithin(runtime, UNSEAL_TIMEOUT_MS, unseal(server))));
+  return { failed: all.filter((_, index) => !results[index]), unsaved: results.flatMap((each) => each ?? []) };
 }

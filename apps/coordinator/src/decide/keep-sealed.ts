@@ -31,13 +31,13 @@ export function keepSealed(
   const { server } = step;
   const stored = cluster.seal!.servers.find(({ address }) => address === server.address);
   const isStored = JSON.stringify(server) === JSON.stringify(stored);
-  if (isStored && !step.isNeeded) foundSealed.set(users, inputs);
+  if (isStored && !step.isNeeded && !step.settlesSave) foundSealed.set(users, inputs);
   return [
     ...(isStored ? [] : [store(server)]),
     ...(step.isNeeded || !memory.isSealed
       ? [{ type: 'apply', effects: [{ type: 'seal', step }] } satisfies ServerAction]
       : []),
-    ...(server.needsSave ? [store({ ...server, needsSave: false })] : []),
+    ...(step.settlesSave ? [store({ ...server, needsSave: false })] : []),
   ];
 }
 

@@ -13,6 +13,7 @@ import { decideLinks, type LinkContext } from './replica-links.ts';
 import { countOtherWrites, keepReign } from './reign.ts';
 import { decideReturn } from './returning-server.ts';
 import { keepSealed } from './keep-sealed.ts';
+import { decidePsync } from './psync.ts';
 import { detectStaleDatabase, markOutdated } from './stale-database.ts';
 import { offerMap } from './stored-map.ts';
 import type { SuccessionContext } from './succession.ts';
@@ -71,6 +72,8 @@ export function decideNode(context: NodeContext): ServerAction[] {
   if (primary.promotionId === undefined) return [{ type: 'commit', transition: notePromotionId(node, seen) }];
   const reigning = keepReign(cluster, node, seen);
   if (reigning.length > 0) return reigning;
+  const psync = decidePsync(cluster, node, seen.acl);
+  if (psync.length > 0) return psync;
   const linking = decideLinks({ cluster, node, seen, now: context.now, ...context.replication });
   if (linking.length > 0 || cluster.freezes.length > 0) return linking;
   const counting = countOtherWrites(cluster, node, seen, memory);

@@ -3,7 +3,7 @@ import type { MigrationReport } from '@slotwise/protocol';
 import type { Cluster, PlacedNode, StoredPlan } from '../model/records.ts';
 import type { SealedServer } from '../model/seal.ts';
 import type { ServerContents } from '../model/servers.ts';
-import { COORDINATOR_USER, OPERATOR_USER } from '../model/user-names.ts';
+import { OPERATOR_USER, SERVER_USERS } from '../model/user-names.ts';
 import { rulesFor } from './seal.ts';
 
 export const UNCHECKED = 'It could not be reached to check what is left on it. Look at it before you discard its data.';
@@ -48,7 +48,7 @@ const commandsToOpen = ({ formerRights, defaultSwitchedOff }: SealedServer): str
   [
     ...formerRights.map((rights) => ['SETUSER', rights.user, ...rulesFor(rights)]),
     ...(defaultSwitchedOff ? [['SETUSER', 'default', 'on']] : []),
-    ['DELUSER', COORDINATOR_USER, OPERATOR_USER],
+    ['DELUSER', ...SERVER_USERS],
   ].map((words) => ['ACL', ...words.map(quoted)].join(' '));
 
 /** The servers of a plan's nodes that have left the cluster sealed, replicas included, each with the Redis commands that open it. */

@@ -10,6 +10,7 @@ import { dataKeysOf, type Observation, type ReplicaSettings } from '../model/ser
 import { isSpent, spentLogin } from '../model/user-names.ts';
 import { applying, type ServerAction } from './actions.ts';
 import { keepSealed } from './keep-sealed.ts';
+import { restorePsync } from './psync.ts';
 import {
   dataUsersThrough,
   deleteFormerWorkers,
@@ -67,7 +68,8 @@ export function decideReplica(context: ReplicaContext): ServerAction[] {
     const stopping: ServerAction[] = seen.replicaOf ? [{ type: 'replicate' }] : [];
     return [...applying(deleteUsers(users)), ...stopping];
   }
-  return keepSealed(cluster, address, seen, memory);
+  const restoring = seen.replicaOf ? restorePsync(seen.acl) : [];
+  return restoring.length > 0 ? restoring : keepSealed(cluster, address, seen, memory);
 }
 
 /**

@@ -2,10 +2,13 @@ import { MAP_CHANNEL, RESERVED_PREFIX } from '@slotwise/protocol';
 import { type AclUser, type Permissions, selectorRule } from '../model/acl.ts';
 import { allServersOf, shownAddress } from '../model/address.ts';
 import { isAhead, isForeign } from '../model/identity.ts';
-import { COORDINATOR_USER, OPERATOR_USER, USER_PREFIX } from '../model/user-names.ts';
+import { OPERATOR_USER, USER_PREFIX } from '../model/user-names.ts';
 import type { Cluster } from '../model/records.ts';
-import type { AclChanges, Rights, SealedServer, SealState, SealStep, ServerAcl } from '../model/seal.ts';
+import type { AclChanges, Rights, SealedServer, SealState, SealStep, ServerAcl, Unsealing } from '../model/seal.ts';
+import { hasNotes, hasSeal, notesOf, notesRules } from '../model/server-notes.ts';
 import type { Observation, ServerAddress } from '../model/servers.ts';
+import { rulesToRestorePsync } from './psync.ts';
+import { needsOperatorToSave, saveToRepeat } from './saves.ts';
 
 export type SealSettings = Pick<Cluster, 'seal' | 'trustedUsers'>;
 
@@ -147,37 +150,44 @@ export function decideSeal(cluster: SealSettings, node: ServerAddress, acl: Serv
     ...sealing.map((user) => ({ user: user.name, ...rightsToStore(user, formerRightsOf(known, user.name)) })),
   ];
   const needsSave = Boolean(known.needsSave) || defaultGetsRightsBack;
+  // The saves are counted after `default` has its rights back, so that none which lacks them is missed.
+  const settlesSave = needsSave && !defaultGetsRightsBack && !needsOperatorToSave(acl);
+  const save = settlesSave ? saveToRepeat(acl) : undefined;
+  if (!hasNotes(acl)) setUsers.unshift(notesRules(notesOf(acl)));
   return {
     server: { ...known, formerRights, defaultSwitchedOff, needsSave },
+    save,
+    settlesSave,
     setUsers,
     deleteUsers,
     sealedUsers: formerRights.map(({ user }) => user).filter((user) => !isTrusted(cluster, user)),
     keepsOtherDatabases: acl.databases !== undefined,
     closeDefault: defaultSwitchedOff,
-    isNeeded: setUsers.length > 0 || needsSave || !userNamed(acl, COORDINATOR_USER),
+    isNeeded: setUsers.length > 0 || save !== undefined || !hasSeal(acl),
   };
 }
 
 /** The servers to open as a cluster is deleted: its nodes and spares with their replicas and former servers, but no removed node. */
 export function serversToOpen(cluster: Cluster): ServerAddress[] {
   const { seal, nodes } = cluster;
-  if (seal?.state !== 'sealed') return [];
-  const ids = new Set(nodes.map(({ id }) => id));
   const present = allServersOf(cluster);
+  if (seal?.state !== 'sealed') return present;
+  const ids = new Set(nodes.map(({ id }) => id));
   const addresses = new Set(present.map(shownAddress));
   return [...present, ...seal.servers.filter(({ id, address }) => ids.has(id) && !addresses.has(address))];
 }
 
-/** The changes that unseal a server. Undefined if this cluster did not seal it, or it now belongs to somebody else. */
+/** What gives a server's users back their data and PSYNC. Undefined if this cluster took neither, or it now belongs to somebody else. */
 export function decideUnseal(
   cluster: Cluster,
   server: ServerAddress,
   { acl, head }: Observation,
-): AclChanges | undefined {
+): Unsealing | undefined {
   const isOthers = isForeign(head, cluster) || isAhead(head, cluster) || head?.released;
   const isOnRecord = cluster.seal?.servers.some(({ id, address }) => id === server.id || address === acl.address);
-  if (isOthers || !isOnRecord || !userNamed(acl, COORDINATOR_USER)) return undefined;
-  return reopen(recordOf(cluster, server, acl.address), acl, () => true);
+  if (isOthers || (hasSeal(acl) ? !isOnRecord : !hasNotes(acl))) return undefined;
+  const { setUsers, deleteUsers } = reopen(recordOf(cluster, server, acl.address), acl, () => hasSeal(acl));
+  return { setUsers: [...rulesToRestorePsync(acl), ...setUsers], deleteUsers, save: saveToRepeat(acl) };
 }
 
 /** Marks the cluster as sealed, with these servers in place of what was stored for them. */

@@ -4,7 +4,8 @@ import type { Published } from '../model/published.ts';
 import type { Tombstone } from '../model/records.ts';
 import { type Observation, SIGN_OUT } from '../model/servers.ts';
 import { applying, type ServerAction } from './actions.ts';
-import { assertOurs, isCopyOf } from '../model/identity.ts';
+import { assertOurs, isCopyOf, isForeign } from '../model/identity.ts';
+import { restorePsync } from './psync.ts';
 import { offerMap } from './stored-map.ts';
 import { dataUsersThrough, deleteFormerWorkers, deleteUnused, retire, type ServerMemory } from './users.ts';
 
@@ -38,6 +39,8 @@ export function decideTombstone({ published, tombstone, seen, memory, now }: Tom
     effects.unshift(...offerMap(published, head, memory, { slots: '', released: hasLeft }));
   }
   if (effects.length > 0) return applying(effects);
+  const restoring = isBack || isForeign(head, cluster) ? [] : restorePsync(seen.acl);
+  if (restoring.length > 0) return restoring;
 
   const deletions = applying(deleteUnused(itsUsers));
   const isFresh = now - Date.parse(tombstone.since) < HANG_UP_MS.inAll;

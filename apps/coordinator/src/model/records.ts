@@ -140,6 +140,8 @@ export interface Cluster {
   trustedUsers?: string[];
   /** Absent in a record from before the seal existed. Read it through `sealState`. */
   seal?: Seal;
+  /** The addresses of the servers on which release 0.2.0 may have run CONFIG REWRITE. Its own records lack the field. */
+  rewrittenServers?: string[];
   /** The nodes are ahead of this record, at `version` or later. Meanwhile nothing is published and no key changes. */
   outdated?: { version: number; reason: string };
   freezes: Freeze[];

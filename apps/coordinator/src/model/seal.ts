@@ -28,15 +28,21 @@ export interface Seal {
   servers: SealedServer[];
 }
 
+export type SaveCommand = 'ACL SAVE' | 'CONFIG REWRITE';
+
 /** What was observed of a server's users, and of the settings that decide how they can be sealed. */
 export interface ServerAcl {
   address: string;
+  runId: string;
   /** The user in the node's URL. */
   login: string;
   users: AclUser[];
   hasAof: boolean;
   /** How many databases it has, where its ACLs can name them. That is from Valkey 9.1, which also loads any AOF safely. */
   databases?: number;
+  /** How often this process has saved its users, and with which command. */
+  saves: number;
+  savedWith: SaveCommand;
 }
 
 /** A connection that is not Slotwise's own. */
@@ -64,8 +70,15 @@ export interface AclChanges {
   deleteUsers: string[];
 }
 
-export interface SealStep extends AclChanges {
+export interface Unsealing extends AclChanges {
+  /** The operator's save, which is to be repeated after the changes. */
+  save?: SaveCommand;
+}
+
+export interface SealStep extends Unsealing {
   server: SealedServer;
+  /** Once the step is done, the server no longer `needsSave`. */
+  settlesSave: boolean;
   /** The users that have no keys afterwards, whose blocked clients must not be served any more. */
   sealedUsers: string[];
   keepsOtherDatabases: boolean;

@@ -1,7 +1,7 @@
 // The port through which the controller looks at Redis servers and changes them.
 import type { NodeInput, ReplicaInput, SentinelInput } from '@slotwise/protocol';
 import type { Position, Reign } from './position.ts';
-import type { AclChanges, SealStep, ServerAcl, ServerUse } from './seal.ts';
+import type { AclChanges, SealStep, ServerAcl, ServerUse, Unsealing } from './seal.ts';
 
 /** A Redis server as the operator gave it: its URL, where its password comes from, and the address for clients. */
 export type Server = ReplicaInput;
@@ -138,7 +138,9 @@ export type ServerEffect =
     }
   /** Once it has succeeded, no client of a sealed user reaches data. */
   | { type: 'seal'; step: SealStep }
-  | { type: 'unseal'; changes: AclChanges }
+  | { type: 'unseal'; changes: Unsealing }
+  | { type: 'change-users'; changes: AclChanges }
+  | { type: 'end-psync-links'; users: string[] }
   | { type: 'delete-reserved-keys' }
   /** Deletes the user that the session is signed in as, which ends the session. */
   | { type: 'sign-out' };

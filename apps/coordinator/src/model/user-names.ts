@@ -12,6 +12,12 @@ export const COORDINATOR_USER = `${USER_PREFIX}coordinator`;
 /** Takes the place of `default` where that is switched off: the same passwords and commands, and no keys. */
 export const OPERATOR_USER = `${USER_PREFIX}operator`;
 
+/** Holds a server's `ServerNotes`. */
+export const NOTES_USER = `${USER_PREFIX}notes`;
+
+/** Our users that belong to a server, whichever cluster it is in. */
+export const SERVER_USERS = [COORDINATOR_USER, OPERATOR_USER, NOTES_USER];
+
 /** Caches a function's latest result. Every check asks for its cluster's user names and password rule many times. */
 function rememberingLast(compute: (input: string) => string): (input: string) => string {
   let last: { input: string; result: string } | undefined;

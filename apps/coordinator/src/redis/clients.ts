@@ -69,6 +69,14 @@ export async function readOtherClients(admin: Connection): Promise<ObservedClien
     }));
 }
 
+/** Closes these users' replication links. It spares a download by SYNC, such as that of `redis-cli --rdb`. */
+export async function endPsyncLinks(admin: Connection, users: string[]): Promise<void> {
+  const links = (await listClients(admin)).filter(
+    ({ flags, user, cmd }) => flags.includes('S') && users.includes(user) && cmd !== 'sync',
+  );
+  await Promise.all(links.map(({ id }) => admin.call('CLIENT', 'KILL', 'ID', id)));
+}
+
 /**
  * Resolves once none of the chosen clients is blocked. Redis goes on serving a client that blocked before its user
  * lost its rights. One that is blocked in a module cannot be unblocked and may yet write, so it is waited for.

@@ -3,15 +3,16 @@ import { messageOf } from '@slotwise/protocol';
 import type { Logger } from 'pino';
 import { addressOf } from '../model/address.ts';
 import type { ServerEffect, Servers, ServerSession } from '../model/servers.ts';
+import { aclOf } from './acl.ts';
 import type { Admins } from './admins.ts';
-import { listClients } from './clients.ts';
+import { endPsyncLinks, listClients } from './clients.ts';
 import type { Connection } from './connection.ts';
 import { despiteSettings } from './despite-settings.ts';
 import { inOneWrite } from './one-write.ts';
 import { advancePosition, beginReign, readPosition } from './position.ts';
 import { probePort } from './probe-port.ts';
 import { readReplicaSettings, setReplicationLogin } from './replicate.ts';
-import { aclOf, applySeal, applyUnseal, readUse } from './seal.ts';
+import { applySeal, applyUnseal, changeUsers, readUse } from './seal.ts';
 import { askSentinels, listenToSentinels } from './sentinel.ts';
 import { becomeUser, signOut } from './sign-in.ts';
 import { OUR_KEYS } from './key-list.ts';
@@ -53,6 +54,10 @@ function apply(admin: Connection, effect: ServerEffect, log: Logger): Promise<un
       return applySeal(admin, effect.step);
     case 'unseal':
       return applyUnseal(admin, effect.changes);
+    case 'change-users':
+      return changeUsers(admin, effect.changes);
+    case 'end-psync-links':
+      return endPsyncLinks(admin, effect.users);
     case 'delete-reserved-keys':
       return admin.call('DEL', ...OUR_KEYS);
     case 'sign-out':

@@ -1,6 +1,6 @@
 import { MAP_KEY, POSITION_KEY, REPLICATION_CHANNEL, RESERVED_PREFIX } from '@slotwise/protocol';
 import type { ObservedUser } from '../model/servers.ts';
-import { COORDINATOR_USER, OPERATOR_USER, USER_PREFIX } from '../model/user-names.ts';
+import { SERVER_USERS, USER_PREFIX } from '../model/user-names.ts';
 import { listClients, unblockClients } from './clients.ts';
 import type { Connection } from './connection.ts';
 
@@ -75,7 +75,7 @@ export const createReplicaUser = (admin: Connection, user: string, passwords: st
 export const setPasswords = (admin: Connection, user: string, passwords: string[]) =>
   admin.call('ACL', 'SETUSER', user, 'resetpass', ...passwords);
 
-/** Our users among the lines of ACL LIST, of any cluster. The seal's two users belong to the server, and are left out. */
+/** Our users among the lines of ACL LIST, of any cluster. Those that belong to the server are left out. */
 export function usersIn(lines: string[]): ObservedUser[] {
   // Selectors come last, in brackets, and each has a `-@all` of its own.
   return lines
@@ -86,7 +86,7 @@ export function usersIn(lines: string[]): ObservedUser[] {
       enabled: rules.includes('on'),
       passwords: rules.filter((rule) => rule.startsWith('#')),
     }))
-    .filter(({ name }) => name.startsWith(USER_PREFIX) && name !== COORDINATOR_USER && name !== OPERATOR_USER);
+    .filter(({ name }) => name.startsWith(USER_PREFIX) && !SERVER_USERS.includes(name));
 }
 
 export const listUsers = async (admin: Connection) => usersIn(await admin.call<string[]>('ACL', 'LIST'));

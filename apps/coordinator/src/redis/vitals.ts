@@ -13,6 +13,7 @@ const WANTED = new RegExp(
     'master_replid2?|master_repl_offset|second_repl_offset|slave\\d+',
     'aof_enabled|rdb_last_load_keys_loaded|rdb_last_bgsave_status|aof_last_write_status',
     'used_memory|maxmemory|total_commands_processed|db0',
+    'config_file|cmdstat_acl\\|save|cmdstat_config\\|rewrite',
   ].join('|')}):(.*)$`,
   'gm',
 );

@@ -8,6 +8,7 @@ export const FINDING_CODES = [
   ...['replica-has-lost-keys', 'repeated-failovers', 'no-standby'],
   ...['keys-lost', 'held-keys', 'stray-keys'],
   ...['not-sealed', 'seal-waiting', 'bypassing-client', 'refused-client', 'default-user-off'],
+  ...['seal-saved-with-aof', 'config-rewritten'],
   ...['few-virtual-nodes', 'uneven-slots', 'uneven-memory', 'uneven-traffic'],
   ...['hot-key', 'hot-slot', 'big-key', 'big-group', 'client-lag'],
   ...['file-outdated', 'disk-low', 'recovery-waiting', 'migration-paused', 'migration-unfinished'],

@@ -88,6 +88,16 @@ export const backupSchema = z.object({
   database: z.string().describe('The stored records, gzipped, in base64. It holds node credentials.'),
 });
 
+const clusterDeletionSchema = z.object({
+  skipped: z.array(z.string()).describe('Nodes that were not cleaned.'),
+  saveAgain: z
+    .array(z.string())
+    .optional()
+    .describe("Servers whose files may still hold Slotwise's changes to their users, until you save those again."),
+});
+
+export type ClusterDeletion = z.output<typeof clusterDeletionSchema>;
+
 export const restoreReportSchema = z.object({
   clusters: z.array(
     z.object({
@@ -142,7 +152,7 @@ export const operationRoutes = {
         .optional()
         .describe('`skip` leaves our users on the nodes that cannot be reached.'),
     }),
-    response: z.object({ skipped: z.array(z.string()).describe('Nodes that were not cleaned.') }),
+    response: clusterDeletionSchema,
   },
   updateNode: {
     method: 'PATCH',

@@ -25,10 +25,7 @@ export function operationHandlers(leader: Leader) {
         })),
       );
     },
-    async deleteCluster({ name, query }) {
-      const skipped = await deleteCluster(controller, name, query.unreachable === 'skip');
-      return { skipped };
-    },
+    deleteCluster: ({ name, query }) => deleteCluster(controller, name, query.unreachable === 'skip'),
     updateNode: async ({ name, id, body }) =>
       viewOf(await updateNode(controller.of(name), { admins, newcomers }, id, body)),
     switchover: async ({ name, id, body }) => viewOf(await switchNodeOver(controller.of(name), id, body.to)),

@@ -70,6 +70,7 @@ async function draftOf(request: CreateCluster): Promise<{ draft: Cluster; nodes:
     minLiveNodes,
     acknowledge: request.acknowledge,
     trustedUsers,
+    rewrittenServers: [],
     freezes: [],
     tombstones: [],
     spares: [],

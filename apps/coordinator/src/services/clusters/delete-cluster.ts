@@ -1,15 +1,16 @@
-import { messageOf, SlotwiseError } from '@slotwise/protocol';
+import { type ClusterDeletion, messageOf, SlotwiseError } from '@slotwise/protocol';
 import pMap from 'p-map';
 import type { Controller } from '../../controller/controller.ts';
 import { primaryAddress } from '../../model/address.ts';
 import { assertUpToDate } from '../../model/cluster.ts';
 import { SERVERS_AT_ONCE, type ServerAddress } from '../../model/servers.ts';
 
-/**
- * Forgets a cluster, and takes its users, reserved keys and script copies off its servers. Gives the nodes where that
- * failed.
- */
-export async function deleteCluster(controller: Controller, name: string, skipUnreachable: boolean): Promise<string[]> {
+/** Forgets a cluster, and takes its users, reserved keys and script copies off its servers. */
+export async function deleteCluster(
+  controller: Controller,
+  name: string,
+  skipUnreachable: boolean,
+): Promise<ClusterDeletion> {
   const assertReachable = (node: ServerAddress) =>
     controller.ports.servers
       .connect(node)

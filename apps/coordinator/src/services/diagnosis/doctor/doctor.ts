@@ -25,6 +25,7 @@ import { dataSafetyFindings } from './data-safety.ts';
 import { groupFindings } from './key-groups.ts';
 import { downFinding, examineNode, formerServerFinding } from './nodes.ts';
 import { firstFew } from './wording.ts';
+import { savedFileFindings } from './saved-files.ts';
 import { unsealedFindings } from './seal.ts';
 
 const SEVERITIES = ['critical', 'warning', 'info'];
@@ -74,6 +75,7 @@ export async function diagnose(dependencies: DoctorDependencies, name: string, d
     ...outdatedFindings(cluster),
     ...dataSafetyFindings(cluster),
     ...unsealedFindings(cluster),
+    ...savedFileFindings(controller.of(name)),
     ...(await diskFindings(dependencies)),
     ...down.map((node) => downFinding(cluster, node, nodeView(cluster, node, health))),
     ...cluster.nodes.flatMap((node) =>

@@ -42,9 +42,9 @@ export function replicaFindings(cluster: Cluster, node: NodeView): Finding[] {
   if (wantsWait && unknown > 0) {
     findings.push({
       code: 'foreign-replica',
-      severity: 'critical',
+      severity: 'warning',
       title: `Node ${id} has a replica that Slotwise does not manage`,
-      evidence: `Its primary has ${stats!.replicas} replicas. Any of them can acknowledge a write, which a failover to another would then lose.`,
+      evidence: `Its primary has ${stats!.replicas} replicas. One that is not managed is denied PSYNC, so it copies everything whenever it connects. If the managed ones fall far behind, it can still confirm a write that a failover would lose.`,
       remedy: "Add that server to the node's replicas, or have it replicate one of them instead.",
       node: id,
     });
