@@ -12,11 +12,12 @@ export class Relay {
   #links = new Set();
   #healed;
 
-  static async start(targetPort) {
+  /** It listens on `host`, which only a test with a network of its own changes. */
+  static async start(targetPort, host = '127.0.0.1') {
     const relay = new Relay();
     relay.server = createServer({ noDelay: true }, (socket) => relay.#link(socket, targetPort));
-    await once(relay.server.listen(0, '127.0.0.1'), 'listening');
-    relay.port = relay.server.address().port;
+    await once(relay.server.listen(0, host), 'listening');
+    Object.assign(relay, { host, port: relay.server.address().port });
     return relay;
   }
 

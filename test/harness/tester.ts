@@ -6,8 +6,8 @@ import { resolve } from 'node:path';
 
 export const TESTER = 'tester';
 
-export const testerUrl = ({ password, port }) =>
-  `redis://${TESTER}:${encodeURIComponent(password || 'none')}@127.0.0.1:${port}`;
+export const testerUrl = ({ password, host = '127.0.0.1', port }) =>
+  `redis://${TESTER}:${encodeURIComponent(password || 'none')}@${host}:${port}`;
 
 /** Adds the user to a RedisProcess's options. A replica signs in as it too, unless its own lines give a `masteruser`. */
 export function withTester({ password = randomBytes(16).toString('hex'), config = [], ...options }) {

@@ -19,21 +19,34 @@ export interface CoordinatorOptions {
 /** `slotwise serve` with a scratch data folder and a random admin token. */
 export class CoordinatorProcess extends ServerProcess {
   readonly token: string;
+  /** The build of the command that the next start runs. */
+  bin: string;
 
   constructor({
     args = [],
     env,
     bin = SLOTWISE_BIN,
-    prefix = [],
+    prefix,
     token = randomBytes(24).toString('base64url'),
   }: CoordinatorOptions = {}) {
-    const [command, ...before] = [...prefix, process.execPath];
-    super(({ port, dir }) => ({
-      command,
-      args: [...before, bin, 'serve', '--port', String(port), '--data', dir, ...args],
-      env: { SLOTWISE_ADMIN_TOKEN: token, ...env },
-      ready: /listening/i,
-    }));
+    super(
+      (server) => ({
+        command: process.execPath,
+        args: [
+          (server as CoordinatorProcess).bin,
+          'serve',
+          '--port',
+          String(server.port),
+          '--data',
+          server.dir,
+          ...args,
+        ],
+        env: { SLOTWISE_ADMIN_TOKEN: token, ...env },
+        ready: /listening/i,
+      }),
+      prefix,
+    );
+    this.bin = bin;
     this.token = token;
   }
 

@@ -10,30 +10,35 @@ export interface ProxyProcessOptions {
   /** Options for Node itself. */
   nodeArgs?: string[];
   env?: Record<string, string>;
+  /** Another build of the command. */
+  bin?: string;
+  /** A command that runs the rest of its arguments. */
+  prefix?: string[];
 }
 
 /** `slotwise proxy` on loopback. */
 export class ProxyProcess extends ServerProcess {
   readonly token: string;
 
-  constructor({ coordinator, cluster, token, args = [], nodeArgs = [], env }: ProxyProcessOptions) {
-    super(({ port }) => ({
-      command: process.execPath,
-      args: [
-        ...nodeArgs,
-        SLOTWISE_BIN,
-        'proxy',
-        '--url',
-        coordinator,
-        '--cluster',
-        cluster,
-        '--port',
-        String(port),
-        ...args,
-      ],
-      env: { SLOTWISE_TOKEN: token, ...env },
-      ready: /is listening/,
-    }));
+  constructor({
+    coordinator,
+    cluster,
+    token,
+    args = [],
+    nodeArgs = [],
+    env,
+    bin = SLOTWISE_BIN,
+    prefix,
+  }: ProxyProcessOptions) {
+    super(
+      ({ port }) => ({
+        command: process.execPath,
+        args: [...nodeArgs, bin, 'proxy', '--url', coordinator, '--cluster', cluster, '--port', String(port), ...args],
+        env: { SLOTWISE_TOKEN: token, ...env },
+        ready: /is listening/,
+      }),
+      prefix,
+    );
     this.token = token;
   }
 

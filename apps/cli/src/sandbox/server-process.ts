@@ -28,7 +28,11 @@ export class ServerProcess {
   output = '';
   #child: ChildProcess | undefined;
 
-  constructor(private readonly launch: (server: ServerProcess) => Launch) {
+  /** `prefix` is a command that runs the rest of its arguments, such as `nice`. It starts in the scratch folder. */
+  constructor(
+    private readonly launch: (server: ServerProcess) => Launch,
+    private readonly prefix: string[] = [],
+  ) {
     started.add(this);
   }
 
@@ -56,7 +60,8 @@ export class ServerProcess {
 
   #spawn(): Promise<this> {
     const { command, args, env, user, ready } = this.launch(this);
-    const child = spawn(command, args, { ...user, cwd: this.dir, env: { ...process.env, ...env }, stdio: 'pipe' });
+    const [program, ...words] = [...this.prefix, command, ...args];
+    const child = spawn(program!, words, { ...user, cwd: this.dir, env: { ...process.env, ...env }, stdio: 'pipe' });
     this.#child = child;
     this.output = '';
     return new Promise((resolve, reject) => {
