@@ -59,7 +59,7 @@ export async function campaign(rig, { faults, perMigration = 1, fixed, signal, o
     // Every fault meets every step before any pair comes again.
     if (deck.length === 0) deck.push(...pairs);
     const fault = {
-      ...deck.splice(dice.below(deck.length), 1)[0],
+      ...dice.draw(deck),
       ...chooseDetails(rig, dice),
       tag: dice.pick(TAGS),
       // Short enough that the fault can outlast it.

@@ -4,5 +4,7 @@ import { createHash } from 'node:crypto';
 export function diceOf(seed) {
   let rolls = 0;
   const below = (limit) => createHash('sha1').update(`${seed} ${rolls++}`).digest().readUInt32BE() % limit;
-  return { below, pick: (items) => items[below(items.length)] };
+  const draw = (deck) => deck.splice(below(deck.length), 1)[0];
+  const shuffle = ([...deck]) => Array.from({ length: deck.length }, () => draw(deck));
+  return { below, draw, shuffle, pick: (items) => items[below(items.length)] };
 }

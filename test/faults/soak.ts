@@ -2,9 +2,12 @@ import { randomInt } from 'node:crypto';
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { campaign } from './campaign.ts';
 import { groupBy } from './checker/history.ts';
+import { EXCUSES } from './checker/incidents.ts';
 import { FAULTS } from './faults.ts';
+import { PARTITIONS } from './partitions/faults.ts';
+import { isInOwnNetwork, Network, rerunInOwnNetwork, whyNoNamespaces } from './partitions/network.ts';
 import { coordinatorWith, huntFor, PLANTS } from './plants.ts';
-import { describeFault, replicaCampaign } from './replicas/campaign.ts';
+import { describeRound, replicaCampaign } from './replicas/campaign.ts';
 import { REPLICA_FAULTS } from './replicas/faults.ts';
 import { ReplicaRig } from './replicas/rig.ts';
 import { Rig } from './rig.ts';
@@ -13,13 +16,15 @@ import { STEP_NAMES } from './steps.ts';
 import { TICK_MS } from './traffic/workload.ts';
 
 const LOG_LINES = 40;
+/** How many replicas each node has. A round strikes all the nodes. */
+const REPLICAS = [1, 2, 1];
 
 function whole(text) {
   if (!/^[1-9]\d*$/.test(text.trim())) throw new InvalidArgumentError('It must be a whole number above 0.');
   return Number(text);
 }
 
-const { seed, faults, seconds, tick, perMigration, plant, standby, replicas, ...chosen } = new Command(
+const { seed, faults, seconds, tick, perMigration, plant, standby, replicas, partitions, ...chosen } = new Command(
   'npm run soak --',
 )
   .description('Moves slots under traffic and faults, and checks every call that the clients made.')
@@ -30,9 +35,10 @@ const { seed, faults, seconds, tick, perMigration, plant, standby, replicas, ...
   .option('--tick <ms>', 'the pause between two rounds of calls of a client', whole, TICK_MS)
   .option('--standby', 'run two coordinators on PostgreSQL, and strike those')
   .option('--replicas', 'give the nodes managed replicas, and strike primaries and replicas')
+  .option('--partitions', 'put those servers and the clients in network namespaces, and strike the network')
   .addOption(
     new Option('--fault <name>', 'only this fault').choices(
-      Object.keys({ ...FAULTS, ...STANDBY_FAULTS, ...REPLICA_FAULTS }),
+      Object.keys({ ...FAULTS, ...STANDBY_FAULTS, ...REPLICA_FAULTS, ...PARTITIONS }),
     ),
   )
   .addOption(new Option('--mover <name>', 'only with this mover').choices(['stream', 'scan']))
@@ -40,7 +46,7 @@ const { seed, faults, seconds, tick, perMigration, plant, standby, replicas, ...
   .addOption(
     new Option('--plant <name>', 'plant a bug, and succeed only if it is caught')
       .choices(Object.keys(PLANTS))
-      .conflicts(['fault', 'step', 'mover', 'standby', 'replicas']),
+      .conflicts(['fault', 'step', 'mover', 'standby', 'replicas', 'partitions']),
   )
   .parse()
   .opts();
@@ -62,26 +68,33 @@ function onFault(
   console.log(`${elapsed().padStart(7)} s  ${what.padEnd(70)} ${outcome}${state === 'failed' ? `: ${reason}` : ''}`);
 }
 
-const { rigType, run, report } = (chosen.fault ? chosen.fault in REPLICA_FAULTS : replicas)
-  ? {
-      rigType: ReplicaRig,
-      run: replicaCampaign,
-      report: (fault) => console.log(`${elapsed().padStart(7)} s  ${describeFault(fault)}`),
-    }
-  : { rigType: Rig, run: campaign, report: onFault };
+function onRound(round) {
+  console.log(`${elapsed().padStart(7)} s  ${describeRound(round).join(`\n${' '.repeat(11)}`)}`);
+}
 
-/** What the coordinators logged last, and what they make of the cluster. */
-async function printState({ bed, cluster: { name } }) {
+const isAmong = (its, flag) => (chosen.fault ? chosen.fault in its : flag);
+const hasPartitions = isAmong(PARTITIONS, partitions);
+
+const { rigType, run, report } =
+  hasPartitions || isAmong(REPLICA_FAULTS, replicas)
+    ? { rigType: ReplicaRig, run: replicaCampaign, report: onRound }
+    : { rigType: Rig, run: campaign, report: onFault };
+
+/** What the servers and the coordinators logged last, and what those make of the cluster. */
+async function printState({ bed, cluster: { name, servers } }) {
+  const lastLines = (output) => output.split('\n').slice(-LOG_LINES).join('\n');
+  for (const { id, port, address = port, output } of servers)
+    console.log(`\nThe server of ${id} at ${address}:\n${lastLines(output)}`);
   for (const { url, output } of bed.standbys?.coordinators ?? [bed.coordinator])
-    console.log(`\nThe coordinator at ${url}:\n${output.split('\n').slice(-LOG_LINES).join('\n')}`);
+    console.log(`\nThe coordinator at ${url}:\n${lastLines(output)}`);
   for (const ask of [bed.api.getCluster, bed.api.diagnose])
     console.log(JSON.stringify(await ask({ name }).catch(String)));
 }
 
-async function soak(coordinator) {
+async function soak(options) {
   console.log(`Seed ${seed}`);
   const signal = seconds && AbortSignal.timeout(1000 * seconds);
-  const rig = await rigType.start({ seed, tickMs: tick, ...coordinator });
+  const rig = await rigType.start({ seed, tickMs: tick, ...options });
   try {
     const aim = plant ? huntFor(plant) : { fixed: chosen };
     const { struck, violations } = await run(rig, { faults, perMigration, signal, onFault: report, ...aim });
@@ -89,10 +102,12 @@ async function soak(coordinator) {
       console.log(`\n${rule} (${its.length}), first: ${its[0].detail}`);
       for (const call of its[0].calls.slice(0, 3)) console.log(`  ${JSON.stringify(call).slice(0, 400)}`);
     }
-    const { migrations, calls, unknown } = rig.tally;
+    const { migrations, calls, unknown, excused } = rig.tally;
     console.log('\n| Seed | Faults | Migrations | Calls | Outcome unknown | Violations | Seconds |');
     console.log(`${'| --: '.repeat(7)}|`);
     console.log(`| ${[seed, struck.length, migrations, calls, unknown, violations.length, elapsed()].join(' | ')} |`);
+    if (excused) console.log('\n| Excused | Count |\n| --- | --: |');
+    for (const [reason, count] of Object.entries(excused ?? {})) console.log(`| ${EXCUSES[reason]} | ${count} |`);
     if (violations.length > 0 && !plant) await printState(rig);
     return violations;
   } catch (error) {
@@ -103,11 +118,21 @@ async function soak(coordinator) {
   }
 }
 
-if (plant) {
-  const isCaught = (await soak(coordinatorWith(plant))).length > 0;
-  console.log(`\nThe planted bug ${plant} was ${isCaught ? 'caught' : 'NOT caught'} in the history.`);
-  process.exitCode = isCaught ? 0 : 1;
-} else {
-  const coordinators = (chosen.fault ? chosen.fault in STANDBY_FAULTS : standby) ? 2 : 0;
-  process.exitCode = (await soak({ coordinators })).length > 0 ? 1 : 0;
+/** Gives whether all went well. */
+async function main() {
+  if (plant) {
+    const isCaught = (await soak(coordinatorWith(plant))).length > 0;
+    console.log(`\nThe planted bug ${plant} was ${isCaught ? 'caught' : 'NOT caught'} in the history.`);
+    return isCaught;
+  }
+  if (rigType === Rig) return (await soak({ coordinators: isAmong(STANDBY_FAULTS, standby) ? 2 : 0 })).length === 0;
+  if (!hasPartitions) return (await soak({ replicas: REPLICAS })).length === 0;
+  if (isInOwnNetwork) {
+    return (await soak({ replicas: REPLICAS, network: await Network.start(), faults: PARTITIONS })).length === 0;
+  }
+  const reason = whyNoNamespaces();
+  if (reason) console.log(`The partitions are skipped, since this system makes no network namespaces: ${reason}`);
+  return reason !== undefined || (await rerunInOwnNetwork()) === 0;
 }
+
+process.exitCode = (await main()) ? 0 : 1;

@@ -32,6 +32,13 @@ const MODELS = {
   stream: checkStream,
 };
 
+/** Everything wrong with the answers to the calls on one key. */
+export function checkKey(calls) {
+  const unread = calls.find((call) => call.client === 'auditor' && !isOk(call));
+  if (unread) return [violation('lost-write', `${unread.key} could not be read in the end`, unread)];
+  return calls.length > 0 ? [...MODELS[calls[0].kind](calls)] : [];
+}
+
 /** What the SDK says when it cannot get through. Any other error is wrong at any time. */
 const OUTAGE_CODES = ['outcome-unknown', 'connection-lost', 'timeout'];
 
@@ -41,5 +48,5 @@ export function checkHistory(calls, wasCutOff = () => false) {
     .filter((call) => call.error && !(OUTAGE_CODES.includes(call.error.code) && wasCutOff(call)))
     .map((call) => violation('application-error', call.error.message, call));
   const byKey = groupBy(calls, ({ key }) => key);
-  return [...Array.from(byKey.values(), (its) => [...MODELS[its[0].kind](its)]).flat(), ...errors];
+  return [...Array.from(byKey.values(), checkKey).flat(), ...errors];
 }

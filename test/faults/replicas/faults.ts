@@ -1,7 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { now } from '../traffic/journal.ts';
+import { RESTARTS } from './restarts.ts';
 
-/** How long a fault lasts that calls for no change of the map. */
-const BRIEF_MS = 1000;
+/** A fault that calls for no change of the map lasts this long. */
+const briefly = () => sleep(1000);
+const untilReplaced = (scene) => scene.untilReplaced();
 
 /** Holds up one direction of the chosen links of a relay, new ones too, until `healed` settles. */
 function holdUp(relay, direction, healed, isChosen = () => true) {
@@ -14,50 +17,72 @@ function holdUp(relay, direction, healed, isChosen = () => true) {
 }
 
 /** Parts a primary from the coordinator and its replicas, in these directions. Clients stay on its side. */
-const partPrimary = (directions, parties = ['coordinator', 'replicas']) => ({
-  begin({ primary, healed }) {
+const partPrimary =
+  (directions, lasts, parties = ['coordinator', 'replicas']) =>
+  (scene) => {
+    const { control, data } = scene.primary;
+    const healed = lasts(scene);
     for (const direction of directions) {
-      if (parties.includes('coordinator')) holdUp(primary.control, direction, healed);
-      if (parties.includes('replicas')) holdUp(primary.data, direction, healed, (link) => link.isReplication);
+      const ended = healed.catch(() => {});
+      if (parties.includes('coordinator')) holdUp(control, direction, ended);
+      if (parties.includes('replicas')) holdUp(data, direction, ended, (link) => link.isReplication);
     }
-  },
-});
-
-const killed = (role) => ({ begin: (scene) => scene[role].kill(), end: (scene) => scene[role].start() });
-const restarted = (role) => ({ begin: (scene) => scene[role].restart() });
-const stopped = (role) => ({
-  begin: (scene) => scene[role].signal('SIGSTOP'),
-  end: (scene) => scene[role].signal('SIGCONT'),
-});
-
-const isReplaced = ({ view, primary }) => view.address !== primary.address;
-const isGivenUp = ({ view, replica }) =>
-  view.replicas.some(({ address, state }) => address === replica.address && state !== 'in-sync');
-const briefly = () => sleep(BRIEF_MS, true);
+    scene.partedAt = now();
+    return healed;
+  };
 
 /**
- * What can happen to a node's servers, none of which saves anything, so that each restart is an empty one.
- * - `begin` and `end` get the node's `primary` and one `replica`. `healed` resolves when the fault is to end.
- * - `lastsUntil` is asked again and again with the node's `view`.
- * - `failsOver`: calls that are under way may fail. Under any other fault none may.
+ * What can happen to a node's servers. `strike` gets a `Scene`, and ends with every server running again.
+ * - `disks` are those that it needs, and `prepare` gets the primary before the round begins.
+ * - `losesPrimary`: calls that are under way may fail. Under any other fault none may.
+ * - `crashes`: writes may be lost with their last copies, unless every server has an AOF.
+ * - `stopsCoordinators`: it strikes every node at once, and meets no other fault.
  */
 export const REPLICA_FAULTS = {
-  'kill-primary': { ...killed('primary'), lastsUntil: isReplaced, failsOver: true },
-  'restart-primary': { ...restarted('primary'), lastsUntil: isReplaced, failsOver: true },
-  'stop-primary': { ...stopped('primary'), lastsUntil: isReplaced, failsOver: true },
-  'isolate-primary': { ...partPrimary(['request', 'reply']), lastsUntil: isReplaced, failsOver: true },
-  /** It hears everybody, and only clients hear it. */
-  'mute-primary': { ...partPrimary(['reply']), lastsUntil: isReplaced, failsOver: true },
-  /** Everybody hears it, and it hears only clients. */
-  'deafen-primary': { ...partPrimary(['request']), lastsUntil: briefly },
-  'cut-coordinator-from-primary': { ...partPrimary(['request', 'reply'], ['coordinator']), lastsUntil: briefly },
-  'stall-replication': { ...partPrimary(['reply'], ['replicas']), lastsUntil: briefly },
-  'kill-replica': { ...killed('replica'), lastsUntil: isGivenUp },
-  'restart-replica': { ...restarted('replica'), lastsUntil: briefly },
-  'stop-replica': { ...stopped('replica'), lastsUntil: isGivenUp },
-  switchover: {
-    /** It is refused during a migration, and given up if the machine is too busy for it. */
-    begin: ({ switchOver }) => switchOver().catch(() => {}),
-    lastsUntil: () => true,
+  'kill-primary': {
+    losesPrimary: true,
+    async strike(scene) {
+      await scene.kill(scene.primary);
+      await scene.untilReplaced();
+      await scene.primary.start();
+    },
   },
+  'stop-primary': {
+    losesPrimary: true,
+    async strike(scene) {
+      scene.primary.signal('SIGSTOP');
+      scene.partedAt = now();
+      await scene.untilReplaced();
+      scene.primary.signal('SIGCONT');
+    },
+  },
+  'isolate-primary': { losesPrimary: true, strike: partPrimary(['request', 'reply'], untilReplaced) },
+  /** It hears everybody, and only clients hear it. */
+  'mute-primary': { losesPrimary: true, strike: partPrimary(['reply'], untilReplaced) },
+  /** Everybody hears it, and it hears only clients. */
+  'deafen-primary': { strike: partPrimary(['request'], briefly) },
+  'cut-coordinator-from-primary': { strike: partPrimary(['request', 'reply'], briefly, ['coordinator']) },
+  'stall-replication': { strike: partPrimary(['reply'], briefly, ['replicas']) },
+  'kill-replica': {
+    async strike(scene) {
+      await scene.kill(scene.replica);
+      await scene.untilGivenUp(scene.replica);
+      await scene.replica.start();
+    },
+  },
+  'stop-replica': {
+    async strike(scene) {
+      scene.replica.signal('SIGSTOP');
+      await scene.untilGivenUp(scene.replica);
+      scene.replica.signal('SIGCONT');
+    },
+  },
+  switchover: {
+    /** It is refused during a migration, and given up if the machine is too busy for it. Then it is not counted. */
+    strike: (scene) =>
+      scene.rig.api
+        .switchover({ name: scene.rig.cluster.name, id: scene.id, body: {} })
+        .catch(() => (scene.missed = true)),
+  },
+  ...RESTARTS,
 };

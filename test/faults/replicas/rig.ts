@@ -1,63 +1,58 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
 import { tableOf } from '@slotwise/protocol';
 import { Bed, TestCluster } from '../../harness/bed.ts';
 import { Relay } from '../../harness/relay.ts';
 import { until } from '../../harness/until.ts';
-import { checkHistory } from '../checker/check.ts';
-import { violation } from '../checker/history.ts';
+import { isUnknown, violation } from '../checker/history.ts';
+import { checkIncidents, noExcuses } from '../checker/incidents.ts';
 import { setTrap } from '../steps.ts';
 import { ClientProcess, ProxiedClientProcess } from '../traffic/client-process.ts';
 import { Epoch } from '../traffic/epoch.ts';
-import { now } from '../traffic/journal.ts';
-import { slotOf } from '../traffic/keys.ts';
+import { slotOf, TAGS } from '../traffic/keys.ts';
+import { coordinatorsOf } from './coordinators.ts';
+import { prepareDisks } from './disks.ts';
 import { REPLICA_FAULTS } from './faults.ts';
+import { RELAYS } from './relays.ts';
+import { POLL_MS, Scene, STUCK_MS } from './scene.ts';
 
 const name = 'replicated';
-const REPLICAS = { n1: 1, n2: 2 };
 const TIMINGS = { SLOTWISE_HEALTH_INTERVAL_MS: '100', SLOTWISE_DOWN_AFTER_MS: '1500' };
-const POLL_MS = 100;
 const PATIENCE_MS = 60_000;
-/** Clients work for this long before each fault. */
-const WARM_UP_MS = 200;
+const WAITING = { everyMs: POLL_MS, timeoutMs: STUCK_MS };
 
-/**
- * Two nodes with managed replicas, under two coordinators and the traffic of three client processes. The coordinators
- * reach each server through its `control` relay, and clients and replicas through its `data` relay.
- */
+/** Nodes with managed replicas, under two coordinators and the traffic of three client processes. */
 export class ReplicaRig {
-  tally = { migrations: 0, calls: 0, unknown: 0 };
+  tally = { migrations: 0, calls: 0, unknown: 0, excused: noExcuses() };
   #epochs = 0;
 
-  static async start({ seed = 1, tickMs, bin, env } = {}) {
-    const rig = Object.assign(new ReplicaRig(), { seed, tickMs, dir: mkdtempSync(join(tmpdir(), 'slotwise-')) });
-    rig.bed = await Bed.start({ coordinators: 2, bin, env: { ...TIMINGS, ...env } });
-    await rig.#build().catch(async (error) => (await rig.stop(), Promise.reject(error)));
+  /**
+   * `replicas` has their number for each node. `network` connects the processes, and `faults` are those that it allows.
+   * With a `release`, the coordinators, the SDK and the proxy are that release's.
+   */
+  static async start({ seed = 1, tickMs, replicas = [1, 2], network = RELAYS, faults = REPLICA_FAULTS, ...rest } = {}) {
+    const { coordinators = 2, release, bin = release?.bin, env } = rest;
+    const rig = Object.assign(new ReplicaRig(), { seed, tickMs, network, faults });
+    rig.dir = mkdtempSync(join(tmpdir(), 'slotwise-'));
+    rig.bed = await Bed.start({ coordinators, bin, env: { ...TIMINGS, ...env } });
+    rig.api = rig.bed.api;
+    await rig.#build(replicas, release).catch(async (error) => (await rig.stop(), Promise.reject(error)));
     return rig;
   }
 
-  async #relayTo({ port }) {
-    const relay = await Relay.start(port);
-    this.bed.onStop(() => relay.stop());
-    return relay;
-  }
-
   async #server(id) {
-    const server = await this.bed.server(id, { config: ['repl-diskless-sync-delay 0'] });
-    const [control, data] = [await this.#relayTo(server), await this.#relayTo(server)];
-    data.inspect = (chunk, direction, link) =>
-      (link.isReplication ||= direction === 'request' && chunk.includes('PSYNC'));
-    const input = { url: server.url.replace(/\d+$/, control.port), advertise: `127.0.0.1:${data.port}` };
-    return Object.assign(server, { control, data, input, address: `redis://127.0.0.1:${control.port}` });
+    const args = [];
+    const server = await this.network.server(this.bed, id, { config: ['repl-diskless-sync-delay 0'], args });
+    return Object.assign(server, { args });
   }
 
-  async #build() {
+  async #build(replicas, release) {
     const { bed } = this;
     const groups = await Promise.all(
-      Object.entries(REPLICAS).map(([id, count]) =>
-        Promise.all(Array.from({ length: count + 1 }, () => this.#server(id))),
+      replicas.map((count, index) =>
+        Promise.all(Array.from({ length: count + 1 }, () => this.#server(`n${index + 1}`))),
       ),
     );
     const nodes = groups.map(([{ id, input }, ...others]) => ({
@@ -71,13 +66,21 @@ export class ReplicaRig {
     await this.#settle();
 
     const options = { ...(await this.cluster.access()), commandTimeout: PATIENCE_MS };
-    const [first, second] = bed.standbys.coordinators;
+    const client = async (Process, role, coordinator, deaf) => {
+      const feed = await Relay.start(coordinator.port, this.network.hub?.host);
+      bed.onStop(() => feed.stop());
+      const made = new Process(role, feed, options, deaf);
+      return Object.assign(made, { coordinator }, release, await this.network.clientHost(bed));
+    };
+    const [first, second = first] = bed.standbys?.coordinators ?? [bed.coordinator];
     this.clients = [
-      new ClientProcess('plain', await this.#relayTo(second), options),
-      new ClientProcess('deaf', await this.#relayTo(first), options, true),
-      new ProxiedClientProcess('proxied', await this.#relayTo(first), options),
+      await client(ClientProcess, 'plain', second),
+      await client(ClientProcess, 'deaf', first, true),
+      await client(ProxiedClientProcess, 'proxied', first),
     ];
-    await Promise.all(this.clients.map((client) => client.start()));
+    if (this.network.hub)
+      this.clients.push(Object.assign(await client(ClientProcess, 'reader', second), { onlyReads: true }));
+    await Promise.all(this.clients.map((each) => each.start()));
   }
 
   async stop() {
@@ -86,113 +89,145 @@ export class ReplicaRig {
     rmSync(this.dir, { recursive: true, force: true });
   }
 
-  #serverAt = ({ address }) => this.cluster.servers.find((server) => server.address === address);
-  #viewOf = (id) => this.nodes.find((node) => node.id === id);
-  #nodeOf = (key) => this.table[slotOf(key)];
-  #ownerOf = (key) => this.#serverAt(this.#viewOf(this.#nodeOf(key))).admin;
+  /** The primary and then the replicas, as they were when the node was last whole. */
+  serversOf(id) {
+    const view = this.nodes.find((node) => node.id === id);
+    return [view, ...view.replicas].map(({ address }) => this.cluster.servers.find((each) => each.address === address));
+  }
+
+  tagsOf = (id) => TAGS.filter((tag) => this.table[slotOf(tag)] === id);
+  #ownerOf = (key) => this.serversOf(this.table[slotOf(key)])[0].admin;
 
   /** Waits until writes wait for a replica again, and the servers themselves confirm that each replica follows. */
   async #settle() {
-    const follows = async (replica) =>
-      replica.state === 'in-sync' &&
-      /master_link_status:up/.test(await this.#serverAt(replica).admin.info('replication'));
-    const isWhole = async ({ status, waitsForReplica, replicas }) =>
-      status === 'up' && waitsForReplica && (await Promise.all(replicas.map(follows))).every(Boolean);
-    await until(
-      'every replica to be in sync',
-      async () => {
-        ({ nodes: this.nodes } = await this.bed.api.getCluster({ name }));
-        return (await Promise.all(this.nodes.map(isWhole))).every(Boolean);
-      },
-      { everyMs: POLL_MS },
-    );
-    this.table = tableOf(await this.cluster.map());
+    const isWhole = async ({ id, status, waitsForReplica, replicas }, map) => {
+      if (status !== 'up' || !waitsForReplica || replicas.some(({ state }) => state !== 'in-sync')) return false;
+      const servers = this.serversOf(id);
+      const [own, ...others] = await Promise.all(servers.map(({ admin }) => admin.info('server', 'replication')));
+      const follows = (info) => info.includes(`master_port:${servers[0].advertisedPort}\r\nmaster_link_status:up`);
+      return own.includes(`run_id:${map.nodes.find((node) => node.id === id).runId}\r`) && others.every(follows);
+    };
+    const areWhole = async () => {
+      const map = await this.cluster.map();
+      ({ nodes: this.nodes } = await this.api.getCluster({ name }));
+      this.table = tableOf(map);
+      this.runIds = map.nodes.map(({ runId }) => runId);
+      return (await Promise.all(this.nodes.map((node) => isWhole(node, map)))).every(Boolean);
+    };
+    await until('every replica to be in sync', areWhole, WAITING);
   }
 
-  /** Starts to move the slot of `tag` to the other node, and holds that up at a step. */
-  async #holdMigration(tag, { step, mover }) {
-    const [source, target] = this.nodes.toSorted((a) => (a.id === this.#nodeOf(tag) ? -1 : 1));
+  /** Starts to move a busy slot. Where there are relays, it holds the move up at a `step`. */
+  async #beginMigration({ from, to, step, mover }) {
+    const [tag] = this.tagsOf(from);
     const plan = await this.cluster.plan({
-      moves: [{ slots: String(slotOf(tag)), to: target.id }],
+      moves: [{ slots: String(slotOf(tag)), to }],
       mover: mover === 'scan' ? 'scan' : 'auto',
-      // The nodes differ in their number of replicas.
+      // The nodes differ in their disks and their number of replicas.
       accept: ['durability'],
     });
-    const ends = { source: this.#serverAt(source), target: this.#serverAt(target), tags: [tag] };
-    const trap = setTrap(ends, [{ step }], mover);
-    const ended = this.cluster.waitFor(await this.bed.api.startMigration({ name, body: { planId: plan.id } }));
-    const held = await Promise.race([trap.next(), ended.then(() => undefined)]).finally(trap.remove);
+    const [[source], [target]] = [this.serversOf(from), this.serversOf(to)];
+    const trap = step && setTrap({ source, target, tags: [tag] }, [{ step }], mover);
+    const { id } = await this.api.startMigration({ name, body: { planId: plan.id } });
+    const ended = this.cluster.waitFor({ id });
+    const held = trap && (await Promise.race([trap.next(), ended.then(() => undefined)]).finally(trap.remove));
     this.tally.migrations++;
-    return { ended, release: held?.release, source: source.id, target: target.id };
+    return { ended, release: held?.release };
+  }
+
+  async #beginEpoch() {
+    const epoch = new Epoch(++this.#epochs, join(this.dir, `${this.#epochs}.jsonl`));
+    await epoch.begin(this.#ownerOf);
+    const shift = { path: epoch.path, epoch: epoch.number, seed: this.seed, tickMs: this.tickMs };
+    await Promise.all(this.clients.map((client) => client.work(shift)));
+    await this.#untilServed(epoch);
+    return epoch;
+  }
+
+  /** Waits until every node has taken another write of the clients. */
+  async #untilServed({ slots }) {
+    const takesWrites = async ({ id }) => {
+      const counters = slots.map(({ counter }) => counter).filter((key) => this.table[slotOf(key)] === id);
+      const read = async () => String(await this.#ownerOf(counters[0]).mget(counters));
+      const before = await read();
+      await until(`clients to write to ${id}`, async () => (await read()) !== before, { timeoutMs: STUCK_MS });
+    };
+    await Promise.all(this.nodes.map(takesWrites));
   }
 
   /**
-   * One fault under traffic, on the node that owns `tag`, or on one `end` of a `migration` of its slot. With
-   * `killsLeader` the leading coordinator dies at the same moment. Gives all that went wrong.
+   * One round under traffic: `faults` strike different nodes at the same moment. Each names its `fault`, its `node`, and
+   * the `disks` of the primary and the replicas. A `migration` may be under way, and with `killsLeader` the leading
+   * coordinator dies too. Gives all that went wrong, what was excused, and the faults that `struck`.
    */
-  async strike({ fault, tag, migration, killsLeader }) {
-    const epoch = new Epoch(++this.#epochs, join(this.dir, `${this.#epochs}.jsonl`));
-    await epoch.begin(this.#ownerOf);
-    await Promise.all(
-      this.clients.map((each) =>
-        each.work({ path: epoch.path, epoch: epoch.number, seed: this.seed, tickMs: this.tickMs }),
-      ),
-    );
-    await sleep(WARM_UP_MS);
+  async strike({ faults, migration, killsLeader }) {
+    const epoch = await this.#beginEpoch();
+    const kinds = faults.map(({ fault }) => this.faults[fault]);
+    const prepare = async ({ node, disks }, at) => {
+      await prepareDisks(this.serversOf(node), kinds[at].disks ?? disks);
+      await kinds[at].prepare?.(this.serversOf(node)[0]);
+    };
+    await Promise.all(faults.map(prepare));
     const leader = killsLeader && (await this.bed.standbys.leader());
-    const moving = migration && (await this.#holdMigration(tag, migration));
-    const id = moving?.[migration.end] ?? this.#nodeOf(tag);
+    const moving = migration && (await this.#beginMigration(migration));
+    const [tableBefore, runIdsBefore] = [this.table, this.runIds];
 
-    const from = now();
-    await this.#inflict(REPLICA_FAULTS[fault], id, async () => {
-      moving?.release?.();
-      if (leader) await leader.kill();
-    });
+    const cutOff = new Set(this.clients.filter(({ deaf, coordinator }) => deaf || coordinator === leader));
+    const scenes = faults.map((fault) => new Scene({ rig: this, epoch, cutOff }, fault));
+    const coordinators = this.bed.standbys && coordinatorsOf(this.bed);
+    const playing = scenes.map((scene, at) => scene.play(kinds[at], coordinators));
+    moving?.release?.();
+    await Promise.all([...playing, leader && leader.kill()]);
     if (leader) await leader.start();
     const moved = await moving?.ended;
     await this.#settle();
-    await Promise.all(this.clients.map((client) => client.rest()));
-    const violations = this.#judge(await epoch.end(this.#ownerOf), REPLICA_FAULTS[fault].failsOver && { id, from });
-    if (moved && moved.state !== 'completed') violations.push(violation('migration-failed', moved.reason));
-    // The cluster trusts the tester, so after a failover or a takeover nothing proves that a moved key's former copy is spare.
-    if (moved && (REPLICA_FAULTS[fault].failsOver || killsLeader))
-      await this.bed.api.repairCluster({ name, body: { strays: 'delete' } });
-    return violations;
-  }
+    // The deaf client reads the map from the primaries that it knows. If none of them is left, it needs the coordinator.
+    const deaf = this.clients.find((client) => client.deaf);
+    if (!this.runIds.some((runId) => runIdsBefore.includes(runId))) deaf.hear(true);
+    await this.#untilServed(epoch);
 
-  async #inflict({ begin, lastsUntil, end }, id, meanwhile) {
-    const { api } = this.bed;
-    let heal;
-    const scene = {
-      primary: this.#serverAt(this.#viewOf(id)),
-      replica: this.#serverAt(this.#viewOf(id).replicas[0]),
-      healed: new Promise((resolve) => (heal = resolve)),
-      switchOver: () => api.switchover({ name, id, body: {} }),
-    };
-    await Promise.all([begin(scene), meanwhile()]);
-    await until(
-      'the fault to be dealt with',
-      async () => {
-        const { nodes } = await api.getCluster({ name });
-        return lastsUntil({ ...scene, view: nodes.find((node) => node.id === id) });
-      },
-      { everyMs: POLL_MS },
+    const incidents = scenes.map((scene, at) =>
+      scene.incident(kinds[at], (key) => [tableBefore, this.table].some((table) => table[slotOf(key)] === scene.id)),
     );
-    heal();
-    await end?.(scene);
+    const { violations, excused } = await this.#audit(epoch, incidents);
+    deaf.hear(false);
+    if (moved && moved.state !== 'completed') violations.push(violation('migration-failed', moved.reason));
+    if (violations.length === 0) await this.#tidyUp(incidents, moved);
+    return { violations, excused, struck: faults.filter((_, at) => !scenes[at].missed) };
   }
 
-  /**
-   * Around a failover, a read may show a write that is then lost unacknowledged, or come from the former primary. So
-   * clients' reads from the first write in doubt on are left out. Every write is judged, and so are the last reads.
-   */
-  #judge(history, failover) {
-    const doubted = history.filter(({ outcome }) => outcome === 'unknown');
+  async #audit(epoch, incidents) {
+    await Promise.all(this.clients.map((client) => client.rest()));
+    const differing = await Promise.all(this.nodes.map(({ id }) => this.#compareReplicas(id, epoch)));
+    const history = await epoch.end(this.#ownerOf);
+    const { violations, excused } = checkIncidents(history, incidents);
     this.tally.calls += history.length;
-    this.tally.unknown += doubted.length;
-    if (!failover) return checkHistory(history);
-    const from = Math.min(failover.from, ...doubted.map(({ start }) => start));
-    const judged = history.filter(({ verb, client, end }) => verb !== 'read' || client === 'auditor' || end < from);
-    return checkHistory(judged, ({ error, end }) => error.node === failover.id && end >= failover.from);
+    this.tally.unknown += history.filter(isUnknown).length;
+    for (const [reason, count] of Object.entries(excused)) this.tally.excused[reason] += count;
+    return { violations: [...violations, ...differing.flat()], excused };
+  }
+
+  /** A replica that is in sync must come to hold what its primary holds, or the next failover would lose that. */
+  #compareReplicas(id, epoch) {
+    const valuesOn = async ({ admin }) =>
+      new Map(Array.from(await epoch.copyOn(admin, this.tagsOf(id)), ([key, { value }]) => [key, value]));
+    const areAlike = async () => {
+      const [own, ...others] = await Promise.all(this.serversOf(id).map(valuesOn));
+      return others.every((other) => isDeepStrictEqual(other, own));
+    };
+    return until('replicas to be alike', areAlike, WAITING).then(
+      () => [],
+      () => [violation('replica-differs', `a replica of ${id} is in sync, and has other values than its primary`)],
+    );
+  }
+
+  /** What an operator would do next, so that one round's remains do not block the next round's migration. */
+  async #tidyUp(incidents, moved) {
+    const { findings } = await this.api.diagnose({ name });
+    for (const { node: id } of findings.filter(({ code }) => code === 'keys-lost'))
+      await this.api.updateNode({ name, id, body: { acceptDataOf: id } });
+    // The cluster trusts the tester, so after a failover or a takeover nothing proves that a moved key's former copy is spare.
+    if (moved || incidents.some(({ crash }) => crash))
+      await this.api.repairCluster({ name, body: { strays: 'delete' } });
   }
 }

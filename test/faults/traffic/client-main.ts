@@ -16,12 +16,13 @@ const orders = {
     isProxied = options.proxy !== undefined;
     redis = await (options.proxy ? connectThroughProxy(options.proxy) : connect(options));
   },
-  work({ path, client, epoch, seed, tickMs }) {
+  work({ path, client, epoch, seed, tickMs, onlyReads }) {
     const journal = new Journal(path, client);
     const stop = new AbortController();
     const working = work(redis, journal, keysOf(epoch), {
       dice: diceOf(`${seed} ${client} ${epoch}`),
       tickMs,
+      onlyReads,
       signal: stop.signal,
     });
     rest = () => (stop.abort(), working.then(() => journal.close()));

@@ -1,11 +1,19 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
+import { fileURLToPath } from 'node:url';
 import { ProxyProcess } from '@slotwise/cli/sandbox';
 
 const ANSWER_TIMEOUT_MS = 90_000;
+export const CLIENT_PROGRAM = fileURLToPath(new URL('../../dist/fault-client.js', import.meta.url));
 
 /** An application in a process of its own, which can be stopped, killed and started again. */
 export class ClientProcess {
+  /** A command that runs the rest of its arguments, and so puts the process on another host. */
+  prefix = [];
+  /** A copy of the program in a release's folder uses that release's SDK. */
+  program = CLIENT_PROGRAM;
+  /** Then none of its reads waits behind a write that cannot be confirmed. */
+  onlyReads = false;
   #child;
   #lives = 0;
   #shift;
@@ -17,13 +25,19 @@ export class ClientProcess {
 
   async start() {
     this.#lives++;
-    this.#child = fork(new URL('../../dist/fault-client.js', import.meta.url), { execArgv: [] });
-    this.feed.refusing = false;
-    const coordinator = `http://127.0.0.1:${this.feed.port}`;
+    const [execPath, ...execArgv] = [...this.prefix, process.execPath];
+    this.#child = fork(this.program, { execPath, execArgv });
+    this.hear(true);
+    const coordinator = `http://${this.feed.host}:${this.feed.port}`;
     await this.#order('connect', await this.access({ ...this.options, name: this.name, coordinator }));
-    this.feed.refusing = this.deaf;
-    if (this.deaf) this.feed.cut();
+    this.hear(!this.deaf);
     if (this.#shift) await this.work(this.#shift);
+  }
+
+  /** Lets it reach the coordinator, or cuts it off from that. */
+  hear(isHearing) {
+    this.feed.refusing = !isHearing;
+    if (!isHearing) this.feed.cut();
   }
 
   /** What the application connects with. */
@@ -33,7 +47,7 @@ export class ClientProcess {
 
   work(shift) {
     this.#shift = shift;
-    return this.#order('work', { ...shift, client: `${this.name}.${this.#lives}` });
+    return this.#order('work', { ...shift, onlyReads: this.onlyReads, client: `${this.name}.${this.#lives}` });
   }
 
   rest() {
@@ -72,11 +86,13 @@ export class ClientProcess {
 
 /** An application that uses plain ioredis through a proxy of its own. Whatever stops or kills the one does so to both. */
 export class ProxiedClientProcess extends ClientProcess {
+  /** Another build of the command that runs the proxy. */
+  bin = undefined;
   #proxy;
 
   async access(options) {
     const args = ['--command-timeout', String(options.commandTimeout)];
-    this.#proxy = await new ProxyProcess({ ...options, args }).start();
+    this.#proxy = await new ProxyProcess({ ...options, args, bin: this.bin, prefix: this.prefix }).start();
     return { proxy: this.#proxy.url };
   }
 

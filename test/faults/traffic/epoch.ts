@@ -1,6 +1,6 @@
 import { rmSync } from 'node:fs';
-import { Journal, readHistory } from './journal.ts';
-import { BULK_BYTES, execute, GROUP, keysOf } from './keys.ts';
+import { Journal, now, readHistory } from './journal.ts';
+import { BULK_BYTES, execute, GROUP, keysOf, TAGS } from './keys.ts';
 
 /**
  * The life of one set of keys, and so of one history. `ownerOf` gives a plain connection to a key's owner, so that
@@ -20,13 +20,28 @@ export class Epoch {
     );
   }
 
+  /** What one server has of the keys with these tags, as the reads that would end a history there. */
+  async copyOn(redis, tags) {
+    const reads = [];
+    const record = async (call, make) => {
+      const answer = await make().then(
+        (value) => ({ outcome: 'ok', value }),
+        () => ({ outcome: 'failed' }),
+      );
+      reads.push({ ...call, ...answer, client: 'auditor', seq: 0, start: now(), end: now() });
+    };
+    const slots = this.slots.filter((_, index) => tags.includes(TAGS[index]));
+    await Promise.all(slots.map((keys) => readLast(redis, { record }, keys)));
+    return new Map(reads.map((read) => [read.key, read]));
+  }
+
   /** Reads and deletes every key, and gives the whole history. */
   async end(ownerOf) {
     const journal = new Journal(this.path, 'auditor');
     await Promise.all(this.slots.map((keys) => readLast(ownerOf(keys.counter), journal, keys)));
     journal.close();
     const history = readHistory(this.path);
-    rmSync(this.path);
+    await this.discard(ownerOf);
     return history;
   }
 
@@ -50,7 +65,6 @@ async function readLast(redis, journal, keys) {
     }),
     read('stream', stream, () => readStream(redis, stream)),
   ]);
-  await redis.unlink(Object.values(keys).flat());
 }
 
 async function readStream(redis, key) {

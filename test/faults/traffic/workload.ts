@@ -16,7 +16,11 @@ function callsOf(redis, journal, dice) {
   const ledger = (verb, key, transaction) =>
     journal.record({ kind: 'ledger', verb, key }, async (id) => tally(await execute(transaction(id))));
   const register = (verb, key, make) => journal.record({ kind: 'register', verb, key }, (id) => make(key, id));
-  return [
+  const reads = [
+    ({ registers }) => register('read', dice.pick(registers), (key) => redis.get(key)),
+    ({ ledger: key, entries }) => ledger('read', key, () => redis.multi().get(key).llen(entries)),
+  ];
+  const writes = [
     ({ counter: key }) =>
       Promise.all([
         counter('add', key, () => redis.incr(key)),
@@ -26,11 +30,10 @@ function callsOf(redis, journal, dice) {
       ]),
     ({ bulk: key }) => key && counter('add', key, async () => (await redis.append(key, '+')) - BULK_BYTES),
     ({ registers }) => register('write', dice.pick(registers), (key, id) => redis.set(key, id)),
-    ({ registers }) => register('read', dice.pick(registers), (key) => redis.get(key)),
     ({ queue: key }) => journal.record({ kind: 'queue', verb: 'add', key }, (id) => redis.rpush(key, id)),
     ({ ledger: key, entries }) => ledger('add', key, (id) => redis.multi().incr(key).rpush(entries, id)),
-    ({ ledger: key, entries }) => ledger('read', key, () => redis.multi().get(key).llen(entries)),
   ];
+  return { reads, all: [...writes, ...reads] };
 }
 
 const tally = ([count, length]) => ({ count: Number(count), length });
@@ -81,8 +84,9 @@ function choresOf(redis, journal) {
 }
 
 /** Keeps all slots busy until `signal` fires, and resolves once every call has settled. */
-export async function work(redis, journal, slots, { dice, tickMs = TICK_MS, signal }) {
-  const [calls, chores] = [callsOf(redis, journal, dice), choresOf(redis, journal)];
+export async function work(redis, journal, slots, { dice, tickMs = TICK_MS, signal, onlyReads }) {
+  const { reads, all } = callsOf(redis, journal, dice);
+  const [calls, chores] = onlyReads ? [reads, [async () => {}]] : [all, choresOf(redis, journal)];
   const tracks = slots.map((keys) => ({ keys, out: new Set(), busy: new Map() }));
   while (!signal.aborted) {
     const { keys, out } = dice.pick(tracks);
