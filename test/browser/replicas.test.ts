@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { QUICK_SYNC } from '../replicas/setup.ts';
+import { clusterOf, QUICK_SYNC, replicatedServer, untilPrimary } from '../replicas/setup.ts';
 import { expectAccessible, shareBrowser } from './suite.ts';
 
 const suite = shareBrowser();
@@ -32,4 +32,23 @@ test('adds a replica, sees its lag, switches over, stops the wait and removes it
   await tab.button(`Remove 127.0.0.1:${primary.port}`).click();
   await question.getByRole('button', { name: 'Remove replica' }).click();
   await expect.poll(async () => (await cluster.api.getCluster({ name: 'shop' })).nodes[0].replicas).toBeUndefined();
+});
+
+test('a node that waits for a dead primary says why, and one button promotes its replica', async () => {
+  const n1 = await replicatedServer(suite.bed, 'n1');
+  const [replica] = n1.replicas;
+  const cluster = await clusterOf(suite.bed, [n1]);
+  await replica.kill();
+  await n1.kill();
+  await replica.start();
+  const tab = await suite.open({ path: `/clusters/${cluster.name}` });
+  const promote = `Promote 127.0.0.1:${replica.port}`;
+  await tab.page.getByText(/may have writes that no other server has/).waitFor();
+  expect((await tab.rows('Replicas'))[0][2]).toBe('Detached');
+  await expectAccessible(tab);
+
+  await tab.button(`${promote}…`).click();
+  await tab.field('Type n1 to confirm').fill('n1');
+  await tab.page.getByRole('alertdialog').getByRole('button', { name: promote }).click();
+  await untilPrimary(cluster, 'n1', replica);
 });

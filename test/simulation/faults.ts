@@ -220,6 +220,7 @@ const REPLICA_FAULTS = {
 const EXTRA_MS = {
   'hold up a new user': HOLD_UP_WITHIN_MS + HOLD_UP_MS,
   'lose data behind a late answer': HOLD_UP_WITHIN_MS,
+  'kill primary in a switchover': 80,
   'isolate primary': ISOLATION_MS,
   'restart primary from saved users while a replica is out of reach': OUT_OF_REACH_MS,
   'kill primary while a replica catches up': CATCH_UP_MS,

@@ -135,7 +135,7 @@ export class Invariants {
     }
     for (const { id, url, runId, user } of world.map.nodes) {
       const server = world.serverAt(url);
-      if (server.runId !== runId || server.hasUnnoticedLoss || server.isFailedOver)
+      if (!server.up || server.runId !== runId || server.hasUnnoticedLoss || server.isFailedOver)
         return `node ${id} is not in service`;
       if (server.stored?.map.version !== cluster.version) return `node ${id} has an old map`;
       if (!server.users.get(user)?.active) return `node ${id} lacks its data user`;

@@ -25,10 +25,10 @@ export class Writes {
     return [primary, ...replicas].map(({ url }) => world.serverAt(url));
   }
 
-  /** Whether a server has the slot's last acknowledged write, or one that replaced it. */
-  #keeps(server, slot) {
-    const line = this.#lines[slot];
-    return (server.up && line.includes(server.values[slot])) || line.includes(server.disk.values[slot]);
+  /** Whether a server has a write to the slot, or one that replaced it. */
+  #keeps(server, slot, write) {
+    const has = ({ values }) => values[slot] >= write && this.#lines[slot].includes(values[slot]);
+    return (server.up && has(server)) || has(server.disk);
   }
 
   /** `cause` is `operator`, `promotion` or `failure`. The first two are kept until the slot serves again. */
@@ -63,11 +63,10 @@ export class Writes {
     if (value === line.at(-1)) return;
     const detail = `Slot ${slot} holds ${value} on ${server.url}, and ${line[0]} was acknowledged.`;
     if (!cause) return this.violate('lost-write', `${detail} The last write was ${line.at(-1)}.`);
-    const excuse = this.#excuse(slot, value, cause);
-    if (value < line[0]) this.#lose(excuse, detail);
+    const [acknowledged, ...later] = line;
+    if (value < acknowledged) this.#lose(this.#excuse(slot, acknowledged, value, cause), detail);
     // A write that was never acknowledged may be undone, and one that was undone may come back if all later ones are lost.
-    for (const undone of line.slice(1))
-      if (undone > value) this.#undone.set(undone, value < line[0] ? excuse : this.#choice(cause));
+    for (const write of later) if (write > value) this.#undone.set(write, this.#excuse(slot, write, value, cause));
     this.#lines[slot] = line.includes(value) ? line.filter((each) => each <= value) : [value];
   }
 
@@ -77,10 +76,10 @@ export class Writes {
     if (this.world.purpose === 'cache') return 'in a cache';
   }
 
-  #excuse(slot, value, cause) {
+  #excuse(slot, write, value, cause) {
     // A cache may miss a key, but shows an older value only after a failover to a replica that lagged.
     if (this.world.purpose === 'cache' && cause === 'failure' && value !== 0) return undefined;
-    const isGone = !this.#serversOf(slot).some((server) => this.#keeps(server, slot));
+    const isGone = !this.#serversOf(slot).some((server) => this.#keeps(server, slot, write));
     return this.#choice(cause) ?? (isGone ? 'on no server of the node' : undefined);
   }
 
@@ -96,7 +95,7 @@ export class Writes {
       if (values[slot] >= acknowledged || !this.#lines[slot].includes(replica.values[slot])) continue;
       const servers = this.#serversOf(slot);
       if (!servers.includes(replica) || this.#choice(this.#disturbed[slot])) continue;
-      if (servers.some((server) => server !== replica && this.#keeps(server, slot))) continue;
+      if (servers.some((server) => server !== replica && this.#keeps(server, slot, acknowledged))) continue;
       this.violate(
         'last-copy-deleted',
         `${replica.url} had the only ${acknowledged} of slot ${slot}, and copied ${values[slot]}.`,

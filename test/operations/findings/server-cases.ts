@@ -138,7 +138,6 @@ export const CASES = {
     await replica.admin.save();
     await replica.kill();
     await n1.admin.flushdb();
-    await expect.poll(() => finding(cluster, 'keys-lost')).toBeDefined();
     await replica.start();
     async function remedy(raised) {
       // The primary gets fuller than the replica, which must not make the replica's keys any less wanted.

@@ -67,7 +67,13 @@ function nodesOf(
         { user, runId },
       );
     const isThere = node && (node.sentinel || given.has(id) || publicAddress(mapNodeOf(node)) === publicAddress(place));
-    if (isThere) return { ...node, needsSweep: undefined, lentSlots: undefined, ...withoutLinks(node) };
+    if (isThere)
+      return {
+        ...node,
+        needsSweep: undefined,
+        lentSlots: undefined,
+        ...withoutLinks({ replicas: node.replicas?.map(serverOf) }),
+      };
     unknown.push(`${id} (${publicAddress(place)})`);
     return [];
   });

@@ -45,7 +45,8 @@ export class Health {
     const present = this.#present(cluster, node);
     const watched = present?.node.replicas?.find(({ url }) => url === replica.url);
     if (!watched) return { state: 'detached', status: 'unknown' };
-    return { ...replicaStateOf(present!.controller, present!.node, watched), lagBytes: replica.link && lag?.bytes };
+    const view = replicaStateOf(present!.controller, present!.node, watched);
+    return { ...view, lagBytes: view.state === 'in-sync' || view.state === 'syncing' ? lag?.bytes : undefined };
   }
 
   promotion(cluster: Cluster, node: ClusterNode): NodeView['promotion'] {

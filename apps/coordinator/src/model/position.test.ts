@@ -1,0 +1,24 @@
+import { expect, test } from 'vitest';
+import { nextReign, supersedes } from './position.ts';
+
+const after = (position, version, isWhole) => nextReign(position, { version, runId: `process ${version}` }, isWhole);
+const first = after({ count: 0 }, 1, true);
+const afterFailover = after({ reign: first, count: 10 }, 2, true);
+const afterRestart = after({ reign: first, count: 10 }, 3, false);
+const afterFlush = after({ count: 0 }, 4, false);
+
+test.each([
+  ['a copy in the same reign that was read later', first, { reign: first, count: 21 }, true],
+  ['a copy from before a restart', afterRestart, { reign: first, count: 10 }, true],
+  ['a copy with writes that a restart lost', afterRestart, { reign: first, count: 11 }, false],
+  ['a former primary with writes that were never confirmed', afterFailover, { reign: first, count: 11 }, true],
+  ['a server whose own reign took no write', afterRestart, { reign: afterFailover, count: 10 }, true],
+  ['a server whose own reign took a write', afterRestart, { reign: afterFailover, count: 11 }, false],
+  ['a copy from before a flush', afterFlush, { reign: first, count: 1 }, false],
+  ['keys from before the first reign', afterRestart, { count: 0 }, true],
+  ['keys of unknown age, after a loss', afterFlush, { count: 0 }, false],
+  ['an empty server', afterFlush, { count: 0, keys: 0 }, true],
+])('whether a primary may overwrite %s', (_, reign, other, expected) => {
+  const verdict = (node) => supersedes({ reign, count: 20 }, { keys: 5, ...other }, node);
+  expect([verdict({}), verdict({ lossAcceptedAt: 5 })]).toEqual([expected, true]);
+});
