@@ -18,13 +18,19 @@ test('adds a replica, sees its lag, switches over, stops the wait and removes it
     expect.stringMatching(/^\d+ B/),
   ];
 
+  await replica.admin.config('SET', 'maxmemory', '50mb');
   await tab.field('Its address').fill(replica.url);
   await tab.button('Add replica').click();
+  await question.getByText(/maxmemory of 50.0 MB/).waitFor();
+  await expectAccessible(tab);
+  await question.getByRole('button', { name: 'Accept the risk and add replica' }).click();
   await expect.poll(row).toEqual(inSync(replica, 'Wait for a replica'));
   expect(await tab.field('Its address').inputValue()).toBe('');
   await expectAccessible(tab);
 
+  await replica.admin.config('SET', 'maxmemory', 0);
   await tab.button(`Make primary: 127.0.0.1:${replica.port}`).click();
+  await question.getByText(/Trusted users .* READONLY/).waitFor();
   await question.getByRole('button', { name: 'Switch over' }).click();
   await tab.page.getByRole('radio', { name: /Primary alone/ }).click();
   await expect.poll(row).toEqual(inSync(primary, 'Do not wait'));
@@ -51,4 +57,32 @@ test('a node that waits for a dead primary says why, and one button promotes its
   await tab.field('Type n1 to confirm').fill('n1');
   await tab.page.getByRole('alertdialog').getByRole('button', { name: promote }).click();
   await untilPrimary(cluster, 'n1', replica);
+});
+
+test('a new cluster and a new address each ask before they go against a check', async () => {
+  const [primary, replica, other] = await Promise.all(
+    [['appendonly yes'], ['databases 1'], ['appendonly yes']].map((config) => suite.bed.server('n1', { config })),
+  );
+  const tab = await suite.open({ path: '/new' });
+  tab.expectLog(/409/);
+  const question = tab.page.getByRole('alertdialog');
+  await tab.field('Cluster name').fill('odd');
+  await tab.field('Address').fill(primary.url);
+  await tab.field('Replicas').fill(replica.url);
+  await tab.button('Create cluster').click();
+  await question.getByText(/has databases 1/).waitFor();
+  await question.getByRole('button', { name: 'Accept the risk and make it' }).click();
+  await tab.sees('Its checks gave these warnings.');
+  await tab.link('Open odd').click();
+
+  await tab.button('Change address of n1…').click();
+  await tab.field('New address').fill(other.url);
+  await question.getByRole('button', { name: 'Change address of n1', exact: true }).click();
+  const accepting = question.getByRole('button', { name: /^Accept the risk/ });
+  await accepting.click();
+  await tab.field('Type n1 to confirm').fill('n1');
+  await accepting.click();
+  await expect
+    .poll(async () => (await suite.bed.api.getCluster({ name: 'odd' })).nodes[0].address)
+    .toBe(`redis://127.0.0.1:${other.port}`);
 });

@@ -29,7 +29,7 @@ async function clusterWithExistingReplica() {
   const replica = await bed.server('n1', { config: ['masterauth shared', `replicaof 127.0.0.1 ${n1.port}`] });
   await expect.poll(() => isLinked(replica)).toBe(true);
   n1.node.replicas = [{ url: replica.url }];
-  const cluster = await clusterOf(bed, [n1, await bed.server('n2')]);
+  const cluster = await clusterOf(bed, [n1, await bed.server('n2')], { accept: ['starts-as-replica'] });
   return { cluster, n1, replica };
 }
 

@@ -26,6 +26,7 @@ export class ModelServer {
   /** How many writes it has run since it started. */
   writes = 0;
   position;
+  hasWriteBlock = false;
   users = new Map();
   /** The stored map, with the `storedOn` and `released` of its copy. */
   stored;
@@ -98,6 +99,7 @@ export class ModelServer {
     seen.head = head;
     seen.position = this.position;
     seen.writes = this.writes;
+    seen.hasWriteBlock = this.hasWriteBlock;
     seen.users = this.listUsers();
     return seen;
   }
@@ -131,6 +133,9 @@ export class ModelServer {
       case 'delete-users':
         this.unblock(effect.users);
         return effect.users.forEach((name) => users.delete(name));
+      case 'block-writes':
+      case 'unblock-writes':
+        return (this.hasWriteBlock = effect.type === 'block-writes');
       case 'store-map':
         if (this.replicaOf || this.stored?.map.version >= effect.version) return;
         this.stored = { map: parseMap(effect.text), storedOn: node, released: effect.released };
@@ -185,7 +190,7 @@ export class ModelServer {
   kill() {
     if (this.hasLog) this.save();
     this.source = undefined;
-    this.up = false;
+    this.up = this.hasWriteBlock = false;
     this.closeConnections();
   }
 

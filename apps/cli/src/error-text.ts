@@ -4,6 +4,7 @@ import { withFieldsInWords } from '@slotwise/protocol';
 const FIELDS_AS_OPTIONS: [RegExp, string][] = [
   [/\bgive acceptLossOf: /, 'give --accept-loss-of '],
   [/\bgive acceptDataOf: /, 'give --accept-data-of '],
+  [/\bgive accept: /, 'give --accept '],
   [/\bstrays: (?=restore-missing|delete)/g, '--strays '],
   [/\bgive keyBytes: /, 'give --key-bytes '],
   [/\bgive force\b/, 'give --force'],

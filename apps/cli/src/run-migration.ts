@@ -9,15 +9,15 @@ import {
   SlotwiseError,
 } from '@slotwise/protocol';
 import type { Command } from 'commander';
+import { type AcceptOptions, withAcceptOption } from './checks.ts';
 import type { Cli } from './define-command.ts';
 import { EXIT } from './exit.ts';
 import { escapeControls } from './terminal.ts';
-import { repeatable, listOf, timeOf, numberIn, rateOf } from './option-values.ts';
+import { timeOf, numberIn, rateOf } from './option-values.ts';
 import { migrationLines, progressText } from './views/migration.ts';
 import { planLines } from './views/plan.ts';
 
-export interface RunOptions {
-  accept?: string[];
+export interface RunOptions extends AcceptOptions {
   mover?: PlanRequest['mover'];
   yes?: boolean;
   detach?: boolean;
@@ -33,9 +33,10 @@ const POLL_MS = 200;
 const TOLERATED_OUTAGE_MS = 60_000;
 
 export const withPlanOptions = (command: Command): Command =>
-  command
-    .option('--accept <checks>', 'go ahead although these checks fail, such as outside-clients', repeatable(listOf))
-    .option('--mover <name>', '`auto` uses the replication stream where that is safe; `scan` never forks a source');
+  withAcceptOption(command).option(
+    '--mover <name>',
+    '`auto` uses the replication stream where that is safe; `scan` never forks a source',
+  );
 
 export const withWindowOptions = (command: Command): Command =>
   command

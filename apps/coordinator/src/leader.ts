@@ -1,3 +1,4 @@
+import type { Check, CheckedCluster } from '@slotwise/protocol';
 import type { Logger } from 'pino';
 import { Controller } from './controller/controller.ts';
 import { Migrations } from './controller/migrations.ts';
@@ -65,6 +66,8 @@ export async function openLeader({ dataDir, log, settings, store, access, term, 
   await migrations.recover();
   controller.start();
 
+  const viewOf = (cluster: Cluster) =>
+    clusterView(cluster, health, store.isFull(), controller.of(cluster.name).migration?.id);
   return {
     term,
     dataDir,
@@ -85,8 +88,12 @@ export async function openLeader({ dataDir, log, settings, store, access, term, 
     access,
     idempotencyKeys: new IdempotencyKeys(store.idempotencyKeys, log),
     audit,
-    viewOf: (cluster: Cluster) =>
-      clusterView(cluster, health, store.isFull(), controller.of(cluster.name).migration?.id),
+    viewOf,
+    /** A cluster after a change, with the warnings of that change's checks. */
+    checkedViewOf: (name: string, checks: Check[]): CheckedCluster => ({
+      ...viewOf(controller.cluster(name)),
+      checks: checks.length > 0 ? checks : undefined,
+    }),
   };
 }
 

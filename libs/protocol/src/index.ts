@@ -1,5 +1,6 @@
 export * from './api/access.ts';
 export * from './api/adoption.ts';
+export * from './api/checks.ts';
 export * from './api/client.ts';
 export * from './api/clusters.ts';
 export * from './api/compare.ts';

@@ -123,6 +123,21 @@ export const CASES = {
     }
     return { cluster, remedy: ({ id }) => bed.api.acknowledgeFinding({ name: cluster.name, id }) };
   },
+  async 'starts-as-replica'(bed) {
+    const n1 = await bed.server('n1', QUICK_SYNC);
+    const replica = await replicaOf(bed, n1);
+    await expect.poll(() => replica.admin.info('replication')).toContain('link_status:up');
+    n1.node.replicas = [{ url: replica.url }];
+    const cluster = await clusterOf(bed, [n1], { accept: ['starts-as-replica'] });
+    return { cluster, remedy: ({ id }) => bed.api.acknowledgeFinding({ name: cluster.name, id }) };
+  },
+  async 'replica-settings'(bed) {
+    const n1 = await replicatedServer(bed, 'n1');
+    const cluster = await clusterOf(bed, [n1]);
+    const { admin } = n1.replicas[0];
+    await admin.config('SET', 'maxmemory', '50mb');
+    return { cluster, remedy: () => admin.config('SET', 'maxmemory', 0), shows: { severity: 'warning' } };
+  },
   async 'client-does-not-wait'(bed) {
     const cluster = await clusterOf(bed, [await replicatedServer(bed, 'n1')]);
     const report = (fields) => bed.api.reportClient({ name: cluster.name, id: 'old', body: clientReport(fields) });

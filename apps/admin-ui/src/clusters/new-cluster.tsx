@@ -1,11 +1,13 @@
-import type { CreateCluster, Purpose } from '@slotwise/protocol';
+import type { Check, CreateCluster, Purpose } from '@slotwise/protocol';
 import { useMutation } from '@tanstack/react-query';
-import { useNavigate, useSearch } from '@tanstack/react-router';
+import { Link, useNavigate, useSearch } from '@tanstack/react-router';
+import { useState } from 'react';
 import { cache } from '../api/cache.ts';
 import { api } from '../api/client.ts';
 import { queries } from '../api/queries.ts';
 import { NodeFields, nodesOf } from '../plan/node-fields.tsx';
 import { StrategyFields, strategyOf } from '../plan/strategy-fields.tsx';
+import { CheckedConfirm, checksOf, Concerns } from '../ui/checked-change.tsx';
 import { Draft, useDraft, useDraftState } from '../ui/draft.tsx';
 import { Choices, optionOrFirst, Field, Form, TextArea, numberOf, Submit, textOf } from '../ui/form.tsx';
 import { AdminPage, Card } from '../ui/page.tsx';
@@ -52,8 +54,9 @@ function NewClusterForm() {
   const [purpose, setPurpose] = useDraftState<Purpose>('purpose', 'store');
   const [mapping, setMapping] = useDraftState<Mapping>('mapping', 'crc16');
   const adopting = origin === 'running';
+  const [failedChecks, setFailedChecks] = useState<Check[]>();
   const creating = useMutation({
-    mutationFn: (form: FormData) =>
+    mutationFn: ({ form, accept }: { form: FormData; accept?: string[] }) =>
       api.createCluster({
         body: {
           name: textOf(form, 'name'),
@@ -62,18 +65,33 @@ function NewClusterForm() {
           trustedUsers: trustedUsersOf(form),
           strategy: strategyOf(form),
           keyMapping: mappingOf(mapping, form),
+          accept,
         },
       }),
-    onSuccess: ({ name }) => {
+    onError: (error) => setFailedChecks(checksOf(error)),
+    onSuccess: ({ name, checks = [] }) => {
       draft?.clear();
       void cache.invalidateQueries(queries.clusters());
-      return navigate({ to: '/clusters/$name', params: { name } });
+      if (checks.every(({ accepted }) => accepted)) return navigate({ to: '/clusters/$name', params: { name } });
     },
   });
 
+  if (creating.data?.checks) {
+    const { name, checks } = creating.data;
+    return (
+      <AdminPage title={`Cluster ${name} is made`} about="Its checks gave these warnings.">
+        <Concerns checks={checks} />
+        <div className="row end">
+          <Link className="button primary" to="/clusters/$name" params={{ name }}>
+            Open {name}
+          </Link>
+        </div>
+      </AdminPage>
+    );
+  }
   return (
     <AdminPage title="New cluster" about="Every server is checked first. If one is refused, nothing is changed.">
-      <Form className="steps" onSubmit={(form) => creating.mutate(form)}>
+      <Form className="steps" onSubmit={(form) => creating.mutate({ form })}>
         <Card title="What does it start from?">
           <Choices
             label="Start from"
@@ -126,6 +144,15 @@ function NewClusterForm() {
           <Submit inactive={creating.isPending}>{adopting ? 'Adopt as a cluster' : 'Create cluster'}</Submit>
         </div>
       </Form>
+      {failedChecks && (
+        <CheckedConfirm
+          title="Make the cluster although a check failed?"
+          verb="Make it"
+          checks={failedChecks}
+          onConfirm={(accept) => creating.mutate({ form: creating.variables!.form, accept })}
+          onClose={() => setFailedChecks(undefined)}
+        />
+      )}
     </AdminPage>
   );
 }

@@ -18,7 +18,10 @@ export function ChangeAddress({ id, label, className }: { id: string; label: str
       {...{ label, className }}
       phrase={acceptDataOf}
       incomplete={!url}
-      run={async () => void (await api.updateNode({ name, id, body: { url, acceptDataOf } }))}
+      run={async (accept) => {
+        const { checks = [] } = await api.updateNode({ name, id, body: { url, acceptDataOf, accept } });
+        return checks.map(({ message }) => message).join(' ');
+      }}
       onRefused={(error) => hasCode(error, 'confirmation-needed') && setOtherServer(url)}
       onClose={() => {
         setUrl('');

@@ -1,10 +1,11 @@
-import type { ClusterView, NodeView, ReplicaInput, ReplicaView } from '@slotwise/protocol';
+import type { Check, ClusterView, NodeView, ReplicaInput, ReplicaView } from '@slotwise/protocol';
 import { useMutation } from '@tanstack/react-query';
 import { useState } from 'react';
 import { cache } from '../api/cache.ts';
 import { api } from '../api/client.ts';
 import { useCluster } from '../api/cluster-context.ts';
 import { useIsAdmin } from '../api/session.ts';
+import { CheckedConfirm } from '../ui/checked-change.tsx';
 import { Confirm } from '../ui/confirm.tsx';
 import { DataTable, numberColumn } from '../ui/data-table.tsx';
 import { Button, Choices, Field, Form, optionsOf, Select, Submit, textOf } from '../ui/form.tsx';
@@ -48,37 +49,41 @@ function Identity({ row: { address, error } }: { row: Row }) {
 
 function Actions({ row: { node, address, state }, run }: { row: Row; run: (change: Change) => void }) {
   const { name } = useCluster();
-  const [question, setQuestion] = useState<'switchover' | 'remove'>();
+  const [switchoverChecks, setSwitchoverChecks] = useState<Check[]>();
+  const [isRemoving, setRemoving] = useState(false);
   const { id } = node;
+  const check = async () =>
+    setSwitchoverChecks((await api.checkSwitchover({ name, id, body: { to: address } })).checks);
   const shown = shortAddress(address);
   const replicas = inputsOf(node.replicas?.filter((replica) => replica.address !== address));
   return (
     <div className="row-actions">
       {state === 'in-sync' && (
-        <Button aria-label={`Make primary: ${shown}`} onClick={() => setQuestion('switchover')}>
+        <Button aria-label={`Make primary: ${shown}`} onClick={() => run(check)}>
           Make primary
         </Button>
       )}
-      <Button aria-label={`Remove ${shown}`} onClick={() => setQuestion('remove')}>
+      <Button aria-label={`Remove ${shown}`} onClick={() => setRemoving(true)}>
         Remove
       </Button>
-      {question === 'switchover' && (
-        <Confirm
+      {switchoverChecks && (
+        <CheckedConfirm
           title={`Make ${shown} the primary of ${id}?`}
           verb="Switch over"
-          onConfirm={() => run(() => api.switchover({ name, id, body: { to: address } }))}
-          onClose={() => setQuestion(undefined)}
+          checks={switchoverChecks}
+          onConfirm={(accept) => run(() => api.switchover({ name, id, body: { to: address, accept } }))}
+          onClose={() => setSwitchoverChecks(undefined)}
         >
           <p>Calls pause for a moment, and none fails. {shortAddress(node.address)} becomes a replica.</p>
-        </Confirm>
+        </CheckedConfirm>
       )}
-      {question === 'remove' && (
+      {isRemoving && (
         <Confirm
           title={`Remove replica ${shown} of ${id}?`}
           verb="Remove replica"
           danger
           onConfirm={() => run(() => api.updateNode({ name, id, body: { replicas } }))}
-          onClose={() => setQuestion(undefined)}
+          onClose={() => setRemoving(false)}
         >
           <p>
             It is cut off from the primary, and keeps its keys.
@@ -99,14 +104,22 @@ export function Replicas() {
     mutationFn: (change: Change) => change(),
     onSettled: () => cache.invalidateQueries(),
   });
+  const [addition, setAddition] = useState<{
+    id: string;
+    checks: Check[];
+    make: (accept: string[]) => Promise<void>;
+  }>();
   const rows = cluster.nodes.flatMap((node) => node.replicas?.map((replica) => ({ ...replica, node })) ?? []);
   if (rows.length === 0 && !isAdmin) return null;
 
   const add = async (form: FormData, clear: () => void) => {
     const id = textOf(form, 'node');
     const present = inputsOf(cluster.nodes.find((node) => node.id === id)?.replicas);
-    await api.updateNode({ name, id, body: { replicas: [...present, { url: textOf(form, 'url') }] } });
-    clear();
+    const replicas = [...present, { url: textOf(form, 'url') }];
+    const make = (accept?: string[]) => api.updateNode({ name, id, body: { replicas, accept } }).then(clear);
+    const { checks } = await api.checkReplicas({ name, id, body: { replicas } });
+    if (checks.length === 0) await make();
+    else setAddition({ id, checks, make });
   };
   const writes = ({ node }: Row) => (node.waitsForReplica ? 'Wait for a replica' : 'Do not wait');
   return (
@@ -159,6 +172,15 @@ export function Replicas() {
             Add replica
           </Submit>
         </Form>
+      )}
+      {addition && (
+        <CheckedConfirm
+          title={`Add this replica to ${addition.id}?`}
+          verb="Add replica"
+          checks={addition.checks}
+          onConfirm={(accept) => changing.mutate(() => addition.make(accept))}
+          onClose={() => setAddition(undefined)}
+        />
       )}
       <Failure error={changing.error} />
     </Card>

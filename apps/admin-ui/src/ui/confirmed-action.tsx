@@ -1,6 +1,8 @@
+import { acceptableFailures } from '@slotwise/protocol';
 import { useMutation } from '@tanstack/react-query';
 import { type ReactNode, useState } from 'react';
 import { cache } from '../api/cache.ts';
+import { acceptingVerb, checksOf, Refusal } from './checked-change.tsx';
 import { Confirm } from './confirm.tsx';
 import { Button, Field } from './form.tsx';
 import { Failure } from './states.tsx';
@@ -14,8 +16,8 @@ interface ConfirmedActionProps {
   phrase?: string;
   /** The dialog's own fields have yet to be filled in. */
   incomplete?: boolean;
-  /** Carries out the action, and may give a message about the result. */
-  run: () => Promise<string | void>;
+  /** Carries out the action, and may give a message about the result. It gets the failed checks that are accepted. */
+  run: (accept: string[]) => Promise<string | void>;
   /** Is called after a refusal, so that the dialog can ask one more question. */
   onRefused?: (error: Error) => void;
   onClose?: () => void;
@@ -26,6 +28,8 @@ interface ConfirmedActionProps {
 export function ConfirmedAction({ verb, label, phrase, run, onRefused, ...props }: ConfirmedActionProps) {
   const [typed, setTyped] = useState<string>();
   const doing = useMutation({ mutationFn: run, onSuccess: () => void cache.invalidateQueries(), onError: onRefused });
+  // Checks that were accepted before stay accepted while the coordinator asks further questions.
+  const accept = [...(doing.variables ?? []), ...acceptableFailures({ checks: checksOf(doing.error) })];
   const open = () => {
     doing.reset();
     setTyped('');
@@ -49,13 +53,13 @@ export function ConfirmedAction({ verb, label, phrase, run, onRefused, ...props 
       ) : (
         <Confirm
           title={`${verb}?`}
-          verb={verb}
+          verb={acceptingVerb(verb, accept)}
           danger={phrase !== undefined}
           confirmDisabled={doing.isPending || props.incomplete || (phrase !== undefined && typed.trim() !== phrase)}
-          onConfirm={doing.mutateAsync}
+          onConfirm={() => doing.mutateAsync(accept)}
           onClose={close}
         >
-          <Failure error={doing.error} />
+          <Refusal error={doing.error} />
           {props.children}
           {phrase && <Field label={`Type ${phrase} to confirm`} onChange={({ target }) => setTyped(target.value)} />}
         </Confirm>

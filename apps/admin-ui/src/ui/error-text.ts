@@ -4,6 +4,7 @@ import { withLocalTimes } from './format.ts';
 /** The coordinator's errors name fields of a REST request. These rules name the console's controls instead. */
 const IN_CONSOLE_TERMS: [RegExp, string][] = [
   [/\bgive (acceptLossOf|acceptDataOf): \S+\.(?= |$)/, 'confirm below.'],
+  [/\sTo take the risk and go ahead, give accept: .*/, ''],
   [/ Give strays: .*/, ' Choose below what becomes of them.'],
   [/\bgive unreachable=skip\b/, 'confirm below'],
   [/\bA plan with removeNodes\b/, 'Plan › Remove a node'],

@@ -1,5 +1,6 @@
 import { parseSlots } from '@slotwise/placement';
 import { type ClusterView, type Migration, type Plan, SlotwiseError } from '@slotwise/protocol';
+import { assertNoneFailed, changesOnlyReplicas, checkLines, checkUpdates } from '../checks.ts';
 import { offerTrial } from '../commands/trial.ts';
 import type { Cli } from '../define-command.ts';
 import { EXIT } from '../exit.ts';
@@ -55,9 +56,9 @@ async function create(cli: Cli, file: ClusterFile, options: ApplyOptions): Promi
   if (options.dryRun) return { changes };
   await cli.out.confirm(`Make cluster ${name}?`, options);
   const cluster = await cli.api.createCluster({
-    body: { ...settings, nodes: nodes.map(({ address, ...node }) => node) },
+    body: { ...settings, nodes: nodes.map(({ address, ...node }) => node), accept: options.accept },
   });
-  cli.out.showPreview(cluster.notes);
+  cli.out.showPreview([...cluster.notes, ...checkLines(cluster.checks)]);
   if (file.trial === undefined) await offerTrial(cli, cluster, options);
   return { changes };
 }
@@ -83,9 +84,16 @@ async function change(cli: Cli, file: ClusterFile, cluster: ClusterView, options
 
   // These come first, since the plan may need the new addresses to reach its nodes.
   if (updates.length > 0 || settings) {
+    const { accept } = options;
+    const checks = await checkUpdates(cli, name, updates, accept);
+    out.showPreview(checkLines(checks));
     if (options.dryRun) return { changes };
+    assertNoneFailed(checks);
     await out.confirm(body ? 'Change these settings, and then plan the rest?' : 'Change these settings?', options);
-    for (const update of updates) await api.updateNode({ name, id: update.id, body: update.body });
+    for (const update of updates) {
+      const updated = await api.updateNode({ name, id: update.id, body: { ...update.body, accept } });
+      if (!changesOnlyReplicas(update.body)) out.showPreview(checkLines(updated.checks));
+    }
     if (settings) await api.updateCluster({ name, body: settings });
   }
   if (!body) return { changes };

@@ -1,5 +1,6 @@
 import { type CreateCluster, keyMappingInputSchema, strategyInputSchema } from '@slotwise/protocol';
 import type { Command } from 'commander';
+import { checkLines, withAcceptOption } from '../checks.ts';
 import { readAllPages, define, withCli } from '../define-command.ts';
 import { badInput } from '../exit.ts';
 import { time } from '../format.ts';
@@ -10,7 +11,7 @@ import { offerTrial } from './trial.ts';
 
 interface CreateOptions extends Pick<
   CreateCluster,
-  'purpose' | 'minLiveNodes' | 'trustedUsers' | 'trial' | 'acknowledge'
+  'purpose' | 'minLiveNodes' | 'trustedUsers' | 'trial' | 'acknowledge' | 'accept'
 > {
   replica?: string[];
   strategy?: string;
@@ -41,13 +42,15 @@ export function addClusterCommands(program: Command): void {
     withCli(async ({ api, out }, name: string) => out.show(await api.getCluster({ name }), clusterLines)),
   );
 
-  withReplicaOption(
-    define(
-      group,
-      'create <cluster> <nodes...>',
-      'Make a cluster from nodes given as id=address',
-      'cluster create cache n1=10.0.0.1:6379 n2=10.0.0.2:6379 --password-from env:SLOTWISE_NODE_PASSWORD',
-      "cluster create users a=redis://:secret@10.0.0.1 --strategy range --key-mapping '{type: numeric, maxId: 2000000}'",
+  withAcceptOption(
+    withReplicaOption(
+      define(
+        group,
+        'create <cluster> <nodes...>',
+        'Make a cluster from nodes given as id=address',
+        'cluster create cache n1=10.0.0.1:6379 n2=10.0.0.2:6379 --password-from env:SLOTWISE_NODE_PASSWORD',
+        "cluster create users a=redis://:secret@10.0.0.1 --strategy range --key-mapping '{type: numeric, maxId: 2000000}'",
+      ),
     ),
   )
     .option(
@@ -79,6 +82,7 @@ export function addClusterCommands(program: Command): void {
         };
         const cluster = await cli.api.createCluster({ body });
         cli.out.show(cluster, clusterLines);
+        cli.out.note(...checkLines(cluster.checks));
         if (options.trial === undefined) await offerTrial(cli, cluster);
       }),
     );

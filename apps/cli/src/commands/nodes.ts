@@ -1,5 +1,13 @@
 import type { DropNode, NodeInput, SentinelInput, UpdateNode } from '@slotwise/protocol';
 import type { Command } from 'commander';
+import {
+  type AcceptOptions,
+  changesOnlyReplicas,
+  checkLines,
+  checkUpdates,
+  reviewChecks,
+  withAcceptOption,
+} from '../checks.ts';
 import { define, withCli } from '../define-command.ts';
 import { badInput } from '../exit.ts';
 import { migrate, type RunOptions, withRunOptions } from '../run-migration.ts';
@@ -8,7 +16,8 @@ import { clusterLines } from '../views/cluster.ts';
 import { replicaListOf, withReplicaOption, withReplicas } from './replica-options.ts';
 
 type NodeOptions = Omit<NodeInput, 'id' | 'url' | 'sentinel' | 'replicas'> & { sentinel?: string; replica?: string[] };
-type UpdateOptions = NodeOptions & { address?: string; acceptDataOf?: string };
+type CheckedOptions = AcceptOptions & { yes?: boolean };
+type UpdateOptions = NodeOptions & CheckedOptions & { address?: string; acceptDataOf?: string };
 
 function sentinelOf(text: string): SentinelInput {
   const { left: name, right } = pairOf('--sentinel', 'mymaster=10.0.0.1:26379,10.0.0.2:26379')(text);
@@ -20,6 +29,9 @@ const withAccessOptions = (command: Command) =>
     .option('--advertise <address>', 'the address that clients use, where that differs')
     .option('--password-from <source>', 'env:NAME or file:NAME on the coordinator')
     .option('--sentinel <name=addresses>', 'follow these Sentinels, such as mymaster=10.0.0.1:26379,10.0.0.2:26379');
+
+const withCheckOptions = (command: Command) =>
+  withAcceptOption(command).option('-y, --yes', 'do not ask after a warning');
 
 const withNodeOptions = (command: Command) =>
   withAccessOptions(command)
@@ -89,14 +101,16 @@ export function addNodeCommands(program: Command): void {
     ),
   );
 
-  withAccessOptions(
-    define(
-      nodes,
-      'update <cluster> <id>',
-      "Change a node's address, credentials, replicas or Sentinels; `none` removes a setting",
-      'node update cache n1 --address redis://:new-secret@10.0.0.1:6379',
-      'node update cache n1 --advertise none',
-      'node update cache n1 --replica redis://:secret@10.0.0.2:6379',
+  withCheckOptions(
+    withAccessOptions(
+      define(
+        nodes,
+        'update <cluster> <id>',
+        "Change a node's address, credentials, replicas or Sentinels; `none` removes a setting",
+        'node update cache n1 --address redis://:new-secret@10.0.0.1:6379',
+        'node update cache n1 --advertise none',
+        'node update cache n1 --replica redis://:secret@10.0.0.2:6379',
+      ),
     ),
   )
     .option('--address <url>', 'its new address, with its credentials')
@@ -110,28 +124,37 @@ export function addNodeCommands(program: Command): void {
       "the node's id again, to go on with another server's keys, or after a loss of keys",
     )
     .action(
-      withCli(async ({ api, out }, name: string, id: string, options: UpdateOptions) => {
+      withCli(async (cli, name: string, id: string, options: UpdateOptions) => {
+        const { api, out } = cli;
         const body = updateOf(options);
         if (options.replica) {
           const node = (await api.getCluster({ name })).nodes.find((node) => node.id === id);
           body.replicas = replicaListOf(options.replica, node, body.passwordFrom ?? undefined);
         }
-        out.show(await api.updateNode({ name, id, body }), clusterLines);
+        const { accept } = options;
+        await reviewChecks(cli, await checkUpdates(cli, name, [{ id, body }], accept), options);
+        const cluster = await api.updateNode({ name, id, body: { ...body, accept } });
+        out.show(cluster, clusterLines);
+        if (!changesOnlyReplicas(body)) out.note(...checkLines(cluster.checks));
       }),
     );
 
-  define(
-    nodes,
-    'switchover <cluster> <id>',
-    'Promote a replica with no failed call; the primary becomes a replica',
-    'node switchover cache n1',
-    'node switchover cache n1 --to 10.0.0.2:6379',
+  withCheckOptions(
+    define(
+      nodes,
+      'switchover <cluster> <id>',
+      'Promote a replica with no failed call; the primary becomes a replica',
+      'node switchover cache n1',
+      'node switchover cache n1 --to 10.0.0.2:6379',
+    ),
   )
     .option('--to <address>', 'the replica to promote; by default the first that is in sync')
     .action(
-      withCli(async ({ api, out }, name: string, id: string, body: { to?: string }) =>
-        out.show(await api.switchover({ name, id, body }), clusterLines),
-      ),
+      withCli(async (cli, name: string, id: string, { yes, ...body }: CheckedOptions & { to?: string }) => {
+        const { checks } = await cli.api.checkSwitchover({ name, id, body });
+        await reviewChecks(cli, checks, { yes });
+        cli.out.show(await cli.api.switchover({ name, id, body }), clusterLines);
+      }),
     );
 
   define(
@@ -171,12 +194,19 @@ export function addNodeCommands(program: Command): void {
 
   const spares = program.command('spare').description('Set servers aside, to be added later by id');
 
-  withNodeOptions(
-    define(spares, 'add <cluster> <node>', 'Set an empty server aside', 'spare add cache n4=10.0.0.4:6379'),
-  ).action(
-    withCli(async ({ api, out }, name: string, node: string, options: NodeOptions) =>
-      out.show(await api.addSpare({ name, body: describedNode(node, options) }), clusterLines),
+  withAcceptOption(
+    withReplicaOption(
+      withNodeOptions(
+        define(spares, 'add <cluster> <node>', 'Set an empty server aside', 'spare add cache n4=10.0.0.4:6379'),
+      ),
     ),
+  ).action(
+    withCli(async ({ api, out }, name: string, node: string, options: NodeOptions & AcceptOptions) => {
+      const [spare] = withReplicas([describedNode(node, options)], options.replica);
+      const cluster = await api.addSpare({ name, body: { ...spare!, accept: options.accept } });
+      out.show(cluster, clusterLines);
+      out.note(...checkLines(cluster.checks));
+    }),
   );
 
   define(spares, 'remove <cluster> <id>', 'Forget a spare', 'spare remove cache n4').action(

@@ -1,4 +1,5 @@
-import { acceptableFailures, type Plan } from '@slotwise/protocol';
+import type { Plan } from '@slotwise/protocol';
+import { checkLines } from '../checks.ts';
 import { counted, duration, shortened, size, table, whole } from '../format.ts';
 import type { Lines } from '../terminal.ts';
 
@@ -17,7 +18,6 @@ function moverLines({ movers = [] }: Plan): Lines {
 export function planLines(plan: Plan): Lines {
   const { now, recentAverage, recentPeak } = plan.load;
   const notPassed = plan.checks.filter(({ verdict }) => verdict !== 'pass');
-  const acceptable = acceptableFailures(plan);
   return [
     `Plan ${plan.id}: ${plan.summary}`,
     `It moves ${counted(plan.slotsMoved, 'slot')}: about ${counted(plan.keysMoved, 'key')} and ${size(plan.bytesMoved)}, in about ${duration(plan.estimatedSeconds)}.`,
@@ -38,13 +38,9 @@ export function planLines(plan: Plan): Lines {
     '',
     ...moverLines(plan),
     `${plan.checks.length - notPassed.length} of ${counted(plan.checks.length, 'check')} passed.`,
-    ...notPassed.map(
-      ({ verdict, accepted, message }) =>
-        `${verdict === 'fail' ? 'Failed' : accepted ? 'Accepted' : 'Warning'}: ${message}`,
-    ),
     ...plan.checks
       .filter(({ name, verdict }) => name === 'balance' && verdict === 'pass')
       .map(({ message }) => message),
-    acceptable.length > 0 && `To take the risk and go ahead, give --accept ${acceptable.join(',')}`,
+    ...checkLines(notPassed),
   ];
 }

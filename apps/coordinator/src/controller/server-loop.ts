@@ -1,4 +1,5 @@
 import type { ServerAction } from '../decide/actions.ts';
+import { endWriteBlock, noteStartAsReplica } from '../decide/any-server.ts';
 import type { ServerMemory } from '../decide/users.ts';
 import { shownAddress } from '../model/address.ts';
 import { coalesce } from '../model/coalesce.ts';
@@ -150,7 +151,10 @@ export abstract class ServerLoop {
       const reading = await read();
       if (!reading || this.#stopped) return;
       this.lastSeen = reading.seen;
-      const actions = this.decide(reading);
+      // Nothing waits for this note, since such a server may have to be stopped from copying at once.
+      if (reading.seen.startedAsReplica)
+        this.cluster.commit(noteStartAsReplica(this.address, reading.seen)).catch(() => {});
+      const actions = endWriteBlock(this.cluster.record, this.address, reading.seen) ?? this.decide(reading);
       if (actions?.length === 0) return;
       for (const action of actions ?? []) {
         if (this.#stopped) return;

@@ -8,23 +8,23 @@ import { isStillPrimary, isUnchanged } from '../model/identity.ts';
 import { inProgress } from '../model/migration-states.ts';
 import type { ClusterNode } from '../model/records.ts';
 import type { Replica } from '../model/replicas.ts';
-import { sleep } from '../model/runtime.ts';
+import { resultWithin, sleep } from '../model/runtime.ts';
 import type { ClusterController } from './cluster-controller.ts';
 import { type OpenFreeze, withFreeze } from './freeze.ts';
 
 const MAX_FREEZE_MS = 2000;
+/** The rest of the freeze is for unblocking the primary, so that no client finds it blocked after the thaw. */
+const MAX_BLOCK_MS = 1500;
 /** How long the primary's offset has to stand still before the WAITs of the last writes are taken to be answered. */
 const QUIET_MS = 3;
 const MOST_QUIET_TRIES = 10;
 
 /** Promotes a replica that is in sync while its primary is frozen, so that no call fails. `to` is its public address. */
 export function switchOver(cluster: ClusterController, id: string, to?: string): Promise<void> {
-  assertUpToDate(cluster.record);
-  if (cluster.migration?.startedAt) throw inProgress(cluster.migration);
-  chooseTarget(cluster, nodeOf(cluster.record, id), to);
+  chooseTarget(cluster, id, to);
   return cluster.tasks.run(async (signal) => {
     const node = nodeOf(cluster.record, id);
-    const { url } = chooseTarget(cluster, node, to);
+    const { url } = chooseTarget(cluster, id, to);
     const request = { node: id, slots: parseSlots(node.slots), maxMs: MAX_FREEZE_MS, signal };
     if (!(await withFreeze(cluster, request, (freeze) => promote(cluster, node, url, freeze)))) {
       throw new SlotwiseError(
@@ -36,7 +36,11 @@ export function switchOver(cluster: ClusterController, id: string, to?: string):
   });
 }
 
-function chooseTarget(cluster: ClusterController, node: ClusterNode, to: string | undefined): Replica {
+/** The replica that a switchover would promote now. Throws if there can be no switchover. */
+export function chooseTarget(cluster: ClusterController, id: string, to: string | undefined): Replica {
+  assertUpToDate(cluster.record);
+  if (cluster.migration?.startedAt) throw inProgress(cluster.migration);
+  const node = nodeOf(cluster.record, id);
   const addressOf = (replica: Replica) => shownAddress(replicaAddress(node, replica));
   const named = (node.replicas ?? []).filter((replica) => to === undefined || addressOf(replica) === to);
   if (named.length === 0) {
@@ -48,10 +52,29 @@ function chooseTarget(cluster: ClusterController, node: ClusterNode, to: string 
   const target = !node.failover && named.find(isReady);
   if (target) return target;
   const which = to ? `Replica ${to} of node ${node.id} is not` : `No replica of node ${node.id} is`;
-  throw new SlotwiseError('illegal-transition', `${which} in sync. Wait until it is, and try again.`);
+  throw new SlotwiseError(
+    'illegal-transition',
+    `${which} in sync. Wait until it is, and try again. A replica with replica-priority 0 never is.`,
+  );
 }
 
-async function promote(cluster: ClusterController, before: ClusterNode, url: string, freeze: OpenFreeze) {
+/**
+ * The fence stops only Slotwise's clients, so the primary's writes are blocked too before its last offset is read.
+ * After a promotion, or if this fails, the server's loop ends the block.
+ */
+async function promote(cluster: ClusterController, node: ClusterNode, url: string, freeze: OpenFreeze) {
+  const { servers, runtime } = cluster.ports;
+  const primary = await servers.connect(primaryAddress(node));
+  await primary.apply([{ type: 'block-writes' }]);
+  const isPromoted =
+    (await resultWithin(runtime, MAX_BLOCK_MS, stopReplica(cluster, node, url, freeze))) &&
+    (await freeze.commit(promoteReplica(node.id, freeze.id, cluster.loopOf(node.id).failoverContext())));
+  if (!isPromoted) await primary.apply([{ type: 'unblock-writes' }]);
+  return isPromoted;
+}
+
+/** Has the replica stop replicating once it has caught up, and gives whether it came to that. */
+async function stopReplica(cluster: ClusterController, before: ClusterNode, url: string, freeze: OpenFreeze) {
   const { id } = before;
   const offset = await catchUp(cluster, before, url, freeze);
   const node = nodeOf(cluster.record, id);
@@ -66,7 +89,7 @@ async function promote(cluster: ClusterController, before: ClusterNode, url: str
   const failover = { id: freeze.id, planned: { url, offset } };
   if (!(await freeze.commit(changeReplication(node, { failover })))) return false;
   await cluster.replicaLoopOf(id, replica).wake();
-  return freeze.commit(promoteReplica(id, freeze.id, cluster.loopOf(id).failoverContext()));
+  return true;
 }
 
 /** Waits until the replica has all that the fenced primary has, and gives that offset. */

@@ -11,13 +11,18 @@ const DISK_WORDS = {
   log: 'has an AOF',
 };
 
-const describeDisk = ({ disk, fsync }: Durability) => DISK_WORDS[disk] + (fsync ? ` with appendfsync ${fsync}` : '');
+export const describeDisk = ({ disk, fsync }: Durability): string =>
+  DISK_WORDS[disk] + (fsync ? ` with appendfsync ${fsync}` : '');
+
+export function persistsLess(server: Durability, other: Durability): boolean {
+  const syncsLess = server.fsync && other.fsync && FSYNC_RANKS[server.fsync]! < FSYNC_RANKS[other.fsync]!;
+  return DISK_RANKS[server.disk] < DISK_RANKS[other.disk] || Boolean(syncsLess);
+}
 
 /** The ways in which keys would be less safe on a target than on their source, as sentences. */
 export function durabilityShortfalls(from: string, source: Durability, to: string, target: Durability): string[] {
-  const syncsLess = source.fsync && target.fsync && FSYNC_RANKS[target.fsync]! < FSYNC_RANKS[source.fsync]!;
   const shortfalls: string[] = [];
-  if (DISK_RANKS[target.disk] < DISK_RANKS[source.disk] || syncsLess) {
+  if (persistsLess(target, source)) {
     shortfalls.push(
       `Node ${to} ${describeDisk(target)}, while ${from} ${describeDisk(source)}. A crash of ${to} would lose more. Give it the persistence of ${from}.`,
     );

@@ -6,6 +6,8 @@ const STORES_NOTHING: RouteName[] = [
   'compareStrategies',
   'compareOnCluster',
   'compareCredentials',
+  'checkReplicas',
+  'checkSwitchover',
   'reportClient',
   'sampleTwemproxy',
 ];

@@ -145,6 +145,8 @@ export interface Cluster {
   /** The nodes are ahead of this record, at `version` or later. Meanwhile nothing is published and no key changes. */
   outdated?: { version: number; reason: string };
   freezes: Freeze[];
+  /** The run_ids of servers that started as replicas, by address. */
+  startedAsReplicas?: Record<string, string>;
   spares: NodeInput[];
   holds: Hold[];
   leftovers?: Leftover[];

@@ -71,6 +71,10 @@ export interface Vitals extends ServerIdentity {
 export interface Observation extends Vitals {
   head: MapHead | undefined;
   position: Position | undefined;
+  /** A switchover has blocked its writes. */
+  hasWriteBlock?: boolean;
+  /** It is a replica by its configuration, and no command has changed its role since it started. */
+  startedAsReplica?: boolean;
   /** Our users, of any cluster. */
   users: ObservedUser[];
   /** Every user, for the seal. */
@@ -141,6 +145,8 @@ export type ServerEffect =
   | { type: 'unseal'; changes: Unsealing }
   | { type: 'change-users'; changes: AclChanges }
   | { type: 'end-psync-links'; users: string[] }
+  /** From the first of these until the second, the server refuses every client's writes. */
+  | { type: 'block-writes' | 'unblock-writes' }
   | { type: 'delete-reserved-keys' }
   /** Deletes the user that the session is signed in as, which ends the session. */
   | { type: 'sign-out' };

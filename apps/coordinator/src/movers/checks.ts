@@ -12,6 +12,7 @@ import { durability, eviction } from './checks/data-safety.ts';
 import { notifications } from './checks/notifications.ts';
 import { heldKeys } from './checks/held-keys.ts';
 import { type Concern, checkEachNode, type PreflightContext, type InspectedNode } from './checks/preflight-context.ts';
+import { checkReplicas } from './checks/replicas.ts';
 import { bigKeys, memory } from './checks/sizes.ts';
 import { checkOutsideClients } from './checks/outside-clients.ts';
 
@@ -43,7 +44,10 @@ export async function checkPlan(
   const incoming: PreflightContext['incoming'] = new Map(targets.map((node) => [node, []]));
   for (const move of plan.moves) incoming.get(move.to)!.push(move);
   const context = { cluster, plan, nodes, sources, targets, incoming };
-  return [
+  const members = new Set(cluster.nodes.map(({ id }) => id));
+  const joining = to.nodes.filter(({ id }) => !members.has(id)).map(({ id }) => id);
+  const ofReplicas = await checkEachNode(joining, (node) => checkReplicas(admins, cluster, [known.get(node)!]));
+  const ofMoves = [
     ...reachability,
     ...(plan.moves.length > 0 ? checkCrossSlot(controller.record, Date.now()) : []),
     ...verdicts(
@@ -79,6 +83,8 @@ export async function checkPlan(
       await heldKeys(context, controller.published, occasion === 'preview'),
     ),
   ];
+  const isDisproved = ({ name, verdict }: Check) => verdict === 'pass' && ofReplicas.some((each) => each.name === name);
+  return [...ofMoves.filter((check) => !isDisproved(check)), ...(ofReplicas as Check[])];
 }
 
 function verdicts(name: string, fine: string, concerns: Concern[]): Check[] {

@@ -1,5 +1,6 @@
 import { type Connection, ReplyError } from './connection.ts';
 import { inOneWrite } from './one-write.ts';
+import { isBlockValue } from './write-block.ts';
 
 /** For each error that a setting causes, that setting and the value which lifts it. */
 const LIFTED: Record<string, [name: string, value: string] | undefined> = {
@@ -20,6 +21,8 @@ export async function despiteSettings<T>(admin: Connection, send: () => Promise<
     if (!lifted) throw error;
     const [name, value] = lifted;
     const [, former] = await admin.call<[string, string]>('CONFIG', 'GET', name);
+    // A switchover's block is meant for every write, and may end before it could be put back.
+    if (isBlockValue(former)) throw error;
     const [, result] = await inOneWrite(admin, () => [
       admin.call('CONFIG', 'SET', name, value),
       send(),

@@ -1,6 +1,6 @@
 import { counted, type NodeInput, type ReplicaInput, SlotwiseError } from '@slotwise/protocol';
 import pMap from 'p-map';
-import { addressOf, parseAddress, replicaAddress, shownAddress } from '../model/address.ts';
+import { addressOf, parseAddress, publicAddress, replicaAddress, shownAddress } from '../model/address.ts';
 import { assertFree, duplicateError, isCopyOf, type OwnerOfServer } from '../model/identity.ts';
 import type { Cluster } from '../model/records.ts';
 import { confirmPrimary } from '../model/sentinels.ts';
@@ -9,6 +9,7 @@ import type { Admins } from './admins.ts';
 import type { Connection } from './connection.ts';
 import { inspect, type Inspection } from './inspect.ts';
 import { sentinelsOf } from './sentinel.ts';
+import { unknownCommands } from './server-settings.ts';
 
 /** Refuses ids that clash and addresses that cannot be read, before any server is asked. */
 export function assertWellFormed(nodes: readonly NodeInput[], present: readonly { id: string }[] = []): void {
@@ -39,15 +40,16 @@ export function assertWellFormed(nodes: readonly NodeInput[], present: readonly 
   }
 }
 
-/** A login without the right to run CONFIG will do, since the coordinator makes users of its own that have it. */
-async function assertConfigurable(admin: Connection): Promise<void> {
-  await admin.call('CONFIG', 'GET', 'masteruser').catch((error: SlotwiseError) => {
-    if (error.code === 'node-rights-missing') return;
-    throw new SlotwiseError(
-      error.code,
-      `${error.message}. Managed replicas need CONFIG on the primary and on each replica.`,
-    );
-  });
+/** Each server of a node with replicas needs these under their own names, since any of them may change its role. */
+const REPLICATION_COMMANDS = ['config', 'replicaof', 'psync', 'replconf', 'ping', 'auth', 'wait'];
+
+async function assertCanReplicate(admin: Connection): Promise<void> {
+  const missing = (await unknownCommands(admin, REPLICATION_COMMANDS)).join(', ').toUpperCase();
+  if (!missing) return;
+  throw new SlotwiseError(
+    'node-unsupported',
+    `Managed replicas need ${missing} on the primary and on each replica. Take its rename-command out of the configuration of ${publicAddress(admin.address)} (node ${admin.node}).`,
+  );
 }
 
 /** Looks at servers that are to join a cluster, or to make a new one, without changing them. */
@@ -84,7 +86,7 @@ export class Newcomers {
   ): Promise<void> {
     if (replicas.length === 0) return;
     const primary = await this.admins.get(node);
-    await assertConfigurable(primary);
+    await assertCanReplicate(primary);
     const { run_id: primaryRunId, master_replid: history } = await primary.info('server', 'replication');
     taken.set(primaryRunId!, node.id);
     for (const replica of replicas) {
@@ -97,7 +99,7 @@ export class Newcomers {
       if (owner?.node !== node.id || owner.cluster !== cluster?.name)
         assertFree(name, { runId, head }, cluster, this.ownerOf);
       taken.set(runId, name);
-      await assertConfigurable(admin);
+      await assertCanReplicate(admin);
       const isCopy = info.master_replid === history || isCopyOf(head, cluster, node.id);
       if (isCopy || (keys === 0 && otherDatabases.length === 0 && info.role === 'master')) continue;
       const state =

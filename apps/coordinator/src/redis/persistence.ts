@@ -11,6 +11,13 @@ export async function readSetting(connection: Connection, name: string): Promise
   return reply[1];
 }
 
+/** Reads several directives at once. */
+export async function readConfig<Name extends string>(admin: Connection, names: readonly Name[]) {
+  const words = await admin.call<string[]>('CONFIG', 'GET', ...names);
+  const pairs = words.flatMap((word, at) => (at % 2 === 0 ? [[word, words[at + 1]]] : []));
+  return Object.fromEntries(pairs) as Partial<Record<Name, string>>;
+}
+
 /** `info` needs the persistence and replication sections. */
 export async function readDurability(connection: Connection, info: Info): Promise<Durability> {
   const replicas = replicasOf(info).length;

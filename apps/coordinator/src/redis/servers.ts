@@ -19,6 +19,7 @@ import { OUR_KEYS } from './key-list.ts';
 import { readMapHead, storeMap } from './stored-map.ts';
 import * as users from './users.ts';
 import { readReplication, readVitals } from './vitals.ts';
+import { hasWriteBlock, setWriteBlock } from './write-block.ts';
 
 function apply(admin: Connection, effect: ServerEffect, log: Logger): Promise<unknown> {
   switch (effect.type) {
@@ -58,6 +59,9 @@ function apply(admin: Connection, effect: ServerEffect, log: Logger): Promise<un
       return changeUsers(admin, effect.changes);
     case 'end-psync-links':
       return endPsyncLinks(admin, effect.users);
+    case 'block-writes':
+    case 'unblock-writes':
+      return setWriteBlock(admin, effect.type === 'block-writes');
     case 'delete-reserved-keys':
       return admin.call('DEL', ...OUR_KEYS);
     case 'sign-out':
@@ -75,7 +79,9 @@ const sessionOn = (admin: Connection, log: Logger): ServerSession => ({
       despiteSettings(admin, () => Promise.all([readMapHead(admin), readPosition(admin)])),
       admin.call<string[]>('ACL', 'LIST'),
     ]);
-    return { head, position, users: users.usersIn(lines), acl: await aclOf(admin, lines, vitals.info), ...vitals };
+    const acl = await aclOf(admin, lines, vitals.info);
+    const isBlocked = vitals.info.min_slaves_good_slaves !== undefined && (await hasWriteBlock(admin));
+    return { head, position, users: users.usersIn(lines), acl, hasWriteBlock: isBlocked, ...vitals };
   },
   readUse: () => readUse(admin),
   signInAs: (user) => becomeUser(admin, user),

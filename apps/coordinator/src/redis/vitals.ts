@@ -4,6 +4,7 @@ import { total } from '../model/figures.ts';
 import type { Observation, ReplicationState, Vitals } from '../model/servers.ts';
 import { type Connection, type Info, keyCount, ReplyError } from './connection.ts';
 import { replicasOf } from './fingerprint.ts';
+import { startedAsReplica } from './server-settings.ts';
 
 // INFO has some 150 fields. With 1,000 nodes a second, reading only these is most of what keeps the checks cheap.
 const WANTED = new RegExp(
@@ -12,6 +13,7 @@ const WANTED = new RegExp(
     'role|master_host|master_port|master_link_status|master_sync_in_progress',
     'master_replid2?|master_repl_offset|second_repl_offset|slave\\d+',
     'aof_enabled|rdb_last_load_keys_loaded|rdb_last_bgsave_status|aof_last_write_status',
+    'min_slaves_good_slaves',
     'used_memory|maxmemory|total_commands_processed|db0',
     'config_file|cmdstat_acl\\|save|cmdstat_config\\|rewrite',
   ].join('|')}):(.*)$`,
@@ -60,11 +62,11 @@ async function readWriteRefusal(admin: Connection, info: Info): Promise<Vitals['
 export const readReplication = async (admin: Connection): Promise<ReplicationState> =>
   replicationOf(wantedFieldsOf(await admin.call('INFO', 'replication')));
 
-/** `writes` is counted only with the section `commandstats`. */
+/** `writes` and `startedAsReplica` are right only with the section `commandstats`. */
 export async function readVitals(
   admin: Connection,
   ...moreSections: string[]
-): Promise<Vitals & Pick<Observation, 'writes'>> {
+): Promise<Vitals & Pick<Observation, 'writes' | 'startedAsReplica'>> {
   const start = performance.now();
   const text = await admin.call('INFO', ...SECTIONS, ...moreSections);
   const latencyMs = performance.now() - start;
@@ -79,6 +81,7 @@ export async function readVitals(
     justStartedEmpty: loadedNothing && Number(info.uptime_in_seconds) < JUST_STARTED_SECONDS,
     refusesWrites: await readWriteRefusal(admin, info),
     writes: total(Array.from(text.matchAll(CALLS), ([, command, calls]) => (mayWrite(command!) ? Number(calls) : 0))),
+    startedAsReplica: info.role !== 'master' && startedAsReplica(text),
     latencyMs,
     info,
   };

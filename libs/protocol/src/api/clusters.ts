@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { credentialsSchema, keyMappingSchema, mapSchema, purposeSchema } from '../wire/map.ts';
+import { acceptSchema, concernsSchema } from './checks.ts';
 import { ALLOW, nameSchema, pageOf, pageQuerySchema, type Route, timeSchema, looseEnum } from './route.ts';
 import { keyMappingInputSchema, strategyInputSchema, strategySchema } from './strategy.ts';
 
@@ -160,6 +161,9 @@ export const clusterSchema = z.object({
   createdAt: timeSchema,
 });
 
+/** The answer to a change whose servers were checked first. */
+export const checkedClusterSchema = clusterSchema.extend({ checks: concernsSchema.optional() });
+
 export const createClusterSchema = z.strictObject({
   name: nameSchema,
   nodes: perNode(
@@ -178,6 +182,7 @@ export const createClusterSchema = z.strictObject({
   acknowledge: acknowledgeSchema.optional(),
   minLiveNodes: minLiveNodesSchema.optional(),
   trustedUsers: trustedUsersSchema.optional(),
+  accept: acceptSchema,
 });
 
 export const mapVersionSchema = z.object({
@@ -195,6 +200,7 @@ export type SentinelInput = z.output<typeof sentinelSchema>;
 export type NodeStats = z.output<typeof nodeStatsSchema>;
 export type NodeView = z.output<typeof nodeSchema>;
 export type ClusterView = z.output<typeof clusterSchema>;
+export type CheckedCluster = z.output<typeof checkedClusterSchema>;
 export type CreateCluster = z.output<typeof createClusterSchema>;
 export type MapVersion = z.output<typeof mapVersionSchema>;
 
@@ -214,7 +220,7 @@ export const clusterRoutes = {
     allow: ALLOW.admin,
     body: createClusterSchema,
     status: 201,
-    response: clusterSchema,
+    response: checkedClusterSchema,
   },
   getCluster: {
     method: 'GET',
@@ -228,9 +234,9 @@ export const clusterRoutes = {
     path: '/v1/clusters/:name/spares',
     summary: 'Set an empty server aside, to be added later by id',
     allow: ALLOW.admin,
-    body: nodeInputSchema,
+    body: nodeInputSchema.extend({ accept: acceptSchema }),
     status: 201,
-    response: clusterSchema,
+    response: checkedClusterSchema,
   },
   removeSpare: {
     method: 'DELETE',

@@ -6,6 +6,7 @@ export const FINDING_CODES = [
   ...['node-down', 'node-nearly-full', 'store-evicts', 'persistence-failing', 'former-server'],
   ...['no-replica', 'replica-down', 'no-replica-in-sync', 'foreign-replica', 'client-does-not-wait'],
   ...['replica-has-lost-keys', 'repeated-failovers', 'no-standby'],
+  ...['starts-as-replica', 'replica-settings'],
   ...['keys-lost', 'held-keys', 'stray-keys'],
   ...['not-sealed', 'seal-waiting', 'bypassing-client', 'refused-client', 'default-user-off'],
   ...['seal-saved-with-aof', 'config-rewritten'],

@@ -1,6 +1,8 @@
 import { z } from 'zod';
+import { acceptSchema, concernsSchema } from './checks.ts';
 import {
   acknowledgeSchema,
+  checkedClusterSchema,
   clusterSchema,
   minLiveNodesSchema,
   nodeInputSchema,
@@ -32,8 +34,16 @@ export const updateNodeSchema = z
       .describe(
         "The node's id. Needed where `url` leads to another server, whose keys then take the place of its own. Alone, it accepts a loss of keys.",
       ),
+    accept: acceptSchema,
   })
   .describe('A field that is left out stays as it is; null removes it.');
+
+const switchoverSchema = z.strictObject({
+  to: field.url.optional().describe("A replica's address. By default, the first that is in sync."),
+  accept: acceptSchema,
+});
+
+const checksSchema = z.object({ checks: concernsSchema });
 
 const straysSchema = looseEnum(['delete', 'restore-missing']);
 
@@ -116,6 +126,7 @@ export const catchUpSchema = z.strictObject({
 });
 
 export type UpdateNode = z.output<typeof updateNodeSchema>;
+export type Switchover = z.output<typeof switchoverSchema>;
 export type DropNode = z.output<typeof dropNodeSchema>;
 export type Promote = z.output<typeof promoteSchema>;
 export type Repair = z.output<typeof repairSchema>;
@@ -160,17 +171,31 @@ export const operationRoutes = {
     summary: "Change a node's address, credentials, replicas or Sentinels",
     allow: ALLOW.admin,
     body: updateNodeSchema,
-    response: clusterSchema,
+    response: checkedClusterSchema,
+  },
+  checkReplicas: {
+    method: 'POST',
+    path: '/v1/clusters/:name/nodes/:id/replicas/checks',
+    summary: 'What speaks against giving a node this list of replicas; changes nothing',
+    allow: ALLOW.admin,
+    body: z.strictObject({ replicas: field.replicas.unwrap(), accept: acceptSchema }),
+    response: checksSchema,
   },
   switchover: {
     method: 'POST',
     path: '/v1/clusters/:name/nodes/:id/switchover',
     summary: 'Promote a replica with no failed call; the primary becomes a replica',
     allow: ALLOW.admin,
-    body: z.strictObject({
-      to: field.url.optional().describe("A replica's address. By default, the first that is in sync."),
-    }),
-    response: clusterSchema,
+    body: switchoverSchema,
+    response: checkedClusterSchema,
+  },
+  checkSwitchover: {
+    method: 'POST',
+    path: '/v1/clusters/:name/nodes/:id/switchover/checks',
+    summary: 'What speaks against a switchover; changes nothing',
+    allow: ALLOW.admin,
+    body: switchoverSchema,
+    response: checksSchema,
   },
   promote: {
     method: 'POST',

@@ -1,22 +1,10 @@
 import { z } from 'zod';
+import { checkSchema } from '../wire/check.ts';
+import { acceptSchema } from './checks.ts';
 import { nodeListSchema, perNode, slotListSchema, weightSchema } from './clusters.ts';
 import { migrationStateSchema } from './migration-state.ts';
 import { ALLOW, nameSchema, type Route, timeSchema, looseEnum } from './route.ts';
 import { perSlot, strategyInputSchema, strategySchema } from './strategy.ts';
-
-/** An operator may accept a failure of these checks. A failure of any other means that the migration cannot work. */
-const ACCEPTABLE_CHECKS = [
-  'outside-clients',
-  'durability',
-  'eviction',
-  'busy-keys',
-  'cross-slot',
-  'memory',
-  'clock',
-  'kept-keys',
-  'modules',
-  'keyspace-events',
-];
 
 export const planRequestSchema = z.strictObject({
   addNodes: nodeListSchema.optional(),
@@ -45,25 +33,7 @@ export const planRequestSchema = z.strictObject({
     .positive()
     .optional()
     .describe('The map version that this change was drafted on. It is refused if a slot has changed owner since.'),
-  accept: z
-    .array(
-      z
-        .string()
-        .trim()
-        .toLowerCase()
-        .refine((name) => ACCEPTABLE_CHECKS.includes(name), `Only ${ACCEPTABLE_CHECKS.join(', ')} can be accepted`),
-    )
-    .max(100)
-    .optional()
-    .describe('Checks whose failure is not to stop this plan.'),
-});
-
-export const checkSchema = z.object({
-  name: z.string(),
-  verdict: z.enum(['pass', 'warn', 'fail']),
-  message: z.string(),
-  node: z.string().optional(),
-  accepted: z.boolean().optional().describe('It failed, and only warns because the plan accepts it.'),
+  accept: acceptSchema,
 });
 
 export const bigKeySchema = z.object({
@@ -130,7 +100,6 @@ export const planSchema = z.object({
 
 export type PlanRequest = z.output<typeof planRequestSchema>;
 export type Plan = z.output<typeof planSchema>;
-export type Check = z.output<typeof checkSchema>;
 export type MoverChoice = z.output<typeof moverChoiceSchema>;
 export type BigKey = z.output<typeof bigKeySchema>;
 
@@ -139,12 +108,6 @@ export const NO_CHANGE_CHECK = 'change';
 
 export const changesNothing = ({ checks }: Pick<Plan, 'checks'>): boolean =>
   checks.some(({ name }) => name === NO_CHANGE_CHECK);
-
-/** The checks to accept so that a plan can start. Empty if none failed, or if one failed that cannot be accepted. */
-export function acceptableFailures({ checks }: Pick<Plan, 'checks'>): string[] {
-  const failed = new Set(checks.filter(({ verdict }) => verdict === 'fail').map(({ name }) => name));
-  return [...failed].every((name) => ACCEPTABLE_CHECKS.includes(name)) ? [...failed] : [];
-}
 
 export const planRoutes = {
   createPlan: {

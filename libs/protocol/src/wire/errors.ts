@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { type Check, checkSchema } from './check.ts';
 
 /** Every stable error code of the REST API, with its HTTP status. */
 export const ERROR_STATUS = {
@@ -13,6 +14,7 @@ export const ERROR_STATUS = {
   'client-outdated': 409,
   'plan-stale': 409,
   'plan-not-startable': 409,
+  'check-failed': 409,
   'migration-in-progress': 409,
   'illegal-transition': 409,
   'node-map-newer': 409,
@@ -42,6 +44,7 @@ export const problemSchema = z.object({
   status: z.int(),
   code: z.string(),
   detail: z.string(),
+  checks: z.array(checkSchema).optional().describe('With `check-failed`: the checks that did not pass.'),
 });
 
 export type Problem = z.infer<typeof problemSchema>;
@@ -49,13 +52,16 @@ export type Problem = z.infer<typeof problemSchema>;
 /** A failure that the user can act on. The message names the cause and what to do next, and holds no secret. */
 export class SlotwiseError extends Error {
   override readonly name = 'SlotwiseError';
+  /** With the code `check-failed`, the checks that did not pass. */
+  declare readonly checks?: Check[];
 
   constructor(
     readonly code: ErrorCode,
     message: string,
-    options?: ErrorOptions,
+    options?: ErrorOptions & { checks?: Check[] },
   ) {
     super(message, options);
+    if (options?.checks) this.checks = options.checks;
   }
 }
 

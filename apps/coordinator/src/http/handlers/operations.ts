@@ -6,13 +6,14 @@ import { rotatePassword } from '../../services/clusters/rotate-password.ts';
 import { dropNode } from '../../services/clusters/drop-node.ts';
 import { checkStrays } from '../../services/strays/check.ts';
 import { repairStrays } from '../../services/strays/repair.ts';
-import { switchNodeOver } from '../../services/clusters/switchover.ts';
+import { previewReplicas } from '../../services/clusters/set-replicas.ts';
+import { previewSwitchover, switchNodeOver } from '../../services/clusters/switchover.ts';
 import { updateNode } from '../../services/clusters/update-node.ts';
 import { updateRouting } from '../../services/clusters/update-routing.ts';
 import type { Handlers } from '../handler.ts';
 
 export function operationHandlers(leader: Leader) {
-  const { controller, admins, newcomers, health, clients, viewOf } = leader;
+  const { controller, admins, newcomers, health, clients, viewOf, checkedViewOf } = leader;
   return {
     async updateCluster({ name, body }) {
       await updateRouting(controller.of(name), clients, body);
@@ -27,8 +28,11 @@ export function operationHandlers(leader: Leader) {
     },
     deleteCluster: ({ name, query }) => deleteCluster(controller, name, query.unreachable === 'skip'),
     updateNode: async ({ name, id, body }) =>
-      viewOf(await updateNode(controller.of(name), { admins, newcomers }, id, body)),
-    switchover: async ({ name, id, body }) => viewOf(await switchNodeOver(controller.of(name), id, body.to)),
+      checkedViewOf(name, await updateNode(controller.of(name), { admins, newcomers }, id, body)),
+    checkReplicas: ({ name, id, body }) => previewReplicas(controller.of(name), { admins, newcomers }, id, body),
+    switchover: async ({ name, id, body }) =>
+      checkedViewOf(name, await switchNodeOver(controller.of(name), admins, id, body)),
+    checkSwitchover: ({ name, id, body }) => previewSwitchover(controller.of(name), admins, id, body),
     promote: async ({ name, id, body }) => viewOf(await promoteServer(controller.of(name), id, body)),
     dropNode: async ({ name, id, body }) =>
       viewOf(

@@ -1,10 +1,10 @@
 import { SCRIPT_COPY_PREFIX } from '@slotwise/protocol';
+import { SCRIPT_ENGINE } from '../../model/server-settings.ts';
+import { modulesIn } from '../../redis/server-settings.ts';
 import { ReplyError } from '../../redis/connection.ts';
 import { type Library, listLibraries } from '../../redis/libraries.ts';
 import { type Concern, checkEachNode, type PreflightContext } from './preflight-context.ts';
 
-/** Valkey lists its script engine as a module. It has no type of its own. */
-const SCRIPT_ENGINE = 'lua';
 /** Modules that come with a server whether they are wanted or not, each with the command that makes its keys. */
 const BUILT_IN = new Map([['vectorset', 'VADD']]);
 
@@ -19,8 +19,7 @@ export async function modules(context: PreflightContext): Promise<Concern[]> {
   const unused = new Set<string>();
   const unread = await checkEachNode([...nodes.keys()], async (node) => {
     const text = await nodes.get(node)!.admin.call('INFO', 'modules', 'commandstats');
-    const names = Array.from(text.matchAll(/^module:name=([^,]+)/gm), ([, name]) => name!);
-    loaded.set(node, names);
+    loaded.set(node, modulesIn(text));
     for (const [name, command] of BUILT_IN) if (!text.includes(`cmdstat_${command}:`)) unused.add(`${node} ${name}`);
     return [];
   });

@@ -1,9 +1,8 @@
+import { sendsFewerEvents } from '../../model/server-settings.ts';
 import { ReplyError } from '../../redis/connection.ts';
 import { type Concern, checkEachNode, type PreflightContext } from './preflight-context.ts';
 
 const SETTING = 'notify-keyspace-events';
-/** The classes of events that the flag `A` stands for. */
-const ALL_CLASSES = 'g$lshzxetd';
 
 /** Finds the targets that would not send keyspace events which their sources send, so that subscribers would miss them. */
 export async function notifications({ nodes, targets, incoming }: PreflightContext): Promise<Concern[]> {
@@ -18,8 +17,8 @@ export async function notifications({ nodes, targets, incoming }: PreflightConte
     return [];
   });
   const silent = targets.flatMap((node): Concern[] => {
-    const own = flags.get(node)?.replace('A', `A${ALL_CLASSES}`);
-    const sendsMore = (sent = '') => /[KE]/.test(sent) && [...sent].some((flag) => own?.includes(flag) === false);
+    const own = flags.get(node);
+    const sendsMore = (sent = '') => own !== undefined && sendsFewerEvents(own, sent);
     const source = incoming.get(node)!.find(({ from }) => sendsMore(flags.get(from)))?.from;
     if (source === undefined) return [];
     const message = `Node ${node} would not send all the keyspace events that ${source} sends. Set ${SETTING} to ${flags.get(source)} there, or accept this check.`;

@@ -3,7 +3,7 @@ import { sealState } from '../../decide/seal.ts';
 import { placedNodeOf } from '../../model/layout.ts';
 import type { Cluster, StoredPlan } from '../../model/records.ts';
 import type { Admins } from '../../redis/admins.ts';
-import { readUse } from '../../redis/seal.ts';
+import { readUseByOthers } from '../../redis/own-replicas.ts';
 import { type Concern, checkEachNode } from './preflight-context.ts';
 
 /** Whether running this plan leaves its cluster sealed. */
@@ -22,7 +22,7 @@ export async function checkOutsideClients(
   const nodes = new Map([...to.nodes, ...cluster.nodes.map(placedNodeOf)].map((node) => [node.id, node]));
   const asked = [...nodes.keys()].filter((id) => !sealed.has(id) || sources.has(id));
   const concerns = await checkEachNode(asked, async (node) => {
-    const server = await readUse(await admins.get(nodes.get(node)!));
+    const server = await readUseByOthers(admins, nodes.get(node)!);
     const obstacles = sealed.has(node) ? [] : sealObstacles(cluster, node, server);
     const failures = obstacles.map(({ message }): Concern => ({ verdict: 'fail', node, message }));
     const trusted = outsideClients(server.clients).filter(({ user }) => cluster.trustedUsers?.includes(user));

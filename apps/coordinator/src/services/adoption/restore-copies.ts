@@ -67,11 +67,12 @@ export async function restoreCopies(
     slots: slots.get(id),
     weight: weights.get(id) || undefined,
   }));
-  return createCluster(dependencies, {
+  await createCluster(dependencies, {
     name,
     nodes,
     purpose: map.purpose,
     keyMapping: map.keyMapping,
     acceptStrays: true,
   });
+  return dependencies.controller.cluster(name);
 }

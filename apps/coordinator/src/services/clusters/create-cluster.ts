@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { resolveKeyMapping, type SlotTable } from '@slotwise/placement';
-import type { CreateCluster } from '@slotwise/protocol';
+import type { Check, CreateCluster } from '@slotwise/protocol';
 import pMap from 'p-map';
 import type { Inspection } from '../../redis/inspect.ts';
 import { isQuick, runPlacement } from '../planning/placement-pool.ts';
@@ -14,18 +14,24 @@ import { assertKeysInPlace } from '../adoption/misplaced-keys.ts';
 import { placeNodes, restated } from '../../model/layout.ts';
 import { firstSeal } from '../../decide/keep-sealed.ts';
 import { SERVERS_AT_ONCE } from '../../model/servers.ts';
-import { readUse } from '../../redis/seal.ts';
+import { readUseByOthers } from '../../redis/own-replicas.ts';
+import { assertAccepted } from '../../decide/accepted-checks.ts';
+import { checkReplicas } from '../../movers/checks/replicas.ts';
 
-/** Makes a cluster. Keys that its nodes hold stay where they are, so each must already be on its slot's owner. */
+/**
+ * Makes a cluster, and gives the warnings of its checks. Keys that its nodes hold stay where they are, so each must
+ * already be on its slot's owner.
+ */
 export async function createCluster(
   { controller, admins, newcomers }: { controller: Controller; admins: Admins; newcomers: Newcomers },
   request: CreateCluster,
-): Promise<Cluster> {
+): Promise<Check[]> {
   assertWellFormed(request.nodes);
   const { draft, nodes, table } = await draftOf(request);
   if (draft.trial) assertTrialPossible(nodes);
   controller.assertNameFree(request.name);
   const inspections = await newcomers.inspect(nodes);
+  const checks = assertAccepted(await checkReplicas(admins, draft, nodes), request.accept);
   // A server that restarts during the scan may come back with other keys, and is then refused by its run_id.
   const inspected = nodes.map((node, index) => ({ ...node, runId: inspections[index]!.runId }));
   const populated = nodes.filter((_, index) => inspections[index]!.keys > 0);
@@ -33,7 +39,7 @@ export async function createCluster(
   const withSweep = (node: ClusterNode) => (withStrays.includes(node.id) ? { ...node, needsSweep: true } : node);
   // Servers that are adopted with their keys, or from twemproxy, give their present clients right answers until a slot moves.
   const isSplitAnew = nodes.length > 1 && populated.length === 0 && draft.keyMapping.type !== 'twemproxy';
-  const observe = async (node: PlacedNode) => readUse(await admins.get(node));
+  const observe = (node: PlacedNode) => readUseByOthers(admins, node);
   const sealing = isSplitAnew
     ? firstSeal(draft, nodes, await pMap(nodes, observe, { concurrency: SERVERS_AT_ONCE }))
     : undefined;
@@ -42,7 +48,7 @@ export async function createCluster(
   await controller.admission.admit(draft, inspected, (admitted) =>
     controller.create({ ...draft, version: 1, notes, seal, nodes: admitted.map(withSweep) }),
   );
-  return controller.cluster(request.name);
+  return checks;
 }
 
 /** Builds the record and its table from the request, without contacting any server. */

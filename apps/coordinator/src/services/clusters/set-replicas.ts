@@ -1,36 +1,72 @@
-import type { ReplicaInput } from '@slotwise/protocol';
+import type { Check, ReplicaInput } from '@slotwise/protocol';
 import type { ClusterController } from '../../controller/cluster-controller.ts';
+import { assertAccepted, withAccepted } from '../../decide/accepted-checks.ts';
 import { replicaAt, withReplicaList } from '../../decide/replica-list.ts';
 import { primaryAddress } from '../../model/address.ts';
 import { assertUpToDate, nodeOf } from '../../model/cluster.ts';
-import type { Newcomers } from '../../redis/newcomers.ts';
+import { placedNodeOf } from '../../model/layout.ts';
+import type { ClusterNode } from '../../model/records.ts';
+import { checkReplicas } from '../../movers/checks/replicas.ts';
+import type { Admins } from '../../redis/admins.ts';
+import { assertWellFormed, type Newcomers } from '../../redis/newcomers.ts';
+
+export interface Inspectors {
+  admins: Admins;
+  newcomers: Newcomers;
+}
+
+/** The API shows addresses without credentials, so one that is given back that way keeps the credentials that it has. */
+function withCredentials(node: ClusterNode, input: ReplicaInput): ReplicaInput {
+  const isBare = !input.url.includes('@') && input.passwordFrom === undefined;
+  const { url, passwordFrom } = (isBare && replicaAt(node, input)) || input;
+  return { url, passwordFrom, advertise: input.advertise };
+}
+
+/** Throws unless these servers can be a node's replicas, and checks the settings of those that it does not have yet. */
+async function checkReplicaList(
+  cluster: ClusterController,
+  { admins, newcomers }: Inspectors,
+  id: string,
+  inputs: ReplicaInput[],
+): Promise<Check[]> {
+  assertUpToDate(cluster.record);
+  const node = nodeOf(cluster.record, id);
+  if (inputs.length > 0) assertWellFormed([{ ...placedNodeOf(node), replicas: inputs }]);
+  const replicas = inputs.map((input) => withCredentials(node, input));
+  const isChanged = (input: ReplicaInput) =>
+    replicaAt(node, input)?.url !== input.url || replicaAt(node, input)?.passwordFrom !== input.passwordFrom;
+  await newcomers.inspectReplicas(primaryAddress(node), replicas.filter(isChanged), cluster.record);
+  const added = replicas.filter((input) => !replicaAt(node, input));
+  return checkReplicas(admins, cluster.record, [{ ...placedNodeOf(node), replicas: added }]);
+}
+
+export async function previewReplicas(
+  cluster: ClusterController,
+  inspectors: Inspectors,
+  id: string,
+  { replicas, accept }: { replicas: ReplicaInput[]; accept?: string[] },
+): Promise<{ checks: Check[] }> {
+  return { checks: withAccepted(await checkReplicaList(cluster, inspectors, id, replicas), accept) };
+}
 
 /**
  * Replaces a node's list of replicas. One that is taken off is cut off from the primary, and otherwise left as it is.
  */
 export async function setReplicas(
   cluster: ClusterController,
-  newcomers: Newcomers,
+  inspectors: Inspectors,
   id: string,
   inputs: ReplicaInput[],
-): Promise<void> {
-  assertUpToDate(cluster.record);
-  const before = nodeOf(cluster.record, id);
-  // The API shows addresses without credentials, so one that is given back that way keeps the credentials that it has.
-  const isBare = (input: ReplicaInput) => !input.url.includes('@') && input.passwordFrom === undefined;
-  const completed = inputs.map((input) => {
-    const { url, passwordFrom } = (isBare(input) && replicaAt(before, input)) || input;
-    return { url, passwordFrom, advertise: input.advertise };
-  });
-  const isChanged = (input: ReplicaInput) =>
-    replicaAt(before, input)?.url !== input.url || replicaAt(before, input)?.passwordFrom !== input.passwordFrom;
-  await newcomers.inspectReplicas(primaryAddress(before), completed.filter(isChanged), cluster.record);
-
+  accept?: string[],
+): Promise<Check[]> {
+  const replicas = inputs.map((input) => withCredentials(nodeOf(cluster.record, id), input));
+  const checks = assertAccepted(await checkReplicaList(cluster, inspectors, id, replicas), accept);
   await cluster.update((latest) =>
-    withReplicaList(latest, id, completed, {
+    withReplicaList(latest, id, replicas, {
       isPrimaryUp: cluster.loopOf(id).liveness.passing,
       isUp: (replica) => cluster.replicaLoopOf(id, replica).liveness.passing,
       now: cluster.ports.runtime.now(),
     }),
   );
+  return checks;
 }

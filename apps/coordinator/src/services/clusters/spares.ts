@@ -1,9 +1,16 @@
-import { MAX_NODES, type NodeInput, SlotwiseError } from '@slotwise/protocol';
+import { type Check, MAX_NODES, type NodeInput, SlotwiseError } from '@slotwise/protocol';
 import type { ClusterController } from '../../controller/cluster-controller.ts';
+import { assertAccepted } from '../../decide/accepted-checks.ts';
+import { checkReplicas } from '../../movers/checks/replicas.ts';
+import type { Admins } from '../../redis/admins.ts';
 import type { Cluster } from '../../model/records.ts';
 import { assertWellFormed, type Newcomers } from '../../redis/newcomers.ts';
 
-export async function addSpare(controller: ClusterController, newcomers: Newcomers, node: NodeInput): Promise<Cluster> {
+export async function addSpare(
+  controller: ClusterController,
+  { admins, newcomers }: { admins: Admins; newcomers: Newcomers },
+  { accept, ...node }: NodeInput & { accept?: string[] },
+): Promise<Check[]> {
   const assertRoom = ({ nodes, spares }: Cluster) => {
     assertWellFormed([node], [...nodes, ...spares]);
     if (spares.length >= MAX_NODES)
@@ -11,10 +18,12 @@ export async function addSpare(controller: ClusterController, newcomers: Newcome
   };
   assertRoom(controller.record);
   await newcomers.inspectAdditions([node], controller.record);
-  return controller.update((cluster) => {
+  const checks = assertAccepted(await checkReplicas(admins, controller.record, [node]), accept);
+  await controller.update((cluster) => {
     assertRoom(cluster);
     return { ...cluster, spares: [...cluster.spares, node] };
   });
+  return checks;
 }
 
 export function spareOf(cluster: Cluster, id: string): NodeInput {

@@ -1,10 +1,33 @@
+import type { Check, Switchover } from '@slotwise/protocol';
 import type { ClusterController } from '../../controller/cluster-controller.ts';
-import { switchOver } from '../../controller/switchover.ts';
+import { chooseTarget, switchOver } from '../../controller/switchover.ts';
+import { assertAccepted, withAccepted } from '../../decide/accepted-checks.ts';
 import { shownAddress } from '../../model/address.ts';
-import type { Cluster } from '../../model/records.ts';
+import { nodeOf } from '../../model/cluster.ts';
+import { placedNodeOf } from '../../model/layout.ts';
+import { checkReplicas } from '../../movers/checks/replicas.ts';
+import type { Admins } from '../../redis/admins.ts';
 
-/** `to` is a replica's address as people write it, with or without a scheme and credentials. */
-export async function switchNodeOver(cluster: ClusterController, id: string, to?: string): Promise<Cluster> {
-  await switchOver(cluster, id, to === undefined ? undefined : shownAddress({ id, url: to }));
-  return cluster.record;
+/** Chooses the replica and checks it. `to` is its address as people write it, with or without a scheme and credentials. */
+async function checkSwitchover(cluster: ClusterController, admins: Admins, id: string, to?: string) {
+  const target = chooseTarget(cluster, id, to === undefined ? undefined : shownAddress({ id, url: to }));
+  const node = { ...placedNodeOf(nodeOf(cluster.record, id)), replicas: [target] };
+  const checks = (await checkReplicas(admins, cluster.record, [node], 'switchover')).map(
+    // The line may have been removed since the server started, and release 0.2.0 wrote it into its members' files.
+    (check): Check => (check.name === 'starts-as-replica' ? { ...check, verdict: 'warn' } : check),
+  );
+  return { to: shownAddress({ ...target, id }), checks };
+}
+
+export async function previewSwitchover(cluster: ClusterController, admins: Admins, id: string, request: Switchover) {
+  const { checks } = await checkSwitchover(cluster, admins, id, request.to);
+  return { checks: withAccepted(checks, request.accept) };
+}
+
+/** Switches over unless a check fails, and gives the warnings. */
+export async function switchNodeOver(cluster: ClusterController, admins: Admins, id: string, request: Switchover) {
+  const { to, checks } = await checkSwitchover(cluster, admins, id, request.to);
+  const warnings = assertAccepted(checks, request.accept);
+  await switchOver(cluster, id, to);
+  return warnings;
 }
