@@ -2,12 +2,13 @@ import { mkdirSync } from 'node:fs';
 import { messageOf } from '@slotwise/protocol';
 import type { Logger } from 'pino';
 import { Election } from './controller/election.ts';
+import { ReachWatch } from './controller/reach-watch.ts';
 import type { Term } from './controller/term.ts';
 import { type Leader, openLeader } from './leader.ts';
 import { NotLeaderError } from './model/lease.ts';
 import { resultWithin } from './model/runtime.ts';
 import { readSettings } from './model/settings.ts';
-import { loadTrust } from './redis/credentials.ts';
+import { Admins } from './redis/admins.ts';
 import { Access } from './services/access/access.ts';
 import { LastKnownAccess } from './services/access/last-known-access.ts';
 import { hashOf } from './services/access/secrets.ts';
@@ -35,8 +36,8 @@ export interface CoordinatorOptions {
 export async function openCoordinator({ dataDir, database, log, adminToken }: CoordinatorOptions) {
   const settings = readSettings(process.env);
   const { leaseMs } = settings;
-  // A leader that could not read its certificates would fail in every term, so they are tried now.
-  loadTrust(settings.access);
+  // A leader that could not read its certificates would fail in every term, so they are read now.
+  const admins = new Admins(settings.access);
   mkdirSync(dataDir, { recursive: true, mode: 0o700 });
   const postgres = database && (await import('./store/postgres.ts')).openPostgres(database, leaseMs);
   const store = await openStore(postgres || openSqlite(dataDir));
@@ -49,6 +50,16 @@ export async function openCoordinator({ dataDir, database, log, adminToken }: Co
   const access = new Access(leases.isShared ? lastKnown.store : store.access, adminToken, () =>
     (election.roster?.members ?? []).map(({ adminTokenHash }) => adminTokenHash),
   );
+  const reach = new ReachWatch(
+    {
+      runtime,
+      leaseMs,
+      intervalMs: settings.timings.intervalMs,
+      clusters: () => maps.all().map(({ cluster }) => cluster),
+      signIn: async (server) => (await admins.open(server)).close(),
+    },
+    election,
+  );
   let leading: Promise<Leader> | undefined;
 
   async function lead(term: Term): Promise<Leader> {
@@ -56,6 +67,7 @@ export async function openCoordinator({ dataDir, database, log, adminToken }: Co
     const leader = await openLeader({ dataDir, log, settings, store, access, term, countCoordinators });
     term.ended.throwIfAborted();
     maps.follow(leader.controller);
+    leader.controller.on('probe', () => reach.heardServer());
     leader.migrations.on('progress', (migration) => term.ended.aborted || progress.publish(migration));
     return leader;
   }
@@ -110,6 +122,7 @@ export async function openCoordinator({ dataDir, database, log, adminToken }: Co
       if (leases.isShared) {
         await readChanges();
         followDatabase();
+        reach.start();
       }
       await election.refresh();
       await leading?.catch((error) => {
@@ -129,6 +142,7 @@ export async function openCoordinator({ dataDir, database, log, adminToken }: Co
     async close(): Promise<void> {
       const step = (work: Promise<unknown>) => resultWithin(runtime, election.outage ? 0 : CLOSING_STEP_MS, work);
       election.withdraw();
+      reach.stop();
       if (election.term) await step(leading!.then(({ migrations }) => migrations.close()));
       await step(election.resign());
       await step(store.close());

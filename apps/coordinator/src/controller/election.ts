@@ -1,7 +1,7 @@
 import { EventEmitter } from 'node:events';
 import { messageOf, type Migration } from '@slotwise/protocol';
 import { coalesce } from '../model/coalesce.ts';
-import { type LeaseStore, type Member, NotLeaderError, type Roster } from '../model/lease.ts';
+import { type LeaseStore, type Member, NotLeaderError, type Roster, type TermId } from '../model/lease.ts';
 import type { Ports } from './ports.ts';
 import { Term } from './term.ts';
 
@@ -23,7 +23,11 @@ export class Election extends EventEmitter<{ term: [Term]; round: [] }> {
   roster: Roster | undefined;
   /** Why the latest round failed, if it did. */
   outage: Error | undefined;
+  /** Whether this coordinator, as the leader, reaches no Redis server. A `ReachWatch` keeps it up to date. */
+  isCutOff = false;
   #term: Term | undefined;
+  /** The term of a leader that is cut off, which the next round is to end. */
+  #toReplace: TermId | undefined;
   /** These three are by `Runtime.elapsed`. */
   #renewedAt: number | undefined;
   #stalledAt = -Infinity;
@@ -80,6 +84,12 @@ export class Election extends EventEmitter<{ term: [Term]; round: [] }> {
     this.emit('round');
   });
 
+  /** Takes the lead from the holder of this term, unless it has found a server again. */
+  replaceCutOffLeader(term: TermId): Promise<void> {
+    this.#toReplace = term;
+    return this.refresh();
+  }
+
   /** Stops standing for election. A term that it holds goes on. */
   withdraw(): void {
     if (this.#state === 'candidate') this.#state = 'leaving';
@@ -98,7 +108,10 @@ export class Election extends EventEmitter<{ term: [Term]; round: [] }> {
   async #round(): Promise<void> {
     const { runtime, leases, leaseMs } = this.ports;
     const startedAt = runtime.elapsed();
-    this.roster = await leases.renew(this.member, this.term ? this.ports.progress() : []);
+    const toReplace = this.#toReplace;
+    this.#toReplace = undefined;
+    const report = this.term && { progress: this.ports.progress(), isCutOff: this.isCutOff };
+    this.roster = await leases.renew(this.member, report);
     await this.term?.confirm().catch((error) => {
       if (!(error instanceof NotLeaderError)) throw error;
     });
@@ -106,7 +119,12 @@ export class Election extends EventEmitter<{ term: [Term]; round: [] }> {
     if (leases.isShared && now - (this.#renewedAt ?? now) > leaseMs / 2) this.#stalledAt = now;
     this.#renewedAt = startedAt;
     this.#vacantSince = this.leader ? undefined : (this.#vacantSince ?? now);
-    if (this.#vacantSince === undefined || this.#state !== 'candidate') return;
+    if (this.#state !== 'candidate') return;
+    if (this.roster.isLeaderCutOff && this.roster.term.number === toReplace?.number) {
+      this.ports.log.warn('The leader reaches no Redis server, and this coordinator does.');
+      return this.#take(this.roster);
+    }
+    if (this.#vacantSince === undefined) return;
     // Whatever delayed our own renewal, such as a restart of the database, may have delayed the leader's too. The leader
     // gets time to renew, so that its migrations need not start again.
     const mayReturn = this.roster.term.holder !== this.member.id && now - this.#stalledAt < leaseMs;
@@ -117,6 +135,7 @@ export class Election extends EventEmitter<{ term: [Term]; round: [] }> {
     const { leases, log } = this.ports;
     const id = { number: Math.max(previous.number, this.#term?.id.number ?? 0) + 1, holder: this.member.id };
     if (!(await leases.take(previous, id)) || this.#state !== 'candidate') return;
+    this.isCutOff = false;
     const term = (this.#term = new Term(id, leases));
     term.ended.addEventListener('abort', () => {
       if (this.#state === 'gone') return;

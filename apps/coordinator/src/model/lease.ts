@@ -25,13 +25,21 @@ export interface Roster {
   writes: number;
   /** The latest progress of each running migration, as the leader reported it. */
   progress: Migration[];
+  /** The leader has reported that it reaches no Redis server. */
+  isLeaderCutOff: boolean;
+}
+
+/** What a leader tells the others with each renewal of its lease. */
+export interface LeaderReport {
+  progress: Migration[];
+  isCutOff: boolean;
 }
 
 export interface LeaseStore {
   /** False for a database that one process holds alone. Its lease needs no renewing. */
   readonly isShared: boolean;
   /** Renews a member's lease. It holds no lock in between two statements, so a paused process blocks nobody. */
-  renew(member: Member, progress: Migration[]): Promise<Roster>;
+  renew(member: Member, report?: LeaderReport): Promise<Roster>;
   /** Begins a term, and gives false if `previous` is no longer the latest. From then on this process writes in it. */
   take(previous: TermId, next: TermId): Promise<boolean>;
   /** Whether a query that began after this call finds the term to be the latest, and all of its writes still there. */

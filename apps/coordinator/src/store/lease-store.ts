@@ -1,6 +1,5 @@
-import type { Migration } from '@slotwise/protocol';
 import { sql } from 'kysely';
-import type { LeaseStore, Member } from '../model/lease.ts';
+import type { LeaderReport, LeaseStore, Member } from '../model/lease.ts';
 import type { Database } from './database.ts';
 import { parseDocument } from './documents.ts';
 import { type SharedFeatures, transact } from './driver.ts';
@@ -16,18 +15,20 @@ export function leaseStore(db: Database): LeaseStore {
   return {
     isShared: sharing !== undefined,
 
-    renew: (member, progress) =>
+    renew: (member, report) =>
       read(async (queries) => {
-        if (sharing) await extendLease(sharing, member, progress);
+        if (sharing) await extendLease(sharing, member, report);
         // The term is read before the members. Its holder had a lease when it took the term, so it cannot be missed
         // among them.
         const { term: number, holder, writes } = await readLeadership(queries);
-        const rows = sharing ? await liveMembers(sharing) : [{ ...member, progress: '[]' }];
+        const rows = sharing ? await liveMembers(sharing) : [{ ...member, progress: '[]', isCutOff: 0 }];
+        const leader = rows.find(({ id }) => id === holder);
         return {
           term: { number, holder },
           writes,
           members: rows.map(({ id, url, adminTokenHash }) => ({ id, url, adminTokenHash })),
-          progress: parseDocument({ doc: rows.find(({ id }) => id === holder)?.progress ?? '[]' }),
+          progress: parseDocument({ doc: leader?.progress ?? '[]' }),
+          isLeaderCutOff: leader?.isCutOff === 1,
         };
       }),
 
@@ -67,8 +68,12 @@ export function leaseStore(db: Database): LeaseStore {
 }
 
 /** A slow disk must not cost a leader its lease, and nothing is lost if a crash takes a renewal back. */
-function extendLease({ leaseQueries, now, leaseMs, skipFlush }: SharedFeatures, member: Member, progress: Migration[]) {
-  const lease = { expiresAt: sql<number>`${sql.raw(now)} + ${leaseMs}`, progress: JSON.stringify(progress) };
+function extendLease({ leaseQueries, now, leaseMs, skipFlush }: SharedFeatures, member: Member, report?: LeaderReport) {
+  const lease = {
+    expiresAt: sql<number>`${sql.raw(now)} + ${leaseMs}`,
+    progress: JSON.stringify(report?.progress ?? []),
+    isCutOff: Number(report?.isCutOff ?? false),
+  };
   return leaseQueries
     .insertInto('coordinators')
     .values({ ...member, ...lease })

@@ -83,6 +83,8 @@ const schemaSteps = ({ integer, serial, bytes, strict }: SqlKeywords) => [
   // Step 4 adds who, and which migration, made each map.
   `ALTER TABLE maps ADD COLUMN author TEXT;
    ALTER TABLE maps ADD COLUMN migration_id TEXT`,
+  // Step 5 lets a leader say that it reaches no Redis server.
+  `ALTER TABLE coordinators ADD COLUMN is_cut_off INTEGER NOT NULL DEFAULT 0`,
 ];
 
 /** Writes nothing to a database that is up to date, so that a coordinator starts, and serves maps, on a full disk. */

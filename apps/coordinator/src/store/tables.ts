@@ -20,7 +20,14 @@ export interface Tables {
   audit: { seq: number; at: string; actor: string; action: string; cluster: string | null; detail: string };
   replays: { seq: number; id: string; expiresAt: number; sealed: Buffer };
   leadership: { term: number; holder: string; writes: number; secret: string };
-  coordinators: { id: string; url: string; adminTokenHash: string; expiresAt: number; progress: string };
+  coordinators: {
+    id: string;
+    url: string;
+    adminTokenHash: string;
+    expiresAt: number;
+    progress: string;
+    isCutOff: number;
+  };
 }
 
 export type Queries = Kysely<Tables>;
