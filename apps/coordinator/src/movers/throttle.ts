@@ -5,9 +5,12 @@ import { dataUserPrefix } from '../model/user-names.ts';
 import { listClients } from '../redis/clients.ts';
 import type { Pace } from '../redis/worker.ts';
 import type { AttemptWorkers } from './attempt-workers.ts';
+import { type OnStored, ReplicaWindow, writesWaitOn } from './replica-window.ts';
 
 /** A batch holds up a node's clients for as long as it runs, so batches are small while it has any. */
 const BATCH = { idle: { keys: 4000, bytes: 512 * 1024 }, serving: { keys: 1000, bytes: 128 * 1024 } };
+/** A sweep deletes a page of keys at a time, whose names are taken to be this long. */
+const SWEPT_KEY_BYTES = 64;
 /** A client that has been silent for this long is not at work. */
 const IDLE_CLIENT_SECONDS = 3;
 const PROBE_EVERY_MS = 25;
@@ -20,12 +23,13 @@ const LONGEST_SLEEP_MS = 250;
 /** Time for clients to catch up after one freeze before the next. */
 const BETWEEN_FREEZES_MS = 25;
 
-/** Paces an attempt by the operator's controls and byte rate, and by how the nodes' own clients fare. */
-export class Throttle implements Pace {
+/** Paces an attempt by the operator's controls and byte rate, by how the nodes' own clients fare, and by their replicas. */
+export class Throttle {
   /** Whether clients have been seen at work on the watched nodes. */
   serving = false;
   /** Each watched node with the time that it took to answer before our work began. */
   #watched: { node: string; calmMs: number }[] = [];
+  readonly #windows = new Map<string, ReplicaWindow>();
   #restMs = 0;
   #lastTurnAt = 0;
   #lastFreezeAt = -Infinity;
@@ -43,7 +47,12 @@ export class Throttle implements Pace {
   }
 
   get #batch() {
-    return this.serving ? BATCH.serving : BATCH.idle;
+    // The first client to come would have to wait until a whole batch had reached the replica.
+    return this.serving || this.#watched.some(({ node }) => this.#waitsForReplica(node)) ? BATCH.serving : BATCH.idle;
+  }
+
+  #waitsForReplica(node: string): boolean {
+    return writesWaitOn(this.workers.job.cluster, node);
   }
 
   pageSize(): number {
@@ -79,6 +88,26 @@ export class Throttle implements Pace {
       await this.workers.job.progress.waiting(reason, sleep(this.#lastTurnAt - now), source);
     }
     await this.obeyControls(source);
+  }
+
+  /** Resolves when a node's replica can take this many more bytes. It gives nothing where no write waits for a replica. */
+  roomOn(node: string, bytes: number, hurry?: AbortSignal): Promise<OnStored> | undefined {
+    if (!this.#waitsForReplica(node)) return undefined;
+    if (!this.#windows.has(node)) this.#windows.set(node, new ReplicaWindow(this.workers, node));
+    return this.#windows.get(node)!.admit(bytes, hurry);
+  }
+
+  /** The pace of a sweep of one node. */
+  paceOf(node: string): Pace {
+    // Its bytes are a guess, and would give the copy's window a false rate.
+    const window = new ReplicaWindow(this.workers, node);
+    return {
+      pageSize: () => this.pageSize(),
+      turn: async () => {
+        await this.turn();
+        if (this.#waitsForReplica(node)) (await window.admit(this.pageSize() * SWEPT_KEY_BYTES))();
+      },
+    };
   }
 
   /** Waits out a pause and the byte rate. */

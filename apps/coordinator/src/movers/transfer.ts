@@ -17,6 +17,7 @@ import type { AttemptWorkers } from './attempt-workers.ts';
 import { KeysBySlot } from './keys-by-slot.ts';
 import type { MemoryBudget } from './memory-budget.ts';
 import { readsPayloadsOf } from './rdb/format.ts';
+import type { OnStored } from './replica-window.ts';
 import type { SpoolSpace } from './spool.ts';
 import type { Throttle } from './throttle.ts';
 
@@ -160,6 +161,7 @@ export class Transfer {
       if (urgency === 'paced') await throttle.turn(this.node);
       const limit = urgency === 'paced' ? { keys: throttle.pageSize(), bytes: throttle.batchBytes() } : DRAIN_BATCH;
       const asked = withinBudget(keys.slice(done, done + Math.min(limit.keys, 2 * this.#fitted)), limit.bytes);
+      const onStored = urgency === 'paced' ? await throttle.roomOn(target.node, limit.bytes) : undefined;
       const batch = await readBatch(this.source.connection, packKeys(asked), limit.bytes, {
         wary: this.#hasGiantString,
         dumpsApart,
@@ -172,6 +174,7 @@ export class Transfer {
         batch.dumps.length > 0 ? storeConverted(target.connection, version, batch.dumps) : 0,
       ])
         .then(([direct, converted]) => {
+          onStored?.(bytes);
           const stored = direct + converted;
           record.report.verified.keysRead += batch.values;
           record.report.verified.keysStored += stored;
@@ -225,11 +228,14 @@ export class Transfer {
       const key = keyOf(name);
       const [state] = await streamStates(this.source.connection, [key]);
       if (state) this.streams.set(slot, key, { state, bytes: 0, big: true });
+      let onStored: OnStored | undefined;
       const between = async (bytes: number) => {
+        onStored?.();
         progress.copied(this.node, 0, bytes);
         this.throttle.spend(bytes);
         if (isFrozen) return isFrozen();
         await this.throttle.turn(this.node);
+        onStored = await this.throttle.roomOn(this.targetOf(slot).node, bytes);
         return !this.staleKeys.has(slot, key);
       };
       const stored = await copyInPieces(
@@ -246,6 +252,7 @@ export class Transfer {
         if (!/Unknown \w* ?command|payload version|Bad data format/i.test(error.reply)) throw error;
         throw new FatalError(`Node ${this.targetOf(slot).node} cannot hold the key ${keyText(key)}: ${error.reply}`);
       });
+      onStored?.();
       if (isFrozen && !isFrozen()) return;
       this.bigKeys.delete(slot, name);
       if (!stored) continue;

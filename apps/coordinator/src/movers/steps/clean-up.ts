@@ -123,7 +123,7 @@ async function deleteMoved(
     }
     const { waitingFor } = await sweep(job.controller, workers.workerOf, node, {
       only: slots,
-      pace: throttle,
+      pace: throttle.paceOf(node),
       outsideWrites: writes && (() => writes.names()),
       reason: () => writes?.describe(),
       onDeleted: (count) => (job.record.report.actual.keys += count),
@@ -158,7 +158,9 @@ async function deleteByName(
   const unlinkInTurn = async () => {
     for await (const command of names) {
       await throttle.turn(node);
+      const onStored = await throttle.roomOn(node, command.length);
       const deleted = Number(await connection.callEncoded('UNLINK', command));
+      onStored?.();
       count += deleted;
       workers.job.record.report.actual.keys += deleted;
     }

@@ -29,7 +29,7 @@ export async function sweepTarget(
       ? 'They were copied here for a move, and their source has restarted, failed over or been flushed since. A big key may be incomplete.'
       : undefined;
   const incoming = before === 'copy' ? slots : undefined;
-  await sweep(job.controller, workers.workerOf, node, { incoming, pace: throttle, reason });
+  await sweep(job.controller, workers.workerOf, node, { incoming, pace: throttle.paceOf(node), reason });
   if (![...job.cluster.holds, ...job.record.report.kept].some((hold) => hold.node === node)) return;
   await job.commit((cluster) => {
     const { report } = job.record;
@@ -64,7 +64,7 @@ export async function inspectLeavingNodes(workers: AttemptWorkers, throttle: Thr
   const leaving = removedNodes(job.plan).filter(({ id }) => job.cluster.nodes.some((node) => node.id === id));
   if (leaving.length === 0 || job.remainingMoves().length > 0) return;
   const inspect = async (node: string) => {
-    await sweep(job.controller, workers.workerOf, node, { pace: throttle });
+    await sweep(job.controller, workers.workerOf, node, { pace: throttle.paceOf(node) });
     return whyInUse(
       await readServerContents(
         await workers.environment.admins.get(primaryAddress(nodeOf(job.cluster, node))),

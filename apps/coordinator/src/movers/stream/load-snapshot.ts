@@ -130,7 +130,9 @@ export class SnapshotLoader {
       await this.#inFlight.shift();
     await throttle.turn(node);
     throttle.spend(batch.commands.length);
-    this.#inFlight.push(this.#storeBatch(batch).catch((error) => workers.fail(error)));
+    const onStored = await throttle.roomOn(this.#targets[batch.target]!.node, batch.commands.length);
+    const stored = this.#storeBatch(batch).then(() => onStored?.());
+    this.#inFlight.push(stored.catch((error) => workers.fail(error)));
   }
 
   async #storeBatch({ target, commands, replies, keys }: Batch): Promise<void> {

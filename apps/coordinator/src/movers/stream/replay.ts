@@ -12,7 +12,7 @@ import type { Spool } from '../spool.ts';
 import type { WriteRouter } from './write-router.ts';
 
 /** A batch is one transaction, during which the target's own clients wait. */
-const WRITES_PER_BATCH = 500;
+const BATCH = { writes: 500, bytes: 128 * 1024 };
 /** While nobody waits for the replay, it lets this many milliseconds of writes gather for each batch. */
 const GATHER_MS = 2;
 
@@ -24,7 +24,7 @@ export class Replay {
   /** What to do when the replay comes to each marker. It goes on once that has settled. */
   readonly #markers = new Map<string, () => unknown>();
   #targets: Connection[] = [];
-  /** Fires while a freeze waits for the replay, which then obeys no pause or byte rate. */
+  /** Fires while a freeze waits for the replay, which then obeys no pause, byte rate or replica. */
   #hurry = new AbortController();
   /** Ends a wait for the controls, when the replay is in a hurry or the attempt is over. */
   #patience: AbortSignal | undefined;
@@ -81,7 +81,7 @@ export class Replay {
       const atMarker = name === 'mset' && this.#markers.get(String(reader.firstArgument));
       if (router.isNew(name)) await router.learn(name);
       router.route(reader);
-      if (atMarker || router.count >= WRITES_PER_BATCH) await this.#flush(chargedShare);
+      if (atMarker || router.count >= BATCH.writes || router.bytes >= BATCH.bytes) await this.#flush(chargedShare);
       if (atMarker) await atMarker();
     }
     await this.#flush(chargedShare);
@@ -98,7 +98,14 @@ export class Replay {
     throttle.spend(bytes * chargedShare);
     const applying = this.router.take().map(async (writes, position) => {
       if (writes.length === 0) return;
-      const { outcomes, time } = await applyWrites(this.#targets[position]!, writes);
+      const target = this.#targets[position]!;
+      const onStored = await throttle.roomOn(
+        target.node,
+        Math.ceil((bytes * writes.length) / count),
+        this.#hurry.signal,
+      );
+      const { outcomes, time } = await applyWrites(target, writes);
+      onStored?.();
       for (const outcome of outcomes) this.ledger.record(outcome, time);
     });
     await workers.all(applying);
