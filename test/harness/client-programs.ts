@@ -38,8 +38,18 @@ export function provideRuby() {
   return provide({ ...ruby, probe: ['-e', 'require "redis"'], apt: 'ruby-redis' });
 }
 
+/** A Ruby that has Sidekiq as well. */
+export const provideSidekiq = () =>
+  provide({
+    names: [provideRuby()],
+    probe: ['-e', 'require "sidekiq"'],
+    setting: 'SLOTWISE_RUBY',
+    apt: 'ruby-sidekiq',
+    brew: ['ruby'],
+  });
+
 export function provideClients() {
   provideRedisCli();
   provideCelery();
-  provideRuby();
+  provideSidekiq();
 }

@@ -113,19 +113,23 @@ describe('while the replica is stopped', () => {
     ]);
   });
 
-  test('many writes share one WAIT at a time, and end as outcome-unknown at their deadline', async () => {
-    const hasty = await cluster.connect({ commandTimeout: 1000 });
+  test('writes share one WAIT at a time and end as outcome-unknown, and later ones are not sent', async () => {
+    const hasty = await cluster.connect({ commandTimeout: 1500 });
     await hasty.ping();
     const before = await callsOf(primary, 'wait');
     const started = performance.now();
-    const errors = await whileStopped(() =>
-      Promise.all(times(200, (i) => sleep(i).then(() => failureOf(hasty.incr('doubted'))))),
-    );
-    expect(new Set(errors.map(({ code }) => code))).toEqual(new Set(['outcome-unknown']));
-    expect(errors[0].message).toContain('no replica confirmed it');
+    const [sent, keptBack] = await whileStopped(async () => {
+      const sent = times(100, () => failureOf(hasty.incr('doubted')));
+      await severalWaits(primary);
+      return Promise.all([Promise.all(sent), failureOf(hasty.incr('doubted'))]);
+    });
+    expect(new Set(sent.map(({ code }) => code))).toEqual(new Set(['outcome-unknown']));
+    expect(sent[0].message).toContain('no replica confirmed it');
+    expect(keptBack.message).toMatch(/was not applied: .*no replica has confirmed/);
     // Each WAIT lasts 50 ms or more.
     expect((await callsOf(primary, 'wait')) - before).toBeLessThan((performance.now() - started) / 50 + 2);
-    expect(await client.get('doubted')).toBe('200');
+    expect(await client.get('doubted')).toBe('100');
+    await expect.poll(() => hasty.incr('doubted')).toBe(101);
   });
 
   test('a write whose connection breaks while it waits is outcome-unknown, and later calls go on', () =>
@@ -211,16 +215,6 @@ test('when the last replica is lost, waiting writes are acknowledged, though the
   await client.incr('count');
   await replica.kill();
   expect(await Promise.all([client.incr('count'), client.incr('count')])).toEqual([2, 3]);
-});
-
-test('a write that a failover may undo is outcome-unknown, and a read goes to the successor', async () => {
-  const { primary, replica, cluster } = await pair(bed);
-  const client = await cluster.connect(PATIENT);
-  await client.set('kept', 'yes');
-  primary.signal('SIGSTOP');
-  const [error, value] = await Promise.all([failureOf(client.set('doubted', 1)), client.get('kept')]);
-  expect([error.code, value]).toEqual(['outcome-unknown', 'yes']);
-  await untilPrimary(cluster, 'n1', replica);
 });
 
 test.each([

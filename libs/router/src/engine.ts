@@ -14,6 +14,7 @@ import type { CoordinatorClient } from './maps/coordinator-client.ts';
 import { MapFeed } from './maps/map-feed.ts';
 import type { MapAndCredentials } from './maps/map-file.ts';
 import { NodeMapPoller } from './maps/node-map-poller.ts';
+import { DataConnection } from './routing/data-connection.ts';
 import { ExclusiveConnections } from './routing/exclusive-connections.ts';
 import { isStaleSignIn } from './routing/refusals.ts';
 import { Router, type RouterEvents } from './routing/router.ts';
@@ -88,7 +89,7 @@ export class Engine extends EventEmitter<EngineEvents> {
   #awaitedNodes(): MapNode[] {
     const ids = new Set(this.#dispatchers.flatMap(({ router }) => router.held.nodes));
     for (const item of this.scheduler.timed) {
-      if (item instanceof Connection && item.replicaWait?.isStalled) ids.add(item.node.id);
+      if (item instanceof DataConnection && item.replicaWait?.isStalled) ids.add(item.node.id);
     }
     return [...ids].flatMap((id) => this.feed.topology.node(id) ?? []);
   }

@@ -105,7 +105,7 @@ export class NearCache {
     const id = idOf(call.args[0]!);
     if (!this.#prefixes.some((prefix) => id.startsWith(prefix))) return false;
     const connection = this.router.connectionOf(call.slot);
-    if (!connection || !this.#trackers.get(connection.node.id)?.isOpen) return false;
+    if (!connection || connection.doubts.exist || !this.#trackers.get(connection.node.id)?.isOpen) return false;
     const entry = this.#entries.get(id);
     if (entry && entry.expiresAt > clock()) {
       this.hits++;

@@ -14,6 +14,8 @@ const MAX_WATCHERS = 50_000;
 const RECONNECT_MS_PER_WATCHER = 2;
 const SHORTEST_RECONNECT_MS = 250;
 const LONGEST_RECONNECT_MS = 30_000;
+/** A client that hears this no more asks a replica whether its server is still the primary, and then stops reading. */
+const CURRENT_EVERY_MS = 2000;
 
 const STREAM_HEADERS = {
   'content-type': 'text/event-stream',
@@ -44,6 +46,13 @@ class ClusterWatchers {
     };
     for (const watcher of this.watchers) watcher.sendMap(this.frames);
   }
+
+  /** Tells clients that their map is still the newest, if a failover could leave them on a former primary. */
+  confirm(): void {
+    if (!this.#map!.nodes.some((node) => node.waitForReplica)) return;
+    const frame = frameOf('current', String(this.frames.version));
+    for (const watcher of this.watchers) if (watcher.wants.only) watcher.send('current', frame);
+  }
 }
 
 /**
@@ -52,11 +61,12 @@ class ClusterWatchers {
 export class EventStreams {
   readonly #byCluster = new Map<string, ClusterWatchers>();
   readonly #heartbeat = setInterval(() => this.#sendHeartbeats(), HEARTBEAT_MS).unref();
+  readonly #confirmations = setInterval(() => this.#confirmMaps(), CURRENT_EVERY_MS).unref();
   /** Recent revocations are kept, since a token can be revoked between its check and the start of its stream. */
   readonly #justEnded = new Set<(caller: Caller) => boolean>();
   #count = 0;
 
-  constructor(private readonly coordinator: Pick<Coordinator, 'maps' | 'progress' | 'access'>) {
+  constructor(private readonly coordinator: Pick<Coordinator, 'maps' | 'progress' | 'access' | 'election'>) {
     coordinator.maps.on('deleted', (name) => this.#dismiss(name));
     coordinator.maps.on('map', (published) => this.#byCluster.get(published.cluster.name)?.announce(published));
     coordinator.progress.on('progress', (migration) => this.#progress(migration));
@@ -113,11 +123,18 @@ export class EventStreams {
 
   close(): void {
     clearInterval(this.#heartbeat);
+    clearInterval(this.#confirmations);
     this.#endWhere(() => true);
   }
 
   *#all(): Generator<Watcher> {
     for (const { watchers } of this.#byCluster.values()) yield* watchers;
+  }
+
+  #confirmMaps(): void {
+    // A coordinator that has lost the database cannot know that another has not replaced a primary.
+    if (this.coordinator.election.outage) return;
+    for (const group of this.#byCluster.values()) group.confirm();
   }
 
   #sendHeartbeats(): void {

@@ -75,6 +75,8 @@ export interface Observation extends Vitals {
   hasWriteBlock?: boolean;
   /** It is a replica by its configuration, and no command has changed its role since it started. */
   startedAsReplica?: boolean;
+  /** It has the key in which clients mark their writes. */
+  hasMarks?: boolean;
   /** Our users, of any cluster. */
   users: ObservedUser[];
   /** Every user, for the seal. */
@@ -84,8 +86,8 @@ export interface Observation extends Vitals {
 }
 
 /** How many keys a server has besides our own. */
-export const dataKeysOf = ({ keys, head, position }: Observation): number =>
-  keys - Number(head !== undefined) - Number(position !== undefined);
+export const dataKeysOf = ({ keys, head, position, hasMarks = false }: Observation): number =>
+  keys - Number(head !== undefined) - Number(position !== undefined) - Number(hasMarks);
 
 export interface ReplicaSettings {
   /** Its `masteruser`. */

@@ -1,10 +1,10 @@
-import { MAP_KEY, POSITION_KEY, RESERVED_PREFIX } from '@slotwise/protocol/wire';
+import { MAP_KEY, MARKS_KEY, POSITION_KEY, RESERVED_PREFIX } from '@slotwise/protocol/wire';
 
 /** This key is on a node that has left its cluster. Its map stays for stale clients to follow, but any cluster may take it. */
 export const RELEASED_KEY = `${RESERVED_PREFIX}released`;
 
 /** The reserved keys that outlive a command. */
-export const OUR_KEYS = [MAP_KEY, RELEASED_KEY, POSITION_KEY];
+export const OUR_KEYS = [MAP_KEY, RELEASED_KEY, POSITION_KEY, MARKS_KEY];
 
 const RESERVED = Buffer.from(RESERVED_PREFIX);
 /** MessagePack begins an array or a string with its type and a 32-bit length. */

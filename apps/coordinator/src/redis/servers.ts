@@ -1,5 +1,5 @@
 // The controller's port to real servers.
-import { messageOf } from '@slotwise/protocol';
+import { MARKS_KEY, messageOf } from '@slotwise/protocol';
 import type { Logger } from 'pino';
 import { addressOf } from '../model/address.ts';
 import type { ServerEffect, Servers, ServerSession } from '../model/servers.ts';
@@ -74,14 +74,17 @@ const sessionOn = (admin: Connection, log: Logger): ServerSession => ({
   readReplicaSettings: () => readReplicaSettings(admin),
   readVitals: () => readVitals(admin),
   async observe() {
-    const [vitals, [head, position], lines] = await inOneWrite(admin, () => [
+    const [vitals, [head, position, marks], lines] = await inOneWrite(admin, () => [
       readVitals(admin, 'commandstats'),
-      despiteSettings(admin, () => Promise.all([readMapHead(admin), readPosition(admin)])),
+      despiteSettings(admin, () =>
+        Promise.all([readMapHead(admin), readPosition(admin), admin.call('EXISTS', MARKS_KEY)]),
+      ),
       admin.call<string[]>('ACL', 'LIST'),
     ]);
     const acl = await aclOf(admin, lines, vitals.info);
     const isBlocked = vitals.info.min_slaves_good_slaves !== undefined && (await hasWriteBlock(admin));
-    return { head, position, users: users.usersIn(lines), acl, hasWriteBlock: isBlocked, ...vitals };
+    const hasMarks = marks === '1';
+    return { head, position, hasMarks, users: users.usersIn(lines), acl, hasWriteBlock: isBlocked, ...vitals };
   },
   readUse: () => readUse(admin),
   signInAs: (user) => becomeUser(admin, user),

@@ -1,4 +1,4 @@
-import { MAP_KEY, POSITION_KEY, REPLICATION_CHANNEL, RESERVED_PREFIX } from '@slotwise/protocol';
+import { MAP_KEY, MARKS_KEY, POSITION_KEY, REPLICATION_CHANNEL, RESERVED_PREFIX } from '@slotwise/protocol';
 import type { ObservedUser } from '../model/servers.ts';
 import { SERVER_USERS, USER_PREFIX } from '../model/user-names.ts';
 import { listClients, unblockClients } from './clients.ts';
@@ -13,8 +13,13 @@ const UNRESERVED_KEYS = [...RESERVED_PREFIX].flatMap((letter, at) => {
   return [`~${start}[^${letter}]*`, `~${start}`];
 });
 
-/** A client follows its writes with these commands on reserved keys. A selector keeps them apart from its other rights. */
-const BOOKKEEPING_RULES = ['clearselectors', `(+hincrby ~${POSITION_KEY})`];
+// A client counts and marks its writes in reserved keys. Selectors keep those rights apart from its others.
+const COUNTING = `(+hincrby ~${POSITION_KEY})`;
+const BOOKKEEPING_RULES = [
+  'clearselectors',
+  COUNTING,
+  `(+zadd +zrem +zremrangebyscore +zremrangebyrank ~${MARKS_KEY})`,
+];
 
 const DATA_RULES = [
   ...BOOKKEEPING_RULES,
@@ -29,6 +34,8 @@ const OBSERVER_RULES = [
   '&*',
   ...[
     'get ping quit hello info acl|whoami client|id client|setname client|list',
+    // A client ends a connection that it has given up, so that no write arrives through it later.
+    'client|kill',
     'subscribe psubscribe ssubscribe unsubscribe punsubscribe sunsubscribe',
     // Scripts that declare no key run as this user, which keeps them from the application's keys.
     'eval eval_ro evalsha evalsha_ro fcall fcall_ro multi exec publish spublish pubsub time echo',
@@ -36,7 +43,7 @@ const OBSERVER_RULES = [
 ];
 
 /** A write that ran just before the fence may still have to be counted, and to wait for a replica. */
-const RETIRED_RULES = ['+wait', '+publish', `&${REPLICATION_CHANNEL}`, ...BOOKKEEPING_RULES];
+const RETIRED_RULES = ['+wait', '+publish', `&${REPLICATION_CHANNEL}`, COUNTING];
 
 export const createDataUser = (admin: Connection, user: string, passwords: string[]) =>
   admin.call('ACL', 'SETUSER', user, 'on', 'resetpass', ...passwords, ...DATA_RULES);

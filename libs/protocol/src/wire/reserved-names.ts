@@ -8,6 +8,8 @@ export const MAP_KEY = 'slotwise:map';
 export const POSITION_KEY = 'slotwise:position';
 /** The field of the position that each batch of writes increments. */
 export const POSITION_COUNT_FIELD = 'count';
+/** On a node with managed replicas, this sorted set has a mark for each connection that tells how far its writes got. */
+export const MARKS_KEY = 'slotwise:marks';
 /** A node announces the version of each map that it stores on this channel. */
 export const MAP_CHANNEL = 'slotwise:maps';
 /** A node publishes each SlotNotice here as JSON, in order with its keyspace events. */

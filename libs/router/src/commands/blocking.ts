@@ -1,9 +1,8 @@
 import { type Argument, readStreamOptions, wordAt } from '@slotwise/resp';
 import { ask, type Call } from '../connections/call.ts';
-import type { Connection } from '../connections/connection.ts';
-import { UNCONFIRMED } from '../connections/replica-wait.ts';
 import { clock } from '../clock.ts';
 import { ClientError, closedError, ignore } from '../errors.ts';
+import { type ExclusiveConnection, NOT_ON_SUCCESSOR } from '../routing/exclusive-connection.ts';
 import type { ExclusiveConnections } from '../routing/exclusive-connections.ts';
 import { refusalOf } from '../routing/refusals.ts';
 import type { Router } from '../routing/router.ts';
@@ -48,8 +47,8 @@ const isRefused = (call: Call, error: Error) =>
   refusalOf(call, error) !== undefined || error.message.startsWith('UNBLOCKED');
 
 /** Whether a call lost its reply because its server failed, and a replica has since taken that server's place. */
-async function hasFailedOver(exclusive: ExclusiveConnections, used: Connection, slot: number, error: Error) {
-  if (!(error instanceof ClientError) || error.code !== 'outcome-unknown' || error.cause === UNCONFIRMED) return false;
+async function hasFailedOver(exclusive: ExclusiveConnections, used: ExclusiveConnection, slot: number, error: Error) {
+  if (!(error instanceof ClientError) || error.code !== 'outcome-unknown') return false;
   await exclusive.reach(slot).catch(ignore);
   return used.isReplaced;
 }
@@ -70,12 +69,12 @@ export async function block(
   if (command.name === 'xread') await resolveLastIds(router, call, keyPlaces);
 
   for (let losses = 0, words: Argument[] = args; ;) {
-    let used: Connection | undefined;
+    let used: ExclusiveConnection | undefined;
     let hasBlocked = false;
     const { lastStaleOrder } = router;
     const { slot } = call.order <= lastStaleOrder ? router.relocate(call) : call;
     try {
-      return await exclusive.lend(slot, (connection) => {
+      return await exclusive.lend(slot, !command.readOnly, (connection) => {
         if (router.lastStaleOrder !== lastStaleOrder)
           return (exclusive.release(connection), Promise.reject(SLOT_OUTDATED));
         if (signal?.aborted) return (exclusive.release(connection), Promise.reject(closedError()));
@@ -104,7 +103,8 @@ export async function block(
       if (error === SLOT_OUTDATED) continue;
       if (!used) throw error;
       const isLostRead = error instanceof ClientError && error.code === 'connection-lost' && ++losses < 3;
-      const canRetry = isLostRead || isRefused(call, error);
+      const isAbsent = error.cause === NOT_ON_SUCCESSOR && ++losses < 2;
+      const canRetry = isLostRead || isAbsent || isRefused(call, error);
       if (!canRetry && !(hasBlocked && (await hasFailedOver(exclusive, used, slot, error)))) throw error;
       await exclusive.reach(slot);
       // If the map still names this user, the error is real: the command is forbidden, or the stream was deleted.

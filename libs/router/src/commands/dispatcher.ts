@@ -145,7 +145,7 @@ export class Dispatcher {
     else if (isOneSlot(slots)) call.slot = slots[0] ?? call.slot;
     else if (!SPLITTABLE.has(name))
       throw crossSlotError(name === 'exec' ? 'the transaction' : name.toUpperCase(), slots);
-    else if (!isMalformedMset(call)) return Object.assign(split(call, slots), { since: call.since });
+    else if (!isMalformedMset(call)) return split(call, slots);
     for (const args of call.extras?.guardedArgs ?? []) args[args.length - 1] = this.#slotRule(call.slot);
     return call;
   }

@@ -37,9 +37,8 @@ export function split(call: Call, slots: number[]): Call {
         name === 'mset' ? pairsAt(args, chosen) : chosen.map((i) => args[i]!),
         chosen.map((i) => partSlots[i]!),
       );
-    const part = new Call(call.command, args, call.form, gather, fail);
+    const part = new Call(call.command, args, call.form, gather, fail).inherit(call);
     part.slot = MANY_SLOTS;
-    part.order = call.order;
     part.extras = { multiSlot: { slots: partSlots, part: divide } };
     return part;
   };

@@ -37,6 +37,7 @@ export function wrapTransaction(multi: Call, commands: Call[], exec: Call): Call
 
   const whole = new Call(commandNamed('exec'), [], form, finish, fail);
   whole.order = multi.order;
+  whole.sender = exec.sender;
   whole.extras = {
     prelude: queued.map(({ command, args }, index) => attach(new Call(command, args, 'text', accept, refuse, index))),
   };

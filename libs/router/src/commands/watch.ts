@@ -1,14 +1,18 @@
 import type { Argument } from '@slotwise/resp';
 import { ANY_NODE, ask, Call } from '../connections/call.ts';
-import type { Connection } from '../connections/connection.ts';
 import { ClientError, closedError, ignore, invalidArgumentError } from '../errors.ts';
+import type { ExclusiveConnection } from '../routing/exclusive-connection.ts';
 import { isDemotion, refusalOf } from '../routing/refusals.ts';
 import type { Dispatcher, SendTransaction } from './dispatcher.ts';
 import { crossSlotError, isOneSlot } from './keys.ts';
 
-async function watchOnOwnConnection({ exclusive }: Dispatcher, keys: Argument[], slot: number): Promise<Connection> {
+async function watchOnOwnConnection(
+  { exclusive }: Dispatcher,
+  keys: Argument[],
+  slot: number,
+): Promise<ExclusiveConnection> {
   for (let losses = 0; ;) {
-    const { connection, error } = await exclusive.lend(slot, (connection) =>
+    const { connection, error } = await exclusive.lend(slot, true, (connection) =>
       ask(['watch', ...keys], (call) => connection.send(Object.assign(call, { slot }))).then(
         () => ({ connection, error: undefined }),
         (error: Error) => ({ connection, error }),

@@ -11,10 +11,13 @@ export function callError(code: ClientErrorCode, call: Call, node: MapNode | und
 
 export const nameOf = (node: MapNode): string => `node ${node.id} (${node.host}:${node.port})`;
 
+export const isClosedByCaller = (cause: unknown): cause is ClientError & { code: 'closed' } =>
+  cause instanceof ClientError && cause.code === 'closed';
+
 /** Makes the error for a call that was sent and never answered. */
 export function noReplyError(code: ClientErrorCode, call: Call, node: MapNode, why: string, cause?: unknown) {
   // Libraries recognise a call that their own `disconnect` ended by the exact text of its error.
-  if (cause instanceof ClientError && cause.code === 'closed') {
+  if (isClosedByCaller(cause)) {
     const place = { node: node.id, slot: call.slots[0] };
     return call.command.readOnly ? cause : new ClientError('outcome-unknown', cause.message, place);
   }

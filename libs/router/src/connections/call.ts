@@ -2,6 +2,7 @@ import { SLOT_COUNT } from '@slotwise/placement';
 import type { MapNode } from '@slotwise/protocol/wire';
 import { type Argument, type Command, commandNamed } from '@slotwise/resp';
 import type { Topology } from '../topology.ts';
+import type { Batch } from './marks.ts';
 
 // A call that is not for one slot has one of these pseudo-slots. They follow the real slots, so that one table routes
 // every call.
@@ -13,6 +14,14 @@ export const MANY_SLOTS = SLOT_COUNT + 3;
 
 /** A reply is decoded, with its strings as text or as Buffers, or is left as a Frame for a session to pass on. */
 export type ReplyForm = 'text' | 'bytes' | 'frame';
+
+export type Words = [name: string, ...args: Argument[]];
+
+/** The session that issued a call. */
+export interface Sender {
+  /** Whether its client has closed the connection, and so may have sent the same command again on another. */
+  readonly hasLeft: boolean;
+}
 
 /** The keys of a call that spans slots. */
 export interface MultiSlotKeys {
@@ -42,8 +51,10 @@ export interface Extras {
   prelude?: Call[];
   /** Whether the call belongs to a prelude or to one connection, as in a handshake, so is never resent by itself. */
   attached?: boolean;
-  /** Whether it is one of the commands that follow writes, which a retired user may still run. */
+  /** Whether it is one of the commands that go with writes, most of which a retired user may still run. */
   isBookkeeping?: boolean;
+  /** Whether it is a PING that clears the way for a write on another connection, and so waits as a write would. */
+  precedesWrite?: boolean;
   script?: Script;
   /** The arguments of each guarded script in it. Each list ends in a `slotRule`. */
   guardedArgs?: Argument[][];
@@ -56,6 +67,8 @@ export interface Extras {
   /** Ends a blocking call whose caller has gone. */
   signal?: AbortSignal;
 }
+
+const BOOKKEEPING: Extras = Object.freeze({ attached: true, isBookkeeping: true });
 
 let issued = 0;
 
@@ -86,6 +99,11 @@ export class Call {
   transformReply: ((reply: unknown) => unknown) | undefined = undefined;
   /** The counters to which its failure is added, if the application issued it. */
   counters: { errors: number } | undefined = undefined;
+  sender: Sender | undefined = undefined;
+  /** The marked batch in which it was sent, if it is a write. */
+  batch: Batch | undefined = undefined;
+  /** After a failover, the run_id of the server that was found to lack this write. No other may be sent it. */
+  resendTo: string | undefined = undefined;
 
   constructor(
     public command: Command,
@@ -111,6 +129,20 @@ export class Call {
     this.reject(error, this.index);
   }
 
+  settle(outcome: unknown): void {
+    if (outcome instanceof Error) this.fail(outcome);
+    else this.succeed(outcome);
+  }
+
+  /** Takes on the past of the call that it is a part of. */
+  inherit({ order, since, sender, resendTo }: Call): this {
+    this.order = order;
+    this.since = since;
+    this.sender = sender;
+    this.resendTo = resendTo;
+    return this;
+  }
+
   /** Takes a new sequence number, for a call that is issued later than it was made, as in a pipeline. */
   issueNow(): void {
     this.order = ++issued;
@@ -122,7 +154,7 @@ export class Call {
 }
 
 /** Makes a call, lets `send` dispatch it, and returns its reply. */
-export function ask<T>([name, ...args]: [string, ...Argument[]], send: (call: Call) => void, form: ReplyForm = 'text') {
+export function ask<T>([name, ...args]: Words, send: (call: Call) => void, form: ReplyForm = 'text') {
   return new Promise<unknown>((resolve, reject) =>
     send(new Call(commandNamed(name), args, form, resolve, reject)),
   ) as Promise<T>;
@@ -131,5 +163,12 @@ export function ask<T>([name, ...args]: [string, ...Argument[]], send: (call: Ca
 /** Marks a call as one that is sent only as a part of something else. */
 export function attach(call: Call): Call {
   call.extras = { attached: true };
+  return call;
+}
+
+/** Makes one of the commands that go with writes on a node with managed replicas. */
+export function bookkeeping([name, ...args]: Words, resolve: (reply: unknown) => void, reject: (error: Error) => void) {
+  const call = new Call(commandNamed(name), args, 'text', resolve, reject);
+  call.extras = BOOKKEEPING;
   return call;
 }

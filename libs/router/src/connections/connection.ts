@@ -17,7 +17,6 @@ import { ClientError, closedError } from '../errors.ts';
 import { ask, attach, type Call } from './call.ts';
 import { callError, noReplyError, withCallDetails } from './call-errors.ts';
 import { handshake, type Identity } from './handshake.ts';
-import { holdsWrites, ReplicaWait } from './replica-wait.ts';
 import { clock } from '../clock.ts';
 import type { Flushable, Timed, WriteScheduler } from './write-scheduler.ts';
 
@@ -52,13 +51,13 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
   cause: Error | undefined;
   /** How long a call may wait for its reply, and how long the server may stay silent while calls are unanswered. */
   timeoutMs: number;
-  /** Present while writes on this connection must be counted, or reach a replica, before they are answered. */
-  replicaWait: ReplicaWait | undefined;
+  /** The server's name for this connection, if it gave one. */
+  protected clientId: string | undefined;
   protected wasOpen = false;
   protected size = 0;
   protected quietSince = clock();
-  #hasReceived = false;
-  #isFinishing = false;
+  /** Whether the server has sent anything since the last check of deadlines. */
+  protected hasReceived = false;
   #head: Call | undefined;
   #tail: Call | undefined;
   #lastSent: Call | undefined;
@@ -79,7 +78,7 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
     this.#decoder = new ReplyDecoder(this, scheduler.settings.stringNumbers);
     const read = identity.protocol ? createFrameReader(this) : this.#decoder.write.bind(this.#decoder);
     const onRead = (length: number) => {
-      this.#hasReceived = true;
+      this.hasReceived = true;
       try {
         read(INBOX, length);
       } catch (error) {
@@ -89,7 +88,7 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
     };
     this.#socket = dial(this.node, scheduler, onRead)
       .on('error', (error: NodeJS.ErrnoException) => this.close(error.message ? error : new Error(error.code)))
-      .on('end', () => this.#onEnd());
+      .on('end', () => this.onEnd());
     this.#writer = new RequestWriter(new SocketWriter(this.#socket));
     scheduler.timed.add(this);
     this.opened = this.#open(identity);
@@ -97,7 +96,7 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
 
   async #open(identity: Identity): Promise<void> {
     try {
-      await handshake(this.ask, identity, this.scheduler.maps, this.scheduler.settings.name);
+      this.clientId = await handshake(this.ask, identity, this.scheduler.maps, this.scheduler.settings.name);
       if (identity.protocol === 3) await this.ask('hello', '3');
       await this.prepare();
     } catch (error) {
@@ -106,13 +105,25 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
     if (this.cause) throw this.cause;
     this.isOpen = this.wasOpen = true;
     this.timeoutMs = this.scheduler.settings.commandTimeout;
+    this.onOpen();
   }
+
+  protected onOpen(): void {}
 
   /** Lets a subclass do more between the handshake and the first use. */
   protected prepare(): Promise<unknown> | void {}
 
   get isIdle(): boolean {
-    return this.#head === undefined && !this.replicaWait?.isHolding;
+    return this.#head === undefined;
+  }
+
+  protected get hasUnansweredCalls(): boolean {
+    return this.#head !== this.#unsent;
+  }
+
+  /** The first of the calls that leave at the end of this turn. */
+  protected get unsent(): Call | undefined {
+    return this.#unsent;
   }
 
   /** Runs a command on this very connection, with no redirect. */
@@ -137,9 +148,22 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
     this.scheduler.flushSoon(this);
   }
 
+  /** Puts a call before those that have not left yet. */
+  protected prepend(call: Call): void {
+    if (this.#unsent === undefined) return this.enqueue(call);
+    call.next = this.#unsent;
+    if (this.#lastSent === undefined) this.#head = call;
+    else this.#lastSent.next = call;
+    this.#unsent = call;
+    this.size++;
+  }
+
+  /** Writes a call at once, on a connection that is about to close without reading the reply. */
+  protected sendLast(call: Call): void {
+    this.#writer.write(call);
+  }
+
   flush(now: number): void {
-    if (this.isOpen && this.user === this.node.user) this.#followMap();
-    this.replicaWait?.appendWait(this.#unsent);
     const first = this.#unsent;
     if (first === undefined) return;
     if (first === this.#head) this.quietSince = now;
@@ -147,14 +171,6 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
     this.#unsent = undefined;
     this.#lastSent = this.#tail;
     this.#writer.write(first);
-  }
-
-  /** Starts or stops holding replies, by what the newest map that names this server says of it. */
-  #followMap(): void {
-    const newest = this.scheduler.maps.topology.node(this.node.id);
-    if (holdsWrites(newest?.runId === this.node.runId ? newest : this.node))
-      this.replicaWait ??= new ReplicaWait(this.scheduler, this, this.#head !== this.#unsent);
-    else if (this.replicaWait?.isIdle) this.replicaWait = undefined;
   }
 
   /** Takes back the calls that have not left yet. */
@@ -189,9 +205,9 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
     this.#decoder.write(Buffer.from(frame.encoded, 'latin1'), frame.encoded.length);
   }
 
-  /** Passes a long reply on without copying it. Only a session's forwarded call can take that, and only if not held. */
+  /** Passes a long reply on without copying it. Only a session's forwarded call can take that. */
   longFrame(bytes: Buffer): boolean {
-    if (this.#head?.encoded === undefined || this.replicaWait !== undefined) return false;
+    if (this.#head?.encoded === undefined) return false;
     this.reply(bytes);
     return true;
   }
@@ -202,15 +218,8 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
   }
 
   reply(value: unknown): void {
-    this.answer(this.shift(), value);
+    this.shift().succeed(value);
   }
-
-  protected answer(call: Call, value: unknown): void {
-    if (this.replicaWait === undefined) call.succeed(value);
-    else this.replicaWait.take(call, value);
-  }
-
-  afterWait(): void {}
 
   errorReply(error: Error): void {
     const call = this.shift();
@@ -222,8 +231,8 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
   }
 
   checkDeadlines(now: number, soon: number): void {
-    if (this.#hasReceived || this.#head === this.#unsent) this.quietSince = now;
-    this.#hasReceived = false;
+    if (this.hasReceived || this.#head === this.#unsent) this.quietSince = now;
+    this.hasReceived = false;
     const why = `the node was silent for ${this.timeoutMs} ms`;
     // A late call keeps its place in the queue, so that its reply cannot reach another caller.
     for (let call = this.#head; this.isOpen && call !== undefined && call !== this.#unsent; call = call.next) {
@@ -234,8 +243,6 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
     if (now - this.quietSince >= REPLACED_SILENCE_MS && this.isReplaced) {
       this.close(new Error('the server is silent, and another has taken over the node'));
     }
-    this.replicaWait?.checkDeadlines(soon);
-    if (this.#isFinishing && this.isIdle) this.close();
   }
 
   /** Whether the newest map gives the node another server, as after a failover. */
@@ -245,26 +252,16 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
     return node !== undefined && node.runId !== runId && (node.host !== host || node.port !== port);
   }
 
-  /** Half-closes the socket, so that the server answers what it has run before the connection ends. */
-  finish(): void {
-    if (this.#isFinishing) return;
-    if (!this.isOpen || this.isIdle) return this.close();
-    this.flush(clock());
-    this.#isFinishing = true;
-    this.isOpen = false;
-    const isBlocked = this.timeoutMs > this.scheduler.settings.commandTimeout && !this.replicaWait?.isHolding;
-    this.timeoutMs = this.scheduler.settings.commandTimeout;
-    this.quietSince = clock();
-    // A server drops the WAIT of a client that half-closes, so `checkDeadlines` closes this one once it is idle.
-    if (this.replicaWait && !isBlocked) return;
-    // An element that is popped at this very moment is delivered unconfirmed, since it would otherwise reach nobody.
-    this.replicaWait = undefined;
+  protected halfClose(): void {
     this.#socket.end();
   }
 
-  #onEnd(): void {
-    // If we half-closed first, the server has answered all that it ran, so the remaining calls were still blocked.
-    while (this.#socket.writableEnded && this.#head !== this.#unsent) this.shift().fail(closedError());
+  /** Makes the kernel drop what it has not delivered, which a plain close would go on sending. Node cannot reset TLS. */
+  protected reset(): void {
+    if (!this.node.tls && !this.#socket.writableEnded) this.#socket.resetAndDestroy();
+  }
+
+  protected onEnd(): void {
     this.close(new Error('the server closed the connection'));
   }
 
@@ -273,13 +270,12 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
     this.cause = cause;
     this.isOpen = false;
     this.scheduler.timed.delete(this);
-    this.#socket.destroy();
     const unsent = this.recall();
     const sent = unlink(this.#head);
     this.#head = this.#tail = this.#lastSent = undefined;
     this.size = 0;
-    this.replicaWait?.abandon(cause, cause instanceof ClientError && cause.code === 'closed');
     this.abandon(sent, unsent, cause);
+    this.#socket.destroy();
     this.#onClosed(cause);
   }
 
@@ -287,6 +283,10 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
     for (const call of sent) {
       call.fail(call.extras?.attached ? cause : noReplyError('connection-lost', call, this.node, cause.message, cause));
     }
+    this.failUnsent(unsent, cause);
+  }
+
+  protected failUnsent(unsent: Call[], cause: Error): void {
     for (const call of unsent) {
       const isBare = call.extras?.attached || cause instanceof ClientError;
       call.fail(

@@ -1,37 +1,18 @@
 import { type MapNode, POSITION_COUNT_FIELD, POSITION_KEY, REPLICATION_CHANNEL } from '@slotwise/protocol/wire';
-import { commandNamed } from '@slotwise/resp';
-import { ignore } from '../errors.ts';
-import { Call } from './call.ts';
-import { callError } from './call-errors.ts';
 import { clock } from '../clock.ts';
+import { ignore } from '../errors.ts';
+import { bookkeeping, type Call, type Words } from './call.ts';
+import { callError } from './call-errors.ts';
+import { isPop, isWrite } from './write-kinds.ts';
 import type { WriteScheduler } from './write-scheduler.ts';
 
 /** A WAIT holds up every later command on its connection, so it is short, and is repeated. */
 const WAIT_MS = 50;
-/** A switchover may close the connection just before its map arrives. */
-const MAP_GRACE_MS = 250;
-const MAP_POLL_MS = 5;
-
-type Words = [name: string, ...args: string[]];
 
 const COUNT: Words = ['hincrby', POSITION_KEY, POSITION_COUNT_FIELD, '1'];
 /** A full server refuses HINCRBY, though it runs writes such as LPOP and DEL. */
 const COUNT_WHEN_FULL: Words = ['eval', `#!lua flags=allow-oom\nreturn redis.call('${COUNT.join("', '")}')`, '0'];
-/** These lack the `readonly` flag, but leave nothing that a failover could lose. */
-const STORE_NOTHING = new Set(['publish', 'spublish', 'script', 'watch', 'multi']);
-
-/** The cause of the error of a write that the primary answered and no replica confirmed. */
-export const UNCONFIRMED = new Error('No replica confirmed the write.');
-
-const mayStore = ({ command }: Call) => !command.readOnly && !STORE_NOTHING.has(command.name);
-
-function isWrite(call: Call): boolean {
-  if (call.extras === undefined) return mayStore(call);
-  return !call.extras.attached && (call.extras.prelude?.some(mayStore) ?? mayStore(call));
-}
-
-/** Whether a node's writes must be followed by a count, or by a wait for a replica. */
-export const holdsWrites = (node: MapNode): boolean => node.countWrites === true || node.waitForReplica === true;
+const PUBLISH: Words = ['publish', REPLICATION_CHANNEL, ''];
 
 /** What a ReplicaWait needs of its connection. */
 interface WaitingConnection {
@@ -40,7 +21,8 @@ interface WaitingConnection {
   readonly timeoutMs: number;
   send(call: Call): void;
   flush(now: number): void;
-  /** Is called after held replies have been released. */
+  close(cause: Error): void;
+  /** Is called after held replies have been released, or a WAIT has ended. */
   afterWait(): void;
 }
 
@@ -52,24 +34,25 @@ interface WaitingConnection {
  * client served, and the earlier write that made one of ours a no-op.
  */
 export class ReplicaWait {
-  /** Whether a WAIT has timed out. The map may then be out of date, so the engine polls the nodes for a newer one. */
+  /** Whether the last WAIT failed. The map may then be out of date, so the engine polls the nodes for a newer one. */
   isStalled = false;
+  /** When the latest WAIT was sent, and the latest one that a replica answered. */
+  askedAt = 0;
+  confirmedAt = 0;
   /** The calls that have been answered, from the oldest unconfirmed write on, and their replies. */
   #calls: Call[] = [];
   #replies: unknown[] = [];
   #isWaitPending = false;
-  /** Whether a write has been sent since the last WAIT. */
-  #isWaitDue: boolean;
+  #isWaitDue = false;
+  /** Whether a write has been sent since the last count. */
+  #isCountDue = false;
   /** Whether the last count was refused for lack of memory. */
   #isFull = false;
 
   constructor(
     private readonly scheduler: WriteScheduler,
-    readonly connection: WaitingConnection,
-    hasUnansweredCalls: boolean,
-  ) {
-    this.#isWaitDue = hasUnansweredCalls;
-  }
+    private readonly connection: WaitingConnection,
+  ) {}
 
   get isHolding(): boolean {
     return this.#calls.length > 0;
@@ -84,38 +67,47 @@ export class ReplicaWait {
   }
 
   /** Whether the newest map has the same server, and lets its writes go without a replica. */
-  get #isSwitchedOff(): boolean {
+  get isSwitchedOff(): boolean {
     const node = this.#nodeNow;
     return node?.runId === this.connection.node.runId && !node.waitForReplica;
   }
 
-  /** Appends the count, PUBLISH and WAIT to a batch that is about to be sent, if they are due. */
-  appendWait(batch: Call | undefined): void {
-    for (let call = batch; call !== undefined && !this.#isWaitDue; call = call.next) this.#isWaitDue = isWrite(call);
-    if (!this.#isWaitDue || this.#isWaitPending || this.connection.cause) return;
-    this.#isWaitDue = false;
-    this.#isWaitPending = true;
-    // If the map no longer asks for a replica, WAIT 0 still shows that the server is the primary.
-    const needed = this.#isSwitchedOff ? 0 : 1;
-    let isPublished = false;
-    const onCount = (count: unknown) => this.#onWaitEnd(isPublished, Number(count) >= needed);
-    const onError = () => this.#onWaitEnd(false, false);
-    const count = this.#isFull ? COUNT_WHEN_FULL : COUNT;
-    this.#isFull = false;
-    this.#send(count, ignore, ({ message }) => (this.#isFull = count === COUNT && message.startsWith('OOM ')));
-    this.#send(['publish', REPLICATION_CHANNEL, ''], () => (isPublished = true), ignore);
-    this.#send(['wait', String(needed), String(WAIT_MS)], onCount, onError);
+  noteWrite(): void {
+    this.#isWaitDue = this.#isCountDue = true;
   }
 
-  #send([name, ...args]: Words, resolve: (reply: unknown) => void, reject: (error: Error) => void): void {
-    const call = new Call(commandNamed(name), args, 'text', resolve, reject);
-    call.extras = { attached: true, isBookkeeping: true };
-    this.connection.send(call);
+  /** Sends a WAIT soon, unless one is under way. */
+  askReplica(): void {
+    if (this.#isWaitPending) return;
+    this.#isWaitDue = true;
+    this.scheduler.flushSoon(this.connection);
+  }
+
+  /** Appends the count, PUBLISH and WAIT to a batch that is about to be sent, if they are due. */
+  appendWait(now: number): void {
+    if (!this.#isWaitDue || this.#isWaitPending) return;
+    const { connection } = this;
+    const count = this.#isFull ? COUNT_WHEN_FULL : COUNT;
+    const onRefusal = ({ message }: Error) => {
+      if (count === COUNT && message.startsWith('OOM ')) this.#isFull = this.#isCountDue = true;
+    };
+    if (this.#isCountDue) connection.send(bookkeeping(count, ignore, onRefusal));
+    this.#isWaitDue = this.#isCountDue = this.#isFull = false;
+    this.#isWaitPending = true;
+    this.askedAt = now;
+    // If the map no longer asks for a replica, WAIT 0 still shows that the server is the primary.
+    const needed = this.isSwitchedOff ? 0 : 1;
+    let isPublished = false;
+    const onReplicas = (replicas: unknown) => this.#onWaitEnd(isPublished, Number(replicas) >= needed);
+    connection.send(bookkeeping(PUBLISH, () => (isPublished = true), ignore));
+    connection.send(
+      bookkeeping(['wait', String(needed), String(WAIT_MS)], onReplicas, () => this.#onWaitEnd(false, false)),
+    );
   }
 
   /** Takes a reply or an error. What comes after a held write is held too, so that calls settle in their order. */
   take(call: Call, reply: unknown): void {
-    if (this.isHolding ? call.extras?.attached : !isWrite(call)) return settle(call, reply);
+    if (this.isHolding ? call.extras?.attached : !isWrite(call)) return call.settle(reply);
     // The time for which a call was meant to block does not count against its wait.
     if (this.connection.timeoutMs > this.scheduler.settings.commandTimeout) call.since = clock();
     this.#calls.push(call);
@@ -125,85 +117,57 @@ export class ReplicaWait {
   #onWaitEnd(hasRun: boolean, isConfirmed: boolean): void {
     this.#isWaitPending = false;
     if (this.connection.cause) return;
-    if (!hasRun || !isConfirmed) this.#onUnconfirmed();
-    else if (!this.#isFull) this.#release();
+    const wasStalled = this.isStalled;
+    this.isStalled = !hasRun || !isConfirmed;
+    if (!this.isStalled) {
+      this.confirmedAt = this.askedAt;
+      if (!this.#isFull) this.#release();
+    } else {
+      if (!wasStalled) this.scheduler.onStalledWait();
+      this.#giveUp(-Infinity);
+    }
     // A server that refuses these commands is asked again at the next check of deadlines, and not in a tight loop.
-    this.#isWaitDue ||= hasRun && this.isHolding;
-    if (this.#isWaitDue) this.scheduler.flushSoon(this.connection);
-  }
-
-  #onUnconfirmed(): void {
-    this.#settleIfReplaced();
-    this.#failOrRelease(() => undefined);
-    if (this.isStalled || !this.isHolding) return;
-    this.isStalled = true;
-    this.scheduler.onStalledWait();
+    if (this.#isWaitDue || (hasRun && this.isHolding)) this.askReplica();
+    this.connection.afterWait();
   }
 
   checkDeadlines(soon: number): void {
     if (!this.isHolding) return;
-    const { commandTimeout } = this.scheduler.settings;
-    const late = `no replica confirmed it within ${commandTimeout} ms`;
-    this.#failOrRelease((call) => (soon - call.since >= commandTimeout ? late : undefined));
-    this.#settleIfReplaced();
-    if (!this.isHolding) return this.connection.afterWait();
-    if (this.#isWaitPending) return;
-    this.#isWaitDue = true;
-    this.scheduler.flushSoon(this.connection);
-  }
-
-  /**
-   * Settles the held calls of a closed connection. Unless the whole client has closed, it first waits for a new map.
-   */
-  abandon(cause: Error, isFinal: boolean): void {
-    if (!this.isHolding) return;
-    const giveUpAt = isFinal ? 0 : clock() + MAP_GRACE_MS;
-    const check = () => {
-      this.#settleIfReplaced();
-      if (this.isHolding && clock() < giveUpAt) return void setTimeout(check, MAP_POLL_MS);
-      this.#failOrRelease(() => `the connection ended before a replica confirmed it: ${cause.message}`);
-      this.connection.afterWait();
-    };
-    if (isFinal) check();
-    else setTimeout(check, 0);
-  }
-
-  /** After a switchover the new primary has every write that the former one answered. After a failover it may not. */
-  #settleIfReplaced(): void {
-    const { runId } = this.connection.node;
-    const node = this.#nodeNow;
-    if (!node || node.runId === runId) return;
-    if (node.switchedFrom === runId) this.#release();
-    else this.#failOrRelease(() => 'the node got another server before a replica confirmed it');
+    this.#giveUp(soon - this.scheduler.settings.commandTimeout);
+    if (this.isHolding) this.askReplica();
+    else this.connection.afterWait();
   }
 
   #release(): void {
-    const [calls, replies] = this.#takeAll();
-    this.isStalled = false;
-    for (let i = 0; i < calls.length; i++) settle(calls[i]!, replies[i]);
+    const [calls, replies] = this.takeAll();
+    for (let i = 0; i < calls.length; i++) calls[i]!.settle(replies[i]);
   }
 
-  /** Fails each write for which there is a reason, and releases the reads that follow no held write to their slots. */
-  #failOrRelease(reasonToFail: (write: Call) => string | undefined): void {
-    const [calls, replies] = this.#takeAll();
+  /** Stops waiting for the writes made up to a time, and for the reads that follow no held write to their slots. */
+  #giveUp(madeBy: number): void {
+    const { node } = this.connection;
+    const successor = this.#nodeNow;
+    // After a switchover the new primary has every write that the former one answered. After a failover it may not.
+    if (successor?.switchedFrom === node.runId) return this.#release();
+    if (successor && successor.runId !== node.runId && this.isHolding)
+      return this.connection.close(new Error('another server has taken over the node'));
+    const [calls, replies] = this.takeAll();
     const written = new Set<number>();
     for (const [index, call] of calls.entries()) {
       const reply = replies[index];
       const needsReplica = isWrite(call) && !(reply instanceof Error);
-      const reason = needsReplica ? reasonToFail(call) : undefined;
-      if (reason) {
-        const what = `ran on the primary, outcome unknown (a failover may undo it): ${reason}`;
-        call.fail(callError('outcome-unknown', call, this.connection.node, what, UNCONFIRMED));
+      if (needsReplica && call.since <= madeBy) {
+        const why = `no replica confirmed it within ${this.scheduler.settings.commandTimeout} ms`;
+        settleUnconfirmed(call, reply, node, why);
       } else if (needsReplica || call.slots.some((slot) => written.has(slot))) {
         for (const slot of call.slots) written.add(slot);
         this.#calls.push(call);
         this.#replies.push(reply);
-      } else settle(call, reply);
+      } else call.settle(reply);
     }
-    this.isStalled &&= this.isHolding;
   }
 
-  #takeAll(): [Call[], unknown[]] {
+  takeAll(): [Call[], unknown[]] {
     const all: [Call[], unknown[]] = [this.#calls, this.#replies];
     this.#calls = [];
     this.#replies = [];
@@ -211,7 +175,9 @@ export class ReplicaWait {
   }
 }
 
-function settle(call: Call, reply: unknown): void {
-  if (reply instanceof Error) call.fail(reply);
-  else call.succeed(reply);
+/** Ends a write that the primary answered and no replica confirmed. Failing a pop would lose its element. */
+export function settleUnconfirmed(write: Call, reply: unknown, node: MapNode, why: string): void {
+  if (reply instanceof Error || isPop(write)) return write.settle(reply);
+  const what = `ran on the primary, outcome unknown (a failover may undo it): ${why}`;
+  write.fail(callError('outcome-unknown', write, node, what));
 }

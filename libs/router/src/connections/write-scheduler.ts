@@ -1,6 +1,7 @@
 import { clock } from '../clock.ts';
 import type { Settings } from '../settings.ts';
 import type { Topology } from '../topology.ts';
+import { FormerConnections } from './former-connections.ts';
 
 export interface Timed {
   /** Is called a few times a second. `soon` is the time of the next check, so a deadline before it counts as passed. */
@@ -11,10 +12,12 @@ export interface Flushable {
   flush(now: number): void;
 }
 
-/** What a handshake needs of the map feed. */
+/** What a connection needs of the map feed. */
 export interface MapSource {
   readonly topology: Topology;
   readonly credentials: { password: string };
+  /** When a coordinator last said that the map is the newest. */
+  readonly confirmedAt: number;
   offerJson(json: string): void;
 }
 
@@ -24,6 +27,7 @@ export interface MapSource {
  */
 export class WriteScheduler {
   readonly timed = new Set<Timed>();
+  readonly former: FormerConnections;
   /** Is called when a WAIT for a replica has timed out. */
   onStalledWait = (): void => {};
   #due: Flushable[] = [];
@@ -33,6 +37,7 @@ export class WriteScheduler {
     readonly settings: Settings,
     readonly maps: MapSource,
   ) {
+    this.former = new FormerConnections(maps);
     const everyMs = Math.ceil(Math.min(100, settings.commandTimeout / 10));
     const checkDeadlines = () => {
       const now = clock();

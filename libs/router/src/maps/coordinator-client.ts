@@ -59,9 +59,10 @@ export class CoordinatorClient {
     return this.#read('credentials', credentialsSchema);
   }
 
-  watchMaps(onMap: (json: string) => void, signal: AbortSignal): Promise<void> {
+  watchMaps(onMap: (json: string) => void, onCurrent: () => void, signal: AbortSignal): Promise<void> {
     const path = `${this.#path}/events?only=maps&maps=changes`;
-    const onEvent = mapEvents((map) => onMap(JSON.stringify(map)));
+    const readMap = mapEvents((map) => onMap(JSON.stringify(map)));
+    const onEvent: typeof readMap = (event) => (event.event === 'current' ? onCurrent() : readMap(event));
     return readEvents(this.#endpoint, path, onEvent, signal, (spreadMs) => (this.spreadMs = spreadMs));
   }
 

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type ClusterMap, type Credentials, mapSchema } from '@slotwise/protocol/wire';
 import { backoff } from '../backoff.ts';
+import { clock } from '../clock.ts';
 import { ignore } from '../errors.ts';
 import { reasonOf, type Settings } from '../settings.ts';
 import { Topology } from '../topology.ts';
@@ -13,6 +14,8 @@ export class MapFeed {
   credentials: Credentials;
   /** Whether the coordinator's event stream is connected. */
   isLive = false;
+  /** When a coordinator last said that the map is the newest. It says so only while a node's writes wait for a replica. */
+  confirmedAt = clock();
   onChange: (next: Topology, previous: Topology) => void = ignore;
   readonly file: MapFile | undefined;
   #isRenewing = false;
@@ -43,7 +46,10 @@ export class MapFeed {
         failures = 0;
         this.offerJson(json);
       };
-      const error: unknown = await this.coordinator.watchMaps(onMap, signal).catch((error: unknown) => error);
+      const onCurrent = () => void (this.confirmedAt = clock());
+      const error: unknown = await this.coordinator
+        .watchMaps(onMap, onCurrent, signal)
+        .catch((error: unknown) => error);
       if (signal.aborted) return;
       if (failures === 0) this.settings.logger.warn(reasonOf(error ?? 'it ended'), 'the map feed is down');
       this.isLive = false;
@@ -66,6 +72,7 @@ export class MapFeed {
     if (map.clusterId !== previous.map.clusterId) throw new Error('it belongs to another cluster');
     if (map.version <= previous.map.version || this.#stop.signal.aborted) return;
     this.topology = new Topology(map, previous);
+    this.confirmedAt = clock();
     this.onChange(this.topology, previous);
     this.#save();
   }

@@ -1,21 +1,22 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { MapNode } from '@slotwise/protocol/wire';
 import { backoff } from '../backoff.ts';
-import { Connection } from '../connections/connection.ts';
+import { ask } from '../connections/call.ts';
 import { nameOf } from '../connections/call-errors.ts';
 import { identityOf } from '../connections/node-connections.ts';
 import { clock } from '../clock.ts';
 import type { Timed, WriteScheduler } from '../connections/write-scheduler.ts';
 import { ClientError, closedError } from '../errors.ts';
+import { ExclusiveConnection } from './exclusive-connection.ts';
 import type { Router } from './router.ts';
 
 const IDLE_MS = 30_000;
 
 interface Pool {
   node: MapNode;
-  all: Set<Connection>;
+  all: Set<ExclusiveConnection>;
   /** The most recently used is last, so that those at the front age out. */
-  idle: { connection: Connection; since: number }[];
+  idle: { connection: ExclusiveConnection; since: number }[];
   waiters: Set<() => void>;
   /** When the map stopped naming this user or address. */
   outdatedAt?: number;
@@ -34,28 +35,29 @@ export class ExclusiveConnections implements Timed {
   }
 
   /** Whether the newest map routes the slot to this connection's user. Check it in the same turn as each send. */
-  serves(connection: Connection, slot: number): boolean {
+  serves(connection: ExclusiveConnection, slot: number): boolean {
     return connection.isOpen && this.owns(connection, slot) && !this.router.topology.frozen[slot];
   }
 
-  owns({ node }: Connection, slot: number): boolean {
+  owns({ node }: ExclusiveConnection, slot: number): boolean {
     const owner = this.router.topology.ownerOf(slot);
     return owner === node || identityOf(owner) === identityOf(node);
   }
 
   /** Waits until the slot's owner answers a PING on the shared connection, following redirects as any call does. */
-  async reach(slot: number): Promise<void> {
-    await this.router.askSlot(slot, ['ping']);
+  async reach(slot: number, precedesWrite = false): Promise<void> {
+    await ask(['ping'], (ping) => this.router.send(Object.assign(ping, { slot, extras: { precedesWrite } })));
   }
 
   /** Calls `use` in the very turn in which a connection is found to serve the slot. `use` must release it. */
-  async lend<T>(slot: number, use: (connection: Connection) => Promise<T>): Promise<T> {
+  async lend<T>(slot: number, isForWrite: boolean, use: (connection: ExclusiveConnection) => Promise<T>): Promise<T> {
     const { commandTimeout, maxExclusiveConnections } = this.scheduler.settings;
     const deadline = clock() + commandTimeout;
     // The calls made before this one are on the shared connection, and a PING there comes back after them.
-    if (!this.router.connectionOf(slot)?.isIdle) await this.reach(slot);
+    const shared = this.router.connectionOf(slot);
+    if (!shared?.isIdle || shared.doubts.exist) await this.reach(slot, isForWrite);
     for (let failures = 0; ;) {
-      if (failures > 0 || !this.router.connectionOf(slot)) await this.reach(slot);
+      if (failures > 0 || !this.router.connectionOf(slot)) await this.reach(slot, isForWrite);
       if (this.#closed) throw closedError();
       const node = this.router.topology.ownerOf(slot);
       const pool = this.#poolOf(node);
@@ -77,7 +79,7 @@ export class ExclusiveConnections implements Timed {
     }
   }
 
-  release(connection: Connection): void {
+  release(connection: ExclusiveConnection): void {
     const pool = this.#pools.get(identityOf(connection.node));
     if (!pool || pool.outdatedAt || this.#closed || !connection.isOpen || !connection.isIdle) return connection.close();
     connection.timeoutMs = this.scheduler.settings.commandTimeout;
@@ -91,12 +93,8 @@ export class ExclusiveConnections implements Timed {
     return pool;
   }
 
-  #dial(pool: Pool): Connection {
-    const connection = new Connection(this.scheduler, {
-      node: pool.node,
-      user: pool.node.user,
-      protocol: this.router.protocol,
-    });
+  #dial(pool: Pool): ExclusiveConnection {
+    const connection = new ExclusiveConnection(this.router, pool.node);
     pool.all.add(connection);
     void connection.closed.then(() => {
       pool.all.delete(connection);

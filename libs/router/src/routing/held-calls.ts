@@ -1,4 +1,5 @@
 import type { Call } from '../connections/call.ts';
+import { SlotSet } from './slot-set.ts';
 
 /** `maxQueuedCommands` applies only to a queue that is this old, so that a short burst of calls is never refused. */
 const STALL_MS = 250;
@@ -12,6 +13,7 @@ interface Queue {
 export class HeldCalls {
   #calls: Call[] = [];
   #queues = new Map<string, Queue>();
+  #slots = new SlotSet();
 
   get size(): number {
     return this.#calls.length;
@@ -26,9 +28,15 @@ export class HeldCalls {
     return queue !== undefined && queue.size >= limit && now - queue.since >= STALL_MS;
   }
 
+  /** Whether a call would overtake a held one on its slots. */
+  overlaps(call: Call): boolean {
+    return this.#slots.overlaps(call);
+  }
+
   add(call: Call, node: string, now: number): void {
     call.since ||= now;
     this.#calls.push(call);
+    this.#slots.add(call);
     const queue = this.#queues.get(node);
     if (!queue) return void this.#queues.set(node, { size: 1, since: call.since });
     queue.size++;
@@ -44,6 +52,7 @@ export class HeldCalls {
     const calls = this.#calls.filter((call) => !call.settled).sort((a, b) => a.order - b.order);
     this.#calls = [];
     this.#queues = new Map();
+    this.#slots = new SlotSet();
     return calls;
   }
 }

@@ -18,7 +18,7 @@ import type { Timed, WriteScheduler } from '../connections/write-scheduler.ts';
 import { closedError } from '../errors.ts';
 import type { Topology } from '../topology.ts';
 import { HeldCalls } from './held-calls.ts';
-import { SharedConnection, type SharedConnectionOwner } from './shared-connection.ts';
+import { SharedConnection } from './shared-connection.ts';
 
 const NO_ROUTE = 0;
 
@@ -34,7 +34,7 @@ export interface RouterEvents {
  * - all of its unanswered calls are on one connection, and it gets another only once that one is idle;
  * - a route opens only in `reroute`, which sends the held calls, oldest first, before any new call can be made.
  */
-export class Router implements SharedConnectionOwner, Timed {
+export class Router implements Timed {
   redirects = 0;
   /**
    * Calls up to this `order` got their slots before the key groups changed, a trial began or ended, or a first split.
@@ -69,7 +69,7 @@ export class Router implements SharedConnectionOwner, Timed {
     this.connections = new NodeConnections({
       identify: identityOf,
       dial: (node) => {
-        const connection = new SharedConnection(scheduler, node, this);
+        const connection = new SharedConnection(this, node);
         this.#live.add(connection);
         void connection.closed.then(() => this.#live.delete(connection));
         return connection;
@@ -87,6 +87,7 @@ export class Router implements SharedConnectionOwner, Timed {
     });
     this.connections.setNodes(topology.map.nodes);
     scheduler.timed.add(this);
+    scheduler.former.watchers.add(({ id }) => this.connections.get(id)?.dismiss());
   }
 
   get isIdle(): boolean {
@@ -149,7 +150,7 @@ export class Router implements SharedConnectionOwner, Timed {
       call.extras!.sentBy = this.topology;
     }
     if (connection?.isUsable) connection.send(call);
-    else this.#hold(call);
+    else this.hold(call);
   }
 
   /** Splits a multi-slot call into one part for each usable connection, and one for each node whose keys must wait. */
@@ -167,13 +168,13 @@ export class Router implements SharedConnectionOwner, Timed {
     for (const [target, places] of groups.entries()) {
       if (!places) continue;
       const part = places.length === slots.length ? call : multiSlot.part(places);
-      part.order = call.order;
-      part.since = call.since;
+      part.inherit(call);
       if (routed[target]) routed[target].send(part);
-      else this.#hold(part);
+      else this.hold(part);
     }
   }
 
+  /** Takes back a call that has certainly not run, or that is harmless to run again. */
   resend(call: Call, refused: boolean): void {
     if (refused) this.redirects++;
     // Mark the call as started, so that it is not refused as a new call if the queue is full.
@@ -186,7 +187,8 @@ export class Router implements SharedConnectionOwner, Timed {
     return (call.slot === ONE_NODE && this.topology.node(call.extras!.node!)) || this.topology.ownerOf(slot);
   }
 
-  #hold(call: Call): void {
+  /** Keeps a call until the next `reroute`. */
+  hold(call: Call): void {
     const node = this.#nodeOf(call);
     const limit = this.scheduler.settings.maxQueuedCommands;
     if (call.since === 0 && this.held.isFull(node.id, limit, this.#checkedAt)) {
@@ -199,7 +201,9 @@ export class Router implements SharedConnectionOwner, Timed {
 
   #whyWaiting(call: Call, node: MapNode): string {
     if (call.slots.some((slot) => this.topology.frozen[slot])) return 'a migration has frozen the slot';
-    const cause = this.#dialErrors.get(node.id) ?? this.connections.get(node.id)?.cause;
+    const connection = this.connections.get(node.id);
+    if (connection?.isUsable && connection.doubts.exist) return connection.doubts.reason;
+    const cause = this.#dialErrors.get(node.id) ?? connection?.cause;
     return cause ? `the node cannot be used: ${cause.message}` : 'the node is not answering';
   }
 
@@ -267,9 +271,10 @@ export class Router implements SharedConnectionOwner, Timed {
     this.#checkedAt = now;
     if (!this.held.hasAnySince(soon - commandTimeout)) return;
     for (const call of this.held.takeAll()) {
-      const node = this.#nodeOf(call);
-      if (soon - call.since < commandTimeout) this.held.add(call, node.id, now);
+      // A read that waited only for an earlier write can go once that has timed out.
+      if (soon - call.since < commandTimeout) this.send(call);
       else {
+        const node = this.#nodeOf(call);
         const what = `timed out after ${commandTimeout} ms and was not applied: ${this.#whyWaiting(call, node)}`;
         call.fail(callError('timeout', call, node, what, this.#dialErrors.get(node.id)));
       }

@@ -1,26 +1,18 @@
 import type { MapNode } from '@slotwise/protocol/wire';
-import { commandNamed, type Protocol } from '@slotwise/resp';
+import { commandNamed } from '@slotwise/resp';
+import { clock } from '../clock.ts';
 import { attach, Call, SOLE_OWNER } from '../connections/call.ts';
-import { Connection } from '../connections/connection.ts';
-import { noReplyError, withCallDetails } from '../connections/call-errors.ts';
-import type { WriteScheduler } from '../connections/write-scheduler.ts';
+import { callError, withCallDetails } from '../connections/call-errors.ts';
 import { ignore } from '../errors.ts';
+import { DataConnection } from './data-connection.ts';
+import { PrimaryDoubts } from './primary-doubts.ts';
 import { isDemotion, refusalOf } from './refusals.ts';
+import type { Router } from './router.ts';
 
 /** A connection that is refused and sees no newer map is dialled again after this long, in case the node was repaired. */
 const REFUSED_MS = 1000;
 const CONGESTED_MS = 500;
-/** A read is sent again after this many broken connections at most, in case it is what breaks them. */
-const MAX_LOSSES = 2;
 const MAX_LOADED_SCRIPTS = 10_000;
-
-export interface SharedConnectionOwner {
-  readonly protocol?: Protocol;
-  /** Takes back a call that has certainly not run, or that is harmless to run again. */
-  resend(call: Call, refused: boolean): void;
-  /** Is called when a connection can be used again, or has no more unanswered calls. */
-  reroute(): void;
-}
 
 /**
  * open ──denial──▶ probing ──PING denied──▶ refused ──▶ closed
@@ -34,9 +26,10 @@ export interface SharedConnectionOwner {
 type State = 'open' | 'probing' | 'congested' | 'reloading' | 'refused' | 'dismissed';
 
 /** The shared data connection to a node. It tells refusals from errors, and gives back the calls that did not run. */
-export class SharedConnection extends Connection {
+export class SharedConnection extends DataConnection {
   /** Whether it takes calls. Only the router sets this, with the routes. Leaving the `open` state clears it. */
   isUsable = false;
+  readonly doubts = new PrimaryDoubts(this.scheduler.maps);
   #state: State = 'open';
   /** The error that showed the node to be a replica. */
   #demotion: Error | undefined;
@@ -53,12 +46,17 @@ export class SharedConnection extends Connection {
   #unloaded: [Call, Error][] = [];
   readonly #scripts = new Set<string>();
 
-  constructor(
-    scheduler: WriteScheduler,
-    node: MapNode,
-    private readonly owner: SharedConnectionOwner,
-  ) {
-    super(scheduler, { node, user: node.user, isShared: true, protocol: owner.protocol });
+  constructor(router: Router, node: MapNode) {
+    super(router, node, true);
+  }
+
+  protected override prepare(): Promise<void> {
+    return this.scheduler.former.endLateWriters(this);
+  }
+
+  protected override onOpen(): void {
+    super.onOpen();
+    this.#reviewDoubts(clock());
   }
 
   get isHealthy(): boolean {
@@ -66,6 +64,13 @@ export class SharedConnection extends Connection {
   }
 
   override send(call: Call): void {
+    if (call.extras?.attached) return this.enqueue(call);
+    if (this.doubts.exist && (this.doubts.keepBack(call) || this.router.held.overlaps(call)))
+      return this.router.hold(call);
+    if (call.resendTo !== undefined && (call.resendTo !== this.node.runId || call.sender?.hasLeft)) {
+      const what = 'was caught by a failover, outcome unknown: it could no longer be sent again safely';
+      return call.fail(callError('outcome-unknown', call, this.node, what));
+    }
     if (call.extras === undefined) return this.enqueue(call);
     call.extras.sentTo = this.node;
     const { script } = call.extras;
@@ -136,9 +141,16 @@ export class SharedConnection extends Connection {
   }
 
   override afterWait(): void {
-    // The slots of a closed connection get another only now that it holds no reply.
-    if (this.cause) this.owner.reroute();
-    else if (!this.isUsable) this.#afterReply();
+    // The slots of a closed connection get another only now that its calls are settled.
+    if (this.cause) return this.wasOpen ? this.router.reroute() : undefined;
+    if (!this.isUsable) this.#afterReply();
+    else if (this.doubts.exist || this.replicaWait?.isStalled) this.#reviewDoubts(clock());
+  }
+
+  #reviewDoubts(now: number): void {
+    if (!this.isHealthy) return;
+    const silentMs = this.hasUnansweredCalls && !this.hasReceived ? now - this.quietSince : 0;
+    if (this.doubts.review(this.replicaWait, now, silentMs)) this.router.reroute();
   }
 
   /** A replica refuses a transaction's writes as they are queued, and EXEC then discards all of it. */
@@ -202,23 +214,24 @@ export class SharedConnection extends Connection {
     this.#returnedSinceDemotion.clear();
     if (this.#state === 'reloading') this.#state = 'open';
     if (this.#state === 'dismissed') this.close();
-    else this.owner.reroute();
+    else this.router.reroute();
   }
 
   #returnToRouter(call: Call, refused: boolean): void {
     if (call.settled || call.extras?.attached) return;
     if (refused && this.#demotion) this.#returnedSinceDemotion.add(call);
-    this.owner.resend(call, refused);
+    this.router.resend(call, refused);
   }
 
   override checkDeadlines(now: number, soon: number): void {
     super.checkDeadlines(now, soon);
+    this.#reviewDoubts(soon);
     const isStalled = now - this.quietSince >= CONGESTED_MS && this.size >= this.scheduler.settings.maxQueuedCommands;
     if (this.#state === 'open' && isStalled) {
       this.#pause('congested');
     } else if (this.#state === 'congested' && !isStalled) {
       this.#state = 'open';
-      this.owner.reroute();
+      this.router.reroute();
     } else if (this.#state === 'refused' && this.isIdle && now - (this.#refusedAt ||= now) >= REFUSED_MS) {
       this.close(new Error('it refuses the user that the map names, and no newer map has come'));
     }
@@ -226,23 +239,15 @@ export class SharedConnection extends Connection {
 
   protected override abandon(sent: Call[], unsent: Call[], cause: Error): void {
     this.isUsable = false;
-    // A read is not sent again past a later write to its slot, which it might then see.
-    const written = new Set<number>();
-    for (const call of sent.reverse()) {
-      const extras = (call.extras ??= {});
-      extras.losses = (extras.losses ?? 0) + 1;
-      const isRead = call.command.readOnly;
-      if (!isRead) for (const slot of call.slots) written.add(slot);
-      if (!isRead) this.#failOvertakenScripts(call);
-      if (extras.attached) call.fail(cause);
-      else if (isRead && extras.losses <= MAX_LOSSES && !call.slots.some((slot) => written.has(slot))) {
-        this.#returnToRouter(call, false);
-      } else if (!call.settled) call.fail(noReplyError('connection-lost', call, this.node, cause.message, cause));
-    }
+    for (const call of sent) if (!call.command.readOnly) this.#failOvertakenScripts(call);
     for (const call of unsent) {
-      if (call.extras?.attached) call.fail(cause);
-      else this.#returnToRouter(call, false);
+      if (!call.extras?.attached) this.#returnToRouter(call, false);
+      else if (!call.extras.isBookkeeping) call.fail(cause);
     }
-    if (this.wasOpen) this.owner.reroute();
+    super.abandon(sent, unsent, cause);
+  }
+
+  protected sendAgain(call: Call): void {
+    this.#returnToRouter(call, false);
   }
 }

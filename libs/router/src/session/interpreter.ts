@@ -2,7 +2,7 @@ import { type Argument, type Command, Frame, OK } from '@slotwise/resp';
 import { timeoutPlace } from '../commands/blocking.ts';
 import type { Dispatcher } from '../commands/dispatcher.ts';
 import { SUBSCRIPTION_COMMANDS } from '../commands/subscriptions.ts';
-import { ask } from '../connections/call.ts';
+import { ask, type Sender } from '../connections/call.ts';
 import { clock } from '../clock.ts';
 import { auth, client, hello, notSignedIn } from './client-commands.ts';
 import type { ClientState, LocalCommand, SharedContext } from './context.ts';
@@ -26,6 +26,7 @@ const barrier = (run: () => unknown): Step => ({ run, isBarrier: true });
 const rejection = (error: Error): Step => pipelined(() => Promise.reject(error));
 
 interface Connection {
+  sender: Sender;
   /** Writes a message that answers no request. */
   push(frame: Frame): void;
   /** Takes no more requests. */
@@ -76,7 +77,8 @@ export class Interpreter {
     if (name === 'multi') return pipelined(() => transaction.begin());
     if (name === 'discard') return pipelined(() => transaction.discard());
     // A watched transaction travels on its own connection, where nothing else keeps it in order.
-    if (name === 'exec') return { run: () => transaction.exec(dispatcher), isBarrier: transaction.isWatching };
+    if (name === 'exec')
+      return { run: () => transaction.exec(dispatcher, this.connection.sender), isBarrier: transaction.isWatching };
     if (transaction.isOpen) return pipelined(() => transaction.queue(dispatcher, command, args, size));
     if (name === 'watch') return barrier(() => transaction.watch(dispatcher, args));
     if (name === 'unwatch') return pipelined(() => transaction.reset());

@@ -3,7 +3,7 @@ import type { Dispatcher } from '../commands/dispatcher.ts';
 import { prefixedKey } from '../commands/keys.ts';
 import { checkSupported, unsupported } from '../commands/unsupported.ts';
 import { startWatch, type Watch } from '../commands/watch.ts';
-import { Call } from '../connections/call.ts';
+import { Call, type Sender } from '../connections/call.ts';
 import { arityError, ignore } from '../errors.ts';
 
 const QUEUED = new Frame('+QUEUED\r\n');
@@ -57,7 +57,7 @@ export class SessionTransaction {
     return this.reset();
   }
 
-  exec(dispatcher: Dispatcher): Promise<unknown> {
+  exec(dispatcher: Dispatcher, sender: Sender): Promise<unknown> {
     const queued = this.#queued;
     if (!queued) throw new Error('ERR EXEC without MULTI');
     const reply = new Promise<unknown>((resolve, reject) => {
@@ -73,7 +73,7 @@ export class SessionTransaction {
       dispatcher.transact(
         new Call(MULTI, [], 'frame', ignore, ignore),
         queued.map(([command, args]) => new Call(command, args, 'frame', ignore, note)),
-        new Call(EXEC, [], 'frame', finish, fail),
+        Object.assign(new Call(EXEC, [], 'frame', finish, fail), { sender }),
         this.#watch?.send,
       );
     });

@@ -8,7 +8,7 @@ import {
   RequestReader,
 } from '@slotwise/resp';
 import type { Dispatcher } from '../commands/dispatcher.ts';
-import { Call } from '../connections/call.ts';
+import { Call, type Sender } from '../connections/call.ts';
 import type { Flushable } from '../connections/write-scheduler.ts';
 import type { ClientState, SharedContext } from './context.ts';
 import { encodeFailure } from './error-reply.ts';
@@ -43,7 +43,8 @@ export interface SessionOwner extends SharedContext {
 }
 
 /** Gives one client connection the behaviour of one Redis: it starts requests in order and writes their replies in order. */
-export class Session implements Flushable {
+export class Session implements Flushable, Sender {
+  hasLeft = false;
   bufferedBytes = 0;
   readonly #reader = new RequestReader(LIMITS_BEFORE_SIGN_IN);
   readonly #replies: ReplyQueue;
@@ -64,6 +65,7 @@ export class Session implements Flushable {
   ) {
     this.#replies = new ReplyQueue(transport);
     this.#interpreter = new Interpreter(owner, client, {
+      sender: this,
       push: (frame) => this.#push(frame),
       finish: () => this.finish(),
     });
@@ -79,6 +81,7 @@ export class Session implements Flushable {
 
   /** Is called when the client has closed or half-closed its connection. As in Redis, what it sent still runs. */
   endInput(): void {
+    this.hasLeft = true;
     this.#windDown(this.#state === 'draining' ? 'finishing' : 'ending');
   }
 
@@ -182,10 +185,11 @@ export class Session implements Flushable {
     const step = interpreter.interpret(command, args, size);
     if (step?.isBarrier) this.#barrier = step;
     else if (step) this.#run(step, size);
-    else
-      interpreter.dispatcher.submit(
-        new Call(command, args, 'frame', this.#resolve, this.#reject, this.#replies.reserve(size)),
-      );
+    else {
+      const call = new Call(command, args, 'frame', this.#resolve, this.#reject, this.#replies.reserve(size));
+      call.sender = this;
+      interpreter.dispatcher.submit(call);
+    }
   }
 
   #forward(dispatcher: Dispatcher): void {
@@ -193,6 +197,7 @@ export class Session implements Flushable {
     const resolve = typeof encoded === 'string' ? this.#passOn : this.#passOnAndRelease(encoded);
     const call = new Call(command, [firstArgument], 'frame', resolve, this.#reject, this.#replies.reserve(size));
     call.encoded = encoded;
+    call.sender = this;
     dispatcher.submit(call);
   }
 
@@ -266,6 +271,7 @@ export class Session implements Flushable {
 
   #close(): void {
     this.#state = 'closed';
+    this.hasLeft = true;
     this.#interpreter.stopBlocking();
     this.#interpreter.release();
     this.#reader.clear();

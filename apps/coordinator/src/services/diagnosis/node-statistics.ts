@@ -3,7 +3,7 @@ import { dataKeysOf, type Observation, type Vitals } from '../../model/servers.t
 import { replicasOf } from '../../redis/fingerprint.ts';
 
 /** How many commands a check adds to a node's count. */
-const COMMANDS = { vitals: 1, observation: 5 };
+const COMMANDS = { vitals: 1, observation: 6 };
 const SAMPLES_KEPT = 600;
 const SAMPLE_WIDTH = 5;
 const SPANS_KEPT = 5;

@@ -3,6 +3,7 @@ import type { ClusterController } from '../../controller/cluster-controller.ts';
 import { withKeysRestored } from '../../decide/data-loss.ts';
 import { KEYS_NAMED } from '../../decide/held-keys.ts';
 import { total } from '../../model/figures.ts';
+import { OUR_KEYS } from '../../redis/key-list.ts';
 import { sweep } from '../../movers/strays/sweep.ts';
 import type { Admins } from '../../redis/admins.ts';
 import { scanEachNode } from './scan-each-node.ts';
@@ -16,7 +17,8 @@ export async function repairStrays(
   const results = await scanEachNode(controller, admins, async (id, workerOf) => {
     const result = await sweep(controller, workerOf, id, { order: strays ?? 'compare' });
     for (const owner of result.restored.keys()) {
-      const keys = Number(await (await workerOf(owner)).connection.call('DBSIZE'));
+      const { connection } = await workerOf(owner);
+      const keys = Number(await connection.call('DBSIZE')) - Number(await connection.call('EXISTS', ...OUR_KEYS));
       await controller.update((cluster) => withKeysRestored(cluster, owner, keys));
     }
     return result;

@@ -1,0 +1,51 @@
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { dirname, join } from 'node:path';
+
+const require = createRequire(import.meta.url);
+const BUNDLE = require.resolve('@slotwise/client');
+
+const IGNORE_MOVES = ['presence === "absent" && this.#mayHaveMoved(call)', 'false'];
+
+/** Each bug is a list of replacements in the text of the built SDK. */
+const BUGS = {
+  'sends a write that the new primary has': [['if (mark > batch.begin) return "present"', 'if (true) return "absent"']],
+  'acknowledges a write that the new primary lacks': [['if (mark > batch.begin) return', 'if (true) return']],
+  'does not mark on a full server': [
+    ["#!lua flags=allow-oom\\nredis.call('zadd'", "redis.call('zadd'"],
+    ['(batch.hasBegun ?? !this.#isRefusing)', 'true'],
+  ],
+  "sends a write to its slot's new owner": [IGNORE_MOVES, ['call.resendTo !== this.node.runId', 'false']],
+  'misses that a slot left and came back': [['version - previous.map.version >= MAPS_OF_A_ROUND_TRIP', 'false']],
+  'sends the batch that hung the primary': [['evidence.isAfterHang && call.batch === suspect', 'false']],
+  'sends a write a third time': [['isAbsent && call.resendTo === void 0', 'isAbsent']],
+  'sends a write that has failed': [
+    ['!call.settled && isWrite(call)', 'isWrite(call)'],
+    ['call.settled || isOvertaken', 'isOvertaken'],
+    ['call.resendTo = evidence.runId', 'Object.assign(call, { resendTo: evidence.runId, settled: false, since: 0 })'],
+  ],
+  'sends a write of a closed session': [['call.sender?.hasLeft', 'false']],
+  'leaves a connection that it gave up': [['if (ids.length === 0) return;', 'return;']],
+  'sends a call past a later write': [['call.settled || isOvertaken', 'call.settled']],
+};
+
+/** Loads a copy of the built SDK that has the bug. It throws if the SDK no longer has the code that the bug replaces. */
+export function sdkWith(bug) {
+  let text = readFileSync(BUNDLE, 'utf8');
+  for (const [right, wrong] of BUGS[bug]) {
+    const parts = text.split(right);
+    if (parts.length !== 2)
+      throw new Error(`The SDK has \`${right}\` ${parts.length - 1} times, so the bug cannot be planted.`);
+    text = parts.join(wrong);
+  }
+  // From here the copy finds the same dependencies as the original.
+  const cache = join(dirname(BUNDLE), '..', 'node_modules', '.cache');
+  mkdirSync(cache, { recursive: true });
+  const folder = mkdtempSync(join(cache, 'planted-'));
+  try {
+    writeFileSync(join(folder, 'index.cjs'), text);
+    return require(join(folder, 'index.cjs'));
+  } finally {
+    rmSync(folder, { recursive: true });
+  }
+}
