@@ -14,8 +14,8 @@ export const EXCUSES = {
 export const noExcuses = () => Object.fromEntries(Object.keys(EXCUSES).map((name) => [name, 0]));
 
 /**
- * Judges a history in which faults struck nodes. Each of the `incidents` says which keys it `concerns` and which calls
- * it `mayFail`. It has a `loss` if the primary was lost, and a `crash` if no running server was sure to have its writes.
+ * Judges a history in which faults struck nodes. Each of the `incidents` says which calls it `mayFail`. It has a `loss`
+ * if the primary was lost, and a `crash` if no running server was sure to have its writes. Both say which keys they concern.
  */
 export function checkIncidents(history, incidents) {
   const excused = noExcuses();
@@ -23,18 +23,13 @@ export function checkIncidents(history, incidents) {
     for (const [name, count] of Object.entries(counts)) excused[name] += count;
     return calls;
   };
+  const byCrash = groupBy(history, ({ key }) => incidents.find(({ crash }) => crash?.concerns(key))?.crash);
+  const kept = Array.from(byCrash, ([crash, calls]) => (crash ? counted(withoutLostWrites(calls, crash)) : calls));
   const judged = Array.from(
-    groupBy(history, ({ key }) => key),
+    groupBy(kept.flat(), ({ key }) => key),
     ([key, calls]) => {
-      const its = incidents.filter(({ concerns }) => concerns(key));
-      const { crash } = its.find((incident) => incident.crash) ?? {};
-      const kept = crash ? counted(withoutLostWrites(calls, crash)) : calls;
-      return counted(
-        withoutFormerReads(
-          kept,
-          its.flatMap(({ loss }) => loss ?? []),
-        ),
-      );
+      const losses = incidents.flatMap(({ loss }) => (loss?.concerns(key) ? loss : []));
+      return counted(withoutFormerReads(calls, losses));
     },
   );
   return { violations: checkHistory(judged.flat(), (call) => incidents.some(({ mayFail }) => mayFail(call))), excused };

@@ -35,16 +35,18 @@ function chooseRound(rig, dice, deck, fixed) {
   };
   const first = draw();
   const migration = (dice.below(2) === 0 || fixed.step) && chooseMigration(rig, dice, fixed);
+  const isEnd = (node) => migration && [migration.from, migration.to].includes(node);
   const faults = dice.shuffle(rig.nodes).map(({ id: node }, index) => {
     const fault = index === 0 || isSiteWide(first) ? first : draw((name) => !isSiteWide(name));
     const { crashes, disks: needed } = rig.faults[fault];
     const servers = rig.serversOf(node);
     // Which server has a key's last copy is open while it moves, so the ends of a move lose nothing in a crash.
-    const isDurable = crashes && migration && [migration.from, migration.to].includes(node);
+    const isDurable = crashes && isEnd(node);
     const disks = needed ?? servers.map(() => (isDurable ? 'aof' : dice.pick(DISKS)));
     return { fault, node, disks, ...(crashes && { order: dice.shuffle(servers.keys()), gapMs: dice.pick(GAPS_MS) }) };
   });
-  return { faults, migration, killsLeader: !isSiteWide(first) && dice.below(4) === 0 };
+  const losesMovingKeys = faults.some(({ fault, node }) => rig.faults[fault].givesUp && isEnd(node));
+  return { faults, migration: !losesMovingKeys && migration, killsLeader: !isSiteWide(first) && dice.below(4) === 0 };
 }
 
 /**

@@ -17,7 +17,7 @@ function holdUp(relay, direction, healed, isChosen = () => true) {
 }
 
 /** Parts a primary from the coordinator and its replicas, in these directions. Clients stay on its side. */
-const partPrimary =
+export const partPrimary =
   (directions, lasts, parties = ['coordinator', 'replicas']) =>
   (scene) => {
     const { control, data } = scene.primary;
@@ -35,7 +35,7 @@ const partPrimary =
  * What can happen to a node's servers. `strike` gets a `Scene`, and ends with every server running again.
  * - `disks` are those that it needs, and `prepare` gets the primary before the round begins.
  * - `losesPrimary`: calls that are under way may fail. Under any other fault none may.
- * - `crashes`: writes may be lost with their last copies, unless every server has an AOF.
+ * - `crashes`: writes may be lost with their last copies, unless every server has an AOF. With `givesUp`, even then.
  * - `stopsCoordinators`: it strikes every node at once, and meets no other fault.
  */
 export const REPLICA_FAULTS = {

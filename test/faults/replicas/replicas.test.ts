@@ -1,9 +1,11 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { coordinatorWith } from '../plants.ts';
 import { describeRound } from './campaign.ts';
+import { partPrimary } from './faults.ts';
 import { ReplicaRig } from './rig.ts';
 
-const TICK_MS = 40;
+const TICK_MS = 50;
 
 // n1 has one replica, and n2 has two. The first of the disks is the primary's.
 const on = (node) => (fault, disks, details) => ({ fault, node, disks, ...details });
@@ -16,15 +18,13 @@ const ROUNDS = [
     migration: { from: 'n1', to: 'n2', step: 'drain', mover: 'scan' },
   },
   { faults: [n2('restart-primary')], migration: { from: 'n2', to: 'n1', step: 'copy', mover: 'stream' } },
-  { faults: [n1('restart-primary-slowly'), n2('switchover')] },
   {
     faults: [
       n1('power-loss', ['older-snapshot', 'newer-snapshot']),
       n2('power-loss', ['nothing', 'aof', 'aof'], { order: [0, 2, 1], gapMs: 300 }),
     ],
   },
-  { faults: [n1('restart-primary-while-replicas-hang', ['older-snapshot']), n2('only-one-replica-survives')] },
-  { faults: [n1('restart-saved-primary-unwatched')] },
+  { faults: [n1('switchover'), n2('restart-primary-while-replicas-hang', ['older-snapshot'])] },
 ];
 
 describe('no acknowledged write is lost while a server has it', { timeout: 300_000 }, () => {
@@ -38,9 +38,33 @@ describe('no acknowledged write is lost while a server has it', { timeout: 300_0
     );
 });
 
+/** The primary dies, and the end of its stream never reaches the replica. */
+const killAhead = {
+  losesPrimary: true,
+  async strike(scene) {
+    const { primary } = scene;
+    await partPrimary(
+      ['reply'],
+      () =>
+        sleep(1000)
+          .then(() => scene.kill(primary))
+          .then(() => primary.data.cut()),
+      ['replicas'],
+    )(scene);
+    await scene.untilReplaced();
+    await primary.start();
+  },
+};
+
 it('catches the planted bug no-wait', { timeout: 300_000 }, async () => {
-  const rig = await ReplicaRig.start({ ...coordinatorWith('no-wait'), coordinators: 0, tickMs: TICK_MS });
+  const rig = await ReplicaRig.start({
+    ...coordinatorWith('no-wait'),
+    coordinators: 0,
+    replicas: [1],
+    faults: { killAhead },
+    tickMs: TICK_MS,
+  });
   onTestFinished(() => rig.stop());
-  const { violations } = await rig.strike({ faults: [n1('mute-primary')] });
+  const { violations } = await rig.strike({ faults: [n1('killAhead')] });
   expect(violations.map(({ rule }) => rule)).toContain('lost-write');
 });

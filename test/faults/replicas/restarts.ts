@@ -29,8 +29,7 @@ const abandon = (victimsOf, absentOf) => ({
       victims.filter((server) => !absent.includes(server)),
     );
     await sleep(DECISION_MS);
-    // A coordinator that goes on by itself has nobody's leave to lose anything.
-    if (!(await scene.isReplaced())) await scene.giveUpTheRest();
+    await scene.giveUpTheRest();
     await scene.untilReplaced();
     await startInOrder(scene, absent);
   },
@@ -86,7 +85,7 @@ export const RESTARTS = {
     ({ servers }) => servers,
     ({ primary }) => [primary],
   ),
-  'only-one-replica-survives': abandon(allButOneReplica, allButOneReplica),
+  'only-one-replica-survives': { ...abandon(allButOneReplica, allButOneReplica), givesUp: true },
 
   /** The saved configuration has the users that replicas sign in as, and nobody is there to stop them. */
   'restart-saved-primary-unwatched': {

@@ -20,6 +20,8 @@ import { POLL_MS, Scene, STUCK_MS } from './scene.ts';
 
 const name = 'replicated';
 const TIMINGS = { SLOTWISE_HEALTH_INTERVAL_MS: '100', SLOTWISE_DOWN_AFTER_MS: '1500' };
+/** The rig decides what a crash takes from an AOF, so waiting for its syncs would only cost time. */
+const CONFIG = ['repl-diskless-sync-delay 0', 'appendfsync no'];
 const PATIENCE_MS = 60_000;
 const WAITING = { everyMs: POLL_MS, timeoutMs: STUCK_MS };
 
@@ -44,7 +46,7 @@ export class ReplicaRig {
 
   async #server(id) {
     const args = [];
-    const server = await this.network.server(this.bed, id, { config: ['repl-diskless-sync-delay 0'], args });
+    const server = await this.network.server(this.bed, id, { config: CONFIG, args });
     return Object.assign(server, { args });
   }
 
@@ -186,9 +188,7 @@ export class ReplicaRig {
     if (!this.runIds.some((runId) => runIdsBefore.includes(runId))) deaf.hear(true);
     await this.#untilServed(epoch);
 
-    const incidents = scenes.map((scene, at) =>
-      scene.incident(kinds[at], (key) => [tableBefore, this.table].some((table) => table[slotOf(key)] === scene.id)),
-    );
+    const incidents = scenes.map((scene, at) => scene.incident(kinds[at], [tableBefore, this.table]));
     const { violations, excused } = await this.#audit(epoch, incidents);
     deaf.hear(false);
     if (moved && moved.state !== 'completed') violations.push(violation('migration-failed', moved.reason));

@@ -1,7 +1,7 @@
 import { until } from '../../harness/until.ts';
 import { diceOf } from '../dice.ts';
 import { now } from '../traffic/journal.ts';
-import { TAGS } from '../traffic/keys.ts';
+import { slotOf, TAGS } from '../traffic/keys.ts';
 import { cutPower, readDisk } from './disks.ts';
 
 export const POLL_MS = 100;
@@ -95,29 +95,37 @@ export class Scene {
     for (const heal of heals) heal();
   }
 
-  /** Does what an operator does who will not wait for the servers that are down. */
-  async giveUpTheRest() {
-    this.#crash.givenUp = this.servers.filter(({ running }) => !running).map((server) => this.#copies.get(server));
-    await this.rig.api.promote({ name: this.rig.cluster.name, id: this.id, body: { acceptLoss: true } });
+  /** Does what an operator does who will not wait for the servers that are down. A new leader refuses that at first. */
+  giveUpTheRest() {
+    const absent = this.servers.filter(({ running }) => !running);
+    return this.#until('a promotion to be accepted', async () => {
+      // A coordinator that goes on by itself has nobody's leave to lose anything.
+      if (await this.isReplaced()) return true;
+      await this.rig.api.promote({ name: this.rig.cluster.name, id: this.id, body: { acceptLoss: true } });
+      return (this.#crash.givenUp = absent.map((server) => this.#copies.get(server)));
+    });
   }
 
-  /** What `checkIncidents` needs, once the node is whole again. The flags are those of the fault. */
-  incident({ losesPrimary, mayFailOver, partsClients }, concerns) {
+  /** What `checkIncidents` needs, once the node is whole again. It gets the fault, and the owners of slots before and after. */
+  incident({ losesPrimary, mayFailOver, partsClients }, tables) {
+    const owns = (key) => (table) => table[slotOf(key)] === this.id;
     const [from, endedAt] = [this.#from, now()];
     const isLost = losesPrimary || (mayFailOver && this.rig.serversOf(this.id)[0] !== this.primary);
     const to = this.#diedAt ?? this.#replacedAt ?? endedAt;
     const cutOffUntil = (call) =>
       [...this.cutOff].some((client) => client.made(call)) ? (this.partedAt ?? to) + 1000 * CUT_OFF_READS_MS : to;
     return {
-      concerns,
       mayFail: ({ error, start, end }) =>
         (isLost || partsClients) &&
         error.node === this.id &&
         end >= from &&
         start <= endedAt &&
         end - start < 1000 * STUCK_MS,
-      loss: isLost ? { from, to, cutOffUntil: this.#diedAt ? undefined : cutOffUntil } : undefined,
-      crash: this.#crash,
+      loss: isLost
+        ? { concerns: (key) => tables.some(owns(key)), from, to, cutOffUntil: this.#diedAt ? undefined : cutOffUntil }
+        : undefined,
+      // A key that moves has copies on another node too, so no loss of one is excused.
+      crash: this.#crash && { ...this.#crash, concerns: (key) => tables.every(owns(key)) },
     };
   }
 }
