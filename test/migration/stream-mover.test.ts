@@ -96,7 +96,7 @@ test("a target's refusal does not quote the value that it refused", async () => 
   const target = await bed.server('n2', { config: ['rename-command ZADD ""'] });
   const members = Array.from({ length: 20_000 }, (_, index) => [index, `private ${index}`]);
   await cluster.servers[0].admin.zadd('board', members.flat());
-  const { state, reason } = await cluster.waitFor(await cluster.start(replacing(target)));
+  const { state, reason } = await cluster.waitFor(await cluster.start({ ...replacing(target), accept: ['commands'] }));
   expect([state, reason]).toEqual(['failed', expect.stringContaining('cannot hold the key board')]);
   expect(reason).not.toContain('private');
 });

@@ -42,6 +42,7 @@ const CASES = [
   ['maxmemory 50mb', 'maxmemory 50mb replica-ignore-maxmemory no', ['fail eviction']],
   ['', 'replica-ignore-maxmemory no', []],
   ['', 'proto-max-bulk-len 1mb client-query-buffer-limit 1mb', ['fail limits', 'fail limits']],
+  ['', 'maxmemory-clients 10mb', ['fail limits']],
   ['notify-keyspace-events Ex', '', ['fail keyspace-events']],
   ['notify-keyspace-events Ex', 'notify-keyspace-events AE', []],
   ['appendonly yes', '', ['warn durability']],
@@ -83,6 +84,8 @@ describe.for(ALL_SERVERS)('on $name', ({ missing, executable }) => {
       ],
       ...['repl-backlog-size 16kb', 'repl-backlog-ttl 1', 'repl-timeout 5', 'repl-disable-tcp-nodelay yes'],
       ...['client-output-buffer-limit replica 256kb 0 0', 'propagation-error-behavior panic', 'replica-lazy-flush yes'],
+      'replica-serve-stale-data no',
+      ...(executable === VALKEY_9.executable ? ['dual-channel-replication-enabled yes'] : []),
       ...['rdb-del-sync-files yes', 'rdbchecksum no', 'rdbcompression no', 'sanitize-dump-payload yes', 'timeout 5'],
       ...['rename-command FLUSHALL ""', 'rename-command KEYS ""', 'rename-command SLAVEOF ""', 'databases 1'],
     ];
@@ -246,4 +249,18 @@ test.concurrent('a new node with an AOF is not held up by the replica that it na
   await cluster.migrate(change);
   await untilInSync(cluster, 'n2');
   expect(await finding(cluster, 'starts-as-replica')).toBeUndefined();
+});
+
+test.concurrent('a plan fails on a renamed command that the move or its clients need', async ({ expect }) => {
+  const renamed = (...commands) => commands.map((command) => `rename-command ${command} ""`);
+  const [n1, n2] = await Promise.all([
+    serverWith('n1', renamed('UNLINK', 'SPOP', 'BGSAVE')),
+    serverWith('n2', ['save 3600 1', ...renamed('INCR', 'SPOP', 'BGSAVE', 'FLUSHALL')]),
+  ]);
+  const { checks } = await (await clusterOf(bed, [n1])).plan({ addNodes: [n2.node] });
+  expect(checks.filter(({ verdict }) => verdict === 'fail').map(({ message }) => message.split(',')[0])).toEqual([
+    'Node n1 lacks UNLINK',
+    'Node n2 lacks BGSAVE',
+    'Node n2 lacks INCR',
+  ]);
 });

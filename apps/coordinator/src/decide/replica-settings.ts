@@ -125,6 +125,14 @@ const limits: Comparison = (replica, primary) => {
     lower('databases', 'databases', 'It would put the keys of a database that it lacks into another.'),
     lower('limits', 'proto-max-bulk-len', refusesLarge),
     lower('limits', 'client-query-buffer-limit', refusesLarge),
+    // 0 means no limit. A percentage is not a number, and so is not compared with a size.
+    replica.config['maxmemory-clients'] !== '0' &&
+      (primary.config['maxmemory-clients'] === '0' ||
+        numberOf(replica, 'maxmemory-clients') < numberOf(primary, 'maxmemory-clients')) && {
+        name: 'limits',
+        problem: 'has a lower maxmemory-clients than its primary. Once promoted, it would drop busy clients sooner.',
+        remedy: setAsOn(primary, 'maxmemory-clients'),
+      },
     numberOf(replica, 'maxclients') < primary.clients &&
       lower('limits', 'maxclients', 'Once promoted, it would have no room for the present clients.'),
   ];

@@ -14,6 +14,7 @@ export const DIRECTIVES = [
   'proto-max-bulk-len',
   'client-query-buffer-limit',
   'maxclients',
+  'maxmemory-clients',
   'notify-keyspace-events',
   'locale-collate',
   'tls-replication',

@@ -6,6 +6,7 @@ import type { ClusterController } from '../controller/cluster-controller.ts';
 import type { Admins } from '../redis/admins.ts';
 import type { StoredPlan } from '../model/records.ts';
 import { busyKeys } from './checks/busy-keys.ts';
+import { commands } from './checks/commands.ts';
 import { clocks, dumpFormat } from './checks/compatibility.ts';
 import { functions, modules } from './checks/extensions.ts';
 import { durability, eviction } from './checks/data-safety.ts';
@@ -63,6 +64,7 @@ export async function checkPlan(
     ),
     ...verdicts('dump-format', "Every target can hold its sources' values.", await dumpFormat(context)),
     ...verdicts('modules', "Every target has its sources' modules.", await modules(context)),
+    ...verdicts('commands', 'No command that is needed has been renamed.', await commands(context)),
     ...verdicts('functions', "Every target can load the sources' functions.", await functions(context)),
     ...verdicts('keyspace-events', "Every target sends its sources' keyspace events.", await notifications(context)),
     ...verdicts('clock', 'The clocks agree, so expiries hold.', await clocks(context)),

@@ -9,7 +9,7 @@ import type { Admins } from './admins.ts';
 import type { Connection } from './connection.ts';
 import { inspect, type Inspection } from './inspect.ts';
 import { sentinelsOf } from './sentinel.ts';
-import { unknownCommands } from './server-settings.ts';
+import { unknownCommands } from './renamed-commands.ts';
 
 /** Refuses ids that clash and addresses that cannot be read, before any server is asked. */
 export function assertWellFormed(nodes: readonly NodeInput[], present: readonly { id: string }[] = []): void {

@@ -7,11 +7,9 @@ import type { Admins } from './admins.ts';
 import { type Connection, ReplyError } from './connection.ts';
 import { inOneWrite } from './one-write.ts';
 import { readConfig, readDurability } from './persistence.ts';
+import { readRenamedCommands } from './renamed-commands.ts';
 import { becomeUser, signOut } from './sign-in.ts';
 import { withoutBlock } from './write-block.ts';
-
-/** Besides writes, a primary sends these to its replicas. */
-const STREAM_COMMANDS = ['multi', 'exec', 'select', 'publish', 'spublish'];
 
 export const modulesIn = (info: string): string[] =>
   Array.from(info.matchAll(/^module:name=([^,]+)/gm), ([, name]) => name!);
@@ -22,29 +20,6 @@ export const modulesIn = (info: string): string[] =>
  */
 export const startedAsReplica = (info: string): boolean =>
   /^role:(?!master)/m.test(info) && !/^cmdstat_(replicaof|slaveof|failover|config\|resetstat):calls=[1-9]/m.test(info);
-
-/** Those of the commands that the server does not know by these names. Any login that we take may ask this. */
-export async function unknownCommands(admin: Connection, commands: string[]): Promise<string[]> {
-  const isUnknown = (error: unknown) => {
-    if (!(error instanceof ReplyError) || error.code !== 'node-unsupported') throw error;
-    return error.reply.includes('not found');
-  };
-  const unknown = await inOneWrite(admin, () =>
-    commands.map((command) => admin.call('ACL', 'DRYRUN', 'default', command).then(() => false, isUnknown)),
-  );
-  return commands.filter((_, index) => unknown[index]);
-}
-
-/** Commands are renamed only when a server starts, so they are looked up once on a connection. */
-const renamedOn = new WeakMap<Connection, string[]>();
-
-async function readRenamedCommands(admin: Connection): Promise<string[]> {
-  if (!renamedOn.has(admin)) {
-    const writes = (await admin.call<string[]>('ACL', 'CAT', 'write')).map((name) => name.split('|')[0]!);
-    renamedOn.set(admin, await unknownCommands(admin, [...new Set([...writes, ...STREAM_COMMANDS])].sort()));
-  }
-  return renamedOn.get(admin)!;
-}
 
 async function readOn(admin: Connection, { advertise }: Server): Promise<ServerSettings> {
   const { username = 'default', tls } = admin.address;

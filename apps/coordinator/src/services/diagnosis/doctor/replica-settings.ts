@@ -27,7 +27,7 @@ function findingOf(node: string, { name, verdict, server, problem, remedy }: Set
       remedy: 'Take replicaof out of its configuration file and its command line, and then acknowledge this finding.',
     };
   }
-  const title = `The check ${name} objects to ${address} of node ${node}`;
+  const title = `${address} of node ${node} does not pass the ${name} check`;
   return { ...acknowledgeable('replica-settings', name, address, remedy), ...common, title, remedy };
 }
 
