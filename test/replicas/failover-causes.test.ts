@@ -51,6 +51,18 @@ test.concurrent('a primary that hangs is replaced, and the map says why', async 
   expect(await untilServing(cluster, replica)).toMatchObject({ failedOverFromHang: true });
 });
 
+test.concurrent('a primary that restarts with another password is replaced', async ({ expect }) => {
+  const own = await startBed();
+  bed.onStop(() => own.stop());
+  const primary = await replicatedServer(own, 'n1');
+  const cluster = await clusterOf(own, [primary]);
+  await own.coordinator.kill();
+  await primary.restart();
+  await primary.admin.config('SET', 'requirepass', 'another');
+  await own.coordinator.start();
+  expect(await untilServing(cluster, primary.replicas[0])).toBeDefined();
+});
+
 test.concurrent('a primary whose disk has failed hands over, and follows once the disk works', async ({ expect }) => {
   const { cluster, client, primary, replica } = await node(withConfig('save 3600 1', 'enable-protected-configs yes'));
   mkdirSync(join(primary.dir, 'folder'));

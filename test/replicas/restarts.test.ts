@@ -159,7 +159,54 @@ describe('when the primary restarts', () => {
   });
 });
 
+describe('while no coordinator ran', () => {
+  test.each([['DEL', 'slotwise:position'], ['FLUSHDB']])(
+    'the position was lost to %s, and the writes since then outlast an older snapshot',
+    async (...command) => {
+      const { cluster, client, primary, replica, promote } = await node([], AOF);
+      await primary.admin.save();
+      await bed.coordinator.kill();
+      await primary.admin.call(...command);
+      await write(client, 0, 150);
+      await killAll(primary, replica);
+      await Promise.all([primary.start(), replica.start(), bed.coordinator.start()]);
+      await expect.poll(async () => (await nodeView(cluster, 'n1')).promotion?.reason).toMatch(/Nothing tells/);
+      await promote({ to: replica.url, acceptLoss: true });
+      await expectServed(cluster, replica, 150);
+    },
+  );
+
+  test('a primary that acknowledged alone went on without its replica, and restarted with every write', async () => {
+    const { cluster, client, primary, replica } = await node(AOF, []);
+    await bed.api.updateCluster({ name: cluster.name, body: { acknowledge: 'primary' } });
+    await expect.poll(async () => (await mapNode(cluster, 'n1')).waitForReplica).toBeUndefined();
+    await untilInSync(cluster, 'n1');
+    await bed.coordinator.kill();
+    await replica.admin.client('KILL', 'TYPE', 'master');
+    await write(client, 100, 150);
+    await primary.restart();
+    await bed.coordinator.start();
+    await expectServed(cluster, primary, 150);
+    await expect.poll(() => countKeys(replica)).toBe(150);
+  });
+});
+
 describe('node promote', () => {
+  test('empties a cache server that has loaded a snapshot', async () => {
+    const n1 = await replicatedServer(bed, 'n1');
+    const [replica] = n1.replicas;
+    const cluster = await clusterOf(bed, [n1], { purpose: 'cache' });
+    await write(await cluster.connect(), 0, 10);
+    await expect.poll(() => countKeys(replica)).toBe(10);
+    await replica.admin.save();
+    await replica.kill();
+    await n1.kill();
+    await replica.start();
+    await untilWaiting(cluster, replica);
+    await bed.api.promote({ name: cluster.name, id: 'n1', body: { acceptLoss: true } });
+    await expectServed(cluster, replica, 0);
+  });
+
   test.each([
     ['both servers have died and only the replica has returned', 1],
     ['the primary and one of two replicas have died', 2],

@@ -1,6 +1,7 @@
-import { promoteServer, rotatePassword, switchOver } from '@slotwise/coordinator/for-simulator';
+import { rotatePassword, switchOver } from '@slotwise/coordinator/for-simulator';
+import { propagate } from './replication.ts';
 import { LEASE_MS, shutDown } from './coordinator.ts';
-import { CLUSTER, randomChange, startMigration } from './operator.ts';
+import { CLUSTER, promote, randomChange, startMigration } from './operator.ts';
 
 const LONGEST_FAULT_MS = 2500;
 /** Long enough for a failover to begin. */
@@ -178,8 +179,13 @@ const REPLICA_FAULTS = {
     });
   },
   'promote a server'(world, _, ms) {
-    const { id } = world.loop.pick(world.record.nodes);
-    world.loop.after(ms, () => ask(world, (cluster) => promoteServer(cluster, id, { acceptLoss: true })));
+    world.loop.after(ms, () => ask(world, (cluster) => promote(world, cluster, world.loop.pick(cluster.record.nodes))));
+  },
+  'evict the position'(world, server) {
+    if (!server.up || server.replicaOf || !server.position) return;
+    server.position = undefined;
+    world.hasLostPosition = true;
+    propagate(server);
   },
   /** The replica still reaches the primary, and would copy whatever that comes back with if it could sign in. */
   'restart primary from saved users while a replica is out of reach'(world, server, ms) {

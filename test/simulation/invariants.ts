@@ -34,11 +34,15 @@ export class Invariants {
   }
 
   write(server, slot) {
-    const { loop, purpose } = this.world;
+    const { loop, purpose, acknowledge } = this.world;
     const serves = this.#serves(server, slot);
     if (!serves && !this.#isExcused(server)) this.violate('two-owners', `Slot ${slot} was written on ${server.url}.`);
     const choice =
-      server.isGivenUp || server.hasUnnoticedLoss ? 'given up by an operator' : purpose === 'cache' && 'in a cache';
+      server.isGivenUp || server.hasUnnoticedLoss
+        ? 'given up by an operator'
+        : purpose === 'cache'
+          ? 'in a cache'
+          : acknowledge === 'primary' && 'acknowledged by the primary alone';
     const value = serves ? this.writes.write(server, slot) : this.writes.writeInVain(choice);
     server.values[slot] = value;
     server.changes[slot]++;
@@ -65,7 +69,13 @@ export class Invariants {
     Object.assign(former, { isFailedOver: cause !== 'switchover', isGivenUp: cause === 'operator' });
     // A switchover undoes nothing, unless its successor has died since it was last seen.
     if (cause === 'switchover' && successor.up && successor.runId === after.primary.successor) return;
-    for (const slot of parseSlots(after.slots)) this.writes.disturb(slot, cause === 'operator' ? cause : 'promotion');
+    const isOrdered = cause === 'operator' && !after.sentinel;
+    const isInSync = before.replicas?.some(({ link }) => link?.inSync && link.runId === successor.runId);
+    // Not even an operator's word lets a cache serve what a server has loaded from its disk.
+    const inCache = isInSync ? 'promotion' : 'failure';
+    const reason = isOrdered && this.world.purpose === 'cache' ? inCache : cause === 'operator' ? cause : 'promotion';
+    const choices = isOrdered && successor.runId === after.primary.successor && successor.up ? this.world.choices : [];
+    for (const slot of parseSlots(after.slots)) this.writes.disturb(slot, reason, choices);
   }
 
   /** A late or mistaken command of the coordinator's must never touch a key on the server that serves it. */

@@ -31,6 +31,7 @@ export function createCluster(world, { controller }, size) {
   const draft = {
     ...{ id: 'c1', name: CLUSTER, purpose: world.purpose, keyMapping: { type: 'crc16' }, strategy: { type: 'slots' } },
     ...{ revision: 0, version: 0, password: 'secret', passwordVersion: 1, nextOrdinal: size, createdAt: '' },
+    acknowledge: world.acknowledge,
     ...{ nodes: [], freezes: [], tombstones: [], spares: [], holds: [], notes: [] },
     // The seal is not modelled, since no model client bypasses Slotwise.
     ...{ seal: { state: 'open', servers: [] } },
@@ -91,15 +92,26 @@ export function emptyUnknownServers(world) {
   }
 }
 
-/** Does what the doctor advises for a node that waits although all its servers answer, or that keeps a replica detached. */
+/** Asks for the best server, and notes what the replicas had that answer. */
+export function promote(world, cluster, { id, replicas = [] }) {
+  const answers = (replica) =>
+    cluster.replicaLoopOf(id, replica).state.seen?.runId === world.serverAt(replica.url).runId;
+  const answering = replicas.filter(answers).map(({ url }) => world.serverAt(url));
+  const isSteady = (server) => server.up && server.cutOffUntil < world.loop.time && world.stallRate === 0;
+  world.choices = world.hasLostPosition ? [] : answering.filter(isSteady).map((server) => server.data());
+  return promoteServer(cluster, id, { acceptLoss: true });
+}
+
+/** Does what the doctor advises where a lost position leaves a node waiting, or a replica detached. Nothing else may. */
 export function settleReplicas(world) {
   const { coordinator, loop } = world;
+  if (!world.hasLostPosition) return;
   coordinator.process.at(loop.time, () => {
     const cluster = coordinator.controller.of(CLUSTER);
     for (const node of cluster.record.nodes) {
       if (promotionOf(cluster, node)?.reason.startsWith('Nothing tells')) {
         world.count('operator ends a wait');
-        promoteServer(cluster, node.id, { acceptLoss: true }).catch(() => {});
+        promote(world, cluster, node).catch(() => {});
       } else if (node.replicas?.some((replica) => whyKeptDetached(cluster, node, replica))) {
         world.count('operator wipes a replica');
         cluster.update((record) => withLossAccepted(record, node.id)).catch(() => {});

@@ -19,6 +19,10 @@ export class World {
   sentinels = new Map();
   /** The latest map in the database. */
   map;
+  /** The data of the replicas that answered as an operator last asked for a promotion. */
+  choices = [];
+  /** A server has lost its position, so that only an operator can tell which is ahead. */
+  hasLostPosition = false;
   /** The latest record in the database. */
   record;
   /** The chance that a message is held up for long. */
@@ -36,6 +40,7 @@ export class World {
     this.loop = loop;
     this.purpose = loop.pick(['store', 'cache']);
     this.hasReplicas = loop.chance(0.3);
+    this.acknowledge = this.hasReplicas && loop.chance(0.15) ? 'primary' : undefined;
     /** Several coordinators share the database, as with PostgreSQL. */
     this.isShared = loop.chance(0.5);
   }

@@ -11,8 +11,10 @@ export class Writes {
   #disturbed = new Array(SLOT_COUNT);
   /** The writes that went missing before they were acknowledged, each with the excuse that its loss would have. */
   #undone = new Map();
-  /** The slots whose data an operator has replaced with older data. */
-  #givenUp = new Set();
+  /** For each slot whose data an operator has replaced with older data, the last write until then. */
+  #givenUpThrough = new Map();
+  /** For each slot that an operator's promotion has disturbed, the processes that the coordinator could choose from. */
+  #choices = new Map();
   #count = 0;
 
   constructor(world, violate) {
@@ -31,10 +33,13 @@ export class Writes {
     return (server.up && has(server)) || has(server.disk);
   }
 
-  /** `cause` is `operator`, `promotion` or `failure`. The first two are kept until the slot serves again. */
-  disturb(slot, cause) {
-    if (cause === 'operator') this.#givenUp.add(slot);
-    if (cause === 'operator' || (this.#disturbed[slot] ?? 'failure') === 'failure') this.#disturbed[slot] = cause;
+  /** `cause` is `operator`, `promotion` or `failure`. The first is kept until the slot serves again. */
+  disturb(slot, cause, choices = []) {
+    if (cause === 'operator') {
+      this.#givenUpThrough.set(slot, this.#count);
+      this.#choices.set(slot, choices);
+    } else this.#choices.delete(slot);
+    if (this.#disturbed[slot] !== 'operator') this.#disturbed[slot] = cause;
   }
 
   /** A write on the slot's owner. */
@@ -72,13 +77,17 @@ export class Writes {
 
   /** The choice of an operator's that gives writes up, if there is one. */
   #choice(cause) {
-    if (cause === 'operator') return 'given up by an operator';
     if (this.world.purpose === 'cache') return 'in a cache';
+    if (cause === 'operator') return 'given up by an operator';
+    if (cause === 'promotion' && this.world.acknowledge === 'primary') return 'acknowledged by the primary alone';
   }
 
   #excuse(slot, write, value, cause) {
     // A cache may miss a key, but shows an older value only after a failover to a replica that lagged.
     if (this.world.purpose === 'cache' && cause === 'failure' && value !== 0) return undefined;
+    // An operator who names no server gives up only what the silent ones have.
+    const hadIt = ({ values }) => values[slot] >= write && this.#lines[slot].includes(values[slot]);
+    if (cause === 'operator' && this.#choices.get(slot)?.some(hadIt)) return undefined;
     const isGone = !this.#serversOf(slot).some((server) => this.#keeps(server, slot, write));
     return this.#choice(cause) ?? (isGone ? 'on no server of the node' : undefined);
   }
@@ -106,7 +115,7 @@ export class Writes {
   /** Called when the coordinator deletes a stray key, having just heard `ownerValue` from the slot's owner. */
   deletesStray(server, slot, value, ownerValue) {
     if (this.world.purpose === 'cache' || value <= Math.max(ownerValue ?? 0, 0)) return;
-    if (this.#givenUp.has(slot)) return this.world.count('excused: given up by an operator');
+    if (value <= this.#givenUpThrough.get(slot)) return this.world.count('excused: given up by an operator');
     this.violate('last-copy-deleted', `Slot ${slot} had ${value} on ${server.url}, and its owner only ${ownerValue}.`);
   }
 }

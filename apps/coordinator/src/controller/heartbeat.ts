@@ -3,11 +3,13 @@ import type { ReplicationState, ServerAddress } from '../model/servers.ts';
 import type { Ports } from './ports.ts';
 
 const BEATS_PER_SILENCE = 10;
+/** By then a failover has been made or has to wait, and the replicas' ordinary checks will do. */
+const URGENT_BEATS = 5 * BEATS_PER_SILENCE;
 
 export interface HeartbeatListener {
   /** Whether the primary should be pinged now. */
   isWanted(): boolean;
-  /** Called at each beat while the primary is silent, and when its port is found closed. */
+  /** Called at each of the first beats while the primary is silent, and when its port is found closed. */
   onSilence(): void;
   /** Called when pings begin or cease to fail, a replica has come or gone, or acknowledgements have stopped or resumed. */
   onChange(): void;
@@ -77,7 +79,7 @@ export class Heartbeat {
       silence.forMs += this.#beatMs;
       // A busy server whose backlog has filled answers no connection either, so one that has accepted is not tried again.
       if (silence.sign === 'unanswered') void this.#probe(silence);
-      this.listener.onSilence();
+      if (silence.forMs <= URGENT_BEATS * this.#beatMs) this.listener.onSilence();
     }
     if (!this.#isAsking) void this.#ping();
   }
@@ -95,12 +97,11 @@ export class Heartbeat {
   }
 
   #failed(reply: string | undefined): void {
-    // A server that answers with any other error, as at its limit of clients, may well be serving.
-    if (reply !== undefined && !reply.startsWith('BUSY ')) return void (this.silence = undefined);
     if (!this.#hasFailed) this.listener.onChange();
     this.#hasFailed = true;
     const silence = (this.silence ??= { forMs: 0, sign: 'unanswered' });
-    if (reply) silence.sign = 'script';
+    // One that refuses our login may be another process. If it is serving, its replicas still hear from it.
+    if (reply) silence.sign = reply.startsWith('BUSY ') ? 'script' : 'accepts';
     else void this.#probe(silence);
   }
 

@@ -9,7 +9,9 @@ import type { ClusterController } from './cluster-controller.ts';
 import { type Reading, ServerLoop } from './server-loop.ts';
 
 /** A replica with a working login is checked this often, so that the login is spoiled soon after it has connected. */
-const CONNECTING_INTERVAL_MS = 100;
+const CONNECTING = { intervalMs: 100, forMs: 10_000 };
+/** A replica that has just lost its primary is found within this time, even across a change of leader. */
+const STALE_AFTER_MS = 10_000;
 
 interface ReplicaReading extends Reading {
   seen: Observation & ReplicaSettings;
@@ -24,6 +26,8 @@ export class ReplicaLoop extends ServerLoop {
   #latest: Omit<ReplicaState, 'isDown' | 'isSilent'> = {};
   /** When the replica's offset last changed. A living primary sends something every second. */
   #progressAt = 0;
+  /** When its login last changed. */
+  #loginAt = 0;
 
   constructor(
     cluster: ClusterController,
@@ -58,7 +62,8 @@ export class ReplicaLoop extends ServerLoop {
   protected override intervalMs(): number {
     const { seen } = this.state;
     const isConnecting = seen !== undefined && seen.user === this.replica.link?.user;
-    return Math.min(super.intervalMs(), isConnecting ? CONNECTING_INTERVAL_MS : Infinity);
+    const isRecent = this.ports.runtime.elapsed() - this.#loginAt < CONNECTING.forMs;
+    return Math.min(super.intervalMs(), isConnecting && isRecent ? CONNECTING.intervalMs : Infinity);
   }
 
   protected override onOverdue(): void {
@@ -80,13 +85,15 @@ export class ReplicaLoop extends ServerLoop {
   #note({ seen, askedAt }: ReplicaReading, stoppedFor: string | undefined): void {
     const now = this.ports.runtime.elapsed();
     const last = this.#latest;
-    const { offset, isConnected } = seen.replication;
+    const { offset, isConnected, disconnectedForMs = 0 } = seen.replication;
+    if (seen.user !== last.seen?.user) this.#loginAt = now;
     if (offset !== last.seen?.replication.offset) this.#progressAt = now;
     this.#latest = {
       seen,
       askedAt,
       stoppedFor,
       disconnectedSince: isConnected ? undefined : (last.disconnectedSince ?? now),
+      isStale: !isConnected && (last.isStale ?? disconnectedForMs > STALE_AFTER_MS),
       stalledForMs: askedAt - this.#progressAt,
     };
   }

@@ -6,7 +6,7 @@ const node = { id: 'n1', primary: { runId: 'primary' }, replicas: [{ url: 'b:1',
 const cluster = { purpose: 'store', nodes: [node], freezes: [] };
 
 function failsOver(sign, forMs, { isConnected = true, stalledForMs = forMs, downAfterMs = 3000 } = {}) {
-  const seen = { runId: 'replica', priority: 100, head: {}, replication: { id: 'history', isConnected } };
+  const seen = { runId: 'replica', priority: 100, keys: 1, replication: { id: 'history', isConnected } };
   const context = { silence: { sign, forMs }, stateOf: () => ({ seen, stalledForMs }), downAfterMs };
   return decideFailover(cluster, node, context).length > 0;
 }
@@ -18,6 +18,17 @@ test.each([
 ])('a primary whose silence is of the kind %s is replaced after %d ms', (sign, ms) => {
   expect([failsOver(sign, ms - 1), failsOver(sign, ms)]).toEqual([false, true]);
   expect([2 * ms - 1, 2 * ms].map((each) => failsOver(sign, each, { downAfterMs: 6000 }))).toEqual([false, true]);
+});
+
+test('where writes did not wait, a replica that had long been cut off is not promoted', () => {
+  const seen = { runId: 'replica', priority: 100, keys: 1, replication: { id: 'history', isConnected: false } };
+  const context = {
+    silence: { sign: 'refuses', forMs: 0 },
+    stateOf: () => ({ seen, isStale: true }),
+    downAfterMs: 3000,
+  };
+  expect(decideFailover(cluster, node, context)).toHaveLength(1);
+  expect(decideFailover(cluster, { ...node, waitsForReplica: undefined }, context)).toEqual([]);
 });
 
 test('a primary that refuses connections is replaced at once', () => {

@@ -56,7 +56,7 @@ export function decideFailover(cluster: Cluster, node: ClusterNode, context: Fai
   }
   const hasWorkingDisk = (replica: Replica) => {
     const state = context.stateOf(replica);
-    return isReadyToServe(cluster, replica, state) && state.seen!.refusesWrites !== 'disk';
+    return isReadyToServe(cluster, node, replica, state) && state.seen!.refusesWrites !== 'disk';
   };
   const to = context.hasFailedDisk && replicas.find(hasWorkingDisk);
   return to ? [{ type: 'switch-over', goal: `take node ${id} off its failed disk`, node: id, to }] : [];

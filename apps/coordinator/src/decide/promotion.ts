@@ -21,7 +21,7 @@ export const FAILOVERS_KEPT = 3;
 export function promote(
   cluster: Cluster,
   node: ClusterNode,
-  { server, runId }: Pick<Candidate, 'server' | 'runId'>,
+  { server, runId }: { server: Candidate['server']; runId: string | undefined },
   cause: keyof typeof CAUSES,
   now: number,
 ): Change {
@@ -64,7 +64,7 @@ function orderedServer(cluster: Cluster, node: ClusterNode, to: string | undefin
       `Node ${node.id} has no server ${to}. It has ${servers.map(addressOf).join(', ')}.`,
     );
   }
-  const losesNothing = !named || named === node.primary || isReadyToServe(cluster, named, context.stateOf(named));
+  const losesNothing = !named || named === node.primary || isReadyToServe(cluster, node, named, context.stateOf(named));
   if (context.isPrimaryUp && losesNothing) {
     throw new SlotwiseError(
       'illegal-transition',
@@ -82,12 +82,18 @@ export function promoteOnOrder(cluster: Cluster, id: string, to: string | undefi
   assertUpToDate(cluster);
   const node = nodeOf(cluster, id);
   const chosen = orderedServer(cluster, node, to, context);
+  // A cache must never serve old values, so it empties any server but a replica that was in sync.
+  const { server } = chosen;
+  const keepsKeys =
+    cluster.purpose === 'store' ||
+    (server !== node.primary && isReadyToServe(cluster, node, server, context.stateOf(server)));
+  const runId = keepsKeys ? chosen.runId : undefined;
   const change: Change =
-    chosen.server === node.primary
+    server === node.primary
       ? {
-          cluster: withPrimary(cluster, id, { runId: '', successor: chosen.runId, isSuccessorWhole: false }),
+          cluster: withPrimary(cluster, id, { runId: '', successor: runId, isSuccessorWhole: false }),
           reason: `Node ${id} goes on with the data of its restarted primary`,
         }
-      : promote(cluster, node, chosen, 'operator', context.now);
+      : promote(cluster, node, { server, runId }, 'operator', context.now);
   return { ...change, cluster: withNode(change.cluster, id, { lossAcceptedAt: cluster.version + 1 }) };
 }

@@ -2,7 +2,6 @@
 import { withNode } from '../model/cluster.ts';
 import { keepsPosition, nextReign } from '../model/position.ts';
 import type { Cluster, ClusterNode } from '../model/records.ts';
-import { wantsReplicatedWrites } from '../model/replicas.ts';
 import type { Observation } from '../model/servers.ts';
 import { applying, type ServerAction } from './actions.ts';
 import { holdingsOf } from './succession.ts';
@@ -29,7 +28,7 @@ export function keepReign(cluster: Cluster, node: ClusterNode, seen: Observation
   const { reign } = holdingsOf(cluster, node, seen);
   const isCurrent = reign?.runId === seen.runId && reign.version >= (node.lossAcceptedAt ?? 0);
   const needsReign = keepsPosition(cluster, node) && !isCurrent && seen.refusesWrites !== 'disk';
-  const countsWrites = (keepsPosition(cluster, node) && wantsReplicatedWrites(cluster, node)) || undefined;
+  const countsWrites = keepsPosition(cluster, node) || undefined;
   if (!needsReign && countsWrites === node.countsWrites) return [];
   const reason = `Node ${node.id} ${keepsPosition(cluster, node) ? 'keeps' : 'no longer keeps'} a position`;
   return [

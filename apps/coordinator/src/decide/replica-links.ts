@@ -106,7 +106,8 @@ export function decideLinks(context: LinkContext): ServerAction[] {
   }
   for (const replica of replicas) {
     const server = stateOf(replica).seen;
-    if (!server || !needsLogin(replica, server, context) || reasonToKeepDetached(cluster, node, seen, server)) continue;
+    if (!server || !needsLogin(replica, server, context) || reasonToKeepDetached(cluster, node, seen, replica, server))
+      continue;
     return [{ type: 'link-replica', replica, runId: server.runId, isPassive: server.priority === 0 || undefined }];
   }
   const isUnbounded = ({ link, cutOffBefore }: Replica) => !link && !cutOffBefore;
@@ -168,10 +169,13 @@ export function reasonToKeepDetached(
   cluster: Cluster,
   node: ClusterNode,
   primary: Observation,
-  replica: Observation,
+  { cutOffBefore }: Replica,
+  seen: Observation,
 ): 'has-lost-writes' | 'failed-disk' | undefined {
-  const [ours, theirs] = [holdingsOf(cluster, node, primary), holdingsOf(cluster, node, replica)];
-  if (keepsPosition(cluster, node) && !supersedes(ours, theirs, node)) return 'has-lost-writes';
+  const [ours, theirs] = [holdingsOf(cluster, node, primary), holdingsOf(cluster, node, seen)];
+  // Where its keys do not tell their age, the time at which it was cut off shows whether an operator has given them up.
+  const isGivenUp = !theirs.reign && (cutOffBefore?.version ?? Infinity) < (node.lossAcceptedAt ?? 0);
+  if (keepsPosition(cluster, node) && !supersedes(ours, theirs, node) && !isGivenUp) return 'has-lost-writes';
   // Redis ends a replica that gets a write which it cannot save.
-  return replica.refusesWrites === 'disk' ? 'failed-disk' : undefined;
+  return seen.refusesWrites === 'disk' ? 'failed-disk' : undefined;
 }

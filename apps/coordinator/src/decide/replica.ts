@@ -54,7 +54,9 @@ export function decideReplica(context: ReplicaContext): ServerAction[] {
 
   const link = isLinked(replica.link, seen) ? replica.link : undefined;
   const keys = dataKeysOf(seen);
-  if (!link && keys > 0 && !isCopyOf(seen.head, cluster, node.id)) {
+  // A copy that was flushed has lost its map, and still shows the counts of the clients that have written since.
+  const isFlushedCopy = !seen.head && (seen.position !== undefined || seen.runId === replica.formerRunId);
+  if (!link && keys > 0 && !isCopyOf(seen.head, cluster, node.id) && !isFlushedCopy) {
     throw new SlotwiseError(
       'node-not-empty',
       `${shownAddress(address)} holds ${counted(keys, 'key')} and is no copy of node ${node.id}, so it was left untouched. Empty it, or take it off the node's replicas.`,

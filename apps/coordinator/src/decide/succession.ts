@@ -1,6 +1,6 @@
 // Which server takes a node over once its primary is lost. It must have every confirmed write that any server still has.
 import { replicaAddress, shownAddress } from '../model/address.ts';
-import { isLinked } from '../model/identity.ts';
+import { isCopyOf, isLinked } from '../model/identity.ts';
 import { isPlanted } from '../model/planted-bugs.ts';
 import { compareProgress, type Holdings, keepsPosition, progressOf, supersedes } from '../model/position.ts';
 import type { Cluster, ClusterNode, Primary } from '../model/records.ts';
@@ -26,29 +26,40 @@ export interface Candidate {
 export function holdingsOf(cluster: Cluster, node: ClusterNode, seen: Observation): Holdings {
   const { reign, count = 0 } = seen.position ?? {};
   const isOurs = reign?.clusterId === cluster.id && reign.node === node.id;
-  return { keys: dataKeysOf(seen), count, reign: isOurs ? reign : undefined };
+  const mapVersion = isCopyOf(seen.head, cluster, node.id) ? seen.head!.version : undefined;
+  return { keys: dataKeysOf(seen), count, reign: isOurs ? reign : undefined, mapVersion };
 }
 
 /** Whether a replica that was in sync still runs, has its data and may be promoted. */
-export function isReadyToServe(cluster: Cluster, { link }: Replica, { seen }: ReplicaState): boolean {
+export function isReadyToServe(cluster: Cluster, node: ClusterNode, { link }: Replica, state: ReplicaState): boolean {
+  const { seen, isStale } = state;
   if (!link?.inSync || !seen || !isLinked(link, seen) || seen.priority === 0) return false;
+  // Unless writes waited for it, the primary may have gone on without it while no coordinator ran.
+  if (isStale && !node.waitsForReplica) return false;
   // A full sync that breaks off can leave a replica empty, under its former replication id.
-  const hasData = cluster.purpose === 'cache' || seen.head !== undefined;
+  const hasData = cluster.purpose === 'cache' || seen.keys > 0;
   return hasData && [seen.replication.id, seen.promotionId].includes(link.catchUpTo!.replicationId);
 }
 
 /** Whether the running replicas have every confirmed write between them, so that the primary's own data is not needed. */
-export function replicasSuffice(cluster: Cluster, node: ClusterNode, { stateOf }: SuccessionContext): boolean {
+export function replicasSuffice(
+  cluster: Cluster,
+  node: ClusterNode,
+  { stateOf, returned }: SuccessionContext,
+): boolean {
   const replicas = node.replicas ?? [];
   const isAccountedFor = (replica: Replica) => {
     const { link } = replica;
     const { seen } = stateOf(replica);
     return !link || link.isPassive || (isLinked(link, seen) && seen!.priority !== 0);
   };
-  const mayHaveLastCopies = cluster.purpose === 'store' && node.waitsForReplica;
+  const ready = replicas.filter((replica) => isReadyToServe(cluster, node, replica, stateOf(replica)));
+  if (ready.length === 0 || cluster.purpose === 'cache') return ready.length > 0;
+  if (node.waitsForReplica) return replicas.every(isAccountedFor);
+  // Writes did not wait, so a primary that is back with more of them keeps its place.
+  const progress = (seen: Observation) => progressOf(holdingsOf(cluster, node, seen));
   return (
-    replicas.some((replica) => isReadyToServe(cluster, replica, stateOf(replica))) &&
-    (!mayHaveLastCopies || replicas.every(isAccountedFor))
+    !returned || ready.some((each) => compareProgress(progress(stateOf(each).seen!), progress(returned.seen)) >= 0)
   );
 }
 

@@ -15,8 +15,10 @@ test.each([
   ['a server whose own reign took no write', afterRestart, { reign: afterFailover, count: 10 }, true],
   ['a server whose own reign took a write', afterRestart, { reign: afterFailover, count: 11 }, false],
   ['a copy from before a flush', afterFlush, { reign: first, count: 1 }, false],
-  ['keys from before the first reign', afterRestart, { count: 0 }, true],
-  ['keys of unknown age, after a loss', afterFlush, { count: 0 }, false],
+  ['a copy whose later writes deleted every key', afterRestart, { reign: first, count: 11, keys: 0 }, false],
+  ['keys from before the first reign', afterRestart, { count: 0, mapVersion: 1 }, true],
+  ['keys that have lost their position since', afterRestart, { count: 1, mapVersion: 2 }, false],
+  ['keys of unknown age, after a loss', afterFlush, { count: 0, mapVersion: 1 }, false],
   ['an empty server', afterFlush, { count: 0, keys: 0 }, true],
 ])('whether a primary may overwrite %s', (_, reign, other, expected) => {
   const verdict = (node) => supersedes({ reign, count: 20 }, { keys: 5, ...other }, node);

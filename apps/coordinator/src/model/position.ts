@@ -24,8 +24,8 @@ export interface Reign extends ReignId {
   node: string;
   /** The latest first. */
   ancestors: Ancestor[];
-  /** The line began on a server with every write until then, so any copy without a position is older. */
-  isWholeSinceStart?: boolean;
+  /** The line began at this version of the map, on a server that had every write until then. */
+  wholeSince?: number;
 }
 
 export interface Position {
@@ -44,6 +44,8 @@ export interface Progress {
 /** What a server holds of one node's data. Without a reign, its keys are of unknown age. */
 export interface Holdings extends Position {
   keys: number;
+  /** The version of the map among those keys. */
+  mapVersion?: number;
 }
 
 export const keepsPosition = ({ purpose }: Pick<Cluster, 'purpose'>, { replicas }: ClusterNode): boolean =>
@@ -60,13 +62,13 @@ export const compareProgress = (a: Progress, b: Progress): number => a.version -
 /** The reign that follows on a server's data. `isWhole` says that the server has every confirmed write. */
 export function nextReign(
   { reign, count }: Position,
-  next: Omit<Reign, 'ancestors' | 'isWholeSinceStart'>,
+  next: Omit<Reign, 'ancestors' | 'wholeSince'>,
   isWhole: boolean,
 ): Reign {
-  if (!reign) return { ...next, ancestors: [], isWholeSinceStart: isWhole };
-  const { version, runId, ancestors, isWholeSinceStart } = reign;
+  if (!reign) return { ...next, ancestors: [], wholeSince: isWhole ? next.version : undefined };
+  const { version, runId, ancestors, wholeSince } = reign;
   const ended = { version, runId, endedAt: count, isWhole };
-  return { ...next, ancestors: [ended, ...ancestors].slice(0, ANCESTORS_KEPT), isWholeSinceStart };
+  return { ...next, ancestors: [ended, ...ancestors].slice(0, ANCESTORS_KEPT), wholeSince };
 }
 
 function lineOf({ reign, count }: Position): Ancestor[] {
@@ -77,13 +79,17 @@ function lineOf({ reign, count }: Position): Ancestor[] {
 
 /** Whether `other` may be overwritten by a copy of `primary`: it has no write that was confirmed and is still wanted. */
 export function supersedes(primary: Position, other: Holdings, { lossAcceptedAt = 0 }: ClusterNode): boolean {
-  if (other.keys === 0 || progressOf(other).version < lossAcceptedAt) return true;
-  if (!other.reign) return primary.reign?.isWholeSinceStart === true;
+  if (!other.reign) {
+    // It is either from before the first reign, or has lost its position since. Only its map tells which.
+    const { keys, mapVersion = Infinity } = other;
+    return keys === 0 || mapVersion <= (primary.reign?.wholeSince ?? 0) || mapVersion < lossAcceptedAt;
+  }
+  if (other.reign.version < lossAcceptedAt) return true;
   const line = lineOf(primary);
   for (const theirs of lineOf(other)) {
     const ours = line.find(({ version, runId }) => version === theirs.version && runId === theirs.runId);
     // The two lines part at the end of this reign. The other must have counted nothing on its own branch.
     if (ours) return other.count <= theirs.endedAt && (theirs.endedAt <= ours.endedAt || ours.isWhole === true);
   }
-  return false;
+  return other.keys === 0;
 }

@@ -53,6 +53,8 @@ export interface ReplicaState {
   stoppedFor?: string;
   /** Since when it has had no connection to a primary. */
   disconnectedSince?: number;
+  /** It had long been without a connection when this coordinator first saw it, and nothing tells what it missed. */
+  isStale?: boolean;
   /** For how long its offset was seen to stand still. A pause of the coordinator's own adds nothing. */
   stalledForMs?: number;
 }

@@ -45,6 +45,8 @@ export interface ReplicationState {
   promotedAt: number;
   /** It is a replica, and is connected to its primary. */
   isConnected: boolean;
+  /** For how long it has been without that connection, if it has ever had one. */
+  disconnectedForMs?: number;
   /** It is a replica, and is receiving its primary's snapshot. */
   isCopying: boolean;
   /** The offset that each of its own connected replicas has acknowledged. */

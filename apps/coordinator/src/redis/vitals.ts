@@ -10,7 +10,7 @@ import { startedAsReplica } from './server-settings.ts';
 const WANTED = new RegExp(
   `^(${[
     'redis_version|valkey_version|run_id|uptime_in_seconds',
-    'role|master_host|master_port|master_link_status|master_sync_in_progress',
+    'role|master_host|master_port|master_link_status|master_link_down_since_seconds|master_sync_in_progress',
     'master_replid2?|master_repl_offset|second_repl_offset|slave\\d+',
     'aof_enabled|rdb_last_load_keys_loaded|rdb_last_bgsave_status|aof_last_write_status',
     'min_slaves_good_slaves',
@@ -41,6 +41,7 @@ function replicationOf(info: Info): ReplicationState {
     offset: Number(info.master_repl_offset),
     promotedAt: Number(info.second_repl_offset) - 1,
     isConnected: info.master_link_status === 'up',
+    disconnectedForMs: 1000 * Number(info.master_link_down_since_seconds ?? 0),
     isCopying: info.master_sync_in_progress === '1',
     acknowledged: offsets,
   };

@@ -22,7 +22,7 @@ export function whyKeptDetached(cluster: ClusterController, node: ClusterNode, r
   // A primary that is only just getting its position supersedes nothing yet.
   const isJudged = primary.isUp && (primary.lastSeen?.position?.reign || !keepsPosition(cluster.record, node));
   if (!seen || !isJudged || (replica.link && seen.replication.isConnected)) return undefined;
-  return reasonToKeepDetached(cluster.record, node, primary.lastSeen!, seen);
+  return reasonToKeepDetached(cluster.record, node, primary.lastSeen!, replica, seen);
 }
 
 export function replicaStateOf(
