@@ -1,5 +1,5 @@
 // These mostly wait, so they run side by side, each on a cluster of its own.
-import { mkdirSync } from 'node:fs';
+import { mkdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, test } from 'vitest';
 import { fill, keysOn } from '../harness/keyspace.ts';
@@ -109,24 +109,40 @@ test.concurrent.for([
   expect(await replica.admin.config('GET', name)).toEqual([name, value]);
 });
 
-test.concurrent('a replica with priority 0 follows, confirms no write and is not promoted', async ({ expect }) => {
+test.concurrent('a replica that is given priority 0 confirms no write and is not promoted', async ({ expect }) => {
   const { cluster, client, primary } = await node(QUICK_SYNC, 2);
-  const [passive, other] = primary.replicas;
-  await passive.admin.config('SET', 'replica-priority', 0);
-  await expect.poll(() => replicaStates(cluster, 'n1')).toEqual(['passive', 'in-sync']);
+  const [barred, other] = primary.replicas;
+  await barred.admin.config('SET', 'replica-priority', 0);
+  await expect.poll(() => barred.admin.info('replication')).toContain('master_link_status:down');
+  await expect.poll(() => replicaStates(cluster, 'n1')).toEqual(['detached', 'in-sync']);
+  expect((await nodeView(cluster, 'n1')).replicas[0].error).toMatch(/replica-priority 0/);
   await client.set('after', 1);
-  await expect.poll(() => passive.admin.get('after')).toBe('1');
-  await primary.admin.set('trusted', 1);
-  await expect.poll(() => primary.admin.wait(2, 300)).toBe(1);
-  await expect(bed.api.switchover({ name: cluster.name, id: 'n1', body: { to: passive.url } })).rejects.toThrow();
+  await expect(bed.api.switchover({ name: cluster.name, id: 'n1', body: { to: barred.url } })).rejects.toThrow(
+    /priority/,
+  );
 
   await primary.kill();
   await untilServing(cluster, other);
-  await expect.poll(() => replicaStates(cluster, 'n1')).toEqual(['passive', 'detached']);
   await other.kill();
   await expect.poll(async () => (await nodeView(cluster, 'n1')).promotion).toBeDefined();
   expect(await promotions(cluster)).toHaveLength(1);
 });
+
+test.concurrent(
+  'a save that holds the login of a replica which is connecting is repeated without it',
+  async ({ expect }) => {
+    const [primary, replica] = await Promise.all([
+      bed.server('n1', withConfig('repl-diskless-sync-delay 60')),
+      bed.server('n1'),
+    ]);
+    const cluster = await clusterOf(bed, [primary]);
+    await bed.api.updateNode({ name: cluster.name, id: 'n1', body: { replicas: [{ url: replica.url }] } });
+    await expect.poll(() => primary.admin.info('replication')).toContain('wait_bgsave');
+    const [, user] = await replica.admin.config('GET', 'masteruser');
+    await primary.admin.config('REWRITE');
+    await expect.poll(() => readFileSync(join(primary.dir, 'redis.conf'), 'utf8')).toContain(`user ${user} off`);
+  },
+);
 
 for (const server of ALL_SERVERS.slice(1)) {
   const dualChannel = server === VALKEY_9 ? 'dual-channel-replication-enabled yes' : 'repl-rdb-channel yes';

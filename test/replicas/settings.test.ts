@@ -32,6 +32,7 @@ const check = ({ name }, ...servers) =>
 /** The primary's settings, the replica's, and what the checks say of them in a store. */
 const CASES = [
   ['', '', []],
+  ['', 'replica-priority 0', ['fail replica-priority']],
   ['', 'replica-read-only no', ['fail writable-replica']],
   ['replica-read-only no', '', ['fail writable-replica']],
   ['min-replicas-to-write 1', 'min-replicas-to-write 1', ['fail min-replicas', 'fail min-replicas']],

@@ -81,20 +81,6 @@ test('a switchover that is called off leaves the primary as it was, and fails no
   expect([await minimumOf(n1), (await mapNode(cluster, 'n1')).port]).toEqual([['0', '10'], n1.port]);
 });
 
-test('a replica with replica-priority 0 is passed over', async () => {
-  const n1 = await replicatedServer(bed, 'n1');
-  const passive = await bed.server('n1', { config: ['replica-priority 0'] });
-  const cluster = await clusterOf(bed, [n1]);
-  const replicas = [{ url: passive.url }, ...n1.node.replicas];
-  await bed.api.updateNode({ name: cluster.name, id: 'n1', body: { replicas } });
-  await expect.poll(() => passive.admin.info('replication')).toContain('master_link_status:up');
-  await expect(switchover(cluster, { to: passive.url })).rejects.toMatchObject(
-    problem('illegal-transition', /priority 0/),
-  );
-  await switchover(cluster);
-  expect((await mapNode(cluster, 'n1')).port).toBe(n1.replicas[0].port);
-});
-
 test('the next coordinator lets a primary take writes again after a crash in a switchover', async () => {
   const n1 = await replicatedServer(bed, 'n1');
   const cluster = await clusterOf(bed, [n1], { acknowledge: 'primary' });

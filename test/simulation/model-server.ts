@@ -26,6 +26,8 @@ export class ModelServer {
   /** How many writes it has run since it started. */
   writes = 0;
   position;
+  /** How often it has saved its users since it started. */
+  saves = 0;
   hasWriteBlock = false;
   users = new Map();
   /** The stored map, with the `storedOn` and `released` of its copy. */
@@ -99,6 +101,8 @@ export class ModelServer {
     seen.head = head;
     seen.position = this.position;
     seen.writes = this.writes;
+    // The operator's own users are not modelled.
+    seen.acl = { users: [], runId: this.runId, saves: this.saves, savedWith: 'ACL SAVE' };
     seen.hasWriteBlock = this.hasWriteBlock;
     seen.users = this.listUsers();
     return seen;
@@ -141,6 +145,9 @@ export class ModelServer {
         this.stored = { map: parseMap(effect.text), storedOn: node, released: effect.released };
         this.count();
         return propagate(this);
+      case 'unsave-users':
+        for (const name of effect.users) Object.assign(users.get(name) ?? {}, { active: false });
+        return this.saveUsers();
       case 'set-replication-login':
         return void (this.login = effect.user);
       case 'begin-reign':
@@ -165,6 +172,7 @@ export class ModelServer {
   }
 
   saveUsers() {
+    this.saves++;
     this.#savedUsers = copyUsers(this.users);
   }
 
@@ -196,7 +204,7 @@ export class ModelServer {
 
   /** Starts from its disk and its saved configuration. */
   start(world) {
-    Object.assign(this, { up: true, runId: this.loop.hex(), promotionId: '', writes: 0, login: '' });
+    Object.assign(this, { up: true, runId: this.loop.hex(), promotionId: '', writes: 0, saves: 0, login: '' });
     Object.assign(this, { replicationId: this.loop.hex(), offset: 0, source: undefined, replicaOf: undefined });
     this.loadUsers();
     this.rollBack();

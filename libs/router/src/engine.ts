@@ -82,6 +82,7 @@ export class Engine extends EventEmitter<EngineEvents> {
       ...this.#sampler.drain(this.dispatcher.slotOf),
       mapVersion: feed.topology.map.version,
       waitsForReplicas: true,
+      countsWrites: true,
     }));
     feed.onChange = (next, previous) => this.#onMap(next, previous);
   }

@@ -144,6 +144,12 @@ export const CASES = {
     await report({});
     return { cluster, remedy: () => report({ waitsForReplicas: true }) };
   },
+  async 'client-does-not-count'(bed) {
+    const { cluster, remedy } = await CASES['client-does-not-wait'](bed);
+    await remedy();
+    const body = clientReport({ waitsForReplicas: true, countsWrites: true });
+    return { cluster, remedy: () => bed.api.reportClient({ name: cluster.name, id: 'old', body }) };
+  },
   async 'replica-has-lost-keys'(bed) {
     const n1 = await replicatedServer(bed, 'n1');
     const [replica] = n1.replicas;

@@ -28,7 +28,6 @@ const ACKNOWLEDGE: Record<ClusterView['acknowledge'], { title: string; about: st
 const STATE_TONES: Record<ReplicaView['state'], Tone> = {
   'in-sync': 'good',
   syncing: 'info',
-  passive: 'info',
   detached: 'warn',
 };
 

@@ -3,12 +3,13 @@ import type { ServerAction } from '../decide/actions.ts';
 import type { FailoverContext } from '../decide/failover.ts';
 import { isFenced } from '../decide/freezes.ts';
 import { decideNode } from '../decide/node.ts';
-import { changeReplication, withLink } from '../decide/replica-links.ts';
+import { changeReplication, hasSpentLogin, withLink } from '../decide/replica-links.ts';
 import { primaryAddress } from '../model/address.ts';
 import { assertUnchanged, isSamePrimary, isUnchanged } from '../model/identity.ts';
 import { placedNodeOf } from '../model/layout.ts';
 import type { Liveness, ProbeIdentity } from '../model/liveness.ts';
 import type { ClusterNode } from '../model/records.ts';
+import type { Replica } from '../model/replicas.ts';
 import { confirmPrimary } from '../model/sentinels.ts';
 import {
   dataKeysOf,
@@ -178,6 +179,14 @@ export class NodeLoop extends ServerLoop {
     );
   }
 
+  protected override get connectingLogin(): string | undefined {
+    if (!this.liveness.passing) return undefined;
+    const stateOf = (replica: Replica) => this.cluster.replicaLoopOf(this.node.id, replica).state;
+    return this.node.replicas
+      ?.flatMap((each) => (each.link && !hasSpentLogin(each.link, stateOf(each)) ? each.link.user : []))
+      .join();
+  }
+
   protected override onOverdue(): void {
     if (!this.liveness.passing) this.#askReplicas();
   }
@@ -238,15 +247,15 @@ export class NodeLoop extends ServerLoop {
   }
 
   /** The replica learns the password only from the record, so a user that is never committed is never used. */
-  async #linkReplica(action: Extract<ServerAction, { type: 'link-replica' }>, { session }: Reading) {
-    const { replica, runId, isPassive } = action;
+  async #linkReplica(action: Extract<ServerAction, { type: 'link-replica' }>, { session, seen }: Reading) {
+    const { replica, runId } = action;
     const { node, cluster } = this;
     const { runtime } = this.ports;
     const id = replica.link?.id ?? runtime.randomHex(4);
     const user = `${replicaUserPrefix(cluster.record.id)}${id}-${runtime.randomHex(4)}`;
     const password = runtime.randomHex(24);
-    await this.apply(session, [{ type: 'create-replica-user', user, passwords: [passwordRule(password)], isPassive }]);
-    const link = { ...replica.link, id, user, password, runId, isPassive };
+    await this.apply(session, [{ type: 'create-replica-user', user, passwords: [passwordRule(password)] }]);
+    const link = { ...replica.link, id, user, password, runId, aclSaves: seen.acl.saves };
     await cluster.commit(changeReplication(node, withLink(node, replica, link)));
   }
 }

@@ -1,4 +1,5 @@
 import type { ServerAction } from '../decide/actions.ts';
+import { hasSpentLogin } from '../decide/replica-links.ts';
 import { decideReplica, mustStop } from '../decide/replica.ts';
 import { replicaAddress } from '../model/address.ts';
 import { Liveness } from '../model/liveness.ts';
@@ -8,8 +9,6 @@ import type { Observation, ReplicaSettings } from '../model/servers.ts';
 import type { ClusterController } from './cluster-controller.ts';
 import { type Reading, ServerLoop } from './server-loop.ts';
 
-/** A replica with a working login is checked this often, so that the login is spoiled soon after it has connected. */
-const CONNECTING = { intervalMs: 100, forMs: 10_000 };
 /** A replica that has just lost its primary is found within this time, even across a change of leader. */
 const STALE_AFTER_MS = 10_000;
 
@@ -26,8 +25,6 @@ export class ReplicaLoop extends ServerLoop {
   #latest: Omit<ReplicaState, 'isDown' | 'isSilent'> = {};
   /** When the replica's offset last changed. A living primary sends something every second. */
   #progressAt = 0;
-  /** When its login last changed. */
-  #loginAt = 0;
 
   constructor(
     cluster: ClusterController,
@@ -59,11 +56,9 @@ export class ReplicaLoop extends ServerLoop {
     if (!this.stopped) this.#wakeDeciders(before);
   }
 
-  protected override intervalMs(): number {
-    const { seen } = this.state;
-    const isConnecting = seen !== undefined && seen.user === this.replica.link?.user;
-    const isRecent = this.ports.runtime.elapsed() - this.#loginAt < CONNECTING.forMs;
-    return Math.min(super.intervalMs(), isConnecting && isRecent ? CONNECTING.intervalMs : Infinity);
+  protected override get connectingLogin(): string | undefined {
+    const { link } = this.replica;
+    return link && !hasSpentLogin(link, this.state) ? link.user : undefined;
   }
 
   protected override onOverdue(): void {
@@ -86,7 +81,6 @@ export class ReplicaLoop extends ServerLoop {
     const now = this.ports.runtime.elapsed();
     const last = this.#latest;
     const { offset, isConnected, disconnectedForMs = 0 } = seen.replication;
-    if (seen.user !== last.seen?.user) this.#loginAt = now;
     if (offset !== last.seen?.replication.offset) this.#progressAt = now;
     this.#latest = {
       seen,
@@ -109,8 +103,7 @@ export class ReplicaLoop extends ServerLoop {
       if (isFirstAnswer) void primary.wake();
       return;
     }
-    const isSteady =
-      seen?.runId === before.seen?.runId && seen?.replication.isConnected && (link?.inSync || link?.isPassive);
+    const isSteady = seen?.runId === before.seen?.runId && seen?.replication.isConnected && link?.inSync;
     const isConnecting = seen !== undefined && seen.user === link?.user;
     if (!isSteady && !isConnecting && (seen || (isDown && link))) void primary.wake();
   }

@@ -19,6 +19,8 @@ import { createWorker } from './worker-user.ts';
 
 /** A check ends in an error after this many rounds of acting, since something must be undoing its work. */
 const MOST_ROUNDS = 20;
+/** While a replica's login works, both ends are checked this often, so that it is soon spoiled and taken out of any save. */
+const CONNECTING = { intervalMs: 100, forMs: 10_000 };
 
 /** An observation, with the connection that it came over and on which to act on it. */
 export interface Reading {
@@ -36,6 +38,7 @@ export abstract class ServerLoop {
   #stopped = false;
   #cancelTimer: (() => void) | undefined;
   #isWoken = false;
+  #connecting: { login?: string; since: number } = { since: 0 };
   /** The end of the check that was asked for last. */
   #lastAsked = Promise.resolve();
   #abandonCheck = () => {};
@@ -95,13 +98,22 @@ export abstract class ServerLoop {
     this.#cancelTimer?.();
     this.memory.mapOffered = this.memory.hasAdvanced = undefined;
     this.failure = await this.check(woken).catch((error: Error) => error);
-    const intervalMs = this.intervalMs();
-    if (!this.#stopped) this.start(Math.max(intervalMs / 4, startedAt + intervalMs - runtime.elapsed()));
+    if (this.#stopped) return;
+    const intervalMs = this.#intervalMs();
+    this.start(Math.max(intervalMs / 4, startedAt + intervalMs - runtime.elapsed()));
   }
 
-  /** The time from the beginning of one check to that of the next. */
-  protected intervalMs(): number {
-    return this.ports.timings.intervalMs;
+  /** The replicas' logins that concern this server and may still work, as one text. */
+  protected get connectingLogin(): string | undefined {
+    return undefined;
+  }
+
+  #intervalMs(): number {
+    const { runtime, timings } = this.ports;
+    const login = this.connectingLogin;
+    if (login !== this.#connecting.login) this.#connecting = { login, since: runtime.elapsed() };
+    const isUrgent = login && runtime.elapsed() - this.#connecting.since < CONNECTING.forMs;
+    return Math.min(timings.intervalMs, isUrgent ? CONNECTING.intervalMs : Infinity);
   }
 
   createWorker(reading: Reading): Promise<WorkerLogin> {

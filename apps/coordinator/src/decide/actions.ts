@@ -14,7 +14,7 @@ export type ServerAction =
   /** Deletes every key on the server. */
   | { type: 'empty' }
   /** Creates a user on the primary for this process of a replica, and commits the link that has it. */
-  | { type: 'link-replica'; replica: Replica; runId: string; isPassive?: boolean }
+  | { type: 'link-replica'; replica: Replica; runId: string }
   /** Has a replica follow its primary or, with no source, stop. */
   | { type: 'replicate'; from?: ReplicationSource }
   | { type: 'wait'; ms: number };

@@ -79,10 +79,10 @@ export function rulesToRestorePsync(acl: ServerAcl): string[][] {
   return [...restorations, notesRules({ ...notes, lostPsync: [], gotSync: [], stillLinked: [] })];
 }
 
-/** The steps that give PSYNC back on a server where no write waits. The simulator's servers show no ACLs. */
-export function restorePsync(acl: ServerAcl | undefined): ServerAction[] {
-  const rules = acl && hasNotes(acl) ? rulesToRestorePsync(acl) : [];
-  if (!acl || rules.length === 0) return [];
+/** The steps that give PSYNC back on a server where no write waits. */
+export function restorePsync(acl: ServerAcl): ServerAction[] {
+  const rules = hasNotes(acl) ? rulesToRestorePsync(acl) : [];
+  if (rules.length === 0) return [];
   const needsNotes = hasSeal(acl) || saveToRepeat(acl) !== undefined || needsOperatorToSave(acl);
   return applying([changeUsers(rules, needsNotes ? [] : [NOTES_USER])]);
 }
@@ -91,7 +91,7 @@ export function restorePsync(acl: ServerAcl | undefined): ServerAction[] {
  * The steps for a node's primary, or none. PSYNC is taken once writes wait, by when the managed replicas have logins of
  * ours. It is not given back while they only pause for a lost replica, since each change costs the others a full copy.
  */
-export function decidePsync(cluster: Cluster, node: ClusterNode, acl: ServerAcl | undefined): ServerAction[] {
-  if (node.waitsForReplica) return acl ? denyPsync(cluster.id, acl) : [];
+export function decidePsync(cluster: Cluster, node: ClusterNode, acl: ServerAcl): ServerAction[] {
+  if (node.waitsForReplica) return denyPsync(cluster.id, acl);
   return wantsReplicatedWrites(cluster, node) ? [] : restorePsync(acl);
 }

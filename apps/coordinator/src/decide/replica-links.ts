@@ -16,7 +16,7 @@ import {
   withoutLink,
   withoutLinks,
 } from '../model/replicas.ts';
-import type { Observation } from '../model/servers.ts';
+import type { Observation, ReplicaSettings } from '../model/servers.ts';
 import { spentLogin } from '../model/user-names.ts';
 import { applying, type ServerAction } from './actions.ts';
 import { findFreeze } from './freezes.ts';
@@ -74,6 +74,8 @@ export function decideLinks(context: LinkContext): ServerAction[] {
   ];
   const nameOf = (replica: Replica) => `Replica ${shownAddress(replicaAddress(node, replica))} of node ${node.id}`;
 
+  const unsaving = unsaveLogins(context);
+  if (unsaving.length > 0) return unsaving;
   if (failover) {
     const detail = `Node ${node.id} keeps its primary, which answers.`;
     return findFreeze(cluster, failover.id) ? [] : commit(withoutLinks(node), { action: 'cancelFailover', detail });
@@ -86,29 +88,26 @@ export function decideLinks(context: LinkContext): ServerAction[] {
   );
   if (cutOff.length > 0) return applying(cutOff);
 
-  const counting = linked.filter(({ link }) => !link.isPassive);
   for (const replica of linked) {
     const fault = faultOf(replica.link, stateOf(replica), context);
     if (!fault) continue;
     const detached = { ...withoutLink(replica), notBefore: context.now + context.downAfterMs };
     // It may have acknowledged writes that the others lack, so they count again only once they have caught up.
-    const others = replicas.map((each) =>
-      each === replica ? detached : replica.link.isPassive ? each : notInSync(each),
-    );
-    const waitsForReplica = counting.some((each) => each !== replica) ? node.waitsForReplica : undefined;
+    const others = replicas.map((each) => (each === replica ? detached : notInSync(each)));
+    const waitsForReplica = linked.length > 1 ? node.waitsForReplica : undefined;
     const audit = { action: 'detachReplica', detail: `${nameOf(replica)} ${fault}, and was cut off.` };
     return commit({ replicas: others, waitsForReplica }, audit);
   }
 
   const wantsWait = wantsReplicatedWrites(cluster, node);
-  if (node.waitsForReplica && (!wantsWait || counting.length === 0 || context.isUnacknowledged)) {
+  if (node.waitsForReplica && (!wantsWait || linked.length === 0 || context.isUnacknowledged)) {
     return commit({ replicas: node.replicas?.map(notInSync), waitsForReplica: undefined });
   }
   for (const replica of replicas) {
     const server = stateOf(replica).seen;
     if (!server || !needsLogin(replica, server, context) || reasonToKeepDetached(cluster, node, seen, replica, server))
       continue;
-    return [{ type: 'link-replica', replica, runId: server.runId, isPassive: server.priority === 0 || undefined }];
+    return [{ type: 'link-replica', replica, runId: server.runId }];
   }
   const isUnbounded = ({ link, cutOffBefore }: Replica) => !link && !cutOffBefore;
   const progress = progressOf(holdingsOf(cluster, node, seen));
@@ -119,7 +118,7 @@ export function decideLinks(context: LinkContext): ServerAction[] {
     return [...applying([{ type: 'advance-position' }]), ...commit({ replicas: bounded })];
   }
 
-  const following = counting.filter((replica) => isFollowing(replica.link, stateOf(replica), seen));
+  const following = linked.filter((replica) => isFollowing(replica.link, stateOf(replica), seen));
   if (wantsWait && !node.waitsForReplica) {
     if (following.length === 0 || seen.replication.acknowledged.length === 0 || context.isUnacknowledged) return [];
     // Only a fence makes every client wait.
@@ -140,6 +139,25 @@ export function decideLinks(context: LinkContext): ServerAction[] {
   return [];
 }
 
+/** Whether a replica is known to have given up its login. Until then it can connect to whatever has its user. */
+export const hasSpentLogin = (link: ReplicaLink, { seen }: ReplicaState): boolean =>
+  seen?.user === spentLogin(link.user).user;
+
+/** Takes the users of connecting replicas out of a save of the operator's, since they would work after a restart. */
+function unsaveLogins({ node, seen, stateOf }: LinkContext): ServerAction[] {
+  const users = (node.replicas ?? []).flatMap((replica) => {
+    const { link } = replica;
+    const isSaved = link && link.aclSaves !== seen.acl.saves && isEnabled(seen, link.user);
+    return isSaved && !hasSpentLogin(link, stateOf(replica)) ? link.user : [];
+  });
+  // CONFIG RESETSTAT changes the count too, and is no save.
+  return applying(
+    users.length > 0 && seen.acl.saves > 0 ? [{ type: 'unsave-users', users, save: seen.acl.savedWith }] : [],
+  );
+}
+
+const isEnabled = ({ users }: Observation, user: string) => users.some(({ name, enabled }) => enabled && name === user);
+
 const isFollowing = (link: ReplicaLink, { seen }: ReplicaState, primary: Observation): boolean =>
   isLinked(link, seen) && seen!.replication.isConnected && seen!.replication.id === primary.replication.id;
 
@@ -148,7 +166,7 @@ function faultOf(link: ReplicaLink, state: ReplicaState, context: LinkContext): 
   const { seen, disconnectedSince = Infinity } = state;
   if (state.isDown && (state.isSilent || link.inSync)) return 'is down';
   if (seen && !isLinked(link, seen)) return 'has restarted';
-  if (seen && (seen.priority === 0) !== Boolean(link.isPassive)) return 'has another replica-priority';
+  if (seen?.priority === 0) return 'has replica-priority 0';
   if (!seen || !link.inSync) return undefined;
   if (!seen.replicaOf) return 'was promoted by somebody else';
   if (seen.replication.isConnected && seen.replication.id !== link.catchUpTo!.replicationId)
@@ -157,11 +175,13 @@ function faultOf(link: ReplicaLink, state: ReplicaState, context: LinkContext): 
 }
 
 /** Whether a replica needs a user on the primary: its first, or one in place of a user that was lost or has served. */
-function needsLogin({ link, notBefore = 0 }: Replica, server: NonNullable<ReplicaState['seen']>, context: LinkContext) {
+function needsLogin(replica: Replica, server: NonNullable<ReplicaState['seen']>, context: LinkContext) {
+  const { link, notBefore = 0 } = replica;
   if (!link) return context.now >= notBefore;
   const { isConnected, isCopying } = server.replication;
-  const isLost = !context.seen.users.some(({ name, enabled }) => enabled && name === link.user);
-  return isLost || (server.user === spentLogin(link.user).user && !isConnected && !isCopying);
+  return (
+    !isEnabled(context.seen, link.user) || (hasSpentLogin(link, context.stateOf(replica)) && !isConnected && !isCopying)
+  );
 }
 
 /** Why a server may not be given a login, with which it would copy the primary. */
@@ -170,12 +190,14 @@ export function reasonToKeepDetached(
   node: ClusterNode,
   primary: Observation,
   { cutOffBefore }: Replica,
-  seen: Observation,
-): 'has-lost-writes' | 'failed-disk' | undefined {
+  seen: Observation & ReplicaSettings,
+): 'has-lost-writes' | 'priority-0' | 'failed-disk' | undefined {
   const [ours, theirs] = [holdingsOf(cluster, node, primary), holdingsOf(cluster, node, seen)];
   // Where its keys do not tell their age, the time at which it was cut off shows whether an operator has given them up.
   const isGivenUp = !theirs.reign && (cutOffBefore?.version ?? Infinity) < (node.lossAcceptedAt ?? 0);
   if (keepsPosition(cluster, node) && !supersedes(ours, theirs, node) && !isGivenUp) return 'has-lost-writes';
+  // Any replica can satisfy a WAIT, and the write would be lost if that one could not be promoted.
+  if (seen.priority === 0) return 'priority-0';
   // Redis ends a replica that gets a write which it cannot save.
   return seen.refusesWrites === 'disk' ? 'failed-disk' : undefined;
 }

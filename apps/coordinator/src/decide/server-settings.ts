@@ -28,6 +28,13 @@ export function serverConcerns(purpose: Purpose, server: ServerSettings): Settin
         problem: `has min-replicas-to-write ${minimum}. A new primary has no replica at first, so writes would fail with NOREPLICAS after each failover or switchover.`,
         remedy: 'Set it to 0. With acknowledge replicated, writes wait for a replica instead.',
       },
+    config['replica-priority'] === '0' && {
+      name: 'replica-priority',
+      problem:
+        'has replica-priority 0. It may not be promoted, so it must not confirm writes, and is left detached as a replica.',
+      remedy:
+        "Give it a priority above 0. For a copy that never serves, have it follow one of the node's replicas instead.",
+    },
     config['replica-read-only'] === 'no' && {
       name: 'writable-replica',
       problem: 'has replica-read-only no, so as a replica it acknowledges writes that the primary never gets.',

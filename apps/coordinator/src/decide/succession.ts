@@ -51,7 +51,7 @@ export function replicasSuffice(
   const isAccountedFor = (replica: Replica) => {
     const { link } = replica;
     const { seen } = stateOf(replica);
-    return !link || link.isPassive || (isLinked(link, seen) && seen!.priority !== 0);
+    return !link || (isLinked(link, seen) && seen!.priority !== 0);
   };
   const ready = replicas.filter((replica) => isReadyToServe(cluster, node, replica, stateOf(replica)));
   if (ready.length === 0 || cluster.purpose === 'cache') return ready.length > 0;

@@ -13,8 +13,8 @@ export interface ReplicaLink extends ReplicationLogin {
   id: string;
   /** The replica's process. One that has restarted may have lost what it acknowledged. */
   runId: string;
-  /** The replica has `replica-priority 0`. It follows by SYNC, which no WAIT counts, and is never in sync. */
-  isPassive?: boolean;
+  /** How often the primary had saved its users when `user` was made. */
+  aclSaves: number;
   /** A point in the primary's stream after every write that was acknowledged without this replica. */
   catchUpTo?: { replicationId: string; offset: number };
   /** It has reached that point. From then on, the linked replica that is furthest ahead has every acknowledged write. */

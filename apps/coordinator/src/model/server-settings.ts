@@ -6,6 +6,7 @@ export const DIRECTIVES = [
   'maxmemory',
   'maxmemory-policy',
   'replica-ignore-maxmemory',
+  'replica-priority',
   'replica-read-only',
   'replica-serve-stale-data',
   'min-replicas-to-write',

@@ -1,7 +1,7 @@
 // The port through which the controller looks at Redis servers and changes them.
 import type { NodeInput, ReplicaInput, SentinelInput } from '@slotwise/protocol';
 import type { Position, Reign } from './position.ts';
-import type { AclChanges, SealStep, ServerAcl, ServerUse, Unsealing } from './seal.ts';
+import type { AclChanges, SaveCommand, SealStep, ServerAcl, ServerUse, Unsealing } from './seal.ts';
 
 /** A Redis server as the operator gave it: its URL, where its password comes from, and the address for clients. */
 export type Server = ReplicaInput;
@@ -113,13 +113,14 @@ export interface ServerContents {
 
 export type ServerEffect =
   | {
-      type: 'create-data-user' | 'create-observer' | 'create-worker-user';
+      type: 'create-data-user' | 'create-observer' | 'create-worker-user' | 'create-replica-user';
       user: string;
       passwords: string[];
     }
   /** Lets a data user, which an earlier release may have made, keep the records that go with its writes. */
   | { type: 'allow-bookkeeping'; user: string }
-  | { type: 'create-replica-user'; user: string; passwords: string[]; isPassive?: boolean }
+  /** Switches the users off, which leaves their connections open, and then repeats the operator's save. */
+  | { type: 'unsave-users'; users: string[]; save: SaveCommand }
   | ({ type: 'set-replication-login' } & ReplicationLogin)
   /** It fails if the server has a reign of another process than `after`. */
   | { type: 'begin-reign'; after: string | undefined; reign: Reign }

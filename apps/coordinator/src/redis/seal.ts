@@ -23,7 +23,7 @@ export async function changeUsers(admin: Connection, { setUsers, deleteUsers }: 
   if (deleteUsers.length > 0) await admin.call('ACL', 'DELUSER', ...deleteUsers);
 }
 
-async function repeatSave(admin: Connection, save: SaveCommand | undefined): Promise<void> {
+export async function repeatSave(admin: Connection, save: SaveCommand | undefined): Promise<void> {
   if (save === 'ACL SAVE') await admin.call('ACL', 'SAVE').catch(ignoreRefusal);
   if (save === 'CONFIG REWRITE') await admin.call('CONFIG', 'REWRITE').catch(ignoreRefusal);
 }

@@ -12,7 +12,7 @@ import { inOneWrite } from './one-write.ts';
 import { advancePosition, beginReign, readPosition } from './position.ts';
 import { probePort } from './probe-port.ts';
 import { readReplicaSettings, setReplicationLogin } from './replicate.ts';
-import { applySeal, applyUnseal, changeUsers, readUse } from './seal.ts';
+import { applySeal, applyUnseal, changeUsers, readUse, repeatSave } from './seal.ts';
 import { askSentinels, listenToSentinels } from './sentinel.ts';
 import { becomeUser, signOut } from './sign-in.ts';
 import { OUR_KEYS } from './key-list.ts';
@@ -32,7 +32,12 @@ function apply(admin: Connection, effect: ServerEffect, log: Logger): Promise<un
     case 'create-worker-user':
       return users.createWorkerUser(admin, effect.user, effect.passwords);
     case 'create-replica-user':
-      return users.createReplicaUser(admin, effect.user, effect.passwords, effect.isPassive);
+      return users.createReplicaUser(admin, effect.user, effect.passwords);
+    case 'unsave-users':
+      return Promise.all([
+        ...effect.users.map((user) => admin.call('ACL', 'SETUSER', user, 'off')),
+        repeatSave(admin, effect.save),
+      ]);
     case 'set-replication-login':
       return setReplicationLogin(admin, effect);
     case 'begin-reign':

@@ -59,22 +59,12 @@ export const createWorkerUser = (admin: Connection, user: string, passwords: str
   admin.call('ACL', 'SETUSER', user, 'on', ...passwords, '~*', '&*', '+@all');
 
 /**
- * A replica that is denied PSYNC falls back to SYNC, which no WAIT counts. The others need SYNC for Valkey's second channel.
+ * SYNC is for the second channel over which Valkey can send its snapshot.
  * The primary also pings its replicas each second from then on, so that their silence tells that it has stopped.
  */
-export const createReplicaUser = (admin: Connection, user: string, passwords: string[], isPassive = false) =>
+export const createReplicaUser = (admin: Connection, user: string, passwords: string[]) =>
   Promise.all([
-    admin.call(
-      'ACL',
-      'SETUSER',
-      user,
-      'on',
-      ...passwords,
-      '+sync',
-      '+replconf',
-      '+ping',
-      isPassive ? '-psync' : '+psync',
-    ),
+    admin.call('ACL', 'SETUSER', user, 'on', ...passwords, '+sync', '+replconf', '+ping', '+psync'),
     admin.call('CONFIG', 'SET', 'repl-ping-replica-period', 1),
   ]);
 

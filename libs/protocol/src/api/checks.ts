@@ -4,7 +4,15 @@ import { type Check, checkSchema } from '../wire/check.ts';
 /** An operator may accept a failure of these checks. A failure of any other means that the change cannot work. */
 const ACCEPTABLE_CHECKS = [
   ...['outside-clients', 'durability', 'eviction', 'busy-keys', 'cross-slot', 'memory', 'clock', 'kept-keys'],
-  ...['modules', 'keyspace-events', 'starts-as-replica', 'min-replicas', 'writable-replica', 'stale-data'],
+  ...[
+    'modules',
+    'keyspace-events',
+    'starts-as-replica',
+    'min-replicas',
+    'replica-priority',
+    'writable-replica',
+    'stale-data',
+  ],
   ...['version', 'commands', 'databases', 'limits', 'tls'],
 ];
 

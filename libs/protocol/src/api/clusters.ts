@@ -103,9 +103,7 @@ export const replicaSchema = z.object({
   username: z.string().optional(),
   advertise: z.string().optional(),
   passwordFrom: z.string().optional(),
-  state: z
-    .enum(['detached', 'syncing', 'in-sync', 'passive'])
-    .describe('Only one that is in sync lets the node fail over. A passive one has `replica-priority 0`.'),
+  state: z.enum(['detached', 'syncing', 'in-sync']).describe('Only one that is in sync lets the node fail over.'),
   status: z.enum(['up', 'down', 'unknown']),
   error: z.string().optional().describe('Why it is down, or is left detached.'),
   lagBytes: z

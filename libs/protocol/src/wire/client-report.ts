@@ -25,6 +25,7 @@ export const clientReportSchema = z.object({
   mapVersion: z.int(),
   mapFormat: z.int().optional().describe('The newest format of map that it reads. Absent for 1.'),
   waitsForReplicas: z.literal(true).optional().describe("Absent if it ignores a node's `waitForReplica`."),
+  countsWrites: z.literal(true).optional().describe("Absent if it ignores a node's `countWrites`."),
   calls: count.describe('Since the client connected, as are errors and redirects.'),
   errors: count,
   redirects: count,

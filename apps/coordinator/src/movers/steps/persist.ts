@@ -50,9 +50,10 @@ async function replicateToManaged(workers: AttemptWorkers, connection: Connectio
   const { job } = workers;
   const { node } = connection;
   const living = () =>
-    (nodeOf(job.cluster, node).replicas ?? []).filter(
-      (replica) => !replica.link?.isPassive && job.controller.replicaLoopOf(node, replica).liveness.isLive,
-    );
+    (nodeOf(job.cluster, node).replicas ?? []).filter((replica) => {
+      const { liveness, state } = job.controller.replicaLoopOf(node, replica);
+      return liveness.isLive && state.seen?.priority !== 0;
+    });
   for (const deadline = Date.now() + 1000 * REPLICA_WAIT_SECONDS; living().some(({ link }) => !link?.inSync);) {
     if (Date.now() > deadline)
       throw new NotDurableError(`The replicas of node ${node} were not in sync after ${REPLICA_WAIT_SECONDS} s.`);

@@ -12,6 +12,7 @@ import type { Replica } from '../../model/replicas.ts';
 
 const KEPT_DETACHED = {
   'has-lost-writes': 'It has writes that the primary lacks, so it is left as it is.',
+  'priority-0': 'It has replica-priority 0, so it must not confirm writes.',
   'failed-disk': 'It cannot write to its disk.',
 };
 
@@ -36,8 +37,7 @@ export function replicaStateOf(
   const health = { status: liveness.status, error: liveness.error ?? (kept && KEPT_DETACHED[kept]) };
   const isCutOff = state.isSilent || (state.seen && !isLinked(link, state.seen));
   if (!link || kept || isCutOff) return { ...health, state: 'detached' };
-  if (state.seen?.replication.isConnected)
-    return { ...health, state: link.isPassive ? 'passive' : link.inSync ? 'in-sync' : 'syncing' };
+  if (state.seen?.replication.isConnected) return { ...health, state: link.inSync ? 'in-sync' : 'syncing' };
   return { ...health, state: cluster.livenessOf(node.id)!.passing ? 'syncing' : 'detached' };
 }
 

@@ -19,7 +19,7 @@ import type { Health } from '../health.ts';
 import type { Detail, LoadEstimator } from '../load-estimator.ts';
 import { nodeView } from '../cluster-view.ts';
 import { acknowledgeable, splitAcknowledged } from './acknowledgements.ts';
-import { failoverFindings, nonWaitingClientFindings, replicaFindings, standbyFindings } from './replicas.ts';
+import { failoverFindings, oldClientFindings, replicaFindings, standbyFindings } from './replicas.ts';
 import { replicaSettingFindings } from './replica-settings.ts';
 import { balanceFindings } from './balance.ts';
 import { dataSafetyFindings } from './data-safety.ts';
@@ -85,7 +85,7 @@ export async function diagnose(dependencies: DoctorDependencies, name: string, d
     ...controller.cluster(name).nodes.flatMap((node) => failoverFindings(controller.of(name), node)),
     ...standbyFindings(cluster, dependencies.countCoordinators()),
     ...(await replicaSettingFindings(controller.of(name), dependencies.admins)),
-    ...nonWaitingClientFindings(cluster, dependencies.clients),
+    ...oldClientFindings(cluster, dependencies.clients),
     ...Array.from(controller.of(name).blockedGoals(), troubleFinding),
     ...controller
       .of(name)

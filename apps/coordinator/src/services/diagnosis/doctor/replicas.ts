@@ -8,6 +8,7 @@ import { acknowledgeOf } from '../../../model/replicas.ts';
 import type { ClientReports } from '../client-reports.ts';
 import { whyKeptDetached } from '../replica-states.ts';
 import { acknowledgeable } from './acknowledgements.ts';
+import { firstFew } from './wording.ts';
 
 const REPEATED_WITHIN_MS = 3_600_000;
 
@@ -97,21 +98,38 @@ export function standbyFindings({ nodes }: Cluster, coordinators: number): Findi
   ];
 }
 
-/** An SDK of release 0.1.0 does not wait for replicas. */
-export function nonWaitingClientFindings(cluster: Cluster, clients: ClientReports): Finding[] {
-  if (!cluster.nodes.some(({ waitsForReplica }) => waitsForReplica)) return [];
-  const old = clients.all(cluster, ({ waitsForReplicas }) => !waitsForReplicas);
-  if (old.length === 0) return [];
+/** An SDK of release 0.1.0 does not wait for replicas, and one of 0.2.0 does not count its writes. */
+export function oldClientFindings(cluster: Cluster, clients: ClientReports): Finding[] {
+  const findingOn = (
+    isOld: Parameters<ClientReports['all']>[1],
+    describe: (names: string) => Omit<Finding, 'remedy'>,
+  ) => {
+    const names = clients.all(cluster, isOld).map(({ name, address }) => `${name} at ${address}`);
+    return names.length > 0
+      ? [{ ...describe(firstFew(names)), remedy: 'Upgrade @slotwise/client in those services, or the proxy.' }]
+      : [];
+  };
+  const waits = cluster.nodes.some(({ waitsForReplica }) => waitsForReplica);
+  const counts = cluster.nodes.some(({ countsWrites }) => countsWrites);
+  if (!waits && !counts) return [];
   return [
-    {
-      code: 'client-does-not-wait',
-      severity: 'critical',
-      title: 'Some SDKs do not wait for a replica',
-      evidence: `A failover can lose writes that were acknowledged to ${old
-        .slice(0, 5)
-        .map(({ name, address }) => `${name} at ${address}`)
-        .join(', ')}.`,
-      remedy: 'Upgrade @slotwise/client in those services.',
-    },
+    ...findingOn(
+      ({ waitsForReplicas }) => waits && !waitsForReplicas,
+      (names) => ({
+        code: 'client-does-not-wait',
+        severity: 'critical',
+        title: 'Some SDKs do not wait for a replica',
+        evidence: `A failover can lose writes that were acknowledged to ${names}.`,
+      }),
+    ),
+    ...findingOn(
+      ({ countsWrites }) => counts && !countsWrites,
+      (names) => ({
+        code: 'client-does-not-count',
+        severity: 'warning',
+        title: 'Some SDKs do not count their writes',
+        evidence: `If all servers of a node restart, nothing tells which has the last writes of ${names}.`,
+      }),
+    ),
   ];
 }
