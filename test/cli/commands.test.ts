@@ -4,6 +4,7 @@ import { connect } from '@slotwise/client';
 import { routes } from '@slotwise/protocol';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { Bed } from '../harness/bed.ts';
+import { QUICK_SYNC, untilInSync } from '../replicas/setup.ts';
 import { slotwise } from './run.ts';
 
 let bed, servers;
@@ -151,6 +152,15 @@ describe('a cluster from making to deleting', () => {
     await ok('trial pool');
     expect(await run(`cluster restore copy ${url}`)).toMatchObject({ code: 1 });
     expect(await json('cluster list')).toMatchObject([{ name: 'pool' }]);
+  });
+
+  test('gets a replica, which takes over', async () => {
+    const [primary, replica] = await Promise.all([bed.server('n1', QUICK_SYNC), bed.server('n1')]);
+    await ok(`cluster create paired n1=${primary.url} --no-trial`);
+    await ok(`node update paired n1 --replica ${replica.url}`);
+    await untilInSync({ api: bed.api, name: 'paired' }, 'n1');
+    expect((await json('node switchover paired n1')).nodes[0].address).toContain(`:${replica.port}`);
+    await ok('cluster delete paired --yes');
   });
 
   test('and on the way, the commands have called every route', async () => {

@@ -158,7 +158,7 @@ test.concurrent(
   },
 );
 
-test.concurrent('every way in refuses a failed check until it is accepted', async ({ expect }) => {
+test('every way in refuses a failed check until it is accepted', async () => {
   const small = ['maxmemory 50mb'];
   const [n1, r1, n2, r2, r3, other] = await Promise.all(
     [[], small, [], small, small, ['replica-read-only no']].map((config) => serverWith('n1', config)),
@@ -211,25 +211,22 @@ test.concurrent('a cluster file is refused until its failed checks are accepted'
   }
 });
 
-test.concurrent(
-  'a server that starts as a replica is refused, and once accepted is reported even as the primary',
-  async ({ expect }) => {
-    const n1 = await serverWith('n1', [], { password: 'shared' });
-    const replica = await serverWith('n1', ['masterauth shared'], {
-      args: ['--replicaof', '127.0.0.1', String(n1.port)],
-    });
-    await expect.poll(() => isLinked(replica)).toBe(true);
-    n1.node.replicas = [{ url: replica.url }];
-    await expect(clusterOf(bed, [n1])).rejects.toMatchObject(problem('check-failed', /accept: starts-as-replica$/));
-    const cluster = await clusterOf(bed, [n1], { accept: ['starts-as-replica'] });
-    expect(verdicts(await bed.api.switchover({ name: cluster.name, id: 'n1', body: {} }))).toEqual([
-      'warn starts-as-replica',
-    ]);
-    await untilInSync(cluster, 'n1');
-    const reported = (await findings(cluster)).filter(({ code }) => code === 'starts-as-replica');
-    expect(reported.map(({ title }) => title)).toEqual([expect.stringContaining(`:${replica.port} `)]);
-  },
-);
+test('a server that starts as a replica is refused, and once accepted is reported even as the primary', async () => {
+  const n1 = await serverWith('n1', [], { password: 'shared' });
+  const replica = await serverWith('n1', ['masterauth shared'], {
+    args: ['--replicaof', '127.0.0.1', String(n1.port)],
+  });
+  await expect.poll(() => isLinked(replica)).toBe(true);
+  n1.node.replicas = [{ url: replica.url }];
+  await expect(clusterOf(bed, [n1])).rejects.toMatchObject(problem('check-failed', /accept: starts-as-replica$/));
+  const cluster = await clusterOf(bed, [n1], { accept: ['starts-as-replica'] });
+  expect(verdicts(await bed.api.switchover({ name: cluster.name, id: 'n1', body: {} }))).toEqual([
+    'warn starts-as-replica',
+  ]);
+  await untilInSync(cluster, 'n1');
+  const reported = (await findings(cluster)).filter(({ code }) => code === 'starts-as-replica');
+  expect(reported.map(({ title }) => title)).toEqual([expect.stringContaining(`:${replica.port} `)]);
+});
 
 test.concurrent('a new node with an AOF is not held up by the replica that it names', async ({ expect }) => {
   const aof = ['appendonly yes'];

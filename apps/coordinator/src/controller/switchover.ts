@@ -66,10 +66,13 @@ async function promote(cluster: ClusterController, node: ClusterNode, url: strin
   const { servers, runtime } = cluster.ports;
   const primary = await servers.connect(primaryAddress(node));
   await primary.apply([{ type: 'block-writes' }]);
+  const stopping = stopReplica(cluster, node, url, freeze).catch((error: Error) => error);
+  const hasStopped = await resultWithin(runtime, MAX_BLOCK_MS, stopping);
   const isPromoted =
-    (await resultWithin(runtime, MAX_BLOCK_MS, stopReplica(cluster, node, url, freeze))) &&
+    hasStopped === true &&
     (await freeze.commit(promoteReplica(node.id, freeze.id, cluster.loopOf(node.id).failoverContext())));
   if (!isPromoted) await primary.apply([{ type: 'unblock-writes' }]);
+  if (hasStopped instanceof Error) throw hasStopped;
   return isPromoted;
 }
 
