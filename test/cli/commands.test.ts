@@ -160,6 +160,7 @@ describe('a cluster from making to deleting', () => {
     await ok(`node update paired n1 --replica ${replica.url}`);
     await untilInSync({ api: bed.api, name: 'paired' }, 'n1');
     expect((await json('node switchover paired n1')).nodes[0].address).toContain(`:${replica.port}`);
+    expect(await run('node promote paired n1 --accept-loss-of n1')).toMatchObject({ code: 1 });
     await ok('cluster delete paired --yes');
   });
 
