@@ -24,32 +24,35 @@ function whole(text) {
   return Number(text);
 }
 
-const { seed, faults, seconds, tick, perMigration, plant, standby, replicas, partitions, ...chosen } = new Command(
-  'npm run soak --',
-)
-  .description('Moves slots under traffic and faults, and checks every call that the clients made.')
-  .option('--seed <n>', 'fixes the faults and their steps', whole, randomInt(1, 1e6))
-  .option('--faults <n>', 'stop after this many', whole, 500)
-  .option('--seconds <n>', 'stop after this long', whole)
-  .option('--per-migration <n>', 'add passing faults at earlier steps, up to this many in all', whole, 1)
-  .option('--tick <ms>', 'the pause between two rounds of calls of a client', whole, TICK_MS)
-  .option('--standby', 'run two coordinators on PostgreSQL, and strike those')
-  .option('--replicas', 'give the nodes managed replicas, and strike primaries and replicas')
-  .option('--partitions', 'put those servers and the clients in network namespaces, and strike the network')
-  .addOption(
-    new Option('--fault <name>', 'only this fault').choices(
-      Object.keys({ ...FAULTS, ...STANDBY_FAULTS, ...REPLICA_FAULTS, ...PARTITIONS }),
-    ),
-  )
-  .addOption(new Option('--mover <name>', 'only with this mover').choices(['stream', 'scan']))
-  .addOption(new Option('--step <name>', 'only in this step').choices(STEP_NAMES))
-  .addOption(
-    new Option('--plant <name>', 'plant a bug, and succeed only if it is caught')
-      .choices(Object.keys(PLANTS))
-      .conflicts(['fault', 'step', 'mover', 'standby', 'replicas', 'partitions']),
-  )
-  .parse()
-  .opts();
+const { seed, faults, seconds, tick, perMigration, plant, standby, replicas, partitions, defaultTimings, ...chosen } =
+  new Command('npm run soak --')
+    .description('Moves slots under traffic and faults, and checks every call that the clients made.')
+    .option('--seed <n>', 'fixes the faults and their steps', whole, randomInt(1, 1e6))
+    .option('--faults <n>', 'stop after this many', whole, 500)
+    .option('--seconds <n>', 'stop after this long', whole)
+    .option('--per-migration <n>', 'add passing faults at earlier steps, up to this many in all', whole, 1)
+    .option('--tick <ms>', 'the pause between two rounds of calls of a client', whole, TICK_MS)
+    .option('--standby', 'run two coordinators on PostgreSQL, and strike those')
+    .option('--replicas', 'give the nodes managed replicas, and strike primaries and replicas')
+    .option('--partitions', 'put those servers and the clients in network namespaces, and strike the network')
+    .option(
+      '--default-timings',
+      'with replicas or partitions, check servers at the default pace, not ten times as often',
+    )
+    .addOption(
+      new Option('--fault <name>', 'only this fault').choices(
+        Object.keys({ ...FAULTS, ...STANDBY_FAULTS, ...REPLICA_FAULTS, ...PARTITIONS }),
+      ),
+    )
+    .addOption(new Option('--mover <name>', 'only with this mover').choices(['stream', 'scan']))
+    .addOption(new Option('--step <name>', 'only in this step').choices(STEP_NAMES))
+    .addOption(
+      new Option('--plant <name>', 'plant a bug, and succeed only if it is caught')
+        .choices(Object.keys(PLANTS))
+        .conflicts(['fault', 'step', 'mover', 'standby', 'replicas', 'partitions']),
+    )
+    .parse()
+    .opts();
 
 // Servers end with this process only if it exits in the ordinary way.
 for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(1));
@@ -94,7 +97,7 @@ async function printState({ bed, cluster: { name, servers } }) {
 async function soak(options) {
   console.log(`Seed ${seed}`);
   const signal = seconds && AbortSignal.timeout(1000 * seconds);
-  const rig = await rigType.start({ seed, tickMs: tick, ...options });
+  const rig = await rigType.start({ seed, tickMs: tick, defaultTimings, ...options });
   try {
     const aim = plant ? huntFor(plant) : { fixed: chosen };
     const { struck, violations } = await run(rig, { faults, perMigration, signal, onFault: report, ...aim });

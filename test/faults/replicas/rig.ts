@@ -19,7 +19,7 @@ import { RELAYS } from './relays.ts';
 import { POLL_MS, Scene, STUCK_MS } from './scene.ts';
 
 const name = 'replicated';
-const TIMINGS = { SLOTWISE_HEALTH_INTERVAL_MS: '100', SLOTWISE_DOWN_AFTER_MS: '1500' };
+const QUICK_CHECKS = { SLOTWISE_HEALTH_INTERVAL_MS: '100', SLOTWISE_DOWN_AFTER_MS: '1500' };
 /** The rig decides what a crash takes from an AOF, so waiting for its syncs would only cost time. */
 const CONFIG = ['repl-diskless-sync-delay 0', 'appendfsync no'];
 const PATIENCE_MS = 60_000;
@@ -32,13 +32,14 @@ export class ReplicaRig {
 
   /**
    * `replicas` has their number for each node. `network` connects the processes, and `faults` are those that it allows.
-   * With a `release`, the coordinators, the SDK and the proxy are that release's.
+   * With a `release`, the coordinators, the SDK and the proxy are that release's. The coordinators check each server ten
+   * times a second, unless they get `defaultTimings`.
    */
   static async start({ seed = 1, tickMs, replicas = [1, 2], network = RELAYS, faults = REPLICA_FAULTS, ...rest } = {}) {
-    const { coordinators = 2, release, bin = release?.bin, env } = rest;
+    const { coordinators = 2, release, bin = release?.bin, env, defaultTimings } = rest;
     const rig = Object.assign(new ReplicaRig(), { seed, tickMs, network, faults });
     rig.dir = mkdtempSync(join(tmpdir(), 'slotwise-'));
-    rig.bed = await Bed.start({ coordinators, bin, env: { ...TIMINGS, ...env } });
+    rig.bed = await Bed.start({ coordinators, bin, env: { ...(!defaultTimings && QUICK_CHECKS), ...env } });
     rig.api = rig.bed.api;
     await rig.#build(replicas, release).catch(async (error) => (await rig.stop(), Promise.reject(error)));
     return rig;
