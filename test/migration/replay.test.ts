@@ -3,6 +3,7 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { coordinatorWith } from '../faults/plants.ts';
 import { Bed } from '../harness/bed.ts';
 import { ALL_SERVERS, REDIS_8, VALKEY_9 } from '../harness/newer-servers.ts';
+import { until } from '../harness/until.ts';
 import { randomSteps, runStep } from './random-writes.ts';
 import { crawl } from './crawl.ts';
 import { relayed } from './relayed.ts';
@@ -87,7 +88,7 @@ async function rescueLate(bed, redis) {
   await admin.multi().persist('kept').incr('counted').persist('counted').rename('{q}a', '{q}b').persist('{q}b').exec();
   await admin.call('HPERSIST', 'hash', 'FIELDS', 1, 'field').catch(() => {});
   const expected = await describeAll(source);
-  await expect.poll(() => Date.now()).toBeGreaterThan(deadline);
+  await until('the deadline to pass', () => Date.now() > deadline);
   const { state, reason } = await finish();
   return state === 'completed' ? differences(expected, await describeAll(target)) : [reason];
 }

@@ -199,7 +199,7 @@ describe.for(ALL_SERVERS)('on $name', (redis) => {
       .poll(() => enabledUsers(n1))
       .toEqual([expect.stringContaining('-data-'), expect.stringContaining('-observer')]);
     await expect.poll(() => enabledUsers(n1)).not.toContain(nodes[0].user);
-    expect(await attempt(n1, 'GET a')).toMatch('NOPERM');
+    await expect.poll(() => attempt(n1, 'GET a')).toMatch('NOPERM');
   });
 });
 

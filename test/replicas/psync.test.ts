@@ -37,7 +37,7 @@ describe.concurrent.for(ALL_SERVERS)('on $name', (redis) => {
   const options = { ...redis, password: 'pw', config: ['repl-diskless-sync no', ...USERS] };
 
   test.skipIf(redis.missing)(
-    'another replica goes on by SYNC and confirms no write, until writes no longer wait',
+    'another replica goes on by SYNC and confirms no write until it is managed, and PSYNC returns when writes no longer wait',
     async ({ expect }) => {
       const [n1, other] = await Promise.all([replicatedServer(bed, 'n1', 1, options), bed.server('other', options)]);
       const [managed] = n1.replicas;
@@ -56,6 +56,12 @@ describe.concurrent.for(ALL_SERVERS)('on $name', (redis) => {
       const words = ['-p', String(n1.port), '-a', 'pw', '--rdb', file];
       await promisify(execFile)(findProgram('redis-cli', 'valkey-cli'), words);
       expect(readFileSync(file, 'latin1')).toMatch(/^(REDIS|VALKEY).*key/s);
+
+      const replicas = [managed, other].map(({ url }) => ({ url }));
+      await bed.api.updateNode({ name: cluster.name, id: 'n1', body: { replicas } });
+      await untilInSync(cluster, 'n1');
+      await n1.admin.set('key', 3);
+      expect(await n1.admin.wait(2, 0)).toBe(2);
 
       await bed.api.updateCluster({ name: cluster.name, body: { acknowledge: 'primary' } });
       await expect.poll(() => mayPsync(n1)).toEqual(NAMES);

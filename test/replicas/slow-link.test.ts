@@ -9,9 +9,10 @@ let bed;
 beforeAll(async () => (bed = await Bed.start({ env: { SLOTWISE_HEALTH_INTERVAL_MS: '200' } })));
 afterAll(() => bed.stop());
 
-const BYTES_PER_SECOND = 5e6;
-/** The link takes this much in a tenth of a second. */
-const MOST_QUEUED = BYTES_PER_SECOND / 10;
+/** A mover outruns this even on a busy machine. */
+const BYTES_PER_SECOND = 1e6;
+/** So slow a link is given one batch at a time, which is well below this. */
+const MOST_QUEUED = 300_000;
 const VALUE = 'x'.repeat(1000);
 
 test.concurrent.for(['auto', 'scan'])('a move with the mover %s keeps to the link', async (mover, { expect }) => {
@@ -20,17 +21,17 @@ test.concurrent.for(['auto', 'scan'])('a move with the mover %s keeps to the lin
   const { slot, node } = await cluster.locate('b');
   expect(node).toBe('n1');
   const client = await cluster.connect();
-  await fill(client, 2000, { prefix: '{b}', value: () => VALUE });
-  await client.rpush('{b}big', ...Array.from({ length: 2000 }, () => VALUE));
+  await fill(client, 1200, { prefix: '{b}', value: () => VALUE });
+  await client.rpush('{b}big', ...Array.from({ length: 1200 }, () => VALUE));
 
   const migration = await cluster.start({ moves: [{ slots: String(slot), to: 'n2' }], mover });
   await cluster.waitFor(migration, ({ keysCopied }) => keysCopied > 0);
   // These writes pile up behind the first copy.
-  await Promise.all(Array.from({ length: 2000 }, (_, index) => client.set(`{b}${index}`, VALUE.toUpperCase())));
+  await Promise.all(Array.from({ length: 1200 }, (_, index) => client.set(`{b}${index}`, VALUE.toUpperCase())));
   const { state, sources } = await cluster.waitFor(migration);
   expect([state, sources[0].mover]).toEqual(['completed', mover === 'auto' ? 'stream' : 'scan']);
-  expect(await keysOn(target.replicas[0])).toHaveLength(2001);
-  expect(target.link.passed).toBeGreaterThan(4e6);
+  expect(await keysOn(target.replicas[0])).toHaveLength(1201);
+  expect(target.link.passed).toBeGreaterThan(2.4e6);
   expect(target.link.mostQueued).toBeLessThan(MOST_QUEUED);
 });
 
@@ -38,7 +39,7 @@ test.concurrent("a source's clean-up keeps to the link", async ({ expect }) => {
   const [source, target] = await Promise.all([serverWithSlowReplica(bed, 'n1', BYTES_PER_SECOND), bed.server('n2')]);
   const cluster = await clusterOf(bed, [source, target]);
   const { slot } = await cluster.locate('b');
-  await fill(await cluster.connect(), 10_000, { prefix: `{b}${'long name '.repeat(20)}` });
+  await fill(await cluster.connect(), 6000, { prefix: `{b}${'long name '.repeat(20)}` });
   source.link.mostQueued = 0;
   await cluster.migrate({ moves: [{ slots: String(slot), to: 'n2' }], accept: ['durability'] });
   await expect.poll(() => keysOn(source.replicas[0])).toEqual([]);

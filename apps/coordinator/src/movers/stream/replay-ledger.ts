@@ -7,7 +7,7 @@ import type { Expiries } from './expiries.ts';
 import type { Outcome, Write } from './replay-batch.ts';
 import { CARRY_VALUES, DELETIONS, destinationOf } from './write-rules.ts';
 
-const NAMES_PER_LIST = 1000;
+const NAME_LIST = { names: 1000, bytes: 128 * 1024 };
 const SAMPLE_EVERY = 50;
 
 /**
@@ -46,7 +46,7 @@ export class ReplayLedger {
       if (missing[at] !== false) this.#names.add(key);
       if (this.#writes++ % SAMPLE_EVERY === 0) this.transfer.sample.set(slot, nameOf(key));
     }
-    if (this.#names.count >= NAMES_PER_LIST) this.flushNames();
+    if (this.#names.count >= NAME_LIST.names || this.#names.length >= NAME_LIST.bytes) this.flushNames();
     this.#followValue(write);
   }
 

@@ -149,7 +149,8 @@ export class SnapshotFilter implements KeyVisitor {
   }
 
   #flushNames(least: number): void {
-    if (this.#deletion.count >= least) writeBatch(this.#sourceOutput, { kind: 'deletion' }, this.#deletion.lend());
+    if (this.#deletion.count >= least || this.#deletion.length >= this.#limits.bytes)
+      writeBatch(this.#sourceOutput, { kind: 'deletion' }, this.#deletion.lend());
     if (this.#expiryCheck.count >= least)
       writeBatch(this.#sourceOutput, { kind: 'expiry-check' }, this.#expiryCheck.lend());
   }
