@@ -57,11 +57,14 @@ describe.concurrent.for(ALL_SERVERS)('on $name', (redis) => {
       await promisify(execFile)(findProgram('redis-cli', 'valkey-cli'), words);
       expect(readFileSync(file, 'latin1')).toMatch(/^(REDIS|VALKEY).*key/s);
 
+      const resumed = await statistic(n1, 'sync_partial_ok');
       const replicas = [managed, other].map(({ url }) => ({ url }));
       await bed.api.updateNode({ name: cluster.name, id: 'n1', body: { replicas } });
       await untilInSync(cluster, 'n1');
       await n1.admin.set('key', 3);
       expect(await n1.admin.wait(2, 0)).toBe(2);
+      // Its offset was wrong, so it must not have resumed the stream there.
+      expect(await statistic(n1, 'sync_partial_ok')).toBe(resumed);
 
       await bed.api.updateCluster({ name: cluster.name, body: { acknowledge: 'primary' } });
       await expect.poll(() => mayPsync(n1)).toEqual(NAMES);

@@ -70,8 +70,8 @@ export class ReplicaLoop extends ServerLoop {
     if (node.failover !== this.node.failover) return undefined;
     const { replica, memory } = this;
     const { record: cluster, ownerOf } = this.cluster;
-    const { isUp: isPrimaryUp } = this.cluster.loopOf(node.id);
-    const actions = decideReplica({ cluster, node: this.node, replica, seen, memory, ownerOf, isPrimaryUp });
+    const { isUp: isPrimaryUp, lastSeen: primary } = this.cluster.loopOf(node.id);
+    const actions = decideReplica({ cluster, node: this.node, replica, seen, memory, ownerOf, isPrimaryUp, primary });
     if (actions.length === 0) this.#note(reading, mustStop(node, replica) ? node.failover!.id : undefined);
     else if (seen.runId !== this.#latest.seen?.runId) this.#note(reading, undefined);
     return actions;

@@ -6,8 +6,8 @@ import type { Cluster, ClusterNode } from '../model/records.ts';
 import { wantsReplicatedWrites } from '../model/replicas.ts';
 import type { ServerAcl } from '../model/seal.ts';
 import { hasNotes, hasSeal, notesOf, notesRules } from '../model/server-notes.ts';
-import type { ServerEffect } from '../model/servers.ts';
-import { clusterUserPrefix, COORDINATOR_USER, NOTES_USER, OPERATOR_USER } from '../model/user-names.ts';
+import type { Observation, ReplicaSettings, ServerEffect } from '../model/servers.ts';
+import { clusterUserPrefix, COORDINATOR_USER, NOTES_USER, OPERATOR_USER, USER_PREFIX } from '../model/user-names.ts';
 import { applying, type ServerAction } from './actions.ts';
 import { needsOperatorToSave, saveToRepeat } from './saves.ts';
 
@@ -94,4 +94,17 @@ export function restorePsync(acl: ServerAcl): ServerAction[] {
 export function decidePsync(cluster: Cluster, node: ClusterNode, acl: ServerAcl): ServerAction[] {
   if (node.waitsForReplica) return denyPsync(cluster.id, acl);
   return wantsReplicatedWrites(cluster, node) ? [] : restorePsync(acl);
+}
+
+/**
+ * Whether a replica that follows with a login of its own may have come by SYNC. It would later ask PSYNC for an offset that it
+ * has counted from zero, and the primary grants that if its backlog reaches so far. So it must stop, and copy everything again.
+ */
+export function mayHaveWrongOffset(
+  node: ClusterNode,
+  replica: Observation & ReplicaSettings,
+  primary: Observation | undefined,
+): boolean {
+  if (!replica.acl || !replica.replicaOf || replica.user.startsWith(USER_PREFIX)) return false;
+  return node.waitsForReplica === true || /rejected_calls=[1-9]/.test(primary?.info.cmdstat_psync ?? '');
 }

@@ -10,7 +10,7 @@ import { dataKeysOf, type Observation, type ReplicaSettings } from '../model/ser
 import { isSpent, spentLogin } from '../model/user-names.ts';
 import { applying, type ServerAction } from './actions.ts';
 import { keepSealed } from './keep-sealed.ts';
-import { restorePsync } from './psync.ts';
+import { mayHaveWrongOffset, restorePsync } from './psync.ts';
 import {
   dataUsersThrough,
   deleteFormerWorkers,
@@ -29,6 +29,8 @@ export interface ReplicaContext {
   ownerOf: OwnerOfServer;
   /** The primary passed its latest check, and has not fallen silent since. */
   isPrimaryUp: boolean;
+  /** The latest observation of the primary, however old. */
+  primary: Observation | undefined;
 }
 
 /** Whether a failover needs this replica to stop replicating. A switchover needs that only of the one that it promotes. */
@@ -62,6 +64,7 @@ export function decideReplica(context: ReplicaContext): ServerAction[] {
       `${shownAddress(address)} holds ${counted(keys, 'key')} and is no copy of node ${node.id}, so it was left untouched. Empty it, or take it off the node's replicas.`,
     );
   }
+  if (!link?.inSync && mayHaveWrongOffset(node, seen, context.primary)) return [{ type: 'replicate' }];
   const login = decideLogin(link, context);
   if (login.length > 0) return login;
   if (mustStop(node, replica)) {

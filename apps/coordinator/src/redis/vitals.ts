@@ -15,7 +15,7 @@ const WANTED = new RegExp(
     'aof_enabled|rdb_last_load_keys_loaded|rdb_last_bgsave_status|aof_last_write_status',
     'min_slaves_good_slaves',
     'used_memory|maxmemory|total_commands_processed|db0',
-    'config_file|cmdstat_acl\\|save|cmdstat_config\\|rewrite',
+    'config_file|cmdstat_psync|cmdstat_acl\\|save|cmdstat_config\\|rewrite',
   ].join('|')}):(.*)$`,
   'gm',
 );

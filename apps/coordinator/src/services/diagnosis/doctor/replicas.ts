@@ -46,7 +46,8 @@ export function replicaFindings(cluster: Cluster, node: NodeView): Finding[] {
       severity: 'warning',
       title: `Node ${id} has a replica that Slotwise does not manage`,
       evidence: `Its primary has ${stats!.replicas} replicas. One that is not managed is denied PSYNC, so it copies everything whenever it connects. If the managed ones fall far behind, it can still confirm a write that a failover would lose.`,
-      remedy: "Add that server to the node's replicas, or have it replicate one of them instead.",
+      remedy:
+        "Add that server to the node's replicas, or run REPLICAOF NO ONE on it and then have it replicate one of them.",
       node: id,
     });
   }
