@@ -195,6 +195,19 @@ describe('the count of the position', () => {
     await expectCounted(() => client.lpop('list')).finally(() => primary.admin.config('SET', 'maxmemory', 0));
   });
 
+  test('follows writes that wait for no replica, and its refusal fails none of them', async () => {
+    const { primary, cluster } = await pair(patientBed, { acknowledge: 'primary' });
+    const client = await cluster.connect(PATIENT);
+    await client.rpush('list', 1);
+    await primary.admin.config('SET', 'maxmemory', 1);
+    const before = await countOn(primary);
+    expect(await client.lpop('list')).toBe('1');
+    expect(await countOn(primary)).toBeGreaterThan(before);
+    await primary.admin.config('SET', 'maxmemory', 0);
+    await primary.admin.acl('SETUSER', (await mapNode(cluster, 'n1')).user, 'clearselectors');
+    expect([await client.incr('uncounted'), await primary.admin.exists('slotwise:marks')]).toEqual([1, 0]);
+  });
+
   test('is out of the reach of clients and their scripts', async () => {
     const script = "return redis.call('hincrby', 'slotwise:' .. 'position', 'count', 1)";
     for (const call of [client.hincrby('slotwise:position', 'count', 1), client.eval(script, 0)].map(failureOf))

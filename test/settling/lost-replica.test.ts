@@ -27,6 +27,8 @@ describe.concurrent('with a replica that confirms nothing', () => {
     const consumers = times(10, (i) => (i % 2 ? client : clientOf(proxy, context)));
     const jobs = times(100, String);
     await client.rpush('jobs', jobs);
+    // Each consumer has had a connection to the node before.
+    await Promise.all(consumers.map((consumer) => consumer.blpop('none', 0.2)));
     await bed.coordinator.kill();
     await replica.restart();
 
@@ -35,7 +37,7 @@ describe.concurrent('with a replica that confirms nothing', () => {
       for (;;) delivered.push((await consumer.blpop('jobs', 1))[1]);
     };
     const errors = await Promise.all(consumers.map((consumer) => failureOf(consume(consumer))));
-    for (const { message } of errors) expect(message).toContain('was not applied');
+    for (const { message } of errors) expect(message).toMatch(/was not applied|No connection/);
     expect(delivered.length).toBeGreaterThan(0);
     expect([...delivered, ...(await primary.admin.lrange('jobs', 0, -1))].sort()).toEqual(jobs.sort());
   });

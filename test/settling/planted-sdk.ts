@@ -5,7 +5,7 @@ import { dirname, join } from 'node:path';
 const require = createRequire(import.meta.url);
 const BUNDLE = require.resolve('@slotwise/client');
 
-const IGNORE_MOVES = ['presence === "absent" && this.#mayHaveMoved(call)', 'false'];
+const IGNORE_MOVES = ['node.formerUser !== user', 'false'];
 
 /** Each bug is a list of replacements in the text of the built SDK. */
 const BUGS = {
@@ -16,7 +16,7 @@ const BUGS = {
     ['(batch.hasBegun ?? !this.#isRefusing)', 'true'],
   ],
   "sends a write to its slot's new owner": [IGNORE_MOVES, ['call.resendTo !== this.node.runId', 'false']],
-  'misses that a slot left and came back': [['version - previous.map.version >= MAPS_OF_A_ROUND_TRIP', 'false']],
+  'misses that a slot left and came back': [IGNORE_MOVES],
   'sends the batch that hung the primary': [['evidence.isAfterHang && call.batch === suspect', 'false']],
   'sends a write a third time': [['isAbsent && call.resendTo === void 0', 'isAbsent']],
   'sends a write that has failed': [

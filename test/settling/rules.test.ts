@@ -5,7 +5,7 @@ import { Redis } from 'ioredis';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { until } from '../harness/until.ts';
 import { startBed } from '../operations/setup.ts';
-import { PATIENT, relayTo } from '../sdk/support.ts';
+import { blockedOn, callsOf, PATIENT, relayTo } from '../sdk/support.ts';
 import { History } from './history.ts';
 import { sdkWith } from './planted-sdk.ts';
 import { Stage, untilHas } from './stage.ts';
@@ -115,6 +115,24 @@ const STORIES = {
     gives: ['q', 'b'],
   },
 
+  'a blocked pop that only the primary served gives its element once': {
+    async run({ stage, client }) {
+      const popped = client.blpop('q', 0);
+      const [primary, replica] = stage.servers;
+      await until('the pop to block', () => blockedOn(primary));
+      await client.set('replicated', 1);
+      await stage.block('replication');
+      const pushed = client.rpush('q', 'a');
+      await until('the pop to be served', () => callsOf(primary, 'rpush'));
+      await until('its reply to be held', async () =>
+        /cmd=wait.*\n[^]*cmd=wait/.test(await primary.admin.client('LIST')),
+      );
+      await stage.failOver();
+      return [await pushed, await popped, await replica.admin.llen('q')];
+    },
+    gives: [1, ['q', 'a'], 0],
+  },
+
   'a write whose slot has moved is not sent again': {
     stage: { spare: true },
     async run({ stage, client, history }) {
@@ -145,6 +163,7 @@ const STORIES = {
         const away = await stage.moveKey(key, 'n2');
         await stage.failOver();
         await stage.cluster.waitFor(away);
+        await stage.recover();
         await stage.moveKey(key, 'n1');
       });
       return [await call, await history.count(client, key)];
@@ -173,14 +192,17 @@ const STORIES = {
 
   'a write that two failovers in a row have caught is not sent a third time': {
     stage: { replicas: 2 },
-    async run({ stage, client, history }) {
+    async run({ stage, sdk, history }) {
+      const { client, whileDeaf } = await deafClient({ stage, sdk });
       let victims = 0;
-      poison(stage, 'poison', async (server) => {
-        if (++victims === 2) await stage.recover();
-        await server.kill();
-        server.relay.cut();
+      poison(stage, 'poison', (server) => (victims++, server.kill().then(() => server.relay.cut())));
+      let poisoned;
+      // The client learns of the first failover only once the next primary can fail over too.
+      await whileDeaf(async () => {
+        poisoned = history.add('poison', () => client.incr('poison'));
+        await stage.untilReplaced(stage.servers[0]);
+        await stage.untilProtected();
       });
-      const poisoned = history.add('poison', () => client.incr('poison'));
       const later = poisoned.then(() => history.add('k', () => client.incr('k')));
       return [...(await outcomesOf(poisoned, later, () => victims > 2, client)), victims];
     },

@@ -3,8 +3,6 @@ import { createKeyMapper, type Key, type KeyMapper, parseSlots, SLOT_COUNT, with
 import type { ClusterMap, MapNode } from '@slotwise/protocol/wire';
 
 const NOBODY = 0xffff;
-/** It takes this many maps for a slot to leave a node, for the node to fail over, and for the slot to be frozen and return. */
-const MAPS_OF_A_ROUND_TRIP = 4;
 
 /** A map, laid out for look-up by slot. */
 export class Topology {
@@ -21,8 +19,6 @@ export class Topology {
   readonly #nodes: Map<string, MapNode>;
   /** The parsed slot lists, which the next map reuses, since a migration changes few of them at a time. */
   readonly #lists = new Map<string, Uint16Array>();
-  /** For each slot, the version of the last map that gave it another owner, or that may hide such a change. */
-  readonly #movedIn: Uint32Array;
 
   constructor(
     readonly map: ClusterMap,
@@ -44,24 +40,6 @@ export class Topology {
       previous?.ungroupedSlotOf ?? (keyMapping.groups ? createKeyMapper(withGroups(keyMapping)) : this).slotOf;
     this.isTrial = map.trial === true && this.hasSoleOwner;
     this.isUndivided = this.hasSoleOwner && map.frozen === '';
-    this.#movedIn = previous ? this.#movesAfter(previous) : new Uint32Array(SLOT_COUNT);
-  }
-
-  #movesAfter(previous: Topology): Uint32Array {
-    const { version, nodes } = this.map;
-    const movedIn = previous.#movedIn.slice();
-    if (version - previous.map.version >= MAPS_OF_A_ROUND_TRIP) return movedIn.fill(version);
-    for (const node of nodes) {
-      if (node.slots === previous.node(node.id)?.slots) continue;
-      for (const slot of this.slotsOf(node)) if (previous.ownerOf(slot).id !== node.id) movedIn[slot] = version;
-    }
-    return movedIn;
-  }
-
-  /** Whether one of these slots may have had another owner since that map. With no slots, it asks about every slot. */
-  hasMovedSince(version: number, slots: number[]): boolean {
-    if (slots.length === 0) return this.#movedIn.some((movedIn) => movedIn > version);
-    return slots.some((slot) => this.#movedIn[slot]! > version);
   }
 
   ownerOf(slot: number): MapNode {

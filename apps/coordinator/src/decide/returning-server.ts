@@ -86,6 +86,7 @@ export function decideReturn({
             isSuccessorWhole: undefined,
           },
           failedOverFromHang: isSuccessor ? node.failedOverFromHang : undefined,
+          formerUser: node.replicas && nodeOf(latest, id).primary.user,
         }),
         reason: `Node ${id} is back in service`,
         audit: { action: 'rearmNode', detail: `Node ${id} ${cause} and has new ACL users.` },

@@ -29,6 +29,7 @@ function describeNode(node: ClusterNode): MapNode {
     ...(node.waitsForReplica && !isPlanted('no-wait') && { waitForReplica: true }),
     ...(node.countsWrites && { countWrites: true }),
     ...(node.failedOverFromHang && { failedOverFromHang: true }),
+    ...(node.formerUser && { formerUser: node.formerUser }),
     ...(node.switchedFrom && { switchedFrom: node.switchedFrom }),
   };
 }

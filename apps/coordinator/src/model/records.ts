@@ -49,6 +49,8 @@ export interface ClusterNode extends Omit<PlacedNode, keyof Server> {
   failoverTimes?: number[];
   /** Its latest promotion replaced a primary that hung. */
   failedOverFromHang?: boolean;
+  /** The last data user of the server process before this one. No slot left that process under this user. */
+  formerUser?: string;
   /** After a switchover, the former primary's run_id. Clients acknowledge the writes that they had waiting there. */
   switchedFrom?: string;
   /** It may have keys of slots that it does not own, to be deleted or held when it can be reached. */

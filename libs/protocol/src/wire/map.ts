@@ -50,6 +50,7 @@ export const mapNodeSchema = z.object({
   waitForReplica: z.literal(true).optional().describe('A write is acknowledged only once a replica has it.'),
   countWrites: z.literal(true).optional().describe("Each batch of writes increments the count of the node's position."),
   failedOverFromHang: z.literal(true).optional().describe('Its latest failover replaced a primary that hung.'),
+  formerUser: z.string().optional().describe('On a node with replicas, the last data user of its previous server.'),
   switchedFrom: z
     .string()
     .optional()

@@ -117,7 +117,7 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
     return this.#head === undefined;
   }
 
-  protected get hasUnansweredCalls(): boolean {
+  get hasUnansweredCalls(): boolean {
     return this.#head !== this.#unsent;
   }
 

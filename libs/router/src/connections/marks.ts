@@ -17,8 +17,6 @@ redis.call('zremrangebyrank', '${MARKS_KEY}', 0, ${-MOST_KEPT - 1})`;
 /** The calls that left in one write. Its mark was `begin` before they ran, and `begin + 1` afterwards. */
 export interface Batch {
   begin: number;
-  /** The version of the map by which it was sent. */
-  mapVersion: number;
   /** Whether the server ran the first mark. It is undefined until the reply has come. */
   hasBegun: boolean | undefined;
 }
@@ -42,8 +40,8 @@ export class Marks {
   }
 
   /** Starts a batch, and returns it with the calls that go before and after it. */
-  surround(mapVersion: number): { batch: Batch; before: Call; after: Call } {
-    const batch: Batch = { begin: this.#advance(), mapVersion, hasBegun: undefined };
+  surround(): { batch: Batch; before: Call; after: Call } {
+    const batch: Batch = { begin: this.#advance(), hasBegun: undefined };
     const before = this.#mark(MARK, batch.begin, (hasRun) => (batch.hasBegun = hasRun));
     return { batch, before, after: this.#mark(MARK, ++this.#latest, ignore) };
   }

@@ -19,6 +19,7 @@ interface WaitingConnection {
   readonly node: MapNode;
   readonly cause: Error | undefined;
   readonly timeoutMs: number;
+  readonly hasUnansweredCalls: boolean;
   send(call: Call): void;
   flush(now: number): void;
   close(cause: Error): void;
@@ -48,6 +49,7 @@ export class ReplicaWait {
   #isCountDue = false;
   /** Whether the last count was refused for lack of memory. */
   #isFull = false;
+  #wasCountRefused = false;
 
   constructor(
     private readonly scheduler: WriteScheduler,
@@ -86,23 +88,27 @@ export class ReplicaWait {
   /** Appends the count, PUBLISH and WAIT to a batch that is about to be sent, if they are due. */
   appendWait(now: number): void {
     if (!this.#isWaitDue || this.#isWaitPending) return;
-    const { connection } = this;
-    const count = this.#isFull ? COUNT_WHEN_FULL : COUNT;
-    const onRefusal = ({ message }: Error) => {
-      if (count === COUNT && message.startsWith('OOM ')) this.#isFull = this.#isCountDue = true;
-    };
-    if (this.#isCountDue) connection.send(bookkeeping(count, ignore, onRefusal));
-    this.#isWaitDue = this.#isCountDue = this.#isFull = false;
+    const count = this.#isCountDue && (this.#isFull ? COUNT_WHEN_FULL : COUNT);
+    const needed = this.isSwitchedOff ? 0 : 1;
+    const isCountEnough = needed === 0 && !this.#wasCountRefused;
+    this.#isWaitDue = this.#isCountDue = this.#isFull = this.#wasCountRefused = false;
     this.#isWaitPending = true;
     this.askedAt = now;
-    // If the map no longer asks for a replica, WAIT 0 still shows that the server is the primary.
-    const needed = this.isSwitchedOff ? 0 : 1;
+    const send = (...call: Parameters<typeof bookkeeping>) => this.connection.send(bookkeeping(...call));
+    const onRefusal = ({ message }: Error) => {
+      this.#wasCountRefused = true;
+      if (count === COUNT && message.startsWith('OOM ')) this.#isFull = this.#isCountDue = true;
+    };
+    // If the map asks for no replica, a count shows that the server is the primary. So does WAIT 0, where that is refused.
+    if (count && isCountEnough) {
+      const askAgain = (error: Error) => (onRefusal(error), (this.#isWaitPending = false), this.askReplica());
+      return send(count, () => this.#onWaitEnd(true, true), askAgain);
+    }
     let isPublished = false;
     const onReplicas = (replicas: unknown) => this.#onWaitEnd(isPublished, Number(replicas) >= needed);
-    connection.send(bookkeeping(PUBLISH, () => (isPublished = true), ignore));
-    connection.send(
-      bookkeeping(['wait', String(needed), String(WAIT_MS)], onReplicas, () => this.#onWaitEnd(false, false)),
-    );
+    if (count) send(count, ignore, onRefusal);
+    send(PUBLISH, () => (isPublished = true), ignore);
+    send(['wait', String(needed), String(WAIT_MS)], onReplicas, () => this.#onWaitEnd(false, false));
   }
 
   /** Takes a reply or an error. What comes after a held write is held too, so that calls settle in their order. */
@@ -149,7 +155,7 @@ export class ReplicaWait {
     const successor = this.#nodeNow;
     // After a switchover the new primary has every write that the former one answered. After a failover it may not.
     if (successor?.switchedFrom === node.runId) return this.#release();
-    if (successor && successor.runId !== node.runId && this.isHolding)
+    if (successor && successor.runId !== node.runId && this.isHolding && !this.connection.hasUnansweredCalls)
       return this.connection.close(new Error('another server has taken over the node'));
     const [calls, replies] = this.takeAll();
     const written = new Set<number>();

@@ -1,8 +1,12 @@
+import { commandNamed } from '@slotwise/resp';
 import type { Call } from './call.ts';
 
 /** These lack the `readonly` flag, but leave nothing that a failover could lose. */
 const STORE_NOTHING = new Set(['publish', 'spublish', 'script', 'watch', 'multi']);
 const TAKES_ELEMENTS = /^(b?[lrsz]m?pop(min|max|lpush)?|b?[lz]movem?|h?getdel|xreadgroup)$/;
+
+/** This PING counts as a write, so it is answered only once a replica has all that its server has. */
+export const CONFIRMING_PING = { ...commandNamed('ping'), readOnly: false };
 
 const mayStore = ({ command }: Call) => !command.readOnly && !STORE_NOTHING.has(command.name);
 

@@ -17,7 +17,8 @@ import { type CaughtCall, Settlement } from './settlement.ts';
 export abstract class DataConnection extends Connection {
   /** Present while writes on this connection must be counted, or reach a replica, before they are answered. */
   replicaWait: ReplicaWait | undefined;
-  #marks: Marks | undefined;
+  /** Present once writes have had to wait for a replica. */
+  protected marks: Marks | undefined;
   #isSettling = false;
 
   constructor(
@@ -38,7 +39,7 @@ export abstract class DataConnection extends Connection {
     return super.isIdle && !this.replicaWait?.isHolding && !this.#isSettling;
   }
 
-  /** Starts or stops holding replies, by what the newest map that names this server says of it. */
+  /** Starts or stops holding replies and marking writes, by what the newest map that names this server says of it. */
   protected followMap(): void {
     const newest = this.scheduler.maps.topology.node(this.node.id);
     const { countWrites, waitForReplica } = newest?.runId === this.node.runId ? newest : this.node;
@@ -47,8 +48,10 @@ export abstract class DataConnection extends Connection {
     } else if (!this.replicaWait) {
       this.replicaWait = new ReplicaWait(this.scheduler, this);
       if (this.hasUnansweredCalls) this.replicaWait.noteWrite();
-      this.prepend((this.#marks ??= new Marks()).first(this.scheduler.former.takeSpentMarks(this.node)));
     }
+    if (!waitForReplica || this.marks) return;
+    this.marks = new Marks();
+    this.prepend(this.marks.first(this.scheduler.former.takeSpentMarks(this.node)));
   }
 
   protected override onOpen(): void {
@@ -64,12 +67,12 @@ export abstract class DataConnection extends Connection {
     super.flush(now);
   }
 
-  /** Puts marks around the unsent calls if there is a write among them, and returns whether there is. */
+  /** Returns whether there is a write among the unsent calls, and puts any marks around them. */
   #markBatch(): boolean {
     let write = this.unsent;
     while (write !== undefined && !isWrite(write)) write = write.next;
-    if (write === undefined) return false;
-    const { batch, before, after } = this.#marks!.surround(this.scheduler.maps.topology.map.version);
+    if (write === undefined || this.marks === undefined) return write !== undefined;
+    const { batch, before, after } = this.marks.surround();
     for (; write !== undefined; write = write.next) write.batch = batch;
     this.prepend(before);
     this.enqueue(after);
@@ -97,7 +100,7 @@ export abstract class DataConnection extends Connection {
   }
 
   override close(cause: Error = closedError()): void {
-    if (this.#marks && this.isOpen && this.isIdle) this.sendLast(this.#marks.removal());
+    if (this.marks && this.isOpen && this.isIdle) this.sendLast(this.marks.removal());
     super.close(cause);
   }
 
@@ -117,11 +120,11 @@ export abstract class DataConnection extends Connection {
     // The writes that a client makes just before it disconnects are still delivered, as on any connection to Redis.
     if (lateWrites.some(({ settled }) => settled || !isClosedByCaller(cause))) this.reset();
     this.#isSettling = true;
-    new Settlement(this.router, { node: this.node, marks: this.#marks, cause }, caught, {
+    new Settlement(this.router, { node: this.node, marks: this.marks, cause, isBlocking }, caught, {
       sendAgain: (call) => this.sendAgain(call),
       onSettled: () => {
         this.#isSettling = false;
-        if (this.#marks) this.scheduler.former.addSpentMark(this.node.id, this.#marks.id);
+        if (this.marks) this.scheduler.former.addSpentMark(this.node.id, this.marks.id);
         this.afterWait();
       },
     }).start();

@@ -1,6 +1,7 @@
 import { clock } from '../clock.ts';
-import type { Call } from '../connections/call.ts';
+import { ask, type Call } from '../connections/call.ts';
 import { noReplyError } from '../connections/call-errors.ts';
+import { CONFIRMING_PING } from '../connections/write-kinds.ts';
 import { closedError } from '../errors.ts';
 import { DataConnection } from './data-connection.ts';
 
@@ -11,6 +12,16 @@ export const NOT_ON_SUCCESSOR = new Error('the node has another server now');
 export class ExclusiveConnection extends DataConnection {
   #isFinishing = false;
   #isHalfClosed = false;
+
+  /** Whether a failover now would find no mark, and so could not tell whether a pop had happened. */
+  get lacksConfirmedMark(): boolean {
+    return this.isOpen && this.marks !== undefined && this.replicaWait?.confirmedAt === 0;
+  }
+
+  /** Resolves once a replica has the mark. The command timeout counts from `since`. */
+  confirmMark(since: number): Promise<unknown> {
+    return ask(['ping'], (ping) => this.send(Object.assign(ping, { command: CONFIRMING_PING, since })));
+  }
 
   protected sendAgain(call: Call): void {
     const cause = call.command.readOnly ? this.cause! : NOT_ON_SUCCESSOR;

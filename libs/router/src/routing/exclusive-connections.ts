@@ -71,6 +71,10 @@ export class ExclusiveConnections implements Timed {
         connection = this.#dial(pool);
         await connection.opened.catch((error: Error) => ((cause = error), sleep(backoff(failures++, 1, 500))));
       }
+      if (isForWrite && connection?.lacksConfirmedMark) {
+        trouble = 'no replica confirmed it';
+        await connection.confirmMark(deadline - commandTimeout).catch(() => (failures++, connection.close()));
+      }
       if (connection && this.serves(connection, slot)) return use(connection);
       if (connection) this.release(connection);
       if (clock() < deadline) continue;

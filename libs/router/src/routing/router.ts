@@ -177,6 +177,7 @@ export class Router implements Timed {
   /** Takes back a call that has certainly not run, or that is harmless to run again. */
   resend(call: Call, refused: boolean): void {
     if (refused) this.redirects++;
+    call.batch = undefined;
     // Mark the call as started, so that it is not refused as a new call if the queue is full.
     call.since ||= clock();
     this.send(call);

@@ -1,11 +1,10 @@
 import { type MapNode, MARKS_KEY } from '@slotwise/protocol/wire';
-import { commandNamed } from '@slotwise/resp';
 import { clock } from '../clock.ts';
 import { ask, type Call, type Extras, ONE_NODE, type Words } from '../connections/call.ts';
 import { isClosedByCaller, noReplyError } from '../connections/call-errors.ts';
 import type { Marks, Presence } from '../connections/marks.ts';
 import { settleUnconfirmed } from '../connections/replica-wait.ts';
-import { isWrite } from '../connections/write-kinds.ts';
+import { CONFIRMING_PING, isWrite } from '../connections/write-kinds.ts';
 import type { Timed } from '../connections/write-scheduler.ts';
 import type { ClientError } from '../errors.ts';
 import type { Router } from './router.ts';
@@ -13,8 +12,6 @@ import { SlotSet } from './slot-set.ts';
 
 /** A read is sent again after this many broken connections at most, in case it is what breaks them. */
 const MAX_LOSSES = 2;
-/** This PING counts as a write, so it is answered only once a replica has all that its server has. */
-const CONFIRMING_PING = { ...commandNamed('ping'), readOnly: false };
 const PASSING_FAULTS = ['timeout', 'connection-lost', 'outcome-unknown'];
 
 /** A call that a connection had sent when it closed, with the reply that was being held for it, if one had come. */
@@ -27,6 +24,8 @@ interface LostConnection {
   node: MapNode;
   marks: Marks | undefined;
   cause: Error;
+  /** Whether its one write is a blocking call. */
+  isBlocking: boolean;
 }
 
 interface SettlementOwner {
@@ -38,8 +37,11 @@ interface SettlementOwner {
 interface Evidence {
   runId: string;
   mark: number | undefined;
-  /** Whether it took over in a switchover, and so has every write that was answered. */
-  isSwitchover: boolean;
+  /**
+   * Whether the former server was fenced after the connection was made, as it is before a slot leaves. A mover may then
+   * have carried a write to another node, though the replica never got it.
+   */
+  wasFenced: boolean;
   isAfterHang: boolean;
 }
 
@@ -81,7 +83,7 @@ export class Settlement implements Timed {
 
   /** Waits until the node answers. Gives nothing if its server is still the same. */
   async #readEvidence(marks: Marks): Promise<Evidence | undefined> {
-    const { id, runId: formerRunId } = this.lost.node;
+    const { id, user, runId: formerRunId } = this.lost.node;
     const [score, { runId }] = await this.#ask(['zscore', MARKS_KEY, marks.id]);
     if (runId === formerRunId) return undefined;
     const node = this.router.topology.node(id);
@@ -89,7 +91,7 @@ export class Settlement implements Timed {
     const evidence = {
       runId,
       mark: score === null ? undefined : Number(score),
-      isSwitchover: node.switchedFrom === formerRunId,
+      wasFenced: node.formerUser !== user,
       isAfterHang: node.failedOverFromHang === true,
     };
     if (this.caught.some((each) => each.answer && this.#presenceOf(each, evidence) === 'present'))
@@ -116,15 +118,10 @@ export class Settlement implements Timed {
 
   #presenceOf({ call, answer }: CaughtCall, evidence: Evidence | undefined): Presence {
     if (!evidence || !isWrite(call)) return 'unknown';
-    if (answer && evidence.isSwitchover) return 'present';
-    const presence = this.lost.marks!.presenceOf(call.batch, evidence.mark);
-    return presence === 'absent' && this.#mayHaveMoved(call) ? 'unknown' : presence;
-  }
-
-  /** A mover may have carried a write to its slot's next owner, though the replica never got it. */
-  #mayHaveMoved(call: Call): boolean {
-    const { topology, lastStaleOrder } = this.router;
-    return call.order <= lastStaleOrder || topology.hasMovedSince(call.batch!.mapVersion, call.slots);
+    // A blocking call's first mark runs long before its pop. The pop leaves for the replica together with the last mark.
+    const wasStillBlocked = answer && this.lost.isBlocking && call.batch && evidence.mark === call.batch.begin;
+    const presence = wasStillBlocked ? 'absent' : this.lost.marks!.presenceOf(call.batch, evidence.mark);
+    return presence === 'absent' && evidence.wasFenced ? 'unknown' : presence;
   }
 
   #conclude(evidence?: Evidence): void {
@@ -133,7 +130,6 @@ export class Settlement implements Timed {
       const { call, answer } = each;
       if (again.has(call)) {
         if (isWrite(call)) call.resendTo = evidence!.runId;
-        call.batch = undefined;
         this.owner.sendAgain(call);
       } else if (answer && this.#presenceOf(each, evidence) === 'present') call.settle(answer.reply);
       else if (!call.settled) this.#giveUp(each);
