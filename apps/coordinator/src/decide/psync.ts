@@ -105,6 +105,6 @@ export function mayHaveWrongOffset(
   replica: Observation & ReplicaSettings,
   primary: Observation | undefined,
 ): boolean {
-  if (!replica.acl || !replica.replicaOf || replica.user.startsWith(USER_PREFIX)) return false;
+  if (!replica.replicaOf || replica.user.startsWith(USER_PREFIX)) return false;
   return node.waitsForReplica === true || /rejected_calls=[1-9]/.test(primary?.info.cmdstat_psync ?? '');
 }
