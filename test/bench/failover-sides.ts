@@ -7,11 +7,19 @@ import { startRedisCluster } from './redis-cluster.ts';
 
 /** Its slot belongs to the first of three members of a Redis Cluster. */
 export const KEY = 'b';
+/** How long Slotwise waits for a primary whose machine does not answer. The peers are given the same. */
+export const DETECTION_MS = 1500;
 const QUICK_SYNC = ['repl-diskless-sync-delay 0'];
 const ignore = () => {};
 
 const isReplicated = (primary) =>
   until('the replica to sync', async () => /state=online/.test(await primary.admin.info('replication')));
+
+/** The replica loses its connection and cannot make another, while clients keep theirs. */
+export async function cutOffReplica({ admin }) {
+  await admin.config('SET', 'maxclients', 1);
+  await admin.client('KILL', 'TYPE', 'replica');
+}
 
 export async function slotwise(settings = {}) {
   const bed = await Bed.start();
@@ -27,7 +35,14 @@ export async function slotwise(settings = {}) {
   await inSync();
   const client = await new TestCluster(bed, name, []).connect();
   const switchOver = () => bed.api.switchover({ name, id: 'n1', body: {} });
-  return { client, primary, switchOver, inSync, stop: () => bed.stop() };
+  const side = { client, primary, switchOver, inSync, recover, stop: () => bed.stop() };
+  /** After a failover, starts the former primary and waits until it is a replica in sync. */
+  async function recover() {
+    await side.primary.start();
+    side.primary = side.primary === primary ? replica : primary;
+    await inSync();
+  }
+  return side;
 }
 
 /** Three Sentinels with a quorum of two, and a client that follows their announcements. */

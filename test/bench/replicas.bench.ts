@@ -1,8 +1,9 @@
 // What waiting for a replica costs, and what a failover does beside Sentinel and Redis Cluster.
-// `npm run bench -- replicas throughput kill` runs only those parts. None takes more than a minute.
+// `npm run bench -- replicas throughput kill` runs only those parts. Together they take under eight minutes.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { until } from '../harness/until.ts';
-import { KEY, redisCluster, sentinel, slotwise } from './failover-sides.ts';
+import { failedCalls } from './failed-calls.ts';
+import { cutOffReplica, DETECTION_MS, KEY, redisCluster, sentinel, slotwise } from './failover-sides.ts';
 import { median, printTable, whole } from './figures.ts';
 
 const VALUE = 'x'.repeat(100);
@@ -11,8 +12,6 @@ const ROUND_MS = 250;
 const SWITCHOVERS = 15;
 const WRITE_EVERY_MS = 5;
 const STRIKES = 3;
-/** How long Slotwise waits for a primary that hangs. */
-const DETECTION_MS = 1500;
 const MOST_OUTAGE_MS = 45_000;
 
 async function callsPerSecond(inFlight, call) {
@@ -25,7 +24,7 @@ async function callsPerSecond(inFlight, call) {
   return (1000 * calls) / (performance.now() - start);
 }
 
-/** Both sides have a replica, so the difference is the wait alone. */
+/** Both sides have a replica, so the difference is the wait and the marks. */
 async function throughput() {
   const sides = await Promise.all(['primary', 'replicated'].map((acknowledge) => slotwise({ acknowledge })));
   const rows = [];
@@ -85,10 +84,8 @@ const FAULTS = {
   kill: ({ primary }) => primary.kill(),
   stop: ({ primary }) => primary.signal('SIGSTOP'),
   'empty-restart': ({ primary }) => primary.restart(),
-  /** The replica loses its connection and cannot make another, clients keep theirs, and then the primary dies. */
   async 'cut-and-kill'({ primary }) {
-    await primary.admin.config('SET', 'maxclients', 1);
-    await primary.admin.client('KILL', 'TYPE', 'replica');
+    await cutOffReplica(primary);
     await sleep(500);
     await primary.kill();
   },
@@ -149,7 +146,7 @@ async function strikeSide({ start, strikes = STRIKES }, fault) {
 /** The sides mostly wait for timers, so they are struck side by side. */
 const strike = (fault) => Promise.all(Object.values(SIDES).map((side) => strikeSide(side, fault)));
 
-const PARTS = { throughput, pause };
+const PARTS = { throughput, pause, 'failed-calls': failedCalls };
 const names = Object.keys({ ...PARTS, ...FAULTS });
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : names;
 if (!chosen.every((name) => names.includes(name))) {
