@@ -51,7 +51,7 @@ test.each([
   ['cache-not-emptied', 'lost-write'],
   ['lagging-replica-promoted', 'lost-write', 'kill primary while a replica lags'],
   ['replica-counted-early', 'lost-write', 'kill primary while a replica catches up'],
-  ['positions-ignored', 'lost-write', 'lose power in a node'],
+  ['positions-ignored', 'lost-write', 'lose power in the whole site'],
   ['silent-replica-not-awaited', 'lost-write', 'lose power in the whole site'],
   ['heir-keeps-leftovers', 'lost-write', 'restart server from its snapshot', 'cut off server'],
   ['delete-without-proof', 'last-copy-deleted', 'restart server from its snapshot'],

@@ -73,7 +73,7 @@ export class Passwords {
   async #watch(credential: string, coordinator: CoordinatorClient): Promise<void> {
     const { signal } = this.#stop;
     for (let failures = 0; !signal.aborted; failures++) {
-      const error = await coordinator.watchMaps(() => (failures = 0), signal).catch((error: unknown) => error);
+      const error = await coordinator.watchMaps(() => (failures = 0), ignore, signal).catch((error: unknown) => error);
       if (isRefusal(error)) return this.#revoke(credential);
       await sleep(backoff(failures, 20, 2000), undefined, { signal }).catch(ignore);
     }

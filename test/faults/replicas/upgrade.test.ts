@@ -3,8 +3,11 @@ import { join } from 'node:path';
 import { SLOTWISE_BIN } from '@slotwise/cli/sandbox';
 import { POSITION_KEY } from '@slotwise/protocol';
 import { expect, it, onTestFinished } from 'vitest';
+import { Bed } from '../../harness/bed.ts';
+import { countUp } from '../../harness/keyspace.ts';
 import { provideRelease } from '../../harness/release.ts';
 import { until } from '../../harness/until.ts';
+import { clusterOf, replicatedServer, untilInSync, untilPrimary } from '../../replicas/setup.ts';
 import { CLIENT_PROGRAM } from '../traffic/client-process.ts';
 import { REPLICA_FAULTS } from './faults.ts';
 import { ReplicaRig } from './rig.ts';
@@ -42,4 +45,24 @@ it('upgrades a cluster with replicas from 0.2.0 under traffic, and then fails ov
   expect(await strike('kill-primary', 'n1')).toEqual([]);
   expect(rig.serversOf('n1')).toEqual([replica, primary]);
   expect(await strike('restart-primary', 'n2')).toEqual([]);
+});
+
+it('upgrades two coordinators on PostgreSQL one at a time, the standby first', async () => {
+  const bed = await Bed.start({ coordinators: 2, bin: provideRelease().bin });
+  onTestFinished(() => bed.stop());
+  const n1 = await replicatedServer(bed, 'n1');
+  const cluster = await clusterOf(bed, [n1]);
+  const counting = countUp(await cluster.connect(), ['a'], 1);
+  for (const coordinator of bed.standbys.coordinators.toReversed()) {
+    await coordinator.kill('SIGTERM');
+    await Object.assign(coordinator, { bin: SLOTWISE_BIN }).start();
+    // Whichever release leads now can still store a change.
+    await bed.api.updateCluster({ name: cluster.name, body: { minLiveNodes: 1 } });
+  }
+  await until('the primary to have a position', () => n1.admin.hexists(POSITION_KEY, 'reign'));
+  await untilInSync(cluster, 'n1');
+  const { totals, errors } = await counting.stop();
+  await n1.kill();
+  await untilPrimary(cluster, 'n1', n1.replicas[0]);
+  expect([errors, await n1.replicas[0].admin.get('a')]).toEqual([[], String(totals[0])]);
 });
