@@ -22,7 +22,7 @@ const FAULTS = {
 
 /** Each caller increments a counter of its own, one call after another, so each reply says what became of the last. */
 async function suffer({ client, primary }, { begin }) {
-  const outcome = { failed: 0, lost: 0, doubled: 0 };
+  const outcome = { failed: 0, failedAtFirst: 0, lost: 0, doubled: 0 };
   const answeredAt = Array(CALLERS).fill(0);
   let isOver = false;
   async function caller(_, index) {
@@ -32,7 +32,7 @@ async function suffer({ client, primary }, { begin }) {
       const value = await client.incr(key).catch(() => sleep(10));
       if (value === undefined) {
         outcome.failed++;
-        unknown++;
+        if (unknown++ === 0) outcome.failedAtFirst++;
         continue;
       }
       outcome.lost += Math.max(0, last + 1 - value);
@@ -59,7 +59,7 @@ function rowOf(side, fault, outcomes) {
     Failovers: outcomes.length,
     'With no failed call': `${whole((100 * outcomes.filter(({ failed }) => failed === 0).length) / outcomes.length)}%`,
     'Failed calls': total('failed'),
-    'Of those caught': `${((100 * total('failed')) / (CALLERS * outcomes.length)).toFixed(1)}%`,
+    'Of those caught': `${((100 * total('failedAtFirst')) / (CALLERS * outcomes.length)).toFixed(1)}%`,
     Lost: whole(total('lost')),
     'Applied twice': total('doubled'),
   };

@@ -7,8 +7,8 @@ import { PATIENT, relayTo } from '../sdk/support.ts';
 const NEVER = new Promise(() => {});
 
 /** Clients and replicas reach the server through its `relay`. The coordinator goes straight, or by `coordinatorRelay`. */
-async function relayedServer(bed, id, { config = [], relaysCoordinator = false }) {
-  const server = await bed.server(id, { config: [...QUICK_SYNC.config, ...config] });
+async function relayedServer(bed, id, { config = [], executable, relaysCoordinator = false }) {
+  const server = await bed.server(id, { config: [...QUICK_SYNC.config, ...config], executable });
   const relay = await relayTo(bed, server.port);
   const coordinatorRelay = relaysCoordinator ? await relayTo(bed, server.port) : undefined;
   const url = server.url.replace(/\d+$/, (port) => coordinatorRelay?.port ?? port);

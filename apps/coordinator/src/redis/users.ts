@@ -18,6 +18,7 @@ const COUNTING = `(+hincrby ~${POSITION_KEY})`;
 const BOOKKEEPING_RULES = [
   'clearselectors',
   COUNTING,
+  '(+client|reply)',
   `(+zadd +zrem +zremrangebyscore +zremrangebyrank ~${MARKS_KEY})`,
 ];
 

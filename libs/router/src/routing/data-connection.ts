@@ -75,9 +75,13 @@ export abstract class DataConnection extends Connection {
     const { batch, before, after } = this.marks.surround();
     for (; write !== undefined; write = write.next) write.batch = batch;
     this.prepend(before);
+    this.openBatch();
     this.enqueue(after);
     return true;
   }
+
+  /** Lets a subclass put more before a batch's first mark. */
+  protected openBatch(): void {}
 
   /** A held reply must be copied. */
   override longFrame(bytes: Buffer): boolean {

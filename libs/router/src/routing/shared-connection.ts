@@ -3,6 +3,7 @@ import { commandNamed } from '@slotwise/resp';
 import { clock } from '../clock.ts';
 import { attach, Call, SOLE_OWNER } from '../connections/call.ts';
 import { callError, withCallDetails } from '../connections/call-errors.ts';
+import { openingCalls, wasSkipped } from '../connections/replies-first.ts';
 import { ignore } from '../errors.ts';
 import { DataConnection } from './data-connection.ts';
 import { PrimaryDoubts } from './primary-doubts.ts';
@@ -89,8 +90,20 @@ export class SharedConnection extends DataConnection {
     this.#scripts.clear();
   }
 
-  override reply(value: unknown): void {
+  protected override openBatch(): void {
+    for (const call of openingCalls().reverse()) this.prepend(call);
+  }
+
+  /** Takes the call that a reply or an error is for. */
+  #answered(error?: Error): Call {
     const call = this.shift();
+    if (call.extras === undefined || !wasSkipped(call, error)) return call;
+    this.shift();
+    return this.shift();
+  }
+
+  override reply(value: unknown): void {
+    const call = this.#answered();
     if (this.isUsable) return this.answer(call, value);
     this.#failOvertakenScripts(call);
     // A retired user may still run WAIT, so its success does not show that the earlier NOPERM errors were real.
@@ -121,7 +134,7 @@ export class SharedConnection extends DataConnection {
   }
 
   override errorReply(error: Error): void {
-    const call = this.shift();
+    const call = this.#answered(error);
     const refusal = call.extras?.attached ? undefined : refusalOf(call, error);
     const script = call.extras?.script;
     for (const variant of [script?.preloaded, script?.guarded])
