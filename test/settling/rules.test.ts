@@ -62,6 +62,16 @@ function poison(stage, key, suffer) {
 const STORIES = {
   'writes that never reached the primary are sent again': { run: caughtBy('requests'), gives: [1, 1, 2, 3, 3] },
 
+  'a message goes again with its batch, and so does a transaction that only reads': {
+    async run({ stage, client }) {
+      await stage.block('requests');
+      const calls = Promise.all([client.publish('news', 1), client.set('k', 1), client.multi().get('k').exec()]);
+      await stage.failOver();
+      return calls;
+    },
+    gives: [0, 'OK', [[null, '1']]],
+  },
+
   'writes that only the primary had are sent again': {
     run: caughtBy('replication', 0),
     gives: [1, 1, 2, 3, 3],

@@ -9,36 +9,39 @@ let bed;
 beforeAll(async () => void (bed = await startBed({ SLOTWISE_DOWN_AFTER_MS: '30000' })));
 afterAll(() => bed.stop());
 
-test.concurrent.for(ALL_SERVERS)('on $name, each reply reaches its call whatever is refused', async (server, context) => {
-  context.skip(server.missing);
-  const stage = await Stage.start(bed, { executable: server.executable, config: ['busy-reply-threshold 1'] });
-  const client = await stage.connect();
-  const [primary] = stage.servers;
-  const { admin } = primary;
-  let count = 0;
-  const calls = () => Promise.all([client.incr('k'), client.get('k')]);
-  const expectCounted = async (replies) => expect(await replies).toEqual([++count, String(count)]);
+test.concurrent.for(ALL_SERVERS)(
+  'on $name, each reply reaches its call whatever is refused',
+  async (server, context) => {
+    context.skip(server.missing);
+    const stage = await Stage.start(bed, { executable: server.executable, config: ['busy-reply-threshold 1'] });
+    const client = await stage.connect();
+    const [primary] = stage.servers;
+    const { admin } = primary;
+    let count = 0;
+    const calls = () => Promise.all([client.incr('k'), client.get('k')]);
+    const expectCounted = async (replies) => expect(await replies).toEqual([++count, String(count)]);
 
-  await admin.client('PAUSE', 60_000, 'WRITE');
-  const paused = calls();
-  await until('the batch to be paused', () => blockedOn(primary));
-  await admin.client('UNPAUSE');
-  await expectCounted(paused);
+    await admin.client('PAUSE', 60_000, 'WRITE');
+    const paused = calls();
+    await until('the batch to be paused', () => blockedOn(primary));
+    await admin.client('UNPAUSE');
+    await expectCounted(paused);
 
-  const looping = admin.duplicate();
-  const ended = failureOf(looping.eval('while true do end', 0)).finally(() => looping.disconnect());
-  await until('the server to be busy', () => admin.ping().then(() => false, Boolean));
-  expect((await failureOf(calls())).code).toBe('BUSY');
-  await Promise.all([admin.script('KILL'), ended]);
-  await expectCounted(calls());
+    const looping = admin.duplicate();
+    const ended = failureOf(looping.eval('while true do end', 0)).finally(() => looping.disconnect());
+    await until('the server to be busy', () => admin.ping().then(() => false, Boolean));
+    expect((await failureOf(calls())).code).toBe('BUSY');
+    await Promise.all([admin.script('KILL'), ended]);
+    await expectCounted(calls());
 
-  const { user } = await stage.node();
-  await admin.acl('SETUSER', user, '-unwatch');
-  await expectCounted(calls());
+    const { user } = await stage.node();
+    await admin.acl('SETUSER', user, '-unwatch');
+    await expectCounted(calls());
 
-  await stage.block('replication');
-  const caught = calls();
-  await untilHas(primary, 'k', count + 1);
-  await stage.failOver();
-  await expectCounted(caught);
-});
+    await stage.block('replication');
+    const caught = calls();
+    await untilHas(primary, 'k', count + 1);
+    await stage.failOver();
+    await expectCounted(caught);
+  },
+);

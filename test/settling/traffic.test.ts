@@ -113,7 +113,7 @@ test(`no write is lost, applied twice or reordered (seed ${SEED})`, { timeout: 1
     });
   }
   const failed = history.calls.filter(({ error }) => error).length;
-  console.log(`${history.calls.length} calls, of which ${failed} failed.`);
+  console.info(`${history.calls.length} calls, of which ${failed} failed.`);
   // A read fails if a later write on its slot is in doubt.
   const mayFail = ({ verb, error }) => error.code === (verb === 'read' ? 'connection-lost' : 'outcome-unknown');
   expect(history.violations(mayFail).slice(0, 3)).toEqual([]);

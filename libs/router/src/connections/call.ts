@@ -100,7 +100,7 @@ export class Call {
   /** The counters to which its failure is added, if the application issued it. */
   counters: { errors: number } | undefined = undefined;
   sender: Sender | undefined = undefined;
-  /** The marked batch in which it was sent, if it is a write. */
+  /** The marked batch in which it was sent. */
   batch: Batch | undefined = undefined;
   /** After a failover, the run_id of the server that was found to lack this write. No other may be sent it. */
   resendTo: string | undefined = undefined;

@@ -16,6 +16,10 @@ export function isWrite(call: Call): boolean {
   return !call.extras.attached && (call.extras.prelude?.some(mayStore) ?? mayStore(call));
 }
 
+/** Whether a call, or a whole transaction, has no effect at all. A PUBLISH is neither a read nor a write. */
+export const isRead = (call: Call): boolean =>
+  (call.extras?.prelude?.slice(1) ?? [call]).every(({ command }) => command.readOnly);
+
 /** Whether a write only takes elements out, so that its reply may be their last copy. */
 export const isPop = (write: Call): boolean =>
   (write.extras?.prelude?.filter(mayStore) ?? [write]).every(({ command }) => TAKES_ELEMENTS.test(command.name));

@@ -73,7 +73,7 @@ export abstract class DataConnection extends Connection {
     while (write !== undefined && !isWrite(write)) write = write.next;
     if (write === undefined || this.marks === undefined) return write !== undefined;
     const { batch, before, after } = this.marks.surround();
-    for (; write !== undefined; write = write.next) write.batch = batch;
+    for (let call = this.unsent; call !== undefined; call = call.next) call.batch = batch;
     this.prepend(before);
     this.openBatch();
     this.enqueue(after);

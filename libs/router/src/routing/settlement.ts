@@ -4,7 +4,7 @@ import { ask, type Call, type Extras, ONE_NODE, type Words } from '../connection
 import { isClosedByCaller, noReplyError } from '../connections/call-errors.ts';
 import type { Marks, Presence } from '../connections/marks.ts';
 import { settleUnconfirmed } from '../connections/replica-wait.ts';
-import { CONFIRMING_PING, isWrite } from '../connections/write-kinds.ts';
+import { CONFIRMING_PING, isRead, isWrite } from '../connections/write-kinds.ts';
 import type { Timed } from '../connections/write-scheduler.ts';
 import type { ClientError } from '../errors.ts';
 import type { Router } from './router.ts';
@@ -117,7 +117,7 @@ export class Settlement implements Timed {
   }
 
   #presenceOf({ call, answer }: CaughtCall, evidence: Evidence | undefined): Presence {
-    if (!evidence || !isWrite(call)) return 'unknown';
+    if (!evidence || isRead(call)) return 'unknown';
     // A blocking call's first mark runs long before its pop. The pop leaves for the replica together with the last mark.
     const wasStillBlocked = answer && this.lost.isBlocking && call.batch && evidence.mark === call.batch.begin;
     const presence = wasStillBlocked ? 'absent' : this.lost.marks!.presenceOf(call.batch, evidence.mark);
@@ -129,7 +129,7 @@ export class Settlement implements Timed {
     for (const each of this.caught) {
       const { call, answer } = each;
       if (again.has(call)) {
-        if (isWrite(call)) call.resendTo = evidence!.runId;
+        if (!isRead(call)) call.resendTo = evidence!.runId;
         this.owner.sendAgain(call);
       } else if (answer && this.#presenceOf(each, evidence) === 'present') call.settle(answer.reply);
       else if (!call.settled) this.#giveUp(each);
@@ -147,9 +147,9 @@ export class Settlement implements Timed {
       const { call } = each;
       const isAbsent = this.#presenceOf(each, evidence) === 'absent';
       const isOvertaken = writtenLater.overlaps(call);
-      if (!call.command.readOnly && !isAbsent) writtenLater.add(call);
+      if (!isRead(call) && !isAbsent) writtenLater.add(call);
       if (call.settled || isOvertaken) continue;
-      if (call.command.readOnly) {
+      if (isRead(call)) {
         const extras = (call.extras ??= {});
         extras.losses = (extras.losses ?? 0) + 1;
         if (extras.losses <= MAX_LOSSES) again.add(call);
