@@ -5,7 +5,7 @@ import { describeRound } from './campaign.ts';
 import { partPrimary } from './faults.ts';
 import { ReplicaRig } from './rig.ts';
 
-const TICK_MS = 50;
+const LIGHT = { tickMs: 80, defaultTimings: true };
 
 // n1 has one replica, and n2 has two. The first of the disks is the primary's.
 const on = (node) => (fault, disks, details) => ({ fault, node, disks, ...details });
@@ -29,7 +29,7 @@ const ROUNDS = [
 
 describe('no acknowledged write is lost while a server has it', { timeout: 300_000 }, () => {
   let rig;
-  beforeAll(async () => (rig = await ReplicaRig.start({ tickMs: TICK_MS })));
+  beforeAll(async () => (rig = await ReplicaRig.start(LIGHT)));
   afterAll(() => rig?.stop());
 
   for (const round of ROUNDS)
@@ -62,7 +62,7 @@ it('catches the planted bug no-wait', { timeout: 300_000 }, async () => {
     coordinators: 0,
     replicas: [1],
     faults: { killAhead },
-    tickMs: TICK_MS,
+    tickMs: 30,
   });
   onTestFinished(() => rig.stop());
   const { violations } = await rig.strike({ faults: [n1('killAhead')] });
