@@ -133,6 +133,8 @@ export class NodeLoop extends ServerLoop {
 
   protected async check(woken: boolean): Promise<Error | void> {
     const { liveness, cluster } = this;
+    // The first check of a primary that is already silent takes longer than a failover may.
+    this.heartbeat.start();
     if (!woken && ++this.#checks % CHECKS_BETWEEN_CLIENT_LISTS === 0) this.memory.mayListClients = true;
     const isItsTurn = this.#checks % Math.ceil(cluster.record.nodes.length / OBSERVATIONS_PER_INTERVAL) === 0;
     const isBrief = !woken && !isItsTurn && liveness.passing && !this.node.replicas;
@@ -164,7 +166,6 @@ export class NodeLoop extends ServerLoop {
     });
     this.#answered = failure ? answered : 'node';
     if (this.#answered !== 'other-process') this.#returned = undefined;
-    this.heartbeat.start();
     if (failure) this.onOverdue();
     return failure;
   }
