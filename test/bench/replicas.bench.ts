@@ -24,9 +24,9 @@ async function callsPerSecond(inFlight, call) {
   return (1000 * calls) / (performance.now() - start);
 }
 
-/** Both sides have a replica, so the difference is the wait and the marks. */
+/** Both sides have a replica. A cache neither counts its writes nor waits, so the difference is all that a store adds. */
 async function throughput() {
-  const sides = await Promise.all(['primary', 'replicated'].map((acknowledge) => slotwise({ acknowledge })));
+  const sides = await Promise.all(['cache', 'store'].map((purpose) => slotwise({ purpose })));
   const rows = [];
   for (const [work, inFlight] of [
     ['SET', 256],
@@ -46,8 +46,8 @@ async function throughput() {
     rows.push({
       Work: work,
       'In flight': inFlight,
-      '`primary`, a second': whole(alone),
-      '`replicated`, a second': whole(waiting),
+      '`cache`, a second': whole(alone),
+      '`store`, a second': whole(waiting),
       Kept: `${whole((100 * waiting) / alone)}%`,
     });
   }
