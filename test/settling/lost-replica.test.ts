@@ -18,6 +18,14 @@ function clientOf({ url }, { onTestFinished }, options) {
   return client;
 }
 
+test.concurrent('a replica that is further away than a first WAIT lasts confirms writes', async (context) => {
+  const { stage } = await startStage(context, { SLOTWISE_DOWN_AFTER_MS: '30000' });
+  const client = await stage.connect();
+  stage.servers[0].relay.delayMs = 110;
+  expect([await client.incr('k'), await client.incr('k')]).toEqual([1, 2]);
+  expect(await stage.node()).toMatchObject({ waitForReplica: true });
+});
+
 describe.concurrent('with a replica that confirms nothing', () => {
   test('no job is lost while the coordinator is down, and consumers then stop popping', async (context) => {
     const { bed, stage } = await startStage(context);

@@ -17,7 +17,7 @@ const BUGS = {
   ],
   "sends a write to its slot's new owner": [IGNORE_MOVES, ['call.resendTo !== this.node.runId', 'false']],
   'misses that a slot left and came back': [IGNORE_MOVES],
-  'sends the batch that hung the primary': [['evidence.isAfterHang && call.batch === suspect', 'false']],
+  'sends the batch that hung the primary': [['evidence.isAfterHang && each.mayHaveHung', 'false']],
   'sends a write a third time': [['isAbsent && call.resendTo === void 0', 'isAbsent']],
   'sends a write that has failed': [
     ['!call.settled && isWrite(call)', 'isWrite(call)'],

@@ -143,6 +143,21 @@ const STORIES = {
     gives: [1, ['q', 'a'], 0],
   },
 
+  'a blocked move that the replica has, and whose reply was lost, is not made again': {
+    async run({ stage, client }) {
+      const [primary, replica] = stage.servers;
+      const moved = client.blmove('{q}a', '{q}b', 'LEFT', 'RIGHT', 0).catch(({ code }) => code);
+      await until('the move to block', () => blockedOn(primary));
+      await client.set('replicated', 1);
+      await stage.block('replies');
+      await primary.admin.rpush('{q}a', 'first', 'second');
+      await until('the replica to have the move', () => replica.admin.llen('{q}b'));
+      await stage.failOver();
+      return [await moved, await replica.admin.lrange('{q}b', 0, -1)];
+    },
+    gives: [UNKNOWN, ['first']],
+  },
+
   'a write whose slot has moved is not sent again': {
     stage: { spare: true },
     async run({ stage, client, history }) {
@@ -198,6 +213,38 @@ const STORIES = {
     mayFail: ({ key }) => key === 'poison',
     bug: 'sends the batch that hung the primary',
     breaks: 'application-error',
+  },
+
+  'nor is any of the batches that queued behind one WAIT when the primary hung': {
+    bed: 'usual',
+    async run({ stage, client }) {
+      const [primary] = stage.servers;
+      const outcomeOf = (key) => client.incr(key).catch(({ code }) => code);
+      const calls = [];
+      const send = async (key) => {
+        const sent = new Promise((resolve) => (primary.onRequest = (chunk) => chunk.includes(key) && resolve()));
+        calls.push(outcomeOf(key));
+        await sent;
+      };
+      // The first batch is answered at once, and the reply to its WAIT never arrives.
+      await stage.block('replication');
+      const { inspect } = primary.relay;
+      const answered = new Promise((resolve) => {
+        primary.relay.inspect = (chunk, direction, link) => {
+          inspect(chunk, direction, link);
+          if (direction !== 'reply' || !primary.links.clients.has(link) || !chunk.includes(':1\r\n')) return;
+          setImmediate(() => resolve(void link.hold('reply', new Promise(() => {}))));
+        };
+      });
+      await send('answered');
+      await answered;
+      await send('second');
+      await send('third');
+      primary.signal('SIGSTOP');
+      await stage.untilReplaced(primary);
+      return Promise.all(calls);
+    },
+    gives: [1, UNKNOWN, UNKNOWN],
   },
 
   'a write that two failovers in a row have caught is not sent a third time': {

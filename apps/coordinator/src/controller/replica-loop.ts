@@ -58,7 +58,7 @@ export class ReplicaLoop extends ServerLoop {
 
   protected override get connectingLogin(): string | undefined {
     const { link } = this.replica;
-    return link && !hasSpentLogin(link, this.state) ? link.user : undefined;
+    return link && !(link.inSync && hasSpentLogin(link, this.state)) ? link.user : undefined;
   }
 
   protected override onOverdue(): void {

@@ -19,7 +19,7 @@ import { createWorker } from './worker-user.ts';
 
 /** A check ends in an error after this many rounds of acting, since something must be undoing its work. */
 const MOST_ROUNDS = 20;
-/** While a replica's login works, both ends are checked this often, so that it is soon spoiled and taken out of any save. */
+/** A connecting replica and its primary are checked this often, so that its login is soon spoiled and it soon counts. */
 const CONNECTING = { intervalMs: 100, forMs: 10_000 };
 
 /** An observation, with the connection that it came over and on which to act on it. */
@@ -103,7 +103,7 @@ export abstract class ServerLoop {
     this.start(Math.max(intervalMs / 4, startedAt + intervalMs - runtime.elapsed()));
   }
 
-  /** The replicas' logins that concern this server and may still work, as one text. */
+  /** The logins of the replicas that concern this server and are still connecting, as one text. */
   protected get connectingLogin(): string | undefined {
     return undefined;
   }

@@ -6,6 +6,7 @@ import { type ExclusiveConnection, NOT_ON_SUCCESSOR } from '../routing/exclusive
 import type { ExclusiveConnections } from '../routing/exclusive-connections.ts';
 import { refusalOf } from '../routing/refusals.ts';
 import type { Router } from '../routing/router.ts';
+import { ON_SUCCESSOR } from '../routing/settlement.ts';
 
 /** The index of each blocking command's timeout among its arguments, counted from the end if negative. */
 const TIMEOUT_AT = new Map(
@@ -48,7 +49,7 @@ const isRefused = (call: Call, error: Error) =>
 
 /** Whether a call lost its reply because its server failed, and a replica has since taken that server's place. */
 async function hasFailedOver(exclusive: ExclusiveConnections, used: ExclusiveConnection, slot: number, error: Error) {
-  if (!(error instanceof ClientError) || error.code !== 'outcome-unknown') return false;
+  if (!(error instanceof ClientError) || error.code !== 'outcome-unknown' || error.cause === ON_SUCCESSOR) return false;
   await exclusive.reach(slot).catch(ignore);
   return used.isReplaced;
 }

@@ -8,6 +8,8 @@ import type { WriteScheduler } from './write-scheduler.ts';
 
 /** A WAIT holds up every later command on its connection, so it is short, and is repeated. */
 const WAIT_MS = 50;
+/** Each WAIT asks for a later offset, so it has to outlast the way to a distant replica and back. */
+const LONGEST_WAIT_MS = 400;
 
 const COUNT: Words = ['hincrby', POSITION_KEY, POSITION_COUNT_FIELD, '1'];
 /** A full server refuses HINCRBY, though it runs writes such as LPOP and DEL. */
@@ -44,6 +46,7 @@ export class ReplicaWait {
   #calls: Call[] = [];
   #replies: unknown[] = [];
   #isWaitPending = false;
+  #waitMs = WAIT_MS;
   #isWaitDue = false;
   /** Whether a write has been sent since the last count. */
   #isCountDue = false;
@@ -108,7 +111,7 @@ export class ReplicaWait {
     const onReplicas = (replicas: unknown) => this.#onWaitEnd(isPublished, Number(replicas) >= needed);
     if (count) send(count, ignore, onRefusal);
     send(PUBLISH, () => (isPublished = true), ignore);
-    send(['wait', String(needed), String(WAIT_MS)], onReplicas, () => this.#onWaitEnd(false, false));
+    send(['wait', String(needed), String(this.#waitMs)], onReplicas, () => this.#onWaitEnd(false, false));
   }
 
   /** Takes a reply or an error. What comes after a held write is held too, so that calls settle in their order. */
@@ -126,9 +129,11 @@ export class ReplicaWait {
     const wasStalled = this.isStalled;
     this.isStalled = !hasRun || !isConfirmed;
     if (!this.isStalled) {
+      if (this.#waitMs > WAIT_MS && clock() - this.askedAt < WAIT_MS) this.#waitMs = WAIT_MS;
       this.confirmedAt = this.askedAt;
       if (!this.#isFull) this.#release();
     } else {
+      this.#waitMs = Math.min(2 * this.#waitMs, LONGEST_WAIT_MS);
       if (!wasStalled) this.scheduler.onStalledWait();
       this.#giveUp(-Infinity);
     }

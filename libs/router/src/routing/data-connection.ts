@@ -97,6 +97,10 @@ export abstract class DataConnection extends Connection {
     else this.replicaWait.take(call, value);
   }
 
+  protected override onTimeout(call: Call): void {
+    if (isWrite(call) && this.clientId) this.scheduler.former.addLateWriter(this.node, this.clientId);
+  }
+
   override checkDeadlines(now: number, soon: number): void {
     super.checkDeadlines(now, soon);
     if (this.isOpen) this.followMap();
@@ -113,9 +117,12 @@ export abstract class DataConnection extends Connection {
     const [held, replies] = this.replicaWait?.takeAll() ?? [[], []];
     const caught: CaughtCall[] = held.map((call, index) => ({ call, answer: { reply: replies[index] } }));
     const isBlocking = this.timeoutMs > this.scheduler.settings.commandTimeout;
-    for (const call of sent) {
+    // The server runs all that it has received in one pass, and answers none of it, until a WAIT stops it.
+    const firstWrite = sent.findIndex(isWrite);
+    const nextWait = sent.findIndex(({ command }, index) => index > firstWrite && command.name === 'wait');
+    for (const [index, call] of sent.entries()) {
       if (isBlocking) call.since = clock();
-      if (!call.extras?.attached) caught.push({ call });
+      if (!call.extras?.attached) caught.push({ call, mayHaveHung: nextWait < 0 || index < nextWait });
       // The end of a connection does not mean that its marks were refused.
       else if (!call.extras.isBookkeeping) call.fail(cause);
     }

@@ -14,10 +14,15 @@ import { SlotSet } from './slot-set.ts';
 const MAX_LOSSES = 2;
 const PASSING_FAULTS = ['timeout', 'connection-lost', 'outcome-unknown'];
 
+/** The cause of the error of a write that the new primary has, and whose reply never came. */
+export const ON_SUCCESSOR = new Error('the primary was lost before it answered, and its successor has the write');
+
 /** A call that a connection had sent when it closed, with the reply that was being held for it, if one had come. */
 export interface CaughtCall {
   call: Call;
   answer?: { reply: unknown };
+  /** The server may have been running it when it fell silent. */
+  mayHaveHung?: boolean;
 }
 
 interface LostConnection {
@@ -131,8 +136,10 @@ export class Settlement implements Timed {
       if (again.has(call)) {
         if (!isRead(call)) call.resendTo = evidence!.runId;
         this.owner.sendAgain(call);
-      } else if (answer && this.#presenceOf(each, evidence) === 'present') call.settle(answer.reply);
-      else if (!call.settled) this.#giveUp(each);
+      } else if (this.#presenceOf(each, evidence) !== 'present') {
+        if (!call.settled) this.#giveUp(each);
+      } else if (answer) call.settle(answer.reply);
+      else call.fail(noReplyError('connection-lost', call, this.lost.node, ON_SUCCESSOR.message, ON_SUCCESSOR));
     }
     this.owner.onSettled();
   }
@@ -140,8 +147,6 @@ export class Settlement implements Timed {
   #callsToSendAgain(evidence: Evidence | undefined): Set<Call> {
     const again = new Set<Call>();
     if (isClosedByCaller(this.lost.cause)) return again;
-    // What hung the former primary would hang the next one too.
-    const suspect = this.caught.find(({ call, answer }) => !answer && isWrite(call))?.call.batch;
     const writtenLater = new SlotSet();
     for (const each of this.caught.toReversed()) {
       const { call } = each;
@@ -153,8 +158,9 @@ export class Settlement implements Timed {
         const extras = (call.extras ??= {});
         extras.losses = (extras.losses ?? 0) + 1;
         if (extras.losses <= MAX_LOSSES) again.add(call);
-      } else if (isAbsent && call.resendTo === undefined && !(evidence!.isAfterHang && call.batch === suspect)) {
-        again.add(call);
+      } else if (isAbsent && call.resendTo === undefined) {
+        // What hung the former primary would hang the next one too.
+        if (!(evidence!.isAfterHang && each.mayHaveHung)) again.add(call);
       }
     }
     return again;
