@@ -1,12 +1,11 @@
 // The findings on servers, their replicas, their keys and their other clients.
-import { mkdirSync, rmdirSync, rmSync } from 'node:fs';
+import { mkdirSync, rmdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { Redis } from 'ioredis';
 import { expect } from 'vitest';
 import { slotwise } from '../../cli/run.ts';
 import { TestCluster } from '../../harness/bed.ts';
 import { fill } from '../../harness/keyspace.ts';
-import { TESTER } from '../../harness/tester.ts';
 import { until } from '../../harness/until.ts';
 import { clusterOf, QUICK_SYNC, replicatedServer, untilInSync, untilPrimary } from '../../replicas/setup.ts';
 import { checks, clientReport, finding, namesOn, untilArmed, untilStatus } from '../setup.ts';

@@ -238,7 +238,7 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
     for (let call = this.#head; this.isOpen && call !== undefined && call !== this.#unsent; call = call.next) {
       if (call.settled || soon - call.since < this.timeoutMs) continue;
       call.fail(noReplyError('timeout', call, this.node, `it timed out after ${this.timeoutMs} ms`));
-      this.onTimeout(call);
+      this.onTimeout?.(call);
     }
     if (now - this.quietSince >= this.timeoutMs) this.close(new Error(why));
     if (now - this.quietSince >= REPLACED_SILENCE_MS && this.isReplaced) {
@@ -247,7 +247,7 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
   }
 
   /** Is called for a call that has timed out, and that the server may still run. */
-  protected onTimeout(_call: Call): void {}
+  protected onTimeout?(call: Call): void;
 
   /** Whether the newest map gives the node another server, as after a failover. */
   get isReplaced(): boolean {
