@@ -6,7 +6,9 @@ import { clusterOf } from './setup.ts';
 import { serverWithSlowReplica } from './slow-link.ts';
 
 let bed;
-beforeAll(async () => (bed = await Bed.start({ env: { SLOTWISE_HEALTH_INTERVAL_MS: '200' } })));
+// A replica that the coordinator gave up on a busy machine would be paced no more.
+const env = { SLOTWISE_HEALTH_INTERVAL_MS: '200', SLOTWISE_DOWN_AFTER_MS: '30000' };
+beforeAll(async () => (bed = await Bed.start({ env })));
 afterAll(() => bed.stop());
 
 /** A mover outruns this even on a busy machine. */

@@ -8,8 +8,10 @@ import type { AttemptWorkers } from './attempt-workers.ts';
 
 /** What may queue up for the replica, besides that which keeps a long link full. The bytes bound a rate that suddenly drops. */
 const QUEUE = { ms: 25, bytes: 384 * 1024 };
-/** The WAIT is repeated this often, to notice that the replica has been given up. */
-const WAIT_MS = 100;
+/** The WAIT is repeated this often, to notice that the replica has been given up. It outlasts the way to a distant one and back. */
+const WAIT_MS = 500;
+/** A single round trip may meet a pause at either end, which would make the window too large for the whole move. */
+const PROBES = 8;
 
 export const writesWaitOn = ({ nodes }: Cluster, node: string): boolean =>
   nodes.some(({ id, waitsForReplica }) => waitsForReplica && id === node);
@@ -78,15 +80,14 @@ export class ReplicaWindow {
 
   async #confirmAll(): Promise<void> {
     this.#isConfirming = true;
-    const connection = await (this.#connection ??= this.workers.workerOf(this.node).then((worker) => worker.connect()));
     while (this.#stored.length > 0) {
       const batches = this.#stored.splice(0);
-      const isConfirmed = await this.#awaitReplica(connection);
+      const isConfirmed = await this.awaitReplica();
       const bytes = batches.reduce((sum, batch) => sum + batch.bytes, 0);
       this.#unconfirmed -= bytes;
       this.#confirmed += bytes;
-      // The first confirmation also covers a batch, so a second one measures the link alone.
-      if (this.#confirmed === bytes) await this.#awaitReplica(connection);
+      // The first confirmation also covers a batch, so further ones measure the link alone.
+      for (let left = this.#confirmed === bytes ? PROBES : 0; left > 0; left--) await this.awaitReplica();
       const { admittedAt, confirmedBefore } = batches.at(-1)!;
       const bytesPerMs = isConfirmed ? (this.#confirmed - confirmedBefore) / (performance.now() - admittedAt) : 0;
       // A batch may have to sit out the confirmation that is under way, and so needs two round trips.
@@ -97,7 +98,8 @@ export class ReplicaWindow {
   }
 
   /** Waits as a client's write would now. Gives false if the node's writes stop waiting first. */
-  async #awaitReplica(connection: Connection): Promise<boolean> {
+  async awaitReplica(): Promise<boolean> {
+    const connection = await (this.#connection ??= this.workers.workerOf(this.node).then((worker) => worker.connect()));
     const startedAt = performance.now();
     while (writesWaitOn(this.workers.job.cluster, this.node)) {
       // WAIT covers only what its own connection wrote, and PUBLISH is replicated like a write.

@@ -9,8 +9,6 @@ import { type OnStored, ReplicaWindow, writesWaitOn } from './replica-window.ts'
 
 /** A batch holds up a node's clients for as long as it runs, so batches are small while it has any. */
 const BATCH = { idle: { keys: 4000, bytes: 512 * 1024 }, serving: { keys: 1000, bytes: 128 * 1024 } };
-/** A sweep deletes a page of keys at a time, whose names are taken to be this long. */
-const SWEPT_KEY_BYTES = 64;
 /** A client that has been silent for this long is not at work. */
 const IDLE_CLIENT_SECONDS = 3;
 const PROBE_EVERY_MS = 25;
@@ -92,20 +90,21 @@ export class Throttle {
 
   /** Resolves when a node's replica can take this many more bytes. It gives nothing where no write waits for a replica. */
   roomOn(node: string, bytes: number, hurry?: AbortSignal): Promise<OnStored> | undefined {
-    if (!this.#waitsForReplica(node)) return undefined;
-    if (!this.#windows.has(node)) this.#windows.set(node, new ReplicaWindow(this.workers, node));
-    return this.#windows.get(node)!.admit(bytes, hurry);
+    return this.#waitsForReplica(node) ? this.#windowOf(node).admit(bytes, hurry) : undefined;
   }
 
-  /** The pace of a sweep of one node. */
+  #windowOf(node: string): ReplicaWindow {
+    if (!this.#windows.has(node)) this.#windows.set(node, new ReplicaWindow(this.workers, node));
+    return this.#windows.get(node)!;
+  }
+
+  /** The pace of a sweep of one node, which goes on only once a replica has the deletions of its last page. */
   paceOf(node: string): Pace {
-    // Its bytes are a guess, and would give the copy's window a false rate.
-    const window = new ReplicaWindow(this.workers, node);
     return {
       pageSize: () => this.pageSize(),
-      turn: async () => {
+      turn: async (mayHaveWritten) => {
         await this.turn();
-        if (this.#waitsForReplica(node)) (await window.admit(this.pageSize() * SWEPT_KEY_BYTES))();
+        if (mayHaveWritten && this.#waitsForReplica(node)) await this.#windowOf(node).awaitReplica();
       },
     };
   }

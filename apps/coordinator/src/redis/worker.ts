@@ -20,7 +20,7 @@ export interface Pace {
   /** How many keys to scan at once. */
   pageSize(): number;
   /** Resolves when the next batch may go; rejects when the job is to stop. */
-  turn(): Promise<void>;
+  turn(mayHaveWritten: boolean): Promise<void>;
 }
 
 /** The only way that the coordinator changes users' keys: as an ACL user that the controller made for one task. */

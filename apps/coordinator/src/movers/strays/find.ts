@@ -33,7 +33,7 @@ export async function* scanStrays({ table, mapper }: Published, connection: Conn
     }
     yield { scanned, byOwner };
     scanned = 0;
-    await pace?.turn();
+    await pace?.turn(byOwner.size > 0);
   }
 }
 
