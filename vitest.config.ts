@@ -9,7 +9,8 @@ export default defineConfig({
     testTimeout: 120_000,
     hookTimeout: 120_000,
     expect: { poll: { timeout: 60_000, interval: 25 } },
-    maxWorkers: 2,
+    // Many tests wait for a server or a timer, so two cores have room for more than two files.
+    maxWorkers: 3,
     sequence: { sequencer: LongestFirst },
     // Built packages run as Node runs them for users, not through Vite's transform.
     server: { deps: { external: [/\/dist\//] } },
