@@ -50,6 +50,7 @@ export function withNodeReturned(
   const holds = [...cluster.holds, ...(isUnknown ? holdOfAllStrays(cluster, node) : [])];
   const next = withNode({ ...cluster, holds, leftovers: cluster.leftovers?.flatMap(revised) }, id, {
     needsSweep: true,
+    servingSince: node.replicas && cluster.version + 1,
     writtenWhileUnsealed: node.writtenWhileUnsealed || written || undefined,
     keysLost: isReported ? loss : undefined,
     keysSeen: keys,

@@ -45,9 +45,10 @@ export function withSlotsMoved(cluster: Cluster, moves: SlotMove[], version: num
   const targets = new Set(moves.map(({ to }) => to));
   const added = cluster.nodes
     .filter(({ id }) => sources.has(id))
-    .map(({ id, durableVersion = 0 }): Leftover => {
+    .map(({ id, durableVersion = 0, servingSince = 0 }): Leftover => {
       const slots = formatSlots(moves.flatMap((move) => (move.from === id ? move.slots : [])));
-      return { kind: 'moved', node: id, slots, since: durableVersion, until: version, present: true };
+      const since = Math.max(durableVersion, servingSince);
+      return { kind: 'moved', node: id, slots, since, until: version, present: true };
     });
   const earlier = withoutSlots(
     cluster.leftovers ?? [],

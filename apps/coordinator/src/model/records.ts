@@ -59,6 +59,8 @@ export interface ClusterNode extends Omit<PlacedNode, keyof Server> {
   writtenWhileUnsealed?: boolean;
   /** The map version that it saved with the last keys moved to it. If it restarts with an older map, it has lost them. */
   durableVersion?: number;
+  /** The map version at which a node with replicas was last put in service. An earlier snapshot may have writes that it lost. */
+  servingSince?: number;
   /** Roughly how many keys a `store` node has. */
   keysSeen?: number;
   /** A `store` node was found without data that it had, while the map was at `version`. */
