@@ -192,6 +192,17 @@ describe('while no coordinator ran', () => {
 });
 
 describe('node promote', () => {
+  test('asked twice at once, promotes the best server and not then the next', async () => {
+    const { cluster, primary, replicas, promote } = await node([], AOF, []);
+    await expect.poll(() => countKeys(replicas[0])).toBe(100);
+    await killAll(bed.coordinator, primary, ...replicas);
+    await Promise.all([bed.coordinator, ...replicas].map((server) => server.start()));
+    await untilWaiting(cluster, replicas[0]);
+    const outcomes = await Promise.allSettled([1, 2].map(() => promote({ acceptLoss: true })));
+    expect(outcomes.flatMap(({ reason }) => reason?.code ?? [])).toEqual(['illegal-transition']);
+    await expectServed(cluster, replicas[0], 100);
+  });
+
   test('empties a cache server that has loaded a snapshot', async () => {
     const n1 = await replicatedServer(bed, 'n1');
     const [replica] = n1.replicas;

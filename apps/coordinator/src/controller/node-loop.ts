@@ -73,6 +73,13 @@ export class NodeLoop extends ServerLoop {
     return this.liveness.passing && !this.heartbeat.silence && this.node.primary.runId !== '';
   }
 
+  /** Whether the node has a primary that serves, or a promoted one that is not known to have failed since. */
+  get hasWorkingPrimary(): boolean {
+    const { runId, successor } = this.node.primary;
+    if (successor === undefined) return runId !== '' && this.liveness.passing;
+    return !this.#returned && !(this.failure && this.#answered === 'nobody');
+  }
+
   /** Since when another process than the map names has been answering at the primary's address. */
   get returnedAt(): number | undefined {
     return this.#returned?.since;

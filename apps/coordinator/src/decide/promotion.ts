@@ -68,7 +68,7 @@ function orderedServer(cluster: Cluster, node: ClusterNode, to: string | undefin
   if (context.isPrimaryUp && losesNothing) {
     throw new SlotwiseError(
       'illegal-transition',
-      `The primary of node ${node.id} is serving. To change it with no loss, use: slotwise node switchover ${cluster.name} ${node.id}`,
+      `Node ${node.id} has a working primary. To change it with no loss, use: slotwise node switchover ${cluster.name} ${node.id}`,
     );
   }
   const chosen = rankServers(cluster, node, context).find(({ server }) => server === (named ?? server));

@@ -23,7 +23,7 @@ export async function promoteServer(cluster: ClusterController, id: string, requ
   await resultWithin(cluster.ports.runtime, ANSWER_WITHIN_MS, Promise.all(answering.map((loop) => loop.wake())));
   await cluster.commit((record) => {
     const loop = cluster.loopOf(id);
-    return promoteOnOrder(record, id, to, { ...loop.failoverContext(), isPrimaryUp: loop.isUp });
+    return promoteOnOrder(record, id, to, { ...loop.failoverContext(), isPrimaryUp: loop.hasWorkingPrimary });
   });
   await cluster.reconcile([id]);
   return cluster.record;
