@@ -24,6 +24,9 @@ async function node(...configs) {
   );
   primary.node.replicas = replicas.map(({ url }) => ({ url }));
   const cluster = await clusterOf(bed, [primary]);
+  // After a full sync, a replica's AOF has nothing until it has been rewritten.
+  for (const { admin } of replicas)
+    await expect.poll(() => admin.info('persistence')).toMatch(/aof_rewrite_in_progress:0\s+aof_rewrite_scheduled:0/);
   const client = await cluster.connect();
   await write(client, 0, 100);
   const promote = (body) => bed.api.promote({ name: cluster.name, id: 'n1', body });
