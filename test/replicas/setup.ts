@@ -1,4 +1,3 @@
-import { expect } from 'vitest';
 import { TestCluster } from '../harness/bed.ts';
 import { until } from '../harness/until.ts';
 import { mapNode, nodeView } from '../operations/setup.ts';
@@ -36,4 +35,7 @@ export const untilInSync = (cluster, id) =>
 
 /** Waits until clients may use this server for the node. */
 export const untilPrimary = (cluster, id, server) =>
-  expect.poll(() => mapNode(cluster, id)).toMatchObject({ port: server.port, runId: expect.stringMatching(/./) });
+  until(`port ${server.port} to serve ${id}`, async () => {
+    const { port, runId } = await mapNode(cluster, id);
+    return port === server.port && runId !== '';
+  });

@@ -76,7 +76,7 @@ describe.concurrent('with a replica that confirms nothing', () => {
     await stage.untilReplaced(primary);
     await client.mset('{k}', 'new', 'near{k}', 'new');
     await untilHas(replica, '{k}', 'new');
-    await expect.poll(read).toEqual(times(2, () => expect.stringContaining('is still the primary')));
+    await context.expect.poll(read).toEqual(times(2, () => expect.stringContaining('is still the primary')));
   });
 
   test('reads go on for as long as a coordinator or a replica answers', async (context) => {

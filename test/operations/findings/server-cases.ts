@@ -125,7 +125,7 @@ export const CASES = {
   async 'starts-as-replica'(bed) {
     const n1 = await bed.server('n1', QUICK_SYNC);
     const replica = await replicaOf(bed, n1);
-    await expect.poll(() => replica.admin.info('replication')).toContain('link_status:up');
+    await until('the replica to sync', async () => /link_status:up/.test(await replica.admin.info('replication')));
     n1.node.replicas = [{ url: replica.url }];
     const cluster = await clusterOf(bed, [n1], { accept: ['starts-as-replica'] });
     return { cluster, remedy: ({ id }) => bed.api.acknowledgeFinding({ name: cluster.name, id }) };
