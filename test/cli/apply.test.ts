@@ -72,7 +72,7 @@ test('an export holds no password, applies as no change, and takes edits', async
 
   const { out } = await run(`export ${name}`);
   for (const { password } of servers) expect(out + readFileSync(pathOf('out.json'))).not.toContain(password);
-  await converge(name, out.replaceAll('640', '1280'), /~ strategy[^]*Moved 10 slots/);
+  await converge(name, out.replace(/\b640\b/g, '1280'), /~ strategy[^]*Moved 10 slots/);
   expect(await apply(out.replace('width: 64', 'width: 32'))).toMatchObject({
     code: 2,
     err: expect.stringMatching(/cluster\.yaml, line \d+: keyMapping is fixed/),

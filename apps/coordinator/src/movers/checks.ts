@@ -28,11 +28,12 @@ export async function checkPlan(
   const sources = [...new Set(plan.moves.map(({ from }) => from))];
   const targets = [...new Set(plan.moves.map(({ to }) => to))];
   const known = new Map([...to.nodes, ...cluster.nodes.map(placedNodeOf)].map((node) => [node.id, node]));
-  const nodes = new Map<string, InspectedNode>();
-  const unreachable = await checkEachNode([...new Set([...sources, ...targets])], async (node) => {
+  const involved = [...new Set([...sources, ...targets])];
+  const inspected = new Map<string, InspectedNode>();
+  const unreachable = await checkEachNode(involved, async (node) => {
     const admin = await admins.get(known.get(node)!);
     const { info } = await inspect(admin, () => controller.record);
-    nodes.set(node, { admin, info, managedReplicas: known.get(node)!.replicas?.length });
+    inspected.set(node, { admin, info, managedReplicas: known.get(node)!.replicas?.length });
     return [];
   });
   const reachability = verdicts(
@@ -42,6 +43,8 @@ export async function checkPlan(
   );
   if (unreachable.length > 0) return reachability;
 
+  // The checks come in the plan's order, and not in that of the nodes' answers.
+  const nodes = new Map(involved.map((node) => [node, inspected.get(node)!]));
   const incoming: PreflightContext['incoming'] = new Map(targets.map((node) => [node, []]));
   for (const move of plan.moves) incoming.get(move.to)!.push(move);
   const context = { cluster, plan, nodes, sources, targets, incoming };
