@@ -7,7 +7,9 @@ import { inOneWrite } from '../redis/one-write.ts';
 import type { AttemptWorkers } from './attempt-workers.ts';
 
 /** What may queue up for the replica, besides that which keeps a long link full. The bytes bound a rate that suddenly drops. */
-const QUEUE = { ms: 25, bytes: 384 * 1024 };
+const QUEUE = { ms: 10, bytes: 384 * 1024 };
+/** A batch is half a window, so that one travels while the next is stored, but is never smaller than this. */
+const LEAST_BATCH_BYTES = 16 * 1024;
 /** The WAIT is repeated this often, to notice that the replica has been given up. It outlasts the way to a distant one and back. */
 const WAIT_MS = 500;
 /** A single round trip may meet a pause at either end, which would make the window too large for the whole move. */
@@ -43,6 +45,10 @@ export class ReplicaWindow {
     private readonly node: string,
   ) {
     workers.signal.addEventListener('abort', () => this.#waiting.splice(0).forEach((each) => each.admit()));
+  }
+
+  get batchBytes(): number {
+    return Math.max(LEAST_BATCH_BYTES, Math.ceil(this.#size / 2));
   }
 
   /** Resolves when a batch of this size may go, or at once when `hurry` fires. */

@@ -58,7 +58,9 @@ export class Throttle {
   }
 
   batchBytes(): number {
-    return Math.min(this.#batch.bytes, Math.ceil((this.workers.job.view.maxBytesPerSecond ?? Infinity) / 20));
+    const ofRate = Math.ceil((this.workers.job.view.maxBytesPerSecond ?? Infinity) / 20);
+    const ofReplicas = Array.from(this.#windows.values(), (window) => window.batchBytes);
+    return Math.min(this.#batch.bytes, ofRate, ...ofReplicas);
   }
 
   /** Measures these nodes before work on them begins, and watches them from then on. */
