@@ -48,6 +48,22 @@ describe('a crash', () => {
     expect(judge(history, crashOf([older]))).toEqual({ noCopy: 1 });
     expect(judge(history, crashOf([older, newer])).broken).toContain('doubled-write');
   });
+
+  it('still judges a stream whose group no copy has', () => {
+    const kind = 'stream';
+    const state = (items, hasGroup = false) => ({ items, hasGroup, delivered: 0, pending: [] });
+    const refused = call('take', 28, undefined, { kind, outcome: 'failed', error: new Error('NOGROUP No such key') });
+    const history = (items) => [
+      add(0, '1-0', { kind, arg: 'a' }),
+      refused,
+      add(30, '2-0', { kind, arg: 'b' }),
+      last(state(items), { kind }),
+    ];
+    const crash = (hasGroup) => crashOf([copyOf(state([], hasGroup), { kind })]);
+    expect(judge(history(['b']), crash(false))).toEqual({ noCopy: 1 });
+    expect(judge(history([]), crash(false)).broken).toEqual(['lost-write']);
+    expect(judge(history(['b']), crash(true)).broken).toEqual(['application-error']);
+  });
 });
 
 describe('the loss of a primary', () => {

@@ -66,7 +66,10 @@ export function withoutLostWrites(calls, { at, copies, givenUp = [] }) {
     at,
   );
   const noCopy = givenUp.length > 0 ? Math.min(count, bestOf(copies, byKey, at).count) : count;
-  // Nobody makes a stream's group again once it is lost, so nothing more can be asked of that key.
-  const left = Array.from(byKey, ([key, its]) => (isOk(copy.get(key)) ? without(its, lacks.get(key), at) : []));
+  const left = Array.from(byKey, ([key, its]) => {
+    // A server that never got a stream's group is right to say so.
+    const isRightlyRefused = ({ error }) => copy.get(key).value?.hasGroup === false && /NOGROUP/.test(error?.message);
+    return without(its, lacks.get(key), at).filter((call) => !isRightlyRefused(call));
+  });
   return { calls: left.flat(), noCopy, givenUp: count - noCopy };
 }

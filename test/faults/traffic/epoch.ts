@@ -1,3 +1,4 @@
+import assert from 'node:assert';
 import { rmSync } from 'node:fs';
 import { Journal, now, readHistory } from './journal.ts';
 import { BULK_BYTES, execute, GROUP, keysOf, TAGS } from './keys.ts';
@@ -24,11 +25,8 @@ export class Epoch {
   async copyOn(redis, tags) {
     const reads = [];
     const record = async (call, make) => {
-      const answer = await make().then(
-        (value) => ({ outcome: 'ok', value }),
-        () => ({ outcome: 'failed' }),
-      );
-      reads.push({ ...call, ...answer, client: 'auditor', seq: 0, start: now(), end: now() });
+      const value = await make();
+      reads.push({ ...call, outcome: 'ok', value, client: 'auditor', seq: 0, start: now(), end: now() });
     };
     const slots = this.slots.filter((_, index) => tags.includes(TAGS[index]));
     await Promise.all(slots.map((keys) => readLast(redis, { record }, keys)));
@@ -68,13 +66,21 @@ async function readLast(redis, journal, keys) {
 }
 
 async function readStream(redis, key) {
-  const [entries, [group], pending] = await execute(
-    redis.multi().xrange(key, '-', '+').xinfo('GROUPS', key).xpending(key, GROUP, '-', '+', 1e9),
-  );
+  const replies = await redis
+    .multi()
+    .xrange(key, '-', '+')
+    .xinfo('GROUPS', key)
+    .xpending(key, GROUP, '-', '+', 1e9)
+    .exec();
+  // A copy from before the epoch began has no group.
+  const hasGroup = !replies[2][0]?.message.startsWith('NOGROUP');
+  const valueOf = ([error, value]) => (error ? assert.fail(error) : value);
+  const [entries, [group] = [], pending = []] = (hasGroup ? replies : replies.slice(0, 1)).map(valueOf);
   const items = new Map(entries.map(([id, [, item]]) => [id, item]));
   return {
+    hasGroup,
     items: [...items.values()],
-    delivered: [...items.keys()].indexOf(group[group.indexOf('last-delivered-id') + 1]) + 1,
+    delivered: hasGroup ? [...items.keys()].indexOf(group[group.indexOf('last-delivered-id') + 1]) + 1 : 0,
     pending: pending.map(([id]) => items.get(id)),
   };
 }
