@@ -8,79 +8,79 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: Coordinator {{ $labels.instance }} does not answer
-          runbook: docs/operating.md#slotwisecoordinatordown
+          runbook: docs/guides/deploy.md#slotwisecoordinatordown
       - alert: SlotwiseNoLeader
         expr: sum by (job) (slotwise_leader) == 0
         for: 1m
         labels: { severity: critical }
         annotations:
           summary: No coordinator leads
-          runbook: docs/operating.md#slotwisenoleader
+          runbook: docs/guides/deploy.md#slotwisenoleader
       - alert: SlotwiseDatabaseDown
         expr: slotwise_database_up == 0
         for: 1m
         labels: { severity: critical }
         annotations:
           summary: Coordinator {{ $labels.instance }} cannot reach its database
-          runbook: docs/operating.md#slotwisedatabasedown
+          runbook: docs/guides/deploy.md#slotwisedatabasedown
       - alert: SlotwiseNodeDown
         expr: slotwise_node_up == 0
         for: 1m
         labels: { severity: critical }
         annotations:
           summary: Node {{ $labels.node }} of {{ $labels.cluster }} is down
-          runbook: docs/operating.md#slotwisenodedown
+          runbook: docs/guides/deploy.md#slotwisenodedown
       - alert: SlotwiseKeysLost
         expr: slotwise_findings{code="keys-lost"} > 0
         labels: { severity: critical }
         annotations:
           summary: A node of {{ $labels.cluster }} has lost keys
-          runbook: docs/operating.md#slotwisekeyslost
+          runbook: docs/guides/deploy.md#slotwisekeyslost
       - alert: SlotwiseHeldKeys
         expr: slotwise_node_held_keys > 0 and on (cluster) slotwise_findings{code="held-keys"} > 0
         for: 10m
         labels: { severity: warning }
         annotations:
           summary: Node {{ $labels.node }} of {{ $labels.cluster }} holds keys that no client can see
-          runbook: docs/operating.md#slotwiseheldkeys
+          runbook: docs/guides/deploy.md#slotwiseheldkeys
       - alert: SlotwiseOutsideClients
         expr: slotwise_node_outside_clients > 0 and on (cluster) slotwise_findings{code=~"bypassing-client|refused-client"} > 0
         for: 10m
         labels: { severity: warning }
         annotations:
           summary: Programs use node {{ $labels.node }} of {{ $labels.cluster }} without Slotwise
-          runbook: docs/operating.md#slotwiseoutsideclients
+          runbook: docs/guides/deploy.md#slotwiseoutsideclients
       - alert: SlotwiseMigrationFailed
         expr: slotwise_migration_failed == 1 and on (cluster) slotwise_findings{code="migration-unfinished"} > 0
         labels: { severity: warning }
         annotations:
           summary: The last migration of {{ $labels.cluster }} failed
-          runbook: docs/operating.md#slotwisemigrationfailed
+          runbook: docs/guides/deploy.md#slotwisemigrationfailed
       - alert: SlotwiseSlotsFrozen
         expr: slotwise_frozen_slots > 0
         for: 2m
         labels: { severity: critical }
         annotations:
           summary: Slots of {{ $labels.cluster }} stay frozen
-          runbook: docs/operating.md#slotwiseslotsfrozen
+          runbook: docs/guides/deploy.md#slotwiseslotsfrozen
       - alert: SlotwiseReplicaLag
         expr: slotwise_replica_lag_bytes > 16 * 1024 * 1024
         for: 5m
         labels: { severity: warning }
         annotations:
           summary: Replica {{ $labels.replica }} of node {{ $labels.node }} lags
-          runbook: docs/operating.md#slotwisereplicalag
+          runbook: docs/guides/deploy.md#slotwisereplicalag
       - alert: SlotwiseCriticalFinding
         expr: slotwise_findings{severity="critical", code!~"node-down|keys-lost|held-keys|bypassing-client|refused-client|migration-unfinished"} > 0
         for: 2m
         labels: { severity: critical }
         annotations:
           summary: The doctor finds {{ $labels.code }} in {{ $labels.cluster }}
-          runbook: docs/operating.md#slotwisecriticalfinding
+          runbook: docs/guides/deploy.md#slotwisecriticalfinding
       - alert: SlotwiseWarningFinding
         expr: slotwise_findings{severity="warning", code!~"node-down|keys-lost|held-keys|bypassing-client|refused-client|migration-unfinished"} > 0
         for: 30m
         labels: { severity: warning }
         annotations:
           summary: The doctor finds {{ $labels.code }} in {{ $labels.cluster }}
-          runbook: docs/operating.md#slotwisewarningfinding
+          runbook: docs/guides/deploy.md#slotwisewarningfinding

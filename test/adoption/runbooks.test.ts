@@ -24,7 +24,7 @@ async function startApp(settings = {}) {
   const app = await bed.cluster({ name: 'app', redis: REDIS, keyMapping, ...settings });
   const redis = await app.connect();
   await fill(redis, KEYS.length);
-  const steps = (heading, others?) => blocksOf(readPage('docs/runbooks.md', app.servers, others), heading);
+  const steps = (heading, others?) => blocksOf(readPage('docs/guides/leave.md', app.servers, others), heading);
   return { bed, app, redis, steps, run: (block) => runBlock(bed.coordinator, block) };
 }
 

@@ -24,7 +24,7 @@ import {
 
 /** From the manual, so that it is exactly these that are tested. */
 const LEAST_RULES = /ACL SETUSER coordinator on >PASSWORD ([^`]+?)\n```/
-  .exec(readFileSync(new URL('../../docs/operating.md', import.meta.url), 'utf8'))[1]
+  .exec(readFileSync(new URL('../../docs/guides/deploy.md', import.meta.url), 'utf8'))[1]
   .split(/\s+/);
 
 const dir = mkdtempSync(join(tmpdir(), 'slotwise-'));

@@ -85,8 +85,8 @@ test('each cause raises its own alert and no other, which ends with the cause or
 
 test('each alert points to its paragraph in the operating guide', () => {
   for (const { alert, annotations } of rules) {
-    expect(annotations.runbook).toBe(`docs/operating.md#${alert.toLowerCase()}`);
-    expect(read('docs/operating.md')).toContain(`\n### ${alert}\n`);
+    expect(annotations.runbook).toBe(`docs/guides/deploy.md#${alert.toLowerCase()}`);
+    expect(read('docs/guides/deploy.md')).toContain(`\n### ${alert}\n`);
   }
 });
 
