@@ -67,7 +67,7 @@ module.exports = {
       { path: '^test/' },
       {
         path: '^(apps/[^/]+|libs/placement)/src/',
-        pathNot: `^${coordinator}/(for-simulator|for-store-tests|model/planted-bugs)\\.ts$`,
+        pathNot: `^${coordinator}/(for-simulator|for-store-tests)\\.ts$`,
       },
     ),
     onlyIn('store', 'better-sqlite3|pg|kysely'),

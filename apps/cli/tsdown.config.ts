@@ -7,7 +7,6 @@ export default defineConfig({
     slotwise: 'src/main.ts',
     'placement-thread': '../coordinator/src/services/planning/placement-thread.ts',
     'snapshot-thread': '../coordinator/src/movers/stream/snapshot-thread-main.ts',
-    'slotwise-with-bug': 'src/sandbox/main-with-bug.ts',
     'proxy-worker': '../proxy/src/worker.ts',
     sandbox: 'src/sandbox/index.ts',
   },

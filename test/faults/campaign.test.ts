@@ -1,6 +1,7 @@
 import { expect, it } from 'vitest';
 import { campaign } from './campaign.ts';
-import { coordinatorWith, huntFor, PLANTS } from './plants.ts';
+import { coordinatorWith } from '../planted/coordinator-bugs.ts';
+import { huntFor, PLANTS } from './plants.ts';
 import { Rig } from './rig.ts';
 
 async function violationsIn(options, coordinator) {

@@ -1,7 +1,4 @@
-import { dirname, join } from 'node:path';
-import { SLOTWISE_BIN } from '@slotwise/cli/sandbox';
-
-/** For each bug in the coordinator's `model/planted-bugs.ts` that this suite hunts, the fault that brings it out. */
+/** For each bug of the coordinator that this suite hunts, the fault that brings it out. */
 export const PLANTS = {
   // The client that does not hear the coordinator stays with the source. With no fence there is no step `freeze`.
   'no-fence': { fault: 'delay-all', step: 'copy' },
@@ -15,10 +12,4 @@ export const PLANTS = {
 export const huntFor = (name) => ({
   fixed: { ...PLANTS[name], maxFreezeMs: undefined },
   matters: ({ rule, calls }) => rule === 'last-copy-deleted' || (calls.length > 0 && rule !== 'application-error'),
-});
-
-/** The options that start a coordinator with the bug. */
-export const coordinatorWith = (name) => ({
-  bin: join(dirname(SLOTWISE_BIN), 'slotwise-with-bug.js'),
-  env: { SLOTWISE_PLANTED_BUG: name },
 });

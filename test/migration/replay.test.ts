@@ -1,6 +1,6 @@
 import { hasEnded } from '@slotwise/protocol';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { coordinatorWith } from '../faults/plants.ts';
+import { coordinatorWith } from '../planted/coordinator-bugs.ts';
 import { Bed } from '../harness/bed.ts';
 import { ALL_SERVERS, REDIS_8, VALKEY_9 } from '../harness/newer-servers.ts';
 import { until } from '../harness/until.ts';

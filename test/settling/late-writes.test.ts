@@ -10,7 +10,7 @@ import { makeCertificates } from '../harness/certificates.ts';
 import { until } from '../harness/until.ts';
 import { failureOf, relayTo } from '../sdk/support.ts';
 import { History } from './history.ts';
-import { sdkWith } from './planted-sdk.ts';
+import { sdkWith } from '../planted/sdk-bugs.ts';
 
 const TIMEOUT_MS = 1500;
 const folder = mkdtempSync(join(tmpdir(), 'slotwise-'));

@@ -7,7 +7,7 @@ import { until } from '../harness/until.ts';
 import { startBed } from '../operations/setup.ts';
 import { blockedOn, callsOf, PATIENT, relayTo } from '../sdk/support.ts';
 import { History } from './history.ts';
-import { sdkWith } from './planted-sdk.ts';
+import { sdkWith } from '../planted/sdk-bugs.ts';
 import { Stage, untilHas } from './stage.ts';
 
 const INCR = "return redis.call('incr', KEYS[1])";

@@ -1,8 +1,7 @@
-// npm run simulate -- --seed N --runs N [--trace] [--plant BUG] [--fault KIND]...
+// npm run simulate -- --seed N --runs N [--trace] [--fault KIND]...
 import { createHash } from 'node:crypto';
 import { setImmediate } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
-import { plantBug } from '@slotwise/coordinator/planted-bugs';
 import { FAULT_KINDS } from './faults.ts';
 import { simulate } from './run.ts';
 
@@ -13,7 +12,6 @@ const { values } = parseArgs({
     seed: { type: 'string', default: '1' },
     runs: { type: 'string', default: '1000' },
     trace: { type: 'boolean' },
-    plant: { type: 'string' },
     fault: { type: 'string', multiple: true },
   },
 });
@@ -26,7 +24,6 @@ if (values.fault?.some((kind) => !FAULT_KINDS.includes(kind))) {
   console.error(`--fault must be one of: ${FAULT_KINDS.join(', ')}.`);
   process.exit(2);
 }
-plantBug(values.plant);
 // Failures are ordinary here, and their stacks would take much of the time.
 if (!values.trace) Error.stackTraceLimit = 0;
 

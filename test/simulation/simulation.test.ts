@@ -1,16 +1,20 @@
 import { execFile } from 'node:child_process';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { COORDINATOR_BUGS } from '../planted/coordinator-bugs.ts';
+import { copyWith } from '../planted/copy.ts';
 
 const SIMULATOR = join(import.meta.dirname, '../dist/simulate.js');
 
-const simulate = (...args) =>
+const run = (program, args) =>
   new Promise((resolve) => {
-    execFile(process.execPath, [SIMULATOR, ...args.map(String)], { timeout: 120_000 }, (error, stdout, stderr) => {
+    execFile(process.execPath, [program, ...args.map(String)], { timeout: 120_000 }, (error, stdout, stderr) => {
       resolve({ status: error ? error.code : 0, lines: (stdout + stderr).trim().split('\n') });
     });
   });
 
+const simulate = (...args) => run(SIMULATOR, args);
+const simulateWith = (bug, ...args) => run(copyWith(SIMULATOR, COORDINATOR_BUGS[bug]), args);
 const onlyFaults = (kinds) => kinds.flatMap((kind) => ['--fault', kind]);
 
 test('thousands of runs break no invariant, and reach every kind of ending', async () => {
@@ -60,7 +64,7 @@ test.each([
   ['lower-terms-kept', 'deposed-leader'],
   ['changes-as-operator', 'deposed-leader'],
 ])('the planted bug %s is caught as %s', async (bug, rules, ...faults) => {
-  const { status, lines } = await simulate('--plant', bug, ...onlyFaults(faults), '--runs', 20_000);
+  const { status, lines } = await simulateWith(bug, ...onlyFaults(faults), '--runs', 20_000);
   expect(lines[0]).toMatch(new RegExp(`^Seed \\d+ breaks (${rules}) `));
   expect(status).toBe(1);
 });
@@ -102,7 +106,7 @@ test.each(
   ].map((each) => [each.found, each]),
 )('%s', async (_, { bug, faults, violation }) => {
   const only = onlyFaults(faults);
-  const [report] = (await simulate('--plant', bug, ...only, '--runs', 2000)).lines;
+  const [report] = (await simulateWith(bug, ...only, '--runs', 2000)).lines;
   expect(report).toMatch(violation);
   expect(await simulate(...only, '--seed', /\d+/.exec(report)[0], '--runs', 1)).toMatchObject({ status: 0 });
 });

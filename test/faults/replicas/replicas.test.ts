@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
-import { coordinatorWith } from '../plants.ts';
+import { coordinatorWith } from '../../planted/coordinator-bugs.ts';
 import { describeRound } from './campaign.ts';
 import { partPrimary } from './faults.ts';
 import { ReplicaRig } from './rig.ts';

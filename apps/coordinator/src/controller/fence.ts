@@ -5,7 +5,6 @@ import { messageOf, SlotwiseError } from '@slotwise/protocol';
 import { createUsers } from '../decide/users.ts';
 import type { Transition } from '../model/change.ts';
 import { isSamePrimary } from '../model/identity.ts';
-import { isPlanted } from '../model/planted-bugs.ts';
 import type { Cluster } from '../model/records.ts';
 import { nextDataUserName, observerName } from '../model/user-names.ts';
 import type { ClusterController } from './cluster-controller.ts';
@@ -32,8 +31,7 @@ async function createNextUser(cluster: ClusterController, loop: NodeLoop, readin
   const isEnabled = (user: string) => seen.users.some(({ name, enabled }) => enabled && name === user);
   if (unused && isEnabled(unused) && isEnabled(observerName(cluster.record.id))) return { name: unused, loop, reading };
   // A name is sent only once, since a command that timed out could still arrive and bring a retired user back.
-  let name = nextDataUserName(cluster.record, cluster.ports.runtime.randomHex(6));
-  if (isPlanted('user-name-resent')) loop.unusedUser = { name: (name = unused ?? name), after };
+  const name = nextDataUserName(cluster.record, cluster.ports.runtime.randomHex(6));
   await loop.apply(session, createUsers(cluster.record, name));
   loop.unusedUser = { name, after };
   return { name, loop, reading: { node, session, seen: await session.observe() } };

@@ -2,7 +2,6 @@ import { formatSlots } from '@slotwise/placement';
 import { counted } from '@slotwise/protocol';
 import { findFreeze, thaw } from '../decide/freezes.ts';
 import { type Change, madeBy, type Transition } from '../model/change.ts';
-import { isPlanted } from '../model/planted-bugs.ts';
 import type { ClusterController } from './cluster-controller.ts';
 
 export interface FreezeRequest {
@@ -69,7 +68,7 @@ export async function withFreeze<T>(
           (latest) => {
             signal.throwIfAborted();
             const isSafe = isActive() && cluster.loopOf(node).isFenced(findFreeze(latest, id)!.user);
-            return isSafe || isPlanted('commit-after-thaw') ? transition(latest) : undefined;
+            return isSafe ? transition(latest) : undefined;
           },
           () => (noteEnd(), committed?.()),
         ),

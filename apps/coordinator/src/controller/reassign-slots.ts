@@ -3,7 +3,6 @@ import { SlotwiseError } from '@slotwise/protocol';
 import { holdsOfSlotsOf, inheritWithoutKeys } from '../decide/reassign-slots.ts';
 import type { Change } from '../model/change.ts';
 import { nodeOf } from '../model/cluster.ts';
-import { isPlanted } from '../model/planted-bugs.ts';
 import type { Cluster, Hold } from '../model/records.ts';
 import type { ClusterController } from './cluster-controller.ts';
 import { onEachServer } from './each-server.ts';
@@ -57,7 +56,7 @@ async function reassignInTurn(cluster: ClusterController, request: Reassignment,
   const holders = request.discardsStrays ? holdsOfSlotsOf(record, dead).map(({ node }) => node) : [];
   const gainers = new Set(Array.from(emptied, (slot) => table[slot]!));
   const heirs = living.map(({ id }) => id).filter((id) => gainers.has(id) || holders.includes(id));
-  await onEachServer(isPlanted('heir-keeps-leftovers') ? [] : heirs, (heir) => {
+  await onEachServer(heirs, (heir) => {
     const slots = request.discardsStrays ? emptied : new Set([...emptied].filter((slot) => table[slot] === heir));
     return tasks.purgeSlots(cluster, heir, slots, request.discardsStrays);
   });

@@ -3,7 +3,6 @@ import { type Change, COORDINATOR_ACTOR, type Transition } from '../model/change
 import { assertUpToDate } from '../model/cluster.ts';
 import { NotLeaderError } from '../model/lease.ts';
 import { hasSameMap } from '../model/map-document.ts';
-import { isPlanted } from '../model/planted-bugs.ts';
 import { Published } from '../model/published.ts';
 import type { Cluster } from '../model/records.ts';
 import { sleep } from '../model/runtime.ts';
@@ -30,7 +29,7 @@ export async function commitUntilKnown(
         await term.confirm().catch(() => term.end(error));
         continue;
       }
-      if (isPlanted('unknown-commit-failed') || !(inDoubt || error instanceof UnknownOutcomeError)) throw error;
+      if (!(inDoubt || error instanceof UnknownOutcomeError)) throw error;
       if (!inDoubt) log.warn({ clusterId: commit.clusterId }, `A commit is in doubt. ${messageOf(error)}`);
       const stored =
         error instanceof RevisionConflictError && (await store.loadCluster(commit.clusterId).catch(() => false));

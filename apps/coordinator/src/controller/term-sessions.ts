@@ -11,7 +11,6 @@ import { SlotwiseError } from '@slotwise/protocol';
 import { isOursToClaim, otherTermUsers, rivalUsers } from '../decide/terms.ts';
 import { deleteFormerWorkers, deleteUsers } from '../decide/users.ts';
 import { NotLeaderError } from '../model/lease.ts';
-import { isPlanted } from '../model/planted-bugs.ts';
 import type { Cluster } from '../model/records.ts';
 import type { Observation, ServerEffect, Servers, ServerSession } from '../model/servers.ts';
 import { termUserName, termUserPrefix } from '../model/user-names.ts';
@@ -95,11 +94,9 @@ export class TermSessions {
     await this.#assertNoRival(session, node, clusterId, first);
     term.ended.throwIfAborted();
     const { id } = term;
-    const isReused = isPlanted('term-user-reused') && term.leases.isShared;
-    const user = termUserName(clusterId, isReused ? { number: 0, holder: 'any' } : id);
-    if (isPlanted('changes-as-operator')) await session.apply([{ type: 'create-worker-user', user, passwords: [] }]);
-    else await session.signInAs(user);
-    if (!isPlanted('term-not-confirmed')) await term.confirm();
+    const user = termUserName(clusterId, id);
+    await session.signInAs(user);
+    await term.confirm();
 
     let seen = await session.observe();
     const others = otherTermUsers(seen, clusterId, id).filter(({ name }) => name !== user);
@@ -109,7 +106,7 @@ export class TermSessions {
       await term.raiseAbove(highest);
       return this.#claim(session, node, clusterId, seen);
     }
-    if (others.length > 0 && !isPlanted('lower-terms-kept')) {
+    if (others.length > 0) {
       await this.#apply(session, deleteUsers(others));
       // The former leaders could make more workers until their users were deleted, so the workers are listed again.
       seen = await session.observe();

@@ -1,5 +1,4 @@
 import { deleteFormerWorkers, deleteUsers, type ServerMemory } from '../decide/users.ts';
-import { isPlanted } from '../model/planted-bugs.ts';
 import type { Observation, ServerAddress, ServerSession, WorkerLogin } from '../model/servers.ts';
 import { passwordRule, workerUserPrefix } from '../model/user-names.ts';
 import type { Ports } from './ports.ts';
@@ -28,7 +27,7 @@ export async function createWorker(
     ]);
   } catch (error) {
     // The user may exist all the same.
-    if (!isPlanted('timed-out-worker-kept')) await release();
+    await release();
     throw error;
   }
   return { server, runId: seen.runId, user, password, confirmTerm: term.confirm, release };

@@ -3,7 +3,6 @@
 import type { Transition } from '../model/change.ts';
 import { nodeOf } from '../model/cluster.ts';
 import { isLinked } from '../model/identity.ts';
-import { isPlanted } from '../model/planted-bugs.ts';
 import type { Cluster, ClusterNode } from '../model/records.ts';
 import { failoverSilenceMs, type Replica, type ReplicaState, type Silence } from '../model/replicas.ts';
 import type { ClusterAction } from './actions.ts';
@@ -42,7 +41,6 @@ function isPrimaryLost(node: ClusterNode, { silence, isReplaced, stateOf, downAf
 export function decideFailover(cluster: Cluster, node: ClusterNode, context: FailoverContext): ClusterAction[] {
   const { id, failover, replicas = [] } = node;
   if ((failover && findFreeze(cluster, failover.id)) || !replicasSuffice(cluster, node, context)) return [];
-  if (failover?.planned && isPlanted('switchover-blocks-failover')) return [];
   // A switchover that lost its freeze is cancelled by a living primary, and otherwise gives way to a failover.
   if (failover && !failover.planned) {
     const transition = promoteReplica(id, failover.id, context);
@@ -92,5 +90,5 @@ function chooseReplica(cluster: Cluster, node: ClusterNode, context: FailoverCon
     .filter((each) => hasStopped(each) && seenOf(each).promotionId === replicationId && seenOf(each).priority !== 0)
     .sort((a, b) => offsetOf(b) - offsetOf(a) || seenOf(a).priority - seenOf(b).priority);
   if (planned) return candidates.find((replica) => offsetOf(replica) >= planned.offset);
-  return isPlanted('lagging-replica-promoted') ? candidates.at(-1) : candidates[0];
+  return candidates[0];
 }

@@ -2,7 +2,6 @@
 import { formatSlots, parseSlots } from '@slotwise/placement';
 import type { Transition } from '../model/change.ts';
 import { isStillPrimary, isUnchanged } from '../model/identity.ts';
-import { isPlanted } from '../model/planted-bugs.ts';
 import type { Cluster, ClusterNode, Freeze } from '../model/records.ts';
 import type { Observation } from '../model/servers.ts';
 import { dataUsersBefore, notYetRetired, type ServerMemory } from './users.ts';
@@ -22,7 +21,6 @@ export function isFenced(
   seen: Observation | undefined,
   memory: ServerMemory,
 ): boolean {
-  if (isPlanted('no-fence')) return true;
   if (!seen || !isUnchanged(primary, seen) || !seen.users.some(({ name }) => name === user)) return false;
   return notYetRetired(dataUsersBefore(seen.users, clusterId, user), memory).length === 0;
 }
@@ -68,7 +66,7 @@ export function commitFreeze(
   { runIds, promotionIds }: CopyEnds,
 ): Cluster {
   const replaced = cluster.nodes.find(({ id, primary }) => {
-    const promotionId = isPlanted('commit-after-promotion') ? undefined : promotionIds.get(id);
+    const promotionId = promotionIds.get(id);
     return slotLists.has(id) && !isStillPrimary({ runId: runIds.get(id), promotionId }, primary);
   });
   if (replaced) throw new Error(`Node ${replaced.id} restarted or failed over.`);

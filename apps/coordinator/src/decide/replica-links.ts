@@ -4,7 +4,6 @@ import { replicaAddress, serverOf, shownAddress } from '../model/address.ts';
 import type { Change, Transition } from '../model/change.ts';
 import { nodeOf, withNode } from '../model/cluster.ts';
 import { isLinked, isStillPrimary } from '../model/identity.ts';
-import { isPlanted } from '../model/planted-bugs.ts';
 import { keepsPosition, progressOf, supersedes } from '../model/position.ts';
 import type { Cluster, ClusterNode } from '../model/records.ts';
 import {
@@ -132,7 +131,7 @@ export function decideLinks(context: LinkContext): ServerAction[] {
       return commit(withLink(node, replica, { ...link, catchUpTo: { replicationId, offset }, inSync: undefined }));
     }
     const hasCaughtUp = stateOf(replica).seen!.replication.offset >= link.catchUpTo.offset;
-    if (link.inSync || !(hasCaughtUp || isPlanted('replica-counted-early'))) continue;
+    if (link.inSync || !hasCaughtUp) continue;
     const audit = { action: 'attachReplica', detail: `${nameOf(replica)} is in sync.` };
     return commit(withLink(node, replica, { ...link, inSync: true }), audit);
   }

@@ -3,7 +3,6 @@ import { counted, SlotwiseError } from '@slotwise/protocol';
 import { replicaAddress, shownAddress } from '../model/address.ts';
 import { assertMayBecome, isCopyOf, isLinked, type OwnerOfServer } from '../model/identity.ts';
 import { mapNodeOf } from '../model/map-document.ts';
-import { isPlanted } from '../model/planted-bugs.ts';
 import type { Cluster, ClusterNode } from '../model/records.ts';
 import type { Replica, ReplicaLink } from '../model/replicas.ts';
 import { dataKeysOf, type Observation, type ReplicaSettings } from '../model/servers.ts';
@@ -90,7 +89,6 @@ function decideLogin(link: ReplicaLink | undefined, { node, seen, isPrimaryUp }:
     const { host, port, tls } = mapNodeOf(node);
     return [{ type: 'replicate', from: { host, port, tls, user: link.user, password: link.password } }];
   }
-  if (isPlanted('replica-login-kept')) return [];
   if (!seen.replicaOf || isSpent(seen.user) || (mayConnect && !isConnected && !isCopying)) return [];
   return applying([{ type: 'set-replication-login', ...spentLogin(hasLogin ? link.user : undefined) }]);
 }

@@ -4,7 +4,6 @@ import { counted, SlotwiseError } from '@slotwise/protocol';
 import { primaryAddress } from '../model/address.ts';
 import { nodeOf, withNode } from '../model/cluster.ts';
 import { assertMayBecome, isSamePrimary } from '../model/identity.ts';
-import { isPlanted } from '../model/planted-bugs.ts';
 import { keepsPosition } from '../model/position.ts';
 import type { Cluster, ClusterNode } from '../model/records.ts';
 import { withoutLinks } from '../model/replicas.ts';
@@ -60,7 +59,7 @@ export function decideReturn({
   if (isFormerOpen) return [{ type: 'wait', ms: FORMER_PRIMARY_WAIT_MS.each }];
 
   // A snapshot brings back values that have since changed, which a cache must never serve.
-  const mustEmpty = cluster.purpose === 'cache' && !isSuccessor && !isPlanted('cache-not-emptied');
+  const mustEmpty = cluster.purpose === 'cache' && !isSuccessor;
   if (mustEmpty) assertKeysAreOurs(cluster, id, seen);
   // The seal comes before the keys are judged, so that no plain client changes them afterwards.
   const sealing = keepSealed(cluster, primaryAddress(node), seen, memory);
@@ -111,7 +110,7 @@ function handOverIfBehind(
     throw new SlotwiseError('node-unreachable', `${restarted} ${reason} To go on: ${promoteCommand(cluster, node)}`);
   }
   const best = bestServer(cluster, node, context)!;
-  if (!keepsPosition(cluster, node) || best.server === node.primary || isPlanted('positions-ignored')) return [];
+  if (!keepsPosition(cluster, node) || best.server === node.primary) return [];
   const transition = (latest: Cluster) => {
     const present = nodeOf(latest, node.id);
     const isAsDecided = isSamePrimary(present.primary, node.primary) && present.replicas === node.replicas;

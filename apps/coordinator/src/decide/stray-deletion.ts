@@ -1,6 +1,5 @@
 import { counted, type Purpose } from '@slotwise/protocol';
 import type { Change } from '../model/change.ts';
-import { isPlanted } from '../model/planted-bugs.ts';
 import type { Leftover } from '../model/records.ts';
 
 /** Why a key may be deleted, in the words of the audit log. */
@@ -36,7 +35,6 @@ export interface StrayFacts {
 export function reasonToDelete(facts: StrayFacts): DeletionReason | undefined {
   if (facts.ordered) return 'ordered';
   if (facts.ownerHasSameValue) return 'duplicate';
-  if (isPlanted('delete-without-proof')) return 'moved';
   if (facts.held) return undefined;
   if (facts.purpose === 'cache' && !facts.awaitsRestore) return 'cache';
   if (!facts.ownerIntact) return undefined;

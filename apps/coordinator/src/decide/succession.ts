@@ -1,7 +1,6 @@
 // Which server takes a node over once its primary is lost. It must have every confirmed write that any server still has.
 import { replicaAddress, shownAddress } from '../model/address.ts';
 import { isCopyOf, isLinked } from '../model/identity.ts';
-import { isPlanted } from '../model/planted-bugs.ts';
 import { compareProgress, type Holdings, keepsPosition, progressOf, supersedes } from '../model/position.ts';
 import type { Cluster, ClusterNode, Primary } from '../model/records.ts';
 import type { Replica, ReplicaState } from '../model/replicas.ts';
@@ -108,8 +107,7 @@ export function reasonToWait(cluster: Cluster, node: ClusterNode, context: Succe
     return !replica.cutOffBefore || compareProgress(replica.cutOffBefore, progressOf(best.holdings)) > 0;
   };
   const silent = node.replicas!.find(mayBeAhead);
-  if (silent && !isPlanted('silent-replica-not-awaited'))
-    return `Replica ${nameOf(silent)} may have writes that no other server has, and has yet to answer.`;
+  if (silent) return `Replica ${nameOf(silent)} may have writes that no other server has, and has yet to answer.`;
   const undated = others.find(({ holdings }) => !holdings.reign && !supersedes(best.holdings, holdings, node));
   if (undated) return `Nothing tells whether ${nameOf(best.server)} or ${nameOf(undated.server)} has the later keys.`;
   if (best.priority === 0) return `Replica ${nameOf(best.server)} is furthest ahead, and has replica-priority 0.`;

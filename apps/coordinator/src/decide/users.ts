@@ -1,5 +1,4 @@
 // Which of our ACL users a server should have.
-import { isPlanted } from '../model/planted-bugs.ts';
 import type { Cluster } from '../model/records.ts';
 import type { ObservedUser, ServerEffect } from '../model/servers.ts';
 import {
@@ -53,7 +52,7 @@ export const notYetRetired = (users: ObservedUser[], memory: ServerMemory): Obse
 
 export function retire(users: ObservedUser[], memory: ServerMemory): ServerEffect[] {
   const due = notYetRetired(users, memory);
-  return due.length > 0 && !isPlanted('no-fence') ? [{ type: 'retire-users', users: namesOf(due) }] : [];
+  return due.length > 0 ? [{ type: 'retire-users', users: namesOf(due) }] : [];
 }
 
 export const deleteUnused = (retired: ObservedUser[]): ServerEffect[] =>

@@ -2,7 +2,6 @@ import { isDeepStrictEqual } from 'node:util';
 import { type ClusterMap, mapFormatOf, type MapNode } from '@slotwise/protocol';
 import { addressOf, parseAddress, primaryAddress } from './address.ts';
 import { observerName } from './user-names.ts';
-import { isPlanted } from './planted-bugs.ts';
 import type { Cluster, ClusterNode } from './records.ts';
 
 /** Each node's entry in the map is cached, since parsing a thousand addresses at each commit would lengthen a freeze. */
@@ -26,7 +25,7 @@ function describeNode(node: ClusterNode): MapNode {
     user,
     runId,
     slots: node.slots,
-    ...(node.waitsForReplica && !isPlanted('no-wait') && { waitForReplica: true }),
+    ...(node.waitsForReplica && { waitForReplica: true }),
     ...(node.countsWrites && { countWrites: true }),
     ...(node.failedOverFromHang && { failedOverFromHang: true }),
     ...(node.formerUser && { formerUser: node.formerUser }),

@@ -1,4 +1,3 @@
-import { isPlanted } from '../../model/planted-bugs.ts';
 import { keyCount } from '../../redis/connection.ts';
 import { keyOf } from '../../redis/key-list.ts';
 import { scanKeys } from '../../redis/scan.ts';
@@ -63,8 +62,8 @@ export class ScanMover implements Mover {
   }
 
   async drain(slots: readonly number[], alone: boolean, isFrozen: () => boolean): Promise<Set<number>> {
-    if (!isPlanted('no-barrier')) await this.#tracker.barrier();
-    if (!isPlanted('no-stream-recopy')) await this.#markChangedStreams(slots);
+    await this.#tracker.barrier();
+    await this.#markChangedStreams(slots);
     return this.transfer.sendLastKeys(slots, alone, isFrozen);
   }
 

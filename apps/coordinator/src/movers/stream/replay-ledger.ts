@@ -1,4 +1,3 @@
-import { isPlanted } from '../../model/planted-bugs.ts';
 import { nameOf } from '../../redis/key-list.ts';
 import { OpenCommand } from '../../redis/resp-buffer.ts';
 import { GROUPED } from '../copy/stream-state.ts';
@@ -58,7 +57,7 @@ export class ReplayLedger {
   #isDoubtful(write: Write, key: Buffer, slot: number, wasMissing: boolean | undefined, time: number): boolean {
     const { transfer, expiries } = this;
     if (transfer.awaitsCopy(key, slot) || (this.beingCopied.size > 0 && this.beingCopied.has(nameOf(key)))) return true;
-    if (!write.readsKeys || isPlanted('replay-ignores-expiry')) return false;
+    if (!write.readsKeys) return false;
     const mayBeLost = transfer.workers.job.cluster.purpose === 'cache' || expiries.mayHaveLostKeys(time);
     return (wasMissing === true && mayBeLost) || expiries.mayHaveLostFields(slot, key, time);
   }

@@ -1,6 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { megabytes } from '../../model/figures.ts';
-import { isPlanted } from '../../model/planted-bugs.ts';
 import { keyOf, nameOf } from '../../redis/key-list.ts';
 import { writeMarker } from '../../redis/marker.ts';
 import { ReplicationLink } from '../../redis/replication-link.ts';
@@ -112,8 +111,8 @@ export class StreamMover implements Mover {
 
   async drain(slots: readonly number[], alone: boolean, isFrozen: () => boolean): Promise<Set<number>> {
     const { transfer } = this;
-    if (!isPlanted('no-barrier')) await this.#replay.halt();
-    if (!isPlanted('no-stream-recopy')) await syncGroups(transfer, slots);
+    await this.#replay.halt();
+    await syncGroups(transfer, slots);
     this.#drained = [...transfer.staleKeys.entries(slots), ...transfer.bigKeys.entries(slots)];
     return transfer.sendLastKeys(slots, alone, isFrozen);
   }

@@ -8,7 +8,6 @@ import {
   type KeySpec,
   type RequestReader,
 } from '@slotwise/resp';
-import { isPlanted } from '../../model/planted-bugs.ts';
 import { isReserved } from '../../redis/scan.ts';
 import type { Worker } from '../../redis/worker.ts';
 import type { Transfer } from '../transfer.ts';
@@ -144,7 +143,6 @@ export class WriteRouter {
 
   #push(position: number, write: Write): void {
     this.#writes[position]!.push(write);
-    if (isPlanted('replay-applies-twice')) this.#writes[position]!.push(write);
     this.count++;
     this.bytes += write.encoded?.length ?? 0;
   }

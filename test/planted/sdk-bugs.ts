@@ -1,14 +1,13 @@
-import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
-import { dirname, join } from 'node:path';
+import { copyWith } from './copy.ts';
 
 const require = createRequire(import.meta.url);
-const BUNDLE = require.resolve('@slotwise/client');
+export const SDK_BUNDLE = require.resolve('@slotwise/client');
 
 const IGNORE_MOVES = ['node.formerUser !== user', 'false'];
 
 /** Each bug is a list of replacements in the text of the built SDK. */
-const BUGS = {
+export const SDK_BUGS = {
   'sends a write that the new primary has': [['if (mark > batch.begin) return "present"', 'if (true) return "absent"']],
   'acknowledges a write that the new primary lacks': [['if (mark > batch.begin) return', 'if (true) return']],
   'does not mark on a full server': [
@@ -29,23 +28,5 @@ const BUGS = {
   'sends a call past a later write': [['call.settled || isOvertaken', 'call.settled']],
 };
 
-/** Loads a copy of the built SDK that has the bug. It throws if the SDK no longer has the code that the bug replaces. */
-export function sdkWith(bug) {
-  let text = readFileSync(BUNDLE, 'utf8');
-  for (const [right, wrong] of BUGS[bug]) {
-    const parts = text.split(right);
-    if (parts.length !== 2)
-      throw new Error(`The SDK has \`${right}\` ${parts.length - 1} times, so the bug cannot be planted.`);
-    text = parts.join(wrong);
-  }
-  // From here the copy finds the same dependencies as the original.
-  const cache = join(dirname(BUNDLE), '..', 'node_modules', '.cache');
-  mkdirSync(cache, { recursive: true });
-  const folder = mkdtempSync(join(cache, 'planted-'));
-  try {
-    writeFileSync(join(folder, 'index.cjs'), text);
-    return require(join(folder, 'index.cjs'));
-  } finally {
-    rmSync(folder, { recursive: true });
-  }
-}
+/** Loads a copy of the built SDK that has the bug. */
+export const sdkWith = (bug) => require(copyWith(SDK_BUNDLE, SDK_BUGS[bug]));
