@@ -8,6 +8,7 @@ import { countUp, fill } from '../harness/keyspace.ts';
 import { until } from '../harness/until.ts';
 import { blocksOf, readPage, runBlock } from './manual.ts';
 
+const GUIDES = ['docs/guides/leave.md', 'docs/guides/back-up.md'];
 const KEYS = Array.from({ length: 900 }, (_, i) => `key:${i}`);
 const VALUES = KEYS.map((_, i) => `value ${i}`);
 const REDIS = { password: 'secret', config: ['repl-diskless-sync-delay 0'] };
@@ -24,7 +25,8 @@ async function startApp(settings = {}) {
   const app = await bed.cluster({ name: 'app', redis: REDIS, keyMapping, ...settings });
   const redis = await app.connect();
   await fill(redis, KEYS.length);
-  const steps = (heading, others?) => blocksOf(readPage('docs/guides/leave.md', app.servers, others), heading);
+  const guides = (others) => GUIDES.map((guide) => readPage(guide, app.servers, others)).join('\n');
+  const steps = (heading, others?) => blocksOf(guides(others), heading);
   return { bed, app, redis, steps, run: (block) => runBlock(bed.coordinator, block) };
 }
 

@@ -83,10 +83,10 @@ test('each cause raises its own alert and no other, which ends with the cause or
   promtool('test rules', { rule_files: [pathOf(RULES)], tests });
 });
 
-test('each alert points to its paragraph in the operating guide', () => {
+test('each alert points to its paragraph in the guide to watching', () => {
   for (const { alert, annotations } of rules) {
-    expect(annotations.runbook).toBe(`docs/guides/deploy.md#${alert.toLowerCase()}`);
-    expect(read('docs/guides/deploy.md')).toContain(`\n### ${alert}\n`);
+    expect(annotations.runbook).toBe(`docs/guides/watch.md#${alert.toLowerCase()}`);
+    expect(read('docs/guides/watch.md')).toContain(`\n### ${alert}\n`);
   }
 });
 
