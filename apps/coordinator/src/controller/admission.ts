@@ -10,7 +10,7 @@ import { nextDataUserName } from '../model/user-names.ts';
 import { type ServerAddress, type Servers, SIGN_OUT } from '../model/servers.ts';
 import { onEachServer } from './each-server.ts';
 import type { Ports } from './ports.ts';
-import { unsealServers } from './seal.ts';
+import { unsealServers } from './seal-cluster.ts';
 import { createWorker } from './worker-user.ts';
 
 const RELEASE_TIMEOUT_MS = 5000;

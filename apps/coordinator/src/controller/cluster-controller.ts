@@ -17,7 +17,7 @@ import type { Ports } from './ports.ts';
 import { RecordWriter } from './record-writer.ts';
 import { ReplicaLoop } from './replica-loop.ts';
 import type { ServerLoop } from './server-loop.ts';
-import { sealNodes } from './seal.ts';
+import { sealNodes } from './seal-cluster.ts';
 import { TaskQueue } from './task-queue.ts';
 import { TombstoneLoop } from './tombstone-loop.ts';
 

@@ -8,7 +8,7 @@ import { primaryAddress, replicaAddress, shownAddress } from '../model/address.t
 import { nodeOf } from '../model/cluster.ts';
 import { resultWithin } from '../model/runtime.ts';
 import type { ClusterController } from './cluster-controller.ts';
-import { sealIfClear } from './seal.ts';
+import { sealIfClear } from './seal-cluster.ts';
 import { reassignSlots } from './reassign-slots.ts';
 import { switchOver } from './switchover.ts';
 

@@ -1,5 +1,6 @@
 import type { ServerAction } from '../decide/actions.ts';
 import { endWriteBlock, noteStartAsReplica } from '../decide/any-server.ts';
+import { isSealIntact } from '../decide/seal/keep-sealed.ts';
 import type { ServerMemory } from '../decide/users.ts';
 import { shownAddress } from '../model/address.ts';
 import { coalesce } from '../model/coalesce.ts';
@@ -42,6 +43,8 @@ export abstract class ServerLoop {
   /** The end of the check that was asked for last. */
   #lastAsked = Promise.resolve();
   #abandonCheck = () => {};
+  /** Everything from which `memory.isSealIntact` was worked out. */
+  #sealInputs: unknown[] = [];
   protected readonly ports: Ports;
 
   constructor(
@@ -163,6 +166,7 @@ export abstract class ServerLoop {
       const reading = await read();
       if (!reading || this.#stopped) return;
       this.lastSeen = reading.seen;
+      this.#judgeSeal(reading.seen);
       // Nothing waits for this note, since such a server may have to be stopped from copying at once.
       if (reading.seen.startedAsReplica)
         this.cluster.commit(noteStartAsReplica(this.address, reading.seen)).catch(() => {});
@@ -174,6 +178,16 @@ export abstract class ServerLoop {
       }
     }
     throw new Error(`Something keeps changing the users or the map on the server of node ${this.address.id}.`);
+  }
+
+  /** Most checks find the record's seal and the server's users as they were, and are spared judging them again. */
+  #judgeSeal({ acl }: Observation): void {
+    const { record } = this.cluster;
+    if (record.seal?.state !== 'sealed') return;
+    const inputs = [record.seal, record.trustedUsers, ...Object.values(acl)];
+    if (inputs.every((input, index) => input === this.#sealInputs[index])) return;
+    this.#sealInputs = inputs;
+    this.memory.isSealIntact = isSealIntact(record, this.address, acl);
   }
 
   /** Runs the actions that every kind of server has. A subclass adds those of its own kind. */

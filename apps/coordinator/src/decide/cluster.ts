@@ -6,7 +6,7 @@ import { withKeyCounts } from './data-loss.ts';
 import { decideFailover, type FailoverContext } from './failover.ts';
 import { thaw } from './freezes.ts';
 import { hasExpiredPassword, withdrawExpiredPasswords } from './passwords.ts';
-import { sealState } from './seal.ts';
+import { sealState } from '../model/seal.ts';
 import { forgetTombstone } from './tombstone.ts';
 
 const TOMBSTONE_LIFETIME_MS = 7 * 86_400_000;

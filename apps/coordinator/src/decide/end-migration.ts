@@ -4,7 +4,8 @@ import { type Change, COORDINATOR_ACTOR } from '../model/change.ts';
 import { leavingServers, withTombstones } from '../model/cluster.ts';
 import { placedNodeOf } from '../model/layout.ts';
 import type { Cluster, ClusterNode, StoredMigration, StoredPlan } from '../model/records.ts';
-import { removedNodes, stillSealed, switchOffVerdicts, whyStillMember } from './removed-servers.ts';
+import { removedNodes, switchOffVerdicts, whyStillMember } from './removed-servers.ts';
+import { stillSealed } from './seal/open-server.ts';
 
 type Ending = Partial<Change> & { view: Partial<Migration> };
 

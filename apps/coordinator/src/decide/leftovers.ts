@@ -2,7 +2,7 @@
 // deleted, and is dropped as soon as one of them could be a last copy.
 import { formatSlots, parseSlots, type SlotMove } from '@slotwise/placement';
 import type { Cluster, Leftover } from '../model/records.ts';
-import { sealState } from './seal.ts';
+import { sealState } from '../model/seal.ts';
 
 /** A node that returns from a snapshot older than this many of its moves has its strays compared instead. */
 const MOVES_REMEMBERED_PER_NODE = 4;

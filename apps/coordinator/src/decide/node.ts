@@ -12,7 +12,7 @@ import { withMapMissing } from './data-loss.ts';
 import { decideLinks, type LinkContext } from './replica-links.ts';
 import { countOtherWrites, keepReign } from './reign.ts';
 import { decideReturn } from './returning-server.ts';
-import { keepSealed } from './keep-sealed.ts';
+import { keepSealed } from './seal/keep-sealed.ts';
 import { decidePsync } from './psync.ts';
 import { detectStaleDatabase, markOutdated } from './stale-database.ts';
 import { offerMap } from './stored-map.ts';

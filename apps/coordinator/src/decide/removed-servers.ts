@@ -1,10 +1,7 @@
-// What a migration's report says of the servers that it removed: whether they can be switched off, and how to unseal them.
+// What a migration's report says of the servers that it removed: whether they can be switched off.
 import type { MigrationReport } from '@slotwise/protocol';
 import type { Cluster, PlacedNode, StoredPlan } from '../model/records.ts';
-import type { SealedServer } from '../model/seal.ts';
 import type { ServerContents } from '../model/servers.ts';
-import { OPERATOR_USER, SERVER_USERS } from '../model/user-names.ts';
-import { rulesFor } from './seal.ts';
 
 export const UNCHECKED = 'It could not be reached to check what is left on it. Look at it before you discard its data.';
 
@@ -40,26 +37,3 @@ export const switchOffVerdicts = (nodes: { node: string; reason: string | undefi
   safeToSwitchOff: nodes.flatMap(({ node, reason }) => (reason ? [] : node)),
   notSafeToSwitchOff: nodes.flatMap(({ node, reason }) => (reason ? { node, reason } : [])),
 });
-
-/** Quotes an argument as redis-cli reads it at its prompt. */
-const quoted = (word: string) => (/^[^\s"'\\]+$/.test(word) ? word : `"${word.replace(/["\\]/g, '\\$&')}"`);
-
-const commandsToOpen = ({ formerRights, defaultSwitchedOff }: SealedServer): string[] =>
-  [
-    ...formerRights.map((rights) => ['SETUSER', rights.user, ...rulesFor(rights)]),
-    ...(defaultSwitchedOff ? [['SETUSER', 'default', 'on']] : []),
-    ['DELUSER', ...SERVER_USERS],
-  ].map((words) => ['ACL', ...words.map(quoted)].join(' '));
-
-/** The servers of a plan's nodes that have left the cluster sealed, replicas included, each with the Redis commands that open it. */
-export function stillSealed({ seal, nodes }: Cluster, planned: { id: string }[]): MigrationReport['stillSealed'] {
-  const left = new Set(planned.map(({ id }) => id));
-  for (const { id } of nodes) left.delete(id);
-  const servers = seal?.servers.filter(({ id }) => left.has(id)) ?? [];
-  return servers.map((server) => ({
-    node: server.id,
-    address: server.address,
-    signInAs: server.defaultSwitchedOff ? OPERATOR_USER : undefined,
-    commands: commandsToOpen(server),
-  }));
-}

@@ -8,7 +8,7 @@ import type { Replica, ReplicaLink } from '../model/replicas.ts';
 import { dataKeysOf, type Observation, type ReplicaSettings } from '../model/servers.ts';
 import { isSpent, spentLogin } from '../model/user-names.ts';
 import { applying, type ServerAction } from './actions.ts';
-import { keepSealed } from './keep-sealed.ts';
+import { keepSealed } from './seal/keep-sealed.ts';
 import { mayHaveWrongOffset, restorePsync } from './psync.ts';
 import {
   dataUsersThrough,

@@ -12,7 +12,7 @@ import { observerName } from '../model/user-names.ts';
 import { applying, type ServerAction } from './actions.ts';
 import { withNodeReturned } from './data-loss.ts';
 import type { NodeContext } from './node.ts';
-import { keepSealed } from './keep-sealed.ts';
+import { keepSealed } from './seal/keep-sealed.ts';
 import { bestServer, promote } from './promotion.ts';
 import { beginReign } from './reign.ts';
 import { promoteCommand, reasonToWait, replicasSuffice, type SuccessionContext } from './succession.ts';

@@ -23,6 +23,8 @@ export interface ServerMemory {
   observerIsCurrent?: boolean;
   /** This process has finished sealing it. Otherwise it may look sealed, and still serve blocked or connected clients. */
   isSealed?: boolean;
+  /** What `isSealIntact` says of the latest observation. The loop works it out only when that may have changed. */
+  isSealIntact?: boolean;
   /** How many writes the server had run when the coordinator last counted them in its position, that increment included. */
   writesCounted?: number;
   /** The check under way has advanced the position already. */

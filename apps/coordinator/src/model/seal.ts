@@ -2,6 +2,7 @@
 // read misses and write keys that nobody finds. Sealing takes the key and channel rights from other ACL users.
 import type { NodeInput } from '@slotwise/protocol';
 import type { AclUser } from './acl.ts';
+import type { Cluster } from './records.ts';
 
 /**
  * - `open`: no slot has moved, so plain clients still get right answers.
@@ -26,6 +27,14 @@ export interface SealedServer extends Pick<NodeInput, 'id' | 'url' | 'passwordFr
 export interface Seal {
   state: SealState;
   servers: SealedServer[];
+}
+
+export type SealSettings = Pick<Cluster, 'seal' | 'trustedUsers'>;
+
+export function sealState({ seal, nodes }: Pick<Cluster, 'seal' | 'nodes'>): SealState {
+  // A record from before the seal does not say whether slots have moved, so any split cluster is taken to need it.
+  const state = seal?.state ?? (nodes.filter(({ slots }) => slots !== '').length > 1 ? 'due' : 'open');
+  return state === 'open' && nodes.some(({ lentSlots }) => lentSlots !== undefined) ? 'due' : state;
 }
 
 export type SaveCommand = 'ACL SAVE' | 'CONFIG REWRITE';

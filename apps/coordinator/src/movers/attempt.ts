@@ -9,7 +9,7 @@ import { cleanUp } from './steps/clean-up.ts';
 import { cutOver } from './steps/cut-over.ts';
 import { persist } from './steps/persist.ts';
 import { admitNodes, awaitSubscribers, prepareTargets } from './steps/prepare.ts';
-import { seal } from './steps/seal.ts';
+import { seal } from './steps/seal-nodes.ts';
 import { inspectLeavingNodes, recordCopies, removeCopies } from './steps/settle-nodes.ts';
 import { SnapshotThread } from './stream/snapshot-thread.ts';
 import { SpoolSpace } from './spool.ts';

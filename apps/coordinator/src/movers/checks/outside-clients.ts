@@ -1,9 +1,9 @@
-import { describeClients, outsideClients, sealObstacles } from '../../decide/outside-clients.ts';
-import { sealState } from '../../decide/seal.ts';
+import { describeClients, outsideClients, sealObstacles } from '../../decide/seal/obstacles.ts';
+import { sealState } from '../../model/seal.ts';
 import { placedNodeOf } from '../../model/layout.ts';
 import type { Cluster, StoredPlan } from '../../model/records.ts';
 import type { Admins } from '../../redis/admins.ts';
-import { readUseByOthers } from '../../redis/own-replicas.ts';
+import { readUseByOthers } from '../../redis/server-use.ts';
 import { type Concern, checkEachNode } from './preflight-context.ts';
 
 /** Whether running this plan leaves its cluster sealed. */

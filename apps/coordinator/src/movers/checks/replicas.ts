@@ -1,14 +1,14 @@
 // The checks on the servers of a node with managed replicas. Plans, other requests and the doctor all use them.
 import type { Check, Purpose } from '@slotwise/protocol';
 import pMap from 'p-map';
-import { checkDirectClients } from '../../decide/direct-clients.ts';
+import { checkDirectClients } from '../../decide/seal/direct-clients.ts';
 import { replicaConcerns } from '../../decide/replica-settings.ts';
 import { serverConcerns } from '../../decide/server-settings.ts';
 import type { Cluster } from '../../model/records.ts';
 import type { ServerSettings, SettingConcern } from '../../model/server-settings.ts';
 import { type Server, type ServerAddress, SERVERS_AT_ONCE } from '../../model/servers.ts';
 import type { Admins } from '../../redis/admins.ts';
-import { readUse } from '../../redis/seal.ts';
+import { readUse } from '../../redis/server-use.ts';
 import { readServerSettings } from '../../redis/server-settings.ts';
 
 /** A primary, with those of its replicas that are to be checked. */

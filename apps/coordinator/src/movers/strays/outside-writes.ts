@@ -1,7 +1,7 @@
 import { readFingerprint } from '../../redis/fingerprint.ts';
 import { nameOf } from '../../redis/key-list.ts';
 import type { Mover } from '../mover.ts';
-import { outsideClients } from '../../decide/outside-clients.ts';
+import { outsideClients } from '../../decide/seal/obstacles.ts';
 import { readOtherClients } from '../../redis/clients.ts';
 import { Tracker } from '../scan/tracker.ts';
 import type { Transfer } from '../transfer.ts';

@@ -12,9 +12,9 @@ import type { Cluster, ClusterNode, PlacedNode } from '../../model/records.ts';
 import { assertWellFormed, type Newcomers } from '../../redis/newcomers.ts';
 import { assertKeysInPlace } from '../adoption/misplaced-keys.ts';
 import { placeNodes, restated } from '../../model/layout.ts';
-import { firstSeal } from '../../decide/keep-sealed.ts';
+import { firstSeal } from '../../decide/seal/seal-server.ts';
 import { SERVERS_AT_ONCE } from '../../model/servers.ts';
-import { readUseByOthers } from '../../redis/own-replicas.ts';
+import { readUseByOthers } from '../../redis/server-use.ts';
 import { assertAccepted } from '../../decide/accepted-checks.ts';
 import { checkReplicas } from '../../movers/checks/replicas.ts';
 

@@ -5,7 +5,7 @@ import type { Cluster, ClusterNode } from '../../model/records.ts';
 import { acknowledgeOf, type Replica } from '../../model/replicas.ts';
 import type { Health } from './health.ts';
 import { ownedSlots } from './owned-slots.ts';
-import { sealState } from '../../decide/seal.ts';
+import { sealState } from '../../model/seal.ts';
 
 function replicaView(cluster: Cluster, node: ClusterNode, replica: Replica, health: Health): ReplicaView {
   const { advertise, passwordFrom } = replica;

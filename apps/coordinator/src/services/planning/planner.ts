@@ -12,7 +12,7 @@ import {
 } from '@slotwise/protocol';
 import { withAccepted } from '../../decide/accepted-checks.ts';
 import { estimateSeconds, MIGRATIONS_CONSULTED, ranAtFullSpeed } from '../../decide/duration.ts';
-import { sealState } from '../../decide/seal.ts';
+import { sealState } from '../../model/seal.ts';
 import { layoutOf, sameLayout } from '../../model/layout.ts';
 import { checkPlan } from '../../movers/checks.ts';
 import { chooseMovers } from '../../movers/choose-movers.ts';

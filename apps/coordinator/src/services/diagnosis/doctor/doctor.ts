@@ -27,7 +27,7 @@ import { groupFindings } from './key-groups.ts';
 import { downFinding, examineNode, formerServerFinding } from './nodes.ts';
 import { firstFew } from './wording.ts';
 import { savedFileFindings } from './saved-files.ts';
-import { unsealedFindings } from './seal.ts';
+import { unsealedFindings } from './seal-findings.ts';
 
 const SEVERITIES = ['critical', 'warning', 'info'];
 const LOW_DISK_BYTES = 100 * 2 ** 20;

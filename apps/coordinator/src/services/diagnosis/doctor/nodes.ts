@@ -8,14 +8,14 @@ import { replicasOf } from '../../../redis/fingerprint.ts';
 import { inOneWrite } from '../../../redis/one-write.ts';
 import type { Controller } from '../../../controller/controller.ts';
 import type { Admins } from '../../../redis/admins.ts';
-import { outsideClients } from '../../../decide/outside-clients.ts';
+import { outsideClients } from '../../../decide/seal/obstacles.ts';
 import { promoteCommand } from '../../../decide/succession.ts';
 import { nodeOf } from '../../../model/cluster.ts';
 import type { Cluster, ClusterNode, Tombstone } from '../../../model/records.ts';
 import type { NodeSample } from '../node-sample.ts';
 import { acknowledgeable } from './acknowledgements.ts';
 import { wholePercent } from './wording.ts';
-import { outsideClientFindings } from './seal.ts';
+import { outsideClientFindings } from './seal-findings.ts';
 
 interface NodeAccess {
   controller: Controller;

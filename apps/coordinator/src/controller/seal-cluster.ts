@@ -1,10 +1,12 @@
 // The controller's part in the seal. It stores what the servers' users may do now, and the node loops then seal them.
-import { sealObstacles } from '../decide/outside-clients.ts';
+import { sealObstacles } from '../decide/seal/obstacles.ts';
 import { needsOperatorToSave } from '../decide/saves.ts';
-import { decideSeal, decideUnseal, sealState, serversToOpen, withSealedServers } from '../decide/seal.ts';
+import { decideUnseal, serversToOpen } from '../decide/seal/open-server.ts';
+import { decideSeal, withSealedServers } from '../decide/seal/seal-server.ts';
 import { primaryAddress } from '../model/address.ts';
 import type { Cluster } from '../model/records.ts';
 import { resultWithin } from '../model/runtime.ts';
+import { sealState } from '../model/seal.ts';
 import { type ServerAddress, SIGN_OUT } from '../model/servers.ts';
 import type { ClusterController } from './cluster-controller.ts';
 import { onEachServer } from './each-server.ts';

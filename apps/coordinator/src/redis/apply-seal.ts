@@ -1,21 +1,8 @@
-import type { AclChanges, SaveCommand, SealStep, ServerUse, Unsealing } from '../model/seal.ts';
+import type { AclChanges, SaveCommand, SealStep, Unsealing } from '../model/seal.ts';
 import { COORDINATOR_USER, NOTES_USER } from '../model/user-names.ts';
-import { aclOf, loginOf } from './acl.ts';
+import { loginOf } from './acl.ts';
 import { readOtherClients, unblockClients } from './clients.ts';
-import { type Connection, fieldsOf, ignoreRefusal } from './connection.ts';
-import { inOneWrite } from './one-write.ts';
-
-export async function readUse(admin: Connection): Promise<ServerUse> {
-  const [lines, info, clients] = await inOneWrite(admin, () => [
-    admin.call<string[]>('ACL', 'LIST'),
-    admin.info('server', 'persistence', 'keyspace', 'commandstats'),
-    readOtherClients(admin),
-  ]);
-  const otherDatabases = Object.entries(info)
-    .filter(([field]) => /^db[1-9]\d*$/.test(field))
-    .map(([field, counts]) => ({ database: Number(field.slice(2)), keys: Number(fieldsOf(counts).keys) }));
-  return { ...(await aclOf(admin, lines, info)), clients, otherDatabases };
-}
+import { type Connection, ignoreRefusal } from './connection.ts';
 
 export async function changeUsers(admin: Connection, { setUsers, deleteUsers }: AclChanges): Promise<void> {
   // One at a time, so that `default` is never switched off after its replacement was refused.

@@ -1,7 +1,8 @@
-import { firstOf } from '../model/figures.ts';
-import { OPERATOR_USER } from '../model/user-names.ts';
-import type { ObservedClient, ServerUse } from '../model/seal.ts';
-import { mustSwitchOffDefault, type SealSettings, usersToSeal } from './seal.ts';
+// Whom sealing a server would cut off.
+import { firstOf } from '../../model/figures.ts';
+import { OPERATOR_USER } from '../../model/user-names.ts';
+import type { ObservedClient, SealSettings, ServerUse } from '../../model/seal.ts';
+import { mustSwitchOffDefault, usersToSeal } from './rights.ts';
 
 const CLIENTS_NAMED = 10;
 

@@ -1,11 +1,10 @@
-import { describeClients, outsideClients, sealObstacles } from '../../../decide/outside-clients.ts';
-import { sealState } from '../../../decide/seal.ts';
+import { describeClients, outsideClients, sealObstacles } from '../../../decide/seal/obstacles.ts';
 import { OPERATOR_USER } from '../../../model/user-names.ts';
 import type { Finding } from '@slotwise/protocol';
 import type { Cluster } from '../../../model/records.ts';
-import type { ObservedClient } from '../../../model/seal.ts';
+import { type ObservedClient, sealState } from '../../../model/seal.ts';
 import type { Connection } from '../../../redis/connection.ts';
-import { readUse } from '../../../redis/seal.ts';
+import { readUse } from '../../../redis/server-use.ts';
 import { acknowledgeable } from './acknowledgements.ts';
 
 export function unsealedFindings(cluster: Cluster): Finding[] {

@@ -1,10 +1,10 @@
 // Programs that connect to a node's primary by its address do not follow when a replica takes its place.
 import type { Check } from '@slotwise/protocol';
-import { firstOf } from '../model/figures.ts';
-import type { Cluster } from '../model/records.ts';
-import type { ServerUse } from '../model/seal.ts';
-import { describeClients } from './outside-clients.ts';
-import { usersToSeal } from './seal.ts';
+import { firstOf } from '../../model/figures.ts';
+import type { Cluster } from '../../model/records.ts';
+import type { ServerUse } from '../../model/seal.ts';
+import { describeClients } from './obstacles.ts';
+import { usersToSeal } from './rights.ts';
 
 const USERS_NAMED = 10;
 

@@ -1,10 +1,25 @@
+// Reads who uses a server besides Slotwise.
 import { replicaAddress } from '../model/address.ts';
 import type { ServerUse } from '../model/seal.ts';
 import type { Server, ServerAddress } from '../model/servers.ts';
+import { aclOf } from './acl.ts';
 import type { Admins } from './admins.ts';
-import { fieldsOf } from './connection.ts';
+import { readOtherClients } from './clients.ts';
+import { type Connection, fieldsOf } from './connection.ts';
 import { replicasOf } from './fingerprint.ts';
-import { readUse } from './seal.ts';
+import { inOneWrite } from './one-write.ts';
+
+export async function readUse(admin: Connection): Promise<ServerUse> {
+  const [lines, info, clients] = await inOneWrite(admin, () => [
+    admin.call<string[]>('ACL', 'LIST'),
+    admin.info('server', 'persistence', 'keyspace', 'commandstats'),
+    readOtherClients(admin),
+  ]);
+  const otherDatabases = Object.entries(info)
+    .filter(([field]) => /^db[1-9]\d*$/.test(field))
+    .map(([field, counts]) => ({ database: Number(field.slice(2)), keys: Number(fieldsOf(counts).keys) }));
+  return { ...(await aclOf(admin, lines, info)), clients, otherDatabases };
+}
 
 /** The address from which a server is connected to its primary, if it is. One that is out of reach gives none. */
 const readLinkAddress = (admins: Admins, replica: ServerAddress) =>

@@ -1,0 +1,83 @@
+// How a sealed server is opened again, by the coordinator or by an operator.
+import type { MigrationReport } from '@slotwise/protocol';
+import { allServersOf, shownAddress } from '../../model/address.ts';
+import { isAhead, isForeign } from '../../model/identity.ts';
+import type { Cluster } from '../../model/records.ts';
+import type { AclChanges, SealedServer, SealSettings, ServerAcl, Unsealing } from '../../model/seal.ts';
+import { hasNotes, hasSeal } from '../../model/server-notes.ts';
+import type { Observation, ServerAddress } from '../../model/servers.ts';
+import { OPERATOR_USER, SERVER_USERS } from '../../model/user-names.ts';
+import { rulesToRestorePsync } from '../psync.ts';
+import { saveToRepeat } from '../saves.ts';
+import { hasDataRights, rulesFor, userNamed } from './rights.ts';
+
+/** What is stored of a server's seal. An unknown address inherits from the node's last server, which it may be a copy of. */
+export function recordOf(
+  { seal }: SealSettings,
+  { id, url, passwordFrom }: ServerAddress,
+  address: string,
+): SealedServer {
+  const servers = seal?.servers ?? [];
+  const known = servers.find((server) => server.address === address) ?? servers.findLast((server) => server.id === id);
+  return { ...known, id, url, passwordFrom, address, formerRights: known?.formerRights ?? [] };
+}
+
+export const formerRightsOf = ({ formerRights }: SealedServer, name: string) =>
+  formerRights.find(({ user }) => user === name);
+
+/** Gives users back what the seal took. One that has data rights again was set by the operator, and is left so. */
+export function reopen(server: SealedServer, acl: ServerAcl, isToOpen: (name: string) => boolean): AclChanges {
+  const setUsers = acl.users.flatMap((user) => {
+    const former = isToOpen(user.name) && !hasDataRights(user) && formerRightsOf(server, user.name);
+    return former ? [[user.name, ...rulesFor(former)]] : [];
+  });
+  return isToOpen('default') && userNamed(acl, OPERATOR_USER)
+    ? { setUsers: [...setUsers, ['default', 'on']], deleteUsers: [OPERATOR_USER] }
+    : { setUsers, deleteUsers: [] };
+}
+
+/** The servers to open as a cluster is deleted: its nodes and spares with their replicas and former servers, but no removed node. */
+export function serversToOpen(cluster: Cluster): ServerAddress[] {
+  const { seal, nodes } = cluster;
+  const present = allServersOf(cluster);
+  if (seal?.state !== 'sealed') return present;
+  const ids = new Set(nodes.map(({ id }) => id));
+  const addresses = new Set(present.map(shownAddress));
+  return [...present, ...seal.servers.filter(({ id, address }) => ids.has(id) && !addresses.has(address))];
+}
+
+/** What gives a server's users back their data and PSYNC. Undefined if this cluster took neither, or it now belongs to somebody else. */
+export function decideUnseal(
+  cluster: Cluster,
+  server: ServerAddress,
+  { acl, head }: Observation,
+): Unsealing | undefined {
+  const isOthers = isForeign(head, cluster) || isAhead(head, cluster) || head?.released;
+  const isOnRecord = cluster.seal?.servers.some(({ id, address }) => id === server.id || address === acl.address);
+  if (isOthers || (hasSeal(acl) ? !isOnRecord : !hasNotes(acl))) return undefined;
+  const { setUsers, deleteUsers } = reopen(recordOf(cluster, server, acl.address), acl, () => hasSeal(acl));
+  return { setUsers: [...rulesToRestorePsync(acl), ...setUsers], deleteUsers, save: saveToRepeat(acl) };
+}
+
+/** Quotes an argument as redis-cli reads it at its prompt. */
+const quoted = (word: string) => (/^[^\s"'\\]+$/.test(word) ? word : `"${word.replace(/["\\]/g, '\\$&')}"`);
+
+const commandsToOpen = ({ formerRights, defaultSwitchedOff }: SealedServer): string[] =>
+  [
+    ...formerRights.map((rights) => ['SETUSER', rights.user, ...rulesFor(rights)]),
+    ...(defaultSwitchedOff ? [['SETUSER', 'default', 'on']] : []),
+    ['DELUSER', ...SERVER_USERS],
+  ].map((words) => ['ACL', ...words.map(quoted)].join(' '));
+
+/** The servers of a plan's nodes that have left the cluster sealed, replicas included, each with the Redis commands that open it. */
+export function stillSealed({ seal, nodes }: Cluster, planned: { id: string }[]): MigrationReport['stillSealed'] {
+  const left = new Set(planned.map(({ id }) => id));
+  for (const { id } of nodes) left.delete(id);
+  const servers = seal?.servers.filter(({ id }) => left.has(id)) ?? [];
+  return servers.map((server) => ({
+    node: server.id,
+    address: server.address,
+    signInAs: server.defaultSwitchedOff ? OPERATOR_USER : undefined,
+    commands: commandsToOpen(server),
+  }));
+}

@@ -1,0 +1,102 @@
+// What seals one server, and what is stored so that it can be opened again.
+import type { AclUser } from '../../model/acl.ts';
+import type { Seal, SealedServer, SealSettings, SealStep, ServerAcl, ServerUse } from '../../model/seal.ts';
+import { hasNotes, hasSeal, notesOf, notesRules } from '../../model/server-notes.ts';
+import type { ServerAddress } from '../../model/servers.ts';
+import { OPERATOR_USER } from '../../model/user-names.ts';
+import { needsOperatorToSave, saveToRepeat } from '../saves.ts';
+import { sealObstacles } from './obstacles.ts';
+import { formerRightsOf, recordOf, reopen } from './open-server.ts';
+import {
+  ALL_RIGHTS,
+  hasDataRights,
+  isTrusted,
+  mustSwitchOffDefault,
+  OUR_KEYS,
+  rightsToStore,
+  rulesFor,
+  sealedRights,
+  userNamed,
+  usersToSeal,
+} from './rights.ts';
+
+/** Switches `default` off with its rights, after making the user that takes its place. Keeps that user's passwords in step. */
+function switchOffDefault(server: SealedServer, acl: ServerAcl, user: AclUser): string[][] {
+  const operator = userNamed(acl, OPERATOR_USER);
+  const passwords = ['resetpass', ...user.passwords];
+  const changes: string[][] = [];
+  if (user.enabled) {
+    const rights = sealedRights(user, { ...acl, login: user.name });
+    changes.push(
+      [OPERATOR_USER, 'reset', 'on', ...passwords, ...user.commands, ...rulesFor(rights)],
+      ['default', 'off'],
+    );
+  } else if (operator && operator.passwords.join() !== user.passwords.join()) {
+    changes.push([OPERATOR_USER, ...passwords]);
+  }
+  const former = formerRightsOf(server, 'default');
+  // With nothing on record, another cluster has sealed it.
+  const isSealed = !hasDataRights(user) && (former !== undefined || user.keys.includes(OUR_KEYS));
+  return isSealed ? [...changes, ['default', ...rulesFor(former ?? ALL_RIGHTS)]] : changes;
+}
+
+/** What makes one server sealed, whatever state it is found in. Store `server` first, then make the changes. */
+export function decideSeal(cluster: SealSettings, node: ServerAddress, acl: ServerAcl): SealStep {
+  const known = recordOf(cluster, node, acl.address);
+  const { setUsers, deleteUsers } = reopen(known, acl, (name) => isTrusted(cluster, name));
+  const defaultUser = userNamed(acl, 'default')!;
+  const hasOperator = userNamed(acl, OPERATOR_USER) !== undefined && !isTrusted(cluster, 'default');
+  const switchesOff = hasOperator || mustSwitchOffDefault(cluster, acl);
+  if (switchesOff) setUsers.push(...switchOffDefault(known, acl, defaultUser));
+  const defaultGetsRightsBack = setUsers.some(([name, rule]) => name === 'default' && rule === 'resetkeys');
+  const defaultSwitchedOff = switchesOff && (hasOperator || defaultUser.enabled);
+
+  const sealing = usersToSeal(cluster, acl).filter(({ name }) => !(switchesOff && name === 'default'));
+  setUsers.push(...sealing.map((user) => [user.name, ...rulesFor(sealedRights(user, acl))]));
+  const formerRights = [
+    ...known.formerRights.filter(({ user }) => !sealing.some(({ name }) => name === user)),
+    ...sealing.map((user) => ({ user: user.name, ...rightsToStore(user, formerRightsOf(known, user.name)) })),
+  ];
+  const needsSave = Boolean(known.needsSave) || defaultGetsRightsBack;
+  // The saves are counted after `default` has its rights back, so that none which lacks them is missed.
+  const settlesSave = needsSave && !defaultGetsRightsBack && !needsOperatorToSave(acl);
+  const save = settlesSave ? saveToRepeat(acl) : undefined;
+  if (!hasNotes(acl)) setUsers.unshift(notesRules(notesOf(acl)));
+  return {
+    server: { ...known, formerRights, defaultSwitchedOff, needsSave },
+    save,
+    settlesSave,
+    setUsers,
+    deleteUsers,
+    sealedUsers: formerRights.map(({ user }) => user).filter((user) => !isTrusted(cluster, user)),
+    keepsOtherDatabases: acl.databases !== undefined,
+    closeDefault: defaultSwitchedOff,
+    isNeeded: setUsers.length > 0 || save !== undefined || !hasSeal(acl),
+  };
+}
+
+/** Marks the cluster as sealed, with these servers in place of what was stored for them. */
+export function withSealedServers<Record extends SealSettings>(cluster: Record, servers: SealedServer[]): Record {
+  const addresses = new Set(servers.map(({ address }) => address));
+  const others = (cluster.seal?.servers ?? []).filter(({ address }) => !addresses.has(address));
+  return { ...cluster, seal: { state: 'sealed', servers: [...others, ...servers] } };
+}
+
+/**
+ * The seal of a cluster that is made from several empty servers, with notes on whom it cuts off. They have no data to
+ * lose. Where it would break replication or strand another database, the seal is left due instead.
+ */
+export function firstSeal(
+  cluster: SealSettings,
+  nodes: ServerAddress[],
+  uses: ServerUse[],
+): { seal: Seal; notes: string[] } {
+  const obstacles = nodes.flatMap(({ id }, index) => sealObstacles(cluster, id, uses[index]!));
+  if (obstacles.some(({ kind }) => kind === 'replication' || kind === 'other-database')) {
+    return { seal: { state: 'due', servers: [] }, notes: [] };
+  }
+  return {
+    seal: { state: 'sealed', servers: nodes.map((node, index) => decideSeal(cluster, node, uses[index]!).server) },
+    notes: obstacles.map(({ message }) => `Found as the cluster was sealed: ${message}`),
+  };
+}
