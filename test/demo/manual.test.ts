@@ -36,7 +36,11 @@ test('every page that source, alerts or a package names is there, with its headi
   const named = files
     .filter((file) => /^(apps|libs|deploy|examples|scripts)\//.test(file))
     .flatMap((from) =>
-      Array.from(read(from).matchAll(/\b(docs\/[\w/-]+\.md)#?([\w-]*)/g), ([, file, anchor]) => ({ from, file, anchor })),
+      Array.from(read(from).matchAll(/\b(docs\/[\w/-]+\.md)#?([\w-]*)/g), ([, file, anchor]) => ({
+        from,
+        file,
+        anchor,
+      })),
     );
   expect(named).not.toEqual([]);
   expect(named.filter(isBroken)).toEqual([]);
