@@ -4,7 +4,7 @@ import type { ClusterAction } from '../decide/actions.ts';
 import { assertMayFailOver, lendSlots, slotsAway } from '../decide/cache-failover.ts';
 import { type ClusterContext, decideCluster } from '../decide/cluster.ts';
 import { followSentinels, sentinelsHaveNews } from '../decide/replace-primary.ts';
-import { primaryAddress, replicaAddress, shownAddress } from '../model/address.ts';
+import { primaryAddress, shownAddress } from '../model/address.ts';
 import { nodeOf } from '../model/cluster.ts';
 import { resultWithin } from '../model/runtime.ts';
 import type { ClusterController } from './cluster-controller.ts';
@@ -96,7 +96,7 @@ export class ClusterLoop {
       case 'fail-over':
         return this.#failOver(action.dead);
       case 'switch-over':
-        return switchOver(cluster, action.node, shownAddress(replicaAddress({ id: action.node }, action.to)));
+        return switchOver(cluster, action.node, shownAddress(action.to));
       case 'fail-back':
         return cluster.tasks.run(() => this.#failBack(action.node, action.goal));
       case 'sweep':

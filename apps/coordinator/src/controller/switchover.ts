@@ -41,10 +41,9 @@ export function chooseTarget(cluster: ClusterController, id: string, to: string 
   assertUpToDate(cluster.record);
   if (cluster.migration?.startedAt) throw inProgress(cluster.migration);
   const node = nodeOf(cluster.record, id);
-  const addressOf = (replica: Replica) => shownAddress(replicaAddress(node, replica));
-  const named = (node.replicas ?? []).filter((replica) => to === undefined || addressOf(replica) === to);
+  const named = (node.replicas ?? []).filter((replica) => to === undefined || shownAddress(replica) === to);
   if (named.length === 0) {
-    const known = node.replicas?.length ? ` It has ${node.replicas.map(addressOf).join(', ')}.` : '';
+    const known = node.replicas?.length ? ` It has ${node.replicas.map(shownAddress).join(', ')}.` : '';
     throw new SlotwiseError('not-found', `Node ${node.id} has no replica${to ? ` ${to}` : ''}.${known}`);
   }
   const isReady = (replica: Replica) =>

@@ -1,10 +1,10 @@
 // An operator's change to how a node is reached, which may lead to another server.
 import { counted, SlotwiseError, type UpdateNode } from '@slotwise/protocol';
-import { addressOf, primaryAddress, privateAddress, serverOf, shownAddress } from '../model/address.ts';
+import { addressOf, privateAddress, serverOf, shownAddress } from '../model/address.ts';
 import type { Change } from '../model/change.ts';
 import { nodeOf, withNode, withPrimary } from '../model/cluster.ts';
 import { assertMayBecome, isCopyOf, type OwnerOfServer } from '../model/identity.ts';
-import { mapNodeOf } from '../model/map-document.ts';
+import { hasSameMap } from '../model/map-document.ts';
 import type { Cluster, ClusterNode } from '../model/records.ts';
 import type { Observation } from '../model/servers.ts';
 import { replacePrimary } from './replace-primary.ts';
@@ -15,7 +15,7 @@ export function addressChangeOf(node: ClusterNode, request: UpdateNode) {
     value === null ? undefined : (value ?? present);
   // A password in the URL replaces `passwordFrom`, and `passwordFrom` replaces a password in the URL.
   const bare = request.passwordFrom
-    ? privateAddress({ ...addressOf(primaryAddress(node)), password: undefined })
+    ? privateAddress({ ...addressOf(primary), password: undefined })
     : primary.url;
   const hasPassword = request.url !== undefined && /:.+@/s.test(request.url.replace(/^.*?\/\//s, ''));
   return {
@@ -43,10 +43,9 @@ export function changeAddress(
   const place = shownAddress(change);
   const updated = withNode(cluster, id, { sentinel, sentinelEpoch });
   // It is the same server. If it has restarted meanwhile, the node's next check deals with that.
-  if (runId === node.primary.runId || place === shownAddress(primaryAddress(node))) {
+  if (runId === node.primary.runId || place === shownAddress(node.primary)) {
     const next = withPrimary(updated, id, serverOf(change));
-    const isSameForClients = JSON.stringify(mapNodeOf(node)) === JSON.stringify(mapNodeOf(nodeOf(next, id)));
-    return { cluster: next, reason: isSameForClients ? undefined : `Node ${id} has a new address` };
+    return { cluster: next, reason: hasSameMap(cluster, next) ? undefined : `Node ${id} has a new address` };
   }
 
   assertMayBecome(cluster, id, server, ownerOf);

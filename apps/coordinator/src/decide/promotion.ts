@@ -1,6 +1,6 @@
 // Making one of a node's replicas its primary. The former primary becomes a replica.
 import { SlotwiseError } from '@slotwise/protocol';
-import { replicaAddress, serverOf, shownAddress } from '../model/address.ts';
+import { serverOf, shownAddress } from '../model/address.ts';
 import type { Change } from '../model/change.ts';
 import { assertUpToDate, nodeOf, withNode, withPrimary } from '../model/cluster.ts';
 import type { Cluster, ClusterNode } from '../model/records.ts';
@@ -27,7 +27,7 @@ export function promote(
 ): Change {
   const { id, primary, replicas = [], failoverTimes = [] } = node;
   const former = { ...serverOf(primary), formerRunId: primary.runId };
-  const reason = `Node ${id} is now ${shownAddress(replicaAddress(node, server))}`;
+  const reason = `Node ${id} is now ${shownAddress(server)}`;
   return {
     cluster: withNode(cluster, id, {
       ...withoutLinks({ replicas: [...replicas.filter(({ url }) => url !== server.url), former] }),
@@ -54,14 +54,13 @@ export const bestServer = (cluster: Cluster, node: ClusterNode, context: Success
   rankServers(cluster, node, context)[0];
 
 function orderedServer(cluster: Cluster, node: ClusterNode, to: string | undefined, context: OrderContext): Candidate {
-  const addressOf = (server: Candidate['server']) => shownAddress(replicaAddress(node, server));
   const servers = [node.primary, ...(node.replicas ?? [])];
   if (servers.length === 1) throw new SlotwiseError('not-found', `Node ${node.id} has no replica.`);
-  const named = servers.find((server) => addressOf(server) === to);
+  const named = servers.find((server) => shownAddress(server) === to);
   if (to !== undefined && !named) {
     throw new SlotwiseError(
       'not-found',
-      `Node ${node.id} has no server ${to}. It has ${servers.map(addressOf).join(', ')}.`,
+      `Node ${node.id} has no server ${to}. It has ${servers.map(shownAddress).join(', ')}.`,
     );
   }
   const losesNothing = !named || named === node.primary || isReadyToServe(cluster, node, named, context.stateOf(named));

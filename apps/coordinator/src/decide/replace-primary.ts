@@ -1,6 +1,6 @@
 // Putting another server in a node's place, after a failover or at an operator's request.
 import { SlotwiseError } from '@slotwise/protocol';
-import { replicaAddress, serverOf, shownAddress } from '../model/address.ts';
+import { serverOf, shownAddress } from '../model/address.ts';
 import type { Change, Transition } from '../model/change.ts';
 import { leavingPrimary, nodeOf, withNode, withTombstones } from '../model/cluster.ts';
 import type { Cluster, ClusterNode, Primary } from '../model/records.ts';
@@ -26,14 +26,13 @@ export function replacePrimary(
   now: number,
 ): Change {
   const node = nodeOf(cluster, id);
-  const addressOf = (each: Server) => shownAddress(replicaAddress(node, each));
   const replaced = withNode(cluster, id, {
-    ...withoutLinks({ replicas: node.replicas?.filter((replica) => addressOf(replica) !== addressOf(server)) }),
+    ...withoutLinks({ replicas: node.replicas?.filter((replica) => shownAddress(replica) !== shownAddress(server)) }),
     primary: nextPrimary(node, server, successor),
   });
   return {
     cluster: withTombstones(replaced, [leavingPrimary(node)], now),
-    reason: `Node ${id} is now ${addressOf(server)}`,
+    reason: `Node ${id} is now ${shownAddress(server)}`,
   };
 }
 

@@ -1,6 +1,6 @@
 // Which replicas may acknowledge a node's writes, and whether writes wait for one. It is decided on a fresh observation
 // of the primary, so no replica is given up while it may be the only one left with the data.
-import { replicaAddress, serverOf, shownAddress } from '../model/address.ts';
+import { serverOf, shownAddress } from '../model/address.ts';
 import type { Change, Transition } from '../model/change.ts';
 import { nodeOf, withNode } from '../model/cluster.ts';
 import { isLinked, isStillPrimary } from '../model/identity.ts';
@@ -71,7 +71,7 @@ export function decideLinks(context: LinkContext): ServerAction[] {
   const commit = (change: Partial<ClusterNode>, audit?: Change['audit']): ServerAction[] => [
     { type: 'commit', transition: changeReplication(node, change, audit) },
   ];
-  const nameOf = (replica: Replica) => `Replica ${shownAddress(replicaAddress(node, replica))} of node ${node.id}`;
+  const nameOf = (replica: Replica) => `Replica ${shownAddress(replica)} of node ${node.id}`;
 
   const unsaving = unsaveLogins(context);
   if (unsaving.length > 0) return unsaving;

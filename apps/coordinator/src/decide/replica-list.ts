@@ -1,5 +1,5 @@
 // An operator's change of a node's list of replicas.
-import { replicaAddress, shownAddress } from '../model/address.ts';
+import { shownAddress } from '../model/address.ts';
 import { leavingReplicas, nodeOf, withNode, withTombstones } from '../model/cluster.ts';
 import type { Cluster, ClusterNode } from '../model/records.ts';
 import { notInSync, type Replica } from '../model/replicas.ts';
@@ -13,8 +13,7 @@ export interface ReplicaListContext {
 
 /** The node's replica at this server's address, whatever the credentials. */
 export function replicaAt(node: ClusterNode, server: Server): Replica | undefined {
-  const addressOf = (each: Server) => shownAddress(replicaAddress(node, each));
-  return node.replicas?.find((replica) => addressOf(replica) === addressOf(server));
+  return node.replicas?.find((replica) => shownAddress(replica) === shownAddress({ ...server, id: node.id }));
 }
 
 export function withReplicaList(cluster: Cluster, id: string, servers: Server[], context: ReplicaListContext): Cluster {

@@ -1,8 +1,7 @@
 // What to do about the server at a replica's address, given a fresh observation of it.
 import { counted, SlotwiseError } from '@slotwise/protocol';
-import { replicaAddress, shownAddress } from '../model/address.ts';
+import { advertisedAddress, primaryAddress, replicaAddress, shownAddress } from '../model/address.ts';
 import { assertMayBecome, isCopyOf, isLinked, type OwnerOfServer } from '../model/identity.ts';
-import { mapNodeOf } from '../model/map-document.ts';
 import type { Cluster, ClusterNode } from '../model/records.ts';
 import type { Replica, ReplicaLink } from '../model/replicas.ts';
 import { dataKeysOf, type Observation, type ReplicaSettings } from '../model/servers.ts';
@@ -86,8 +85,8 @@ function decideLogin(link: ReplicaLink | undefined, { node, seen, isPrimaryUp }:
   const mayConnect = link && isPrimaryUp && !node.failover && (seen.replicaOf !== undefined || !link.inSync);
   const hasLogin = seen.user === link?.user;
   if (mayConnect && seen.user !== spentLogin(link.user).user && !(hasLogin && seen.replicaOf)) {
-    const { host, port, tls } = mapNodeOf(node);
-    return [{ type: 'replicate', from: { host, port, tls, user: link.user, password: link.password } }];
+    const from = { ...advertisedAddress(primaryAddress(node)), user: link.user, password: link.password };
+    return [{ type: 'replicate', from }];
   }
   if (!seen.replicaOf || isSpent(seen.user) || (mayConnect && !isConnected && !isCopying)) return [];
   return applying([{ type: 'set-replication-login', ...spentLogin(hasLogin ? link.user : undefined) }]);

@@ -1,5 +1,5 @@
 // Which server takes a node over once its primary is lost. It must have every confirmed write that any server still has.
-import { replicaAddress, shownAddress } from '../model/address.ts';
+import { shownAddress } from '../model/address.ts';
 import { isCopyOf, isLinked } from '../model/identity.ts';
 import { compareProgress, type Holdings, keepsPosition, progressOf, supersedes } from '../model/position.ts';
 import type { Cluster, ClusterNode, Primary } from '../model/records.ts';
@@ -94,11 +94,10 @@ export function rankServers(
 /** Why the server that is furthest ahead cannot be promoted without an operator's word, or undefined if it can. */
 export function reasonToWait(cluster: Cluster, node: ClusterNode, context: SuccessionContext): string | undefined {
   const { stateOf, returned } = context;
-  const nameOf = (server: Primary | Replica) => shownAddress(replicaAddress(node, server));
-  if (!returned) return `The primary ${nameOf(node.primary)} may have writes that no other server has.`;
+  if (!returned) return `The primary ${shownAddress(node.primary)} may have writes that no other server has.`;
   if (!keepsPosition(cluster, node)) {
     const awaited = node.replicas?.find((each) => each.link?.inSync && !stateOf(each).seen && !stateOf(each).isDown);
-    return awaited && `Replica ${nameOf(awaited)} may still have the node's keys, and has yet to answer.`;
+    return awaited && `Replica ${shownAddress(awaited)} may still have the node's keys, and has yet to answer.`;
   }
   const [best, ...others] = rankServers(cluster, node, context) as [Candidate, ...Candidate[]];
   const mayBeAhead = (replica: Replica) => {
@@ -107,10 +106,10 @@ export function reasonToWait(cluster: Cluster, node: ClusterNode, context: Succe
     return !replica.cutOffBefore || compareProgress(replica.cutOffBefore, progressOf(best.holdings)) > 0;
   };
   const silent = node.replicas!.find(mayBeAhead);
-  if (silent) return `Replica ${nameOf(silent)} may have writes that no other server has, and has yet to answer.`;
+  if (silent) return `Replica ${shownAddress(silent)} may have writes that no other server has, and has yet to answer.`;
   const undated = others.find(({ holdings }) => !holdings.reign && !supersedes(best.holdings, holdings, node));
-  if (undated) return `Nothing tells whether ${nameOf(best.server)} or ${nameOf(undated.server)} has the later keys.`;
-  if (best.priority === 0) return `Replica ${nameOf(best.server)} is furthest ahead, and has replica-priority 0.`;
+  if (undated) return `Nothing tells whether ${shownAddress(best.server)} or ${shownAddress(undated.server)} has the later keys.`;
+  if (best.priority === 0) return `Replica ${shownAddress(best.server)} is furthest ahead, and has replica-priority 0.`;
 }
 
 export const promoteCommand = ({ name }: Cluster, { id }: ClusterNode, to?: string): string =>

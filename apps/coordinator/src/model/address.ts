@@ -38,9 +38,17 @@ export function parseAddress(text: string, owner: string): Address {
   return { ...address, username, password, ...(/%[\da-f]{2}/i.test(credentials) && { hasEscapes: true }) };
 }
 
-export function addressOf({ id, url, passwordFrom }: ServerAddress): Address {
+/** Give an `id` with a URL that is yet to be checked, so that an error names its node. */
+export function addressOf({ id, url, passwordFrom }: Server & { id?: string }): Address {
   // A lone word before the @ is the password, as redis-cli has it, unless the password comes from elsewhere.
   return parseAddress(passwordFrom ? url.replace(/(^|\/\/)([^:@/]+)@/, '$1$2:@') : url, `node ${id}`);
+}
+
+/** Where clients and replicas reach a server. */
+export function advertisedAddress(server: ServerAddress): Pick<Address, 'host' | 'port' | 'tls'> {
+  const own = addressOf(server);
+  const { host, port, tls } = server.advertise ? parseAddress(server.advertise, `node ${server.id} (advertise)`) : own;
+  return { host, port, tls: tls || own.tls };
 }
 
 /** The URL without credentials, fit for logs and answers. */
@@ -56,16 +64,12 @@ export function privateAddress(address: Address): string {
 }
 
 /** A server's URL without credentials, by which operators name it. */
-export const shownAddress = (server: ServerAddress): string => publicAddress(addressOf(server));
+export const shownAddress = (server: Server & { id?: string }): string => publicAddress(addressOf(server));
 
 /** A primary or a replica as the operator gave it, without what the coordinator has noted of it since. */
 export const serverOf = ({ url, passwordFrom, advertise }: Server): Server => ({ url, passwordFrom, advertise });
 
-export const replicaAddress = ({ id }: { id: string }, { url, passwordFrom }: Server): ServerAddress => ({
-  id,
-  url,
-  passwordFrom,
-});
+export const replicaAddress = ({ id }: { id: string }, server: Server): ServerAddress => ({ id, ...serverOf(server) });
 
 export const primaryAddress = (node: ClusterNode): ServerAddress => replicaAddress(node, node.primary);
 

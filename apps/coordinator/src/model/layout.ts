@@ -7,7 +7,7 @@ import {
   type SlotTable,
   type Strategy,
 } from '@slotwise/placement';
-import { serverOf } from './address.ts';
+import { primaryAddress, serverOf } from './address.ts';
 import type { Cluster, ClusterNode, Layout, PlacedNode, Primary } from './records.ts';
 import type { Server } from './servers.ts';
 
@@ -28,30 +28,14 @@ export function restated(strategy: Strategy, keyMapping: KeyMapping, table: Slot
 }
 
 /** A node as a plan describes it, without what the coordinator has noted of its servers and its data. */
-export function placedNodeOf({
-  id,
-  weight,
-  zone,
-  ordinal,
-  slots,
-  sentinel,
-  primary,
-  replicas,
-}: ClusterNode): PlacedNode {
-  const { url, passwordFrom, advertise } = primary;
-  return {
-    id,
-    url,
-    passwordFrom,
-    advertise,
-    weight,
-    zone,
-    ordinal,
-    slots,
-    sentinel,
-    replicas: replicas?.map(serverOf),
-  };
+export function placedNodeOf(node: ClusterNode): PlacedNode {
+  const { weight, zone, ordinal, slots, sentinel, replicas } = node;
+  return { ...primaryAddress(node), weight, zone, ordinal, slots, sentinel, replicas: replicas?.map(serverOf) };
 }
+
+/** The nodes of a cluster and of its plan, by id. A member is given as it is now, since it may have failed over. */
+export const nodesById = (cluster: Cluster, planned: Layout): Map<string, PlacedNode> =>
+  new Map([...planned.nodes, ...cluster.nodes.map(placedNodeOf)].map((node) => [node.id, node]));
 
 /** The reverse of `placedNodeOf`, given the process and the data user of the node's primary. */
 export const clusterNodeOf = (

@@ -1,27 +1,23 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type ClusterMap, mapFormatOf, type MapNode } from '@slotwise/protocol';
-import { addressOf, parseAddress, primaryAddress } from './address.ts';
+import { advertisedAddress, primaryAddress } from './address.ts';
 import { observerName } from './user-names.ts';
 import type { Cluster, ClusterNode } from './records.ts';
 
 /** Each node's entry in the map is cached, since parsing a thousand addresses at each commit would lengthen a freeze. */
 const mapNodes = new WeakMap<ClusterNode, MapNode>();
 
-export function mapNodeOf(node: ClusterNode): MapNode {
+function mapNodeOf(node: ClusterNode): MapNode {
   let described = mapNodes.get(node);
   if (!described) mapNodes.set(node, (described = describeNode(node)));
   return described;
 }
 
 function describeNode(node: ClusterNode): MapNode {
-  const { advertise, user, runId } = node.primary;
-  const own = addressOf(primaryAddress(node));
-  const { host, port, tls } = advertise ? parseAddress(advertise, `node ${node.id} (advertise)`) : own;
+  const { user, runId } = node.primary;
   return {
     id: node.id,
-    host,
-    port,
-    tls: tls || own.tls,
+    ...advertisedAddress(primaryAddress(node)),
     user,
     runId,
     slots: node.slots,

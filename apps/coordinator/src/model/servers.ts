@@ -1,13 +1,13 @@
 // The port through which the controller looks at Redis servers and changes them.
-import type { NodeInput, ReplicaInput, SentinelInput } from '@slotwise/protocol';
+import type { ReplicaInput, SentinelInput } from '@slotwise/protocol';
 import type { Position, Reign } from './position.ts';
 import type { AclChanges, SaveCommand, SealStep, ServerAcl, ServerUse, Unsealing } from './seal.ts';
 
 /** A Redis server as the operator gave it: its URL, where its password comes from, and the address for clients. */
 export type Server = ReplicaInput;
 
-/** How to reach a server. `id` is the node that it serves or served, and names it in errors. */
-export type ServerAddress = Pick<NodeInput, 'id' | 'url' | 'passwordFrom'>;
+/** A server to connect to. `id` is the node that it serves or served, and names it in errors. */
+export type ServerAddress = Server & { id: string };
 
 /** The first fields of the map that a server holds. */
 export interface MapHead {

@@ -1,6 +1,6 @@
 import type { Check } from '@slotwise/protocol';
 import { checkCrossSlot } from '../decide/cross-slot.ts';
-import { placedNodeOf } from '../model/layout.ts';
+import { nodesById } from '../model/layout.ts';
 import { inspect } from '../redis/inspect.ts';
 import type { ClusterController } from '../controller/cluster-controller.ts';
 import type { Admins } from '../redis/admins.ts';
@@ -27,7 +27,7 @@ export async function checkPlan(
   const cluster = controller.record;
   const sources = [...new Set(plan.moves.map(({ from }) => from))];
   const targets = [...new Set(plan.moves.map(({ to }) => to))];
-  const known = new Map([...to.nodes, ...cluster.nodes.map(placedNodeOf)].map((node) => [node.id, node]));
+  const known = nodesById(cluster, to);
   const involved = [...new Set([...sources, ...targets])];
   const inspected = new Map<string, InspectedNode>();
   const unreachable = await checkEachNode(involved, async (node) => {

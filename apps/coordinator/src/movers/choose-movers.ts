@@ -1,7 +1,7 @@
 import type { MoverChoice } from '@slotwise/protocol';
 import pMap from 'p-map';
 import { decideMover } from '../decide/mover.ts';
-import { placedNodeOf } from '../model/layout.ts';
+import { nodesById } from '../model/layout.ts';
 import type { Cluster, StoredPlan } from '../model/records.ts';
 import type { Admins } from '../redis/admins.ts';
 import { type Connection, type Info, ReplyError } from '../redis/connection.ts';
@@ -40,7 +40,7 @@ export async function chooseMovers(
   if (view.mover === 'scan')
     return [...sources].map((node) => ({ node, mover: 'scan', reason: 'The plan asks for it.' }));
 
-  const nodes = new Map([...to.nodes, ...cluster.nodes.map(placedNodeOf)].map((node) => [node.id, node]));
+  const nodes = nodesById(cluster, to);
   const look = async (node: string) => {
     const admin = await admins.get(nodes.get(node)!);
     const [info, refusal, version] = await Promise.all([

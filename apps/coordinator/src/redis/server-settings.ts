@@ -49,7 +49,7 @@ async function readOn(admin: Connection, { advertise }: Server): Promise<ServerS
 }
 
 /** A login need not have the right to read settings. They are then read as a user that is deleted straight afterwards. */
-export async function readServerSettings(admins: Admins, server: ServerAddress & Server): Promise<ServerSettings> {
+export async function readServerSettings(admins: Admins, server: ServerAddress): Promise<ServerSettings> {
   try {
     return await readOn(await admins.get(server), server);
   } catch (error) {

@@ -1,6 +1,6 @@
 import { describeClients, outsideClients, sealObstacles } from '../../decide/seal/obstacles.ts';
 import { sealState } from '../../model/seal.ts';
-import { placedNodeOf } from '../../model/layout.ts';
+import { nodesById } from '../../model/layout.ts';
 import type { Cluster, StoredPlan } from '../../model/records.ts';
 import type { Admins } from '../../redis/admins.ts';
 import { readUseByOthers } from '../../redis/server-use.ts';
@@ -19,7 +19,7 @@ export async function checkOutsideClients(
   if (!sealsCluster(cluster, view)) return [];
   const sealed = new Set(sealState(cluster) === 'sealed' ? cluster.nodes.map(({ id }) => id) : []);
   const sources = new Set(view.moves.map(({ from }) => from));
-  const nodes = new Map([...to.nodes, ...cluster.nodes.map(placedNodeOf)].map((node) => [node.id, node]));
+  const nodes = nodesById(cluster, to);
   const asked = [...nodes.keys()].filter((id) => !sealed.has(id) || sources.has(id));
   const concerns = await checkEachNode(asked, async (node) => {
     const server = await readUseByOthers(admins, nodes.get(node)!);

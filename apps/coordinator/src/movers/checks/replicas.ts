@@ -1,18 +1,15 @@
 // The checks on the servers of a node with managed replicas. Plans, other requests and the doctor all use them.
-import type { Check, Purpose } from '@slotwise/protocol';
+import type { Check, NodeInput, Purpose } from '@slotwise/protocol';
 import pMap from 'p-map';
 import { checkDirectClients } from '../../decide/seal/direct-clients.ts';
 import { replicaConcerns } from '../../decide/replica-settings.ts';
 import { serverConcerns } from '../../decide/server-settings.ts';
 import type { Cluster } from '../../model/records.ts';
 import type { ServerSettings, SettingConcern } from '../../model/server-settings.ts';
-import { type Server, type ServerAddress, SERVERS_AT_ONCE } from '../../model/servers.ts';
+import { SERVERS_AT_ONCE } from '../../model/servers.ts';
 import type { Admins } from '../../redis/admins.ts';
 import { readUse } from '../../redis/server-use.ts';
 import { readServerSettings } from '../../redis/server-settings.ts';
-
-/** A primary, with those of its replicas that are to be checked. */
-type CheckedNode = ServerAddress & Server & { replicas?: Server[] };
 
 /** A server no longer shows that it started as a replica once the coordinator has set its role, but the record does. */
 export const withNotedStart = ({ startedAsReplicas }: Cluster, server: ServerSettings): ServerSettings =>
@@ -37,10 +34,10 @@ export const checkOf = (node: string, { name, verdict, server, problem, remedy }
 export async function checkReplicas(
   admins: Admins,
   cluster: Cluster,
-  nodes: readonly CheckedNode[],
+  nodes: readonly NodeInput[],
   occasion: 'failover' | 'switchover' = 'failover',
 ): Promise<Check[]> {
-  const checkNode = async ({ replicas = [], ...node }: CheckedNode) => {
+  const checkNode = async ({ replicas = [], ...node }: NodeInput) => {
     if (replicas.length === 0) return [];
     const { id } = node;
     const [use, primary, ...others] = await Promise.all([

@@ -2,9 +2,9 @@ import { randomBytes } from 'node:crypto';
 import { formatSlots } from '@slotwise/placement';
 import { type CatchUp, type ClusterMap, messageOf, type NodeInput, SlotwiseError, tableOf } from '@slotwise/protocol';
 import type { ClusterController } from '../../controller/cluster-controller.ts';
-import { publicAddress, serverOf } from '../../model/address.ts';
+import { advertisedAddress, primaryAddress, publicAddress, serverOf } from '../../model/address.ts';
 import { clusterNodeOf, restated } from '../../model/layout.ts';
-import { mapNodeOf, mapOf } from '../../model/map-document.ts';
+import { mapOf } from '../../model/map-document.ts';
 import { Published } from '../../model/published.ts';
 import type { Cluster, ClusterNode, Hold } from '../../model/records.ts';
 import { withoutLinks } from '../../model/replicas.ts';
@@ -66,7 +66,7 @@ function nodesOf(
         { ...known, weight: known.weight ?? 1, ordinal: known.ordinal ?? ordinal++, slots },
         { user, runId },
       );
-    const isThere = node && (node.sentinel || given.has(id) || publicAddress(mapNodeOf(node)) === publicAddress(place));
+    const isThere = node && (node.sentinel || given.has(id) || publicAddress(advertisedAddress(primaryAddress(node))) === publicAddress(place));
     if (isThere)
       return {
         ...node,

@@ -16,7 +16,7 @@ async function checkSwitchover(cluster: ClusterController, admins: Admins, id: s
     // The line may have been removed since the server started, and release 0.2.0 wrote it into its members' files.
     (check): Check => (check.name === 'starts-as-replica' ? { ...check, verdict: 'warn' } : check),
   );
-  return { to: shownAddress({ ...target, id }), checks };
+  return { to: shownAddress(target), checks };
 }
 
 export async function previewSwitchover(cluster: ClusterController, admins: Admins, id: string, request: Switchover) {

@@ -10,7 +10,7 @@ import { assertUpToDate, nodeOf } from '../../model/cluster.ts';
 import { placedNodeOf } from '../../model/layout.ts';
 import type { Replica } from '../../model/replicas.ts';
 import { confirmPrimary } from '../../model/sentinels.ts';
-import type { Server, ServerAddress } from '../../model/servers.ts';
+import type { ServerAddress } from '../../model/servers.ts';
 import { checkOf } from '../../movers/checks/replicas.ts';
 import type { Admins } from '../../redis/admins.ts';
 import { inspect } from '../../redis/inspect.ts';
@@ -70,7 +70,7 @@ async function updateAddress(cluster: ClusterController, admins: Admins, id: str
 async function checkNewPrimary(
   cluster: ClusterController,
   admins: Admins,
-  server: ServerAddress & Server,
+  server: ServerAddress,
   replicas: Replica[],
 ): Promise<Check[]> {
   const { id } = server;

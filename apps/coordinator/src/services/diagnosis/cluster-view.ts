@@ -1,5 +1,5 @@
 import type { ClusterView, NodeView, ReplicaView } from '@slotwise/protocol';
-import { addressOf, primaryAddress, replicaAddress, shownAddress } from '../../model/address.ts';
+import { addressOf, replicaAddress, shownAddress } from '../../model/address.ts';
 import { sentinelsOf } from '../../redis/sentinel.ts';
 import type { Cluster, ClusterNode } from '../../model/records.ts';
 import { acknowledgeOf, type Replica } from '../../model/replicas.ts';
@@ -31,8 +31,8 @@ export function nodeView(cluster: Cluster, node: ClusterNode, health: Health): N
     ordinal,
     passwordFrom,
     lentSlots,
-    address: shownAddress(primaryAddress(node)),
-    username: addressOf(primaryAddress(node)).username,
+    address: shownAddress(node.primary),
+    username: addressOf(node.primary).username,
     sentinel: sentinel && { ...sentinel, urls: sentinelsOf(sentinel).map(shownAddress) },
     replicas: node.replicas?.map((replica) => replicaView(cluster, node, replica, health)),
     waitsForReplica: node.replicas && (node.waitsForReplica ?? false),

@@ -1,6 +1,6 @@
 import type { History, NodeView, Plan, ReplicaView } from '@slotwise/protocol';
 import type { Controller } from '../../controller/controller.ts';
-import { addressOf, replicaAddress } from '../../model/address.ts';
+import { addressOf } from '../../model/address.ts';
 import type { Replica } from '../../model/replicas.ts';
 import type { Liveness } from '../../model/liveness.ts';
 import type { Cluster, ClusterNode } from '../../model/records.ts';
@@ -39,7 +39,7 @@ export class Health {
 
   /** The lag is the primary's own figure, since the checks of the two servers are not made at the same moment. */
   replica(cluster: Cluster, node: ClusterNode, replica: Replica): Omit<ReplicaView, 'address'> {
-    const { host, port } = addressOf(replicaAddress(node, replica));
+    const { host, port } = addressOf(replica);
     const onPort = this.statistics(cluster, node.id).replicaLags.filter((lag) => lag.port === port);
     const lag = onPort.find((each) => each.host === host) ?? onPort.toSorted((a, b) => b.bytes - a.bytes)[0];
     const present = this.#present(cluster, node);

@@ -2,7 +2,7 @@ import type { Migration } from '@slotwise/protocol';
 import pTimeout from 'p-timeout';
 import type { Controller } from '../../controller/controller.ts';
 import { removedNodes, switchOffVerdicts, whyInUse, whyStillMember } from '../../decide/removed-servers.ts';
-import { primaryAddress, shownAddress } from '../../model/address.ts';
+import { shownAddress } from '../../model/address.ts';
 import type { PlacedNode } from '../../model/records.ts';
 import type { HistoryStore } from '../../model/store.ts';
 import type { Admins } from '../../redis/admins.ts';
@@ -30,7 +30,7 @@ export async function withCurrentVerdicts(sources: Sources, migration: Migration
     controller
       .clusters()
       .flatMap((each) =>
-        each.nodes.map((node) => [shownAddress(primaryAddress(node)), { each, id: node.id }] as const),
+        each.nodes.map((node) => [shownAddress(node.primary), { each, id: node.id }] as const),
       ),
   );
 

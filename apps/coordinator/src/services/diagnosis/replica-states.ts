@@ -4,7 +4,7 @@ import type { ClusterController } from '../../controller/cluster-controller.ts';
 import { bestServer } from '../../decide/promotion.ts';
 import { reasonToKeepDetached } from '../../decide/replica-links.ts';
 import { reasonToWait, replicasSuffice } from '../../decide/succession.ts';
-import { replicaAddress, shownAddress } from '../../model/address.ts';
+import { shownAddress } from '../../model/address.ts';
 import { isLinked } from '../../model/identity.ts';
 import { keepsPosition } from '../../model/position.ts';
 import type { ClusterNode } from '../../model/records.ts';
@@ -48,5 +48,5 @@ export function promotionOf(cluster: ClusterController, node: ClusterNode): Node
   const context = loop.failoverContext();
   if (replicasSuffice(cluster.record, node, context)) return undefined;
   const [reason, best] = [reasonToWait(cluster.record, node, context), bestServer(cluster.record, node, context)];
-  return reason && best ? { to: shownAddress(replicaAddress(node, best.server)), reason } : undefined;
+  return reason && best ? { to: shownAddress(best.server), reason } : undefined;
 }

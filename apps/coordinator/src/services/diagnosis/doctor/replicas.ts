@@ -2,7 +2,7 @@ import type { Finding, NodeView } from '@slotwise/protocol';
 import type { ClusterController } from '../../../controller/cluster-controller.ts';
 import { FAILOVERS_KEPT } from '../../../decide/promotion.ts';
 import { promoteCommand } from '../../../decide/succession.ts';
-import { replicaAddress, shownAddress } from '../../../model/address.ts';
+import { shownAddress } from '../../../model/address.ts';
 import type { Cluster, ClusterNode } from '../../../model/records.ts';
 import { acknowledgeOf } from '../../../model/replicas.ts';
 import type { ClientReports } from '../client-reports.ts';
@@ -59,7 +59,7 @@ export function failoverFindings(cluster: ClusterController, node: ClusterNode):
   const { id, replicas = [], failoverTimes = [] } = node;
   const lastCopies = replicas.filter((replica) => whyKeptDetached(cluster, node, replica) === 'has-lost-writes');
   const findings = lastCopies.map((replica): Finding => {
-    const address = shownAddress(replicaAddress(node, replica));
+    const address = shownAddress(replica);
     return {
       code: 'replica-has-lost-keys',
       severity: 'critical',
