@@ -63,6 +63,11 @@ module.exports = {
       { dependencyTypes: ['core'], pathNot: '^(node:)?events$' },
     ),
     never(
+      'clock-comes-from-ports',
+      { path: `^${coordinator}/(decide|controller)/` },
+      { path: `^${coordinator}/model/system-runtime\\.ts$` },
+    ),
+    never(
       'tests-use-entry-points',
       { path: '^test/' },
       {

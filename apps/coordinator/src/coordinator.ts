@@ -8,6 +8,7 @@ import { type Leader, openLeader } from './leader.ts';
 import { NotLeaderError } from './model/lease.ts';
 import { resultWithin } from './model/runtime.ts';
 import { readSettings } from './model/settings.ts';
+import { systemRuntime as runtime } from './model/system-runtime.ts';
 import { Admins } from './redis/admins.ts';
 import { Access } from './services/access/access.ts';
 import { LastKnownAccess } from './services/access/last-known-access.ts';
@@ -16,7 +17,6 @@ import { ClusterMaps } from './services/cluster-maps.ts';
 import { SharedProgress } from './services/shared-progress.ts';
 import { openStore } from './store/sql-store.ts';
 import { openSqlite } from './store/sqlite.ts';
-import { systemRuntime as runtime } from './system-runtime.ts';
 
 /** How long a read of a map waits for the database, before the last map known is served. */
 const MAP_REFRESH_MS = { usually: 3000, inOutage: 300 };

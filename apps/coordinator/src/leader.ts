@@ -8,6 +8,7 @@ import { COORDINATOR_ACTOR } from './model/change.ts';
 import type { Cluster } from './model/records.ts';
 import type { Settings } from './model/settings.ts';
 import type { Store } from './model/store.ts';
+import { systemRuntime as runtime } from './model/system-runtime.ts';
 import { keyTasks } from './movers/key-tasks.ts';
 import { Admins } from './redis/admins.ts';
 import { Newcomers } from './redis/newcomers.ts';
@@ -23,7 +24,6 @@ import { LoadEstimator } from './services/diagnosis/load-estimator.ts';
 import { isQuick, runPlacement } from './services/planning/placement-pool.ts';
 import { Planner } from './services/planning/planner.ts';
 import { readLegacyBackup } from './store/legacy-backup.ts';
-import { systemRuntime as runtime } from './system-runtime.ts';
 
 interface LeaderOptions {
   dataDir: string;

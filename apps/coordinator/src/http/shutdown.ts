@@ -1,5 +1,6 @@
 import { SlotwiseError } from '@slotwise/protocol';
-import pTimeout from 'p-timeout';
+import { resultWithin } from '../model/runtime.ts';
+import { systemRuntime } from '../model/system-runtime.ts';
 
 /** Keeps track of the requests under way, so that a shutdown can let them finish and take no more. */
 export class Shutdown {
@@ -23,6 +24,6 @@ export class Shutdown {
 
   async begin(graceMs: number): Promise<void> {
     this.#hasBegun = true;
-    await pTimeout(Promise.allSettled(this.#underWay), { milliseconds: graceMs, message: false });
+    await resultWithin(systemRuntime, graceMs, Promise.allSettled(this.#underWay));
   }
 }

@@ -28,3 +28,23 @@ export function resultWithin<T>(runtime: Runtime, ms: number, work: Promise<T>):
     void work.then(resolve, () => resolve(undefined)).finally(cancel);
   });
 }
+
+export interface Polling {
+  everyMs: number;
+  /** The pause grows with each look until it is this long, for a wait that may last either a moment or minutes. */
+  upToMs?: number;
+  /** When to give up. There is one last look after this time. */
+  forMs?: number;
+  signal?: AbortSignal;
+}
+
+/** Looks again and again until `isDone` says so, and gives false if the time ran out first. */
+export async function poll(runtime: Runtime, polling: Polling, isDone: () => boolean | Promise<boolean>): Promise<boolean> {
+  const { everyMs, upToMs = everyMs, forMs = Infinity, signal } = polling;
+  const deadline = runtime.elapsed() + forMs;
+  for (let pause = everyMs; !(await isDone()); pause = Math.min(pause * 1.5, upToMs)) {
+    if (runtime.elapsed() >= deadline) return false;
+    await sleep(runtime, pause, signal);
+  }
+  return true;
+}

@@ -1,6 +1,7 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { primaryAddress } from '../model/address.ts';
 import { nodeOf } from '../model/cluster.ts';
+import { sleep } from '../model/runtime.ts';
+import { systemRuntime } from '../model/system-runtime.ts';
 import { dataUserPrefix } from '../model/user-names.ts';
 import { listClients } from '../redis/clients.ts';
 import type { Pace } from '../redis/worker.ts';
@@ -85,7 +86,7 @@ export class Throttle {
       const now = performance.now();
       this.#lastTurnAt = Math.max(now, this.#lastTurnAt + this.#restMs);
       const reason = `node ${this.#slowNode}, which answers its clients more slowly than before`;
-      await this.workers.job.progress.waiting(reason, sleep(this.#lastTurnAt - now), source);
+      await this.workers.job.progress.waiting(reason, sleep(systemRuntime, this.#lastTurnAt - now), source);
     }
     await this.obeyControls(source);
   }
@@ -125,7 +126,7 @@ export class Throttle {
 
   async beforeFreeze(): Promise<void> {
     const restMs = this.#lastFreezeAt + BETWEEN_FREEZES_MS - performance.now();
-    if (this.serving && restMs > 0) await sleep(restMs);
+    if (this.serving && restMs > 0) await sleep(systemRuntime, restMs);
     await this.workers.job.proceed(this.workers.signal);
   }
 
@@ -160,7 +161,7 @@ export class Throttle {
 
   async #probeInTurn(): Promise<void> {
     for (let round = 1; ; round++) {
-      await sleep(PROBE_EVERY_MS * (this.serving ? 1 : PROBES_PER_CLIENT_LIST), null, { signal: this.workers.signal });
+      await sleep(systemRuntime, PROBE_EVERY_MS * (this.serving ? 1 : PROBES_PER_CLIENT_LIST), this.workers.signal);
       const watched = this.#watched[round % this.#watched.length];
       if (!watched || this.workers.job.view.state !== 'running') continue;
       // A node that cannot be probed fails the copy by itself.

@@ -1,13 +1,13 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { exists, hasFlag } from '@ioredis/commands';
 import { SlotwiseError } from '@slotwise/protocol';
+import { poll } from '../model/runtime.ts';
+import { systemRuntime } from '../model/system-runtime.ts';
 import { COORDINATOR_USER, OPERATOR_USER, USER_PREFIX } from '../model/user-names.ts';
 import type { ObservedClient } from '../model/seal.ts';
 import type { Connection } from './connection.ts';
 
 /** Below the default limit of a freeze, since the fence that undoes one has to wait its turn. */
-const UNBLOCK_TIMEOUT_MS = 3000;
-const UNBLOCK_POLL_MS = 5;
+const UNBLOCKING = { forMs: 3000, everyMs: 5 };
 
 /** These have neither the `write` nor the `readonly` flag, or have it only on a subcommand. */
 const OTHER_KEY_COMMANDS =
@@ -83,15 +83,16 @@ export async function endPsyncLinks(admin: Connection, users: string[]): Promise
  */
 export async function unblockClients(admin: Connection, isChosen: (client: Client) => boolean): Promise<void> {
   if ((await admin.info('clients')).blocked_clients === '0') return;
-  for (const deadline = performance.now() + UNBLOCK_TIMEOUT_MS; ; await sleep(UNBLOCK_POLL_MS)) {
+  let stuck: Client | undefined;
+  await poll(systemRuntime, UNBLOCKING, async () => {
     const blocked = (await listClients(admin)).filter((client) => client.flags.includes('b') && isChosen(client));
     const answers = await Promise.all(blocked.map(({ id }) => admin.call('CLIENT', 'UNBLOCK', id, 'ERROR')));
-    const stuck = blocked.find((_, index) => answers[index] !== '1');
-    if (!stuck) return;
-    if (performance.now() < deadline) continue;
-    throw new SlotwiseError(
-      'node-unsupported',
-      `Node ${admin.node} cannot unblock the client at ${stuck.addr}, whose ${stuck.cmd} may yet write.`,
-    );
-  }
+    stuck = blocked.find((_, index) => answers[index] !== '1');
+    return !stuck;
+  });
+  if (!stuck) return;
+  throw new SlotwiseError(
+    'node-unsupported',
+    `Node ${admin.node} cannot unblock the client at ${stuck.addr}, whose ${stuck.cmd} may yet write.`,
+  );
 }

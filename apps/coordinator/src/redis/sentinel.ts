@@ -1,7 +1,8 @@
 import { messageOf, type SentinelInput, SlotwiseError } from '@slotwise/protocol';
-import pTimeout from 'p-timeout';
 import { addressOf, privateAddress } from '../model/address.ts';
+import { resultWithin } from '../model/runtime.ts';
 import type { SentinelPrimary, ServerAddress } from '../model/servers.ts';
+import { systemRuntime } from '../model/system-runtime.ts';
 import type { Admins } from './admins.ts';
 import type { Connection } from './connection.ts';
 
@@ -39,7 +40,7 @@ export async function askSentinels(
     throw new SlotwiseError('node-unreachable', message);
   });
   const answers = await Promise.all(
-    asking.map((answer) => pTimeout(answer, { milliseconds: ANSWER_TIMEOUT_MS }).catch(() => undefined)),
+    asking.map((answer) => resultWithin(systemRuntime, ANSWER_TIMEOUT_MS, answer)),
   );
   const latest = answers.reduce<SentinelPrimary>(
     (best, other) => (other && other.epoch > best.epoch ? other : best),

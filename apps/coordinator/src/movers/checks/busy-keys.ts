@@ -1,6 +1,7 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { BigKey } from '@slotwise/protocol';
 import { megabytes } from '../../model/figures.ts';
+import { sleep } from '../../model/runtime.ts';
+import { systemRuntime } from '../../model/system-runtime.ts';
 import { type Connection, ReplyError } from '../../redis/connection.ts';
 import { type Concern, checkEachNode, isScanned, type PreflightContext } from './preflight-context.ts';
 
@@ -21,7 +22,7 @@ async function isBusy(connection: Connection, { key, type }: BigKey): Promise<bo
     const groups = type === 'stream' && (await connection.call<unknown[]>('XINFO', 'GROUPS', key).catch(() => []));
     if (groups && groups.length > 0) return true;
     await connection.call('WATCH', ...readingsOf(key));
-    await sleep(WATCH_MS);
+    await sleep(systemRuntime, WATCH_MS);
     await connection.call('MULTI');
     return (await connection.call<unknown[] | null>('EXEC')) === null;
   } finally {

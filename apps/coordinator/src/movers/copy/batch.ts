@@ -1,4 +1,5 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import { sleep } from '../../model/runtime.ts';
+import { systemRuntime } from '../../model/system-runtime.ts';
 import type { Connection } from '../../redis/connection.ts';
 import type { Dump } from './converted-dumps.ts';
 import { LUA_EVICTION_HISTORY } from './eviction-history.ts';
@@ -148,7 +149,7 @@ export async function writeBatch(
   const [stored, overdue] = await target.bytes<[string, Buffer[]]>('EVAL', WRITE, 0, blob, Number(mayEvict));
   if (overdue.length === 0) return Number(stored);
   // A key lives through the millisecond of its deadline.
-  await sleep(2);
+  await sleep(systemRuntime, 2);
   await Promise.all(overdue.map((key) => source.call('EXISTS', key)));
   return Number(stored);
 }

@@ -1,4 +1,5 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import { resultWithin } from '../../model/runtime.ts';
+import { systemRuntime } from '../../model/system-runtime.ts';
 import type { Mover } from '../mover.ts';
 
 const MOST_STALE_KEYS = 20_000;
@@ -20,8 +21,6 @@ export function backlogLimiter(mover: Mover): () => Promise<void> {
 
 export async function catchUpUntil(mover: Mover, event: Promise<unknown>): Promise<void> {
   const limitBacklog = backlogLimiter(mover);
-  const happened = new AbortController();
-  const stop = () => happened.abort();
-  event.then(stop, stop);
-  while (await sleep(100, true, happened).catch(() => false)) await limitBacklog();
+  const happened = Promise.allSettled([event]);
+  while (!(await resultWithin(systemRuntime, 100, happened))) await limitBacklog();
 }

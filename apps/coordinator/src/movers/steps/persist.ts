@@ -1,5 +1,6 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { placedNodeOf } from '../../model/layout.ts';
+import { poll, sleep } from '../../model/runtime.ts';
+import { systemRuntime } from '../../model/system-runtime.ts';
 import { type Connection, type Info, ReplyError } from '../../redis/connection.ts';
 import { replicasOf } from '../../redis/fingerprint.ts';
 import { writeMarker } from '../../redis/marker.ts';
@@ -54,11 +55,9 @@ async function replicateToManaged(workers: AttemptWorkers, connection: Connectio
       const { liveness, state } = job.controller.replicaLoopOf(node, replica);
       return liveness.isLive && state.seen?.priority !== 0;
     });
-  for (const deadline = Date.now() + 1000 * REPLICA_WAIT_SECONDS; living().some(({ link }) => !link?.inSync);) {
-    if (Date.now() > deadline)
-      throw new NotDurableError(`The replicas of node ${node} were not in sync after ${REPLICA_WAIT_SECONDS} s.`);
-    await sleep(20, undefined, { signal: workers.signal });
-  }
+  const polling = { everyMs: 20, forMs: 1000 * REPLICA_WAIT_SECONDS, signal: workers.signal };
+  if (!(await poll(systemRuntime, polling, () => living().every(({ link }) => link?.inSync))))
+    throw new NotDurableError(`The replicas of node ${node} were not in sync after ${REPLICA_WAIT_SECONDS} s.`);
   await replicate(connection, () => living().filter(({ link }) => link).length);
 }
 
@@ -66,23 +65,22 @@ async function replicate(connection: Connection, replicas: () => number): Promis
   const written = Number((await connection.info('replication')).master_repl_offset);
   // WAIT covers only what its own connection wrote.
   await writeMarker(connection, 'replicated');
-  for (const deadline = Date.now() + 1000 * REPLICA_WAIT_SECONDS; Date.now() < deadline; await sleep(5)) {
+  const hasCopy = async () => {
     // WAIT asks for acknowledgements, but also counts those of tools that only pose as replicas.
     await connection.call('WAIT', replicas(), 1000);
     const upToDate = replicasOf(await connection.info('replication')).filter(({ offset }) => Number(offset) > written);
-    if (upToDate.length >= replicas()) return;
-  }
+    return upToDate.length >= replicas();
+  };
+  if (await poll(systemRuntime, { everyMs: 5, forMs: 1000 * REPLICA_WAIT_SECONDS }, hasCopy)) return;
   throw new NotDurableError(
     `The replicas of node ${connection.node} did not take the copy in ${REPLICA_WAIT_SECONDS} s.`,
   );
 }
 
 async function until(connection: Connection, condition: (info: Info) => boolean): Promise<Info> {
-  for (let pause = 5; ; pause = Math.min(pause * 1.5, 200)) {
-    const info = await connection.info('persistence');
-    if (condition(info)) return info;
-    await sleep(pause);
-  }
+  let info: Info;
+  await poll(systemRuntime, { everyMs: 5, upToMs: 200 }, async () => condition((info = await connection.info('persistence'))));
+  return info!;
 }
 
 const noChild = (info: Info) => info.rdb_bgsave_in_progress === '0' && info.aof_rewrite_in_progress === '0';
@@ -90,7 +88,7 @@ const noChild = (info: Info) => info.rdb_bgsave_in_progress === '0' && info.aof_
 async function syncLog(connection: Connection): Promise<void> {
   const synced = (info: Info) => noChild(info) && Number(info.aof_pending_bio_fsync ?? 0) === 0;
   await until(connection, synced);
-  await sleep(EVERYSEC_MS);
+  await sleep(systemRuntime, EVERYSEC_MS);
   assertSaved(connection, (await until(connection, synced)).aof_last_write_status);
 }
 

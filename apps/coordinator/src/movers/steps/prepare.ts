@@ -1,6 +1,7 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { SlotMove } from '@slotwise/placement';
 import { MAP_CHANNEL } from '@slotwise/protocol';
+import { sleep } from '../../model/runtime.ts';
+import { systemRuntime } from '../../model/system-runtime.ts';
 import type { Newcomers } from '../../redis/newcomers.ts';
 import { librariesOf } from '../../redis/libraries.ts';
 import { nodeOf } from '../../model/cluster.ts';
@@ -53,7 +54,7 @@ export async function awaitSubscribers(workers: AttemptWorkers, moves: SlotMove[
   const deadline = Date.now() + SUBSCRIBER_WAIT_MS;
   for (const { from, to } of moves.filter(({ to }) => empty.has(to))) {
     while ((await subscribers(to)) < (await subscribers(from)) && Date.now() < deadline) {
-      await progress.waiting(`subscribers to join node ${to}`, sleep(20));
+      await progress.waiting(`subscribers to join node ${to}`, sleep(systemRuntime, 20));
     }
   }
 }

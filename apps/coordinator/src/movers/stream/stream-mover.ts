@@ -1,5 +1,6 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { megabytes } from '../../model/figures.ts';
+import { sleep } from '../../model/runtime.ts';
+import { systemRuntime } from '../../model/system-runtime.ts';
 import { keyOf, nameOf } from '../../redis/key-list.ts';
 import { writeMarker } from '../../redis/marker.ts';
 import { ReplicationLink } from '../../redis/replication-link.ts';
@@ -69,7 +70,7 @@ export class StreamMover implements Mover {
     const receive = async () => {
       await throttle.obeyControls(transfer.node);
       const wait = () =>
-        workers.job.progress.waiting(`node ${transfer.node} to finish saving`, sleep(50), transfer.node);
+        workers.job.progress.waiting(`node ${transfer.node} to finish saving`, sleep(systemRuntime, 50), transfer.node);
       const link = (this.#link = await ReplicationLink.open(source, wait));
       workers.job.progress.enter('copy', [transfer.node]);
       await writeMarker(source.connection, 'linked');
@@ -162,7 +163,7 @@ export class StreamMover implements Mover {
 
   /** While the fork lives, the source copies each page that is written, and buffers its writes for us. */
   async #watchFork(signal: AbortSignal): Promise<void> {
-    while (await sleep(WATCH_FORK_EVERY_MS, true, { signal }).catch(() => false)) {
+    while (await sleep(systemRuntime, WATCH_FORK_EVERY_MS, signal).then(() => true, () => false)) {
       const info = await this.transfer.source.connection.info('memory', 'persistence');
       const limit = Number(info.maxmemory) || Number(info.total_system_memory) || Infinity;
       if (Number(info.used_memory) + Number(info.current_cow_size) <= limit) continue;

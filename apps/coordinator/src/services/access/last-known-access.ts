@@ -1,7 +1,8 @@
 import { isOutage, SlotwiseError } from '@slotwise/protocol';
-import pTimeout from 'p-timeout';
 import { coalesce } from '../../model/coalesce.ts';
+import { resultWithin } from '../../model/runtime.ts';
 import type { AccessStore, StoredToken } from '../../model/store.ts';
+import { systemRuntime } from '../../model/system-runtime.ts';
 import type { Caller } from './access.ts';
 
 /** It takes seconds to notice an outage, so a known caller waits only this long for the database. */
@@ -56,7 +57,9 @@ export class LastKnownAccess {
     try {
       const outage = this.outage();
       if (outage) throw outage;
-      return await (known === undefined ? ask() : pTimeout(ask(), { milliseconds: TIMEOUT_MS, fallback: () => known }));
+      const answer = ask();
+      const isLate = known !== undefined && !(await resultWithin(systemRuntime, TIMEOUT_MS, Promise.allSettled([answer])));
+      return isLate ? known : await answer;
     } catch (error) {
       if (!isOutage(error)) throw error;
       if (known !== undefined) return known;

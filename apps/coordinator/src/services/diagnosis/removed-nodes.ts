@@ -1,10 +1,11 @@
 import type { Migration } from '@slotwise/protocol';
-import pTimeout from 'p-timeout';
 import type { Controller } from '../../controller/controller.ts';
 import { removedNodes, switchOffVerdicts, whyInUse, whyStillMember } from '../../decide/removed-servers.ts';
 import { shownAddress } from '../../model/address.ts';
 import type { PlacedNode } from '../../model/records.ts';
+import { resultWithin } from '../../model/runtime.ts';
 import type { HistoryStore } from '../../model/store.ts';
+import { systemRuntime } from '../../model/system-runtime.ts';
 import type { Admins } from '../../redis/admins.ts';
 import { readServerContents } from '../../redis/server-contents.ts';
 
@@ -39,8 +40,9 @@ export async function withCurrentVerdicts(sources: Sources, migration: Migration
     if (member) return whyStillMember(member.each, member.id);
     if (cluster.nodes.some(({ id }) => id === node.id)) return whyStillMember(cluster, node.id);
     if (!look) return earlier.get(node.id);
-    const contents = admins.get(node).then((admin) => readServerContents(admin));
-    return pTimeout(contents, { milliseconds: LOOK_TIMEOUT_MS }).then(whyInUse, () => earlier.get(node.id));
+    const reading = admins.get(node).then((admin) => readServerContents(admin));
+    const contents = await resultWithin(systemRuntime, LOOK_TIMEOUT_MS, reading);
+    return contents ? whyInUse(contents) : earlier.get(node.id);
   };
   const removed = removedNodes(await history.plan(cluster, migration.planId));
   const verdicts = await Promise.all(removed.map(async (node) => ({ node: node.id, reason: await reasonFor(node) })));

@@ -1,7 +1,8 @@
 import { messageOf } from '@slotwise/protocol';
 import { LRUCache } from 'lru-cache';
-import pTimeout from 'p-timeout';
 import type { Cluster } from '../../../model/records.ts';
+import { resultWithin } from '../../../model/runtime.ts';
+import { systemRuntime } from '../../../model/system-runtime.ts';
 import { diagnose, type DoctorDependencies, type Examination } from './doctor.ts';
 
 /** A node that hangs must not make a scrape of the metrics time out. */
@@ -19,7 +20,7 @@ export class DoctorForMetrics {
   async examine(cluster: Cluster): Promise<Examination | undefined> {
     const { id } = cluster;
     if (!this.#running.has(id)) this.#running.set(id, this.#run(cluster));
-    await pTimeout(this.#running.get(id)!, { milliseconds: TIMEOUT_MS, message: false });
+    await resultWithin(systemRuntime, TIMEOUT_MS, this.#running.get(id)!);
     return this.#latest.get(id);
   }
 

@@ -1,6 +1,7 @@
 import { randomBytes, randomUUID } from 'node:crypto';
-import type { Runtime } from './model/runtime.ts';
+import type { Runtime } from './runtime.ts';
 
+/** The real clock and randomness. The controller gets them through its ports, and other code imports them. */
 export const systemRuntime: Runtime = {
   now: () => Date.now(),
   elapsed: () => performance.now(),
