@@ -36,9 +36,7 @@ describe('a coordinator that is stopped inside a freeze', () => {
   });
 
   it('undoes a freeze that has run out of time meanwhile', async () => {
-    // A process that wakes may read its replies before its timers fire. After the last reply it would then commit, which
-    // the fence keeps safe. After the drain it needs another round trip, so the timer comes first.
-    const { report } = await survive({ fault: 'stop-coordinator', step: 'drain', maxFreezeMs: 1000, ms: 1100 });
+    const { report } = await survive({ fault: 'stop-coordinator', step: 'commit', maxFreezeMs: 1000, ms: 1100 });
     expect(report.longestFreezeMs).toBeGreaterThan(999);
     expect(report.freezes).toBeGreaterThan(1);
   });

@@ -1,6 +1,5 @@
 import { formatSlots } from '@slotwise/placement';
-import { counted } from '@slotwise/protocol';
-import { findFreeze, thaw } from '../decide/freezes.ts';
+import { beginFreeze, findFreeze, isFreezeActive, thaw } from '../decide/freezes.ts';
 import { type Change, madeBy, type Transition } from '../model/change.ts';
 import type { ClusterController } from './cluster-controller.ts';
 
@@ -11,7 +10,7 @@ export interface FreezeRequest {
   maxMs: number;
   signal: AbortSignal;
   migration?: Change['madeBy'];
-  /** Told how long clients were held, once the freeze has ended either way. */
+  /** Called once the freeze has ended either way, with the time since it was published. */
   onEnd?: (ms: number) => void;
 }
 
@@ -44,21 +43,23 @@ export async function withFreeze<T>(
     cluster.freezeOwners.delete(owner);
     cluster.wake();
   };
-  const isActive = () => cluster.freezeOwners.has(owner) && findFreeze(cluster.record, id) !== undefined;
+  // The clock is asked too, since a process that wakes from a pause may read its last reply before its timers fire.
+  const isActive = () => isFreezeActive(findFreeze(cluster.record, id), cluster.freezeOwners, runtime.now());
+  const stopWatching = cluster.onMap((published) => {
+    const freeze = findFreeze(published, id);
+    if (!freeze) return;
+    stopWatching();
+    frozenAt = runtime.elapsed();
+    cancelDeadline = runtime.setTimer(Math.max(0, freeze.deadline - runtime.now()), giveUp);
+  });
 
   cluster.freezeOwners.add(owner);
   signal.addEventListener('abort', giveUp);
   try {
     await cluster.fence(node, (latest, users) => {
       signal.throwIfAborted();
-      frozenAt = runtime.elapsed();
-      cancelDeadline = runtime.setTimer(maxMs, giveUp);
       const freeze = { id, owner, node, user: users.get(node)!, slots: list, deadline: runtime.now() + maxMs };
-      return {
-        cluster: { ...latest, freezes: [...latest.freezes, freeze] },
-        reason: `Freezing ${counted(slots.length, 'slot')} of ${node}`,
-        madeBy: migration,
-      };
+      return { ...beginFreeze(latest, freeze, slots.length), madeBy: migration };
     });
     return await work({
       id,
@@ -74,6 +75,7 @@ export async function withFreeze<T>(
         ),
     });
   } finally {
+    stopWatching();
     cancelDeadline();
     signal.removeEventListener('abort', giveUp);
     await cluster.commit(madeBy(migration, thaw(id))).finally(giveUp);

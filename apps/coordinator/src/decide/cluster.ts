@@ -4,7 +4,7 @@ import type { ClusterAction } from './actions.ts';
 import { deadNodes, decideFailback, type HealthContext, isSteady } from './cache-failover.ts';
 import { withKeyCounts } from './data-loss.ts';
 import { decideFailover, type FailoverContext } from './failover.ts';
-import { thaw } from './freezes.ts';
+import { isFreezeActive, thaw } from './freezes.ts';
 import { hasExpiredPassword, withdrawExpiredPasswords } from './passwords.ts';
 import { sealState } from '../model/seal.ts';
 import { forgetTombstone } from './tombstone.ts';
@@ -30,8 +30,7 @@ export function decideCluster(cluster: Cluster, context: ClusterContext): Cluste
   const actions: ClusterAction[] = [];
   if (cluster.outdated) return actions;
 
-  for (const { id, owner, node, deadline } of cluster.freezes) {
-    if (context.freezeOwners.has(owner) && now < deadline) continue;
+  for (const { id, node } of cluster.freezes.filter((freeze) => !isFreezeActive(freeze, context.freezeOwners, now))) {
     actions.push({ type: 'commit', goal: `undo freeze ${id} of node ${node}`, transition: thaw(id) });
   }
   // A store's sweep compares each stray key with its owner's copy, so it waits until every owner answers.

@@ -1,6 +1,7 @@
-// A freeze holds clients off some slots of one node. It ends by a commit, which hands them over, or by a thaw.
+// A freeze keeps clients off some slots of one node. It ends by a commit, which hands them over, or by a thaw.
 import { formatSlots, parseSlots } from '@slotwise/placement';
-import type { Transition } from '../model/change.ts';
+import { counted } from '@slotwise/protocol';
+import type { Change, Transition } from '../model/change.ts';
 import { isStillPrimary, isUnchanged } from '../model/identity.ts';
 import type { Cluster, ClusterNode, Freeze } from '../model/records.ts';
 import type { Observation } from '../model/servers.ts';
@@ -25,6 +26,15 @@ export function isFenced(
   return notYetRetired(dataUsersBefore(seen.users, clusterId, user), memory).length === 0;
 }
 
+export const beginFreeze = (cluster: Cluster, freeze: Freeze, slotCount: number): Change => ({
+  cluster: { ...cluster, freezes: [...cluster.freezes, freeze] },
+  reason: `Freezing ${counted(slotCount, 'slot')} of ${freeze.node}`,
+});
+
+/** Whether a freeze may go on, or be committed. `owners` are the tasks that still want theirs. */
+export const isFreezeActive = (freeze: Freeze | undefined, owners: ReadonlySet<string>, now: number): boolean =>
+  freeze !== undefined && owners.has(freeze.owner) && now < freeze.deadline;
+
 export const withoutFreeze = (cluster: Cluster, id: string): Cluster => ({
   ...cluster,
   freezes: cluster.freezes.filter((freeze) => freeze.id !== id),
@@ -33,7 +43,7 @@ export const withoutFreeze = (cluster: Cluster, id: string): Cluster => ({
 export const findFreeze = (cluster: Cluster, id: string): Freeze | undefined =>
   cluster.freezes.find((freeze) => freeze.id === id);
 
-/** Gives frozen slots back to their owner. That is always safe: until a commit, the source holds everything. */
+/** Gives frozen slots back to their owner. That is always safe: until a commit, the source has everything. */
 export const thaw =
   (id: string): Transition =>
   (cluster) =>
