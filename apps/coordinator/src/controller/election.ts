@@ -1,5 +1,6 @@
 import { EventEmitter } from 'node:events';
 import { messageOf, type Migration } from '@slotwise/protocol';
+import { fillsVacancy } from '../decide/terms.ts';
 import { coalesce } from '../model/coalesce.ts';
 import { type LeaseStore, type Member, NotLeaderError, type Roster, type TermId } from '../model/lease.ts';
 import type { Ports } from './ports.ts';
@@ -125,10 +126,9 @@ export class Election extends EventEmitter<{ term: [Term]; round: [] }> {
       return this.#take(this.roster);
     }
     if (this.#vacantSince === undefined) return;
-    // Whatever delayed our own renewal, such as a restart of the database, may have delayed the leader's too. The leader
-    // gets time to renew, so that its migrations need not start again.
-    const mayReturn = this.roster.term.holder !== this.member.id && now - this.#stalledAt < leaseMs;
-    if (!mayReturn || now - this.#vacantSince >= leaseMs / 2) await this.#take(this.roster);
+    const wasOurs = this.roster.term.holder === this.member.id;
+    const vacancy = { forMs: now - this.#vacantSince, wasOurs, sinceOwnDelayMs: now - this.#stalledAt };
+    if (fillsVacancy(vacancy, leaseMs)) await this.#take(this.roster);
   }
 
   async #take({ term: previous }: Roster): Promise<void> {

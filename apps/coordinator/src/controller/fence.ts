@@ -2,7 +2,7 @@
 // on, whoever can reach the node's data has seen that map. The order matters: a refused client must be able to find
 // the new map, and the user in it must already work.
 import { messageOf, SlotwiseError } from '@slotwise/protocol';
-import { createUsers } from '../decide/users.ts';
+import { createUsers, withDataUsers } from '../decide/users.ts';
 import type { Transition } from '../model/change.ts';
 import { isSamePrimary } from '../model/identity.ts';
 import type { Cluster } from '../model/records.ts';
@@ -37,23 +37,18 @@ async function createNextUser(cluster: ClusterController, loop: NodeLoop, readin
   return { name, loop, reading: { node, session, seen: await session.observe() } };
 }
 
-/** Commits a transition together with the users of those nodes whose primary has not changed since its reading. */
+/** Whether the node's primary is still the one that the user was made on. */
+const isCurrent = ({ loop, reading }: NextUser) => !loop.stopped && isSamePrimary(reading.node.primary, loop.node.primary);
+
+/** Commits a transition together with those of the users that are still current. */
 function commitUsers(cluster: ClusterController, created: NextUser[], transition: FenceTransition): Promise<boolean> {
-  let current: NextUser[];
   const withUsers: Transition = (latest) => {
-    current = created.filter(
-      ({ loop, reading }) => !loop.stopped && isSamePrimary(reading.node.primary, loop.node.primary),
-    );
-    const users = new Map(current.map(({ loop, name }) => [loop.node.id, name]));
+    const users = new Map(created.filter(isCurrent).map(({ loop, name }) => [loop.node.id, name]));
     const change = transition(latest, users);
-    if (!change) return undefined;
-    const nodes = change.cluster.nodes.map((node) =>
-      users.has(node.id) ? { ...node, primary: { ...node.primary, user: users.get(node.id)! } } : node,
-    );
-    return { ...change, cluster: { ...change.cluster, nodes } };
+    return change && { ...change, cluster: withDataUsers(change.cluster, users) };
   };
   return cluster.commit(withUsers, () => {
-    for (const { loop, reading } of current) loop.reuseReading(reading);
+    for (const { loop, name, reading } of created) if (loop.node.primary.user === name) loop.reuseReading(reading);
   });
 }
 
@@ -65,12 +60,10 @@ export async function renewDataUser(
   transition: FenceTransition,
 ) {
   const next = await createNextUser(cluster, loop, reading);
-  let hasChanged = false;
-  const isCommitted = await commitUsers(cluster, [next], (latest, users) => {
-    hasChanged = users.size === 0;
-    return hasChanged ? undefined : transition(latest, users);
-  });
-  return { user: next.name, isCommitted, hasChanged };
+  const isCommitted = await commitUsers(cluster, [next], (latest, users) =>
+    users.size > 0 ? transition(latest, users) : undefined,
+  );
+  return { user: next.name, isCommitted, hasChanged: !isCommitted && !isCurrent(next) };
 }
 
 /** Commits a change behind a fence of one node, and resolves once its former users are seen to be retired. */

@@ -1,13 +1,14 @@
 // A node carries the cluster's map among its keys, so the map that it comes back with tells how old its data is.
-import { formatSlots, parseSlots, SLOT_COUNT } from '@slotwise/placement';
+import { parseSlots } from '@slotwise/placement';
 import { nodeOf, withNode } from '../model/cluster.ts';
-import type { Cluster, ClusterNode, Hold, Leftover } from '../model/records.ts';
+import type { Cluster, ClusterNode, Leftover } from '../model/records.ts';
 import { dataKeysOf, type Observation } from '../model/servers.ts';
-import { heldSlotsOf, overlaps } from './held-keys.ts';
+import { holdOfAllStrays, overlaps } from './held-keys.ts';
 import { withoutProofsOf } from './leftovers.ts';
 
 /** A stored key count is replaced once it is off by both of these, so that a steady cluster causes no writes. */
 const COUNT_TOLERANCE = { share: 0.1, keys: 10 };
+const UNKNOWN_KEYS_REASON = "The node came back with these keys and without the cluster's map.";
 
 const lossOf = ({ version }: Cluster, keysBefore: number | undefined, keysAfter: number, now: number) => ({
   at: new Date(now).toISOString(),
@@ -47,7 +48,7 @@ export function withNodeReturned(
     return { ...leftover, present: mapVersion >= leftover.since && (predatesMove || leftover.present) };
   };
   const isUnknown = cluster.purpose === 'store' && mapVersion < 0 && keys > 0;
-  const holds = [...cluster.holds, ...(isUnknown ? holdOfAllStrays(cluster, node) : [])];
+  const holds = [...cluster.holds, ...(isUnknown ? holdOfAllStrays(cluster, node, UNKNOWN_KEYS_REASON) : [])];
   const next = withNode({ ...cluster, holds, leftovers: cluster.leftovers?.flatMap(revised) }, id, {
     needsSweep: true,
     servingSince: node.replicas && cluster.version + 1,
@@ -56,14 +57,6 @@ export function withNodeReturned(
     keysSeen: keys,
   });
   return hasLost ? withoutProofsOf(next, parseSlots(node.slots)) : next;
-}
-
-/** Holds every slot that a node does not own, as its keys are of unknown origin. The next sweep drops the empty slots. */
-function holdOfAllStrays(cluster: Cluster, node: ClusterNode): Hold[] {
-  const covered = new Set([...parseSlots(node.slots), ...heldSlotsOf(cluster, node.id)]);
-  const slots = Array.from({ length: SLOT_COUNT }, (_, slot) => slot).filter((slot) => !covered.has(slot));
-  const reason = "The node came back with these keys and without the cluster's map.";
-  return slots.length > 0 ? [{ node: node.id, reason, slots: formatSlots(slots), keys: [] }] : [];
 }
 
 /** A running node has lost the map, as it does in a flush. Gives the same record if nothing follows from that. */

@@ -1,8 +1,8 @@
 // A cluster's `holds` list the stray keys that may be last copies. Only an operator's repair removes those keys.
-import { formatSlots, parseSlots } from '@slotwise/placement';
+import { formatSlots, parseSlots, SLOT_COUNT } from '@slotwise/placement';
 import type { Transition } from '../model/change.ts';
 import { nodeOf, withNode } from '../model/cluster.ts';
-import type { Cluster, Handover, Hold } from '../model/records.ts';
+import type { Cluster, ClusterNode, Handover, Hold } from '../model/records.ts';
 import { presentLeftovers, withMovedKeysGone, withoutProofsOf, withoutSlots } from './leftovers.ts';
 
 /** How many keys a hold or a report names. */
@@ -32,6 +32,13 @@ export interface Settlement extends HeldKeys {
 /** The slots whose keys a node holds under their own names. */
 export const heldSlotsOf = ({ holds }: Cluster, node: string): Set<number> =>
   new Set(holds.flatMap((hold) => (hold.node === node && !hold.setAside ? parseSlots(hold.slots) : [])));
+
+/** Holds the keys of every slot that a node neither owns nor holds already. The next sweep drops the empty slots. */
+export function holdOfAllStrays(cluster: Cluster, node: ClusterNode, reason: string): Hold[] {
+  const covered = new Set([...parseSlots(node.slots), ...heldSlotsOf(cluster, node.id)]);
+  const slots = Array.from({ length: SLOT_COUNT }, (_, slot) => slot).filter((slot) => !covered.has(slot));
+  return slots.length > 0 ? [{ node: node.id, reason, slots: formatSlots(slots), keys: [] }] : [];
+}
 
 /** A node's holds after a scan. Slots that were held before keep their reason, and the others get `reason`. */
 export function holdsAfterScan(earlier: Hold[], node: string, found: HeldKeys, reason: string): Hold[] {

@@ -16,6 +16,13 @@ export function replicaAt(node: ClusterNode, server: Server): Replica | undefine
   return node.replicas?.find((replica) => shownAddress(replica) === shownAddress({ ...server, id: node.id }));
 }
 
+/** The API shows addresses without credentials, so one that is given back that way keeps the credentials that it has. */
+export function withCredentials(node: ClusterNode, input: Server): Server {
+  const isBare = !input.url.includes('@') && input.passwordFrom === undefined;
+  const { url, passwordFrom } = (isBare && replicaAt(node, input)) || input;
+  return { url, passwordFrom, advertise: input.advertise };
+}
+
 export function withReplicaList(cluster: Cluster, id: string, servers: Server[], context: ReplicaListContext): Cluster {
   const node = nodeOf(cluster, id);
   const replicas = servers.map((server) => ({ ...replicaAt(node, server), ...server }));

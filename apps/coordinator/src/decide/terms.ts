@@ -1,4 +1,4 @@
-// What the term users on a server say about the other coordinators that have been there.
+// When a coordinator takes the lead, and what the term users on a server say about the others that have been there.
 import { isForeign } from '../model/identity.ts';
 import type { TermId } from '../model/lease.ts';
 import type { Cluster } from '../model/records.ts';
@@ -38,3 +38,19 @@ export function rivalUsers(seen: Observation, clusterId: string, context: ClaimC
     )
     .map(({ name }) => name);
 }
+
+/** What a coordinator knows when the lease of the latest term's holder has run out. */
+export interface Vacancy {
+  forMs: number;
+  /** The latest term was this coordinator's own. */
+  wasOurs: boolean;
+  /** The time since one of this coordinator's own renewals came late. */
+  sinceOwnDelayMs: number;
+}
+
+/**
+ * Whatever delayed our own renewal, such as a restart of the database, may have delayed the leader's too. The leader then
+ * gets time to renew, so that its migrations need not start again.
+ */
+export const fillsVacancy = ({ forMs, wasOurs, sinceOwnDelayMs }: Vacancy, leaseMs: number): boolean =>
+  wasOurs || sinceOwnDelayMs >= leaseMs || forMs >= leaseMs / 2;

@@ -102,3 +102,11 @@ export const createUsers = (cluster: Cluster, dataUser: string): ServerEffect[] 
   createObserver(cluster),
   { type: 'create-data-user', user: dataUser, passwords: passwordRules(cluster) },
 ];
+
+/** Names these data users, by node, in the record. */
+export const withDataUsers = (cluster: Cluster, users: ReadonlyMap<string, string>): Cluster => ({
+  ...cluster,
+  nodes: cluster.nodes.map((node) =>
+    users.has(node.id) ? { ...node, primary: { ...node.primary, user: users.get(node.id)! } } : node,
+  ),
+});

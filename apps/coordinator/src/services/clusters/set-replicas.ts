@@ -1,11 +1,10 @@
 import type { Check, ReplicaInput } from '@slotwise/protocol';
 import type { ClusterController } from '../../controller/cluster-controller.ts';
 import { assertAccepted, withAccepted } from '../../decide/accepted-checks.ts';
-import { replicaAt, withReplicaList } from '../../decide/replica-list.ts';
+import { replicaAt, withCredentials, withReplicaList } from '../../decide/replica-list.ts';
 import { primaryAddress } from '../../model/address.ts';
 import { assertUpToDate, nodeOf } from '../../model/cluster.ts';
 import { placedNodeOf } from '../../model/layout.ts';
-import type { ClusterNode } from '../../model/records.ts';
 import { checkReplicas } from '../../movers/checks/replicas.ts';
 import type { Admins } from '../../redis/admins.ts';
 import { assertWellFormed, type Newcomers } from '../../redis/newcomers.ts';
@@ -13,13 +12,6 @@ import { assertWellFormed, type Newcomers } from '../../redis/newcomers.ts';
 export interface Inspectors {
   admins: Admins;
   newcomers: Newcomers;
-}
-
-/** The API shows addresses without credentials, so one that is given back that way keeps the credentials that it has. */
-function withCredentials(node: ClusterNode, input: ReplicaInput): ReplicaInput {
-  const isBare = !input.url.includes('@') && input.passwordFrom === undefined;
-  const { url, passwordFrom } = (isBare && replicaAt(node, input)) || input;
-  return { url, passwordFrom, advertise: input.advertise };
 }
 
 /** Throws unless these servers can be a node's replicas, and checks the settings of those that it does not have yet. */

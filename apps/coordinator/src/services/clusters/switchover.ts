@@ -1,7 +1,8 @@
-import type { Check, Switchover } from '@slotwise/protocol';
+import type { Switchover } from '@slotwise/protocol';
 import type { ClusterController } from '../../controller/cluster-controller.ts';
-import { chooseTarget, switchOver } from '../../controller/switchover.ts';
+import { switchOver, targetOf } from '../../controller/switchover.ts';
 import { assertAccepted, withAccepted } from '../../decide/accepted-checks.ts';
+import { switchoverChecks } from '../../decide/switchover.ts';
 import { shownAddress } from '../../model/address.ts';
 import { nodeOf } from '../../model/cluster.ts';
 import { placedNodeOf } from '../../model/layout.ts';
@@ -10,12 +11,9 @@ import type { Admins } from '../../redis/admins.ts';
 
 /** Chooses the replica and checks it. `to` is its address as people write it, with or without a scheme and credentials. */
 async function checkSwitchover(cluster: ClusterController, admins: Admins, id: string, to?: string) {
-  const target = chooseTarget(cluster, id, to === undefined ? undefined : shownAddress({ id, url: to }));
+  const target = targetOf(cluster, id, to === undefined ? undefined : shownAddress({ id, url: to }));
   const node = { ...placedNodeOf(nodeOf(cluster.record, id)), replicas: [target] };
-  const checks = (await checkReplicas(admins, cluster.record, [node], 'switchover')).map(
-    // The line may have been removed since the server started, and release 0.2.0 wrote it into its members' files.
-    (check): Check => (check.name === 'starts-as-replica' ? { ...check, verdict: 'warn' } : check),
-  );
+  const checks = switchoverChecks(await checkReplicas(admins, cluster.record, [node], 'switchover'));
   return { to: shownAddress(target), checks };
 }
 
