@@ -4,9 +4,8 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, test } from 'vitest';
 import { fill, keysOn } from '../harness/keyspace.ts';
 import { ALL_SERVERS, VALKEY_9 } from '../harness/newer-servers.ts';
-import { until } from '../harness/until.ts';
-import { checks, mapNode, nodeView, startBed, viewOf } from '../operations/setup.ts';
-import { clusterOf, QUICK_SYNC, replicatedServer, replicaStates, untilInSync } from './setup.ts';
+import { checks, nodeView, startBed, viewOf } from '../operations/setup.ts';
+import { clusterOf, QUICK_SYNC, replicatedServer, replicaStates, untilInSync, untilPrimary } from './setup.ts';
 
 let bed;
 beforeAll(async () => (bed = await startBed({ SLOTWISE_HEALTH_INTERVAL_MS: '200', SLOTWISE_DOWN_AFTER_MS: '3000' })));
@@ -21,12 +20,6 @@ return redis.call('INCR', KEYS[1])`;
 const withConfig = (...lines) => ({ config: [...QUICK_SYNC.config, ...lines] });
 const promotions = async ({ name }) =>
   (await bed.api.listAudit({ query: { cluster: name } })).items.filter(({ action }) => action === 'promoteReplica');
-
-const untilServing = (cluster, { port }) =>
-  until(`port ${port} to serve`, async () => {
-    const node = await mapNode(cluster, 'n1');
-    return node.port === port && node.runId !== '' && node;
-  });
 
 async function node(options, replicas = 1) {
   const primary = await replicatedServer(bed, 'n1', replicas, options);
@@ -48,7 +41,7 @@ test.concurrent(
 test.concurrent('a primary that hangs is replaced, and the map says why', async ({ expect }) => {
   const { cluster, primary, replica } = await node();
   primary.signal('SIGSTOP');
-  expect(await untilServing(cluster, replica)).toMatchObject({ failedOverFromHang: true });
+  expect(await untilPrimary(cluster, 'n1', replica)).toMatchObject({ failedOverFromHang: true });
 });
 
 test.concurrent('a primary that restarts with another password is replaced', async ({ expect }) => {
@@ -60,7 +53,7 @@ test.concurrent('a primary that restarts with another password is replaced', asy
   await primary.restart();
   await primary.admin.config('SET', 'requirepass', 'another');
   await own.coordinator.start();
-  expect(await untilServing(cluster, primary.replicas[0])).toBeDefined();
+  expect(await untilPrimary(cluster, 'n1', primary.replicas[0])).toBeDefined();
 });
 
 test.concurrent('a primary whose disk has failed hands over, and follows once the disk works', async ({ expect }) => {
@@ -68,7 +61,7 @@ test.concurrent('a primary whose disk has failed hands over, and follows once th
   mkdirSync(join(primary.dir, 'folder'));
   await primary.admin.config('SET', 'dbfilename', 'folder');
   await primary.admin.bgsave();
-  await untilServing(cluster, replica);
+  await untilPrimary(cluster, 'n1', replica);
   expect(await client.set('after', 1)).toBe('OK');
   await expect.poll(async () => (await nodeView(cluster, 'n1')).replicas[0].error).toMatch(/disk/);
   expect([(await viewOf(cluster)).health, primary.running]).toEqual(['degraded', true]);
@@ -104,7 +97,7 @@ test.concurrent.for([
   const { cluster, primary, replica } = await node();
   await Promise.all([primary, replica].map(({ admin }) => admin.config('SET', name, value)));
   await primary.kill();
-  expect(await untilServing(cluster, replica)).not.toHaveProperty('failedOverFromHang');
+  expect(await untilPrimary(cluster, 'n1', replica)).not.toHaveProperty('failedOverFromHang');
   expect(await keysOn(replica)).toHaveLength(20);
   expect(await replica.admin.config('GET', name)).toEqual([name, value]);
 });
@@ -122,7 +115,7 @@ test.concurrent('a replica that is given priority 0 confirms no write and is not
   );
 
   await primary.kill();
-  await untilServing(cluster, other);
+  await untilPrimary(cluster, 'n1', other);
   await other.kill();
   await expect.poll(async () => (await nodeView(cluster, 'n1')).promotion).toBeDefined();
   expect(await promotions(cluster)).toHaveLength(1);
@@ -152,7 +145,7 @@ for (const server of ALL_SERVERS.slice(1)) {
       const options = { ...withConfig(dualChannel, 'rdb-key-save-delay 30000'), executable: server.executable };
       const { cluster, primary, replica } = await node(options);
       await primary.restart();
-      await untilServing(cluster, replica);
+      await untilPrimary(cluster, 'n1', replica);
       await untilInSync(cluster, 'n1');
       await checks(cluster, 'n1', 2);
       expect(await keysOn(primary)).toHaveLength(20);

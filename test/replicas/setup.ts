@@ -36,6 +36,6 @@ export const untilInSync = (cluster, id) =>
 /** Waits until clients may use this server for the node. */
 export const untilPrimary = (cluster, id, server) =>
   until(`port ${server.port} to serve ${id}`, async () => {
-    const { port, runId } = await mapNode(cluster, id);
-    return port === server.port && runId !== '';
+    const node = await mapNode(cluster, id);
+    return node.port === server.port && node.runId !== '' && node;
   });

@@ -27,10 +27,13 @@ export class Writes {
     return [primary, ...replicas].map(({ url }) => world.serverAt(url));
   }
 
-  /** Whether a server has a write to the slot, or one that replaced it. */
+  /** Whether a server's memory or disk has a write to the slot, or one that replaced it. */
+  #has({ values }, slot, write) {
+    return values[slot] >= write && this.#lines[slot].includes(values[slot]);
+  }
+
   #keeps(server, slot, write) {
-    const has = ({ values }) => values[slot] >= write && this.#lines[slot].includes(values[slot]);
-    return (server.up && has(server)) || has(server.disk);
+    return (server.up && this.#has(server, slot, write)) || this.#has(server.disk, slot, write);
   }
 
   /** `cause` is `operator`, `promotion` or `failure`. The first is kept until the slot serves again. */
@@ -86,8 +89,7 @@ export class Writes {
     // A cache may miss a key, but shows an older value only after a failover to a replica that lagged.
     if (this.world.purpose === 'cache' && cause === 'failure' && value !== 0) return undefined;
     // An operator who names no server gives up only what the silent ones have.
-    const hadIt = ({ values }) => values[slot] >= write && this.#lines[slot].includes(values[slot]);
-    if (cause === 'operator' && this.#choices.get(slot)?.some(hadIt)) return undefined;
+    if (cause === 'operator' && this.#choices.get(slot)?.some((each) => this.#has(each, slot, write))) return undefined;
     const isGone = !this.#serversOf(slot).some((server) => this.#keeps(server, slot, write));
     return this.#choice(cause) ?? (isGone ? 'on no server of the node' : undefined);
   }

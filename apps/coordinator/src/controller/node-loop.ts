@@ -3,7 +3,7 @@ import type { ServerAction } from '../decide/actions.ts';
 import type { FailoverContext } from '../decide/failover.ts';
 import { isFenced } from '../decide/freezes.ts';
 import { decideNode } from '../decide/node.ts';
-import { changeReplication, hasSpentLogin, withLink } from '../decide/replica-links.ts';
+import { changeReplication, withLink } from '../decide/replica-links.ts';
 import { primaryAddress } from '../model/address.ts';
 import { assertUnchanged, isSamePrimary, isUnchanged } from '../model/identity.ts';
 import { placedNodeOf } from '../model/layout.ts';
@@ -187,12 +187,8 @@ export class NodeLoop extends ServerLoop {
     );
   }
 
-  protected override get connectingLogin(): string | undefined {
-    if (!this.liveness.passing) return undefined;
-    const stateOf = (replica: Replica) => this.cluster.replicaLoopOf(this.node.id, replica).state;
-    return this.node.replicas
-      ?.flatMap((each) => (each.link && !hasSpentLogin(each.link, stateOf(each)) ? each.link.user : []))
-      .join();
+  protected override get watchedReplicas(): Replica[] | undefined {
+    return this.liveness.passing ? this.node.replicas : undefined;
   }
 
   protected override onOverdue(): void {

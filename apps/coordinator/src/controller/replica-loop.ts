@@ -1,5 +1,4 @@
 import type { ServerAction } from '../decide/actions.ts';
-import { hasSpentLogin } from '../decide/replica-links.ts';
 import { decideReplica, mustStop } from '../decide/replica.ts';
 import { replicaAddress } from '../model/address.ts';
 import { Liveness } from '../model/liveness.ts';
@@ -56,9 +55,8 @@ export class ReplicaLoop extends ServerLoop {
     if (!this.stopped) this.#wakeDeciders(before);
   }
 
-  protected override get connectingLogin(): string | undefined {
-    const { link } = this.replica;
-    return link && !(link.inSync && hasSpentLogin(link, this.state)) ? link.user : undefined;
+  protected override get watchedReplicas(): Replica[] {
+    return [this.replica];
   }
 
   protected override onOverdue(): void {

@@ -1,10 +1,12 @@
 import type { ServerAction } from '../decide/actions.ts';
 import { endWriteBlock, noteStartAsReplica } from '../decide/any-server.ts';
 import { isSealIntact } from '../decide/seal/keep-sealed.ts';
+import { connectingLogin } from '../decide/replica-links.ts';
 import type { ServerMemory } from '../decide/users.ts';
 import { shownAddress } from '../model/address.ts';
 import { coalesce } from '../model/coalesce.ts';
 import type { Liveness, ProbeIdentity } from '../model/liveness.ts';
+import type { Replica } from '../model/replicas.ts';
 import { sleep } from '../model/runtime.ts';
 import type {
   Observation,
@@ -106,14 +108,16 @@ export abstract class ServerLoop {
     this.start(Math.max(intervalMs / 4, startedAt + intervalMs - runtime.elapsed()));
   }
 
-  /** The logins of the replicas that concern this server and are still connecting, as one text. */
-  protected get connectingLogin(): string | undefined {
+  /** The replicas whose connecting makes this server's checks urgent. */
+  protected get watchedReplicas(): readonly Replica[] | undefined {
     return undefined;
   }
 
   #intervalMs(): number {
     const { runtime, timings } = this.ports;
-    const login = this.connectingLogin;
+    const login = this.watchedReplicas
+      ?.flatMap((each) => connectingLogin(each, this.cluster.replicaLoopOf(this.address.id, each).state) ?? [])
+      .join();
     if (login !== this.#connecting.login) this.#connecting = { login, since: runtime.elapsed() };
     const isUrgent = login && runtime.elapsed() - this.#connecting.since < CONNECTING.forMs;
     return Math.min(timings.intervalMs, isUrgent ? CONNECTING.intervalMs : Infinity);

@@ -49,10 +49,6 @@ export interface OrderContext extends SuccessionContext {
   now: number;
 }
 
-/** The server that an operator gets who names none. */
-export const bestServer = (cluster: Cluster, node: ClusterNode, context: SuccessionContext): Candidate | undefined =>
-  rankServers(cluster, node, context)[0];
-
 function orderedServer(cluster: Cluster, node: ClusterNode, to: string | undefined, context: OrderContext): Candidate {
   const servers = [node.primary, ...(node.replicas ?? [])];
   if (servers.length === 1) throw new SlotwiseError('not-found', `Node ${node.id} has no replica.`);

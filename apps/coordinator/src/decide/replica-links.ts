@@ -139,8 +139,12 @@ export function decideLinks(context: LinkContext): ServerAction[] {
 }
 
 /** Whether a replica is known to have given up its login. Until then it can connect to whatever has its user. */
-export const hasSpentLogin = (link: ReplicaLink, { seen }: ReplicaState): boolean =>
+const hasSpentLogin = (link: ReplicaLink, { seen }: ReplicaState): boolean =>
   seen?.user === spentLogin(link.user).user;
+
+/** The user of a replica that has yet to give up its login or to catch up. */
+export const connectingLogin = ({ link }: Replica, state: ReplicaState): string | undefined =>
+  link && !(link.inSync && hasSpentLogin(link, state)) ? link.user : undefined;
 
 /** Takes the users of connecting replicas out of a save of the operator's, since they would work after a restart. */
 function unsaveLogins({ node, seen, stateOf }: LinkContext): ServerAction[] {

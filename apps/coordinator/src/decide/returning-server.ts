@@ -13,9 +13,9 @@ import { applying, type ServerAction } from './actions.ts';
 import { withNodeReturned } from './data-loss.ts';
 import type { NodeContext } from './node.ts';
 import { keepSealed } from './seal/keep-sealed.ts';
-import { bestServer, promote } from './promotion.ts';
+import { promote } from './promotion.ts';
 import { beginReign } from './reign.ts';
-import { promoteCommand, reasonToWait, replicasSuffice, type SuccessionContext } from './succession.ts';
+import { chooseSuccessor, promoteCommand, replicasSuffice, type SuccessionContext } from './succession.ts';
 import { dataUsersThrough, deleteFormerWorkers, deleteUsers, retire } from './users.ts';
 
 /** How long a successor waits for its former primary to refuse clients, so that the two do not take writes together. */
@@ -105,12 +105,11 @@ function handOverIfBehind(
   if (replicasSuffice(cluster, node, context)) {
     throw new SlotwiseError('node-unreachable', `${restarted} A replica that is in sync is to take its place.`);
   }
-  const reason = reasonToWait(cluster, node, context);
+  const { best, reason } = chooseSuccessor(cluster, node, context);
   if (reason) {
     throw new SlotwiseError('node-unreachable', `${restarted} ${reason} To go on: ${promoteCommand(cluster, node)}`);
   }
-  const best = bestServer(cluster, node, context)!;
-  if (!keepsPosition(cluster, node) || best.server === node.primary) return [];
+  if (!best || !keepsPosition(cluster, node) || best.server === node.primary) return [];
   const transition = (latest: Cluster) => {
     const present = nodeOf(latest, node.id);
     const isAsDecided = isSamePrimary(present.primary, node.primary) && present.replicas === node.replicas;

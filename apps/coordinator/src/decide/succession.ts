@@ -91,15 +91,20 @@ export function rankServers(
   );
 }
 
-/** Why the server that is furthest ahead cannot be promoted without an operator's word, or undefined if it can. */
-export function reasonToWait(cluster: Cluster, node: ClusterNode, context: SuccessionContext): string | undefined {
+/** The server that is furthest ahead and, if it cannot be promoted without an operator's word, the reason. */
+export function chooseSuccessor(cluster: Cluster, node: ClusterNode, context: SuccessionContext) {
+  const ranked = rankServers(cluster, node, context);
+  return { best: ranked[0], reason: reasonToWait(cluster, node, context, ranked) };
+}
+
+function reasonToWait(cluster: Cluster, node: ClusterNode, context: SuccessionContext, ranked: Candidate[]): string | undefined {
   const { stateOf, returned } = context;
   if (!returned) return `The primary ${shownAddress(node.primary)} may have writes that no other server has.`;
   if (!keepsPosition(cluster, node)) {
     const awaited = node.replicas?.find((each) => each.link?.inSync && !stateOf(each).seen && !stateOf(each).isDown);
     return awaited && `Replica ${shownAddress(awaited)} may still have the node's keys, and has yet to answer.`;
   }
-  const [best, ...others] = rankServers(cluster, node, context) as [Candidate, ...Candidate[]];
+  const [best, ...others] = ranked as [Candidate, ...Candidate[]];
   const mayBeAhead = (replica: Replica) => {
     const { seen, askedAt = -Infinity } = stateOf(replica);
     if (seen) return askedAt < returned.since;

@@ -1,9 +1,8 @@
 // What a node's replicas can do now. The record alone does not tell, since it cannot change while the primary is down.
 import type { NodeView, ReplicaView } from '@slotwise/protocol';
 import type { ClusterController } from '../../controller/cluster-controller.ts';
-import { bestServer } from '../../decide/promotion.ts';
 import { reasonToKeepDetached } from '../../decide/replica-links.ts';
-import { reasonToWait, replicasSuffice } from '../../decide/succession.ts';
+import { chooseSuccessor, replicasSuffice } from '../../decide/succession.ts';
 import { shownAddress } from '../../model/address.ts';
 import { isLinked } from '../../model/identity.ts';
 import { keepsPosition } from '../../model/position.ts';
@@ -47,6 +46,6 @@ export function promotionOf(cluster: ClusterController, node: ClusterNode): Node
   if (!node.replicas || loop.liveness.isLive) return undefined;
   const context = loop.failoverContext();
   if (replicasSuffice(cluster.record, node, context)) return undefined;
-  const [reason, best] = [reasonToWait(cluster.record, node, context), bestServer(cluster.record, node, context)];
+  const { best, reason } = chooseSuccessor(cluster.record, node, context);
   return reason && best ? { to: shownAddress(best.server), reason } : undefined;
 }
