@@ -134,7 +134,7 @@ export class Invariants {
   unsettled() {
     const { world } = this;
     const { cluster, migrations } = world.database;
-    if (!world.members.some(({ process, election }) => process.alive && election.holdsLease)) return 'nobody leads';
+    if (!world.members.some(({ process, election }) => process.alive && election.hasLease)) return 'nobody leads';
     if (cluster.outdated) return 'the database is taken to be outdated';
     if (cluster.freezes.length > 0) return 'slots are frozen';
     if (cluster.tombstones.length > 0) return 'a former server still has a tombstone';

@@ -134,7 +134,7 @@ export async function openCoordinator({ dataDir, database, log, adminToken }: Co
     async refreshMaps(): Promise<void> {
       // The database is asked even in an outage, which may just have ended.
       const ms = election.outage ? MAP_REFRESH_MS.inOutage : MAP_REFRESH_MS.usually;
-      const isLapsed = election.term && !election.holdsLease;
+      const isLapsed = election.term && !election.hasLease;
       await resultWithin(runtime, ms, isLapsed ? election.refresh().then(maps.refresh) : maps.refresh());
     },
 

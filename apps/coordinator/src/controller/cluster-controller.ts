@@ -84,7 +84,7 @@ export class ClusterController {
     this.#state = 'running';
     const loops = isNew ? [...this.#replicaLoops.values()] : this.#serverLoops();
     const { intervalMs } = this.ports.timings;
-    // A term's first check of a server is costly. Many at once would hold up the clients that are coming back.
+    // A term's first check of a server is costly. Many at once would delay the clients that are coming back.
     const gapMs = loops.length > SERVERS_CHECKED_TOGETHER ? intervalMs / loops.length : 1;
     for (const [index, loop] of loops.entries()) loop.start((index * gapMs) % intervalMs);
     this.#clusterLoop.start();

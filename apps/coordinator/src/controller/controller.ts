@@ -17,7 +17,7 @@ import { TermSessions } from './term-sessions.ts';
 
 const SURVEY_TIMEOUT_MS = 2000;
 
-/** Creates, restores and deletes clusters, and holds a `ClusterController` for each. */
+/** Creates, restores and deletes clusters, and has a `ClusterController` for each. */
 export class Controller extends EventEmitter<{
   map: [Published];
   deleted: [name: string];

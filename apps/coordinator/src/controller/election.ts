@@ -55,7 +55,7 @@ export class Election extends EventEmitter<{ term: [Term]; round: [] }> {
   }
 
   /** Whether it leads, and has renewed its lease so lately that nobody else can have begun to. */
-  get holdsLease(): boolean {
+  get hasLease(): boolean {
     const { leases, leaseMs, runtime } = this.ports;
     return this.term !== undefined && (!leases.isShared || runtime.elapsed() - this.#renewedAt! < leaseMs);
   }
@@ -91,7 +91,7 @@ export class Election extends EventEmitter<{ term: [Term]; round: [] }> {
     return this.refresh();
   }
 
-  /** Stops standing for election. A term that it holds goes on. */
+  /** Stops standing for election. If it leads, its term goes on. */
   withdraw(): void {
     if (this.#state === 'candidate') this.#state = 'leaving';
   }

@@ -3,7 +3,7 @@ import type { ReplicationState, ServerAddress } from '../model/servers.ts';
 import type { Ports } from './ports.ts';
 
 const BEATS_PER_SILENCE = 10;
-/** By then a failover has been made or has to wait, and the replicas' ordinary checks will do. */
+/** The replicas are asked at each of this many beats of a silence. By then a failover has been made, or has to wait. */
 const URGENT_BEATS = 5 * BEATS_PER_SILENCE;
 
 export interface HeartbeatListener {
@@ -43,7 +43,7 @@ export class Heartbeat {
     return this.#unacknowledgedForMs >= BEATS_PER_SILENCE * this.#beatMs;
   }
 
-  /** Pings for as long as `isWanted` holds. */
+  /** Pings for as long as `isWanted` is true. */
   start(): void {
     if (this.#cancelTimer) return;
     if (!this.listener.isWanted()) {
@@ -100,7 +100,7 @@ export class Heartbeat {
     if (!this.#hasFailed) this.listener.onChange();
     this.#hasFailed = true;
     const silence = (this.silence ??= { forMs: 0, sign: 'unanswered' });
-    // One that refuses our login may be another process. If it is serving, its replicas still hear from it.
+    // A server that refuses our login may be another process. If it is serving, its replicas still hear from it.
     if (reply) silence.sign = reply.startsWith('BUSY ') ? 'script' : 'accepts';
     else void this.#probe(silence);
   }

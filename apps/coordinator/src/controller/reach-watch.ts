@@ -20,8 +20,9 @@ interface ReachPorts {
 
 /** Finds out whether this coordinator reaches any server, whenever that could decide who leads. */
 export class ReachWatch {
-  /** These two are by `Runtime.elapsed`. */
+  /** When a node last answered a check. Times are by `Runtime.elapsed`. */
   #heardAt = -Infinity;
+  /** Since when this coordinator has reached a server while the leader of `term` has not. */
   #betterThan: { term: number; since: number } | undefined;
   #cancelTimer: (() => void) | undefined;
   #isStopped = false;

@@ -171,7 +171,7 @@ export abstract class ServerLoop {
       if (!reading || this.#stopped) return;
       this.lastSeen = reading.seen;
       this.#judgeSeal(reading.seen);
-      // Nothing waits for this note, since such a server may have to be stopped from copying at once.
+      // The note is not awaited, since a server that started as a replica may have to be stopped from copying at once.
       if (reading.seen.startedAsReplica)
         this.cluster.commit(noteStartAsReplica(this.address, reading.seen)).catch(() => {});
       const actions = endWriteBlock(this.cluster.record, this.address, reading.seen) ?? this.decide(reading);

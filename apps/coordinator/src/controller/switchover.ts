@@ -63,9 +63,11 @@ async function promote(cluster: ClusterController, node: ClusterNode, replica: R
 async function stopReplica(cluster: ClusterController, node: ClusterNode, replica: Replica, freeze: OpenFreeze) {
   const offset = await catchUp(cluster, node, replica, freeze);
   if (offset === undefined) return false;
-  const hasBegun = await freeze.commit(beginSwitchover(node, { id: freeze.id, planned: { url: replica.url, offset } }));
-  if (hasBegun) await cluster.replicaLoopOf(node.id, replica).wake();
-  return hasBegun;
+  const { url } = replica;
+  if (!(await freeze.commit(beginSwitchover(node, { id: freeze.id, planned: { url, offset } })))) return false;
+  const stopping = nodeOf(cluster.record, node.id).replicas!.find((each) => each.url === url)!;
+  await cluster.replicaLoopOf(node.id, stopping).wake();
+  return true;
 }
 
 /** Waits until the replica has all that the fenced primary has, and gives that offset. */

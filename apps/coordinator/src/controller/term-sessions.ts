@@ -2,14 +2,14 @@
 //
 //   1. With the operator's credentials, only create this term's user, and become it.
 //   2. Confirm the term in the database. A late SETUSER or an ACL LOAD can bring back the user of a term that is over.
-//   3. Delete the users of lower terms, and then their workers, which closes their connections.
+//   3. Delete the users of lower terms, and then their worker users, which closes their connections.
 //   4. Send every change as the term's user.
 //
 // A former leader that passed step 2 had made its user before its successor's term began, so the successor's step 3
 // finds that user. One that comes later fails step 2.
 import { SlotwiseError } from '@slotwise/protocol';
 import { isOursToClaim, otherTermUsers, rivalUsers } from '../decide/terms.ts';
-import { deleteFormerWorkers, deleteUsers } from '../decide/users.ts';
+import { deleteWorkerUsers, deleteUsers } from '../decide/users.ts';
 import { NotLeaderError } from '../model/lease.ts';
 import type { Cluster } from '../model/records.ts';
 import type { Observation, ServerEffect, Servers, ServerSession } from '../model/servers.ts';
@@ -24,8 +24,8 @@ export class TermSessions {
   /** For each connection, the cluster whose term user it signs in as. `done` resolves after the first three steps. */
   readonly #claims = new WeakMap<ServerSession, { clusterId: string; done: Promise<void> }>();
   readonly #claimedRunIds = new Set<string>();
-  /** The workers that were made in this term, and outlive a connection that breaks. */
-  readonly #workers = new Set<string>();
+  /** The worker users that were made in this term, and outlive a connection that breaks. */
+  readonly #workerUsers = new Set<string>();
 
   constructor(private readonly ports: Ports) {}
 
@@ -83,8 +83,8 @@ export class TermSessions {
   #apply(session: ServerSession, effects: ServerEffect[]): ReturnType<ServerSession['apply']> {
     this.ports.term.ended.throwIfAborted();
     for (const effect of effects) {
-      if (effect.type === 'create-worker-user') this.#workers.add(effect.user);
-      if (effect.type === 'delete-users') for (const user of effect.users) this.#workers.delete(user);
+      if (effect.type === 'create-worker-user') this.#workerUsers.add(effect.user);
+      if (effect.type === 'delete-users') for (const user of effect.users) this.#workerUsers.delete(user);
     }
     return session.apply(effects);
   }
@@ -108,10 +108,10 @@ export class TermSessions {
     }
     if (others.length > 0) {
       await this.#apply(session, deleteUsers(others));
-      // The former leaders could make more workers until their users were deleted, so the workers are listed again.
+      // The former leaders could make more worker users until their own were deleted, so the users are listed again.
       seen = await session.observe();
     }
-    const deletion = deleteFormerWorkers(seen.users, clusterId, ...this.#workers);
+    const deletion = deleteWorkerUsers(seen.users, clusterId, ...this.#workerUsers);
     if (deletion.length > 0) await this.#apply(session, deletion);
     term.ended.throwIfAborted();
     this.#claimedRunIds.add(seen.runId);

@@ -1,4 +1,4 @@
-import { deleteFormerWorkers, deleteUsers, type ServerMemory } from '../decide/users.ts';
+import { deleteWorkerUsers, deleteUsers, type ServerMemory } from '../decide/users.ts';
 import type { Observation, ServerAddress, ServerSession, WorkerLogin } from '../model/servers.ts';
 import { passwordRule, workerUserPrefix } from '../model/user-names.ts';
 import type { Ports } from './ports.ts';
@@ -12,17 +12,17 @@ export async function createWorker(
   clusterId: string,
   server: ServerAddress,
   { session, seen }: { session: ServerSession; seen: Observation },
-  memory: Pick<ServerMemory, 'worker'> = {},
+  memory: Pick<ServerMemory, 'workerUser'> = {},
 ): Promise<WorkerLogin> {
   const [user, password] = [workerUserPrefix(clusterId) + runtime.randomHex(6), runtime.randomHex(24)];
-  memory.worker = user;
+  memory.workerUser = user;
   const release = async () => {
-    if (memory.worker === user) memory.worker = undefined;
+    if (memory.workerUser === user) memory.workerUser = undefined;
     await session.apply(deleteUsers([{ name: user }])).catch(() => {});
   };
   try {
     await session.apply([
-      ...deleteFormerWorkers(seen.users, clusterId),
+      ...deleteWorkerUsers(seen.users, clusterId),
       { type: 'create-worker-user', user, passwords: [passwordRule(password)] },
     ]);
   } catch (error) {

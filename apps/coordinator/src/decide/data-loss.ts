@@ -37,8 +37,8 @@ export function withNodeReturned(
   const hadNothingToLose = !node.keysLost && emptyAtVersion >= (node.durableVersion ?? 0);
   const isReported = cluster.purpose === 'store' && node.slots !== '' && !hadNothingToLose && (hasLost || staysLost);
 
-  // Keys that were copied to it can no longer be told from others if an outside client has written to it, or if a
-  // snapshot has brought held keys back. The writes that a promoted replica has run came from its primary.
+  // A migration's copies on the node can no longer be told from other keys if an outside client has written to it, or if
+  // a snapshot has brought held keys back. A promoted replica's writes do not count, since they came from its primary.
   const copiesAreMixed =
     (written && node.primary.successor !== seen.runId) || cluster.holds.some((hold) => hold.node === id);
   const revised = (leftover: Leftover): Leftover | [] => {

@@ -20,7 +20,7 @@ import type { SuccessionContext } from './succession.ts';
 import {
   createObserver,
   dataUsersBefore,
-  deleteFormerWorkers,
+  deleteWorkerUsers,
   deleteUnused,
   retire,
   type ServerMemory,
@@ -48,7 +48,7 @@ export function decideNode(context: NodeContext): ServerAction[] {
   assertUpToDate(cluster);
   if (!isUnchanged(primary, seen)) return decideReturn(context);
   assertOurs(node.id, seen.head, cluster);
-  // The missing map is the only sign of a flush, so this is stored before the map is replaced.
+  // A missing map is the only sign of a flush, so the loss is recorded before the server gets the map again.
   const afterFlush = (latest: Cluster) => withMapMissing(latest, node.id, dataKeysOf(seen), context.now);
   if (!seen.head && afterFlush(cluster) !== cluster) {
     return [{ type: 'commit', transition: (latest) => ({ cluster: afterFlush(latest) }) }];
@@ -59,7 +59,7 @@ export function decideNode(context: NodeContext): ServerAction[] {
     // The map goes first, so that a client refused by a retired user finds it.
     ...offerMap(published, seen.head, memory, node),
     ...retire(formerUsers, memory),
-    ...deleteFormerWorkers(seen.users, cluster.id, memory.worker),
+    ...deleteWorkerUsers(seen.users, cluster.id, memory.workerUser),
   ];
   if (urgent.length > 0) return applying(urgent);
 

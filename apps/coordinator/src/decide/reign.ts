@@ -4,7 +4,7 @@ import { keepsPosition, nextReign } from '../model/position.ts';
 import type { Cluster, ClusterNode } from '../model/records.ts';
 import type { Observation } from '../model/servers.ts';
 import { applying, type ServerAction } from './actions.ts';
-import { holdingsOf } from './succession.ts';
+import { datasetOf } from './succession.ts';
 import type { ServerMemory } from './users.ts';
 
 /**
@@ -13,10 +13,10 @@ import type { ServerMemory } from './users.ts';
  */
 export function beginReign(cluster: Cluster, node: ClusterNode, seen: Observation, isWhole: boolean): ServerAction[] {
   if (!keepsPosition(cluster, node)) return [];
-  const holdings = holdingsOf(cluster, node, seen);
+  const dataset = datasetOf(cluster, node, seen);
   const next = { clusterId: cluster.id, node: node.id, version: cluster.version, runId: seen.runId };
-  if (holdings.reign?.version === next.version && holdings.reign.runId === next.runId) return [];
-  const reign = nextReign(holdings, next, isWhole);
+  if (dataset.reign?.version === next.version && dataset.reign.runId === next.runId) return [];
+  const reign = nextReign(dataset, next, isWhole);
   return applying([{ type: 'begin-reign', after: seen.position?.reign?.runId, reign }]);
 }
 
@@ -25,7 +25,7 @@ export function beginReign(cluster: Cluster, node: ClusterNode, seen: Observatio
  * an operator has accepted a loss. It also has clients count their writes, before any replica can copy one.
  */
 export function keepReign(cluster: Cluster, node: ClusterNode, seen: Observation): ServerAction[] {
-  const { reign } = holdingsOf(cluster, node, seen);
+  const { reign } = datasetOf(cluster, node, seen);
   const isCurrent = reign?.runId === seen.runId && reign.version >= (node.lossAcceptedAt ?? 0);
   const needsReign = keepsPosition(cluster, node) && !isCurrent && seen.refusesWrites !== 'disk';
   const countsWrites = keepsPosition(cluster, node) || undefined;

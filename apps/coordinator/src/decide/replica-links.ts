@@ -19,7 +19,7 @@ import type { Observation, ReplicaSettings } from '../model/servers.ts';
 import { spentLogin } from '../model/user-names.ts';
 import { applying, type ServerAction } from './actions.ts';
 import { findFreeze } from './freezes.ts';
-import { holdingsOf } from './succession.ts';
+import { datasetOf } from './succession.ts';
 import { deleteReplicaUsers } from './users.ts';
 
 export interface LinkContext {
@@ -91,7 +91,7 @@ export function decideLinks(context: LinkContext): ServerAction[] {
     const fault = faultOf(replica.link, stateOf(replica), context);
     if (!fault) continue;
     const detached = { ...withoutLink(replica), notBefore: context.now + context.downAfterMs };
-    // It may have acknowledged writes that the others lack, so they count again only once they have caught up.
+    // This replica may have acknowledged writes that the others lack, so they count again only once they have caught up.
     const others = replicas.map((each) => (each === replica ? detached : notInSync(each)));
     const waitsForReplica = linked.length > 1 ? node.waitsForReplica : undefined;
     const audit = { action: 'detachReplica', detail: `${nameOf(replica)} ${fault}, and was cut off.` };
@@ -109,7 +109,7 @@ export function decideLinks(context: LinkContext): ServerAction[] {
     return [{ type: 'link-replica', replica, runId: server.runId }];
   }
   const isUnbounded = ({ link, cutOffBefore }: Replica) => !link && !cutOffBefore;
-  const progress = progressOf(holdingsOf(cluster, node, seen));
+  const progress = progressOf(datasetOf(cluster, node, seen));
   if (keepsPosition(cluster, node) && progress.version > 0 && replicas.some(isUnbounded)) {
     // Should the primary restart with this count or a later one, the node need not wait for these replicas.
     const cutOffBefore = { ...progress, count: progress.count + 1 };
@@ -138,7 +138,7 @@ export function decideLinks(context: LinkContext): ServerAction[] {
   return [];
 }
 
-/** Whether a replica is known to have given up its login. Until then it can connect to whatever has its user. */
+/** Whether a replica is known to have given up its login. Until then it can copy any server that has its user. */
 const hasSpentLogin = (link: ReplicaLink, { seen }: ReplicaState): boolean =>
   seen?.user === spentLogin(link.user).user;
 
@@ -195,8 +195,8 @@ export function reasonToKeepDetached(
   { cutOffBefore }: Replica,
   seen: Observation & ReplicaSettings,
 ): 'has-lost-writes' | 'priority-0' | 'failed-disk' | undefined {
-  const [ours, theirs] = [holdingsOf(cluster, node, primary), holdingsOf(cluster, node, seen)];
-  // Where its keys do not tell their age, the time at which it was cut off shows whether an operator has given them up.
+  const [ours, theirs] = [datasetOf(cluster, node, primary), datasetOf(cluster, node, seen)];
+  // Keys without a reign are of unknown age. An operator has given them up if the server was cut off before that order.
   const isGivenUp = !theirs.reign && (cutOffBefore?.version ?? Infinity) < (node.lossAcceptedAt ?? 0);
   if (keepsPosition(cluster, node) && !supersedes(ours, theirs, node) && !isGivenUp) return 'has-lost-writes';
   // Any replica can satisfy a WAIT, and the write would be lost if that one could not be promoted.

@@ -11,7 +11,7 @@ import { keepSealed } from './seal/keep-sealed.ts';
 import { mayHaveWrongOffset, restorePsync } from './psync.ts';
 import {
   dataUsersThrough,
-  deleteFormerWorkers,
+  deleteWorkerUsers,
   deleteReplicaUsers,
   deleteUsers,
   retire,
@@ -44,10 +44,10 @@ export function decideReplica(context: ReplicaContext): ServerAction[] {
   if (seen.runId === node.primary.runId || seen.runId === node.primary.successor) {
     throw new SlotwiseError('node-duplicate', `${shownAddress(address)} is the primary of node ${node.id} itself.`);
   }
-  // It may be a former primary, which stale clients and other replicas still reach.
+  // The server may be a former primary, which stale clients and other replicas still reach.
   const shutting = [
     ...retire(dataUsersThrough(seen.users, cluster.id, node.primary.user), memory),
-    ...deleteFormerWorkers(seen.users, cluster.id),
+    ...deleteWorkerUsers(seen.users, cluster.id),
     ...deleteReplicaUsers(seen.users, cluster.id, []),
   ];
   if (shutting.length > 0) return applying(shutting);
@@ -66,7 +66,8 @@ export function decideReplica(context: ReplicaContext): ServerAction[] {
   const login = decideLogin(link, context);
   if (login.length > 0) return login;
   if (mustStop(node, replica)) {
-    // A client from its last time as a primary could otherwise still get a WAIT answered, for a write that is gone.
+    // Clients may still be connected from when it was a primary. Once it is one again, their WAITs could be answered
+    // for writes that it no longer has, so their users are deleted.
     const users = dataUsersThrough(seen.users, cluster.id, node.primary.user);
     const stopping: ServerAction[] = seen.replicaOf ? [{ type: 'replicate' }] : [];
     return [...applying(deleteUsers(users)), ...stopping];
@@ -81,7 +82,7 @@ export function decideReplica(context: ReplicaContext): ServerAction[] {
  */
 function decideLogin(link: ReplicaLink | undefined, { node, seen, isPrimaryUp }: ReplicaContext): ServerAction[] {
   const { isConnected, isCopying } = seen.replication;
-  // The link of one that was in sync and that somebody has promoted ends first, and it then begins again.
+  // A replica that was in sync and that somebody has promoted may not reconnect on this link. It gets a new one.
   const mayConnect = link && isPrimaryUp && !node.failover && (seen.replicaOf !== undefined || !link.inSync);
   const hasLogin = seen.user === link?.user;
   if (mayConnect && seen.user !== spentLogin(link.user).user && !(hasLogin && seen.replicaOf)) {

@@ -1,4 +1,4 @@
-// Making a cluster of servers that were started from another cluster's snapshots. Each snapshot holds the map that its
+// Making a cluster of servers that were started from another cluster's snapshots. Each snapshot contains the map that its
 // node had, which says whose data it is and which slots it had then.
 import { formatSlots, parseSlots, SLOT_COUNT } from '@slotwise/placement';
 import { type ClusterMap, SlotwiseError, tableOf } from '@slotwise/protocol';

@@ -16,7 +16,7 @@ import { keepSealed } from './seal/keep-sealed.ts';
 import { promote } from './promotion.ts';
 import { beginReign } from './reign.ts';
 import { chooseSuccessor, promoteCommand, replicasSuffice, type SuccessionContext } from './succession.ts';
-import { dataUsersThrough, deleteFormerWorkers, deleteUsers, retire } from './users.ts';
+import { dataUsersThrough, deleteWorkerUsers, deleteUsers, retire } from './users.ts';
 
 /** How long a successor waits for its former primary to refuse clients, so that the two do not take writes together. */
 const FORMER_PRIMARY_WAIT_MS = { each: 100, inAll: 1000 };
@@ -39,11 +39,11 @@ export function decideReturn({
   if (retirement.length > 0) return retirement;
   const isSuccessor = node.primary.successor === seen.runId;
   if (node.replicas && seen.runId !== node.primary.runId) {
-    // A client from an earlier time as a primary could get a WAIT answered for a write that is gone, and a late command
-    // from its time as a replica could have it follow another server.
+    // Clients from the server's earlier time as a primary could have a WAIT answered for a write that it no longer has.
+    // A late REPLICAOF of a worker user could have it follow another server.
     const shutting = [
       ...deleteUsers(isSuccessor ? dataUsersThrough(seen.users, cluster.id, node.primary.user) : []),
-      ...deleteFormerWorkers(seen.users, cluster.id),
+      ...deleteWorkerUsers(seen.users, cluster.id),
     ];
     if (shutting.length > 0) return applying(shutting);
     // It was a replica until its promotion, or has started as one from its configuration.
@@ -118,7 +118,7 @@ function handOverIfBehind(
   return [{ type: 'commit', transition }];
 }
 
-/** Throws if a server that is about to be emptied may hold somebody else's keys. */
+/** Throws if a server that is about to be emptied may have somebody else's keys. */
 function assertKeysAreOurs(cluster: Cluster, id: string, { head, users, keys, justStartedEmpty }: Observation): void {
   // Its map may have been evicted, and programs without the SDK may have reached an empty server first.
   const isOurs = head?.clusterId === cluster.id || users.some(({ name }) => name === observerName(cluster.id));

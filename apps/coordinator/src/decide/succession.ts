@@ -1,7 +1,7 @@
 // Which server takes a node over once its primary is lost. It must have every confirmed write that any server still has.
 import { shownAddress } from '../model/address.ts';
 import { isCopyOf, isLinked } from '../model/identity.ts';
-import { compareProgress, type Holdings, keepsPosition, progressOf, supersedes } from '../model/position.ts';
+import { compareProgress, type Dataset, keepsPosition, progressOf, supersedes } from '../model/position.ts';
 import type { Cluster, ClusterNode, Primary } from '../model/records.ts';
 import type { Replica, ReplicaState } from '../model/replicas.ts';
 import { dataKeysOf, type Observation } from '../model/servers.ts';
@@ -16,13 +16,13 @@ export interface SuccessionContext {
 export interface Candidate {
   server: Primary | Replica;
   runId: string;
-  holdings: Holdings;
+  dataset: Dataset;
   hasRestarted: boolean;
   priority: number;
 }
 
 /** A position that a server has from another cluster or node says nothing about this one. */
-export function holdingsOf(cluster: Cluster, node: ClusterNode, seen: Observation): Holdings {
+export function datasetOf(cluster: Cluster, node: ClusterNode, seen: Observation): Dataset {
   const { reign, count = 0 } = seen.position ?? {};
   const isOurs = reign?.clusterId === cluster.id && reign.node === node.id;
   const mapVersion = isCopyOf(seen.head, cluster, node.id) ? seen.head!.version : undefined;
@@ -56,7 +56,7 @@ export function replicasSuffice(
   if (ready.length === 0 || cluster.purpose === 'cache') return ready.length > 0;
   if (node.waitsForReplica) return replicas.every(isAccountedFor);
   // Writes did not wait, so a primary that is back with more of them keeps its place.
-  const progress = (seen: Observation) => progressOf(holdingsOf(cluster, node, seen));
+  const progress = (seen: Observation) => progressOf(datasetOf(cluster, node, seen));
   return (
     !returned || ready.some((each) => compareProgress(progress(stateOf(each).seen!), progress(returned.seen)) >= 0)
   );
@@ -71,7 +71,7 @@ export function rankServers(
   const candidate = (server: Primary | Replica, seen: Observation, hasRestarted: boolean, priority: number) => ({
     ...{ server, hasRestarted, priority },
     runId: seen.runId,
-    holdings: holdingsOf(cluster, node, seen),
+    dataset: datasetOf(cluster, node, seen),
   });
   const replicas = (node.replicas ?? []).flatMap((replica) => {
     const { seen } = stateOf(replica);
@@ -83,10 +83,10 @@ export function rankServers(
     Number(isPreferred(b)) - Number(isPreferred(a));
   return [...primary, ...replicas].sort(
     (a, b) =>
-      compareProgress(progressOf(b.holdings), progressOf(a.holdings)) ||
-      preferred(({ holdings }) => holdings.reign !== undefined || holdings.keys > 0, a, b) ||
+      compareProgress(progressOf(b.dataset), progressOf(a.dataset)) ||
+      preferred(({ dataset }) => dataset.reign !== undefined || dataset.keys > 0, a, b) ||
       preferred(({ priority }) => priority !== 0, a, b) ||
-      preferred(({ hasRestarted, holdings }) => !hasRestarted && holdings.reign !== undefined, a, b) ||
+      preferred(({ hasRestarted, dataset }) => !hasRestarted && dataset.reign !== undefined, a, b) ||
       a.priority - b.priority,
   );
 }
@@ -108,11 +108,11 @@ function reasonToWait(cluster: Cluster, node: ClusterNode, context: SuccessionCo
   const mayBeAhead = (replica: Replica) => {
     const { seen, askedAt = -Infinity } = stateOf(replica);
     if (seen) return askedAt < returned.since;
-    return !replica.cutOffBefore || compareProgress(replica.cutOffBefore, progressOf(best.holdings)) > 0;
+    return !replica.cutOffBefore || compareProgress(replica.cutOffBefore, progressOf(best.dataset)) > 0;
   };
   const silent = node.replicas!.find(mayBeAhead);
   if (silent) return `Replica ${shownAddress(silent)} may have writes that no other server has, and has yet to answer.`;
-  const undated = others.find(({ holdings }) => !holdings.reign && !supersedes(best.holdings, holdings, node));
+  const undated = others.find(({ dataset }) => !dataset.reign && !supersedes(best.dataset, dataset, node));
   if (undated) return `Nothing tells whether ${shownAddress(best.server)} or ${shownAddress(undated.server)} has the later keys.`;
   if (best.priority === 0) return `Replica ${shownAddress(best.server)} is furthest ahead, and has replica-priority 0.`;
 }

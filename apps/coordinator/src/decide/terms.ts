@@ -6,7 +6,7 @@ import type { Observation } from '../model/servers.ts';
 import { termOfUser, termUserName, termUserPrefix } from '../model/user-names.ts';
 import { detectStaleDatabase } from './stale-database.ts';
 
-/** The users of a cluster's other terms, whoever held them. */
+/** The users of a cluster's other terms, whichever coordinator led in them. */
 export const otherTermUsers = ({ users }: Observation, clusterId: string, ours: TermId) =>
   users
     .filter(({ name }) => name.startsWith(termUserPrefix(clusterId)) && name !== termUserName(clusterId, ours))

@@ -7,7 +7,7 @@ import { applying, type ServerAction } from './actions.ts';
 import { assertOurs, isCopyOf, isForeign } from '../model/identity.ts';
 import { restorePsync } from './psync.ts';
 import { offerMap } from './stored-map.ts';
-import { dataUsersThrough, deleteFormerWorkers, deleteUnused, retire, type ServerMemory } from './users.ts';
+import { dataUsersThrough, deleteWorkerUsers, deleteUnused, retire, type ServerMemory } from './users.ts';
 
 /** How long a server that has just left waits for its clients to hang up, so that their users can be deleted. */
 const HANG_UP_MS = { each: 25, inAll: 250 };
@@ -28,11 +28,11 @@ export function decideTombstone({ published, tombstone, seen, memory, now }: Tom
   const { cluster } = published;
   const { head } = seen;
   if (cluster.outdated) return [];
-  // Later users stay, since the server may have come back into the cluster.
+  // Users that are later than the tombstone's stay, since the server may have come back into the cluster.
   const itsUsers = dataUsersThrough(seen.users, cluster.id, tombstone.user);
   const effects = retire(itsUsers, memory);
   const isBack = cluster.nodes.some(({ primary }) => primary.runId === seen.runId || primary.url === tombstone.url);
-  if (!isBack) effects.push(...deleteFormerWorkers(seen.users, cluster.id));
+  if (!isBack) effects.push(...deleteWorkerUsers(seen.users, cluster.id));
   if (!isBack && !seen.replicaOf && isCopyOf(head, cluster, tombstone.id)) {
     assertOurs(tombstone.id, head, cluster);
     const hasLeft = !cluster.nodes.some(({ id }) => id === tombstone.id);

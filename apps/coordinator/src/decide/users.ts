@@ -16,12 +16,12 @@ export interface ServerMemory {
   /** The users whose retirement this process has completed. Others may look retired and still have a blocked client. */
   retired: ReadonlySet<string>;
   /** The worker user of the task that runs there now. */
-  worker?: string;
-  /** The map version that the check under way has already tried to store. */
+  workerUser?: string;
+  /** The map version that the check under way has already tried to store there. */
   mapOffered?: number;
   /** The observer and the data user have the rights that this release gives them, which an earlier one may not have. */
   observerIsCurrent?: boolean;
-  /** This process has finished sealing it. Otherwise it may look sealed, and still serve blocked or connected clients. */
+  /** This process has finished sealing the server. Otherwise it may look sealed, and still serve blocked or connected clients. */
   isSealed?: boolean;
   /** What `isSealIntact` says of the latest observation. The loop works it out only when that may have changed. */
   isSealIntact?: boolean;
@@ -37,7 +37,7 @@ export interface ServerMemory {
 
 const namesOf = (users: { name: string }[]) => users.map(({ name }) => name);
 
-/** `last` and the data users before it. A later one is about to be published, and is left alone. */
+/** The data user `last` and those before it. A later one is about to be published, and is left alone. */
 export function dataUsersThrough(users: ObservedUser[], clusterId: string, last: string): ObservedUser[] {
   const prefix = dataUserPrefix(clusterId);
   return users.filter(
@@ -66,8 +66,8 @@ export const deleteUsers = (users: { name: string }[]): ServerEffect[] =>
 const deleteWhere = (users: ObservedUser[], test: (name: string) => boolean) =>
   deleteUsers(users.filter(({ name }) => test(name)));
 
-/** Deletes the worker users that a crash, a time-out or ACL LOAD left, so that no late command of theirs can run. */
-export const deleteFormerWorkers = (
+/** Deletes all worker users but the `current` ones, so that no late command of an earlier task can run. */
+export const deleteWorkerUsers = (
   users: ObservedUser[],
   clusterId: string,
   ...current: (string | undefined)[]

@@ -35,7 +35,7 @@ export class LeaderDispatcher {
     let giveUpAt: number | undefined;
     let failure: unknown;
     for (;;) {
-      if ((election.term && !election.holdsLease) || (isChange && election.outage)) await election.refresh();
+      if ((election.term && !election.hasLease) || (isChange && election.outage)) await election.refresh();
       const { leader, outage } = election;
       if (outage && (!leader || (isChange && store.leases.isShared))) throw outage;
       const here = await this.coordinator.leader()?.catch((error: unknown) => void (failure = error));

@@ -112,7 +112,7 @@ function findingSeries({ name, examination }: LedCluster): Series<Finding[]>[] {
 }
 
 const ELECTION_GAUGES: GaugeSpec<Coordinator['election']>[] = [
-  ['leader', '1 if this coordinator leads', ({ holdsLease }) => +holdsLease],
+  ['leader', '1 if this coordinator leads', ({ hasLease }) => +hasLease],
   [
     'term',
     'Rises each time that a coordinator begins to lead',

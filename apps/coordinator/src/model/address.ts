@@ -15,11 +15,11 @@ export interface Address {
   hasEscapes?: true;
 }
 
-// The credentials end at the last @, so a password needs no escaping unless it holds a %.
+// The credentials end at the last @, so a password needs no escaping unless it contains a %.
 const NODE_URL = /^(?:(?<scheme>[a-z+]+):\/\/)?(?:(?<credentials>.*)@)?(?<place>[^@/]*)(?<path>\/.*)?$/is;
 const PLACE = /^(?:\[(?<ipv6>[\da-f:.]+)\]|(?<name>[\w.-]+))(?:\s*:\s*(?<port>\d+))?$/i;
 
-/** Reads a node's URL or `host:port`. Its errors name `owner` and never quote the text, which may hold a password. */
+/** Reads a node's URL or `host:port`. Its errors name `owner` and never quote the text, which may contain a password. */
 export function parseAddress(text: string, owner: string): Address {
   const refuse = (why: string) => new SlotwiseError('invalid-request', `The address of ${owner} ${why}.`);
   const { scheme = 'redis', credentials, place = '', path = '' } = NODE_URL.exec(text.trim())?.groups ?? {};

@@ -21,7 +21,7 @@ export function isUnchanged(primary: Pick<Primary, 'runId' | 'promotionId'>, see
 export const isStillPrimary = (then: Partial<Pick<Primary, 'runId' | 'promotionId'>>, now: Primary): boolean =>
   then.runId === now.runId && (then.promotionId ?? now.promotionId) === now.promotionId;
 
-/** Whether two states of a primary name the same process and data user, so that a decision about one holds for the other. */
+/** Whether two states of a primary name the same process and data user, so that a decision about one is valid for the other. */
 export const isSamePrimary = (a: Primary, b: Primary): boolean =>
   a.url === b.url && a.user === b.user && a.runId === b.runId && a.successor === b.successor;
 

@@ -36,9 +36,9 @@ export interface LeaderReport {
 }
 
 export interface LeaseStore {
-  /** False for a database that one process holds alone. Its lease needs no renewing. */
+  /** False for a database that one process has to itself. Its lease needs no renewing. */
   readonly isShared: boolean;
-  /** Renews a member's lease. It holds no lock in between two statements, so a paused process blocks nobody. */
+  /** Renews a member's lease. It keeps no lock in between two statements, so a paused process blocks nobody. */
   renew(member: Member, report?: LeaderReport): Promise<Roster>;
   /** Begins a term, and gives false if `previous` is no longer the latest. From then on this process writes in it. */
   take(previous: TermId, next: TermId): Promise<boolean>;

@@ -41,8 +41,8 @@ export interface Progress {
   count: number;
 }
 
-/** What a server holds of one node's data. Without a reign, its keys are of unknown age. */
-export interface Holdings extends Position {
+/** What a server has of one node's data. Without a reign, its keys are of unknown age. */
+export interface Dataset extends Position {
   keys: number;
   /** The version of the map among those keys. */
   mapVersion?: number;
@@ -78,9 +78,9 @@ function lineOf({ reign, count }: Position): Ancestor[] {
 }
 
 /** Whether `other` may be overwritten by a copy of `primary`: it has no write that was confirmed and is still wanted. */
-export function supersedes(primary: Position, other: Holdings, { lossAcceptedAt = 0 }: ClusterNode): boolean {
+export function supersedes(primary: Position, other: Dataset, { lossAcceptedAt = 0 }: ClusterNode): boolean {
   if (!other.reign) {
-    // It is either from before the first reign, or has lost its position since. Only its map tells which.
+    // The other server's data is either from before the first reign, or has lost its position since. Only its map tells which.
     const { keys, mapVersion = Infinity } = other;
     return keys === 0 || mapVersion <= (primary.reign?.wholeSince ?? 0) || mapVersion < lossAcceptedAt;
   }

@@ -1,4 +1,4 @@
-// What the database holds. These shapes are a stored format: once released, a change to one needs a schema step.
+// What the database stores. These shapes are a stored format: once released, a change to one needs a schema step.
 import type { KeyMapping, Strategy, TrialRecord } from '@slotwise/placement';
 import type {
   Acknowledgement,
@@ -13,7 +13,7 @@ import type { Failover, Replica } from './replicas.ts';
 import type { Seal } from './seal.ts';
 import type { Server, ServerAddress } from './servers.ts';
 
-/** A node as a plan describes it: the operator's input, with its slots. Its `url` holds credentials. */
+/** A node as a plan describes it: the operator's input, with its slots. Its `url` contains credentials. */
 export interface PlacedNode extends NodeInput {
   weight: number;
   ordinal: number;
@@ -34,7 +34,7 @@ export interface Primary extends Server {
   isSuccessorWhole?: boolean;
 }
 
-/** What users call a node: a shard of the slots, with the servers that hold its data. */
+/** What users call a node: a shard of the slots, with the servers that have its data. */
 export interface ClusterNode extends Omit<PlacedNode, keyof Server> {
   primary: Primary;
   replicas?: Replica[];
@@ -42,14 +42,14 @@ export interface ClusterNode extends Omit<PlacedNode, keyof Server> {
   waitsForReplica?: boolean;
   /** The map tells clients to increment the node's position with each batch of writes. */
   countsWrites?: boolean;
-  /** An operator gave up the writes that the primary lacks, of all reigns that began before this version of the map. */
+  /** The map version at which an operator accepted a loss. Writes of earlier reigns that the primary lacks are given up. */
   lossAcceptedAt?: number;
   failover?: Failover;
   /** When its latest failovers were, in milliseconds since 1970. */
   failoverTimes?: number[];
   /** Its latest promotion replaced a primary that hung. */
   failedOverFromHang?: boolean;
-  /** The last data user of the server process before this one. No slot left that process under this user. */
+  /** The last data user of the former server process. No slot has moved away from the node since that user was made. */
   formerUser?: string;
   /** After a switchover, the former primary's run_id. Clients acknowledge the writes that they had waiting there. */
   switchedFrom?: string;

@@ -9,7 +9,7 @@ export type Server = ReplicaInput;
 /** A server to connect to. `id` is the node that it serves or served, and names it in errors. */
 export type ServerAddress = Server & { id: string };
 
-/** The first fields of the map that a server holds. */
+/** The first fields of the map that a server has. */
 export interface MapHead {
   clusterId: string;
   version: number;
@@ -217,11 +217,11 @@ export interface WorkerLogin {
   runId: string;
   user: string;
   password: string;
-  /** Await it on each new connection before any change: ACL LOAD can bring back the worker of a term that has ended. */
+  /** Await it on each new connection before any change: ACL LOAD can bring back the worker user of a term that has ended. */
   confirmTerm(): Promise<void>;
-  /** Deletes the user if the server answers. Otherwise the controller deletes it later, and before the next worker. */
+  /** Deletes the user if the server answers. Otherwise the controller deletes it later, and before it makes the next. */
   release(): Promise<void>;
 }
 
-/** The limit of a fan-out. Talking to 1,000 servers at once would hold up the API and the map feed for seconds. */
+/** The limit of a fan-out. Talking to 1,000 servers at once would delay the API and the map feed for seconds. */
 export const SERVERS_AT_ONCE = 16;

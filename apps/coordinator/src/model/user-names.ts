@@ -12,7 +12,7 @@ export const COORDINATOR_USER = `${USER_PREFIX}coordinator`;
 /** Takes the place of `default` where that is switched off: the same passwords and commands, and no keys. */
 export const OPERATOR_USER = `${USER_PREFIX}operator`;
 
-/** Holds a server's `ServerNotes`. */
+/** The user in whose key patterns a server's `ServerNotes` are kept. */
 export const NOTES_USER = `${USER_PREFIX}notes`;
 
 /** Our users that belong to a server, whichever cluster it is in. */

@@ -20,8 +20,8 @@ interface Outcome {
 type Change = (markBegun: () => StoredIdempotencyKey) => Promise<unknown>;
 
 /**
- * Makes a change once for each idempotency key. An answer may hold a new token, so it is stored encrypted with the
- * caller's own secret, which the database does not hold. A failure is not stored, so the request may be tried again.
+ * Makes a change once for each idempotency key. An answer may contain a new token, so it is stored encrypted with the
+ * caller's own secret, which the database does not have. A failure is not stored, so the request may be tried again.
  */
 export class IdempotencyKeys {
   readonly #underWay = new Map<string, Promise<{ outcome: Outcome; isReplay: boolean }>>();

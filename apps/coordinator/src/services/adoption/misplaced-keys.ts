@@ -73,7 +73,7 @@ function assertOurKey(node: string, key: Buffer): void {
 
 /**
  * Scans nodes, and throws unless each of their keys is on the node that the table gives its slot. With `acceptStrays`
- * it gives the ids of the nodes that hold other keys.
+ * it gives the ids of the nodes that have other keys.
  */
 export async function assertKeysInPlace(
   admins: Admins,

@@ -16,7 +16,7 @@ const newPool = () =>
     idleTimeout: IDLE_MS,
   });
 
-/** Each function has its own pool, so that a viewer's comparisons never hold up a plan. */
+/** Each function has its own pool, so that a viewer's comparisons never delay a plan. */
 const pools: Partial<Record<PlacementFunction, Tinypool>> = {};
 
 const QUICK = { nodes: 32, ringPoints: 100_000 };
@@ -29,7 +29,7 @@ export function isQuick(strategy: Strategy, nodes: readonly PlacementNode[]): bo
 }
 
 /**
- * Runs a placement function on a worker thread, or on this one if `inline`. For 1,000 nodes it can take seconds, during
+ * Runs a placement function on another thread, or on this one if `inline`. For 1,000 nodes it can take seconds, during
  * which the API and the event streams must go on.
  */
 export async function runPlacement<T extends PlacementFunction>(

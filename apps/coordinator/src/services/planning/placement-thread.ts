@@ -1,4 +1,4 @@
-// This is the entry point of the worker threads that placement-pool.ts starts.
+// This is the entry point of the threads that placement-pool.ts starts.
 import { PlacementError, type PlacementErrorCode } from '@slotwise/placement';
 import { type Input, callPlacement, type PlacementFunction } from './placement-functions.ts';
 

@@ -5,7 +5,7 @@ import type { Layout } from '../../model/records.ts';
 
 type Preview = Pick<Plan, 'strategy' | 'slotsMoved' | 'keysMoved' | 'bytesMoved' | 'nodes' | 'moves' | 'biggestKeys'>;
 
-/** What going from one layout to another moves, and what each node holds before and after. */
+/** What going from one layout to another moves, and what each node has before and after. */
 export function preview(from: Layout, to: Layout, load: SlotLoad): Preview {
   const hasTraffic = load.callsPerSecond.some(Boolean);
   const holding = (slots: readonly number[] = []) => ({

@@ -3,7 +3,7 @@ import type { Plan } from '@slotwise/protocol';
 import { total } from '../../model/figures.ts';
 import type { PlanningLoad } from '../diagnosis/load-estimator.ts';
 
-/** The range is this wide so that it holds for whichever node turns out busiest. */
+/** The range is this wide so that it is right for whichever node turns out busiest. */
 const STANDARD_ERRORS = 3.5;
 /** The variance of one round of reports, as in `TrafficShares`, times the calls a second that it covers. */
 const LATEST_VARIANCE = 1;
