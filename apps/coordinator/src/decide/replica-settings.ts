@@ -24,7 +24,7 @@ const setAsOn = ({ config }: ServerSettings, directive: Directive) =>
 
 const memory: Comparison = (replica, primary, purpose) => {
   const limit = numberOf(replica, 'maxmemory');
-  const isLower = hasMemoryLimit(replica) && limit < (numberOf(primary, 'maxmemory') || primary.systemMemory);
+  const isLower = hasMemoryLimit(replica) && limit < (numberOf(primary, 'maxmemory') || primary.systemMemory || Infinity);
   const primaryLimit = hasMemoryLimit(primary) ? megabytes(numberOf(primary, 'maxmemory')) : 'no limit';
   const policy = replica.config['maxmemory-policy'];
   const outcome = evicts(replica) ? 'delete keys' : 'refuse writes';
@@ -50,11 +50,12 @@ const memory: Comparison = (replica, primary, purpose) => {
       },
     purpose === 'cache' &&
       evicts(primary) &&
-      hasMemoryLimit(replica) &&
       !evicts(replica) && {
         name: 'eviction',
-        problem: `has maxmemory-policy ${policy}, so once promoted it refuses writes when it is full.`,
-        remedy: setAsOn(primary, 'maxmemory-policy'),
+        problem: hasMemoryLimit(replica)
+          ? `has maxmemory-policy ${policy}, so once promoted it refuses writes when it is full.`
+          : 'has no maxmemory, so once promoted it evicts nothing and grows until its machine is full.',
+        remedy: setAsOn(primary, hasMemoryLimit(replica) ? 'maxmemory-policy' : 'maxmemory'),
       },
   ];
 };
@@ -113,6 +114,12 @@ const commands: Comparison = (replica, primary) => {
   ];
 };
 
+/** `maxmemory-clients` in bytes. It may be given as a percentage of `maxmemory`, and 0 means no limit. */
+function clientMemoryLimit(server: ServerSettings): number {
+  const limit = server.config['maxmemory-clients'] ?? '0';
+  return (limit.endsWith('%') ? (parseInt(limit) / 100) * numberOf(server, 'maxmemory') : Number(limit)) || Infinity;
+}
+
 const limits: Comparison = (replica, primary) => {
   const lower = (name: string, directive: Directive, outcome: string): Objection | false =>
     numberOf(replica, directive) < numberOf(primary, directive) && {
@@ -125,10 +132,7 @@ const limits: Comparison = (replica, primary) => {
     lower('databases', 'databases', 'It would put the keys of a database that it lacks into another.'),
     lower('limits', 'proto-max-bulk-len', refusesLarge),
     lower('limits', 'client-query-buffer-limit', refusesLarge),
-    // 0 means no limit. A percentage is not a number, and so is not compared with a size.
-    replica.config['maxmemory-clients'] !== '0' &&
-      (primary.config['maxmemory-clients'] === '0' ||
-        numberOf(replica, 'maxmemory-clients') < numberOf(primary, 'maxmemory-clients')) && {
+    clientMemoryLimit(replica) < clientMemoryLimit(primary) && {
         name: 'limits',
         problem: 'has a lower maxmemory-clients than its primary. Once promoted, it would drop busy clients sooner.',
         remedy: setAsOn(primary, 'maxmemory-clients'),
