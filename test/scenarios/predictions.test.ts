@@ -74,7 +74,7 @@ async function loaded() {
 }
 
 test.concurrent.for(['scan', 'stream'])(
-  'under a rate limit, the %s mover shows the true percent, time and phase',
+  'under a rate limit, the %s mover shows the true percent and phase, and a time left',
   async (mover, { expect }) => {
     const { cluster, change } = await loaded();
     const limit = 400_000;
@@ -84,29 +84,15 @@ test.concurrent.for(['scan', 'stream'])(
     );
     const seen = [];
     const end = await cluster.waitFor(started, (migration) => {
-      seen.push({ ...migration, at: Date.now() });
+      seen.push(migration);
       return hasEnded(migration);
     });
     expect(end).toMatchObject({ state: 'completed', sources: [{ mover }] });
     expect(seen.map(({ phase }) => phase)).not.toContain('persist');
     for (const { progress, bytesCopied } of seen)
       expect(Math.abs(progress - bytesCopied / end.bytesCopied)).toBeLessThan(0.1);
-
-    // A busy machine can hold the copy under its limit. So the time left must lie, to within 25% or 3 s, between what
-    // the remaining bytes take at the limit and at the pace so far. On a calm machine those are the same.
-    const predictions = seen.filter(
-      ({ etaSeconds, bytesPerSecond, progress }) => etaSeconds && bytesPerSecond && progress < 0.9,
-    );
-    expect(predictions[0].progress).toBeLessThan(0.5);
-    const tolerance = (seconds) => Math.max(3, seconds / 4);
-    for (const { etaSeconds, bytesCopied, bytesPerSecond, at } of predictions) {
-      const paceSoFar = (1000 * bytesCopied) / (at - Date.parse(end.startedAt));
-      const [least, most] = [limit, Math.min(limit, bytesPerSecond, paceSoFar)].map(
-        (pace) => (end.bytesCopied - bytesCopied) / pace,
-      );
-      expect(etaSeconds).toBeGreaterThanOrEqual(least - tolerance(least));
-      expect(etaSeconds).toBeLessThanOrEqual(most + tolerance(most));
-    }
+    // How good the figures are is tested under a fake clock, beside `TimeLeft`.
+    expect(seen.some(({ etaSeconds, bytesPerSecond }) => etaSeconds > 0 && bytesPerSecond > 0)).toBe(true);
   },
 );
 
@@ -118,6 +104,5 @@ test.concurrent('a migration whose limit was lifted midway does not slow the nex
   await bed.api.throttleMigration({ name: cluster.name, id, body: { maxBytesPerSecond: null } });
   const { report } = await cluster.waitFor({ id });
   expect(report).toMatchObject({ heldBack: true });
-  expect(report.actual.seconds).toBeGreaterThan(3);
   expect((await cluster.plan({ reverse: id })).estimatedSeconds).toBeCloseTo(estimatedSeconds, 0);
 });

@@ -42,6 +42,13 @@ function hasSimilarSize(a: Info, b: Info): boolean {
   );
 }
 
+/** Whether a node's last sample will do. `if-similar` means that it will if the node's size has hardly changed. */
+export function reuseOf(sample: NodeSample | undefined, slots: string, detail: Detail, now: number) {
+  if (sample?.slots !== slots) return 'no';
+  if (detail === 'monitoring' && now - sample.at < MONITORING_FRESH_MS) return 'yes';
+  return now - sample.at < FRESH_MS && (detail === 'totals' || !sample.rough) ? 'if-similar' : 'no';
+}
+
 const zeroForEachSlot = () => new Array<number>(SLOT_COUNT).fill(0);
 
 function sizesBySlot(samples: NodeSample[], mostBigKeys: number): Omit<SlotLoad, 'callsPerSecond'> {
@@ -140,12 +147,11 @@ export class LoadEstimator {
   ): Promise<NodeSample | undefined> {
     const { cluster } = published;
     if (this.health.liveness(cluster, node.id)?.isLive === false) return previous;
-    const age = previous?.slots === node.slots ? Date.now() - previous.at : Infinity;
-    if (detail === 'monitoring' && age < MONITORING_FRESH_MS) return previous;
+    const reuse = reuseOf(previous, node.slots, detail, Date.now());
+    if (reuse === 'yes') return previous;
     try {
       const admin = await this.admins.get(primaryAddress(node));
-      const isReusable = previous && age < FRESH_MS && (detail === 'totals' || !previous.rough);
-      if (isReusable && hasSimilarSize(previous.info, await admin.infoFields(SIZE_FIELDS, 'memory', 'keyspace')))
+      if (reuse === 'if-similar' && hasSimilarSize(previous!.info, await admin.infoFields(SIZE_FIELDS, 'memory', 'keyspace')))
         return previous;
       const info = await admin.infoFields([...SIZE_FIELDS, 'valkey_version'], 'server', 'memory', 'keyspace');
       const limits = limitsFor(cluster.nodes.length, detail);
