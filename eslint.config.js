@@ -32,7 +32,8 @@ export default defineConfig(
         { selector: 'NewExpression[callee.name=Date][arguments.length=0]', message: 'A decision is given the time.' },
         { selector: ':function[async=true]', message: 'A decision waits for nothing. It returns an action.' },
         {
-          selector: ':matches(Program, ExportNamedDeclaration) > VariableDeclaration:matches([kind=let], [declarations.0.init.type=NewExpression])',
+          selector:
+            ':matches(Program, ExportNamedDeclaration) > VariableDeclaration:matches([kind=let], [declarations.0.init.type=NewExpression])',
           message: 'A decision keeps no state in its module.',
         },
       ],

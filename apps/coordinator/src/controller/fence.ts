@@ -38,7 +38,8 @@ async function createNextUser(cluster: ClusterController, loop: NodeLoop, readin
 }
 
 /** Whether the node's primary is still the one that the user was made on. */
-const isCurrent = ({ loop, reading }: NextUser) => !loop.stopped && isSamePrimary(reading.node.primary, loop.node.primary);
+const isCurrent = ({ loop, reading }: NextUser) =>
+  !loop.stopped && isSamePrimary(reading.node.primary, loop.node.primary);
 
 /** Commits a transition together with those of the users that are still current. */
 function commitUsers(cluster: ClusterController, created: NextUser[], transition: FenceTransition): Promise<boolean> {

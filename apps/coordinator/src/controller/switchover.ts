@@ -73,7 +73,9 @@ async function stopReplica(cluster: ClusterController, node: ClusterNode, replic
 /** Waits until the replica has all that the fenced primary has, and gives that offset. */
 async function catchUp(cluster: ClusterController, node: ClusterNode, replica: Replica, freeze: OpenFreeze) {
   const { servers, runtime } = cluster.ports;
-  const sessions = await Promise.all([node.primary, replica].map((each) => servers.connect(replicaAddress(node, each))));
+  const sessions = await Promise.all(
+    [node.primary, replica].map((each) => servers.connect(replicaAddress(node, each))),
+  );
   const offsets: number[] = [];
   let reached: number | undefined;
   await poll(runtime, { everyMs: QUIET_MS }, async () => {

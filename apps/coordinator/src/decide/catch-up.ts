@@ -82,7 +82,12 @@ function doubtsAbout({ map, versionSeen }: Recovery, reports: NodeReport[]): str
 }
 
 /** Chooses the map to go on from. Throws if a newer one may exist, unless the request has `force`. */
-export function decideRecovery(cluster: Cluster, request: CatchUp, reports: NodeReport[], clientsVersion: number): Recovery {
+export function decideRecovery(
+  cluster: Cluster,
+  request: CatchUp,
+  reports: NodeReport[],
+  clientsVersion: number,
+): Recovery {
   const [newest] = reports.flatMap(({ map }) => map ?? []).sort((a, b) => b.version - a.version);
   const map = newest && newest.version >= cluster.version ? newest : mapOf(cluster);
   if (tableOf(map).includes(''))
@@ -95,7 +100,13 @@ export function decideRecovery(cluster: Cluster, request: CatchUp, reports: Node
 }
 
 /** A rotation that the database missed has left a password that only clients know. It works on for a grace period. */
-export function replaceLostPassword(cluster: Cluster, map: ClusterMap, users: ObservedUser[], password: string, now: number): Partial<Cluster> {
+export function replaceLostPassword(
+  cluster: Cluster,
+  map: ClusterMap,
+  users: ObservedUser[],
+  password: string,
+  now: number,
+): Partial<Cluster> {
   const rules = new Set(users.flatMap(({ name, passwords }) => (name === observerName(cluster.id) ? passwords : [])));
   const until = new Date(now + LOST_PASSWORD_GRACE_MS).toISOString();
   return {

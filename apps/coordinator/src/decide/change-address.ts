@@ -14,9 +14,7 @@ export function addressChangeOf(node: ClusterNode, request: UpdateNode) {
   const given = <T>(value: T | null | undefined, present: T | undefined) =>
     value === null ? undefined : (value ?? present);
   // A password in the URL replaces `passwordFrom`, and `passwordFrom` replaces a password in the URL.
-  const bare = request.passwordFrom
-    ? privateAddress({ ...addressOf(primary), password: undefined })
-    : primary.url;
+  const bare = request.passwordFrom ? privateAddress({ ...addressOf(primary), password: undefined }) : primary.url;
   const hasPassword = request.url !== undefined && /:.+@/s.test(request.url.replace(/^.*?\/\//s, ''));
   return {
     id: node.id,

@@ -7,14 +7,29 @@ import { commitFreeze, isFenced, isFreezeActive, slotListsAfter } from './freeze
 import { allowPassword, announcePassword, withdrawExpiredPasswords } from './passwords.ts';
 import { serversToCheck } from './servers-to-check.ts';
 import { fillsVacancy, isOursToClaim, rivalUsers } from './terms.ts';
-import { aCluster, ago, aMapHead, aMemory, aNode, aReplica, aServer, aUser, dataUser, NOW, outcomeOf } from './test-builders.ts';
+import {
+  aCluster,
+  ago,
+  aMapHead,
+  aMemory,
+  aNode,
+  aReplica,
+  aServer,
+  aUser,
+  dataUser,
+  NOW,
+  outcomeOf,
+} from './test-builders.ts';
 
 const DAY = 86_400_000;
 const FREEZE = { id: 'f', owner: 'task', node: 'n1', user: dataUser(5), slots: '0-9', deadline: NOW + 1 };
 const UP = { status: 'up', passing: true, since: 0 };
 const silentFor = (ms) => ({ status: 'down', passing: false, since: 0, silentSince: 1e6 - ms });
 const twoNodes = (n1, change) =>
-  aCluster({ nodes: [aNode({ slots: '0-99', ...n1 }), aNode({ id: 'n2', slots: '100-16383', primary: { runId: 'z' } })], ...change });
+  aCluster({
+    nodes: [aNode({ slots: '0-99', ...n1 }), aNode({ id: 'n2', slots: '100-16383', primary: { runId: 'z' } })],
+    ...change,
+  });
 const contextOf = ({ n1 = UP, n2 = UP, ...change } = {}) => ({
   ...{ livenessOf: (id) => ({ n1, n2 })[id], keysOf: () => undefined, freezeOwners: new Set(['task']) },
   ...{ isMigrating: false, failoverAfterMs: 30_000, now: NOW, elapsed: 1e6, ...change },
@@ -44,14 +59,28 @@ describe('a cluster as a whole', () => {
     ['gives lent slots back to a node that is steady', LENDER, CACHE, {}, ['slots back']],
     ['does not give them to one that has only just returned', LENDER, CACHE, { n1: { ...UP, since: 1e6 - 1 } }, []],
     ['ends the loan if the node has since been given no weight', { ...LENDER, weight: 0 }, CACHE, {}, ['end the loan']],
-    ['stores a key count that has drifted', { keysSeen: 1000 }, {}, { keysOf: (id) => (id === 'n1' ? 1101 : 0) }, ['key counts']],
+    [
+      'stores a key count that has drifted',
+      { keysSeen: 1000 },
+      {},
+      { keysOf: (id) => (id === 'n1' ? 1101 : 0) },
+      ['key counts'],
+    ],
     ['does not write for a small drift', { keysSeen: 1000 }, {}, { keysOf: (id) => (id === 'n1' ? 1100 : 10) }, []],
-    ['forgets a tombstone after a week', {}, { tombstones: [{ since: ago(7 * DAY) }, { since: ago(6 * DAY) }] }, {}, ['forget']],
+    [
+      'forgets a tombstone after a week',
+      {},
+      { tombstones: [{ since: ago(7 * DAY) }, { since: ago(6 * DAY) }] },
+      {},
+      ['forget'],
+    ],
     ['withdraws a password whose time is up', {}, { otherPasswords: [{ until: ago(0) }] }, {}, ['withdraw']],
     ['seals itself when that is due', {}, DUE, {}, ['seal']],
     ['leaves the seal to a migration', {}, DUE, { isMigrating: true }, []],
   ])('%s', ([, n1, change, context, goals]) =>
-    expect(decideCluster(twoNodes(n1, change), contextOf(context)).map(({ goal }) => goal)).toEqual(goals.map((words) => expect.stringContaining(words))),
+    expect(decideCluster(twoNodes(n1, change), contextOf(context)).map(({ goal }) => goal)).toEqual(
+      goals.map((words) => expect.stringContaining(words)),
+    ),
   );
 
   test.for([
@@ -86,8 +115,12 @@ describe('a freeze', () => {
   );
 
   const frozen = twoNodes({}, { freezes: [FREEZE] });
-  const ends = { runIds: new Map(Object.entries({ n1: 'a', n2: 'z' })), promotionIds: new Map(Object.entries({ n1: '', n2: '' })) };
-  const commit = (cluster) => commitFreeze(cluster, 'f', slotListsAfter(frozen, { from: 'n1', gains: new Map([['n2', [0, 1]]]) }), ends);
+  const ends = {
+    runIds: new Map(Object.entries({ n1: 'a', n2: 'z' })),
+    promotionIds: new Map(Object.entries({ n1: '', n2: '' })),
+  };
+  const commit = (cluster) =>
+    commitFreeze(cluster, 'f', slotListsAfter(frozen, { from: 'n1', gains: new Map([['n2', [0, 1]]]) }), ends);
 
   test('hands its slots over', () =>
     expect(commit(frozen)).toMatchObject({ freezes: [], nodes: [{ slots: '2-99' }, { slots: '0-1,100-16383' }] }));
@@ -96,7 +129,9 @@ describe('a freeze', () => {
     ['its source has restarted', 'n1', { runId: 'a2' }],
     ['its target is failing over', 'n2', { runId: '' }],
     ['its target has been a replica', 'n2', { promotionId: 'other' }],
-  ])('is not committed if %s', ([, id, change]) => expect(() => commit(withPrimary(frozen, id, change))).toThrow(`Node ${id} restarted`));
+  ])('is not committed if %s', ([, id, change]) =>
+    expect(() => commit(withPrimary(frozen, id, change))).toThrow(`Node ${id} restarted`),
+  );
 
   test.for([
     ['its end', (cluster) => ({ ...cluster, freezes: [] }), ['n1'], []],
@@ -110,13 +145,18 @@ describe('a freeze', () => {
 });
 
 describe('rotating the password', () => {
-  const rotate = (cluster, password, graceMs) => announcePassword(password, ago(-graceMs))(allowPassword(password, NOW)(cluster).cluster).cluster;
+  const rotate = (cluster, password, graceMs) =>
+    announcePassword(password, ago(-graceMs))(allowPassword(password, NOW)(cluster).cluster).cluster;
 
   test('a rotation with a short grace also shortens that of earlier passwords', () => {
     const cluster = rotate(rotate(aCluster(), 'second', DAY), 'third', 1000);
     expect(cluster).toMatchObject({ password: 'third', passwordVersion: 3 });
-    expect(cluster.otherPasswords).toEqual(['secret', 'second'].map((each) => ({ rule: passwordRule(each), until: ago(-1000) })));
-    expect([999, 1000].map((ms) => withdrawExpiredPasswords(NOW + ms)(cluster).cluster.otherPasswords.length)).toEqual([2, 0]);
+    expect(cluster.otherPasswords).toEqual(
+      ['secret', 'second'].map((each) => ({ rule: passwordRule(each), until: ago(-1000) })),
+    );
+    expect([999, 1000].map((ms) => withdrawExpiredPasswords(NOW + ms)(cluster).cluster.otherPasswords.length)).toEqual([
+      2, 0,
+    ]);
   });
 
   test.for([
@@ -131,7 +171,9 @@ describe('a coordinator', () => {
     ['gives the leader time if its own renewal was late too', { forMs: 749 }, false],
     ['gives it only half a lease', { forMs: 750 }, true],
     ['does not wait for itself', { wasOurs: true }, true],
-  ])('%s', ([, change, expected]) => expect(fillsVacancy({ forMs: 0, wasOurs: false, sinceOwnDelayMs: 0, ...change }, 1500)).toBe(expected));
+  ])('%s', ([, change, expected]) =>
+    expect(fillsVacancy({ forMs: 0, wasOurs: false, sinceOwnDelayMs: 0, ...change }, 1500)).toBe(expected),
+  );
 
   test.for([
     ['any other process, on SQLite', ['2-other', '2-us'], false, false, ['2-other']],
@@ -142,11 +184,18 @@ describe('a coordinator', () => {
   ])('suspects %s of being a rival', ([, terms, isDatabaseShared, wasClaimed, rivals]) => {
     const nameOf = (term) => `slotwise-c1-term-${term}`;
     const seen = aServer('a', { users: terms.map((term) => aUser(nameOf(term))) });
-    expect(rivalUsers(seen, 'c1', { term: { number: 3, holder: 'us' }, isDatabaseShared, wasClaimed })).toEqual(rivals.map(nameOf));
+    expect(rivalUsers(seen, 'c1', { term: { number: 3, holder: 'us' }, isDatabaseShared, wasClaimed })).toEqual(
+      rivals.map(nameOf),
+    );
   });
 
   test("claims no server that is another cluster's or ahead of its database", () => {
     const heads = [{}, { clusterId: 'c2', released: true }, { clusterId: 'c2' }, { version: 11 }];
-    expect(heads.map((head) => isOursToClaim(aCluster(), 'n1', aServer('a', { head: aMapHead(head) })))).toEqual([true, true, false, false]);
+    expect(heads.map((head) => isOursToClaim(aCluster(), 'n1', aServer('a', { head: aMapHead(head) })))).toEqual([
+      true,
+      true,
+      false,
+      false,
+    ]);
   });
 });

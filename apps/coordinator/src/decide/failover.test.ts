@@ -1,7 +1,19 @@
 import { describe, expect, test } from 'vitest';
 import { decideFailover, promoteReplica } from './failover.ts';
 import { beginSwitchover, caughtUpAt, chooseTarget, switchoverChecks } from './switchover.ts';
-import { aCluster, aFollower, after, aNode, aReplica, aServer, at, EMPTY, NOW, outcomeOf, statesOf } from './test-builders.ts';
+import {
+  aCluster,
+  aFollower,
+  after,
+  aNode,
+  aReplica,
+  aServer,
+  at,
+  EMPTY,
+  NOW,
+  outcomeOf,
+  statesOf,
+} from './test-builders.ts';
 
 const waiting = (change) => aNode({ replicas: [aReplica('b')], waitsForReplica: true, ...change });
 const TWO = { replicas: [aReplica('b'), aReplica('c')] };
@@ -25,15 +37,19 @@ describe('whether a node fails over', () => {
     ['answers BUSY', 'script', 30_000, true],
   ])('a primary that %s is waited for, and twice as long if the setting is doubled', ([, sign, ms, isForHang]) => {
     const failoverAfter = (forMs, downAfterMs) =>
-      decide({ ...silence(sign, forMs), downAfterMs, states: { b: { seen: aFollower('b'), stalledForMs: forMs } } }).failover;
+      decide({ ...silence(sign, forMs), downAfterMs, states: { b: { seen: aFollower('b'), stalledForMs: forMs } } })
+        .failover;
     expect([failoverAfter(ms - 1, 3000), failoverAfter(2 * ms - 1, 6000)]).toEqual([undefined, undefined]);
     expect([failoverAfter(ms, 3000), failoverAfter(2 * ms, 6000)]).toMatchObject([{ isForHang }, { isForHang }]);
   });
 
-  test.for(['refuses', 'unanswered', 'accepts', 'script'])('%s counts for nothing while a replica hears the primary', (sign) => {
-    const states = { b: cutOff('b'), c: { seen: aFollower('c'), stalledForMs: 900 } };
-    expect(decide({ node: TWO, states, ...silence(sign, 60_000) }).actions).toEqual([]);
-  });
+  test.for(['refuses', 'unanswered', 'accepts', 'script'])(
+    '%s counts for nothing while a replica hears the primary',
+    (sign) => {
+      const states = { b: cutOff('b'), c: { seen: aFollower('c'), stalledForMs: 900 } };
+      expect(decide({ node: TWO, states, ...silence(sign, 60_000) }).actions).toEqual([]);
+    },
+  );
 
   const back = (count) => ({ isReplaced: true, returned: { seen: aServer('a2', { position: at(count) }), since: 0 } });
   test.for([
@@ -45,12 +61,24 @@ describe('whether a node fails over', () => {
     ['the replica has restarted', { states: { b: cutOff('b2') } }, false],
     ['the replica has replica-priority 0', { states: { b: cutOff('b', { priority: 0 }) } }, false],
     ['a broken full sync has left the replica empty', { states: { b: cutOff('b', EMPTY) } }, false],
-    ['the replica has followed another server', { states: { b: cutOff('b', { replication: { id: 'other', isConnected: false } }) } }, false],
+    [
+      'the replica has followed another server',
+      { states: { b: cutOff('b', { replication: { id: 'other', isConnected: false } }) } },
+      false,
+    ],
     ['a second replica, which may have confirmed writes, is silent', { node: TWO }, false],
     ['a second replica of a cache is silent', { node: TWO, cluster: { purpose: 'cache' } }, true],
     ['a second replica that was detached is silent', { node: { replicas: [aReplica('b'), { url: 'c:6379' }] } }, true],
-    ['the replica was long cut off, and writes waited for it', { states: { b: { ...cutOff('b'), isStale: true } } }, true],
-    ['the replica was long cut off, and writes went on', { node: NO_WAIT, states: { b: { ...cutOff('b'), isStale: true } } }, false],
+    [
+      'the replica was long cut off, and writes waited for it',
+      { states: { b: { ...cutOff('b'), isStale: true } } },
+      true,
+    ],
+    [
+      'the replica was long cut off, and writes went on',
+      { node: NO_WAIT, states: { b: { ...cutOff('b'), isStale: true } } },
+      false,
+    ],
     ['writes did not wait, and the primary is back with more', { node: NO_WAIT, ...back(51) }, false],
     ['writes did not wait, and the primary is back with as many', { node: NO_WAIT, ...back(50) }, true],
   ])('%s', ([, situation, failsOver]) => expect(decide(situation).failover !== undefined).toBe(failsOver));
@@ -65,7 +93,10 @@ describe('whether a node fails over', () => {
     ['a replica whose disk works', undefined, [{ type: 'switch-over', to: { url: 'c:6379' } }]],
     ['no replica whose disk has failed too', 'disk', []],
   ])('a primary with a failed disk switches over to %s', ([, refusesWrites, expected]) => {
-    const states = { b: { seen: aFollower('b', { refusesWrites: 'disk' }) }, c: { seen: aFollower('c', { refusesWrites }) } };
+    const states = {
+      b: { seen: aFollower('b', { refusesWrites: 'disk' }) },
+      c: { seen: aFollower('c', { refusesWrites }) },
+    };
     expect(decide({ node: TWO, states, silence: undefined, hasFailedDisk: true }).actions).toMatchObject(expected);
   });
 });
@@ -73,18 +104,31 @@ describe('whether a node fails over', () => {
 describe('which replica is promoted', () => {
   const stopped = (name, promotedAt, change) => ({
     stoppedFor: 'f',
-    seen: aServer(name, { promotionId: 'history', replication: { id: `own-${name}`, offset: 999, promotedAt }, ...change }),
+    seen: aServer(name, {
+      promotionId: 'history',
+      replication: { id: `own-${name}`, offset: 999, promotedAt },
+      ...change,
+    }),
   });
   const promoted = (states, failover = { id: 'f' }, freezes = []) =>
-    promoteReplica('n1', 'f', contextOf(states))(aCluster({ nodes: [waiting({ ...TWO, failover })], freezes }))?.cluster;
+    promoteReplica('n1', 'f', contextOf(states))(aCluster({ nodes: [waiting({ ...TWO, failover })], freezes }))
+      ?.cluster;
   const PLANNED = { id: 'f', planned: { url: 'b:6379', offset: 200 } };
 
   test.for([
     ['the one that stopped furthest ahead', [{ b: stopped('b', 200, { priority: 1 }), c: stopped('c', 201) }], 'c'],
-    ['among equals, the one with the lowest priority', [{ b: stopped('b', 200), c: stopped('c', 200, { priority: 1 }) }], 'c'],
+    [
+      'among equals, the one with the lowest priority',
+      [{ b: stopped('b', 200), c: stopped('c', 200, { priority: 1 }) }],
+      'c',
+    ],
     ['none while another still replicates', [{ b: stopped('b', 200), c: cutOff('c') }], undefined],
     ['none while another is silent', [{ b: stopped('b', 200) }], undefined],
-    ['not one that stopped in another history', [{ b: stopped('b', 200), c: stopped('c', 900, { promotionId: 'other' }) }], 'b'],
+    [
+      'not one that stopped in another history',
+      [{ b: stopped('b', 200), c: stopped('c', 900, { promotionId: 'other' }) }],
+      'b',
+    ],
     ['none once the failover is another', [{ b: stopped('b', 200), c: stopped('c', 200) }, { id: 'later' }], undefined],
     ["a switchover's target, without the others", [{ b: stopped('b', 200) }, PLANNED, [FREEZE]], 'b'],
     ["not a switchover's target that lacks writes", [{ b: stopped('b', 199) }, PLANNED, [FREEZE]], undefined],
@@ -93,9 +137,17 @@ describe('which replica is promoted', () => {
 
   test('no process serves the node until the successor has its users, and the former primary becomes a replica', () => {
     const [node] = promoted({ b: stopped('b', 201), c: stopped('c', 200) }, { id: 'f', isForHang: true }).nodes;
-    expect(node).toMatchObject({ failover: undefined, waitsForReplica: undefined, failedOverFromHang: true, failoverTimes: [NOW] });
+    expect(node).toMatchObject({
+      failover: undefined,
+      waitsForReplica: undefined,
+      failedOverFromHang: true,
+      failoverTimes: [NOW],
+    });
     expect(node.primary).toMatchObject({ url: 'b:6379', runId: '', isSuccessorWhole: true });
-    expect(node.replicas).toEqual([{ url: 'c:6379', formerRunId: 'c' }, { url: 'a:6379', formerRunId: 'a' }]);
+    expect(node.replicas).toEqual([
+      { url: 'c:6379', formerRunId: 'c' },
+      { url: 'a:6379', formerRunId: 'a' },
+    ]);
   });
 
   test('a switchover ends its freeze, and does not count as a failover', () =>
@@ -111,7 +163,11 @@ describe('a switchover', () => {
     ['takes the first replica that is in sync', {}, 'b:6379'],
     ['takes the replica that is named', { to: 'redis://c:6379' }, 'c:6379'],
     ['passes over one that is cut off', { states: { b: cutOff('b'), c } }, 'c:6379'],
-    ['passes over one that has just got replica-priority 0', { states: { b: { seen: aFollower('b', { priority: 0 }) }, c } }, 'c:6379'],
+    [
+      'passes over one that has just got replica-priority 0',
+      { states: { b: { seen: aFollower('b', { priority: 0 }) }, c } },
+      'c:6379',
+    ],
     ['is refused if the named one is silent', { to: 'redis://c:6379', states: { b } }, 'illegal-transition'],
     ['is refused for a server that is no replica', { to: 'redis://z:6379' }, 'not-found'],
     ['is refused on a node without replicas', { node: { replicas: undefined } }, 'not-found'],
@@ -121,7 +177,9 @@ describe('a switchover', () => {
     ['is refused on an outdated cluster', { outdated: { version: 11 } }, 'node-map-newer'],
   ])('%s', ([, { node, to, states = { b, c }, migration, outdated }, expected]) => {
     const cluster = aCluster({ nodes: [waiting({ ...TWO, ...node })], outdated });
-    expect(outcomeOf(() => chooseTarget(cluster, 'n1', to, { stateOf: statesOf(states), migration }).url)).toBe(expected);
+    expect(outcomeOf(() => chooseTarget(cluster, 'n1', to, { stateOf: statesOf(states), migration }).url)).toBe(
+      expected,
+    );
   });
 
   const moving = (readings) => Array.from({ length: readings }, (_, index) => 100 + index);

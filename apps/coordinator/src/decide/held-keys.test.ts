@@ -7,7 +7,11 @@ import { aCluster, aMapHead, aNode, aServer, NOW } from './test-builders.ts';
 const MOVED = { kind: 'moved', node: 'n2', slots: '0-9', since: 4, until: 8, present: true };
 const COPIED = { kind: 'copied', node: 'n2', slots: '10-19', source: 'n1' };
 const twoNodes = (change, n2) =>
-  aCluster({ nodes: [aNode({ slots: '0-99', keysSeen: 100 }), aNode({ id: 'n2', slots: '100-16383', ...n2 })], leftovers: [MOVED, COPIED], ...change });
+  aCluster({
+    nodes: [aNode({ slots: '0-99', keysSeen: 100 }), aNode({ id: 'n2', slots: '100-16383', ...n2 })],
+    leftovers: [MOVED, COPIED],
+    ...change,
+  });
 
 test.for([
   ['of unknown origin is held', { ownerIntact: true }, undefined],
@@ -19,18 +23,27 @@ test.for([
   ['that was copied is deleted while its source has it', { origin: 'copied', ownerIntact: true }, 'copied'],
   ['that has moved is deleted', { origin: 'moved', ownerIntact: true, untouched: true }, 'moved'],
   ['that has moved is held if its owner has lost data', { origin: 'moved', untouched: true }, undefined],
-  ['that has moved is held if an outside client may have written it', { origin: 'moved', ownerIntact: true }, undefined],
+  [
+    'that has moved is held if an outside client may have written it',
+    { origin: 'moved', ownerIntact: true },
+    undefined,
+  ],
 ])('a stray key %s', ([, facts, reason]) => expect(reasonToDelete({ purpose: 'store', ...facts })).toBe(reason));
 
 describe('the proofs that let leftovers be deleted', () => {
-  const returned = (id, version, seen) => withNodeReturned(twoNodes(), id, aServer('b', { head: aMapHead({ version }), ...seen }), NOW);
+  const returned = (id, version, seen) =>
+    withNodeReturned(twoNodes(), id, aServer('b', { head: aMapHead({ version }), ...seen }), NOW);
   const absent = { ...MOVED, present: false };
 
   test.for([
     ['stay if the owner returns with its keys', () => returned('n1', 10), [MOVED, COPIED]],
     ['go if it returns without them', () => returned('n1', 10, { keys: 1 }), []],
     ['go if it is flushed', () => withMapMissing(twoNodes(), 'n1', 0, NOW), []],
-    ['go for the slots whose handover is in doubt', () => withHandoversDoubted(twoNodes(), [{ from: 'n2', slots: '0-9' }]), [COPIED]],
+    [
+      'go for the slots whose handover is in doubt',
+      () => withHandoversDoubted(twoNodes(), [{ from: 'n2', slots: '0-9' }]),
+      [COPIED],
+    ],
     ['cover a snapshot from before the move', () => returned('n2', 4), [MOVED, COPIED]],
     ['do not cover a still older one', () => returned('n2', 3), [absent, COPIED]],
     ["do not cover copies among an outside client's writes", () => returned('n2', 10, { writes: 1 }), [MOVED]],
@@ -41,15 +54,22 @@ describe('a sweep', () => {
   const found = (...slots) => new Map(slots.map((slot) => [slot, { count: 2, examples: [`key${slot}`] }]));
   const EARLIER = { holds: [{ node: 'n2', slots: '1-2', reason: 'Earlier.', keys: [] }] };
   const swept = (settlement, change, runId = 'a') =>
-    recordSettlement({ node: 'n2', coversAll: true, inPlace: found(), setAside: found(), ...settlement }, runId, 'Now.')(twoNodes(change, { needsSweep: true }))?.cluster;
+    recordSettlement(
+      { node: 'n2', coversAll: true, inPlace: found(), setAside: found(), ...settlement },
+      runId,
+      'Now.',
+    )(twoNodes(change, { needsSweep: true }))?.cluster;
 
   test.for([
     ['that is complete uses up the proofs', {}, undefined, [{ present: false }]],
     ['that could not ask an owner stays due', { waitingFor: new Error() }, true, [MOVED, COPIED]],
     ['of chosen slots leaves the node due', { coversAll: false, inPlace: found(1) }, true, [MOVED, COPIED]],
-  ])('%s', ([, settlement, needsSweep, leftovers]) => expect(swept(settlement)).toMatchObject({ nodes: [{}, { needsSweep }], leftovers }));
+  ])('%s', ([, settlement, needsSweep, leftovers]) =>
+    expect(swept(settlement)).toMatchObject({ nodes: [{}, { needsSweep }], leftovers }),
+  );
 
-  test('of a server that has since been replaced counts for nothing', () => expect(swept({}, {}, 'former')).toBeUndefined());
+  test('of a server that has since been replaced counts for nothing', () =>
+    expect(swept({}, {}, 'former')).toBeUndefined());
 
   test('keeps the reason of slots that were held before, and lets the empty ones go', () =>
     expect(swept({ inPlace: found(2, 3), setAside: found(200) }, EARLIER).holds).toMatchObject([
@@ -61,5 +81,8 @@ describe('a sweep', () => {
 
 test('a repair ends a loss once the node has half of its keys again', () => {
   const flushed = withMapMissing(twoNodes(), 'n1', 0, NOW);
-  expect([49, 50].map((keys) => withKeysRestored(flushed, 'n1', keys).nodes[0].keysLost?.keysBefore)).toEqual([100, undefined]);
+  expect([49, 50].map((keys) => withKeysRestored(flushed, 'n1', keys).nodes[0].keysLost?.keysBefore)).toEqual([
+    100,
+    undefined,
+  ]);
 });

@@ -139,8 +139,7 @@ export function decideLinks(context: LinkContext): ServerAction[] {
 }
 
 /** Whether a replica is known to have given up its login. Until then it can copy any server that has its user. */
-const hasSpentLogin = (link: ReplicaLink, { seen }: ReplicaState): boolean =>
-  seen?.user === spentLogin(link.user).user;
+const hasSpentLogin = (link: ReplicaLink, { seen }: ReplicaState): boolean => seen?.user === spentLogin(link.user).user;
 
 /** The user of a replica that has yet to give up its login or to catch up. */
 export const connectingLogin = ({ link }: Replica, state: ReplicaState): string | undefined =>

@@ -24,7 +24,8 @@ const setAsOn = ({ config }: ServerSettings, directive: Directive) =>
 
 const memory: Comparison = (replica, primary, purpose) => {
   const limit = numberOf(replica, 'maxmemory');
-  const isLower = hasMemoryLimit(replica) && limit < (numberOf(primary, 'maxmemory') || primary.systemMemory || Infinity);
+  const isLower =
+    hasMemoryLimit(replica) && limit < (numberOf(primary, 'maxmemory') || primary.systemMemory || Infinity);
   const primaryLimit = hasMemoryLimit(primary) ? megabytes(numberOf(primary, 'maxmemory')) : 'no limit';
   const policy = replica.config['maxmemory-policy'];
   const outcome = evicts(replica) ? 'delete keys' : 'refuse writes';
@@ -133,10 +134,10 @@ const limits: Comparison = (replica, primary) => {
     lower('limits', 'proto-max-bulk-len', refusesLarge),
     lower('limits', 'client-query-buffer-limit', refusesLarge),
     clientMemoryLimit(replica) < clientMemoryLimit(primary) && {
-        name: 'limits',
-        problem: 'has a lower maxmemory-clients than its primary. Once promoted, it would drop busy clients sooner.',
-        remedy: setAsOn(primary, 'maxmemory-clients'),
-      },
+      name: 'limits',
+      problem: 'has a lower maxmemory-clients than its primary. Once promoted, it would drop busy clients sooner.',
+      remedy: setAsOn(primary, 'maxmemory-clients'),
+    },
     numberOf(replica, 'maxclients') < primary.clients &&
       lower('limits', 'maxclients', 'Once promoted, it would have no room for the present clients.'),
   ];

@@ -4,7 +4,7 @@ import { changeRouting } from './key-groups.ts';
 import { aCluster, aNode, NOW, outcomeOf } from './test-builders.ts';
 
 const SPLIT = { nodes: [aNode({ slots: '0' }), aNode({ id: 'n2', slots: '1-16383' })] };
-const GROUPED = { type: 'crc16', groups: ['user:{*}:*'] };
+const GROUPED = { type: 'crc16', groups: { users: ['user:*'] } };
 
 describe('a change of routing', () => {
   const REGROUP = { keyMapping: GROUPED };
@@ -17,19 +17,27 @@ describe('a change of routing', () => {
     ['cannot set them while keys are held', { holds: [{ node: 'n2' }] }, REGROUP, {}, 'node-not-empty'],
     ['cannot set them while a sweep is due', { nodes: [aNode({ needsSweep: true })] }, REGROUP, {}, 'node-not-empty'],
     ['cannot set them during a migration', {}, REGROUP, MIGRATING, 'migration-in-progress'],
-    ['cannot set them for a client that would not follow', {}, REGROUP, { clients: [{ mapFormat: 1 }] }, 'client-outdated'],
+    [
+      'cannot set them for a client that would not follow',
+      {},
+      REGROUP,
+      { clients: [{ mapFormat: 1 }] },
+      'client-outdated',
+    ],
     ['cannot change the type', {}, { keyMapping: { type: 'twemproxy' } }, {}, 'invalid-request'],
     ['begins a trial on one node', {}, { trial: true }, {}, 'Trial begun'],
     ['cannot begin one on a split cluster', SPLIT, { trial: true }, {}, 'cluster-split'],
     ['ends one even during a migration', { trial: true }, { trial: false }, MIGRATING, 'Trial ended'],
   ])('%s', ([, cluster, request, context, expected]) =>
-    expect(outcomeOf(() => changeRouting(aCluster(cluster), request, { clients: [], ...context })?.reason)).toBe(expected),
+    expect(outcomeOf(() => changeRouting(aCluster(cluster), request, { clients: [], ...context })?.reason)).toBe(
+      expected,
+    ),
   );
 });
 
 describe('the check for commands over several slots', () => {
   const saw = (lastSeenAt) => ({
-    trialRecord: { commands: [{ command: 'SUNION', keys: ['user:{*}:a', 'user:{*}:b'], sameSlot: false, lastSeenAt }] },
+    trialRecord: { commands: [{ command: 'SUNION', keys: ['user:*:a', 'user:*:b'], sameSlot: false, lastSeenAt }] },
   });
 
   test.for([
@@ -40,6 +48,10 @@ describe('the check for commands over several slots', () => {
     ['passes once a group covers it', { trial: true, keyMapping: GROUPED, ...saw(NOW) }, 'pass'],
     ['forgets it after a week', { trial: true, ...saw(NOW - 8 * 86_400_000) }, 'pass'],
     ['is not made on a split cluster', { ...SPLIT, ...saw(NOW) }, undefined],
-    ['does not keep a cache from giving slots back', { nodes: [aNode(), aNode({ slots: '', lentSlots: '0' })], ...saw(NOW) }, undefined],
+    [
+      'does not keep a cache from giving slots back',
+      { nodes: [aNode(), aNode({ slots: '', lentSlots: '0' })], ...saw(NOW) },
+      undefined,
+    ],
   ])('%s', ([, cluster, verdict]) => expect(checkCrossSlot(aCluster(cluster), NOW)[0]?.verdict).toBe(verdict));
 });

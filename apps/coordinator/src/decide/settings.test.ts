@@ -5,9 +5,25 @@ import { replicaConcerns } from './replica-settings.ts';
 import { serverConcerns } from './server-settings.ts';
 
 const DEFAULTS = {
-  ...{ maxmemory: '0', 'maxmemory-policy': 'noeviction', 'maxmemory-clients': '0', maxclients: '10000', databases: '16' },
-  ...{ 'replica-ignore-maxmemory': 'yes', 'replica-priority': '100', 'replica-read-only': 'yes', 'replica-serve-stale-data': 'yes' },
-  ...{ 'min-replicas-to-write': '0', 'min-replicas-max-lag': '10', 'notify-keyspace-events': '', 'tls-replication': 'no' },
+  ...{
+    maxmemory: '0',
+    'maxmemory-policy': 'noeviction',
+    'maxmemory-clients': '0',
+    maxclients: '10000',
+    databases: '16',
+  },
+  ...{
+    'replica-ignore-maxmemory': 'yes',
+    'replica-priority': '100',
+    'replica-read-only': 'yes',
+    'replica-serve-stale-data': 'yes',
+  },
+  ...{
+    'min-replicas-to-write': '0',
+    'min-replicas-max-lag': '10',
+    'notify-keyspace-events': '',
+    'tls-replication': 'no',
+  },
   ...{ 'proto-max-bulk-len': '512', 'client-query-buffer-limit': '1024' },
 };
 
@@ -35,7 +51,11 @@ test.for([
   ['the same in a cache', `${EVICTS} replica-ignore-maxmemory no`, '', 'cache'],
   ['the same in a cache, without eviction', 'maxmemory 1000 replica-ignore-maxmemory no', 'fail eviction', 'cache'],
   ['no stale data, which its login can change', 'replica-serve-stale-data no', ''],
-  ['no stale data, which its login cannot change', { config: 'replica-serve-stale-data no', loginMayConfigure: false }, 'fail stale-data'],
+  [
+    'no stale data, which its login cannot change',
+    { config: 'replica-serve-stale-data no', loginMayConfigure: false },
+    'fail stale-data',
+  ],
   ['TLS for replication alone', 'tls-replication yes', 'fail tls'],
 ])('any server with %s', ([, settings, expected, purpose = 'store']) =>
   expect(verdicts(serverConcerns(purpose, server(settings)))).toBe(expected),
@@ -49,7 +69,12 @@ test.for([
   ['the same settings', EVICTS, EVICTS, ''],
   ['a lower maxmemory', 'maxmemory 999', 'maxmemory 1000', 'fail memory'],
   ['a maxmemory where the primary has none', 'maxmemory 1000', '', 'fail memory'],
-  ["the same, where the primary's machine does not tell its memory", 'maxmemory 1000', { systemMemory: 0 }, 'fail memory'],
+  [
+    "the same, where the primary's machine does not tell its memory",
+    'maxmemory 1000',
+    { systemMemory: 0 },
+    'fail memory',
+  ],
   ["a maxmemory above all that the primary's machine has", 'maxmemory 9000', '', ''],
   ['a lower maxmemory in a cache that evicts', `${EVICTS} maxmemory 999`, EVICTS, 'warn memory', 'cache'],
   ['too small a machine', { systemMemory: 99 }, '', 'fail memory'],
@@ -59,8 +84,18 @@ test.for([
   ['fewer databases', 'databases 2', '', 'fail databases'],
   ['lower limits on a command', 'proto-max-bulk-len 1 client-query-buffer-limit 1', '', 'fail limits, fail limits'],
   ["a limit on its clients' memory", 'maxmemory-clients 10', '', 'fail limits'],
-  ['a lower percentage for its clients', `${EVICTS} maxmemory-clients 5%`, `${EVICTS} maxmemory-clients 10%`, 'fail limits'],
-  ["a percentage that is above the primary's size", `${EVICTS} maxmemory-clients 5%`, `${EVICTS} maxmemory-clients 40`, ''],
+  [
+    'a lower percentage for its clients',
+    `${EVICTS} maxmemory-clients 5%`,
+    `${EVICTS} maxmemory-clients 10%`,
+    'fail limits',
+  ],
+  [
+    "a percentage that is above the primary's size",
+    `${EVICTS} maxmemory-clients 5%`,
+    `${EVICTS} maxmemory-clients 40`,
+    '',
+  ],
   ['a lower maxclients that is enough', 'maxclients 50', '', ''],
   ['too few maxclients', 'maxclients 49', '', 'fail limits'],
   ['fewer keyspace events', 'notify-keyspace-events xE', 'notify-keyspace-events xKE', 'fail keyspace-events'],
@@ -88,7 +123,9 @@ test.for([
   ['hides whether it saves', { disk: 'unknown', replicas: 1 }, []],
   ['has fewer replicas', { disk: 'log', replicas: 0 }, [/fewer replicas/]],
 ])('a target that %s, beside a source with snapshots and a replica', ([, target, expected]) =>
-  expect(durabilityShortfalls('n1', { disk: 'snapshots', replicas: 1 }, 'n2', target)).toEqual(expected.map((words) => expect.stringMatching(words))),
+  expect(durabilityShortfalls('n1', { disk: 'snapshots', replicas: 1 }, 'n2', target)).toEqual(
+    expected.map((words) => expect.stringMatching(words)),
+  ),
 );
 
 describe('failed checks', () => {

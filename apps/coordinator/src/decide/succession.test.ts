@@ -27,12 +27,28 @@ describe('after the primary has restarted', () => {
     ['a restarted replica that is ahead takes over', { b: answering('b2', at(51)) }, 'b'],
     ['a later reign beats a higher count', { b: answering('b2', at(45, LATER_REIGN)) }, 'b'],
     ['a tie goes to a process that never restarted', { b: answering('b', at(50)) }, 'b'],
-    ['a tie between restarted servers goes to the former primary', { b: answering('b2', at(50), { priority: 1 }) }, 'a'],
-    ['a tie between replicas goes to the lowest priority', { replicas: TWO, b: answering('b', at(51)), c: answering('c', at(51), { priority: 1 }) }, 'c'],
+    [
+      'a tie between restarted servers goes to the former primary',
+      { b: answering('b2', at(50), { priority: 1 }) },
+      'a',
+    ],
+    [
+      'a tie between replicas goes to the lowest priority',
+      { replicas: TWO, b: answering('b', at(51)), c: answering('c', at(51), { priority: 1 }) },
+      'c',
+    ],
     ['a tie does not go to replica-priority 0', { b: answering('b', at(50), { priority: 0 }) }, 'a'],
-    ['a replica with keys beats a primary that came back empty', { returned: restarted(undefined, EMPTY), b: answering('b', undefined) }, 'b'],
+    [
+      'a replica with keys beats a primary that came back empty',
+      { returned: restarted(undefined, EMPTY), b: answering('b', undefined) },
+      'b',
+    ],
     ['an empty replica is no reason to wait', { b: answering('b2', undefined, EMPTY) }, 'a'],
-    ['nor is a silent one that was cut off before the last saved write', { replicas: [detached('b', { version: 5, count: 50 })] }, 'a'],
+    [
+      'nor is a silent one that was cut off before the last saved write',
+      { replicas: [detached('b', { version: 5, count: 50 })] },
+      'a',
+    ],
     ['a cache does not wait for a replica that is down', { purpose: 'cache', replicas: [aReplica('b')] }, 'a'],
   ])('%s', ([, situation, name]) =>
     expect(choose(situation)).toMatchObject({ best: { server: { url: `${name}:6379` } }, reason: undefined }),
@@ -40,13 +56,33 @@ describe('after the primary has restarted', () => {
 
   test.for([
     ['a silent replica', {}, /b:6379 may have writes/],
-    ['a silent replica that was cut off after the last saved write', { replicas: [detached('b', { version: 5, count: 51 })] }, /b:6379 may have writes/],
-    ['a replica that was last read before the restart', { b: { ...answering('b', at(49)), askedAt: 999 } }, /b:6379 may have writes/],
+    [
+      'a silent replica that was cut off after the last saved write',
+      { replicas: [detached('b', { version: 5, count: 51 })] },
+      /b:6379 may have writes/,
+    ],
+    [
+      'a replica that was last read before the restart',
+      { b: { ...answering('b', at(49)), askedAt: 999 } },
+      /b:6379 may have writes/,
+    ],
     ['an operator, where a replica has keys of unknown age', { b: answering('b', undefined) }, /Nothing tells/],
-    ["an operator, where a replica has another node's position", { b: answering('b', at(99, { node: 'n2' })) }, /Nothing tells/],
-    ['an operator, where the best has replica-priority 0', { b: answering('b', at(51), { priority: 0 }) }, /replica-priority 0/],
+    [
+      "an operator, where a replica has another node's position",
+      { b: answering('b', at(99, { node: 'n2' })) },
+      /Nothing tells/,
+    ],
+    [
+      'an operator, where the best has replica-priority 0',
+      { b: answering('b', at(51), { priority: 0 }) },
+      /replica-priority 0/,
+    ],
     ['the primary to answer', { returned: undefined, b: answering('b', at(99)) }, /a:6379 may have writes/],
-    ["a cache's replica that is slow but not down", { purpose: 'cache', replicas: [aReplica('b')], b: {} }, /yet to answer/],
+    [
+      "a cache's replica that is slow but not down",
+      { purpose: 'cache', replicas: [aReplica('b')], b: {} },
+      /yet to answer/,
+    ],
   ])('the node waits for %s', ([, situation, reason]) => expect(choose(situation).reason).toMatch(reason));
 });
 

@@ -97,7 +97,12 @@ export function chooseSuccessor(cluster: Cluster, node: ClusterNode, context: Su
   return { best: ranked[0], reason: reasonToWait(cluster, node, context, ranked) };
 }
 
-function reasonToWait(cluster: Cluster, node: ClusterNode, context: SuccessionContext, ranked: Candidate[]): string | undefined {
+function reasonToWait(
+  cluster: Cluster,
+  node: ClusterNode,
+  context: SuccessionContext,
+  ranked: Candidate[],
+): string | undefined {
   const { stateOf, returned } = context;
   if (!returned) return `The primary ${shownAddress(node.primary)} may have writes that no other server has.`;
   if (!keepsPosition(cluster, node)) {
@@ -113,7 +118,8 @@ function reasonToWait(cluster: Cluster, node: ClusterNode, context: SuccessionCo
   const silent = node.replicas!.find(mayBeAhead);
   if (silent) return `Replica ${shownAddress(silent)} may have writes that no other server has, and has yet to answer.`;
   const undated = others.find(({ dataset }) => !dataset.reign && !supersedes(best.dataset, dataset, node));
-  if (undated) return `Nothing tells whether ${shownAddress(best.server)} or ${shownAddress(undated.server)} has the later keys.`;
+  if (undated)
+    return `Nothing tells whether ${shownAddress(best.server)} or ${shownAddress(undated.server)} has the later keys.`;
   if (best.priority === 0) return `Replica ${shownAddress(best.server)} is furthest ahead, and has replica-priority 0.`;
 }
 

@@ -17,7 +17,12 @@ export interface SwitchoverContext extends SuccessionContext {
 }
 
 /** The replica that a switchover would promote now. `to` is its public address. Throws if there can be no switchover. */
-export function chooseTarget(cluster: Cluster, id: string, to: string | undefined, context: SwitchoverContext): Replica {
+export function chooseTarget(
+  cluster: Cluster,
+  id: string,
+  to: string | undefined,
+  context: SwitchoverContext,
+): Replica {
   const { migration, stateOf } = context;
   assertUpToDate(cluster);
   if (migration?.startedAt) throw inProgress(migration);

@@ -23,7 +23,10 @@ export const aUser = (name: string, change?: Partial<ObservedUser>): ObservedUse
   ...change,
 });
 
-export const aNode = ({ primary, ...change }: Partial<Omit<ClusterNode, 'primary'>> & { primary?: Partial<Primary> } = {}): ClusterNode => ({
+export const aNode = ({
+  primary,
+  ...change
+}: Partial<Omit<ClusterNode, 'primary'>> & { primary?: Partial<Primary> } = {}): ClusterNode => ({
   ...{ id: 'n1', weight: 1, ordinal: 0, slots: '0-16383' },
   primary: { url: 'a:6379', user: dataUser(5), runId: 'a', promotionId: '', ...primary },
   ...change,
@@ -43,7 +46,16 @@ export const aReplica = (name: string, link?: Partial<ReplicaLink>): Replica => 
 export const aCluster = (change?: Partial<Cluster>): Cluster => ({
   ...{ id: 'c1', name: 'shop', purpose: 'store', revision: 20, version: 10, password: 'secret', passwordVersion: 1 },
   ...{ keyMapping: { type: 'crc16' }, strategy: { type: 'slots' }, seal: { state: 'open', servers: [] } },
-  ...{ nodes: [aNode()], tombstones: [], freezes: [], spares: [], holds: [], notes: [], nextOrdinal: 2, createdAt: ago(0) },
+  ...{
+    nodes: [aNode()],
+    tombstones: [],
+    freezes: [],
+    spares: [],
+    holds: [],
+    notes: [],
+    nextOrdinal: 2,
+    createdAt: ago(0),
+  },
   ...change,
 });
 
@@ -66,7 +78,15 @@ export const aServer = (runId: string, { replication, ...change }: SeenChange = 
   ...{ runId, promotionId: '', keys: 101, justStartedEmpty: false, latencyMs: 1, info: {}, writes: 0 },
   ...{ head: aMapHead(), position: undefined, users: [aUser(dataUser(5)), aUser(OBSERVER)], user: '', priority: 100 },
   acl: anAcl([], { address: `redis://${runId}:6379`, runId }),
-  replication: { id: 'history', offset: 100, promotedAt: -1, isConnected: false, isCopying: false, acknowledged: [], ...replication },
+  replication: {
+    id: 'history',
+    offset: 100,
+    promotedAt: -1,
+    isConnected: false,
+    isCopying: false,
+    acknowledged: [],
+    ...replication,
+  },
   ...change,
 });
 

@@ -39,7 +39,11 @@ export interface Polling {
 }
 
 /** Looks again and again until `isDone` says so, and gives false if the time ran out first. */
-export async function poll(runtime: Runtime, polling: Polling, isDone: () => boolean | Promise<boolean>): Promise<boolean> {
+export async function poll(
+  runtime: Runtime,
+  polling: Polling,
+  isDone: () => boolean | Promise<boolean>,
+): Promise<boolean> {
   const { everyMs, upToMs = everyMs, forMs = Infinity, signal } = polling;
   const deadline = runtime.elapsed() + forMs;
   for (let pause = everyMs; !(await isDone()); pause = Math.min(pause * 1.5, upToMs)) {

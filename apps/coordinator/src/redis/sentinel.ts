@@ -39,9 +39,7 @@ export async function askSentinels(
     const message = `No Sentinel names the primary ${sentinel.name} of node ${node.id}. ${messageOf(errors[0])}`;
     throw new SlotwiseError('node-unreachable', message);
   });
-  const answers = await Promise.all(
-    asking.map((answer) => resultWithin(systemRuntime, ANSWER_TIMEOUT_MS, answer)),
-  );
+  const answers = await Promise.all(asking.map((answer) => resultWithin(systemRuntime, ANSWER_TIMEOUT_MS, answer)));
   const latest = answers.reduce<SentinelPrimary>(
     (best, other) => (other && other.epoch > best.epoch ? other : best),
     first,

@@ -79,7 +79,9 @@ async function replicate(connection: Connection, replicas: () => number): Promis
 
 async function until(connection: Connection, condition: (info: Info) => boolean): Promise<Info> {
   let info: Info;
-  await poll(systemRuntime, { everyMs: 5, upToMs: 200 }, async () => condition((info = await connection.info('persistence'))));
+  await poll(systemRuntime, { everyMs: 5, upToMs: 200 }, async () =>
+    condition((info = await connection.info('persistence'))),
+  );
   return info!;
 }
 

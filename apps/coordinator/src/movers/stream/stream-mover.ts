@@ -163,7 +163,12 @@ export class StreamMover implements Mover {
 
   /** While the fork lives, the source copies each page that is written, and buffers its writes for us. */
   async #watchFork(signal: AbortSignal): Promise<void> {
-    while (await sleep(systemRuntime, WATCH_FORK_EVERY_MS, signal).then(() => true, () => false)) {
+    while (
+      await sleep(systemRuntime, WATCH_FORK_EVERY_MS, signal).then(
+        () => true,
+        () => false,
+      )
+    ) {
       const info = await this.transfer.source.connection.info('memory', 'persistence');
       const limit = Number(info.maxmemory) || Number(info.total_system_memory) || Infinity;
       if (Number(info.used_memory) + Number(info.current_cow_size) <= limit) continue;

@@ -58,7 +58,8 @@ export class LastKnownAccess {
       const outage = this.outage();
       if (outage) throw outage;
       const answer = ask();
-      const isLate = known !== undefined && !(await resultWithin(systemRuntime, TIMEOUT_MS, Promise.allSettled([answer])));
+      const isLate =
+        known !== undefined && !(await resultWithin(systemRuntime, TIMEOUT_MS, Promise.allSettled([answer])));
       return isLate ? known : await answer;
     } catch (error) {
       if (!isOutage(error)) throw error;

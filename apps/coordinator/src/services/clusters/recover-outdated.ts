@@ -1,6 +1,13 @@
 import { type CatchUp, messageOf, type NodeInput } from '@slotwise/protocol';
 import type { ClusterController } from '../../controller/cluster-controller.ts';
-import { catchUp, decideRecovery, type NodeReport, nodesToAsk, recovered, replaceLostPassword } from '../../decide/catch-up.ts';
+import {
+  catchUp,
+  decideRecovery,
+  type NodeReport,
+  nodesToAsk,
+  recovered,
+  replaceLostPassword,
+} from '../../decide/catch-up.ts';
 import { holdOfAllStrays, holdsAfterScan } from '../../decide/held-keys.ts';
 import { Published } from '../../model/published.ts';
 import type { Cluster, ClusterNode, Hold } from '../../model/records.ts';
@@ -12,7 +19,11 @@ import { askSentinels } from '../../redis/sentinel.ts';
 import { readMap } from '../../redis/stored-map.ts';
 import { listUsers } from '../../redis/users.ts';
 
-async function readNode(admins: Admins, cluster: Cluster, node: NodeInput): Promise<NodeReport & { admin?: Connection }> {
+async function readNode(
+  admins: Admins,
+  cluster: Cluster,
+  node: NodeInput,
+): Promise<NodeReport & { admin?: Connection }> {
   let located: NodeReport = { node };
   try {
     if (node.sentinel) {

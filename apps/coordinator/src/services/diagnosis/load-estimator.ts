@@ -151,7 +151,10 @@ export class LoadEstimator {
     if (reuse === 'yes') return previous;
     try {
       const admin = await this.admins.get(primaryAddress(node));
-      if (reuse === 'if-similar' && hasSimilarSize(previous!.info, await admin.infoFields(SIZE_FIELDS, 'memory', 'keyspace')))
+      if (
+        reuse === 'if-similar' &&
+        hasSimilarSize(previous!.info, await admin.infoFields(SIZE_FIELDS, 'memory', 'keyspace'))
+      )
         return previous;
       const info = await admin.infoFields([...SIZE_FIELDS, 'valkey_version'], 'server', 'memory', 'keyspace');
       const limits = limitsFor(cluster.nodes.length, detail);

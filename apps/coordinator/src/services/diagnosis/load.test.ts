@@ -49,7 +49,13 @@ test.for([
   ['is taken again when the slots have changed', { slots: '0' }, 'monitoring', 0, 'no'],
   ['that is rough does for totals', { rough: true }, 'totals', 0, 'if-similar'],
   ['that is rough does not do for each slot', { rough: true }, 'slots', 0, 'no'],
-  ['does for the metrics for five minutes, with no look at the node', { rough: true }, 'monitoring', 5 * MINUTE - 1, 'yes'],
+  [
+    'does for the metrics for five minutes, with no look at the node',
+    { rough: true },
+    'monitoring',
+    5 * MINUTE - 1,
+    'yes',
+  ],
   ['does not do for them for longer', {}, 'monitoring', 5 * MINUTE, 'no'],
 ])('a sample %s', ([, change, detail, now, expected]) =>
   expect(reuseOf({ at: 0, slots: '0-9', rough: false, ...change }, '0-9', detail, now)).toBe(expected),

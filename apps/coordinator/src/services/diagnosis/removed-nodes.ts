@@ -30,9 +30,7 @@ export async function withCurrentVerdicts(sources: Sources, migration: Migration
   const members = new Map(
     controller
       .clusters()
-      .flatMap((each) =>
-        each.nodes.map((node) => [shownAddress(node.primary), { each, id: node.id }] as const),
-      ),
+      .flatMap((each) => each.nodes.map((node) => [shownAddress(node.primary), { each, id: node.id }] as const)),
   );
 
   const reasonFor = async (node: PlacedNode) => {
