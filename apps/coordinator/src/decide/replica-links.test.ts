@@ -110,11 +110,7 @@ describe("a primary's replicas", () => {
       ['link-replica'],
     ],
     ['one that has just failed is not attached yet', { node: detached({ notBefore: NOW + 1 }) }, []],
-    [
-      'one with writes that the primary lacks is left as it is',
-      { node: detached(), ...LOST_WRITES },
-      [],
-    ],
+    ['one with writes that the primary lacks is left as it is', { node: detached(), ...LOST_WRITES }, []],
     ['so is one with keys of unknown age', { node: detached(), states: { b: b({ position: undefined }) } }, []],
     [
       'unless an operator has given those writes up',
@@ -126,11 +122,7 @@ describe("a primary's replicas", () => {
       { node: { ...detached(), lossAcceptedAt: 6 }, states: { b: b({ position: undefined }) } },
       ['link-replica'],
     ],
-    [
-      'or it is a cache',
-      { node: detached(), cluster: { purpose: 'cache' }, ...LOST_WRITES },
-      ['link-replica'],
-    ],
+    ['or it is a cache', { node: detached(), cluster: { purpose: 'cache' }, ...LOST_WRITES }, ['link-replica']],
     ['one with replica-priority 0 is not attached', { node: detached(), states: { b: b({ priority: 0 }) } }, []],
     ['one with a failed disk is not attached', { node: detached(), states: { b: b({ refusesWrites: 'disk' }) } }, []],
     ['writes begin to wait behind a fence', { node: notWaiting }, ['fence']],
