@@ -71,6 +71,34 @@ test('past --max-buffer-mb the connection that holds most is closed, and no othe
   expect(await proxy.metric('evicted_connections_total')).toBe(1);
 });
 
+test.each(['SET', 'MULTI'])(
+  '%s for a node that hangs stays within the limit, and ends with its client',
+  async (way) => {
+    const hung = await shared.bed.cluster({ nodes: 1 });
+    const small = await startProxy(hung, { args: ['--max-buffer-mb', '32'] });
+    const [server] = hung.servers;
+    const patient = await small.open();
+    await patient.ask('GET first');
+    server.signal('SIGSTOP');
+    try {
+      for (let i = 0; i < 30; i++) {
+        const client = await small.open();
+        const write = ['SET', `left${i}`, 'v'.repeat(4 * MB)];
+        client.socket.end(encode(...(way === 'SET' ? [write] : ['MULTI', write, 'EXEC'])));
+        await expect.poll(() => small.metric('commands_total'), { interval: 5 }).toBe(i + 2);
+      }
+      patient.send('INCR patient');
+      // Four writes fill the node's connection, and cannot be taken back.
+      await expect.poll(async () => Math.round((await small.metric('buffered_bytes')) / MB)).toBe(16);
+    } finally {
+      server.signal('SIGCONT');
+    }
+    expect(await patient.read(1)).toEqual([':1\r\n']);
+    expect(await patient.ask(['EXISTS', ...times(30, (i) => `left${i}`)])).toBe(':4\r\n');
+    await expect.poll(() => small.metric('buffered_bytes')).toBe(0);
+  },
+);
+
 test('a subscriber that does not read is closed', async () => {
   const [subscriber, publisher] = [await proxy.open(), await proxy.open()];
   await subscriber.ask('SUBSCRIBE flood');

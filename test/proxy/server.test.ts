@@ -5,6 +5,7 @@ import { beforeAll, describe, expect, test } from 'vitest';
 import { slotwise } from '../cli/run.ts';
 import { Bed, TestCluster } from '../harness/bed.ts';
 import { makeCertificates } from '../harness/certificates.ts';
+import { until } from '../harness/until.ts';
 import { namesOn, startBed } from '../operations/setup.ts';
 import { blockedOn, relayedCluster, relayTo, times, useBed } from '../sdk/support.ts';
 import { RawClient } from './raw-client.ts';
@@ -21,6 +22,7 @@ beforeAll(async () => {
 const newToken = (role = 'client', name = cluster.name) =>
   cluster.api.createToken({ body: { name: 'app', role, ...(role === 'client' && { cluster: name }) } });
 const revoke = ({ id }) => cluster.api.revokeToken({ id });
+const pidOf = async (client) => Number(/process_id:(\d+)/.exec(await client.ask('INFO server'))[1]);
 const run = (...args) => slotwise(shared.bed.coordinator, args);
 
 describe.each([1, 2])('with %i worker(s)', (workers) => {
@@ -94,7 +96,6 @@ describe.each([1, 2])('with %i worker(s)', (workers) => {
 test('workers share SCAN cursors, each has a row under Clients, and one that dies is replaced', async () => {
   const proxy = await startProxy(cluster, { args: ['--workers', '2', '--name', 'edge'] });
   const clients = [await proxy.open(), await proxy.open()];
-  const pidOf = async (client) => Number(/process_id:(\d+)/.exec(await client.ask('INFO server'))[1]);
   const pids = await Promise.all(clients.map(pidOf));
   expect(new Set([...pids, proxy.pid]).size).toBe(3);
   await clients[0].pipeline(times(100, (i) => `SET spread${i} 1`));
@@ -137,6 +138,33 @@ test('it serves known tokens while the coordinator is down, and starts from the 
   await expect(proxy.open(unknown.token)).rejects.toThrow('cannot reach the coordinator');
   await proxy.restart();
   expect(await (await proxy.open()).ask('INCR outage')).toBe(':3\r\n');
+});
+
+test('workers that start while the coordinator is down have the latest map and password', async () => {
+  const rotated = await shared.bed.cluster({ nodes: 1 });
+  const relay = await relayTo(shared.bed, shared.bed.coordinator.port);
+  const file = join(shared.bed.coordinator.dir, 'rotated.json');
+  const options = { coordinator: `http://127.0.0.1:${relay.port}`, mapCacheFile: file };
+  const closed = await rotated.connect(options);
+  await closed.quit();
+  const proxy = await startProxy(rotated, { ...options, args: ['--workers', '2', '--map-cache-file', file] });
+  const clients = [await proxy.open(), await proxy.open()];
+  const savedPassword = () => JSON.parse(readFileSync(file, 'utf8')).credentials.password;
+  const former = savedPassword();
+  await rotated.api.rotatePassword({ name: rotated.name, body: { graceSeconds: 1 } });
+  await expect.poll(savedPassword).not.toBe(former);
+  const user = async () => (await rotated.map()).nodes[0].user;
+  await expect.poll(async () => (await rotated.server('n1').admin.acl('GETUSER', await user()))[3]).toHaveLength(1);
+  const pids = await Promise.all(clients.map(pidOf));
+  relay.refusing = true;
+  relay.cut();
+  for (const pid of pids) process.kill(pid, 'SIGKILL');
+  await Promise.all(clients.map((client) => client.closed));
+  expect(await (await until('a new worker', () => proxy.open())).ask('INCR rotated')).toBe(':1\r\n');
+  // A client that opens again from what it remembers leaves the file alone too.
+  await closed.connect();
+  await closed.quit();
+  expect(savedPassword()).not.toBe(former);
 });
 
 test("a connection outlasts the failover of a cache's node, and its blocked command follows", async () => {

@@ -1,7 +1,11 @@
+import { execFile } from 'node:child_process';
+import { promisify } from 'node:util';
 import { list } from '@ioredis/commands';
 import { Frame, itemsOf } from '@slotwise/resp';
 import fc from 'fast-check';
+import { Redis } from 'ioredis';
 import { beforeAll, describe, expect, test } from 'vitest';
+import { provideRedisCli } from '../harness/client-programs.ts';
 import { blockedOn, during, keyOn, moveKey, relayedCluster, times, useBed } from '../sdk/support.ts';
 import { encode } from './raw-client.ts';
 import { bulk, startProxy } from './support.ts';
@@ -167,7 +171,6 @@ test.each([
   ['EVAL return 1 slotwise:map', 'reserved-key'],
   ['PUBLISH slotwise:maps 9', 'reserved-key'],
   ['SUBSCRIBE slotwise:maps', 'reserved-key'],
-  ['SELECT 1', 'database 0 only'],
   ['COPY {a}1 {a}2 DB 1', 'database 0 only'],
   ['COPY {a}1 {a}2 DB\0x 1', 'database 0 only'],
   ['SORT a STORE\0x slotwise:map', 'reserved-key'],
@@ -186,6 +189,24 @@ test.each([
   expect(refusal).toMatch(/^-ERR /);
   expect(refusal).toContain(reason);
   expect(pong).toBe('+PONG\r\n');
+});
+
+test.each([[[]], [['MULTI']]])('a refused SELECT closes the connection, after %j too', async (before) => {
+  const client = await proxy.open();
+  client.send(...before, 'SELECT 1', 'EXEC', 'SET misplaced 1');
+  expect((await client.read()).slice(before.length)).toEqual([expect.stringContaining('database 0 only')]);
+  expect(await sdk.exists('misplaced')).toBe(0);
+});
+
+test('no client that asks for another database writes into database 0', async () => {
+  const redis = new Redis(proxy.url, { db: 1, maxRetriesPerRequest: 1 }).on('error', () => {});
+  await expect(redis.set('unselected', 1).finally(() => redis.disconnect())).rejects.toThrow();
+  const args = ['-p', String(proxy.port), '-n', '2', 'SET', 'unselected', '1'];
+  const env = { ...process.env, REDISCLI_AUTH: proxy.token };
+  await expect(promisify(execFile)(provideRedisCli(), args, { env })).rejects.toThrow('database 0 only');
+  const outcomes = await sdk.pipeline().select(1).set('unselected', 1).exec();
+  expect(outcomes.map(([error]) => error?.code)).toEqual(['unsupported-command', 'unsupported-command']);
+  expect(await sdk.exists('unselected')).toBe(0);
 });
 
 test('a write whose reply is lost says that its outcome is unknown, and is not sent again', async () => {
@@ -235,7 +256,7 @@ test('every command gets exactly one reply, whatever its arguments', async () =>
     'é',
     'slotwise:',
   ];
-  const changesTheSession = /^(quit|reset|multi|watch|[ps]?(un)?subscribe)$/;
+  const changesTheSession = /^(quit|reset|select|multi|watch|[ps]?(un)?subscribe)$/;
   const mayBlock = /^b([lr]|z)|^xread/;
   const names = [...list, 'constructor', '__proto__', '', 'é'].filter(
     (name) => !changesTheSession.test(name) && !mayBlock.test(name),

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeAll, describe, expect, test } from 'vitest';
+import { until } from '../harness/until.ts';
 import {
   blockedOn,
   cutOffClient,
@@ -216,6 +217,27 @@ describe('a node that', () => {
       await server.admin.replicaof('NO', 'ONE');
       expect(await replies).toEqual([1, '1', [[null, 2]], '2']);
       expect(await client.get(overtaken)).toBe(null);
+    } finally {
+      shared.bed.coordinator.signal('SIGCONT');
+    }
+  });
+
+  test('becomes a replica under scripts alone: after the first failure they wait', async () => {
+    const cluster = await shared.bed.cluster({ nodes: 1 });
+    const [server] = cluster.servers;
+    const client = await cluster.connect(PATIENT);
+    const increment = () => client.eval("return redis.call('incr', KEYS[1])", 1, 'scripted');
+    const unreachable = await relayTo(shared.bed, server.port);
+    unreachable.refusing = true;
+    shared.bed.coordinator.signal('SIGSTOP');
+    try {
+      await server.admin.replicaof('127.0.0.1', unreachable.port);
+      let reply;
+      const hasFailed = () => (reply = increment()).then(() => false, Boolean);
+      const isWaiting = () => until('a call to wait', () => client.stats().waiting > 0).then(() => false);
+      for (const waiting = isWaiting(); await Promise.race([hasFailed(), waiting]););
+      await server.admin.replicaof('NO', 'ONE');
+      expect(await reply).toBe(1);
     } finally {
       shared.bed.coordinator.signal('SIGCONT');
     }

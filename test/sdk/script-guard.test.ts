@@ -63,18 +63,74 @@ describe.for(ALL_SERVERS.filter(({ missing }) => !missing))('on $name, through t
     for (const { admin } of cluster.servers) expect(await admin.info('keyspace')).not.toContain('db1');
   });
 
-  test('a script gets an error for a key outside its slot, and may use any inside it', async () => {
+  const asFunction = (words) => [
+    client.fcall('run', 1, '{a}', ...words),
+    client
+      .multi()
+      .fcall('RUN', 1, '{a}', ...words)
+      .exec()
+      .then(([[error, reply]]) => (error ? Promise.reject(error) : reply)),
+  ];
+
+  test('a script or a function gets an error for a key outside its slot, and may use any inside it', async () => {
     for (const command of ['SET b 1', 'DEL {a}x b', 'ZUNIONSTORE {a}z 1 b', 'SORT {a}set BY b*'])
-      for (const message of await reasonsOf(asScript(command.split(' ')))) expect(message).toMatch(/^CROSSSLOT/);
+      for (const way of [asScript, asFunction])
+        for (const message of await reasonsOf(way(command.split(' ')))) expect(message).toMatch(/^CROSSSLOT/);
+    expect(await Promise.all(asFunction(['RPUSH', 'list{a}', 'x']))).toEqual([1, 2]);
     expect(await Promise.all(asScript(['INCR', 'count{a}']))).toEqual([1, 2, 3]);
     expect(await client.eval(RUN, 1, 'a', 'COPY', '{a}', '{a}db')).toBe(1);
     expect(await client.fcall('run', 1, '{a}', 'GET', '{a}db')).toBe('value');
     expect(await client.eval("return redis.pcall('get', 'b').err ~= nil and #ARGV", 1, '{a}', 'x', 'y')).toBe(2);
   });
 
+  test('a function that was loaded without Slotwise gets its arguments as they are, and a guard when it is loaded again', async () => {
+    const library = `#!lua name=direct
+      redis.register_function{function_name='count', flags={'no-writes'}, callback=function(_, args)
+        return {#args, type(redis.pcall('get', 'slotwise:map'))} end}`;
+    const count = () => client.fcall_ro('count', 1, '{a}', 'x');
+    await client.function('LOAD', library);
+    expect(await count()).toEqual([1, 'table']);
+    for (const { admin } of cluster.servers) await admin.function('LOAD', 'REPLACE', library);
+    expect(await count()).toEqual([1, 'string']);
+    await client.function('LOAD', 'REPLACE', library);
+    expect(await count()).toEqual([1, 'table']);
+    await client.function('DELETE', 'direct');
+    await expect(count()).rejects.toThrow('Function not found');
+  });
+
+  test("an error that a script makes up is only that script's answer", async () => {
+    const body = "redis.call('incr', KEYS[1]) return redis.error_reply(ARGV[1])";
+    const sdk = await cluster.connect(PATIENT);
+    await sdk.function('LOAD', `#!lua name=own\nredis.register_function('fail', function(KEYS, ARGV) ${body} end)`);
+    const digest = await sdk.script('LOAD', body);
+    const key = `own${redis.name}`;
+    await sdk.fcall('fail', 1, key, 'ERR first').catch(() => {});
+    const { admin } = cluster.server(sdk.locate(key).node);
+    const connectionId = async () => /^id=(\d+).* cmd=strlen/m.exec(await admin.client('LIST'))[1];
+    const before = await sdk.strlen(key).then(connectionId);
+    let runs = 1;
+    for (const text of [
+      "READONLY You can't write against a read only replica.",
+      "NOPERM this user has no permissions to run the 'evalsha' command",
+      'NOSCRIPT No matching script. Please use EVAL.',
+      'ERR Function not found',
+      ...['MASTERDOWN', 'LOADING', 'OOM', 'BUSY', 'EXECABORT', 'UNBLOCKED'].map((code) => `${code} made up`),
+    ]) {
+      for (const [name, code] of Object.entries({ eval: body, evalsha: digest, fcall: 'fail' })) {
+        expect((await failureOf(sdk[name](code, 1, key, text))).message).toBe(text);
+        expect((await sdk.multi()[name](code, 1, key, text).exec())[0][0].message).toContain(text);
+        expect(await sdk.get(key), `${name} ${text}`).toBe(String((runs += 2)));
+      }
+    }
+    expect(await sdk.strlen(key).then(connectionId)).toBe(before);
+    await sdk.function('DELETE', 'own');
+  });
+
   test('the guard shows in no digest, listing or error', async () => {
     expect([sha, await client.script('EXISTS', sha)]).toEqual([createHash('sha1').update(RUN).digest('hex'), [1]]);
-    expect((await client.function('LIST', 'WITHCODE'))[0].at(-1)).toBe(LIBRARY);
+    const [library] = await client.function('LIST', 'WITHCODE');
+    expect([library[5].map(([, name]) => name), library.at(-1)]).toEqual([['run'], LIBRARY]);
+    expect((await failureOf(client.fcall('run', 1, '{a}', 'INCR', '{a}'))).message).not.toContain('slotwise');
     const { admin } = cluster.server((await cluster.locate('{a}')).node);
     for (const lua of [
       "local n = 1\n\nredis.call('incr', '{a}')",
@@ -82,6 +138,7 @@ describe.for(ALL_SERVERS.filter(({ missing }) => !missing))('on $name, through t
     ]) {
       const [ours, theirs] = await reasonsOf([client, admin].map((each) => each.eval(lua, 1, '{a}')));
       expect(ours).toBe(theirs);
+      expect(await reasonsOf([client.evalsha(await client.script('LOAD', lua), 1, '{a}')])).toEqual([theirs]);
     }
   });
 });
@@ -108,12 +165,16 @@ test.each([
     );
 });
 
-test('a script may use any key while one node has them all, and loses no write to the first split', async () => {
+test.each([
+  ['script', (client) => client.eval(RUN, 1, 'a', 'INCR', 'b')],
+  ['function', (client) => client.fcall('run', 1, 'a', 'INCR', 'b')],
+])('a %s may use any key while one node has them all, and loses no write to the first split', async (_, increment) => {
   const cluster = await shared.bed.cluster({ nodes: 1, spares: 1 });
   const client = await cluster.connect(PATIENT);
+  await client.function('LOAD', LIBRARY);
   let count = 0;
   const step = () =>
-    client.eval(RUN, 1, 'a', 'INCR', 'b').then(
+    increment(client).then(
       () => ++count,
       ({ code }) => code,
     );

@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { ALL_SERVERS, REDIS_8, VALKEY_9 } from '../harness/newer-servers.ts';
 import { callsOf, during, failureOf, keyOn, PATIENT, times, useBed } from './support.ts';
@@ -39,6 +40,37 @@ describe('a script that another client loaded, once every node that had it has l
     await flusher.script('FLUSH');
     expect(await cluster.server('n3').admin.function('LIST')).toEqual([]);
     expect((await failureOf(client.evalsha(sha, 1, 'flushed'))).code).toBe('NOSCRIPT');
+  });
+});
+
+describe('on two nodes', () => {
+  const guarded = (reply) => `redis.call('get', KEYS[1] .. '') return '${reply}'`;
+  const shaOf = (lua) => createHash('sha1').update(lua).digest('hex');
+  let cluster, loader, runner;
+
+  beforeAll(async () => {
+    cluster = await shared.bed.cluster({ nodes: 2 });
+    [loader, runner] = [await cluster.connect(PATIENT), await cluster.connect(PATIENT)];
+  });
+
+  test.each([
+    ['EVALSHA', (sha) => runner.evalsha(sha, 1, 'k').catch(({ code }) => code), 'NOSCRIPT', 'EVALSHA'],
+    ['MULTI', async (sha) => (await runner.multi().evalsha(sha, 1, 'k').exec())[0][1], undefined, 'MULTI'],
+    ['EXISTS', (sha) => runner.script('EXISTS', sha), [0], [1]],
+  ])('a script that %s has missed is found once another client has loaded it', async (way, use, before, after) => {
+    expect(await use(shaOf(guarded(way)))).toEqual(before);
+    expect(await use(await loader.script('LOAD', guarded(way)))).toEqual(after);
+  });
+
+  test('a node keeps the copies of the 128 scripts that were loaded last', async () => {
+    const load = (i) => loader.script('LOAD', guarded(i));
+    const shas = await Promise.all(times(100, load));
+    await load(0);
+    shas.push(...(await Promise.all(times(100, (i) => load(100 + i)))));
+    for (const { admin } of cluster.servers) expect(await admin.function('LIST')).toHaveLength(128);
+    const replies = [0, 73, 74, 199].map((i) => runner.evalsha(shas[i], 1, 'k'));
+    expect(await Promise.all(replies)).toEqual(['0', '73', '74', '199']);
+    expect((await failureOf(runner.evalsha(shas[72], 1, 'k'))).code).toBe('NOSCRIPT');
   });
 });
 

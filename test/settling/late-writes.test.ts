@@ -2,6 +2,7 @@
 import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { connect } from '@slotwise/client';
 import { Redis } from 'ioredis';
 import { afterAll, beforeAll, expect, test } from 'vitest';
@@ -93,6 +94,24 @@ test.concurrent.each([
 ])('a write that timed out does not replace a later one, through %s', async (_, open, isSecure) => {
   const node = await relayedNode(isSecure);
   expect(await overwriteLate(node, await open(node.cluster))).toEqual(['outcome-unknown']);
+});
+
+test.concurrent('a write that times out has its connection ended, even if the server is never silent', async () => {
+  const { server, relay, cluster } = await relayedNode(false);
+  const client = await sdkClient(connect)(cluster);
+  await client.append('first', 1);
+  const formerId = await idOfLast(server, 'append');
+  // The replies on this connection fall further and further behind, with no long gap between two of them.
+  let slow;
+  let delayMs = 0;
+  relay.inspect = (_, direction, link) => {
+    if (link !== (slow ??= link) || direction !== 'reply') return;
+    link.hold('reply', sleep((delayMs = Math.min(delayMs + 200, 2 * TIMEOUT_MS))));
+  };
+  await until('the connection to end', async () => {
+    client.append('k', 1).catch(() => {});
+    return !(await server.admin.client('LIST', 'ID', formerId));
+  });
 });
 
 test.concurrent('the checker catches an SDK that leaves a connection that it gave up', async () => {

@@ -1,7 +1,7 @@
 import type { EventEmitter } from 'node:events';
 import { SLOT_COUNT } from '@slotwise/placement';
 import manifest from '../package.json' with { type: 'json' };
-import { type CoordinatorClient, Engine, ignore, type MapAndCredentials, type Topology } from '@slotwise/router';
+import { type CoordinatorClient, Engine, type MapAndCredentials, type Topology } from '@slotwise/router';
 import { NearCache } from './caching/near-cache.ts';
 import { ReadThrough } from './caching/read-through.ts';
 import { answerClientCommand } from './commands/client-command.ts';
@@ -38,8 +38,7 @@ export class ClientEngine extends Engine {
     });
     this.on('close', () => this.nearCache?.close());
     dispatcher.handlers.set('client', (call) => answerClientCommand(this, call));
-    const attempts = this.router.connections.all.map((connection) => connection.opened.catch(ignore));
-    this.opened = Promise.all([...attempts, this.feed.file?.saved]);
+    this.opened = Promise.allSettled(this.router.connections.all.map((connection) => connection.opened));
   }
 
   stats(): Stats {

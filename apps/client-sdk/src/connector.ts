@@ -82,7 +82,7 @@ export function connector(options: ConnectorOptions): NonNullable<RedisOptions['
     constructor(given: unknown) {
       const { disconnectTimeout = 2000, protocol = 2, db } = given as RedisOptions;
       super(disconnectTimeout);
-      // ioredis only reports a refused SELECT, and would go on to use database 0.
+      // After a refused SELECT, ioredis would connect again for ever.
       if (Number(db ?? 0) !== 0)
         throw new SlotwiseError('invalid-request', 'A cluster has database 0 only. Use keyPrefix.');
       this.#protocol = protocol;

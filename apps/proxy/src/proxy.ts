@@ -1,11 +1,11 @@
 import { type AddressInfo, isIPv6 } from 'node:net';
-import { CoordinatorClient, createScanCursors, findFirstMap } from '@slotwise/router';
+import { CoordinatorClient, createScanCursors, findFirstMap, newestOf } from '@slotwise/router';
 import { pino } from 'pino';
 import { type ProxyConfig, routerSettings } from './config.ts';
 import { listen } from './listener.ts';
 import { serveMonitoring } from './monitoring.ts';
 import { Passwords } from './passwords.ts';
-import { RespServer } from './resp-server.ts';
+import { RespServer, type SharedServices } from './resp-server.ts';
 import { type ServerControl, WorkerProcess } from './worker-process.ts';
 
 export type { ProxyConfig };
@@ -15,17 +15,22 @@ export async function runProxy(config: ProxyConfig, stopped: Promise<string>): P
   const log = pino({ level: config.logLevel });
   const settings = routerSettings(config, log);
   const coordinator = new CoordinatorClient(settings);
-  const current = await findFirstMap(settings, coordinator).finally(() => coordinator.close());
+  let current = await findFirstMap(settings, coordinator).finally(() => coordinator.close());
 
+  let servers: ServerControl[] = [];
   const passwords = new Passwords(settings, config.password, (credential) => {
     for (const server of servers) server.revoke(credential);
   });
-  const services = { ...createScanCursors(), authenticate: passwords.authenticate };
-  const servers: ServerControl[] =
+  const services: SharedServices = {
+    ...createScanCursors(),
+    authenticate: passwords.authenticate,
+    shareMap: (news) => void (current = newestOf(current, news)),
+  };
+  const startWorker = () => new WorkerProcess(config, () => current, services, log).start();
+  servers =
     config.workers === 1
       ? [new RespServer(config, settings, current, services)]
-      : Array.from({ length: config.workers }, () => new WorkerProcess(config, current, services, log));
-  await Promise.all(servers.map((server) => server.start()));
+      : await Promise.all(Array.from({ length: config.workers }, startWorker));
   const listener = await listen(config, servers, log);
   const { port } = listener.address() as AddressInfo;
 

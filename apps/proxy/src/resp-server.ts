@@ -24,6 +24,8 @@ const DRAIN_GRACE_MS = 5000;
 /** The state that all workers must share. It lives in the primary process, and workers reach it by RPC. */
 export interface SharedServices extends ScanCursors {
   authenticate(password: string): Promise<string | undefined>;
+  /** Keeps a worker's map and password for one that starts later, when the coordinator may be down. */
+  shareMap(current: MapAndCredentials): unknown;
 }
 
 export type WorkerMetrics = ReturnType<RespServer['metrics']>;
@@ -54,6 +56,7 @@ export class RespServer {
       connections: this.#host.sessions.size,
     });
     this.#engine = new Engine(settings, new CoordinatorClient(settings), current, describe, 2);
+    this.#engine.feed.onNews = (news) => void services.shareMap(news);
     const authenticate = async (password: string) => {
       const credential = await services.authenticate(password);
       // The token may have been revoked while this answer was on its way.
@@ -69,10 +72,6 @@ export class RespServer {
       createTlsServer({ ...config.tls, handshakeTimeout: TLS_HANDSHAKE_MS })
         .on('secureConnection', (socket) => this.#serve(socket))
         .on('tlsClientError', (_, socket) => socket.destroy());
-  }
-
-  async start(): Promise<void> {
-    await this.#engine.feed.file?.saved;
   }
 
   /** Takes a TCP connection from which nothing has been read. */

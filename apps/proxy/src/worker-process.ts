@@ -10,7 +10,7 @@ import type { WorkerMetrics, RespServer, SharedServices } from './resp-server.ts
 const RESTART_MS = 500;
 
 /** A RespServer, in this process or in another. */
-export interface ServerControl extends Pick<RespServer, 'start' | 'accept' | 'drain'> {
+export interface ServerControl extends Pick<RespServer, 'accept' | 'drain'> {
   /** How many connections it has been given and has not taken yet. Infinite while it can take none. */
   readonly backlog: number;
   revoke(credential: string): void;
@@ -18,7 +18,7 @@ export interface ServerControl extends Pick<RespServer, 'start' | 'accept' | 'dr
 }
 
 export interface WorkerCalls extends Pick<ServerControl, 'revoke' | 'metrics' | 'drain'> {
-  start(config: ProxyConfig, current: MapAndCredentials): Promise<void>;
+  start(config: ProxyConfig, current: MapAndCredentials): void;
 }
 
 /** A RespServer in a child process, which is started again if it dies. */
@@ -32,12 +32,12 @@ export class WorkerProcess implements ServerControl {
 
   constructor(
     private readonly config: ProxyConfig,
-    private readonly current: MapAndCredentials,
+    private readonly latest: () => MapAndCredentials,
     private readonly services: SharedServices,
     private readonly logger: Logger,
   ) {}
 
-  async start(): Promise<void> {
+  async start(): Promise<this> {
     const script = fileURLToPath(new URL('./proxy-worker.js', import.meta.url));
     const worker = (this.#worker = fork(script, { serialization: 'advanced' }).on('error', ignore));
     worker.on('message', (message) => message === 'accepted' && this.#sent.shift()?.destroy());
@@ -56,9 +56,10 @@ export class WorkerProcess implements ServerControl {
         if (this.#state === 'serving') void this.#restart(error);
       });
     });
-    await remote.start(this.config, this.current);
+    await remote.start(this.config, this.latest());
     this.#isUp = true;
     if (this.#state === 'starting') this.#state = 'serving';
+    return this;
   }
 
   get backlog(): number {

@@ -17,7 +17,6 @@ const services: SharedServices = createBirpc<SharedServices, WorkerCalls>(
   {
     start(config, current) {
       server = new RespServer(config, routerSettings(config, pino({ level: config.logLevel })), current, services);
-      return server.start();
     },
     revoke: (credential) => server?.revoke(credential),
     metrics: () => server!.metrics(),

@@ -16,11 +16,15 @@ export const LONG_FRAME_BYTES = 8 << 10;
 export class Frame {
   constructor(readonly encoded: string) {}
 
-  /** The text of a string or a number. */
-  toString(): string {
+  /** The bytes of a string or a number. */
+  toBuffer(): Buffer {
     const { encoded } = this;
     const start = encoded[0] === '$' ? encoded.indexOf('\n') + 1 : 1;
-    return Buffer.from(encoded.slice(start, -2), 'latin1').toString();
+    return Buffer.from(encoded.slice(start, -2), 'latin1');
+  }
+
+  toString(): string {
+    return this.toBuffer().toString();
   }
 }
 

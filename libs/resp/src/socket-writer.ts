@@ -31,6 +31,8 @@ function copyInto(buffer: Buffer, pieces: (string | Buffer)[]): Buffer {
 
 /** Gathers pieces into few writes. A Buffer that it is given must not change until the peer has read it. */
 export class SocketWriter {
+  /** How many bytes it has been given in all. */
+  total = 0;
   #pieces: (string | Buffer)[] = [];
   #length = 0;
 
@@ -38,6 +40,7 @@ export class SocketWriter {
 
   /** Adds to what `send` writes. Text is taken as latin1. */
   add(piece: string | Buffer): void {
+    this.total += piece.length;
     const isLong = typeof piece !== 'string' && piece.length >= LONG_BUFFER_BYTES;
     if (isLong || this.#length + piece.length > MAX_WRITE_BYTES) this.send();
     if (!isLong) {

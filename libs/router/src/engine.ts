@@ -110,13 +110,13 @@ export class Engine extends EventEmitter<EngineEvents> {
     };
     const router = new Router(scheduler, feed.topology, events, protocol);
     const exclusive = new ExclusiveConnections(scheduler, router);
-    const scripts = this.#dispatchers[0]?.scripts ?? new Scripts(router, settings.commandTimeout / 10);
+    const scripts = this.#dispatchers[0]?.scripts ?? new Scripts(settings.commandTimeout / 10);
     const dispatcher = new Dispatcher(router, exclusive, scripts, settings.keyPrefix, this.#sampler, this.#trialLog);
     for (const [name, answer] of Object.entries({ scan, keys, dbsize, randomkey: randomKey })) {
       dispatcher.handlers.set(name, (call) => answer(dispatcher, call));
     }
     for (const name of ['script', 'function']) {
-      dispatcher.handlers.set(name, (call) => answerScriptCommand(router, scripts, call));
+      dispatcher.handlers.set(name, (call) => answerScriptCommand(dispatcher, call));
     }
     for (const name of SUBSCRIPTION_COMMANDS) dispatcher.handlers.set(name, (call) => this.subscriptions.change(call));
     dispatcher.handlers.set('pubsub', (call) => describeChannels(router, call));

@@ -1,4 +1,4 @@
-import { SCRIPT_COPY_PREFIX } from '@slotwise/protocol';
+import { CHECKED_FUNCTION_PREFIX, SCRIPT_COPY_PREFIX } from '@slotwise/protocol';
 import type { Connection } from './connection.ts';
 import type { Worker } from './worker.ts';
 
@@ -16,7 +16,9 @@ export async function listLibraries(connection: Connection): Promise<Library[]> 
   return (await connection.bytes<unknown[][]>('FUNCTION', 'LIST', 'WITHCODE')).map((library) => ({
     name: String(field(library, 'library_name')),
     code: field(library, 'library_code'),
-    functions: field<unknown[][]>(library, 'functions').map((each) => String(field(each, 'name')).toLowerCase()),
+    functions: field<unknown[][]>(library, 'functions')
+      .map((each) => String(field(each, 'name')).toLowerCase())
+      .filter((name) => !name.startsWith(CHECKED_FUNCTION_PREFIX)),
   }));
 }
 

@@ -18,3 +18,5 @@ export const SLOTS_CHANNEL = 'slotwise:slots';
 export const REPLICATION_CHANNEL = 'slotwise:replication';
 /** The SDK keeps each script that it loads as a function library with this prefix, so that it reaches new nodes. */
 export const SCRIPT_COPY_PREFIX = 'slotwise_script_';
+/** A library with a guard has each function a second time under this prefix, in a form that checks the slots of its keys. */
+export const CHECKED_FUNCTION_PREFIX = 'slotwise_checked_';

@@ -1,8 +1,7 @@
 import { SLOT_COUNT } from '@slotwise/placement';
-import { type Argument, type Command, commandNamed, hasOnlyFirstKey, keyPlaces } from '@slotwise/resp';
-import { ANY_NODE, type Call, MANY_SLOTS, type Script } from '../connections/call.ts';
+import { type Argument, type Command, hasOnlyFirstKey, keyPlaces } from '@slotwise/resp';
+import { ANY_NODE, type Call, MANY_SLOTS } from '../connections/call.ts';
 import { closedError } from '../errors.ts';
-import { slotRule } from '../guard/slot-rule.ts';
 import type { ExclusiveConnections } from '../routing/exclusive-connections.ts';
 import { ObserverConnection } from '../routing/observer-connection.ts';
 import type { Router } from '../routing/router.ts';
@@ -16,7 +15,8 @@ import { parseEvent } from './keyspace-events.ts';
 import { Lookups } from './lookups.ts';
 import { ModuleCommands } from './module-commands.ts';
 import { checkSupported, isAlwaysUnsupported, unsupported } from './unsupported.ts';
-import { guardedVariant, isBySha, preloadedVariant, type Scripts } from './scripts.ts';
+import { ScriptCalls } from './script-calls.ts';
+import type { Scripts } from './scripts.ts';
 import { split, SPLITTABLE } from './split-by-node.ts';
 import { wrapTransaction } from './transaction.ts';
 
@@ -47,6 +47,7 @@ export class Dispatcher {
   nearCache: NearCacheHooks | undefined;
   isClosed = false;
   readonly observer: ObserverConnection;
+  readonly scriptCalls: ScriptCalls;
   /** Counts the calls that take several requests, which the router cannot see between two of them. */
   #multiStepCalls = 0;
   readonly #modules: ModuleCommands;
@@ -64,6 +65,7 @@ export class Dispatcher {
     router.relocate = (call) => this.#relocate(call);
     this.#modules = new ModuleCommands(router);
     this.#lookups = new Lookups(router);
+    this.scriptCalls = new ScriptCalls(router, scripts);
     this.observer = new ObserverConnection(router);
     this.#keyless = new KeylessScripts(router, this.observer, (call, answer) => this.#settle(call, answer));
   }
@@ -146,17 +148,8 @@ export class Dispatcher {
     else if (!SPLITTABLE.has(name))
       throw crossSlotError(name === 'exec' ? 'the transaction' : name.toUpperCase(), slots);
     else if (!isMalformedMset(call)) return split(call, slots);
-    for (const args of call.extras?.guardedArgs ?? []) args[args.length - 1] = this.#slotRule(call.slot);
+    this.scriptCalls.renewRules(call);
     return call;
-  }
-
-  #slotRule(slot: number): string {
-    return slotRule(this.router.topology, slot < SLOT_COUNT ? slot : undefined);
-  }
-
-  /** Appends the slot rule to the arguments if the script has a guard, and returns whether it has. */
-  #addSlotRule(script: Script, { args }: Call, slot: number): boolean {
-    return guardedVariant(script) !== script && args.push(this.#slotRule(slot)) > 0;
   }
 
   /** Returns the keys, prefix included, of a call or a whole transaction that has been routed. */
@@ -196,13 +189,9 @@ export class Dispatcher {
   }
 
   #sendScript(call: Call): void {
-    const script = this.scripts.of(call);
-    const lookup = script ? undefined : this.scripts.neededLookup(call);
+    const lookup = this.scriptCalls.neededLookup(call, call.slot, false);
     if (lookup) return this.#lookups.after(lookup, call.slot, () => this.#sendScript(call), failing(call));
-    if (script) {
-      call.extras = { script, guardedArgs: this.#addSlotRule(script, call, call.slot) ? [call.args] : undefined };
-      call.args[0] = isBySha(call) ? preloadedVariant(script).sha : guardedVariant(script).source;
-    }
+    this.scriptCalls.prepare(call);
     if (isKeylessScript(call)) this.#keyless.send(call);
     else this.router.send(call);
   }
@@ -223,7 +212,7 @@ export class Dispatcher {
     };
     const start = (slot: number, from: number) => {
       for (let index = from; index < commands.length; index++) {
-        const lookup = this.scripts.neededLookup(commands[index]!);
+        const lookup = this.scriptCalls.neededLookup(commands[index]!, slot, true);
         if (lookup) return this.#lookups.after(lookup, slot, () => start(slot, index + 1), fail);
       }
       const guarded = commands.filter((call) => this.#prepareForTransaction(call, slot));
@@ -248,17 +237,11 @@ export class Dispatcher {
     }
   }
 
-  /**
-   * A transaction cannot be retried in part, so its scripts go with their source. Returns true for a guarded script.
-   */
+  /** Returns whether the call has a guard. */
   #prepareForTransaction(call: Call, slot: number): boolean {
     const { name } = call.command;
     if (this.handlers.has(name)) throw unsupported(`${name} in a transaction`, 'it asks every node. Call it by itself');
-    const script = this.scripts.of(call);
-    if (!script) return false;
-    call.command = commandNamed(name.replace('sha', ''));
-    call.args[0] = guardedVariant(script).source;
-    return this.#addSlotRule(script, call, slot);
+    return this.scriptCalls.prepareInTransaction(call, slot);
   }
 
   #settle(call: Call, answer: unknown): void {

@@ -6,7 +6,7 @@ import type { Router } from '../routing/router.ts';
 import { guardedVariant } from './scripts.ts';
 
 /** How each server version says that the user may not run a command of the script, or touch one of its keys. */
-const DENIED_IN_SCRIPT = /The user executing the script|ACL failure in script|^NOPERM/;
+const DENIED_IN_SCRIPT = /The user executing the script|ACL failure in script|^NOPERM .*permissions? to/i;
 
 export const isKeylessScript = ({ command, args }: Call): boolean =>
   command.plain !== true && /^(eval|fcall)/.test(command.name) && String(args[1]) === '0';

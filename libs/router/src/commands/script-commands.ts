@@ -1,28 +1,37 @@
-import { type Argument, encodeString, Frame, itemsOf, wordAt } from '@slotwise/resp';
+import { CHECKED_FUNCTION_PREFIX } from '@slotwise/protocol/wire';
+import { type Argument, encodeValue, Frame, itemsOf, wordAt } from '@slotwise/resp';
 import { ANY_NODE, type Call } from '../connections/call.ts';
 import { ClientError } from '../errors.ts';
 import { guardLibrary, withoutGuard } from '../guard/guard.ts';
-import type { Router } from '../routing/router.ts';
+import type { Dispatcher } from './dispatcher.ts';
 import { unsupported } from './unsupported.ts';
 import { deleteCopies, isScriptCopy, type Library, storeCopy } from './script-copies.ts';
-import { guardedVariant, type Scripts } from './scripts.ts';
+import { guardedVariant } from './scripts.ts';
 
-/** The length of an entry of FUNCTION LIST without WITHCODE. */
-const LIBRARY_FIELDS = 6;
+/** The places in an entry of FUNCTION LIST. It has its code only after WITHCODE. */
+const [FUNCTIONS_AT, CODE_AT] = [5, 7];
 
-/** Removes the guard from the code in an entry of FUNCTION LIST WITHCODE. */
-function withGivenCode(library: unknown): unknown {
-  const code = itemsOf<Frame | Argument>(library).at(-1)!;
-  if (!(code instanceof Frame)) {
-    const given = withoutGuard(Buffer.from(code));
-    return itemsOf(library).with(-1, typeof code === 'string' ? String(given) : given);
-  }
-  const bytes = Buffer.from(code.encoded.slice(code.encoded.indexOf('\n') + 1, -2), 'latin1');
-  return new Frame((library as Frame).encoded.slice(0, -code.encoded.length) + encodeString(withoutGuard(bytes)));
+const isGivenFunction = (entry: unknown) => !String(itemsOf(entry)[1]).startsWith(CHECKED_FUNCTION_PREFIX);
+
+function givenCode(code: Frame | Argument): Argument {
+  if (typeof code === 'string') return String(withoutGuard(Buffer.from(code)));
+  return withoutGuard(code instanceof Frame ? code.toBuffer() : code);
+}
+
+/** Removes the guard and the functions that it has added from an entry of FUNCTION LIST. */
+function asGiven(library: unknown): unknown {
+  const fields = [...itemsOf(library)];
+  fields[FUNCTIONS_AT] = itemsOf(fields[FUNCTIONS_AT]).filter(isGivenFunction);
+  if (fields.length > CODE_AT) fields[CODE_AT] = givenCode(fields[CODE_AT] as Frame | Argument);
+  if (!(library instanceof Frame)) return fields;
+  // The first line says whether the entry is a list or a map.
+  const head = library.encoded.slice(0, library.encoded.indexOf('\n') + 1);
+  return new Frame(head + fields.map((field) => encodeValue(field, 2)).join(''));
 }
 
 /** Answers SCRIPT and FUNCTION. A change goes to every node, and the coordinator copies functions to nodes that join. */
-export async function answerScriptCommand(router: Router, scripts: Scripts, call: Call): Promise<unknown> {
+export async function answerScriptCommand(dispatcher: Dispatcher, call: Call): Promise<unknown> {
+  const { router, scripts } = dispatcher;
   const { form } = call;
   let { args } = call;
   const { name } = call.command;
@@ -32,7 +41,7 @@ export async function answerScriptCommand(router: Router, scripts: Scripts, call
     const reply = await router.askSlot(ANY_NODE, [name, ...args], form);
     if (action !== 'function list') return reply;
     const libraries = itemsOf(reply).filter((library) => !isScriptCopy(itemsOf(library) as Library));
-    return libraries.map((library) => (itemsOf(library).length > LIBRARY_FIELDS ? withGivenCode(library) : library));
+    return libraries.map(asGiven);
   }
   if (action === 'function restore' && router.protocol)
     throw unsupported(action, 'the code in a dump cannot be checked. Use FUNCTION LOAD');
@@ -40,7 +49,7 @@ export async function answerScriptCommand(router: Router, scripts: Scripts, call
   if (loaded) args = [args[0]!, guardedVariant(loaded).source];
   if (action === 'function load') args = args.with(-1, guardLibrary(args.at(-1)!));
   if (action === 'script exists')
-    args = [args[0]!, ...(await Promise.all(args.slice(1).map((sha) => scripts.digestOnNodes(sha))))];
+    args = [args[0]!, ...(await Promise.all(args.slice(1).map((sha) => scripts.digestOnNodes(router, sha))))];
   if (action === 'script flush') for (const connection of router.connections.all) connection.forgetScripts();
 
   // A node that misses a script gets it with its first EVALSHA, so one that is down is not waited for.
@@ -49,6 +58,7 @@ export async function answerScriptCommand(router: Router, scripts: Scripts, call
   const replies = outcomes.flatMap((outcome) => (outcome.status === 'fulfilled' ? [outcome.value[0]] : []));
   const errors = outcomes.flatMap((outcome) => (outcome.status === 'rejected' ? [outcome.reason as Error] : []));
   const error = errors.find((each) => !(each instanceof ClientError && (loaded || each.code === 'node-gone')));
+  if (name === 'function') dispatcher.scriptCalls.functions.forget();
   if (replies.length === 0 || (error && !action.endsWith('kill'))) throw error ?? errors[0]!;
   if (loaded) await storeCopy(router, loaded);
   if (action === 'script flush') await deleteCopies(router);

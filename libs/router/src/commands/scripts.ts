@@ -2,12 +2,14 @@ import { createHash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import { type Argument, idOf, wordAt } from '@slotwise/resp';
 import type { Call, Script } from '../connections/call.ts';
-import { guardScript } from '../guard/guard.ts';
+import { guardScript, markErrors } from '../guard/guard.ts';
 import type { Router } from '../routing/router.ts';
 import type { Lookup } from './lookups.ts';
 import { findCopy } from './script-copies.ts';
 
 const REMEMBERED_BYTES = 16 << 20;
+/** A script that was loaded without Slotwise has no copy, and is looked for again only after this long. */
+const NO_COPY_MS = 5000;
 
 const scriptOf = (source: Argument): Script => ({ sha: createHash('sha1').update(source).digest('hex'), source });
 
@@ -21,16 +23,17 @@ export function guardedVariant(script: Script): Script {
 }
 
 /** Whether Redis will accept the call's count of keys. */
-const hasValidKeyCount = ({ args }: Call) => args.length >= 2 && !(Number(String(args[1])) > args.length - 2);
+export const hasValidKeyCount = ({ args }: Call) => args.length >= 2 && !(Number(String(args[1])) > args.length - 2);
 
 /**
- * Returns the variant that connections load with SCRIPT LOAD, which has a comment appended and so its own digest. Redis
- * 8 may evict any script that first came by EVAL, and a retry after NOSCRIPT would run after later calls.
+ * Returns the variant that connections load with SCRIPT LOAD. It marks its errors, so that NOSCRIPT shows that it has not
+ * run. That also gives it a digest of its own, which matters since Redis 8 may evict any script that first came by EVAL.
  */
-export const preloadedVariant = (script: Script): Script =>
-  (script.preloaded ??= scriptOf(
-    Buffer.concat([Buffer.from(guardedVariant(script).source), Buffer.from(' -- slotwise')]),
-  ));
+export function preloadedVariant(script: Script): Script {
+  if (script.preloaded) return script.preloaded;
+  const source = markErrors(script.source);
+  return (script.preloaded = scriptOf(guardedVariant(script) === script ? source : guardScript(source)!));
+}
 
 /** Remembers the source of each script, so that EVALSHA works on a node that has never seen the script. */
 export class Scripts {
@@ -42,13 +45,9 @@ export class Scripts {
     sizeCalculation: ({ source }) => source.length + 1,
     dispose: ({ sha }) => this.#bySha.delete(sha),
   });
-  /** Digests of which no node had a copy, and the version of the map at the time. */
-  readonly #absent = new LRUCache<string, number>({ max: 1000 });
+  readonly #withoutCopy = new LRUCache<string, true>({ max: 1000, ttl: NO_COPY_MS });
 
-  constructor(
-    private readonly router: Router,
-    private readonly timeoutMs: number,
-  ) {}
+  constructor(private readonly timeoutMs: number) {}
 
   /** Keeps a script for the life of the client. */
   define(source: string): Script {
@@ -78,26 +77,33 @@ export class Scripts {
 
   /**
    * Returns the lookup that an EVALSHA needs if its script is unknown here, since another client may have loaded it.
+   * `isFresh` is for a call whose failure would go unnoticed here.
    */
-  neededLookup(call: Call): Lookup | undefined {
-    return isBySha(call) ? this.#lookupOf(wordAt(call.args, 0)) : undefined;
+  neededLookup(router: Router, call: Call, isFresh: boolean): Lookup | undefined {
+    const sha = isBySha(call) ? wordAt(call.args, 0) : '';
+    if (sha.length !== 40 || this.find(sha)) return undefined;
+    if (!isFresh && this.#withoutCopy.has(sha)) {
+      // After NOSCRIPT its caller loads the script, perhaps through another client.
+      call.onFailure(() => this.#withoutCopy.delete(sha));
+      return undefined;
+    }
+    const ask = async () => {
+      await this.#fetch(router, sha);
+      if (!isFresh && !this.find(sha)) this.#withoutCopy.set(sha, true);
+    };
+    return { id: `script ${sha} ${isFresh}`, ask };
   }
 
   /** Returns the digest that a script has on the nodes, which differs from the caller's if it has a guard. */
-  async digestOnNodes(sha: Argument): Promise<Argument> {
-    await this.#lookupOf(wordAt([sha], 0))?.ask();
+  async digestOnNodes(router: Router, given: Argument): Promise<Argument> {
+    const sha = wordAt([given], 0);
+    if (sha.length === 40 && !this.find(sha)) await this.#fetch(router, sha);
     const script = this.find(sha);
-    return script ? guardedVariant(script).sha : sha;
+    return script ? guardedVariant(script).sha : given;
   }
 
-  #lookupOf(sha: string): Lookup | undefined {
-    if (this.find(sha)) return undefined;
-    if (sha.length !== 40 || this.#absent.get(sha) === this.router.topology.map.version) return undefined;
-    const ask = async () => {
-      const source = await findCopy(this.router, sha, this.timeoutMs);
-      if (source) this.remember(source);
-      if (!this.find(sha)) this.#absent.set(sha, this.router.topology.map.version);
-    };
-    return { id: `script ${sha}`, ask };
+  async #fetch(router: Router, sha: string): Promise<void> {
+    const source = await findCopy(router, sha, this.timeoutMs);
+    if (source) this.remember(source);
   }
 }

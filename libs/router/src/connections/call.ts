@@ -21,6 +21,8 @@ export type Words = [name: string, ...args: Argument[]];
 export interface Sender {
   /** Whether its client has closed the connection, and so may have sent the same command again on another. */
   readonly hasLeft: boolean;
+  /** Whether no reply can reach its client any more. One that has left may only have half-closed. */
+  readonly isClosed: boolean;
 }
 
 /** The keys of a call that spans slots. */
@@ -56,6 +58,8 @@ export interface Extras {
   /** Whether it is a PING that clears the way for a write on another connection, and so waits as a write would. */
   precedesWrite?: boolean;
   script?: Script;
+  /** Rewrites the call after the node has said that it lacks the script or the function, so that it can be sent again. */
+  fallBack?: () => void;
   /** The arguments of each guarded script in it. Each list ends in a `slotRule`. */
   guardedArgs?: Argument[][];
   /** Whether its keys already have the key prefix. */
@@ -110,7 +114,7 @@ export class Call {
     public args: Argument[],
     readonly form: ReplyForm,
     readonly resolve: (reply: unknown, index: number) => void,
-    readonly reject: (error: Error, index: number) => void,
+    public reject: (error: Error, index: number) => void,
     readonly index = 0,
   ) {}
 
@@ -132,6 +136,12 @@ export class Call {
   settle(outcome: unknown): void {
     if (outcome instanceof Error) this.fail(outcome);
     else this.succeed(outcome);
+  }
+
+  /** Has `listener` called just before the caller is told of a failure. */
+  onFailure(listener: () => void): void {
+    const { reject } = this;
+    this.reject = (error, index) => (listener(), reject(error, index));
   }
 
   /** Takes on the past of the call that it is a part of. */

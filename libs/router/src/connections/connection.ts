@@ -64,7 +64,9 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
   #unsent: Call | undefined;
   #onClosed!: (cause: Error) => void;
   readonly #socket: Socket;
+  readonly #output: SocketWriter;
   readonly #writer: RequestWriter;
+  #writtenWhenHeard = 0;
   readonly #decoder: ReplyDecoder;
 
   constructor(
@@ -79,6 +81,7 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
     const read = identity.protocol ? createFrameReader(this) : this.#decoder.write.bind(this.#decoder);
     const onRead = (length: number) => {
       this.hasReceived = true;
+      this.#writtenWhenHeard = this.#output.total;
       try {
         read(INBOX, length);
       } catch (error) {
@@ -89,7 +92,8 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
     this.#socket = dial(this.node, scheduler, onRead)
       .on('error', (error: NodeJS.ErrnoException) => this.close(error.message ? error : new Error(error.code)))
       .on('end', () => this.onEnd());
-    this.#writer = new RequestWriter(new SocketWriter(this.#socket));
+    this.#output = new SocketWriter(this.#socket);
+    this.#writer = new RequestWriter(this.#output);
     scheduler.timed.add(this);
     this.opened = this.#open(identity);
   }
@@ -119,6 +123,11 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
 
   get hasUnansweredCalls(): boolean {
     return this.#head !== this.#unsent;
+  }
+
+  /** How much has been written since the server last sent anything. */
+  protected get bytesSinceHeard(): number {
+    return this.#output.total - this.#writtenWhenHeard;
   }
 
   /** The first of the calls that leave at the end of this turn. */

@@ -1,4 +1,4 @@
-import { RESERVED_PREFIX } from '@slotwise/protocol/wire';
+import { CHECKED_FUNCTION_PREFIX, RESERVED_PREFIX } from '@slotwise/protocol/wire';
 
 // The Lua that goes before a script or a library. It is joined into one line, so that the script keeps its line numbers.
 // A library may touch no global but `redis` while it loads, so every other global is used inside a function.
@@ -47,10 +47,11 @@ const CHECK = `
   end`;
 
 /**
- * Defines `isElsewhere` by the rule in the last argument. See `slotRule`. Keys with the same `slotIdOf` share a slot.
+ * Defines `isElsewhere` by `ruleText`, which is a `slotRule`, and by `KEYS` and the `first` of them. Keys with the same
+ * `slotIdOf` share a slot.
  */
 const SLOTS = `
-  local ruleText, first, rule, firstSlotId, declared = table.remove(ARGV), KEYS[1]
+  local rule, firstSlotId, declared
   local function isBefore(a, b)
     for i = 1, #b do
       local x, y = string.byte(a, i) or -1, string.byte(b, i)
@@ -124,19 +125,55 @@ const GLOBALS = `_G = {${HIDDEN.map((name) => `${name} = ${name}`).join()}} _G._
 export const scriptGuard = (plain: string[]): string =>
   guard(
     plain,
-    `${SLOTS} ${CHECK} ${SHADOWS} ${GLOBALS}
+    `local ruleText, first = table.remove(ARGV), KEYS[1] ${SLOTS} ${CHECK} ${SHADOWS} ${GLOBALS}
     setmetatable(redis, {__index = api(), __metatable = false})
     setmetatable(_G, {__index = globals(), __metatable = false})`,
   );
 
-const FUNCTIONS = 'register_function log setresp set_repl sha1hex error_reply status_reply acl_check_cmd'.split(' ');
+/** Is added to an error that the application's code returns, if that could pass for the server's refusal to run it. */
+export const OWN_ERROR_MARK = ' (returned by the script)';
+
+/** Marks `reply`. An error that is raised needs no mark, since the server adds its place to it. */
+const MARK_OWN_ERROR = oneLine(`
+  local text = type(reply) == 'table' and rawget(reply, 'err')
+  if type(text) == 'string' and (text:find('NOPERM') or text:find('NOSCRIPT') or text:find('Function not found')) then
+    return {err = text:match('^[^%z]*') .. '${OWN_ERROR_MARK}'}
+  end
+  return reply`);
+
+export const withErrorMark = (body: string): string => `local reply = (function(...) ${body}\nend)() ${MARK_OWN_ERROR}`;
+
+/**
+ * Registers each function twice. The checked form takes the rule as its last argument, and does nothing without one. The
+ * form under the given name is for callers that know of no rule.
+ */
+const REGISTER = `
+  local function register(name, callback, options)
+    api().register_function{
+      function_name = name, callback = callback, flags = options.flags, description = options.description}
+  end
+  function redis.register_function(options, callback)
+    if callback then options = {function_name = options, callback = callback} end
+    local name, run = options.function_name, options.callback
+    register(name, run and function(keys, args)
+      first = nil
+      return run(keys, args)
+    end, options)
+    register('${CHECKED_FUNCTION_PREFIX}' .. name, function(keys, args)
+      KEYS, ruleText, first, rule, declared = keys, table.remove(args), keys[1], nil, nil
+      local reply = ruleText and run(keys, args)
+      ${MARK_OWN_ERROR}
+    end, options)
+  end`;
+
+const FUNCTIONS = 'log setresp set_repl sha1hex error_reply status_reply acl_check_cmd'.split(' ');
 const CONSTANTS = 'LOG_DEBUG LOG_VERBOSE LOG_NOTICE LOG_WARNING REDIS_VERSION REDIS_VERSION_NUM'.split(' ');
 
 /** A library's `redis` is one table while it loads and another when it is called, so each member is passed on by name. */
 export const libraryGuard = (plain: string[]): string =>
   guard(
     plain,
-    `local function isElsewhere() return false end ${CHECK} ${SHADOWS} ${GLOBALS}
+    `local KEYS, ruleText, first ${SLOTS} ${CHECK} ${SHADOWS} ${GLOBALS} ${REGISTER}
     ${FUNCTIONS.map((name) => `redis.${name} = function(...) return api().${name}(...) end`).join(' ')}
     ${CONSTANTS.map((name) => `redis.${name} = api().${name}`).join(' ')}
     redis.REPL_NONE, redis.REPL_AOF, redis.REPL_SLAVE, redis.REPL_REPLICA, redis.REPL_ALL = 0, 1, 2, 2, 3`,

@@ -1,5 +1,5 @@
 import { type Argument, hasOnlyFirstKey, idOf } from '@slotwise/resp';
-import { HIDDEN, libraryGuard, scriptGuard } from './guard-lua.ts';
+import { HIDDEN, libraryGuard, scriptGuard, withErrorMark } from './guard-lua.ts';
 
 // The router sees only the keys that a script declares, and an ACL knows neither slots nor COPY's options. So code that
 // could do more than it declares gets a guard, which checks each of its commands on the node.
@@ -31,7 +31,14 @@ export function guardScript(source: Argument): Buffer | undefined {
   return keepsToItsKeys(text) ? undefined : insert(text, scriptGuard);
 }
 
-/** Adds a guard that does not check slots, since a stored library cannot hold a rule that changes with the map. */
+/** Makes a script mark the errors that it returns. It would change the text of a syntax error, so EVAL goes without. */
+export function markErrors(source: Argument): Buffer {
+  const text = idOf(source);
+  const head = SHEBANG.exec(text)?.[0] ?? '';
+  return Buffer.from(head + withErrorMark(text.slice(head.length)), 'latin1');
+}
+
+/** Adds the guard. The rule for slots changes with the map, so the checked form of each function takes it with the call. */
 export function guardLibrary(code: Argument): Argument {
   const text = idOf(code);
   return /^#!lua\s/i.test(text) && SHEBANG.test(text) ? insert(text, libraryGuard) : code;

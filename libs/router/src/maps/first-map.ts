@@ -11,13 +11,14 @@ export const isCoordinatorFailure = (error: unknown): error is SlotwiseError =>
 
 /** Gets the map and the password to start with, from the coordinator or else from the map cache file. */
 export async function findFirstMap(settings: Settings, coordinator: CoordinatorClient): Promise<MapAndCredentials> {
+  const file = settings.mapCacheFile && new MapFile(settings.mapCacheFile, settings);
   try {
-    const map = await coordinator.map();
-    return { map, credentials: await coordinator.credentials() };
+    const current = { map: await coordinator.map(), credentials: await coordinator.credentials() };
+    if (file) await file.save(current);
+    return current;
   } catch (error) {
-    const { mapCacheFile } = settings;
-    if (!mapCacheFile || !isCoordinatorFailure(error)) throw error;
-    const saved = await new MapFile(mapCacheFile, settings).read().catch((fault) => {
+    if (!file || !isCoordinatorFailure(error)) throw error;
+    const saved = await file.read().catch((fault) => {
       const message = `${error.message} The map cache file cannot be used instead: ${messageOf(fault)}.`;
       throw new SlotwiseError(error.code, message, { cause: error.cause });
     });

@@ -17,6 +17,8 @@ export class MapFeed {
   /** When a coordinator last said that the map is the newest. It says so only while a node's writes wait for a replica. */
   confirmedAt = clock();
   onChange: (next: Topology, previous: Topology) => void = ignore;
+  /** Is told of each newer map and password. */
+  onNews: (current: MapAndCredentials) => void = ignore;
   readonly file: MapFile | undefined;
   #isRenewing = false;
   #lastJson = '';
@@ -30,7 +32,6 @@ export class MapFeed {
     this.topology = new Topology(map);
     this.credentials = credentials;
     this.file = settings.mapCacheFile === undefined ? undefined : new MapFile(settings.mapCacheFile, settings);
-    this.#save();
     void this.#listen();
   }
 
@@ -42,9 +43,12 @@ export class MapFeed {
     const { signal } = this.#stop;
     for (let failures = 0; !signal.aborted; failures++) {
       const onMap = (json: string) => {
+        const wasLive = this.isLive;
         this.isLive = true;
         failures = 0;
         this.offerJson(json);
+        // The map to start from is saved only now, since another client may have written a newer one to the file.
+        if (!wasLive) this.#save();
       };
       const onCurrent = () => void (this.confirmedAt = clock());
       const error: unknown = await this.coordinator
@@ -106,7 +110,9 @@ export class MapFeed {
   }
 
   #save(): void {
-    if (!this.#stop.signal.aborted) void this.file?.save(this.current);
+    if (this.#stop.signal.aborted) return;
+    this.onNews(this.current);
+    if (!this.#isPasswordOld) void this.file?.save(this.current);
   }
 
   close(): void {

@@ -17,6 +17,12 @@ export interface MapAndCredentials {
   credentials: Credentials;
 }
 
+/** Returns the newer map and the newer password of two clients of one cluster. */
+export const newestOf = (a: MapAndCredentials, b: MapAndCredentials): MapAndCredentials => ({
+  map: (a.map.version > b.map.version ? a : b).map,
+  credentials: (a.credentials.passwordVersion > b.credentials.passwordVersion ? a : b).credentials,
+});
+
 const fileSchema = z.object({ coordinator: z.string(), map: mapSchema, credentials: credentialsSchema });
 
 /** The `mapCacheFile`. An old one does no harm, since nodes refuse a client with an outdated map. */

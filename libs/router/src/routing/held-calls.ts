@@ -47,6 +47,14 @@ export class HeldCalls {
     return [...this.#queues.values()].some((queue) => queue.since <= time);
   }
 
+  /** Removes the calls that `isChosen` picks. */
+  take(isChosen: (call: Call) => boolean, nodeOf: (call: Call) => string): Call[] {
+    if (!this.#calls.some(isChosen)) return [];
+    const all = this.takeAll();
+    for (const call of all) if (!isChosen(call)) this.add(call, nodeOf(call), call.since);
+    return all.filter(isChosen);
+  }
+
   /** Removes every call, in the order of issue. A refused call thus comes before those that were held meanwhile. */
   takeAll(): Call[] {
     const calls = this.#calls.filter((call) => !call.settled).sort((a, b) => a.order - b.order);

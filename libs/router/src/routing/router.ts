@@ -21,6 +21,8 @@ import { HeldCalls } from './held-calls.ts';
 import { SharedConnection } from './shared-connection.ts';
 
 const NO_ROUTE = 0;
+/** A client may hang up right after its last command, which must still outlast the freeze of a migration. */
+const LEFT_SENDER_MS = 1000;
 
 export interface RouterEvents {
   /** Is called when the first call is held, since a newer map may release it. */
@@ -262,14 +264,27 @@ export class Router implements Timed {
     for (const slot of this.#slotPauses.keys()) this.#routes[slot] = NO_ROUTE;
     const isWhole = this.topology.hasSoleOwner && !this.#routes.subarray(0, SLOT_COUNT).includes(NO_ROUTE);
     this.#routes[SOLE_OWNER] = isWhole ? this.#routes[0]! : NO_ROUTE;
+    this.dropAbandonedCalls();
     for (const call of this.held.takeAll()) this.send(call);
     // A slot that has left one of these connections waits for it to be idle, which steady traffic would prevent.
     for (const connection of formerOwners) connection.dismiss();
   }
 
+  /** Fails the held calls of clients that have gone. They take memory, and may have been made again elsewhere. */
+  dropAbandonedCalls(): void {
+    const madeBy = clock() - LEFT_SENDER_MS;
+    const isAbandoned = ({ sender, since }: Call) => !!sender?.hasLeft && (sender.isClosed || since <= madeBy);
+    for (const call of this.held.take(isAbandoned, (each) => this.#nodeOf(each).id)) {
+      const node = this.#nodeOf(call);
+      const what = `was not applied: its client closed the connection while ${this.#whyWaiting(call, node)}`;
+      call.fail(callError('closed', call, node, what));
+    }
+  }
+
   checkDeadlines(now: number, soon: number): void {
     const { commandTimeout } = this.scheduler.settings;
     this.#checkedAt = now;
+    this.dropAbandonedCalls();
     if (!this.held.hasAnySince(soon - commandTimeout)) return;
     for (const call of this.held.takeAll()) {
       // A read that waited only for an earlier write can go once that has timed out.

@@ -1,18 +1,20 @@
 import type { MapNode } from '@slotwise/protocol/wire';
 import { commandNamed } from '@slotwise/resp';
 import { clock } from '../clock.ts';
-import { attach, Call, SOLE_OWNER } from '../connections/call.ts';
+import { attach, bookkeeping, Call, SOLE_OWNER } from '../connections/call.ts';
 import { callError, withCallDetails } from '../connections/call-errors.ts';
 import { openingCalls, wasSkipped } from '../connections/replies-first.ts';
 import { ignore } from '../errors.ts';
 import { DataConnection } from './data-connection.ts';
 import { PrimaryDoubts } from './primary-doubts.ts';
-import { isDemotion, refusalOf } from './refusals.ts';
+import { isCodeMissing, isDemotion, refusalOf, runsScript, withoutGuardTraces } from './refusals.ts';
 import type { Router } from './router.ts';
 
 /** A connection that is refused and sees no newer map is dialled again after this long, in case the node was repaired. */
 const REFUSED_MS = 1000;
 const CONGESTED_MS = 500;
+/** What has been written cannot be taken back, so a node that has not answered this much is sent no more. */
+const CONGESTED_BYTES = 16 << 20;
 const MAX_LOADED_SCRIPTS = 10_000;
 
 /**
@@ -22,7 +24,7 @@ const MAX_LOADED_SCRIPTS = 10_000;
  *  ├──READONLY─────────────────────────────────┘
  *  └──a map with another user──▶ dismissed ──last reply──▶ closed
  *
- * A connection is also `congested`, and takes no calls, while its node is silent with `maxQueuedCommands` unanswered.
+ * A connection is also `congested`, and takes no calls, while its node is silent with too much unanswered.
  */
 type State = 'open' | 'probing' | 'congested' | 'reloading' | 'refused' | 'dismissed';
 
@@ -37,6 +39,8 @@ export class SharedConnection extends DataConnection {
   /** The calls that were returned to the router since `#demotion` was set. */
   readonly #returnedSinceDemotion = new Set<Call>();
   #refusedAt = 0;
+  #isAskingRole = false;
+  #hasProbedLast = false;
   /**
    * Calls that got NOPERM and were returned to the router. If a later call succeeds, the error was real and they fail.
    */
@@ -84,6 +88,11 @@ export class SharedConnection extends DataConnection {
       );
     }
     super.send(call);
+  }
+
+  override flush(now: number): void {
+    super.flush(now);
+    if (this.isUsable && this.bytesSinceHeard >= CONGESTED_BYTES) this.#pause('congested');
   }
 
   forgetScripts(): void {
@@ -135,15 +144,18 @@ export class SharedConnection extends DataConnection {
 
   override errorReply(error: Error): void {
     const call = this.#answered(error);
+    const { message } = error;
     const refusal = call.extras?.attached ? undefined : refusalOf(call, error);
-    const script = call.extras?.script;
-    for (const variant of [script?.preloaded, script?.guarded])
-      if (variant) error.message = error.message.replaceAll(variant.sha, script!.sha);
+    if (runsScript(call)) error.message = withoutGuardTraces(message, call);
     withCallDetails(error, call, this.node);
-    if (this.isOpen && isDemotion(error.message)) this.#demote(error);
+    if (this.isOpen && isDemotion(message)) {
+      if (runsScript(call)) this.#askRole(error);
+      else this.#demote(error);
+    }
     if (refusal === 'denied') this.#probeUser(call, error);
     if (refusal || this.#wasAbortedByDemotion(call)) this.#returnToRouter(call, true);
-    else if (!this.#retryScript(call, error)) this.#fail(call, error);
+    else if (call.extras?.fallBack && isCodeMissing(message)) this.#retryScript(call, error);
+    else this.#fail(call, error);
     if (!this.isUsable) this.#afterReply();
   }
 
@@ -171,18 +183,13 @@ export class SharedConnection extends DataConnection {
     return this.#demotion !== undefined && call.command.name === 'exec';
   }
 
-  #retryScript(call: Call, error: Error): boolean {
-    const script = call.extras?.script;
-    const isUnloaded =
-      call.command.name.startsWith('evalsha') && error.message.startsWith('NOSCRIPT No matching script');
-    if (!script || !isUnloaded) return false;
+  #retryScript(call: Call, error: Error): void {
     this.#scripts.clear();
     this.#unloaded.push([call, error]);
     if (this.#state === 'open' || this.#state === 'congested') this.#pause('reloading');
-    call.command = commandNamed(call.command.name.replace('sha', ''));
-    call.args[0] = script.guarded!.source;
+    call.extras!.fallBack!();
+    call.extras!.fallBack = undefined;
     this.#returnToRouter(call, false);
-    return true;
   }
 
   #failOvertakenScripts({ slot, slots }: Call): void {
@@ -200,6 +207,17 @@ export class SharedConnection extends DataConnection {
     this.enqueue(attach(new Call(commandNamed('ping'), [], 'text', verdict('open'), verdict('refused'))));
   }
 
+  /** A script can say READONLY by itself, so the server is asked, and calls go on meanwhile. */
+  #askRole(error: Error): void {
+    if (this.#isAskingRole) return;
+    const onReply = (info: unknown) => {
+      this.#isAskingRole = false;
+      if (this.isOpen && String(info).includes('role:slave')) this.#demote(error);
+    };
+    this.#isAskingRole = true;
+    this.enqueue(bookkeeping(['info', 'replication'], onReply, onReply));
+  }
+
   #demote(error: Error): void {
     this.#demotion ??= error;
     if (this.#state !== 'dismissed') this.#pause('refused');
@@ -209,7 +227,7 @@ export class SharedConnection extends DataConnection {
   dismiss(): void {
     if (!this.isOpen) return this.close();
     this.#pause('dismissed');
-    if (this.isIdle) this.close();
+    this.#afterReply();
   }
 
   #pause(state: State): void {
@@ -217,11 +235,18 @@ export class SharedConnection extends DataConnection {
     this.isUsable = false;
     const recalled = this.recall();
     if (recalled.length > 0) this.#scripts.clear();
+    this.#isAskingRole = false;
     for (const call of recalled) this.#returnToRouter(call, false);
   }
 
   #afterReply(): void {
+    if (this.#state === 'congested') this.#reviewCongestion(clock());
     if (!this.isIdle || !this.isOpen) return;
+    // A script that has only imitated a denial has run, and must not go on to the next connection.
+    if (this.#state === 'dismissed' && !this.#hasProbedLast && this.#denied.some(([call]) => runsScript(call))) {
+      this.#hasProbedLast = true;
+      return void this.ask('ping').catch(ignore);
+    }
     this.#denied = [];
     this.#unloaded = [];
     this.#returnedSinceDemotion.clear();
@@ -236,16 +261,22 @@ export class SharedConnection extends DataConnection {
     this.router.resend(call, refused);
   }
 
-  override checkDeadlines(now: number, soon: number): void {
-    super.checkDeadlines(now, soon);
-    this.#reviewDoubts(soon);
-    const isStalled = now - this.quietSince >= CONGESTED_MS && this.size >= this.scheduler.settings.maxQueuedCommands;
+  #reviewCongestion(now: number): void {
+    const isFull = this.size >= this.scheduler.settings.maxQueuedCommands;
+    const isStalled = (isFull && now - this.quietSince >= CONGESTED_MS) || this.bytesSinceHeard >= CONGESTED_BYTES;
     if (this.#state === 'open' && isStalled) {
       this.#pause('congested');
     } else if (this.#state === 'congested' && !isStalled) {
       this.#state = 'open';
       this.router.reroute();
-    } else if (this.#state === 'refused' && this.isIdle && now - (this.#refusedAt ||= now) >= REFUSED_MS) {
+    }
+  }
+
+  override checkDeadlines(now: number, soon: number): void {
+    super.checkDeadlines(now, soon);
+    this.#reviewDoubts(soon);
+    this.#reviewCongestion(now);
+    if (this.#state === 'refused' && this.isIdle && now - (this.#refusedAt ||= now) >= REFUSED_MS) {
       this.close(new Error('it refuses the user that the map names, and no newer map has come'));
     }
   }

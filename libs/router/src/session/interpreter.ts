@@ -2,6 +2,7 @@ import { type Argument, type Command, Frame, OK } from '@slotwise/resp';
 import { timeoutPlace } from '../commands/blocking.ts';
 import type { Dispatcher } from '../commands/dispatcher.ts';
 import { SUBSCRIPTION_COMMANDS } from '../commands/subscriptions.ts';
+import { checkSupported } from '../commands/unsupported.ts';
 import { ask, type Sender } from '../connections/call.ts';
 import { clock } from '../clock.ts';
 import { auth, client, hello, notSignedIn } from './client-commands.ts';
@@ -19,6 +20,8 @@ export interface Step {
   run(): unknown;
   /** Whether it must wait for every earlier command, and every later one for it. */
   isBarrier: boolean;
+  /** The size of the earlier requests that it sends, as EXEC does. */
+  queuedBytes?: number;
 }
 
 const pipelined = (run: () => unknown): Step => ({ run, isBarrier: false });
@@ -66,6 +69,9 @@ export class Interpreter {
     const { client, transaction } = this;
     if (name === 'quit') return barrier(() => (this.connection.finish(), OK));
     if (name === 'reset') return barrier(() => this.#reset());
+    // Libraries go on after a refused SELECT, and would write into database 0.
+    if (name === 'select' && args.length === 1 && args[0] !== '0')
+      return barrier(() => (this.connection.finish(), checkSupported(name, args)));
     if (client.credential === undefined && name !== 'auth' && name !== 'hello') return rejection(notSignedIn());
     const isSubscription = SUBSCRIPTION_COMMANDS.includes(name);
     if (this.isSubscribed && client.protocol === 2 && !isSubscription) {
@@ -77,8 +83,10 @@ export class Interpreter {
     if (name === 'multi') return pipelined(() => transaction.begin());
     if (name === 'discard') return pipelined(() => transaction.discard());
     // A watched transaction travels on its own connection, where nothing else keeps it in order.
-    if (name === 'exec')
-      return { run: () => transaction.exec(dispatcher, this.connection.sender), isBarrier: transaction.isWatching };
+    if (name === 'exec') {
+      const { isWatching: isBarrier, queuedBytes } = transaction;
+      return { run: () => transaction.exec(dispatcher, this.connection.sender), isBarrier, queuedBytes };
+    }
     if (transaction.isOpen) return pipelined(() => transaction.queue(dispatcher, command, args, size));
     if (name === 'watch') return barrier(() => transaction.watch(dispatcher, args));
     if (name === 'unwatch') return pipelined(() => transaction.reset());

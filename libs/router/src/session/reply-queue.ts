@@ -79,6 +79,15 @@ export class ReplyQueue {
     return '';
   }
 
+  /** Lets go of the replies that wait for earlier ones. */
+  discardReplies(): void {
+    for (const [place, reply] of this.#replies.entries()) {
+      if (reply === undefined) continue;
+      this.bufferedBytes -= reply.length;
+      this.#replies[place] = '';
+    }
+  }
+
   /** Appends to the output. A pub/sub message comes straight here, since it answers no request. */
   append(bytes: string): void {
     if (this.#output.length + bytes.length > WRITE_BYTES) this.write();

@@ -13,9 +13,9 @@ export const ping: LocalCommand = (args) => {
   return args[0] ?? PONG;
 };
 
+/** The interpreter has already refused every database but 0. */
 export const select: LocalCommand = (args) => {
   if (args.length !== 1) throw arityError('select');
-  if (args[0] !== '0') checkSupported('select', args);
   return OK;
 };
 

@@ -6,6 +6,8 @@ import { ServerInfo } from './server-info.ts';
 import { Session, type SessionOwner, type Transport } from './session.ts';
 
 const DELAY_MS = 10;
+/** Closed sessions count too. For them no session is closed that holds less than about this part of the limit. */
+const SPARED_SHARE = 1000;
 
 export interface SessionHostOptions {
   authenticate?: Authenticate;
@@ -63,11 +65,12 @@ export class SessionHost implements SessionOwner {
   addBufferedBytes(change: number): void {
     const limit = this.options.maxBufferedBytes ?? Infinity;
     this.bufferedBytes += change;
-    while (change > 0 && this.bufferedBytes > limit) {
+    while (change > 0 && this.bufferedBytes > limit && this.sessions.size > 0) {
       const largest = [...this.sessions].reduce((most, each) =>
         each.bufferedBytes > most.bufferedBytes ? each : most,
       );
       const { bufferedBytes, client } = largest;
+      if (bufferedBytes <= limit / Math.max(SPARED_SHARE, this.sessions.size)) return;
       this.evictions++;
       this.engine.settings.logger.warn(
         { client: client.address, bufferedBytes },

@@ -71,6 +71,10 @@ export class Session implements Flushable, Sender {
     });
   }
 
+  get isClosed(): boolean {
+    return this.#state === 'closed';
+  }
+
   /** Takes bytes from the client. The caller may reuse the chunk afterwards. */
   receive(chunk: Buffer): void {
     if (!this.#takesRequests) return;
@@ -170,9 +174,9 @@ export class Session implements Flushable, Sender {
     // A client that is not reading may be writing a whole pipeline first, and pausing it would be a deadlock.
     const shouldPause = replies.isFull && this.#backlog < BACKLOG_BYTES && reader.unreadBytes > BACKLOG_BYTES;
     if (shouldPause !== this.#isPaused) this.transport.setPaused((this.#isPaused = shouldPause));
-    this.#setBufferedBytes(
-      reader.unreadBytes + replies.bufferedBytes + this.#backlog + this.#interpreter.transaction.queuedBytes,
-    );
+    const unstarted =
+      reader.unreadBytes + (this.#barrier ? reader.size : 0) + this.#interpreter.transaction.queuedBytes;
+    this.#setBufferedBytes(unstarted + replies.bufferedBytes + this.#backlog);
   }
 
   #start(): void {
@@ -215,7 +219,7 @@ export class Session implements Flushable, Sender {
   }
 
   #run(step: Step, size: number): void {
-    const place = this.#replies.reserve(size);
+    const place = this.#replies.reserve(size + (step.queuedBytes ?? 0));
     const settle = <T>(answer: (outcome: T, place: number) => void, outcome: T) => {
       if (step.isBarrier) this.#barrier = undefined;
       // A WATCH may have begun after the session closed.
@@ -250,10 +254,16 @@ export class Session implements Flushable, Sender {
   }
 
   #answer(place: number, reply: string | Buffer): void {
-    if (this.#state === 'closed') return;
+    if (this.#state === 'closed') return this.#countOff(place);
     // Like Redis, answer the requests of one read in one write, which costs both sides less than a write for each node.
     if (this.#replies.fill(place, reply)) this.#flushSoon();
     else if (!this.#isLate) this.#flushLate();
+  }
+
+  /** Notes that a call of this closed session takes no memory any more. */
+  #countOff(place: number): void {
+    this.#replies.fill(place, '');
+    this.#setBufferedBytes(Math.min(this.bufferedBytes, this.#replies.bufferedBytes));
   }
 
   #push({ encoded }: Frame): void {
@@ -275,8 +285,16 @@ export class Session implements Flushable, Sender {
     this.#interpreter.stopBlocking();
     this.#interpreter.release();
     this.#reader.clear();
+    this.#barrier = undefined;
     this.#setBufferedBytes(0);
     this.transport.end();
     this.owner.forget(this);
+    if (this.#replies.isIdle) return;
+    this.#replies.discardReplies();
+    // What a node has been sent stays in memory until it answers. A node that works does so before this is counted.
+    this.owner.afterDelay(() => {
+      this.#interpreter.dispatcher.router.dropAbandonedCalls();
+      this.#setBufferedBytes(this.#replies.bufferedBytes);
+    });
   }
 }
