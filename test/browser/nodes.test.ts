@@ -60,8 +60,9 @@ test('a cluster with a dead node is deleted, and one adopted under its name show
   await tab.link('Overview').click();
   await tab.sees('Degraded');
   await tab.button('Delete cluster…').click();
-  await tab.sees('stay on n2, which cannot be reached');
   await tab.field('Type reused to confirm').fill('reused');
+  await tab.button('Delete cluster').click();
+  await tab.sees('would stay sealed');
   await tab.button('Delete cluster').click();
 
   await tab.link('Adopt a running Redis').click();

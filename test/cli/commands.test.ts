@@ -48,7 +48,7 @@ describe('a cluster from making to deleting', () => {
     bed.onStop(() => redis.disconnect());
     await redis.mset(Object.fromEntries(Array.from({ length: 3000 }, (_, i) => [`key:${i}`, 'x'.repeat(100)])));
     expect(await ok('status')).toMatch(/is ready[^]*shop +healthy +cache/);
-    expect((await json('cluster update shop --min-live-nodes 2')).minLiveNodes).toBe(2);
+    expect((await json('cluster update shop --min-live-nodes 2 --trusted-users tester')).minLiveNodes).toBe(2);
   });
 
   test('grows only once the answer is yes', async () => {

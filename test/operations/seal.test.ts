@@ -328,7 +328,7 @@ test('trusted users are set on the command line and in the cluster file, and the
 
   const file = await run(['export', 'cli']);
   expect(await run(['apply', '-'], file)).toContain('Nothing to change');
-  await run(['cluster', 'update', 'cli', '--trusted-users', 'none']);
+  await run(['cluster', 'update', 'cli', '--trusted-users', 'none', '--accept', 'outside-clients']);
   await expect.poll(() => attempt(n1, 'GET a')).toMatch('NOPERM');
   const typed = file.replace(/trustedUsers:(\n +- .*)+/, 'trusted_users: default, 007');
   expect(await run(['apply', '-', '--yes'], typed)).toContain('~ trustedUsers none → 007, default');

@@ -21,9 +21,8 @@ export function checkLines(checks: Check[] = []): Lines {
   return [
     ...checks
       .filter(({ verdict }) => verdict !== 'pass')
-      .map(
-        ({ verdict, accepted, message }) =>
-          `${verdict === 'fail' ? 'Failed' : accepted ? 'Accepted' : 'Warning'}: ${message}`,
+      .flatMap(({ verdict, accepted, message }) =>
+        `${verdict === 'fail' ? 'Failed' : accepted ? 'Accepted' : 'Warning'}: ${message}`.split('\n'),
       ),
     acceptable.length > 0 && `To take the risk and go ahead, give --accept ${acceptable.join(',')}`,
   ];

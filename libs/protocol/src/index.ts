@@ -13,6 +13,7 @@ export * from './api/operations.ts';
 export * from './api/plans.ts';
 export * from './api/route.ts';
 export * from './api/routes.ts';
+export * from './api/sealed-servers.ts';
 export * from './api/strategy.ts';
 export * from './api/trial.ts';
 export * from './api/wording.ts';

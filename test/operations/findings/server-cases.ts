@@ -210,8 +210,9 @@ export const CASES = {
   },
   async 'refused-client'(bed) {
     const cluster = await bed.cluster({ nodes: 2 });
-    const redis = await outsider(bed, cluster.server('n1'));
-    return { cluster, remedy: () => redis.disconnect() };
+    const [n1] = cluster.servers;
+    const redis = await outsider(bed, n1);
+    return { cluster, remedy: () => (redis.disconnect(), n1.admin.acl('LOG', 'RESET')) };
   },
   async 'seal-saved-with-aof'(bed) {
     const cluster = await bed.cluster({ nodes: 2 });

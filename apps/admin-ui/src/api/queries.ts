@@ -1,5 +1,12 @@
-import { type ClusterView, type ClusterCompareRequest, hasEnded, type Page, type PageQuery } from '@slotwise/protocol';
-import { infiniteQueryOptions, queryOptions } from '@tanstack/react-query';
+import {
+  type Check,
+  type ClusterView,
+  type ClusterCompareRequest,
+  hasEnded,
+  type Page,
+  type PageQuery,
+} from '@slotwise/protocol';
+import { infiniteQueryOptions, queryOptions, skipToken } from '@tanstack/react-query';
 import { withLocalTimes } from '../ui/format.ts';
 import { api } from './client.ts';
 
@@ -72,5 +79,7 @@ export const queries = {
   clients: (name: string) => paged(['clients', name], FAST_MS, (query) => api.listClients({ name, query })),
   audit: (cluster?: string, search?: string) =>
     paged(['audit', cluster, search], SLOW_MS, (query) => api.listAudit({ query: { ...query, cluster, search } })),
+  // The answer to a drop is kept here, since the dropped node's own row is gone.
+  dropWarnings: (name: string) => queryOptions<Check[]>({ queryKey: ['drop-warnings', name], queryFn: skipToken }),
   tokens: () => paged(['tokens'], SLOW_MS, (query) => api.listTokens({ query })),
 };

@@ -1,7 +1,9 @@
 import type { ClusterView, DropNode as DropRequest } from '@slotwise/protocol';
 import { useState } from 'react';
+import { cache } from '../api/cache.ts';
 import { api, hasCode } from '../api/client.ts';
 import { useCluster } from '../api/cluster-context.ts';
+import { queries } from '../api/queries.ts';
 import { ConfirmedAction } from '../ui/confirmed-action.tsx';
 import { Field, Select } from '../ui/form.tsx';
 
@@ -57,7 +59,10 @@ export function DropNode({ id }: { id: string }) {
       verb={`Drop ${id}`}
       className="destructive"
       phrase={id}
-      run={async () => void (await api.dropNode({ name, id, body: { acceptLossOf: id, strays } }))}
+      run={async () => {
+        const { checks = [] } = await api.dropNode({ name, id, body: { acceptLossOf: id, strays } });
+        cache.setQueryData(queries.dropWarnings(name).queryKey, checks);
+      }}
       onRefused={(error) => hasCode(error, 'confirmation-needed') && setStrays('restore-missing')}
       onClose={() => setStrays(undefined)}
     >

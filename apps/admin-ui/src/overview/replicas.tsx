@@ -5,7 +5,7 @@ import { cache } from '../api/cache.ts';
 import { api } from '../api/client.ts';
 import { useCluster } from '../api/cluster-context.ts';
 import { useIsAdmin } from '../api/session.ts';
-import { CheckedConfirm } from '../ui/checked-change.tsx';
+import { CheckedConfirm, Concerns } from '../ui/checked-change.tsx';
 import { Confirm } from '../ui/confirm.tsx';
 import { DataTable, numberColumn } from '../ui/data-table.tsx';
 import { Button, Choices, Field, Form, optionsOf, Select, Submit, textOf } from '../ui/form.tsx';
@@ -49,12 +49,13 @@ function Identity({ row: { address, error } }: { row: Row }) {
 function Actions({ row: { node, address, state }, run }: { row: Row; run: (change: Change) => void }) {
   const { name } = useCluster();
   const [switchoverChecks, setSwitchoverChecks] = useState<Check[]>();
-  const [isRemoving, setRemoving] = useState(false);
+  const [removalChecks, setRemovalChecks] = useState<Check[]>();
   const { id } = node;
   const check = async () =>
     setSwitchoverChecks((await api.checkSwitchover({ name, id, body: { to: address } })).checks);
   const shown = shortAddress(address);
   const replicas = inputsOf(node.replicas?.filter((replica) => replica.address !== address));
+  const checkRemoval = async () => setRemovalChecks((await api.checkReplicas({ name, id, body: { replicas } })).checks);
   return (
     <div className="row-actions">
       {state === 'in-sync' && (
@@ -62,7 +63,7 @@ function Actions({ row: { node, address, state }, run }: { row: Row; run: (chang
           Make primary
         </Button>
       )}
-      <Button aria-label={`Remove ${shown}`} onClick={() => setRemoving(true)}>
+      <Button aria-label={`Remove ${shown}`} onClick={() => run(checkRemoval)}>
         Remove
       </Button>
       {switchoverChecks && (
@@ -76,19 +77,20 @@ function Actions({ row: { node, address, state }, run }: { row: Row; run: (chang
           <p>Calls pause for a moment, and none fails. {shortAddress(node.address)} becomes a replica.</p>
         </CheckedConfirm>
       )}
-      {isRemoving && (
+      {removalChecks && (
         <Confirm
           title={`Remove replica ${shown} of ${id}?`}
           verb="Remove replica"
           danger
           onConfirm={() => run(() => api.updateNode({ name, id, body: { replicas } }))}
-          onClose={() => setRemoving(false)}
+          onClose={() => setRemovalChecks(undefined)}
         >
           <p>
             It is cut off from the primary, and keeps its keys.
             {replicas.length === 0 && ` Node ${id} can then no longer fail over.`}
             {node.status === 'down' && ' The primary is down, so writes that only this replica had are given up.'}
           </p>
+          <Concerns checks={removalChecks} />
         </Confirm>
       )}
     </div>

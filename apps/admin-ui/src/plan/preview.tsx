@@ -1,5 +1,5 @@
 import { SLOT_COUNT } from '@slotwise/placement';
-import type { Plan } from '@slotwise/protocol';
+import { type Plan, SEAL_NOTICE } from '@slotwise/protocol';
 import { useQuery } from '@tanstack/react-query';
 import { useParams } from '@tanstack/react-router';
 import { useMemo } from 'react';
@@ -15,7 +15,7 @@ import { Draft } from '../ui/draft.tsx';
 import { formatBytes, formatCount, formatDuration, formatRate, formatShare, formatTime, plural } from '../ui/format.ts';
 import { NodeColours } from '../ui/node.tsx';
 import { Card, Figure, Figures, Page, PendingPage } from '../ui/page.tsx';
-import { Badge } from '../ui/states.tsx';
+import { Badge, Notice } from '../ui/states.tsx';
 import { Checks } from './checks.tsx';
 import { NodesBeforeAndAfter, Moves } from './effect-tables.tsx';
 import { Movers } from './movers.tsx';
@@ -46,6 +46,7 @@ function PlanView({ plan }: { plan: Plan }) {
     >
       <ActiveMigration />
       <WhyNotStartable plan={plan} />
+      {plan.seals && !cluster.sealed && <Notice tone="info">{SEAL_NOTICE}</Notice>}
       <Figures>
         <Figure
           label="Slots to move"

@@ -86,6 +86,7 @@ async function change(cli: Cli, file: ClusterFile, cluster: ClusterView, options
   if (updates.length > 0 || settings) {
     const { accept } = options;
     const checks = await checkUpdates(cli, name, updates, accept);
+    if (settings?.trustedUsers) checks.push(...(await api.checkUpdate({ name, body: { ...settings, accept } })).checks);
     out.showPreview(checkLines(checks));
     if (options.dryRun) return { changes };
     assertNoneFailed(checks);
@@ -94,7 +95,7 @@ async function change(cli: Cli, file: ClusterFile, cluster: ClusterView, options
       const updated = await api.updateNode({ name, id: update.id, body: { ...update.body, accept } });
       if (!changesOnlyReplicas(update.body)) out.showPreview(checkLines(updated.checks));
     }
-    if (settings) await api.updateCluster({ name, body: settings });
+    if (settings) await api.updateCluster({ name, body: { ...settings, accept } });
   }
   if (!body) return { changes };
   const plan = await planFor(cli, name, body, options);

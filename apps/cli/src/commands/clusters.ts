@@ -1,6 +1,6 @@
-import { type CreateCluster, keyMappingInputSchema, strategyInputSchema } from '@slotwise/protocol';
+import { type CreateCluster, describeSealed, keyMappingInputSchema, strategyInputSchema } from '@slotwise/protocol';
 import type { Command } from 'commander';
-import { checkLines, withAcceptOption } from '../checks.ts';
+import { checkLines, reviewChecks, withAcceptOption } from '../checks.ts';
 import { readAllPages, define, withCli } from '../define-command.ts';
 import { badInput } from '../exit.ts';
 import { time } from '../format.ts';
@@ -19,9 +19,10 @@ interface CreateOptions extends Pick<
   passwordFrom?: string;
 }
 
-interface UpdateOptions extends Pick<CreateCluster, 'acknowledge'> {
+interface UpdateOptions extends Pick<CreateCluster, 'acknowledge' | 'accept'> {
   minLiveNodes?: string;
   trustedUsers?: string[];
+  yes?: boolean;
 }
 
 const MIN_LIVE_NODES_HELP = "spread a dead cache node's slots only while this many nodes are up";
@@ -87,18 +88,21 @@ export function addClusterCommands(program: Command): void {
       }),
     );
 
-  define(
-    group,
-    'update <cluster>',
-    "Change a cluster's settings",
-    'cluster update cache --min-live-nodes 3',
-    'cluster update cache --trusted-users backup,reports',
+  withAcceptOption(
+    define(
+      group,
+      'update <cluster>',
+      "Change a cluster's settings",
+      'cluster update cache --min-live-nodes 3',
+      'cluster update cache --trusted-users backup,reports',
+    ),
   )
     .option('--acknowledge <when>', ACKNOWLEDGE_HELP)
     .option('--min-live-nodes <count>', `${MIN_LIVE_NODES_HELP}, or \`default\``)
     .option('--trusted-users <names>', `all the ${TRUSTED_HELP}, or \`none\``, repeatable(listOf))
+    .option('-y, --yes', 'do not ask')
     .action(
-      withCli(async ({ api, out }, name: string, { minLiveNodes, trustedUsers, acknowledge }: UpdateOptions) => {
+      withCli(async (cli, name: string, { minLiveNodes, trustedUsers, acknowledge, accept, yes }: UpdateOptions) => {
         const body = {
           acknowledge,
           minLiveNodes:
@@ -111,7 +115,9 @@ export function addClusterCommands(program: Command): void {
         };
         if (Object.values(body).every((value) => value === undefined))
           throw badInput('Give a setting to change, such as --min-live-nodes or --trusted-users.');
-        out.show(await api.updateCluster({ name, body }), clusterLines);
+        const change = { name, body: { ...body, accept } };
+        if (trustedUsers) await reviewChecks(cli, (await cli.api.checkUpdate(change)).checks, { yes });
+        cli.out.show(await cli.api.updateCluster(change), clusterLines);
       }),
     );
 
@@ -141,7 +147,7 @@ export function addClusterCommands(program: Command): void {
 
   define(group, 'delete <cluster>', 'Forget a cluster; its data stays on the nodes', 'cluster delete cache')
     .option('-y, --yes', 'do not ask')
-    .option('--skip-unreachable', "go on although Slotwise's ACL users cannot be removed from some nodes")
+    .option('--skip-unreachable', "go on although some servers keep Slotwise's ACL users and the seal")
     .action(
       withCli(async ({ api, out }, name: string, options: { yes?: boolean; skipUnreachable?: boolean }) => {
         await api.getCluster({ name });
@@ -150,9 +156,10 @@ export function addClusterCommands(program: Command): void {
           options,
         );
         const query = { unreachable: options.skipUnreachable ? ('skip' as const) : undefined };
-        out.show(await api.deleteCluster({ name, query }), ({ skipped, saveAgain }) => [
+        out.show(await api.deleteCluster({ name, query }), ({ skipped, stillSealed = [], saveAgain }) => [
           `Cluster ${name} is deleted.`,
           skipped.length > 0 && `Not cleaned: ${skipped.join(', ')}.`,
+          ...stillSealed.flatMap((server) => describeSealed(server)),
           saveAgain &&
             `The saved users of these servers may still be sealed, or lack PSYNC: ${saveAgain.join(', ')}. Save them again, with ACL SAVE or CONFIG REWRITE.`,
         ]);

@@ -187,9 +187,11 @@ export function addNodeCommands(program: Command): void {
     .option('--accept-loss-of <id>', "the node's id again")
     .option('--strays <action>', 'delete or restore-missing, where a former owner holds keys of its slots')
     .action(
-      withCli(async ({ api, out }, name: string, id: string, body: DropNode) =>
-        out.show(await api.dropNode({ name, id, body }), clusterLines),
-      ),
+      withCli(async ({ api, out }, name: string, id: string, body: DropNode) => {
+        const cluster = await api.dropNode({ name, id, body });
+        out.show(cluster, clusterLines);
+        out.note(...checkLines(cluster.checks));
+      }),
     );
 
   const spares = program.command('spare').description('Set servers aside, to be added later by id');

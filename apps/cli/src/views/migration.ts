@@ -1,4 +1,4 @@
-import { describeStop, hasEnded, type Migration, type MigrationReport } from '@slotwise/protocol';
+import { describeSealed, describeStop, hasEnded, type Migration, type MigrationReport } from '@slotwise/protocol';
 import { percent } from '@slotwise/coordinator/figures';
 import { counted, duration, shortened, size, table, time, whole } from '../format.ts';
 import type { Lines } from '../terminal.ts';
@@ -37,10 +37,7 @@ const reportLines = ({
   ),
   safeToSwitchOff.length > 0 && `Safe to switch off: ${safeToSwitchOff.join(', ')}.`,
   ...notSafeToSwitchOff.map(({ node, reason }) => `Leave ${node} running. ${reason}`),
-  ...stillSealed.flatMap(({ node, address, signInAs, commands }) => [
-    `The server of ${node} at ${address} stays sealed. To open it, run this at its redis-cli prompt${signInAs ? `, as ${signInAs}` : ''}:`,
-    ...commands.map((command) => `  ${command}`),
-  ]),
+  ...stillSealed.flatMap((server) => describeSealed(server)),
 ];
 
 export function migrationLines(migration: Migration): Lines {

@@ -1,4 +1,4 @@
-import type { Plan } from '@slotwise/protocol';
+import { type Plan, SEAL_NOTICE } from '@slotwise/protocol';
 import { checkLines } from '../checks.ts';
 import { counted, duration, shortened, size, table, whole } from '../format.ts';
 import type { Lines } from '../terminal.ts';
@@ -37,6 +37,7 @@ export function planLines(plan: Plan): Lines {
     }),
     '',
     ...moverLines(plan),
+    plan.seals && SEAL_NOTICE,
     `${plan.checks.length - notPassed.length} of ${counted(plan.checks.length, 'check')} passed.`,
     ...plan.checks
       .filter(({ name, verdict }) => name === 'balance' && verdict === 'pass')

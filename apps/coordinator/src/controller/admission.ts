@@ -1,5 +1,6 @@
 import type { ClusterDeletion } from '@slotwise/protocol';
 import { type ClusterMap, SlotwiseError } from '@slotwise/protocol';
+import { stillSealedAmong } from '../decide/seal/open-server.ts';
 import { createUsers, deleteUsersOfCluster, deleteUsersOfOtherClusters } from '../decide/users.ts';
 import { allServersOf } from '../model/address.ts';
 import { assertFree, isAhead, isLinked, isUnchanged, type OwnerOfServer } from '../model/identity.ts';
@@ -95,10 +96,15 @@ export class Admission {
     const servers = [...allServersOf(cluster), ...cluster.tombstones];
     const released = await Promise.all(servers.map(release));
     // Unsealing comes last, since it may save the ACLs, which must no longer include our users.
-    const { failed: stillSealed, unsaved } = await unsealServers(this.portsOf(cluster), cluster);
-    const failed = new Set([...servers.filter((_, index) => !released[index]), ...stillSealed].map(({ url }) => url));
+    const { failed: notOpened, unsaved } = await unsealServers(this.portsOf(cluster), cluster);
+    const failed = new Set([...servers.filter((_, index) => !released[index]), ...notOpened].map(({ url }) => url));
     const skipped = cluster.nodes.filter(({ primary }) => failed.has(primary.url)).map(({ id }) => id);
-    return { skipped, saveAgain: unsaved.length > 0 ? unsaved : undefined };
+    const stillSealed = stillSealedAmong(cluster, notOpened);
+    return {
+      skipped,
+      stillSealed: stillSealed.length > 0 ? stillSealed : undefined,
+      saveAgain: unsaved.length > 0 ? unsaved : undefined,
+    };
   }
 
   async #release(cluster: Cluster, server: ServerAddress): Promise<true> {

@@ -8,6 +8,7 @@ import { Liveness } from '../model/liveness.ts';
 import type { Published } from '../model/published.ts';
 import type { Cluster, ClusterNode, Tombstone } from '../model/records.ts';
 import type { Replica } from '../model/replicas.ts';
+import type { UseCounts } from '../model/seal.ts';
 import type { Vitals, WorkerLogin } from '../model/servers.ts';
 import { ClusterLoop } from './cluster-loop.ts';
 import { onEachServer } from './each-server.ts';
@@ -151,6 +152,11 @@ export class ClusterController {
 
   livenessOf(node: string): Liveness | undefined {
     return this.#nodeLoops.get(node)?.liveness;
+  }
+
+  /** The counts of a node's primary from the last minutes, oldest first. A server that is about to join has none. */
+  earlierUseOf(node: string): readonly UseCounts[] {
+    return this.#nodeLoops.get(node)?.useHistory.counts ?? [];
   }
 
   /** The nodes worth asking: all but those that are down and failed their latest check. */

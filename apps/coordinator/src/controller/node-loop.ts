@@ -57,7 +57,8 @@ export class NodeLoop extends ServerLoop {
     this.#checks = turn;
     this.heartbeat = new Heartbeat(cluster.ports, this.address, {
       isWanted: () => !this.stopped && (this.node.replicas?.some(({ link }) => link) ?? false),
-      onSilence: () => this.#askReplicas(),
+      // The heartbeat probes a silent server's port, which would look like another program's connection.
+      onSilence: () => (this.useHistory.forget(), this.#askReplicas()),
       onChange: () => (this.#askReplicas(), void this.wake()),
     });
   }

@@ -35,10 +35,12 @@ export async function sealNodes(cluster: ClusterController, ids: readonly string
 /** Seals a cluster whose seal is due, unless that would cut someone off. A node that is down has no clients to ask. */
 export async function sealIfClear(cluster: ClusterController): Promise<void> {
   const nodes = cluster.liveNodes().map(primaryAddress);
-  const obstaclesOf = async (node: ServerAddress) =>
-    sealObstacles(cluster.record, node.id, await (await cluster.ports.servers.connect(node)).readUse());
+  const obstaclesOf = async (node: ServerAddress) => {
+    const use = await (await cluster.ports.servers.connect(node)).readUse();
+    return sealObstacles(cluster.record, node.id, use, cluster.earlierUseOf(node.id));
+  };
   const obstacles = (await onEachServer(nodes, obstaclesOf)).flat();
-  if (nodes.length === 0 || obstacles.length > 0) return;
+  if (nodes.length === 0 || obstacles.some(({ kind }) => kind !== 'doubt')) return;
   const ids = nodes.map(({ id }) => id);
   await markSealed(cluster, ids, 'No outside client was using the nodes, so they were sealed.');
   await cluster.reconcile(ids);

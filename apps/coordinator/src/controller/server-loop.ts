@@ -18,6 +18,7 @@ import type {
 } from '../model/servers.ts';
 import type { ClusterController } from './cluster-controller.ts';
 import type { Ports } from './ports.ts';
+import { UseHistory } from './use-history.ts';
 import { createWorker } from './worker-user.ts';
 
 /** A check ends in an error after this many rounds of acting, since something must be undoing its work. */
@@ -38,6 +39,8 @@ export abstract class ServerLoop {
   failure: Error | void = undefined;
   /** The latest observation, however old, with the users as they were listed last. */
   lastSeen: Observation | undefined;
+  /** It is kept only while the server has users whom the seal could yet cut off. */
+  readonly useHistory = new UseHistory();
   #stopped = false;
   #cancelTimer: (() => void) | undefined;
   #isWoken = false;
@@ -170,7 +173,7 @@ export abstract class ServerLoop {
       const reading = await read();
       if (!reading || this.#stopped) return;
       this.lastSeen = reading.seen;
-      this.#judgeSeal(reading.seen);
+      this.#watchSeal(reading.seen);
       // The note is not awaited, since a server that started as a replica may have to be stopped from copying at once.
       if (reading.seen.startedAsReplica)
         this.cluster.commit(noteStartAsReplica(this.address, reading.seen)).catch(() => {});
@@ -184,10 +187,14 @@ export abstract class ServerLoop {
     throw new Error(`Something keeps changing the users or the map on the server of node ${this.address.id}.`);
   }
 
-  /** Most checks find the record's seal and the server's users as they were, and are spared judging them again. */
-  #judgeSeal({ acl }: Observation): void {
+  #watchSeal(seen: Observation): void {
     const { record } = this.cluster;
-    if (record.seal?.state !== 'sealed') return;
+    const { acl } = seen;
+    const isSealed = record.seal?.state === 'sealed';
+    if (isSealed && !record.trustedUsers?.length) this.useHistory.forget();
+    else this.useHistory.note(seen, this.ports.runtime.elapsed());
+    if (!isSealed) return;
+    // Most checks find the record's seal and the server's users as they were, and are spared judging them again.
     const inputs = [record.seal, record.trustedUsers, ...Object.values(acl)];
     if (inputs.every((input, index) => input === this.#sealInputs[index])) return;
     this.#sealInputs = inputs;

@@ -6,6 +6,7 @@ const STORES_NOTHING: RouteName[] = [
   'compareStrategies',
   'compareOnCluster',
   'compareCredentials',
+  'checkUpdate',
   'checkReplicas',
   'checkSwitchover',
   'reportClient',

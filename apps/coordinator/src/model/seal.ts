@@ -66,9 +66,40 @@ export interface ObservedClient {
   activity: 'keys' | 'channels' | 'replica' | 'sentinel' | 'other';
 }
 
+/** A connection that a server has refused, from its ACL LOG. */
+export interface RefusedClient {
+  address: string;
+  user: string;
+  command: string;
+  secondsAgo: number;
+  /** It could not sign in. Any other was refused a key or a channel. */
+  atSignIn: boolean;
+}
+
+/** Counters that run from a server's start. Only the difference between two readings means anything. */
+export interface UseCounts {
+  /** In seconds. */
+  uptime: number;
+  ourConnections: number;
+  /** Connections that were neither ours nor a replica's, and did not fail to sign in. */
+  otherConnections: number;
+  /** At least as many as signed in among those. */
+  otherSignIns: number;
+  /** Calls of PING and INFO, as monitors and health checks send them. */
+  probes: number;
+  selects: number;
+  /** Commands on keys or channels, whoever ran them. */
+  dataCalls: number;
+}
+
 /** What was observed of who uses a server. */
 export interface ServerUse extends ServerAcl {
   clients: ObservedClient[];
+  counts: UseCounts;
+  /** The age in seconds of each open connection among `counts.otherConnections`. */
+  connectionAges: number[];
+  /** An SDK, a proxy, a task of the coordinator or the server's own primary is connected. */
+  hasOurClients: boolean;
   otherDatabases: { database: number; keys: number }[];
 }
 

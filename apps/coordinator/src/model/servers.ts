@@ -1,7 +1,7 @@
 // The port through which the controller looks at Redis servers and changes them.
 import type { ReplicaInput, SentinelInput } from '@slotwise/protocol';
 import type { Position, Reign } from './position.ts';
-import type { AclChanges, SaveCommand, SealStep, ServerAcl, ServerUse, Unsealing } from './seal.ts';
+import type { AclChanges, SaveCommand, SealStep, ServerAcl, ServerUse, Unsealing, UseCounts } from './seal.ts';
 
 /** A Redis server as the operator gave it: its URL, where its password comes from, and the address for clients. */
 export type Server = ReplicaInput;
@@ -85,6 +85,8 @@ export interface Observation extends Vitals {
   acl: ServerAcl;
   /** How many write commands it has run since it started. Loading a snapshot or a log does not count. */
   writes: number;
+  /** Few observations need these counts, so they are worked out only on demand. */
+  countUse?: () => UseCounts;
 }
 
 /** How many keys a server has besides our own. */

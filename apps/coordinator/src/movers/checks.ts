@@ -79,8 +79,8 @@ export async function checkPlan(
     ),
     ...verdicts(
       'outside-clients',
-      'No client was seen using the data without Slotwise.',
-      await checkOutsideClients(admins, cluster, { view: plan, to }),
+      `No client was seen using the data without Slotwise.${plan.seals ? ' The migration seals the servers against any other.' : ''}`,
+      await checkOutsideClients(controller, admins, { view: plan, to }),
     ),
     ...verdicts(
       'kept-keys',

@@ -41,7 +41,7 @@ export async function applyUnseal(admin: Connection, changes: Unsealing): Promis
   await changeUsers(admin, changes);
   // The login may lack the right to save, so the rights that were given back are saved before the coordinator's users go.
   await repeatSave(admin, changes.save);
-  const termUser = await admin.call('ACL', 'WHOAMI');
+  const termUser = await admin.whoAmI();
   await admin.call('AUTH', loginOf(admin), admin.address.password ?? '');
   await admin.call('ACL', 'DELUSER', COORDINATOR_USER, NOTES_USER, termUser);
   await repeatSave(admin, changes.save).finally(() => admin.closed());

@@ -16,7 +16,7 @@ const OTHER_KEY_COMMANDS =
 const KEYLESS_COMMANDS = /^(scan|keys|dbsize|randomkey|flushall|flushdb|swapdb|lolwut|NULL)$/;
 
 /** A node may have ten thousand clients, so only these of the thirty fields of each are read. */
-const FIELDS = ['id', 'addr', 'name', 'idle', 'flags', 'db', 'multi', 'cmd', 'user'] as const;
+const FIELDS = ['id', 'addr', 'name', 'age', 'idle', 'flags', 'db', 'multi', 'cmd', 'user'] as const;
 type Client = Record<(typeof FIELDS)[number], string>;
 
 export async function listClients(admin: Connection): Promise<Client[]> {
@@ -36,7 +36,7 @@ export async function listClients(admin: Connection): Promise<Client[]> {
   });
 }
 
-function usesKeys(command: string): boolean {
+export function usesKeys(command: string): boolean {
   if (OTHER_KEY_COMMANDS.test(command)) return true;
   if (KEYLESS_COMMANDS.test(command) || command.includes('|')) return false;
   // A command that we do not know comes from a module, and most of those work on keys.
@@ -51,12 +51,14 @@ function activityOf({ flags, name, cmd, multi }: Client): ObservedClient['activi
 }
 
 /** Before a server is sealed, the coordinator shares its login with others and is known by its connections' name. */
-const isOurs = ({ user, name }: Client) =>
+export const isOurs = ({ user, name }: Pick<Client, 'user' | 'name'>): boolean =>
   name === COORDINATOR_USER || (user.startsWith(USER_PREFIX) && user !== OPERATOR_USER);
 
 /** Every connection to a server that is not Slotwise's own, with what it is doing. */
-export async function readOtherClients(admin: Connection): Promise<ObservedClient[]> {
-  return (await listClients(admin))
+export const readOtherClients = (admin: Connection): Promise<ObservedClient[]> => listClients(admin).then(othersAmong);
+
+export function othersAmong(clients: Client[]): ObservedClient[] {
+  return clients
     .filter((client) => !isOurs(client))
     .map((client) => ({
       id: client.id,

@@ -44,6 +44,8 @@ export class Connection {
   readonly wire: Wire;
   /** Called for each command. */
   onUse: (() => void) | undefined;
+  /** How often it has sent these commands, which a server counts together with those of other programs. */
+  readonly ownCalls = { info: 0, whoami: 0 };
 
   private constructor(
     readonly node: string,
@@ -56,9 +58,11 @@ export class Connection {
     const connection = new Connection(node, address);
     try {
       if (!(await connection.wire.connected())) throw connection.#unreachable();
-      if (address.username ?? address.password) {
-        await connection.call('AUTH', address.username ?? 'default', address.password ?? '');
-      }
+      const { username, password } = address;
+      const signingIn = (username ?? password) && connection.call('AUTH', username ?? 'default', password ?? '');
+      // The server's count of this command tells Slotwise's connections from those of other programs.
+      connection.call('ACL', 'WHOAMI').catch(() => {});
+      await signingIn;
       return connection;
     } catch (error) {
       connection.close();
@@ -104,12 +108,12 @@ export class Connection {
   }
 
   async info(...sections: string[]): Promise<Info> {
-    const info: Info = {};
-    for (const line of (await this.call('INFO', ...sections)).split('\r\n')) {
-      const colon = line.indexOf(':');
-      if (colon > 0) info[line.slice(0, colon)] = line.slice(colon + 1);
-    }
-    return info;
+    return parseInfo(await this.call('INFO', ...sections));
+  }
+
+  whoAmI(): Promise<string> {
+    this.ownCalls.whoami++;
+    return this.call('ACL', 'WHOAMI');
   }
 
   /** Reads only these fields of INFO, which is several times faster where every node is asked. */
@@ -160,6 +164,7 @@ export class Connection {
     encoded = encodeWords([command, ...args]),
     into?: ByteBuffer,
   ): Promise<T> {
+    if (command === 'INFO') this.ownCalls.info++;
     const reply = await this.send(encoded, 1, into);
     const error = errorIn(reply);
     if (error === undefined) return read(reply);
@@ -198,6 +203,15 @@ export class Connection {
     const code = /^(LOADING|BUSY |MASTERDOWN|ERR max number)/.test(reply) ? 'node-unreachable' : 'node-unsupported';
     return new ReplyError(code, `${node} refused ${command}: ${reply}`, reply);
   }
+}
+
+export function parseInfo(text: string): Info {
+  const info: Info = {};
+  for (const line of text.split('\r\n')) {
+    const colon = line.indexOf(':');
+    if (colon > 0) info[line.slice(0, colon)] = line.slice(colon + 1);
+  }
+  return info;
 }
 
 /** Reads the `name=value` pairs in an INFO field or a line of CLIENT LIST. */

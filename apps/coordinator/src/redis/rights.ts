@@ -39,7 +39,7 @@ export function withRules(error: unknown): Error {
 
 export async function assertRights(admin: Connection): Promise<void> {
   try {
-    const user = await admin.call('ACL', 'WHOAMI');
+    const user = await admin.whoAmI();
     const verdicts = await inOneWrite(admin, () =>
       Object.entries(ADMIN_COMMANDS).map(([command, args]) =>
         admin.call('ACL', 'DRYRUN', user, ...command.split('|'), ...args).catch((error) => {

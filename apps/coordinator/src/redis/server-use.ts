@@ -3,22 +3,38 @@ import { replicaAddress } from '../model/address.ts';
 import type { ServerUse } from '../model/seal.ts';
 import type { Server, ServerAddress } from '../model/servers.ts';
 import { aclOf } from './acl.ts';
+import { COORDINATOR_USER, USER_PREFIX } from '../model/user-names.ts';
 import type { Admins } from './admins.ts';
-import { readOtherClients } from './clients.ts';
+import { listClients, othersAmong } from './clients.ts';
 import { type Connection, fieldsOf } from './connection.ts';
 import { replicasOf } from './fingerprint.ts';
 import { inOneWrite } from './one-write.ts';
+import { useCountsOf } from './use-counts.ts';
+
+/** A user of some cluster's, with its role. */
+const CLUSTER_USER = new RegExp(`^${USER_PREFIX}[0-9a-f]{12}-([a-z]+)`);
 
 export async function readUse(admin: Connection): Promise<ServerUse> {
+  const ownCalls = { ...admin.ownCalls };
   const [lines, info, clients] = await inOneWrite(admin, () => [
     admin.call<string[]>('ACL', 'LIST'),
-    admin.info('server', 'persistence', 'keyspace', 'commandstats'),
-    readOtherClients(admin),
+    admin.info('server', 'persistence', 'stats', 'keyspace', 'commandstats'),
+    listClients(admin),
   ]);
   const otherDatabases = Object.entries(info)
     .filter(([field]) => /^db[1-9]\d*$/.test(field))
     .map(([field, counts]) => ({ database: Number(field.slice(2)), keys: Number(fieldsOf(counts).keys) }));
-  return { ...(await aclOf(admin, lines, info)), clients, otherDatabases };
+  const roleOf = ({ user }: { user: string }) => CLUSTER_USER.exec(user)?.[1];
+  return {
+    ...(await aclOf(admin, lines, info)),
+    clients: othersAmong(clients),
+    otherDatabases,
+    counts: useCountsOf(info, ownCalls),
+    connectionAges: clients.flatMap((each) => (roleOf(each) || each.name === COORDINATOR_USER ? [] : Number(each.age))),
+    hasOurClients: clients.some(
+      (each) => /^(data|worker|observer)$/.test(roleOf(each) ?? '') || each.flags.includes('M'),
+    ),
+  };
 }
 
 /** The address from which a server is connected to its primary, if it is. One that is out of reach gives none. */

@@ -18,7 +18,7 @@ export async function becomeUser(admin: Connection, user: string): Promise<void>
 
 /** Deletes the user that the connection has become, and resolves once that has closed it. */
 export async function signOut(admin: Connection): Promise<void> {
-  await admin.call('ACL', 'DELUSER', await admin.call('ACL', 'WHOAMI'));
+  await admin.call('ACL', 'DELUSER', await admin.whoAmI());
   await admin.closed();
 }
 
@@ -50,6 +50,9 @@ export async function signIn(node: string, address: Address): Promise<Connection
     return await openAs(node, address);
   } catch (error) {
     if (!isAuthFailure(error) || (address.username ?? 'default') !== 'default') throw error;
-    return openAs(node, address, OPERATOR_USER);
+    const connection = await openAs(node, address, OPERATOR_USER);
+    // This fails too, and so shows in ACL LOG that the refusal of `default` was not an application's.
+    if (address.username ?? address.password) connection.call('AUTH', COORDINATOR_USER, '').catch(() => {});
+    return connection;
   }
 }

@@ -2,9 +2,10 @@
 import { exists, hasFlag } from '@ioredis/commands';
 import { total } from '../model/figures.ts';
 import type { Observation, ReplicationState, Vitals } from '../model/servers.ts';
-import { type Connection, type Info, keyCount, ReplyError } from './connection.ts';
+import { type Connection, type Info, keyCount, parseInfo, ReplyError } from './connection.ts';
 import { replicasOf } from './fingerprint.ts';
 import { startedAsReplica } from './server-settings.ts';
+import { useCountsOf } from './use-counts.ts';
 
 // INFO has some 150 fields. With 1,000 nodes a second, reading only these is most of what keeps the checks cheap.
 const WANTED = new RegExp(
@@ -63,12 +64,13 @@ async function readWriteRefusal(admin: Connection, info: Info): Promise<Vitals['
 export const readReplication = async (admin: Connection): Promise<ReplicationState> =>
   replicationOf(wantedFieldsOf(await admin.call('INFO', 'replication')));
 
-/** `writes` and `startedAsReplica` are right only with the section `commandstats`. */
+/** `writes`, `startedAsReplica` and `countUse` are right only with the section `commandstats`. */
 export async function readVitals(
   admin: Connection,
   ...moreSections: string[]
-): Promise<Vitals & Pick<Observation, 'writes' | 'startedAsReplica'>> {
+): Promise<Vitals & Pick<Observation, 'writes' | 'startedAsReplica' | 'countUse'>> {
   const start = performance.now();
+  const ownCalls = { ...admin.ownCalls };
   const text = await admin.call('INFO', ...SECTIONS, ...moreSections);
   const latencyMs = performance.now() - start;
   const info = wantedFieldsOf(text);
@@ -83,6 +85,7 @@ export async function readVitals(
     refusesWrites: await readWriteRefusal(admin, info),
     writes: total(Array.from(text.matchAll(CALLS), ([, command, calls]) => (mayWrite(command!) ? Number(calls) : 0))),
     startedAsReplica: info.role !== 'master' && startedAsReplica(text),
+    countUse: () => useCountsOf(parseInfo(text), ownCalls),
     latencyMs,
     info,
   };

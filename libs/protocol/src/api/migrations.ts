@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { stillSealedSchema } from './sealed-servers.ts';
 import { migrationStateSchema } from './migration-state.ts';
 import { moverSchema } from './plans.ts';
 import { ALLOW, pageOf, pageQuerySchema, type Route, timeSchema, looseEnum } from './route.ts';
@@ -61,14 +62,7 @@ export const migrationReportSchema = z.object({
     .optional()
     .describe('The other nodes that the plan removes, each with what to do.'),
   stillSealed: z
-    .array(
-      z.object({
-        node: z.string(),
-        address: z.string(),
-        signInAs: z.string().optional(),
-        commands: z.array(z.string()),
-      }),
-    )
+    .array(stillSealedSchema)
     .optional()
     .describe('Servers that left the cluster and stay sealed, each with the Redis commands that open it.'),
   stopped: z

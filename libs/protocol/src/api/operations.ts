@@ -11,12 +11,24 @@ import {
   trustedUsersSchema,
 } from './clusters.ts';
 import { ALLOW, type Route, timeSchema, looseEnum } from './route.ts';
+import { stillSealedSchema } from './sealed-servers.ts';
 import { keyMappingInputSchema } from './strategy.ts';
 
 /** The largest backup, as JSON, that a coordinator takes. */
 export const MAX_BACKUP_BYTES = 256 * 1024 * 1024;
 
 const field = nodeInputSchema.shape;
+
+const updateClusterSchema = z.strictObject({
+  minLiveNodes: minLiveNodesSchema.nullish(),
+  acknowledge: acknowledgeSchema.optional(),
+  trustedUsers: trustedUsersSchema.optional(),
+  keyMapping: keyMappingInputSchema
+    .optional()
+    .describe('Its `groups` replace the present ones. The rest cannot change.'),
+  trial: trialSettingSchema.optional(),
+  accept: acceptSchema,
+});
 
 export const updateNodeSchema = z
   .strictObject({
@@ -100,6 +112,10 @@ export const backupSchema = z.object({
 
 const clusterDeletionSchema = z.object({
   skipped: z.array(z.string()).describe('Nodes that were not cleaned.'),
+  stillSealed: z
+    .array(stillSealedSchema)
+    .optional()
+    .describe('Servers that could not be opened, each with the Redis commands that open it.'),
   saveAgain: z
     .array(z.string())
     .optional()
@@ -125,6 +141,7 @@ export const catchUpSchema = z.strictObject({
   force: z.boolean().optional().describe('Go on although a node that may hold a yet newer map cannot be read.'),
 });
 
+export type UpdateCluster = z.output<typeof updateClusterSchema>;
 export type UpdateNode = z.output<typeof updateNodeSchema>;
 export type Switchover = z.output<typeof switchoverSchema>;
 export type DropNode = z.output<typeof dropNodeSchema>;
@@ -142,16 +159,16 @@ export const operationRoutes = {
     path: '/v1/clusters/:name',
     summary: "Change a cluster's settings; one that is left out stays, and null brings back the default",
     allow: ALLOW.admin,
-    body: z.strictObject({
-      minLiveNodes: minLiveNodesSchema.nullish(),
-      acknowledge: acknowledgeSchema.optional(),
-      trustedUsers: trustedUsersSchema.optional(),
-      keyMapping: keyMappingInputSchema
-        .optional()
-        .describe('Its `groups` replace the present ones. The rest cannot change.'),
-      trial: trialSettingSchema.optional(),
-    }),
-    response: clusterSchema,
+    body: updateClusterSchema,
+    response: checkedClusterSchema,
+  },
+  checkUpdate: {
+    method: 'POST',
+    path: '/v1/clusters/:name/checks',
+    summary: "What speaks against changing a cluster's settings like this; changes nothing",
+    allow: ALLOW.admin,
+    body: updateClusterSchema,
+    response: checksSchema,
   },
   deleteCluster: {
     method: 'DELETE',
@@ -161,7 +178,7 @@ export const operationRoutes = {
     query: z.object({
       unreachable: looseEnum(['skip'])
         .optional()
-        .describe('`skip` leaves our users on the nodes that cannot be reached.'),
+        .describe('`skip` leaves our users, and the seal, on the servers that cannot be reached.'),
     }),
     response: clusterDeletionSchema,
   },
@@ -211,7 +228,7 @@ export const operationRoutes = {
     summary: "Give up a dead node's keys, and spread its slots over the others",
     allow: ALLOW.admin,
     body: dropNodeSchema,
-    response: clusterSchema,
+    response: checkedClusterSchema,
   },
   rotatePassword: {
     method: 'POST',

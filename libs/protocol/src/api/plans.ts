@@ -88,6 +88,7 @@ export const planSchema = z.object({
     .object({ low: z.number(), high: z.number() })
     .optional()
     .describe('How far the busiest node will be above its fair share of calls, as a part of it. Absent without data.'),
+  seals: z.boolean().optional().describe('The cluster is not sealed yet, and is once this plan starts.'),
   checks: z.array(checkSchema),
   accept: z.array(z.string()).optional(),
   startable: z.boolean().describe('False where a check failed.'),

@@ -2,9 +2,10 @@
 import type { Check } from '@slotwise/protocol';
 import { firstOf } from '../../model/figures.ts';
 import type { Cluster } from '../../model/records.ts';
-import type { ServerUse } from '../../model/seal.ts';
+import type { ServerUse, UseCounts } from '../../model/seal.ts';
 import { describeClients } from './obstacles.ts';
 import { usersToSeal } from './rights.ts';
+import { visitorsOf } from './visitors.ts';
 
 const USERS_NAMED = 10;
 
@@ -17,6 +18,7 @@ export function checkDirectClients(
   node: string,
   primary: ServerUse,
   occasion: 'failover' | 'switchover',
+  earlier: readonly UseCounts[] = [],
 ): Check[] {
   const unsealed = usersToSeal(cluster, primary).map(({ name }) => name);
   const trusted = primary.users.map(({ name }) => name).filter((name) => cluster.trustedUsers?.includes(name));
@@ -27,6 +29,7 @@ export function checkDirectClients(
       !trusted.includes(user) && (unsealed.includes(user) || (database > 0 && primary.databases !== undefined)),
   );
   const ofTrusted = atWork.filter(({ user }) => trusted.includes(user));
+  const visitors = unsealed.length > 0 && visitorsOf(primary, earlier, cluster.trustedUsers);
   const databases = primary.otherDatabases.map(({ database }) => database);
   const fate = `After a ${occasion} they stay on ${primary.address}, where their writes fail with READONLY.`;
   const concern = (verdict: Check['verdict'], message: string): Check => ({
@@ -41,6 +44,11 @@ export function checkDirectClients(
         occasion === 'switchover' ? 'fail' : 'warn',
         `Clients use node ${node} without Slotwise: ${describeClients(untrusted)}. ${fate} Move them to Slotwise, or stop them first.`,
       ),
+    visitors &&
+      concern(
+        occasion === 'switchover' && visitors.areCertain ? 'fail' : 'warn',
+        `Programs that connect for each call ${visitors.areCertain ? 'use' : 'may use'} node ${node} without Slotwise: ${visitors.evidence}. ${fate} Move them to Slotwise, or stop them first.`,
+      ),
     trusted.length > 0 &&
       concern(
         'warn',
@@ -51,5 +59,5 @@ export function checkDirectClients(
         'warn',
         `Node ${node} has keys in database ${databases.join(', ')}, whose clients do not use Slotwise. ${fate} Point them at the new primary then.`,
       ),
-  ].filter((check) => check !== false);
+  ].filter((check) => !!check);
 }

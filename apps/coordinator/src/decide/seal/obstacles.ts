@@ -1,15 +1,16 @@
 // Whom sealing a server would cut off.
 import { firstOf } from '../../model/figures.ts';
 import { OPERATOR_USER } from '../../model/user-names.ts';
-import type { ObservedClient, SealSettings, ServerUse } from '../../model/seal.ts';
+import type { ObservedClient, SealSettings, ServerUse, UseCounts } from '../../model/seal.ts';
 import { mustSwitchOffDefault, usersToSeal } from './rights.ts';
+import { visitorsOf } from './visitors.ts';
 
 const CLIENTS_NAMED = 10;
 
 /** Something that sealing a server would break. */
 export interface Obstacle {
-  /** `monitor` stands for any connection of `default` that uses no data. */
-  kind: 'data-client' | 'other-database' | 'replication' | 'monitor';
+  /** `monitor` stands for any connection of `default` that uses no data. A `doubt` stops nothing. */
+  kind: 'data-client' | 'other-database' | 'replication' | 'monitor' | 'doubt';
   message: string;
 }
 
@@ -25,8 +26,13 @@ export function describeClients(clients: ObservedClient[]): string {
   return firstOf(named, CLIENTS_NAMED);
 }
 
-/** What an operator has to settle, or accept, before this server is sealed. */
-export function sealObstacles(cluster: SealSettings, nodeId: string, server: ServerUse): Obstacle[] {
+/** What an operator has to settle, or accept, before this server is sealed. `earlier` has its counts, oldest first. */
+export function sealObstacles(
+  cluster: SealSettings,
+  nodeId: string,
+  server: ServerUse,
+  earlier: readonly UseCounts[] = [],
+): Obstacle[] {
   const sealing = new Set(usersToSeal(cluster, server).map(({ name }) => name));
   const affected = server.clients.filter(({ user }) => sealing.has(user));
   const losesOtherDatabases = server.databases === undefined && sealing.size > 0;
@@ -38,6 +44,15 @@ export function sealObstacles(cluster: SealSettings, nodeId: string, server: Ser
   if (cutOff.length > 0) {
     const message = `Sealing node ${nodeId} would cut off clients that use its data without Slotwise: ${describeClients(cutOff)}. Move them to Slotwise, or trust their user.`;
     obstacles.push({ kind: 'data-client', message });
+  }
+
+  const visitors = sealing.size > 0 && visitorsOf(server, earlier, cluster.trustedUsers);
+  if (visitors) {
+    const { areCertain, evidence } = visitors;
+    const message = areCertain
+      ? `Sealing node ${nodeId} would cut off a program that connects for each call: ${evidence}. Move it to Slotwise, or trust its user.`
+      : `Sealing node ${nodeId} may cut off a program that connects for each call: ${evidence}. Make sure that those were monitors or trusted users.`;
+    obstacles.push({ kind: areCertain ? 'data-client' : 'doubt', message });
   }
 
   // Keys do not say whose they are. A trusted user who is connected to their database is taken for their owner.

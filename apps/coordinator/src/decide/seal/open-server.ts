@@ -1,5 +1,5 @@
 // How a sealed server is opened again, by the coordinator or by an operator.
-import type { MigrationReport } from '@slotwise/protocol';
+import { type Check, describeSealed, type StillSealed } from '@slotwise/protocol';
 import { allServersOf, shownAddress } from '../../model/address.ts';
 import { isAhead, isForeign } from '../../model/identity.ts';
 import type { Cluster } from '../../model/records.ts';
@@ -69,15 +69,30 @@ const commandsToOpen = ({ formerRights, defaultSwitchedOff }: SealedServer): str
     ['DELUSER', ...SERVER_USERS],
   ].map((words) => ['ACL', ...words.map(quoted)].join(' '));
 
-/** The servers of a plan's nodes that have left the cluster sealed, replicas included, each with the Redis commands that open it. */
-export function stillSealed({ seal, nodes }: Cluster, planned: { id: string }[]): MigrationReport['stillSealed'] {
+const withCommands = (server: SealedServer): StillSealed => ({
+  node: server.id,
+  address: server.address,
+  signInAs: server.defaultSwitchedOff ? OPERATOR_USER : undefined,
+  commands: commandsToOpen(server),
+});
+
+/** The servers of these nodes that have left the cluster sealed, replicas included, each with the Redis commands that open it. */
+export function stillSealed({ seal, nodes }: Cluster, planned: { id: string }[]): StillSealed[] {
   const left = new Set(planned.map(({ id }) => id));
   for (const { id } of nodes) left.delete(id);
-  const servers = seal?.servers.filter(({ id }) => left.has(id)) ?? [];
-  return servers.map((server) => ({
-    node: server.id,
-    address: server.address,
-    signInAs: server.defaultSwitchedOff ? OPERATOR_USER : undefined,
-    commands: commandsToOpen(server),
-  }));
+  return seal?.servers.filter(({ id }) => left.has(id)).map(withCommands) ?? [];
 }
+
+/** Those among these servers that the cluster has sealed, each with the Redis commands that open it. */
+export function stillSealedAmong({ seal }: Cluster, servers: ServerAddress[]): StillSealed[] {
+  const addresses = new Set(servers.map(shownAddress));
+  return seal?.servers.filter(({ address }) => addresses.has(address)).map(withCommands) ?? [];
+}
+
+/** The warning for a server that leaves by another way than a migration, whose report would name it. */
+export const staysSealedCheck = (server: StillSealed): Check => ({
+  name: 'stays-sealed',
+  verdict: 'warn',
+  node: server.node,
+  message: describeSealed(server).join('\n'),
+});

@@ -9,23 +9,15 @@ import { repairStrays } from '../../services/strays/repair.ts';
 import { previewReplicas } from '../../services/clusters/set-replicas.ts';
 import { previewSwitchover, switchNodeOver } from '../../services/clusters/switchover.ts';
 import { updateNode } from '../../services/clusters/update-node.ts';
-import { updateRouting } from '../../services/clusters/update-routing.ts';
+import { previewUpdate, updateCluster } from '../../services/clusters/update-cluster.ts';
 import type { Handlers } from '../handler.ts';
 
 export function operationHandlers(leader: Leader) {
   const { controller, admins, newcomers, health, clients, viewOf, checkedViewOf } = leader;
   return {
-    async updateCluster({ name, body }) {
-      await updateRouting(controller.of(name), clients, body);
-      return viewOf(
-        await controller.of(name).update((cluster) => ({
-          ...cluster,
-          minLiveNodes: body.minLiveNodes === null ? undefined : (body.minLiveNodes ?? cluster.minLiveNodes),
-          acknowledge: body.acknowledge ?? cluster.acknowledge,
-          trustedUsers: body.trustedUsers ?? cluster.trustedUsers,
-        })),
-      );
-    },
+    updateCluster: async ({ name, body }) =>
+      checkedViewOf(name, await updateCluster(controller.of(name), leader, body)),
+    checkUpdate: async ({ name, body }) => ({ checks: await previewUpdate(controller.of(name), admins, body) }),
     deleteCluster: ({ name, query }) => deleteCluster(controller, name, query.unreachable === 'skip'),
     updateNode: async ({ name, id, body }) =>
       checkedViewOf(name, await updateNode(controller.of(name), { admins, newcomers }, id, body)),
@@ -35,7 +27,8 @@ export function operationHandlers(leader: Leader) {
     checkSwitchover: ({ name, id, body }) => previewSwitchover(controller.of(name), admins, id, body),
     promote: async ({ name, id, body }) => viewOf(await promoteServer(controller.of(name), id, body)),
     dropNode: async ({ name, id, body }) =>
-      viewOf(
+      checkedViewOf(
+        name,
         await dropNode(controller.of(name), id, body, health.statistics(controller.cluster(name), id).stats?.keys),
       ),
     rotatePassword: ({ name, body }) => rotatePassword(controller.of(name), body.graceSeconds),

@@ -1,35 +1,89 @@
+// The check on clients that bypass Slotwise, for a plan and for a change of the trusted users.
+import type { Check } from '@slotwise/protocol';
+import type { ClusterController } from '../../controller/cluster-controller.ts';
 import { describeClients, outsideClients, sealObstacles } from '../../decide/seal/obstacles.ts';
-import { sealState } from '../../model/seal.ts';
-import { nodesById } from '../../model/layout.ts';
-import type { Cluster, StoredPlan } from '../../model/records.ts';
+import { replicaAddress, shownAddress } from '../../model/address.ts';
+import { nodesById, placedNodeOf } from '../../model/layout.ts';
+import type { Cluster, PlacedNode, StoredPlan } from '../../model/records.ts';
+import { type SealSettings, sealState, type ServerUse } from '../../model/seal.ts';
+import type { Replica } from '../../model/replicas.ts';
 import type { Admins } from '../../redis/admins.ts';
-import { readUseByOthers } from '../../redis/server-use.ts';
+import { readUse, readUseByOthers } from '../../redis/server-use.ts';
 import { type Concern, checkEachNode } from './preflight-context.ts';
 
 /** Whether running this plan leaves its cluster sealed. */
 export const sealsCluster = (cluster: Cluster, plan: StoredPlan['view']): boolean =>
   plan.slotsMoved > 0 || sealState(cluster) !== 'open';
 
+/** Whom a seal with these settings would cut off from a node's primary, and from its managed replicas that answer. */
+async function whoIsCutOff(
+  controller: ClusterController,
+  admins: Admins,
+  settings: SealSettings,
+  id: string,
+  primary: ServerUse,
+): Promise<Concern[]> {
+  const replicas = controller.record.nodes.find((node) => node.id === id)?.replicas ?? [];
+  const onReplica = async (replica: Replica) => {
+    const server = replicaAddress({ id }, replica);
+    const { liveness, useHistory } = controller.replicaLoopOf(id, replica);
+    const use =
+      liveness.passing &&
+      (await admins
+        .get(server)
+        .then(readUse)
+        .catch(() => undefined));
+    if (!use) return [];
+    // Its other databases are the primary's, and its link to the primary signs in there.
+    const clients = use.clients.filter(({ activity }) => activity !== 'replica');
+    const place = `${id}'s replica ${shownAddress(server)}`;
+    return sealObstacles(settings, place, { ...use, clients, otherDatabases: [] }, useHistory.counts);
+  };
+  const obstacles = [
+    ...sealObstacles(settings, id, primary, controller.earlierUseOf(id)),
+    ...(await Promise.all(replicas.map(onReplica))).flat(),
+  ];
+  return obstacles.map(({ kind, message }) => ({ verdict: kind === 'doubt' ? 'warn' : 'fail', node: id, message }));
+}
+
+/** A node that does not answer has no clients to ask, and is sealed when it is back. */
+const onNodesThatAnswer = async (ids: string[], look: (id: string) => Promise<Concern[]>) =>
+  (await checkEachNode(ids, look)).filter(({ name }) => name !== 'reachability');
+
 /** Fails for whoever the plan's seal would cut off, and warns of trusted users whose keys are about to move. */
 export async function checkOutsideClients(
+  controller: ClusterController,
   admins: Admins,
-  cluster: Cluster,
   { view, to }: Omit<StoredPlan, 'from'>,
 ): Promise<Concern[]> {
+  const cluster = controller.record;
   if (!sealsCluster(cluster, view)) return [];
   const sealed = new Set(sealState(cluster) === 'sealed' ? cluster.nodes.map(({ id }) => id) : []);
   const sources = new Set(view.moves.map(({ from }) => from));
   const nodes = nodesById(cluster, to);
   const asked = [...nodes.keys()].filter((id) => !sealed.has(id) || sources.has(id));
-  const concerns = await checkEachNode(asked, async (node) => {
+  return onNodesThatAnswer(asked, async (node) => {
     const server = await readUseByOthers(admins, nodes.get(node)!);
-    const obstacles = sealed.has(node) ? [] : sealObstacles(cluster, node, server);
-    const failures = obstacles.map(({ message }): Concern => ({ verdict: 'fail', node, message }));
+    const concerns = sealed.has(node) ? [] : await whoIsCutOff(controller, admins, cluster, node, server);
     const trusted = outsideClients(server.clients).filter(({ user }) => cluster.trustedUsers?.includes(user));
-    if (trusted.length === 0 || !sources.has(node)) return failures;
+    if (trusted.length === 0 || !sources.has(node)) return concerns;
     const message = `Trusted users use node ${node} without Slotwise, and will not follow the keys that move: ${describeClients(trusted)}.`;
-    return [...failures, { verdict: 'warn', node, message }];
+    return [...concerns, { verdict: 'warn', node, message }];
   });
-  // The nodes that take part have answered already. Another may be down, and is then sealed when it is back.
-  return concerns.filter(({ name }) => name !== 'reachability');
+}
+
+/** Fails for whoever would be cut off if a sealed cluster trusted only these users. */
+export async function checkTrustedUsers(
+  controller: ClusterController,
+  admins: Admins,
+  trustedUsers: string[],
+): Promise<Check[]> {
+  const cluster = controller.record;
+  const takesTrust = cluster.trustedUsers?.some((user) => !trustedUsers.includes(user));
+  if (!takesTrust || sealState(cluster) !== 'sealed') return [];
+  const nodes = new Map<string, PlacedNode>(controller.liveNodes().map((node) => [node.id, placedNodeOf(node)]));
+  const concerns = await onNodesThatAnswer([...nodes.keys()], async (id) =>
+    whoIsCutOff(controller, admins, { ...cluster, trustedUsers }, id, await readUseByOthers(admins, nodes.get(id)!)),
+  );
+  return concerns.map((concern) => ({ name: 'outside-clients', ...concern }));
 }

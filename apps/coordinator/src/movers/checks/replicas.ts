@@ -5,6 +5,7 @@ import { checkDirectClients } from '../../decide/seal/direct-clients.ts';
 import { replicaConcerns } from '../../decide/replica-settings.ts';
 import { serverConcerns } from '../../decide/server-settings.ts';
 import type { Cluster } from '../../model/records.ts';
+import type { UseCounts } from '../../model/seal.ts';
 import type { ServerSettings, SettingConcern } from '../../model/server-settings.ts';
 import { SERVERS_AT_ONCE } from '../../model/servers.ts';
 import type { Admins } from '../../redis/admins.ts';
@@ -30,12 +31,13 @@ export const checkOf = (node: string, { name, verdict, server, problem, remedy }
   message: `${server.address} (node ${node}) ${problem} ${remedy}`,
 });
 
-/** Gives the checks that do not pass. A node without replicas is not looked at. */
+/** Gives the checks that do not pass. A node without replicas is not looked at. `earlierUse` is that of the only node. */
 export async function checkReplicas(
   admins: Admins,
   cluster: Cluster,
   nodes: readonly NodeInput[],
   occasion: 'failover' | 'switchover' = 'failover',
+  earlierUse?: readonly UseCounts[],
 ): Promise<Check[]> {
   const checkNode = async ({ replicas = [], ...node }: NodeInput) => {
     if (replicas.length === 0) return [];
@@ -48,7 +50,7 @@ export async function checkReplicas(
     const followers = others.map((replica) => withNotedStart(cluster, replica));
     return [
       ...concernsOf(cluster.purpose, primary, followers).map((concern) => checkOf(id, concern)),
-      ...checkDirectClients(cluster, id, use, occasion),
+      ...checkDirectClients(cluster, id, use, occasion, earlierUse),
     ];
   };
   return (await pMap(nodes, checkNode, { concurrency: SERVERS_AT_ONCE })).flat();

@@ -1,9 +1,39 @@
-import { type ClusterDeletion, messageOf, SlotwiseError } from '@slotwise/protocol';
+import { type ClusterDeletion, describeSealed, messageOf, SlotwiseError } from '@slotwise/protocol';
 import pMap from 'p-map';
 import type { Controller } from '../../controller/controller.ts';
-import { primaryAddress } from '../../model/address.ts';
+import { stillSealedAmong } from '../../decide/seal/open-server.ts';
+import { allServersOf } from '../../model/address.ts';
 import { assertUpToDate } from '../../model/cluster.ts';
-import { SERVERS_AT_ONCE, type ServerAddress } from '../../model/servers.ts';
+import type { Cluster } from '../../model/records.ts';
+import { SERVERS_AT_ONCE, type ServerAddress, type Servers } from '../../model/servers.ts';
+
+/** More would bury the advice at the end. The answer to the deletion lists them all. */
+const SERVERS_NAMED = 10;
+
+/** Throws unless every primary and replica answers, and says what would stay on those that do not. */
+async function assertAllAnswer(servers: Servers, cluster: Cluster): Promise<void> {
+  const ask = (server: ServerAddress) =>
+    servers
+      .connect(server)
+      .then((session) => session.observe())
+      .then(
+        () => [],
+        (error: SlotwiseError) => [{ server, error }],
+      );
+  const failures = (await pMap(allServersOf({ ...cluster, spares: [] }), ask, { concurrency: SERVERS_AT_ONCE })).flat();
+  if (failures.length === 0) return;
+  const lines = [
+    ...failures
+      .slice(0, SERVERS_NAMED)
+      .flatMap(({ server, error }) => [
+        messageOf(error),
+        ...stillSealedAmong(cluster, [server]).flatMap((sealed) => describeSealed(sealed, 'would stay')),
+      ]),
+    ...(failures.length > SERVERS_NAMED ? [`${failures.length - SERVERS_NAMED} more do not answer.`] : []),
+    'Nothing was changed. To leave our users there and go on, give unreachable=skip.',
+  ];
+  throw new SlotwiseError(failures[0]!.error.code, lines.join('\n'));
+}
 
 /** Forgets a cluster, and takes its users, reserved keys and script copies off its servers. */
 export async function deleteCluster(
@@ -11,17 +41,9 @@ export async function deleteCluster(
   name: string,
   skipUnreachable: boolean,
 ): Promise<ClusterDeletion> {
-  const assertReachable = (node: ServerAddress) =>
-    controller.ports.servers
-      .connect(node)
-      .then((session) => session.observe())
-      .catch((error: SlotwiseError) => {
-        const advice = 'Nothing was changed. To leave our users on it and go on, give unreachable=skip.';
-        throw new SlotwiseError(error.code, `${messageOf(error)} ${advice}`);
-      });
   if (!skipUnreachable) {
     assertUpToDate(controller.cluster(name));
-    await pMap(controller.cluster(name).nodes.map(primaryAddress), assertReachable, { concurrency: SERVERS_AT_ONCE });
+    await assertAllAnswer(controller.ports.servers, controller.cluster(name));
   }
   return controller.admission.release(await controller.delete(name));
 }

@@ -2,7 +2,8 @@ import type { Check, ReplicaInput } from '@slotwise/protocol';
 import type { ClusterController } from '../../controller/cluster-controller.ts';
 import { assertAccepted, withAccepted } from '../../decide/accepted-checks.ts';
 import { replicaAt, withCredentials, withReplicaList } from '../../decide/replica-list.ts';
-import { primaryAddress } from '../../model/address.ts';
+import { staysSealedCheck, stillSealedAmong } from '../../decide/seal/open-server.ts';
+import { primaryAddress, replicaAddress } from '../../model/address.ts';
 import { assertUpToDate, nodeOf } from '../../model/cluster.ts';
 import { placedNodeOf } from '../../model/layout.ts';
 import { checkReplicas } from '../../movers/checks/replicas.ts';
@@ -29,7 +30,15 @@ async function checkReplicaList(
     replicaAt(node, input)?.url !== input.url || replicaAt(node, input)?.passwordFrom !== input.passwordFrom;
   await newcomers.inspectReplicas(primaryAddress(node), replicas.filter(isChanged), cluster.record);
   const added = replicas.filter((input) => !replicaAt(node, input));
-  return checkReplicas(admins, cluster.record, [{ ...placedNodeOf(node), replicas: added }]);
+  const removed = (node.replicas ?? []).filter((each) => !replicas.some((input) => replicaAt(node, input) === each));
+  const sealed = stillSealedAmong(
+    cluster.record,
+    removed.map((each) => replicaAddress(node, each)),
+  );
+  return [
+    ...(await checkReplicas(admins, cluster.record, [{ ...placedNodeOf(node), replicas: added }])),
+    ...sealed.map(staysSealedCheck),
+  ];
 }
 
 export async function previewReplicas(

@@ -13,7 +13,9 @@ import type { Admins } from '../../redis/admins.ts';
 async function checkSwitchover(cluster: ClusterController, admins: Admins, id: string, to?: string) {
   const target = targetOf(cluster, id, to === undefined ? undefined : shownAddress({ id, url: to }));
   const node = { ...placedNodeOf(nodeOf(cluster.record, id)), replicas: [target] };
-  const checks = switchoverChecks(await checkReplicas(admins, cluster.record, [node], 'switchover'));
+  const checks = switchoverChecks(
+    await checkReplicas(admins, cluster.record, [node], 'switchover', cluster.earlierUseOf(id)),
+  );
   return { to: shownAddress(target), checks };
 }
 

@@ -15,6 +15,7 @@ import { estimateSeconds, MIGRATIONS_CONSULTED, ranAtFullSpeed } from '../../dec
 import { sealState } from '../../model/seal.ts';
 import { layoutOf, sameLayout } from '../../model/layout.ts';
 import { checkPlan } from '../../movers/checks.ts';
+import { sealsCluster } from '../../movers/checks/outside-clients.ts';
 import { chooseMovers } from '../../movers/choose-movers.ts';
 import type { Detail, LoadEstimator, PlanningLoad } from '../diagnosis/load-estimator.ts';
 import type { Controller } from '../../controller/controller.ts';
@@ -102,6 +103,7 @@ export class Planner {
       accept: [...new Set([...accepted, ...(accept ?? [])])],
       startable: true,
     };
+    view.seals = (sealState(cluster) !== 'sealed' && sealsCluster(cluster, view)) || undefined;
     view.movers = await chooseMovers(this.admins, cluster, { view, from, to }, view.moves);
     view.estimatedSeconds = estimateSeconds(view, cluster, await this.#pastRuns(cluster));
     view.checks = [

@@ -152,10 +152,11 @@ export async function examineNode(
       readOtherClients(open).catch(ignoreRefusal),
     ]),
   );
+  const earlierUse = access.controller.of(cluster.name).earlierUseOf(node.id);
   const results = await Promise.allSettled([
     answers.then(([info, replicas]) => settingFindings(cluster, node, info, replicas?.length)),
     answers.then(async ([, , clients]) =>
-      clients ? outsideClientFindings(cluster, node.id, clients, await admin) : [],
+      clients ? outsideClientFindings(cluster, node.id, clients, await admin, earlierUse) : [],
     ),
     strays && !node.needsSweep ? strayFindings(access, cluster.name, node.id, strays) : [],
   ]);

@@ -1,11 +1,15 @@
 import { describeClients, outsideClients, sealObstacles } from '../../../decide/seal/obstacles.ts';
 import { OPERATOR_USER } from '../../../model/user-names.ts';
-import type { Finding } from '@slotwise/protocol';
+import { counted, type Finding } from '@slotwise/protocol';
+import { firstOf } from '../../../model/figures.ts';
 import type { Cluster } from '../../../model/records.ts';
-import { type ObservedClient, sealState } from '../../../model/seal.ts';
+import { type ObservedClient, type RefusedClient, sealState, type UseCounts } from '../../../model/seal.ts';
 import type { Connection } from '../../../redis/connection.ts';
+import { readRefusedClients } from '../../../redis/refused-clients.ts';
 import { readUse } from '../../../redis/server-use.ts';
 import { acknowledgeable } from './acknowledgements.ts';
+
+const REFUSALS_NAMED = 10;
 
 export function unsealedFindings(cluster: Cluster): Finding[] {
   if (sealState(cluster) !== 'due') return [];
@@ -21,12 +25,29 @@ export function unsealedFindings(cluster: Cluster): Finding[] {
   ];
 }
 
+/** Names the programs that the seal has lately refused, with the latest refusal for each host and user. */
+function describeRefusals({ seal, trustedUsers = [] }: Cluster, node: string, log: RefusedClient[]): string[] {
+  const servers = seal?.servers.filter(({ id }) => id === node) ?? [];
+  const isDefaultOff = !trustedUsers.includes('default') && servers.some((each) => each.defaultSwitchedOff);
+  const sealed = [OPERATOR_USER, ...servers.flatMap(({ formerRights }) => formerRights.map(({ user }) => user))];
+  const named = new Map<string, string>();
+  for (const { address, user, command, secondsAgo, atSignIn } of log) {
+    const program = `${address.replace(/:\d+$/, '')} ${user}`;
+    if (named.has(program) || (atSignIn ? !isDefaultOff : !sealed.includes(user) || trustedUsers.includes(user)))
+      continue;
+    const refusal = atSignIn ? 'could not sign in' : `was refused ${command}`;
+    named.set(program, `${address} (user ${user}, ${refusal} ${counted(secondsAgo, 'second')} ago)`);
+  }
+  return [...named.values()];
+}
+
 /** Gives the findings on the connections to one node that are not Slotwise's own. */
 export async function outsideClientFindings(
   cluster: Cluster,
   node: string,
   clients: ObservedClient[],
   admin: Connection,
+  earlierUse: readonly UseCounts[],
 ): Promise<Finding[]> {
   const state = sealState(cluster);
   const outside = outsideClients(clients);
@@ -39,7 +60,14 @@ export async function outsideClientFindings(
   const server = state === 'due' || replicatingAsDefault.length > 0 ? await readUse(admin) : undefined;
   const isDefaultOff = server?.users.some(({ name }) => name === OPERATOR_USER);
   const lockedOut = isDefaultOff ? replicatingAsDefault : [];
-  const obstacles = server && state === 'due' ? sealObstacles(cluster, node, server) : [];
+  const obstacles = (server && state === 'due' ? sealObstacles(cluster, node, server, earlierUse) : []).filter(
+    ({ kind }) => kind !== 'doubt',
+  );
+  const log = state === 'sealed' ? await readRefusedClients(admin) : [];
+  const gone = log.filter(({ address }) => !refused.some((client) => client.address === address));
+  const refusals = [describeClients(refused), firstOf(describeRefusals(cluster, node, gone), REFUSALS_NAMED)].filter(
+    Boolean,
+  );
   const findings: (Finding | false)[] = [
     served.length > 0 && {
       ...acknowledgeable('bypassing-client', node, [...new Set(served.map(({ user }) => user))].sort()),
@@ -49,12 +77,13 @@ export async function outsideClientFindings(
       remedy:
         'Move them to Slotwise. They do not follow keys that move, and what they write to the wrong node is never seen.',
     },
-    refused.length > 0 && {
+    refusals.length > 0 && {
       code: 'refused-client',
       severity: 'warning',
       title: `The seal on node ${node} refuses programs that ask for data`,
-      evidence: `${describeClients(refused)}.`,
-      remedy: 'They get NOPERM errors. Move them to Slotwise, or trust their user.',
+      evidence: `${refusals.join(', ')}.`,
+      remedy:
+        'They get errors. Move them to Slotwise, or trust their user. A refusal is shown for 15 minutes, or until ACL LOG RESET.',
     },
     lockedOut.length > 0 && {
       code: 'default-user-off',
