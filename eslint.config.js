@@ -12,7 +12,12 @@ export default defineConfig(
     files: ['{apps,libs}/*/src/**/*.{ts,tsx}'],
     ignores: ['**/*.test.ts'],
     extends: [tseslint.configs.recommendedTypeChecked],
-    languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname } },
+    languageOptions: {
+      parserOptions: {
+        project: ['tsconfig.json', 'apps/admin-ui/tsconfig.json'],
+        tsconfigRootDir: import.meta.dirname,
+      },
+    },
   },
   {
     // Decisions are pure. dependency-cruiser keeps Node's modules and the ports' implementations out of them.
