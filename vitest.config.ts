@@ -8,9 +8,11 @@ export default defineConfig({
     // Tests wait on conditions; these limits only end one that hangs.
     testTimeout: 120_000,
     hookTimeout: 120_000,
-    expect: { poll: { timeout: 60_000, interval: 25 } },
+    expect: { poll: { timeout: 60_000, interval: 50 } },
     // Many tests wait for a server or a timer, so two cores have room for more than two files.
     maxWorkers: 3,
+    // A process for each file would spend a second on its imports.
+    isolate: false,
     sequence: { sequencer: LongestFirst },
     // Built packages run as Node runs them for users, not through Vite's transform.
     server: { deps: { external: [/\/dist\//] } },

@@ -6,6 +6,7 @@ import { startRedisCluster } from '../bench/redis-cluster.ts';
 import { Bed, TestCluster } from '../harness/bed.ts';
 import { countUp, fill } from '../harness/keyspace.ts';
 import { until } from '../harness/until.ts';
+import { OWN_USERS } from '../harness/users.ts';
 import { blocksOf, readPage, runBlock } from './manual.ts';
 
 const GUIDES = ['docs/guides/leave.md', 'docs/guides/back-up.md'];
@@ -56,7 +57,7 @@ test('leaving for one plain Redis keeps every key, and leaves nothing of Slotwis
   await run(release);
   expect(await plain.mget(KEYS)).toEqual(VALUES);
   expect(await plain.dbsize()).toBe(KEYS.length + 1);
-  expect((await plain.acl('USERS')).sort()).toEqual(['default', 'tester']);
+  expect((await plain.acl('USERS')).sort()).toEqual(OWN_USERS);
   expect(await plain.function('LIST')).toEqual([]);
 });
 

@@ -3,6 +3,7 @@ import { createServer } from 'node:net';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { Bed } from '../harness/bed.ts';
 import { Relay } from '../harness/relay.ts';
+import { OWN_USERS } from '../harness/users.ts';
 import { send } from './http.ts';
 
 let bed, cluster, clustered;
@@ -167,7 +168,7 @@ describe('bad input gets a problem document that names the cause, and changes no
     await admin.mset('a', 1, 'b', 2, 'c', 3, 'd', 4);
     await unfit(url, 'node-not-empty', /\bbad\b/);
     expect(await admin.mget('a', 'b', 'c', 'd')).toEqual(['1', '2', '3', '4']);
-    expect(await admin.acl('USERS')).toEqual(['default', 'tester']);
+    expect(await admin.acl('USERS')).toEqual(OWN_USERS);
   });
 
   test('one server under two names', () => {

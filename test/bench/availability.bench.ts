@@ -67,7 +67,7 @@ async function busySide({ coordinators = 0, release }) {
   const { connect } = await import(release ? resolve(release, 'apps/client-sdk/dist/index.js') : '@slotwise/client');
   const bed = await Bed.start({ coordinators, bin, direct: true });
   // Release 0.1.0 has no seal, and always scans.
-  const cluster = await bed.cluster({ nodes: 2, trustedUsers: undefined });
+  const cluster = await bed.cluster({ nodes: 2 });
   const client = await connect({ ...(await cluster.access()), coordinator: bed.url.split(',')[0] });
   bed.onStop(() => client.disconnect());
   return { bed, cluster, client, mover: release ? undefined : 'scan', freezes: [], calls: [] };

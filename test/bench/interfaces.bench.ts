@@ -269,7 +269,7 @@ for (const keys of SIZES) {
     const servers = await Promise.all(['n1', 'n2'].map((id) => bed.server(id, SERVER)));
     await servers[0].admin.debug('POPULATE', keys, 'key', 100);
     await timeTakeovers(interfaces, servers[0]);
-    const body = { name, nodes: [servers[0].node], trial: true, trustedUsers: [] };
+    const body = { name, nodes: [servers[0].node], trial: true };
     await operate('Adopt a server', { REST: () => bed.api.createCluster({ body }) });
     const cluster = new TestCluster(bed, name, servers);
     const doors = await openDoors(interfaces, cluster);

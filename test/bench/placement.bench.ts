@@ -18,7 +18,6 @@ import {
 import calculateSlot from 'cluster-key-slot';
 import HashRing from 'hashring';
 import { Bed, TestCluster } from '../harness/bed.ts';
-import { TESTER } from '../harness/tester.ts';
 import { median, printTable, ratio, whole } from './figures.ts';
 
 const ROUNDS = 5;
@@ -217,7 +216,7 @@ async function planning(count = 100) {
     };
 
     const other = await bed.cluster({ nodes: 1 });
-    await measure('Create the cluster', ['clusters', { name: 'big', nodes, trustedUsers: [TESTER] }], other.name);
+    await measure('Create the cluster', ['clusters', { name: 'big', nodes }], other.name);
     const client = await new TestCluster(bed, 'big', servers).connect();
     for (let i = 0; i < 20; i++) await Promise.all(freshKeys(5000, customer).map((key) => client.set(key, key)));
     await client.quit();

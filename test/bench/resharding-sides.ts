@@ -78,8 +78,6 @@ export async function startSlotwise(redis = {}, mover = 'auto', setup = {}) {
       await reshard({ addNodes: [cluster.server(spare).node], replaceNodes: { [serving]: spare } });
       [serving, spare] = [spare, serving];
     },
-    // The benchmark's own user is trusted only to load the keys, since no user is by default.
-    loaded: () => bed.api.updateCluster({ name: cluster.name, body: { trustedUsers: [] } }),
     settle: () => Promise.all(cluster.servers.map(awaitFreeing)),
     stop: () => bed.stop(),
   };
@@ -98,7 +96,6 @@ async function startRedisClusterSide(redis, changesOf) {
       await client.connect();
       return client;
     },
-    loaded: async () => {},
     settle: () => until('the nodes to agree', () => redisCli('--cluster', 'check', `127.0.0.1:${servers[0].port}`)),
     stop,
     ...changesOf(servers),

@@ -81,7 +81,6 @@ async function load(side, count, write) {
       shares.get(side.ownerOf(keyOf(index))).push(index);
     await Promise.all(Array.from(shares, ([{ admin }, indexes]) => indexes.length > 0 && write(admin, indexes)));
   }
-  await side.loaded();
 }
 
 const keysOn = async ({ admin }) => (await admin.dbsize()) - (await admin.keys('slotwise:*')).length;

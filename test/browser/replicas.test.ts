@@ -5,7 +5,13 @@ import { expectAccessible, shareBrowser } from './suite.ts';
 const suite = shareBrowser();
 
 test('adds a replica, sees its lag, switches over, stops the wait and removes it', async () => {
-  const cluster = await suite.bed.cluster({ name: 'shop', nodes: 2, spares: 1, redis: QUICK_SYNC });
+  const cluster = await suite.bed.cluster({
+    name: 'shop',
+    nodes: 2,
+    spares: 1,
+    redis: QUICK_SYNC,
+    trustedUsers: ['tester'],
+  });
   const [primary, , replica] = cluster.servers;
   const tab = await suite.open({ path: '/clusters/shop' });
   const question = tab.page.getByRole('alertdialog');

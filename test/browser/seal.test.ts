@@ -4,9 +4,9 @@ import { expectAccessible, shareBrowser } from './suite.ts';
 const suite = shareBrowser();
 
 test('accepts a failed check, sees how to open the removed server, and sets the trusted users', async () => {
-  const cluster = await suite.bed.cluster({ name: 'shop', nodes: 1, spares: 1, trustedUsers: [] });
+  const cluster = await suite.bed.cluster({ name: 'shop', nodes: 1, spares: 1 });
   const [n1, n2] = cluster.servers;
-  await n1.admin.get('key');
+  await n1.tester.get('key');
   const plan = await cluster.plan({ addNodes: [n2.node], removeNodes: ['n1'] });
   const tab = await suite.open({ path: `/clusters/shop/plans/${plan.id}` });
   await tab.button('Accept the risk').click();

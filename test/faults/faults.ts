@@ -114,8 +114,8 @@ export const FAULTS = {
   /** A program that never moved to Slotwise writes to a moving slot at both ends, before and after the step. */
   'plain-client': {
     async strike({ rig, source, target, tags, release, ms }) {
-      const write = async ({ id, admin }) => {
-        const isServed = await admin.set(`${tags[0]}plain`, 1).then(
+      const write = async ({ id, tester }) => {
+        const isServed = await tester.set(`${tags[0]}plain`, 1).then(
           () => true,
           (error) => !/NOPERM/.test(error.message),
         );
@@ -172,9 +172,8 @@ export const FAULTS = {
   /** The source is written more than the spool holds, while the step is held up. */
   'fill-spool': {
     async strike({ source, release, ms }) {
-      for (let count = 0; count < 2 * SPOOL_MB; count++)
-        await source.inspector.set('slotwise:junk', Buffer.alloc(2 ** 20));
-      await source.inspector.del('slotwise:junk');
+      for (let count = 0; count < 2 * SPOOL_MB; count++) await source.admin.set('slotwise:junk', Buffer.alloc(2 ** 20));
+      await source.admin.del('slotwise:junk');
       await sleep(ms);
       release();
     },

@@ -4,7 +4,6 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { parseSlots } from '@slotwise/placement';
 import { tableOf } from '@slotwise/protocol';
-import { Redis } from 'ioredis';
 import { Bed, TestCluster } from '../harness/bed.ts';
 import { Relay } from '../harness/relay.ts';
 import { until } from '../harness/until.ts';
@@ -28,8 +27,6 @@ const DURABLE = {
     return ['appendonly yes', 'appendfsync always', 'aclfile users.acl'];
   },
 };
-/** The seal spares a user with this prefix, so the rig can read keys although the cluster trusts nobody. */
-const INSPECTOR = 'slotwise-inspector';
 /** No fault lasts this long, so a patient client's call never times out, and a freeze is not undone by accident. */
 const PATIENCE_MS = 60_000;
 const IMPATIENCE_MS = 100;
@@ -80,11 +77,9 @@ export class Rig {
       Object.assign(server, { control, data, node: { id: server.id, url, advertise: `127.0.0.1:${data.port}` } });
     }
     const name = 'faults';
-    await api.createCluster({ body: { name, nodes: this.nodes.map(({ node }) => node), trustedUsers: [] } });
+    await api.createCluster({ body: { name, nodes: this.nodes.map(({ node }) => node) } });
     this.cluster = new TestCluster(bed, name, this.nodes);
-    this.cluster.pollMs = this.tickMs;
     await this.#readMap();
-    await this.#openInspectors();
     await Promise.all(BALLAST.map((key) => this.#ownerOf(key).set(key, key)));
 
     const { token } = await api.createToken({ body: { name, role: 'client', cluster: name } });
@@ -99,7 +94,6 @@ export class Rig {
 
   async stop() {
     await Promise.all(this.clients?.map((client) => client.kill()) ?? []);
-    for (const { inspector } of this.nodes ?? []) inspector?.disconnect();
     await this.bed.stop();
     if (this.dir) rmSync(this.dir, { recursive: true, force: true });
   }
@@ -110,24 +104,7 @@ export class Rig {
   }
 
   nodeOf = (key) => this.cluster.server(this.table[slotOf(key)]);
-  #ownerOf = (key) => this.nodeOf(key).inspector;
-
-  /** A restart, ACL LOAD or a node's joining may have removed the user. */
-  async #openInspectors() {
-    for (const server of this.nodes) {
-      server.inspector?.disconnect();
-      await server.admin.acl('SETUSER', INSPECTOR, 'on', `>${PASSWORD}`, '~*', '+@all');
-      server.inspector = new Redis({
-        host: '127.0.0.1',
-        port: server.port,
-        username: INSPECTOR,
-        password: PASSWORD,
-        lazyConnect: true,
-        retryStrategy: null,
-      });
-      server.inspector.on('error', () => {});
-    }
-  }
+  #ownerOf = (key) => this.nodeOf(key).admin;
 
   /** Runs a change to its end, and gives the migration. */
   async migrate(change) {
@@ -188,8 +165,6 @@ export class Rig {
       const infos = await Promise.all(this.map.nodes.map(({ id }) => this.cluster.server(id).admin.info('server')));
       return this.map.nodes.every(({ runId }, index) => infos[index].includes(runId));
     });
-
-    await this.#openInspectors();
 
     const { name } = this.cluster;
     // A node that was down when it left the cluster takes its old keys with it, and its report says so.

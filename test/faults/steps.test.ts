@@ -4,7 +4,7 @@ import { isBefore, STEP_NAMES, STEPS_OF_A_MOVER } from './steps.ts';
 import { slotOf, TAGS } from './traffic/keys.ts';
 
 let rig;
-beforeAll(async () => void (rig = await Rig.start()));
+beforeAll(async () => void (rig = await Rig.start({ tickMs: 30 })));
 afterAll(() => rig?.stop());
 
 /** Two busy slots. The first has a big key, so a scan commits it after the other. */

@@ -1,10 +1,9 @@
 import { connect } from '@slotwise/client';
 import { CoordinatorProcess, ProxyProcess, RedisProcess } from '@slotwise/cli/sandbox';
 import { createApiClient, hasEnded } from '@slotwise/protocol';
-import { Redis } from 'ioredis';
 import { Standbys } from './standbys.ts';
 import { until } from './until.ts';
-import { TESTER, testerUrl, withTester } from './tester.ts';
+import { connectAs, INSPECTOR, TESTER, withUsers } from './users.ts';
 
 /**
  * A real coordinator process and any number of real Redis processes. It does not depend on the test runner, so
@@ -28,8 +27,6 @@ export class Bed {
       .toReversed()
       .join();
     bed.api = createApiClient({ url: bed.url, token: bed.coordinator.token });
-    const { createCluster } = bed.api;
-    bed.api.createCluster = (call) => createCluster({ ...call, body: { trustedUsers: [TESTER], ...call.body } });
     return bed;
   }
 
@@ -37,17 +34,12 @@ export class Bed {
     this.#endings.push(ending);
   }
 
-  /** A RedisProcess with an `id`, a `node` for request bodies, and `admin`: plain ioredis that bypasses Slotwise as `TESTER`. */
+  /** A RedisProcess with an `id`, a `node` for request bodies, and plain ioredis as the inspector (`admin`) and the `tester`. */
   async server(id, options = {}) {
-    const server = await new RedisProcess(withTester(options)).start();
-    const admin = new Redis(testerUrl(server), {
-      lazyConnect: true,
-      maxRetriesPerRequest: null,
-      retryStrategy: () => 50,
-    });
-    admin.on('error', () => {});
-    this.onStop(() => (admin.disconnect(), server.stop()));
-    return Object.assign(server, { id, node: { id, url: server.url }, admin });
+    const server = await new RedisProcess(withUsers(options)).start();
+    const [admin, tester] = [INSPECTOR, TESTER].map((user) => connectAs(user, server));
+    this.onStop(() => (admin.disconnect(), tester.disconnect(), server.stop()));
+    return Object.assign(server, { id, node: { id, url: server.url }, admin, tester });
   }
 
   /** A cluster on new servers n1, n2, … The `spares` after them are running but unknown to the coordinator. */
@@ -77,9 +69,6 @@ export class Bed {
 }
 
 export class TestCluster {
-  /** How often `waitFor` asks. */
-  pollMs = undefined;
-
   constructor(bed, name, servers) {
     Object.assign(this, { bed, api: bed.api, name, servers });
   }
@@ -131,14 +120,10 @@ export class TestCluster {
 
   /** The migration once it meets the condition, which by default is that it has ended. */
   waitFor({ id }, condition = hasEnded) {
-    return until(
-      `migration ${id} to reach the awaited state`,
-      async () => {
-        const migration = await this.api.getMigration({ name: this.name, id });
-        return condition(migration) && migration;
-      },
-      { everyMs: this.pollMs },
-    );
+    return until(`migration ${id} to reach the awaited state`, async () => {
+      const migration = await this.api.getMigration({ name: this.name, id });
+      return condition(migration) && migration;
+    });
   }
 
   /** Plans and runs a change, and throws unless it completes. */

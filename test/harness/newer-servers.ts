@@ -56,7 +56,7 @@ exec "$root/${loader}" --library-path "$root/${dirname(loader)}" --argv0 ${famil
   run(launcher, '--version');
 }
 
-/** Fills the cache if a server is missing. Where that cannot be done, it says which tests will be skipped and why. */
+/** Fills the cache if a server is missing. Where that cannot be done, CI fails, and other runs skip those tests. */
 export function provideNewerServers() {
   const servers = [REDIS_8, VALKEY_9];
   const missing = servers.filter((server) => server.missing);
@@ -71,6 +71,7 @@ export function provideNewerServers() {
     // The folder appears whole or not at all, and another checkout may have been quicker.
     if (!existsSync(CACHE)) renameSync(root, CACHE);
   } catch (error) {
+    if (process.env.CI) throw error;
     for (const { name, setting } of missing) console.error(`Tests on ${name} are skipped. Set ${setting} to run them.`);
     console.error(error.message);
   } finally {

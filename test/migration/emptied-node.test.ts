@@ -25,8 +25,6 @@ describe('a node that gives up all its slots', () => {
     const { cluster, source, target } = await filled({ redis: { config } });
     const moving = (await keysOn(source)).length;
     await source.admin.multi().select(1).set('job', 'kept').select(0).exec();
-    // A trusted user could write to a store at any time, so its keys would be deleted one by one.
-    await bed.api.updateCluster({ name: cluster.name, body: { trustedUsers: [] } });
     const { id } = await cluster.migrate(LEAVING);
 
     expect(await wasFlushed(source)).toBe(flushes);

@@ -43,7 +43,12 @@ test('fields that have expired on only one node yet are no difference', async ({
 test('a field that expires on the source after the move is not taken for an outside write', async ({ skip }) => {
   skip(!hasFieldExpiries, 'This server has no field expiries.');
   // The target's log makes the clean-up wait for over a second.
-  const cluster = await bed.cluster({ nodes: 1, spares: 1, redis: { config: ['appendonly yes'] } });
+  const cluster = await bed.cluster({
+    nodes: 1,
+    spares: 1,
+    redis: { config: ['appendonly yes'] },
+    trustedUsers: ['tester'],
+  });
   const [source, target] = cluster.servers;
   await addFields(source, 'sessions', 1000, 200);
 

@@ -2,6 +2,7 @@ import { tableOf } from '@slotwise/protocol';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { Bed, TestCluster } from '../harness/bed.ts';
 import { fill, keysOn } from '../harness/keyspace.ts';
+import { OWN_USERS } from '../harness/users.ts';
 import { relayed } from './relayed.ts';
 
 let bed;
@@ -46,7 +47,7 @@ test('a target without room is refused before anything changes, and a full sourc
     code: 'plan-not-startable',
   });
   expect(await target.admin.dbsize()).toBe(0);
-  expect(await target.admin.acl('USERS')).toEqual(['default', 'tester']);
+  expect(await target.admin.acl('USERS')).toEqual(OWN_USERS);
 
   await target.admin.config('SET', 'maxmemory', 0);
   await source.admin.config('SET', 'maxmemory', Math.floor((await usedMemory(source)) / 4));
@@ -76,10 +77,10 @@ test('a source with a format from the future is scanned, and its values are conv
 });
 
 test('a plan warns of a client that writes without the SDK, and clean-up keeps what it wrote after the freeze', async () => {
-  const cluster = await bed.cluster({ nodes: 1, spares: 1 });
+  const cluster = await bed.cluster({ nodes: 1, spares: 1, trustedUsers: ['tester'] });
   const [source, target] = cluster.servers;
   const { relay, node } = await relayed(bed, target);
-  await source.admin.mset('{a}late', 'before', '{a}quiet', 'before');
+  await source.tester.mset('{a}late', 'before', '{a}quiet', 'before');
   const change = { addNodes: [node], moves: [{ slots: String((await cluster.locate('a')).slot), to: 'n2' }] };
   expect((await cluster.plan(change)).checks).toContainEqual(
     expect.objectContaining({ name: 'outside-clients', verdict: 'warn' }),
@@ -94,7 +95,7 @@ test('a plan warns of a client that writes without the SDK, and clean-up keeps w
       chunk.includes(`"slots":"${change.moves[0].slots}"`) &&
       maps++ === 0
     ) {
-      link.hold('request', source.admin.set('{a}late', 'after'));
+      link.hold('request', source.tester.set('{a}late', 'after'));
     }
   };
   const { report } = await cluster.migrate(change);

@@ -40,7 +40,7 @@ async function moveUnderRandomWrites(bed, from, to, rounds) {
   const { finish, ballast } = await crawl(cluster, { addNodes: targets.map(({ node }) => node) });
   await ballast(reference.admin);
   await write(redis, 600);
-  // While one node has every slot, a trusted client can name keys of several.
+  // While one node has every slot, a client that bypasses Slotwise can name keys of several.
   await write(source.admin, 60, true);
   await write(redis, 100);
   let migration = await finish();

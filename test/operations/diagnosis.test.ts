@@ -66,10 +66,10 @@ test("a migration's own commands do not count as traffic", async () => {
   await checks(cluster, 'n1', 10);
   await cluster.migrate({ addNodes: [cluster.server('n2').node] });
   const traffic = async () => sum((await loadOf(cluster)).callsPerSecond);
-  expect(await traffic()).toBeLessThan(5000);
+  expect(await traffic()).toBeLessThan(1000);
   // Asking for the load has sampled the keys, which these checks take in.
   await checks(cluster, 'n2', 3);
-  expect(await traffic()).toBeLessThan(5000);
+  expect(await traffic()).toBeLessThan(1000);
 });
 
 test("the SDK's sampling names a hot key, and every SDK is listed", async () => {

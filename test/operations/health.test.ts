@@ -71,7 +71,7 @@ test('a broken connection is no outage', async () => {
 });
 
 test('a restarted store node serves again, without the keys and users that its files brought back', async () => {
-  const cluster = await bed.cluster({ nodes: 2, trustedUsers: [] });
+  const cluster = await bed.cluster({ nodes: 2 });
   const n1 = cluster.server('n1');
   const client = await cluster.connect();
   const [staying, leaving] = await namesOn(cluster, 'n1', 2);

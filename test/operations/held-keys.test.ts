@@ -18,8 +18,7 @@ import {
 
 const SNAPSHOTS = { config: ['save 3600 1'] };
 
-/** No trusted user, who could have written any stray. The tests' own connections can then still list keys. */
-const SEALED = { trustedUsers: [] };
+const TRUSTING = { trustedUsers: ['tester'] };
 
 let bed;
 beforeAll(async () => (bed = await startBed()));
@@ -65,7 +64,7 @@ describe('after a split', () => {
   }
 
   test('keys that the new owner has lost are held, reported and restored', async () => {
-    const { cluster, client, n1, rewindSource, rewindTarget, moved } = await split(SEALED);
+    const { cluster, client, n1, rewindSource, rewindTarget, moved } = await split();
     await unwatched(cluster, () => Promise.all([rewindSource(), rewindTarget()]));
     await expect
       .poll(() => finding(cluster, 'held-keys'))
@@ -90,7 +89,7 @@ describe('after a split', () => {
     ['restarted from an older file', ({ rewindTarget }) => rewindTarget()],
     ['was flushed', ({ n2 }) => n2.admin.flushall()],
   ])("an old snapshot's keys are held if their owner %s earlier", async (_loss, lose) => {
-    const scene = await split(SEALED);
+    const scene = await split();
     const { cluster, n1, rewindSource } = scene;
     await lose(scene);
     await untilArmed(cluster, 'n2');
@@ -101,7 +100,7 @@ describe('after a split', () => {
   });
 
   test("an old snapshot's keys are deleted and audited while their owner has lost nothing, even through a restart", async () => {
-    const { cluster, client, n1, n2, rewindSource, moved } = await split(SEALED);
+    const { cluster, client, n1, n2, rewindSource, moved } = await split();
     await n2.restart();
     await untilArmed(cluster, 'n2');
     await fill(client, 400, { value: () => 'newer' });
@@ -114,7 +113,7 @@ describe('after a split', () => {
   });
 
   test("an old snapshot's changed keys are held where a trusted user could have written them", async () => {
-    const { cluster, client, rewindSource, moved } = await split();
+    const { cluster, client, rewindSource, moved } = await split(TRUSTING);
     await fill(client, 400, { value: () => 'newer' });
     await rewindSource();
     await expect
@@ -123,7 +122,7 @@ describe('after a split', () => {
   });
 
   test('what a plain client writes between a restart and the seal is held', async () => {
-    const { cluster, n1, n2, rewindSource } = await split(SEALED);
+    const { cluster, n1, n2, rewindSource } = await split();
     const key = String((await keysOn(n2))[0]);
     await unwatched(cluster, async () => {
       await rewindSource();
@@ -136,9 +135,9 @@ describe('after a split', () => {
   });
 
   test('a stray that is written to the former owner later survives its restart', async () => {
-    const { cluster, n1 } = await split();
+    const { cluster, n1 } = await split(TRUSTING);
     const [key] = await namesOn(cluster, 'n2', 1);
-    await n1.admin.set(key, 'only copy');
+    await n1.tester.set(key, 'only copy');
     await (
       await snapshotOf(n1)
     )();
@@ -203,12 +202,12 @@ test('a cache restores the strays that their owner lacks when told to, and delet
 
 test('what a trusted client writes just as clean-up deletes its key is held', async () => {
   const [n1, n2] = await Promise.all([relayedServer(bed, 'n1'), bed.server('n2')]);
-  await bed.api.createCluster({ body: { name: 'late', nodes: [n1.node] } });
+  await bed.api.createCluster({ body: { name: 'late', nodes: [n1.node], ...TRUSTING } });
   await n1.admin.mset('{a}late', 'before', '{a}quiet', 'before');
   n1.relay.inspect = (chunk, direction, link) => {
     if (direction !== 'request' || !/^\*1\r\n\$5\r\nmulti\r\n/i.test(chunk.toString())) return;
     n1.relay.inspect = undefined;
-    link.hold('request', n1.admin.set('{a}late', 'after'));
+    link.hold('request', n1.tester.set('{a}late', 'after'));
   };
   const { report } = await new TestCluster(bed, 'late', [n1, n2]).migrate({ addNodes: [n2.node], removeNodes: ['n1'] });
   expect(report.kept).toMatchObject([{ node: 'n1', count: 1, keys: ['{a}late'] }]);
@@ -278,7 +277,7 @@ test("a cache node's promoted replica is asked about, and keeps its keys", async
 
 describe('a removed node', () => {
   async function removal(leave = () => {}) {
-    const cluster = await bed.cluster({ nodes: 2 });
+    const cluster = await bed.cluster({ nodes: 2, ...TRUSTING });
     await fill(await cluster.connect(), 100);
     await leave(cluster.server('n2'), cluster);
     const { id } = await cluster.migrate({ removeNodes: ['n2'], accept: ['outside-clients'] });
@@ -298,9 +297,9 @@ describe('a removed node', () => {
     await n2.admin.multi().select(1).flushdb().select(0).exec();
     await n2.admin.ping();
     expect(await report()).toMatchObject({ safeToSwitchOff: ['n2'], notSafeToSwitchOff: [] });
-    await n2.admin.del('anything');
+    await n2.tester.del('anything');
     expect(await report()).toMatchObject(unsafe(/Clients still use it/));
-    await n2.admin.ping();
+    await n2.tester.ping();
     await cluster.migrate({ addNodes: [{ ...n2.node, id: 'again' }] });
     expect(await report()).toMatchObject(unsafe(/is node again of/));
   });

@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { TestCluster } from '../harness/bed.ts';
 import { countUp, fill, keysOn } from '../harness/keyspace.ts';
+import { OWN_USERS } from '../harness/users.ts';
 import { enabledUsers, finding, namesOn, problem, startBed, untilArmed } from './setup.ts';
 
 let bed;
@@ -58,7 +59,7 @@ test('deleting a cluster in mid-migration takes our users and keys off its nodes
 
   await expect(cluster.map()).rejects.toMatchObject(problem('cluster-not-found'));
   for (const { admin } of servers) {
-    expect([await admin.acl('USERS'), await admin.keys('slotwise:*')]).toEqual([['default', 'tester'], []]);
+    expect([await admin.acl('USERS'), await admin.keys('slotwise:*')]).toEqual([OWN_USERS, []]);
     expect(JSON.stringify(await admin.function('LIST')).match(/theirs|slotwise/g)).toEqual(['theirs']);
   }
   await create(name, servers[0].node, servers[1].node);

@@ -5,7 +5,7 @@ import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
 import { slotwise } from '../cli/run.ts';
 import { fill, keysOn } from '../harness/keyspace.ts';
 import { ALL_SERVERS, REDIS_8, VALKEY_9 } from '../harness/newer-servers.ts';
-import { TESTER } from '../harness/tester.ts';
+import { OWN_USERS, TESTER } from '../harness/users.ts';
 import {
   checks,
   enabledUsers,
@@ -64,8 +64,7 @@ const failures = (plan) =>
     .filter(({ name, verdict }) => name === 'outside-clients' && verdict === 'fail')
     .map(({ message }) => message)
     .join('\n');
-const trust = (cluster, ...users) =>
-  bed.api.updateCluster({ name: cluster.name, body: { trustedUsers: ['tester', ...users] } });
+const trust = (cluster, ...users) => bed.api.updateCluster({ name: cluster.name, body: { trustedUsers: users } });
 const blockedClients = async ({ admin }) => Number(/blocked_clients:(\d+)/.exec(await admin.info('clients'))[1]);
 
 describe.for(ALL_SERVERS)('on $name', (redis) => {
@@ -92,7 +91,7 @@ describe.for(ALL_SERVERS)('on $name', (redis) => {
     expect(await viewOf(cluster)).toMatchObject({ sealed: false });
 
     await cluster.migrate(split(cluster, ['outside-clients']));
-    expect(await viewOf(cluster)).toMatchObject({ sealed: true, trustedUsers: ['tester'] });
+    expect(await viewOf(cluster)).toMatchObject({ sealed: true, trustedUsers: [] });
     expect(await popped).toMatch(/UNBLOCKED/);
     await expect.poll(() => subscriber.status).toBe('end');
     await expect(reader.get('key:1')).rejects.toThrow('NOPERM');
@@ -164,7 +163,7 @@ describe.for(ALL_SERVERS)('on $name', (redis) => {
       await bed.api.deleteCluster({ name: cluster.name, query: {} });
       await n1.restart();
       expect(await attempt(n1, `GET ${keys[0]}`)).toBe('1');
-      expect(await n1.admin.acl('USERS')).toEqual(['default', 'tester']);
+      expect(await n1.admin.acl('USERS')).toEqual(OWN_USERS);
     },
   );
 

@@ -3,6 +3,7 @@ import { expect } from 'vitest';
 import { Bed } from '../harness/bed.ts';
 import { Relay } from '../harness/relay.ts';
 import { until } from '../harness/until.ts';
+import { INSPECTOR } from '../harness/users.ts';
 
 /** A bed whose coordinator checks its nodes twenty times a second. */
 export const startBed = (env = {}) =>
@@ -38,7 +39,9 @@ export async function namesOn(cluster, id, count, prefix = 'probe') {
 
 /** The names of our users on a server that can sign in. */
 export const enabledUsers = async (server) =>
-  (await server.admin.acl('LIST')).flatMap((line) => /^user (slotwise-\S+) on /.exec(line)?.[1] ?? []);
+  (await server.admin.acl('LIST'))
+    .flatMap((line) => /^user (slotwise-\S+) on /.exec(line)?.[1] ?? [])
+    .filter((user) => user !== INSPECTOR);
 
 const runIdOf = async (server) => /run_id:(\w+)/.exec(await server.admin.info('server'))[1];
 

@@ -79,7 +79,7 @@ describe('after everything has restarted', () => {
     const before = await count();
     await checks(cluster, 'n1', 3);
     expect(await count()).toBe(before);
-    await primary.admin.set('trusted', 1);
+    await primary.tester.set('trusted', 1);
     await expect.poll(count).toBeGreaterThan(before);
     await killAll(primary, replica);
     await Promise.all([primary.start(), replica.start()]);

@@ -7,6 +7,7 @@ import { TestCluster } from '../harness/bed.ts';
 import { makeCertificates } from '../harness/certificates.ts';
 import { countUp, fill } from '../harness/keyspace.ts';
 import { ALL_SERVERS, REDIS_8, VALKEY_9 } from '../harness/newer-servers.ts';
+import { OWN_USERS } from '../harness/users.ts';
 import { finding, findings, nodeView, problem, startBed } from '../operations/setup.ts';
 import { PATIENT } from '../sdk/support.ts';
 import { clusterOf, QUICK_SYNC, replicatedServer, untilInSync, untilPrimary } from './setup.ts';
@@ -20,11 +21,9 @@ const serverWith = (id, config = [], options = {}) =>
 const isLinked = async (server) => /master_link_status:up/.test(await server.admin.info('replication'));
 const run = (line) => slotwise(bed.coordinator, line.split(' '));
 
-/** Each check as `verdict name`, but for the warning of the trusted user that every test server has. */
+/** Each check as `verdict name`. */
 const verdicts = ({ checks = [] }) =>
-  checks
-    .filter(({ verdict, message }) => verdict !== 'pass' && !message.startsWith('Trusted users'))
-    .map(({ verdict, name }) => `${verdict} ${name}`);
+  checks.filter(({ verdict }) => verdict !== 'pass').map(({ verdict, name }) => `${verdict} ${name}`);
 
 const check = ({ name }, ...servers) =>
   bed.api.checkReplicas({ name, id: 'n1', body: { replicas: servers.map(({ url }) => ({ url })) } }).then(verdicts);
@@ -153,7 +152,7 @@ test.concurrent(
     expect(await check(cluster, { url: `redis://limited:secret@127.0.0.1:${replica.port}` })).toEqual([
       'fail stale-data',
     ]);
-    expect((await replica.admin.acl('USERS')).sort()).toEqual(['default', 'limited', 'tester']);
+    expect((await replica.admin.acl('USERS')).sort()).toEqual([...OWN_USERS, 'limited'].sort());
     expect(await check(cluster, replica)).toEqual([]);
   },
 );
@@ -181,7 +180,7 @@ test('every way in refuses a failed check until it is accepted', async () => {
   const body = { name: 'ways', nodes: [{ ...n1.node, replicas: [{ url: r1.url }] }] };
   const refusal = await bed.api.createCluster({ body }).catch((error) => error);
   expect([refusal.code, verdicts(refusal)]).toEqual(['check-failed', ['fail memory']]);
-  expect((await n1.admin.acl('USERS')).sort()).toEqual(['default', 'tester']);
+  expect((await n1.admin.acl('USERS')).sort()).toEqual(OWN_USERS);
 
   await refusedThenAccepted(`cluster create ways n1=${n1.url} --replica ${r1.url} --no-trial --trusted-users tester`);
   await refusedThenAccepted(`spare add ways n2=${n2.url} --replica ${r2.url}`);

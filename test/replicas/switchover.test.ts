@@ -48,7 +48,7 @@ test('a plain client stops a switchover, and loses no acknowledged write if that
 
 test('trusted users and other databases are named before a replica is added or promoted', async () => {
   const [n1, replica] = await Promise.all([bed.server('n1', QUICK_SYNC), bed.server('n1')]);
-  const cluster = await clusterOf(bed, [n1]);
+  const cluster = await clusterOf(bed, [n1], { trustedUsers: ['tester'] });
   const other = plainClient(n1, { db: 3 });
   await other.set('theirs', 1);
   const run = (line) => slotwise(bed.coordinator, `node ${line}`.replace('NODE', `${cluster.name} n1`).split(' '));

@@ -65,7 +65,6 @@ export class ReplicaRig {
     }));
     await bed.api.createCluster({ body: { name, nodes } });
     this.cluster = new TestCluster(bed, name, groups.flat());
-    this.cluster.pollMs = POLL_MS;
     await this.#settle();
 
     const options = { ...(await this.cluster.access()), commandTimeout: PATIENCE_MS };
@@ -227,7 +226,7 @@ export class ReplicaRig {
     const { findings } = await this.api.diagnose({ name });
     for (const { node: id } of findings.filter(({ code }) => code === 'keys-lost'))
       await this.api.updateNode({ name, id, body: { acceptDataOf: id } });
-    // The cluster trusts the tester, so after a failover or a takeover nothing proves that a moved key's former copy is spare.
+    // After a failover nothing may prove that a moved key's former copy is spare.
     if (moved || incidents.some(({ crash }) => crash))
       await this.api.repairCluster({ name, body: { strays: 'delete' } });
   }
