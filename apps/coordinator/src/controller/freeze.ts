@@ -10,7 +10,7 @@ export interface FreezeRequest {
   maxMs: number;
   signal: AbortSignal;
   migration?: Change['madeBy'];
-  /** Called once the freeze has ended either way, with the time since it was published. */
+  /** Called once the freeze has ended either way, with how long it lasted. */
   onEnd?: (ms: number) => void;
 }
 
@@ -46,11 +46,10 @@ export async function withFreeze<T>(
   // The clock is asked too, since a process that wakes from a pause may read its last reply before its timers fire.
   const isActive = () => isFreezeActive(findFreeze(cluster.record, id), cluster.freezeOwners, runtime.now());
   const stopWatching = cluster.onMap((published) => {
-    const freeze = findFreeze(published, id);
-    if (!freeze) return;
+    if (!findFreeze(published, id)) return;
     stopWatching();
-    frozenAt = runtime.elapsed();
-    cancelDeadline = runtime.setTimer(Math.max(0, freeze.deadline - runtime.now()), giveUp);
+    frozenAt = cluster.writer.turnBeganAt;
+    cancelDeadline = runtime.setTimer(Math.max(0, frozenAt + maxMs - runtime.elapsed()), giveUp);
   });
 
   cluster.freezeOwners.add(owner);

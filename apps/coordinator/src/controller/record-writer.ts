@@ -44,6 +44,8 @@ export async function commitUntilKnown(
 
 /** The only writer of one cluster's record. Changes take turns, and nobody hears of one that a crash could take back. */
 export class RecordWriter {
+  /** When the latest transition took its turn, by `Runtime.elapsed`. */
+  turnBeganAt = 0;
   #published: Published;
   #queue: Promise<unknown> = Promise.resolve();
   #deleted = false;
@@ -64,6 +66,7 @@ export class RecordWriter {
   commit(transition: Transition, committed?: () => void): Promise<boolean> {
     return this.#inTurn(async () => {
       const before = this.#published;
+      this.turnBeganAt = this.ports.runtime.elapsed();
       const change = transition(before.cluster);
       if (!change) return false;
       const after = nextRevision(before, change);
