@@ -10,9 +10,10 @@ async function violationsIn(options, coordinator) {
 }
 
 it('keeps its promises through a short soak', { timeout: 600_000 }, async () => {
-  expect(await violationsIn({ faults: 12 })).toEqual([]);
+  expect(await violationsIn({ faults: 12 }, { tickMs: 30 })).toEqual([]);
 });
 
 it.each(Object.keys(PLANTS))('catches the planted bug %s', { timeout: 600_000 }, async (name) => {
-  expect(await violationsIn({ faults: 60, ...huntFor(name) }, coordinatorWith(name))).not.toEqual([]);
+  const violations = await violationsIn({ faults: 60, ...huntFor(name) }, coordinatorWith(name));
+  expect(violations.map(({ rule }) => rule)).toContain(PLANTS[name].breaks);
 });
