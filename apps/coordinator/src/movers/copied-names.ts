@@ -3,31 +3,38 @@ import { Spool, type SpoolSpace } from './spool.ts';
 /** The names lie unused until clean-up, so all but about 4 MB of them wait on disk. */
 const SEGMENTS_IN_MEMORY = 16;
 
-/** The names of the keys that one source has sent, so that clean-up can delete them without scanning. */
+/**
+ * The names of the keys that one source has sent, so that clean-up can delete them without scanning. They grow with every
+ * write for as long as a move lasts, so they are dropped when the spools run out of room.
+ */
 export class CopiedNames {
   readonly #spool: Spool;
-  #hasAll: Promise<boolean> = Promise.resolve(true);
+  #lastPush: Promise<void> | undefined;
+  #isDropped = false;
 
-  constructor(space: SpoolSpace, signal: AbortSignal) {
+  constructor(
+    private readonly space: SpoolSpace,
+    signal: AbortSignal,
+  ) {
     this.#spool = new Spool(space, SEGMENTS_IN_MEMORY);
-    signal.addEventListener('abort', () => this.drop());
+    space.expendable.add(this.drop);
+    signal.addEventListener('abort', this.drop);
   }
 
   /** Takes the names as an UNLINK command, which may be in parts. */
   add(...command: Buffer[]): void {
     const length = Buffer.allocUnsafe(4);
     length.writeUInt32LE(command.reduce((sum, part) => sum + part.length, 0));
-    const earlier = this.#hasAll;
-    this.#hasAll = this.#spool.push(length, ...command).then(
-      () => earlier,
-      () => this.drop(),
-    );
+    const earlier = this.#lastPush;
+    this.#lastPush = this.#spool.push(length, ...command).then(() => earlier, this.drop);
   }
 
   /** Gives each command once, also to several readers at a time. Gives nothing if there was no room for all of them. */
   async take(): Promise<AsyncIterable<Buffer> | undefined> {
     this.#spool.end();
-    return (await this.#hasAll) ? this.#commands() : undefined;
+    await this.#lastPush;
+    this.space.expendable.delete(this.drop);
+    return this.#isDropped ? undefined : this.#commands();
   }
 
   async *#commands(): AsyncGenerator<Buffer> {
@@ -40,8 +47,9 @@ export class CopiedNames {
   }
 
   /** Gives the room back. */
-  drop(): false {
+  readonly drop = (): void => {
+    this.#isDropped = true;
+    this.space.expendable.delete(this.drop);
     this.#spool.close().catch(() => {});
-    return false;
-  }
+  };
 }

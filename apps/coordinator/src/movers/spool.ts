@@ -12,6 +12,8 @@ const SEGMENT_BYTES = 224 * 1024;
 const MEMORY_BYTES = 32 * 1024 * 1024;
 /** The database shares the disk, so a spool never takes the last of it. */
 const FREE_DISK_BYTES = 1024 * 1024 * 1024;
+/** A file gives its room back once all of it has been read, so it holds only this share of what the spools may hold. */
+const FILE_SHARE = 1 / 256;
 
 export class SpoolFullError extends Error {}
 
@@ -19,10 +21,12 @@ export class SpoolFullError extends Error {}
 export class SpoolSpace {
   memoryBytes = 0;
   diskBytes = 0;
+  /** Each of these closes a spool that the attempt can do without. */
+  readonly expendable = new Set<() => void>();
 
   constructor(
     readonly dir: string,
-    private readonly mostBytes: number,
+    readonly mostBytes: number,
   ) {}
 
   get isMemoryFull(): boolean {
@@ -31,33 +35,40 @@ export class SpoolSpace {
 
   /** Throws unless the disk has room for all that is counted in `diskBytes`, of which `bytes` are yet to be written. */
   async assertRoom(bytes: number): Promise<void> {
-    if (this.memoryBytes + this.diskBytes > this.mostBytes) {
-      throw new Error(`it may hold ${megabytes(this.mostBytes)}`);
-    }
     const { bavail, bsize } = await statfs(this.dir);
-    if (bavail * bsize - bytes < FREE_DISK_BYTES) {
+    const isOverLimit = () => this.memoryBytes + this.diskBytes > this.mostBytes;
+    const counted = this.diskBytes;
+    const isDiskShort = () => bavail * bsize + counted - this.diskBytes - bytes < FREE_DISK_BYTES;
+    for (const drop of this.expendable) if (isOverLimit() || isDiskShort()) drop();
+    if (isOverLimit()) throw new Error(`it may hold ${megabytes(this.mostBytes)}`);
+    if (isDiskShort()) {
       throw new Error(`it leaves ${megabytes(FREE_DISK_BYTES)} of the data folder's disk free`);
     }
   }
 }
 
+interface SpoolFile {
+  handle?: FileHandle;
+  length: number;
+  unreadSegments: number;
+}
+
 interface Segment {
   bytes: ByteBuffer;
   length: number;
-  /** Where it is in the file, once its bytes are on their way there. */
-  position?: number;
+  /** Where it is on disk, once its bytes are on their way there. */
+  place?: { file: SpoolFile; position: number };
 }
 
 /**
  * A queue of bytes that takes what a source sends at once, however slowly it is used. So a pause or a rate limit neither
- * keeps the source's fork alive nor fills its buffer. Its file has no name, and so is gone after a crash too.
+ * keeps the source's fork alive nor fills its buffer. Its files have no names, and so are gone after a crash too.
  */
 export class Spool {
   readonly #segments: Segment[] = [];
   readonly #inTurn = pLimit(1);
-  #file: FileHandle | undefined;
-  #fileBytes = 0;
-  #segmentsInFile = 0;
+  /** The file that is being filled. */
+  #file: SpoolFile | undefined;
   #hasEnded = false;
   #wake = () => {};
 
@@ -96,7 +107,7 @@ export class Spool {
     while (this.isEmpty && !this.#hasEnded) await new Promise<void>((resolve) => (this.#wake = resolve));
     const segment = this.#segments.shift();
     if (!segment) return undefined;
-    if (segment.position !== undefined) return this.#readFromFile(segment);
+    if (segment.place) return this.#readFromFile(segment.place, segment.length);
     this.space.memoryBytes -= segment.bytes.capacity;
     return segment.bytes;
   }
@@ -110,23 +121,26 @@ export class Spool {
   /** Drops whatever is left. */
   async close(): Promise<void> {
     this.end();
-    for (const { position, bytes } of this.#segments.splice(0))
-      if (position === undefined) this.space.memoryBytes -= bytes.capacity;
-    this.#rewindFile();
-    await this.#inTurn(() => this.#file?.close());
+    const closings = this.#segments.splice(0).map(async ({ place, bytes }) => {
+      if (place) await this.#leave(place.file);
+      else this.space.memoryBytes -= bytes.capacity;
+    });
+    await Promise.all(closings);
   }
 
   async #moveToFile(segment: Segment): Promise<void> {
     const { bytes, length } = segment;
-    const position = (segment.position = this.#fileBytes);
-    this.#fileBytes += length;
-    this.#segmentsInFile++;
+    const file = (this.#file ??= { length: 0, unreadSegments: 0 });
+    const { position } = (segment.place = { file, position: file.length });
+    file.length += length;
+    file.unreadSegments++;
+    if (file.length >= FILE_SHARE * this.space.mostBytes) this.#file = undefined;
     this.space.memoryBytes -= bytes.capacity;
     this.space.diskBytes += length;
     const write = async () => {
       await this.space.assertRoom(length);
-      this.#file ??= await this.#createFile();
-      const { bytesWritten } = await this.#file.write(bytes.lend(), 0, length, position);
+      file.handle ??= await this.#createFile();
+      const { bytesWritten } = await file.handle.write(bytes.lend(), 0, length, position);
       bytes.release();
       if (bytesWritten < length) throw new Error('its disk is full');
     };
@@ -140,20 +154,19 @@ export class Spool {
     return file;
   }
 
-  #readFromFile({ length, position }: Segment): Promise<ByteBuffer> {
-    const wasLast = --this.#segmentsInFile === 0;
-    if (wasLast) this.#rewindFile();
-    return this.#inTurn(async () => {
-      const bytes = new ByteBuffer();
-      const read = await this.#file?.read(bytes.extend(length), 0, length, position);
-      if (read?.bytesRead !== length) throw new SpoolFullError('a write to it failed');
-      if (wasLast) await this.#file!.truncate();
-      return bytes;
-    });
+  async #readFromFile({ file, position }: Required<Segment>['place'], length: number): Promise<ByteBuffer> {
+    const bytes = new ByteBuffer();
+    const reading = this.#inTurn(() => file.handle?.read(bytes.extend(length), 0, length, position));
+    const [read] = await Promise.all([reading, this.#leave(file)]);
+    if (read?.bytesRead !== length) throw new SpoolFullError('a write to it failed');
+    return bytes;
   }
 
-  #rewindFile(): void {
-    this.space.diskBytes -= this.#fileBytes;
-    this.#fileBytes = 0;
+  /** Closes a file after its last segment. */
+  async #leave(file: SpoolFile): Promise<void> {
+    if (--file.unreadSegments > 0) return;
+    if (this.#file === file) this.#file = undefined;
+    this.space.diskBytes -= file.length;
+    await this.#inTurn(() => file.handle?.close());
   }
 }
