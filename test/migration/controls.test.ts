@@ -192,6 +192,14 @@ test('a flushed source or target starts the copy again', async () => {
   expect((await keysOn(second.source)).length + (await keysOn(second.target)).length).toBe(3000);
 });
 
+test.for(['stream', 'scan'])('a flush of another database does not disturb the %s', async (mover) => {
+  const { source, target, copying, finish } = await crawling(mover === 'scan' ? { mover } : {});
+  await copying();
+  for (const { admin } of [source, target]) await admin.multi().select(1).set('job', 1).flushdb().select(0).exec();
+  const { state, reason, sources, report } = await finish();
+  expect([state, reason, sources[0].mover, report.kept]).toEqual(['completed', undefined, mover, []]);
+});
+
 test('a copy that differs from its original fails the migration before any slot moves', async () => {
   const { source, target, copying, finish } = await crawling({ verify: 'full' });
   await copying();

@@ -61,6 +61,7 @@ test('a source with a format from the future is scanned, and its values are conv
   const [source, target] = await Promise.all([bed.server('n1'), bed.server('n2')]);
   const { relay, node } = await relayed(bed, source);
   await source.admin.hset('hash', 'field', 'value');
+  await source.admin.eval("for i = 1, 300 do redis.call('XADD', 'log', '*', 'text', string.rep('x', 2000)) end", 0);
   // The probe's script leaves the source marked as a later Redis would mark it.
   relay.inspect = (chunk) => {
     const [asked, answer] = ["(struct.unpack('<I2', payload, #payload - 9))", '79'];
@@ -74,6 +75,9 @@ test('a source with a format from the future is scanned, and its values are conv
   expect(plan.checks).toContainEqual(expect.objectContaining({ name: 'dump-format', verdict: 'warn', node: 'n2' }));
   await cluster.migrate(change);
   expect(await target.admin.hget('hash', 'field')).toBe('value');
+  // Such a server may keep more in a stream than commands can rebuild, so even a big one goes by its dump.
+  expect(await target.admin.xlen('log')).toBe(300);
+  expect(await target.admin.info('commandstats')).not.toContain('cmdstat_xadd');
 });
 
 test('a plan warns of a client that writes without the SDK, and clean-up keeps what it wrote after the freeze', async () => {

@@ -7,7 +7,7 @@ import { SLOTWISE_BIN } from '@slotwise/cli/sandbox';
 import fc from 'fast-check';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { Bed } from '../harness/bed.ts';
-import { ALL_SERVERS, REDIS_8 } from '../harness/newer-servers.ts';
+import { ALL_SERVERS } from '../harness/newer-servers.ts';
 import { BUILD, describeAll, differences } from './values.ts';
 
 let bed;
@@ -135,15 +135,4 @@ describe.for(ALL_SERVERS)('on $name', (server) => {
     });
     await fc.assert(isRefused, { seed: 1, numRuns: 1000 });
   });
-});
-
-test.skipIf(REDIS_8.missing)("a module's value is passed on whole, whatever its size", async () => {
-  const source = await bed.server('n1', REDIS_8);
-  const values = (seed) => Array.from({ length: 300 }, (_, at) => Math.sin(seed * at));
-  for (let seed = 1; seed <= 150; seed++)
-    await source.admin.call('VADD', 'vectors', 'VALUES', 300, ...values(seed), seed, 'NOQUANT');
-  const { snapshot, version } = await snapshotOf(source);
-  const payload = await source.admin.dumpBuffer('vectors');
-  expect(payload.length).toBeGreaterThan(128 * 1024);
-  expect((await walk(snapshot, version, [5000])).includes(payload)).toBe(true);
 });

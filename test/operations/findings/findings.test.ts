@@ -1,6 +1,7 @@
 import { FINDING_CODES } from '@slotwise/protocol';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { slotwise } from '../../cli/run.ts';
+import { REDIS_8 } from '../../harness/newer-servers.ts';
 import { smallDiskMissing } from '../../harness/small-disk.ts';
 import { checks, finding, problem, startBed, untilArmed } from '../setup.ts';
 import * as coordinatorCases from './coordinator-cases.ts';
@@ -23,6 +24,7 @@ test.concurrent.for(Object.keys(CASES))(
   '%s is raised, and its remedy clears it',
   async (code, { expect, skip, onTestFinished }) => {
     if (code === 'disk-low' && smallDiskMissing) skip();
+    if (code === 'vector-updates-lost' && REDIS_8.missing) skip();
     const { cluster, remedy, shows } = await CASES[code](bed);
     onTestFinished(async () => {
       cluster.stopTraffic?.();

@@ -6,6 +6,7 @@ import { expect } from 'vitest';
 import { slotwise } from '../../cli/run.ts';
 import { TestCluster } from '../../harness/bed.ts';
 import { fill } from '../../harness/keyspace.ts';
+import { REDIS_8 } from '../../harness/newer-servers.ts';
 import { until } from '../../harness/until.ts';
 import { clusterOf, QUICK_SYNC, replicatedServer, untilInSync, untilPrimary } from '../../replicas/setup.ts';
 import { checks, clientReport, finding, namesOn, untilArmed, untilStatus } from '../setup.ts';
@@ -194,6 +195,11 @@ export const CASES = {
     const cluster = await withStray(bed);
     await bed.api.repairCluster({ name: cluster.name, body: {} });
     return { cluster, remedy: runCommand(bed, '--yes') };
+  },
+  async 'vector-updates-lost'(bed) {
+    const cluster = await bed.cluster({ nodes: 1, redis: { ...REDIS_8, config: ['appendonly yes'] } });
+    await (await cluster.connect()).call('VADD', 'vectors', 'VALUES', 2, 1, 0, 'element');
+    return { cluster, remedy: ({ id }) => bed.api.acknowledgeFinding({ name: cluster.name, id }) };
   },
   async 'not-sealed'(bed) {
     return { cluster: await unsealed(bed, 'due'), remedy: runCommand(bed, '--yes'), shows: { severity: 'critical' } };

@@ -13,6 +13,7 @@ test.for([
   [{ usedBytes: 3 * GB + 1 }, 'scan', 'too full to fork'],
   [{ hostPeakBytes: 6 * GB + 1 }, 'scan', 'could bring its host to'],
   [{ hasKnownFormat: false }, 'scan', 'snapshot format is newer'],
+  [{ hasModuleKeys: true }, 'scan', 'Keys of a module'],
   [{ evictingTarget: 'n2' }, 'scan', 'Node n2 evicts keys'],
 ] as const)('a source with %o gets the %s', ([facts, mover, reason]) => {
   expect(decideMover({ ...ROOMY, ...facts })).toEqual({ node: 'n1', mover, reason: expect.stringContaining(reason) });

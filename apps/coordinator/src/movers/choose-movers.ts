@@ -6,7 +6,7 @@ import type { Cluster, StoredPlan } from '../model/records.ts';
 import type { Admins } from '../redis/admins.ts';
 import { type Connection, type Info, ReplyError } from '../redis/connection.ts';
 import { readFormatVersion } from '../redis/format-version.ts';
-import { isKnownVersion } from './rdb/format.ts';
+import { CORE_TYPES, isKnownVersion } from './rdb/format.ts';
 
 const NODES_AT_ONCE = 64;
 const NEEDED_COMMANDS = ['SYNC', 'REPLCONF', 'CONFIG GET x', 'CONFIG SET x x', 'CLIENT REPLY SKIP'];
@@ -68,6 +68,7 @@ export async function chooseMovers(
         node,
         refusal,
         hasKnownFormat: isKnownVersion(version),
+        hasModuleKeys: view.biggestKeys.some((key) => key.node === node && !CORE_TYPES.includes(key.type)),
         countsReplicas: info.min_slaves_good_slaves !== undefined,
         usedBytes: Number(info.used_memory) + Number(info.repl_backlog_size) - Number(info.repl_backlog_histlen),
         maxmemory: Number(info.maxmemory),

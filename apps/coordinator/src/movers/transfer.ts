@@ -43,6 +43,8 @@ export class Transfer {
   readonly sample = new Map<number, string>();
   /** It is false only while the mover has seen every key on the source, and all of them move. */
   sourceHasOtherKeys = true;
+  /** Whether a key that was read by name had a type outside `CORE_TYPES`. */
+  hasModuleKeys = false;
   /** How many keys the last batch had room for, if not for all that were asked. */
   #fitted = Infinity;
   /** Whether the source is known to hold a string so long that reading it whole would stall it. */
@@ -183,6 +185,7 @@ export class Transfer {
         })
         .catch((error) => this.workers.fail(error));
       this.#hasGiantString ||= batch.longestString > GIANT_STRING_BYTES;
+      this.hasModuleKeys ||= batch.hasModuleKeys;
       throttle.spend(bytes);
       done += batch.covered;
       onRead(batch.covered);

@@ -1,12 +1,16 @@
 import { type Connection, fieldsOf, type Info } from './connection.ts';
+import { inOneWrite } from './one-write.ts';
+import { readStamp } from './stored-map.ts';
 
 const FLUSH_COMMANDS = ['flushall', 'flushdb', 'swapdb'];
 const ROLE_COMMANDS = ['replicaof', 'slaveof', 'failover'];
+/** These are the places, among an identity's words, of the number of FLUSHDBs and of the map's stamp. */
+const [FLUSHDB_CALLS, STAMP] = [3, 8];
 
-/** What a server's INFO says of the history of its data. */
+/** What a server says of the history of its data. */
 export interface ServerFingerprint {
   /**
-   * Changes whenever the server may have lost keys: after a restart, a flush or a spell as a replica. It leaves out the
+   * From this, `hasIdentity` tells later whether the server has restarted, been flushed or been a replica. It leaves out the
    * replication id, which also changes when a first replica attaches.
    */
   identity: string;
@@ -29,10 +33,13 @@ export const replicasOf = (info: Info): Info[] =>
     .filter(({ port, type }) => Number(port) > 0 && type !== 'rdb-channel');
 
 export async function readFingerprint(connection: Connection): Promise<ServerFingerprint> {
-  const info = await connection.info('server', 'replication', 'stats', 'commandstats');
+  const [info, stamp] = await inOneWrite(connection, () => [
+    connection.info('server', 'replication', 'stats', 'commandstats'),
+    readStamp(connection),
+  ]);
   const callsOf = (commands: string[]) => commands.map((command) => fieldsOf(info[`cmdstat_${command}`]).calls ?? 0);
   return {
-    identity: [info.run_id, info.role, ...callsOf(FLUSH_COMMANDS), ...callsOf(ROLE_COMMANDS)].join(' '),
+    identity: [info.run_id, info.role, ...callsOf(FLUSH_COMMANDS), ...callsOf(ROLE_COMMANDS), stamp].join(' '),
     formerIdentity: [info.run_id, info.role, info.master_replid, ...callsOf(FLUSH_COMMANDS)].join(' '),
     evictedKeys: Number(info.evicted_keys),
     replicas: replicasOf(info).length,
@@ -40,6 +47,13 @@ export async function readFingerprint(connection: Connection): Promise<ServerFin
   };
 }
 
-/** Whether a server still has all the data that it had when it showed `identity`. */
-export const hasIdentity = (fingerprint: ServerFingerprint, identity: string): boolean =>
-  identity === fingerprint.identity || identity === fingerprint.formerIdentity;
+/**
+ * Whether a server still has all the data that it had when it showed `identity`. INFO counts the FLUSHDBs of all databases
+ * together, so they are excused if the map has kept its stamp. No SWAPDB is, since a second one would bring the stamp back.
+ */
+export function hasIdentity(fingerprint: ServerFingerprint, identity: string): boolean {
+  const [then, now] = [identity.split(' '), fingerprint.identity.split(' ')];
+  const hasKeptMap = Boolean(now[STAMP]) && now[STAMP] === then[STAMP];
+  const isExcused = (at: number) => at === STAMP || (at === FLUSHDB_CALLS && hasKeptMap);
+  return identity === fingerprint.formerIdentity || now.every((word, at) => word === then[at] || isExcused(at));
+}

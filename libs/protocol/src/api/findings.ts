@@ -7,7 +7,7 @@ export const FINDING_CODES = [
   ...['no-replica', 'replica-down', 'no-replica-in-sync', 'foreign-replica', 'client-does-not-wait'],
   ...['replica-has-lost-keys', 'client-does-not-count', 'repeated-failovers', 'no-standby'],
   ...['starts-as-replica', 'replica-settings'],
-  ...['keys-lost', 'held-keys', 'stray-keys'],
+  ...['keys-lost', 'held-keys', 'stray-keys', 'vector-updates-lost'],
   ...['not-sealed', 'seal-waiting', 'bypassing-client', 'refused-client', 'default-user-off'],
   ...['seal-saved-with-aof', 'config-rewritten'],
   ...['few-virtual-nodes', 'uneven-slots', 'uneven-memory', 'uneven-traffic'],

@@ -1,6 +1,8 @@
 import { parseSlots } from '@slotwise/placement';
 import { megabytes } from '../../model/figures.ts';
+import { readFormatVersion } from '../../redis/format-version.ts';
 import { readSetting } from '../../redis/persistence.ts';
+import { isRebuildable } from '../rdb/format.ts';
 import { type Concern, isScanned, type PreflightContext } from './preflight-context.ts';
 
 /** Above this a key takes long enough to copy that callers would notice its slot's freeze. */
@@ -23,11 +25,12 @@ export async function bigKeys({ plan, nodes }: PreflightContext): Promise<Concer
   for (const { key, slot, node, type, bytes } of plan.biggestKeys.filter(({ bytes }) => bytes > 2 ** 20)) {
     const move = plan.moves.find(({ from, slots }) => from === node && parseSlots(slots).includes(slot));
     if (!move) continue;
-    // A collection goes in pieces, but a string may not grow past the target's limit.
-    const whole = !['list', 'set', 'zset', 'hash', 'stream'].includes(type);
-    const limit = whole
-      ? Number((await readSetting(nodes.get(move.to)!.admin, 'proto-max-bulk-len')) ?? Infinity)
-      : Infinity;
+    const inPieces = isRebuildable(type, await readFormatVersion(nodes.get(node)!.admin));
+    // A string goes in pieces too, but may not grow past the target's limit.
+    const limit =
+      !inPieces || type === 'string'
+        ? Number((await readSetting(nodes.get(move.to)!.admin, 'proto-max-bulk-len')) ?? Infinity)
+        : Infinity;
     const subject = `The ${type} ${key} in slot ${slot} takes about ${megabytes(bytes)}`;
     if (bytes > limit) {
       concerns.push({
@@ -37,7 +40,7 @@ export async function bigKeys({ plan, nodes }: PreflightContext): Promise<Concer
       });
     } else if (bytes > NOTICEABLE_KEY_BYTES) {
       const message = isScanned(plan, node)
-        ? `${subject}. It is copied in pieces; if it is written meanwhile, calls on that one slot wait while it is copied again.`
+        ? `${subject}. It is copied ${inPieces ? 'in pieces' : 'whole, which stalls both nodes'}; if it is written meanwhile, calls on that one slot wait while it is copied again.`
         : `${subject}. It is copied once, in pieces, and writes to it are replayed.`;
       concerns.push({ verdict: 'warn', node, message });
     }

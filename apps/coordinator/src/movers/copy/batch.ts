@@ -1,6 +1,7 @@
 import { sleep } from '../../model/runtime.ts';
 import { systemRuntime } from '../../model/system-runtime.ts';
 import type { Connection } from '../../redis/connection.ts';
+import { CORE_TYPES } from '../rdb/format.ts';
 import type { Dump } from './converted-dumps.ts';
 import { LUA_EVICTION_HISTORY } from './eviction-history.ts';
 import { LUA_MEMORY_GUARD } from './memory-guard.ts';
@@ -17,7 +18,7 @@ const READ = `#!lua flags=no-writes${LUA_STREAM_STATE}${LUA_EVICTION_HISTORY}
 local keys, budget = cmsgpack.unpack(ARGV[1]), tonumber(ARGV[2])
 local expiring = not string.find(redis.call('INFO', 'keyspace'), 'db0:keys=%d+,expires=0,')
 local strings, expiries, dumps, gone, big, streams = {}, {}, {}, {}, {}, {}
-local done, bytes, step, n, longest = 0, 0, 4, 0, 0
+local done, bytes, step, n, longest, kinds = 0, 0, 4, 0, 0, {}
 local function shortString(key)
   local length = redis.pcall('STRLEN', key)
   return type(length) == 'number' and length <= ${BIG_KEY_BYTES} and redis.call('GET', key)
@@ -30,6 +31,7 @@ while done < #keys and bytes < budget do
     local key, value = keys[done], values[i]
     local expiry = expiring and redis.call('PEXPIRETIME', key) or -1
     local kind = value and 'string' or redis.call('TYPE', key).ok
+    if not value and kind ~= 'none' then kinds[kind] = true end
     if kind == 'none' then
       gone[#gone + 1] = key
     elseif expiry >= 2 ^ 53 or (value and #value or redis.call('MEMORY', 'USAGE', key)) > ${BIG_KEY_BYTES} then
@@ -50,7 +52,8 @@ while done < #keys and bytes < budget do
 end
 local values, apart = n / 2 + #dumps, {}
 if ARGV[4] == '1' then apart, dumps = dumps, {} end
-return { done, values, cmsgpack.pack(strings, expiries, dumps, gone), big, streams, longest, apart }`;
+for kind in string.gmatch('${CORE_TYPES.join(' ')}', '%a+') do kinds[kind] = nil end
+return { done, values, cmsgpack.pack(strings, expiries, dumps, gone), big, streams, longest, apart, next(kinds) and 1 or 0 }`;
 
 // Redis 7.2.0 to 7.2.4 pass a multiple of 10^8 to a command as 4e+12 and the like, which is then no integer.
 const WRITE = `#!lua${LUA_MEMORY_GUARD}
@@ -91,9 +94,10 @@ export interface Batch {
   streams: { position: number; state: string; bytes: number }[];
   /** The length of the longest string that was read only to be left out. */
   longestString: number;
+  hasModuleKeys: boolean;
 }
 
-type Reply = [string, string, Buffer, string[], [string, Buffer, string][], string, Dump[]];
+type Reply = [string, string, Buffer, string[], [string, Buffer, string][], string, Dump[], string];
 
 /** The first of these keys, as far as their names alone leave room in a batch of `budget` bytes. */
 export function withinBudget(keys: Buffer[], budget: number): Buffer[] {
@@ -112,7 +116,7 @@ export async function readBatch(
   budget: number,
   { wary, dumpsApart }: { wary: boolean; dumpsApart: boolean },
 ): Promise<Batch> {
-  const [covered, values, blob, big, streams, longest, dumps] = await source.bytes<Reply>(
+  const [covered, values, blob, big, streams, longest, dumps, ofModules] = await source.bytes<Reply>(
     'EVAL',
     READ,
     0,
@@ -128,6 +132,7 @@ export async function readBatch(
     dumps,
     big: big.map(Number),
     longestString: Number(longest),
+    hasModuleKeys: ofModules === '1',
     streams: streams.map(([at, state, bytes]) => ({
       position: Number(at),
       state: state.toString(),

@@ -4,9 +4,10 @@ import { BIG_KEY_BYTES } from './batch.ts';
 import { LUA_EVICTION_HISTORY } from './eviction-history.ts';
 
 // Two servers may encode, order and print one value differently, so this hashes elements and not DUMP's bytes, sums
-// where order has no meaning, and prints scores itself. It stops after a bounded amount of work.
+// where order has no meaning, and prints scores itself. Only a type that it cannot read is hashed by its dump,
+// less the version and checksum. It stops after a bounded amount of work.
 const DIGEST = `${LUA_EVICTION_HISTORY}
-local LENGTH = { string = 'STRLEN', list = 'LLEN', set = 'SCARD', zset = 'ZCARD', hash = 'HLEN', stream = 'XLEN' }
+local LENGTH = { string = 'STRLEN', list = 'LLEN', set = 'SCARD', zset = 'ZCARD', hash = 'HLEN', stream = 'XLEN', vectorset = 'VCARD' }
 local function sum(items, width)
   local total = 0
   for i = 1, #items, width do
@@ -29,7 +30,18 @@ local function fields(key, length)
   end
   return sum(items, 2), soonest
 end
+local function vectors(key, length)
+  local items = redis.call('VRANDMEMBER', key, length)
+  for i, name in ipairs(items) do
+    local vector = redis.call('VEMB', key, name, 'RAW')
+    for at = 3, #vector do vector[at] = tonumber(vector[at]) end
+    items[i] = cmsgpack.pack(name, vector, redis.call('VGETATTR', key, name))
+  end
+  return sum(items, 1)
+end
 local function content(key, kind, length)
+  if not LENGTH[kind] then return string.sub(redis.call('DUMP', key), 1, -11) end
+  if kind == 'vectorset' then return vectors(key, length) end
   if kind == 'string' then return redis.call('GET', key) end
   if kind == 'list' then return cmsgpack.pack(redis.call('LRANGE', key, 0, -1)) end
   if kind == 'stream' then return cmsgpack.pack(redis.call('XRANGE', key, '-', '+')) end
@@ -42,9 +54,9 @@ end
 local digests, work = {}, 0
 for i, key in ipairs(cmsgpack.unpack(ARGV[1])) do
   local kind, length, hash, soonest = redis.call('TYPE', key).ok, 0, '', nil
-  if LENGTH[kind] then
+  if kind ~= 'none' then
     local bytes, history = redis.call('MEMORY', 'USAGE', key), ARGV[2] == 'copy' and historyOf(key)
-    length = redis.call(LENGTH[kind], key)
+    length = LENGTH[kind] and redis.call(LENGTH[kind], key) or -1
     if bytes <= ${BIG_KEY_BYTES} then
       hash, soonest = content(key, kind, length)
       hash, work = redis.sha1hex(hash), work + bytes
@@ -60,6 +72,7 @@ return digests`;
 
 export interface Digest {
   type: string;
+  /** It is -1 for a type that is hashed by its dump. */
   length: string;
   /** Empty for a big key, which is compared by type, length and expiry alone. */
   hash: string;
@@ -97,3 +110,7 @@ export async function digestsOf(node: Connection, keys: Buffer[], role: 'live' |
 
 export const sameDigest = (a: Digest, b: Digest): boolean =>
   a.type === b.type && a.length === b.length && a.expiry === b.expiry && (a.hash === b.hash || !a.hash || !b.hash);
+
+/** Whether two digests may stand for one value all the same, since a module need not dump a value in the same way twice. */
+export const differOnlyInDump = (a: Digest, b: Digest): boolean =>
+  a.length === '-1' && sameDigest(a, { ...b, hash: '' });

@@ -33,7 +33,7 @@ if ARGV[2] == '1' and redis.call('EXISTS', KEYS[1]) == 0 then return -1 end
 for _, command in ipairs(cmsgpack.unpack(ARGV[1])) do redis.call(unpack(command)) end
 return redis.call('EXISTS', KEYS[1])`;
 
-export const PIECES: Record<string, string | undefined> = {
+export const PIECES: Record<string, string> = {
   string: piece(`
   local text = redis.call('GETRANGE', key, at, at + count * 256 - 1)
   add(at == 0 and 'SET' or 'APPEND', key, text)
@@ -67,7 +67,7 @@ export const PIECES: Record<string, string | undefined> = {
   return following`),
 };
 
-/** A module's type cannot be taken apart. */
+/** This script takes a key in one piece, with all that its server keeps in it. */
 export const WHOLE = piece(`add('RESTORE', key, 0, redis.call('DUMP', key), 'REPLACE')`);
 
 /** In the order of use, with `consumers` and `pending` once for each group. */

@@ -1,4 +1,6 @@
 import type { Connection } from '../../redis/connection.ts';
+import { readFormatVersion } from '../../redis/format-version.ts';
+import { isRebuildable } from '../rdb/format.ts';
 import { READ_HISTORY, SET_HISTORY } from './eviction-history.ts';
 import { APPLY_PIECE, PIECES, STREAM_PIECES, WHOLE } from './piece-scripts.ts';
 
@@ -55,7 +57,8 @@ type Piece = [cursor: Buffer, commands: Buffer, wideEntry: Buffer[]];
 type Stage = [script: string, group?: Buffer];
 
 async function stagesOf(source: Connection, key: Buffer, type: string): Promise<Stage[]> {
-  if (type !== 'stream') return [[PIECES[type] ?? WHOLE]];
+  if (!isRebuildable(type, await readFormatVersion(source))) return [[WHOLE]];
+  if (type !== 'stream') return [[PIECES[type]!]];
   const groups = (await source.bytes<Buffer[][]>('XINFO', 'GROUPS', key)).map(([, name]) => name!);
   const perGroup = (script: string) => groups.map((group): Stage => [script, group]);
   const { empty, consumers, pending, entries, counters, position } = STREAM_PIECES;

@@ -12,12 +12,13 @@ local function fields(list)
   return named
 end`;
 
-/** Lua for what can change in a stream with no invalidation: its groups, and whatever XSETID sets. */
+/** Lua for what can change in a stream with no invalidation: its groups, and whatever XSETID and XCFGSET set. */
 export const LUA_STREAM_STATE = `${LUA_FIELDS}
 local function streamState(key)
   local stream = fields(redis.call('XINFO', 'STREAM', key))
   if stream.groups > 0 then return '${GROUPED}' end
-  return stream['last-generated-id'] .. ' ' .. stream['entries-added'] .. ' ' .. stream['max-deleted-entry-id']
+  local settings = (stream['idmp-duration'] or '') .. ' ' .. (stream['idmp-maxsize'] or '') .. ' ' .. (stream['iids-tracked'] or '')
+  return stream['last-generated-id'] .. ' ' .. stream['entries-added'] .. ' ' .. stream['max-deleted-entry-id'] .. ' ' .. settings
 end`;
 
 const STATES = `#!lua flags=no-writes${LUA_STREAM_STATE}

@@ -8,6 +8,11 @@ export class UnknownFormatError extends Error {
   override readonly name = 'UnknownFormatError';
 }
 
+/** A value that is to move has a module's type. */
+export class ModuleValueError extends Error {
+  override readonly name = 'ModuleValueError';
+}
+
 /** The target has no way to hold a key's value. The message names the key. */
 export class UnsupportedValueError extends Error {
   override readonly name = 'UnsupportedValueError';

@@ -27,6 +27,16 @@ const FOOTER_BYTES = 10;
 /** Redis 7.0; Redis 7.2 and Valkey 7 and 8; Redis 7.4 and 8; Valkey 9. */
 export const isKnownVersion = (version: number): boolean => [10, 11, 12, FIRST_VALKEY_VERSION].includes(version);
 
+/** What TYPE answers for the keys whose state Slotwise can read and write by commands. */
+export const CORE_TYPES = ['string', 'list', 'set', 'zset', 'hash', 'stream'];
+
+/**
+ * Whether commands can rebuild all that a server of this version keeps in a key. Redis 8.6 and 8.8, whose versions are 13
+ * and 14, gave streams more state and left the other core types as they were. Nothing is known of later collections.
+ */
+export const isRebuildable = (type: string, version: number): boolean =>
+  CORE_TYPES.includes(type) && (isKnownVersion(version) || type === 'string' || (type !== 'stream' && version <= 14));
+
 export const hasFieldExpiries = (version: number): boolean => version >= FIRST_VERSION_WITH_FIELD_EXPIRIES;
 
 /** Whether servers of this format version read and write a type byte as it is described here. */

@@ -1,6 +1,6 @@
 import { ByteBuffer } from '../../redis/byte-buffer.ts';
 import type { KeyHead } from './command-sink.ts';
-import { CorruptDataError, UnknownFormatError } from './errors.ts';
+import { CorruptDataError, ModuleValueError, UnknownFormatError } from './errors.ts';
 import { hasType, isKnownVersion, TYPE } from './format.ts';
 import { NEEDS_MORE, RdbReader, type Resumable } from './reader.ts';
 import { isOneString, skipModuleData, skipValue } from './skip-value.ts';
@@ -20,7 +20,7 @@ const OPCODE = {
 
 /** A larger value is not gathered, but handed on as it arrives. */
 const WHOLE_VALUE_BYTES = 128 * 1024;
-/** No element or module value that a target would take is longer, so a length past this is corrupt. */
+/** No element that a target would take is longer, so a length past this is corrupt. */
 const MOST_HELD_BYTES = 2 ** 30;
 
 /** Is told of the keys of database 0. Each key is first offered to `wants`, and the call that follows is about it. Bytes are overwritten after that call. */
@@ -28,7 +28,7 @@ export interface KeyVisitor {
   wants(bytes: Buffer, start: number, end: number): boolean;
   /** A short string with no eviction history, of which there may be many millions: little is allocated for it. */
   plainString(bytes: Buffer, start: number, end: number, expiry: KeyHead['expiry']): void;
-  /** A small value, or a module's, as it is stored. `groups` counts a stream's consumer groups. */
+  /** A small value, as it is stored. `groups` counts a stream's consumer groups. */
   wholeValue(head: KeyHead, value: Buffer, groups: number): void;
   /** A large value, which the visitor reads to its end. */
   largeValue(head: KeyHead, reader: RdbReader): Resumable;
@@ -167,6 +167,7 @@ export class SnapshotWalker {
       return isOneString(type) ? reader.skipString() : skipValue(reader, type);
     }
 
+    if (type === TYPE.module) throw new ModuleValueError();
     const start = reader.at;
     if (type === TYPE.string && !history && reader.hasInteger()) {
       const digits = reader.string();
@@ -184,14 +185,14 @@ export class SnapshotWalker {
       ? { done: true, value: reader.skipString() }
       : skipValue(reader, type).next();
     const size = (done ? reader.at : Math.max(reader.at, bytes.length)) - start;
-    if (size > WHOLE_VALUE_BYTES && type !== TYPE.module) {
+    if (size > WHOLE_VALUE_BYTES) {
       reader.at = start;
       return this.visitor.largeValue(head, reader);
     }
     if (done && reader.at <= bytes.length) {
       return this.visitor.wholeValue(head, bytes.subarray(start, reader.at), groups ?? 0);
     }
-    // The size of a module's value is known only at its end. Doubling keeps the repeated attempts linear.
+    // The size of a value with many elements is known only at its end. Doubling keeps the repeated attempts linear.
     reader.wanted = done ? reader.at : start + 2 * size;
     throw NEEDS_MORE;
   }

@@ -3,6 +3,7 @@ import { RESERVED_PREFIX } from '@slotwise/protocol';
 import type { Connection } from '../../redis/connection.ts';
 import { writeMarker } from '../../redis/marker.ts';
 import { isReserved } from '../../redis/scan.ts';
+import { assertDataIntact } from '../steps/freeze.ts';
 import type { Transfer } from '../transfer.ts';
 
 const BARRIER_TIMEOUT_MS = 10_000;
@@ -29,10 +30,11 @@ export class Tracker {
     listener?.close();
   }
 
-  /** An invalidation carries a list of keys, or null for a flush. */
+  /** An invalidation carries a list of keys, or null for a flush of any database. */
   #hear(keys: Buffer[] | null): void {
     const { transfer } = this;
-    if (!keys) return transfer.workers.fail(new Error(`Node ${transfer.node} was flushed during the copy.`));
+    const { workers, node } = transfer;
+    if (!keys) return void assertDataIntact(workers, node, 'source').catch((error) => workers.fail(error));
     for (const key of keys) {
       // Whoever awaits a barrier resumes only after this loop, which matters: the keys come in no useful order.
       if (isReserved(key)) this.#barriers.get(key.toString())?.();

@@ -3,7 +3,7 @@ import type { SlotTransfer } from '../../decide/freezes.ts';
 import { nodeOf } from '../../model/cluster.ts';
 import type { Connection } from '../../redis/connection.ts';
 import { FatalError } from '../../model/migration-states.ts';
-import { readFingerprint } from '../../redis/fingerprint.ts';
+import { hasIdentity, readFingerprint } from '../../redis/fingerprint.ts';
 import { advancePosition } from '../../redis/position.ts';
 import { announceHandover } from '../../redis/stored-map.ts';
 import type { AttemptWorkers } from '../attempt-workers.ts';
@@ -19,7 +19,7 @@ export async function assertDataIntact(
 ): Promise<string> {
   const then = await workers.firstFingerprint(node);
   const now = await readFingerprint((await workers.workerOf(node)).connection);
-  if (now.identity !== then.identity) throw new Error(`Node ${node} changed role or was flushed during the copy.`);
+  if (!hasIdentity(now, then.identity)) throw new Error(`Node ${node} changed role or was flushed during the copy.`);
   if (end === 'target' && workers.job.cluster.purpose === 'store' && now.evictedKeys > then.evictedKeys) {
     throw new FatalError(`Node ${node} evicted keys during the copy. Give it more memory, or move fewer slots to it.`);
   }

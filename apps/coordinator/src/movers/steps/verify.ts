@@ -1,7 +1,7 @@
 import { keyText } from '@slotwise/protocol';
 import { keyOf } from '../../redis/key-list.ts';
 import { scanKeys } from '../../redis/scan.ts';
-import { type Digest, digestsOf, sameDigest } from '../copy/digest.ts';
+import { differOnlyInDump, type Digest, digestsOf, sameDigest } from '../copy/digest.ts';
 import type { Mover } from '../mover.ts';
 import { FatalError } from '../../model/migration-states.ts';
 import { assertDataIntact } from './freeze.ts';
@@ -48,7 +48,12 @@ async function compare(mover: Mover, keys: Buffer[]): Promise<void> {
       if (isUnsettled(key) || mayDiffer(original, copy)) continue;
       record.report.verified.valuesCompared++;
       if (sameDigest(original, copy)) continue;
+      if (differOnlyInDump(original, copy)) {
+        transfer.markStale(key);
+        continue;
+      }
       // An eviction or a flush is the likelier cause, and the more useful message.
+      await assertDataIntact(workers, source.node, 'source');
       await assertDataIntact(workers, target.node, 'target');
       throw new FatalError(
         `The copy of ${keyText(key)} on node ${target.node} differs from the original on ${source.node}.`,

@@ -1,8 +1,9 @@
 import { messageOf } from '@slotwise/protocol';
 import type { Job } from '../../controller/migration-job.ts';
+import { HAS_MODULE_KEYS } from '../../decide/mover.ts';
 import { FatalError } from '../../model/migration-states.ts';
 import { LinkBrokenError, SnapshotRefusedError } from '../../redis/replication-link.ts';
-import { CorruptDataError, UnknownFormatError, UnsupportedValueError } from '../rdb/errors.ts';
+import { CorruptDataError, ModuleValueError, UnknownFormatError, UnsupportedValueError } from '../rdb/errors.ts';
 import type { Transfer } from '../transfer.ts';
 import { SpoolFullError } from '../spool.ts';
 
@@ -29,6 +30,7 @@ export async function judgeFailure({ workers, source, node }: Transfer, error: u
   if (workers.signal.aborted) return error;
   if (error instanceof UnsupportedValueError) return new FatalError(cause);
   if (error instanceof ScanInsteadError) return scanInstead(cause);
+  if (error instanceof ModuleValueError) return scanInstead(HAS_MODULE_KEYS);
   if (error instanceof SnapshotRefusedError) return scanInstead(`It gave no snapshot: ${cause}.`);
   if (error instanceof UnknownFormatError) return scanInstead(`Its snapshot cannot be read: ${cause}.`);
   if (error instanceof SpoolFullError) {

@@ -1,6 +1,6 @@
 import { Worker } from 'node:worker_threads';
 import { emptyBufferPool } from '@slotwise/resp';
-import { CorruptDataError, UnknownFormatError, UnsupportedValueError } from '../rdb/errors.ts';
+import { CorruptDataError, ModuleValueError, UnknownFormatError, UnsupportedValueError } from '../rdb/errors.ts';
 import type { Findings } from './snapshot-filter.ts';
 import type { Answer, Question } from './snapshot-thread-main.ts';
 
@@ -10,7 +10,7 @@ const PART_BYTES = 1024 * 1024;
 const PART_ROOM_BYTES = 3 * PART_BYTES;
 /** Starting a thread and compiling its code takes a quarter of a second, so one is kept for the next attempt. */
 const KEEP_SPARE_MS = 60_000;
-const ERRORS = [CorruptDataError, UnknownFormatError, UnsupportedValueError];
+const ERRORS = [CorruptDataError, ModuleValueError, UnknownFormatError, UnsupportedValueError];
 
 /**
  * Walks snapshots on a thread of its own, so that the API and the map feed go on meanwhile. The thread

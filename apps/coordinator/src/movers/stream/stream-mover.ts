@@ -5,6 +5,7 @@ import { keyOf, nameOf } from '../../redis/key-list.ts';
 import { writeMarker } from '../../redis/marker.ts';
 import { ReplicationLink } from '../../redis/replication-link.ts';
 import type { Mover } from '../mover.ts';
+import { ModuleValueError } from '../rdb/errors.ts';
 import { hasFieldExpiries } from '../rdb/format.ts';
 import type { Transfer } from '../transfer.ts';
 import { Expiries } from './expiries.ts';
@@ -141,6 +142,8 @@ export class StreamMover implements Mover {
     this.#ledger.beingCopied = new Set(names);
     await this.#replay.barrier();
     await send();
+    // RESTORE or RENAME can bring a module's value into a moving slot.
+    if (this.transfer.hasModuleKeys) throw await judgeFailure(this.transfer, new ModuleValueError());
     await this.#replay.barrier();
     this.#ledger.beingCopied = new Set();
   }

@@ -11,6 +11,7 @@ import {
 import { isReserved } from '../../redis/scan.ts';
 import type { Worker } from '../../redis/worker.ts';
 import type { Transfer } from '../transfer.ts';
+import { ModuleValueError } from '../rdb/errors.ts';
 import { ScanInsteadError } from './fallback.ts';
 import type { Write } from './replay-batch.ts';
 import * as rules from './write-rules.ts';
@@ -93,6 +94,7 @@ export class WriteRouter {
     const { name } = reader.command;
     if (rules.KEYLESS.has(name)) return;
     if (name === 'select') return void (this.#isOurDatabase = reader.firstArgument === '0');
+    if (name === 'flushdb' && !this.#isOurDatabase) return;
     if (rules.FLUSHES.has(name)) throw new Error(`Node ${transfer.node} was flushed during the copy.`);
     const facts = this.#facts.get(name)!;
     const stays = facts.hasOneKey && this.positions[transfer.slotOf(reader.firstArgument)] === STAYS;
@@ -116,6 +118,7 @@ export class WriteRouter {
     const slots = keys.map(this.transfer.slotOf);
     const positions = keys.map((key, at) => (isReserved(key) ? STAYS : this.positions[slots[at]!]!));
     const position = positions[0]!;
+    if (facts.isOfModule && positions.some((each) => each >= 0)) throw new ModuleValueError();
     this.transfer.sourceHasOtherKeys ||= keys.some((key, at) => positions[at] === STAYS && !isReserved(key));
     // Spreading shared fields into each write would cost as much as all the rest of its replay.
     const writeOf = (keys: Buffer[], slots: number[], encoded?: string): Write => ({
@@ -124,8 +127,7 @@ export class WriteRouter {
       slots,
       encoded,
       readsKeys: !rules.overwrites(name, args),
-      // A module can set an expiry without saying so.
-      keyExpiry: facts.isOfModule ? 0 : rules.keyExpiryIn(name, args),
+      keyExpiry: rules.keyExpiryIn(name, args),
       fieldExpiry: rules.fieldExpiryIn(name, args),
     });
     const hasOneTarget = positions.every((each) => each === position) && facts.isKnownTo[position];

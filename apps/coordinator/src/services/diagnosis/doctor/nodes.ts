@@ -14,6 +14,7 @@ import { nodeOf } from '../../../model/cluster.ts';
 import type { Cluster, ClusterNode, Tombstone } from '../../../model/records.ts';
 import type { NodeSample } from '../node-sample.ts';
 import { acknowledgeable } from './acknowledgements.ts';
+import { vectorSetFindings } from './vector-sets.ts';
 import { wholePercent } from './wording.ts';
 import { outsideClientFindings } from './seal-findings.ts';
 
@@ -24,6 +25,7 @@ interface NodeAccess {
 
 const NEARLY_FULL = 0.9;
 const SETTING_FIELDS = [
+  'redis_version',
   'used_memory',
   'maxmemory',
   'maxmemory_policy',
@@ -147,7 +149,7 @@ export async function examineNode(
   const admin = access.admins.get(primaryAddress(node));
   const answers = admin.then((open) =>
     inOneWrite(open, () => [
-      open.infoFields(SETTING_FIELDS, 'memory', 'persistence', 'stats'),
+      open.infoFields(SETTING_FIELDS, 'server', 'memory', 'persistence', 'stats'),
       node.sentinel && open.info('replication').then(replicasOf),
       readOtherClients(open).catch(ignoreRefusal),
     ]),
@@ -158,6 +160,7 @@ export async function examineNode(
     answers.then(async ([, , clients]) =>
       clients ? outsideClientFindings(cluster, node.id, clients, await admin, earlierUse) : [],
     ),
+    answers.then(async ([info]) => vectorSetFindings(await admin, info)),
     strays && !node.needsSweep ? strayFindings(access, cluster.name, node.id, strays) : [],
   ]);
   return {
