@@ -125,7 +125,7 @@ async function openProgress({ out }: Cli): Promise<{ update(migration: Migration
   return { update, stop() {} };
 }
 
-/** Shows a migration's progress until it ends, and sets the exit code unless it completes. */
+/** Shows a migration's progress until it ends, and sets the exit code unless it completes and cleans up. */
 export async function follow(cli: Cli, started: Migration): Promise<Migration> {
   const { cluster: name, id } = started;
   const progress = await openProgress(cli);
@@ -152,5 +152,6 @@ export async function follow(cli: Cli, started: Migration): Promise<Migration> {
     process.off('SIGINT', leave);
   }
   if (migration.state !== 'completed') process.exitCode = EXIT.failed;
+  else if (migration.report?.notCleanedUp?.length) process.exitCode = EXIT.needsAttention;
   return migration;
 }

@@ -1,4 +1,4 @@
-import { hasEnded, type Migration } from '@slotwise/protocol';
+import { describeFailedCleanUp, hasEnded, type Migration } from '@slotwise/protocol';
 import { useQuery } from '@tanstack/react-query';
 import { Link, useParams } from '@tanstack/react-router';
 import { queries } from '../api/queries.ts';
@@ -43,6 +43,11 @@ function MigrationView({ name, migration }: { name: string; migration: Migration
     <NodeColours nodes={plan.data?.nodes ?? []}>
       <Page title={migration.summary} {...{ badge, about, actions }}>
         {reason && <Notice tone={state === 'failed' ? 'bad' : 'warn'}>{capitalise(withLocalTimes(reason))}</Notice>}
+        {describeFailedCleanUp(migration).map((text) => (
+          <Notice key={text} tone="warn">
+            {text}
+          </Notice>
+        ))}
         <Stopped migration={migration} />
         {report ? <Report report={report} /> : <Progress migration={migration} />}
         <Card title="Slots" about={ended && state !== 'completed' && 'As they are owned now.'}>

@@ -1,4 +1,11 @@
-import { describeSealed, describeStop, hasEnded, type Migration, type MigrationReport } from '@slotwise/protocol';
+import {
+  describeFailedCleanUp,
+  describeSealed,
+  describeStop,
+  hasEnded,
+  type Migration,
+  type MigrationReport,
+} from '@slotwise/protocol';
 import { percent } from '@slotwise/coordinator/figures';
 import { counted, duration, shortened, size, table, time, whole } from '../format.ts';
 import type { Lines } from '../terminal.ts';
@@ -47,6 +54,7 @@ export function migrationLines(migration: Migration): Lines {
     `Migration ${id} (${state}): ${summary}`,
     reason,
     ...describeStop(migration),
+    ...describeFailedCleanUp(migration),
     ...(report ? reportLines(report) : [progressText(migration)]),
     !report && maxBytesPerSecond !== undefined && `Limited to ${size(maxBytesPerSecond)}/s.`,
     stoppedShort && `To move the rest: slotwise migrate ${cluster} --finish ${id}`,

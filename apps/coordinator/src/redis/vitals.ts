@@ -24,7 +24,7 @@ const SECTIONS = ['server', 'memory', 'persistence', 'stats', 'replication', 'ke
 const CALLS = /^cmdstat_([^|:]+):calls=(\d+)/gm;
 const JUST_STARTED_SECONDS = 60;
 /** A script with this header is refused wherever a write would be, although it writes nothing. */
-const WOULD_WRITE = '#!lua\nreturn 1';
+export const WOULD_WRITE = '#!lua\nreturn 1';
 
 /** A command that the table lacks, such as that of a module, is taken for a write. */
 const mayWrite = (command: string) => !exists(command) || hasFlag(command, 'write');

@@ -56,6 +56,10 @@ export const migrationReportSchema = z.object({
       }),
     )
     .describe('Keys that were held in place of being deleted, since they may be last copies.'),
+  notCleanedUp: z
+    .array(z.object({ node: z.string(), reason: z.string() }))
+    .optional()
+    .describe('Sources on which the moved keys could not be deleted, so that their memory was not freed.'),
   safeToSwitchOff: z.array(z.string()).describe('The removed nodes on which nothing is left, judged when it is read.'),
   notSafeToSwitchOff: z
     .array(z.object({ node: z.string(), reason: z.string() }))

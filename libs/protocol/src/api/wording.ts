@@ -21,3 +21,10 @@ export function describeStop({ slotsMoved, report }: Migration): string[] {
     ...spares.map((id) => `${id} got no slots, so it left the cluster and became a spare.`),
   ].filter((sentence) => sentence !== false);
 }
+
+/** A text for each source on which a migration could not delete the moved keys. */
+export const describeFailedCleanUp = ({ cluster, report }: Migration): string[] =>
+  report?.notCleanedUp?.map(
+    ({ node, reason }) =>
+      `The moved keys were not deleted on ${node}, so its memory was not freed. ${reason} To see what is left: slotwise check ${cluster}`,
+  ) ?? [];

@@ -67,12 +67,17 @@ export async function cleanUp(
     const ownerIntact = !doubted.some(({ from }) => from === node);
     const outcome = await deleteMoved(workers, throttle, { node, slots, mover, ownerIntact }).catch(tolerate);
     const isDone = typeof outcome !== 'string';
+    const failure = isDone ? doubted.find(({ from }) => from === node)?.reason : outcome;
     await job.commit((cluster) => ({
       cluster: isDone ? withMovedKeysGone(cluster, node, version) : withNode(cluster, node, { needsSweep: true }),
       audit: isDone && outcome ? purgeEvent(node, outcome.count, outcome.reason) : undefined,
       record: {
         handovers: job.record.handovers.filter(({ from }) => from !== node),
-        report: { ...job.record.report, kept: keptAfter(job.record.report.kept, cluster, node, slots) },
+        report: {
+          ...job.record.report,
+          kept: keptAfter(job.record.report.kept, cluster, node, slots),
+          ...(failure && { notCleanedUp: [...(job.record.report.notCleanedUp ?? []), { node, reason: failure }] }),
+        },
       },
     }));
     job.progress.enter(job.remainingMoves().some(({ from }) => from === node) ? 'prepare' : 'done', [node]);

@@ -65,33 +65,3 @@ async function restoreToOwner(holder: Connection, owner: Connection, keys: Buffe
   const dumps = await inOneWrite(holder, () => keys.map(read));
   return (await inOneWrite(owner, () => dumps.map(restore))).flat();
 }
-
-/** The time that Redis 7 spends on WATCH grows with the square of the number of keys. */
-const KEYS_WATCHED_AT_ONCE = 500;
-
-/**
- * Deletes the keys that `choose` picks, unless they are written while it looks at them, and gives those that it deleted.
- * Nothing else may use the connection meanwhile.
- */
-export async function deleteUnlessWritten(
-  holder: Connection,
-  keys: Buffer[],
-  choose: (keys: Buffer[]) => Promise<Buffer[]>,
-): Promise<Buffer[]> {
-  if (keys.length === 0) return [];
-  if (keys.length <= KEYS_WATCHED_AT_ONCE) {
-    await holder.call('WATCH', ...keys);
-    const chosen = await choose(keys);
-    if (chosen.length === 0) return holder.call('UNWATCH').then(() => []);
-    const replies = await Promise.all([
-      holder.call('MULTI'),
-      holder.call('UNLINK', ...chosen),
-      holder.call<unknown[] | null>('EXEC'),
-    ]);
-    if (replies.at(-1) !== null) return chosen;
-    if (keys.length === 1) return [];
-  }
-  const half = keys.length >> 1;
-  const first = await deleteUnlessWritten(holder, keys.slice(0, half), choose);
-  return [...first, ...(await deleteUnlessWritten(holder, keys.slice(half), choose))];
-}

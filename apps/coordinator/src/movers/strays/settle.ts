@@ -8,7 +8,8 @@ import { hasIdentity, readFingerprint } from '../../redis/fingerprint.ts';
 import { nameOf } from '../../redis/key-list.ts';
 import { readMapHead } from '../../redis/stored-map.ts';
 import type { Pace, Worker } from '../../redis/worker.ts';
-import { compareWithOwner, deleteUnlessWritten, restoreMissing } from './compare.ts';
+import { compareWithOwner, restoreMissing } from './compare.ts';
+import { deleteUnlessWritten } from './delete-unless-written.ts';
 import { countHeldKeys, scanStrays, type Stray } from './find.ts';
 import { isSetAside, setAside } from './set-aside.ts';
 
