@@ -29,9 +29,11 @@ const slotsOf = async (cluster, id) => (await mapNode(cluster, id)).slots;
 const untilLent = (cluster, id) => expect.poll(() => slotsOf(cluster, id)).toBe('');
 const waitingFor = async (cluster) => (await finding(cluster, 'recovery-waiting'))?.evidence;
 
-async function relayedCache(name) {
+async function relayedCache(name, settings) {
   const servers = await Promise.all(['n1', 'n2', 'n3'].map((id) => relayedServer(bed, id)));
-  await bed.api.createCluster({ body: { name, purpose: 'cache', nodes: servers.map(({ node }) => node) } });
+  await bed.api.createCluster({
+    body: { name, purpose: 'cache', nodes: servers.map(({ node }) => node), ...settings },
+  });
   return new TestCluster(bed, name, servers);
 }
 
@@ -61,6 +63,40 @@ describe('a cache', () => {
     await n1.kill();
     await untilLent(cluster, 'n1');
     expect(await client.get(key)).toBeNull();
+  });
+
+  test('a failover waits for no scan of a large heir, and flushes one that may have copies', async () => {
+    const cluster = await relayedCache('large', { trustedUsers: [] });
+    const [n1, n2, n3] = cluster.servers;
+    await expect.poll(async () => (await viewOf(cluster)).sealed).toBe(true);
+    const client = await cluster.connect();
+    const [[tag], [kept], [flushed]] = await Promise.all(['n1', 'n3', 'n2'].map((id) => namesOn(cluster, id, 1)));
+    await fill(client, 3000, { prefix: `{${tag}}` });
+    // Each node is swept once as it grows large, and a migration waits for that.
+    for (const [own, id] of [
+      [kept, 'n3'],
+      [flushed, 'n2'],
+    ]) {
+      await (await staleConnection(cluster, id)).set(tag, 'from before the seal');
+      await fill(client, 51_000, { prefix: `{${own}}` });
+      await expect.poll(() => cluster.server(id).admin.keys(tag)).toEqual([]);
+    }
+    const migration = await cluster.start(
+      { moves: [{ slots: await slotsOf(cluster, 'n1'), to: 'n2' }] },
+      { maxBytesPerSecond: 100 },
+    );
+    await cluster.waitFor(migration, ({ keysCopied }) => keysCopied > 0);
+    let release;
+    const released = new Promise((resolve) => (release = resolve));
+    bed.onStop(release);
+    for (const { relay } of [n2, n3])
+      relay.inspect = (chunk, _, link) => chunk.includes('\r\nSCAN\r\n') && link.hold('reply', released);
+
+    await n1.kill();
+    await untilLent(cluster, 'n1');
+    expect(await keysOn(n2)).toEqual([]);
+    expect(await client.get(`{${kept}}0`)).toBe('value 0');
+    expect((await cluster.waitFor(migration)).report.stopped.copiesLeftOn).toEqual(['n2']);
   });
 
   test('a node that restarts at once is emptied of its snapshot, even without FLUSHDB', async () => {

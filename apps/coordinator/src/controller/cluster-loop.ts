@@ -3,6 +3,7 @@ import { counted, messageOf } from '@slotwise/protocol';
 import type { ClusterAction } from '../decide/actions.ts';
 import { assertMayFailOver, lendSlots, slotsAway } from '../decide/cache-failover.ts';
 import { type ClusterContext, decideCluster } from '../decide/cluster.ts';
+import { isSweepDue } from '../decide/reassign-slots.ts';
 import { followSentinels, sentinelsHaveNews } from '../decide/replace-primary.ts';
 import { primaryAddress, shownAddress } from '../model/address.ts';
 import { nodeOf } from '../model/cluster.ts';
@@ -101,7 +102,8 @@ export class ClusterLoop {
         return cluster.tasks.run(() => this.#failBack(action.node, action.goal));
       case 'sweep':
         return cluster.tasks.run(async (signal) => {
-          const isDue = !signal.aborted && !cluster.migration && nodeOf(cluster.record, action.node).needsSweep;
+          const { node, keys } = cluster.loopOf(action.node);
+          const isDue = !signal.aborted && !cluster.migration && isSweepDue(cluster.record, node, keys);
           if (isDue) await cluster.ports.tasks.sweep(cluster, action.node, signal);
         });
     }

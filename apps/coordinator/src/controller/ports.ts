@@ -18,6 +18,8 @@ export interface Tasks {
    * an operator has `ordered` their deletion.
    */
   purgeSlots(cluster: ClusterController, node: string, slots: ReadonlySet<number>, ordered?: boolean): Promise<void>;
+  /** Deletes all of a node's keys but ours at one stroke, and gives their number, or nothing if it has no FLUSHDB. */
+  flush(login: WorkerLogin): Promise<number | undefined>;
   /** Deals with a node's keys of slots that it does not own, and clears its `needsSweep`. */
   sweep(cluster: ClusterController, node: string, signal: AbortSignal): Promise<void>;
   /** Has a server follow a primary or, with no source, stop replicating and keep its data. */
@@ -36,7 +38,7 @@ export interface Tasks {
   /** One try at all that is left of a migration. It trusts no copy made by an earlier one. */
   attempt(job: Job): Promise<void>;
   /** For a migration that was stopped: cleans up after the slots that moved, and takes the other copies off their targets. */
-  tidy(job: Job): Promise<void>;
+  tidy(job: Job, signal: AbortSignal): Promise<void>;
 }
 
 /** All that the controller knows of the world. The simulator gives it a model of each. */

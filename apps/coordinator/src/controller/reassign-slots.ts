@@ -1,6 +1,7 @@
 import { parseSlots } from '@slotwise/placement';
 import { SlotwiseError } from '@slotwise/protocol';
-import { holdsOfSlotsOf, inheritWithoutKeys } from '../decide/reassign-slots.ts';
+import { holdsOfSlotsOf, howToClearHeir, inheritWithoutKeys } from '../decide/reassign-slots.ts';
+import { purgeEvent } from '../decide/stray-deletion.ts';
 import type { Change } from '../model/change.ts';
 import { nodeOf } from '../model/cluster.ts';
 import type { Cluster, Hold } from '../model/records.ts';
@@ -56,13 +57,22 @@ async function reassignInTurn(cluster: ClusterController, request: Reassignment,
   const holders = request.discardsStrays ? holdsOfSlotsOf(record, dead).map(({ node }) => node) : [];
   const gainers = new Set(Array.from(emptied, (slot) => table[slot]!));
   const heirs = living.map(({ id }) => id).filter((id) => gainers.has(id) || holders.includes(id));
-  await onEachServer(heirs, (heir) => {
+  await onEachServer(heirs, async (heir) => {
+    const way = howToClearHeir(cluster.record, heir, cluster.loopOf(heir).lastSeen?.keys);
+    if (way === 'nothing' || (way === 'flush' && (await flush(cluster, heir)))) return;
     const slots = request.discardsStrays ? emptied : new Set([...emptied].filter((slot) => table[slot] === heir));
-    return tasks.purgeSlots(cluster, heir, slots, request.discardsStrays);
+    await tasks.purgeSlots(cluster, heir, slots, request.discardsStrays);
   });
 
   await cluster.fenceLiveNodes((latest) => {
     request.assertAllowed(latest);
     return { cluster: request.settle(inheritWithoutKeys(latest, table, dead), latest), reason, audit };
   });
+}
+
+/** Gives false if the node has no FLUSHDB. */
+async function flush(cluster: ClusterController, node: string): Promise<boolean> {
+  const count = await cluster.ports.tasks.flush(await cluster.createWorker(node));
+  if (count === undefined) return false;
+  return cluster.commit((latest) => ({ cluster: latest, audit: purgeEvent(node, count, 'heir') }));
 }

@@ -1,5 +1,11 @@
 import { messageOf, SlotwiseError } from '@slotwise/protocol';
-import { abandonMigration, endMigration, isPlanCarriedOut, updateMembership } from '../decide/end-migration.ts';
+import {
+  abandonMigration,
+  endMigration,
+  isPlanCarriedOut,
+  leaveToSweeps,
+  updateMembership,
+} from '../decide/end-migration.ts';
 import { madeBy } from '../model/change.ts';
 import { FatalError } from '../model/migration-states.ts';
 import { sleep } from '../model/runtime.ts';
@@ -10,6 +16,8 @@ const TICK_MS = 200;
 const FIRST_RETRY_MS = 250;
 const LONGEST_RETRY_MS = 4000;
 const STORE_RETRY_MS = 1000;
+/** The failover of a `cache` waits this long for a migration to tidy up. */
+const HURRIED_TIDY_MS = 1000;
 /** How long to wait in all, since the last commit, for a fault to pass. Sentinel needs 30 s just to notice one. */
 const PATIENCE_MS = { plain: 20_000, sentinel: 120_000 };
 
@@ -33,7 +41,7 @@ export async function runMigration(job: Job): Promise<void> {
       job.shutdown.throwIfAborted();
       if (signal.aborted) await job.stop('failed', (signal.reason as PreemptedError).why);
     });
-    await retryForever(job, () => conclude(job));
+    await retryForever(job, () => conclude(job, signal));
   };
   tick();
   await tasks.run(run, { after }).finally(() => cancelTick());
@@ -90,13 +98,34 @@ function isFatal(error: unknown): boolean {
   return ['node-not-empty', 'node-foreign', 'node-duplicate', 'node-map-newer'].includes(error.code);
 }
 
+/** Tidying takes longer the more keys there are, and a dead cache node's slots are not served until it ends. */
+async function tidy(job: Job, preempted: AbortSignal): Promise<void> {
+  const { runtime, tasks } = job.controller.ports;
+  const overdue = new AbortController();
+  let cancelTimer = () => {};
+  const hurry = () => {
+    if (job.cluster.purpose === 'cache') cancelTimer = runtime.setTimer(HURRIED_TIDY_MS, () => overdue.abort());
+  };
+  if (preempted.aborted) hurry();
+  preempted.addEventListener('abort', hurry);
+  try {
+    await tasks.tidy(job, AbortSignal.any([job.shutdown, overdue.signal]));
+  } catch (error) {
+    if (!overdue.signal.aborted) throw error;
+    await job.commit((cluster) => leaveToSweeps(cluster, job.record, job.remainingMoves()));
+  } finally {
+    preempted.removeEventListener('abort', hurry);
+    cancelTimer();
+  }
+}
+
 /** Ends a migration, however far it came. */
-async function conclude(job: Job): Promise<void> {
+async function conclude(job: Job, preempted: AbortSignal): Promise<void> {
   const { controller, record, plan, view } = job;
-  const { runtime, tasks } = controller.ports;
+  const { runtime } = controller.ports;
   const isCarriedOut = isPlanCarriedOut(record, job.remainingMoves().length);
   if (record.checked) {
-    if (record.stopping) await job.progress.waiting('the nodes to be tidied up', tasks.tidy(job));
+    if (record.stopping) await job.progress.waiting('the nodes to be tidied up', tidy(job, preempted));
     const before = job.cluster.nodes.map(({ id }) => id);
     await controller.commit(madeBy(view, (cluster) => updateMembership(cluster, plan, isCarriedOut, runtime.now())));
     await controller.reconcile(before.filter((id) => !controller.livenessOf(id)));

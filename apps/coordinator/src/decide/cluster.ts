@@ -7,6 +7,7 @@ import { decideFailover, type FailoverContext } from './failover.ts';
 import { isFreezeActive, thaw } from './freezes.ts';
 import { hasExpiredPassword, withdrawExpiredPasswords } from './passwords.ts';
 import { sealState } from '../model/seal.ts';
+import { forgetSweeps, isSweepDue } from './reassign-slots.ts';
 import { forgetTombstone } from './tombstone.ts';
 
 const TOMBSTONE_LIFETIME_MS = 7 * 86_400_000;
@@ -43,13 +44,15 @@ export function decideCluster(cluster: Cluster, context: ClusterContext): Cluste
     // No sweep runs beside a migration, which may have left the only safe copy of some slots on their source.
     if (context.isMigrating || !context.livenessOf(id)?.passing) continue;
     if (node.needsSweep && isOwnerAway) continue;
-    if (node.needsSweep) actions.push({ type: 'sweep', goal: `settle leftover keys on ${id}`, node: id });
+    if (isSweepDue(cluster, node, context.keysOf(id)))
+      actions.push({ type: 'sweep', goal: `settle leftover keys on ${id}`, node: id });
     else if (node.lentSlots !== undefined && isSteady(id, context)) actions.push(decideFailback(node, context));
   }
   if (!context.isMigrating && withKeyCounts(cluster, context.keysOf) !== cluster) {
     const transition = (latest: Cluster) => ({ cluster: withKeyCounts(latest, context.keysOf) });
     actions.push({ type: 'commit', goal: "store the nodes' key counts", transition });
   }
+  if (forgetSweeps(cluster)) actions.push({ type: 'commit', goal: 'allow for strays again', transition: forgetSweeps });
   for (const tombstone of cluster.tombstones) {
     if (now - Date.parse(tombstone.since) < TOMBSTONE_LIFETIME_MS) continue;
     const goal = `forget the former server of ${tombstone.id}`;

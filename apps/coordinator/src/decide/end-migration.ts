@@ -1,9 +1,11 @@
 // What the end of a migration does to its cluster and its own record.
+import { parseSlots, type SlotMove } from '@slotwise/placement';
 import { counted, type Migration, type MigrationReport, tableOf } from '@slotwise/protocol';
 import { type Change, COORDINATOR_ACTOR } from '../model/change.ts';
 import { leavingServers, withTombstones } from '../model/cluster.ts';
 import { placedNodeOf } from '../model/layout.ts';
 import type { Cluster, ClusterNode, StoredMigration, StoredPlan } from '../model/records.ts';
+import { withSlotsMoved } from './leftovers.ts';
 import { removedNodes, switchOffVerdicts, whyStillMember } from './removed-servers.ts';
 import { stillSealed } from './seal/open-server.ts';
 
@@ -52,6 +54,19 @@ export function updateMembership(cluster: Cluster, plan: StoredPlan, isCarriedOu
   return {
     cluster: withTombstones(settled, leaving.flatMap(leavingServers), now),
     reason: `Leaving: ${leaving.map(({ id }) => id).join(', ')}`,
+  };
+}
+
+/** Ends the tidying of a `cache` that has to fail over. The nodes that may have leftovers are swept afterwards. */
+export function leaveToSweeps(cluster: Cluster, { handovers, report }: StoredMigration, remaining: SlotMove[]) {
+  const sources = [...new Set(handovers.map(({ from }) => from))];
+  const untidy = new Set([...sources, ...remaining.map(({ to }) => to)]);
+  const nodes = cluster.nodes.map((node) => (untidy.has(node.id) ? { ...node, needsSweep: true } : node));
+  const moves = handovers.map((handover) => ({ ...handover, slots: parseSlots(handover.slots) }));
+  const notCleanedUp = sources.map((node) => ({ node, reason: 'The clean-up gave way to a failover.' }));
+  return {
+    cluster: withSlotsMoved({ ...cluster, nodes }, moves, cluster.version),
+    record: { handovers: [], report: { ...report, notCleanedUp: [...(report.notCleanedUp ?? []), ...notCleanedUp] } },
   };
 }
 
@@ -105,6 +120,8 @@ export function endMigration(
     report: {
       ...report,
       actual: { ...report.actual, slots: view.slotsMoved, bytes: view.bytesCopied, seconds },
+      // A node that leaves gets one more sweep, which may have done what its clean-up could not.
+      notCleanedUp: report.notCleanedUp?.filter(({ node }) => members.has(node) || found.has(node)),
       ...switchOffVerdicts(isCarriedOut ? removedNodes(plan).map(verdictOf) : []),
       stillSealed: stillSealed(cluster, [...plan.from.nodes, ...plan.to.nodes]),
       stopped: isCarriedOut ? undefined : stopReport(cluster, plan, record),

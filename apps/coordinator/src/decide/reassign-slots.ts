@@ -1,12 +1,16 @@
 // Giving the slots of dead nodes to others, without their keys.
 import { formatSlots, parseSlots } from '@slotwise/placement';
 import { counted, type DropNode, SlotwiseError, tableOf } from '@slotwise/protocol';
+import type { Transition } from '../model/change.ts';
 import { assertUpToDate, leavingServers, nodeOf, withTombstones } from '../model/cluster.ts';
 import { placeNodes, restated } from '../model/layout.ts';
 import type { Liveness } from '../model/liveness.ts';
-import type { Cluster, Hold } from '../model/records.ts';
+import type { Cluster, ClusterNode, Hold } from '../model/records.ts';
 import { overlaps } from './held-keys.ts';
-import { presentLeftovers, withoutProofsOf } from './leftovers.ts';
+import { keepsOutsidersOut, presentLeftovers, withoutProofsOf } from './leftovers.ts';
+
+/** A scan of this many keys takes some tens of milliseconds. */
+const QUICKLY_SCANNED_KEYS = 50_000;
 
 const slotsOfAll = (cluster: Cluster, owners: string[]) =>
   new Set(owners.flatMap((id) => parseSlots(nodeOf(cluster, id).slots)));
@@ -17,6 +21,29 @@ export function holdsOfSlotsOf(cluster: Cluster, owners: string[]): Pick<Hold, '
   const leftovers = cluster.purpose === 'store' ? presentLeftovers(cluster) : [];
   return [...cluster.holds.filter(({ setAside }) => !setAside), ...leftovers].filter((hold) => overlaps(hold, owned));
 }
+
+/**
+ * How a node with this many `keys` is cleared of old keys of the slots that it inherits. Nobody serves those slots
+ * meanwhile, so a large cache node is scanned only where the record cannot tell what is on it.
+ */
+export function howToClearHeir(cluster: Cluster, id: string, keys = 0): 'scan' | 'flush' | 'nothing' {
+  const isOnHeir = ({ node }: { node: string }) => node === id;
+  if (cluster.purpose === 'store' || keys <= QUICKLY_SCANNED_KEYS || cluster.holds.some(isOnHeir)) return 'scan';
+  const { needsSweep, sweptBehindSeal } = nodeOf(cluster, id);
+  if (needsSweep || presentLeftovers(cluster).some(isOnHeir)) return 'flush';
+  return sweptBehindSeal && keepsOutsidersOut(cluster) ? 'nothing' : 'scan';
+}
+
+/** A cache node is also swept once as it grows large, so that no failover has to scan it. */
+export const isSweepDue = (cluster: Cluster, node: ClusterNode, keys = 0): boolean =>
+  node.needsSweep === true ||
+  (cluster.purpose === 'cache' && keys > QUICKLY_SCANNED_KEYS && !node.sweptBehindSeal && keepsOutsidersOut(cluster));
+
+/** Once a user is trusted, any node may get strays that are not on record. */
+export const forgetSweeps: Transition = (cluster) =>
+  keepsOutsidersOut(cluster) || !cluster.nodes.some(({ sweptBehindSeal }) => sweptBehindSeal)
+    ? undefined
+    : { cluster: { ...cluster, nodes: cluster.nodes.map((node) => ({ ...node, sweptBehindSeal: undefined })) } };
 
 /** Applies the new table. Held keys whose holder gets their slot are served again, and the others stay held. */
 export function inheritWithoutKeys(cluster: Cluster, table: readonly string[], dead: string[]): Cluster {

@@ -7,6 +7,7 @@ const DELETION_REASONS = {
   ordered: 'an operator ordered it',
   duplicate: 'their owner has the same values',
   cache: 'a cache has no use for old values',
+  heir: 'it may have had old keys of the slots that it inherits, and a search for them would have prolonged an outage',
   copied: 'they were copies for a move that was not committed, and their source has lost nothing',
   moved: 'their slots have moved, and the new owner has lost nothing since',
 } as const;

@@ -49,8 +49,8 @@ export async function attempt(job: Job, environment: MoverEnvironment): Promise<
 }
 
 /** Cleans up after the slots that moved, and takes the copies of the rest off their targets. */
-export async function tidy(job: Job, environment: MoverEnvironment): Promise<void> {
-  const workers = new AttemptWorkers(job, environment, job.shutdown);
+export async function tidy(job: Job, environment: MoverEnvironment, signal: AbortSignal): Promise<void> {
+  const workers = new AttemptWorkers(job, environment, signal);
   const throttle = new Throttle(workers, false);
   try {
     await cleanUp(workers, throttle, [], true);

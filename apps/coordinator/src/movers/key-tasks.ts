@@ -12,7 +12,8 @@ export function keyTasks(environment: MoverEnvironment): Omit<Tasks, 'inheritSlo
   const { admins } = environment;
   return {
     attempt: (job) => attempt(job, environment),
-    tidy: (job) => tidy(job, environment),
+    tidy: (job, signal) => tidy(job, environment, signal),
+    flush: (login) => Worker.use(admins, login, (worker) => worker.flush()),
     replicate: (login, source) => Worker.use(admins, login, ({ connection }) => replicate(connection, source)),
     deleteScriptCopies: (login) => Worker.use(admins, login, deleteScriptCopies),
     async sweep(cluster, node, signal) {
