@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, describe, test } from 'vitest';
 import { fill, keysOn } from '../harness/keyspace.ts';
-import { TESTER } from '../harness/tester.ts';
+import { TESTER } from '../harness/users.ts';
 import { until } from '../harness/until.ts';
 import { mapNode, namesOn, staleConnection, startBed } from '../operations/setup.ts';
 import { crawl } from './crawl.ts';
@@ -21,7 +21,7 @@ describe.concurrent.for([
   async function growing(mover) {
     const cluster = await bed.cluster({ nodes: 1, spares: 1, trustedUsers });
     const [source, target] = cluster.servers;
-    const move = await crawl(cluster, { addNodes: [target.node], mover, accept: ['outside-clients'] });
+    const move = await crawl(cluster, { addNodes: [target.node], mover });
     return { cluster, source, target, ...move };
   }
 
@@ -70,7 +70,7 @@ describe.concurrent.for([
 
     // Giving the slot to the holder sets the last key aside, and then fails for want of room.
     const moves = [{ slots: String((await cluster.locate(other)).slot), to: 'n2' }];
-    const migration = await cluster.start({ moves, accept: ['memory', 'kept-keys', 'outside-clients'] });
+    const migration = await cluster.start({ moves, accept: ['memory', 'kept-keys'] });
     expect((await cluster.waitFor(migration)).report.kept).toMatchObject([{ keys: [other], setAside: true }]);
     expect(await repair('delete')).toMatchObject({ deleted: 1, remaining: 0 });
   });

@@ -2,7 +2,6 @@ import { afterAll, beforeAll, describe, test } from 'vitest';
 import { Bed } from '../harness/bed.ts';
 import { fill } from '../harness/keyspace.ts';
 import { REDIS_8 } from '../harness/newer-servers.ts';
-import { TESTER } from '../harness/tester.ts';
 import { until } from '../harness/until.ts';
 import { crawl } from './crawl.ts';
 
@@ -14,7 +13,7 @@ const setVector = (redis, key, ...values) => redis.call('VADD', key, 'VALUES', 2
 
 describe.concurrent('a vector set', { skip: REDIS_8.missing }, () => {
   async function pair() {
-    const cluster = await bed.cluster({ nodes: 1, spares: 1, redis: REDIS_8, trustedUsers: [TESTER] });
+    const cluster = await bed.cluster({ nodes: 1, spares: 1, redis: REDIS_8 });
     const [source, target] = cluster.servers;
     return { cluster, source, target, change: { addNodes: [target.node], removeNodes: ['n1'] } };
   }
@@ -57,7 +56,7 @@ describe.concurrent('a vector set', { skip: REDIS_8.missing }, () => {
   });
 
   test('that its owner has too is deleted as a stray, and one that differs is held', async ({ expect }) => {
-    const cluster = await bed.cluster({ nodes: 2, redis: REDIS_8, trustedUsers: [TESTER] });
+    const cluster = await bed.cluster({ nodes: 2, redis: REDIS_8 });
     for (const [at, { admin }] of cluster.servers.entries()) {
       await setVector(admin, 'same', 1, 2);
       await setVector(admin, 'other', 1, at);

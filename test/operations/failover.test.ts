@@ -29,10 +29,10 @@ const slotsOf = async (cluster, id) => (await mapNode(cluster, id)).slots;
 const untilLent = (cluster, id) => expect.poll(() => slotsOf(cluster, id)).toBe('');
 const waitingFor = async (cluster) => (await finding(cluster, 'recovery-waiting'))?.evidence;
 
-async function relayedCache(name, settings) {
+async function relayedCache(name) {
   const servers = await Promise.all(['n1', 'n2', 'n3'].map((id) => relayedServer(bed, id)));
   await bed.api.createCluster({
-    body: { name, purpose: 'cache', nodes: servers.map(({ node }) => node), ...settings },
+    body: { name, purpose: 'cache', nodes: servers.map(({ node }) => node) },
   });
   return new TestCluster(bed, name, servers);
 }
@@ -66,7 +66,7 @@ describe('a cache', () => {
   });
 
   test('a failover waits for no scan of a large heir, and flushes one that may have copies', async () => {
-    const cluster = await relayedCache('large', { trustedUsers: [] });
+    const cluster = await relayedCache('large');
     const [n1, n2, n3] = cluster.servers;
     await expect.poll(async () => (await viewOf(cluster)).sealed).toBe(true);
     const client = await cluster.connect();
