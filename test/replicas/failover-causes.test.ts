@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, test } from 'vitest';
 import { fill, keysOn } from '../harness/keyspace.ts';
 import { ALL_SERVERS, VALKEY_9 } from '../harness/newer-servers.ts';
+import { crawl } from '../migration/crawl.ts';
 import { checks, nodeView, startBed, viewOf } from '../operations/setup.ts';
 import { clusterOf, QUICK_SYNC, replicatedServer, replicaStates, untilInSync, untilPrimary } from './setup.ts';
 
@@ -56,11 +57,27 @@ test.concurrent('a primary that restarts with another password is replaced', asy
   expect(await untilPrimary(cluster, 'n1', primary.replicas[0])).toBeDefined();
 });
 
+const SAVING = withConfig('save 3600 1', 'enable-protected-configs yes');
+
+async function breakDisk({ dir, admin }) {
+  mkdirSync(join(dir, 'folder'));
+  await admin.config('SET', 'dbfilename', 'folder');
+  await admin.bgsave();
+}
+
+test.concurrent('a failed disk stops a migration, which would hold up the switchover', async ({ expect }) => {
+  const [{ cluster, client, primary, replica }, n2] = await Promise.all([node(SAVING), bed.server('n2')]);
+  const { migration } = await crawl(cluster, { addNodes: [n2.node], mover: 'scan', accept: ['durability'] });
+  await breakDisk(primary);
+  await untilPrimary(cluster, 'n1', replica);
+  expect(await client.set('after', 1)).toBe('OK');
+  expect(await cluster.waitFor(migration)).toMatchObject({ state: 'failed', reason: 'The disk of node n1 failed.' });
+  expect(await client.dbsize()).toBe(321);
+});
+
 test.concurrent('a primary whose disk has failed hands over, and follows once the disk works', async ({ expect }) => {
-  const { cluster, client, primary, replica } = await node(withConfig('save 3600 1', 'enable-protected-configs yes'));
-  mkdirSync(join(primary.dir, 'folder'));
-  await primary.admin.config('SET', 'dbfilename', 'folder');
-  await primary.admin.bgsave();
+  const { cluster, client, primary, replica } = await node(SAVING);
+  await breakDisk(primary);
   await untilPrimary(cluster, 'n1', replica);
   expect(await client.set('after', 1)).toBe('OK');
   await expect.poll(async () => (await nodeView(cluster, 'n1')).replicas[0].error).toMatch(/disk/);

@@ -97,7 +97,7 @@ export class ClusterLoop {
       case 'fail-over':
         return this.#failOver(action.dead);
       case 'switch-over':
-        return switchOver(cluster, action.node, shownAddress(action.to));
+        return switchOver(cluster, action.node, shownAddress(action.to), `The disk of node ${action.node} failed.`);
       case 'fail-back':
         return cluster.tasks.run(() => this.#failBack(action.node, action.goal));
       case 'sweep':

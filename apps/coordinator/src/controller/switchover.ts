@@ -17,10 +17,14 @@ const MAX_BLOCK_MS = 1500;
 /** How long the primary's offset has to stand still before the WAITs of the last writes are taken to be answered. */
 const QUIET_MS = 3;
 
-/** Promotes a replica that is in sync while its primary is frozen, so that no call fails. `to` is its public address. */
-export function switchOver(cluster: ClusterController, id: string, to?: string): Promise<void> {
-  targetOf(cluster, id, to);
-  return cluster.tasks.run(async (signal) => {
+/**
+ * Promotes a replica that is in sync while its primary is frozen, so that no call fails. `to` is its public address.
+ * With an `emergency`, a migration under way is stopped for that reason, where it would otherwise refuse the switchover.
+ */
+export function switchOver(cluster: ClusterController, id: string, to?: string, emergency?: string): Promise<void> {
+  const preempt = cluster.migration?.startedAt ? emergency : undefined;
+  if (preempt === undefined) targetOf(cluster, id, to);
+  const task = async (signal: AbortSignal) => {
     const node = nodeOf(cluster.record, id);
     const replica = targetOf(cluster, id, to);
     const request = { node: id, slots: parseSlots(node.slots), maxMs: MAX_FREEZE_MS, signal };
@@ -31,7 +35,8 @@ export function switchOver(cluster: ClusterController, id: string, to?: string):
       );
     }
     await cluster.reconcile([id]);
-  });
+  };
+  return cluster.tasks.run(task, { preempt });
 }
 
 /** See `chooseTarget`. */
