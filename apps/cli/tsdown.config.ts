@@ -1,6 +1,9 @@
 import { defineConfig } from 'tsdown';
 import root from '../../package.json' with { type: 'json' };
 
+/** These are inlined too, since loading their hundreds of files takes longer than most commands do. */
+const INLINED = ['zod', 'kysely'];
+
 // The published package is the root one: its dependencies stay imports, and workspace packages are inlined.
 export default defineConfig({
   entry: {
@@ -15,12 +18,11 @@ export default defineConfig({
   dts: false,
   deps: {
     neverBundle: Object.keys(root.dependencies)
-      .filter((name) => name !== 'zod')
+      .filter((name) => !INLINED.includes(name))
       .map((name) => new RegExp(`^${name}(/|$)`)),
   },
-  // zod is inlined too: loading its hundred files takes longer than most commands do.
-  // Its Fastify provider must use that same copy.
-  copy: ['zod', 'fastify-type-provider-zod', '@fastify/error'].map((name) => ({
+  // zod's Fastify provider must use the inlined copy.
+  copy: [...INLINED, 'fastify-type-provider-zod', '@fastify/error'].map((name) => ({
     from: `../../node_modules/${name}/LICENSE`,
     to: 'dist',
     rename: `${name.replace('@', '').replace('/', '-')}.LICENSE`,
