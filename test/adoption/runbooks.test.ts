@@ -101,6 +101,7 @@ test('a restore drill gives a cluster of its own, and the live one notices nothi
   const restored = await drill.connect();
   expect(await restored.mget(KEYS)).toEqual(VALUES);
   expect(await drill.locate('key:70')).toMatchObject({ ...(await app.locate('key:70')), version: expect.any(Number) });
+  await expect(copies[0].tester.get('key:1')).rejects.toThrow('NOPERM');
   await restored.set('key:1', 'changed');
   await bed.api.deleteCluster({ name: 'drill' });
 

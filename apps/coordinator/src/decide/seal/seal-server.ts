@@ -83,8 +83,8 @@ export function withSealedServers<Record extends SealSettings>(cluster: Record, 
 }
 
 /**
- * The seal of a cluster that is made from several empty servers, with notes on whom it cuts off. They have no data to
- * lose. Where it would break replication or strand another database, the seal is left due instead.
+ * The seal of a cluster that is made from several empty servers or snapshots, with notes on whom it cuts off.
+ * Where it would break replication or strand another database, the seal is left due instead.
  */
 export function firstSeal(
   cluster: SealSettings,

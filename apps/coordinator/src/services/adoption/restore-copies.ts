@@ -67,12 +67,7 @@ export async function restoreCopies(
     slots: slots.get(id),
     weight: weights.get(id) || undefined,
   }));
-  await createCluster(dependencies, {
-    name,
-    nodes,
-    purpose: map.purpose,
-    keyMapping: map.keyMapping,
-    acceptStrays: true,
-  });
+  const request = { name, nodes, purpose: map.purpose, keyMapping: map.keyMapping, acceptStrays: true };
+  await createCluster(dependencies, request, { fromSnapshots: true });
   return dependencies.controller.cluster(name);
 }

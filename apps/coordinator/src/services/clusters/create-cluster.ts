@@ -25,6 +25,7 @@ import { checkReplicas } from '../../movers/checks/replicas.ts';
 export async function createCluster(
   { controller, admins, newcomers }: { controller: Controller; admins: Admins; newcomers: Newcomers },
   request: CreateCluster,
+  { fromSnapshots = false } = {},
 ): Promise<Check[]> {
   assertWellFormed(request.nodes);
   const { draft, nodes, table } = await draftOf(request);
@@ -38,7 +39,8 @@ export async function createCluster(
   const withStrays = await assertKeysInPlace(admins, { ...draft, table }, populated, request.acceptStrays);
   const withSweep = (node: ClusterNode) => (withStrays.includes(node.id) ? { ...node, needsSweep: true } : node);
   // Servers that are adopted with their keys, or from twemproxy, give their present clients right answers until a slot moves.
-  const isSplitAnew = nodes.length > 1 && populated.length === 0 && draft.keyMapping.type !== 'twemproxy';
+  const isAdopted = !fromSnapshots && (populated.length > 0 || draft.keyMapping.type === 'twemproxy');
+  const isSplitAnew = nodes.length > 1 && !isAdopted;
   const observe = (node: PlacedNode) => readUseByOthers(admins, node);
   const sealing = isSplitAnew
     ? firstSeal(draft, nodes, await pMap(nodes, observe, { concurrency: SERVERS_AT_ONCE }))
