@@ -1,4 +1,6 @@
+import { execFile } from 'node:child_process';
 import { once } from 'node:events';
+import { promisify } from 'node:util';
 import { Command, Redis } from 'ioredis';
 import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { blockedOn, failureOf, moveEverySlot, PATIENT, times, useBed } from './support.ts';
@@ -116,12 +118,38 @@ test('a shard channel gets the key prefix, as in ioredis, and is counted apart f
   expect([await client.sunsubscribe(), await client.spublish('a', '')]).toEqual([0, 0]);
 });
 
+test('an object or a Map is spread, and a hash is an object, in early calls as in later ones', async () => {
+  const hash = JSON.parse('{"__proto__":"a","constructor":"b"}');
+  for (let round = 0; round < 3; round++) {
+    const writes = (i) => [redis.hset(`spread${i}`, hash), redis.mset(new Map([[`plain${i}`, round + 0.5]]))];
+    await Promise.all(times(60, writes).flat());
+    const replies = await Promise.all(times(60, (i) => redis.hgetall(`spread${i}`)));
+    expect(new Set(replies.map((reply) => JSON.stringify(reply)))).toEqual(new Set([JSON.stringify(hash)]));
+    expect(await redis.get('plain0')).toBe(`${round}.5`);
+  }
+});
+
+test('a transformer that was set before the SDK was loaded applies too', async () => {
+  const program = `
+    import { Command } from 'ioredis';
+    Command.setArgumentTransformer('echo', ([text]) => [text === '7' ? 'seven' : text]);
+    Command.setReplyTransformer('hgetall', (flat) => flat.length);
+    const redis = await (await import('@slotwise/client')).connect(${JSON.stringify(await cluster.access())});
+    for (let i = 0; i < 200; i++) await Promise.all([redis.echo(String(i)), redis.hgetall('none')]);
+    console.log(JSON.stringify([await redis.echo('7'), await redis.hgetall('none')]));
+    await redis.quit();`;
+  const { stdout } = await promisify(execFile)(process.execPath, ['--input-type=module', '-e', program]);
+  expect(JSON.parse(stdout)).toEqual(['seven', 0]);
+});
+
 test("ioredis's argument and reply transformers apply to calls, pipelines and transactions", async () => {
   const { hgetall } = Command._transformer.reply;
   onTestFinished(() => {
     Command.setArgumentTransformer('append', undefined);
     for (const name of ['hgetall', 'mget', 'strlen']) Command.setReplyTransformer(name, { hgetall }[name]);
   });
+  // A command that is in use takes a new transformer too.
+  await Promise.all(times(200, () => redis.hgetall('t3')));
   Command.setArgumentTransformer('append', ([key, text]) => [key, text.toUpperCase()]);
   Command.setReplyTransformer('hgetall', (flat) => flat.join('='));
   Command.setReplyTransformer('mget', (values) => values.join('+'));

@@ -1,15 +1,29 @@
 import type { EventEmitter } from 'node:events';
 import { SLOT_COUNT } from '@slotwise/placement';
 import manifest from '../package.json' with { type: 'json' };
-import { type CoordinatorClient, Engine, type MapAndCredentials, type Topology } from '@slotwise/router';
+import {
+  checkSupported,
+  type CoordinatorClient,
+  Engine,
+  type MapAndCredentials,
+  SUBSCRIPTION_COMMANDS,
+  Subscriptions,
+  type Topology,
+  wait,
+} from '@slotwise/router';
 import { NearCache } from './caching/near-cache.ts';
 import { ReadThrough } from './caching/read-through.ts';
 import { answerClientCommand } from './commands/client-command.ts';
 import type { ClientEvents, Stats } from './events.ts';
 import type { ClientSettings } from './options.ts';
 
+const QUIT_POLL_MS = 2;
+
 /** The router's engine, with the SDK's caches and its events for the application. */
 export class ClientEngine extends Engine {
+  readonly dispatcher = this.dispatcherFor(this.context);
+  readonly router = this.dispatcher.router;
+  readonly subscriptions: Subscriptions;
   /** Resolves when every node has been tried once. */
   readonly opened: Promise<unknown>;
   readonly readThrough: ReadThrough;
@@ -21,24 +35,37 @@ export class ClientEngine extends Engine {
     current: MapAndCredentials,
     private readonly emitter: EventEmitter<ClientEvents>,
   ) {
-    super(settings, coordinator, current, () => ({ sdkVersion: manifest.version }));
+    super(settings, coordinator, current, () => ({ sdkVersion: manifest.version }), {});
     const { dispatcher } = this;
     this.readThrough = new ReadThrough(dispatcher, settings.logger);
     if (settings.nearCache) {
-      this.nearCache = dispatcher.nearCache = new NearCache(this.scheduler, this.router, settings.nearCache);
+      this.nearCache = dispatcher.nearCache = new NearCache(this.router, settings.nearCache);
       dispatcher.writeWatchers.add(this.nearCache.forget);
     }
     this.on('map', (next, previous) => this.#onMap(next, previous));
     this.on('nodeUp', (event) => this.#emit('nodeUp', event));
     this.on('nodeDown', (event) => this.#emit('nodeDown', event));
-    this.on('message', (...message) => process.nextTick(() => this.#deliver(...message)));
-    this.on('smessage', (channel, message) => {
-      if (emitter.listenerCount('smessage') > 0) this.#emit('smessage', String(channel), String(message));
-      this.#emit('smessageBuffer', channel, message);
+    this.subscriptions = new Subscriptions(dispatcher, this.feed, {
+      onMessage: (...message) => process.nextTick(() => this.#deliver(...message)),
+      onShardMessage: (channel, message) => {
+        if (emitter.listenerCount('smessage') > 0) this.#emit('smessage', String(channel), String(message));
+        this.#emit('smessageBuffer', channel, message);
+      },
     });
-    this.on('close', () => this.nearCache?.close());
-    dispatcher.handlers.set('client', (call) => answerClientCommand(this, call));
+    this.on('close', () => (this.subscriptions.close(), this.nearCache?.close()));
+    for (const name of SUBSCRIPTION_COMMANDS) dispatcher.handlers.set(name, (call) => this.subscriptions.change(call));
+    dispatcher.handlers.set('select', ({ args }) => (String(args) === '0' ? 'OK' : checkSupported('select', args)));
+    dispatcher.handlers.set('client', (call) => answerClientCommand(dispatcher, call));
     this.opened = Promise.allSettled(this.router.connections.all.map((connection) => connection.opened));
+  }
+
+  /** Refuses new calls, and closes once the earlier ones have been answered or have timed out. */
+  async quit(): Promise<void> {
+    this.dispatcher.isClosed = true;
+    const blocked = this.dispatcher.exclusive.finish();
+    while (!this.isClosed && !this.dispatcher.isIdle) await wait(QUIT_POLL_MS);
+    await blocked;
+    await this.close();
   }
 
   stats(): Stats {
@@ -59,6 +86,7 @@ export class ClientEngine extends Engine {
   }
 
   #onMap(next: Topology, previous: Topology): void {
+    this.subscriptions.applyMap();
     this.nearCache?.applyMap();
     const { version } = next.map;
     if (this.emitter.listenerCount('map') > 0) this.#emit('map', structuredClone(next.map));

@@ -100,7 +100,7 @@ export class ClusterClient extends Base {
   /** Closes at once, and opens again if told to. Calls that have not been answered reject. */
   disconnect(reconnect = false): void {
     this.status = reconnect ? 'reconnecting' : 'end';
-    this.#engine.close();
+    void this.#engine.close();
     if (reconnect) this.connect().catch(() => {});
   }
 

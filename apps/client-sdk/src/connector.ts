@@ -57,11 +57,11 @@ class SharedRouter {
       kind: 'connector' as const,
       connections: host.sessions.size,
     });
-    const engine = new Engine(settings, new CoordinatorClient(settings), this.#latest!, describe, protocol);
+    const engine = new Engine(settings, new CoordinatorClient(settings), this.#latest!, describe, { protocol });
     const onEmpty = () => {
       this.#host = undefined;
       this.#latest = engine.feed.current;
-      engine.close();
+      void engine.close();
     };
     const host: SessionHost = new SessionHost(engine, { onEmpty });
     return host;

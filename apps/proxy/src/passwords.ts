@@ -1,7 +1,6 @@
 import { createHash } from 'node:crypto';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { SlotwiseError } from '@slotwise/protocol/wire';
-import { backoff, CoordinatorClient, ignore, reasonOf, type Settings } from '@slotwise/router';
+import { backoff, CoordinatorClient, ignore, reasonOf, type Settings, wait } from '@slotwise/router';
 
 /** Only a password of this form is checked with the coordinator, which locks out an address after wrong guesses. */
 const TOKEN = /^sw_[\w-]{43}$/;
@@ -75,7 +74,7 @@ export class Passwords {
     for (let failures = 0; !signal.aborted; failures++) {
       const error = await coordinator.watchMaps(() => (failures = 0), ignore, signal).catch((error: unknown) => error);
       if (isRefusal(error)) return this.#revoke(credential);
-      await sleep(backoff(failures, 20, 2000), undefined, { signal }).catch(ignore);
+      await wait(backoff(failures, 20, 2000), signal);
     }
   }
 

@@ -1,5 +1,4 @@
 import type { Server, Socket } from 'node:net';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { createServer as createTlsServer } from 'node:tls';
 import { encodeError } from '@slotwise/resp';
 import {
@@ -11,6 +10,7 @@ import {
   type ScanCursors,
   SessionHost,
   type Settings,
+  waitAtMost,
 } from '@slotwise/router';
 import type { ProxyConfig } from './config.ts';
 import { endSocket, serveSocket } from './serve-socket.ts';
@@ -55,7 +55,7 @@ export class RespServer {
       kind: 'proxy' as const,
       connections: this.#host.sessions.size,
     });
-    this.#engine = new Engine(settings, new CoordinatorClient(settings), current, describe, 2);
+    this.#engine = new Engine(settings, new CoordinatorClient(settings), current, describe, { protocol: 2 });
     this.#engine.feed.onNews = (news) => void services.shareMap(news);
     const authenticate = async (password: string) => {
       const credential = await services.authenticate(password);
@@ -129,12 +129,9 @@ export class RespServer {
     this.#isDraining = true;
     const closed = Promise.all([...this.#sockets].map((socket) => new Promise((done) => socket.once('close', done))));
     for (const session of this.#host.sessions) session.drain();
-    const timeoutMs = this.#engine.settings.commandTimeout + DRAIN_GRACE_MS;
-    await Promise.race([closed, sleep(timeoutMs, undefined, { ref: false })]);
+    await waitAtMost(this.#engine.settings.commandTimeout + DRAIN_GRACE_MS, closed);
     for (const session of this.#host.sessions) session.abort('the proxy is shutting down');
     clearInterval(this.#signInTimer);
-    this.#engine.close();
-    await this.#engine.lastReport;
-    await this.#engine.feed.file?.saved;
+    await this.#engine.close();
   }
 }

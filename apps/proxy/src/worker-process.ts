@@ -1,8 +1,7 @@
 import { type ChildProcess, fork } from 'node:child_process';
 import type { Socket } from 'node:net';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
-import { ignore, type Logger, type MapAndCredentials, reasonOf } from '@slotwise/router';
+import { ignore, type Logger, type MapAndCredentials, reasonOf, wait } from '@slotwise/router';
 import { type BirpcReturn, createBirpc } from 'birpc';
 import type { ProxyConfig } from './config.ts';
 import type { WorkerMetrics, RespServer, SharedServices } from './resp-server.ts';
@@ -74,7 +73,7 @@ export class WorkerProcess implements ServerControl {
 
   async #restart(cause: Error): Promise<void> {
     this.logger.warn(reasonOf(cause), 'starting a worker again');
-    await sleep(RESTART_MS);
+    await wait(RESTART_MS);
     // If the start fails, kill the worker, whose exit leads to another attempt.
     if (this.#state === 'serving') await this.start().catch(() => this.#worker.kill('SIGKILL'));
   }

@@ -1,16 +1,7 @@
 import { MAP_CHANNEL } from '@slotwise/protocol/wire';
 import { LRUCache } from 'lru-cache';
 import { type Argument, commandNamed, idOf } from '@slotwise/resp';
-import {
-  Call,
-  clock,
-  identityOf,
-  ignore,
-  NodeConnections,
-  PushConnection,
-  type Router,
-  type WriteScheduler,
-} from '@slotwise/router';
+import { Call, clock, identityOf, ignore, NodeConnections, PushConnection, type Router } from '@slotwise/router';
 import type { NearCacheSettings } from '../options.ts';
 
 const ENTRY_OVERHEAD = 128;
@@ -37,10 +28,10 @@ export class NearCache {
   readonly #prefixes: string[];
 
   constructor(
-    scheduler: WriteScheduler,
     private readonly router: Router,
     private readonly settings: NearCacheSettings,
   ) {
+    const { scheduler } = router;
     // Redis refuses prefixes that overlap.
     const prefixes = [...new Set(settings.prefixes.map((prefix) => scheduler.settings.keyPrefix + prefix))];
     const disjoint = prefixes.filter(
@@ -59,7 +50,7 @@ export class NearCache {
       dial: (node) => {
         const tracker = new PushConnection(
           scheduler,
-          { node, user: node.user },
+          { node, role: 'extra', context: router.context },
           {
             join: ({ ask }) =>
               Promise.all([ask('client', 'tracking', 'on', 'bcast', ...tracked), ask('subscribe', MAP_CHANNEL)]),

@@ -2,7 +2,7 @@ import { SLOT_COUNT } from '@slotwise/placement';
 import { type Argument, type Command, hasOnlyFirstKey, keyPlaces } from '@slotwise/resp';
 import { ANY_NODE, type Call, MANY_SLOTS } from '../connections/call.ts';
 import { closedError } from '../errors.ts';
-import type { ExclusiveConnections } from '../routing/exclusive-connections.ts';
+import { ExclusiveConnections } from '../routing/exclusive-connections.ts';
 import { ObserverConnection } from '../routing/observer-connection.ts';
 import type { Router } from '../routing/router.ts';
 import type { Sampler } from '../telemetry/sampler.ts';
@@ -46,6 +46,8 @@ export class Dispatcher {
   readonly writeWatchers = new Set<(key: Argument) => void>();
   nearCache: NearCacheHooks | undefined;
   isClosed = false;
+  readonly prefix: string;
+  readonly exclusive: ExclusiveConnections;
   readonly observer: ObserverConnection;
   readonly scriptCalls: ScriptCalls;
   /** Counts the calls that take several requests, which the router cannot see between two of them. */
@@ -56,13 +58,13 @@ export class Dispatcher {
 
   constructor(
     readonly router: Router,
-    readonly exclusive: ExclusiveConnections,
     readonly scripts: Scripts,
-    readonly prefix: string,
     private readonly sampler: Sampler,
     private readonly trialLog: TrialLog,
   ) {
     router.relocate = (call) => this.#relocate(call);
+    this.prefix = router.scheduler.settings.keyPrefix;
+    this.exclusive = new ExclusiveConnections(router);
     this.#modules = new ModuleCommands(router);
     this.#lookups = new Lookups(router);
     this.scriptCalls = new ScriptCalls(router, scripts);

@@ -37,8 +37,9 @@ export class ScriptCalls {
       return;
     }
     const guardedArgs = this.#addRule(script, call, call.slot) ? [call.args] : undefined;
-    call.extras = { script, guardedArgs, fallBack: isBySha(call) ? () => useSource(call, script) : undefined };
-    call.args[0] = isBySha(call) ? preloadedVariant(script).sha : guardedVariant(script).source;
+    const fallBack = isBySha(call) ? () => useSource(call, script) : undefined;
+    call.extras = { script, guardedArgs, fallBack };
+    call.args[0] = fallBack ? preloadedVariant(script).sha : guardedVariant(script).source;
   }
 
   /** A transaction cannot be retried in part, so its scripts go with their source. Returns whether it added a rule. */

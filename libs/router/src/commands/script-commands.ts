@@ -43,7 +43,7 @@ export async function answerScriptCommand(dispatcher: Dispatcher, call: Call): P
     const libraries = itemsOf(reply).filter((library) => !isScriptCopy(itemsOf(library) as Library));
     return libraries.map(asGiven);
   }
-  if (action === 'function restore' && router.protocol)
+  if (action === 'function restore' && router.context.protocol)
     throw unsupported(action, 'the code in a dump cannot be checked. Use FUNCTION LOAD');
   const loaded = action === 'script load' && args.length === 2 ? scripts.remember(args[1]!) : undefined;
   if (loaded) args = [args[0]!, guardedVariant(loaded).source];

@@ -1,8 +1,8 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { SCRIPT_COPY_PREFIX as PREFIX } from '@slotwise/protocol/wire';
 import type { Script } from '../connections/call.ts';
 import { ignore } from '../errors.ts';
 import type { Router } from '../routing/router.ts';
+import { waitAtMost } from '../wait.ts';
 
 // Redis never returns a script's source, so its script cache cannot be copied to a new node. Function libraries are
 // copied, replicated and saved, so SCRIPT LOAD also stores a library whose only function returns the source.
@@ -51,7 +51,7 @@ export async function storeCopy(router: Router, script: Script): Promise<void> {
 export function findCopy(router: Router, sha: string, timeoutMs: number): Promise<Buffer | void> {
   const asked = router.reachable.map((id) => router.askNode<Buffer>(id, ['fcall_ro', PREFIX + sha, '0'], 'bytes'));
   const found = Promise.any(asked).then(([source]) => source, ignore);
-  return Promise.race([found, sleep(timeoutMs, undefined, { ref: false })]);
+  return waitAtMost(timeoutMs, found);
 }
 
 /** Deletes all copies but the newest `kept`. */

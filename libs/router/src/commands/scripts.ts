@@ -80,7 +80,8 @@ export class Scripts {
    * `isFresh` is for a call whose failure would go unnoticed here.
    */
   neededLookup(router: Router, call: Call, isFresh: boolean): Lookup | undefined {
-    const sha = isBySha(call) ? wordAt(call.args, 0) : '';
+    if (!isBySha(call) || this.find(call.args[0])) return undefined;
+    const sha = wordAt(call.args, 0);
     if (sha.length !== 40 || this.find(sha)) return undefined;
     if (!isFresh && this.#withoutCopy.has(sha)) {
       // After NOSCRIPT its caller loads the script, perhaps through another client.

@@ -30,8 +30,6 @@ export async function describeChannels(router: Router, { args, form }: Call): Pr
 export class Subscriptions implements EventContext {
   readonly #wanted = new Map<string, Map<string, Argument>>(KINDS.map((kind) => [kind, new Map()]));
   readonly #connections: NodeConnections<PushConnection>;
-  /** Every connection that has not closed, those to nodes that have left included. */
-  readonly #live = new Set<PushConnection>();
   readonly #order = new MessageOrder();
   /** Only a connection that may receive keyspace events has a filter. */
   readonly #filters = new WeakMap<PushConnection, NodeEventFilter>();
@@ -46,13 +44,11 @@ export class Subscriptions implements EventContext {
     this.#connections = new NodeConnections({
       identify: addressOf,
       dial: (node) => {
-        const identity = { node, user: feed.topology.map.observer };
+        const identity = { node, role: 'observer', context: dispatcher.router.context } as const;
         const listener: PushConnection = new PushConnection(dispatcher.router.scheduler, identity, {
           join: () => this.#join(listener),
           onPush: (kind, parts) => this.#onPush(listener, kind, parts as Buffer[]),
         });
-        this.#live.add(listener);
-        void listener.closed.then(() => this.#live.delete(listener));
         return listener;
       },
       // The reply to a PING comes after every message that the node had sent before.
@@ -130,7 +126,7 @@ export class Subscriptions implements EventContext {
   #onNotice(listener: PushConnection, notice: SlotNotice): void {
     this.#filters.get(listener)?.apply(notice);
     if (!('incoming' in notice)) return;
-    const others = [...this.#live].filter((other) => other !== listener && other.isOpen);
+    const others = [...this.#connections.live].filter((other) => other !== listener && other.isOpen);
     const othersReceived = Promise.allSettled(others.map((other) => other.ask('ping')));
     this.#order.hold(listener.node.id, notice.version, notice.incoming, othersReceived);
   }

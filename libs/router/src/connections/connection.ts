@@ -16,7 +16,7 @@ import {
 import { ClientError, closedError } from '../errors.ts';
 import { ask, attach, type Call } from './call.ts';
 import { callError, noReplyError, withCallDetails } from './call-errors.ts';
-import { handshake, type Identity } from './handshake.ts';
+import { handshake, type Identity, userOf } from './handshake.ts';
 import { clock } from '../clock.ts';
 import type { Flushable, Timed, WriteScheduler } from './write-scheduler.ts';
 
@@ -74,11 +74,11 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
     identity: Identity,
   ) {
     this.node = identity.node;
-    this.user = identity.user;
+    this.user = userOf(identity, scheduler.maps);
     this.timeoutMs = scheduler.settings.connectTimeout;
     this.closed = new Promise((resolve) => (this.#onClosed = resolve));
     this.#decoder = new ReplyDecoder(this, scheduler.settings.stringNumbers);
-    const read = identity.protocol ? createFrameReader(this) : this.#decoder.write.bind(this.#decoder);
+    const read = identity.context.protocol ? createFrameReader(this) : this.#decoder.write.bind(this.#decoder);
     const onRead = (length: number) => {
       this.hasReceived = true;
       this.#writtenWhenHeard = this.#output.total;
@@ -101,7 +101,6 @@ export class Connection implements ReplySink, FrameSink, Flushable, Timed {
   async #open(identity: Identity): Promise<void> {
     try {
       this.clientId = await handshake(this.ask, identity, this.scheduler.maps, this.scheduler.settings.name);
-      if (identity.protocol === 3) await this.ask('hello', '3');
       await this.prepare();
     } catch (error) {
       this.close(error as Error);

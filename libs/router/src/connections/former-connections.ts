@@ -40,7 +40,7 @@ export class FormerConnections {
   }
 
   /** Has the server close the late writers. Only the observer may, so a new connection signs in as it for a moment. */
-  async endLateWriters({ node, ask }: Connection): Promise<void> {
+  async endLateWriters({ node, user, ask }: Connection): Promise<void> {
     const { clientIds } = this.#remainsOn(node);
     const ids = [...clientIds];
     if (ids.length === 0) return;
@@ -50,7 +50,7 @@ export class FormerConnections {
     await Promise.all([
       ask('auth', this.maps.topology.map.observer, password),
       ...ids.map(kill),
-      ask('auth', node.user, password),
+      ask('auth', user, password),
     ]);
     for (const id of ids) clientIds.delete(id);
   }

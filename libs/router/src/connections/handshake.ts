@@ -1,5 +1,6 @@
 import { MAP_KEY, type MapNode } from '@slotwise/protocol/wire';
-import type { Argument, Protocol } from '@slotwise/resp';
+import type { Argument } from '@slotwise/resp';
+import type { CallContext } from '../call-context.ts';
 import { ClientError, ignore } from '../errors.ts';
 import { nameOf } from './call-errors.ts';
 import type { MapSource } from './write-scheduler.ts';
@@ -8,13 +9,13 @@ type Ask = <T>(...words: [string, ...Argument[]]) => Promise<T>;
 
 export interface Identity {
   node: MapNode;
-  /** The node's data user, or the map's observer. */
-  user: string;
-  /** Whether it is the node's shared connection, the only one whose name has no AUXILIARY_PREFIX. */
-  isShared?: boolean;
-  /** Set if the connection carries the frames of sessions, which speak this version of RESP. */
-  protocol?: Protocol;
+  /** A context has one `shared` connection to each node, and `extra` ones. An `observer` may not touch the data. */
+  role: 'shared' | 'extra' | 'observer';
+  context: CallContext;
 }
+
+export const userOf = ({ node, role }: Identity, maps: MapSource): string =>
+  role === 'observer' ? maps.topology.map.observer : node.user;
 
 /** In CLIENT LIST, this comes before the client's name on each connection but the shared one. */
 export const AUXILIARY_PREFIX = 'aux:';
@@ -28,21 +29,18 @@ const MAP_HEAD = /"clusterId":"(\w+)","version":(\d+)/;
  * current, since retired users come back with a restart, which changes the run_id, and with ACL LOAD, which leaves the
  * node's newer map in place. Returns the id that the server has given a data user's connection.
  */
-export async function handshake(
-  ask: Ask,
-  { node, user, isShared }: Identity,
-  maps: MapSource,
-  name: string,
-): Promise<string | undefined> {
+async function signIn(ask: Ask, identity: Identity, maps: MapSource, name: string): Promise<string | undefined> {
+  const { node, role } = identity;
+  const user = userOf(identity, maps);
   const replies = Promise.all([
     ask('auth', user, maps.credentials.password),
     ask<string>('acl', 'whoami'),
     ask<string>('info', 'server', 'replication', 'persistence'),
   ]);
-  const mapHead = user === node.user ? ask<string>('getrange', MAP_KEY, '0', '99') : undefined;
+  const mapHead = role === 'observer' ? undefined : ask<string>('getrange', MAP_KEY, '0', '99');
   mapHead?.catch(ignore);
   const clientId = mapHead && ask<number | string>('client', 'id').then(String, () => undefined);
-  ask('client', 'setname', (isShared ? '' : AUXILIARY_PREFIX) + name.replace(/[^!-~]/g, '_')).catch(ignore);
+  ask('client', 'setname', (role === 'shared' ? '' : AUXILIARY_PREFIX) + name.replace(/[^!-~]/g, '_')).catch(ignore);
   const [, whoami, info] = await replies;
   const says = (line: string) => info.includes(`\n${line}\r`);
   const mismatch = (what: string) => new ClientError('node-mismatch', `${nameOf(node)} ${what}`, { node: node.id });
@@ -59,5 +57,12 @@ export async function handshake(
   if (Number(version) > maps.topology.map.version) maps.offerJson((await ask<string | null>('get', MAP_KEY)) ?? '');
   if (Number(version) > maps.topology.map.version) throw mismatch('has a newer map, which this client cannot read');
   if (maps.topology.node(node.id)?.user !== user) throw mismatch('has a newer map, which retires this user');
+  return clientId;
+}
+
+/** Makes a new connection ready for the calls of its context. Returns what `signIn` does. */
+export async function handshake(ask: Ask, identity: Identity, maps: MapSource, name: string) {
+  const clientId = await signIn(ask, identity, maps, name);
+  if (identity.context.protocol === 3) await ask('hello', '3');
   return clientId;
 }

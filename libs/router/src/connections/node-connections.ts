@@ -1,5 +1,5 @@
 import type { MapNode } from '@slotwise/protocol/wire';
-import { backoff } from '../backoff.ts';
+import { backoff } from '../wait.ts';
 import { Connection } from './connection.ts';
 import { clock } from '../clock.ts';
 
@@ -29,6 +29,8 @@ export const identityOf = (node: MapNode): string => `${node.id} ${addressOf(nod
 
 /** Keeps one connection to each node of the map, and dials again when one breaks. */
 export class NodeConnections<C extends Connection> {
+  /** Every connection that has not closed, dismissed ones included. */
+  readonly live = new Set<C>();
   readonly #entries = new Map<string, Entry<C>>();
 
   constructor(private readonly rules: DialRules<C>) {}
@@ -59,6 +61,7 @@ export class NodeConnections<C extends Connection> {
     const isWanted = () => this.#entries.get(node.id) === entry;
     let openedAt = Infinity;
     this.#entries.set(node.id, entry);
+    this.live.add(connection);
     connection.opened.then(
       () => {
         openedAt = clock();
@@ -67,6 +70,7 @@ export class NodeConnections<C extends Connection> {
       (error: Error) => isWanted() && this.rules.onDialFailed?.(node, error),
     );
     void connection.closed.then(() => {
+      this.live.delete(connection);
       if (!isWanted()) return;
       const streak = clock() - openedAt > HEALTHY_MS ? 0 : failures + 1;
       entry.timer = setTimeout(() => this.#dial(node, streak), backoff(streak, 10, 1000));

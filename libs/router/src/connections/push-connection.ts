@@ -21,7 +21,8 @@ export class PushConnection extends Connection {
     identity: Identity,
     private readonly rules: PushRules,
   ) {
-    super(scheduler, identity);
+    // Pushes are decoded, whatever form the caller's replies have.
+    super(scheduler, { ...identity, context: { ...identity.context, protocol: undefined } });
   }
 
   protected override async prepare(): Promise<void> {

@@ -1,10 +1,9 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { type ClusterMap, type Credentials, mapSchema } from '@slotwise/protocol/wire';
-import { backoff } from '../backoff.ts';
 import { clock } from '../clock.ts';
 import { ignore } from '../errors.ts';
 import { reasonOf, type Settings } from '../settings.ts';
 import { Topology } from '../topology.ts';
+import { backoff, wait } from '../wait.ts';
 import type { CoordinatorClient } from './coordinator-client.ts';
 import { type MapAndCredentials, MapFile } from './map-file.ts';
 
@@ -57,8 +56,7 @@ export class MapFeed {
       if (signal.aborted) return;
       if (failures === 0) this.settings.logger.warn(reasonOf(error ?? 'it ended'), 'the map feed is down');
       this.isLive = false;
-      const pauseMs = backoff(failures, 500, 5000) + Math.random() * this.coordinator.spreadMs;
-      await sleep(pauseMs, undefined, { signal }).catch(ignore);
+      await wait(backoff(failures, 500, 5000) + Math.random() * this.coordinator.spreadMs, signal);
     }
   }
 
@@ -105,7 +103,7 @@ export class MapFeed {
         this.credentials = given;
         this.#save();
       }
-      await sleep(backoff(failures, 1000, 5000), undefined, { signal }).catch(ignore);
+      await wait(backoff(failures, 1000, 5000), signal);
     }
   }
 

@@ -1,5 +1,5 @@
 import { MAP_KEY, type MapNode } from '@slotwise/protocol/wire';
-import { backoff } from '../backoff.ts';
+import { backoff } from '../wait.ts';
 import { Connection } from '../connections/connection.ts';
 import { addressOf } from '../connections/node-connections.ts';
 import { clock } from '../clock.ts';
@@ -52,7 +52,7 @@ export class NodeMapPoller {
     let observer = this.#observers.get(address);
     if (observer && !observer.cause && !(observer.isOpen && observer.isIdle)) return;
     if (!observer?.isOpen) {
-      observer = new Connection(this.scheduler, { node, user: this.feed.topology.map.observer });
+      observer = new Connection(this.scheduler, { node, role: 'observer', context: {} });
       this.#observers.set(address, observer);
     }
     try {

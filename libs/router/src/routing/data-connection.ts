@@ -24,9 +24,9 @@ export abstract class DataConnection extends Connection {
   constructor(
     protected readonly router: Router,
     node: MapNode,
-    isShared?: boolean,
+    role: 'shared' | 'extra',
   ) {
-    super(router.scheduler, { node, user: node.user, isShared, protocol: router.protocol });
+    super(router.scheduler, { node, role, context: router.context });
   }
 
   /** Takes a call of this closed connection that is harmless to send again. */

@@ -1,11 +1,10 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { MapNode } from '@slotwise/protocol/wire';
-import { backoff } from '../backoff.ts';
+import { backoff, wait } from '../wait.ts';
 import { ask } from '../connections/call.ts';
 import { nameOf } from '../connections/call-errors.ts';
 import { identityOf } from '../connections/node-connections.ts';
 import { clock } from '../clock.ts';
-import type { Timed, WriteScheduler } from '../connections/write-scheduler.ts';
+import type { Timed } from '../connections/write-scheduler.ts';
 import { ClientError, closedError } from '../errors.ts';
 import { ExclusiveConnection } from './exclusive-connection.ts';
 import type { Router } from './router.ts';
@@ -27,11 +26,8 @@ export class ExclusiveConnections implements Timed {
   readonly #pools = new Map<string, Pool>();
   #closed = false;
 
-  constructor(
-    private readonly scheduler: WriteScheduler,
-    private readonly router: Router,
-  ) {
-    scheduler.timed.add(this);
+  constructor(private readonly router: Router) {
+    router.scheduler.timed.add(this);
   }
 
   /** Whether the newest map routes the slot to this connection's user. Check it in the same turn as each send. */
@@ -51,7 +47,7 @@ export class ExclusiveConnections implements Timed {
 
   /** Calls `use` in the very turn in which a connection is found to serve the slot. `use` must release it. */
   async lend<T>(slot: number, isForWrite: boolean, use: (connection: ExclusiveConnection) => Promise<T>): Promise<T> {
-    const { commandTimeout, maxExclusiveConnections } = this.scheduler.settings;
+    const { commandTimeout, maxExclusiveConnections } = this.router.scheduler.settings;
     const deadline = clock() + commandTimeout;
     // The calls made before this one are on the shared connection, and a PING there comes back after them.
     const shared = this.router.connectionOf(slot);
@@ -69,7 +65,7 @@ export class ExclusiveConnections implements Timed {
         await new Promise<void>((resolve) => pool.waiters.add(resolve));
       } else if (!connection) {
         connection = this.#dial(pool);
-        await connection.opened.catch((error: Error) => ((cause = error), sleep(backoff(failures++, 1, 500))));
+        await connection.opened.catch((error: Error) => ((cause = error), wait(backoff(failures++, 1, 500))));
       }
       if (isForWrite && connection?.lacksConfirmedMark) {
         trouble = 'no replica confirmed it';
@@ -86,7 +82,7 @@ export class ExclusiveConnections implements Timed {
   release(connection: ExclusiveConnection): void {
     const pool = this.#pools.get(identityOf(connection.node));
     if (!pool || pool.outdatedAt || this.#closed || !connection.isOpen || !connection.isIdle) return connection.close();
-    connection.timeoutMs = this.scheduler.settings.commandTimeout;
+    connection.timeoutMs = this.router.scheduler.settings.commandTimeout;
     pool.idle.push({ connection, since: clock() });
     wake(pool, 1);
   }
@@ -98,7 +94,7 @@ export class ExclusiveConnections implements Timed {
   }
 
   #dial(pool: Pool): ExclusiveConnection {
-    const connection = new ExclusiveConnection(this.router, pool.node);
+    const connection = new ExclusiveConnection(this.router, pool.node, 'extra');
     pool.all.add(connection);
     void connection.closed.then(() => {
       pool.all.delete(connection);
@@ -115,7 +111,7 @@ export class ExclusiveConnections implements Timed {
         pool.idle.shift()!.connection.close();
       }
       // The coordinator unblocks these at once, unless it cannot reach the node either.
-      if (pool.outdatedAt && now - pool.outdatedAt > this.scheduler.settings.commandTimeout) {
+      if (pool.outdatedAt && now - pool.outdatedAt > this.router.scheduler.settings.commandTimeout) {
         for (const connection of pool.all) connection.close(new Error('the node has been replaced'));
       }
       wake(pool, Infinity);

@@ -18,8 +18,11 @@ export class ObserverConnection {
     let connection = this.#connection;
     if (!connection || connection.cause || (connection.isIdle && addressOf(connection.node) !== addressOf(node))) {
       connection?.close();
-      const identity = { node, user: router.topology.map.observer, protocol: router.protocol };
-      connection = this.#connection = new Connection(router.scheduler, identity);
+      connection = this.#connection = new Connection(router.scheduler, {
+        node,
+        role: 'observer',
+        context: router.context,
+      });
     }
     await connection.opened;
     return connection;

@@ -1,6 +1,7 @@
 import { SLOT_COUNT } from '@slotwise/placement';
 import type { MapNode } from '@slotwise/protocol/wire';
-import type { Argument, Protocol } from '@slotwise/resp';
+import type { Argument } from '@slotwise/resp';
+import type { CallContext } from '../call-context.ts';
 import {
   ANY_NODE,
   ask,
@@ -32,7 +33,7 @@ export interface RouterEvents {
 }
 
 /**
- * Sends each call to its slot's owner, or holds it. The order of a slot's calls rests on two rules:
+ * Sends each call of one context to its slot's owner, or holds it. The order of a slot's calls rests on two rules:
  * - all of its unanswered calls are on one connection, and it gets another only once that one is idle;
  * - a route opens only in `reroute`, which sends the held calls, oldest first, before any new call can be made.
  */
@@ -52,8 +53,6 @@ export class Router implements Timed {
   #routed: (SharedConnection | undefined)[] = [undefined];
   /** The connection that each slot was last routed to. */
   readonly #last = new Array<SharedConnection | undefined>(SLOT_COUNT).fill(undefined);
-  /** Every connection that has not closed, dismissed ones included. */
-  readonly #live = new Set<SharedConnection>();
   readonly #dialErrors = new Map<string, Error>();
   readonly #slotPauses = new Map<number, number>();
   #pauses = 0;
@@ -65,17 +64,11 @@ export class Router implements Timed {
     readonly scheduler: WriteScheduler,
     public topology: Topology,
     private readonly events: RouterEvents,
-    /** Set if it routes for sessions, which speak this version of RESP. */
-    readonly protocol?: Protocol,
+    readonly context: CallContext,
   ) {
     this.connections = new NodeConnections({
       identify: identityOf,
-      dial: (node) => {
-        const connection = new SharedConnection(this, node);
-        this.#live.add(connection);
-        void connection.closed.then(() => this.#live.delete(connection));
-        return connection;
-      },
+      dial: (node) => new SharedConnection(this, node),
       dismiss: (connection) => connection.dismiss(),
       onOpen: (connection) => {
         this.#dialErrors.delete(connection.node.id);
@@ -93,7 +86,7 @@ export class Router implements Timed {
   }
 
   get isIdle(): boolean {
-    return this.held.size === 0 && [...this.#live].every((connection) => connection.isIdle || !connection.isOpen);
+    return this.held.size === 0 && [...this.connections.live].every(({ isIdle, isOpen }) => isIdle || !isOpen);
   }
 
   /** The ids of the nodes whose last connection attempt succeeded, or of all nodes if none did. */
@@ -300,7 +293,7 @@ export class Router implements Timed {
   close(): void {
     this.#closed = true;
     this.#routes.fill(NO_ROUTE);
-    for (const connection of this.#live) connection.close();
+    for (const connection of this.connections.live) connection.close();
     this.connections.setNodes([]);
     for (const call of this.held.takeAll()) call.fail(closedError());
   }

@@ -52,7 +52,7 @@ export class SharedConnection extends DataConnection {
   readonly #scripts = new Set<string>();
 
   constructor(router: Router, node: MapNode) {
-    super(router, node, true);
+    super(router, node, 'shared');
   }
 
   protected override prepare(): Promise<void> {

@@ -2,7 +2,7 @@
 import { type Argument, mapFrame, OK, verbatimFrame, wordAt } from '@slotwise/resp';
 import { unsupported } from '../commands/unsupported.ts';
 import { clock } from '../clock.ts';
-import type { ClientState, LocalCommand, SharedContext } from './context.ts';
+import type { ClientState, LocalCommand, SharedState } from './session-state.ts';
 import { arityError } from '../errors.ts';
 
 const MAX_LABEL_BYTES = 1024;
@@ -17,7 +17,7 @@ function labelOf(given: Argument, what: string): string {
   return label;
 }
 
-async function signIn(password: Argument, client: ClientState, { authenticate }: SharedContext): Promise<void> {
+async function signIn(password: Argument, client: ClientState, { authenticate }: SharedState): Promise<void> {
   if (!authenticate) return;
   const credential = await authenticate(String(password));
   if (credential === undefined) throw new Error('WRONGPASS invalid username-password pair or user is disabled.');
@@ -33,7 +33,7 @@ export const auth: LocalCommand = async (args, client, shared) => {
 };
 
 export const hello: LocalCommand = async (args, client, shared) => {
-  const asked = String(args[0] ?? client.protocol);
+  const asked = String(args[0] ?? client.context.protocol);
   if (!/^-?\d+$/.test(asked)) throw new Error('Protocol version is not an integer or out of range');
   const protocol = Number(asked);
   if (protocol !== 2 && protocol !== 3) throw new Error('NOPROTO unsupported protocol version');
@@ -48,14 +48,14 @@ export const hello: LocalCommand = async (args, client, shared) => {
   if (password !== undefined) await signIn(password, client, shared);
   if (client.credential === undefined) throw notSignedIn();
   const version = await shared.info.version();
-  Object.assign(client, { name, protocol });
+  Object.assign(client, { name, context: { ...client.context, protocol } });
   const fields = { server: 'redis', version, proto: protocol, id: client.id, mode: 'standalone', role: 'master' };
   return mapFrame({ ...fields, modules: [] }, protocol);
 };
 
-function describe({ id, address, name, connectedAt, protocol, libraryName, libraryVersion }: ClientState): string {
+function describe({ id, address, name, connectedAt, context, libraryName, libraryVersion }: ClientState): string {
   const age = Math.floor((clock() - connectedAt) / 1000);
-  return `id=${id} addr=${address} name=${name} age=${age} db=0 resp=${protocol} lib-name=${libraryName} lib-ver=${libraryVersion}\n`;
+  return `id=${id} addr=${address} name=${name} age=${age} db=0 resp=${context.protocol} lib-name=${libraryName} lib-ver=${libraryVersion}\n`;
 }
 
 const ARGUMENT_COUNTS = new Map(Object.entries({ id: 0, getname: 0, info: 0, setname: 1, setinfo: 2 }));
@@ -79,10 +79,10 @@ export const client: LocalCommand = ([first, ...args], state, shared) => {
       return OK;
     }
     case 'info':
-      return verbatimFrame(describe(state), state.protocol);
+      return verbatimFrame(describe(state), state.context.protocol);
     case 'list':
       if (args.length > 0) throw unsupported('client list with a filter', 'filter the lines of a plain CLIENT LIST');
-      return verbatimFrame(shared.clients().map(describe).join(''), state.protocol);
+      return verbatimFrame(shared.clients().map(describe).join(''), state.context.protocol);
     case 'tracking':
       if (wordAt(args, 0) === 'off') return OK;
       throw unsupported(

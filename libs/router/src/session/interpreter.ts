@@ -6,7 +6,7 @@ import { checkSupported } from '../commands/unsupported.ts';
 import { ask, type Sender } from '../connections/call.ts';
 import { clock } from '../clock.ts';
 import { auth, client, hello, notSignedIn } from './client-commands.ts';
-import type { ClientState, LocalCommand, SharedContext } from './context.ts';
+import { type ClientState, FIRST_CONTEXT, type LocalCommand, type SharedState } from './session-state.ts';
 import { config, info, ping, scan, select } from './server-commands.ts';
 import { SessionSubscriptions } from './session-subscriptions.ts';
 import { SessionTransaction } from './session-transaction.ts';
@@ -44,13 +44,13 @@ export class Interpreter {
   #mayBlock = true;
 
   constructor(
-    private readonly shared: SharedContext,
+    private readonly shared: SharedState,
     private readonly client: ClientState,
     private readonly connection: Connection,
   ) {}
 
   get dispatcher(): Dispatcher {
-    return this.shared.engine.dispatcherFor(this.client.protocol);
+    return this.shared.engine.dispatcherFor(this.client.context);
   }
 
   get isSubscribed(): boolean {
@@ -59,8 +59,8 @@ export class Interpreter {
 
   /** Whether a data command may go straight to the dispatcher. */
   get isOrdinary(): boolean {
-    const { credential, protocol } = this.client;
-    return credential !== undefined && !this.transaction.isOpen && (protocol === 3 || !this.isSubscribed);
+    const { credential, context } = this.client;
+    return credential !== undefined && !this.transaction.isOpen && (context.protocol === 3 || !this.isSubscribed);
   }
 
   /** Returns the step that runs a command, or undefined if the command only needs routing. */
@@ -74,7 +74,7 @@ export class Interpreter {
       return barrier(() => (this.connection.finish(), checkSupported(name, args)));
     if (client.credential === undefined && name !== 'auth' && name !== 'hello') return rejection(notSignedIn());
     const isSubscription = SUBSCRIPTION_COMMANDS.includes(name);
-    if (this.isSubscribed && client.protocol === 2 && !isSubscription) {
+    if (this.isSubscribed && client.context.protocol === 2 && !isSubscription) {
       if (name === 'ping') return pipelined(() => ['pong', args[0] ?? '']);
       const allowed = '(P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET';
       return rejection(new Error(`Can't execute '${name}': only ${allowed} are allowed in this context`));
@@ -137,7 +137,7 @@ export class Interpreter {
 
   #reset(): Frame {
     this.release();
-    Object.assign(this.client, { name: '', protocol: 2, signedOutAt: clock() });
+    Object.assign(this.client, { name: '', context: FIRST_CONTEXT, signedOutAt: clock() });
     if (this.shared.authenticate) this.client.credential = undefined;
     return RESET;
   }

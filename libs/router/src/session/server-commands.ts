@@ -2,7 +2,7 @@
 import { type Argument, Frame, mapFrame, OK, verbatimFrame, wordAt } from '@slotwise/resp';
 import { checkSupported } from '../commands/unsupported.ts';
 import { ask } from '../connections/call.ts';
-import type { LocalCommand } from './context.ts';
+import type { LocalCommand } from './session-state.ts';
 import { arityError } from '../errors.ts';
 
 const PONG = new Frame('+PONG\r\n');
@@ -19,7 +19,7 @@ export const select: LocalCommand = (args) => {
   return OK;
 };
 
-export const info: LocalCommand = async (args, { protocol }, shared) => {
+export const info: LocalCommand = async (args, { context }, shared) => {
   const asked = args.map((_, place) => wordAt(args, place));
   const wantsAll = asked.length === 0 || asked.some((name) => EVERY_SECTION.includes(name));
   const sections = Object.entries(await shared.info.sections())
@@ -27,7 +27,7 @@ export const info: LocalCommand = async (args, { protocol }, shared) => {
     .map(([title, fields]) =>
       [`# ${title}`, ...Object.entries(fields).map((field) => field.join(':')), ''].join('\r\n'),
     );
-  return verbatimFrame(sections.join('\r\n'), protocol);
+  return verbatimFrame(sections.join('\r\n'), context.protocol);
 };
 
 /** The names of settings hold only letters and hyphens, so a pattern with anything else but wildcards matches none. */
@@ -37,23 +37,23 @@ function matchesSetting(pattern: string, name: string): boolean {
   return new RegExp(`^${short.replaceAll('?', '.').replaceAll('*', '.*')}$`).test(name);
 }
 
-export const config: LocalCommand = async (args, { protocol }, shared) => {
+export const config: LocalCommand = async (args, { context }, shared) => {
   if (wordAt(args, 0) !== 'get') checkSupported('config', args);
   if (args.length < 2) throw arityError('config|get');
   const patterns = args.slice(1).map((_, place) => wordAt(args, place + 1));
   const settings = Object.entries(await shared.info.settings())
     .filter(([name]) => patterns.some((pattern) => matchesSetting(pattern, name)))
     .map(([name, value]) => [name, String(value)] as const);
-  return mapFrame(Object.fromEntries(settings), protocol);
+  return mapFrame(Object.fromEntries(settings), context.protocol);
 };
 
-export const scan: LocalCommand = async ([given, ...options], { protocol }, { engine, cursors }) => {
+export const scan: LocalCommand = async ([given, ...options], { context }, { engine, cursors }) => {
   if (given === undefined) throw arityError('scan');
   const cursor = given === '0' ? given : await cursors.expand(String(given).slice(0, 20));
   if (cursor === undefined) {
     throw new Error('invalid cursor. It is from another process, or too old to be remembered. Start again from 0.');
   }
-  const dispatcher = engine.dispatcherFor(protocol);
+  const dispatcher = engine.dispatcherFor(context);
   const [next, keys] = await ask<[Argument, Argument[]]>(
     ['scan', cursor, ...options],
     (call) => dispatcher.submit(call),

@@ -1,8 +1,8 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { MAX_FRAME_BYTES } from '@slotwise/resp';
 import { clock } from '../clock.ts';
 import { ignore } from '../errors.ts';
 import type { Router } from '../routing/router.ts';
+import { waitAtMost } from '../wait.ts';
 
 const FRESH_MS = 1000;
 /** A node that hangs must not keep clients from starting, so its last answer is used after this long. */
@@ -34,7 +34,7 @@ export class ServerInfo {
         this.#byNode.set(id, parseInfo(text));
       };
       const answers = Promise.all(router.reachable.map((id) => read(id).catch(ignore)));
-      this.#refresh = Promise.race([answers, sleep(SLOW_NODE_MS, undefined, { ref: false })]);
+      this.#refresh = waitAtMost(SLOW_NODE_MS, answers);
       this.#refreshedAt = clock();
     }
     await this.#refresh;

@@ -1,6 +1,6 @@
 import { clock } from '../clock.ts';
 import type { Engine } from '../engine.ts';
-import type { Authenticate, ClientState } from './context.ts';
+import { type Authenticate, type ClientState, FIRST_CONTEXT } from './session-state.ts';
 import { createScanCursors, type ScanCursors } from './scan-cursors.ts';
 import { ServerInfo } from './server-info.ts';
 import { Session, type SessionOwner, type Transport } from './session.ts';
@@ -34,7 +34,7 @@ export class SessionHost implements SessionOwner {
     readonly engine: Engine,
     private readonly options: SessionHostOptions,
   ) {
-    this.info = new ServerInfo(engine.router, () => this.sessions.size);
+    this.info = new ServerInfo(engine.dispatcherFor(engine.context).router, () => this.sessions.size);
     this.cursors = options.cursors ?? createScanCursors();
     this.authenticate = options.authenticate;
     // Each subscriber listens for maps.
@@ -50,7 +50,7 @@ export class SessionHost implements SessionOwner {
       name: '',
       libraryName: '',
       libraryVersion: '',
-      protocol: 2,
+      context: FIRST_CONTEXT,
       credential: this.authenticate ? undefined : 'none',
     };
     const session = new Session(this, client, transport);

@@ -3,7 +3,7 @@ import { Subscriptions } from '../commands/subscriptions.ts';
 import { Call } from '../connections/call.ts';
 import type { Engine } from '../engine.ts';
 import { ignore } from '../errors.ts';
-import type { ClientState } from './context.ts';
+import type { ClientState } from './session-state.ts';
 
 type Kind = 'subscribe' | 'psubscribe' | 'ssubscribe';
 
@@ -27,7 +27,7 @@ export class SessionSubscriptions {
     private readonly client: ClientState,
     private readonly push: (frame: Frame) => void,
   ) {
-    this.#upstream = new Subscriptions(engine.dispatcher, engine.feed, {
+    this.#upstream = new Subscriptions(engine.dispatcherFor(client.context), engine.feed, {
       onMessage: (channel, message, pattern) =>
         pattern
           ? this.#deliver('psubscribe', [pattern, channel, message])
@@ -45,7 +45,7 @@ export class SessionSubscriptions {
 
   #deliver(kind: Kind, parts: Buffer[]): void {
     if (!this.#names[kind].has(idOf(parts[0]!))) return void this.#early?.push([kind, parts]);
-    this.push(pushFrame([kind.replace('subscribe', 'message'), ...parts], this.client.protocol));
+    this.push(pushFrame([kind.replace('subscribe', 'message'), ...parts], this.client.context.protocol));
   }
 
   /** Runs SUBSCRIBE or one of its relatives, and writes a confirmation for each name. Nothing else may be under way. */
@@ -71,7 +71,7 @@ export class SessionSubscriptions {
   #confirm(command: Command, kind: Kind, name: Argument | null): void {
     const { subscribe, psubscribe, ssubscribe } = this.#names;
     const count = kind === 'ssubscribe' ? ssubscribe.size : subscribe.size + psubscribe.size;
-    this.push(pushFrame([command.name, name, count], this.client.protocol));
+    this.push(pushFrame([command.name, name, count], this.client.context.protocol));
   }
 
   close(): void {

@@ -1,6 +1,7 @@
 import { type Argument, type Command, commandNamed, Frame, MAX_FRAME_BYTES, nullArrayFrame, OK } from '@slotwise/resp';
 import type { Dispatcher } from '../commands/dispatcher.ts';
 import { prefixedKey } from '../commands/keys.ts';
+import { SUBSCRIPTION_COMMANDS } from '../commands/subscriptions.ts';
 import { checkSupported, unsupported } from '../commands/unsupported.ts';
 import { startWatch, type Watch } from '../commands/watch.ts';
 import { Call, type Sender } from '../connections/call.ts';
@@ -40,7 +41,8 @@ export class SessionTransaction {
     if (name === 'watch') throw new Error('ERR WATCH inside MULTI is not allowed');
     try {
       checkSupported(name, args);
-      if (dispatcher.handlers.has(name)) throw unsupported(`${name} in a transaction`, 'send it by itself');
+      if (dispatcher.handlers.has(name) || SUBSCRIPTION_COMMANDS.includes(name))
+        throw unsupported(`${name} in a transaction`, 'send it by itself');
       if (this.queuedBytes + size > MAX_FRAME_BYTES)
         throw new Error(`a transaction has at most ${MAX_FRAME_BYTES} bytes`);
     } catch (error) {
@@ -69,7 +71,7 @@ export class SessionTransaction {
         const isExplained = cause === undefined || !error.message.startsWith('EXECABORT');
         reject(isExplained ? error : new Error(`EXECABORT Transaction discarded because of: ${cause!.message}`));
       };
-      const finish = (replies: unknown) => resolve(replies ?? nullArrayFrame(dispatcher.router.protocol!));
+      const finish = (replies: unknown) => resolve(replies ?? nullArrayFrame(dispatcher.router.context.protocol!));
       dispatcher.transact(
         new Call(MULTI, [], 'frame', ignore, ignore),
         queued.map(([command, args]) => new Call(command, args, 'frame', ignore, note)),

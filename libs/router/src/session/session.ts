@@ -10,7 +10,7 @@ import {
 import type { Dispatcher } from '../commands/dispatcher.ts';
 import { Call, type Sender } from '../connections/call.ts';
 import type { Flushable } from '../connections/write-scheduler.ts';
-import type { ClientState, SharedContext } from './context.ts';
+import type { ClientState, SharedState } from './session-state.ts';
 import { encodeFailure } from './error-reply.ts';
 import { Interpreter, type Step } from './interpreter.ts';
 import { ReplyQueue } from './reply-queue.ts';
@@ -34,7 +34,7 @@ export interface Transport {
   destroy(): void;
 }
 
-export interface SessionOwner extends SharedContext {
+export interface SessionOwner extends SharedState {
   /** Is told by how much a session's buffered bytes have changed. */
   addBufferedBytes(change: number): void;
   /** Calls back within a few milliseconds. */
@@ -245,7 +245,7 @@ export class Session implements Flushable, Sender {
 
   #encode(value: unknown): string {
     try {
-      const encoded = encodeValue(value, this.client.protocol);
+      const encoded = encodeValue(value, this.client.context.protocol);
       if (encoded.length <= MAX_FRAME_BYTES) return encoded;
     } catch (error) {
       if (!(error instanceof RangeError)) return encodeFailure(error as Error);
