@@ -105,13 +105,6 @@ test('a change is refused with its reason', async () => {
   await bed.api.abortMigration({ name, id: migration.id });
   await cluster.waitFor(migration);
 
-  // The SDK of release 0.1.0 reports no `mapFormat`.
-  const figures = { mapVersion: 1, calls: 0, errors: 0, redirects: 0, windowMs: 0, hotKeys: [], slotCalls: [] };
-  const report = (more?) =>
-    bed.api.reportClient({ name, id: 'a', body: { name: 'billing', sdkVersion: '0.1.0', ...figures, ...more } });
-  await report();
-  await expect(regroup({ type: 'numeric' })).rejects.toMatchObject({ code: 'client-outdated', message: /billing/ });
-  await report({ mapFormat: 2 });
   expect((await regroup({ type: 'numeric' })).keyMapping).toEqual({ type: 'numeric', width: 10, groups: JOBS.groups });
 });
 

@@ -1,14 +1,19 @@
 import { gzipSync } from 'node:zlib';
-import { decodeArchive, encodeArchive, readContents, readLegacyBackup } from '@slotwise/coordinator/for-store-tests';
+import { decodeArchive, encodeArchive, readContents } from '@slotwise/coordinator/for-store-tests';
 import { expect, test } from 'vitest';
 import { DATABASES, newStore, usePostgres } from './databases.ts';
 
 const postgres = usePostgres();
-const cluster = { id: 'id', name: 'c', version: 1 };
+const cluster = { id: 'id', name: 'c', version: 1, seal: {}, rewrittenServers: [] };
 const ALL = { limit: 1000 };
-const read = (archive) => readContents(decodeArchive(archive, readLegacyBackup));
+const read = (archive) => readContents(decodeArchive(archive));
 const commit = (store, change) => store.clusters.commit({ clusterId: 'id', expectedRevision: 0, cluster, ...change });
-const migration = (id, state) => ({ clusterId: 'id', checked: true, view: { id, planId: `plan ${id}`, state } });
+const migration = (id, state) => ({
+  clusterId: 'id',
+  handovers: [],
+  checked: true,
+  view: { id, planId: `plan ${id}`, state },
+});
 
 const openStore = async (kind) => (await newStore(kind, postgres)).store;
 

@@ -19,7 +19,7 @@ const lead = async (kind) => void ({ store, driver, database } = await newStore(
 const accessWith = (adminToken) => new Access(store.access, adminToken);
 const event = (action) => ({ actor: 'a', action, detail: '' });
 const actions = async () => (await store.audit.entries({ limit: 10 })).items.map(({ action }) => action);
-const cluster = { id: 'id', name: 'c', version: 1 };
+const cluster = { id: 'id', name: 'c', version: 1, seal: {}, rewrittenServers: [] };
 const commit = (expectedRevision, rest) => store.clusters.commit({ clusterId: 'id', expectedRevision, ...rest });
 
 describe.each(DATABASES)('%s', (name) => {
@@ -37,7 +37,7 @@ describe.each(DATABASES)('%s', (name) => {
   });
 
   test('a commit that fails part of the way stores nothing, and the next one carries the audit entry', async () => {
-    const migration = (id) => ({ clusterId: 'id', view: { id, planId: 'p', state: 'running' } });
+    const migration = (id) => ({ clusterId: 'id', handovers: [], view: { id, planId: 'p', state: 'running' } });
     await commit('absent', { cluster, migration: migration('first') });
     const change = { cluster: { ...cluster, version: 2 }, map: { text: '{}', reason: 'r' }, audit: [event('own')] };
     await store.audit.withAuditEntry(

@@ -71,6 +71,13 @@ export class PostgresProcess extends ServerProcess {
     return name;
   }
 
+  /** A database as SQL that `query` can run. */
+  async dump(database) {
+    const pgDump = join(dirname(realpathSync(providePostgres())), 'pg_dump');
+    const { stdout } = await run(pgDump, ['--inserts', '--no-owner', this.urlOf(database)]);
+    return stdout.replace(/^(--|\\).*\n/gm, '');
+  }
+
   /** Restarts it, and gives a function that brings it back as it was at that moment, like a replica that lagged. */
   async snapshot() {
     const [data, copy] = [join(this.dir, 'data'), join(this.dir, 'copy')];

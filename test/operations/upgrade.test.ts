@@ -1,12 +1,23 @@
+import { execFile } from 'node:child_process';
+import { promisify } from 'node:util';
 import { createApiClient } from '@slotwise/protocol';
-import { afterEach, beforeEach, expect, test } from 'vitest';
+import { Redis } from 'ioredis';
+import { afterEach, expect, test } from 'vitest';
 import { KEY_COUNT, loadFixture } from '../fixtures/load.ts';
-import { keysOn } from '../harness/keyspace.ts';
+import { Bed } from '../harness/bed.ts';
+import { fill, keysOn } from '../harness/keyspace.ts';
+import { provideRelease } from '../harness/release.ts';
+import { connectAs } from '../harness/users.ts';
+import { clusterOf, replicatedServer } from '../replicas/setup.ts';
 import { checks, finding, problem, startBed, viewOf } from './setup.ts';
 
 let bed;
-beforeEach(async () => (bed = await startBed()));
 afterEach(() => bed.stop());
+
+async function load(fixture) {
+  bed = await (fixture.endsWith('postgres') ? Bed.start({ coordinators: 1 }) : startBed());
+  return loadFixture(bed, fixture);
+}
 
 const name = 'shop';
 const indexes = Array.from({ length: KEY_COUNT }, (_, index) => index);
@@ -28,16 +39,22 @@ async function expectHistoryAndTokens({ answers, tokens }) {
   expect(await viewer.getPlan({ name, id: first.planId })).toMatchObject({ summary: first.summary });
 }
 
-async function expectEachKeyOnce(cluster) {
-  const client = await cluster.connect();
+async function expectEachKeyOnce(cluster, options) {
+  const client = await cluster.connect(options);
   expect(await client.mget(indexes.map((index) => `key:${index}`))).toEqual(indexes.map((index) => `value ${index}`));
   const stored = async () => (await Promise.all(cluster.servers.map(keysOn))).flat().length;
   await expect.poll(stored).toBe(KEY_COUNT);
   for (const index of indexes) await client.set(`key:${index}`, `value ${index}`);
 }
 
-test.each(['data folder', 'backup'])('a %s of 0.1.0 opens whole, and its migration can be reversed', async (kind) => {
-  const fixture = await loadFixture(bed, '0.1.0/idle');
+test.each([
+  ['data folder', '0.1.0'],
+  ['backup', '0.1.0'],
+  ['data folder', '0.2.0'],
+  ['backup', '0.2.0'],
+  ['PostgreSQL database', '0.2.0'],
+])('a %s of %s opens whole, and its migration can be reversed', async (kind, release) => {
+  const fixture = await load(`${release}/${kind === 'PostgreSQL database' ? 'postgres' : 'idle'}`);
   const { cluster, answers } = fixture;
   if (kind === 'backup') {
     const report = await bed.api.restoreBackup({ body: fixture.readBackup() });
@@ -45,7 +62,7 @@ test.each(['data folder', 'backup'])('a %s of 0.1.0 opens whole, and its migrati
     // The backup was made before its own audit entry.
     answers.listAudit.items.shift();
   } else {
-    await fixture.openDataFolder();
+    await (bed.standbys ? fixture.openDump() : fixture.openDataFolder());
   }
   await expectHistoryAndTokens(fixture);
   expect(placement(await cluster.map())).toEqual(placement(answers.getMap));
@@ -54,10 +71,27 @@ test.each(['data folder', 'backup'])('a %s of 0.1.0 opens whole, and its migrati
 
   await cluster.migrate({ reverse: answers.listMigrations.items[0].id });
   expect(await keysOn(cluster.server('n1'))).toHaveLength(KEY_COUNT);
+  // The rights that the seal took are on record, whichever release took them.
+  const plain = connectAs('default', cluster.server('n1'));
+  bed.onStop(() => plain.disconnect());
+  await expect(plain.get('key:1')).rejects.toThrow('NOPERM');
+  await bed.api.deleteCluster({ name, query: {} });
+  expect(await plain.get('key:1')).toBe('value 1');
 });
 
-test.each(['frozen', 'committed'])('a migration that 0.1.0 left %s completes', async (state) => {
-  const fixture = await loadFixture(bed, `0.1.0/${state}`);
+test('a client starts without a coordinator from the map that 0.2.0 cached', async () => {
+  const fixture = await load('0.2.0/idle');
+  await bed.coordinator.kill();
+  await expectEachKeyOnce(fixture.cluster, { mapCacheFile: fixture.copyMapCache() });
+});
+
+test.each([
+  ['0.1.0', 'frozen'],
+  ['0.1.0', 'committed'],
+  ['0.2.0', 'frozen'],
+  ['0.2.0', 'committed'],
+])('a migration that %s left %s completes', async (release, state) => {
+  const fixture = await load(`${release}/${state}`);
   const { cluster, answers, servers } = fixture;
   const owned = answers.getMap.nodes.find(({ id }) => id === 'n3')?.slots;
   expect(state === 'frozen' ? answers.getMap.frozen : owned).toMatch(/\d/);
@@ -74,7 +108,7 @@ test.each(['frozen', 'committed'])('a migration that 0.1.0 left %s completes', a
 });
 
 test('a source keeps what 0.1.0 had committed to a target that has since lost it', async () => {
-  const fixture = await loadFixture(bed, '0.1.0/committed');
+  const fixture = await load('0.1.0/committed');
   const { cluster, answers } = fixture;
   const before = await keysOn(cluster.server('n1'));
   await cluster.server('n3').restart();
@@ -86,7 +120,7 @@ test('a source keeps what 0.1.0 had committed to a target that has since lost it
 });
 
 test('a cluster that 0.1.0 split is sealed once no outside client uses it, and is a critical finding until then', async () => {
-  const fixture = await loadFixture(bed, '0.1.0/idle');
+  const fixture = await load('0.1.0/idle');
   const { cluster } = fixture;
   const outsider = cluster.server('n1').admin.duplicate({ username: 'default' });
   bed.onStop(() => outsider.disconnect());
@@ -101,4 +135,24 @@ test('a cluster that 0.1.0 split is sealed once no outside client uses it, and i
   await expect.poll(async () => (await viewOf(cluster)).sealed).toBe(true);
   await expect.poll(() => outsider.get('key:1').catch(String)).toContain('NOPERM');
   expect(await finding(cluster, 'not-sealed')).toBeUndefined();
+});
+
+test('the command line and the proxy of 0.2.0 work with this coordinator, whose map keeps out those of 0.1.0', async () => {
+  bed = await startBed();
+  const { bin } = provideRelease();
+  const [n1, n2] = await Promise.all([replicatedServer(bed, 'n1'), bed.server('n2')]);
+  const cluster = await clusterOf(bed, [n1]);
+  expect(await cluster.map()).toMatchObject({ format: 2, nodes: [{ waitForReplica: true }] });
+  const redis = new Redis((await cluster.proxy({ bin })).url);
+  bed.onStop(() => redis.disconnect());
+  await fill(redis, KEY_COUNT);
+
+  const env = { SLOTWISE_URL: bed.url, SLOTWISE_TOKEN: bed.coordinator.token };
+  const run = (...args) => promisify(execFile)(process.execPath, [bin, ...args], { env });
+  await run('node', 'add', cluster.name, `n2=${n2.url}`, '--accept', 'durability', '--yes');
+  expect(await redis.mget(indexes.map((index) => `key:${index}`))).toEqual(indexes.map((index) => `value ${index}`));
+  await n2.kill();
+  await expect(run('cluster', 'delete', cluster.name, '--yes')).rejects.toThrow(
+    /stay sealed.*give --skip-unreachable/s,
+  );
 });

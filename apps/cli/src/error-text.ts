@@ -1,18 +1,14 @@
-import { withFieldsInWords } from '@slotwise/protocol';
+import { type Needs, wordingOf } from '@slotwise/protocol';
 
-/** Rewrites the coordinator's advice, which names REST fields, to name command-line options instead. */
-const FIELDS_AS_OPTIONS: [RegExp, string][] = [
-  [/\bgive acceptLossOf: /, 'give --accept-loss-of '],
-  [/\bgive acceptDataOf: /, 'give --accept-data-of '],
-  [/\bgive accept: /, 'give --accept '],
-  [/\bstrays: (?=restore-missing|delete)/g, '--strays '],
-  [/\bgive keyBytes: /, 'give --key-bytes '],
-  [/\bgive force\b/, 'give --force'],
-  [/\bgive unreachable=skip\b/, 'give --skip-unreachable'],
-  [/\bA plan with removeNodes\b/, '`slotwise node remove`'],
-  [/\bin addNodes or addSpares\b/, 'with --add or --add-spare'],
-  [/\bin removeNodes\b/, 'in --remove'],
-];
+/** Every other field has an option of the same name. */
+const WORDS: Record<string, string> = {
+  unreachable: 'give --skip-unreachable',
+  addNodes: 'name it with --add or --add-spare',
+  removeNodes: '`slotwise node remove`',
+};
 
-export const inCommandLineTerms = (message: string): string =>
-  FIELDS_AS_OPTIONS.reduce((text, [field, option]) => text.replace(field, option), withFieldsInWords(message));
+const asOption = ({ field, value }: Needs) =>
+  WORDS[field] ?? `give --${field.replace(/[A-Z]/g, '-$&').toLowerCase()}${value ? ` ${value}` : ''}`;
+
+/** An error's message, with command-line options in place of a request's fields. */
+export const inCommandLineTerms = (error: unknown): string => wordingOf(error, asOption);

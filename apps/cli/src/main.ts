@@ -1,6 +1,5 @@
 #!/usr/bin/env node
 // The server, the demo and the YAML reader are imported only by the commands that need them.
-import { messageOf } from '@slotwise/protocol';
 import { Command, CommanderError, Option } from 'commander';
 import { version } from '../../../package.json' with { type: 'json' };
 import { inCommandLineTerms } from './error-text.ts';
@@ -85,7 +84,7 @@ try {
     process.exitCode = error.exitCode === 0 ? 0 : EXIT.badInput;
   } else {
     const { code, exitCode } = failureOf(error);
-    const detail = inCommandLineTerms(messageOf(error));
+    const detail = inCommandLineTerms(error);
     if (program.opts<GlobalOptions>().json) process.stderr.write(`${safeJson({ code, detail })}\n`);
     else new Terminal(false).note(...detail.split('\n').map((line) => `slotwise: ${line}`));
     // Exit explicitly, since the failed command may have left a server or a timer running.

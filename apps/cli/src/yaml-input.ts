@@ -1,4 +1,4 @@
-import { describeIssue, messageOf, type SlotwiseError } from '@slotwise/protocol';
+import { describeIssue, FOR_DESCRIBING, messageOf, type SlotwiseError } from '@slotwise/protocol';
 import {
   type Document,
   type ErrorCode,
@@ -137,7 +137,7 @@ export class YamlInput {
   /** Reads the whole text, or the field at a path. */
   read<T>(schema: z.ZodType<T>, at: readonly string[] = []): T {
     const content = at.reduce<unknown>((parent, field) => (parent as Record<string, unknown>)[field], this.#content);
-    const result = schema.safeParse(content, { reportInput: true });
+    const result = schema.safeParse(content, FOR_DESCRIBING);
     if (result.success) return result.data;
     const complaints = result.error.issues.slice(0, ISSUES_SHOWN).map((issue) => {
       if (issue.code !== 'unrecognized_keys')

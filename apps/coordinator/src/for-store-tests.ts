@@ -5,6 +5,5 @@ export { Access } from './services/access/access.ts';
 export { openPostgres } from './store/postgres.ts';
 export { openStore } from './store/sql-store.ts';
 export { openSqlite } from './store/sqlite.ts';
-export { decodeArchive, encodeArchive } from './services/backup/archive.ts';
+export { decodeArchive, encodeArchive } from './store/archive.ts';
 export { readContents } from './services/backup/contents.ts';
-export { readLegacyBackup } from './store/legacy-backup.ts';

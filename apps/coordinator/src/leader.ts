@@ -23,7 +23,6 @@ import { Health } from './services/diagnosis/health.ts';
 import { LoadEstimator } from './services/diagnosis/load-estimator.ts';
 import { isQuick, runPlacement } from './services/planning/placement-pool.ts';
 import { Planner } from './services/planning/planner.ts';
-import { readLegacyBackup } from './store/legacy-backup.ts';
 
 interface LeaderOptions {
   dataDir: string;
@@ -84,7 +83,7 @@ export async function openLeader({ dataDir, log, settings, store, access, term, 
     load,
     planner,
     trials: new Trials(admins),
-    backups: new Backups(controller, store, access, readLegacyBackup),
+    backups: new Backups(controller, store, access),
     access,
     idempotencyKeys: new IdempotencyKeys(store.idempotencyKeys, log),
     audit,

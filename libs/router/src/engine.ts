@@ -68,7 +68,6 @@ export class Engine extends EventEmitter<EngineEvents> {
       ...this.totals,
       ...this.#sampler.drain(feed.topology.slotOf),
       mapVersion: feed.topology.map.version,
-      waitsForReplicas: true,
       countsWrites: true,
     }));
     feed.onChange = (next, previous) => this.#onMap(next, previous);

@@ -138,17 +138,11 @@ export const CASES = {
     await admin.config('SET', 'maxmemory', '50mb');
     return { cluster, remedy: () => admin.config('SET', 'maxmemory', 0), shows: { severity: 'warning' } };
   },
-  async 'client-does-not-wait'(bed) {
+  async 'client-does-not-count'(bed) {
     const cluster = await clusterOf(bed, [await replicatedServer(bed, 'n1')]);
     const report = (fields) => bed.api.reportClient({ name: cluster.name, id: 'old', body: clientReport(fields) });
     await report({});
-    return { cluster, remedy: () => report({ waitsForReplicas: true }) };
-  },
-  async 'client-does-not-count'(bed) {
-    const { cluster, remedy } = await CASES['client-does-not-wait'](bed);
-    await remedy();
-    const body = clientReport({ waitsForReplicas: true, countsWrites: true });
-    return { cluster, remedy: () => bed.api.reportClient({ name: cluster.name, id: 'old', body }) };
+    return { cluster, remedy: () => report({ countsWrites: true }) };
   },
   async 'replica-has-lost-keys'(bed) {
     const n1 = await replicatedServer(bed, 'n1');

@@ -1,4 +1,4 @@
-import { isOutage } from '@slotwise/protocol';
+import { isOutage, SlotwiseError } from '@slotwise/protocol';
 import { MutationCache, QueryCache, QueryClient } from '@tanstack/react-query';
 import { forgetDrafts } from '../ui/draft.tsx';
 import { hasCode, reachability } from './client.ts';
@@ -24,7 +24,7 @@ export function forgetSession(reason?: Error): void {
 }
 
 /** Whether a 401 was for a session that has ended, and not for a request without a session. */
-export const isSessionEnd = (error: Error) => error.message.startsWith('The session has ended');
+export const isSessionEnd = (error: Error) => error instanceof SlotwiseError && error.sessionEnded;
 
 function onError(error: Error): void {
   if (!hasCode(error, 'unauthorized') || !cache.getQueryData(SESSION_KEY)) return;

@@ -50,5 +50,9 @@ export const endpoint: Endpoint = { url: location.origin, fetch: watchedFetch };
 
 export const api = createApiClient(endpoint);
 
+/** Whether a request was refused for want of this field. */
+export const needsField = (error: unknown, field: string): boolean =>
+  error instanceof SlotwiseError && error.needs?.field === field;
+
 export const hasCode = (error: unknown, code: ErrorCode): boolean =>
   error instanceof SlotwiseError && error.code === code;

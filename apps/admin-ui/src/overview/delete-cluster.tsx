@@ -1,7 +1,7 @@
 import { useNavigate } from '@tanstack/react-router';
 import { useState } from 'react';
 import { cache } from '../api/cache.ts';
-import { api } from '../api/client.ts';
+import { api, needsField } from '../api/client.ts';
 import { useCluster } from '../api/cluster-context.ts';
 import { queries } from '../api/queries.ts';
 import { ConfirmedAction } from '../ui/confirmed-action.tsx';
@@ -23,7 +23,7 @@ export function DeleteCluster() {
       className="destructive"
       phrase={name}
       run={run}
-      onRefused={({ message }) => setSkips(message.includes('unreachable=skip'))}
+      onRefused={(error) => setSkips(needsField(error, 'unreachable'))}
       onClose={() => setSkips(false)}
     >
       <p>

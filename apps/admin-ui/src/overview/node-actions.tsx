@@ -1,7 +1,7 @@
 import type { ClusterView, DropNode as DropRequest } from '@slotwise/protocol';
 import { useState } from 'react';
 import { cache } from '../api/cache.ts';
-import { api, hasCode } from '../api/client.ts';
+import { api, needsField } from '../api/client.ts';
 import { useCluster } from '../api/cluster-context.ts';
 import { queries } from '../api/queries.ts';
 import { ConfirmedAction } from '../ui/confirmed-action.tsx';
@@ -24,7 +24,7 @@ export function ChangeAddress({ id, label, className }: { id: string; label: str
         const { checks = [] } = await api.updateNode({ name, id, body: { url, acceptDataOf, accept } });
         return checks.map(({ message }) => message).join(' ');
       }}
-      onRefused={(error) => hasCode(error, 'confirmation-needed') && setOtherServer(url)}
+      onRefused={(error) => needsField(error, 'acceptDataOf') && setOtherServer(url)}
       onClose={() => {
         setUrl('');
         setOtherServer(undefined);
@@ -63,7 +63,7 @@ export function DropNode({ id }: { id: string }) {
         const { checks = [] } = await api.dropNode({ name, id, body: { acceptLossOf: id, strays } });
         cache.setQueryData(queries.dropWarnings(name).queryKey, checks);
       }}
-      onRefused={(error) => hasCode(error, 'confirmation-needed') && setStrays('restore-missing')}
+      onRefused={(error) => needsField(error, 'strays') && setStrays('restore-missing')}
       onClose={() => setStrays(undefined)}
     >
       <p>

@@ -8,7 +8,6 @@ import type { Cluster } from '../model/records.ts';
 import { resultWithin } from '../model/runtime.ts';
 import type { Observation, Vitals } from '../model/servers.ts';
 import type { Commit } from '../model/store.ts';
-import { upgradeCluster } from '../model/stored-formats.ts';
 import { Admission } from './admission.ts';
 import { ClusterController, type StartOptions } from './cluster-controller.ts';
 import type { Ports } from './ports.ts';
@@ -38,7 +37,7 @@ export class Controller extends EventEmitter<{
     this.#sessions = new TermSessions(ports);
     this.admission = new Admission(ports.servers, (cluster) => this.#sessions.portsOf(() => cluster), this.ownerOf);
     ports.term.ended.addEventListener('abort', () => this.#stop());
-    for (const cluster of stored) this.#add(upgradeCluster(cluster));
+    for (const cluster of stored) this.#add(cluster);
   }
 
   readonly ownerOf: OwnerOfServer = (runId) => {

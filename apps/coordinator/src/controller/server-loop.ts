@@ -190,7 +190,7 @@ export abstract class ServerLoop {
   #watchSeal(seen: Observation): void {
     const { record } = this.cluster;
     const { acl } = seen;
-    const isSealed = record.seal?.state === 'sealed';
+    const isSealed = record.seal.state === 'sealed';
     if (isSealed && !record.trustedUsers?.length) this.useHistory.forget();
     else this.useHistory.note(seen, this.ports.runtime.elapsed());
     if (!isSealed) return;

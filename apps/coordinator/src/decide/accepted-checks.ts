@@ -13,6 +13,7 @@ export function assertAccepted(found: Check[], accept?: readonly string[]): Chec
   const reasons = checks.filter(({ verdict }) => verdict === 'fail').map(({ message }) => message);
   if (reasons.length === 0) return checks;
   const names = acceptableFailures({ checks });
-  if (names.length > 0) reasons.push(`To take the risk and go ahead, give accept: ${names.join(',')}`);
-  throw new SlotwiseError('check-failed', reasons.join('\n'), { checks });
+  const needs = names.length > 0 ? { field: 'accept', value: names.join(',') } : undefined;
+  if (needs) reasons.push('To take the risk and go ahead, {needs}');
+  throw new SlotwiseError('check-failed', reasons.join('\n'), { checks, needs });
 }

@@ -96,7 +96,9 @@ export function decideRecovery(
   const recovery = { map, nodes, versionSeen: Math.max(cluster.outdated!.version, clientsVersion) };
   const doubts = doubtsAbout(recovery, reports).slice(0, DOUBTS_NAMED);
   if (doubts.length === 0 || request.force) return recovery;
-  throw new SlotwiseError('confirmation-needed', `${doubts.join(' ')} To go on all the same, give force.`);
+  throw new SlotwiseError('confirmation-needed', `${doubts.join(' ')} To go on all the same, {needs}.`, {
+    needs: { field: 'force' },
+  });
 }
 
 /** A rotation that the database missed has left a password that only clients know. It works on for a grace period. */

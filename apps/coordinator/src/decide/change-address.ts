@@ -57,7 +57,8 @@ export function changeAddress(
   if (cluster.purpose === 'store' && request.acceptDataOf !== id) {
     throw new SlotwiseError(
       'confirmation-needed',
-      `${place} is another server than node ${id} was, and holds ${counted(keys, 'key')}. Whatever it lacks is lost. To go on, give acceptDataOf: ${id}.`,
+      `${place} is another server than node ${id} was, and holds ${counted(keys, 'key')}. Whatever it lacks is lost. To go on, {needs}.`,
+      { needs: { field: 'acceptDataOf', value: id } },
     );
   }
   if (keys > 0 && request.acceptDataOf !== id) {
@@ -65,7 +66,8 @@ export function changeAddress(
       node.lentSlots === undefined ? 'serve them' : 'have them deleted, as its slots have been lent out since';
     throw new SlotwiseError(
       'confirmation-needed',
-      `${place} is another server than node ${id} was, and its ${counted(keys, 'key')} may have old values. To ${outcome}, give acceptDataOf: ${id}. Otherwise empty it first.`,
+      `${place} is another server than node ${id} was, and its ${counted(keys, 'key')} may have old values. To ${outcome}, {needs}. Otherwise empty it first.`,
+      { needs: { field: 'acceptDataOf', value: id } },
     );
   }
   return replacePrimary(updated, id, change, node.lentSlots === undefined ? runId : undefined, now);

@@ -1,23 +1,14 @@
 // Changing key groups, and beginning or ending a trial. Each changes how clients route, and so goes behind a fence.
 import { type KeyMapping, type KeyMappingInput, resolveKeyMapping, withGroups } from '@slotwise/placement';
-import { type ClientView, mapFormatOf, type Migration, SlotwiseError } from '@slotwise/protocol';
+import { type Migration, SlotwiseError } from '@slotwise/protocol';
 import type { Change } from '../model/change.ts';
-import { firstOf } from '../model/figures.ts';
 import { inProgress } from '../model/migration-states.ts';
 import type { Cluster } from '../model/records.ts';
 import { presentLeftovers } from './leftovers.ts';
 
-const CLIENTS_NAMED = 5;
-
 export interface RoutingRequest {
   keyMapping?: KeyMappingInput;
   trial?: boolean;
-}
-
-/** The migration under way and the connected clients, either of which can rule a change out. */
-export interface RoutingContext {
-  migration?: Migration;
-  clients: readonly Pick<ClientView, 'name' | 'address' | 'sdkVersion' | 'mapFormat'>[];
 }
 
 /** The node that owns every slot, if one does. */
@@ -51,7 +42,7 @@ function regrouped(present: KeyMapping, input: KeyMappingInput): KeyMapping {
   );
 }
 
-function assertRegroupable(cluster: Cluster, keyMapping: KeyMapping, { clients }: RoutingContext): void {
+function assertRegroupable(cluster: Cluster): void {
   if (!soleOwner(cluster.nodes)) {
     throw new SlotwiseError(
       'cluster-split',
@@ -67,26 +58,18 @@ function assertRegroupable(cluster: Cluster, keyMapping: KeyMapping, { clients }
       `Key groups cannot change while node ${untidy} may have keys of slots that it does not own. See: slotwise check ${cluster.name}`,
     );
   }
-  const outdated = clients.filter(({ mapFormat = 1 }) => mapFormat < mapFormatOf(keyMapping));
-  if (outdated.length === 0) return;
-  const named = outdated.map(({ name, address, sdkVersion }) => `${name} at ${address} (${sdkVersion})`);
-  throw new SlotwiseError(
-    'client-outdated',
-    `These clients have an SDK from before key groups, and would stop working: ${firstOf(named, CLIENTS_NAMED)}. ` +
-      'Upgrade them first. A client that has closed is forgotten after 30 seconds.',
-  );
 }
 
 /** Gives undefined if the cluster is as asked already, and throws if it cannot be made so now. */
-export function changeRouting(cluster: Cluster, request: RoutingRequest, context: RoutingContext): Change | undefined {
+export function changeRouting(cluster: Cluster, request: RoutingRequest, migration?: Migration): Change | undefined {
   const keyMapping = request.keyMapping ? regrouped(cluster.keyMapping, request.keyMapping) : cluster.keyMapping;
   const trial = (request.trial ?? cluster.trial) || undefined;
   const groupsChange = !isSameMapping(keyMapping, cluster.keyMapping);
   const trialChanges = trial !== cluster.trial;
   if (!groupsChange && !trialChanges) return undefined;
   const trialBegins = trialChanges && trial;
-  if (context.migration && (groupsChange || trialBegins)) throw inProgress(context.migration);
-  if (groupsChange) assertRegroupable(cluster, keyMapping, context);
+  if (migration && (groupsChange || trialBegins)) throw inProgress(migration);
+  if (groupsChange) assertRegroupable(cluster);
   if (trialBegins) assertTrialPossible(cluster.nodes);
   return {
     reason: [groupsChange && 'Key groups changed', trialChanges && `Trial ${trial ? 'begun' : 'ended'}`]
@@ -101,5 +84,4 @@ export function changeRouting(cluster: Cluster, request: RoutingRequest, context
   };
 }
 
-export const endTrial = (cluster: Cluster): Change | undefined =>
-  changeRouting(cluster, { trial: false }, { clients: [] });
+export const endTrial = (cluster: Cluster): Change | undefined => changeRouting(cluster, { trial: false });

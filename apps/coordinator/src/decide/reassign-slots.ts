@@ -71,10 +71,9 @@ export function assertMayDrop(
   assertUpToDate(cluster);
   const slots = parseSlots(nodeOf(cluster, id).slots).length;
   if (liveness?.isLive !== false) {
-    throw new SlotwiseError(
-      'illegal-transition',
-      `Node ${id} is not down. A plan with removeNodes takes it out and loses nothing.`,
-    );
+    throw new SlotwiseError('illegal-transition', `Node ${id} is not down. {needs} takes it out and loses nothing.`, {
+      needs: { field: 'removeNodes' },
+    });
   }
   if (cluster.nodes.length === 1) {
     throw new SlotwiseError(
@@ -86,14 +85,16 @@ export function assertMayDrop(
     const count = keys === undefined ? '' : `, about ${keys.toLocaleString('en')} when it was last seen`;
     throw new SlotwiseError(
       'confirmation-needed',
-      `Dropping node ${id} loses every key in its ${counted(slots, 'slot')}${count}. To go on, give acceptLossOf: ${id}.`,
+      `Dropping node ${id} loses every key in its ${counted(slots, 'slot')}${count}. To go on, {needs}.`,
+      { needs: { field: 'acceptLossOf', value: id } },
     );
   }
   const [hold] = holdsOfSlotsOf(cluster, [id]);
   if (hold && !request.strays) {
     throw new SlotwiseError(
       'confirmation-needed',
-      `Node ${hold.node} still holds keys of the slots of ${id}, which may be old or incomplete. Give strays: restore-missing to serve them again, or strays: delete.`,
+      `Node ${hold.node} still holds keys of the slots of ${id}, which may be old or incomplete. To serve them again or to delete them, {needs}.`,
+      { needs: { field: 'strays', value: 'restore-missing or delete' } },
     );
   }
 }

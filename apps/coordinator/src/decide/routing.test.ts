@@ -17,21 +17,12 @@ describe('a change of routing', () => {
     ['cannot set them while keys are held', { holds: [{ node: 'n2' }] }, REGROUP, {}, 'node-not-empty'],
     ['cannot set them while a sweep is due', { nodes: [aNode({ needsSweep: true })] }, REGROUP, {}, 'node-not-empty'],
     ['cannot set them during a migration', {}, REGROUP, MIGRATING, 'migration-in-progress'],
-    [
-      'cannot set them for a client that would not follow',
-      {},
-      REGROUP,
-      { clients: [{ mapFormat: 1 }] },
-      'client-outdated',
-    ],
     ['cannot change the type', {}, { keyMapping: { type: 'twemproxy' } }, {}, 'invalid-request'],
     ['begins a trial on one node', {}, { trial: true }, {}, 'Trial begun'],
     ['cannot begin one on a split cluster', SPLIT, { trial: true }, {}, 'cluster-split'],
     ['ends one even during a migration', { trial: true }, { trial: false }, MIGRATING, 'Trial ended'],
   ])('%s', ([, cluster, request, context, expected]) =>
-    expect(outcomeOf(() => changeRouting(aCluster(cluster), request, { clients: [], ...context })?.reason)).toBe(
-      expected,
-    ),
+    expect(outcomeOf(() => changeRouting(aCluster(cluster), request, context.migration)?.reason)).toBe(expected),
   );
 });
 

@@ -53,6 +53,7 @@ export const aCluster = (change?: Partial<Cluster>): Cluster => ({
     spares: [],
     holds: [],
     notes: [],
+    rewrittenServers: [],
     nextOrdinal: 2,
     createdAt: ago(0),
   },

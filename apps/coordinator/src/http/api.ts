@@ -1,6 +1,8 @@
 import { Readable } from 'node:stream';
 import {
   describeIssues,
+  fieldInWords,
+  FOR_DESCRIBING,
   IDEMPOTENCY_HEADER,
   type Route,
   type RouteName,
@@ -36,9 +38,11 @@ const NO_FIELDS = z.strictObject({});
 function parsed(schema: z.ZodType | undefined, input: unknown, what: string): unknown {
   const result = (schema ?? NO_FIELDS).safeParse(input);
   if (result.success) return schema && result.data;
-  // Any option slows parsing, so the one that the message needs is given only after a failure.
-  const { error } = (schema ?? NO_FIELDS).safeParse(input, { reportInput: true });
-  throw new SlotwiseError('invalid-request', describeIssues(error!, what));
+  // Any option slows parsing, so those that the message needs are given only after a failure.
+  const { error } = (schema ?? NO_FIELDS).safeParse(input, FOR_DESCRIBING);
+  throw new SlotwiseError('invalid-request', describeIssues(error!, what), {
+    template: describeIssues(error!, what, fieldInWords),
+  });
 }
 
 /** Fastify does not read the body of a GET request, so it would be ignored. */

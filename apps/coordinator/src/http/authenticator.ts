@@ -71,7 +71,7 @@ export class Authenticator {
     const caller = await this.coordinator.access.bySession(cookie);
     if (!caller) {
       const why = (await this.coordinator.access.wasRevoked(cookie)) ? ', because its token was revoked' : '';
-      throw new SlotwiseError('unauthorized', `The session has ended${why}. Sign in again.`);
+      throw new SlotwiseError('unauthorized', `The session has ended${why}. Sign in again.`, { sessionEnded: true });
     }
     const reads = request.method === 'GET' || request.method === 'HEAD';
     if (!reads && hashOf(String(request.headers[CSRF_HEADER])) !== hashOf(caller.session!.csrfToken)) {

@@ -11,7 +11,10 @@ function problem(code: ErrorCode, detail: string, status: number = ERROR_STATUS[
 
 /** Turns any error into a problem document. An unexpected error may hold a secret, so its text stays in the log. */
 function problemOf(error: unknown, request: FastifyRequest): Problem {
-  if (error instanceof SlotwiseError) return { ...problem(error.code, error.message), checks: error.checks };
+  if (error instanceof SlotwiseError) {
+    const { code, message, checks, needs, template, sessionEnded } = error;
+    return { ...problem(code, message), checks, needs, template, sessionEnded };
+  }
   if (error instanceof PlacementError) {
     return problem(error.code === 'limit-exceeded' ? error.code : 'invalid-request', error.message);
   }

@@ -74,7 +74,7 @@ export const replicaAddress = ({ id }: { id: string }, server: Server): ServerAd
 export const primaryAddress = (node: ClusterNode): ServerAddress => replicaAddress(node, node.primary);
 
 /** The primary and then the replicas of each of a cluster's nodes and spares. */
-export const allServersOf = ({ nodes, spares }: Cluster): ServerAddress[] =>
+export const allServersOf = ({ nodes, spares }: Pick<Cluster, 'nodes' | 'spares'>): ServerAddress[] =>
   [...nodes, ...spares].flatMap((node) =>
     ['primary' in node ? node.primary : node, ...(node.replicas ?? [])].map((server) => replicaAddress(node, server)),
   );

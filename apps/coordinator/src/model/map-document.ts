@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { type ClusterMap, mapFormatOf, type MapNode } from '@slotwise/protocol';
+import type { ClusterMap, MapNode } from '@slotwise/protocol';
 import { advertisedAddress, primaryAddress } from './address.ts';
 import { observerName } from './user-names.ts';
 import type { Cluster, ClusterNode } from './records.ts';
@@ -31,10 +31,14 @@ function describeNode(node: ClusterNode): MapNode {
 
 export const frozenSlots = ({ freezes }: Cluster): string => freezes.map(({ slots }) => slots).join(',');
 
+/** A client that knows only format 1 must refuse a map by which it would misroute, or acknowledge a write too soon. */
+const formatOf = ({ keyMapping, nodes }: Cluster): ClusterMap['format'] =>
+  keyMapping.groups || keyMapping.type === 'twemproxy' || nodes.some(({ waitsForReplica }) => waitsForReplica) ? 2 : 1;
+
 /** What clients may know of a cluster. Nodes compare maps by their first four fields, so keep those in this order. */
 export function mapOf(cluster: Cluster): ClusterMap {
   return {
-    format: mapFormatOf(cluster.keyMapping),
+    format: formatOf(cluster),
     clusterId: cluster.id,
     version: cluster.version,
     name: cluster.name,

@@ -26,7 +26,7 @@ export interface Primary extends Server {
   user: string;
   /** The server process that clients may use. It is empty while no server is known to be the node's. */
   runId: string;
-  /** The replication id that it followed before its last promotion. A node that release 0.1.0 stored has none until its first check. */
+  /** The replication id that it followed before its last promotion. If it is absent, the node's next check stores it. */
   promotionId?: string;
   /** The run_id of a promoted replica that is about to serve the node, and whose keys are to be kept. */
   successor?: string;
@@ -144,10 +144,10 @@ export interface Cluster {
   acknowledge?: 'replicated' | 'primary';
   /** ACL users that the seal leaves alone. */
   trustedUsers?: string[];
-  /** Absent in a record from before the seal existed. Read it through `sealState`. */
-  seal?: Seal;
-  /** The addresses of the servers on which release 0.2.0 may have run CONFIG REWRITE. Its own records lack the field. */
-  rewrittenServers?: string[];
+  /** Read its state through `sealState`. */
+  seal: Seal;
+  /** The addresses of the servers on which release 0.2.0 may have run CONFIG REWRITE. */
+  rewrittenServers: string[];
   /** The nodes are ahead of this record, at `version` or later. Meanwhile nothing is published and no key changes. */
   outdated?: { version: number; reason: string };
   freezes: Freeze[];
@@ -166,7 +166,7 @@ export interface StoredPlan {
   view: Plan;
   from: Layout;
   to: Layout;
-  /** What was asked for, with any new nodes' credentials. Release 0.1.0 stored none. */
+  /** What was asked for, with any new nodes' credentials. */
   request?: PlanRequest;
 }
 

@@ -31,11 +31,8 @@ export interface Seal {
 
 export type SealSettings = Pick<Cluster, 'seal' | 'trustedUsers'>;
 
-export function sealState({ seal, nodes }: Pick<Cluster, 'seal' | 'nodes'>): SealState {
-  // A record from before the seal does not say whether slots have moved, so any split cluster is taken to need it.
-  const state = seal?.state ?? (nodes.filter(({ slots }) => slots !== '').length > 1 ? 'due' : 'open');
-  return state === 'open' && nodes.some(({ lentSlots }) => lentSlots !== undefined) ? 'due' : state;
-}
+export const sealState = ({ seal: { state }, nodes }: Pick<Cluster, 'seal' | 'nodes'>): SealState =>
+  state === 'open' && nodes.some(({ lentSlots }) => lentSlots !== undefined) ? 'due' : state;
 
 export type SaveCommand = 'ACL SAVE' | 'CONFIG REWRITE';
 

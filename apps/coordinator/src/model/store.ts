@@ -137,6 +137,8 @@ export interface AuditStore {
 export interface BackupStore {
   /** Everything but sessions, idempotency keys and old maps. The clusters come first, and are all of one instant. */
   export(): BackupRecords;
+  encodeArchive(records: BackupRecords): Promise<string>;
+  decodeArchive(encoded: string): BackupRecords;
   /** Stores one batch of a cluster's history as older than all that it has. */
   importOlderHistory(records: HistoryRecord[]): Promise<void>;
   importRevocations(tokenIds: string[]): Promise<void>;

@@ -29,8 +29,6 @@ export function ignoreRefusal(error: unknown): undefined {
 
 /** Explains the failures whose own text names no cause that an operator would know. */
 function inPlainWords(failure: string): string {
-  if (/^(a reply|the length of a reply) /.test(failure))
-    return 'what answers there is not a Redis server. Check the port';
   if (/wrong version number|packet length too long/.test(failure))
     return 'it does not speak TLS. Write redis://, or give its TLS port';
   return failure;

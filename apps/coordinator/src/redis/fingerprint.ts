@@ -14,8 +14,6 @@ export interface ServerFingerprint {
    * replication id, which also changes when a first replica attaches.
    */
   identity: string;
-  /** The identity as release 0.1.0 stored it in an unfinished migration. */
-  formerIdentity: string;
   evictedKeys: number;
   replicas: number;
   /** How many fields of hashes have expired. */
@@ -40,7 +38,6 @@ export async function readFingerprint(connection: Connection): Promise<ServerFin
   const callsOf = (commands: string[]) => commands.map((command) => fieldsOf(info[`cmdstat_${command}`]).calls ?? 0);
   return {
     identity: [info.run_id, info.role, ...callsOf(FLUSH_COMMANDS), ...callsOf(ROLE_COMMANDS), stamp].join(' '),
-    formerIdentity: [info.run_id, info.role, info.master_replid, ...callsOf(FLUSH_COMMANDS)].join(' '),
     evictedKeys: Number(info.evicted_keys),
     replicas: replicasOf(info).length,
     expiredFields: Number(info.expired_subkeys ?? info.expired_fields ?? 0),
@@ -55,5 +52,5 @@ export function hasIdentity(fingerprint: ServerFingerprint, identity: string): b
   const [then, now] = [identity.split(' '), fingerprint.identity.split(' ')];
   const hasKeptMap = Boolean(now[STAMP]) && now[STAMP] === then[STAMP];
   const isExcused = (at: number) => at === STAMP || (at === FLUSHDB_CALLS && hasKeptMap);
-  return identity === fingerprint.formerIdentity || now.every((word, at) => word === then[at] || isExcused(at));
+  return now.every((word, at) => word === then[at] || isExcused(at));
 }

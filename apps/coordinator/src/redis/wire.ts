@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { connect, isIP, type Socket } from 'node:net';
 import { connect as connectTls } from 'node:tls';
-import { FrameScanner, INBOX } from '@slotwise/resp';
+import { FrameScanner, INBOX, ProtocolError } from '@slotwise/resp';
 import type { Address } from '../model/address.ts';
 import { ByteBuffer } from './byte-buffer.ts';
 
@@ -73,7 +73,10 @@ export class Wire {
       if (!this.onUnasked) throw new Error(/^-(.*)/.exec(rest.toString())?.[1] ?? 'it answered what was not asked');
       this.onUnasked(rest);
     } catch (error) {
-      this.socket.destroy(error as Error);
+      const isOtherProtocol = error instanceof ProtocolError;
+      this.socket.destroy(
+        isOtherProtocol ? new Error('what answers there is not a Redis server. Check the port') : (error as Error),
+      );
     }
     return true;
   }

@@ -4,7 +4,6 @@ import type { Controller } from '../controller/controller.ts';
 import { coalesce } from '../model/coalesce.ts';
 import { Published } from '../model/published.ts';
 import type { ClusterStore } from '../model/store.ts';
-import { upgradeCluster } from '../model/stored-formats.ts';
 
 /**
  * Holds each cluster's current map. The leader takes it from its controller, and a standby from the database. While the
@@ -45,7 +44,7 @@ export class ClusterMaps extends EventEmitter<{ map: [Published]; deleted: [name
     const latest: Published[] = [];
     for (const { id, revision } of await this.store.loadRevisions()) {
       const stored = known.get(id)?.cluster.revision !== revision && (await this.store.loadCluster(id));
-      if (stored !== undefined) latest.push(stored ? new Published(upgradeCluster(stored)) : known.get(id)!);
+      if (stored !== undefined) latest.push(stored ? new Published(stored) : known.get(id)!);
     }
     if (this.#controller === controller) this.#replace(latest);
   });

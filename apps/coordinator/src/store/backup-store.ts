@@ -2,6 +2,7 @@ import { setImmediate } from 'node:timers/promises';
 import type { HistoryRecord, RecordOf } from '../model/backup-records.ts';
 import type { BackupStore } from '../model/store.ts';
 import { revokeTokens } from './access-store.ts';
+import { decodeArchive, encodeArchive } from './archive.ts';
 import { AUDIT_ENTRIES_KEPT } from './audit-store.ts';
 import type { Database } from './database.ts';
 import { exportRecords } from './export.ts';
@@ -22,6 +23,8 @@ export function backupStore(db: Database): BackupStore {
 
   return {
     export: () => exportRecords(db),
+    encodeArchive,
+    decodeArchive,
 
     async importOlderHistory(records) {
       await setImmediate();

@@ -9,10 +9,14 @@ import { type CommitQueries, prepareCommitQueries } from './commit-queries.ts';
 import type { Database } from './database.ts';
 import { documentsOf } from './documents.ts';
 import type { Queries } from './tables.ts';
+import { upgradeCluster, upgradeMigration } from './upgrade.ts';
 
 const MAPS_KEPT = 1000;
 
-const clusters = (queries: Queries) => queries.selectFrom('clusters').select('doc');
+async function readClusters(queries: Queries, id?: string): Promise<Cluster[]> {
+  const all = queries.selectFrom('clusters').select('doc');
+  return (await documentsOf<Cluster>(id === undefined ? all : all.where('id', '=', id))).map(upgradeCluster);
+}
 
 export function clusterStore(db: Database): ClusterStore {
   const prepared = prepareCommitQueries(db.driver.queries);
@@ -24,12 +28,14 @@ export function clusterStore(db: Database): ClusterStore {
         mayUseReserve: (queries) => isEndingFreeze(queries, commit),
       });
     },
-    loadClusters: () => db.read((queries) => documentsOf(clusters(queries))),
-    loadCluster: (id) =>
-      db.read(async (queries) => (await documentsOf<Cluster>(clusters(queries).where('id', '=', id)))[0]),
+    loadClusters: () => db.read(readClusters),
+    loadCluster: (id) => db.read(async (queries) => (await readClusters(queries, id))[0]),
     loadRevisions: () => db.read((queries) => queries.selectFrom('clusters').select(['id', 'revision']).execute()),
     loadUnfinishedMigrations: () =>
-      db.read((queries) => documentsOf(queries.selectFrom('migrations').select('doc').where('ended', '=', 0))),
+      db.read(async (queries) => {
+        const unfinished = queries.selectFrom('migrations').select('doc').where('ended', '=', 0);
+        return (await documentsOf<StoredMigration>(unfinished)).map(upgradeMigration);
+      }),
   };
 }
 

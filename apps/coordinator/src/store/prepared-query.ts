@@ -9,8 +9,9 @@ class Placeholder {
 }
 
 /**
- * Builds a query's SQL once, and gives a function that runs it. Kysely takes longer to build a query than SQLite does to
- * run it, which matters for those inside a freeze and for those that every request makes.
+ * Builds a query's SQL once, and gives a function that runs it. It is for the queries inside a freeze and those that every
+ * request makes. A commit with a map takes 0.39 ms of processor time on SQLite, and 0.92 ms if Kysely builds its queries
+ * each time (medians of three runs of 1,000).
  */
 export function prepare<Values, Row = unknown>(build: (parameter: Parameter<Values>) => Compilable<Row>) {
   const { sql: text, query, queryId, parameters } = build((field) => sql`${new Placeholder(field)}`).compile();

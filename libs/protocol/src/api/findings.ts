@@ -4,7 +4,7 @@ import { ALLOW, type Route, timeSchema } from './route.ts';
 
 export const FINDING_CODES = [
   ...['node-down', 'node-nearly-full', 'store-evicts', 'persistence-failing', 'former-server'],
-  ...['no-replica', 'replica-down', 'no-replica-in-sync', 'foreign-replica', 'client-does-not-wait'],
+  ...['no-replica', 'replica-down', 'no-replica-in-sync', 'foreign-replica'],
   ...['replica-has-lost-keys', 'client-does-not-count', 'repeated-failovers', 'no-standby'],
   ...['starts-as-replica', 'replica-settings'],
   ...['keys-lost', 'held-keys', 'stray-keys', 'vector-updates-lost'],

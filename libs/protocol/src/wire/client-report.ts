@@ -23,8 +23,6 @@ export const clientReportSchema = z.object({
   kind: z.enum(['proxy', 'connector']).optional().describe('Absent for the SDK itself.'),
   connections: count.optional().describe('The Redis clients that a proxy or a connector is serving.'),
   mapVersion: z.int(),
-  mapFormat: z.int().optional().describe('The newest format of map that it reads. Absent for 1.'),
-  waitsForReplicas: z.literal(true).optional().describe("Absent if it ignores a node's `waitForReplica`."),
   countsWrites: z.literal(true).optional().describe("Absent if it ignores a node's `countWrites`."),
   calls: count.describe('Since the client connected, as are errors and redirects.'),
   errors: count,

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { type Check, checkSchema } from './check.ts';
+import { checkSchema } from './check.ts';
 
 /** Every stable error code of the REST API, with its HTTP status. */
 export const ERROR_STATUS = {
@@ -11,7 +11,6 @@ export const ERROR_STATUS = {
   'cluster-not-found': 404,
   'cluster-exists': 409,
   'cluster-split': 409,
-  'client-outdated': 409,
   'plan-stale': 409,
   'plan-not-startable': 409,
   'check-failed': 409,
@@ -37,6 +36,23 @@ export const ERROR_STATUS = {
 
 export type ErrorCode = keyof typeof ERROR_STATUS;
 
+/** What an error tells programs, so that none has to read its text. */
+const detailsSchema = z.object({
+  checks: z.array(checkSchema).optional().describe('With `check-failed`: the checks that did not pass.'),
+  needs: z
+    .object({ field: z.string(), value: z.string().optional() })
+    .optional()
+    .describe('The field with which the request would go on.'),
+  template: z
+    .string()
+    .optional()
+    .describe('`detail` for someone who never saw the request. `{needs}` stands for how to give that field.'),
+  sessionEnded: z
+    .boolean()
+    .optional()
+    .describe("With `unauthorized`: the cookie's session has expired or was revoked."),
+});
+
 /** An RFC 9457 problem document. */
 export const problemSchema = z.object({
   type: z.string(),
@@ -44,25 +60,45 @@ export const problemSchema = z.object({
   status: z.int(),
   code: z.string(),
   detail: z.string(),
-  checks: z.array(checkSchema).optional().describe('With `check-failed`: the checks that did not pass.'),
+  ...detailsSchema.shape,
 });
 
 export type Problem = z.infer<typeof problemSchema>;
+type Details = z.infer<typeof detailsSchema>;
+export type Needs = NonNullable<Details['needs']>;
+
+const REST_WORDS: Record<string, string> = {
+  unreachable: 'give unreachable=skip',
+  addNodes: 'name it in addNodes or addSpares',
+  removeNodes: 'A plan with removeNodes',
+};
+
+const inRestWords = ({ field, value }: Needs) => REST_WORDS[field] ?? `give ${field}${value ? `: ${value}` : ''}`;
+
+const fill = (template: string, needs: Needs | undefined, inWords: (needs: Needs) => string) =>
+  needs ? template.replace('{needs}', () => inWords(needs)) : template;
 
 /** A failure that the user can act on. The message names the cause and what to do next, and holds no secret. */
 export class SlotwiseError extends Error {
   override readonly name = 'SlotwiseError';
-  /** With the code `check-failed`, the checks that did not pass. */
-  declare readonly checks?: Check[];
+  declare readonly checks?: Details['checks'];
+  declare readonly needs?: Needs;
+  declare readonly template?: string;
+  declare readonly sessionEnded?: boolean;
 
+  /** With `needs`, the message is a template. */
   constructor(
     readonly code: ErrorCode,
     message: string,
-    options?: ErrorOptions & { checks?: Check[] },
+    { cause, ...details }: ErrorOptions & Details = {},
   ) {
-    super(message, options);
-    if (options?.checks) this.checks = options.checks;
+    super(fill(message, details.needs, inRestWords), cause === undefined ? undefined : { cause });
+    Object.assign(this, details.needs && { template: message }, details);
   }
 }
+
+/** An error's message for the user of another interface than the REST API, which has its own words for a field. */
+export const wordingOf = (error: unknown, inWords: (needs: Needs) => string): string =>
+  error instanceof SlotwiseError && error.template ? fill(error.template, error.needs, inWords) : messageOf(error);
 
 export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));

@@ -1,13 +1,5 @@
-import { type KeyMapping, parseSlots, SLOT_COUNT, TWEMPROXY_HASHES } from '@slotwise/placement';
+import { parseSlots, SLOT_COUNT, TWEMPROXY_HASHES } from '@slotwise/placement';
 import { z } from 'zod';
-
-/** The newest format of map that this release reads. */
-export const MAP_FORMAT = 2;
-
-/**
- * A client that knows only format 1 would misroute by groups or by twemproxy's hashes, so it must refuse such a map.
- */
-export const mapFormatOf = ({ type, groups }: KeyMapping): 1 | 2 => (groups || type === 'twemproxy' ? 2 : 1);
 
 /** The slots that a map gives the node, or the frozen slots that it has been sent in full and is about to be given. */
 export type SlotNotice = { version: number; slots: string; frozen: string } | { version: number; incoming: string };
@@ -58,7 +50,9 @@ export const mapNodeSchema = z.object({
 });
 
 export const mapSchema = z.object({
-  format: z.literal([1, MAP_FORMAT]).describe('2 where the key mapping has groups, or is that of twemproxy.'),
+  format: z
+    .literal([1, 2])
+    .describe('2 where the key mapping has groups or is that of twemproxy, or writes wait for a replica.'),
   clusterId: z.string(),
   name: z.string(),
   version: z.int().positive(),

@@ -116,13 +116,13 @@ async function requestAt(base: string, endpoint: Endpoint, path: string, options
   if (response.ok) return response;
   const problem = problemSchema.safeParse(await response.json().catch(() => undefined));
   if (problem.success) {
-    const { code, detail, checks } = problem.data;
+    const { type, title, status, code, detail, ...details } = problem.data;
     // A token is most often refused because it was sent to another coordinator than the one that issued it.
     const namesCoordinator = token && (code === 'unauthorized' || code === 'forbidden');
     throw new SlotwiseError(
       code as ErrorCode,
       namesCoordinator ? `The coordinator at ${base} refused the token. ${detail}` : detail,
-      { checks },
+      details,
     );
   }
   throw new SlotwiseError('coordinator-unreachable', `${base} answered ${response.status}, and not as a coordinator.`);

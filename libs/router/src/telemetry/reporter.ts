@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { type ClientReport, MAP_FORMAT } from '@slotwise/protocol/wire';
+import type { ClientReport } from '@slotwise/protocol/wire';
 import { clock } from '../clock.ts';
 import type { CoordinatorClient } from '../maps/coordinator-client.ts';
 import { reasonOf, type Settings } from '../settings.ts';
@@ -49,7 +49,7 @@ export class Reporter {
     this.#dueAt = Infinity;
     this.#scheduleWithin(EVERY_MS);
     const trialCommands = this.trialLog.isEmpty ? undefined : this.trialLog.take();
-    const report = { name, windowMs, mapFormat: MAP_FORMAT, trialCommands, ...this.figures() };
+    const report = { name, windowMs, trialCommands, ...this.figures() };
     const sent = this.coordinator.report(this.#id, report).catch((error) => {
       if (trialCommands) this.trialLog.putBack(trialCommands);
       logger.debug(reasonOf(error), 'the coordinator did not take a report');

@@ -11,7 +11,7 @@ const store = (server: SealedServer): ServerAction => ({
 });
 
 function isStored({ seal }: SealSettings, server: SealedServer): boolean {
-  const stored = seal?.servers.find(({ address }) => address === server.address);
+  const stored = seal.servers.find(({ address }) => address === server.address);
   return JSON.stringify(server) === JSON.stringify(stored);
 }
 

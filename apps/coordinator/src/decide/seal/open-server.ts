@@ -17,7 +17,7 @@ export function recordOf(
   { id, url, passwordFrom }: ServerAddress,
   address: string,
 ): SealedServer {
-  const servers = seal?.servers ?? [];
+  const { servers } = seal;
   const known = servers.find((server) => server.address === address) ?? servers.findLast((server) => server.id === id);
   return { ...known, id, url, passwordFrom, address, formerRights: known?.formerRights ?? [] };
 }
@@ -40,7 +40,7 @@ export function reopen(server: SealedServer, acl: ServerAcl, isToOpen: (name: st
 export function serversToOpen(cluster: Cluster): ServerAddress[] {
   const { seal, nodes } = cluster;
   const present = allServersOf(cluster);
-  if (seal?.state !== 'sealed') return present;
+  if (seal.state !== 'sealed') return present;
   const ids = new Set(nodes.map(({ id }) => id));
   const addresses = new Set(present.map(shownAddress));
   return [...present, ...seal.servers.filter(({ id, address }) => ids.has(id) && !addresses.has(address))];
@@ -53,7 +53,7 @@ export function decideUnseal(
   { acl, head }: Observation,
 ): Unsealing | undefined {
   const isOthers = isForeign(head, cluster) || isAhead(head, cluster) || head?.released;
-  const isOnRecord = cluster.seal?.servers.some(({ id, address }) => id === server.id || address === acl.address);
+  const isOnRecord = cluster.seal.servers.some(({ id, address }) => id === server.id || address === acl.address);
   if (isOthers || (hasSeal(acl) ? !isOnRecord : !hasNotes(acl))) return undefined;
   const { setUsers, deleteUsers } = reopen(recordOf(cluster, server, acl.address), acl, () => hasSeal(acl));
   return { setUsers: [...rulesToRestorePsync(acl), ...setUsers], deleteUsers, save: saveToRepeat(acl) };
@@ -80,13 +80,13 @@ const withCommands = (server: SealedServer): StillSealed => ({
 export function stillSealed({ seal, nodes }: Cluster, planned: { id: string }[]): StillSealed[] {
   const left = new Set(planned.map(({ id }) => id));
   for (const { id } of nodes) left.delete(id);
-  return seal?.servers.filter(({ id }) => left.has(id)).map(withCommands) ?? [];
+  return seal.servers.filter(({ id }) => left.has(id)).map(withCommands);
 }
 
 /** Those among these servers that the cluster has sealed, each with the Redis commands that open it. */
 export function stillSealedAmong({ seal }: Cluster, servers: ServerAddress[]): StillSealed[] {
   const addresses = new Set(servers.map(shownAddress));
-  return seal?.servers.filter(({ address }) => addresses.has(address)).map(withCommands) ?? [];
+  return seal.servers.filter(({ address }) => addresses.has(address)).map(withCommands);
 }
 
 /** The warning for a server that leaves by another way than a migration, whose report would name it. */

@@ -156,7 +156,7 @@ describe('outside clients', () => {
     ],
   ])("a plan's seal and a new cluster's, with %s", ([, use, cluster, kinds, state]) => {
     expect(sealObstacles(cluster, 'n1', useOf(use)).map(({ kind }) => kind)).toEqual(kinds);
-    expect(firstSeal(cluster, [A], [useOf(use)]).seal.state).toBe(state);
+    expect(firstSeal(aCluster(cluster), [A], [useOf(use)]).seal.state).toBe(state);
   });
 
   test.for([

@@ -78,7 +78,7 @@ export function decideSeal(cluster: SealSettings, node: ServerAddress, acl: Serv
 /** Marks the cluster as sealed, with these servers in place of what was stored for them. */
 export function withSealedServers<Record extends SealSettings>(cluster: Record, servers: SealedServer[]): Record {
   const addresses = new Set(servers.map(({ address }) => address));
-  const others = (cluster.seal?.servers ?? []).filter(({ address }) => !addresses.has(address));
+  const others = cluster.seal.servers.filter(({ address }) => !addresses.has(address));
   return { ...cluster, seal: { state: 'sealed', servers: [...others, ...servers] } };
 }
 

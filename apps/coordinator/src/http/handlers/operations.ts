@@ -16,7 +16,7 @@ export function operationHandlers(leader: Leader) {
   const { controller, admins, newcomers, health, clients, viewOf, checkedViewOf } = leader;
   return {
     updateCluster: async ({ name, body }) =>
-      checkedViewOf(name, await updateCluster(controller.of(name), leader, body)),
+      checkedViewOf(name, await updateCluster(controller.of(name), admins, body)),
     checkUpdate: async ({ name, body }) => ({ checks: await previewUpdate(controller.of(name), admins, body) }),
     deleteCluster: ({ name, query }) => deleteCluster(controller, name, query.unreachable === 'skip'),
     updateNode: async ({ name, id, body }) =>

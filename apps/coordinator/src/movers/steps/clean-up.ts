@@ -54,12 +54,6 @@ export async function cleanUp(
     .filter(({ from, to }) => !doubted.some((other) => other.from === from && other.to === to))
     .map(({ from, to, slots }) => ({ from, to, slots: parseSlots(slots) }));
   await job.controller.update((cluster) => withHandoversDoubted(withSlotsMoved(cluster, moves, version), doubted));
-  // Release 0.1.0 had no seal, so outside clients may have written the keys that it handed over.
-  for (const { from, to, identity } of handovers) {
-    const target = persisted.get(to)!;
-    if (typeof target === 'string' || identity !== target.formerIdentity) continue;
-    await job.controller.update((cluster) => withNode(cluster, from, { writtenWhileUnsealed: true }));
-  }
 
   const cleanUpSource = async (node: string) => {
     const slots = new Set(handovers.flatMap((handover) => (handover.from === node ? parseSlots(handover.slots) : [])));

@@ -4,8 +4,6 @@ import { sealsCluster } from '../checks/outside-clients.ts';
 /** Seals the nodes that take part before any of their slots moves, so that no plain client writes behind the copy. */
 export async function seal(job: Job): Promise<void> {
   const { cluster, plan } = job;
-  // Nobody was asked about the seal for a plan that was made before it existed. Such a cluster is sealed once it is clear.
-  const wasChecked = cluster.seal !== undefined || plan.view.checks.some(({ name }) => name === 'outside-clients');
-  if (!wasChecked || !sealsCluster(cluster, plan.view)) return;
+  if (!sealsCluster(cluster, plan.view)) return;
   await job.controller.seal([...new Set(job.remainingMoves().flatMap(({ from, to }) => [from, to]))]);
 }

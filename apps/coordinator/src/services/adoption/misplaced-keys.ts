@@ -88,7 +88,8 @@ export async function assertKeysInPlace(
     throw new SlotwiseError(
       'node-not-empty',
       `The keys outside ASCII lie where a twemproxy that reads bytes as ${otherSign(keyMapping.keyBytes)} puts them. ` +
-        `Nothing was changed. Try again, and give keyBytes: ${otherSign(keyMapping.keyBytes)}.`,
+        'Nothing was changed. Try again, and {needs}.',
+      { needs: { field: 'keyBytes', value: otherSign(keyMapping.keyBytes) } },
     );
   }
   const flawed = surveys.filter(({ misplaced }) => misplaced > 0);

@@ -6,8 +6,6 @@ import type { Access } from '../access/access.ts';
 import type { Cluster } from '../../model/records.ts';
 import type { Controller } from '../../controller/controller.ts';
 import { detectStaleDatabase } from '../../decide/stale-database.ts';
-import { upgradeCluster } from '../../model/stored-formats.ts';
-import { decodeArchive, encodeArchive, type LegacyBackupReader } from './archive.ts';
 import { type BackedUpCluster, readContents } from './contents.ts';
 
 type Outcome = Pick<RestoreReport['clusters'][number], 'outcome' | 'detail'>;
@@ -21,7 +19,6 @@ export class Backups {
     private readonly controller: Controller,
     private readonly store: Pick<Store, 'backups'>,
     private readonly access: Pick<Access, 'endRevoked'>,
-    private readonly readLegacy: LegacyBackupReader,
   ) {}
 
   make(): Promise<Backup> {
@@ -40,14 +37,14 @@ export class Backups {
       format: 'slotwise-backup' as const,
       createdAt: new Date().toISOString(),
       clusters,
-      database: await encodeArchive(listingClusters(this.store.backups.export())),
+      database: await this.store.backups.encodeArchive(listingClusters(this.store.backups.export())),
     }));
   }
 
   /** Restores a backup. A cluster is never set back to an earlier state, since its nodes would not go back with it. */
   restore(backup: Backup): Promise<RestoreReport> {
     return this.#oneAtATime(async () => {
-      const contents = await readContents(decodeArchive(backup.database, this.readLegacy));
+      const contents = await readContents(this.store.backups.decodeArchive(backup.database));
       const { controller } = this;
       const { backups } = this.store;
       const report: RestoreReport = { clusters: [], tokensRestored: 0 };
@@ -75,8 +72,7 @@ export class Backups {
   }
 
   /** Commits a cluster together with its newest history. The rest could make one transaction last for seconds. */
-  async #restoreCluster({ history: [history = []], wasMigrating, ...backedUp }: BackedUpCluster): Promise<Outcome> {
-    const cluster = upgradeCluster(backedUp.cluster);
+  async #restoreCluster({ history: [history = []], wasMigrating, cluster }: BackedUpCluster): Promise<Outcome> {
     const skipped = this.#reasonToSkip(cluster);
     if (skipped) return skipped;
     const outdated = await this.#checkAgainstNodes(cluster, wasMigrating);

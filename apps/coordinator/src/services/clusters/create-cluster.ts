@@ -46,7 +46,7 @@ export async function createCluster(
     ? firstSeal(draft, nodes, await pMap(nodes, observe, { concurrency: SERVERS_AT_ONCE }))
     : undefined;
   const notes = [...notesOn(nodes, inspections), ...(sealing?.notes ?? [])];
-  const seal = sealing?.seal ?? { state: 'open', servers: [] };
+  const seal = sealing?.seal ?? draft.seal;
   await controller.admission.admit(draft, inspected, (admitted) =>
     controller.create({ ...draft, version: 1, notes, seal, nodes: admitted.map(withSweep) }),
   );
@@ -78,6 +78,7 @@ async function draftOf(request: CreateCluster): Promise<{ draft: Cluster; nodes:
     minLiveNodes,
     acknowledge: request.acknowledge,
     trustedUsers,
+    seal: { state: 'open', servers: [] },
     rewrittenServers: [],
     freezes: [],
     tombstones: [],

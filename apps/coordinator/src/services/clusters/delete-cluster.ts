@@ -30,9 +30,11 @@ async function assertAllAnswer(servers: Servers, cluster: Cluster): Promise<void
         ...stillSealedAmong(cluster, [server]).flatMap((sealed) => describeSealed(sealed, 'would stay')),
       ]),
     ...(failures.length > SERVERS_NAMED ? [`${failures.length - SERVERS_NAMED} more do not answer.`] : []),
-    'Nothing was changed. To leave our users there and go on, give unreachable=skip.',
+    'Nothing was changed. To leave our users there and go on, {needs}.',
   ];
-  throw new SlotwiseError(failures[0]!.error.code, lines.join('\n'));
+  throw new SlotwiseError(failures[0]!.error.code, lines.join('\n'), {
+    needs: { field: 'unreachable', value: 'skip' },
+  });
 }
 
 /** Forgets a cluster, and takes its users, reserved keys and script copies off its servers. */

@@ -14,7 +14,8 @@ export async function promoteServer(cluster: ClusterController, id: string, requ
   if (!request.acceptLoss) {
     throw new SlotwiseError(
       'confirmation-needed',
-      `The writes that only other servers of node ${id} have are given up for good. To go on, give acceptLoss: true.`,
+      `The writes that only other servers of node ${id} have are given up for good. To go on, {needs}.`,
+      { needs: { field: 'acceptLoss', value: 'true' } },
     );
   }
   const to = request.to === undefined ? undefined : shownAddress({ id, url: request.to });

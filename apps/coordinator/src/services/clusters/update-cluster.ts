@@ -3,7 +3,6 @@ import type { ClusterController } from '../../controller/cluster-controller.ts';
 import { assertAccepted, withAccepted } from '../../decide/accepted-checks.ts';
 import { checkTrustedUsers } from '../../movers/checks/outside-clients.ts';
 import type { Admins } from '../../redis/admins.ts';
-import type { ClientReports } from '../diagnosis/client-reports.ts';
 import { updateRouting } from './update-routing.ts';
 
 export async function previewUpdate(
@@ -17,11 +16,11 @@ export async function previewUpdate(
 /** Changes a cluster's settings unless a check fails, and gives the warnings. */
 export async function updateCluster(
   cluster: ClusterController,
-  { admins, clients }: { admins: Admins; clients: ClientReports },
+  admins: Admins,
   request: UpdateCluster,
 ): Promise<Check[]> {
   const checks = assertAccepted(await previewUpdate(cluster, admins, request));
-  await updateRouting(cluster, clients, request);
+  await updateRouting(cluster, request);
   await cluster.update((latest) => ({
     ...latest,
     minLiveNodes: request.minLiveNodes === null ? undefined : (request.minLiveNodes ?? latest.minLiveNodes),

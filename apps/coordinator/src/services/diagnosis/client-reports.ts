@@ -30,32 +30,8 @@ interface Client {
 
 /** The fields are named one by one, because copying the rest of an object is slow and thousands of clients report. */
 function aboutClient(report: ClientReport): AboutClient {
-  const {
-    name,
-    sdkVersion,
-    kind,
-    connections,
-    mapVersion,
-    mapFormat,
-    waitsForReplicas,
-    countsWrites,
-    calls,
-    errors,
-    redirects,
-  } = report;
-  return {
-    name,
-    sdkVersion,
-    kind,
-    connections,
-    mapVersion,
-    mapFormat,
-    waitsForReplicas,
-    countsWrites,
-    calls,
-    errors,
-    redirects,
-  };
+  const { name, sdkVersion, kind, connections, mapVersion, countsWrites, calls, errors, redirects } = report;
+  return { name, sdkVersion, kind, connections, mapVersion, countsWrites, calls, errors, redirects };
 }
 
 /** Keeps the SDKs' latest reports and the traffic that they sampled. It lives in memory only. */

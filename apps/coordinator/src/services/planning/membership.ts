@@ -42,10 +42,12 @@ function predecessorsOf(cluster: Cluster, successors: Map<string, string>, addit
   const predecessors = new Map<string, MemberNode>();
   for (const [old, id] of successors) {
     if (!additions.some((node) => node.id === id)) {
-      throw new SlotwiseError('invalid-request', `${id} cannot replace ${old}: name it in addNodes or addSpares too.`);
+      throw new SlotwiseError('invalid-request', `${id} cannot replace ${old}: {needs} too.`, {
+        needs: { field: 'addNodes' },
+      });
     }
     if (predecessors.has(id)) {
-      throw new SlotwiseError('invalid-request', `${id} can replace only one node. Put the other in removeNodes.`);
+      throw new SlotwiseError('invalid-request', `${id} can replace only one node. Remove the other instead.`);
     }
     predecessors.set(id, placedNodeOf(nodeOf(cluster, old)));
   }

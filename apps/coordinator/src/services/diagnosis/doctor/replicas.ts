@@ -99,38 +99,18 @@ export function standbyFindings({ nodes }: Cluster, coordinators: number): Findi
   ];
 }
 
-/** An SDK of release 0.1.0 does not wait for replicas, and one of 0.2.0 does not count its writes. */
+/** An SDK or a proxy of release 0.2.0 does not count its writes. */
 export function oldClientFindings(cluster: Cluster, clients: ClientReports): Finding[] {
-  const findingOn = (
-    isOld: Parameters<ClientReports['all']>[1],
-    describe: (names: string) => Omit<Finding, 'remedy'>,
-  ) => {
-    const names = clients.all(cluster, isOld).map(({ name, address }) => `${name} at ${address}`);
-    return names.length > 0
-      ? [{ ...describe(firstFew(names)), remedy: 'Upgrade @slotwise/client in those services, or the proxy.' }]
-      : [];
-  };
-  const waits = cluster.nodes.some(({ waitsForReplica }) => waitsForReplica);
-  const counts = cluster.nodes.some(({ countsWrites }) => countsWrites);
-  if (!waits && !counts) return [];
+  if (!cluster.nodes.some(({ countsWrites }) => countsWrites)) return [];
+  const names = clients.all(cluster, (each) => !each.countsWrites).map(({ name, address }) => `${name} at ${address}`);
+  if (names.length === 0) return [];
   return [
-    ...findingOn(
-      ({ waitsForReplicas }) => waits && !waitsForReplicas,
-      (names) => ({
-        code: 'client-does-not-wait',
-        severity: 'critical',
-        title: 'Some SDKs do not wait for a replica',
-        evidence: `A failover can lose writes that were acknowledged to ${names}.`,
-      }),
-    ),
-    ...findingOn(
-      ({ countsWrites }) => counts && !countsWrites,
-      (names) => ({
-        code: 'client-does-not-count',
-        severity: 'warning',
-        title: 'Some SDKs do not count their writes',
-        evidence: `If all servers of a node restart, nothing tells which has the last writes of ${names}.`,
-      }),
-    ),
+    {
+      code: 'client-does-not-count',
+      severity: 'warning',
+      title: 'Some SDKs do not count their writes',
+      evidence: `If all servers of a node restart, nothing tells which has the last writes of ${firstFew(names)}.`,
+      remedy: 'Upgrade @slotwise/client in those services, or the proxy.',
+    },
   ];
 }

@@ -52,8 +52,8 @@ const savedSealFinding = ({ node, address, seen }: Server): Finding => ({
 });
 
 export function savedFileFindings(cluster: ClusterController): Finding[] {
-  const { rewrittenServers = [], seal } = cluster.record;
-  const unsaved = seal?.servers.filter(({ needsSave }) => needsSave).map(({ address }) => address) ?? [];
+  const { rewrittenServers, seal } = cluster.record;
+  const unsaved = seal.servers.filter(({ needsSave }) => needsSave).map(({ address }) => address);
   if (rewrittenServers.length === 0 && unsaved.length === 0) return [];
   const servers = serversOf(cluster);
   const isAtRisk = ({ address, seen }: Server) =>

@@ -27,7 +27,7 @@ export function unsealedFindings(cluster: Cluster): Finding[] {
 
 /** Names the programs that the seal has lately refused, with the latest refusal for each host and user. */
 function describeRefusals({ seal, trustedUsers = [] }: Cluster, node: string, log: RefusedClient[]): string[] {
-  const servers = seal?.servers.filter(({ id }) => id === node) ?? [];
+  const servers = seal.servers.filter(({ id }) => id === node);
   const isDefaultOff = !trustedUsers.includes('default') && servers.some((each) => each.defaultSwitchedOff);
   const sealed = [OPERATOR_USER, ...servers.flatMap(({ formerRights }) => formerRights.map(({ user }) => user))];
   const named = new Map<string, string>();
