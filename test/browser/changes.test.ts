@@ -269,4 +269,5 @@ test('shows a dead node, and drops it only once its name is typed', async () => 
   await tab.field('Type n3 to confirm').fill('n3');
   await tab.button('Drop n3').click();
   await expect.poll(async () => (await tab.rows('Nodes')).map((row) => row[2])).toEqual(['8,192', '8,192']);
+  await tab.sees('stays sealed. To open it');
 });

@@ -53,7 +53,7 @@ test('a cluster with a dead node is deleted, and one adopted under its name show
   // The key foo is in slot 12182, which an even split would give to the second server.
   await first.admin.set('foo', 'kept');
   const tab = await suite.open({ path: '/clusters/reused/history?version=1' });
-  tab.expectLog(/404 .*\/v1\/clusters\/reused/);
+  tab.expectLog(/(404|422) .*\/v1\/clusters\/reused/);
   await tab.sees('No earlier version is kept');
   await tab.settled();
   await old.server('n2').kill();

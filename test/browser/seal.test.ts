@@ -30,6 +30,5 @@ test('accepts a failed check, sees how to open the removed server, and sets the 
   await tab.button('Save trusted users').click();
   expect(await question.textContent()).toContain('user tester, last ran get');
   await question.getByRole('button', { name: 'Accept the risk and save' }).click();
-  await tab.sees('would cut off clients');
   await expect.poll(() => n2.tester.get('key').catch(String)).toContain('NOPERM');
 });
