@@ -113,7 +113,7 @@ export class Admission {
       const ports = this.portsOf(cluster);
       await session.apply([{ type: 'delete-reserved-keys' }]);
       const login = await createWorker(ports, cluster.id, server, { session, seen });
-      await ports.tasks.deleteScriptCopies(login).finally(() => login.release());
+      await ports.tasks.removeOurLua(login).finally(() => login.release());
     }
     // A replica gets its login back, so that it can reconnect without a coordinator.
     const { link } = cluster.nodes.flatMap(({ replicas = [] }) => replicas).find(({ url }) => url === server.url) ?? {};

@@ -25,7 +25,7 @@ export interface Tasks {
   /** Has a server follow a primary or, with no source, stop replicating and keep its data. */
   replicate(login: WorkerLogin, source?: ReplicationSource): Promise<void>;
   /** Deletes the function libraries that SDKs keep their scripts in. */
-  deleteScriptCopies(login: WorkerLogin): Promise<void>;
+  removeOurLua(login: WorkerLogin): Promise<void>;
   /** The table in which the other nodes have inherited the slots of the dead ones. */
   inheritSlots(question: {
     strategy: Strategy;

@@ -1,6 +1,6 @@
 import type { Tasks } from '../controller/ports.ts';
 import { ReplyError } from '../redis/connection.ts';
-import { deleteScriptCopies } from '../redis/libraries.ts';
+import { removeOurLua } from '../redis/libraries.ts';
 import { replicate } from '../redis/replicate.ts';
 import { Worker } from '../redis/worker.ts';
 import { attempt, tidy } from './attempt.ts';
@@ -15,7 +15,7 @@ export function keyTasks(environment: MoverEnvironment): Omit<Tasks, 'inheritSlo
     tidy: (job, signal) => tidy(job, environment, signal),
     flush: (login) => Worker.use(admins, login, (worker) => worker.flush()),
     replicate: (login, source) => Worker.use(admins, login, ({ connection }) => replicate(connection, source)),
-    deleteScriptCopies: (login) => Worker.use(admins, login, deleteScriptCopies),
+    removeOurLua: (login) => Worker.use(admins, login, removeOurLua),
     async sweep(cluster, node, signal) {
       const { waitingFor } = await withWorkers(cluster, admins, signal, (workerOf) => sweep(cluster, workerOf, node));
       if (waitingFor) throw waitingFor;

@@ -1,5 +1,5 @@
-import { CHECKED_FUNCTION_PREFIX, SCRIPT_COPY_PREFIX } from '@slotwise/protocol';
-import type { Connection } from './connection.ts';
+import { CHECKED_FUNCTION_PREFIX, SCRIPT_COPY_PREFIX, withoutGuard } from '@slotwise/protocol';
+import { type Connection, ReplyError } from './connection.ts';
 import type { Worker } from './worker.ts';
 
 export interface Library {
@@ -27,7 +27,15 @@ export async function librariesOf({ connection }: Worker): Promise<Map<string, B
   return new Map((await listLibraries(connection)).map(({ name, code }) => [name, code]));
 }
 
-export async function deleteScriptCopies(worker: Worker): Promise<void> {
-  const copies = [...(await librariesOf(worker)).keys()].filter((name) => name.startsWith(SCRIPT_COPY_PREFIX));
-  await Promise.all(copies.map((name) => worker.connection.call('FUNCTION', 'DELETE', name)));
+/** Deletes the copies of scripts, and takes the guard off each library. A full server keeps its guards, which do no harm. */
+export async function removeOurLua({ connection }: Worker): Promise<void> {
+  const remove = async ({ name, code }: Library) => {
+    if (name.startsWith(SCRIPT_COPY_PREFIX)) return connection.call('FUNCTION', 'DELETE', name);
+    const given = Buffer.from(withoutGuard(code.toString('latin1')), 'latin1');
+    if (given.equals(code)) return;
+    await connection.call('FUNCTION', 'LOAD', 'REPLACE', given).catch((error: unknown) => {
+      if (!(error instanceof ReplyError)) throw error;
+    });
+  };
+  await Promise.all((await listLibraries(connection)).map(remove));
 }

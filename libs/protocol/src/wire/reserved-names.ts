@@ -20,3 +20,12 @@ export const REPLICATION_CHANNEL = 'slotwise:replication';
 export const SCRIPT_COPY_PREFIX = 'slotwise_script_';
 /** A library with a guard has each function a second time under this prefix, in a form that checks the slots of its keys. */
 export const CHECKED_FUNCTION_PREFIX = 'slotwise_checked_';
+/** These Lua comments enclose the guard that a client puts after the first line of a library. */
+export const [GUARD_START, GUARD_END] = ['--[[slotwise]]', '--[[/slotwise]]'];
+
+/** Returns a library's code as it was given. */
+export function withoutGuard(code: string): string {
+  const start = code.indexOf('\n') + 1;
+  const end = code.startsWith(GUARD_START, start) ? code.indexOf(GUARD_END) : -1;
+  return end < 0 ? code : code.slice(0, start) + code.slice(end + GUARD_END.length);
+}

@@ -1,8 +1,8 @@
-import { CHECKED_FUNCTION_PREFIX } from '@slotwise/protocol/wire';
+import { CHECKED_FUNCTION_PREFIX, withoutGuard } from '@slotwise/protocol/wire';
 import { type Argument, encodeValue, Frame, itemsOf, wordAt } from '@slotwise/resp';
 import { ANY_NODE, type Call } from '../connections/call.ts';
 import { ClientError } from '../errors.ts';
-import { guardLibrary, withoutGuard } from '../guard/guard.ts';
+import { guardLibrary } from '../guard/guard.ts';
 import type { Dispatcher } from './dispatcher.ts';
 import { unsupported } from './unsupported.ts';
 import { deleteCopies, isScriptCopy, type Library, storeCopy } from './script-copies.ts';
@@ -14,8 +14,8 @@ const [FUNCTIONS_AT, CODE_AT] = [5, 7];
 const isGivenFunction = (entry: unknown) => !String(itemsOf(entry)[1]).startsWith(CHECKED_FUNCTION_PREFIX);
 
 function givenCode(code: Frame | Argument): Argument {
-  if (typeof code === 'string') return String(withoutGuard(Buffer.from(code)));
-  return withoutGuard(code instanceof Frame ? code.toBuffer() : code);
+  if (typeof code === 'string') return withoutGuard(code);
+  return Buffer.from(withoutGuard((code instanceof Frame ? code.toBuffer() : code).toString('latin1')), 'latin1');
 }
 
 /** Removes the guard and the functions that it has added from an entry of FUNCTION LIST. */

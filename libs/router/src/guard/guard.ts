@@ -1,3 +1,4 @@
+import { GUARD_END, GUARD_START } from '@slotwise/protocol/wire';
 import { type Argument, hasOnlyFirstKey, idOf } from '@slotwise/resp';
 import { HIDDEN, libraryGuard, scriptGuard, withErrorMark } from './guard-lua.ts';
 
@@ -9,7 +10,6 @@ const QUOTED_WORD = /(?<=['"])\w+(?=['"])/g;
 const CALL_ON_DECLARED_KEY = /\bredis\.p?call\( *(['"])(\w+)\1 *, *KEYS\[\d+\] *[,)]/g;
 const HARMLESS_MEMBER = /\bredis\.(error_reply|status_reply|sha1hex|log|LOG_\w+|replicate_commands)\b/g;
 const REACHES_FURTHER = new RegExp(`\\b(${HIDDEN.join('|')})\\b`);
-const [GUARD_START, GUARD_END] = ['--[[slotwise]]', '--[[/slotwise]]'];
 
 const isPlain = (word: string) => hasOnlyFirstKey(word.toLowerCase());
 
@@ -42,11 +42,4 @@ export function markErrors(source: Argument): Buffer {
 export function guardLibrary(code: Argument): Argument {
   const text = idOf(code);
   return /^#!lua\s/i.test(text) && SHEBANG.test(text) ? insert(text, libraryGuard) : code;
-}
-
-/** Removes the guard from a library's code. */
-export function withoutGuard(code: Buffer): Buffer {
-  const start = code.indexOf('\n') + 1;
-  const end = code.indexOf(GUARD_START) === start ? code.indexOf(GUARD_END) : -1;
-  return end < 0 ? code : Buffer.concat([code.subarray(0, start), code.subarray(end + GUARD_END.length)]);
 }
