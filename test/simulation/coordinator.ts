@@ -38,15 +38,15 @@ export function startMember(world) {
 /** Runs the real controller for one term, as the coordinator's `main.ts` does. */
 async function lead(world, process, { store, history, term, log }) {
   const coordinator = { process };
+  const servers = serversPort(process, term);
   const tasks = {
-    ...modelTasks(process, term),
-    startFailback: async (_, to, slots) =>
-      (await startMigration(world, coordinator, { moves: [{ slots, to }] }, 'coordinator')).id,
+    ...modelTasks(process, term, servers),
+    startFailback: (_, to, slots) => startMigration(world, coordinator, { moves: [{ slots, to }] }, 'coordinator'),
   };
   const ports = {
     term,
     store,
-    servers: serversPort(process, term),
+    servers,
     tasks,
     runtime: process.runtime,
     timings: TIMINGS,

@@ -1,4 +1,4 @@
-// Stands in for the movers. It takes their steps in their order, through the real job, controller and deletion rules.
+// Stands in for the movers. It takes their steps in their order, through the port that they have and the real deletion rules.
 import * as core from '@slotwise/coordinator/for-simulator';
 import { parseSlots } from '@slotwise/placement';
 import { SLOT_COUNT } from './slot-count.ts';
@@ -11,12 +11,12 @@ class Workers {
   #opened = new Map();
   #logins = [];
 
-  constructor(process, cluster) {
-    Object.assign(this, { process, cluster });
+  constructor({ process, term }, cluster) {
+    Object.assign(this, { process, term, cluster });
   }
 
-  static async use(process, cluster, work) {
-    const workers = new Workers(process, cluster);
+  static async use(leader, cluster, work) {
+    const workers = new Workers(leader, cluster);
     try {
       return await work(workers);
     } finally {
@@ -67,7 +67,7 @@ function setKey(workers, server, slot, value) {
   const { world } = workers.process;
   if (server.replicaOf) return;
   world.loop.trace?.(`coordinator sets slot ${slot} to ${value} on ${server.url}`);
-  world.invariants.changesInTerm(server, workers.cluster.ports.term);
+  world.invariants.changesInTerm(server, workers.term);
   world.invariants.coordinatorChanges(server, slot);
   server.values[slot] = value;
   server.writes++;
@@ -83,12 +83,12 @@ async function sweep(workers, node, { only, incoming, ownersAreDead } = {}) {
   for (let slot = 0; slot < SLOT_COUNT; slot++) {
     const ownerId = cluster.published.table[slot];
     if (!values[slot] || ownerId === node) continue;
-    const held = core.heldSlotsOf(cluster.record, node).has(slot);
+    const held = core.heldSlotsOf(cluster.published.cluster, node).has(slot);
     const isInScope = only?.has(slot) ?? true;
-    const { purpose } = cluster.record;
+    const { purpose } = cluster.published.cluster;
     const owner =
       isInScope && purpose === 'store' && !ownersAreDead ? await (await workers.of(ownerId)).state() : undefined;
-    const leftover = core.leftoversBySlot(cluster.record, node).get(slot);
+    const leftover = core.leftoversBySlot(cluster.published.cluster, node).get(slot);
     const ownerIntact =
       leftover?.kind === 'copied' ? owner?.identity === leftover.sourceIdentity : owner?.mapVersion >= leftover?.until;
     const facts = {
@@ -112,42 +112,36 @@ async function sweep(workers, node, { only, incoming, ownersAreDead } = {}) {
       (incoming?.has(slot) ? setAside : inPlace).set(slot, { count: 1, examples: [] });
   }
   if (inPlace.size + setAside.size > 0) process.world.count('held');
-  await cluster.commit(core.recordSettlement({ node, inPlace, setAside, coversAll: !only }, worker.login.runId));
+  await cluster.report({
+    type: 'swept',
+    settlement: { node, inPlace, setAside, coversAll: !only },
+    runId: worker.login.runId,
+  });
 }
 
 async function persist(workers, node) {
-  await core.confirmPrimary(
-    workers.cluster.ports.servers,
-    core.placedNodeOf(core.nodeOf(workers.cluster.record, node)),
-    workers.runIds.get(node),
-  );
+  await workers.cluster.confirmPrimary(node);
   return (await workers.of(node)).send((server) => (server.count(), propagate(server), server.save(), stateOf(server)));
 }
 
 async function cleanUp(job, workers, tolerate = (error) => Promise.reject(error)) {
-  const { controller } = job;
-  for (const handover of job.record.handovers) {
-    const { from, to, identity } = handover;
-    const { version } = job.cluster;
-    const slots = parseSlots(handover.slots);
-    await controller.reconcile([from, to]);
-    const target = await workers
-      .of(to)
-      .then(() => persist(workers, to))
-      .catch(tolerate);
-    const isSafe = job.cluster.purpose === 'cache' || (target?.identity === identity && target.mapVersion >= version);
-    await controller.update((cluster) =>
-      isSafe
-        ? core.withSlotsMoved(cluster, [{ from, to, slots }], version)
-        : core.withHandoversDoubted(cluster, [{ ...handover, reason: 'doubted' }]),
-    );
-    const isDone = await sweep(workers, from, { only: new Set(slots) }).then(() => true, tolerate);
-    await job.commit((cluster) => ({
-      cluster: isDone
-        ? core.withMovedKeysGone(cluster, from, version)
-        : core.withNode(cluster, from, { needsSweep: true }),
-      record: { handovers: job.record.handovers.filter((other) => other !== handover) },
-    }));
+  const { handovers } = job;
+  const { version, purpose } = job.cluster;
+  if (handovers.length === 0) return;
+  await job.reconcile(handovers.flatMap(({ from, to }) => [from, to]));
+  const targets = new Map();
+  for (const to of new Set(handovers.map((handover) => handover.to))) {
+    const persisting = workers.of(to).then(async () => {
+      const target = await persist(workers, to);
+      return purpose === 'cache' || target.mapVersion >= version ? target : `Node ${to} has not taken the map.`;
+    });
+    targets.set(to, await persisting.catch(tolerate));
+  }
+  await job.report({ type: 'persisted', targets, version });
+  for (const node of new Set(handovers.map(({ from }) => from))) {
+    const only = new Set(handovers.flatMap(({ from, slots }) => (from === node ? parseSlots(slots) : [])));
+    const failure = await sweep(workers, node, { only }).then(() => undefined, tolerate);
+    await job.report({ type: 'cleaned-up', node, version, failure });
   }
 }
 
@@ -164,9 +158,7 @@ async function moveSlots(job, workers, { from, to, slots }) {
   const { loop } = workers.process.world;
   const [source, target] = [await workers.of(from), await workers.of(to)];
   await sweep(workers, to, { only: new Set(slots), incoming: new Set(slots) });
-  await job.controller.update((cluster) =>
-    core.withCopiesBegun(cluster, [{ from, to, slots, sourceIdentity: source.identity }]),
-  );
+  await job.report({ type: 'copies-begun', moves: [{ from, to, slots, sourceIdentity: source.identity }] });
   const copied = [];
   const copyChanges = async (some) => {
     const { values, changes } = await source.state();
@@ -198,36 +190,34 @@ async function moveSlots(job, workers, { from, to, slots }) {
   await cleanUp(job, workers);
 }
 
-export function modelTasks(process, term) {
+export function modelTasks(process, term, servers) {
   const { world } = process;
+  const leader = { process, term };
   return {
     async attempt(job) {
       if (job.remainingMoves().some(({ from, slots }) => slots.some((slot) => job.published.table[slot] !== from))) {
         throw new core.FatalError('A source no longer owns its slots.');
       }
-      if (!job.record.checked) await job.update({}, { checked: true });
-      const { servers } = job.controller.ports;
+      if (!job.isChecked) await job.report({ type: 'checked' });
       await job.admitNodes((nodes) =>
         Promise.all(nodes.map(async (node) => (await servers.connect(node)).readVitals())),
       );
-      await Workers.use(process, job.controller, async (workers) => {
+      await Workers.use(leader, job, async (workers) => {
         await cleanUp(job, workers);
         for (const move of job.remainingMoves()) await moveSlots(job, workers, move);
       });
     },
     tidy: (job) =>
-      Workers.use(process, job.controller, async (workers) => {
-        await cleanUp(job, workers, () => {});
+      Workers.use(leader, job, async (workers) => {
+        await cleanUp(job, workers, String);
         for (const { to, slots } of job.remainingMoves()) {
-          if (!job.controller.livenessOf(to)) continue;
-          await sweep(workers, to, { only: new Set(slots) }).catch(() =>
-            job.controller.update((cluster) => core.withNode(cluster, to, { needsSweep: true })),
-          );
+          if (!job.cluster.nodes.some(({ id }) => id === to)) continue;
+          await sweep(workers, to, { only: new Set(slots) }).catch(() => job.report({ type: 'copies-left', node: to }));
         }
       }),
-    sweep: (cluster, node) => Workers.use(process, cluster, (workers) => sweep(workers, node)),
+    sweep: (cluster, node) => Workers.use(leader, cluster, (workers) => sweep(workers, node)),
     purgeSlots: (cluster, node, slots) =>
-      Workers.use(process, cluster, (workers) =>
+      Workers.use(leader, cluster, (workers) =>
         sweep(workers, node, { only: slots, incoming: slots, ownersAreDead: true }),
       ),
     empty: async (login) =>

@@ -45,12 +45,12 @@ export async function openLeader({ dataDir, log, settings, store, access, term, 
   const servers = redisServers(admins, log);
   const newcomers = new Newcomers(admins, servers, (runId) => controller.ownerOf(runId));
   const tasks: Tasks = {
-    ...keyTasks({ admins, newcomers, dataDir, spoolBytes }),
+    ...keyTasks({ admins, newcomers, log, dataDir, spoolBytes }),
     inheritSlots: (question) =>
       runPlacement('inheritSlots', question, { inline: isQuick(question.strategy, question.nodes) }),
     async startFailback(name, to, slots) {
       const plan = await planner.create(name, { moves: [{ slots, to }] }, COORDINATOR_ACTOR);
-      return (await migrations.start(name, { planId: plan.id }, COORDINATOR_ACTOR)).id;
+      await migrations.start(name, { planId: plan.id }, COORDINATOR_ACTOR);
     },
   };
   const ports = { term, store: store.clusters, servers, tasks, runtime, timings, log };

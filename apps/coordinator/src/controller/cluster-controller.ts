@@ -1,5 +1,6 @@
 import { messageOf, type Migration } from '@slotwise/protocol';
 import { serversToCheck } from '../decide/servers-to-check.ts';
+import { afterSweepEvent, type SweepEvent } from '../decide/task-events.ts';
 import { isSameTombstone } from '../decide/tombstone.ts';
 import type { Change, Transition } from '../model/change.ts';
 import { nodeOf } from '../model/cluster.ts';
@@ -99,6 +100,10 @@ export class ClusterController {
   /** Gives false if the transition had nothing to change. `committed` runs before anyone else hears of the change. */
   commit(transition: Transition, committed?: () => void): Promise<boolean> {
     return this.writer.commit(transition, () => (this.#followRecord(), committed?.()));
+  }
+
+  report(event: SweepEvent): Promise<boolean> {
+    return this.commit((cluster) => afterSweepEvent(cluster, event));
   }
 
   /** Commits a change that the map does not show, and gives the record. */

@@ -1,5 +1,5 @@
 import { formatSlots } from '@slotwise/placement';
-import { counted, messageOf } from '@slotwise/protocol';
+import { messageOf } from '@slotwise/protocol';
 import type { ClusterAction } from '../decide/actions.ts';
 import { assertMayFailOver, lendSlots, slotsAway } from '../decide/cache-failover.ts';
 import { type ClusterContext, decideCluster } from '../decide/cluster.ts';
@@ -140,8 +140,6 @@ export class ClusterLoop {
     // Another migration got in first. This one is tried again as soon as that has ended, without the usual delay.
     if (cluster.migration) return void this.#notBefore.delete(goal);
     const away = slotsAway(nodeOf(cluster.record, id));
-    const migration = await cluster.ports.tasks.startFailback(cluster.name, id, formatSlots(away));
-    const detail = `Migration ${migration} gives node ${id} its ${counted(away.length, 'slot')} back.`;
-    await cluster.commit((record) => ({ cluster: record, audit: { action: 'startMigration', detail } }));
+    await cluster.ports.tasks.startFailback(cluster.name, id, formatSlots(away));
   }
 }

@@ -26,17 +26,12 @@ export function handOver(job: Job, transfer: SlotTransfer, steps: HandOverSteps)
   const { from } = transfer;
   const whole = prepare(job, transfer);
   const promotionIds = new Map(job.cluster.nodes.map(({ id, primary }) => [id, primary.promotionId]));
-  const onEnd = (ms: number) => {
-    const { report } = job.record;
-    report.freezes++;
-    report.longestFreezeMs = Math.max(report.longestFreezeMs, Math.round(10 * ms) / 10);
-  };
   const request = {
     node: from,
     slots: whole.slots,
     maxMs: job.view.maxFreezeMs!,
     signal: steps.signal,
-    onEnd,
+    onEnd: (ms: number) => job.progress.countFreeze(ms),
     migration: job.view,
   };
 
@@ -52,7 +47,7 @@ export function handOver(job: Job, transfer: SlotTransfer, steps: HandOverSteps)
     const targets = [...ready.transfer.gains.keys()];
     // An earlier attempt's handovers are cleaned up before this one copies, so each pair of nodes has one at most.
     const handovers = (): Handover[] => [
-      ...job.record.handovers.filter((each) => each.from !== from || !targets.includes(each.to)),
+      ...job.handovers.filter((each) => each.from !== from || !targets.includes(each.to)),
       ...targets.map((to) => ({ from, to, identity: identities.get(to)!, slots: ready.handedOver.get(to)! })),
     ];
     const committed = await job.commit(
@@ -74,7 +69,7 @@ export function handOver(job: Job, transfer: SlotTransfer, steps: HandOverSteps)
 function prepare(job: Job, transfer: SlotTransfer) {
   const handedOver = new Map<string, string>();
   for (const [to, slots] of transfer.gains) {
-    const earlier = job.record.handovers.find((each) => each.from === transfer.from && each.to === to)?.slots ?? '';
+    const earlier = job.handovers.find((each) => each.from === transfer.from && each.to === to)?.slots ?? '';
     handedOver.set(to, formatSlots([...parseSlots(earlier), ...slots]));
   }
   const slots = [...transfer.gains.values()].flat();

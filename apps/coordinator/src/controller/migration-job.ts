@@ -3,28 +3,27 @@ import { diffTables, type SlotMove } from '@slotwise/placement';
 import { hasEnded, type Migration, type MigrationState, tableOf } from '@slotwise/protocol';
 import { plannedDurations } from '../decide/duration.ts';
 import type { SlotTransfer } from '../decide/freezes.ts';
+import { endTrial, soleOwner } from '../decide/key-groups.ts';
 import { joinNodes } from '../decide/start-migration.ts';
+import { afterMigrationEvent, type MigrationChange, type MigrationEvent } from '../decide/task-events.ts';
 import { type Change, madeBy } from '../model/change.ts';
+import { nodeOf } from '../model/cluster.ts';
+import { placedNodeOf } from '../model/layout.ts';
 import { assertTransition } from '../model/migration-states.ts';
 import type { Published } from '../model/published.ts';
 import type { Cluster, PlacedNode, StoredMigration, StoredPlan } from '../model/records.ts';
+import { confirmPrimary } from '../model/sentinels.ts';
 import type { Admission } from './admission.ts';
 import type { ClusterController } from './cluster-controller.ts';
 import { handOver, type HandOverSteps } from './hand-over.ts';
 import { Progress } from './progress.ts';
-
-/** A change to a migration, to its cluster or to both, which are stored together. */
-export interface JobChange extends Partial<Omit<Change, 'migration'>> {
-  view?: Partial<Migration>;
-  record?: Partial<StoredMigration>;
-}
+import type { MigrationPort } from './task-ports.ts';
 
 /** A migration under way: its stored record, and the operator's controls over it. */
-export class Job {
+export class Job implements MigrationPort {
   readonly moves: SlotMove[];
   readonly progress: Progress;
-  /** The most slots that one source copies in a pass. It falls when a pass outgrows its memory budget. */
-  slotsPerPass = Infinity;
+  readonly lessons = { slotsPerPass: Infinity, failedStreams: new Set<string>() };
   readonly #stop = new AbortController();
   readonly #controls = new EventEmitter().setMaxListeners(0);
 
@@ -48,8 +47,12 @@ export class Job {
     return this.record.view;
   }
 
-  get name(): string {
-    return this.view.cluster;
+  get handovers() {
+    return this.record.handovers;
+  }
+
+  get isChecked(): boolean {
+    return this.record.checked === true;
   }
 
   get published(): Published {
@@ -64,12 +67,10 @@ export class Job {
     return this.controller.ports.log;
   }
 
-  /** Fires when no more slots are to move. */
   get stopped(): AbortSignal {
     return this.#stop.signal;
   }
 
-  /** The planned moves whose slots have not reached their target. */
   remainingMoves(): SlotMove[] {
     const { table } = this.published;
     return this.moves
@@ -77,34 +78,61 @@ export class Job {
       .filter(({ slots }) => slots.length > 0);
   }
 
-  /** Commits a change that is worked out at its turn. `through` is for a change that ends a freeze. */
+  /**
+   * Commits a change that is worked out at its turn, from a record whose report has the latest figures. Nothing else changes
+   * the record. `through` is for a change that ends a freeze.
+   */
   commit(
-    change: (cluster: Cluster) => JobChange | undefined,
+    change: (cluster: Cluster, record: StoredMigration) => MigrationChange | undefined,
     through: ClusterController['commit'] = (...args) => this.controller.commit(...args),
   ): Promise<boolean> {
-    let made: JobChange | undefined;
+    let stored: StoredMigration;
+    let viewChange: MigrationChange['view'];
     const transition = (cluster: Cluster): Change | undefined => {
-      made = change(cluster);
+      const latest = { ...this.record, report: this.progress.withFigures(this.record.report) };
+      const made = change(cluster, latest);
       if (!made) return undefined;
-      const { view, record, ...rest } = made;
+      const { view, record, report, ...rest } = made;
       assertTransition(this.view, view?.state ?? this.view.state);
-      return { cluster, ...rest, migration: { ...this.record, ...record, view: { ...this.view, ...view } } };
+      viewChange = view;
+      stored = { ...latest, ...record, report: { ...latest.report, ...report }, view: { ...this.view, ...view } };
+      return { cluster, ...rest, migration: view || record || report ? stored : undefined };
     };
     return through(transition, () => {
-      Object.assign(this.view, made!.view);
-      Object.assign(this.record, made!.record);
+      // The view's live figures may have moved on while the commit was being stored.
+      Object.assign(this.record, stored, { view: Object.assign(this.view, viewChange) });
       // Whoever hears that it has ended may start the next one at once.
       if (hasEnded(this.view) && this.controller.migration === this.view) this.controller.migration = undefined;
       this.#controls.emit('change');
     }).finally(() => this.progress.announce());
   }
 
-  async update(view: Partial<Migration>, record?: Partial<StoredMigration>): Promise<void> {
-    await this.commit(() => ({ view, record }));
+  report(event: MigrationEvent): Promise<boolean> {
+    return this.commit((cluster, record) => afterMigrationEvent(cluster, record, () => this.remainingMoves(), event));
   }
 
-  /** Adds the plan's new nodes to the cluster with no slots, once `inspect` has found them fit. */
+  readonly createWorker = (node: string) => this.controller.createWorker(node);
+  readonly reconcile = (nodes: readonly string[]) => this.controller.reconcile(nodes);
+  readonly seal = (nodes: readonly string[]) => this.controller.seal(nodes);
+  readonly onMap = (listener: (cluster: Cluster) => void) => this.controller.onMap(listener);
+  readonly checkPlan = () => this.controller.ports.tasks.checkPlan(this.controller, this.plan);
+
+  confirmPrimary(id: string): Promise<void> {
+    const node = nodeOf(this.cluster, id);
+    return confirmPrimary(this.controller.ports.servers, placedNodeOf(node), node.primary.runId);
+  }
+
+  livingReplicasOf(node: string) {
+    return (nodeOf(this.cluster, node).replicas ?? []).filter((replica) => {
+      const { liveness, state } = this.controller.replicaLoopOf(node, replica);
+      return liveness.isLive && state.seen?.priority !== 0;
+    });
+  }
+
   async admitNodes(inspect: (nodes: PlacedNode[]) => Promise<{ runId: string }[]>): Promise<void> {
+    const { trial, nodes } = this.cluster;
+    if (trial && this.remainingMoves().length > 0)
+      await this.controller.fence((soleOwner(nodes) ?? nodes[0]!).id, endTrial);
     const known = new Set([...this.cluster.nodes, ...this.plan.from.nodes].map(({ id }) => id));
     const joining = this.plan.to.nodes.filter(({ id }) => !known.has(id));
     if (joining.length === 0) return;
@@ -112,13 +140,12 @@ export class Job {
     const newcomers = joining.map((node, index) => ({ ...node, slots: '', runId: inspections[index]!.runId }));
     // A subscriber that cannot hear the coordinator learns of the new nodes from a source.
     const sources = [...new Set(this.moves.map(({ from }) => from))];
-    await this.admission.admit(this.cluster, newcomers, (nodes) =>
-      this.controller.commit(madeBy(this.view, joinNodes(nodes))),
+    await this.admission.admit(this.cluster, newcomers, (admitted) =>
+      this.controller.commit(madeBy(this.view, joinNodes(admitted))),
     );
     await this.controller.reconcile([...joining.map(({ id }) => id), ...sources]);
   }
 
-  /** Freezes slots, drains them and gives them to their targets. See `handOver`. */
   handOver(transfer: SlotTransfer, steps: HandOverSteps): Promise<number[] | undefined> {
     return handOver(this, transfer, steps);
   }
@@ -133,14 +160,12 @@ export class Job {
     this.#stop.abort(new Error('The migration was stopped.'));
   }
 
-  /** Waits for at most `ms`. It ends early when the migration's record changes, or another call's time is up. */
   async sleep(ms: number, signal = this.stopped): Promise<void> {
     const wake = () => this.#controls.emit('change');
     const cancel = this.controller.ports.runtime.setTimer(Math.min(ms, 2 ** 31 - 1), wake);
     await once(this.#controls, 'change', { signal }).finally(cancel);
   }
 
-  /** Returns once the migration may work, and throws once it is to stop. */
   async proceed(signal = this.stopped): Promise<void> {
     const { runtime } = this.controller.ports;
     for (;;) {

@@ -7,7 +7,7 @@ import {
   type PageQuery,
   type StartMigration,
 } from '@slotwise/protocol';
-import { assertStartable, assertWindowAhead, newMigration, resumed } from '../decide/start-migration.ts';
+import { assertStartable, assertWindowAhead, failbackEvent, newMigration, resumed } from '../decide/start-migration.ts';
 import { assertUpToDate } from '../model/cluster.ts';
 import { assertTransition } from '../model/migration-states.ts';
 import type { StoredMigration, StoredPlan } from '../model/records.ts';
@@ -55,7 +55,7 @@ export class Migrations extends EventEmitter<{ progress: [Migration] }> {
       (latest) => {
         assertStartable(latest, plan, cluster.migration);
         assertWindowAhead(request.window, runtime.now());
-        return { cluster: latest, migration };
+        return { cluster: latest, migration, audit: failbackEvent(queued, plan) };
       },
       () => this.#run(plan, migration),
     );
@@ -78,7 +78,7 @@ export class Migrations extends EventEmitter<{ progress: [Migration] }> {
   }
 
   pause(name: string, id: string): Promise<Migration> {
-    return this.#steer(name, id, 'paused', (job) => job.update({ state: 'paused' }));
+    return this.#steer(name, id, 'paused', (job) => job.commit(() => ({ view: { state: 'paused' } })));
   }
 
   resume(name: string, id: string, window?: Migration['window']): Promise<Migration> {
@@ -95,7 +95,9 @@ export class Migrations extends EventEmitter<{ progress: [Migration] }> {
   }
 
   throttle(name: string, id: string, rate: number | null): Promise<Migration> {
-    return this.#steer(name, id, 'running', (job) => job.update({ maxBytesPerSecond: rate ?? undefined }));
+    return this.#steer(name, id, 'running', (job) =>
+      job.commit(() => ({ view: { maxBytesPerSecond: rate ?? undefined } })),
+    );
   }
 
   /** Undoes any freeze and leaves the rest to the next start. */

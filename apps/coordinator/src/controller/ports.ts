@@ -1,12 +1,13 @@
 import type { Strategy } from '@slotwise/placement';
+import type { Check } from '@slotwise/protocol';
 import type { Logger } from 'pino';
-import type { ClusterNode } from '../model/records.ts';
+import type { ClusterNode, StoredPlan } from '../model/records.ts';
 import type { Runtime } from '../model/runtime.ts';
 import type { ReplicationSource, Servers, WorkerLogin } from '../model/servers.ts';
 import type { Timings } from '../model/settings.ts';
 import type { ClusterStore } from '../model/store.ts';
 import type { ClusterController } from './cluster-controller.ts';
-import type { Job } from './migration-job.ts';
+import type { MigrationPort, SweepPort } from './task-ports.ts';
 import type { Term } from './term.ts';
 
 /** The work on keys and tables that the controller starts, cancels and awaits, but does not do itself. */
@@ -17,11 +18,11 @@ export interface Tasks {
    * Clears a node of its keys of these slots, whose owner is dead. Those that may be last copies are set aside, unless
    * an operator has `ordered` their deletion.
    */
-  purgeSlots(cluster: ClusterController, node: string, slots: ReadonlySet<number>, ordered?: boolean): Promise<void>;
+  purgeSlots(cluster: SweepPort, node: string, slots: ReadonlySet<number>, ordered?: boolean): Promise<void>;
   /** Deletes all of a node's keys but ours at one stroke, and gives their number, or nothing if it has no FLUSHDB. */
   flush(login: WorkerLogin): Promise<number | undefined>;
   /** Deals with a node's keys of slots that it does not own, and clears its `needsSweep`. */
-  sweep(cluster: ClusterController, node: string, signal: AbortSignal): Promise<void>;
+  sweep(cluster: SweepPort, node: string, signal: AbortSignal): Promise<void>;
   /** Has a server follow a primary or, with no source, stop replicating and keep its data. */
   replicate(login: WorkerLogin, source?: ReplicationSource): Promise<void>;
   /** Deletes the function libraries that SDKs keep their scripts in. */
@@ -33,12 +34,14 @@ export interface Tasks {
     current: readonly string[];
     dead: string[];
   }): Promise<readonly string[]>;
-  /** Plans and starts a migration of these slots to a node, and gives its id. */
-  startFailback(cluster: string, node: string, slots: string): Promise<string>;
+  /** Plans and starts a migration of these slots to a node. */
+  startFailback(cluster: string, node: string, slots: string): Promise<void>;
+  /** Asks the nodes, as a migration begins, whether its plan can work. */
+  checkPlan(cluster: ClusterController, plan: StoredPlan): Promise<Check[]>;
   /** One try at all that is left of a migration. It trusts no copy made by an earlier one. */
-  attempt(job: Job): Promise<void>;
+  attempt(job: MigrationPort): Promise<void>;
   /** For a migration that was stopped: cleans up after the slots that moved, and takes the other copies off their targets. */
-  tidy(job: Job, signal: AbortSignal): Promise<void>;
+  tidy(job: MigrationPort, signal: AbortSignal): Promise<void>;
 }
 
 /** All that the controller knows of the world. The simulator gives it a model of each. */

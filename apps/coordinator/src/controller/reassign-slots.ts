@@ -1,7 +1,6 @@
 import { parseSlots } from '@slotwise/placement';
 import { SlotwiseError } from '@slotwise/protocol';
 import { holdsOfSlotsOf, howToClearHeir, inheritWithoutKeys } from '../decide/reassign-slots.ts';
-import { purgeEvent } from '../decide/stray-deletion.ts';
 import type { Change } from '../model/change.ts';
 import { nodeOf } from '../model/cluster.ts';
 import type { Cluster, Hold } from '../model/records.ts';
@@ -74,5 +73,5 @@ async function reassignInTurn(cluster: ClusterController, request: Reassignment,
 async function flush(cluster: ClusterController, node: string): Promise<boolean> {
   const count = await cluster.ports.tasks.flush(await cluster.createWorker(node));
   if (count === undefined) return false;
-  return cluster.commit((latest) => ({ cluster: latest, audit: purgeEvent(node, count, 'heir') }));
+  return cluster.report({ type: 'purged', node, count, reason: 'heir' });
 }

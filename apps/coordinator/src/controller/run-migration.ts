@@ -54,7 +54,7 @@ async function retryForever(job: Job, work: () => Promise<void>): Promise<void> 
     job.shutdown.throwIfAborted();
     try {
       const { outdated } = job.cluster;
-      if (outdated) await job.commit(() => abandonMigration(job.record, outdated.reason, runtime.now()));
+      if (outdated) await job.commit((_, record) => abandonMigration(record, outdated.reason, runtime.now()));
       else await work();
       return;
     } catch (error) {
@@ -70,16 +70,16 @@ async function moveSlots(job: Job): Promise<void> {
   let waited = 0;
   while (!job.stopped.aborted) {
     const { slotsMoved } = job.view;
-    const { slotsPerPass } = job;
+    const { slotsPerPass } = job.lessons;
     try {
       await job.proceed();
       return await job.controller.ports.tasks.attempt(job);
     } catch (error) {
       if (job.stopped.aborted) return;
       const cause = messageOf(error);
-      job.log.warn({ cluster: job.name, migration: job.view.id }, `An attempt failed. ${cause}`);
+      job.log.warn({ cluster: job.view.cluster, migration: job.view.id }, `An attempt failed. ${cause}`);
       // The time limit is for one lasting fault, so it starts again after a commit, a smaller pass or a pause.
-      if (job.view.slotsMoved > slotsMoved || job.slotsPerPass < slotsPerPass || job.view.state !== 'running')
+      if (job.view.slotsMoved > slotsMoved || job.lessons.slotsPerPass < slotsPerPass || job.view.state !== 'running')
         waited = 0;
       if (isFatal(error) || waited >= patience) return job.stop('failed', cause);
       await job.commit(() =>
@@ -112,7 +112,7 @@ async function tidy(job: Job, preempted: AbortSignal): Promise<void> {
     await tasks.tidy(job, AbortSignal.any([job.shutdown, overdue.signal]));
   } catch (error) {
     if (!overdue.signal.aborted) throw error;
-    await job.commit((cluster) => leaveToSweeps(cluster, job.record, job.remainingMoves()));
+    await job.commit((cluster, record) => leaveToSweeps(cluster, record, job.remainingMoves()));
   } finally {
     preempted.removeEventListener('abort', hurry);
     cancelTimer();
@@ -137,6 +137,6 @@ async function conclude(job: Job, preempted: AbortSignal): Promise<void> {
       'done',
       view.sources.map(({ node }) => node),
     );
-  await job.commit((cluster) => endMigration(cluster, plan, record, isCarriedOut, runtime.now()));
-  job.log.info({ cluster: job.name, migration: view.id, reason: view.reason }, `Migration ${view.state}`);
+  await job.commit((cluster, latest) => endMigration(cluster, plan, latest, isCarriedOut, runtime.now()));
+  job.log.info({ cluster: job.view.cluster, migration: view.id, reason: view.reason }, `Migration ${view.state}`);
 }

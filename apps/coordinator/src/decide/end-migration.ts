@@ -66,7 +66,8 @@ export function leaveToSweeps(cluster: Cluster, { handovers, report }: StoredMig
   const notCleanedUp = sources.map((node) => ({ node, reason: 'The clean-up gave way to a failover.' }));
   return {
     cluster: withSlotsMoved({ ...cluster, nodes }, moves, cluster.version),
-    record: { handovers: [], report: { ...report, notCleanedUp: [...(report.notCleanedUp ?? []), ...notCleanedUp] } },
+    record: { handovers: [] },
+    report: { notCleanedUp: [...(report.notCleanedUp ?? []), ...notCleanedUp] },
   };
 }
 

@@ -1,6 +1,13 @@
-import { changesNothing, type Migration, type NodeInput, SlotwiseError, type StartMigration } from '@slotwise/protocol';
+import {
+  changesNothing,
+  counted,
+  type Migration,
+  type NodeInput,
+  SlotwiseError,
+  type StartMigration,
+} from '@slotwise/protocol';
 import { shownAddress } from '../model/address.ts';
-import type { Transition } from '../model/change.ts';
+import { type Change, COORDINATOR_ACTOR, type Transition } from '../model/change.ts';
 import { assertUpToDate } from '../model/cluster.ts';
 import { layoutOf, sameLayout } from '../model/layout.ts';
 import { inProgress } from '../model/migration-states.ts';
@@ -57,6 +64,13 @@ export function assertStartable(cluster: Cluster, plan: StoredPlan, active: Migr
   const failed = plan.view.checks.filter(({ verdict }) => verdict === 'fail').map(({ message }) => message);
   if (failed.length > 0)
     throw new SlotwiseError('plan-not-startable', `This plan is bound to fail. ${failed.join(' ')}`);
+}
+
+/** An operator's request is audited as such. The coordinator itself starts a migration only to give lent slots back. */
+export function failbackEvent({ id, startedBy, slotsTotal }: Migration, plan: StoredPlan): Change['audit'] {
+  if (startedBy !== COORDINATOR_ACTOR) return undefined;
+  const detail = `Migration ${id} gives node ${plan.view.moves[0]!.to} its ${counted(slotsTotal, 'slot')} back.`;
+  return { action: 'startMigration', detail };
 }
 
 export const joinNodes =

@@ -1,11 +1,13 @@
 import { setMaxListeners } from 'node:events';
+import type { Logger } from 'pino';
+import type { ServerFingerprint } from '../model/fingerprint.ts';
 import { isStillPrimary } from '../model/identity.ts';
 import type { Cluster } from '../model/records.ts';
 import type { Admins } from '../redis/admins.ts';
 import type { Newcomers } from '../redis/newcomers.ts';
-import { readFingerprint, type ServerFingerprint } from '../redis/fingerprint.ts';
+import { readFingerprint } from '../redis/fingerprint.ts';
 import { Worker } from '../redis/worker.ts';
-import type { Job } from '../controller/migration-job.ts';
+import type { MigrationPort } from '../controller/task-ports.ts';
 
 /** A node with a `timeout` hangs up on idle clients, and a worker can be idle for as long as a pause or another's copy. */
 const HEARTBEAT_MS = 1000;
@@ -14,6 +16,7 @@ const HEARTBEAT_MS = 1000;
 export interface MoverEnvironment {
   admins: Admins;
   newcomers: Newcomers;
+  log: Pick<Logger, 'warn'>;
   dataDir: string;
   /** The most that the spools of one migration may hold. */
   spoolBytes: number;
@@ -42,14 +45,14 @@ export class AttemptWorkers {
   };
 
   constructor(
-    readonly job: Job,
+    readonly job: MigrationPort,
     readonly environment: MoverEnvironment,
     private readonly stop: AbortSignal,
   ) {
     setMaxListeners(0, this.signal);
     stop.throwIfAborted();
     stop.addEventListener('abort', this.#onStop);
-    this.#stopListening = job.controller.onMap(this.#onMap);
+    this.#stopListening = job.onMap(this.#onMap);
     this.#heartbeat = setInterval(() => this.#workers.forEach((worker) => worker.keepAlive()), HEARTBEAT_MS);
   }
 
@@ -71,7 +74,7 @@ export class AttemptWorkers {
 
   async #open(node: string): Promise<OpenedWorker> {
     this.signal.throwIfAborted();
-    const login = await this.job.controller.createWorker(node);
+    const login = await this.job.createWorker(node);
     this.runIds.set(node, login.runId);
     const worker = await Worker.open(this.environment.admins, login);
     this.#workers.push(worker);

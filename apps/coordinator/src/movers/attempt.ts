@@ -1,7 +1,6 @@
 import type { SlotMove } from '@slotwise/placement';
-import { endTrial, soleOwner } from '../decide/key-groups.ts';
 import { AttemptWorkers, type MoverEnvironment } from './attempt-workers.ts';
-import type { Job } from '../controller/migration-job.ts';
+import type { MigrationPort } from '../controller/task-ports.ts';
 import { moversForPass } from './movers-for-pass.ts';
 import { catchUpUntil } from './steps/catch-up.ts';
 import { check } from './steps/check.ts';
@@ -20,11 +19,8 @@ import { Throttle } from './throttle.ts';
 const SOURCES_PER_PASS = 8;
 
 /** One try at all that is left. It trusts no copy made by an earlier one, whose record of changes is gone. */
-export async function attempt(job: Job, environment: MoverEnvironment): Promise<void> {
-  await check(job, environment.admins);
-  if (job.cluster.trial && job.remainingMoves().length > 0) {
-    await job.controller.fence((soleOwner(job.cluster.nodes) ?? job.cluster.nodes[0]!).id, endTrial);
-  }
+export async function attempt(job: MigrationPort, environment: MoverEnvironment): Promise<void> {
+  await check(job);
   await admitNodes(job, environment.newcomers);
   await seal(job);
   const workers = new AttemptWorkers(job, environment, job.stopped);
@@ -49,7 +45,7 @@ export async function attempt(job: Job, environment: MoverEnvironment): Promise<
 }
 
 /** Cleans up after the slots that moved, and takes the copies of the rest off their targets. */
-export async function tidy(job: Job, environment: MoverEnvironment, signal: AbortSignal): Promise<void> {
+export async function tidy(job: MigrationPort, environment: MoverEnvironment, signal: AbortSignal): Promise<void> {
   const workers = new AttemptWorkers(job, environment, signal);
   const throttle = new Throttle(workers, false);
   try {
@@ -61,10 +57,10 @@ export async function tidy(job: Job, environment: MoverEnvironment, signal: Abor
   }
 }
 
-function nextPass(job: Job): SlotMove[][] {
+function nextPass(job: MigrationPort): SlotMove[][] {
   const bySource = new Map<string, { moves: SlotMove[]; room: number }>();
   for (const move of job.remainingMoves()) {
-    const source = bySource.get(move.from) ?? { moves: [], room: job.slotsPerPass };
+    const source = bySource.get(move.from) ?? { moves: [], room: job.lessons.slotsPerPass };
     bySource.set(move.from, source);
     if (source.room > 0) source.moves.push({ ...move, slots: move.slots.slice(0, source.room) });
     source.room -= move.slots.length;

@@ -5,12 +5,14 @@ import { replicate } from '../redis/replicate.ts';
 import { Worker } from '../redis/worker.ts';
 import { attempt, tidy } from './attempt.ts';
 import type { MoverEnvironment } from './attempt-workers.ts';
+import { checkPlan } from './checks.ts';
 import { sweep, withWorkers } from './strays/sweep.ts';
 
 /** The controller's tasks that change keys on real servers. */
 export function keyTasks(environment: MoverEnvironment): Omit<Tasks, 'inheritSlots' | 'startFailback'> {
   const { admins } = environment;
   return {
+    checkPlan: (cluster, plan) => checkPlan(cluster, admins, plan, 'start'),
     attempt: (job) => attempt(job, environment),
     tidy: (job, signal) => tidy(job, environment, signal),
     flush: (login) => Worker.use(admins, login, (worker) => worker.flush()),

@@ -22,7 +22,7 @@ export async function moversForPass(
   const budget = new MemoryBudget(() => {
     // During a pause, changes pile up however few the slots are.
     const most = Math.max(...sources.map((moves) => moves.reduce((sum, { slots }) => sum + slots.length, 0)));
-    if (job.view.state === 'running') job.slotsPerPass = Math.ceil(most / 2);
+    if (job.view.state === 'running') job.lessons.slotsPerPass = Math.ceil(most / 2);
     const nodes = sources.map((moves) => moves[0]!.from).join(', ');
     workers.fail(
       new Error(`There are more changed keys, big keys and streams on ${nodes} than one pass keeps track of.`),
@@ -38,7 +38,7 @@ export async function moversForPass(
     const planned = job.plan.view.movers?.find((each) => each.node === node && each.mover === 'scan');
     const choice = planned ?? present.find((each) => each.node === node);
     if (!choice) throw new Error(`Node ${node} did not say whether it can be read as a replica.`);
-    if (shown.mover !== 'scan') Object.assign(shown, { mover: choice.mover, moverReason: choice.reason });
+    if (shown.mover !== 'scan') job.progress.show(node, { mover: choice.mover, moverReason: choice.reason });
     return shown.mover === 'scan' ? new ScanMover(transfer) : new StreamMover(transfer, resources);
   });
 }

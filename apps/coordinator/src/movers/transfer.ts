@@ -1,9 +1,8 @@
 import { SLOT_COUNT, type SlotMove } from '@slotwise/placement';
 import { keyText } from '@slotwise/protocol';
-import { FatalError } from '../model/migration-states.ts';
+import { COPY_SHARE, FatalError } from '../model/migration-states.ts';
 import { ReplyError } from '../redis/connection.ts';
 import { readFormatVersion } from '../redis/format-version.ts';
-import { COPY_SHARE } from '../model/migration-states.ts';
 import { keyOf, nameOf, packKeys } from '../redis/key-list.ts';
 import { encodeWords } from '../redis/resp-buffer.ts';
 import { isReserved } from '../redis/scan.ts';
@@ -116,7 +115,7 @@ export class Transfer {
   /** Shows what share of this pass's first copy is done. */
   showCopied(share: number): void {
     const slots = this.#earlierSlots + this.slots.length * Math.min(1, share || 0);
-    this.workers.job.progress.source(this.node).progress = (COPY_SHARE * slots) / this.#plannedSlots;
+    this.workers.job.progress.show(this.node, { progress: (COPY_SHARE * slots) / this.#plannedSlots });
   }
 
   /** Lists a key for a new copy, if it moves. */
@@ -153,7 +152,7 @@ export class Transfer {
   }
 
   async #relay(target: Worker, keys: Buffer[], urgency: Urgency, onRead: (keys: number) => void): Promise<void> {
-    const { progress, record } = this.workers.job;
+    const { progress } = this.workers.job;
     const { throttle } = this;
     const version = this.versionOf(target);
     const dumpsApart = !readsPayloadsOf(version, this.versionOf(this.source));
@@ -178,9 +177,8 @@ export class Transfer {
         .then(([direct, converted]) => {
           onStored?.(bytes);
           const stored = direct + converted;
-          record.report.verified.keysRead += batch.values;
-          record.report.verified.keysStored += stored;
-          if (stored === batch.values) return progress.copied(this.node, stored, bytes);
+          progress.count(this.node, { keysRead: batch.values, keysStored: stored, bytes });
+          if (stored === batch.values) return;
           throw new FatalError(`Node ${target.node} stored ${stored} of ${batch.values} keys read from ${this.node}.`);
         })
         .catch((error) => this.workers.fail(error));
@@ -224,7 +222,7 @@ export class Transfer {
     slots: readonly number[],
     { isFrozen, barrier }: { isFrozen?: () => boolean; barrier?: () => Promise<void> },
   ): Promise<void> {
-    const { progress, record } = this.workers.job;
+    const { progress } = this.workers.job;
     // An eviction on a store's target fails the commit.
     const mayEvict = this.workers.job.cluster.purpose === 'cache';
     for (const [slot, name] of this.bigKeys.entries(slots)) {
@@ -234,7 +232,7 @@ export class Transfer {
       let onStored: OnStored | undefined;
       const between = async (bytes: number) => {
         onStored?.();
-        progress.copied(this.node, 0, bytes);
+        progress.count(this.node, { bytes });
         this.throttle.spend(bytes);
         if (isFrozen) return isFrozen();
         await this.throttle.turn(this.node);
@@ -259,9 +257,7 @@ export class Transfer {
       if (isFrozen && !isFrozen()) return;
       this.bigKeys.delete(slot, name);
       if (!stored) continue;
-      progress.copied(this.node, 1, 0);
-      record.report.verified.keysRead++;
-      record.report.verified.keysStored++;
+      progress.count(this.node, { keysRead: 1, keysStored: 1 });
       this.sample.set(slot, name);
     }
   }

@@ -1,17 +1,15 @@
 import { withAccepted } from '../../decide/accepted-checks.ts';
-import type { Admins } from '../../redis/admins.ts';
-import { checkPlan } from '../checks.ts';
-import type { Job } from '../../controller/migration-job.ts';
+import type { MigrationPort } from '../../controller/task-ports.ts';
 import { FatalError } from '../../model/migration-states.ts';
 
 /** Makes sure that the plan still fits the table and, before its first change, the nodes. */
-export async function check(job: Job, admins: Admins): Promise<void> {
+export async function check(job: MigrationPort): Promise<void> {
   const { table } = job.published;
   const strayed = job.remainingMoves().find(({ from, slots }) => slots.some((slot) => table[slot] !== from));
   if (strayed) throw new FatalError(`Node ${strayed.from} no longer owns the slots that this plan takes from it.`);
-  if (job.record.checked) return;
+  if (job.isChecked) return;
 
-  const checks = withAccepted(await checkPlan(job.controller, admins, job.plan, 'start'), job.plan.view.accept);
+  const checks = withAccepted(await job.checkPlan(), job.plan.view.accept);
   const failed = checks.filter(({ verdict }) => verdict === 'fail');
   if (failed.length > 0) {
     const message = [...new Set(failed.map((each) => each.message))].join(' ');
@@ -19,5 +17,5 @@ export async function check(job: Job, admins: Admins): Promise<void> {
     throw failed.every(({ name }) => name === 'reachability') ? new Error(message) : new FatalError(message);
   }
   job.stopped.throwIfAborted();
-  await job.update({}, { checked: true });
+  await job.report({ type: 'checked' });
 }

@@ -1,11 +1,9 @@
-import { placedNodeOf } from '../../model/layout.ts';
 import { poll, sleep } from '../../model/runtime.ts';
 import { systemRuntime } from '../../model/system-runtime.ts';
 import { type Connection, type Info, ReplyError } from '../../redis/connection.ts';
 import { replicasOf } from '../../redis/fingerprint.ts';
 import { writeMarker } from '../../redis/marker.ts';
 import { readDurability } from '../../redis/persistence.ts';
-import { confirmPrimary } from '../../model/sentinels.ts';
 import { nodeOf } from '../../model/cluster.ts';
 import type { AttemptWorkers } from '../attempt-workers.ts';
 import { FatalError } from '../../model/migration-states.ts';
@@ -37,8 +35,7 @@ export async function persist(workers: AttemptWorkers, target: string, sources: 
       replicate(connection, () => replicas),
     );
   // A replica that was promoted before this attempt is not counted above, has none of the copy, and is about to become the node.
-  const node = nodeOf(workers.job.cluster, target);
-  await confirmPrimary(workers.job.controller.ports.servers, placedNodeOf(node), node.primary.runId);
+  await workers.job.confirmPrimary(target);
 
   const onDisk = (wait: Promise<void>) => waiting(`node ${target} to write the copy to its disk`, wait);
   // `always` has synced before it answers, and `no` leaves syncing to the system by the operator's choice.
@@ -48,13 +45,8 @@ export async function persist(workers: AttemptWorkers, target: string, sources: 
 
 /** Waits for each managed replica that is up to be in sync, and then to have the copy. One that is down cannot be promoted. */
 async function replicateToManaged(workers: AttemptWorkers, connection: Connection): Promise<void> {
-  const { job } = workers;
   const { node } = connection;
-  const living = () =>
-    (nodeOf(job.cluster, node).replicas ?? []).filter((replica) => {
-      const { liveness, state } = job.controller.replicaLoopOf(node, replica);
-      return liveness.isLive && state.seen?.priority !== 0;
-    });
+  const living = () => workers.job.livingReplicasOf(node);
   const polling = { everyMs: 20, forMs: 1000 * REPLICA_WAIT_SECONDS, signal: workers.signal };
   if (!(await poll(systemRuntime, polling, () => living().every(({ link }) => link?.inSync))))
     throw new NotDurableError(`The replicas of node ${node} were not in sync after ${REPLICA_WAIT_SECONDS} s.`);

@@ -7,14 +7,14 @@ import { librariesOf } from '../../redis/libraries.ts';
 import { nodeOf } from '../../model/cluster.ts';
 import { assertRoomForCopy } from '../copy/memory-guard.ts';
 import type { AttemptWorkers } from '../attempt-workers.ts';
-import type { Job } from '../../controller/migration-job.ts';
+import type { MigrationPort } from '../../controller/task-ports.ts';
 import type { Throttle } from '../throttle.ts';
 import { sweepTarget } from './settle-nodes.ts';
 
 const SUBSCRIBER_WAIT_MS = 2000;
 
 /** Publishes the plan's new nodes with no slots, so that clients connect well before they need to. */
-export async function admitNodes(job: Job, newcomers: Newcomers): Promise<void> {
+export async function admitNodes(job: MigrationPort, newcomers: Newcomers): Promise<void> {
   job.progress.enter('prepare', new Set(job.remainingMoves().map(({ from }) => from)));
   await job.admitNodes((nodes) => newcomers.inspectAdditions(nodes, job.cluster));
 }

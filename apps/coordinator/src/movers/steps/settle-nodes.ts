@@ -1,11 +1,9 @@
 // The sweeps of a migration, apart from its clean-up: of its targets, and of the nodes that it empties.
 import type { SlotMove } from '@slotwise/placement';
 import { messageOf } from '@slotwise/protocol';
-import { keptAfter } from '../../decide/held-keys.ts';
-import { withCopiesBegun } from '../../decide/leftovers.ts';
 import { removedNodes, UNCHECKED, whyInUse } from '../../decide/removed-servers.ts';
 import { primaryAddress } from '../../model/address.ts';
-import { nodeOf, withNode } from '../../model/cluster.ts';
+import { nodeOf } from '../../model/cluster.ts';
 import { readServerContents } from '../../redis/server-contents.ts';
 import type { AttemptWorkers } from '../attempt-workers.ts';
 import { sweep } from '../strays/sweep.ts';
@@ -29,12 +27,7 @@ export async function sweepTarget(
       ? 'They were copied here for a move, and their source has restarted, failed over or been flushed since. A big key may be incomplete.'
       : undefined;
   const incoming = before === 'copy' ? slots : undefined;
-  await sweep(job.controller, workers.workerOf, node, { incoming, pace: throttle.paceOf(node), reason });
-  if (![...job.cluster.holds, ...job.record.report.kept].some((hold) => hold.node === node)) return;
-  await job.commit((cluster) => {
-    const { report } = job.record;
-    return { record: { report: { ...report, kept: keptAfter(report.kept, cluster, node, slots) } } };
-  });
+  await sweep(job, workers.workerOf, node, { incoming, pace: throttle.paceOf(node), reason });
 }
 
 /** Takes the copies of slots that will not move off their targets. A target out of reach is swept when it is back. */
@@ -44,8 +37,11 @@ export async function removeCopies(workers: AttemptWorkers, throttle: Throttle):
   const remove = (node: string) =>
     sweepTarget(workers, throttle, node, 'end').catch(async (error) => {
       workers.signal.throwIfAborted();
-      job.log.warn({ cluster: job.name, node }, `Copies stay until the node is back. ${messageOf(error)}`);
-      await job.controller.update((cluster) => withNode(cluster, node, { needsSweep: true }));
+      workers.environment.log.warn(
+        { cluster: job.cluster.name, node },
+        `Copies stay until the node is back. ${messageOf(error)}`,
+      );
+      await job.report({ type: 'copies-left', node });
     });
   await workers.all(job.cluster.nodes.flatMap(({ id }) => (targets.has(id) ? [remove(id)] : [])));
 }
@@ -55,7 +51,7 @@ export async function recordCopies(workers: AttemptWorkers, moves: SlotMove[]): 
   const proven = await workers.all(
     moves.map(async (move) => ({ ...move, sourceIdentity: (await workers.firstFingerprint(move.from)).identity })),
   );
-  await workers.job.controller.update((cluster) => withCopiesBegun(cluster, proven));
+  await workers.job.report({ type: 'copies-begun', moves: proven });
 }
 
 /** Looks for whatever is left on the nodes that the plan removes. One that then holds keys stays in the cluster. */
@@ -64,7 +60,7 @@ export async function inspectLeavingNodes(workers: AttemptWorkers, throttle: Thr
   const leaving = removedNodes(job.plan).filter(({ id }) => job.cluster.nodes.some((node) => node.id === id));
   if (leaving.length === 0 || job.remainingMoves().length > 0) return;
   const inspect = async (node: string) => {
-    await sweep(job.controller, workers.workerOf, node, { pace: throttle.paceOf(node) });
+    await sweep(job, workers.workerOf, node, { pace: throttle.paceOf(node) });
     return whyInUse(
       await readServerContents(
         await workers.environment.admins.get(primaryAddress(nodeOf(job.cluster, node))),
@@ -78,5 +74,5 @@ export async function inspectLeavingNodes(workers: AttemptWorkers, throttle: Thr
       return reason ? [{ node, reason }] : [];
     }),
   );
-  await job.commit(() => ({ record: { report: { ...job.record.report, notSafeToSwitchOff: verdicts.flat() } } }));
+  await job.report({ type: 'leaving-nodes-inspected', inUse: verdicts.flat() });
 }

@@ -29,7 +29,7 @@ export async function verifyAll(mover: Mover, limitBacklog: () => Promise<void>)
 async function compare(mover: Mover, keys: Buffer[]): Promise<void> {
   const { transfer } = mover;
   const { workers, source } = transfer;
-  const { cluster, record } = workers.job;
+  const { cluster, progress } = workers.job;
   const isNear = (expiry: number) => expiry >= 0 && expiry < Date.now() + EXPIRY_MARGIN_MS;
   const mayDiffer = (original: Digest, copy: Digest) =>
     isNear(original.fieldExpiry) || (copy.type === 'none' && (cluster.purpose === 'cache' || isNear(original.expiry)));
@@ -46,7 +46,7 @@ async function compare(mover: Mover, keys: Buffer[]): Promise<void> {
     for (const [index, key] of its.entries()) {
       const [original, copy] = [originals[index]!, copies[index]!];
       if (isUnsettled(key) || mayDiffer(original, copy)) continue;
-      record.report.verified.valuesCompared++;
+      progress.count(source.node, { valuesCompared: 1 });
       if (sameDigest(original, copy)) continue;
       if (differOnlyInDump(original, copy)) {
         transfer.markStale(key);

@@ -1,10 +1,11 @@
 import { type DeletionReason, reasonToDelete, type StrayFacts } from '../../decide/stray-deletion.ts';
 import { heldSlotsOf, type Settlement } from '../../decide/held-keys.ts';
 import { keepsOutsidersOut, leftoversBySlot } from '../../decide/leftovers.ts';
+import { hasIdentity } from '../../model/fingerprint.ts';
 import type { Published } from '../../model/published.ts';
 import type { Cluster, Leftover } from '../../model/records.ts';
 import type { Connection } from '../../redis/connection.ts';
-import { hasIdentity, readFingerprint } from '../../redis/fingerprint.ts';
+import { readFingerprint } from '../../redis/fingerprint.ts';
 import { nameOf } from '../../redis/key-list.ts';
 import { readMapHead } from '../../redis/stored-map.ts';
 import type { Pace, Worker } from '../../redis/worker.ts';

@@ -1,6 +1,5 @@
-import type { ClusterController } from '../../controller/cluster-controller.ts';
-import { type DeletionReason, purgeEvent } from '../../decide/stray-deletion.ts';
-import { recordSettlement } from '../../decide/held-keys.ts';
+import type { SweepPort } from '../../controller/task-ports.ts';
+import type { DeletionReason } from '../../decide/stray-deletion.ts';
 import { nodeOf } from '../../model/cluster.ts';
 import type { Admins } from '../../redis/admins.ts';
 import { type Pace, Worker } from '../../redis/worker.ts';
@@ -14,27 +13,27 @@ export interface SweepOptions extends SettleOptions {
 
 /** Settles a node's strays, audits what was deleted and records what is held. Run it within the cluster's task. */
 export async function sweep(
-  controller: ClusterController,
+  port: SweepPort,
   workerOf: WorkerOf,
   node: string,
   { pace, reason, ...options }: SweepOptions = {},
 ): Promise<SettleResult & { deleted: number }> {
-  const { runId } = nodeOf(controller.record, node).primary;
+  const { runId } = nodeOf(port.published.cluster, node).primary;
   let deleted = 0;
   const onPurge = async (count: number, why: DeletionReason) => {
     deleted += count;
-    await controller.commit((cluster) => ({ cluster, audit: purgeEvent(node, count, why) }));
+    await port.report({ type: 'purged', node, count, reason: why });
   };
-  const result = await settleStrays({ published: () => controller.published, workerOf, onPurge, pace }, node, options);
+  const result = await settleStrays({ published: () => port.published, workerOf, onPurge, pace }, node, options);
   // The node's key count has fallen, which must not be taken for a loss if it restarts now.
-  if (deleted > 0) await controller.reconcile([node]);
-  await controller.commit(recordSettlement(result, runId, reason?.()));
+  if (deleted > 0) await port.reconcile([node]);
+  await port.report({ type: 'swept', settlement: result, runId, reason: reason?.() });
   return { ...result, deleted };
 }
 
 /** Opens workers as `work` asks for them, and closes them when it has ended. `signal` fails whatever they are doing. */
 export async function withWorkers<T>(
-  controller: ClusterController,
+  port: SweepPort,
   admins: Admins,
   signal: AbortSignal | undefined,
   work: (workerOf: WorkerOf) => Promise<T>,
@@ -45,7 +44,7 @@ export async function withWorkers<T>(
     if (!opened.has(node))
       opened.set(
         node,
-        controller.createWorker(node).then((login) => Worker.open(admins, login)),
+        port.createWorker(node).then((login) => Worker.open(admins, login)),
       );
     return opened.get(node)!;
   };

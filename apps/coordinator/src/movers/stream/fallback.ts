@@ -1,5 +1,4 @@
 import { messageOf } from '@slotwise/protocol';
-import type { Job } from '../../controller/migration-job.ts';
 import { HAS_MODULE_KEYS } from '../../decide/mover.ts';
 import { FatalError } from '../../model/migration-states.ts';
 import { LinkBrokenError, SnapshotRefusedError } from '../../redis/replication-link.ts';
@@ -10,22 +9,16 @@ import { SpoolFullError } from '../spool.ts';
 /** The stream cannot serve this source. The message says why, as a sentence about the source. */
 export class ScanInsteadError extends Error {}
 
-/** The sources of each migration whose stream has failed once for a reason that may pass. */
-const failedOnce = new WeakMap<Job, Set<string>>();
-
 /** Gives the error that ends the attempt, and leaves the source to the scan if the stream would only fail again. */
 export async function judgeFailure({ workers, source, node }: Transfer, error: unknown): Promise<unknown> {
   const { job } = workers;
   const cause = messageOf(error);
   const scanInstead = (reason: string) => {
-    Object.assign(job.progress.source(node), { mover: 'scan', moverReason: reason });
+    job.progress.show(node, { mover: 'scan', moverReason: reason });
     return new Error(`Node ${node} will be scanned. ${reason}`);
   };
-  const isRepeated = () => {
-    const sources = failedOnce.get(job) ?? new Set();
-    failedOnce.set(job, sources);
-    return sources.size === sources.add(node).size;
-  };
+  const { failedStreams } = job.lessons;
+  const isRepeated = () => failedStreams.size === failedStreams.add(node).size;
 
   if (workers.signal.aborted) return error;
   if (error instanceof UnsupportedValueError) return new FatalError(cause);

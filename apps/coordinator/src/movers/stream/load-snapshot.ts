@@ -137,9 +137,9 @@ export class SnapshotLoader {
 
   async #storeBatch({ target, commands, replies, keys }: Batch): Promise<void> {
     const { transfer } = this;
-    const { cluster, progress, record } = transfer.workers.job;
+    const { cluster, progress } = transfer.workers.job;
     const connection = this.#targets[target]!;
-    record.report.verified.keysRead += keys;
+    progress.count(transfer.node, { keysRead: keys });
     const answers = await Promise.all([
       cluster.purpose === 'store' ? connection.send(ROOM_CHECK, 1) : undefined,
       connection.send(commands, replies),
@@ -149,8 +149,7 @@ export class SnapshotLoader {
     const error = (answers[0] && errorIn(answers[0])) ?? errors[failed];
     if (error) throw refusal(connection.node, error, commands, failed);
 
-    record.report.verified.keysStored += keys;
-    progress.copied(transfer.node, keys, commands.length);
+    progress.count(transfer.node, { keysStored: keys, bytes: commands.length });
     const { inSource, seen, kept } = this.#keys;
     transfer.showCopied((Math.min(1, seen / inSource) * (this.#keys.stored += keys)) / kept);
   }

@@ -109,7 +109,7 @@ export class Replay {
       for (const outcome of outcomes) this.ledger.record(outcome, time);
     });
     await workers.all(applying);
-    workers.job.progress.copied(node, 0, bytes);
+    workers.job.progress.count(node, { bytes });
   }
 
   /** Resolves once every write that the source has run so far has been replayed and judged. */
