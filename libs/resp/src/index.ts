@@ -1,4 +1,6 @@
 export * from './argument.ts';
+export * from './byte-buffer.ts';
+export * from './command-buffer.ts';
 export * from './command.ts';
 export * from './encode.ts';
 export * from './frame-reader.ts';
@@ -9,5 +11,5 @@ export * from './reply-decoder.ts';
 export * from './request-reader.ts';
 export * from './request-writer.ts';
 export * from './socket-writer.ts';
-export { emptyBufferPool, enlarge, giveBack } from './buffer-pool.ts';
+export { borrow, emptyBufferPool, giveBack } from './buffer-pool.ts';
 export { asText } from './text-reader.ts';

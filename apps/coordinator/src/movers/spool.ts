@@ -2,9 +2,9 @@ import { randomUUID } from 'node:crypto';
 import { type FileHandle, open, statfs, unlink } from 'node:fs/promises';
 import { join } from 'node:path';
 import { messageOf } from '@slotwise/protocol';
+import { ByteBuffer } from '@slotwise/resp';
 import pLimit from 'p-limit';
 import { megabytes } from '../model/figures.ts';
-import { ByteBuffer } from '../redis/byte-buffer.ts';
 
 /** Buffers come in powers of two, so this leaves room for the push that fills a segment. */
 const SEGMENT_BYTES = 224 * 1024;

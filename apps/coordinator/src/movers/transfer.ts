@@ -1,10 +1,10 @@
 import { SLOT_COUNT, type SlotMove } from '@slotwise/placement';
 import { keyText } from '@slotwise/protocol';
+import { encodeWords } from '@slotwise/resp';
 import { COPY_SHARE, FatalError } from '../model/migration-states.ts';
 import { ReplyError } from '../redis/connection.ts';
 import { readFormatVersion } from '../redis/format-version.ts';
 import { keyOf, nameOf, packKeys } from '../redis/key-list.ts';
-import { encodeWords } from '../redis/resp-buffer.ts';
 import { isReserved } from '../redis/scan.ts';
 import type { Worker } from '../redis/worker.ts';
 import { CopiedNames } from './copied-names.ts';

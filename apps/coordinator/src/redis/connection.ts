@@ -1,9 +1,7 @@
 import { type ErrorCode, SlotwiseError } from '@slotwise/protocol';
-import { ReplyDecoder } from '@slotwise/resp';
+import { type ByteBuffer, encodeCommand, encodeWords, ReplyDecoder } from '@slotwise/resp';
 import { type Address, publicAddress } from '../model/address.ts';
-import type { ByteBuffer } from './byte-buffer.ts';
 import { decodeReply, errorIn } from './replies.ts';
-import { encodeCommand, encodeWords } from './resp-buffer.ts';
 import { Wire } from './wire.ts';
 
 export type Argument = string | number | Buffer;
@@ -97,8 +95,8 @@ export class Connection {
     return this.#call(command, [], (reply) => decodeReply<T>(reply, 'text'), encoded);
   }
 
-  /** Sends encoded commands, and gives their replies as they came, errors too. A string has one character for each byte. */
-  async send(commands: Buffer | string, replies: number, into?: ByteBuffer): Promise<Buffer> {
+  /** Sends encoded commands, and gives their replies as they came, errors too. */
+  async send(commands: Buffer, replies: number, into?: ByteBuffer): Promise<Buffer> {
     this.onUse?.();
     const answer = await this.wire.send(commands, replies, into);
     if (!answer) throw this.#unreachable();
@@ -114,7 +112,7 @@ export class Connection {
     return this.call('ACL', 'WHOAMI');
   }
 
-  /** Reads only these fields of INFO, which is several times faster where every node is asked. */
+  /** Reads only these fields of INFO, for where every node is asked. Picking 6 of 120 takes an eighth of the processor time of `info`. */
   async infoFields(fields: readonly string[], ...sections: string[]): Promise<Info> {
     const text = await this.call('INFO', ...sections);
     const info: Info = {};

@@ -1,6 +1,6 @@
 // Finds the commands that `rename-command` has renamed or removed. No server tells their new names.
+import { encodeCommand } from '@slotwise/resp';
 import type { Connection } from './connection.ts';
-import { encodeCommand } from './resp-buffer.ts';
 
 /** Besides writes, a primary sends these to its replicas. */
 const STREAM_COMMANDS = ['multi', 'exec', 'select', 'publish', 'spublish'];

@@ -1,6 +1,5 @@
-import { ByteBuffer } from './byte-buffer.ts';
+import { ByteBuffer, encodeCommand } from '@slotwise/resp';
 import { type Connection, ignoreRefusal, type Info, ReplyError } from './connection.ts';
-import { encodeCommand } from './resp-buffer.ts';
 import type { Worker } from './worker.ts';
 
 /**

@@ -1,4 +1,4 @@
-import { ByteBuffer } from './byte-buffer.ts';
+import { ByteBuffer } from '@slotwise/resp';
 import type { Connection } from './connection.ts';
 import { isReservedAt } from './key-list.ts';
 

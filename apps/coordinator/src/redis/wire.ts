@@ -1,9 +1,8 @@
 import { once } from 'node:events';
 import { connect, isIP, type Socket } from 'node:net';
 import { connect as connectTls } from 'node:tls';
-import { FrameScanner, INBOX, ProtocolError } from '@slotwise/resp';
+import { ByteBuffer, FrameScanner, INBOX, ProtocolError } from '@slotwise/resp';
 import type { Address } from '../model/address.ts';
-import { ByteBuffer } from './byte-buffer.ts';
 
 const CONNECT_TIMEOUT_MS = 5000;
 const KEEP_ALIVE_MS = 30_000;
@@ -49,10 +48,10 @@ export class Wire {
   }
 
   /** Gives the replies as they came, or nothing if the socket closes first. */
-  send(commands: Buffer | string, replies: number, into = new ByteBuffer()): Promise<Buffer | undefined> {
+  send(commands: Buffer, replies: number, into = new ByteBuffer()): Promise<Buffer | undefined> {
     if (this.socket.destroyed) return Promise.resolve(undefined);
     this.#silence ??= setTimeout(() => this.#endIfSilent(), SILENCE_TIMEOUT_MS);
-    this.socket.write(commands, 'latin1');
+    this.socket.write(commands);
     return new Promise((settle) => this.#requests.push({ repliesLeft: replies, received: into, settle }));
   }
 

@@ -1,7 +1,7 @@
 import { keyText, messageOf } from '@slotwise/protocol';
+import type { Word } from '@slotwise/resp';
 import { FatalError } from '../../model/migration-states.ts';
 import type { Argument, Connection } from '../../redis/connection.ts';
-import type { Word } from '../../redis/resp-buffer.ts';
 import type { KeyHead } from '../rdb/command-sink.ts';
 import { UnsupportedValueError } from '../rdb/errors.ts';
 import { convertPayload } from '../rdb/rebuild.ts';

@@ -1,4 +1,4 @@
-import type { Word } from '../../redis/resp-buffer.ts';
+import type { Word } from '@slotwise/resp';
 
 /** Takes the commands that make a key on its target. */
 export interface CommandSink {

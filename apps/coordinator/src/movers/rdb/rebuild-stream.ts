@@ -1,4 +1,4 @@
-import type { Word } from '../../redis/resp-buffer.ts';
+import type { Word } from '@slotwise/resp';
 import type { CommandSink, KeyHead } from './command-sink.ts';
 import { CorruptDataError } from './errors.ts';
 import { hasType, payloadOf, TYPE } from './format.ts';

@@ -1,6 +1,6 @@
 import { keyText } from '@slotwise/protocol/wire';
+import type { Word } from '@slotwise/resp';
 import { SET_HISTORY } from '../copy/eviction-history.ts';
-import type { Word } from '../../redis/resp-buffer.ts';
 import type { CommandSink, KeyHead } from './command-sink.ts';
 import { UnsupportedValueError } from './errors.ts';
 import { hasFieldExpiries, hasType, openPayload, payloadOf, TYPE } from './format.ts';

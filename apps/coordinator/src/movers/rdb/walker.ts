@@ -1,4 +1,4 @@
-import { ByteBuffer } from '../../redis/byte-buffer.ts';
+import { ByteBuffer } from '@slotwise/resp';
 import type { KeyHead } from './command-sink.ts';
 import { CorruptDataError, ModuleValueError, UnknownFormatError } from './errors.ts';
 import { hasType, isKnownVersion, TYPE } from './format.ts';

@@ -1,7 +1,6 @@
 // A batch is a run of encoded commands for one target. Batches cross threads and wait in a spool, so each is plain bytes:
 // a header of five numbers, and then the commands.
-import type { ByteBuffer } from '../../redis/byte-buffer.ts';
-import { OpenCommand, RespBuffer, type Word } from '../../redis/resp-buffer.ts';
+import { type ByteBuffer, CommandBuffer, OpenCommand, type Word } from '@slotwise/resp';
 import type { CommandSink } from '../rdb/command-sink.ts';
 
 /**
@@ -66,8 +65,8 @@ export function* batchesIn(bytes: Buffer): Generator<Batch> {
 export class BatchWriter implements CommandSink {
   /** The keys and values of one MSET. Each key of a snapshot comes once, so it does not matter what they overtake. */
   readonly #pairs = new OpenCommand('MSET');
-  readonly #commands = new RespBuffer();
-  readonly #deferred = new RespBuffer();
+  readonly #commands = new CommandBuffer();
+  readonly #deferred = new CommandBuffer();
   #commandCount = 0;
   #deferredCount = 0;
   #keyCount = 0;

@@ -1,11 +1,9 @@
 import { keyText } from '@slotwise/protocol';
-import { keyPlaces, RequestReader } from '@slotwise/resp';
+import { type ByteBuffer, encodeCommand, keyPlaces, RequestReader } from '@slotwise/resp';
 import { FatalError } from '../../model/migration-states.ts';
-import type { ByteBuffer } from '../../redis/byte-buffer.ts';
 import { type Connection, ignoreRefusal, keyCount, ReplyError } from '../../redis/connection.ts';
 import { keyOf } from '../../redis/key-list.ts';
 import { errorIn, startsOfReplies } from '../../redis/replies.ts';
-import { encodeCommand } from '../../redis/resp-buffer.ts';
 import type { Worker } from '../../redis/worker.ts';
 import { ASSERT_ROOM } from '../copy/memory-guard.ts';
 import { GROUPED } from '../copy/stream-state.ts';

@@ -1,9 +1,8 @@
-import { encodeValue } from '@slotwise/resp';
+import { CommandBuffer } from '@slotwise/resp';
 import { type Connection, ReplyError } from '../../redis/connection.ts';
 import { nameOf } from '../../redis/key-list.ts';
 import { errorIn, startsOfReplies } from '../../redis/replies.ts';
 
-const [MULTI, END] = [encodeValue(['MULTI'], 2), encodeValue(['TIME'], 2) + encodeValue(['EXEC'], 2)];
 const ONE = '1'.charCodeAt(0);
 
 /** One write of the source's, as far as it concerns one target. */
@@ -12,7 +11,7 @@ export interface Write {
   keys: Buffer[];
   slots: number[];
   /** The command to send, or nothing if its keys need a new copy in place of it. */
-  encoded: string | undefined;
+  encoded: Buffer | undefined;
   /** Whether its outcome depends on what the keys held, so that the target is asked whether they exist. */
   readsKeys: boolean;
   keyExpiry: number;
@@ -34,24 +33,25 @@ const TAKES_NO_WRITES = /^(OOM|NOPERM|READONLY|LOADING|BUSY |MISCONF|NOREPLICAS|
  * once whether a key exists. Gives each write's outcome, and the target's time.
  */
 export async function applyWrites(target: Connection, writes: Write[]): Promise<{ outcomes: Outcome[]; time: number }> {
-  let text = MULTI;
+  const commands = new CommandBuffer().command(['MULTI']);
   let count = 0;
   const asked = new Set<string>();
   /** Gives the position of the answer among the results, or -1 if it was asked before. */
   const ask = (key: Buffer): number => {
     const name = nameOf(key);
     if (asked.size === asked.add(name).size) return -1;
-    text += encodeValue(['EXISTS', key], 2);
+    commands.command(['EXISTS', key]);
     return count++;
   };
   const places = writes.map(({ keys, encoded, readsKeys }) => {
     if (encoded === undefined) return undefined;
     const questions = readsKeys ? keys.map(ask) : [];
-    text += encoded;
+    commands.append(encoded);
     return { questions, result: count++ };
   });
 
-  const replies = await target.send(text + END, count + 3);
+  const replies = await target.send(commands.command(['TIME']).command(['EXEC']).lend(), count + 3);
+  commands.release();
   const executed = startsOfReplies(replies).at(-1)!;
   const wasRefused = errorIn(replies, executed) !== undefined;
   const results = startsOfReplies(replies, wasRefused ? 0 : replies.indexOf('\n', executed) + 1);

@@ -1,5 +1,5 @@
+import { OpenCommand } from '@slotwise/resp';
 import { nameOf } from '../../redis/key-list.ts';
-import { OpenCommand } from '../../redis/resp-buffer.ts';
 import { GROUPED } from '../copy/stream-state.ts';
 import type { Transfer } from '../transfer.ts';
 import type { Expiries } from './expiries.ts';

@@ -1,7 +1,6 @@
 import { createKeyMapper, type KeyMapping } from '@slotwise/placement';
-import { ByteBuffer } from '../../redis/byte-buffer.ts';
+import { ByteBuffer, OpenCommand } from '@slotwise/resp';
 import { isReservedAt, OUR_KEYS } from '../../redis/key-list.ts';
-import { OpenCommand } from '../../redis/resp-buffer.ts';
 import type { KeyHead } from '../rdb/command-sink.ts';
 import { hasType, TYPE } from '../rdb/format.ts';
 import { finish, RdbReader, type Resumable } from '../rdb/reader.ts';

@@ -1,5 +1,5 @@
 import { Worker } from 'node:worker_threads';
-import { emptyBufferPool } from '@slotwise/resp';
+import { borrow, emptyBufferPool, giveBack } from '@slotwise/resp';
 import { CorruptDataError, ModuleValueError, UnknownFormatError, UnsupportedValueError } from '../rdb/errors.ts';
 import type { Findings } from './snapshot-filter.ts';
 import type { Answer, Question } from './snapshot-thread-main.ts';
@@ -7,7 +7,7 @@ import type { Answer, Question } from './snapshot-thread-main.ts';
 /** How much of a snapshot goes to the thread at once. */
 const PART_BYTES = 1024 * 1024;
 /** The commands come back in the same memory, and for small keys they take more room than the snapshot did. */
-const PART_ROOM_BYTES = 3 * PART_BYTES;
+const PART_ROOM_BYTES = 4 * PART_BYTES;
 /** Starting a thread and compiling its code takes a quarter of a second, so one is kept for the next attempt. */
 const KEEP_SPARE_MS = 60_000;
 const ERRORS = [CorruptDataError, ModuleValueError, UnknownFormatError, UnsupportedValueError];
@@ -19,7 +19,6 @@ const ERRORS = [CorruptDataError, ModuleValueError, UnknownFormatError, Unsuppor
 export class SnapshotThread {
   #worker: Worker | undefined;
   readonly #waiting: ((answer: Answer) => void)[] = [];
-  readonly #spent: ArrayBuffer[] = [];
   #failure: Answer | undefined;
   #unfinishedSnapshots = 0;
   #idleTimer: NodeJS.Timeout | undefined;
@@ -51,12 +50,12 @@ export class SnapshotThread {
 
   /** Memory to fill for the next question. */
   emptyPart(): Buffer<ArrayBuffer> {
-    return Buffer.from(this.#spent.pop() ?? new ArrayBuffer(PART_ROOM_BYTES), 0, PART_BYTES);
+    return borrow(PART_ROOM_BYTES).subarray(0, PART_BYTES) as Buffer<ArrayBuffer>;
   }
 
   /** Takes back the memory of batches that are no longer needed. */
   reuse({ batches: { buffer } }: Findings): void {
-    if (buffer.byteLength === PART_ROOM_BYTES) this.#spent.push(buffer as ArrayBuffer);
+    if (buffer.byteLength === PART_ROOM_BYTES) giveBack(Buffer.from(buffer));
   }
 
   /** The bytes of the question pass to the thread, and can no longer be used here. */

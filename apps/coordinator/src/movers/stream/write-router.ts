@@ -1,7 +1,7 @@
 import { SLOT_COUNT } from '@slotwise/placement';
 import {
   type Argument,
-  encodeValue,
+  encodeWords,
   hasKeyFinder,
   isKnown,
   keyPlaces,
@@ -110,10 +110,10 @@ export class WriteRouter {
     }
     const places = facts.hasOneKey ? [0] : keyPlaces(name, args, facts.declared);
     if (places.length === 0) throw new ScanInsteadError(`It ran ${name.toUpperCase()}, whose keys are not known.`);
-    this.#add(name, args, places, facts, reader.encoded.toString('latin1'));
+    this.#add(name, args, places, facts, bytesOf(reader.encoded));
   }
 
-  #add(name: string, args: Argument[], places: number[], facts: CommandFacts, original?: string): void {
+  #add(name: string, args: Argument[], places: number[], facts: CommandFacts, original?: Buffer): void {
     const keys = places.map((place) => bytesOf(args[place]!));
     const slots = keys.map(this.transfer.slotOf);
     const positions = keys.map((key, at) => (isReserved(key) ? STAYS : this.positions[slots[at]!]!));
@@ -121,7 +121,7 @@ export class WriteRouter {
     if (facts.isOfModule && positions.some((each) => each >= 0)) throw new ModuleValueError();
     this.transfer.sourceHasOtherKeys ||= keys.some((key, at) => positions[at] === STAYS && !isReserved(key));
     // Spreading shared fields into each write would cost as much as all the rest of its replay.
-    const writeOf = (keys: Buffer[], slots: number[], encoded?: string): Write => ({
+    const writeOf = (keys: Buffer[], slots: number[], encoded?: Buffer): Write => ({
       name,
       keys,
       slots,
@@ -133,7 +133,7 @@ export class WriteRouter {
     const hasOneTarget = positions.every((each) => each === position) && facts.isKnownTo[position];
     if (hasOneTarget && !rules.cannotBeReplayed(name, args)) {
       const sent = rules.withoutTrimLimit(name, args);
-      const encoded = (sent === args && original) || encodeValue([name, ...sent], 2);
+      const encoded = (sent === args && original) || encodeWords([name, ...sent]);
       return this.#push(position, writeOf(keys, slots, encoded));
     }
     for (const [at, key] of keys.entries()) {

@@ -1,13 +1,10 @@
-import { enlarge, giveBack } from '@slotwise/resp';
+import { enlarge, giveBack } from './buffer-pool.ts';
 
 const EMPTY: Buffer = Buffer.alloc(0);
 /** Room that one huge value needed is not kept. */
 const MOST_KEPT_BYTES = 4 * 1024 * 1024;
 
-/**
- * Gathers bytes in memory that is used again. V8 collects all its garbage after every few dozen megabytes of new buffers,
- * which would otherwise cost a migration more than the copy itself.
- */
+/** Gathers bytes in memory from the buffer pool. */
 export class ByteBuffer {
   length = 0;
   protected bytes = EMPTY;
