@@ -1,7 +1,8 @@
+import { MAP_KEY } from '@slotwise/protocol';
 import type { ServerFingerprint } from '../model/fingerprint.ts';
 import { type Connection, fieldsOf, type Info } from './connection.ts';
+import { MAP_HEAD_END } from './key-list.ts';
 import { inOneWrite } from './one-write.ts';
-import { readStamp } from './stored-map.ts';
 
 const FLUSH_COMMANDS = ['flushall', 'flushdb', 'swapdb'];
 const ROLE_COMMANDS = ['replicaof', 'slaveof', 'failover'];
@@ -15,6 +16,12 @@ export const replicasOf = (info: Info): Info[] =>
     .filter((field) => /^slave\d+$/.test(field))
     .map((field) => fieldsOf(info[field]))
     .filter(({ port, type }) => Number(port) > 0 && type !== 'rdb-channel');
+
+/** A text that stays the same for as long as database 0 keeps its map, or nothing if it has no map now. */
+async function readStamp(admin: Connection): Promise<string | undefined> {
+  const start = await admin.call('GETRANGE', MAP_KEY, 0, MAP_HEAD_END);
+  return start === '' ? undefined : (/,"stamp":"(\w+)"/.exec(start)?.[1] ?? 'unstamped');
+}
 
 export async function readFingerprint(connection: Connection): Promise<ServerFingerprint> {
   const [info, stamp] = await inOneWrite(connection, () => [

@@ -6,6 +6,9 @@ export const RELEASED_KEY = `${RESERVED_PREFIX}released`;
 /** The reserved keys that outlive a command. */
 export const OUR_KEYS = [MAP_KEY, RELEASED_KEY, POSITION_KEY, MARKS_KEY];
 
+/** The fields that name a stored map, and its stamp, end by this position in its text. */
+export const MAP_HEAD_END = 699;
+
 const RESERVED = Buffer.from(RESERVED_PREFIX);
 /** MessagePack begins an array or a string with its type and a 32-bit length. */
 const [ARRAY, STRING, HEADER_BYTES] = [0xdd, 0xdb, 5];

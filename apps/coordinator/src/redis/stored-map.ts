@@ -2,18 +2,16 @@ import { randomBytes } from 'node:crypto';
 import { type ClusterMap, MAP_CHANNEL, MAP_KEY, mapSchema, type SlotNotice, SLOTS_CHANNEL } from '@slotwise/protocol';
 import type { MapHead, ServerEffect } from '../model/servers.ts';
 import type { Connection } from './connection.ts';
-import { RELEASED_KEY } from './key-list.ts';
+import { MAP_HEAD_END, RELEASED_KEY } from './key-list.ts';
 import { inOneWrite } from './one-write.ts';
 import { COUNT_WRITE } from './position.ts';
 
 // A map's text begins with these fields, so neither side parses the rest to compare two of them.
 const HEAD = /^\{"format":\d+,"clusterId":"(\w+)","version":(\d+),"name":"([^"]*)"(?:,"storedOn":"([^"]*)")?/;
 
-const HEAD_END = 699;
-
 // A map takes over the stamp of the one that it replaces, and gets a new stamp only where there was no map.
 const STORE = `#!lua flags=allow-oom
-local former = redis.call('GETRANGE', KEYS[1], 0, ${HEAD_END})
+local former = redis.call('GETRANGE', KEYS[1], 0, ${MAP_HEAD_END})
 local id, version = string.match(former, '"clusterId":"(%w+)","version":(%d+)')
 if id == ARGV[1] and tonumber(version) >= tonumber(ARGV[2]) then return 0 end
 if id and id ~= ARGV[1] and redis.call('EXISTS', KEYS[2]) == 0 then return 0 end
@@ -58,17 +56,11 @@ export async function announceHandover(target: Connection, version: number, inco
 
 export async function readMapHead(admin: Connection): Promise<MapHead | undefined> {
   const [start, released] = await inOneWrite(admin, () => [
-    admin.call('GETRANGE', MAP_KEY, 0, HEAD_END),
+    admin.call('GETRANGE', MAP_KEY, 0, MAP_HEAD_END),
     admin.call('EXISTS', RELEASED_KEY),
   ]);
   const [, clusterId, version, name = '', storedOn] = HEAD.exec(start) ?? [];
   return clusterId ? { clusterId, version: Number(version), name, storedOn, released: released === '1' } : undefined;
-}
-
-/** A text that stays the same for as long as database 0 keeps its map, or nothing if it has no map now. */
-export async function readStamp(admin: Connection): Promise<string | undefined> {
-  const start = await admin.call('GETRANGE', MAP_KEY, 0, HEAD_END);
-  return start === '' ? undefined : (/,"stamp":"(\w+)"/.exec(start)?.[1] ?? 'unstamped');
 }
 
 /** The whole map that a node carries for a cluster, if any. */
