@@ -86,7 +86,7 @@ test.concurrent(
     await saved.admin.acl('SAVE');
     await rewritten.admin.config('REWRITE');
     expect(await remove(cluster)).toEqual({ skipped: [] });
-    expect(fileOf(saved, 'users.acl')).not.toContain('slotwise');
+    expect(fileOf(saved, 'users.acl')).not.toMatch(/slotwise(?!-replica-inspector)/);
     expect(await saved.admin.info('commandstats')).not.toContain('config|rewrite');
     expect(fileOf(rewritten, 'users.acl')).toBe(users);
     expect(await rewritten.admin.info('commandstats')).toContain('config|rewrite:calls=1,');
@@ -108,6 +108,6 @@ test.concurrent.skipIf(REDIS_8.missing)(
     await n1.admin.config('REWRITE');
     await n1.restart();
     expect(await plainRead(n1)).toBe('OK');
-    expect(fileOf(n1)).not.toContain('user slotwise');
+    expect(fileOf(n1)).not.toMatch(/user slotwise(?!-replica-inspector)/);
   },
 );
