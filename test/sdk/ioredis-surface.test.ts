@@ -132,11 +132,11 @@ test('an object or a Map is spread, and a hash is an object, in early calls as i
 test('a transformer that was set before the SDK was loaded applies too', async () => {
   const program = `
     import { Command } from 'ioredis';
-    Command.setArgumentTransformer('echo', ([text]) => [text === '7' ? 'seven' : text]);
+    Command.setArgumentTransformer('echo', ([text]) => [text === 'last' ? 'seven' : text]);
     Command.setReplyTransformer('hgetall', (flat) => flat.length);
     const redis = await (await import('@slotwise/client')).connect(${JSON.stringify(await cluster.access())});
     for (let i = 0; i < 200; i++) await Promise.all([redis.echo(String(i)), redis.hgetall('none')]);
-    console.log(JSON.stringify([await redis.echo('7'), await redis.hgetall('none')]));
+    console.log(JSON.stringify([await redis.echo('last'), await redis.hgetall('none')]));
     await redis.quit();`;
   const { stdout } = await promisify(execFile)(process.execPath, ['--input-type=module', '-e', program]);
   expect(JSON.parse(stdout)).toEqual(['seven', 0]);

@@ -1,10 +1,11 @@
+import { Command as IoredisCommand } from 'ioredis';
 import type { Argument, Command } from '@slotwise/resp';
-import { argumentTransformers, convertArguments } from './transformers.ts';
+import { argumentTransformerOf } from './transformers.ts';
 
 /** Applies ioredis's argument conventions. It may change `given` in place. */
 export function argumentsOf(command: Command, given: unknown[]): Argument[] {
-  const transform = argumentTransformers.of(command);
-  if (transform !== null) return stringify(transform(flatten(command, given)));
+  const transform = argumentTransformerOf(command);
+  if (transform !== undefined) return stringify(transform(flatten(command, given)));
   for (let i = 0; i < given.length; i++) {
     const arg = given[i];
     if (typeof arg === 'string') continue;
@@ -32,10 +33,17 @@ function stringify(flat: unknown[]): Argument[] {
   if (flat.findIndex((arg) => typeof arg !== 'string') < 0) return flat as string[];
   const isSimple =
     flat.findIndex((arg) => typeof arg !== 'string' && !Buffer.isBuffer(arg) && !Number.isSafeInteger(arg)) < 0;
-  const args = isSimple ? flat : convertArguments('', flat);
+  const args = isSimple ? flat : stringifyAsIoredis(flat);
   // A call may leave later, or twice, and the caller is free to reuse its Buffer meanwhile.
   return args.map((arg) => (Buffer.isBuffer(arg) ? Buffer.from(arg) : String(arg)));
 }
 
 /** `concat` is several times faster than `flat`, but takes a bounded number of arguments. */
 const chunksOf = (given: unknown[]): unknown[] => (given.length < 1000 ? given : [given.flat()]);
+
+function stringifyAsIoredis(flat: unknown[]): unknown[] {
+  const converted = new IoredisCommand('', [flat as string[]]);
+  // ioredis rejects this promise if an argument cannot become text. Our own `String` call throws for that argument.
+  converted.promise.catch(() => {});
+  return converted.args;
+}
