@@ -4,11 +4,22 @@ import { basename, dirname, extname, join } from 'node:path';
 const copies = [];
 process.on('exit', () => copies.forEach((folder) => rmSync(folder, { recursive: true })));
 
+/** The texts of the files that a built program names, by their names. Its folder may also have chunks of earlier builds. */
+function filesOf(entry) {
+  const read = (name) => readFileSync(join(dirname(entry), name), 'utf8');
+  const others = readdirSync(dirname(entry)).filter((name) => extname(name) === extname(entry));
+  const files = new Map([[basename(entry), read(basename(entry))]]);
+  for (const text of files.values())
+    for (const name of others) if (!files.has(name) && text.includes(`${name}"`)) files.set(name, read(name));
+  return files;
+}
+
 /** The files of a built program with the replacements made. Throws unless the program has each text exactly once. */
 export function patch(entry, replacements) {
   const folder = dirname(entry);
-  const names = readdirSync(folder).filter((name) => extname(name) === extname(entry));
-  let texts = names.map((name) => readFileSync(join(folder, name), 'utf8'));
+  const files = filesOf(entry);
+  const names = [...files.keys()];
+  let texts = [...files.values()];
   for (const [right, wrong] of replacements) {
     const count = texts.reduce((sum, text) => sum + text.split(right).length - 1, 0);
     if (count !== 1) throw new Error(`${folder} has \`${right}\` ${count} times, so the bug cannot be planted.`);

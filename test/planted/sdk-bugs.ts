@@ -24,8 +24,8 @@ export const SDK_BUGS = {
     ['call.resendTo = evidence.runId', 'Object.assign(call, { resendTo: evidence.runId, settled: false, since: 0 })'],
   ],
   'sends a write of a closed session': [
-    ['call.sender?.hasLeft', 'false'],
-    ['!!sender?.hasLeft', 'false'],
+    ['|| call.sender?.hasLeft', ''],
+    ['!!call.sender?.hasLeft', 'false'],
   ],
   'leaves a connection that it gave up': [['if (ids.length === 0) return;', 'return;']],
   'sends a call past a later write': [['call.settled || isOvertaken', 'call.settled']],

@@ -1,4 +1,8 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeAll, expect, test } from 'vitest';
+import { until } from '../harness/until.ts';
+import { relayedServer } from '../operations/setup.ts';
+import { clusterOf } from '../replicas/setup.ts';
 import { blockedOn, callsOf, times, useBed } from '../sdk/support.ts';
 import { encode } from './raw-client.ts';
 import { bulk, startProxy } from './support.ts';
@@ -145,4 +149,28 @@ test('a transaction over the limit is discarded whole, and the connection goes o
     expect.stringMatching(/^-EXECABORT /),
     ':0\r\n',
   ]);
+});
+
+test('the last write of a client that hangs up outlasts a long freeze', async () => {
+  const [n1, n2] = await Promise.all([relayedServer(shared.bed, 'n1'), shared.bed.server('n2')]);
+  const frozen = await clusterOf(shared.bed, [n1]);
+  const own = await startProxy(frozen);
+  const client = await own.open();
+  await client.ask('SET key first');
+  const hangUp = async () => {
+    await until(
+      'the proxy to see the freeze',
+      async () => (await own.metric('map_version')) >= (await frozen.map()).version,
+    );
+    client.socket.end(encode(['SET', 'key', 'last']));
+    // This is longer than such a write waits for a node that does not answer.
+    await sleep(1500);
+  };
+  n1.relay.inspect = (chunk, _, link) => {
+    if (!/"frozen":"\d/.test(chunk)) return;
+    n1.relay.inspect = undefined;
+    link.hold('request', hangUp());
+  };
+  await frozen.migrate({ addNodes: [n2.node], removeNodes: ['n1'], mover: 'scan' }, { maxFreezeMs: 60_000 });
+  await expect.poll(() => n2.admin.get('key')).toBe('last');
 });

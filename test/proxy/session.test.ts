@@ -204,8 +204,9 @@ test('no client that asks for another database writes into database 0', async ()
   const args = ['-p', String(proxy.port), '-n', '2', 'SET', 'unselected', '1'];
   const env = { ...process.env, REDISCLI_AUTH: proxy.token };
   await expect(promisify(execFile)(provideRedisCli(), args, { env })).rejects.toThrow('database 0 only');
-  const outcomes = await sdk.pipeline().select(1).set('unselected', 1).exec();
-  expect(outcomes.map(([error]) => error?.code)).toEqual(['unsupported-command', 'unsupported-command']);
+  const other = await cluster.connect();
+  const outcomes = await Promise.allSettled([other.select(1), other.set('unselected', 1)]);
+  expect(outcomes.map(({ reason }) => reason.code)).toEqual(['unsupported-command', 'closed']);
   expect(await sdk.exists('unselected')).toBe(0);
 });
 

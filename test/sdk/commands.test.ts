@@ -123,7 +123,6 @@ describe('refusals', () => {
     ['SORT_RO list GET name_*', /mget/],
     ['WATCH key', /withWatch/],
     ['MULTI', /multi\(\)/],
-    ['SELECT 1', /keyPrefix/],
     ['FLUSHALL', /scanStream/],
     ['CLIENT REPLY OFF', /shared/],
     ['SCRIPT DEBUG YES', /lone server/],

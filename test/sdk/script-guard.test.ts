@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { setImmediate } from 'node:timers/promises';
 import { Redis } from 'ioredis';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { ALL_SERVERS } from '../harness/newer-servers.ts';
@@ -83,6 +84,18 @@ describe.for(ALL_SERVERS.filter(({ missing }) => !missing))('on $name, through t
     expect(await client.eval("return redis.pcall('get', 'b').err ~= nil and #ARGV", 1, '{a}', 'x', 'y')).toBe(2);
   });
 
+  test('a steady stream of transactions with several functions gets through', async () => {
+    const sdk = await cluster.connect(PATIENT);
+    const sent = [];
+    let isAnswered = false;
+    for (; !isAnswered; await setImmediate()) {
+      const twice = sdk.multi().fcall('run', 1, '{a}', 'INCR', '{a}n').fcall('run', 1, '{a}', 'INCR', '{a}n');
+      sent.push(twice.exec().finally(() => (isAnswered = true)));
+    }
+    await Promise.all(sent);
+    expect(await sdk.get('{a}n')).toBe(String(2 * sent.length));
+  });
+
   test('a function that was loaded without Slotwise gets its arguments as they are, and a guard when it is loaded again', async () => {
     const library = `#!lua name=direct
       redis.register_function{function_name='count', flags={'no-writes'}, callback=function(_, args)
@@ -118,7 +131,7 @@ describe.for(ALL_SERVERS.filter(({ missing }) => !missing))('on $name, through t
     ]) {
       for (const [name, code] of Object.entries({ eval: body, evalsha: digest, fcall: 'fail' })) {
         expect((await failureOf(sdk[name](code, 1, key, text))).message).toBe(text);
-        expect((await sdk.multi()[name](code, 1, key, text).exec())[0][0].message).toContain(text);
+        expect((await sdk.multi()[name](code, 1, key, text).exec())[0][0].message).toBe(text);
         expect(await sdk.get(key), `${name} ${text}`).toBe(String((runs += 2)));
       }
     }
@@ -130,7 +143,7 @@ describe.for(ALL_SERVERS.filter(({ missing }) => !missing))('on $name, through t
     expect([sha, await client.script('EXISTS', sha)]).toEqual([createHash('sha1').update(RUN).digest('hex'), [1]]);
     const [library] = await client.function('LIST', 'WITHCODE');
     expect([library[5].map(([, name]) => name), library.at(-1)]).toEqual([['run'], LIBRARY]);
-    expect((await failureOf(client.fcall('run', 1, '{a}', 'INCR', '{a}'))).message).not.toContain('slotwise');
+    for (const message of await reasonsOf(asFunction(['INCR', '{a}']))) expect(message).not.toContain('slotwise');
     const { admin } = cluster.server((await cluster.locate('{a}')).node);
     for (const lua of [
       "local n = 1\n\nredis.call('incr', '{a}')",

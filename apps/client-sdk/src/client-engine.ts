@@ -54,7 +54,12 @@ export class ClientEngine extends Engine {
     });
     this.on('close', () => (this.subscriptions.close(), this.nearCache?.close()));
     for (const name of SUBSCRIPTION_COMMANDS) dispatcher.handlers.set(name, (call) => this.subscriptions.change(call));
-    dispatcher.handlers.set('select', ({ args }) => (String(args) === '0' ? 'OK' : checkSupported('select', args)));
+    dispatcher.handlers.set('select', ({ args }) => {
+      if (String(args) === '0') return 'OK';
+      // What follows was meant for another database, so the client ends as a proxy's connection does.
+      void this.quit();
+      return checkSupported('select', args);
+    });
     dispatcher.handlers.set('client', (call) => answerClientCommand(dispatcher, call));
     this.opened = Promise.allSettled(this.router.connections.all.map((connection) => connection.opened));
   }

@@ -97,9 +97,6 @@ export class Pipeline extends withCommands<object>() implements Runner {
         call.issueNow();
         if (call.command.name !== 'multi') {
           this.#target.dispatcher.submit(call);
-          // What follows a refused SELECT was meant for another database.
-          const refusal = call.command.name === 'select' && this.#outcomes[index]?.[0];
-          if (refusal) return calls.slice(index).forEach((later) => later.fail(refusal));
           continue;
         }
         const first = index + 1;

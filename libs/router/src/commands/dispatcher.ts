@@ -12,7 +12,7 @@ import { scanCollection } from './collection-scan.ts';
 import { isKeylessScript, KeylessScripts, undeclaredKeysError } from './keyless-scripts.ts';
 import { crossSlotError, prefixedKey, isOneSlot, isReserved, reservedError } from './keys.ts';
 import { parseEvent } from './keyspace-events.ts';
-import { Lookups } from './lookups.ts';
+import { allOf, type Lookup, Lookups } from './lookups.ts';
 import { ModuleCommands } from './module-commands.ts';
 import { checkSupported, isAlwaysUnsupported, unsupported } from './unsupported.ts';
 import { ScriptCalls } from './script-calls.ts';
@@ -210,13 +210,16 @@ export class Dispatcher {
       // This is several times faster than `flatMap`.
       for (const call of commands) for (const slot of this.#keysOf(call).slots) slots.push(slot);
       if (!isOneSlot(slots)) throw crossSlotError('the transaction', slots);
-      start(slots[0] ?? ANY_NODE, 0);
-    };
-    const start = (slot: number, from: number) => {
-      for (let index = from; index < commands.length; index++) {
-        const lookup = this.scriptCalls.neededLookup(commands[index]!, slot, true);
-        if (lookup) return this.#lookups.after(lookup, slot, () => start(slot, index + 1), fail);
+      const slot = slots[0] ?? ANY_NODE;
+      const lookups: Lookup[] = [];
+      for (const call of commands) {
+        const lookup = this.scriptCalls.neededLookup(call, slot, true);
+        if (lookup) lookups.push(lookup);
       }
+      if (lookups.length > 0) this.#lookups.after(allOf(lookups), slot, () => start(slot), fail);
+      else start(slot);
+    };
+    const start = (slot: number) => {
       const guarded = commands.filter((call) => this.#prepareForTransaction(call, slot));
       const whole = wrapTransaction(multi, commands, exec);
       if (guarded.length > 0) whole.extras!.guardedArgs = guarded.map(({ args }) => args);

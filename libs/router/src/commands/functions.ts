@@ -1,5 +1,6 @@
 import { CHECKED_FUNCTION_PREFIX } from '@slotwise/protocol/wire';
 import { LRUCache } from 'lru-cache';
+import { clock } from '../clock.ts';
 import type { Call } from '../connections/call.ts';
 import type { ClientError } from '../errors.ts';
 import { isCodeMissing } from '../routing/refusals.ts';
@@ -7,8 +8,8 @@ import type { Router } from '../routing/router.ts';
 import type { Lookup } from './lookups.ts';
 import { hasValidKeyCount } from './scripts.ts';
 
-/** Any client may load a library again with a guard, so a function without one is asked about again after this long. */
-const NO_GUARD_MS = 1000;
+/** Any client may load a library again, with a guard or without, so a function is asked about again after this long. */
+const KNOWN_FOR_MS = 1000;
 const FUNCTION_NAME = /^\w{1,1000}$/;
 
 /** The name of the function that an FCALL with keys would run. */
@@ -23,18 +24,18 @@ function nameIn(call: Call): string | undefined {
  * without Slotwise has none, and would take the rule for an argument of its caller's.
  */
 export class Functions {
-  readonly #isChecked = new LRUCache<string, boolean>({ max: 10_000 });
+  readonly #known = new LRUCache<string, { isChecked: boolean; at: number }>({ max: 10_000 });
 
-  /** Returns the lookup that an FCALL needs. `isFresh` is for a call whose failure would go unnoticed here. */
-  neededLookup(router: Router, call: Call, slot: number, isFresh: boolean): Lookup | undefined {
+  /** Returns the lookup that an FCALL needs. One by itself keeps to a checked form for as long as that runs. */
+  neededLookup(router: Router, call: Call, slot: number, isInTransaction: boolean): Lookup | undefined {
     const name = nameIn(call);
     if (name === undefined) return undefined;
-    const isChecked = isFresh ? undefined : this.#isChecked.get(name);
+    const known = this.#known.get(name);
     // The function may not exist yet.
-    if (isChecked === false) call.onFailure(() => this.#isChecked.delete(name));
-    if (isChecked !== undefined) return undefined;
+    if (known?.isChecked === false) call.onFailure(() => this.#known.delete(name));
+    if (known && ((known.isChecked && !isInTransaction) || clock() - known.at < KNOWN_FOR_MS)) return undefined;
     const { id } = router.topology.ownerOf(slot);
-    const note = (isFound: boolean) => this.#isChecked.set(name, isFound, { ttl: isFound ? 0 : NO_GUARD_MS });
+    const note = (isFound: boolean) => this.#known.set(name, { isChecked: isFound, at: clock() });
     const onError = (error: Error) => {
       const isMissing = isCodeMissing(error.message) || (error as ClientError).code === 'node-gone';
       if (!isMissing && !error.message.includes('write flag')) throw error;
@@ -48,12 +49,12 @@ export class Functions {
   /** Turns an FCALL into one of the checked form, if there is one. Returns a function that undoes it. */
   useCheckedForm(call: Call, rule: string): (() => void) | undefined {
     const name = nameIn(call);
-    if (name === undefined || !this.#isChecked.get(name)) return undefined;
+    if (name === undefined || !this.#known.get(name)?.isChecked) return undefined;
     const { args } = call;
     args[0] = CHECKED_FUNCTION_PREFIX + name;
     args.push(rule);
     return () => {
-      this.#isChecked.delete(name);
+      this.#known.delete(name);
       args[0] = name;
       args.pop();
       call.extras!.guardedArgs = undefined;
@@ -61,6 +62,6 @@ export class Functions {
   }
 
   forget(): void {
-    this.#isChecked.clear();
+    this.#known.clear();
   }
 }

@@ -6,6 +6,12 @@ export interface Lookup {
   ask(): Promise<unknown>;
 }
 
+/** Joins lookups into one. One after another, those of a steady stream of transactions would never let their slot go. */
+export function allOf(lookups: Lookup[]): Lookup {
+  const distinct = new Map(lookups.map((lookup) => [lookup.id, lookup]));
+  return { id: [...distinct.keys()].join(), ask: () => Promise.all([...distinct.values()].map((each) => each.ask())) };
+}
+
 interface Waiter {
   slot: number | undefined;
   then: () => void;

@@ -1,5 +1,15 @@
-import { asText, commandNamed } from '@slotwise/resp';
+import { asText, commandNamed, Frame, itemsOf } from '@slotwise/resp';
 import { attach, Call } from '../connections/call.ts';
+import { runsScript, withoutGuardTraces } from '../routing/refusals.ts';
+
+/** Words the errors of scripts and functions in a session's reply to EXEC as a lone server would. */
+function withPlainErrors(replies: unknown, commands: Call[]): unknown {
+  if (!(replies instanceof Frame) || !replies.encoded.includes('\n-') || !commands.some(runsScript)) return replies;
+  const items = itemsOf<Frame>(replies).map(({ encoded }, index) =>
+    encoded[0] === '-' ? withoutGuardTraces(encoded, commands[index]!) : encoded,
+  );
+  return new Frame(`*${items.length}\r\n${items.join('')}`);
+}
 
 /**
  * Makes one call that stands for MULTI, its commands and EXEC, so that they are sent, held and sent again as a whole.
@@ -15,11 +25,12 @@ export function wrapTransaction(multi: Call, commands: Call[], exec: Call): Call
   const transformReply = (reply: unknown, index: number) => {
     const call = commands[index]!;
     const value = form !== call.form ? asText(reply) : reply;
+    if (value instanceof Error && runsScript(call)) value.message = withoutGuardTraces(value.message, call);
     return call.transformReply && !(value instanceof Error) ? call.transformReply(value) : value;
   };
   const finish = (replies: unknown) => {
     acknowledge();
-    exec.succeed(Array.isArray(replies) ? replies.map(transformReply) : replies);
+    exec.succeed(Array.isArray(replies) ? replies.map(transformReply) : withPlainErrors(replies, commands));
   };
   const fail = (error: Error) => {
     for (const [index, call] of queued.entries()) {

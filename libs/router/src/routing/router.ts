@@ -22,7 +22,7 @@ import { HeldCalls } from './held-calls.ts';
 import { SharedConnection } from './shared-connection.ts';
 
 const NO_ROUTE = 0;
-/** A client may hang up right after its last command, which must still outlast the freeze of a migration. */
+/** A client may hang up right after its last command, which still gets this long to be sent, and all of a freeze. */
 const LEFT_SENDER_MS = 1000;
 
 export interface RouterEvents {
@@ -57,6 +57,7 @@ export class Router implements Timed {
   readonly #slotPauses = new Map<number, number>();
   #pauses = 0;
   /** The time of the last check. It does not advance during a burst of calls, so a burst is not taken for a stall. */
+  #freezeEndedAt = -Infinity;
   #checkedAt = 0;
   #closed = false;
 
@@ -207,6 +208,7 @@ export class Router implements Timed {
     const { slotOf, isTrial, isUndivided } = this.topology;
     const isBeingSplit = isUndivided && !topology.isUndivided;
     if (topology.slotOf !== slotOf || topology.isTrial !== isTrial || isBeingSplit) this.lastStaleOrder = lastIssued();
+    if (this.topology.map.frozen !== '') this.#freezeEndedAt = clock();
     this.topology = topology;
     for (const id of this.#dialErrors.keys()) if (!topology.node(id)) this.#dialErrors.delete(id);
     // Dismissed connections give calls back at once, and those must not travel by the old routes.
@@ -266,7 +268,10 @@ export class Router implements Timed {
   /** Fails the held calls of clients that have gone. They take memory, and may have been made again elsewhere. */
   dropAbandonedCalls(): void {
     const madeBy = clock() - LEFT_SENDER_MS;
-    const isAbandoned = ({ sender, since }: Call) => !!sender?.hasLeft && (sender.isClosed || since <= madeBy);
+    const { frozen } = this.topology;
+    const isOverdue = ({ since, slots }: Call) =>
+      Math.max(since, this.#freezeEndedAt) <= madeBy && !slots.some((slot) => frozen[slot]);
+    const isAbandoned = (call: Call) => !!call.sender?.hasLeft && (call.sender.isClosed || isOverdue(call));
     for (const call of this.held.take(isAbandoned, (each) => this.#nodeOf(each).id)) {
       const node = this.#nodeOf(call);
       const what = `was not applied: its client closed the connection while ${this.#whyWaiting(call, node)}`;

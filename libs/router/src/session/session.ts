@@ -10,6 +10,7 @@ import {
 import type { Dispatcher } from '../commands/dispatcher.ts';
 import { Call, type Sender } from '../connections/call.ts';
 import type { Flushable } from '../connections/write-scheduler.ts';
+import type { ClientError } from '../errors.ts';
 import type { ClientState, SharedState } from './session-state.ts';
 import { encodeFailure } from './error-reply.ts';
 import { Interpreter, type Step } from './interpreter.ts';
@@ -241,7 +242,11 @@ export class Session implements Flushable, Sender {
   readonly #resolve = (reply: unknown, place: number): void =>
     this.#answer(place, reply instanceof Frame ? reply.encoded : this.#encode(reply));
 
-  readonly #reject = (error: Error, place: number): void => this.#answer(place, encodeFailure(error));
+  readonly #reject = (error: Error, place: number): void => {
+    // Once a command of a client that has left is dropped, those after it must not start.
+    if (this.hasLeft && (error as ClientError).code === 'closed') this.finish();
+    this.#answer(place, encodeFailure(error));
+  };
 
   #encode(value: unknown): string {
     try {
