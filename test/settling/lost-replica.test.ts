@@ -62,7 +62,7 @@ describe.concurrent('with a replica that confirms nothing', () => {
   });
 
   test('a client that is cut off together with a former primary stops reading from it', async (context) => {
-    const { stage } = await startStage(context, {}, { relaysCoordinator: true });
+    const { stage } = await startStage(context, { SLOTWISE_DOWN_AFTER_MS: '30000' }, { relaysCoordinator: true });
     const [primary, replica] = stage.servers;
     const stranded = await cutOffClient(stage.cluster, { commandTimeout: 1000, nearCache: { prefixes: ['near'] } });
     const client = await stage.connect();

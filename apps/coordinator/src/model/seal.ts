@@ -82,7 +82,7 @@ export interface UseCounts {
   otherConnections: number;
   /** At least as many as signed in among those. */
   otherSignIns: number;
-  /** Calls of PING and INFO, as monitors and health checks send them. */
+  /** Calls of PING, INFO, ROLE and the like, as monitors and health checks send them. */
   probes: number;
   selects: number;
   /** Commands on keys or channels, whoever ran them. */

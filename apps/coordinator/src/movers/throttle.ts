@@ -149,7 +149,7 @@ export class Throttle {
   async #timeAnswer(node: string): Promise<number> {
     const admin = await this.#adminOf(node);
     const started = performance.now();
-    await admin.call('ACL', 'WHOAMI');
+    await admin.whoAmI();
     return performance.now() - started;
   }
 

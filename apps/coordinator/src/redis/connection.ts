@@ -2,6 +2,7 @@ import { type ErrorCode, SlotwiseError } from '@slotwise/protocol';
 import { type ByteBuffer, encodeCommand, encodeWords, ReplyDecoder } from '@slotwise/resp';
 import { type Address, publicAddress } from '../model/address.ts';
 import { decodeReply, errorIn } from './replies.ts';
+import { inOneWrite } from './one-write.ts';
 import { Wire } from './wire.ts';
 
 export type Argument = string | number | Buffer;
@@ -55,10 +56,13 @@ export class Connection {
     try {
       if (!(await connection.wire.connected())) throw connection.#unreachable();
       const { username, password } = address;
-      const signingIn = (username ?? password) && connection.call('AUTH', username ?? 'default', password ?? '');
-      // The server's count of this command tells Slotwise's connections from those of other programs.
-      connection.call('ACL', 'WHOAMI').catch(() => {});
-      await signingIn;
+      // A full server has closed the connection by now, and a second write would fail before its reason is read.
+      await inOneWrite(connection, () => {
+        const signingIn = (username ?? password) && connection.call('AUTH', username ?? 'default', password ?? '');
+        // The server's count of this command tells Slotwise's connections from those of other programs.
+        connection.call('ACL', 'WHOAMI').catch(() => {});
+        return [signingIn];
+      });
       return connection;
     } catch (error) {
       connection.close();

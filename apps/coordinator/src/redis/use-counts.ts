@@ -26,7 +26,7 @@ export function useCountsOf(info: Info, own: Connection['ownCalls']): UseCounts 
     otherConnections: Number(info.total_connections_received) - notVisitors,
     otherSignIns: count('calls', 'auth', 'hello') - notVisitors,
     // A client of ours asks for INFO and for its id as it connects.
-    probes: tries('ping', 'info') - own.info - tries('client|id'),
+    probes: tries('ping', 'info', 'role', 'echo', 'lastsave', 'dbsize') - own.info - tries('client|id'),
     selects: count('calls', 'select'),
     dataCalls: count('calls', ...commands.filter(usesData)),
   };

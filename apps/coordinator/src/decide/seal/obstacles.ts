@@ -50,7 +50,7 @@ export function sealObstacles(
   if (visitors) {
     const { areCertain, evidence } = visitors;
     const message = areCertain
-      ? `Sealing node ${nodeId} would cut off a program that connects for each call: ${evidence}. Move it to Slotwise, or trust its user.`
+      ? `Sealing node ${nodeId} would cut off a program that connects for each call: ${evidence}. Move it to Slotwise, trust its user, or accept this check if those were health checks.`
       : `Sealing node ${nodeId} may cut off a program that connects for each call: ${evidence}. Make sure that those were monitors or trusted users.`;
     obstacles.push({ kind: areCertain ? 'data-client' : 'doubt', message });
   }
