@@ -29,10 +29,10 @@ const slotsOf = async (cluster, id) => (await mapNode(cluster, id)).slots;
 const untilLent = (cluster, id) => expect.poll(() => slotsOf(cluster, id)).toBe('');
 const waitingFor = async (cluster) => (await finding(cluster, 'recovery-waiting'))?.evidence;
 
-async function relayedCache(name) {
+async function relayedCache(name, slots = []) {
   const servers = await Promise.all(['n1', 'n2', 'n3'].map((id) => relayedServer(bed, id)));
   await bed.api.createCluster({
-    body: { name, purpose: 'cache', nodes: servers.map(({ node }) => node) },
+    body: { name, purpose: 'cache', nodes: servers.map(({ node }, index) => ({ ...node, slots: slots[index] })) },
   });
   return new TestCluster(bed, name, servers);
 }
@@ -65,8 +65,26 @@ describe('a cache', () => {
     expect(await client.get(key)).toBeNull();
   });
 
+  test('what a user wrote on a large node while its seal had lapsed is not served after a failover', async () => {
+    const cluster = await bed.cluster({ nodes: 2, purpose: 'cache' });
+    const [n1, n2] = cluster.servers;
+    const [[key], [own]] = await Promise.all(['n1', 'n2'].map((id) => namesOn(cluster, id, 1)));
+    const client = await cluster.connect();
+    await n2.admin.set(key, 'from before the seal');
+    await client.eval("for i = 1, 51000 do redis.call('SET', '{' .. KEYS[1] .. '}' .. i, 1) end", 1, own);
+    await expect.poll(() => n2.admin.exists(key)).toBe(0);
+    await checks(cluster, 'n2', 5);
+
+    await n2.admin.multi().acl('SETUSER', 'default', '~*').set(key, 'old').exec();
+    await expect.poll(() => n2.admin.acl('DRYRUN', 'default', 'GET', key)).not.toBe('OK');
+    await client.set(key, 'new');
+    await n1.kill();
+    await untilLent(cluster, 'n1');
+    expect(await client.get(key)).toBeNull();
+  });
+
   test('a failover waits for no scan of a large heir, and flushes one that may have copies', async () => {
-    const cluster = await relayedCache('large');
+    const cluster = await relayedCache('large', ['0-9999', '10000-12999', '13000-16383']);
     const [n1, n2, n3] = cluster.servers;
     await expect.poll(async () => (await viewOf(cluster)).sealed).toBe(true);
     const client = await cluster.connect();

@@ -3,7 +3,7 @@ import { messageOf } from '@slotwise/protocol';
 import type { ClusterAction } from '../decide/actions.ts';
 import { assertMayFailOver, lendSlots, slotsAway } from '../decide/cache-failover.ts';
 import { type ClusterContext, decideCluster } from '../decide/cluster.ts';
-import { isSweepDue } from '../decide/reassign-slots.ts';
+import { beginSweep, isSweepDue } from '../decide/reassign-slots.ts';
 import { followSentinels, sentinelsHaveNews } from '../decide/replace-primary.ts';
 import { primaryAddress, shownAddress } from '../model/address.ts';
 import { nodeOf } from '../model/cluster.ts';
@@ -104,7 +104,11 @@ export class ClusterLoop {
         return cluster.tasks.run(async (signal) => {
           const { node, keys } = cluster.loopOf(action.node);
           const isDue = !signal.aborted && !cluster.migration && isSweepDue(cluster.record, node, keys);
-          if (isDue) await cluster.ports.tasks.sweep(cluster, action.node, signal);
+          if (!isDue) return;
+          // A user that has just lost its trust is sealed first, or it could write behind the sweep.
+          await cluster.reconcile([action.node]);
+          await cluster.commit(beginSweep(action.node));
+          await cluster.ports.tasks.sweep(cluster, action.node, signal);
         });
     }
   }
@@ -140,6 +144,6 @@ export class ClusterLoop {
     // Another migration got in first. This one is tried again as soon as that has ended, without the usual delay.
     if (cluster.migration) return void this.#notBefore.delete(goal);
     const away = slotsAway(nodeOf(cluster.record, id));
-    await cluster.ports.tasks.startFailback(cluster.name, id, formatSlots(away));
+    if (away.length > 0) await cluster.ports.tasks.startFailback(cluster.name, id, formatSlots(away));
   }
 }

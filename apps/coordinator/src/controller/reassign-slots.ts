@@ -57,9 +57,12 @@ async function reassignInTurn(cluster: ClusterController, request: Reassignment,
   const gainers = new Set(Array.from(emptied, (slot) => table[slot]!));
   const heirs = living.map(({ id }) => id).filter((id) => gainers.has(id) || holders.includes(id));
   await onEachServer(heirs, async (heir) => {
-    const way = howToClearHeir(cluster.record, heir, cluster.loopOf(heir).lastSeen?.keys);
-    if (way === 'nothing' || (way === 'flush' && (await flush(cluster, heir)))) return;
     const slots = request.discardsStrays ? emptied : new Set([...emptied].filter((slot) => table[slot] === heir));
+    const way = howToClearHeir(cluster.record, heir, {
+      keys: cluster.loopOf(heir).lastSeen?.keys,
+      inherits: slots.size,
+    });
+    if (way === 'nothing' || (way === 'flush' && (await flush(cluster, heir)))) return;
     await tasks.purgeSlots(cluster, heir, slots, request.discardsStrays);
   });
 

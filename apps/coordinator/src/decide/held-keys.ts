@@ -25,8 +25,6 @@ export interface Settlement extends HeldKeys {
   node: string;
   /** It covered every slot, and not only chosen ones. */
   coversAll: boolean;
-  /** Every outside client was kept out when it began. */
-  beganSealed: boolean;
   /** Why an owner could not be asked, if one could not. The strays of its slots were left as they are. */
   waitingFor?: Error;
 }
@@ -78,10 +76,10 @@ export const recordSettlement =
     const own = holdsAfterScan(cluster.holds, id, settlement, reason);
     const others = cluster.holds.filter((hold) => hold.node !== id);
     const hasNews = own.length > 0 || others.length < cluster.holds.length || waitingFor;
-    const sweptBehindSeal = (cluster.purpose === 'cache' && settlement.beganSealed) || undefined;
+    const sweepBehindSeal = node.sweepBehindSeal && ('ended' as const);
     const wasDue =
       node.needsSweep ||
-      sweptBehindSeal !== node.sweptBehindSeal ||
+      sweepBehindSeal !== node.sweepBehindSeal ||
       presentLeftovers(cluster).some((leftover) => leftover.node === id);
     // After a restart or a failover meanwhile, it is another server that needs sweeping.
     if (node.primary.runId !== runId || !(hasNews || (wasDue && coversAll))) return undefined;
@@ -90,7 +88,7 @@ export const recordSettlement =
     if (waitingFor) return { cluster: withNode(held, id, { needsSweep: true }) };
     if (!coversAll) return { cluster: held };
     const leftovers = held.leftovers?.filter((leftover) => leftover.node !== id || leftover.kind !== 'copied');
-    const swept = { needsSweep: undefined, sweptBehindSeal, writtenWhileUnsealed: undefined, keysSeen: undefined };
+    const swept = { needsSweep: undefined, sweepBehindSeal, writtenWhileUnsealed: undefined, keysSeen: undefined };
     return { cluster: withNode(withMovedKeysGone({ ...held, leftovers }, id), id, swept) };
   };
 

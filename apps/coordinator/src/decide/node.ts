@@ -1,7 +1,7 @@
 // What to do about one node's server, given a fresh observation of it.
 import { primaryAddress } from '../model/address.ts';
 import type { Transition } from '../model/change.ts';
-import { assertUpToDate, withPrimary } from '../model/cluster.ts';
+import { assertUpToDate, withNode, withPrimary } from '../model/cluster.ts';
 import type { Published } from '../model/published.ts';
 import type { Cluster, ClusterNode } from '../model/records.ts';
 import { dataKeysOf, type Observation } from '../model/servers.ts';
@@ -13,6 +13,7 @@ import { decideLinks, type LinkContext } from './replica-links.ts';
 import { countOtherWrites, keepReign } from './reign.ts';
 import { decideReturn } from './returning-server.ts';
 import { keepSealed } from './seal/keep-sealed.ts';
+import { usersToSeal } from './seal/rights.ts';
 import { decidePsync } from './psync.ts';
 import { detectStaleDatabase, markOutdated } from './stale-database.ts';
 import { offerMap } from './stored-map.ts';
@@ -64,7 +65,12 @@ export function decideNode(context: NodeContext): ServerAction[] {
   if (urgent.length > 0) return applying(urgent);
 
   const sealing = keepSealed(cluster, primaryAddress(node), seen, memory);
-  if (sealing.length > 0) return sealing;
+  if (sealing.length > 0) {
+    // Whoever had rights meanwhile may have left keys of any slot.
+    if (!node.sweepBehindSeal || usersToSeal(cluster, seen.acl).length === 0) return sealing;
+    const transition = (latest: Cluster) => ({ cluster: withNode(latest, node.id, { sweepBehindSeal: undefined }) });
+    return [{ type: 'commit', transition }, ...sealing];
+  }
   const repairs = repairUsers(cluster, node, seen);
   if (repairs.length > 0) return repairs;
   if (!memory.observerIsCurrent)

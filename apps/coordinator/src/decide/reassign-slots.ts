@@ -2,7 +2,7 @@
 import { formatSlots, parseSlots } from '@slotwise/placement';
 import { counted, type DropNode, SlotwiseError, tableOf } from '@slotwise/protocol';
 import type { Transition } from '../model/change.ts';
-import { assertUpToDate, leavingServers, nodeOf, withTombstones } from '../model/cluster.ts';
+import { assertUpToDate, leavingServers, nodeOf, withNode, withTombstones } from '../model/cluster.ts';
 import { placeNodes, restated } from '../model/layout.ts';
 import type { Liveness } from '../model/liveness.ts';
 import type { Cluster, ClusterNode, Hold } from '../model/records.ts';
@@ -24,26 +24,43 @@ export function holdsOfSlotsOf(cluster: Cluster, owners: string[]): Pick<Hold, '
 
 /**
  * How a node with this many `keys` is cleared of old keys of the slots that it inherits. Nobody serves those slots
- * meanwhile, so a large cache node is scanned only where the record cannot tell what is on it.
+ * meanwhile, so a large cache node is left alone where the record shows that it has none. It is flushed only if it
+ * `inherits` at least as many slots as it owns, so that a failover never costs much more than the dead node's keys.
  */
-export function howToClearHeir(cluster: Cluster, id: string, keys = 0): 'scan' | 'flush' | 'nothing' {
+export function howToClearHeir(
+  cluster: Cluster,
+  id: string,
+  { keys = 0, inherits }: { keys?: number; inherits: number },
+): 'scan' | 'flush' | 'nothing' {
   const isOnHeir = ({ node }: { node: string }) => node === id;
   if (cluster.purpose === 'store' || keys <= QUICKLY_SCANNED_KEYS || cluster.holds.some(isOnHeir)) return 'scan';
-  const { needsSweep, sweptBehindSeal } = nodeOf(cluster, id);
-  if (needsSweep || presentLeftovers(cluster).some(isOnHeir)) return 'flush';
-  return sweptBehindSeal && keepsOutsidersOut(cluster) ? 'nothing' : 'scan';
+  const { needsSweep, sweepBehindSeal, slots } = nodeOf(cluster, id);
+  if (needsSweep || presentLeftovers(cluster).some(isOnHeir))
+    return parseSlots(slots).length <= inherits ? 'flush' : 'scan';
+  return sweepBehindSeal === 'ended' && keepsOutsidersOut(cluster) ? 'nothing' : 'scan';
 }
 
 /** A cache node is also swept once as it grows large, so that no failover has to scan it. */
 export const isSweepDue = (cluster: Cluster, node: ClusterNode, keys = 0): boolean =>
   node.needsSweep === true ||
-  (cluster.purpose === 'cache' && keys > QUICKLY_SCANNED_KEYS && !node.sweptBehindSeal && keepsOutsidersOut(cluster));
+  (cluster.purpose === 'cache' &&
+    keys > QUICKLY_SCANNED_KEYS &&
+    node.sweepBehindSeal !== 'ended' &&
+    keepsOutsidersOut(cluster));
+
+/** A lapse of the node's seal deletes this note, so that a sweep which is under way then does not count. */
+export const beginSweep =
+  (id: string): Transition =>
+  (cluster) =>
+    cluster.purpose === 'cache' && keepsOutsidersOut(cluster) && !nodeOf(cluster, id).sweepBehindSeal
+      ? { cluster: withNode(cluster, id, { sweepBehindSeal: 'begun' }) }
+      : undefined;
 
 /** Once a user is trusted, any node may get strays that are not on record. */
 export const forgetSweeps: Transition = (cluster) =>
-  keepsOutsidersOut(cluster) || !cluster.nodes.some(({ sweptBehindSeal }) => sweptBehindSeal)
+  keepsOutsidersOut(cluster) || !cluster.nodes.some(({ sweepBehindSeal }) => sweepBehindSeal)
     ? undefined
-    : { cluster: { ...cluster, nodes: cluster.nodes.map((node) => ({ ...node, sweptBehindSeal: undefined })) } };
+    : { cluster: { ...cluster, nodes: cluster.nodes.map((node) => ({ ...node, sweepBehindSeal: undefined })) } };
 
 /** Applies the new table. Held keys whose holder gets their slot are served again, and the others stay held. */
 export function inheritWithoutKeys(cluster: Cluster, table: readonly string[], dead: string[]): Cluster {

@@ -55,8 +55,11 @@ export interface ClusterNode extends Omit<PlacedNode, keyof Server> {
   switchedFrom?: string;
   /** It may have keys of slots that it does not own, to be deleted or held when it can be reached. */
   needsSweep?: boolean;
-  /** A `cache` node was swept while every outside client was kept out, as they still are. So all its strays are on record. */
-  sweptBehindSeal?: boolean;
+  /**
+   * How far a sweep of a `cache` node has come during which, and since which, every outside client was kept out. Once it
+   * has ended, all the node's strays are on record.
+   */
+  sweepBehindSeal?: 'begun' | 'ended';
   /** It took writes while it was not sealed, as after a restart, so its strays may be an outside client's. */
   writtenWhileUnsealed?: boolean;
   /** The map version that it saved with the last keys moved to it. If it restarts with an older map, it has lost them. */

@@ -76,7 +76,6 @@ class StraySettler {
     const { only, order } = this.options;
     const worker = await context.workerOf(node);
     const isInScope = ({ key, slot }: Stray) => (isSetAside(key) ? order && !only : (only?.has(slot) ?? true));
-    const beganSealed = keepsOutsidersOut(context.published().cluster);
     let hasStrays = false;
     try {
       for await (const { byOwner } of scanStrays(context.published(), worker.connection, context.pace)) {
@@ -94,7 +93,7 @@ class StraySettler {
     const held = hasStrays
       ? await countHeldKeys(context.published(), worker.connection, isHeld, context.pace)
       : { inPlace: new Map(), setAside: new Map() };
-    return { node, ...held, coversAll: !only, beganSealed, restored: this.#restored, waitingFor: this.#waitingFor };
+    return { node, ...held, coversAll: !only, restored: this.#restored, waitingFor: this.#waitingFor };
   }
 
   /** What the latest record says of this node. */
