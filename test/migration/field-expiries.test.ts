@@ -1,14 +1,10 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { Bed } from '../harness/bed.ts';
 import { keysOn } from '../harness/keyspace.ts';
+import { REDIS_8 } from '../harness/newer-servers.ts';
 
 let bed;
-let hasFieldExpiries;
-beforeAll(async () => {
-  bed = await Bed.start();
-  const { admin } = await bed.server('probe');
-  hasFieldExpiries = (await admin.call('COMMAND', 'INFO', 'HPEXPIRE'))[0] !== null;
-});
+beforeAll(async () => (bed = await Bed.start()));
 afterAll(() => bed.stop());
 
 /** Field i of the hash expires in i times `step` milliseconds. */
@@ -25,8 +21,12 @@ const addFields = ({ admin }, key, count, step) =>
   );
 
 test('fields that have expired on only one node yet are no difference', async ({ skip }) => {
-  skip(!hasFieldExpiries, 'This server has no field expiries.');
-  const cluster = await bed.cluster({ nodes: 1, spares: 1, redis: { config: ['enable-debug-command yes'] } });
+  skip(REDIS_8.missing);
+  const cluster = await bed.cluster({
+    nodes: 1,
+    spares: 1,
+    redis: { ...REDIS_8, config: ['enable-debug-command yes'] },
+  });
   const [source, target] = cluster.servers;
   await source.admin.call('DEBUG', 'SET-ACTIVE-EXPIRE', 0);
   await Promise.all([addFields(source, 'some', 3, 1), addFields(source, 'all', 3, 1)]);
@@ -41,12 +41,12 @@ test('fields that have expired on only one node yet are no difference', async ({
 });
 
 test('a field that expires on the source after the move is not taken for an outside write', async ({ skip }) => {
-  skip(!hasFieldExpiries, 'This server has no field expiries.');
+  skip(REDIS_8.missing);
   // The target's log makes the clean-up wait for over a second.
   const cluster = await bed.cluster({
     nodes: 1,
     spares: 1,
-    redis: { config: ['appendonly yes'] },
+    redis: { ...REDIS_8, config: ['appendonly yes'] },
     trustedUsers: ['tester'],
   });
   const [source, target] = cluster.servers;

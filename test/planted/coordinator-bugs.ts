@@ -30,7 +30,7 @@ export const COORDINATOR_BUGS = {
   // A cache node that returns keeps the keys of its snapshot.
   'cache-not-emptied': [['const mustEmpty = cluster.purpose === "cache" && !isSuccessor;', 'const mustEmpty = false;']],
   // The heir of a dead node's slots keeps its old keys of them.
-  'heir-keeps-leftovers': [['gainers.has(id) || holders.includes(id)', 'false']],
+  'heir-keeps-leftovers': [['gained.size > 0 || holders.includes(id)', 'false']],
   // Every key on a node that does not own its slot is taken for a leftover.
   'delete-without-proof': [['if (facts.held) return void 0;', "return 'moved';"]],
   // A failover promotes the replica that is furthest behind.

@@ -164,6 +164,11 @@ export class ClusterController {
     return this.#nodeLoops.get(node)?.useHistory.counts ?? [];
   }
 
+  earlierUseOfReplica(node: string, replica: Replica): readonly UseCounts[] | undefined {
+    const { liveness, useHistory } = this.replicaLoopOf(node, replica);
+    return liveness.passing ? useHistory.counts : undefined;
+  }
+
   /** The nodes worth asking: all but those that are down and failed their latest check. */
   liveNodes(): ClusterNode[] {
     return this.record.nodes.filter(({ id }) => this.livenessOf(id)!.isLive);

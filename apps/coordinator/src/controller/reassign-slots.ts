@@ -1,6 +1,4 @@
-import { parseSlots } from '@slotwise/placement';
-import { SlotwiseError } from '@slotwise/protocol';
-import { holdsOfSlotsOf, howToClearHeir, inheritWithoutKeys } from '../decide/reassign-slots.ts';
+import { decideHeirs, howToClearHeir, inheritWithoutKeys, orphanedSlots } from '../decide/reassign-slots.ts';
 import type { Change } from '../model/change.ts';
 import { nodeOf } from '../model/cluster.ts';
 import type { Cluster, Hold } from '../model/records.ts';
@@ -34,36 +32,15 @@ async function reassignInTurn(cluster: ClusterController, request: Reassignment,
   signal.throwIfAborted();
   request.assertAllowed(record);
   const living = cluster.liveNodes().filter(({ id }) => !dead.includes(id));
-  const orphans = new Set(dead.flatMap((id) => parseSlots(nodeOf(record, id).slots)));
-  if (orphans.size > 0 && !living.some(({ weight }) => weight > 0)) {
-    throw new SlotwiseError(
-      'node-unreachable',
-      `No living node has a weight that lets it take the slots of ${dead.join(', ')}.`,
-    );
-  }
+  const orphans = orphanedSlots(record, dead, living);
   const nodes = [...living, ...dead.map((id) => nodeOf(record, id))];
   const question = { strategy: record.strategy, nodes, current, dead };
-  const table = [...(orphans.size > 0 ? await tasks.inheritSlots(question) : current)];
-  const emptied = new Set(orphans);
-  for (const { node, slots } of request.restored?.(record) ?? []) {
-    for (const slot of parseSlots(slots).filter((held) => orphans.has(held))) {
-      table[slot] = node;
-      emptied.delete(slot);
-    }
-  }
-
-  // Whatever a new owner has of these slots is older than what the dead node had, and must not be served.
-  const holders = request.discardsStrays ? holdsOfSlotsOf(record, dead).map(({ node }) => node) : [];
-  const gainers = new Set(Array.from(emptied, (slot) => table[slot]!));
-  const heirs = living.map(({ id }) => id).filter((id) => gainers.has(id) || holders.includes(id));
-  await onEachServer(heirs, async (heir) => {
-    const slots = request.discardsStrays ? emptied : new Set([...emptied].filter((slot) => table[slot] === heir));
-    const way = howToClearHeir(cluster.record, heir, {
-      keys: cluster.loopOf(heir).lastSeen?.keys,
-      inherits: slots.size,
-    });
-    if (way === 'nothing' || (way === 'flush' && (await flush(cluster, heir)))) return;
-    await tasks.purgeSlots(cluster, heir, slots, request.discardsStrays);
+  const inherited = orphans.size > 0 ? await tasks.inheritSlots(question) : current;
+  const { table, heirs } = decideHeirs(record, { ...request, living, inherited, restored: request.restored?.(record) });
+  await onEachServer(heirs, async ({ id, slots, inherits }) => {
+    const way = howToClearHeir(cluster.record, id, { keys: cluster.loopOf(id).lastSeen?.keys, inherits });
+    if (way === 'nothing' || (way === 'flush' && (await flush(cluster, id)))) return;
+    await tasks.purgeSlots(cluster, id, slots, request.discardsStrays);
   });
 
   await cluster.fenceLiveNodes((latest) => {

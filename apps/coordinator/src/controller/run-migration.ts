@@ -1,4 +1,4 @@
-import { messageOf, SlotwiseError } from '@slotwise/protocol';
+import { messageOf } from '@slotwise/protocol';
 import {
   abandonMigration,
   endMigration,
@@ -6,20 +6,16 @@ import {
   leaveToSweeps,
   updateMembership,
 } from '../decide/end-migration.ts';
+import { retryDelayMs } from '../decide/retry.ts';
 import { madeBy } from '../model/change.ts';
-import { FatalError } from '../model/migration-states.ts';
 import { sleep } from '../model/runtime.ts';
 import type { Job } from './migration-job.ts';
 import type { PreemptedError } from './task-queue.ts';
 
 const TICK_MS = 200;
-const FIRST_RETRY_MS = 250;
-const LONGEST_RETRY_MS = 4000;
 const STORE_RETRY_MS = 1000;
 /** The failover of a `cache` waits this long for a migration to tidy up. */
 const HURRIED_TIDY_MS = 1000;
-/** How long to wait in all, since the last commit, for a fault to pass. Sentinel needs 30 s just to notice one. */
-const PATIENCE_MS = { plain: 20_000, sentinel: 120_000 };
 
 /** Runs a migration to its end. It is the same after a restart: each step looks at the table and the nodes to see what is left. */
 export async function runMigration(job: Job): Promise<void> {
@@ -66,7 +62,6 @@ async function retryForever(job: Job, work: () => Promise<void>): Promise<void> 
 }
 
 async function moveSlots(job: Job): Promise<void> {
-  const patience = job.cluster.nodes.some(({ sentinel }) => sentinel) ? PATIENCE_MS.sentinel : PATIENCE_MS.plain;
   let waited = 0;
   while (!job.stopped.aborted) {
     const { slotsMoved } = job.view;
@@ -81,21 +76,15 @@ async function moveSlots(job: Job): Promise<void> {
       // The time limit is for one lasting fault, so it starts again after a commit, a smaller pass or a pause.
       if (job.view.slotsMoved > slotsMoved || job.lessons.slotsPerPass < slotsPerPass || job.view.state !== 'running')
         waited = 0;
-      if (isFatal(error) || waited >= patience) return job.stop('failed', cause);
+      const delay = retryDelayMs(job.cluster, error, waited);
+      if (delay === undefined) return job.stop('failed', cause);
       await job.commit(() =>
         job.record.stopping ? undefined : { view: { reason: `Began again after a fault. ${cause}` } },
       );
-      const delay = Math.min(waited + FIRST_RETRY_MS, LONGEST_RETRY_MS);
       waited += delay;
       await job.progress.waiting(`another attempt. ${cause}`, job.sleep(delay)).catch(() => {});
     }
   }
-}
-
-function isFatal(error: unknown): boolean {
-  if (!(error instanceof SlotwiseError)) return error instanceof FatalError;
-  if ('reply' in error) return String(error.reply).includes('OOM');
-  return ['node-not-empty', 'node-foreign', 'node-duplicate', 'node-map-newer'].includes(error.code);
 }
 
 /** Tidying takes longer the more keys there are, and a dead cache node's slots are not served until it ends. */

@@ -4,11 +4,22 @@ import type { Check, Migration } from '@slotwise/protocol';
 import type { SlotTransfer } from '../decide/freezes.ts';
 import type { MigrationEvent, SweepEvent } from '../decide/task-events.ts';
 import type { Published } from '../model/published.ts';
-import type { Cluster, Handover, PlacedNode, StoredPlan } from '../model/records.ts';
+import type { Cluster, ClusterNode, Handover, PlacedNode, StoredPlan } from '../model/records.ts';
 import type { Replica } from '../model/replicas.ts';
+import type { UseCounts } from '../model/seal.ts';
 import type { WorkerLogin } from '../model/servers.ts';
 import type { HandOverSteps } from './hand-over.ts';
 import type { Progress } from './progress.ts';
+
+/** What the checks of a plan may read. */
+export interface CheckPort {
+  readonly published: Published;
+  readonly record: Cluster;
+  liveNodes(): ClusterNode[];
+  /** The counts from the last minutes of a node's primary, or of a replica that is up, oldest first. */
+  earlierUseOf(node: string): readonly UseCounts[];
+  earlierUseOfReplica(node: string, replica: Replica): readonly UseCounts[] | undefined;
+}
 
 export interface SweepPort {
   readonly published: Published;

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { forgetSweeps, howToClearHeir, isSweepDue } from './reassign-slots.ts';
+import { decideHeirs, forgetSweeps, howToClearHeir, isSweepDue } from './reassign-slots.ts';
 
 const SEALED = {
   purpose: 'cache',
@@ -40,6 +40,36 @@ test.for([
 ])('whether to sweep %s', ([, facts, node, keys, isDue]) =>
   expect(isSweepDue({ ...SEALED, ...facts }, node, keys)).toBe(isDue),
 );
+
+test.for([
+  [
+    'each heir is cleared of its share',
+    {},
+    'b c',
+    [
+      ['b', [0], 1],
+      ['c', [1], 1],
+    ],
+  ],
+  ['a slot whose keys are restored is not', { restored: [{ node: 'c', slots: '0' }] }, 'c c', [['c', [1], 1]]],
+  [
+    'an order clears every orphaned slot',
+    { discardsStrays: true },
+    'b c',
+    [
+      ['b', [0, 1], 1],
+      ['c', [0, 1], 1],
+    ],
+  ],
+])('%s', ([, request, owners, cleared]) => {
+  const cluster = { ...SEALED, nodes: [{ id: 'a', slots: '0-1' }] };
+  const living = [{ id: 'b' }, { id: 'c' }, { id: 'd' }];
+  const { table, heirs } = decideHeirs(cluster, { dead: ['a'], living, inherited: ['b', 'c'], ...request });
+  expect([table.join(' '), heirs.map(({ id, slots, inherits }) => [id, [...slots], inherits])]).toEqual([
+    owners,
+    cleared,
+  ]);
+});
 
 test('sweeps count only until a user is trusted', () => {
   expect(forgetSweeps(SEALED)).toBeUndefined();

@@ -22,6 +22,47 @@ export function holdsOfSlotsOf(cluster: Cluster, owners: string[]): Pick<Hold, '
   return [...cluster.holds.filter(({ setAside }) => !setAside), ...leftovers].filter((hold) => overlaps(hold, owned));
 }
 
+/** The dead nodes' slots. Throws if no living node can take them. */
+export function orphanedSlots(cluster: Cluster, dead: string[], living: ClusterNode[]): Set<number> {
+  const orphans = slotsOfAll(cluster, dead);
+  if (orphans.size === 0 || living.some(({ weight }) => weight > 0)) return orphans;
+  const message = `No living node has a weight that lets it take the slots of ${dead.join(', ')}.`;
+  throw new SlotwiseError('node-unreachable', message);
+}
+
+interface Inheritance {
+  dead: string[];
+  living: ClusterNode[];
+  /** The table in which the strategy has shared out the dead nodes' slots. */
+  inherited: readonly string[];
+  /** Slots that go instead to the node which holds old keys of them, so that those keys are served again. */
+  restored?: Pick<Hold, 'node' | 'slots'>[];
+  discardsStrays?: boolean;
+}
+
+/**
+ * The new table, and the `slots` that each heir is to be cleared of first. Whatever it has of them is older than what the
+ * dead node had, and must not be served.
+ */
+export function decideHeirs(cluster: Cluster, { dead, living, inherited, restored = [], discardsStrays }: Inheritance) {
+  const table = [...inherited];
+  const orphans = slotsOfAll(cluster, dead);
+  const emptied = new Set(orphans);
+  for (const { node, slots } of restored) {
+    for (const slot of parseSlots(slots).filter((held) => orphans.has(held))) {
+      table[slot] = node;
+      emptied.delete(slot);
+    }
+  }
+  const holders = discardsStrays ? holdsOfSlotsOf(cluster, dead).map(({ node }) => node) : [];
+  const heirs = living.flatMap(({ id }) => {
+    const gained = new Set([...emptied].filter((slot) => table[slot] === id));
+    const isHeir = gained.size > 0 || holders.includes(id);
+    return isHeir ? { id, slots: discardsStrays ? emptied : gained, inherits: gained.size } : [];
+  });
+  return { table, heirs };
+}
+
 /**
  * How a node with this many `keys` is cleared of old keys of the slots that it inherits. Nobody serves those slots
  * meanwhile, so a large cache node is left alone where the record shows that it has none. It is flushed only if it

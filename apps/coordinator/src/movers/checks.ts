@@ -2,7 +2,7 @@ import type { Check } from '@slotwise/protocol';
 import { checkCrossSlot } from '../decide/cross-slot.ts';
 import { nodesById } from '../model/layout.ts';
 import { inspect } from '../redis/inspect.ts';
-import type { ClusterController } from '../controller/cluster-controller.ts';
+import type { CheckPort } from '../controller/task-ports.ts';
 import type { Admins } from '../redis/admins.ts';
 import type { StoredPlan } from '../model/records.ts';
 import { busyKeys } from './checks/busy-keys.ts';
@@ -19,7 +19,7 @@ import { checkOutsideClients } from './checks/outside-clients.ts';
 
 /** Asks the nodes whether a plan can work. It leaves nothing behind on them. At the `start`, no time is spent on searches that only warn. */
 export async function checkPlan(
-  controller: ClusterController,
+  controller: CheckPort,
   admins: Admins,
   { view: plan, to }: StoredPlan,
   occasion: 'preview' | 'start' = 'preview',

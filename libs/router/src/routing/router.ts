@@ -57,8 +57,8 @@ export class Router implements Timed {
   readonly #slotPauses = new Map<number, number>();
   #pauses = 0;
   /** The time of the last check. It does not advance during a burst of calls, so a burst is not taken for a stall. */
-  #freezeEndedAt = -Infinity;
   #checkedAt = 0;
+  #freezeEndedAt = -Infinity;
   #closed = false;
 
   constructor(

@@ -1,6 +1,6 @@
 // The check on clients that bypass Slotwise, for a plan and for a change of the trusted users.
 import type { Check } from '@slotwise/protocol';
-import type { ClusterController } from '../../controller/cluster-controller.ts';
+import type { CheckPort } from '../../controller/task-ports.ts';
 import { describeClients, outsideClients, sealObstacles } from '../../decide/seal/obstacles.ts';
 import { replicaAddress, shownAddress } from '../../model/address.ts';
 import { nodesById, placedNodeOf } from '../../model/layout.ts';
@@ -17,7 +17,7 @@ export const sealsCluster = (cluster: Cluster, plan: StoredPlan['view']): boolea
 
 /** Whom a seal with these settings would cut off from a node's primary, and from its managed replicas that answer. */
 async function whoIsCutOff(
-  controller: ClusterController,
+  controller: CheckPort,
   admins: Admins,
   settings: SealSettings,
   id: string,
@@ -26,9 +26,9 @@ async function whoIsCutOff(
   const replicas = controller.record.nodes.find((node) => node.id === id)?.replicas ?? [];
   const onReplica = async (replica: Replica) => {
     const server = replicaAddress({ id }, replica);
-    const { liveness, useHistory } = controller.replicaLoopOf(id, replica);
+    const earlier = controller.earlierUseOfReplica(id, replica);
     const use =
-      liveness.passing &&
+      earlier &&
       (await admins
         .get(server)
         .then(readUse)
@@ -37,7 +37,7 @@ async function whoIsCutOff(
     // Its other databases are the primary's, and its link to the primary signs in there.
     const clients = use.clients.filter(({ activity }) => activity !== 'replica');
     const place = `${id}'s replica ${shownAddress(server)}`;
-    return sealObstacles(settings, place, { ...use, clients, otherDatabases: [] }, useHistory.counts);
+    return sealObstacles(settings, place, { ...use, clients, otherDatabases: [] }, earlier);
   };
   const obstacles = [
     ...sealObstacles(settings, id, primary, controller.earlierUseOf(id)),
@@ -52,7 +52,7 @@ const onNodesThatAnswer = async (ids: string[], look: (id: string) => Promise<Co
 
 /** Fails for whoever the plan's seal would cut off, and warns of trusted users whose keys are about to move. */
 export async function checkOutsideClients(
-  controller: ClusterController,
+  controller: CheckPort,
   admins: Admins,
   { view, to }: Omit<StoredPlan, 'from'>,
 ): Promise<Concern[]> {
@@ -74,7 +74,7 @@ export async function checkOutsideClients(
 
 /** Fails for whoever would be cut off if a sealed cluster trusted only these users. */
 export async function checkTrustedUsers(
-  controller: ClusterController,
+  controller: CheckPort,
   admins: Admins,
   trustedUsers: string[],
 ): Promise<Check[]> {

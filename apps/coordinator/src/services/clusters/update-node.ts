@@ -31,13 +31,12 @@ export async function updateNode(
   const before = nodeOf(cluster.record, id);
   const sentinel = request.sentinel === undefined ? before.sentinel : (request.sentinel ?? undefined);
   assertWellFormed([{ ...placedNodeOf(before), sentinel, replicas: replicas ?? [] }]);
-  const checks: Check[] = [];
+  const setList = () => setReplicas(cluster, inspectors, id, replicas ?? [], accept);
+  const setAddress = () => updateAddress(cluster, inspectors.admins, id, request);
   // A primary that is down must not keep an operator from taking a replica off.
-  if (Object.values(rest).some((value) => value !== undefined)) {
-    if (!replicas?.length) await setReplicas(cluster, inspectors, id, []);
-    checks.push(...(await updateAddress(cluster, inspectors.admins, id, request)));
-  }
-  return [...checks, ...(await setReplicas(cluster, inspectors, id, replicas ?? [], accept))];
+  if (Object.values(rest).every((value) => value === undefined)) return setList();
+  const [first, second] = replicas?.length ? [setAddress, setList] : [setList, setAddress];
+  return [...(await first()), ...(await second())];
 }
 
 async function updateAddress(cluster: ClusterController, admins: Admins, id: string, request: UpdateNode) {
