@@ -224,7 +224,7 @@ describe('a cache', () => {
     await admin.config('SET', 'maxclients', 1);
     await dropCoordinator({ admin });
     await untilStatus(cluster, 'n1', 'down');
-    await checks(cluster, 'n2', 40);
+    await checks(cluster, 'n2', 20);
     expect((await cluster.map()).version).toBe(1);
     expect((await nodeView(cluster, 'n1')).error).toMatch(/max number of clients/);
   });

@@ -5,9 +5,9 @@ import { Relay } from '../harness/relay.ts';
 import { until } from '../harness/until.ts';
 import { INSPECTOR } from '../harness/users.ts';
 
-/** A bed whose coordinator checks its nodes twenty times a second. */
+/** A bed whose coordinator checks its nodes ten times a second. */
 export const startBed = (env = {}) =>
-  Bed.start({ env: { SLOTWISE_HEALTH_INTERVAL_MS: '50', SLOTWISE_DOWN_AFTER_MS: '300', ...env } });
+  Bed.start({ env: { SLOTWISE_HEALTH_INTERVAL_MS: '100', SLOTWISE_DOWN_AFTER_MS: '300', ...env } });
 
 export const viewOf = (cluster) => cluster.api.getCluster({ name: cluster.name });
 export const nodeView = async (cluster, id) => (await viewOf(cluster)).nodes.find((node) => node.id === id);
