@@ -6,9 +6,12 @@ import { copyWith } from '../planted/copy.ts';
 
 const SIMULATOR = join(import.meta.dirname, '../dist/simulate.js');
 
+/** The longest of these takes half a minute of processor time, and shares the processors with other tests. */
+const HUNG_MS = 400_000;
+
 const run = (program, args) =>
   new Promise((resolve) => {
-    execFile(process.execPath, [program, ...args.map(String)], { timeout: 120_000 }, (error, stdout, stderr) => {
+    execFile(process.execPath, [program, ...args.map(String)], { timeout: HUNG_MS }, (error, stdout, stderr) => {
       resolve({ status: error ? error.code : 0, lines: (stdout + stderr).trim().split('\n') });
     });
   });
@@ -17,7 +20,7 @@ const simulate = (...args) => run(SIMULATOR, args);
 const simulateWith = (bug, ...args) => run(copyWith(SIMULATOR, COORDINATOR_BUGS[bug]), args);
 const onlyFaults = (kinds) => kinds.flatMap((kind) => ['--fault', kind]);
 
-test('thousands of runs break no invariant, and reach every kind of ending', async () => {
+test('thousands of runs break no invariant, and reach every kind of ending', { timeout: HUNG_MS }, async () => {
   const { status, lines } = await simulate('--seed', 1, '--runs', 3000);
   expect({ status, lines }).toMatchObject({ status: 0 });
   const tally = JSON.parse(lines[0].slice(lines[0].indexOf('{')));
