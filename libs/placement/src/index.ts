@@ -6,8 +6,25 @@ export { byHashTag } from './keys/hash-tag.ts';
 export type { Key } from './keys/key-bytes.ts';
 export { createKeyMapper, groupSlots, type KeyMapper } from './keys/key-mapper.ts';
 export { groupOf, type KeyGroups } from './keys/groups.ts';
-export { isOrdered, type KeyMapping, type KeyMappingInput, resolveKeyMapping, withGroups } from './keys/key-mapping.ts';
+export {
+  isOrdered,
+  type KeyMapping,
+  type KeyMappingInput,
+  resolveKeyMapping,
+  withGroups,
+  withSpread,
+} from './keys/key-mapping.ts';
 export { type KeyRange, keyRangeOfSlots, slotsOfRange } from './keys/key-ranges.ts';
+export {
+  databasesOf,
+  homeSlot,
+  isWhole,
+  parseDatabase,
+  type Spread,
+  SPREAD_LIMITS,
+  spreadPatterns,
+  spreadsEveryKey,
+} from './keys/spread.ts';
 export { balanceLoad, type BalanceRequest, type OversizedSlot, oversizedSlots } from './planning/balance-load.ts';
 export { buildTable, createPicker, type TableRequest } from './planning/build-table.ts';
 export { changeTable, type TableChange } from './planning/change-table.ts';

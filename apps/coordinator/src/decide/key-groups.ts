@@ -1,5 +1,5 @@
 // Changing key groups, and beginning or ending a trial. Each changes how clients route, and so goes behind a fence.
-import { type KeyMapping, type KeyMappingInput, resolveKeyMapping, withGroups } from '@slotwise/placement';
+import { type KeyMapping, type KeyMappingInput, resolveKeyMapping, withGroups, withSpread } from '@slotwise/placement';
 import { type Migration, SlotwiseError } from '@slotwise/protocol';
 import type { Change } from '../model/change.ts';
 import { inProgress } from '../model/migration-states.ts';
@@ -30,12 +30,12 @@ const isSameMapping = (a: KeyMapping, b: KeyMapping) => JSON.stringify(a) === JS
 
 /** The present mapping with the groups of `input`, which may repeat the rest of it or give only its type. */
 function regrouped(present: KeyMapping, input: KeyMappingInput): KeyMapping {
-  const { type, groups, ...settings } = input;
+  const { type, groups, spread = present.spread, ...settings } = input;
   const isTypeOnly = Object.values(settings).every((value) => value === undefined);
   const isSameRule = isTypeOnly
     ? type === present.type
-    : isSameMapping(withGroups(resolveKeyMapping(input)), withGroups(present));
-  if (isSameRule) return withGroups(present, groups);
+    : isSameMapping(withSpread(withGroups(resolveKeyMapping(input))), withSpread(withGroups(present)));
+  if (isSameRule) return withSpread(withGroups(present, groups), spread);
   throw new SlotwiseError(
     'invalid-request',
     `Only the groups of a key mapping can change. Give the type ${present.type} with them, and leave the rest out.`,

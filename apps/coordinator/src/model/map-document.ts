@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { spreadsEveryKey } from '@slotwise/placement';
 import type { ClusterMap, MapNode } from '@slotwise/protocol';
 import { advertisedAddress, primaryAddress } from './address.ts';
 import { observerName } from './user-names.ts';
@@ -31,9 +32,12 @@ function describeNode(node: ClusterNode): MapNode {
 
 export const frozenSlots = ({ freezes }: Cluster): string => freezes.map(({ slots }) => slots).join(',');
 
-/** A client that knows only format 1 must refuse a map by which it would misroute, or acknowledge a write too soon. */
-const formatOf = ({ keyMapping, nodes }: Cluster): ClusterMap['format'] =>
-  keyMapping.groups || keyMapping.type === 'twemproxy' || nodes.some(({ waitsForReplica }) => waitsForReplica) ? 2 : 1;
+/** A client that knows only an earlier format must refuse a map by which it would misroute, or acknowledge too soon. */
+function formatOf({ keyMapping, nodes }: Cluster): ClusterMap['format'] {
+  if (!spreadsEveryKey(keyMapping, 0)) return 3;
+  const waits = nodes.some(({ waitsForReplica }) => waitsForReplica);
+  return keyMapping.groups || keyMapping.type === 'twemproxy' || waits ? 2 : 1;
+}
 
 /** What clients may know of a cluster. Nodes compare maps by their first four fields, so keep those in this order. */
 export function mapOf(cluster: Cluster): ClusterMap {

@@ -1,16 +1,16 @@
-import { createKeyMapper } from '@slotwise/placement';
+import { createKeyMapper, databasesOf, type KeyMapper } from '@slotwise/placement';
 import { tableOf } from '@slotwise/protocol';
 import { mapOf } from './map-document.ts';
 import type { Cluster } from './records.ts';
 
-/** What is worked out from one version of a map. The table and the mapper are made on first use. */
+/** What is worked out from one version of a map. The table and the mappers are made on first use. */
 interface Derived {
   mapText: string;
   table?: readonly string[];
-  mapper?: ReturnType<typeof createKeyMapper>;
+  mappers?: KeyMapper[];
 }
 
-/** One committed revision of a cluster's record, with its map as text, its slot table and its key mapper. */
+/** One committed revision of a cluster's record, with its map as text, its slot table and its key mappers. */
 export class Published {
   readonly #derived: Derived;
 
@@ -31,7 +31,16 @@ export class Published {
     return (this.#derived.table ??= tableOf(this.cluster));
   }
 
-  get mapper(): ReturnType<typeof createKeyMapper> {
-    return (this.#derived.mapper ??= createKeyMapper(this.cluster.keyMapping));
+  /** The databases that the cluster lists, in ascending order. */
+  get databases(): number[] {
+    return databasesOf(this.cluster.keyMapping);
+  }
+
+  mapperOf(db: number): KeyMapper {
+    return ((this.#derived.mappers ??= [])[db] ??= createKeyMapper(this.cluster.keyMapping, db));
+  }
+
+  get mapper(): KeyMapper {
+    return this.mapperOf(0);
   }
 }

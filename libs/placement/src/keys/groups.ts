@@ -15,7 +15,7 @@ const GROUP_NAME = /^[\p{L}\p{N}][\p{L}\p{M}\p{N}._:-]{0,63}$/u;
 
 const refuse = (message: string) => new PlacementError('invalid-key-mapping', message);
 
-function checkLimit(count: number, limit: number, what: string): void {
+export function checkLimit(count: number, limit: number, what: string): void {
   if (count > limit)
     throw new PlacementError('limit-exceeded', `The limit is ${limit} ${what}, and there are ${count}.`);
 }

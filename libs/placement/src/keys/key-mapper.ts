@@ -1,12 +1,15 @@
+import { PlacementError } from '../errors.ts';
 import { twemproxySlots } from '../twemproxy/slots.ts';
 import { crc16SlotOf, crc16SlotOfBytes } from './crc16.ts';
-import { NO_GROUP } from './group-matcher.ts';
+import { parseGlob } from './glob.ts';
+import { createGroupMatcher, NO_GROUP, NO_MATCH } from './group-matcher.ts';
 import { compileGroups } from './groups.ts';
-import type { BytesToSlot } from './hash-tag.ts';
+import { byHashTag, type BytesToSlot } from './hash-tag.ts';
 import { borrowBytes, type Key } from './key-bytes.ts';
 import type { KeyMapping } from './key-mapping.ts';
 import { lexicalSlots } from './lexical.ts';
 import { numericSlots } from './numeric.ts';
+import { homeSlot, spreadPatterns, spreadsEveryKey } from './spread.ts';
 
 export interface KeyMapper {
   slotOf: (key: Key) => number;
@@ -14,11 +17,17 @@ export interface KeyMapper {
   slotOfBytes: BytesToSlot;
 }
 
-export function createKeyMapper(mapping: KeyMapping = { type: 'crc16' }): KeyMapper {
-  const plain = ungroupedMapper(mapping);
+/** Maps the keys of one database. It throws if the mapping does not list that database. */
+export function createKeyMapper(mapping: KeyMapping = { type: 'crc16' }, db = 0): KeyMapper {
+  const patterns = spreadPatterns(mapping, db);
+  if (!patterns) throw new PlacementError('invalid-key-mapping', `The key mapping does not list database ${db}.`);
+  const home = homeSlot(db);
+  if (patterns.length === 0) return { slotOf: () => home, slotOfBytes: () => home };
+  const rule = ungroupedMapper(mapping);
+  const plain = spreadsEveryKey(mapping, db) ? rule : withHome(mapping, rule, patterns, home);
   if (!mapping.groups) return plain;
   const { names, mayMatchText, mayMatchBytes, indexOf, indexOfBytes } = compileGroups(mapping.groups);
-  const slots = names.map((name) => plain.slotOf(name));
+  const slots = names.map((name) => rule.slotOf(name));
   return {
     slotOf(key) {
       const mayMatch = typeof key === 'string' ? mayMatchText(key) : mayMatchBytes(key, 0, key.length);
@@ -30,6 +39,20 @@ export function createKeyMapper(mapping: KeyMapping = { type: 'crc16' }): KeyMap
       return group === NO_GROUP ? plain.slotOfBytes(bytes, start, end) : slots[group]!;
     },
   };
+}
+
+function withHome(mapping: KeyMapping, rule: KeyMapper, patterns: string[], home: number): KeyMapper {
+  const { next, columnOf, start: first, groupAt } = createGroupMatcher([patterns.map(parseGlob)]);
+  const marks = mapping.type === 'twemproxy' ? mapping.hashTag : '{}';
+  const [opener, closer] = Array.from(marks ?? '', (mark) => mark.charCodeAt(0));
+  const [yes, no] = [() => true, () => false];
+  return mapperOf((bytes, start, end) => {
+    let state = first;
+    for (let i = start; i < end && state !== NO_MATCH; i++) state = next[state + columnOf[bytes[i]!]!]!;
+    const isSpread =
+      groupAt(state) !== NO_GROUP || (marks !== undefined && byHashTag(bytes, start, end, yes, no, opener, closer));
+    return isSpread ? rule.slotOfBytes(bytes, start, end) : home;
+  });
 }
 
 /** The slot of each group, by its name. */

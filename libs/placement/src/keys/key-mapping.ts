@@ -4,34 +4,47 @@ import { resolveTwemproxy, type TwemproxyMapping, type TwemproxyMappingInput } f
 import { type KeyGroups, type KeyGroupsInput, resolveGroups } from './groups.ts';
 import { compareText, splitsFromSample } from './lexical.ts';
 import { MAX_WIDTH } from './numeric.ts';
+import { resolveSpread, type Spread, type SpreadInput } from './spread.ts';
 
 type OrderedMapping = { type: 'numeric'; width: number } | { type: 'lexical'; splits: string[] };
 
-/** How a key becomes a slot. A group wins over a hash tag, and over the rule of the type. */
-export type KeyMapping = ({ type: 'crc16' } | OrderedMapping | TwemproxyMapping) & { groups?: KeyGroups };
+/**
+ * How a key becomes a slot. In a database that spreads any keys, a group wins over a hash tag and over the rule of the
+ * type, and a key that has no tag and matches no pattern stays at home.
+ */
+export type KeyMapping = ({ type: 'crc16' } | OrderedMapping | TwemproxyMapping) & {
+  groups?: KeyGroups;
+  spread?: Spread;
+};
 
 export type KeyMappingInput = (
   | { type: 'crc16' }
   | { type: 'numeric'; maxId?: number; width?: number }
   | { type: 'lexical'; splits?: readonly string[]; sampleKeys?: readonly string[] }
   | TwemproxyMappingInput
-) & { groups?: KeyGroupsInput };
+) & { groups?: KeyGroupsInput; spread?: SpreadInput };
 
 /** Whether neighbouring ids or keys get neighbouring slots, so that ranges of them can be placed. */
 export const isOrdered = (mapping: KeyMapping): mapping is KeyMapping & OrderedMapping =>
   mapping.type === 'numeric' || mapping.type === 'lexical';
 
 /** The same mapping with other groups, or with none. */
-export function withGroups({ groups: _former, ...rule }: KeyMapping, input?: KeyGroupsInput): KeyMapping {
+export function withGroups({ groups: _former, spread, ...rule }: KeyMapping, input?: KeyGroupsInput): KeyMapping {
   const groups = resolveGroups(input);
-  return groups ? { ...rule, groups } : rule;
+  return { ...rule, ...(groups && { groups }), ...(spread && { spread }) };
+}
+
+/** The same mapping with other databases and patterns, or with database 0 alone and all its keys spread. */
+export function withSpread({ spread: _former, ...rest }: KeyMapping, input?: SpreadInput): KeyMapping {
+  const spread = resolveSpread(input);
+  return spread ? { ...rest, spread } : rest;
 }
 
 const refuse = (message: string) => new PlacementError('invalid-key-mapping', message);
 
 /** Checks a mapping, and works out a width from the highest id or split points from sample keys. */
 export const resolveKeyMapping = (input: KeyMappingInput = { type: 'crc16' }): KeyMapping =>
-  withGroups(resolveRule(input), input.groups);
+  withSpread(withGroups(resolveRule(input), input.groups), input.spread);
 
 function resolveRule(input: KeyMappingInput): KeyMapping {
   switch (input.type) {

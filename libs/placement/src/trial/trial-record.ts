@@ -2,6 +2,8 @@ import { ANY_KEY, distinct } from './key-shape.ts';
 
 /** The calls of one command whose keys had the same shapes. */
 export interface TrialCommand {
+  /** Absent for database 0. */
+  db?: number;
   /** In capitals. A transaction is `MULTI`, and a script `EVAL` or `FCALL`. */
   command: string;
   keys: string[];

@@ -1,6 +1,6 @@
 import { SLOT_COUNT, TWEMPROXY_HASHES } from '@slotwise/placement';
 import { z } from 'zod';
-import { keyBytesSchema, keyGroupsSchema } from '../wire/map.ts';
+import { keyBytesSchema, keyGroupsSchema, spreadSchema } from '../wire/map.ts';
 import { looseEnum } from './route.ts';
 
 /** A strategy or key mapping may be given as its bare name, and its name in any letter case. */
@@ -49,6 +49,7 @@ export const strategySchema = z.discriminatedUnion('type', [
 export const strategyInputSchema = withLooseType(strategySchema);
 
 const groups = keyGroupsSchema.optional();
+const spread = spreadSchema.optional();
 
 export const twemproxyInputSchema = z.strictObject({
   type: z.literal('twemproxy'),
@@ -58,22 +59,25 @@ export const twemproxyInputSchema = z.strictObject({
   keyBytes: keyBytesSchema,
   servers: perSlot(z.strictObject({ name: z.string(), weight: z.int().optional() })),
   groups,
+  spread,
 });
 
 export const keyMappingInputSchema = withLooseType(
   z.discriminatedUnion('type', [
-    z.strictObject({ type: z.literal('crc16'), groups }),
+    z.strictObject({ type: z.literal('crc16'), groups, spread }),
     z.strictObject({
       type: z.literal('numeric'),
       maxId: z.int().positive().optional(),
       width: z.int().positive().optional(),
       groups,
+      spread,
     }),
     z.strictObject({
       type: z.literal('lexical'),
       splits: z.array(z.string()).optional(),
       sampleKeys: z.array(z.string()).optional(),
       groups,
+      spread,
     }),
     twemproxyInputSchema,
   ]),

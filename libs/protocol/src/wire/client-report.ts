@@ -5,7 +5,10 @@ export const REPORT_LIMITS = { hotKeys: 20, slots: 1024, keyLength: 512 };
 
 const count = z.number().nonnegative();
 
+const db = z.int().nonnegative().optional().describe('The database. Absent for 0.');
+
 export const trialCommandSchema = z.object({
+  db,
   command: z.string().max(100).describe('`MULTI` for a transaction, and `EVAL` or `FCALL` for any script or function.'),
   keys: z
     .array(z.string().max(SHAPE_LIMITS.length))
@@ -29,7 +32,7 @@ export const clientReportSchema = z.object({
   redirects: count,
   windowMs: count.describe('The time that the sampled figures below cover.'),
   hotKeys: z
-    .array(z.object({ key: z.string().max(REPORT_LIMITS.keyLength), slot: z.int(), calls: count }))
+    .array(z.object({ key: z.string().max(REPORT_LIMITS.keyLength), db, slot: z.int(), calls: count }))
     .max(REPORT_LIMITS.hotKeys),
   slotCalls: z
     .array(z.tuple([z.int().min(0).lt(SLOT_COUNT), count]))

@@ -8,16 +8,24 @@ export const keyGroupsSchema = z
   .record(z.string(), z.array(z.string()))
   .describe("Each group's Redis globs, by its name. The keys that match share a slot.");
 
+export const spreadSchema = z
+  .record(z.string(), z.array(z.string()))
+  .describe(
+    'The databases by number, each with the Redis globs of the keys that it spreads. Its other keys share a slot. ' +
+      'Database 0 spreads `*` if it is left out.',
+  );
+
 export const keyBytesSchema = z
   .enum(['signed', 'unsigned'])
   .describe('How twemproxy reads a byte above 127: `signed` on x86, and `unsigned` on Linux for Arm.');
 
 const groups = keyGroupsSchema.optional();
+const spread = spreadSchema.optional();
 
 export const keyMappingSchema = z.discriminatedUnion('type', [
-  z.object({ type: z.literal('crc16'), groups }),
-  z.object({ type: z.literal('numeric'), width: z.int().positive(), groups }),
-  z.object({ type: z.literal('lexical'), splits: z.array(z.string()), groups }),
+  z.object({ type: z.literal('crc16'), groups, spread }),
+  z.object({ type: z.literal('numeric'), width: z.int().positive(), groups, spread }),
+  z.object({ type: z.literal('lexical'), splits: z.array(z.string()), groups, spread }),
   z.object({
     type: z.literal('twemproxy'),
     hash: z.enum(TWEMPROXY_HASHES),
@@ -26,6 +34,7 @@ export const keyMappingSchema = z.discriminatedUnion('type', [
     keyBytes: keyBytesSchema,
     servers: z.array(z.object({ name: z.string(), weight: z.int() })),
     groups,
+    spread,
   }),
 ]);
 
@@ -51,8 +60,10 @@ export const mapNodeSchema = z.object({
 
 export const mapSchema = z.object({
   format: z
-    .literal([1, 2])
-    .describe('2 where the key mapping has groups or is that of twemproxy, or writes wait for a replica.'),
+    .literal([1, 2, 3])
+    .describe(
+      '3 where database 0 keeps keys at home. Otherwise 2 where the key mapping has groups or is that of twemproxy, or writes wait for a replica.',
+    ),
   clusterId: z.string(),
   name: z.string(),
   version: z.int().positive(),
