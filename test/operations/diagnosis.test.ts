@@ -1,3 +1,5 @@
+import { createKeyMapper, homeSlot } from '@slotwise/placement';
+import { tableOf } from '@slotwise/protocol';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { countUp, fill } from '../harness/keyspace.ts';
 import { checks, finding, findings, namesOn, startBed } from './setup.ts';
@@ -58,6 +60,42 @@ test('on a large node a sample finds the fat slot and every giant key, and inven
   expect(load.bytes[giants[0].slot] / giants[0].bytes).toBeCloseTo(1, 0);
   expect((await finding(cluster, 'big-key')).evidence).toContain('ranking:a');
   expect((await loadOf(cluster)).sampledAt).toBe((await loadOf(cluster)).sampledAt);
+});
+
+test('a plan predicts what homes and whole databases hold, and an unlisted database is not looked at', async () => {
+  const spread = { 0: ['cache:*'], 1: [], 2: ['*'] };
+  const cluster = await bed.cluster({ nodes: 1, spares: 1, keyMapping: { type: 'crc16', spread } });
+  const [n1, n2] = cluster.servers;
+  const inDb = (db, script) => n1.admin.eval(`redis.call('SELECT', ${db}) ${script}`, 0);
+  const set = (db, prefix, count, size) =>
+    inDb(db, `for i = 1, ${count} do redis.call('SET', '${prefix}' .. i, string.rep('v', ${size})) end`);
+  await Promise.all([set(0, 'cache:', 40_000, 50), set(0, 'user:', 40_000, 100), set(1, 'job:', 30_000, 20)]);
+  await Promise.all([set(2, 'session:', 300, 500), set(1, 'giant', 1, 2e6), set(3, 'foreign:', 2, 3e6)]);
+  await inDb(2, "redis.call('SET', 'slotwise:position', 1)");
+
+  const plan = await cluster.plan({ addNodes: [n2.node], balanceBy: 'memory' });
+  const load = await loadOf(cluster);
+  expect(load.biggestKeys[0]).toMatchObject({ key: 'giant1', db: 1, slot: homeSlot(1) });
+  expect(load.biggestKeys[1]).toMatchObject({ key: expect.stringMatching(/^session:/), db: 2 });
+  expect(sum(load.keys)).toBeCloseTo(110_301, -3);
+  // The truth is 2.5 a slot. A home that counted as a slot like any other would make sampling noise look real.
+  expect(Math.min(...load.keys)).toBeGreaterThan(0.5);
+
+  const real = new Map(plan.nodes.map(({ id }) => [id, { keys: 0, bytes: 0 }]));
+  const table = tableOf(plan);
+  for (const db of [0, 1, 2]) {
+    const { slotOf } = createKeyMapper({ type: 'crc16', spread }, db);
+    const sizes = `local all = {} for _, key in ipairs(redis.call('KEYS', '*')) do all[key] = redis.call('MEMORY', 'USAGE', key) end`;
+    for (const [key, bytes] of Object.entries(JSON.parse(await inDb(db, `${sizes} return cjson.encode(all)`)))) {
+      real.get(table[slotOf(key)]).keys++;
+      real.get(table[slotOf(key)]).bytes += bytes;
+    }
+  }
+  for (const { id, after } of plan.nodes) {
+    expect(after.keys / real.get(id).keys).toBeCloseTo(1, 1);
+    expect(after.bytes / real.get(id).bytes).toBeCloseTo(1, 1);
+  }
+  expect(real.get('n1').bytes / sum([...real.values()].map(({ bytes }) => bytes))).toBeCloseTo(0.5, 1);
 });
 
 test("a migration's own commands do not count as traffic", async () => {

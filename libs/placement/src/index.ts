@@ -1,5 +1,6 @@
 export { type CompareRequest, compareStrategies, type Comparison, type StrategyResult } from './analysis/compare.ts';
 export type { ClusterInUse, StrategyFigures } from './analysis/figures.ts';
+export { type Prefix, prefixesOf } from './analysis/prefixes.ts';
 export { PlacementError, type PlacementErrorCode } from './errors.ts';
 export { type GlobStep, parseGlob } from './keys/glob.ts';
 export { byHashTag } from './keys/hash-tag.ts';

@@ -221,5 +221,6 @@ export function fieldsOf(text = ''): Info {
   ) as Info;
 }
 
-/** The keys in database 0, from INFO's keyspace section. */
-export const keyCount = (info: Info): number => Number(/\bkeys=(\d+)/.exec(info.db0 ?? '')?.[1] ?? 0);
+/** The keys in these databases, reserved ones too, from INFO's keyspace section. */
+export const keyCount = (info: Info, databases: readonly number[] = [0]): number =>
+  databases.reduce((sum, db) => sum + Number(/\bkeys=(\d+)/.exec(info[`db${db}`] ?? '')?.[1] ?? 0), 0);

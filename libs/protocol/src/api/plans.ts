@@ -38,6 +38,7 @@ export const planRequestSchema = z.strictObject({
 
 export const bigKeySchema = z.object({
   key: z.string(),
+  db: z.int().optional().describe('Absent for database 0.'),
   slot: z.int(),
   node: z.string(),
   type: z.string(),

@@ -15,7 +15,7 @@ export const slotLoadSchema = z.object({
 const rate = { slot: z.int(), node: z.string(), callsPerSecond: z.number(), share: z.number() };
 
 export const hotSpotsSchema = z.object({
-  keys: z.array(z.object({ key: z.string(), ...rate })),
+  keys: z.array(z.object({ key: z.string(), db: bigKeySchema.shape.db, ...rate })),
   slots: z.array(z.object(rate)),
 });
 

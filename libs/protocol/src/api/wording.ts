@@ -8,6 +8,9 @@ export const whole = (value: number): string => String(Math.round(value)).replac
 export const counted = (count: number, noun: string): string =>
   `${whole(count)} ${noun}${Math.round(count) === 1 ? '' : 's'}`;
 
+/** What follows a key's name in a sentence: its database, unless that is 0. */
+export const inDatabase = (db = 0): string => (db === 0 ? '' : ` in database ${db}`);
+
 /** What a migration that stopped short has left as it was, in sentences. Empty for any other migration. */
 export function describeStop({ slotsMoved, report }: Migration): string[] {
   if (!report?.stopped) return [];

@@ -25,7 +25,7 @@ interface Client {
   busyReports: number;
   /** This flat list holds pairs of a slot and its calls a second. */
   slotRates: Float32Array;
-  keyRates: { key: string; slot: number; rate: number }[];
+  keyRates: { key: string; db?: number; slot: number; rate: number }[];
 }
 
 /** The fields are named one by one, because copying the rest of an object is slow and thousands of clients report. */
@@ -63,7 +63,7 @@ export class ClientReports {
         : Float32Array.from(slotCalls.flatMap(([slot, calls]) => [slot, calls / seconds])),
       keyRates: keyRates?.length
         ? keyRates
-        : hotKeys.map(({ key, slot, calls }) => ({ key, slot, rate: calls / seconds })),
+        : hotKeys.map(({ key, db, slot, calls }) => ({ key, db: db || undefined, slot, rate: calls / seconds })),
     });
   }
 
@@ -115,7 +115,8 @@ export class ClientReports {
 
     const keys = new Map<string, Client['keyRates'][number]>();
     for (const spot of this.#of(cluster).flatMap(({ keyRates }) => keyRates)) {
-      keys.set(spot.key, { ...spot, rate: spot.rate + (keys.get(spot.key)?.rate ?? 0) });
+      const id = `${spot.db} ${spot.key}`;
+      keys.set(id, { ...spot, rate: spot.rate + (keys.get(id)?.rate ?? 0) });
     }
     const slots: { slot: number; rate: number }[] = [];
     this.slotRates(cluster).forEach((rate, slot) => rate > 0 && slots.push({ slot, rate }));

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { SLOT_COUNT } from '@slotwise/placement';
 import { type HotSpots, messageOf, type Plan, type SlotLoad } from '@slotwise/protocol';
 import { LRUCache } from 'lru-cache';
@@ -10,8 +11,9 @@ import { total } from '../../model/figures.ts';
 import type { Published } from '../../model/published.ts';
 import type { ClusterNode } from '../../model/records.ts';
 import type { ClientReports } from './client-reports.ts';
+import { BIG_KEYS_SHOWN, type SampledKey } from './database-sample.ts';
 import type { Health } from './health.ts';
-import { BIG_KEYS_SHOWN, type SampleLimits, type NodeSample, sampleNode } from './node-sample.ts';
+import { type KeyListener, type SampleLimits, type NodeSample, sampleNode } from './node-sample.ts';
 import { ownedSlots, sumOver } from './owned-slots.ts';
 
 /** A sample is used again while the node's slots are the same, and its keys and memory within this share. */
@@ -33,12 +35,11 @@ const limitsFor = (nodes: number, detail: Detail): SampleLimits => ({
   search: Math.min(2_000_000, 10_000_000 / nodes),
 });
 
-const SIZE_FIELDS = ['used_memory_dataset', 'db0'];
-
-function hasSimilarSize(a: Info, b: Info): boolean {
+function hasSimilarSize(a: Info, b: Info, databases: number[]): boolean {
   const near = (x: number, y: number, noise = 0) => Math.abs(x - y) <= Math.max(x * DRIFT, noise);
   return (
-    near(keyCount(a), keyCount(b)) && near(Number(a.used_memory_dataset), Number(b.used_memory_dataset), MEMORY_NOISE)
+    databases.every((db) => near(keyCount(a, [db]), keyCount(b, [db]))) &&
+    near(Number(a.used_memory_dataset), Number(b.used_memory_dataset), MEMORY_NOISE)
   );
 }
 
@@ -123,14 +124,31 @@ export class LoadEstimator {
     return this.clients.hotSpots(this.controller.current(name), callsPerSecond);
   }
 
+  /**
+   * Samples every node anew, and gives the keys themselves, of all listed databases. Reserved keys, and those on a node
+   * that does not own them, are left out. So are the keys of a node that cannot be reached.
+   */
+  async sampledKeys(name: string): Promise<SampledKey[]> {
+    const found: SampledKey[][] = [];
+    await this.samples(name, 'slots', (keys) => found.push(keys));
+    return found.flat();
+  }
+
   /** Gives a current sample of each node, by node id. */
-  async samples(name: string, detail: Detail = 'slots'): Promise<Map<string, NodeSample>> {
+  async samples(name: string, detail: Detail = 'slots', onKeys?: KeyListener): Promise<Map<string, NodeSample>> {
     const published = this.controller.current(name);
-    const sampling = published.cluster.nodes.map(async (node) => {
-      const entry = `${published.cluster.id} ${node.id}`;
+    const { id, nodes, keyMapping } = published.cluster;
+    const sampling = nodes.map(async (node) => {
+      const entry = `${id} ${node.id}`;
       // Callers queue behind one another, so that many of them cost a node one sample.
       const next = Promise.resolve(this.#samples.get(entry)).then((last) =>
-        this.#refresh(published, node, detail, last),
+        this.#refresh(
+          published,
+          node,
+          detail,
+          isDeepStrictEqual(last?.keyMapping, keyMapping) ? last : undefined,
+          onKeys,
+        ),
       );
       this.#samples.set(entry, next);
       const sample = await next;
@@ -144,21 +162,23 @@ export class LoadEstimator {
     node: ClusterNode,
     detail: Detail,
     previous?: NodeSample,
+    onKeys?: KeyListener,
   ): Promise<NodeSample | undefined> {
-    const { cluster } = published;
+    const { cluster, databases } = published;
     if (this.health.liveness(cluster, node.id)?.isLive === false) return previous;
-    const reuse = reuseOf(previous, node.slots, detail, Date.now());
+    const reuse = onKeys ? 'no' : reuseOf(previous, node.slots, detail, Date.now());
     if (reuse === 'yes') return previous;
     try {
       const admin = await this.admins.get(primaryAddress(node));
+      const sizeFields = ['used_memory_dataset', ...databases.map((db) => `db${db}`)];
       if (
         reuse === 'if-similar' &&
-        hasSimilarSize(previous!.info, await admin.infoFields(SIZE_FIELDS, 'memory', 'keyspace'))
+        hasSimilarSize(previous!.info, await admin.infoFields(sizeFields, 'memory', 'keyspace'), databases)
       )
         return previous;
-      const info = await admin.infoFields([...SIZE_FIELDS, 'valkey_version'], 'server', 'memory', 'keyspace');
+      const info = await admin.infoFields([...sizeFields, 'valkey_version'], 'server', 'memory', 'keyspace');
       const limits = limitsFor(cluster.nodes.length, detail);
-      const request = { published, node, admin, info, limits, previous };
+      const request = { published, node, admin, info, limits, previous, onKeys };
       const statistics = this.health.statistics(cluster, node.id);
       return await this.#limit(() =>
         statistics.whileSampling((countCommands) => sampleNode({ ...request, countCommands })),

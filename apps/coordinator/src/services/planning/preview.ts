@@ -1,6 +1,6 @@
 import { describeNodeChange, diffTables, formatSlots, slotsByOwner } from '@slotwise/placement';
 import { type Plan, type PlanRequest, type SlotLoad, tableOf } from '@slotwise/protocol';
-import { BIG_KEYS_SHOWN } from '../diagnosis/node-sample.ts';
+import { BIG_KEYS_SHOWN } from '../diagnosis/database-sample.ts';
 import type { Layout } from '../../model/records.ts';
 
 type Preview = Pick<Plan, 'strategy' | 'slotsMoved' | 'keysMoved' | 'bytesMoved' | 'nodes' | 'moves' | 'biggestKeys'>;

@@ -1,10 +1,11 @@
 import { parseSlots } from '@slotwise/placement';
-import { counted, type Finding, keyText, type NodeView, whole } from '@slotwise/protocol';
+import { counted, type Finding, inDatabase, keyText, type NodeView, whole } from '@slotwise/protocol';
 import { primaryAddress, shownAddress } from '../../../model/address.ts';
 import { megabytes } from '../../../model/figures.ts';
 import { readOtherClients } from '../../../redis/clients.ts';
 import { ignoreRefusal, type Info } from '../../../redis/connection.ts';
 import { replicasOf } from '../../../redis/fingerprint.ts';
+import { measureKey } from '../../../redis/measure.ts';
 import { inOneWrite } from '../../../redis/one-write.ts';
 import type { Controller } from '../../../controller/controller.ts';
 import type { Admins } from '../../../redis/admins.ts';
@@ -121,15 +122,16 @@ async function strayFindings(
   { count, example }: NodeSample['strays'],
 ): Promise<Finding[]> {
   if (!example) return [];
-  const { cluster, table, mapper } = controller.current(name);
-  const owner = table[mapper.slotOf(example)]!;
-  const twice = (await (await admins.get(primaryAddress(nodeOf(cluster, owner)))).call('EXISTS', example)) === '1';
+  const published = controller.current(name);
+  const { db, key } = example;
+  const owner = published.table[published.mapperOf(db).slotOf(key)]!;
+  const onOwner = await measureKey(await admins.get(primaryAddress(nodeOf(published.cluster, owner))), db, key);
   return [
     {
       code: 'stray-keys',
       severity: 'warning',
       title: `Node ${id} has keys that it does not own`,
-      evidence: `A sample found ${whole(count)}, such as ${keyText(example)}, ${twice ? 'which is also on' : 'which is missing from'} its owner ${owner}.`,
+      evidence: `A sample found ${whole(count)}, such as ${keyText(key)}${inDatabase(db)}, ${onOwner.bytes > 0 ? 'which is also on' : 'which is missing from'} its owner ${owner}.`,
       remedy: `Find the program that wrote them, and look at them with slotwise check. To give their owners those that they lack: slotwise check ${name} --repair --strays restore-missing`,
       node: id,
     },
