@@ -16,7 +16,9 @@ test('one populated Redis is adopted and split in three under writes, and nothin
   await fill(n1.admin, 5000);
   await n1.admin.multi().select(3).set('elsewhere', 1).select(0).exec();
   await expect(create('adopted', n1.node, n2.node)).rejects.toMatchObject(problem('node-not-empty', /2,\d\d\d on n1/));
-  expect((await create('adopted', n1.node)).notes).toEqual([expect.stringMatching(/1 in database 3/)]);
+  const keyMapping = { type: 'crc16', spread: { 0: ['*'] } };
+  const { notes } = await bed.api.createCluster({ body: { name: 'adopted', nodes: [n1.node], keyMapping } });
+  expect(notes).toEqual([expect.stringMatching(/1 in database 3/)]);
 
   const cluster = new TestCluster(bed, 'adopted', servers);
   const client = await cluster.connect();
@@ -32,6 +34,52 @@ test('one populated Redis is adopted and split in three under writes, and nothin
   expect(await bed.api.checkCluster({ name: 'adopted' })).toMatchObject({ keysScanned: 5100, strays: 0 });
   for (const server of servers) expect((await keysOn(server)).length).toBeGreaterThan(1500);
   expect(await n1.admin.info('keyspace')).toContain('db3:keys=1');
+});
+
+test('a new cluster lists the databases in use that are at home, and refuses a server that lacks one or has keys there', async () => {
+  const [n1, n2, small] = await Promise.all([
+    bed.server('n1'),
+    bed.server('n2'),
+    bed.server('n3', { config: ['databases 2'] }),
+  ]);
+  const setIn = (db, { admin }) => admin.multi().select(db).set('job', 1).select(0).exec();
+  const listing = (spread, ...nodes) =>
+    bed.api.createCluster({ body: { name: 'listed', nodes, keyMapping: { type: 'crc16', spread } } });
+  // Of two nodes, the first has the home of database 3 and the second that of database 1.
+  await Promise.all([setIn(1, n1), setIn(3, n1), n1.tester.select(5)]);
+  await expect(listing({ 1: [] }, n1.node, n2.node)).rejects.toMatchObject(
+    problem('node-not-empty', /1 on n1 \(such as job in database 1\)/),
+  );
+  const lacks = problem('node-unsupported', new RegExp(`${small.port} of node n. has no database 3`));
+  await expect(listing({ 3: [] }, n1.node, small.node)).rejects.toMatchObject(lacks);
+  await expect(listing({ 3: [] }, { ...n1.node, replicas: [{ url: small.url }] })).rejects.toMatchObject(lacks);
+  await expect(create('listed', { id: 'n1', url: `${n1.url}/3` })).rejects.toMatchObject(
+    problem('invalid-request', /whole server/),
+  );
+  expect(await enabledUsers(n1)).toEqual([]);
+
+  const both = await create('listed', n1.node, n2.node);
+  expect(both.keyMapping.spread).toEqual({ 0: ['*'], 3: [], 5: [] });
+  expect(both.notes).toEqual([
+    expect.stringContaining('databases 3, 5'),
+    expect.stringMatching(/1 is left out.* belongs on n2/),
+  ]);
+  await bed.api.deleteCluster({ name: 'listed' });
+
+  const { name, keyMapping } = await create('listed', n1.node);
+  expect(keyMapping.spread).toEqual({ 0: ['*'], 1: [], 3: [], 5: [] });
+  const addSpare = ({ node }) => bed.api.addSpare({ name, body: node });
+  const update = (body) => bed.api.updateNode({ name, id: 'n1', body });
+  await expect(addSpare(small)).rejects.toMatchObject(lacks);
+  await expect(update({ url: small.url, acceptDataOf: 'n1' })).rejects.toMatchObject(lacks);
+  await expect(update({ replicas: [{ url: small.url }] })).rejects.toMatchObject(lacks);
+  await setIn(7, n2);
+  await expect(update({ replicas: [{ url: n2.url }] })).rejects.toMatchObject(
+    problem('node-not-empty', /of its own \(1 in database 7\)/),
+  );
+  await setIn(3, n2);
+  await expect(addSpare(n2)).rejects.toMatchObject(problem('node-not-empty', /1 key \(1 in database 3\)/));
+  await bed.api.deleteCluster({ name });
 });
 
 test('a server that holds keys, or is in the cluster under another name, is refused untouched', async () => {

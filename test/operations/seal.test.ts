@@ -264,16 +264,31 @@ test.skipIf(REDIS_8.missing)(
   },
 );
 
-test.skipIf(VALKEY_9.missing)('on Valkey 9, other databases stay open to their clients', async () => {
-  const cluster = await single({ ...VALKEY_9, config: ['databases 20'] });
-  const n1 = cluster.server('n1');
-  const other = plain(n1, { db: 19 });
-  await other.set('kept', 'here');
-  await cluster.migrate(split(cluster));
-  expect(await other.get('kept')).toBe('here');
-  await expect(other.move('kept', 0)).rejects.toThrow('NOPERM');
-  expect(await attempt(n1, 'SET a b')).toMatch('NOPERM');
-});
+test.skipIf(VALKEY_9.missing)(
+  'on Valkey 9, only the databases that are not listed stay open to their clients',
+  async () => {
+    const cluster = await single(
+      { ...VALKEY_9, config: ['databases 20'] },
+      { keyMapping: { type: 'crc16', spread: { 3: [] } } },
+    );
+    const n1 = cluster.server('n1');
+    const before = await aclOf(n1);
+    const [listed, other] = [3, 19].map((db) => plain(n1, { db }));
+    await other.set('kept', 'here');
+    const popped = listed.blpop('jobs', 0).catch((error) => error.message);
+    await expect.poll(() => blockedClients(n1)).toBe(1);
+    const said = failures(await cluster.plan(split(cluster)));
+    expect(said).toContain('database 3, last ran blpop');
+    expect(said).not.toContain('database 19');
+    await cluster.migrate(split(cluster, ['outside-clients']));
+    expect(await popped).toMatch(/UNBLOCKED/);
+    expect(await other.get('kept')).toBe('here');
+    await expect(other.move('kept', 0)).rejects.toThrow('NOPERM');
+    for (const db of [0, 3]) expect(await attempt(n1, 'SET a b', { db })).toMatch('NOPERM');
+    await bed.api.deleteCluster({ name: cluster.name, query: {} });
+    expect(await aclOf(n1)).toEqual(before);
+  },
+);
 
 test('a client that appears between the plan and its start fails the migration, and nothing is sealed', async () => {
   const cluster = await single();

@@ -195,7 +195,7 @@ export abstract class ServerLoop {
     else this.useHistory.note(seen, this.ports.runtime.elapsed());
     if (!isSealed) return;
     // Most checks find the record's seal and the server's users as they were, and are spared judging them again.
-    const inputs = [record.seal, record.trustedUsers, ...(Object.values(acl) as unknown[])];
+    const inputs = [record.seal, record.trustedUsers, record.keyMapping, ...(Object.values(acl) as unknown[])];
     if (inputs.every((input, index) => input === this.#sealInputs[index])) return;
     this.#sealInputs = inputs;
     this.memory.isSealIntact = isSealIntact(record, this.address, acl);

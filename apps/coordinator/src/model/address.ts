@@ -28,7 +28,10 @@ export function parseAddress(text: string, owner: string): Address {
   const host = (ipv6 ?? name)?.toLowerCase();
   if (!host) throw refuse('must look like redis://[user:password@]host:port, with an IPv6 host in brackets');
   if (Number(port) < 1 || Number(port) > 65_535) throw refuse('needs a port from 1 to 65535');
-  if (!/^\/?0?$/.test(path)) throw refuse('may not name a database or options: Slotwise shards database 0');
+  if (!/^\/?0?$/.test(path))
+    throw refuse(
+      "may not name a database or options. A node is a whole server, and the cluster's spread lists its databases",
+    );
 
   const address = { host, port: Number(port), tls: /^(redis|valkey)s$/i.test(scheme) };
   if (!credentials) return address;

@@ -2,6 +2,7 @@
 // read misses and write keys that nobody finds. Sealing takes the key and channel rights from other ACL users.
 import type { NodeInput } from '@slotwise/protocol';
 import type { AclUser } from './acl.ts';
+import type { DatabaseKeys } from './databases.ts';
 import type { Cluster } from './records.ts';
 
 /**
@@ -22,6 +23,8 @@ export interface SealedServer extends Pick<NodeInput, 'id' | 'url' | 'passwordFr
   defaultSwitchedOff?: boolean;
   /** Its saved configuration may still hold a `default` without keys, which must not meet an AOF. */
   needsSave?: boolean;
+  /** Where its ACLs can name databases, those besides 0 that the seal may have taken from its users. */
+  closedDatabases?: number[];
 }
 
 export interface Seal {
@@ -29,7 +32,7 @@ export interface Seal {
   servers: SealedServer[];
 }
 
-export type SealSettings = Pick<Cluster, 'seal' | 'trustedUsers'>;
+export type SealSettings = Pick<Cluster, 'seal' | 'trustedUsers' | 'keyMapping'>;
 
 export const sealState = ({ seal: { state }, nodes }: Pick<Cluster, 'seal' | 'nodes'>): SealState =>
   state === 'open' && nodes.some(({ lentSlots }) => lentSlots !== undefined) ? 'due' : state;
@@ -97,7 +100,8 @@ export interface ServerUse extends ServerAcl {
   connectionAges: number[];
   /** An SDK, a proxy, a task of the coordinator or the server's own primary is connected. */
   hasOurClients: boolean;
-  otherDatabases: { database: number; keys: number }[];
+  /** Every database that has keys, listed or not. */
+  keyspace: DatabaseKeys[];
 }
 
 /** The changes that seal or open one server. */
@@ -114,11 +118,12 @@ export interface Unsealing extends AclChanges {
 
 export interface SealStep extends Unsealing {
   server: SealedServer;
-  /** Once the step is done, the server no longer `needsSave`. */
-  settlesSave: boolean;
+  /** What to store once the step is done, if the server then no longer `needsSave` or has fewer `closedDatabases`. */
+  settled?: SealedServer;
   /** The users that have no keys afterwards, whose blocked clients must not be served any more. */
   sealedUsers: string[];
-  keepsOtherDatabases: boolean;
+  /** The databases that they lose. Absent where ACLs cannot name databases, so that they lose all. */
+  databases?: number[];
   /** `default` is switched off and keeps its rights, so its open connections have to be closed. */
   closeDefault: boolean;
   /** False where the server is already as it should be. */

@@ -32,7 +32,7 @@ export async function applySeal(admin: Connection, step: SealStep): Promise<void
   }
   await unblockClients(
     admin,
-    ({ user, db }) => step.sealedUsers.includes(user) && (db === '0' || !step.keepsOtherDatabases),
+    ({ user, db }) => step.sealedUsers.includes(user) && (step.databases?.includes(Number(db)) ?? true),
   );
 }
 

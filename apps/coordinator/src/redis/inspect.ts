@@ -1,19 +1,21 @@
+import { databasesOf, type KeyMapping } from '@slotwise/placement';
 import { SlotwiseError } from '@slotwise/protocol';
+import { type DatabaseKeys, keysIn } from '../model/databases.ts';
 import { assertOurs } from '../model/identity.ts';
 import type { MapHead } from '../model/servers.ts';
-import { type Connection, fieldsOf, type Info, keyCount } from './connection.ts';
+import type { Connection, Info } from './connection.ts';
+import { assertHasDatabases, countDataKeys } from './databases.ts';
 import { assertRights, withRules } from './rights.ts';
-import { OUR_KEYS } from './key-list.ts';
 import { readMapHead } from './stored-map.ts';
 
 export interface Inspection {
   runId: string;
   head: MapHead | undefined;
   info: Info;
-  /** In database 0, without ours. */
+  /** In the listed databases, without ours. */
   keys: number;
-  /** Such as "12 in database 3". */
-  otherDatabases: string[];
+  /** Every database that has keys other than ours, listed or not. */
+  databases: DatabaseKeys[];
 }
 
 /**
@@ -22,8 +24,8 @@ export interface Inspection {
  */
 export async function inspect(
   admin: Connection,
-  latestRecord?: () => { id: string; version: number } | undefined,
-  { mayBeReplica = false } = {},
+  latestRecord?: () => { id: string; version: number; keyMapping?: KeyMapping } | undefined,
+  { mayBeReplica = false, listed = databasesOf(latestRecord?.()?.keyMapping ?? {}) } = {},
 ): Promise<Inspection> {
   const info = await admin.info().catch((error) => Promise.reject(withRules(error)));
   const unfit = (why: string) => new SlotwiseError('node-unsupported', `Node ${admin.node} ${why}.`);
@@ -39,10 +41,7 @@ export async function inspect(
   await assertRights(admin);
   const head = await readMapHead(admin);
   assertOurs(admin.node, head, latestRecord?.());
-
-  const otherDatabases = Object.keys(info)
-    .filter((field) => /^db[1-9]\d*$/.test(field))
-    .map((field) => `${fieldsOf(info[field]).keys} in database ${field.slice(2)}`);
-  const keys = Math.max(0, keyCount(info) - Number(await admin.call('EXISTS', ...OUR_KEYS)));
-  return { runId: info.run_id!, head, info, keys, otherDatabases };
+  await assertHasDatabases(admin, listed);
+  const databases = await countDataKeys(admin, info, listed);
+  return { runId: info.run_id!, head, info, keys: keysIn(databases, listed), databases };
 }

@@ -1,12 +1,23 @@
+import { databasesOf } from '@slotwise/placement';
 import { counted, type NodeInput, type ReplicaInput, SlotwiseError } from '@slotwise/protocol';
 import pMap from 'p-map';
-import { addressOf, parseAddress, publicAddress, replicaAddress, shownAddress } from '../model/address.ts';
+import {
+  addressOf,
+  parseAddress,
+  privateAddress,
+  publicAddress,
+  replicaAddress,
+  shownAddress,
+} from '../model/address.ts';
+import { describeKeys } from '../model/databases.ts';
 import { assertFree, duplicateError, isCopyOf, type OwnerOfServer } from '../model/identity.ts';
 import type { Cluster } from '../model/records.ts';
 import { confirmPrimary } from '../model/sentinels.ts';
-import { type Servers, SERVERS_AT_ONCE } from '../model/servers.ts';
+import { type ServerAddress, type Servers, SERVERS_AT_ONCE } from '../model/servers.ts';
 import type { Admins } from './admins.ts';
 import type { Connection } from './connection.ts';
+import { problemWith } from './databases.ts';
+import { replicasOf } from './fingerprint.ts';
 import { inspect, type Inspection } from './inspect.ts';
 import { sentinelsOf } from './sentinel.ts';
 import { unknownCommands } from './renamed-commands.ts';
@@ -60,10 +71,14 @@ export class Newcomers {
     private readonly ownerOf: OwnerOfServer,
   ) {}
 
-  /** Throws unless each is fit, free and distinct. */
-  async inspect(nodes: readonly NodeInput[], cluster?: Cluster): Promise<Inspection[]> {
+  /** Throws unless each is fit, free and distinct, and has the `listed` databases. */
+  async inspect(
+    nodes: readonly NodeInput[],
+    cluster?: Cluster,
+    listed = databasesOf(cluster?.keyMapping ?? {}),
+  ): Promise<Inspection[]> {
     const ids = new Map<string, string>();
-    const inspectOne = async (node: NodeInput) => inspect(await this.admins.get(node), () => cluster);
+    const inspectOne = async (node: NodeInput) => inspect(await this.admins.get(node), () => cluster, { listed });
     const inspections = await pMap(nodes, inspectOne, { concurrency: SERVERS_AT_ONCE });
     for (const [index, inspection] of inspections.entries()) {
       const { id } = nodes[index]!;
@@ -72,9 +87,35 @@ export class Newcomers {
       ids.set(inspection.runId, id);
     }
     await Promise.all(nodes.map((node, index) => confirmPrimary(this.servers, node, inspections[index]!.runId)));
+    const problem = await this.problemWith(nodes, listed);
+    if (problem) throw problem;
     const inspectItsReplicas = (node: NodeInput) => this.inspectReplicas(node, node.replicas ?? [], cluster, ids);
     await pMap(nodes, inspectItsReplicas, { concurrency: SERVERS_AT_ONCE });
     return inspections;
+  }
+
+  /**
+   * Why these nodes cannot have these databases, if a primary or a replica that could take its place lacks one. A server
+   * that does not answer is judged when it is back.
+   */
+  async problemWith(nodes: readonly NodeInput[], databases: readonly number[]): Promise<SlotwiseError | undefined> {
+    if (databases.every((database) => database === 0)) return undefined;
+    const ask = async (server: ServerAddress) => problemWith(await this.admins.get(server), databases);
+    const askAll = async (node: NodeInput) => {
+      const servers = [node, ...(await this.#successorsOf(node).catch(() => []))];
+      return Promise.all(servers.map((server) => ask(server).catch(() => undefined)));
+    };
+    return (await pMap(nodes, askAll, { concurrency: SERVERS_AT_ONCE })).flat().find(Boolean);
+  }
+
+  /** A node's managed replicas, or those among which its Sentinels choose. */
+  async #successorsOf(node: NodeInput): Promise<ServerAddress[]> {
+    if (!node.sentinel) return (node.replicas ?? []).map((replica) => replicaAddress(node, replica));
+    const info = await (await this.admins.get(node)).info('replication');
+    return replicasOf(info).map(({ ip, port }) => ({
+      ...replicaAddress(node, node),
+      url: privateAddress({ ...addressOf(node), host: ip!, port: Number(port) }),
+    }));
   }
 
   /** Throws unless each can be configured, and is empty or a copy of this node. `taken` gives the nodes of servers met so far. */
@@ -93,7 +134,7 @@ export class Newcomers {
       const server = replicaAddress(node, replica);
       const name = `${node.id} (replica ${shownAddress(server)})`;
       const admin = await this.admins.get(server);
-      const { runId, head, info, keys, otherDatabases } = await inspect(admin, () => cluster, { mayBeReplica: true });
+      const { runId, head, info, databases } = await inspect(admin, () => cluster, { mayBeReplica: true });
       const owner = this.ownerOf(runId);
       if (taken.has(runId)) throw duplicateError(taken.get(runId)!, name);
       if (owner?.node !== node.id || owner.cluster !== cluster?.name)
@@ -101,9 +142,11 @@ export class Newcomers {
       taken.set(runId, name);
       await assertCanReplicate(admin);
       const isCopy = info.master_replid === history || isCopyOf(head, cluster, node.id);
-      if (isCopy || (keys === 0 && otherDatabases.length === 0 && info.role === 'master')) continue;
+      if (isCopy || (databases.length === 0 && info.role === 'master')) continue;
       const state =
-        info.role === 'master' ? 'holds keys of its own' : `replicates ${info.master_host}:${info.master_port}`;
+        info.role === 'master'
+          ? `holds keys of its own (${describeKeys(databases)})`
+          : `replicates ${info.master_host}:${info.master_port}`;
       throw new SlotwiseError(
         'node-not-empty',
         `${shownAddress(server)} ${state}, and was left untouched. A replica of node ${node.id} must be empty, or be in sync with its primary already.`,
@@ -114,11 +157,14 @@ export class Newcomers {
   /** As `inspect`, and each must be empty too: keys on an added server would be overwritten, purged or stranded. */
   async inspectAdditions(nodes: readonly NodeInput[], cluster: Cluster): Promise<Inspection[]> {
     const inspections = await this.inspect(nodes, cluster);
-    for (const [index, { keys }] of inspections.entries()) {
+    const listed = databasesOf(cluster.keyMapping);
+    for (const [index, { keys, databases }] of inspections.entries()) {
       if (keys === 0) continue;
+      const where =
+        listed.length > 1 ? ` (${describeKeys(databases.filter(({ database }) => listed.includes(database)))})` : '';
       throw new SlotwiseError(
         'node-not-empty',
-        `Node ${nodes[index]!.id} already holds ${counted(keys, 'key')}, and was left untouched. Add an empty server, or make this one a cluster of its own.`,
+        `Node ${nodes[index]!.id} already holds ${counted(keys, 'key')}${where}, and was left untouched. Add an empty server, or make this one a cluster of its own.`,
       );
     }
     return inspections;

@@ -7,6 +7,7 @@ import { COORDINATOR_USER, USER_PREFIX } from '../model/user-names.ts';
 import type { Admins } from './admins.ts';
 import { listClients, othersAmong } from './clients.ts';
 import { type Connection, fieldsOf } from './connection.ts';
+import { keysByDatabase } from './databases.ts';
 import { replicasOf } from './fingerprint.ts';
 import { inOneWrite } from './one-write.ts';
 import { useCountsOf } from './use-counts.ts';
@@ -21,14 +22,11 @@ export async function readUse(admin: Connection): Promise<ServerUse> {
     admin.info('server', 'persistence', 'stats', 'keyspace', 'commandstats'),
     listClients(admin),
   ]);
-  const otherDatabases = Object.entries(info)
-    .filter(([field]) => /^db[1-9]\d*$/.test(field))
-    .map(([field, counts]) => ({ database: Number(field.slice(2)), keys: Number(fieldsOf(counts).keys) }));
   const roleOf = ({ user }: { user: string }) => CLUSTER_USER.exec(user)?.[1];
   return {
     ...(await aclOf(admin, lines, info)),
     clients: othersAmong(clients),
-    otherDatabases,
+    keyspace: keysByDatabase(info),
     counts: useCountsOf(info, ownCalls),
     connectionAges: clients.flatMap((each) => (roleOf(each) || each.name === COORDINATOR_USER ? [] : Number(each.age))),
     hasOurClients: clients.some(

@@ -1,8 +1,9 @@
 // Programs that connect to a node's primary by its address do not follow when a replica takes its place.
+import { databasesOf } from '@slotwise/placement';
 import type { Check } from '@slotwise/protocol';
+import { describeDatabases, unlistedAmong } from '../../model/databases.ts';
 import { firstOf } from '../../model/figures.ts';
-import type { Cluster } from '../../model/records.ts';
-import type { ServerUse, UseCounts } from '../../model/seal.ts';
+import type { SealSettings, ServerUse, UseCounts } from '../../model/seal.ts';
 import { describeClients } from './obstacles.ts';
 import { usersToSeal } from './rights.ts';
 import { visitorsOf } from './visitors.ts';
@@ -14,23 +15,25 @@ const USERS_NAMED = 10;
  * is not trusted: the operator knows of the trusted ones, and without a replica the others would fare no better.
  */
 export function checkDirectClients(
-  cluster: Pick<Cluster, 'seal' | 'trustedUsers'>,
+  cluster: SealSettings,
   node: string,
   primary: ServerUse,
   occasion: 'failover' | 'switchover',
   earlier: readonly UseCounts[] = [],
 ): Check[] {
+  const listed = databasesOf(cluster.keyMapping);
   const unsealed = usersToSeal(cluster, primary).map(({ name }) => name);
   const trusted = primary.users.map(({ name }) => name).filter((name) => cluster.trustedUsers?.includes(name));
   const atWork = primary.clients.filter(({ activity }) => activity === 'keys' || activity === 'channels');
-  // Where ACLs can name databases, a sealed user keeps all but the first.
+  // Where ACLs can name databases, a sealed user keeps those that are not listed.
   const untrusted = atWork.filter(
     ({ user, database }) =>
-      !trusted.includes(user) && (unsealed.includes(user) || (database > 0 && primary.databases !== undefined)),
+      !trusted.includes(user) &&
+      (unsealed.includes(user) || (!listed.includes(database) && primary.databases !== undefined)),
   );
   const ofTrusted = atWork.filter(({ user }) => trusted.includes(user));
-  const visitors = unsealed.length > 0 && visitorsOf(primary, earlier, cluster.trustedUsers);
-  const databases = primary.otherDatabases.map(({ database }) => database);
+  const visitors = unsealed.length > 0 && visitorsOf(cluster, primary, earlier);
+  const databases = unlistedAmong(primary.keyspace, listed).map(({ database }) => database);
   const fate = `After a ${occasion} they stay on ${primary.address}, where their writes fail with READONLY.`;
   const concern = (verdict: Check['verdict'], message: string): Check => ({
     name: 'outside-clients',
@@ -57,7 +60,7 @@ export function checkDirectClients(
     databases.length > 0 &&
       concern(
         'warn',
-        `Node ${node} has keys in database ${databases.join(', ')}, whose clients do not use Slotwise. ${fate} Point them at the new primary then.`,
+        `Node ${node} has keys in ${describeDatabases(databases)}, whose clients do not use Slotwise. ${fate} Point them at the new primary then.`,
       ),
   ].filter((check) => !!check);
 }

@@ -17,11 +17,11 @@ function isStored({ seal }: SealSettings, server: SealedServer): boolean {
 
 /** Whether a server's users are as the seal wants them, and the record has what it takes to open them again. */
 export function isSealIntact(cluster: SealSettings, node: ServerAddress, acl: ServerAcl): boolean {
-  const { server, isNeeded, settlesSave } = decideSeal(cluster, node, acl);
-  return !isNeeded && !settlesSave && isStored(cluster, server);
+  const { server, isNeeded, settled } = decideSeal(cluster, node, acl);
+  return !isNeeded && !settled && isStored(cluster, server);
 }
 
-/** The steps that seal a node of a sealed cluster again, after a restart, a failover, ACL LOAD or a change of trust. */
+/** The steps that seal a node of a sealed cluster again, after a restart, a failover, ACL LOAD or a change of trust or databases. */
 export function keepSealed(
   cluster: Cluster,
   node: ServerAddress,
@@ -34,6 +34,6 @@ export function keepSealed(
   return [
     ...(isStored(cluster, server) ? [] : [store(server)]),
     ...applying(step.isNeeded || !memory.isSealed ? [{ type: 'seal', step }] : []),
-    ...(step.settlesSave ? [store({ ...server, needsSave: false })] : []),
+    ...(step.settled ? [store(step.settled)] : []),
   ];
 }

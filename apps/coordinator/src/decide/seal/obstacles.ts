@@ -1,4 +1,6 @@
 // Whom sealing a server would cut off.
+import { databasesOf } from '@slotwise/placement';
+import { describeKeys, unlistedAmong } from '../../model/databases.ts';
 import { firstOf } from '../../model/figures.ts';
 import { OPERATOR_USER } from '../../model/user-names.ts';
 import type { ObservedClient, SealSettings, ServerUse, UseCounts } from '../../model/seal.ts';
@@ -14,9 +16,15 @@ export interface Obstacle {
   message: string;
 }
 
-/** The clients that use the cluster's data without Slotwise: the keys of database 0, or channels, which have no database. */
-export const outsideClients = (clients: ObservedClient[]): ObservedClient[] =>
-  clients.filter(({ activity, database }) => activity === 'channels' || (activity === 'keys' && database === 0));
+/** The clients that use the cluster's data without Slotwise: the keys of its databases, or channels, which have no database. */
+export const outsideClients = (
+  { keyMapping }: Pick<SealSettings, 'keyMapping'>,
+  clients: ObservedClient[],
+): ObservedClient[] =>
+  clients.filter(
+    ({ activity, database }) =>
+      activity === 'channels' || (activity === 'keys' && databasesOf(keyMapping).includes(database)),
+  );
 
 export function describeClients(clients: ObservedClient[]): string {
   const named = clients.map(({ name, address, user, database, lastCommand, activity }) => {
@@ -40,13 +48,13 @@ export function sealObstacles(
 
   const cutOff = losesOtherDatabases
     ? affected.filter(({ activity }) => activity === 'keys' || activity === 'channels')
-    : outsideClients(affected);
+    : outsideClients(cluster, affected);
   if (cutOff.length > 0) {
     const message = `Sealing node ${nodeId} would cut off clients that use its data without Slotwise: ${describeClients(cutOff)}. Move them to Slotwise, or trust their user.`;
     obstacles.push({ kind: 'data-client', message });
   }
 
-  const visitors = sealing.size > 0 && visitorsOf(server, earlier, cluster.trustedUsers);
+  const visitors = sealing.size > 0 && visitorsOf(cluster, server, earlier);
   if (visitors) {
     const { areCertain, evidence } = visitors;
     const message = areCertain
@@ -57,12 +65,11 @@ export function sealObstacles(
 
   // Keys do not say whose they are. A trusted user who is connected to their database is taken for their owner.
   const trusted = server.clients.filter(({ user }) => cluster.trustedUsers?.includes(user));
-  const stranded = server.otherDatabases.filter(
+  const stranded = unlistedAmong(server.keyspace, databasesOf(cluster.keyMapping)).filter(
     (other) => !trusted.some(({ database }) => database === other.database),
   );
   if (losesOtherDatabases && stranded.length > 0) {
-    const where = stranded.map(({ database, keys }) => `${keys} in database ${database}`).join(', ');
-    const message = `Node ${nodeId} has keys outside database 0 (${where}), and sealing it takes them from ${[...sealing].join(', ')} too. Move them, or connect their program as a trusted user.`;
+    const message = `Node ${nodeId} has keys outside the cluster's databases (${describeKeys(stranded)}), and sealing it takes them from ${[...sealing].join(', ')} too. List their database in the cluster's spread, move them, or connect their program as a trusted user.`;
     obstacles.push({ kind: 'other-database', message });
   }
 

@@ -1,4 +1,5 @@
 // How a sealed server is opened again, by the coordinator or by an operator.
+import { databasesOf } from '@slotwise/placement';
 import { type Check, describeSealed, type StillSealed } from '@slotwise/protocol';
 import { allServersOf, shownAddress } from '../../model/address.ts';
 import { isAhead, isForeign } from '../../model/identity.ts';
@@ -9,7 +10,7 @@ import type { Observation, ServerAddress } from '../../model/servers.ts';
 import { OPERATOR_USER, SERVER_USERS } from '../../model/user-names.ts';
 import { rulesToRestorePsync } from '../psync.ts';
 import { saveToRepeat } from '../saves.ts';
-import { hasDataRights, rulesFor, userNamed } from './rights.ts';
+import { isAsSealed, rulesFor, userNamed } from './rights.ts';
 
 /** What is stored of a server's seal. An unknown address inherits from the node's last server, which it may be a copy of. */
 export function recordOf(
@@ -26,10 +27,16 @@ export const formerRightsOf = ({ formerRights }: SealedServer, name: string) =>
   formerRights.find(({ user }) => user === name);
 
 /** Gives users back what the seal took. One that has data rights again was set by the operator, and is left so. */
-export function reopen(server: SealedServer, acl: ServerAcl, isToOpen: (name: string) => boolean): AclChanges {
+export function reopen(
+  server: SealedServer,
+  acl: ServerAcl,
+  listed: number[],
+  isToOpen: (name: string) => boolean,
+): AclChanges {
   const setUsers = acl.users.flatMap((user) => {
-    const former = isToOpen(user.name) && !hasDataRights(user) && formerRightsOf(server, user.name);
-    return former ? [[user.name, ...rulesFor(former)]] : [];
+    const former = isToOpen(user.name) && formerRightsOf(server, user.name);
+    const isSealed = former && isAsSealed(user, former, listed) && rulesFor(user).join() !== rulesFor(former).join();
+    return isSealed ? [[user.name, ...rulesFor(former)]] : [];
   });
   return isToOpen('default') && userNamed(acl, OPERATOR_USER)
     ? { setUsers: [...setUsers, ['default', 'on']], deleteUsers: [OPERATOR_USER] }
@@ -55,7 +62,12 @@ export function decideUnseal(
   const isOthers = isForeign(head, cluster) || isAhead(head, cluster) || head?.released;
   const isOnRecord = cluster.seal.servers.some(({ id, address }) => id === server.id || address === acl.address);
   if (isOthers || (hasSeal(acl) ? !isOnRecord : !hasNotes(acl))) return undefined;
-  const { setUsers, deleteUsers } = reopen(recordOf(cluster, server, acl.address), acl, () => hasSeal(acl));
+  const { setUsers, deleteUsers } = reopen(
+    recordOf(cluster, server, acl.address),
+    acl,
+    databasesOf(cluster.keyMapping),
+    () => hasSeal(acl),
+  );
   return { setUsers: [...rulesToRestorePsync(acl), ...setUsers], deleteUsers, save: saveToRepeat(acl) };
 }
 

@@ -28,6 +28,9 @@ const ON_RECORD = {
   needsSave: false,
 };
 const sealed = (change) => aCluster({ seal: { state: 'sealed', servers: [ON_RECORD] }, ...change });
+const listing = (...whole) => ({
+  keyMapping: { type: 'crc16', spread: { 0: ['*'], ...Object.fromEntries(whole.map((db) => [db, []])) } },
+});
 
 /** Each ACL SETUSER as a line, without the notes and the rules that only clear what was there. */
 const linesOf = (setUsers) =>
@@ -55,6 +58,14 @@ describe('sealing a server', () => {
       anAcl([SEALED_DEFAULT, APP], { databases: 3 }),
       ['app (~app:* resetchannels db=1,2 +@all)'],
     ],
+    [
+      'leaves only the databases that are not listed',
+      listing(1),
+      anAcl([SEALED_DEFAULT, APP], { databases: 3 }),
+      ['app (~app:* resetchannels db=2 +@all)'],
+    ],
+    ['spares a user of another database', listing(1), anAcl(['app on ~* db=2 +@all'], { databases: 3 }), []],
+    ['seals a user of a listed database', listing(2), anAcl(['app on ~* db=2 +@all'], { databases: 3 }), ['app']],
     ['switches default off beside an AOF', {}, anAcl([DEFAULT], { hasAof: true }), [OPERATOR, 'default off']],
     ['does not if default is trusted', { trustedUsers: ['default'] }, anAcl([DEFAULT], { hasAof: true }), []],
     [
@@ -70,6 +81,50 @@ describe('sealing a server', () => {
       ['app ~app:* &news'],
     ],
   ])('%s', ([, cluster, acl, lines]) => expect(linesOf(decideSeal(aCluster(cluster), A, acl).setUsers)).toEqual(lines));
+
+  const keeping = (databases) => `app on #1 +@all (~app:* resetchannels db=${databases} +@all)`;
+  test.for([
+    ['nothing new', listing(1), [1], keeping('2,3'), [], [1]],
+    [
+      'a database that is listed later',
+      listing(1, 2),
+      [1],
+      keeping('2,3'),
+      ['app (~app:* resetchannels db=3 +@all)'],
+      [1, 2],
+    ],
+    [
+      'one that is no longer listed',
+      listing(2),
+      [1, 2],
+      keeping('3'),
+      ['app (~app:* resetchannels db=1,3 +@all)'],
+      [2],
+    ],
+    [
+      'the last one that is no longer listed',
+      {},
+      [1],
+      keeping('2,3'),
+      ['app (~app:* resetchannels db=1,2,3 +@all)'],
+      undefined,
+    ],
+    ['rights that the operator has narrowed', listing(1), [1], keeping('3'), [], [1]],
+    [
+      'a user that is trusted as one is listed',
+      { ...listing(1), trustedUsers: ['app'] },
+      undefined,
+      keeping('1,2,3'),
+      ['app ~app:* &news'],
+      [1],
+    ],
+  ])('keeps the former rights on record through %s', ([, change, closedDatabases, user, lines, closedAfter]) => {
+    const cluster = aCluster({ ...change, seal: { state: 'sealed', servers: [{ ...ON_RECORD, closedDatabases }] } });
+    const { setUsers, server, settled = server } = decideSeal(cluster, A, anAcl([user, notes()], { databases: 4 }));
+    expect(linesOf(setUsers)).toEqual(lines);
+    expect(server.closedDatabases ?? []).toEqual(expect.arrayContaining(closedDatabases ?? []));
+    expect([settled.formerRights, settled.closedDatabases]).toEqual([FORMER_RIGHTS, closedAfter]);
+  });
 
   test.for([
     ['is not done in an open cluster', aCluster(), [DEFAULT], {}, []],
@@ -116,8 +171,8 @@ describe('outside clients', () => {
     activity,
     ...change,
   });
-  const useOf = (change) => ({ ...anAcl([DEFAULT, APP]), clients: [], otherDatabases: [], ...change });
-  const OTHER_DATABASE = { otherDatabases: [{ database: 1, keys: 5 }] };
+  const useOf = (change) => ({ ...anAcl([DEFAULT, APP]), clients: [], keyspace: [], ...change });
+  const OTHER_DATABASE = { keyspace: [{ database: 1, keys: 5 }] };
   const TRUSTED = { trustedUsers: ['app'] };
 
   test.for([
@@ -140,6 +195,14 @@ describe('outside clients', () => {
       'sealed',
     ],
     ['keys in another database', OTHER_DATABASE, {}, ['other-database'], 'due'],
+    ['keys in a listed database', OTHER_DATABASE, listing(1), [], 'sealed'],
+    [
+      'a client of a listed database',
+      { databases: 16, clients: [client('keys', { database: 1 })] },
+      listing(1),
+      ['data-client'],
+      'sealed',
+    ],
     [
       'such keys with a trusted client',
       { ...OTHER_DATABASE, clients: [client('keys', { user: 'app', database: 1 })] },
@@ -155,7 +218,7 @@ describe('outside clients', () => {
       'sealed',
     ],
   ])("a plan's seal and a new cluster's, with %s", ([, use, cluster, kinds, state]) => {
-    expect(sealObstacles(cluster, 'n1', useOf(use)).map(({ kind }) => kind)).toEqual(kinds);
+    expect(sealObstacles(aCluster(cluster), 'n1', useOf(use)).map(({ kind }) => kind)).toEqual(kinds);
     expect(firstSeal(aCluster(cluster), [A], [useOf(use)]).seal.state).toBe(state);
   });
 
@@ -164,9 +227,10 @@ describe('outside clients', () => {
     ['one at work', { clients: [client('keys')] }, {}, ['warn'], ['fail']],
     ['a trusted one', { clients: [client('keys', { user: 'app' })] }, TRUSTED, ['warn'], ['warn']],
     ['keys in another database', OTHER_DATABASE, {}, ['warn'], ['warn']],
+    ['keys in a listed database', OTHER_DATABASE, listing(1), [], []],
   ])('a new replica and a switchover, with %s', ([, use, cluster, ...expected]) => {
     const verdictsOn = (occasion) =>
-      checkDirectClients(cluster, 'n1', useOf(use), occasion).map(({ verdict }) => verdict);
+      checkDirectClients(aCluster(cluster), 'n1', useOf(use), occasion).map(({ verdict }) => verdict);
     expect(['failover', 'switchover'].map(verdictsOn)).toEqual(expected);
   });
 });

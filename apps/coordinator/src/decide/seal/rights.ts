@@ -1,4 +1,5 @@
 // Which users the seal concerns, and which of their rights it takes.
+import { databasesOf } from '@slotwise/placement';
 import { MAP_CHANNEL, RESERVED_PREFIX } from '@slotwise/protocol';
 import { type AclUser, type Permissions, selectorRule } from '../../model/acl.ts';
 import type { Rights, SealSettings, ServerAcl } from '../../model/seal.ts';
@@ -11,10 +12,24 @@ const HARMLESS_RULES = [OUR_KEYS, OUR_CHANNELS, `&${MAP_CHANNEL}`, SENTINEL_CHAN
 export const ALL_RIGHTS: Rights = { keys: ['~*'], channels: ['&*'], selectors: [] };
 
 const isHarmless = (rule: string) => HARMLESS_RULES.includes(rule);
-const reachesKeys = ({ keys, databases }: Permissions) => (databases?.includes(0) ?? true) && !keys.every(isHarmless);
+const reachesKeys = ({ keys, databases }: Permissions, listed: number[]) =>
+  (databases?.some((database) => listed.includes(database)) ?? true) && !keys.every(isHarmless);
 const reachesChannels = ({ channels }: Permissions) => !channels.every(isHarmless);
-const reachesData = (permissions: Permissions) => reachesKeys(permissions) || reachesChannels(permissions);
-export const hasDataRights = (user: AclUser) => [user, ...user.selectors].some(reachesData);
+const reachesData = (permissions: Permissions, listed: number[]) =>
+  reachesKeys(permissions, listed) || reachesChannels(permissions);
+export const hasDataRights = (user: AclUser, listed: number[]) =>
+  [user, ...user.selectors].some((permissions) => reachesData(permissions, listed));
+
+const keysText = ({ keys }: Pick<Permissions, 'keys'>) => selectorRule({ keys, channels: [], commands: [] });
+
+/** Whether a seal left these permissions of `former`, perhaps while the cluster listed fewer databases. */
+const isRemainder = (permissions: Permissions, former: Rights, listed: number[]) =>
+  !reachesData(permissions, listed) ||
+  (!reachesData(permissions, [0]) && [former, ...former.selectors].map(keysText).includes(keysText(permissions)));
+
+/** Whether a user has no data rights but those that a seal left of `former`. Any others were set by the operator. */
+export const isAsSealed = (user: AclUser, former: Rights, listed: number[]): boolean =>
+  [user, ...user.selectors].every((permissions) => isRemainder(permissions, former, listed));
 
 export const userNamed = ({ users }: ServerAcl, wanted: string) => users.find(({ name }) => name === wanted);
 export const isTrusted = ({ trustedUsers = [] }: SealSettings, name: string) => trustedUsers.includes(name);
@@ -33,32 +48,36 @@ export const usersToSeal = (cluster: SealSettings, { users }: ServerAcl): AclUse
       !user.name.startsWith(USER_PREFIX) &&
       !isTrusted(cluster, user.name) &&
       (user.enabled || user.name !== 'default') &&
-      hasDataRights(user),
+      hasDataRights(user, databasesOf(cluster.keyMapping)),
   );
 
-function withoutData(permissions: Permissions): Permissions {
+function withoutData(permissions: Permissions, listed: number[]): Permissions {
   const { keys, channels, commands, databases } = permissions;
   const servesSentinel = channels.some((rule) => rule.endsWith('*') && SENTINEL_CHANNEL.startsWith(rule.slice(0, -1)));
   return {
-    keys: reachesKeys(permissions) ? keys.filter(isHarmless) : keys,
+    keys: reachesKeys(permissions, listed) ? keys.filter(isHarmless) : keys,
     channels: [...channels.filter(isHarmless), ...(servesSentinel ? [SENTINEL_CHANNEL] : [])],
     commands,
     databases,
   };
 }
 
-export function sealedRights(user: AclUser, acl: ServerAcl): Rights {
-  const { keys, channels } = withoutData(user);
-  const others = Array.from({ length: acl.databases ?? 0 }, (_, database) => database).slice(1);
-  const inOtherDatabases = [user, ...user.selectors].filter(reachesKeys).flatMap(({ keys, commands, databases }) => {
-    const kept = (databases ?? others).filter((database) => database !== 0);
+/** Where ACLs can name databases, selectors give back the keys of those that are not `listed`. */
+export function sealedRights(user: AclUser, acl: ServerAcl, listed: number[]): Rights {
+  const { keys, channels } = withoutData(user, listed);
+  const all = Array.from({ length: acl.databases ?? 0 }, (_, database) => database);
+  const reaching = [user, ...user.selectors].filter((permissions) => reachesKeys(permissions, listed));
+  const inOtherDatabases = reaching.flatMap(({ keys, commands, databases }) => {
+    const kept = (databases ?? all).filter((database) => !listed.includes(database));
     return kept.length > 0 ? { keys, channels: [], commands, databases: kept } : [];
   });
+  // A selector that is only for other databases is replaced, or each newly listed one would leave an empty selector behind.
+  const staying = user.selectors.filter((each) => !reaching.includes(each) || reachesData(each, [0]));
   const isLogin = user.name === acl.login;
   return {
     keys: isLogin ? [OUR_KEYS] : keys,
     channels: isLogin ? [OUR_CHANNELS, ...channels] : channels,
-    selectors: [...user.selectors.map(withoutData), ...inOtherDatabases],
+    selectors: [...staying.map((each) => withoutData(each, listed)), ...inOtherDatabases],
   };
 }
 
@@ -69,11 +88,12 @@ export const rulesFor = ({ keys, channels, selectors }: Rights): string[] => [
 ];
 
 /** The rights to restore at unsealing: those that the user has now and, for the kinds that it lacks, those stored before. */
-export function rightsToStore(user: AclUser, stored: Rights = user): Rights {
-  const isWhole = reachesKeys(user) && reachesChannels(user);
+export function rightsToStore(user: AclUser, listed: number[], stored: Rights = user): Rights {
+  const isWhole = reachesKeys(user, listed) && reachesChannels(user);
+  const hasNewSelectors = user.selectors.some((each) => !isRemainder(each, stored, listed));
   return {
-    keys: (reachesKeys(user) ? user : stored).keys,
+    keys: (reachesKeys(user, listed) ? user : stored).keys,
     channels: (reachesChannels(user) ? user : stored).channels,
-    selectors: (isWhole || user.selectors.some(reachesData) ? user : stored).selectors,
+    selectors: (isWhole || hasNewSelectors ? user : stored).selectors,
   };
 }

@@ -1,7 +1,9 @@
 // A visitor is a program that connects for each call, such as a shell loop. No list of clients shows it, but the server's
 // counters do. They do not name its user or tie a command to a connection, so the evidence is weighed here.
+import { databasesOf } from '@slotwise/placement';
 import { counted } from '@slotwise/protocol';
-import type { ServerUse, UseCounts } from '../../model/seal.ts';
+import { unlistedAmong } from '../../model/databases.ts';
+import type { SealSettings, ServerUse, UseCounts } from '../../model/seal.ts';
 
 /** Fewer calls are taken for somebody at a prompt. */
 const LEAST_CALLS = 3;
@@ -15,7 +17,7 @@ export interface Visitors {
   evidence: string;
 }
 
-function visitsSince(before: UseCounts, server: ServerUse) {
+function visitsSince(before: UseCounts, server: ServerUse, sparesKeys: boolean) {
   const since = (figure: keyof UseCounts) => server.counts[figure] - before[figure];
   const seconds = since('uptime') + 1;
   const stillOpen = server.connectionAges.filter((age) => age <= seconds).length;
@@ -27,7 +29,7 @@ function visitsSince(before: UseCounts, server: ServerUse) {
   const dataCalls = since('dataCalls');
   // Unless nobody else could have run the commands, a connection may have been there only for a PING or an INFO.
   const areOnlyUsers = !server.hasOurClients && since('ourConnections') <= 0 && dataCalls >= connections;
-  const harmless = (areOnlyUsers ? 0 : Math.max(0, since('probes'))) + (server.databases ? since('selects') : 0);
+  const harmless = (areOnlyUsers ? 0 : Math.max(0, since('probes'))) + (sparesKeys ? since('selects') : 0);
   return {
     possible: Math.min(connections, dataCalls),
     certain: Math.min(connections - harmless, dataCalls),
@@ -37,16 +39,19 @@ function visitsSince(before: UseCounts, server: ServerUse) {
 
 /** The visitors of a server since its `earlier` counts, which stand oldest first. Those of `trustedUsers` are no concern. */
 export function visitorsOf(
+  { trustedUsers = [], keyMapping }: Pick<SealSettings, 'trustedUsers' | 'keyMapping'>,
   server: ServerUse,
   earlier: readonly UseCounts[],
-  trustedUsers: readonly string[] = [],
 ): Visitors | undefined {
   const [oldest] = earlier;
   if (!oldest) return undefined;
   const recent = earlier.findLast(({ uptime }) => server.counts.uptime - uptime >= RUNNING_SECONDS) ?? oldest;
   const mayBeTrusted = server.users.some(({ name, enabled }) => enabled && trustedUsers.includes(name));
-  const now = visitsSince(recent, server);
+  // Where the seal leaves a database with keys open, a connection that ran SELECT may have gone there.
+  const sparesKeys =
+    server.databases !== undefined && unlistedAmong(server.keyspace, databasesOf(keyMapping)).length > 0;
+  const now = visitsSince(recent, server, sparesKeys);
   if (now.certain >= LEAST_CALLS && !mayBeTrusted) return { areCertain: true, evidence: now.evidence };
-  const seen = [now, visitsSince(oldest, server)].find(({ possible }) => possible >= LEAST_CALLS);
+  const seen = [now, visitsSince(oldest, server, sparesKeys)].find(({ possible }) => possible >= LEAST_CALLS);
   return seen && { areCertain: false, evidence: seen.evidence };
 }

@@ -37,7 +37,7 @@ async function whoIsCutOff(
     // Its other databases are the primary's, and its link to the primary signs in there.
     const clients = use.clients.filter(({ activity }) => activity !== 'replica');
     const place = `${id}'s replica ${shownAddress(server)}`;
-    return sealObstacles(settings, place, { ...use, clients, otherDatabases: [] }, earlier);
+    return sealObstacles(settings, place, { ...use, clients, keyspace: [] }, earlier);
   };
   const obstacles = [
     ...sealObstacles(settings, id, primary, controller.earlierUseOf(id)),
@@ -65,7 +65,7 @@ export async function checkOutsideClients(
   return onNodesThatAnswer(asked, async (node) => {
     const server = await readUseByOthers(admins, nodes.get(node)!);
     const concerns = sealed.has(node) ? [] : await whoIsCutOff(controller, admins, cluster, node, server);
-    const trusted = outsideClients(server.clients).filter(({ user }) => cluster.trustedUsers?.includes(user));
+    const trusted = outsideClients(cluster, server.clients).filter(({ user }) => cluster.trustedUsers?.includes(user));
     if (trusted.length === 0 || !sources.has(node)) return concerns;
     const message = `Trusted users use node ${node} without Slotwise, and will not follow the keys that move: ${describeClients(trusted)}.`;
     return [...concerns, { verdict: 'warn', node, message }];

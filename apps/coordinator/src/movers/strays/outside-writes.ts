@@ -58,7 +58,9 @@ export class OutsideWrites {
       const { expiredFields } = await readFingerprint(connection);
       const fieldsExpired = expiredFields > (await workers.firstFingerprint(source.node)).expiredFields;
       const excused =
-        fieldsExpired && outsideClients(await readOtherClients(connection)).length === 0 ? ['none', 'hash'] : ['none'];
+        fieldsExpired && outsideClients(workers.job.cluster, await readOtherClients(connection)).length === 0
+          ? ['none', 'hash']
+          : ['none'];
       const types = await Promise.all(keys.map((key) => connection.call('TYPE', key)));
       for (const [index, key] of keys.entries()) if (!excused.includes(types[index]!)) this.#names.add(nameOf(key));
     }

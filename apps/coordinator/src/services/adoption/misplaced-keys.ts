@@ -1,10 +1,12 @@
-import { createKeyMapper, dependsOnSign, type KeyMapping, type SlotTable } from '@slotwise/placement';
+import { createKeyMapper, databasesOf, dependsOnSign, type KeyMapping, type SlotTable } from '@slotwise/placement';
 import { keyText, RESERVED_PREFIX, SlotwiseError } from '@slotwise/protocol';
 import pMap from 'p-map';
 import { total } from '../../model/figures.ts';
 import { type ServerAddress, SERVERS_AT_ONCE } from '../../model/servers.ts';
 import { isSetAside, originalName } from '../../movers/strays/set-aside.ts';
 import type { Admins } from '../../redis/admins.ts';
+import type { Connection } from '../../redis/connection.ts';
+import { keysByDatabase } from '../../redis/databases.ts';
 import { isReserved, scanKeys } from '../../redis/scan.ts';
 import { OUR_KEYS } from '../../redis/key-list.ts';
 
@@ -20,54 +22,73 @@ export interface MisplacedKeys {
   node: string;
   seen: number;
   misplaced: number;
-  example?: { key: string; node: string; owner: string };
+  example?: { key: string; db?: number; node: string; owner: string };
   /** How many more keys would be in place if the twemproxy mapping had the other `keyBytes`. It can be negative. */
   gainFromOtherSign: number;
 }
 
-export const otherSign = (keyBytes: 'signed' | 'unsigned') => (keyBytes === 'signed' ? 'unsigned' : 'signed');
+export const otherSign = (keyBytes: 'signed' | 'unsigned'): typeof keyBytes =>
+  keyBytes === 'signed' ? 'unsigned' : 'signed';
 
-/** Scans each node to its end, or until it has seen `limit` keys there. */
+/** Scans the listed databases of each node to their end, or until it has seen `limit` keys there. */
 export function findMisplacedKeys(
   admins: Admins,
   { keyMapping, table }: Placement,
   nodes: readonly ServerAddress[],
   limit = Infinity,
 ): Promise<MisplacedKeys[]> {
-  const mapper = createKeyMapper(keyMapping);
-  const otherSignMapper =
+  const withOtherSign =
     keyMapping.type === 'twemproxy' && dependsOnSign(keyMapping.hash)
-      ? createKeyMapper({ ...keyMapping, keyBytes: otherSign(keyMapping.keyBytes) })
+      ? { ...keyMapping, keyBytes: otherSign(keyMapping.keyBytes) }
       : undefined;
 
-  async function scanNode(node: ServerAddress): Promise<MisplacedKeys> {
-    const survey: MisplacedKeys = { node: node.id, seen: 0, misplaced: 0, gainFromOtherSign: 0 };
-    for await (const page of scanKeys(await admins.get(node))) {
+  async function scanDatabase(connection: Connection, db: number, survey: MisplacedKeys, until: number): Promise<void> {
+    const { node } = survey;
+    const mapper = createKeyMapper(keyMapping, db);
+    const otherSignMapper = withOtherSign && createKeyMapper(withOtherSign, db);
+    for await (const page of scanKeys(connection)) {
       for (const key of page) {
         if (isReserved(key) && !isSetAside(key)) {
-          assertOurKey(node.id, key);
+          assertOurKey(node, db, key);
           continue;
         }
         const owner = table[mapper.slotOf(originalName(key))]!;
         survey.seen++;
-        if ((owner !== node.id || isSetAside(key)) && survey.misplaced++ === 0)
-          survey.example = { key: keyText(key), node: node.id, owner };
+        if ((owner !== node || isSetAside(key)) && survey.misplaced++ === 0)
+          survey.example = { key: keyText(key), db: db || undefined, node, owner };
         if (otherSignMapper)
-          survey.gainFromOtherSign +=
-            Number(table[otherSignMapper.slotOf(key)] === node.id) - Number(owner === node.id);
+          survey.gainFromOtherSign += Number(table[otherSignMapper.slotOf(key)] === node) - Number(owner === node);
       }
-      if (survey.seen >= limit) break;
+      if (survey.seen >= until) break;
     }
-    return survey;
+  }
+
+  async function scanNode(node: ServerAddress): Promise<MisplacedKeys> {
+    const survey: MisplacedKeys = { node: node.id, seen: 0, misplaced: 0, gainFromOtherSign: 0 };
+    // It is a connection of its own, since it leaves database 0.
+    const connection = await admins.open(node);
+    try {
+      const populated = keysByDatabase(await connection.info('keyspace')).map(({ database }) => database);
+      const databases = databasesOf(keyMapping).filter((db) => populated.includes(db));
+      for (const db of databases) {
+        if (db !== 0) await connection.call('SELECT', db);
+        await scanDatabase(connection, db, survey, survey.seen + limit / databases.length);
+      }
+      return survey;
+    } finally {
+      connection.close();
+    }
   }
   return pMap(nodes, scanNode, { concurrency: SERVERS_AT_ONCE });
 }
 
-function assertOurKey(node: string, key: Buffer): void {
+const inDatabase = (db = 0) => (db === 0 ? '' : ` in database ${db}`);
+
+function assertOurKey(node: string, db: number, key: Buffer): void {
   if (OUR_KEYS.includes(key.toString())) return;
   throw new SlotwiseError(
     'node-not-empty',
-    `Node ${node} holds the key ${keyText(key)}, but names that begin with ${RESERVED_PREFIX} are reserved. Rename it first.`,
+    `Node ${node} holds the key ${keyText(key)}${inDatabase(db)}, but names that begin with ${RESERVED_PREFIX} are reserved. Rename it first.`,
   );
 }
 
@@ -96,12 +117,18 @@ export async function assertKeysInPlace(
   if (flawed.length === 0 || acceptStrays) return flawed.map(({ node }) => node);
   const named = flawed
     .slice(0, NODES_NAMED)
-    .map(({ node, misplaced, example }) => `${misplaced.toLocaleString('en')} on ${node} (such as ${example!.key})`);
+    .map(
+      ({ node, misplaced, example }) =>
+        `${misplaced.toLocaleString('en')} on ${node} (such as ${example!.key}${inDatabase(example!.db)})`,
+    );
   const rest = flawed.length > NODES_NAMED ? `, and some on ${flawed.length - NODES_NAMED} more` : '';
   throw new SlotwiseError(
     'node-not-empty',
     `Some keys are not on the node that this table gives them: ${named.join(', ')}${rest}. Nothing was changed. ` +
       'To split a populated server, make it a cluster of one node, then add the others. ' +
-      "To take over from twemproxy, run `slotwise import twemproxy` on its configuration. For servers that are sharded by Redis Cluster's slots, give each node its slots.",
+      "To take over from twemproxy, run `slotwise import twemproxy` on its configuration. For servers that are sharded by Redis Cluster's slots, give each node its slots." +
+      (flawed.some(({ example }) => example!.db)
+        ? ' A database that spread leaves out is not judged, and never touched.'
+        : ''),
   );
 }

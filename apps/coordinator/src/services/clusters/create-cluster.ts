@@ -1,16 +1,18 @@
 import { randomBytes } from 'node:crypto';
-import { resolveKeyMapping, type SlotTable } from '@slotwise/placement';
+import { databasesOf, resolveKeyMapping, type SlotTable } from '@slotwise/placement';
 import type { Check, CreateCluster } from '@slotwise/protocol';
 import pMap from 'p-map';
-import type { Inspection } from '../../redis/inspect.ts';
 import { isQuick, runPlacement } from '../planning/placement-pool.ts';
 import { chosenSlots } from '../planning/target-layout.ts';
 import type { Controller } from '../../controller/controller.ts';
+import { notesOnUnlisted } from '../../decide/adoption.ts';
 import { assertTrialPossible } from '../../decide/key-groups.ts';
 import type { Admins } from '../../redis/admins.ts';
 import type { Cluster, ClusterNode, PlacedNode } from '../../model/records.ts';
 import { assertWellFormed, type Newcomers } from '../../redis/newcomers.ts';
+import { chooseDatabases, findDatabases } from '../adoption/databases.ts';
 import { assertKeysInPlace } from '../adoption/misplaced-keys.ts';
+import { keysIn } from '../../model/databases.ts';
 import { placeNodes, restated } from '../../model/layout.ts';
 import { firstSeal } from '../../decide/seal/seal-server.ts';
 import { SERVERS_AT_ONCE } from '../../model/servers.ts';
@@ -20,7 +22,7 @@ import { checkReplicas } from '../../movers/checks/replicas.ts';
 
 /**
  * Makes a cluster, and gives the warnings of its checks. Keys that its nodes hold stay where they are, so each must
- * already be on its slot's owner.
+ * already be on its slot's owner. A request without `spread` gets the databases that are in use.
  */
 export async function createCluster(
   { controller, admins, newcomers }: { controller: Controller; admins: Admins; newcomers: Newcomers },
@@ -28,14 +30,20 @@ export async function createCluster(
   { fromSnapshots = false } = {},
 ): Promise<Check[]> {
   assertWellFormed(request.nodes);
-  const { draft, nodes, table } = await draftOf(request);
-  if (draft.trial) assertTrialPossible(nodes);
+  const { draft: requested, nodes, table } = await draftOf(request);
+  if (requested.trial) assertTrialPossible(nodes);
   controller.assertNameFree(request.name);
-  const inspections = await newcomers.inspect(nodes);
+  const inspections = await newcomers.inspect(nodes, undefined, databasesOf(requested.keyMapping));
+  const found = await findDatabases(admins, nodes, inspections);
+  const listing =
+    fromSnapshots || request.keyMapping?.spread
+      ? { keyMapping: requested.keyMapping, notes: notesOnUnlisted(requested.keyMapping, found) }
+      : await chooseDatabases(newcomers, { ...requested, table }, nodes, found);
+  const draft = { ...requested, keyMapping: listing.keyMapping };
   const checks = assertAccepted(await checkReplicas(admins, draft, nodes), request.accept);
   // A server that restarts during the scan may come back with other keys, and is then refused by its run_id.
   const inspected = nodes.map((node, index) => ({ ...node, runId: inspections[index]!.runId }));
-  const populated = nodes.filter((_, index) => inspections[index]!.keys > 0);
+  const populated = nodes.filter((_, index) => keysIn(found[index]!.databases, databasesOf(draft.keyMapping)) > 0);
   const withStrays = await assertKeysInPlace(admins, { ...draft, table }, populated, request.acceptStrays);
   const withSweep = (node: ClusterNode) => (withStrays.includes(node.id) ? { ...node, needsSweep: true } : node);
   // Servers that are adopted with their keys, or from twemproxy, give their present clients right answers until a slot moves.
@@ -45,7 +53,7 @@ export async function createCluster(
   const sealing = isSplitAnew
     ? firstSeal(draft, nodes, await pMap(nodes, observe, { concurrency: SERVERS_AT_ONCE }))
     : undefined;
-  const notes = [...notesOn(nodes, inspections), ...(sealing?.notes ?? [])];
+  const notes = [...listing.notes, ...(sealing?.notes ?? [])];
   const seal = sealing?.seal ?? draft.seal;
   await controller.admission.admit(draft, inspected, (admitted) =>
     controller.create({ ...draft, version: 1, notes, seal, nodes: admitted.map(withSweep) }),
@@ -90,10 +98,3 @@ async function draftOf(request: CreateCluster): Promise<{ draft: Cluster; nodes:
   };
   return { draft, nodes: placeNodes(members, table), table };
 }
-
-const notesOn = (nodes: PlacedNode[], inspections: Inspection[]): string[] =>
-  inspections.flatMap(({ otherDatabases }, index) =>
-    otherDatabases.length === 0
-      ? []
-      : `Node ${nodes[index]!.id} has keys outside database 0, which Slotwise never touches: ${otherDatabases.join(', ')}.`,
-  );

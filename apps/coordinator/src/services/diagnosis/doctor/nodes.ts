@@ -168,7 +168,7 @@ export async function examineNode(
   return {
     findings: results.flatMap((result) => (result.status === 'fulfilled' ? result.value : [])),
     outsideClients: await answers.then(
-      ([, , clients]) => clients && outsideClients(clients).length,
+      ([, , clients]) => clients && outsideClients(cluster, clients).length,
       () => undefined,
     ),
   };

@@ -50,7 +50,7 @@ export async function outsideClientFindings(
   earlierUse: readonly UseCounts[],
 ): Promise<Finding[]> {
   const state = sealState(cluster);
-  const outside = outsideClients(clients);
+  const outside = outsideClients(cluster, clients);
   const refused = outside.filter(({ user }) => state === 'sealed' && !cluster.trustedUsers?.includes(user));
   const served = outside.filter((client) => !refused.includes(client));
   const replicatingAsDefault = clients.filter(

@@ -1,0 +1,34 @@
+import pMap from 'p-map';
+import { databasesInUse, type FoundNode, type Listing, listDatabasesInUse } from '../../decide/adoption.ts';
+import type { PlacedNode } from '../../model/records.ts';
+import { SERVERS_AT_ONCE } from '../../model/servers.ts';
+import type { Admins } from '../../redis/admins.ts';
+import { readOtherClients } from '../../redis/clients.ts';
+import type { Inspection } from '../../redis/inspect.ts';
+import type { Newcomers } from '../../redis/newcomers.ts';
+import type { Placement } from './misplaced-keys.ts';
+
+/** Adds to the nodes' inspections which databases their clients are in. */
+export function findDatabases(admins: Admins, nodes: PlacedNode[], inspections: Inspection[]): Promise<FoundNode[]> {
+  const find = async (node: PlacedNode, index: number) => {
+    const clients = await readOtherClients(await admins.get(node));
+    const selected = clients.flatMap(({ activity, database }) => (activity === 'replica' ? [] : database));
+    return { id: node.id, databases: inspections[index]!.databases, selected };
+  };
+  return pMap(nodes, find, { concurrency: SERVERS_AT_ONCE });
+}
+
+/** Chooses the databases of a cluster whose request names none. */
+export async function chooseDatabases(
+  newcomers: Newcomers,
+  placement: Placement,
+  nodes: PlacedNode[],
+  found: FoundNode[],
+): Promise<Listing> {
+  const problems = new Map<number, string>();
+  for (const database of databasesInUse(found)) {
+    const problem = await newcomers.problemWith(nodes, [database]);
+    if (problem) problems.set(database, problem.message);
+  }
+  return listDatabasesInUse(placement, found, problems);
+}
