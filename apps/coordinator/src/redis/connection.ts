@@ -3,6 +3,7 @@ import { type ByteBuffer, encodeCommand, encodeWords, ReplyDecoder } from '@slot
 import { type Address, publicAddress } from '../model/address.ts';
 import { decodeReply, errorIn } from './replies.ts';
 import { inOneWrite } from './one-write.ts';
+import { Selector } from './selector.ts';
 import { Wire } from './wire.ts';
 
 export type Argument = string | number | Buffer;
@@ -35,20 +36,29 @@ function inPlainWords(failure: string): string {
 
 /**
  * One connection to one node. It never reconnects or resends, so that while it is open, every command on it reached
- * the same server process, in order. Integer replies are strings, which keeps 64-bit ones exact.
+ * the same server process, in order. Integer replies are strings, which keeps 64-bit ones exact. Its commands run in
+ * database `db`, which is 0 unless it came from `in`.
  */
 export class Connection {
   readonly wire: Wire;
   /** Called for each command. */
   onUse: (() => void) | undefined;
   /** How often it has sent these commands, which a server counts together with those of other programs. */
-  readonly ownCalls = { info: 0, whoami: 0 };
+  readonly ownCalls: { info: number; whoami: number };
+  readonly #selector: Selector;
 
   private constructor(
     readonly node: string,
     readonly address: Address,
+    readonly db = 0,
+    shared?: Connection,
   ) {
-    this.wire = new Wire(address);
+    this.wire = shared?.wire ?? new Wire(address);
+    this.ownCalls = shared?.ownCalls ?? { info: 0, whoami: 0 };
+    this.onUse = shared && (() => shared.onUse?.());
+    this.#selector = shared
+      ? shared.#selector
+      : new Selector(this.wire, (reply, refused) => this.#refusal(reply, `SELECT ${refused}`));
   }
 
   static async open(node: string, address: Address): Promise<Connection> {
@@ -68,6 +78,11 @@ export class Connection {
       connection.close();
       throw error;
     }
+  }
+
+  /** The same connection, for commands in another database. They keep their order among all its other commands. */
+  in(db: number): Connection {
+    return db === this.db ? this : new Connection(this.node, this.address, db, this);
   }
 
   get isOpen(): boolean {
@@ -102,7 +117,7 @@ export class Connection {
   /** Sends encoded commands, and gives their replies as they came, errors too. */
   async send(commands: Buffer, replies: number, into?: ByteBuffer): Promise<Buffer> {
     this.onUse?.();
-    const answer = await this.wire.send(commands, replies, into);
+    const answer = await this.#selector.send(this.db, commands, replies, into);
     if (!answer) throw this.#unreachable();
     return answer;
   }

@@ -1,13 +1,19 @@
 import { ByteBuffer } from '@slotwise/resp';
-import type { Connection } from './connection.ts';
+import { type Connection, keyCount } from './connection.ts';
 import { isReservedAt } from './key-list.ts';
 
 const [CR, ZERO] = [13, 48];
 
 export const isReserved = (key: Buffer): boolean => isReservedAt(key, 0, key.length);
 
+/** The connection in each of these databases that is worth a scan: database 0, and the others if they have keys now. */
+export async function inEachDatabase(connection: Connection, databases: readonly number[]): Promise<Connection[]> {
+  const info = databases.some((db) => db !== 0) ? await connection.info('keyspace') : {};
+  return databases.filter((db) => db === 0 || keyCount(info, [db]) > 0).map((db) => connection.in(db));
+}
+
 /**
- * Every key that a node holds throughout, some perhaps twice, reserved ones too. The next page is on its way while
+ * Every key that the connection's database holds throughout, some perhaps twice, reserved ones too. The next page is on its way while
  * the caller works on this one. A key that `wants` turns down costs no memory.
  */
 export async function* scanKeys(
