@@ -1,4 +1,5 @@
-import { ReplyError } from 'ioredis';
+// Its ReplyError is the class that ioredis exports. Importing that from ioredis would load the whole client.
+import redisErrors from 'redis-errors';
 import { ProtocolError } from './frame-scanner.ts';
 import { borrow, giveBack } from './buffer-pool.ts';
 import { textOf, TextReader } from './text-reader.ts';
@@ -45,7 +46,7 @@ interface OpenList {
   parent: OpenList | undefined;
 }
 
-const errorOf = (message: string) => new (ReplyError as ErrorConstructor)(message);
+const errorOf = (message: string) => new redisErrors.ReplyError(message);
 
 /**
  * Turns RESP2 and RESP3 into JavaScript values in one pass, from bytes that arrive in any pieces. RESP3's types get the

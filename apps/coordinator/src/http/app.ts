@@ -38,6 +38,11 @@ const BACKLOG = 16_384;
 const GRACE_MS = 10_000;
 const HAND_OVER_GRACE_MS = 400;
 
+/** The routes check their input with zod, so Fastify need not load its own schema compilers, which slow the start. */
+const noCompiler = () => () => {
+  throw new Error('A route has a JSON schema, and nothing compiles those.');
+};
+
 export interface App {
   /** Listens, and gives its URL. Requests wait until `prepare`, which is told the port, has resolved. */
   listen(host: string, port: number, prepare?: (port: number) => Promise<void>): Promise<string>;
@@ -59,6 +64,7 @@ export async function createApp(coordinator: Coordinator, options: AppOptions): 
     frameworkErrors: sendProblem,
     clientErrorHandler: refuseUnreadable,
     forceCloseConnections: true,
+    schemaController: { compilersFactory: { buildValidator: noCompiler, buildSerializer: noCompiler } },
   });
   app.setErrorHandler(sendProblem);
   acceptOnlyJson(app);
