@@ -1,10 +1,14 @@
+import { join } from 'node:path';
 import { defineConfig } from 'vitest/config';
 import { LongestFirst } from './test/harness/longest-first.ts';
+
+const PRELOAD = join(import.meta.dirname, 'test/harness/optimize-later.cjs');
 
 export default defineConfig({
   test: {
     include: ['{apps,libs}/*/src/**/*.test.ts', 'test/**/*.test.ts'],
     globalSetup: 'test/harness/install-programs.ts',
+    env: { NODE_OPTIONS: `${process.env.NODE_OPTIONS ?? ''} --require ${JSON.stringify(PRELOAD)}` },
     // Tests wait on conditions; these limits only end one that hangs.
     testTimeout: 120_000,
     hookTimeout: 120_000,
