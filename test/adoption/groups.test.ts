@@ -1,5 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { homeSlot } from '@slotwise/placement';
+import { tableOf } from '@slotwise/protocol';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { slotwise } from '../cli/run.ts';
 import { Bed } from '../harness/bed.ts';
@@ -106,6 +108,34 @@ test('a change is refused with its reason', async () => {
   await cluster.waitFor(migration);
 
   expect((await regroup({ type: 'numeric' })).keyMapping).toEqual({ type: 'numeric', width: 10, groups: JOBS.groups });
+});
+
+test('a split cluster lists a database whose keys are in place, and unlists one that is empty', async () => {
+  const cluster = await bed.cluster({ nodes: 2 });
+  const list = (spread) => patch(cluster, { keyMapping: { type: 'crc16', spread }, minLiveNodes: 2 });
+  const home = tableOf(await cluster.map())[homeSlot(3)];
+  const [owner, other] = [home, home === 'n1' ? 'n2' : 'n1'].map((id) => cluster.server(id).admin);
+  for (const admin of [owner, other]) await admin.multi().select(3).set('mine', 1).select(0).exec();
+  await expect(list({ 3: [] })).rejects.toThrow(`the key mine in database 3, but clients would look for it on ${home}`);
+  await expect(list({ 16: [] })).rejects.toThrow('has no database 16');
+  await other.multi().select(3).del('mine').select(0).exec();
+
+  const { version } = await cluster.map();
+  expect(await list({ 3: [] })).toMatchObject({ version: version + 1, minLiveNodes: 2 });
+  await expect(list({ 3: ['*'] })).rejects.toThrow(/Make a plan/);
+  await expect(list({})).rejects.toThrow(`Database 3 has keys, such as mine on node ${home}`);
+  await owner.multi().select(3).del('mine').select(0).exec();
+  expect((await list({})).keyMapping).toEqual({ type: 'crc16' });
+  expect((await cluster.map()).frozen).toBe('');
+});
+
+test('a sole owner gives a database back with its keys, if a plain client can reach them', async () => {
+  const cluster = await bed.cluster({ nodes: 1, keyMapping: { type: 'crc16', spread: { 3: [] } } });
+  const { tester, admin } = cluster.server('n1');
+  await admin.multi().select(3).set('mine', 1).select(0).exec();
+  await patch(cluster, { keyMapping: { type: 'crc16', spread: {} }, trustedUsers: [tester.options.username] });
+  await tester.select(3);
+  expect(await until('its rights', () => tester.get('mine').catch(() => {}))).toBe('1');
 });
 
 test('a lexical range finds the keys of a group', async () => {

@@ -24,7 +24,7 @@ export const COORDINATOR_BUGS = {
   // A write is taken to be exact although its key has expired on the target.
   'replay-ignores-expiry': [['if (!write.readsKeys) return false;', 'return false;']],
   // Slots are handed over although their freeze has been undone.
-  'commit-after-thaw': [['isActive() && cluster.loopOf(node).isFenced(findFreeze(latest, id).user) ?', 'true ?']],
+  'commit-after-thaw': [['isActive() && latest.freezes.every(isFenced) ?', 'true ?']],
   // A commit whose outcome is unknown is taken to have failed.
   'unknown-commit-failed': [['if (!(inDoubt || error instanceof UnknownOutcomeError)) throw error;', 'throw error;']],
   // A cache node that returns keeps the keys of its snapshot.

@@ -13,7 +13,7 @@ import type { UseCounts } from '../model/seal.ts';
 import type { Vitals, WorkerLogin } from '../model/servers.ts';
 import { ClusterLoop } from './cluster-loop.ts';
 import { onEachServer } from './each-server.ts';
-import { fenceLiveNodes, fenceNode, type FenceTransition } from './fence.ts';
+import { fenceLiveNodes, fenceNodes, type FenceTransition } from './fence.ts';
 import { NodeLoop } from './node-loop.ts';
 import type { Ports } from './ports.ts';
 import { RecordWriter } from './record-writer.ts';
@@ -114,7 +114,7 @@ export class ClusterController {
 
   /** Commits a change, which needs a `reason`. Once this resolves, whoever can reach the node's data has seen it. */
   fence(node: string, transition: FenceTransition): Promise<void> {
-    return fenceNode(this, node, transition);
+    return fenceNodes(this, [node], transition);
   }
 
   fenceLiveNodes(transition: Transition): Promise<void> {

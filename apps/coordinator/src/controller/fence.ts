@@ -53,34 +53,42 @@ function commitUsers(cluster: ClusterController, created: NextUser[], transition
   });
 }
 
+/** Commits a transition with all of these users, or with none if a primary has changed since its user was made. */
+const commitAllUsers = (cluster: ClusterController, created: NextUser[], transition: FenceTransition) =>
+  commitUsers(cluster, created, (latest, users) =>
+    users.size === created.length ? transition(latest, users) : undefined,
+  );
+
 /** Commits a transition with a new data user for one node. Nothing is committed if its primary has changed since `reading`. */
 export async function renewDataUser(
   cluster: ClusterController,
   loop: NodeLoop,
   reading: NodeReading,
   transition: FenceTransition,
-) {
-  const next = await createNextUser(cluster, loop, reading);
-  const isCommitted = await commitUsers(cluster, [next], (latest, users) =>
-    users.size > 0 ? transition(latest, users) : undefined,
-  );
-  return { user: next.name, isCommitted, hasChanged: !isCommitted && !isCurrent(next) };
+): Promise<void> {
+  await commitAllUsers(cluster, [await createNextUser(cluster, loop, reading)], transition);
 }
 
-/** Commits a change behind a fence of one node, and resolves once its former users are seen to be retired. */
-export async function fenceNode(cluster: ClusterController, id: string, transition: FenceTransition): Promise<void> {
-  for (let tries = 0; tries < MOST_TRIES; tries++) {
-    const loop = cluster.loopOf(id);
-    const { user, isCommitted, hasChanged } = await renewDataUser(
-      cluster,
-      loop,
-      await loop.readUnchanged(),
-      transition,
-    );
-    if (isCommitted) await cluster.loopOf(id).untilFenced(user);
-    if (!hasChanged) return;
+async function nextUserOf(cluster: ClusterController, id: string): Promise<NextUser> {
+  const loop = cluster.loopOf(id);
+  return createNextUser(cluster, loop, await loop.readUnchanged());
+}
+
+/** Commits a change behind a fence of these nodes, and resolves once their former users are seen to be retired. */
+export async function fenceNodes(
+  cluster: ClusterController,
+  ids: string[],
+  transition: FenceTransition,
+): Promise<void> {
+  for (let tries = 1; ; tries++) {
+    const created = await onEachServer(ids, (id) => nextUserOf(cluster, id));
+    if (await commitAllUsers(cluster, created, transition))
+      return void (await onEachServer(created, ({ loop, name }) => cluster.loopOf(loop.node.id).untilFenced(name)));
+    const changed = created.find((next) => !isCurrent(next))?.loop.node.id;
+    if (changed === undefined) return;
+    if (tries === MOST_TRIES)
+      throw new SlotwiseError('node-unreachable', `Node ${changed} kept changing while it was being fenced.`);
   }
-  throw new SlotwiseError('node-unreachable', `Node ${id} kept changing while it was being fenced.`);
 }
 
 /**
@@ -91,8 +99,7 @@ export async function fenceLiveNodes(cluster: ClusterController, transition: Tra
   const created: NextUser[] = [];
   await onEachServer(cluster.liveNodes(), async ({ id }) => {
     try {
-      const loop = cluster.loopOf(id);
-      created.push(await createNextUser(cluster, loop, await loop.readUnchanged()));
+      created.push(await nextUserOf(cluster, id));
     } catch (error) {
       cluster.ports.log.warn({ cluster: cluster.name, node: id }, `Node not fenced. ${messageOf(error)}`);
     }

@@ -1,11 +1,14 @@
 import { formatSlots } from '@slotwise/placement';
 import { beginFreeze, findFreeze, isFreezeActive, thaw } from '../decide/freezes.ts';
 import { type Change, madeBy, type Transition } from '../model/change.ts';
+import { total } from '../model/figures.ts';
+import type { Freeze } from '../model/records.ts';
 import type { ClusterController } from './cluster-controller.ts';
+import { fenceNodes } from './fence.ts';
 
 export interface FreezeRequest {
-  node: string;
-  slots: readonly number[];
+  /** The slots to freeze, by their owner. */
+  slots: ReadonlyMap<string, readonly number[]>;
   /** The freeze is undone after this long, or when the signal fires, even while its work is waiting for a server. */
   maxMs: number;
   signal: AbortSignal;
@@ -14,7 +17,7 @@ export interface FreezeRequest {
   onEnd?: (ms: number) => void;
 }
 
-/** A freeze whose node's former users are retired, so that no client can change its slots. */
+/** A freeze whose nodes' former users are retired, so that no client can change its slots. */
 export interface OpenFreeze {
   id: string;
   /** False once it has run out of time, or was undone. */
@@ -26,11 +29,13 @@ export interface OpenFreeze {
 /** Freezes slots, runs `work` behind the fence, and thaws them afterwards unless `work` has committed. */
 export async function withFreeze<T>(
   cluster: ClusterController,
-  { node, slots, maxMs, signal, onEnd, migration }: FreezeRequest,
+  { slots, maxMs, signal, onEnd, migration }: FreezeRequest,
   work: (freeze: OpenFreeze) => Promise<T>,
 ): Promise<T> {
   const { runtime } = cluster.ports;
-  const [id, owner, list] = [runtime.randomHex(4), runtime.randomHex(8), formatSlots(slots)];
+  const [id, owner] = [runtime.randomHex(4), runtime.randomHex(8)];
+  const parts = Array.from(slots, ([node, own]) => ({ id, owner, node, slots: formatSlots(own) }));
+  const slotCount = total(Array.from(slots.values(), ({ length }) => length));
   let frozenAt: number | undefined;
   let cancelDeadline = () => {};
   const noteEnd = () => {
@@ -55,10 +60,11 @@ export async function withFreeze<T>(
   cluster.freezeOwners.add(owner);
   signal.addEventListener('abort', giveUp);
   try {
-    await cluster.fence(node, (latest, users) => {
+    await fenceNodes(cluster, [...slots.keys()], (latest, users) => {
       signal.throwIfAborted();
-      const freeze = { id, owner, node, user: users.get(node)!, slots: list, deadline: runtime.now() + maxMs };
-      return { ...beginFreeze(latest, freeze, slots.length), madeBy: migration };
+      const deadline = runtime.now() + maxMs;
+      const freezes = parts.map((part) => ({ ...part, user: users.get(part.node)!, deadline }));
+      return { ...beginFreeze(latest, freezes, slotCount), madeBy: migration };
     });
     return await work({
       id,
@@ -67,8 +73,8 @@ export async function withFreeze<T>(
         cluster.commit(
           (latest) => {
             signal.throwIfAborted();
-            const isSafe = isActive() && cluster.loopOf(node).isFenced(findFreeze(latest, id)!.user);
-            return isSafe ? transition(latest) : undefined;
+            const isFenced = (part: Freeze) => part.id !== id || cluster.loopOf(part.node).isFenced(part.user);
+            return isActive() && latest.freezes.every(isFenced) ? transition(latest) : undefined;
           },
           () => (noteEnd(), committed?.()),
         ),

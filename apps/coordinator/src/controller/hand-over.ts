@@ -27,8 +27,7 @@ export function handOver(job: Job, transfer: SlotTransfer, steps: HandOverSteps)
   const whole = prepare(job, transfer);
   const promotionIds = new Map(job.cluster.nodes.map(({ id, primary }) => [id, primary.promotionId]));
   const request = {
-    node: from,
-    slots: whole.slots,
+    slots: new Map([[from, whole.slots]]),
     maxMs: job.view.maxFreezeMs!,
     signal: steps.signal,
     onEnd: (ms: number) => job.progress.countFreeze(ms),

@@ -237,7 +237,7 @@ export class NodeLoop extends ServerLoop {
     const { cluster, ports } = this;
     switch (action.type) {
       case 'fence':
-        return void (await renewDataUser(cluster, this, reading, action.transition));
+        return renewDataUser(cluster, this, reading, action.transition);
       case 'confirm-primary':
         return confirmPrimary(ports.servers, placedNodeOf(reading.node), reading.seen.runId);
       case 'link-replica':

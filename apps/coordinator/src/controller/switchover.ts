@@ -27,7 +27,7 @@ export function switchOver(cluster: ClusterController, id: string, to?: string, 
   const task = async (signal: AbortSignal) => {
     const node = nodeOf(cluster.record, id);
     const replica = targetOf(cluster, id, to);
-    const request = { node: id, slots: parseSlots(node.slots), maxMs: MAX_FREEZE_MS, signal };
+    const request = { slots: new Map([[id, parseSlots(node.slots)]]), maxMs: MAX_FREEZE_MS, signal };
     if (!(await withFreeze(cluster, request, (freeze) => promote(cluster, node, replica, freeze)))) {
       throw new SlotwiseError(
         'node-unreachable',

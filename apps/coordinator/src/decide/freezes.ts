@@ -1,4 +1,4 @@
-// A freeze keeps clients off some slots of one node. It ends by a commit, which hands them over, or by a thaw.
+// A freeze keeps clients off some slots. It ends by a commit, which hands them over, or by a thaw.
 import { formatSlots, parseSlots } from '@slotwise/placement';
 import { counted } from '@slotwise/protocol';
 import type { Change, Transition } from '../model/change.ts';
@@ -6,6 +6,9 @@ import { isStillPrimary, isUnchanged } from '../model/identity.ts';
 import type { Cluster, ClusterNode, Freeze } from '../model/records.ts';
 import type { Observation } from '../model/servers.ts';
 import { dataUsersBefore, notYetRetired, type ServerMemory } from './users.ts';
+
+/** Below the SDK's default deadline, so that a call on a frozen slot waits and does not fail. */
+export const DEFAULT_MAX_FREEZE_MS = 5000;
 
 /** Slots of one source that go to other nodes together. */
 export interface SlotTransfer {
@@ -26,9 +29,13 @@ export function isFenced(
   return notYetRetired(dataUsersBefore(seen.users, clusterId, user), memory).length === 0;
 }
 
-export const beginFreeze = (cluster: Cluster, freeze: Freeze, slotCount: number): Change => ({
-  cluster: { ...cluster, freezes: [...cluster.freezes, freeze] },
-  reason: `Freezing ${counted(slotCount, 'slot')} of ${freeze.node}`,
+/** The slots of each node that has any. */
+export const slotsOfOwners = ({ nodes }: Cluster): Map<string, number[]> =>
+  new Map(nodes.flatMap(({ id, slots }) => (slots === '' ? [] : [[id, parseSlots(slots)]])));
+
+export const beginFreeze = (cluster: Cluster, parts: Freeze[], slotCount: number): Change => ({
+  cluster: { ...cluster, freezes: [...cluster.freezes, ...parts] },
+  reason: `Freezing ${counted(slotCount, 'slot')} of ${parts.length > 1 ? `${parts.length} nodes` : parts[0]!.node}`,
 });
 
 /** Whether a freeze may go on, or be committed. `owners` are the tasks that still want theirs. */

@@ -8,10 +8,15 @@ const GROUPED = { type: 'crc16', groups: { users: ['user:*'] } };
 
 describe('a change of routing', () => {
   const REGROUP = { keyMapping: GROUPED };
+  const spreading = (spread) => ({ keyMapping: { type: 'crc16', spread } });
   const MIGRATING = { migration: { id: 'm', state: 'running' } };
 
   test.for([
-    ['sets groups while one node owns every slot', {}, REGROUP, {}, 'Key groups changed'],
+    ['sets groups while one node owns every slot', {}, REGROUP, {}, 'Key mapping changed'],
+    ['spreads keys while one node owns every slot', {}, spreading({ 0: ['a*'] }), {}, 'Key mapping changed'],
+    ['lists a database on a split cluster', SPLIT, spreading({ 1: [] }), {}, 'Key mapping changed'],
+    ['unlists one there', { ...SPLIT, ...spreading({ 0: ['*'], 1: [] }) }, spreading({}), {}, 'Key mapping changed'],
+    ['cannot spread other keys as it lists one', SPLIT, spreading({ 0: ['a*'], 1: [] }), {}, 'cluster-split'],
     ['does nothing if all is as asked', SPLIT, { keyMapping: { type: 'crc16' }, trial: false }, {}, undefined],
     ['cannot set groups once the cluster is split', SPLIT, REGROUP, {}, 'cluster-split'],
     ['cannot set them while keys are held', { holds: [{ node: 'n2' }] }, REGROUP, {}, 'node-not-empty'],

@@ -12,9 +12,7 @@ import { assertUpToDate } from '../model/cluster.ts';
 import { layoutOf, sameLayout } from '../model/layout.ts';
 import { inProgress } from '../model/migration-states.ts';
 import type { Cluster, ClusterNode, StoredMigration, StoredPlan } from '../model/records.ts';
-
-/** Below the SDK's default deadline, so that a call on a frozen slot waits and does not fail. */
-const DEFAULT_MAX_FREEZE_MS = 5000;
+import { DEFAULT_MAX_FREEZE_MS } from './freezes.ts';
 
 export function assertWindowAhead(window: StartMigration['window'], now: number): void {
   if (!window?.until || Date.parse(window.until) > Math.max(Date.parse(window.from), now)) return;

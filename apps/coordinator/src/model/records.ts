@@ -79,7 +79,7 @@ export interface ClusterNode extends Omit<PlacedNode, keyof Server> {
 /** A server that has left the cluster or was replaced. It stays on record until `user` and earlier users are retired there. */
 export type Tombstone = ServerAddress & { user: string; since: string };
 
-/** Slots of one node that clients must leave alone, until a commit or a thaw names this freeze. */
+/** Slots of one node that clients must leave alone, until a commit or a thaw names the `id`. Nodes may share one. */
 export interface Freeze {
   id: string;
   /** The task that asked for it. The controller thaws a freeze whose owner is gone. */
@@ -127,7 +127,7 @@ export interface Cluster {
   purpose: Purpose;
   keyMapping: KeyMapping;
   strategy: Strategy;
-  /** The version of the map in which the key groups last changed. A plan from before it is stale. */
+  /** The version of the map in which the key mapping last changed. A plan from before it is stale. */
   groupsVersion?: number;
   trial?: true;
   /** What clients reported in a trial. It outlasts the trial, so that a split which was aborted is checked again. */

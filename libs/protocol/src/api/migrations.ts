@@ -95,6 +95,13 @@ export const migrationSchema = z.object({
   finishedAt: timeSchema.optional(),
   ...startMigrationSchema.omit({ planId: true, verify: true }).shape,
   verify: z.enum(['sample', 'full']),
+  keyMapping: z
+    .object({
+      changes: z.array(z.string()),
+      version: z.int().optional().describe('The map in which they took effect. Absent until then.'),
+    })
+    .optional()
+    .describe('Present if it changes the key mapping, and so moves keys and no slots.'),
   slotsTotal: z.int(),
   slotsMoved: z.int(),
   keysCopied: z.number(),

@@ -25,7 +25,9 @@ const updateClusterSchema = z.strictObject({
   trustedUsers: trustedUsersSchema.optional(),
   keyMapping: keyMappingInputSchema
     .optional()
-    .describe('Its `groups` replace the present ones. The rest cannot change.'),
+    .describe(
+      'Its `groups`, and its `spread` if given, replace the present ones. After a split, it can only list and unlist databases: the rest needs a plan.',
+    ),
   trial: trialSettingSchema.optional(),
   accept: acceptSchema,
 });

@@ -1,10 +1,11 @@
 import { z } from 'zod';
 import { checkSchema } from '../wire/check.ts';
+import { keyMappingSchema } from '../wire/map.ts';
 import { acceptSchema } from './checks.ts';
 import { nodeListSchema, perNode, slotListSchema, weightSchema } from './clusters.ts';
 import { migrationStateSchema } from './migration-state.ts';
 import { ALLOW, nameSchema, type Route, timeSchema, looseEnum } from './route.ts';
-import { perSlot, strategyInputSchema, strategySchema } from './strategy.ts';
+import { keyMappingInputSchema, perSlot, strategyInputSchema, strategySchema } from './strategy.ts';
 
 export const planRequestSchema = z.strictObject({
   addNodes: nodeListSchema.optional(),
@@ -18,6 +19,9 @@ export const planRequestSchema = z.strictObject({
   moves: perSlot(z.strictObject({ slots: slotListSchema, to: nameSchema })).optional(),
   strategy: strategyInputSchema.optional(),
   balanceBy: looseEnum(['slots', 'memory', 'traffic']).optional(),
+  keyMapping: keyMappingInputSchema
+    .optional()
+    .describe('Its `groups`, and its `spread` if given, replace the present ones. Such a plan changes nothing else.'),
   reverse: z.string().optional().describe('The id of a past migration to undo.'),
   finish: z.string().optional().describe('The id of an aborted or failed migration whose rest is to move.'),
   recheck: z.string().optional().describe('The id of a plan to make again, with the same moves and fresh checks.'),
@@ -55,6 +59,18 @@ const holdingSchema = z.object({
   callsPerSecond: z.number().optional().describe('Absent if no client reports any traffic.'),
 });
 
+const mappingChangeSchema = z.object({
+  before: keyMappingSchema,
+  after: keyMappingSchema,
+  changes: z.array(z.string()).describe('Each difference, in words.'),
+  slot: z.int().optional().describe('The one slot that all the names which change slot have now. Their keys move.'),
+  mustBeUnused: z.boolean().optional().describe('Those names have several slots, so no key may have one of them.'),
+  example: z
+    .object({ key: z.string(), db: z.int().optional() })
+    .optional()
+    .describe('A name that changes slot. Absent if none does.'),
+});
+
 export const planSchema = z.object({
   id: z.string(),
   cluster: z.string(),
@@ -63,6 +79,9 @@ export const planSchema = z.object({
   createdBy: z.string(),
   baseVersion: z.int(),
   strategy: strategySchema,
+  keyMapping: mappingChangeSchema
+    .optional()
+    .describe('Present if the plan changes it. No slot then changes owner, and `moves` give the slot that keys leave.'),
   slotsMoved: z.int(),
   keysMoved: z.number().describe('Estimated from a sample, as are all keys and bytes in a plan.'),
   bytesMoved: z.number(),
