@@ -28,10 +28,10 @@ async function walk(snapshot, version, sizes = [65_536]) {
     thread.postMessage({ source: 'n1', route, bytes, isLast, limits: { keys: 100, bytes: 65_536 } });
     const [{ findings, failure }] = await once(thread, 'message');
     if (failure) throw Object.assign(new Error(failure.message), failure);
-    // Each batch has a header of five numbers, of which the first is its kind and the last its length.
-    for (let rest = Buffer.from(findings.batches); rest.length > 0; rest = rest.subarray(20 + rest.readUInt32LE(16))) {
+    // Each batch has a header of six numbers, of which the first is its kind and the last its length.
+    for (let rest = Buffer.from(findings.batches); rest.length > 0; rest = rest.subarray(24 + rest.readUInt32LE(20))) {
       const kind = rest.readUInt32LE(0);
-      (kind === 1 ? deferred : commands).push(rest.subarray(20, 20 + rest.readUInt32LE(16)));
+      (kind === 1 ? deferred : commands).push(rest.subarray(24, 24 + rest.readUInt32LE(20)));
       if (kind === 2) commands.push(...deferred.splice(0));
     }
   }

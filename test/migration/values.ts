@@ -1,5 +1,15 @@
 import { keysOn } from '../harness/keyspace.ts';
 
+/** Database 0 spreads every key, 1 is whole, 5 spreads some keys, and 3 is somebody else's. */
+export const SEVERAL = { type: 'crc16', spread: { 0: ['*'], 1: [], 5: ['big*', 'ballast:*'] } };
+export const [LISTED, UNLISTED] = [[0, 1, 5], 3];
+
+/** Runs `work` with a connection of the server's inspector to one database. */
+export async function inDatabase(server, db, work) {
+  const admin = server.admin.duplicate({ db });
+  return Promise.resolve(work(admin)).finally(() => admin.disconnect());
+}
+
 /** A script that makes a key of every type under a prefix (ARGV[2]), each with ARGV[1] elements. */
 export const BUILD = `
 local n, tag = tonumber(ARGV[1]), ARGV[2]
@@ -76,6 +86,20 @@ export async function describeAll(server) {
   return Object.fromEntries(
     await Promise.all(keys.map(async (key) => [key.toString('hex'), await describeKey(server.admin, key)])),
   );
+}
+
+/** As `describeAll`, for several servers and databases. A key that two servers have is described twice over. */
+export async function describeDatabases(servers, databases = LISTED) {
+  const described = {};
+  for (const db of databases) {
+    for (const server of servers) {
+      for (const [name, text] of Object.entries(await inDatabase(server, db, (admin) => describeAll({ admin })))) {
+        const key = Buffer.from(`${db} `).toString('hex') + name;
+        described[key] = (described[key] ?? '') + text;
+      }
+    }
+  }
+  return described;
 }
 
 /** The keys that differ between two results of `describeAll`. */

@@ -244,7 +244,7 @@ export class NodeLoop extends ServerLoop {
         return this.#linkReplica(action, reading);
       case 'empty': {
         const login = await this.createWorker(reading);
-        return ports.tasks.empty(login).finally(() => login.release());
+        return ports.tasks.empty(login, cluster.published.databases).finally(() => login.release());
       }
       default:
         return super.perform(action, reading);

@@ -12,15 +12,15 @@ import type { Term } from './term.ts';
 
 /** The work on keys and tables that the controller starts, cancels and awaits, but does not do itself. */
 export interface Tasks {
-  /** Deletes every key of a `cache` server. */
-  empty(login: WorkerLogin): Promise<void>;
+  /** Deletes every key in these databases of a `cache` server. */
+  empty(login: WorkerLogin, databases: number[]): Promise<void>;
   /**
    * Clears a node of its keys of these slots, whose owner is dead. Those that may be last copies are set aside, unless
    * an operator has `ordered` their deletion.
    */
   purgeSlots(cluster: SweepPort, node: string, slots: ReadonlySet<number>, ordered?: boolean): Promise<void>;
-  /** Deletes all of a node's keys but ours at one stroke, and gives their number, or nothing if it has no FLUSHDB. */
-  flush(login: WorkerLogin): Promise<number | undefined>;
+  /** Deletes all keys but ours in these databases at one stroke, and gives their number, or nothing if it has no FLUSHDB. */
+  flush(login: WorkerLogin, databases: number[]): Promise<number | undefined>;
   /** Deals with a node's keys of slots that it does not own, and clears its `needsSweep`. */
   sweep(cluster: SweepPort, node: string, signal: AbortSignal): Promise<void>;
   /** Has a server follow a primary or, with no source, stop replicating and keep its data. */

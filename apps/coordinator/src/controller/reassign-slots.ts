@@ -51,7 +51,7 @@ async function reassignInTurn(cluster: ClusterController, request: Reassignment,
 
 /** Gives false if the node has no FLUSHDB. */
 async function flush(cluster: ClusterController, node: string): Promise<boolean> {
-  const count = await cluster.ports.tasks.flush(await cluster.createWorker(node));
+  const count = await cluster.ports.tasks.flush(await cluster.createWorker(node), cluster.published.databases);
   if (count === undefined) return false;
   return cluster.report({ type: 'purged', node, count, reason: 'heir' });
 }

@@ -58,7 +58,7 @@ export function layoutOfCopies(copies: readonly Copy[]): { map: ClusterMap; slot
     seen.set(id, copy);
     const owned = parseSlots(map.nodes.find((node) => node.id === id)?.slots ?? '');
     if (owned.length > 0 && JSON.stringify(map.keyMapping) !== JSON.stringify(newest.keyMapping)) {
-      throw refuse(`The snapshot of node ${id} is from before the key groups changed.`);
+      throw refuse(`The snapshot of node ${id} is from before the key mapping changed.`);
     }
     for (const slot of owned) table[slot] = id;
   }

@@ -7,7 +7,7 @@ import type { Admins } from '../redis/admins.ts';
 import type { StoredPlan } from '../model/records.ts';
 import { busyKeys } from './checks/busy-keys.ts';
 import { commands } from './checks/commands.ts';
-import { clocks, dumpFormat } from './checks/compatibility.ts';
+import { clocks, databases, dumpFormat } from './checks/compatibility.ts';
 import { functions, modules } from './checks/extensions.ts';
 import { durability, eviction } from './checks/data-safety.ts';
 import { notifications } from './checks/notifications.ts';
@@ -29,11 +29,12 @@ export async function checkPlan(
   const targets = [...new Set(plan.moves.map(({ to }) => to))];
   const known = nodesById(cluster, to);
   const involved = [...new Set([...sources, ...targets])];
-  const inspected = new Map<string, InspectedNode>();
+  // The checks come in the plan's order, and not in that of the nodes' answers, so each node has its place beforehand.
+  const nodes = new Map(involved.map((node) => [node, {} as InspectedNode]));
   const unreachable = await checkEachNode(involved, async (node) => {
     const admin = await admins.get(known.get(node)!);
     const { info } = await inspect(admin, () => controller.record);
-    inspected.set(node, { admin, info, managedReplicas: known.get(node)!.replicas?.length });
+    nodes.set(node, { admin, info, managedReplicas: known.get(node)!.replicas?.length });
     return [];
   });
   const reachability = verdicts(
@@ -43,8 +44,6 @@ export async function checkPlan(
   );
   if (unreachable.length > 0) return reachability;
 
-  // The checks come in the plan's order, and not in that of the nodes' answers.
-  const nodes = new Map(involved.map((node) => [node, inspected.get(node)!]));
   const incoming: PreflightContext['incoming'] = new Map(targets.map((node) => [node, []]));
   for (const move of plan.moves) incoming.get(move.to)!.push(move);
   const context = { cluster, plan, nodes, sources, targets, incoming };
@@ -65,6 +64,9 @@ export async function checkPlan(
       'No target of a store persists or replicates less than its source.',
       await durability(context),
     ),
+    ...(controller.published.databases.length > 1
+      ? verdicts('databases', 'Every target has all the listed databases.', await databases(context))
+      : []),
     ...verdicts('dump-format', "Every target can hold its sources' values.", await dumpFormat(context)),
     ...verdicts('modules', "Every target has its sources' modules.", await modules(context)),
     ...verdicts('commands', 'No command that is needed has been renamed.', await commands(context)),

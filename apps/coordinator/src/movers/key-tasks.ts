@@ -1,5 +1,4 @@
 import type { Tasks } from '../controller/ports.ts';
-import { ReplyError } from '../redis/connection.ts';
 import { removeOurLua } from '../redis/libraries.ts';
 import { replicate } from '../redis/replicate.ts';
 import { Worker } from '../redis/worker.ts';
@@ -15,7 +14,7 @@ export function keyTasks(environment: MoverEnvironment): Omit<Tasks, 'inheritSlo
     checkPlan: (cluster, plan) => checkPlan(cluster, admins, plan, 'start'),
     attempt: (job) => attempt(job, environment),
     tidy: (job, signal) => tidy(job, environment, signal),
-    flush: (login) => Worker.use(admins, login, (worker) => worker.flush()),
+    flush: (login, databases) => Worker.use(admins, login, (worker) => worker.flush(databases)),
     replicate: (login, source) => Worker.use(admins, login, ({ connection }) => replicate(connection, source)),
     removeOurLua: (login) => Worker.use(admins, login, removeOurLua),
     async sweep(cluster, node, signal) {
@@ -31,13 +30,6 @@ export function keyTasks(environment: MoverEnvironment): Omit<Tasks, 'inheritSlo
       };
       await withWorkers(cluster, admins, undefined, (workerOf) => sweep(cluster, workerOf, node, options));
     },
-    empty: (login) =>
-      Worker.use(admins, login, async (worker) => {
-        await worker.connection.call('FLUSHDB', 'ASYNC').catch((error) => {
-          // Careful operators rename it away.
-          if (error instanceof ReplyError) return worker.deleteAllKeys();
-          throw error;
-        });
-      }),
+    empty: (login, databases) => Worker.use(admins, login, (worker) => worker.empty(databases)),
   };
 }

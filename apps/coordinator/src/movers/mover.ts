@@ -1,3 +1,4 @@
+import type { DbKey } from '../redis/db-key.ts';
 import type { Transfer } from './transfer.ts';
 
 /**
@@ -17,7 +18,7 @@ export interface Mover {
   copyBigKeys(slots: readonly number[]): Promise<void>;
 
   /** Runs `read`, which looks at these keys on both ends, and tells which of them may rightly have differed. */
-  findUnsettled(keys: readonly Buffer[], read: () => Promise<void>): Promise<(key: Buffer) => boolean>;
+  findUnsettled(keys: readonly DbKey[], read: () => Promise<void>): Promise<(key: DbKey) => boolean>;
 
   /**
    * Makes the targets' copies of frozen slots exact, and gives the slots that are not ready because a big key needs a
@@ -29,5 +30,5 @@ export interface Mover {
   endFreeze(committed: readonly number[]): void;
 
   /** Stops recording, and gives the keys that changed on the source after their slot was drained. */
-  close(): Promise<Buffer[]>;
+  close(): Promise<DbKey[]>;
 }

@@ -1,22 +1,24 @@
 import { SLOT_COUNT, type SlotMove } from '@slotwise/placement';
-import { keyText } from '@slotwise/protocol';
 import { encodeWords } from '@slotwise/resp';
 import { COPY_SHARE, FatalError } from '../model/migration-states.ts';
 import { ReplyError } from '../redis/connection.ts';
+import { type DbKey, describeKey, idOf, keyOfId, namesByDatabase } from '../redis/db-key.ts';
 import { readFormatVersion } from '../redis/format-version.ts';
-import { keyOf, nameOf, packKeys } from '../redis/key-list.ts';
+import { packKeys } from '../redis/key-list.ts';
 import { isReserved } from '../redis/scan.ts';
 import type { Worker } from '../redis/worker.ts';
 import { CopiedNames } from './copied-names.ts';
-import { GIANT_STRING_BYTES, readBatch, withinBudget, writeBatch } from './copy/batch.ts';
+import { type Batch, GIANT_STRING_BYTES, readBatch, withinBudget, writeBatch } from './copy/batch.ts';
 import { storeConverted } from './copy/converted-dumps.ts';
 import { copyInPieces } from './copy/pieces.ts';
 import { streamStates } from './copy/stream-state.ts';
 import type { AttemptWorkers } from './attempt-workers.ts';
+import { databasesWithSlots, KeySpace } from './key-space.ts';
 import { KeysBySlot } from './keys-by-slot.ts';
 import type { MemoryBudget } from './memory-budget.ts';
 import { readsPayloadsOf } from './rdb/format.ts';
 import type { OnStored } from './replica-window.ts';
+import { Sample } from './sample.ts';
 import type { SpoolSpace } from './spool.ts';
 import type { Throttle } from './throttle.ts';
 
@@ -26,21 +28,31 @@ const DRAIN_BATCH = { keys: 500, bytes: 512 * 1024 };
 /** Work in a freeze holds up clients, so it waits for nothing. */
 type Urgency = 'paced' | 'frozen';
 
+/** Keys of one database that go to one target. */
+interface Shipment {
+  target: Worker;
+  db: number;
+  names: Buffer[];
+}
+
 /**
  * One source's share of a pass: where its slots go, which keys need a new copy, and the means to copy keys by name.
  * Its mover lists a key in `staleKeys` whenever it cannot keep the copy up to date in another way.
  */
 export class Transfer {
   readonly slots: number[];
+  /** Both movers learn from this alone which databases there are, and which slot a key has. */
+  readonly keySpace: KeySpace;
+  /** The databases in which keys may move. */
+  readonly databases: number[];
   /** A key is taken off this list before it is read, so a write that the read missed always puts it back. */
   readonly staleKeys: KeysBySlot;
   /** Keys that have yet to go in pieces. */
   readonly bigKeys: KeysBySlot;
   /** Streams can change in ways that the source does not report. */
   readonly streams: KeysBySlot<{ state: string; bytes: number; big: boolean }>;
-  /** A copied key of each slot, for comparing. */
-  readonly sample = new Map<number, string>();
-  /** It is false only while the mover has seen every key on the source, and all of them move. */
+  readonly sample: Sample;
+  /** It is false only while the mover has seen every key in the source's listed databases, and all of them move. */
   sourceHasOtherKeys = true;
   /** Whether a key that was read by name had a type outside `CORE_TYPES`. */
   hasModuleKeys = false;
@@ -53,7 +65,6 @@ export class Transfer {
   readonly #plannedSlots: number;
   /** How many of the planned slots earlier passes have moved. */
   readonly #earlierSlots: number;
-  readonly slotOf: (key: Buffer | string) => number;
 
   private constructor(
     readonly workers: AttemptWorkers,
@@ -64,9 +75,10 @@ export class Transfer {
     readonly names: CopiedNames,
   ) {
     const { job } = workers;
-    const { mapper } = job.published;
-    this.slotOf = (key) => mapper.slotOf(key);
     this.slots = moves.flatMap(({ slots }) => slots);
+    this.keySpace = new KeySpace(job.cluster.keyMapping);
+    this.databases = databasesWithSlots(this.keySpace.mapping, (slot) => this.slots.includes(slot));
+    this.sample = new Sample(this.databases);
     const countOwn = (all: SlotMove[]) =>
       all.reduce((sum, move) => sum + (move.from === source.node ? move.slots.length : 0), 0);
     this.#plannedSlots = countOwn(job.moves);
@@ -103,6 +115,10 @@ export class Transfer {
     return this.source.node;
   }
 
+  slotOf(key: DbKey): number {
+    return this.keySpace.slotOf(key);
+  }
+
   targetOf(slot: number): Worker {
     return this.#targets[slot]!;
   }
@@ -119,51 +135,55 @@ export class Transfer {
   }
 
   /** Lists a key for a new copy, if it moves. */
-  markStale(key: Buffer): void {
+  markStale(key: DbKey): void {
     const slot = this.slotOf(key);
     if (this.#targets[slot]) this.staleKeys.set(slot, key, true);
   }
 
-  awaitsCopy(key: Buffer, slot = this.slotOf(key)): boolean {
+  awaitsCopy(key: DbKey, slot = this.slotOf(key)): boolean {
     return this.staleKeys.has(slot, key) || this.bigKeys.has(slot, key);
   }
 
-  /** Sorts keys by their target, and drops those that do not move. */
-  byTarget(keys: readonly Buffer[]): Map<Worker, Buffer[]> {
-    const sorted = new Map<Worker, Buffer[]>();
-    for (const key of keys) {
-      const target = this.#targets[this.slotOf(key)];
-      if (!target || isReserved(key)) continue;
-      if (!sorted.get(target)?.push(key)) sorted.set(target, [key]);
-    }
-    return sorted;
+  /** Sorts keys by their database and their target, and drops those that do not move. */
+  shipmentsOf(keys: readonly DbKey[]): Shipment[] {
+    return [...namesByDatabase(keys)].flatMap(([db, all]) => {
+      const { slotOf } = this.keySpace.mapperOf(db)!;
+      const sorted = new Map<Worker, Buffer[]>();
+      for (const name of all) {
+        const target = this.#targets[slotOf(name)];
+        if (!target || isReserved(name)) continue;
+        if (!sorted.get(target)?.push(name)) sorted.set(target, [name]);
+      }
+      return Array.from(sorted, ([target, names]) => ({ target, db, names }));
+    });
   }
 
   /**
    * Copies those of these keys that move, or lists them in `bigKeys`. Several calls may run at once. `onDone` hears how
    * many more of the keys have been dealt with.
    */
-  async send(keys: readonly Buffer[], urgency: Urgency, onDone?: (keys: number) => void): Promise<void> {
-    const moving = [...this.byTarget(keys)];
-    const keysPerMoving = keys.length / moving.reduce((sum, [, its]) => sum + its.length, 0);
+  async send(keys: readonly DbKey[], urgency: Urgency, onDone?: (keys: number) => void): Promise<void> {
+    const moving = this.shipmentsOf(keys);
+    const keysPerMoving = keys.length / moving.reduce((sum, { names }) => sum + names.length, 0);
     if (moving.length === 0) onDone?.(keys.length);
     const onRead = (count: number) => onDone?.(count * keysPerMoving);
-    await this.workers.all(moving.map(([target, its]) => this.#relay(target, its, urgency, onRead)));
+    await this.workers.all(moving.map((shipment) => this.#relay(shipment, urgency, onRead)));
   }
 
-  async #relay(target: Worker, keys: Buffer[], urgency: Urgency, onRead: (keys: number) => void): Promise<void> {
+  async #relay({ target, db, names }: Shipment, urgency: Urgency, onRead: (keys: number) => void): Promise<void> {
     const { progress } = this.workers.job;
     const { throttle } = this;
+    const [from, to] = [this.source.connection.in(db), target.connection.in(db)];
     const version = this.versionOf(target);
     const dumpsApart = !readsPayloadsOf(version, this.versionOf(this.source));
     const mayEvict = this.workers.job.cluster.purpose === 'cache';
     let lastWrite: Promise<void> | undefined;
-    for (let done = 0; done < keys.length;) {
+    for (let done = 0; done < names.length;) {
       if (urgency === 'paced') await throttle.turn(this.node);
       const limit = urgency === 'paced' ? { keys: throttle.pageSize(), bytes: throttle.batchBytes() } : DRAIN_BATCH;
-      const asked = withinBudget(keys.slice(done, done + Math.min(limit.keys, 2 * this.#fitted)), limit.bytes);
+      const asked = withinBudget(names.slice(done, done + Math.min(limit.keys, 2 * this.#fitted)), limit.bytes);
       const onStored = urgency === 'paced' ? await throttle.roomOn(target.node, limit.bytes) : undefined;
-      const batch = await readBatch(this.source.connection, packKeys(asked), limit.bytes, {
+      const batch = await readBatch(from, packKeys(asked), limit.bytes, {
         wary: this.#hasGiantString,
         dumpsApart,
       });
@@ -171,8 +191,8 @@ export class Transfer {
       // Nothing is awaited between a read's reply and its write. Both connections keep order, so of two reads of one
       // key, the later is also written later.
       const write = Promise.all([
-        writeBatch(this.source.connection, target.connection, batch, mayEvict),
-        batch.dumps.length > 0 ? storeConverted(target.connection, version, batch.dumps) : 0,
+        writeBatch(from, to, batch, mayEvict),
+        batch.dumps.length > 0 ? storeConverted(to, version, batch.dumps) : 0,
       ])
         .then(([direct, converted]) => {
           onStored?.(bytes);
@@ -189,18 +209,22 @@ export class Transfer {
       onRead(batch.covered);
       this.#fitted = batch.covered < asked.length ? batch.covered : 2 * this.#fitted;
 
-      if (batch.covered > 0) this.names.add(encodeWords(['UNLINK', ...asked.slice(0, batch.covered)]));
-      for (let at = 0; at < batch.covered; at += SAMPLE_EVERY)
-        this.sample.set(this.slotOf(asked[at]!), nameOf(asked[at]!));
-      for (const at of batch.big) this.bigKeys.set(this.slotOf(asked[at]!), asked[at]!, true);
-      for (const { position, state, bytes } of batch.streams) {
-        this.streams.set(this.slotOf(asked[position]!), asked[position]!, { state, bytes, big: false });
-      }
+      this.#noteRead(db, asked, batch);
       await lastWrite;
       lastWrite = write;
     }
     await lastWrite;
     this.workers.signal.throwIfAborted();
+  }
+
+  #noteRead(db: number, asked: Buffer[], { covered, big, streams }: Batch): void {
+    const keyAt = (at: number): DbKey => ({ db, name: asked[at]! });
+    if (covered > 0) this.names.add(db, encodeWords(['UNLINK', ...asked.slice(0, covered)]));
+    for (let at = 0; at < covered; at += SAMPLE_EVERY) this.sample.add(this.slotOf(keyAt(at)), idOf(keyAt(at)));
+    for (const key of big.map(keyAt)) this.bigKeys.set(this.slotOf(key), key, true);
+    for (const { position, state, bytes } of streams) {
+      this.streams.set(this.slotOf(keyAt(position)), keyAt(position), { state, bytes, big: false });
+    }
   }
 
   /** Copies the stale keys of frozen slots, and answers as `Mover.drain`. */
@@ -225,9 +249,10 @@ export class Transfer {
     const { progress } = this.workers.job;
     // An eviction on a store's target fails the commit.
     const mayEvict = this.workers.job.cluster.purpose === 'cache';
-    for (const [slot, name] of this.bigKeys.entries(slots)) {
-      const key = keyOf(name);
-      const [state] = await streamStates(this.source.connection, [key]);
+    for (const [slot, id] of this.bigKeys.entries(slots)) {
+      const key = keyOfId(id);
+      const [from, to] = [this.source.connection.in(key.db), this.targetOf(slot).connection.in(key.db)];
+      const [state] = await streamStates(from, [key.name]);
       if (state) this.streams.set(slot, key, { state, bytes: 0, big: true });
       let onStored: OnStored | undefined;
       const between = async (bytes: number) => {
@@ -239,26 +264,20 @@ export class Transfer {
         onStored = await this.throttle.roomOn(this.targetOf(slot).node, bytes);
         return !this.staleKeys.has(slot, key);
       };
-      const stored = await copyInPieces(
-        this.source.connection,
-        this.targetOf(slot).connection,
-        key,
-        mayEvict,
-        between,
-      ).catch(async (error) => {
+      const stored = await copyInPieces(from, to, key.name, mayEvict, between).catch(async (error) => {
         if (!(error instanceof ReplyError)) throw error;
         // A key that is replaced midway can make a piece fail.
         await barrier?.();
         if (barrier && this.staleKeys.has(slot, key)) return false;
         if (!/Unknown \w* ?command|payload version|Bad data format/i.test(error.reply)) throw error;
-        throw new FatalError(`Node ${this.targetOf(slot).node} cannot hold the key ${keyText(key)}: ${error.reply}`);
+        throw new FatalError(`Node ${to.node} cannot hold the key ${describeKey(key)}: ${error.reply}`);
       });
       onStored?.();
       if (isFrozen && !isFrozen()) return;
-      this.bigKeys.delete(slot, name);
+      this.bigKeys.delete(slot, id);
       if (!stored) continue;
       progress.count(this.node, { keysRead: 1, keysStored: 1 });
-      this.sample.set(slot, name);
+      this.sample.add(slot, id);
     }
   }
 }

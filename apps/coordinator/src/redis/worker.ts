@@ -1,8 +1,9 @@
 import { SlotwiseError } from '@slotwise/protocol';
+import { total } from '../model/figures.ts';
 import type { WorkerLogin } from '../model/servers.ts';
 import type { Admins } from './admins.ts';
 import { Connection, ignoreRefusal } from './connection.ts';
-import { isReserved, scanKeys } from './scan.ts';
+import { inEachDatabase, isReserved, scanKeys } from './scan.ts';
 import { OUR_KEYS } from './key-list.ts';
 
 /** The server frees the memory on another thread. */
@@ -14,6 +15,10 @@ for _, key in ipairs(KEYS) do
   if dumps[key] then redis.call('RESTORE', key, 0, dumps[key]) end
 end
 return deleted`;
+
+/** Deletes keys through a worker's connection, and gives how many there were. */
+export const unlink = async (connection: Connection, names: Buffer[]): Promise<number> =>
+  names.length === 0 ? 0 : Number(await connection.callWith('UNLINK', names));
 
 /** Lets a long job share a node with its clients. */
 export interface Pace {
@@ -70,19 +75,28 @@ export class Worker {
     return connection;
   }
 
-  /** Deletes keys, and gives how many there were. */
-  async unlink(keys: Buffer[]): Promise<number> {
-    return keys.length === 0 ? 0 : Number(await this.connection.callWith('UNLINK', keys));
+  /** Deletes every key in these databases. Database 0 is last, so the map stays for as long as any old key does. */
+  async empty(databases: readonly number[]): Promise<void> {
+    for (const database of (await inEachDatabase(this.connection, databases)).reverse()) {
+      if (await database.call('FLUSHDB', 'ASYNC').catch(ignoreRefusal)) continue;
+      // Careful operators rename it away.
+      for await (const page of scanKeys(database))
+        await unlink(
+          database,
+          page.filter((key) => !isReserved(key)),
+        );
+    }
   }
 
-  /** Deletes every key that is not reserved. */
-  async deleteAllKeys(): Promise<void> {
-    for await (const page of scanKeys(this.connection)) await this.unlink(page.filter((key) => !isReserved(key)));
-  }
-
-  /** Deletes everything but our own keys at one stroke, and gives how many keys that was, or nothing if the node has no FLUSHDB. */
-  flush(): Promise<number | undefined> {
-    return this.connection.call('EVAL', FLUSH_ALL_BUT, OUR_KEYS.length, ...OUR_KEYS).then(Number, ignoreRefusal);
+  /**
+   * Deletes everything but our own keys in these databases, each at one stroke, and gives how many keys that was, or
+   * nothing if the node has no FLUSHDB.
+   */
+  async flush(databases: readonly number[]): Promise<number | undefined> {
+    const flushes = (await inEachDatabase(this.connection, databases)).map((database) =>
+      database.call('EVAL', FLUSH_ALL_BUT, OUR_KEYS.length, ...OUR_KEYS),
+    );
+    return Promise.all(flushes).then((counts) => total(counts.map(Number)), ignoreRefusal);
   }
 
   /** See `Connection.keepAlive`. */

@@ -1,9 +1,9 @@
 import type { BigKey } from '@slotwise/protocol';
-import { megabytes } from '../../model/figures.ts';
 import { sleep } from '../../model/runtime.ts';
 import { systemRuntime } from '../../model/system-runtime.ts';
 import { type Connection, ReplyError } from '../../redis/connection.ts';
 import { type Concern, checkEachNode, isScanned, type PreflightContext } from './preflight-context.ts';
+import { describeBigKey } from './sizes.ts';
 
 /** Copying a collection of this size takes about half a second, during which the calls on its slot pile up. */
 const TOO_BIG_FOR_A_FREEZE_BYTES = 16 * 1024 * 1024;
@@ -39,10 +39,10 @@ export function busyKeys(
     ({ node, bytes }) => bytes > TOO_BIG_FOR_A_FREEZE_BYTES && isScanned(plan, node),
   );
   const judge = async (suspect: BigKey): Promise<Concern[]> => {
-    const { node, type, key, slot, bytes } = suspect;
-    const subject = `The ${type} ${key} in slot ${slot} takes about ${megabytes(bytes)}`;
+    const { node, db = 0 } = suspect;
+    const subject = describeBigKey(suspect);
     try {
-      if (!(await isBusy(await connect(node), suspect))) return [];
+      if (!(await isBusy((await connect(node)).in(db), suspect))) return [];
     } catch (error) {
       if (!(error instanceof ReplyError)) throw error;
       return [{ verdict: 'warn', node, message: `${subject}, and could not be watched for writes. ${error.message}` }];

@@ -1,4 +1,5 @@
-import { fieldsOf } from '../../redis/connection.ts';
+import { databasesOf } from '@slotwise/placement';
+import { fieldsOf, ReplyError } from '../../redis/connection.ts';
 import { readFormatVersion } from '../../redis/format-version.ts';
 import { hasFieldExpiries, isKnownVersion, readsPayloadsOf } from '../rdb/format.ts';
 import { type Concern, checkEachNode, type PreflightContext, type InspectedNode } from './preflight-context.ts';
@@ -8,7 +9,7 @@ const SKEW_MS = { warn: 500, fail: 5000 };
 const versionOf = ({ info }: InspectedNode) => info.valkey_version ?? info.redis_version;
 
 /** Values are converted for a target of another family or an older version. This warns of what cannot be. */
-export async function dumpFormat({ nodes, targets, incoming }: PreflightContext): Promise<Concern[]> {
+export async function dumpFormat({ cluster, nodes, targets, incoming }: PreflightContext): Promise<Concern[]> {
   const formats = new Map<string, number>();
   const unread = await checkEachNode([...nodes.keys()], async (node) => {
     formats.set(node, await readFormatVersion(nodes.get(node)!.admin));
@@ -16,9 +17,12 @@ export async function dumpFormat({ nodes, targets, incoming }: PreflightContext)
   });
   if (unread.length > 0) return unread;
   const doubtAbout = (from: string, to: string) => {
-    const { subexpiry, keys_with_volatile_items: volatile } = fieldsOf(nodes.get(from)!.info.db0);
+    const fieldsExpire = databasesOf(cluster.keyMapping).some((db) => {
+      const { subexpiry, keys_with_volatile_items: volatile } = fieldsOf(nodes.get(from)!.info[`db${db}`]);
+      return Number(subexpiry ?? volatile) > 0;
+    });
     const ends = `Node ${to} (${versionOf(nodes.get(to)!)})`;
-    if (Number(subexpiry ?? volatile) > 0 && !hasFieldExpiries(formats.get(to)!)) {
+    if (fieldsExpire && !hasFieldExpiries(formats.get(to)!)) {
       return `${ends} has no field expiries, and ${from} has hashes with some. If one of them is to move, the migration will stop and name it.`;
     }
     if (!isKnownVersion(formats.get(from)!) && !readsPayloadsOf(formats.get(to)!, formats.get(from)!)) {
@@ -31,6 +35,21 @@ export async function dumpFormat({ nodes, targets, incoming }: PreflightContext)
       .map(({ from }) => doubtAbout(from, node))
       .find(Boolean);
     return message ? [{ verdict: 'warn', node, message }] : [];
+  });
+}
+
+/** Finds the targets whose `databases` setting leaves out a listed one. It asks by SELECT, as CONFIG may be renamed. */
+export function databases({ cluster, nodes, targets }: PreflightContext): Promise<Concern[]> {
+  const highest = databasesOf(cluster.keyMapping).at(-1)!;
+  return checkEachNode(targets, async (node) => {
+    try {
+      await nodes.get(node)!.admin.in(highest).call('TIME');
+      return [];
+    } catch (error) {
+      if (!(error instanceof ReplyError && error.reply.includes('out of range'))) throw error;
+      const message = `Node ${node} has no database ${highest}. Set databases to at least ${highest + 1} in its configuration, and restart it.`;
+      return [{ verdict: 'fail', node, message }];
+    }
   });
 }
 

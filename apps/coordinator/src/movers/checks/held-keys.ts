@@ -1,7 +1,8 @@
 import { parseSlots } from '@slotwise/placement';
-import { keyText } from '@slotwise/protocol';
 import { heldSlotsOf, overlaps } from '../../decide/held-keys.ts';
 import type { Published } from '../../model/published.ts';
+import { describeKey } from '../../redis/db-key.ts';
+import { databasesWithSlots } from '../key-space.ts';
 import { scanStrays } from '../strays/find.ts';
 import { isSetAside } from '../strays/set-aside.ts';
 import { type Concern, checkEachNode, type PreflightContext } from './preflight-context.ts';
@@ -26,10 +27,11 @@ export function heldKeys(
 
     const slots = new Set(incoming.get(node)!.flatMap((move) => parseSlots(move.slots)));
     let searched = 0;
-    for await (const { scanned, byOwner } of scanStrays(published, nodes.get(node)!.admin)) {
-      const stray = [...byOwner.values()].flat().find(({ key, slot }) => slots.has(slot) && !isSetAside(key));
+    const databases = databasesWithSlots(cluster.keyMapping, (slot) => slots.has(slot));
+    for await (const { scanned, byOwner } of scanStrays(published, nodes.get(node)!.admin, { databases })) {
+      const stray = [...byOwner.values()].flat().find(({ name, slot }) => slots.has(slot) && !isSetAside(name));
       if (stray) {
-        const message = `Node ${node} already has keys of these slots, such as ${keyText(stray.key)}. Those that may be last copies will be held ${outcome}. See them with slotwise check.`;
+        const message = `Node ${node} already has keys of these slots, such as ${describeKey(stray)}. Those that may be last copies will be held ${outcome}. See them with slotwise check.`;
         return [{ verdict: 'warn', node, message }];
       }
       if ((searched += scanned) >= KEYS_SEARCHED / targets.length) break;

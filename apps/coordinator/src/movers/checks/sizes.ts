@@ -1,5 +1,7 @@
 import { parseSlots } from '@slotwise/placement';
+import type { BigKey } from '@slotwise/protocol';
 import { megabytes } from '../../model/figures.ts';
+import { inDatabase } from '../../redis/db-key.ts';
 import { readFormatVersion } from '../../redis/format-version.ts';
 import { readSetting } from '../../redis/persistence.ts';
 import { isRebuildable } from '../rdb/format.ts';
@@ -20,9 +22,13 @@ export function memory({ cluster, nodes, incoming: moves }: PreflightContext, no
   return [{ verdict: incoming > free && !evicts ? 'fail' : 'warn', node, message }];
 }
 
+export const describeBigKey = ({ type, key, db, slot, bytes }: BigKey): string =>
+  `The ${type} ${key}${inDatabase(db)} in slot ${slot} takes about ${megabytes(bytes)}`;
+
 export async function bigKeys({ plan, nodes }: PreflightContext): Promise<Concern[]> {
   const concerns: Concern[] = [];
-  for (const { key, slot, node, type, bytes } of plan.biggestKeys.filter(({ bytes }) => bytes > 2 ** 20)) {
+  for (const big of plan.biggestKeys.filter(({ bytes }) => bytes > 2 ** 20)) {
+    const { slot, node, type, bytes } = big;
     const move = plan.moves.find(({ from, slots }) => from === node && parseSlots(slots).includes(slot));
     if (!move) continue;
     const inPieces = isRebuildable(type, await readFormatVersion(nodes.get(node)!.admin));
@@ -31,7 +37,7 @@ export async function bigKeys({ plan, nodes }: PreflightContext): Promise<Concer
       !inPieces || type === 'string'
         ? Number((await readSetting(nodes.get(move.to)!.admin, 'proto-max-bulk-len')) ?? Infinity)
         : Infinity;
-    const subject = `The ${type} ${key} in slot ${slot} takes about ${megabytes(bytes)}`;
+    const subject = describeBigKey(big);
     if (bytes > limit) {
       concerns.push({
         verdict: 'fail',

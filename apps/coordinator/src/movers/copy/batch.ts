@@ -16,7 +16,7 @@ export const GIANT_STRING_BYTES = 1024 * 1024;
 // Only RESTORE can set a key's eviction history, so where that matters, strings are dumped too.
 const READ = `#!lua flags=no-writes${LUA_STREAM_STATE}${LUA_EVICTION_HISTORY}
 local keys, budget = cmsgpack.unpack(ARGV[1]), tonumber(ARGV[2])
-local expiring = not string.find(redis.call('INFO', 'keyspace'), 'db0:keys=%d+,expires=0,')
+local expiring = not string.find(redis.call('INFO', 'keyspace'), 'db' .. ARGV[5] .. ':keys=%d+,expires=0,')
 local strings, expiries, dumps, gone, big, streams = {}, {}, {}, {}, {}, {}
 local done, bytes, step, n, longest, kinds = 0, 0, 4, 0, 0, {}
 local function shortString(key)
@@ -124,6 +124,7 @@ export async function readBatch(
     budget,
     Number(wary),
     Number(dumpsApart),
+    source.db,
   );
   return {
     covered: Number(covered),

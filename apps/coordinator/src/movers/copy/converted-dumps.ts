@@ -1,7 +1,8 @@
-import { keyText, messageOf } from '@slotwise/protocol';
+import { messageOf } from '@slotwise/protocol';
 import type { Word } from '@slotwise/resp';
 import { FatalError } from '../../model/migration-states.ts';
 import type { Argument, Connection } from '../../redis/connection.ts';
+import { describeKey } from '../../redis/db-key.ts';
 import type { KeyHead } from '../rdb/command-sink.ts';
 import { UnsupportedValueError } from '../rdb/errors.ts';
 import { convertPayload } from '../rdb/rebuild.ts';
@@ -27,7 +28,7 @@ export async function storeConverted(target: Connection, version: number, dumps:
     try {
       convertPayload({ key, expiry: Number(expiry) || undefined, history }, payload, sink);
     } catch (error) {
-      throw error instanceof UnsupportedValueError ? new FatalError(error.message) : error;
+      throw error instanceof UnsupportedValueError ? new FatalError(error.in(target.db).message) : error;
     }
   }
   const argumentOf = (word: Word): Argument => (typeof word === 'bigint' ? String(word) : word);
@@ -38,6 +39,6 @@ export async function storeConverted(target: Connection, version: number, dumps:
   const [results] = await Promise.all([target.call<unknown[]>('EXEC'), ...replies]);
   const failed = results.findIndex((result) => result instanceof Error);
   if (failed < 0) return dumps.length;
-  const key = commands[failed]!.find((word) => typeof word === 'object')!;
-  throw new FatalError(`Node ${target.node} cannot hold the key ${keyText(key)}: ${messageOf(results[failed])}`);
+  const key = { db: target.db, name: commands[failed]!.find((word) => typeof word === 'object')! };
+  throw new FatalError(`Node ${target.node} cannot hold the key ${describeKey(key)}: ${messageOf(results[failed])}`);
 }

@@ -16,4 +16,9 @@ export class ModuleValueError extends Error {
 /** The target has no way to hold a key's value. The message names the key. */
 export class UnsupportedValueError extends Error {
   override readonly name = 'UnsupportedValueError';
+
+  /** The same error, for a key that is known to be in this database. */
+  in(db: number): UnsupportedValueError {
+    return db === 0 ? this : new UnsupportedValueError(`${this.message} It is in database ${db}.`);
+  }
 }

@@ -23,8 +23,10 @@ const WHOLE_VALUE_BYTES = 128 * 1024;
 /** No element that a target would take is longer, so a length past this is corrupt. */
 const MOST_HELD_BYTES = 2 ** 30;
 
-/** Is told of the keys of database 0. Each key is first offered to `wants`, and the call that follows is about it. Bytes are overwritten after that call. */
+/** Is told of a snapshot's keys. Each key is first offered to `wants`, and the call that follows is about it. Bytes are overwritten after that call. */
 export interface KeyVisitor {
+  /** The keys that follow are in this database. */
+  select(db: number): void;
   wants(bytes: Buffer, start: number, end: number): boolean;
   /** A short string with no eviction history, of which there may be many millions: little is allocated for it. */
   plainString(bytes: Buffer, start: number, end: number, expiry: KeyHead['expiry']): void;
@@ -45,7 +47,6 @@ export class SnapshotWalker {
   readonly #reused = new ByteBuffer();
   #isBetweenRecords = false;
   #version = 0;
-  #database = 0;
   #isDone = false;
 
   constructor(private readonly visitor: KeyVisitor) {}
@@ -137,7 +138,7 @@ export class SnapshotWalker {
           history = ['FREQ', reader.byte()];
           continue;
         case OPCODE.database:
-          return void (this.#database = reader.length());
+          return this.visitor.select(reader.length());
         case OPCODE.tableSizes:
           return void [reader.length(), reader.length()];
         case OPCODE.property:
@@ -163,7 +164,7 @@ export class SnapshotWalker {
     const keyBytes = reader.hasPlainString() ? bytes : reader.string();
     const keyStart = keyBytes === bytes ? reader.advance(reader.length()) : 0;
     const keyEnd = keyBytes === bytes ? reader.at : keyBytes.length;
-    if (this.#database !== 0 || !this.visitor.wants(keyBytes, keyStart, keyEnd)) {
+    if (!this.visitor.wants(keyBytes, keyStart, keyEnd)) {
       return isOneString(type) ? reader.skipString() : skipValue(reader, type);
     }
 

@@ -1,6 +1,7 @@
+import { reasonToDeleteMoved } from '../../decide/clean-up.ts';
 import { keyCount } from '../../redis/connection.ts';
-import { keyOf } from '../../redis/key-list.ts';
-import { scanKeys } from '../../redis/scan.ts';
+import { type DbKey, idOf, keyOfId, keysIn, namesByDatabase } from '../../redis/db-key.ts';
+import { inEachDatabase, scanKeys } from '../../redis/scan.ts';
 import { GROUPED, streamStates } from '../copy/stream-state.ts';
 import type { Mover } from '../mover.ts';
 import { backlogLimiter } from '../steps/catch-up.ts';
@@ -27,18 +28,22 @@ export class ScanMover implements Mover {
     const { workers, throttle, source, node } = transfer;
     await this.#tracker.start();
     workers.job.progress.enter('copy', [node]);
-    const total = keyCount(await source.connection.info('keyspace'));
+    const total = keyCount(await source.connection.info('keyspace'), transfer.databases);
 
     const inFlight: Promise<void>[] = [];
     const limitBacklog = backlogLimiter(this);
     let scanned = 0;
     try {
-      for await (const page of scanKeys(source.connection, () => throttle.pageSize())) {
-        await throttle.turn(node);
-        const sent = transfer.send(page, 'paced', (keys) => transfer.showCopied((scanned += keys) / total));
-        inFlight.push(sent.catch((error) => workers.fail(error)));
-        if (inFlight.length > PAGES_IN_FLIGHT) await inFlight.shift();
-        await limitBacklog();
+      for (const database of await inEachDatabase(source.connection, transfer.databases)) {
+        for await (const page of scanKeys(database, () => throttle.pageSize())) {
+          await throttle.turn(node);
+          const sent = transfer.send(keysIn(database.db, page), 'paced', (keys) =>
+            transfer.showCopied((scanned += keys) / total),
+          );
+          inFlight.push(sent.catch((error) => workers.fail(error)));
+          if (inFlight.length > PAGES_IN_FLIGHT) await inFlight.shift();
+          await limitBacklog();
+        }
       }
     } catch (error) {
       workers.fail(error);
@@ -55,7 +60,7 @@ export class ScanMover implements Mover {
     return this.transfer.sendBigKeys(slots, () => this.#tracker.barrier());
   }
 
-  async findUnsettled(_keys: readonly Buffer[], read: () => Promise<void>): Promise<(key: Buffer) => boolean> {
+  async findUnsettled(_keys: readonly DbKey[], read: () => Promise<void>): Promise<(key: DbKey) => boolean> {
     await read();
     await this.#tracker.barrier();
     return (key) => this.transfer.awaitsCopy(key);
@@ -71,22 +76,30 @@ export class ScanMover implements Mover {
     // A scan writes only to the slots that it is asked to, so it has nothing to stop.
   }
 
-  async close(): Promise<Buffer[]> {
+  async close(): Promise<DbKey[]> {
+    const { keySpace, staleKeys, slots, workers } = this.transfer;
     await this.#tracker.barrier();
     this.#tracker.stop();
-    return this.transfer.staleKeys.take(this.transfer.slots);
+    const reported = staleKeys.take(slots);
+    if (!reasonToDeleteMoved(workers.job.cluster, true)) return reported;
+    // No outside write is to be feared here, so a name that has another slot in another database was written there.
+    const hasOneSlot = ({ name }: DbKey) =>
+      new Set(keySpace.databases.map((db) => keySpace.slotOf({ db, name }))).size === 1;
+    return reported.filter(hasOneSlot);
   }
 
   /** Reading, acknowledging and claiming in a consumer group raise no invalidation, and nor does XSETID. */
   async #markChangedStreams(slots: readonly number[]): Promise<void> {
     const { transfer } = this;
-    const known = transfer.streams.entries(slots);
-    for (let from = 0; from < known.length; from += STREAMS_PER_QUESTION) {
-      const some = known.slice(from, from + STREAMS_PER_QUESTION);
-      const keys = some.map(([, name]) => keyOf(name));
-      const states = await streamStates(transfer.source.connection, keys);
-      for (const [index, [, , copied]] of some.entries()) {
-        if (copied.state === GROUPED || copied.state !== states[index]) transfer.markStale(keys[index]!);
+    const copied = new Map(transfer.streams.entries(slots).map(([, id, { state }]) => [id, state]));
+    for (const [db, names] of namesByDatabase(Array.from(copied.keys(), keyOfId))) {
+      for (let from = 0; from < names.length; from += STREAMS_PER_QUESTION) {
+        const some = names.slice(from, from + STREAMS_PER_QUESTION);
+        const states = await streamStates(transfer.source.connection.in(db), some);
+        for (const [index, key] of keysIn(db, some).entries()) {
+          const state = copied.get(idOf(key));
+          if (state === GROUPED || state !== states[index]) transfer.markStale(key);
+        }
       }
     }
   }

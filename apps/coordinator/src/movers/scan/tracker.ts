@@ -8,19 +8,24 @@ import type { Transfer } from '../transfer.ts';
 
 const BARRIER_TIMEOUT_MS = 10_000;
 
-/** Hears of every key that is written on a source, through client tracking, and lists it in `transfer.staleKeys`. */
+/**
+ * Hears of every key that is written on a source, through client tracking, and lists it in `transfer.staleKeys`. Tracking
+ * gives a name without its database, so the name is listed in each database where it moves.
+ */
 export class Tracker {
   readonly #barriers = new Map<string, () => void>();
   #listener: Connection | undefined;
 
   constructor(private readonly transfer: Transfer) {}
 
-  async start(): Promise<void> {
+  /** What is written through the connection `unheard`, if there is one, is not listed. */
+  async start(unheard?: Connection): Promise<void> {
     const { workers, source } = this.transfer;
     const listener = (this.#listener = await source.connect());
     workers.signal.throwIfAborted();
-    listener.onClose((error) => this.#listener && workers.fail(error));
-    await listener.call('CLIENT', 'TRACKING', 'ON', 'BCAST', 'REDIRECT', await listener.call('CLIENT', 'ID'));
+    const tracked = unheard ?? listener;
+    for (const each of new Set([listener, tracked])) each.onClose((error) => this.#listener && workers.fail(error));
+    await tracked.call('CLIENT', 'TRACKING', 'ON', 'BCAST', 'NOLOOP', 'REDIRECT', await listener.call('CLIENT', 'ID'));
     await listener.subscribe<Buffer[] | null>(['__redis__:invalidate'], (keys) => this.#hear(keys));
   }
 
@@ -35,10 +40,10 @@ export class Tracker {
     const { transfer } = this;
     const { workers, node } = transfer;
     if (!keys) return void assertDataIntact(workers, node, 'source').catch((error) => workers.fail(error));
-    for (const key of keys) {
+    for (const name of keys) {
       // Whoever awaits a barrier resumes only after this loop, which matters: the keys come in no useful order.
-      if (isReserved(key)) this.#barriers.get(key.toString())?.();
-      else transfer.markStale(key);
+      if (isReserved(name)) this.#barriers.get(name.toString())?.();
+      else for (const db of transfer.databases) transfer.markStale({ db, name });
     }
   }
 

@@ -6,6 +6,7 @@ import type { ServerFingerprint } from '../../model/fingerprint.ts';
 import { readFingerprint } from '../../redis/fingerprint.ts';
 import { readMapHead } from '../../redis/stored-map.ts';
 import type { AttemptWorkers } from '../attempt-workers.ts';
+import type { Deletion } from '../copied-names.ts';
 import type { Mover } from '../mover.ts';
 import { OutsideWrites } from '../strays/outside-writes.ts';
 import { sweep } from '../strays/sweep.ts';
@@ -98,7 +99,7 @@ async function deleteMoved(
       const { waitingFor } = await sweep(job, workers.workerOf, node, {
         only: slots,
         pace: throttle.paceOf(node),
-        outsideWrites: writes && (() => writes.names()),
+        outsideWrites: writes,
         reason: () => writes?.describe(),
         onDeleted,
       });
@@ -106,7 +107,8 @@ async function deleteMoved(
       return undefined;
     }
     await throttle.turn(node);
-    const flushed = way === 'flush' ? await mover!.transfer.source.flush() : undefined;
+    const flushed =
+      way === 'flush' ? await mover!.transfer.source.flush(mover!.transfer.keySpace.databases) : undefined;
     onDeleted(flushed ?? 0);
     const count = flushed ?? (await deleteByName(workers, throttle, node, names!));
     await job.reconcile([node]);
@@ -121,15 +123,15 @@ async function deleteByName(
   workers: AttemptWorkers,
   throttle: Throttle,
   node: string,
-  names: AsyncIterable<Buffer>,
+  names: AsyncIterable<Deletion>,
 ): Promise<number> {
   const { connection } = await workers.workerOf(node);
   let count = 0;
   const unlinkInTurn = async () => {
-    for await (const command of names) {
+    for await (const { db, command } of names) {
       await throttle.turn(node);
       const onStored = await throttle.roomOn(node, command.length);
-      const deleted = Number(await connection.callEncoded('UNLINK', command));
+      const deleted = Number(await connection.in(db).callEncoded('UNLINK', command));
       onStored?.();
       count += deleted;
       workers.job.progress.count(node, { keysDeleted: deleted });

@@ -1,8 +1,8 @@
 import { formatSlots } from '@slotwise/placement';
+import { lossDuringCopy } from '../../decide/data-intact.ts';
 import type { SlotTransfer } from '../../decide/freezes.ts';
 import { nodeOf } from '../../model/cluster.ts';
 import type { Connection } from '../../redis/connection.ts';
-import { hasIdentity } from '../../model/fingerprint.ts';
 import { FatalError } from '../../model/migration-states.ts';
 import { readFingerprint } from '../../redis/fingerprint.ts';
 import { advancePosition } from '../../redis/position.ts';
@@ -20,10 +20,8 @@ export async function assertDataIntact(
 ): Promise<string> {
   const then = await workers.firstFingerprint(node);
   const now = await readFingerprint((await workers.workerOf(node)).connection);
-  if (!hasIdentity(now, then.identity)) throw new Error(`Node ${node} changed role or was flushed during the copy.`);
-  if (end === 'target' && workers.job.cluster.purpose === 'store' && now.evictedKeys > then.evictedKeys) {
-    throw new FatalError(`Node ${node} evicted keys during the copy. Give it more memory, or move fewer slots to it.`);
-  }
+  const loss = lossDuringCopy({ node, end, purpose: workers.job.cluster.purpose, then, now });
+  if (loss) throw loss.isFatal ? new FatalError(loss.message) : new Error(loss.message);
   return now.identity;
 }
 

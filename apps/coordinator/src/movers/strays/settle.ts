@@ -5,13 +5,14 @@ import { hasIdentity } from '../../model/fingerprint.ts';
 import type { Published } from '../../model/published.ts';
 import type { Cluster, Leftover } from '../../model/records.ts';
 import type { Connection } from '../../redis/connection.ts';
+import { idOf } from '../../redis/db-key.ts';
 import { readFingerprint } from '../../redis/fingerprint.ts';
-import { nameOf } from '../../redis/key-list.ts';
 import { readMapHead } from '../../redis/stored-map.ts';
-import type { Pace, Worker } from '../../redis/worker.ts';
+import { type Pace, unlink, type Worker } from '../../redis/worker.ts';
 import { compareWithOwner, restoreMissing } from './compare.ts';
 import { deleteUnlessWritten } from './delete-unless-written.ts';
 import { countHeldKeys, scanStrays, type Stray } from './find.ts';
+import type { OutsideWrites } from './outside-writes.ts';
 import { isSetAside, setAside } from './set-aside.ts';
 
 /** Rejects unless the node is the server that the record names. Whoever provides it closes the workers. */
@@ -35,8 +36,8 @@ export interface SettleOptions {
   incoming?: ReadonlySet<number>;
   /** The owners of these slots are given up, and are not asked. */
   ownersAreDead?: boolean;
-  /** Where writes to the node are tracked: the names of the moved keys that outside clients have written so far. */
-  outsideWrites?: () => Promise<ReadonlySet<string>>;
+  /** Where writes to the node are tracked: the moved keys that outside clients have written so far. */
+  outsideWrites?: OutsideWrites;
   /** Hears how many more keys have been deleted, as the work goes on. */
   onDeleted?: (count: number) => void;
 }
@@ -63,7 +64,7 @@ class StraySettler {
   readonly #newlyHeld = new Set<number>();
   #waitingFor: Error | undefined;
   #known: { cluster: Cluster; held: Set<number>; leftovers: Map<number, Leftover>; sealed: boolean } | undefined;
-  #watching: Promise<Connection> | undefined;
+  #watching: Connection | undefined;
 
   constructor(
     private readonly context: StrayContext,
@@ -75,13 +76,13 @@ class StraySettler {
     const { context, node } = this;
     const { only, order } = this.options;
     const worker = await context.workerOf(node);
-    const isInScope = ({ key, slot }: Stray) => (isSetAside(key) ? order && !only : (only?.has(slot) ?? true));
+    const isInScope = ({ name, slot }: Stray) => (isSetAside(name) ? order && !only : (only?.has(slot) ?? true));
     let hasStrays = false;
     try {
-      for await (const { byOwner } of scanStrays(context.published(), worker.connection, context.pace)) {
+      for await (const { db, byOwner } of scanStrays(context.published(), worker.connection, { pace: context.pace })) {
         for (const [owner, strays] of byOwner) {
           const inScope = strays.filter(isInScope);
-          const remaining = inScope.length > 0 ? await this.#settle(worker, owner, inScope) : 0;
+          const remaining = inScope.length > 0 ? await this.#settle(worker.connection.in(db), owner, inScope) : 0;
           hasStrays ||= remaining > 0 || inScope.length < strays.length;
         }
       }
@@ -109,12 +110,12 @@ class StraySettler {
     });
   }
 
-  #factsOf({ key, slot }: Stray, { awaitsRestore, isIntactFor }: Known = {}): StrayFacts {
+  #factsOf({ name, slot }: Stray, { awaitsRestore, isIntactFor }: Known = {}): StrayFacts {
     const { cluster, held, leftovers, sealed } = this.#record();
     return {
       purpose: cluster.purpose,
       ordered: this.options.order === 'delete',
-      held: isSetAside(key) || held.has(slot),
+      held: isSetAside(name) || held.has(slot),
       origin: leftovers.get(slot)?.kind,
       // Tracked writes are left out at the moment of deleting.
       untouched: sealed || this.options.outsideWrites !== undefined,
@@ -123,11 +124,11 @@ class StraySettler {
     };
   }
 
-  /** Settles strays of one owner's slots, and gives how many are still there. */
-  async #settle(worker: Worker, ownerId: string, strays: Stray[]): Promise<number> {
+  /** Settles strays of one owner's slots in the holder's database, and gives how many are still there. */
+  async #settle(holder: Connection, ownerId: string, strays: Stray[]): Promise<number> {
     const { order, incoming, ownersAreDead } = this.options;
     const awaitsRestore = order === 'restore-missing';
-    let rest = await this.#deleteProven(worker, strays, { awaitsRestore });
+    let rest = await this.#deleteProven(holder, strays, { awaitsRestore });
     const needsOwner = (stray: Stray) => order !== undefined || !this.#factsOf(stray).held;
 
     if (rest.some(needsOwner) && !ownersAreDead) {
@@ -136,18 +137,18 @@ class StraySettler {
         this.#waitingFor = error;
       });
       if (!owner) return rest.length;
-      rest = await this.#deleteProven(worker, rest, { awaitsRestore, isIntactFor: owner.isIntactFor });
-      const duplicates = await this.#deleteDuplicates(worker, owner.connection, rest.filter(needsOwner));
-      rest = rest.filter(({ key }) => !duplicates.has(key));
+      rest = await this.#deleteProven(holder, rest, { awaitsRestore, isIntactFor: owner.isIntactFor });
+      const duplicates = await this.#deleteDuplicates(holder, owner.connection.in(holder.db), rest.filter(needsOwner));
+      rest = rest.filter(({ name }) => !duplicates.has(name));
       // What a cache's owner did not need is deleted after all.
-      if (awaitsRestore) rest = await this.#deleteProven(worker, rest, {});
+      if (awaitsRestore) rest = await this.#deleteProven(holder, rest, {});
     }
 
-    const inPlace = rest.filter(({ key }) => !isSetAside(key));
+    const inPlace = rest.filter(({ name }) => !isSetAside(name));
     for (const { slot } of inPlace) this.#newlyHeld.add(slot);
     await setAside(
-      worker.connection,
-      inPlace.flatMap(({ key, slot }) => (incoming?.has(slot) ? [key] : [])),
+      holder,
+      inPlace.flatMap(({ name, slot }) => (incoming?.has(slot) ? [name] : [])),
     );
     return rest.length;
   }
@@ -165,39 +166,39 @@ class StraySettler {
   }
 
   /** Deletes the strays that need no comparison, and gives the others. */
-  async #deleteProven(worker: Worker, strays: Stray[], known: Known) {
+  async #deleteProven(holder: Connection, strays: Stray[], known: Known) {
     const { outsideWrites } = this.options;
     const keysByReason = new Map<DeletionReason, Buffer[]>();
     const rest: Stray[] = [];
     for (const stray of strays) {
       const reason = reasonToDelete(this.#factsOf(stray, known));
       if (!reason) rest.push(stray);
-      else if (!keysByReason.get(reason)?.push(stray.key)) keysByReason.set(reason, [stray.key]);
+      else if (!keysByReason.get(reason)?.push(stray.name)) keysByReason.set(reason, [stray.name]);
     }
     for (const [reason, keys] of keysByReason) {
       if (!outsideWrites) {
-        this.#count(reason, await worker.unlink(keys));
+        this.#count(reason, await unlink(holder, keys));
         continue;
       }
-      const deleted = await this.#deleteWatched(worker, keys, async (some) => {
-        const written = await outsideWrites();
-        return some.filter((key) => !written.has(nameOf(key)));
+      const deleted = await this.#deleteWatched(holder, keys, async (some) => {
+        const written = await outsideWrites.ids();
+        return some.filter((name) => !written.has(idOf({ db: holder.db, name })));
       });
       this.#count(reason, deleted.size);
       const spared = new Set(keys.filter((key) => !deleted.has(key)));
-      rest.push(...strays.filter(({ key }) => spared.has(key)));
+      rest.push(...strays.filter(({ name }) => spared.has(name)));
     }
     return rest;
   }
 
   /** Deletes the strays whose value their owner has, or is given here, and gives those keys. */
-  async #deleteDuplicates(worker: Worker, owner: Connection, strays: Stray[]): Promise<Set<Buffer>> {
+  async #deleteDuplicates(holder: Connection, owner: Connection, strays: Stray[]): Promise<Set<Buffer>> {
     const { purpose } = this.#record().cluster;
     const restored = new Set<Buffer>();
     const choose = async (keys: Buffer[]) => {
-      const compared = await compareWithOwner(worker.connection, owner, keys);
+      const compared = await compareWithOwner(holder, owner, keys);
       const restores = this.options.order === 'restore-missing';
-      const given = new Set(restores ? await restoreMissing(worker.connection, owner, compared) : []);
+      const given = new Set(restores ? await restoreMissing(holder, owner, compared) : []);
       for (const key of given) restored.add(key);
       return compared.flatMap(({ key, comparison }) => {
         const ownerHasSameValue = given.has(key) || comparison === 'identical';
@@ -205,8 +206,8 @@ class StraySettler {
       });
     };
     const deleted = await this.#deleteWatched(
-      worker,
-      strays.map(({ key }) => key),
+      holder,
+      strays.map(({ name }) => name),
       choose,
     );
     if (restored.size > 0) this.#restored.set(owner.node, (this.#restored.get(owner.node) ?? 0) + restored.size);
@@ -214,9 +215,11 @@ class StraySettler {
     return deleted;
   }
 
-  async #deleteWatched(worker: Worker, keys: Buffer[], choose: (keys: Buffer[]) => Promise<Buffer[]>) {
+  async #deleteWatched(holder: Connection, keys: Buffer[], choose: (keys: Buffer[]) => Promise<Buffer[]>) {
     if (keys.length === 0) return new Set<Buffer>();
-    return new Set(await deleteUnlessWritten(await (this.#watching ??= worker.connect()), keys, choose));
+    this.#watching ??=
+      this.options.outsideWrites?.deleter ?? (await (await this.context.workerOf(this.node)).connect());
+    return new Set(await deleteUnlessWritten(this.#watching.in(holder.db), keys, choose));
   }
 
   #count(reason: DeletionReason, deleted: number): void {

@@ -1,5 +1,5 @@
-// A batch is a run of encoded commands for one target. Batches cross threads and wait in a spool, so each is plain bytes:
-// a header of five numbers, and then the commands.
+// A batch is a run of encoded commands for one database of one target. Batches cross threads and wait in a spool, so each is plain bytes:
+// a header of six numbers, and then the commands.
 import { type ByteBuffer, CommandBuffer, OpenCommand, type Word } from '@slotwise/resp';
 import type { CommandSink } from '../rdb/command-sink.ts';
 
@@ -8,12 +8,13 @@ import type { CommandSink } from '../rdb/command-sink.ts';
  * source: an UNLINK of keys that were kept, and an EXISTS of those that may expire before they are stored.
  */
 const KINDS = ['now', 'deferred', 'release', 'deletion', 'expiry-check'] as const;
-const HEADER_BYTES = 20;
+const HEADER_BYTES = 24;
 
 export interface Batch {
   kind: (typeof KINDS)[number];
   /** The position of its target among those of the snapshot. */
   target: number;
+  db: number;
   replies: number;
   /** How many keys are whole once it has run. */
   keys: number;
@@ -33,28 +34,29 @@ export interface BatchLimits {
   bytes: number;
 }
 
-type Header = Pick<Batch, 'kind'> & Partial<Pick<Batch, 'target' | 'replies' | 'keys'>>;
+type Header = Pick<Batch, 'kind' | 'db'> & Partial<Pick<Batch, 'target' | 'replies' | 'keys'>>;
 
 export function writeBatch(
   output: ByteBuffer,
-  { kind, target = 0, replies = 0, keys = 0 }: Header,
+  { kind, db, target = 0, replies = 0, keys = 0 }: Header,
   commands: Buffer[],
 ): void {
   const header = output.extend(HEADER_BYTES);
   const length = commands.reduce((sum, part) => sum + part.length, 0);
-  [KINDS.indexOf(kind), target, replies, keys, length].forEach((field, at) => header.writeUInt32LE(field, 4 * at));
+  [KINDS.indexOf(kind), target, db, replies, keys, length].forEach((field, at) => header.writeUInt32LE(field, 4 * at));
   for (const part of commands) output.append(part);
 }
 
 export function* batchesIn(bytes: Buffer): Generator<Batch> {
   for (let at = 0; at < bytes.length;) {
     const [start, field] = [at, (index: number) => bytes.readUInt32LE(start + 4 * index)];
-    at += HEADER_BYTES + field(4);
+    at += HEADER_BYTES + field(5);
     yield {
       kind: KINDS[field(0)]!,
       target: field(1),
-      replies: field(2),
-      keys: field(3),
+      db: field(2),
+      replies: field(3),
+      keys: field(4),
       commands: bytes.subarray(start + HEADER_BYTES, at),
       bytes: bytes.subarray(start, at),
     };
@@ -67,6 +69,7 @@ export class BatchWriter implements CommandSink {
   readonly #pairs = new OpenCommand('MSET');
   readonly #commands = new CommandBuffer();
   readonly #deferred = new CommandBuffer();
+  #db = 0;
   #commandCount = 0;
   #deferredCount = 0;
   #keyCount = 0;
@@ -77,6 +80,12 @@ export class BatchWriter implements CommandSink {
     private readonly limits: BatchLimits,
     private readonly output: ByteBuffer,
   ) {}
+
+  /** The keys that follow are in this database. */
+  select(db: number): void {
+    this.end();
+    this.#db = db;
+  }
 
   addString(key: Span, bytes: Buffer, value: number, end: number, expiry: Word | undefined): void {
     if (expiry === undefined) {
@@ -144,6 +153,6 @@ export class BatchWriter implements CommandSink {
   }
 
   #emit(kind: Batch['kind'], replies: number, keys: number, ...commands: Buffer[]): void {
-    writeBatch(this.output, { kind, target: this.target, replies, keys }, commands);
+    writeBatch(this.output, { kind, target: this.target, db: this.#db, replies, keys }, commands);
   }
 }

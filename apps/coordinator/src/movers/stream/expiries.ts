@@ -1,4 +1,4 @@
-import { nameOf } from '../../redis/key-list.ts';
+import { type DbKey, idOf } from '../../redis/db-key.ts';
 import { KeysBySlot } from '../keys-by-slot.ts';
 import type { MemoryBudget } from '../memory-budget.ts';
 
@@ -23,23 +23,23 @@ export class Expiries {
     this.#earliest = Math.min(this.#earliest, expiry);
   }
 
-  noteFieldExpiry(slot: number, key: Buffer, expiry: number): void {
+  noteFieldExpiry(slot: number, key: DbKey, expiry: number): void {
     if (expiry < this.fieldExpiryOf(slot, key)) this.#hashes.set(slot, key, expiry);
   }
 
-  fieldExpiryOf(slot: number, key: Buffer): number {
+  fieldExpiryOf(slot: number, key: DbKey): number {
     return this.#hashes.get(slot, key) ?? Infinity;
   }
 
-  forgetFields(slot: number, key: Buffer): void {
-    if (this.#hashes.size > 0) this.#hashes.delete(slot, nameOf(key));
+  forgetFields(slot: number, key: DbKey): void {
+    if (this.#hashes.size > 0) this.#hashes.delete(slot, idOf(key));
   }
 
   mayHaveLostKeys(targetTime: number): boolean {
     return this.#earliest <= targetTime + SLACK_MS;
   }
 
-  mayHaveLostFields(slot: number, key: Buffer, targetTime: number): boolean {
+  mayHaveLostFields(slot: number, key: DbKey, targetTime: number): boolean {
     return this.fieldExpiryOf(slot, key) <= targetTime + SLACK_MS;
   }
 }

@@ -1,8 +1,7 @@
-import { keyText } from '@slotwise/protocol';
 import { type ByteBuffer, encodeCommand, keyPlaces, RequestReader } from '@slotwise/resp';
 import { FatalError } from '../../model/migration-states.ts';
 import { type Connection, ignoreRefusal, keyCount, ReplyError } from '../../redis/connection.ts';
-import { keyOf } from '../../redis/key-list.ts';
+import { describeKey, keyOfId } from '../../redis/db-key.ts';
 import { errorIn, startsOfReplies } from '../../redis/replies.ts';
 import type { Worker } from '../../redis/worker.ts';
 import { ASSERT_ROOM } from '../copy/memory-guard.ts';
@@ -12,6 +11,7 @@ import { type Batch, batchesIn } from './batches.ts';
 import type { Expiries } from './expiries.ts';
 import type { Findings, SnapshotRoute } from './snapshot-filter.ts';
 import type { SnapshotThread } from './snapshot-thread.ts';
+import { bytesOf } from './write-rules.ts';
 import type { Spool } from '../spool.ts';
 
 /** How many parts of one snapshot the thread may have waiting. */
@@ -27,7 +27,7 @@ const ROOM_CHECK = encodeCommand('EVAL', ASSERT_ROOM, 0);
  */
 export class SnapshotLoader {
   readonly #keys = { inSource: 0, seen: 0, kept: 0, stored: 0 };
-  readonly #expiryChecks: Buffer[] = [];
+  readonly #expiryChecks: Pick<Batch, 'db' | 'commands'>[] = [];
   readonly #inFlight: Promise<void>[] = [];
   #targets: Connection[] = [];
 
@@ -39,8 +39,8 @@ export class SnapshotLoader {
 
   /** Resolves once the snapshot has ended, and has proved whole. */
   async receive(snapshot: AsyncIterable<Buffer>, thread: SnapshotThread, route: SnapshotRoute): Promise<void> {
-    const { node, throttle, source } = this.transfer;
-    this.#keys.inSource = keyCount(await source.connection.info('keyspace'));
+    const { node, throttle, source, keySpace } = this.transfer;
+    this.#keys.inSource = keyCount(await source.connection.info('keyspace'), keySpace.databases);
     const walks: Promise<Findings>[] = [];
     let [part, length, isFirst] = [thread.emptyPart(), 0, true];
     const walk = async (isLast: boolean) => {
@@ -74,17 +74,17 @@ export class SnapshotLoader {
     this.#keys.kept += findings.keysKept;
     transfer.sourceHasOtherKeys = findings.hasOtherKeys;
     const { buffer, byteOffset, length } = findings.sourceBatches;
-    for (const { kind, commands } of batchesIn(Buffer.from(buffer, byteOffset, length))) {
-      if (kind === 'deletion') transfer.names.add(commands);
-      else this.#expiryChecks.push(Buffer.from(commands));
+    for (const { kind, db, commands } of batchesIn(Buffer.from(buffer, byteOffset, length))) {
+      if (kind === 'deletion') transfer.names.add(db, commands);
+      else this.#expiryChecks.push({ db, commands: Buffer.from(commands) });
     }
-    for (const [slot, name] of findings.sample) transfer.sample.set(slot, name);
-    for (const [name, bytes] of findings.groupedStreams) {
-      transfer.streams.set(transfer.slotOf(keyOf(name)), keyOf(name), { state: GROUPED, bytes, big: false });
+    for (const [slot, id] of findings.sample) transfer.sample.add(slot, id);
+    for (const [id, bytes] of findings.groupedStreams) {
+      transfer.streams.set(transfer.slotOf(keyOfId(id)), keyOfId(id), { state: GROUPED, bytes, big: false });
     }
     expiries.noteKeyExpiry(findings.earliestExpiry);
-    for (const [name, expiry] of findings.expiringHashes) {
-      expiries.noteFieldExpiry(transfer.slotOf(keyOf(name)), keyOf(name), expiry);
+    for (const [id, expiry] of findings.expiringHashes) {
+      expiries.noteFieldExpiry(transfer.slotOf(keyOfId(id)), keyOfId(id), expiry);
     }
     await this.spools.batches.push(findings.batches);
   }
@@ -101,7 +101,7 @@ export class SnapshotLoader {
     await workers.all(this.#inFlight);
     for (const target of this.#targets) target.close();
     // A target drops a key whose deadline passed on the way and sends no `expired` event, so the source must.
-    for (const check of this.#expiryChecks) await source.connection.callEncoded('EXISTS', check);
+    for (const { db, commands } of this.#expiryChecks) await source.connection.in(db).callEncoded('EXISTS', commands);
   }
 
   async #forEachBatch(segment: ByteBuffer, handle: (batch: Batch) => Promise<void>): Promise<void> {
@@ -133,10 +133,10 @@ export class SnapshotLoader {
     this.#inFlight.push(stored.catch((error) => workers.fail(error)));
   }
 
-  async #storeBatch({ target, commands, replies, keys }: Batch): Promise<void> {
+  async #storeBatch({ target, db, commands, replies, keys }: Batch): Promise<void> {
     const { transfer } = this;
     const { cluster, progress } = transfer.workers.job;
-    const connection = this.#targets[target]!;
+    const connection = this.#targets[target]!.in(db);
     progress.count(transfer.node, { keysRead: keys });
     const answers = await Promise.all([
       cluster.purpose === 'store' ? connection.send(ROOM_CHECK, 1) : undefined,
@@ -145,7 +145,7 @@ export class SnapshotLoader {
     const errors = startsOfReplies(answers[1]).map((start) => errorIn(answers[1], start));
     const failed = errors.findIndex(Boolean);
     const error = (answers[0] && errorIn(answers[0])) ?? errors[failed];
-    if (error) throw refusal(connection.node, error, commands, failed);
+    if (error) throw refusal(connection, error, commands, failed);
 
     progress.count(transfer.node, { keysStored: keys, bytes: commands.length });
     const { inSource, seen, kept } = this.#keys;
@@ -154,7 +154,7 @@ export class SnapshotLoader {
 }
 
 /** An error about one value would come again in any attempt, and is reported with the name of its key. */
-function refusal(node: string, error: string, commands: Buffer, position: number): Error {
+function refusal({ node, db }: Connection, error: string, commands: Buffer, position: number): Error {
   if (!error.startsWith('ERR') || error.includes('OOM') || position < 0) {
     return new ReplyError('node-unsupported', `Node ${node} refused the copy: ${error}`, error);
   }
@@ -162,6 +162,6 @@ function refusal(node: string, error: string, commands: Buffer, position: number
   reader.push(commands, commands.length);
   for (let index = 0; index <= position; index++) reader.next();
   const args = reader.args();
-  const key = args[keyPlaces(reader.command.name, args)[0] ?? 0]!;
-  return new FatalError(`Node ${node} cannot hold the key ${keyText(key)}: ${error}`);
+  const name = args[keyPlaces(reader.command.name, args)[0] ?? 0]!;
+  return new FatalError(`Node ${node} cannot hold the key ${describeKey({ db, name: bytesOf(name) })}: ${error}`);
 }

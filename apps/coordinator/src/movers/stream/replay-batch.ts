@@ -1,6 +1,6 @@
 import { CommandBuffer } from '@slotwise/resp';
 import { type Connection, ReplyError } from '../../redis/connection.ts';
-import { nameOf } from '../../redis/key-list.ts';
+import { type DbKey, idOf } from '../../redis/db-key.ts';
 import { errorIn, startsOfReplies } from '../../redis/replies.ts';
 
 const ONE = '1'.charCodeAt(0);
@@ -8,7 +8,8 @@ const ONE = '1'.charCodeAt(0);
 /** One write of the source's, as far as it concerns one target. */
 export interface Write {
   name: string;
-  keys: Buffer[];
+  /** They are all in one database. */
+  keys: DbKey[];
   slots: number[];
   /** The command to send, or nothing if its keys need a new copy in place of it. */
   encoded: Buffer | undefined;
@@ -30,25 +31,33 @@ const TAKES_NO_WRITES = /^(OOM|NOPERM|READONLY|LOADING|BUSY |MISCONF|NOREPLICAS|
 
 /**
  * Runs writes on their target as one transaction, inside which no key expires or is evicted. So the target is asked only
- * once whether a key exists. Gives each write's outcome, and the target's time.
+ * once whether a key exists. Gives each write's outcome, and the target's time. The transaction selects the
+ * writes' databases itself, which saves a round trip for each, so the target must be known to have them.
  */
 export async function applyWrites(target: Connection, writes: Write[]): Promise<{ outcomes: Outcome[]; time: number }> {
   const commands = new CommandBuffer().command(['MULTI']);
   let count = 0;
+  let selected = target.db;
+  const select = (db: number) => {
+    if (db === selected) return;
+    commands.command(['SELECT', (selected = db)]);
+    count++;
+  };
   const asked = new Set<string>();
   /** Gives the position of the answer among the results, or -1 if it was asked before. */
-  const ask = (key: Buffer): number => {
-    const name = nameOf(key);
-    if (asked.size === asked.add(name).size) return -1;
-    commands.command(['EXISTS', key]);
+  const ask = (key: DbKey): number => {
+    if (asked.size === asked.add(idOf(key)).size) return -1;
+    commands.command(['EXISTS', key.name]);
     return count++;
   };
   const places = writes.map(({ keys, encoded, readsKeys }) => {
     if (encoded === undefined) return undefined;
+    select(keys[0]!.db);
     const questions = readsKeys ? keys.map(ask) : [];
     commands.append(encoded);
     return { questions, result: count++ };
   });
+  select(target.db);
 
   const replies = await target.send(commands.command(['TIME']).command(['EXEC']).lend(), count + 3);
   commands.release();

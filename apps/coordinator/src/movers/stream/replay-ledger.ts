@@ -1,5 +1,5 @@
 import { OpenCommand } from '@slotwise/resp';
-import { nameOf } from '../../redis/key-list.ts';
+import { type DbKey, idOf } from '../../redis/db-key.ts';
 import { GROUPED } from '../copy/stream-state.ts';
 import type { Transfer } from '../transfer.ts';
 import type { Expiries } from './expiries.ts';
@@ -18,7 +18,8 @@ export class ReplayLedger {
   beingCopied = new Set<string>();
   /** Keys that are being compared, each with whether it has been written since that began. */
   beingCompared = new Map<string, boolean>();
-  readonly #names = new OpenCommand('UNLINK');
+  /** For each database, the names that writes may have made. */
+  readonly #names = new Map<number, OpenCommand>();
   #writes = 0;
 
   constructor(
@@ -40,23 +41,29 @@ export class ReplayLedger {
       if (hasFailed || isOverdue || doubtful[at] || (spreads && (destination ?? at) === at)) {
         this.transfer.staleKeys.set(slot, key, true);
       }
-      if (this.beingCompared.size > 0 && this.beingCompared.has(nameOf(key))) this.beingCompared.set(nameOf(key), true);
+      if (this.beingCompared.size > 0 && this.beingCompared.has(idOf(key))) this.beingCompared.set(idOf(key), true);
       if (DELETIONS.has(name)) continue;
-      if (missing[at] !== false) this.#names.add(key);
-      if (this.#writes++ % SAMPLE_EVERY === 0) this.transfer.sample.set(slot, nameOf(key));
+      if (missing[at] !== false) this.#noteName(key);
+      if (this.#writes++ % SAMPLE_EVERY === 0) this.transfer.sample.add(slot, idOf(key));
     }
-    if (this.#names.count >= NAME_LIST.names || this.#names.length >= NAME_LIST.bytes) this.flushNames();
     this.#followValue(write);
   }
 
   /** Adds the keys that writes may have made to those that clean-up deletes by name. */
   flushNames(): void {
-    if (this.#names.count > 0) this.transfer.names.add(...this.#names.lend());
+    for (const [db, names] of this.#names) if (names.count > 0) this.transfer.names.add(db, ...names.lend());
   }
 
-  #isDoubtful(write: Write, key: Buffer, slot: number, wasMissing: boolean | undefined, time: number): boolean {
+  #noteName({ db, name }: DbKey): void {
+    let names = this.#names.get(db);
+    if (!names) this.#names.set(db, (names = new OpenCommand('UNLINK')));
+    names.add(name);
+    if (names.count >= NAME_LIST.names || names.length >= NAME_LIST.bytes) this.flushNames();
+  }
+
+  #isDoubtful(write: Write, key: DbKey, slot: number, wasMissing: boolean | undefined, time: number): boolean {
     const { transfer, expiries } = this;
-    if (transfer.awaitsCopy(key, slot) || (this.beingCopied.size > 0 && this.beingCopied.has(nameOf(key)))) return true;
+    if (transfer.awaitsCopy(key, slot) || (this.beingCopied.size > 0 && this.beingCopied.has(idOf(key)))) return true;
     if (!write.readsKeys) return false;
     const mayBeLost = transfer.workers.job.cluster.purpose === 'cache' || expiries.mayHaveLostKeys(time);
     return (wasMissing === true && mayBeLost) || expiries.mayHaveLostFields(slot, key, time);
@@ -73,7 +80,7 @@ export class ReplayLedger {
     if (name === 'xgroup' && streams.get(slot, key)!.state !== GROUPED) streams.get(slot, key)!.state = GROUPED;
     if (!readsKeys) {
       expiries.forgetFields(slot, key);
-      if (streams.size > 0) streams.delete(slot, nameOf(key));
+      if (streams.size > 0) streams.delete(slot, idOf(key));
     }
     if (!CARRY_VALUES.has(name)) return;
     if (encoded === undefined) {

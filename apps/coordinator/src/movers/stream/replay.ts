@@ -2,6 +2,8 @@ import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { RESERVED_PREFIX } from '@slotwise/protocol';
 import { RequestReader } from '@slotwise/resp';
+import { sleep } from '../../model/runtime.ts';
+import { systemRuntime } from '../../model/system-runtime.ts';
 import type { Connection } from '../../redis/connection.ts';
 import { writeMarker } from '../../redis/marker.ts';
 import { SILENCE_TIMEOUT_MS } from '../../redis/wire.ts';
@@ -33,7 +35,7 @@ export class Replay {
   #freeBytes = 0;
   #isStarved = false;
   #arrivedAt = 0;
-  #stopGathering = () => {};
+  #gathering: AbortController | undefined;
 
   constructor(
     private readonly transfer: Transfer,
@@ -56,6 +58,8 @@ export class Replay {
   async run(): Promise<void> {
     this.#freeBytes = 0;
     this.#targets = await Promise.all(this.router.targets.map((target) => target.connect()));
+    // A SELECT that fails inside a transaction would leave the writes behind it in another database.
+    await Promise.all(this.#targets.map((target) => target.in(this.transfer.databases.at(-1) ?? 0).call('TIME')));
     for (;;) {
       this.#isStarved = true;
       const chunk = (await this.spool.shift())?.lend();
@@ -64,7 +68,8 @@ export class Replay {
       await this.#replay(chunk);
       this.backlog -= chunk.length;
       if (this.#markers.size === 0 && this.spool.isShort) {
-        await new Promise<void>((resolve) => setTimeout((this.#stopGathering = resolve), GATHER_MS));
+        this.#gathering = new AbortController();
+        await sleep(systemRuntime, GATHER_MS, this.#gathering.signal).catch(() => {});
       }
     }
     for (const target of this.#targets) target.close();
@@ -136,7 +141,7 @@ export class Replay {
     const reached = new AbortController();
     const arrival = once(reached.signal, 'abort', { signal: workers.signal });
     this.#markers.set(RESERVED_PREFIX + name, () => (reached.abort(), andThen()));
-    this.#stopGathering();
+    this.#gathering?.abort();
     const silence = setInterval(() => {
       if (!this.#isStarved || performance.now() - this.#arrivedAt < SILENCE_TIMEOUT_MS) return;
       workers.fail(new Error(`Node ${source.node} stopped sending its writes.`));

@@ -1,7 +1,10 @@
-import { createKeyMapper, type KeyMapping } from '@slotwise/placement';
+import type { KeyMapper, KeyMapping } from '@slotwise/placement';
 import { ByteBuffer, OpenCommand } from '@slotwise/resp';
+import { idOf } from '../../redis/db-key.ts';
 import { isReservedAt, OUR_KEYS } from '../../redis/key-list.ts';
+import { KeySpace } from '../key-space.ts';
 import type { KeyHead } from '../rdb/command-sink.ts';
+import { UnsupportedValueError } from '../rdb/errors.ts';
 import { hasType, TYPE } from '../rdb/format.ts';
 import { finish, RdbReader, type Resumable } from '../rdb/reader.ts';
 import { rebuildKey, restoreCommand } from '../rdb/rebuild.ts';
@@ -10,6 +13,7 @@ import { type BatchLimits, BatchWriter, type Span, writeBatch } from './batches.
 
 const EXPIRING_HASHES: number[] = [TYPE.valkeyExpiringHash, TYPE.redisExpiringHash, TYPE.redisPackedExpiringHash];
 const NAMES_PER_COMMAND = 1000;
+const SAMPLE_EVERY = 1000;
 const EXPIRING_SOON_MS = 5000;
 
 export interface SnapshotRoute {
@@ -21,22 +25,23 @@ export interface SnapshotRoute {
   mayEvict: boolean;
 }
 
-/** What a part of a snapshot held. Single keys are strings with one character a byte. */
+/** What a part of a snapshot held. Single keys are given by `idOf`. */
 export interface Findings {
   /** The batches for the targets, and those for the source. */
   batches: Uint8Array;
   sourceBatches: Uint8Array;
+  /** Keys in databases that are not listed do not count here, nor as other keys. */
   keysSeen: number;
   keysKept: number;
   /** Whether the snapshot so far had keys that were not kept, apart from the map. */
   hasOtherKeys: boolean;
-  /** The first key that was kept of each slot. */
-  sample: [slot: number, name: string][];
+  /** The first key that was kept of each slot, and one in a thousand of the rest. */
+  sample: [slot: number, id: string][];
   /** The earliest expiry of a kept key so far. */
   earliestExpiry: number;
-  expiringHashes: [name: string, earliestExpiry: number][];
+  expiringHashes: [id: string, earliestExpiry: number][];
   /** Streams with consumer groups, each with its size, or with 0 if it went in pieces. */
-  groupedStreams: [name: string, bytes: number][];
+  groupedStreams: [id: string, bytes: number][];
 }
 
 const noNotes = (): Omit<Findings, 'batches' | 'sourceBatches' | 'earliestExpiry' | 'hasOtherKeys'> => ({
@@ -50,7 +55,10 @@ const noNotes = (): Omit<Findings, 'batches' | 'sourceBatches' | 'earliestExpiry
 /** Turns a snapshot into the commands that store its moving keys on their targets. It does no input or output. */
 export class SnapshotFilter implements KeyVisitor {
   readonly #walker = new SnapshotWalker(this);
-  readonly #slotOf;
+  readonly #keySpace: KeySpace;
+  #db = 0;
+  /** It is missing in a database that is not listed. */
+  #slotOf: KeyMapper['slotOfBytes'] | undefined;
   readonly #writers: BatchWriter[];
   readonly #limits: BatchLimits = { keys: 0, bytes: 0 };
   readonly #output = new ByteBuffer();
@@ -68,18 +76,23 @@ export class SnapshotFilter implements KeyVisitor {
   #writer!: BatchWriter;
 
   constructor(private readonly route: SnapshotRoute) {
-    this.#slotOf = createKeyMapper(route.keyMapping).slotOfBytes;
+    this.#keySpace = new KeySpace(route.keyMapping);
     this.#writers = route.versions.map((version, at) => new BatchWriter(at, version, this.#limits, this.#output));
     this.#isSampled = new Uint8Array(route.targets.length);
+    this.select(0);
   }
 
   /** Takes the next bytes. After the last, it throws unless the snapshot was whole. The next call overwrites the batches. */
   read(chunk: Buffer, isLast: boolean, limits: BatchLimits): Findings {
     Object.assign(this.#limits, limits);
     this.#now = Date.now();
-    this.#walker.push(chunk);
+    try {
+      this.#walker.push(chunk);
+      if (isLast) this.#walker.end();
+    } catch (error) {
+      throw error instanceof UnsupportedValueError ? error.in(this.#db) : error;
+    }
     if (isLast) {
-      this.#walker.end();
       for (const writer of this.#writers) writer.end();
       this.#flushNames(1);
     }
@@ -88,7 +101,15 @@ export class SnapshotFilter implements KeyVisitor {
     return { ...findings, earliestExpiry: this.#earliestExpiry, hasOtherKeys: this.#hasOtherKeys };
   }
 
+  select(db: number): void {
+    for (const writer of this.#writers) writer.select(db);
+    this.#flushNames(1);
+    this.#db = db;
+    this.#slotOf = this.#keySpace.mapperOf(db)?.slotOfBytes;
+  }
+
   wants(bytes: Buffer, start: number, end: number): boolean {
+    if (!this.#slotOf) return false;
     this.#notes.keysSeen++;
     const slot = this.#slotOf(bytes, start, end);
     const target = this.route.targets[slot]!;
@@ -130,8 +151,8 @@ export class SnapshotFilter implements KeyVisitor {
   #noteValue({ key, expiry }: KeyHead, fieldExpiry: number, groups: number, bytes: number): void {
     this.#writer.countKey();
     this.#noteKey(expiry);
-    if (fieldExpiry < Infinity) this.#notes.expiringHashes.push([key.toString('latin1'), fieldExpiry]);
-    if (groups > 0) this.#notes.groupedStreams.push([key.toString('latin1'), bytes]);
+    if (fieldExpiry < Infinity) this.#notes.expiringHashes.push([idOf({ db: this.#db, name: key }), fieldExpiry]);
+    if (groups > 0) this.#notes.groupedStreams.push([idOf({ db: this.#db, name: key }), bytes]);
   }
 
   #noteKey(expiry: KeyHead['expiry']): void {
@@ -140,7 +161,9 @@ export class SnapshotFilter implements KeyVisitor {
     notes.keysKept++;
     this.#deletion.add(bytes, start, end);
     this.#flushNames(NAMES_PER_COMMAND);
-    if (!this.#isSampled[this.#slot]) notes.sample.push([this.#slot, bytes.toString('latin1', start, end)]);
+    if (!this.#isSampled[this.#slot] || notes.keysKept % SAMPLE_EVERY === 0) {
+      notes.sample.push([this.#slot, idOf({ db: this.#db, name: bytes.subarray(start, end) })]);
+    }
     this.#isSampled[this.#slot] = 1;
     if (expiry === undefined) return;
     if (expiry < this.#earliestExpiry) this.#earliestExpiry = Number(expiry);
@@ -149,9 +172,9 @@ export class SnapshotFilter implements KeyVisitor {
 
   #flushNames(least: number): void {
     if (this.#deletion.count >= least || this.#deletion.length >= this.#limits.bytes)
-      writeBatch(this.#sourceOutput, { kind: 'deletion' }, this.#deletion.lend());
+      writeBatch(this.#sourceOutput, { kind: 'deletion', db: this.#db }, this.#deletion.lend());
     if (this.#expiryCheck.count >= least)
-      writeBatch(this.#sourceOutput, { kind: 'expiry-check' }, this.#expiryCheck.lend());
+      writeBatch(this.#sourceOutput, { kind: 'expiry-check', db: this.#db }, this.#expiryCheck.lend());
   }
 }
 

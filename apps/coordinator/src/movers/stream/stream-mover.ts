@@ -1,7 +1,7 @@
 import { megabytes } from '../../model/figures.ts';
 import { sleep } from '../../model/runtime.ts';
 import { systemRuntime } from '../../model/system-runtime.ts';
-import { keyOf, nameOf } from '../../redis/key-list.ts';
+import { type DbKey, idOf, keyOfId } from '../../redis/db-key.ts';
 import { writeMarker } from '../../redis/marker.ts';
 import { ReplicationLink } from '../../redis/replication-link.ts';
 import type { Mover } from '../mover.ts';
@@ -44,7 +44,7 @@ export class StreamMover implements Mover {
   #link: ReplicationLink | undefined;
   #isClosed = false;
   /** The keys that the present freeze copies by name. */
-  #drained: [slot: number, name: string, ...unknown[]][] = [];
+  #drained: [slot: number, id: string, ...unknown[]][] = [];
 
   constructor(
     readonly transfer: Transfer,
@@ -63,9 +63,9 @@ export class StreamMover implements Mover {
     const { transfer } = this;
     const { workers, source, throttle } = transfer;
     const { targets, positions } = this.#router;
-    const { keyMapping, purpose } = workers.job.cluster;
+    const mayEvict = workers.job.cluster.purpose === 'cache';
     const versions = targets.map((target) => transfer.versionOf(target));
-    const route = { keyMapping, targets: positions, versions, mayEvict: purpose === 'cache' };
+    const route = { keyMapping: transfer.keySpace.mapping, targets: positions, versions, mayEvict };
     const loader = new SnapshotLoader(transfer, this.#expiries, this.#spools);
 
     const receive = async () => {
@@ -93,22 +93,22 @@ export class StreamMover implements Mover {
     await this.#shrinkBacklog();
     if (transfer.staleKeys.count(slots) === 0) return;
     const keys = transfer.staleKeys.take(slots);
-    await this.#copyByName(keys.map(nameOf), () => transfer.send(keys, 'paced'));
+    await this.#copyByName(keys.map(idOf), () => transfer.send(keys, 'paced'));
   }
 
   async copyBigKeys(slots: readonly number[]): Promise<void> {
-    const names = this.transfer.bigKeys.entries(slots).map(([, name]) => name);
-    if (names.length > 0)
-      await this.#copyByName(names, () => this.transfer.sendBigKeys(slots, () => this.#replay.barrier()));
+    const ids = this.transfer.bigKeys.entries(slots).map(([, id]) => id);
+    if (ids.length > 0)
+      await this.#copyByName(ids, () => this.transfer.sendBigKeys(slots, () => this.#replay.barrier()));
   }
 
-  async findUnsettled(keys: readonly Buffer[], read: () => Promise<void>): Promise<(key: Buffer) => boolean> {
-    const written = (this.#ledger.beingCompared = new Map(keys.map((key) => [nameOf(key), false])));
+  async findUnsettled(keys: readonly DbKey[], read: () => Promise<void>): Promise<(key: DbKey) => boolean> {
+    const written = (this.#ledger.beingCompared = new Map(keys.map((key) => [idOf(key), false])));
     await this.#replay.barrier();
     await read();
     await this.#replay.barrier();
     this.#ledger.beingCompared = new Map();
-    return (key) => written.get(nameOf(key))! || this.transfer.awaitsCopy(key);
+    return (key) => written.get(idOf(key))! || this.transfer.awaitsCopy(key);
   }
 
   async drain(slots: readonly number[], alone: boolean, isFrozen: () => boolean): Promise<Set<number>> {
@@ -123,12 +123,12 @@ export class StreamMover implements Mover {
     this.#router.handOver(committed);
     // Once a freeze is undone, these copies may hold writes that have yet to be replayed.
     const handedOver = new Set(committed);
-    for (const [slot, name] of this.#drained.splice(0)) if (!handedOver.has(slot)) this.transfer.markStale(keyOf(name));
+    for (const [slot, id] of this.#drained.splice(0)) if (!handedOver.has(slot)) this.transfer.markStale(keyOfId(id));
     this.#ledger.flushNames();
     this.#replay.resume();
   }
 
-  async close(): Promise<Buffer[]> {
+  async close(): Promise<DbKey[]> {
     await this.#replay.barrier();
     this.#release();
     return this.transfer.staleKeys.take(this.transfer.slots);
@@ -138,8 +138,8 @@ export class StreamMover implements Mover {
    * The first barrier lets earlier writes to these keys land before their copies do. Any write from then until the second
    * lists its key again.
    */
-  async #copyByName(names: string[], send: () => Promise<void>): Promise<void> {
-    this.#ledger.beingCopied = new Set(names);
+  async #copyByName(ids: string[], send: () => Promise<void>): Promise<void> {
+    this.#ledger.beingCopied = new Set(ids);
     await this.#replay.barrier();
     await send();
     // RESTORE or RENAME can bring a module's value into a moving slot.

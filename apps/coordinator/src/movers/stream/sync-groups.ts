@@ -1,4 +1,5 @@
-import { keyOf, packKeys } from '../../redis/key-list.ts';
+import { keyOfId } from '../../redis/db-key.ts';
+import { packKeys } from '../../redis/key-list.ts';
 import { BIG_KEY_BYTES } from '../copy/batch.ts';
 import { GROUPED, LUA_FIELDS } from '../copy/stream-state.ts';
 import type { Transfer } from '../transfer.ts';
@@ -42,20 +43,17 @@ for _, command in ipairs(cmsgpack.unpack(ARGV[1])) do redis.pcall(unpack(command
 export async function syncGroups(transfer: Transfer, slots: readonly number[]): Promise<void> {
   const keys = transfer.streams
     .entries(slots)
-    .flatMap(([slot, name, { state }]) =>
-      state === GROUPED && !transfer.awaitsCopy(keyOf(name), slot) ? keyOf(name) : [],
+    .flatMap(([slot, id, { state }]) =>
+      state === GROUPED && !transfer.awaitsCopy(keyOfId(id), slot) ? keyOfId(id) : [],
     );
-  for (const [target, its] of transfer.byTarget(keys)) {
-    for (let from = 0; from < its.length; from += STREAMS_PER_QUESTION) {
-      const asked = packKeys(its.slice(from, from + STREAMS_PER_QUESTION));
-      const [small, commands] = await transfer.source.connection.bytes<[Buffer[], Buffer]>(
-        'EVAL',
-        READ_GROUPS,
-        0,
-        asked,
-      );
-      for (const key of small) transfer.markStale(key);
-      await target.connection.call('EVAL', APPLY, 0, commands);
+  for (const { target, db, names } of transfer.shipmentsOf(keys)) {
+    for (let from = 0; from < names.length; from += STREAMS_PER_QUESTION) {
+      const asked = packKeys(names.slice(from, from + STREAMS_PER_QUESTION));
+      const [small, commands] = await transfer.source.connection
+        .in(db)
+        .bytes<[Buffer[], Buffer]>('EVAL', READ_GROUPS, 0, asked);
+      for (const name of small) transfer.markStale({ db, name });
+      await target.connection.in(db).call('EVAL', APPLY, 0, commands);
     }
   }
 }

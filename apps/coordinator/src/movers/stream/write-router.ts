@@ -1,4 +1,4 @@
-import { SLOT_COUNT } from '@slotwise/placement';
+import { type KeyMapper, SLOT_COUNT } from '@slotwise/placement';
 import {
   type Argument,
   encodeWords,
@@ -8,6 +8,7 @@ import {
   type KeySpec,
   type RequestReader,
 } from '@slotwise/resp';
+import type { DbKey } from '../../redis/db-key.ts';
 import { isReserved } from '../../redis/scan.ts';
 import type { Worker } from '../../redis/worker.ts';
 import type { Transfer } from '../transfer.ts';
@@ -16,8 +17,8 @@ import { ScanInsteadError } from './fallback.ts';
 import type { Write } from './replay-batch.ts';
 import * as rules from './write-rules.ts';
 
-/** In place of a target's position: the slot does not move, or it has been handed over. */
-const [STAYS, COMMITTED] = [-1, -2];
+/** In place of a target's position: the slot does not move, it has been handed over, or the key is not the cluster's. */
+const [STAYS, COMMITTED, FOREIGN] = [-1, -2, -3];
 
 interface CommandFacts {
   /** Where its keys are, if only the source knows that. */
@@ -30,8 +31,6 @@ interface CommandFacts {
 
 type CommandInfo = [name: string, arity: string, flags: string[], first: string, last: string, step: string];
 
-const bytesOf = (arg: Argument) => (typeof arg === 'string' ? Buffer.from(arg, 'latin1') : arg);
-
 /** Sorts the writes of a replication stream by target, and drops those that concern no moving key. */
 export class WriteRouter {
   /** For each slot, the position of its target. */
@@ -40,7 +39,9 @@ export class WriteRouter {
   #writes: Write[][];
   count = 0;
   bytes = 0;
-  #isOurDatabase = true;
+  /** The database that the stream has selected, and its mapper if it is listed. */
+  #db = 0;
+  #mapper: KeyMapper | undefined;
   #commandsOfTargets: Set<string>[] = [];
   readonly #facts = new Map<string, CommandFacts>();
 
@@ -49,6 +50,7 @@ export class WriteRouter {
     const positions = new Map(this.targets.map((target, position) => [target, position]));
     for (const slot of transfer.slots) this.positions[slot] = positions.get(transfer.targetOf(slot))!;
     this.#writes = this.targets.map(() => []);
+    this.#select(0);
   }
 
   /** Call before the first `learn`. */
@@ -93,35 +95,53 @@ export class WriteRouter {
     const { transfer } = this;
     const { name } = reader.command;
     if (rules.KEYLESS.has(name)) return;
-    if (name === 'select') return void (this.#isOurDatabase = reader.firstArgument === '0');
-    if (name === 'flushdb' && !this.#isOurDatabase) return;
+    if (name === 'select') return this.#select(Number(String(reader.firstArgument)));
+    if (name === 'flushdb' && !transfer.databases.includes(this.#db)) return;
     if (rules.FLUSHES.has(name)) throw new Error(`Node ${transfer.node} was flushed during the copy.`);
     const facts = this.#facts.get(name)!;
-    const stays = facts.hasOneKey && this.positions[transfer.slotOf(reader.firstArgument)] === STAYS;
-    if (stays && transfer.sourceHasOtherKeys) return;
+    const mapper = this.#mapper;
+    if (facts.hasOneKey) {
+      if (!mapper) return;
+      if (transfer.sourceHasOtherKeys && this.positions[mapper.slotOf(reader.firstArgument)] === STAYS) return;
+    }
 
     const args = reader.args();
-    if (!this.#isOurDatabase && !rules.crossesDatabases(name, args)) return;
+    const otherDb = rules.databaseNamedIn(name, args);
+    const keyAt = (place: number, db = this.#db): DbKey => ({ db, name: rules.bytesOf(args[place]!) });
+    if (otherDb !== undefined) return this.#add(name, args, [keyAt(0), keyAt(name === 'move' ? 0 : 1, otherDb)], facts);
+    if (!mapper) return;
     const separable = rules.SEPARABLE.get(name);
     if (separable) {
       const [sentAs, width] = separable;
-      for (let at = 0; at < args.length; at += width) this.#add(sentAs, args.slice(at, at + width), [0], facts);
+      for (let at = 0; at < args.length; at += width) this.#add(sentAs, args.slice(at, at + width), [keyAt(at)], facts);
       return;
     }
     const places = facts.hasOneKey ? [0] : keyPlaces(name, args, facts.declared);
     if (places.length === 0) throw new ScanInsteadError(`It ran ${name.toUpperCase()}, whose keys are not known.`);
-    this.#add(name, args, places, facts, bytesOf(reader.encoded));
+    this.#add(
+      name,
+      args,
+      places.map((place) => keyAt(place)),
+      facts,
+      rules.bytesOf(reader.encoded),
+    );
   }
 
-  #add(name: string, args: Argument[], places: number[], facts: CommandFacts, original?: Buffer): void {
-    const keys = places.map((place) => bytesOf(args[place]!));
-    const slots = keys.map(this.transfer.slotOf);
-    const positions = keys.map((key, at) => (isReserved(key) ? STAYS : this.positions[slots[at]!]!));
+  #select(db: number): void {
+    this.#db = db;
+    this.#mapper = this.transfer.keySpace.mapperOf(db);
+  }
+
+  #add(name: string, args: Argument[], keys: DbKey[], facts: CommandFacts, original?: Buffer): void {
+    const slots = keys.map((key) => this.transfer.keySpace.mapperOf(key.db)?.slotOf(key.name) ?? FOREIGN);
+    const positions = slots.map((slot, at) =>
+      slot === FOREIGN || isReserved(keys[at]!.name) ? FOREIGN : this.positions[slot]!,
+    );
     const position = positions[0]!;
     if (facts.isOfModule && positions.some((each) => each >= 0)) throw new ModuleValueError();
-    this.transfer.sourceHasOtherKeys ||= keys.some((key, at) => positions[at] === STAYS && !isReserved(key));
+    this.transfer.sourceHasOtherKeys ||= positions.includes(STAYS);
     // Spreading shared fields into each write would cost as much as all the rest of its replay.
-    const writeOf = (keys: Buffer[], slots: number[], encoded?: Buffer): Write => ({
+    const writeOf = (keys: DbKey[], slots: number[], encoded?: Buffer): Write => ({
       name,
       keys,
       slots,

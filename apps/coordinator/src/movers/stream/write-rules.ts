@@ -4,6 +4,8 @@ import { type Argument, readSortOptions, wordAt } from '@slotwise/resp';
 
 const named = (names: string) => new Set(names.split(' '));
 
+export const bytesOf = (arg: Argument): Buffer => (typeof arg === 'string' ? Buffer.from(arg, 'latin1') : arg);
+
 /** These change no key. A transaction needs no care, since no client sees a target's copy before it is complete. */
 export const KEYLESS = named('ping multi exec publish spublish replconf function script');
 export const FLUSHES = named('flushall flushdb swapdb');
@@ -38,13 +40,18 @@ export const onlyReads = (name: string, position: number, keys: number): boolean
 export const overwrites = (name: string, args: Argument[]): boolean =>
   SEPARABLE.has(name) || (name === 'set' && (args.length === 2 || (args.length === 4 && wordAt(args, 2) === 'pxat')));
 
-/** Whether a command reaches into another database, whichever one it runs in. */
-export const crossesDatabases = (name: string, args: Argument[]): boolean =>
-  name === 'move' || (name === 'copy' && args.some((_, at) => at > 1 && wordAt(args, at) === 'db'));
+/** The database that a MOVE or a COPY names for the key that it makes, if it names one. */
+export function databaseNamedIn(name: string, args: Argument[]): number | undefined {
+  if (name === 'move') return Number(String(args[1]));
+  const option = name === 'copy' ? args.findLastIndex((_, at) => at > 1 && wordAt(args, at) === 'db') : -1;
+  return option < 0 ? undefined : Number(String(args[option + 1]));
+}
 
 /** Whether a command's outcome rests on more than the keys that it names, or on a payload that a target may refuse. */
 export const cannotBeReplayed = (name: string, args: Argument[]): boolean =>
-  name === 'restore' || crossesDatabases(name, args) || (name === 'sort' && readSortOptions(args).hasPattern);
+  name === 'restore' ||
+  databaseNamedIn(name, args) !== undefined ||
+  (name === 'sort' && readSortOptions(args).hasPattern);
 
 /** The earliest time among the words that follow PXAT. A value that looks like that only makes the replay more careful. */
 function timeAfterPxat(args: Argument[]): number {

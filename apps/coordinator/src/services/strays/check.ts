@@ -1,10 +1,11 @@
-import { keyText, messageOf, type StrayReport } from '@slotwise/protocol';
+import { messageOf, type StrayReport } from '@slotwise/protocol';
 import type { ClusterController } from '../../controller/cluster-controller.ts';
 import { heldSlotsOf, KEYS_NAMED } from '../../decide/held-keys.ts';
 import { compareWithOwner } from '../../movers/strays/compare.ts';
 import { scanStrays } from '../../movers/strays/find.ts';
 import { isSetAside } from '../../movers/strays/set-aside.ts';
 import type { Admins } from '../../redis/admins.ts';
+import { describeKey } from '../../redis/db-key.ts';
 import { scanEachNode } from './scan-each-node.ts';
 
 export async function checkStrays(controller: ClusterController, admins: Admins): Promise<StrayReport> {
@@ -27,14 +28,16 @@ export async function checkStrays(controller: ClusterController, admins: Admins)
     };
     try {
       const { connection } = await workerOf(id);
-      for await (const { scanned, byOwner } of scanStrays(published, connection)) {
+      for await (const { db, scanned, byOwner } of scanStrays(published, connection)) {
         keysScanned += scanned;
         for (const [owner, strays] of byOwner) {
-          const keys = strays.map(({ key }) => key);
+          const keys = strays.map(({ name }) => name);
           found.strays += keys.length;
-          found.held += strays.filter(({ key, slot }) => isSetAside(key) || held.has(slot)).length;
-          found.examples.push(...keys.slice(0, KEYS_NAMED - found.examples.length).map(keyText));
-          const compared = workerOf(owner).then((worker) => compareWithOwner(connection, worker.connection, keys));
+          found.held += strays.filter(({ name, slot }) => isSetAside(name) || held.has(slot)).length;
+          found.examples.push(...strays.slice(0, KEYS_NAMED - found.examples.length).map(describeKey));
+          const compared = workerOf(owner).then((worker) =>
+            compareWithOwner(connection.in(db), worker.connection.in(db), keys),
+          );
           for (const { comparison } of await compared.catch(note)) if (comparison) found[comparison]++;
         }
       }

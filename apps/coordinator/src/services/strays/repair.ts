@@ -3,9 +3,9 @@ import type { ClusterController } from '../../controller/cluster-controller.ts';
 import { withKeysRestored } from '../../decide/data-loss.ts';
 import { KEYS_NAMED } from '../../decide/held-keys.ts';
 import { total } from '../../model/figures.ts';
-import { OUR_KEYS } from '../../redis/key-list.ts';
 import { sweep } from '../../movers/strays/sweep.ts';
 import type { Admins } from '../../redis/admins.ts';
+import { countUsersKeys } from '../../redis/scan.ts';
 import { scanEachNode } from './scan-each-node.ts';
 
 /** Deletes or restores every node's stray keys, held ones included, as far as the request allows. The rest are held. */
@@ -18,7 +18,7 @@ export async function repairStrays(
     const result = await sweep(controller, workerOf, id, { order: strays ?? 'compare' });
     for (const owner of result.restored.keys()) {
       const { connection } = await workerOf(owner);
-      const keys = Number(await connection.call('DBSIZE')) - Number(await connection.call('EXISTS', ...OUR_KEYS));
+      const keys = await countUsersKeys(connection, controller.published.databases);
       await controller.update((cluster) => withKeysRestored(cluster, owner, keys));
     }
     return result;
