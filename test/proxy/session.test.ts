@@ -171,8 +171,8 @@ test.each([
   ['EVAL return 1 slotwise:map', 'reserved-key'],
   ['PUBLISH slotwise:maps 9', 'reserved-key'],
   ['SUBSCRIBE slotwise:maps', 'reserved-key'],
-  ['COPY {a}1 {a}2 DB 1', 'database 0 only'],
-  ['COPY {a}1 {a}2 DB\0x 1', 'database 0 only'],
+  ['COPY {a}1 {a}2 DB 1', 'another database'],
+  ['COPY {a}1 {a}2 DB\0x 1', 'another database'],
   ['SORT a STORE\0x slotwise:map', 'reserved-key'],
   ['SORT a GET\0x slotwise:*', 'KEY PATTERN'],
   ['CONFIG SET maxmemory 1', "node's own credentials"],
@@ -194,7 +194,7 @@ test.each([
 test.each([[[]], [['MULTI']]])('a refused SELECT closes the connection, after %j too', async (before) => {
   const client = await proxy.open();
   client.send(...before, 'SELECT 1', 'EXEC', 'SET misplaced 1');
-  expect((await client.read()).slice(before.length)).toEqual([expect.stringContaining('database 0 only')]);
+  expect((await client.read()).slice(before.length)).toEqual([expect.stringContaining('does not list database 1')]);
   expect(await sdk.exists('misplaced')).toBe(0);
 });
 
@@ -203,7 +203,7 @@ test('no client that asks for another database writes into database 0', async ()
   await expect(redis.set('unselected', 1).finally(() => redis.disconnect())).rejects.toThrow();
   const args = ['-p', String(proxy.port), '-n', '2', 'SET', 'unselected', '1'];
   const env = { ...process.env, REDISCLI_AUTH: proxy.token };
-  await expect(promisify(execFile)(provideRedisCli(), args, { env })).rejects.toThrow('database 0 only');
+  await expect(promisify(execFile)(provideRedisCli(), args, { env })).rejects.toThrow('does not list database 2');
   const other = await cluster.connect();
   const outcomes = await Promise.allSettled([other.select(1), other.set('unselected', 1)]);
   expect(outcomes.map(({ reason }) => reason.code)).toEqual(['unsupported-command', 'closed']);

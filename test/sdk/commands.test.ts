@@ -118,7 +118,7 @@ describe('refusals', () => {
     ['RESET', /refuses a stale client/],
     ['hello 3', /refuses a stale client/],
     ['Auth default secret', /refuses a stale client/],
-    ['COPY {a}1 {a}2 db 1', /database 0/],
+    ['COPY {a}1 {a}2 db 1', /another database/],
     ['SORT list BY weight_*', /mget/],
     ['SORT_RO list GET name_*', /mget/],
     ['WATCH key', /withWatch/],

@@ -64,7 +64,7 @@ describe('duplicate', () => {
     await client.quit();
   });
 
-  test.each([{ db: 1 }, { password: 'other' }, { replyMapping: 'resp3' }])('refuses %o', (options) => {
+  test.each([{ db: -1 }, { password: 'other' }, { replyMapping: 'resp3' }])('refuses %o', (options) => {
     expect(() => redis.duplicate(options)).toThrow(Object.keys(options)[0]);
   });
 });

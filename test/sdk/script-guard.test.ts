@@ -40,8 +40,8 @@ describe.for(ALL_SERVERS.filter(({ missing }) => !missing))('on $name, through t
       ['COPY slotwise:map {a}copy', 'reserved-key'],
       ['SORT {a}set ALPHA GET *', 'reserved-key'],
       ['PUBLISH slotwise:slots {}', 'reserved-key'],
-      ['COPY {a} {a}copy DB 1', 'database 0 only'],
-      ['copy {a} {a}copy REPLACE db\0x 1', 'database 0 only'],
+      ['COPY {a} {a}copy DB 1', 'another database'],
+      ['copy {a} {a}copy REPLACE db\0x 1', 'another database'],
     ]) {
       const words = command.split(' ');
       const reasons = await reasonsOf([...asScript(words), client.fcall('run', 1, '{a}', ...words)]);

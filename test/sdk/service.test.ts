@@ -40,7 +40,7 @@ describe('connect', () => {
   });
 
   test.each([
-    [{ db: 2 }, /"db"/],
+    [{ password: 'x' }, /"password"/],
     [{ commandTimeout: -1 }, /commandTimeout/],
     [{ token: undefined }, /token/],
     [{ logger: { warn() {} } }, /logger/],

@@ -54,14 +54,23 @@ export class ClusterClient extends Base {
   constructor(settings: ClientSettings, coordinator: CoordinatorClient, current: MapAndCredentials) {
     super({ ...ioredisOptionsOf(settings), lazyConnect: true });
     Object.assign(this.options, { lazyConnect: false, scripts: settings.scripts });
-    this.#engine = this.#open(settings, coordinator, current);
-    this.#target = { dispatcher: this.#engine.dispatcher, addedMethods: {} };
+    this.#engine = this.#open(settings, coordinator, current, settings.db);
+    const onRefusedSelect = (args: Argument[]) => this.#engine.onRefusedSelect(args);
+    this.#target = { dispatcher: this.#engine.dispatcher, addedMethods: {}, onRefusedSelect };
     for (const [name, script] of Object.entries(settings.scripts)) this.defineCommand(name, script);
   }
 
-  #open(settings: ClientSettings, coordinator: CoordinatorClient, current: MapAndCredentials): ClientEngine {
-    const engine = new ClientEngine(settings, coordinator, current, this);
-    engine.dispatcher.handlers.set('quit', () => (void this.quit(), 'OK'));
+  #open(
+    settings: ClientSettings,
+    coordinator: CoordinatorClient,
+    current: MapAndCredentials,
+    db: number,
+  ): ClientEngine {
+    const engine = new ClientEngine(settings, coordinator, current, db, {
+      emitter: this,
+      quit: () => void this.quit(),
+      onSelect: (dispatcher) => (this.#target.dispatcher = dispatcher),
+    });
     engine.once('close', () => {
       // Whoever closed the client may be waiting for `end`, even if other code has opened it again by then.
       const hasEnded = this.status === 'end';
@@ -73,18 +82,23 @@ export class ClusterClient extends Base {
     return engine;
   }
 
-  /** Opens a closed client again, with its scripts and subscriptions. It does no harm to an open one. */
+  /** Opens a closed client again, with its database, scripts and subscriptions. It does no harm to an open one. */
   connect(callback?: (error: Error | null) => void): Promise<void> {
     const former = this.#engine;
     if (former.dispatcher.isClosed) {
-      this.#engine = this.#open(former.settings, new CoordinatorClient(former.settings), former.feed.current);
+      this.#engine = this.#open(
+        former.settings,
+        new CoordinatorClient(former.settings),
+        former.feed.current,
+        former.acceptedDb,
+      );
       this.#target.dispatcher = this.#engine.dispatcher;
       for (const source of this.#scripts) this.#engine.dispatcher.scripts.define(source);
       this.#engine.subscriptions.restoreFrom(former.subscriptions);
     }
     const engine = this.#engine;
     this.status = 'ready';
-    const opened = Promise.all([engine.opened, engine.subscriptions.joined()]).then(() => {
+    const opened = Promise.all([engine.openDatabase(), engine.subscriptions.joined()]).then(() => {
       if (engine.dispatcher.isClosed) throw closedError();
     });
     return withCallback(callback, opened);
@@ -126,8 +140,10 @@ export class ClusterClient extends Base {
   }
 
   #trace(command: Command, args: unknown[], form: ReplyForm): Promise<unknown> {
-    const { topology } = this.#engine.router;
+    const { router } = this.#target.dispatcher;
+    const { topology } = router;
     const context: CommandTrace = { command: command.name, cluster: topology.map.name };
+    if (router.context.db !== 0) context.db = router.context.db;
     return traceCommand(context, () =>
       run(this.#target.dispatcher, command, args, form, ({ slot }) => {
         if (slot < SLOT_COUNT) Object.assign(context, { slot, node: topology.ownerOf(slot).id });
@@ -223,7 +239,7 @@ export class ClusterClient extends Base {
     return new SplitCounter(this.#target, key, options);
   }
 
-  /** Returns a key's slot and node under this client's map. */
+  /** Returns a key's slot and node in this client's database, under its map. */
   locate(key: RedisKey): { slot: number; node: string; version: number } {
     const { dispatcher } = this.#target;
     const { topology } = dispatcher.router;

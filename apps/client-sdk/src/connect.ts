@@ -6,11 +6,13 @@ import { type ConnectOptions, settingsOf } from './options.ts';
 export async function connect(options: ConnectOptions): Promise<Client> {
   const settings = settingsOf(options);
   const coordinator = new CoordinatorClient(settings);
+  let client: ClusterClient | undefined;
   try {
-    const client = new ClusterClient(settings, coordinator, await findFirstMap(settings, coordinator));
+    client = new ClusterClient(settings, coordinator, await findFirstMap(settings, coordinator));
     await client.connect();
     return client as Client;
   } catch (error) {
+    client?.disconnect();
     coordinator.close();
     throw error;
   }

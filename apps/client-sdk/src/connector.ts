@@ -46,8 +46,12 @@ class SharedRouter {
     }
   }
 
-  openStream(protocol: 2 | 3): SessionStream {
-    return new SessionStream((this.#host ??= this.#startHost(protocol)));
+  /** Rejects for a database that is not listed, since after a refused SELECT ioredis would connect again for ever. */
+  async openStream(protocol: 2 | 3, db: number): Promise<SessionStream> {
+    const host = (this.#host ??= this.#startHost(protocol));
+    const stream = new SessionStream(host);
+    await host.engine.requireDatabase(db).catch((error: Error) => (stream.destroy(), Promise.reject(error)));
+    return stream;
   }
 
   #startHost(protocol: 2 | 3): SessionHost {
@@ -57,7 +61,7 @@ class SharedRouter {
       kind: 'connector' as const,
       connections: host.sessions.size,
     });
-    const engine = new Engine(settings, new CoordinatorClient(settings), this.#latest!, describe, { protocol });
+    const engine = new Engine(settings, new CoordinatorClient(settings), this.#latest!, describe, { protocol, db: 0 });
     const onEmpty = () => {
       this.#host = undefined;
       this.#latest = engine.feed.current;
@@ -78,13 +82,12 @@ export function connector(options: ConnectorOptions): NonNullable<RedisOptions['
 
   return class SlotwiseConnector extends AbstractConnector {
     readonly #protocol: 2 | 3;
+    readonly #db: number;
 
     constructor(given: unknown) {
       const { disconnectTimeout = 2000, protocol = 2, db } = given as RedisOptions;
       super(disconnectTimeout);
-      // After a refused SELECT, ioredis would connect again for ever.
-      if (Number(db ?? 0) !== 0)
-        throw new SlotwiseError('invalid-request', 'A cluster has database 0 only. Use keyPrefix.');
+      this.#db = Number(db ?? 0);
       this.#protocol = protocol;
     }
 
@@ -99,7 +102,10 @@ export function connector(options: ConnectorOptions): NonNullable<RedisOptions['
         this.firstError = error;
       }
       if (!this.connecting) throw new Error('Connection is closed.');
-      const stream = this.firstError ? new SocketStandIn().destroy() : router.openStream(this.#protocol);
+      const stream = this.firstError
+        ? new SocketStandIn().destroy()
+        : await router.openStream(this.#protocol, this.#db);
+      if (!this.connecting) throw (stream.destroy(), new Error('Connection is closed.'));
       return (this.stream = stream as unknown as Stream);
     }
   };

@@ -14,10 +14,11 @@ const WITHOUT_EFFECT = new Set<string>([
 
 /** The `options` of a client, from which libraries tell what kind of client they were given, or make another. */
 export function ioredisOptionsOf(settings: ClientSettings): RedisOptions {
-  const { keyPrefix, stringNumbers, scripts: _scripts, nearCache: _nearCache, ...routing } = settings;
+  const { db, keyPrefix, stringNumbers, scripts: _scripts, nearCache: _nearCache, ...routing } = settings;
   return {
     Connector: connector(routing),
     connectionName: settings.name.replace(/[^!-~]/g, '_'),
+    db,
     keyPrefix,
     stringNumbers,
     maxRetriesPerRequest: null,
@@ -29,7 +30,7 @@ export function ioredisOptionsOf(settings: ClientSettings): RedisOptions {
 
 /**
  * Turns what a library passes to `duplicate` into options of `connect`. One that repeats the client's own `options`, or
- * has no effect, is left out. Any other that the SDK lacks, such as `db`, stays and is then refused.
+ * has no effect, is left out. Any other that the SDK lacks, such as `password`, stays and is then refused.
  */
 export function fromIoredisOptions(given: object, own: RedisOptions): object {
   const changed = Object.entries(given).filter(

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { SPREAD_LIMITS } from '@slotwise/placement';
 import { countSetting, parseOptions, type RouterOptions, settingsSchema } from '@slotwise/router';
 
 export interface NearCacheOptions {
@@ -20,6 +21,8 @@ export interface ScriptDefinition {
 }
 
 export interface ConnectOptions extends RouterOptions {
+  /** One of the databases that the cluster lists. Default 0. */
+  db?: number;
   /** As in ioredis: `defineCommand` is called for each. */
   scripts?: Record<string, ScriptDefinition>;
   nearCache?: boolean | NearCacheOptions;
@@ -33,6 +36,7 @@ const nearCacheSchema = z.strictObject({
 });
 
 const clientSchema = settingsSchema.extend({
+  db: z.int().min(0).max(SPREAD_LIMITS.highestDatabase).default(0),
   scripts: z.record(z.string(), z.object({ lua: z.string(), numberOfKeys: z.int().optional() })).default({}),
   nearCache: z.preprocess((value) => (value === true ? {} : value || undefined), nearCacheSchema.optional()),
 });

@@ -55,7 +55,7 @@ export class RespServer {
       kind: 'proxy' as const,
       connections: this.#host.sessions.size,
     });
-    this.#engine = new Engine(settings, new CoordinatorClient(settings), current, describe, { protocol: 2 });
+    this.#engine = new Engine(settings, new CoordinatorClient(settings), current, describe, { protocol: 2, db: 0 });
     this.#engine.feed.onNews = (news) => void services.shareMap(news);
     const authenticate = async (password: string) => {
       const credential = await services.authenticate(password);

@@ -59,17 +59,17 @@ export function readStreamOptions(args: Argument[]): { keyPlaces: number[]; time
   return { keyPlaces: placesInRange(args, { first: i + 2, last, step: 1 }), timeoutPlace };
 }
 
-/** Finds where SORT's keys are, and whether BY or GET makes it read other keys by a pattern. */
-export function readSortOptions(args: Argument[]): { keyPlaces: number[]; hasPattern: boolean } {
+/** Finds where SORT's keys are, and the patterns by which BY and GET make it read other keys. */
+export function readSortOptions(args: Argument[]): { keyPlaces: number[]; patternPlaces: number[] } {
   let store: number | undefined;
-  let hasPattern = false;
+  const patternPlaces: number[] = [];
   for (let i = 1; i < args.length - 1; i++) {
     const word = wordAt(args, i);
     if (word === 'limit') i += 2;
     else if (word === 'store') store = ++i;
-    else if ((word === 'by' || word === 'get') && args[++i]!.includes('*')) hasPattern = true;
+    else if ((word === 'by' || word === 'get') && args[++i]!.includes('*')) patternPlaces.push(i);
   }
-  return { keyPlaces: store === undefined ? [0] : [0, store], hasPattern };
+  return { keyPlaces: store === undefined ? [0] : [0, store], patternPlaces };
 }
 
 const FINDERS_BY_NAMES: Record<string, KeyFinder> = {

@@ -7,4 +7,5 @@ import type { Protocol } from '@slotwise/resp';
 export interface CallContext {
   /** The version of RESP in which a session wants its replies, undecoded. Without it they become JavaScript values. */
   readonly protocol?: Protocol;
+  readonly db: number;
 }

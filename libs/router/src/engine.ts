@@ -9,6 +9,8 @@ import { Scripts } from './commands/scripts.ts';
 import { describeChannels } from './commands/subscriptions.ts';
 import { Connection } from './connections/connection.ts';
 import { WriteScheduler } from './connections/write-scheduler.ts';
+import { unlistedError } from './databases.ts';
+import { closedError } from './errors.ts';
 import type { CoordinatorClient } from './maps/coordinator-client.ts';
 import { MapFeed } from './maps/map-feed.ts';
 import type { MapAndCredentials } from './maps/map-file.ts';
@@ -38,7 +40,7 @@ export class Engine extends EventEmitter<EngineEvents> {
   readonly down = new Set<string>();
   isClosed = false;
   readonly scheduler: WriteScheduler;
-  readonly #dispatchers: Dispatcher[] = [];
+  protected readonly dispatchers: Dispatcher[] = [];
   readonly #byContext = new WeakMap<CallContext, Dispatcher>();
   readonly #scripts: Scripts;
   readonly #sampler: Sampler;
@@ -46,6 +48,7 @@ export class Engine extends EventEmitter<EngineEvents> {
   readonly #poller: NodeMapPoller;
   readonly #reporter: Reporter;
   #closing: Promise<unknown> | undefined;
+  #mapLookup: Promise<unknown> | undefined;
 
   /** It connects at once for `context`, in which it also asks its own questions. */
   constructor(
@@ -66,7 +69,7 @@ export class Engine extends EventEmitter<EngineEvents> {
     this.#reporter = new Reporter(settings, coordinator, this.#trialLog, () => ({
       ...describe(),
       ...this.totals,
-      ...this.#sampler.drain(feed.topology.slotOf),
+      ...this.#sampler.drain(feed.topology.databases),
       mapVersion: feed.topology.map.version,
       countsWrites: true,
     }));
@@ -74,7 +77,7 @@ export class Engine extends EventEmitter<EngineEvents> {
   }
 
   #awaitedNodes(): MapNode[] {
-    const ids = new Set(this.#dispatchers.flatMap(({ router }) => router.held.nodes));
+    const ids = new Set(this.dispatchers.flatMap(({ router }) => router.held.nodes));
     for (const item of this.scheduler.timed) {
       if (item instanceof DataConnection && item.replicaWait?.isStalled) ids.add(item.node.id);
     }
@@ -86,9 +89,21 @@ export class Engine extends EventEmitter<EngineEvents> {
     let dispatcher = this.#byContext.get(context);
     if (dispatcher) return dispatcher;
     // A closed engine opens no connection, and any of its dispatchers refuses every call.
-    dispatcher = this.#dispatchers.find(({ router }) => this.isClosed || isDeepStrictEqual(router.context, context));
+    dispatcher = this.dispatchers.find(({ router }) => this.isClosed || isDeepStrictEqual(router.context, context));
     this.#byContext.set(context, (dispatcher ??= this.#createDispatcher(context)));
     return dispatcher;
+  }
+
+  /** Rejects unless the cluster lists the database. It first looks for a newer map, which may be on its way. */
+  async requireDatabase(db: number): Promise<void> {
+    const { feed } = this;
+    if (feed.topology.databases.has(db)) return;
+    if (this.isClosed) throw closedError();
+    this.#mapLookup ??= (feed.isLive ? feed.askCoordinator() : this.#poller.readAll()).finally(
+      () => (this.#mapLookup = undefined),
+    );
+    await this.#mapLookup;
+    if (!feed.topology.databases.has(db)) throw unlistedError(db);
   }
 
   #createDispatcher(context: CallContext): Dispatcher {
@@ -106,13 +121,13 @@ export class Engine extends EventEmitter<EngineEvents> {
       dispatcher.handlers.set(name, (call) => answerScriptCommand(dispatcher, call));
     }
     dispatcher.handlers.set('pubsub', (call) => describeChannels(router, call));
-    this.#dispatchers.push(dispatcher);
+    this.dispatchers.push(dispatcher);
     return dispatcher;
   }
 
   get totals(): { calls: number; errors: number; redirects: number } {
     const sum = (count: (dispatcher: Dispatcher) => number) =>
-      this.#dispatchers.reduce((all, each) => all + count(each), 0);
+      this.dispatchers.reduce((all, each) => all + count(each), 0);
     return {
       calls: sum(({ counters }) => counters.calls),
       errors: sum(({ counters }) => counters.errors),
@@ -121,7 +136,8 @@ export class Engine extends EventEmitter<EngineEvents> {
   }
 
   #onMap(next: Topology, previous: Topology): void {
-    for (const { router } of this.#dispatchers) router.applyMap(next);
+    for (const { router } of this.dispatchers) router.applyMap(next);
+    if (next.databases !== previous.databases) this.#sampler.forgetSlots();
     this.#reporter.soon();
     for (const id of this.down) if (!next.node(id)) this.down.delete(id);
     const { version } = next.map;
@@ -148,8 +164,8 @@ export class Engine extends EventEmitter<EngineEvents> {
     if (!this.isClosed) {
       this.isClosed = true;
       this.#closing = this.#reporter.close().then(() => this.coordinator.close());
-      for (const dispatcher of this.#dispatchers) dispatcher.isClosed = true;
-      const routing = this.#dispatchers.flatMap(({ router, exclusive }) => [router, exclusive]);
+      for (const dispatcher of this.dispatchers) dispatcher.isClosed = true;
+      const routing = this.dispatchers.flatMap(({ router, exclusive }) => [router, exclusive]);
       for (const part of [this.feed, ...routing]) part.close();
       this.emit('close');
       this.#poller.stop();

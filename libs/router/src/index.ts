@@ -11,6 +11,7 @@ export * from './connections/call.ts';
 export * from './connections/handshake.ts';
 export * from './connections/node-connections.ts';
 export * from './connections/push-connection.ts';
+export * from './databases.ts';
 export * from './engine.ts';
 export * from './errors.ts';
 export * from './maps/coordinator-client.ts';

@@ -46,8 +46,8 @@ const text = z.string().trim().min(1);
 export const countSetting = (usual: number) => z.int32().positive().default(usual);
 const anObject = <T>() => z.custom<T>((value) => typeof value === 'object' && value !== null, 'Expected an object');
 
-// The schema is strict, because an ioredis option that was silently dropped, such as `db`, would change what a program
-// does.
+// The schema is strict, because an ioredis option that was silently dropped, such as `password`, would change what a
+// program does.
 export const settingsSchema = z.strictObject({
   coordinator: z.union([text, z.array(text).min(1)], 'Expected an address, or a list of them').transform(String),
   cluster: text,

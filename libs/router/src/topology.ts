@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
-import { createKeyMapper, type Key, type KeyMapper, parseSlots, SLOT_COUNT, withGroups } from '@slotwise/placement';
+import { createKeyMapper, type KeyMapper, parseSlots, SLOT_COUNT, withGroups, withSpread } from '@slotwise/placement';
 import type { ClusterMap, MapNode } from '@slotwise/protocol/wire';
+import { Databases } from './databases.ts';
 
 const NOBODY = 0xffff;
 
@@ -9,8 +10,11 @@ export class Topology {
   /** Each slot's owner, as an index into `map.nodes`. */
   readonly owners = new Uint16Array(SLOT_COUNT).fill(NOBODY);
   readonly frozen = new Uint8Array(SLOT_COUNT);
-  /** Maps a key to its slot. Successive maps with the same key mapping share this function. */
-  readonly slotOf: KeyMapper['slotOf'];
+  /** Successive maps with the same key mapping share this. */
+  readonly databases: Databases;
+  /** A channel has no database and no home, so its slot is that of a key that is spread. */
+  readonly slotOfChannel: KeyMapper['slotOf'];
+  /** The slot that a key would have if it were spread, and in no group. */
   readonly ungroupedSlotOf: KeyMapper['slotOf'];
   /** Whether the cluster is in a trial, in which commands over several slots are allowed. */
   readonly isTrial: boolean;
@@ -35,20 +39,19 @@ export class Topology {
     if (orphan >= 0) throw new Error(`Map ${map.version} gives slot ${orphan} no owner.`);
     const { keyMapping } = map;
     const alike = previous && isDeepStrictEqual(previous.map.keyMapping, keyMapping) ? previous : undefined;
-    this.slotOf = alike?.slotOf ?? createKeyMapper(keyMapping).slotOf;
+    this.databases = alike?.databases ?? new Databases(keyMapping, previous?.databases);
+    const allSpread = withSpread(keyMapping);
+    const hasSameGroups = previous && isDeepStrictEqual(previous.map.keyMapping.groups, keyMapping.groups);
+    this.slotOfChannel = hasSameGroups ? previous.slotOfChannel : createKeyMapper(allSpread).slotOf;
     this.ungroupedSlotOf =
-      previous?.ungroupedSlotOf ?? (keyMapping.groups ? createKeyMapper(withGroups(keyMapping)) : this).slotOf;
+      previous?.ungroupedSlotOf ??
+      (keyMapping.groups ? createKeyMapper(withGroups(allSpread)).slotOf : this.slotOfChannel);
     this.isTrial = map.trial === true && this.hasSoleOwner;
     this.isUndivided = this.hasSoleOwner && map.frozen === '';
   }
 
   ownerOf(slot: number): MapNode {
     return this.map.nodes[this.owners[slot]!]!;
-  }
-
-  /** Returns the slot that a key is routed by. In a trial that is always 0, so that any keys can be used together. */
-  routeOf(key: Key): number {
-    return this.isTrial ? 0 : this.slotOf(key);
   }
 
   /** Whether one node owns every slot. */

@@ -1,3 +1,4 @@
+import { parseDatabase } from '@slotwise/placement';
 import type { Command } from 'commander';
 import { type Cli, define, withCli } from '../define-command.ts';
 import { badInput } from '../exit.ts';
@@ -8,7 +9,7 @@ async function exec(
   cli: Cli,
   cluster: string,
   [name, ...args]: string[],
-  _: DataOptions,
+  { db }: DataOptions & { db?: number },
   command: Command,
 ): Promise<void> {
   if (/subscribe$/i.test(name!))
@@ -17,6 +18,7 @@ async function exec(
   const client = await connect({
     ...(await routerOptions(cli, cluster, command)),
     name: 'slotwise exec',
+    db,
     stringNumbers: true,
   });
   try {
@@ -35,7 +37,8 @@ export function addExecCommand(program: Command): void {
     'Run one Redis command on the node that has its keys',
     'exec cache HGETALL customer:42',
     'exec cache ZRANGEBYSCORE scores -inf 100',
-  );
+    'exec cache --db 1 LLEN celery',
+  ).option('--db <number>', 'the database, if it is not 0', (text) => parseDatabase(text));
   // Arguments such as -inf are the Redis command's.
   addDataOptions(command).allowUnknownOption().action(withCli(exec));
 }

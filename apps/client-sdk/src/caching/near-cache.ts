@@ -28,7 +28,7 @@ export class NearCache {
   readonly #prefixes: string[];
 
   constructor(
-    private readonly router: Router,
+    private router: Router,
     private readonly settings: NearCacheSettings,
   ) {
     const { scheduler } = router;
@@ -50,7 +50,7 @@ export class NearCache {
       dial: (node) => {
         const tracker = new PushConnection(
           scheduler,
-          { node, role: 'extra', context: router.context },
+          { node, role: 'extra' },
           {
             join: ({ ask }) =>
               Promise.all([ask('client', 'tracking', 'on', 'bcast', ...tracked), ask('subscribe', MAP_CHANNEL)]),
@@ -67,6 +67,12 @@ export class NearCache {
 
   get size(): number {
     return this.#entries.size;
+  }
+
+  /** The cache holds one database at a time. An invalidation names no database, so the tracking goes on as it is. */
+  follow(router: Router): void {
+    if (router !== this.router) this.#clear();
+    this.router = router;
   }
 
   applyMap(): void {

@@ -101,7 +101,9 @@ export class Pipeline extends withCommands<object>() implements Runner {
         }
         const first = index + 1;
         while (calls[index]!.command.name !== 'exec') index++;
-        this.#target.dispatcher.transact(call, calls.slice(first, index), calls[index]!, this.#send);
+        const commands = calls.slice(first, index);
+        this.#target.dispatcher.transact(call, commands, calls[index]!, this.#send);
+        for (const { command, args } of commands) if (command.name === 'select') this.#target.onRefusedSelect(args);
       }
     });
   }

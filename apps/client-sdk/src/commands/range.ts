@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { byHashTag, groupSlots, slotsOfRange } from '@slotwise/placement';
+import { byHashTag, groupSlots, homeSlot, spreadsEveryKey, slotsOfRange } from '@slotwise/placement';
 import { commandNamed, idOf } from '@slotwise/resp';
 import { BIG_PAGES, ClientError, type Dispatcher, invalidArgumentError, scanPages } from '@slotwise/router';
 import { run } from './run.ts';
@@ -73,10 +73,13 @@ async function* sortedKeys<Id extends number | string>(dispatcher: Dispatcher, o
   if (from === undefined || to === undefined) throw invalidArgumentError('range() needs `from` and `to`.');
   const { prefix, router } = dispatcher;
   const [low, high] = [from, to].map((end) => sortKeyOf(Buffer.from(prefix + key(end)))) as [string, string];
-  const { keyMapping } = router.topology.map;
-  const inOrder = slotsOfRange(keyMapping, Buffer.from(low, 'latin1'), Buffer.from(high, 'latin1'));
-  // The keys of a group lie in its slot, wherever they would sort.
-  const slots = [...new Set([...inOrder, ...groupSlots(keyMapping).values()])].sort((a, b) => a - b);
+  const slots = () => {
+    const { keyMapping } = router.topology.map;
+    const { db } = router.context;
+    const inOrder = slotsOfRange(keyMapping, Buffer.from(low, 'latin1'), Buffer.from(high, 'latin1'));
+    // The keys of a group lie in its slot, and those that are not spread at home, wherever they would sort.
+    return [...inOrder, ...groupSlots(keyMapping).values(), ...(spreadsEveryKey(keyMapping, db) ? [] : [homeSlot(db)])];
+  };
   const start = idOf(prefix);
   const sortKeys = new Map<string, string>();
   for await (const page of scanPages(dispatcher, match ? ['match', match, ...BIG_PAGES] : BIG_PAGES, slots)) {

@@ -4,6 +4,8 @@ import { tracingChannel } from 'node:diagnostics_channel';
 export interface CommandTrace {
   command: string;
   cluster: string;
+  /** Absent for database 0. */
+  db?: number;
   /** Where the call was first routed. Set by the `end` event, and only for a call on one slot. */
   slot?: number;
   node?: string;

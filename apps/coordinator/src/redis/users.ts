@@ -37,6 +37,8 @@ const OBSERVER_RULES = [
     'get ping quit hello info acl|whoami client|id client|setname client|list',
     // A client ends a connection that it has given up, so that no write arrives through it later.
     'client|kill',
+    // A client selects its database as this user, and then signs in as the data user, who cannot leave it.
+    'select',
     'subscribe psubscribe ssubscribe unsubscribe punsubscribe sunsubscribe',
     // Scripts that declare no key run as this user, which keeps them from the application's keys.
     'eval eval_ro evalsha evalsha_ro fcall fcall_ro multi exec publish spublish pubsub time echo',

@@ -10,17 +10,25 @@ import type { TrialLog } from '../telemetry/trial-log.ts';
 import { block, mayBlock, timeoutPlace } from './blocking.ts';
 import { scanCollection } from './collection-scan.ts';
 import { isKeylessScript, KeylessScripts, undeclaredKeysError } from './keyless-scripts.ts';
-import { crossSlotError, prefixedKey, isOneSlot, isReserved, reservedError } from './keys.ts';
-import { parseEvent } from './keyspace-events.ts';
+import {
+  crossSlotError,
+  isOneSlot,
+  isReserved,
+  prefixedKey,
+  prefixedPattern,
+  reservedError,
+  TRANSACTION,
+} from './keys.ts';
+import { slotOfMessage } from './keyspace-events.ts';
 import { allOf, type Lookup, Lookups } from './lookups.ts';
 import { ModuleCommands } from './module-commands.ts';
-import { checkSupported, isAlwaysUnsupported, unsupported } from './unsupported.ts';
+import { checkSupported, isAlwaysUnsupported, sortPatternPlaces, unsupported } from './unsupported.ts';
 import { ScriptCalls } from './script-calls.ts';
 import type { Scripts } from './scripts.ts';
 import { split, SPLITTABLE } from './split-by-node.ts';
 import { wrapTransaction } from './transaction.ts';
 
-export type SendTransaction = (whole: Call) => void;
+export type SendTransaction = (whole: Call, db: number) => void;
 /** Answers a command that is not simply routed, since it needs several requests to nodes or none. */
 export type Handler = (call: Call) => unknown;
 
@@ -35,6 +43,18 @@ const FIRST_PLACE = [0];
 
 /** An MSET that lacks a value is sent unsplit to any node, which refuses it, so that no part of it is applied. */
 const isMalformedMset = ({ command, args }: Call) => command.name === 'mset' && args.length % 2 === 1;
+
+const isMessage = ({ command: { name }, args }: Call) => (name === 'publish' || name === 'spublish') && args.length > 1;
+
+const hasOnePlainKey = (name: string) =>
+  !isAlwaysUnsupported(name) &&
+  !mayBlock(name) &&
+  !COLLECTION_SCANS.has(name) &&
+  name !== 'spublish' &&
+  hasOnlyFirstKey(name);
+
+/** Whether the first argument is the only key whatever follows it, and the command needs no other handling. */
+export const isPlain = (command: Command): boolean => (command.plain ??= hasOnePlainKey(command.name));
 
 const failing = (call: Call) => (error: Error) => call.fail(error);
 
@@ -72,7 +92,11 @@ export class Dispatcher {
     this.#keyless = new KeylessScripts(router, this.observer, (call, answer) => this.#settle(call, answer));
   }
 
-  readonly slotOf = (key: Argument): number => this.router.topology.slotOf(key);
+  readonly slotOf = (key: Argument): number => this.router.database.slotOf(key);
+
+  get isWhole(): boolean {
+    return this.router.database.onlySlot !== undefined;
+  }
 
   get isIdle(): boolean {
     return this.#multiStepCalls === 0 && this.#lookups.isIdle && this.router.isIdle;
@@ -84,7 +108,7 @@ export class Dispatcher {
     call.counters = this.counters;
     try {
       if (this.isClosed) throw closedError();
-      if (!this.isPlain(command) || args.length === 0) return this.#submitSpecial(call);
+      if (!isPlain(command) || args.length === 0) return this.#submitSpecial(call);
       call.slot = this.#routeKey(call, 0);
       const isTaken = this.nearCache?.intercept(call);
       // A call that the near cache has answered is no load on any node.
@@ -95,25 +119,16 @@ export class Dispatcher {
     }
   }
 
-  /** Whether the first argument is the only key whatever follows it, and the command needs no other handling. */
-  isPlain(command: Command): boolean {
-    return (command.plain ??= this.#hasOnePlainKey(command.name));
-  }
-
-  #hasOnePlainKey(name: string): boolean {
-    return !isAlwaysUnsupported(name) && !mayBlock(name) && !COLLECTION_SCANS.has(name) && hasOnlyFirstKey(name);
-  }
-
   /** Adds the key prefix to the argument at `place`, and returns the slot that the key is routed by. */
   #routeKey({ args, command, extras }: Call, place: number): number {
     const key = (args[place] = prefixedKey(extras?.hasPrefixedKeys ? '' : this.prefix, args[place]!));
-    const slot = this.router.topology.routeOf(key);
+    const slot = this.router.routeOf(key);
     if (this.writeWatchers.size > 0 && !command.readOnly) for (const watcher of this.writeWatchers) watcher(key);
     return slot;
   }
 
   #sample(key: Argument): void {
-    if (--this.sampler.countdown === 0) this.sampler.take(key, this.slotOf(key));
+    if (--this.sampler.countdown === 0) this.sampler.take(this.router.context.db, key, this.slotOf(key));
   }
 
   #routeAndSampleKey(call: Call, place: number): number {
@@ -124,9 +139,10 @@ export class Dispatcher {
 
   #keysOf(call: Call): { places: number[]; slots: number[] } {
     const { args, command } = call;
-    if (this.isPlain(command) && args.length > 0)
-      return { places: FIRST_PLACE, slots: [this.#routeAndSampleKey(call, 0)] };
-    checkSupported(command.name, args);
+    if (isPlain(command) && args.length > 0) return { places: FIRST_PLACE, slots: [this.#routeAndSampleKey(call, 0)] };
+    checkSupported(command.name, args, this.isWhole);
+    for (const place of sortPatternPlaces(command.name, args))
+      args[place] = prefixedPattern(call.extras?.hasPrefixedKeys ? '' : this.prefix, args[place]!);
     if (command.name === 'publish' && isReserved(args[0] ?? '')) throw reservedError();
     const places = keyPlaces(command.name, args, this.#modules.specs.get(command.name));
     return { places, slots: places.map((place) => this.#routeAndSampleKey(call, place)) };
@@ -135,20 +151,22 @@ export class Dispatcher {
   /** In a trial, logs keys that are used together. */
   noteInTrial(name: string, keysOf: () => Argument[]): void {
     const { topology } = this.router;
-    if (topology.isTrial && !SPLITTABLE.has(name)) this.trialLog.note(name, keysOf(), topology);
+    if (topology.isTrial && !SPLITTABLE.has(name)) this.trialLog.note(name, keysOf(), topology, this.router.context.db);
   }
 
   /**
-   * Works out a call's slots again after the key groups have changed, a trial has ended or the cluster has been split.
+   * Works out a call's slots again after the key mapping has changed, a trial has ended or the cluster has been split.
    */
   #relocate(call: Call): Call {
     if (call.slot >= SLOT_COUNT && call.slot !== MANY_SLOTS) return call;
-    const slots = this.prefixedKeys(call).map((key) => this.router.topology.routeOf(key));
+    if (isMessage(call)) return Object.assign(call, { slot: this.#slotOfMessage(call) });
+    for (const { command, args } of call.extras?.prelude ?? [call])
+      if (command.name.startsWith('sort')) checkSupported(command.name, args, this.isWhole);
+    const slots = this.prefixedKeys(call).map((key) => this.router.routeOf(key));
     const { name } = call.command;
     if (call.slot === MANY_SLOTS) slots.forEach((slot, place) => (call.slots[place] = slot));
     else if (isOneSlot(slots)) call.slot = slots[0] ?? call.slot;
-    else if (!SPLITTABLE.has(name))
-      throw crossSlotError(name === 'exec' ? 'the transaction' : name.toUpperCase(), slots);
+    else if (!SPLITTABLE.has(name)) throw crossSlotError(name === 'exec' ? TRANSACTION : name.toUpperCase(), slots);
     else if (!isMalformedMset(call)) return split(call, slots);
     this.scriptCalls.renewRules(call);
     return call;
@@ -174,8 +192,7 @@ export class Dispatcher {
       if (!SPLITTABLE.has(name)) throw crossSlotError(name.toUpperCase(), slots);
       return this.router.send(isMalformedMset(call) ? call : split(call, slots));
     }
-    call.slot =
-      name === 'publish' && args.length > 1 ? this.#slotOfMessage(args[0]!, args[1]!) : (slots[0] ?? ANY_NODE);
+    call.slot = isMessage(call) ? this.#slotOfMessage(call) : (slots[0] ?? ANY_NODE);
     if (/^(eval|fcall)/.test(name)) return this.#sendScript(call);
     if (slots.length === 0) return this.router.send(call);
     if (COLLECTION_SCANS.has(name)) return this.#settle(call, scanCollection(this.router, call));
@@ -185,9 +202,8 @@ export class Dispatcher {
     block(this.router, this.exclusive, call, places, place).then((reply) => call.succeed(reply), failing(call));
   }
 
-  /** Subscribers accept a keyspace event only from its key's owner, so a message that looks like one is sent there. */
-  #slotOfMessage(channel: Argument, message: Argument): number {
-    return this.slotOf(parseEvent(channel, message)?.key ?? channel);
+  #slotOfMessage({ args }: Call): number {
+    return slotOfMessage(this.router.topology, args[0]!, args[1]!);
   }
 
   #sendScript(call: Call): void {
@@ -203,13 +219,13 @@ export class Dispatcher {
     const fail = (error: Error) => [multi, ...commands, exec].forEach((call) => call.fail(error));
     const route = () => {
       for (const { command } of commands) {
-        const lookup = this.isPlain(command) ? undefined : this.#modules.neededLookup(command.name);
+        const lookup = isPlain(command) ? undefined : this.#modules.neededLookup(command.name);
         if (lookup) return this.#lookups.after(lookup, undefined, route, fail);
       }
       const slots: number[] = [];
       // This is several times faster than `flatMap`.
       for (const call of commands) for (const slot of this.#keysOf(call).slots) slots.push(slot);
-      if (!isOneSlot(slots)) throw crossSlotError('the transaction', slots);
+      if (!isOneSlot(slots)) throw crossSlotError(TRANSACTION, slots);
       const slot = slots[0] ?? ANY_NODE;
       const lookups: Lookup[] = [];
       for (const call of commands) {
@@ -227,10 +243,10 @@ export class Dispatcher {
       if (!send) this.noteInTrial('multi', () => this.prefixedKeys(whole));
       const hasKeylessScript = commands.some(isKeylessScript);
       if (!send) return hasKeylessScript ? this.#keyless.send(whole) : this.router.send(whole);
-      if (hasKeylessScript && !this.router.topology.hasSoleOwner) {
+      if (hasKeylessScript && !this.router.hasSoleOwner) {
         throw undeclaredKeysError('cannot be in a watched transaction');
       }
-      send(whole);
+      send(whole, this.router.context.db);
     };
     this.counters.calls += commands.length;
     exec.counters = this.counters;

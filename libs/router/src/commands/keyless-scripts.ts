@@ -14,11 +14,11 @@ export const isKeylessScript = ({ command, args }: Call): boolean =>
 export const undeclaredKeysError = (what: string) =>
   new ClientError(
     'unsupported-command',
-    `A script that declares no key ${what} on a cluster of several nodes, since only its keys tell which node to use. Pass each key in KEYS.`,
+    `A script that declares no key ${what} on a cluster of several nodes, since only its keys tell which node to use. Pass each key in KEYS, or keep the database whole.`,
   );
 
 /**
- * Runs scripts and functions that declare no key. While one node owns every slot, they may touch any key there.
+ * Runs scripts and functions that declare no key. While one node has all of the database, they may touch any key there.
  * Otherwise they run as the observer user, so that Redis itself stops one that touches a key.
  */
 export class KeylessScripts {

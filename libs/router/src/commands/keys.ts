@@ -1,5 +1,5 @@
 import { RESERVED_PREFIX } from '@slotwise/protocol/wire';
-import type { Argument } from '@slotwise/resp';
+import { type Argument, idOf } from '@slotwise/resp';
 import { ClientError } from '../errors.ts';
 
 const RESERVED_START = RESERVED_PREFIX.charCodeAt(0);
@@ -19,13 +19,26 @@ export function prefixedKey(prefix: string, key: Argument): Argument {
   return key;
 }
 
+/** The same for a pattern of SORT, in which what takes the place of the star could complete the reserved prefix. */
+export function prefixedPattern(prefix: string, given: Argument): Argument {
+  const pattern = prefixedKey(prefix, given);
+  if (RESERVED_PREFIX.startsWith(idOf(pattern).split('*', 1)[0]!)) throw reservedError();
+  return pattern;
+}
+
+export const TRANSACTION = 'the transaction';
+
 export function crossSlotError(what: string, slots: number[]): ClientError {
   const other = slots.find((slot) => slot !== slots[0]);
   return new ClientError(
     'cross-slot',
     `CROSSSLOT Keys in request don't hash to the same slot: ${what} names slots ${slots[0]} and ${other}. ` +
       'Give keys that are used together the same hash tag, as in {user:1}:cart and {user:1}:orders; ' +
-      'only the part in braces then picks the slot. A key group does the same without renaming: see `slotwise trial`.',
+      'only the part in braces then picks the slot. To keep their names, leave them out of the `spread` patterns ' +
+      'of the key mapping, or put them in a key group: see `slotwise trial`.' +
+      (what === TRANSACTION
+        ? ' If MULTI only batches these commands, use splitTransactions (--split-transactions).'
+        : ''),
     { slot: slots[0] },
   );
 }

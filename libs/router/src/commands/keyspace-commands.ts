@@ -20,7 +20,7 @@ function checkArity({ command, args }: Call, least: number, most = least): void 
 
 export async function scan(dispatcher: Dispatcher, call: Call): Promise<unknown> {
   checkArity(call, 1, Infinity);
-  const { progress, cursor } = readCursor(String(call.args[0]));
+  const { progress, cursor } = readCursor(String(call.args[0]), dispatcher.router.database);
   const { keys, next } = await scanPage(dispatcher, progress, cursor, call.args.slice(1));
   const text = next ? writeCursor(next.progress, next.cursor) : '0';
   return [inReplyForm(call.form, text), keys.map((key) => inReplyForm(call.form, key))];
@@ -40,12 +40,14 @@ export async function dbsize(dispatcher: Dispatcher, call: Call): Promise<number
   checkArity(call, 0);
   const passes = new WeakMap<object, { counts: Uint32Array; recent: Set<string>; older: Set<string> }>();
   let total = 0;
-  for await (const { nodeScan, keys, readAt, isLast } of scanPages(dispatcher, BIG_PAGES)) {
+  let counted = dispatcher.router.database;
+  for await (const { database, nodeScan, keys, readAt, isLast } of scanPages(dispatcher, BIG_PAGES)) {
+    if (database !== counted) [counted, total] = [database, 0];
     const pass = passes.get(nodeScan) ?? { counts: new Uint32Array(SLOT_COUNT), recent: new Set(), older: new Set() };
     passes.set(nodeScan, pass);
     for (const key of keys) {
       const id = idOf(key);
-      if (!pass.recent.has(id) && !pass.older.has(id)) pass.counts[dispatcher.slotOf(key)]!++;
+      if (!pass.recent.has(id) && !pass.older.has(id)) pass.counts[database.slotOf(key)]!++;
       pass.recent.add(id);
     }
     if (pass.recent.size > REPEAT_WINDOW) [pass.older, pass.recent] = [pass.recent, new Set()];
@@ -60,7 +62,7 @@ export async function randomKey(dispatcher: Dispatcher, call: Call): Promise<unk
   checkArity(call, 0);
   const { router, slotOf } = dispatcher;
   for (let draw = 0; draw < RANDOM_DRAWS; draw++) {
-    const slot = Math.floor(Math.random() * SLOT_COUNT);
+    const slot = router.database.onlySlot ?? Math.floor(Math.random() * SLOT_COUNT);
     const key = await router.askSlot<Buffer | null>(slot, ['randomkey'], 'bytes');
     const { topology } = router;
     if (key && !isReserved(key) && topology.ownerOf(slotOf(key)) === topology.ownerOf(slot))

@@ -2,7 +2,9 @@ import { parseSlots, SLOT_COUNT } from '@slotwise/placement';
 import type { SlotNotice } from '@slotwise/protocol/wire';
 import { type Argument, idOf } from '@slotwise/resp';
 import { LRUCache } from 'lru-cache';
+import type { Databases } from '../databases.ts';
 import { ignore } from '../errors.ts';
+import type { Topology } from '../topology.ts';
 import { isReserved } from './keys.ts';
 
 // During a move a key is on two nodes, and each sends events about it: the target as it stores a copy, the source as
@@ -18,17 +20,23 @@ export function mayBringEvents(name: Argument): boolean {
 }
 
 /** Parses a keyspace event, and returns undefined for any other message. */
-export function parseEvent(channel: Argument, message: Argument) {
+function parseEvent(channel: Argument, message: Argument) {
   const [prefix, kind, database] = (channel.includes('__key') && EVENT_CHANNEL.exec(idOf(channel))) || [];
   if (prefix === undefined) return undefined;
   const rest = Buffer.from(channel).subarray(prefix.length);
   const [key, name] = kind === 'space' ? [rest, message] : [message, rest];
-  return { key, name: String(name), database: Number(database) };
+  return { key, name: String(name), db: Number(database) };
+}
+
+/** Subscribers accept a keyspace event only from its key's owner, so a message that looks like one has its key's slot. */
+export function slotOfMessage({ databases, slotOfChannel }: Topology, channel: Argument, message: Argument): number {
+  const event = parseEvent(channel, message);
+  return event && databases.has(event.db) ? databases.get(event.db).slotOf(event.key) : slotOfChannel(channel);
 }
 
 interface KeyEvent {
+  db: number;
   key: Argument;
-  slot: number;
   isExpiry: boolean;
   /** Identifies the event and its subscription, so that the same event from two nodes has the same id. */
   id: string;
@@ -36,9 +44,9 @@ interface KeyEvent {
 }
 
 export interface EventContext {
-  slotOf(key: Argument): number;
+  readonly databases: Databases;
   /** Whether the key exists on its owner. Resolves only after the owner's earlier events have been received. */
-  existsOnOwner(key: Argument, slot: number): Promise<boolean>;
+  existsOnOwner(db: number, key: Argument): Promise<boolean>;
 }
 
 type Role = 'owner' | 'frozen' | 'copy';
@@ -62,7 +70,7 @@ export class ExpiryFilter {
 
   constructor(private readonly context: EventContext) {}
 
-  receive(node: string, role: Role, { id, key, slot, deliver }: KeyEvent): void {
+  receive(node: string, role: Role, { id, db, key, deliver }: KeyEvent): void {
     const latest = this.#latest.get(id);
     const other = latest?.node === node ? undefined : latest;
     if (role === 'owner' ? other?.awaitsDuplicate : other?.isDelivered) return void this.#latest.delete(id);
@@ -72,12 +80,12 @@ export class ExpiryFilter {
     if (role === 'frozen') {
       // The target may take over with its copy still there. Asking for the key makes that copy expire now.
       void this.context
-        .existsOnOwner(key, slot)
+        .existsOnOwner(db, key)
         .catch(ignore)
         .then(() => (expiry.awaitsDuplicate = false));
     } else if (role === 'copy' && other) {
       // Both copies expired, each while its node did not own the slot. Deliver the event unless the key still exists.
-      this.context.existsOnOwner(key, slot).then((exists) => {
+      this.context.existsOnOwner(db, key).then((exists) => {
         if (exists || this.#latest.get(id) !== expiry) return;
         expiry.isDelivered = true;
         deliver();
@@ -133,17 +141,25 @@ export class NodeEventFilter {
   receive(parts: Buffer[], deliver: () => void): void {
     const parsed = parseEvent(parts.at(-2)!, parts.at(-1)!);
     if (!parsed) return deliver();
-    const { key, name, database } = parsed;
-    if (database !== 0 || isReserved(key)) return;
+    const { db, key, name } = parsed;
+    if (isReserved(key)) return;
     const isExpiry = name === 'expired';
     const id = isExpiry ? parts.map(idOf).join('\n') : '';
-    const event = { key, slot: this.context.slotOf(key), isExpiry, id, deliver };
-    if (this.#handover?.slots[event.slot]) this.#handover.events.push(event);
+    const event = { db, key, isExpiry, id, deliver };
+    if (this.#handover?.slots[this.#slotOf(event) ?? -1]) this.#handover.events.push(event);
     else this.#filter(event);
   }
 
+  /** The events of a database that is not listed have no slot. They are somebody else's. */
+  #slotOf({ db, key }: KeyEvent): number | undefined {
+    const { databases } = this.context;
+    return databases.has(db) ? databases.get(db).slotOf(key) : undefined;
+  }
+
   #filter(event: KeyEvent): void {
-    const role = !this.#owned[event.slot] ? 'copy' : this.#frozen[event.slot] ? 'frozen' : 'owner';
+    const slot = this.#slotOf(event);
+    if (slot === undefined) return;
+    const role = !this.#owned[slot] ? 'copy' : this.#frozen[slot] ? 'frozen' : 'owner';
     if (event.isExpiry) this.expiries.receive(this.node, role, event);
     else if (role !== 'copy') event.deliver();
   }

@@ -1,6 +1,7 @@
 import { deflateRawSync, inflateRawSync } from 'node:zlib';
 import { SLOT_COUNT } from '@slotwise/placement';
 import { LRUCache } from 'lru-cache';
+import type { Database } from '../databases.ts';
 import { invalidArgumentError } from '../errors.ts';
 import { newProgress, type Progress } from './scan.ts';
 
@@ -14,15 +15,16 @@ const unpacked = new LRUCache<string, Progress>({ max: 64 });
 export function writeCursor(progress: Progress, cursor: string): string {
   let digits = packed.get(progress);
   if (digits === undefined) {
-    const bytes = deflateRawSync(Buffer.concat([progress.marks, Buffer.from(JSON.stringify(progress.pass ?? null))]));
+    const { marks, ...rest } = progress;
+    const bytes = deflateRawSync(Buffer.concat([marks, Buffer.from(JSON.stringify(rest))]));
     packed.set(progress, (digits = String(BigInt(`0x1${bytes.toString('hex')}`))));
     unpacked.set(digits, progress);
   }
   return `1${cursor.padStart(20, '0')}${digits}`;
 }
 
-export function readCursor(text: string): { progress: Progress; cursor: string } {
-  if (text === '0') return { progress: newProgress(), cursor: '0' };
+export function readCursor(text: string, database: Database): { progress: Progress; cursor: string } {
+  if (text === '0') return { progress: newProgress(database), cursor: '0' };
   try {
     const [, cursor, digits] = CURSOR.exec(text) as unknown as [string, string, string];
     const progress = unpacked.get(digits) ?? unpack(digits);
@@ -38,8 +40,8 @@ function unpack(digits: string): Progress {
   const bytes = inflateRawSync(Buffer.from(BigInt(digits).toString(16).slice(1), 'hex'), {
     maxOutputLength: 2 * SLOT_COUNT,
   });
-  const pass = (JSON.parse(bytes.toString('utf8', SLOT_COUNT)) as Progress['pass'] | null) ?? undefined;
+  const { database, pass } = JSON.parse(bytes.toString('utf8', SLOT_COUNT)) as Omit<Progress, 'marks'>;
   const marks = new Uint8Array(bytes.subarray(0, SLOT_COUNT));
   if (!pass && !marks.includes(1)) throw new Error('Nothing is left to scan.');
-  return { marks, pass };
+  return { database, marks, pass };
 }

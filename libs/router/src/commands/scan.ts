@@ -1,6 +1,7 @@
 import { SLOT_COUNT } from '@slotwise/placement';
 import type { Argument } from '@slotwise/resp';
 import type { ReplyForm } from '../connections/call.ts';
+import type { Database } from '../databases.ts';
 import { ClientError, ignore } from '../errors.ts';
 import type { Topology } from '../topology.ts';
 import type { Dispatcher } from './dispatcher.ts';
@@ -13,6 +14,8 @@ const NODES_AT_ONCE = 8;
 
 /** How far a scan has come, apart from the node's own cursor. A pass is one whole SCAN of one node. */
 export interface Progress {
+  /** The id of the `Database` by which the keys were given their slots. Under any other, the scan starts over. */
+  readonly database: string;
   /** DONE, PENDING or IN_PASS for each slot. */
   readonly marks: Uint8Array;
   /** The server that is being scanned for the IN_PASS slots. */
@@ -35,7 +38,14 @@ type Source = Pick<Dispatcher, 'router'>;
 /** The map against which a progress was last checked, so that a page costs no walk over the slots. */
 const checked = new WeakMap<Progress, Topology>();
 
-export const newProgress = (): Progress => ({ marks: new Uint8Array(SLOT_COUNT).fill(PENDING) });
+export function newProgress({ id, onlySlot }: Database): Progress {
+  const marks = new Uint8Array(SLOT_COUNT);
+  return {
+    database: id,
+    marks: onlySlot === undefined ? marks.fill(PENDING) : marks.fill(PENDING, onlySlot, onlySlot + 1),
+  };
+}
+
 export const isInPass = ({ marks }: Progress, slot: number): boolean => marks[slot] === IN_PASS;
 
 function markPassAs(marks: Uint8Array, to: number): Uint8Array {
@@ -49,14 +59,14 @@ function markPass(marks: Uint8Array, slots: Uint16Array, frozen: Uint8Array): vo
     if (marks[slots[i]!] === PENDING && !frozen[slots[i]!]) marks[slots[i]!] = IN_PASS;
 }
 
-async function beginPass({ router }: Source, { marks }: Progress): Promise<Progress> {
+async function beginPass({ router }: Source, { database, marks }: Progress): Promise<Progress> {
   const slot = marks.indexOf(PENDING);
   while (!router.connectionOf(slot)) await router.askSlot(slot, ['ping']);
   const { topology } = router;
   const node = topology.ownerOf(slot);
   const next = marks.slice();
   markPass(next, topology.slotsOf(node), topology.frozen);
-  const progress = { marks: next, pass: { node: node.id, runId: node.runId } };
+  const progress = { database, marks: next, pass: { node: node.id, runId: node.runId } };
   checked.set(progress, topology);
   return progress;
 }
@@ -71,7 +81,7 @@ function recheck(progress: Progress, topology: Topology): Progress {
   const node = topology.node(pass!.node);
   const isOwned = (slot: number) =>
     node?.runId === pass!.runId && topology.ownerOf(slot) === node && !topology.frozen[slot];
-  const next = { marks: marks.map((mark, slot) => (mark === IN_PASS && !isOwned(slot) ? PENDING : mark)), pass };
+  const next = { ...progress, marks: marks.map((mark, slot) => (mark === IN_PASS && !isOwned(slot) ? PENDING : mark)) };
   checked.set(next, topology);
   return next;
 }
@@ -94,8 +104,12 @@ async function askForPage({ router }: Source, node: string, args: Argument[]) {
 export async function scanPage(source: Source, from: Progress, cursor: string, options: Argument[]): Promise<Page> {
   const started = from.pass ? from : await beginPass(source, from);
   const { next, found, topology } = await askForPage(source, started.pass!.node, [cursor, ...options]);
-  const readAt = topology ? recheck(started, topology) : { marks: markPassAs(started.marks, PENDING) };
-  const { slotOf } = source.router.topology;
+  const { id: database, slotOf } = source.router.database;
+  if (database !== from.database) {
+    const progress = newProgress(source.router.database);
+    return { keys: [], readAt: progress, isLast: false, next: { progress, cursor: '0' } };
+  }
+  const readAt = topology ? recheck(started, topology) : { database, marks: markPassAs(started.marks, PENDING) };
   const keys = found.filter((key) => readAt.marks[slotOf(key)] === IN_PASS && !isReserved(key));
   if (next !== '0' && (readAt === started || readAt.marks.includes(IN_PASS))) {
     return { keys, readAt, isLast: false, next: { progress: readAt, cursor: next } };
@@ -105,15 +119,21 @@ export async function scanPage(source: Source, from: Progress, cursor: string, o
     keys,
     readAt,
     isLast: true,
-    next: marks.includes(PENDING) ? { progress: { marks }, cursor: '0' } : undefined,
+    next: marks.includes(PENDING) ? { progress: { database, marks }, cursor: '0' } : undefined,
   };
 }
 
-/**
- * Yields every page for some slots, or for all. Nodes are scanned side by side, and `nodeScan` identifies each scan.
- */
-export async function* scanPages(source: Source, options: Argument[], slots?: number[]) {
-  const { topology } = source.router;
+/** Yields every page for some slots, or for all. It starts over under a new key mapping, and so does `slotsOf`. */
+export async function* scanPages(source: Source, options: Argument[], slotsOf?: () => number[]) {
+  for (let database: Database | undefined; database !== source.router.database;) {
+    database = source.router.database;
+    yield* scanNodes(source, options, database.onlySlot === undefined ? slotsOf?.() : [database.onlySlot]);
+  }
+}
+
+/** Scans the nodes side by side, until they are done or the key mapping changes. `nodeScan` identifies each one's scan. */
+async function* scanNodes(source: Source, options: Argument[], slots: number[] | undefined) {
+  const { topology, database } = source.router;
   const wanted = slots && new Set(slots);
   const shares = topology.map.nodes
     .map((node) => (wanted ? topology.slotsOf(node).filter((slot) => wanted.has(slot)) : topology.slotsOf(node)))
@@ -129,12 +149,13 @@ export async function* scanPages(source: Source, options: Argument[], slots?: nu
     for (const share of shares.splice(0, NODES_AT_ONCE - pending.length)) {
       const marks = new Uint8Array(SLOT_COUNT);
       for (let i = 0; i < share.length; i++) marks[share[i]!] = PENDING;
-      advance({}, { marks }, '0');
+      advance({}, { database: database.id, marks }, '0');
     }
     const { nodeScan, page } = pending.shift()!;
     const { next, ...found } = await page;
+    if (source.router.database !== database) return;
     if (next) advance(nodeScan, next.progress, next.cursor);
     source.router.flush();
-    yield { nodeScan, ...found };
+    yield { database, nodeScan, ...found };
   }
 }

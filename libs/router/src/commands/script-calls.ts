@@ -63,6 +63,6 @@ export class ScriptCalls {
   }
 
   #rule(slot: number): string {
-    return slotRule(this.router.topology, slot < SLOT_COUNT ? slot : undefined);
+    return slotRule(this.router, slot < SLOT_COUNT ? slot : undefined);
   }
 }

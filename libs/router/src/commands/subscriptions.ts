@@ -1,19 +1,30 @@
 import { MAP_CHANNEL, MAP_KEY, type MapNode, type SlotNotice, SLOTS_CHANNEL } from '@slotwise/protocol/wire';
 import { type Argument, idOf, itemsOf, wordAt } from '@slotwise/resp';
+import type { CallContext } from '../call-context.ts';
 import { ANY_NODE, type Call } from '../connections/call.ts';
 import { addressOf, NodeConnections } from '../connections/node-connections.ts';
 import { PushConnection } from '../connections/push-connection.ts';
+import type { WriteScheduler } from '../connections/write-scheduler.ts';
+import type { Databases } from '../databases.ts';
 import { arityError, ClientError, closedError, ignore } from '../errors.ts';
 import type { MapFeed } from '../maps/map-feed.ts';
 import { isStaleSignIn } from '../routing/refusals.ts';
 import type { Router } from '../routing/router.ts';
 import type { Dispatcher } from './dispatcher.ts';
 import { prefixedKey, isReserved, reservedError } from './keys.ts';
-import { type EventContext, ExpiryFilter, mayBringEvents, NodeEventFilter, parseEvent } from './keyspace-events.ts';
+import { type EventContext, ExpiryFilter, mayBringEvents, NodeEventFilter, slotOfMessage } from './keyspace-events.ts';
 import { MessageOrder } from './message-order.ts';
 
 const KINDS = ['subscribe', 'psubscribe', 'ssubscribe'] as const;
 export const SUBSCRIPTION_COMMANDS = KINDS.flatMap((kind) => [kind, kind.replace('subscribe', 'unsubscribe')]);
+
+/** What subscriptions need of the engine. */
+interface SubscribingEngine {
+  readonly feed: MapFeed;
+  readonly scheduler: WriteScheduler;
+  readonly context: CallContext;
+  dispatcherFor(context: CallContext): Dispatcher;
+}
 
 interface Receiver {
   onMessage(channel: Buffer, message: Buffer, pattern?: Buffer): void;
@@ -37,15 +48,14 @@ export class Subscriptions implements EventContext {
   #state: 'unused' | 'listening' | 'closed' = 'unused';
 
   constructor(
-    private readonly dispatcher: Dispatcher,
-    private readonly feed: MapFeed,
+    private readonly engine: SubscribingEngine,
     private readonly receiver: Receiver,
   ) {
     this.#connections = new NodeConnections({
       identify: addressOf,
       dial: (node) => {
-        const identity = { node, role: 'observer', context: dispatcher.router.context } as const;
-        const listener: PushConnection = new PushConnection(dispatcher.router.scheduler, identity, {
+        const identity = { node, role: 'observer' } as const;
+        const listener: PushConnection = new PushConnection(engine.scheduler, identity, {
           join: () => this.#join(listener),
           onPush: (kind, parts) => this.#onPush(listener, kind, parts as Buffer[]),
         });
@@ -56,17 +66,18 @@ export class Subscriptions implements EventContext {
         if (!listener.isOpen || this.#state === 'closed') listener.close();
         else listener.ask('ping').then(() => listener.close(), ignore);
       },
-      onDialFailed: (_, error) => isStaleSignIn(error) && feed.refreshCredentials(),
+      onDialFailed: (_, error) => isStaleSignIn(error) && engine.feed.refreshCredentials(),
     });
   }
 
-  slotOf(key: Argument): number {
-    return this.dispatcher.slotOf(key);
+  get databases(): Databases {
+    return this.engine.feed.topology.databases;
   }
 
-  async existsOnOwner(key: Argument, slot: number): Promise<boolean> {
-    const count = await this.dispatcher.router.askSlot(slot, ['exists', key]);
-    const listener = this.#connections.get(this.feed.topology.ownerOf(slot).id);
+  async existsOnOwner(db: number, key: Argument): Promise<boolean> {
+    const { router, slotOf } = this.engine.dispatcherFor({ ...this.engine.context, db });
+    const count = await router.askSlot(slotOf(key), ['exists', key]);
+    const listener = this.#connections.get(router.topology.ownerOf(slotOf(key)).id);
     if (listener?.isOpen) await this.#updateOwnedSlots(listener);
     return Number(count) > 0;
   }
@@ -88,7 +99,7 @@ export class Subscriptions implements EventContext {
   }
 
   #slotsOf({ id }: MapNode): SlotNotice {
-    const { topology } = this.feed;
+    const { topology } = this.engine.feed;
     return { version: topology.map.version, slots: topology.node(id)?.slots ?? '', frozen: topology.map.frozen };
   }
 
@@ -104,13 +115,13 @@ export class Subscriptions implements EventContext {
 
   async #readMap(listener: PushConnection): Promise<void> {
     const json = await listener.ask<string | null>('get', MAP_KEY).catch(ignore);
-    if (json) this.feed.offerJson(json);
+    if (json) this.engine.feed.offerJson(json);
   }
 
   #onPush(listener: PushConnection, kind: string, parts: Buffer[]): void {
     const [channel, message] = parts.slice(-2) as [Buffer, Buffer];
     const filter = this.#filters.get(listener);
-    const slotOf = () => this.slotOf(parseEvent(channel, message)?.key ?? channel);
+    const slotOf = () => slotOfMessage(this.engine.feed.topology, channel, message);
     const inOrder = (deliver: () => void) => this.#order.receive(listener.node.id, slotOf, deliver);
     if (kind === 'smessage') return inOrder(() => this.receiver.onShardMessage(channel, message));
     if (!isReserved(channel)) {
@@ -120,7 +131,7 @@ export class Subscriptions implements EventContext {
     }
     if (kind !== 'message') return;
     if (String(channel) === SLOTS_CHANNEL) this.#onNotice(listener, JSON.parse(String(message)) as SlotNotice);
-    else if (Number(String(message)) > this.feed.topology.map.version) void this.#readMap(listener);
+    else if (Number(String(message)) > this.engine.feed.topology.map.version) void this.#readMap(listener);
   }
 
   #onNotice(listener: PushConnection, notice: SlotNotice): void {
@@ -133,7 +144,7 @@ export class Subscriptions implements EventContext {
 
   applyMap(): void {
     if (this.#state !== 'listening') return;
-    this.#connections.setNodes(this.feed.topology.map.nodes);
+    this.#connections.setNodes(this.engine.feed.topology.map.nodes);
     for (const listener of this.#connections.all)
       if (this.#filters.has(listener)) this.#updateOwnedSlots(listener).catch(ignore);
   }
@@ -163,7 +174,9 @@ export class Subscriptions implements EventContext {
     if (isJoining && args.length === 0) throw arityError(name);
     if (args.some(isReserved)) throw reservedError();
     // As in ioredis, a shard channel counts as a key, and so gets the key prefix.
-    const given = isSharded ? args.map((channel) => prefixedKey(this.dispatcher.prefix, channel)) : args;
+    const given = isSharded
+      ? args.map((channel) => prefixedKey(this.engine.scheduler.settings.keyPrefix, channel))
+      : args;
     const names = given.length > 0 ? given : [...wanted.values()];
     const added = names.filter((each) => !wanted.has(idOf(each)));
     for (const each of names) {

@@ -1,7 +1,7 @@
 import { type Argument, readSortOptions, wordAt } from '@slotwise/resp';
 import { ClientError } from '../errors.ts';
 
-const ONE_DATABASE = 'a cluster has database 0 only. Use a key prefix (keyPrefix in ioredis), or another cluster';
+const ACROSS_DATABASES = 'a key of another database may be on another node. Use DUMP, and RESTORE in that database';
 const ONE_NODE =
   'it would see the keys of one node only. Use SCAN (scanStream() in the SDK), or keep an index in a sorted set';
 
@@ -9,7 +9,9 @@ const REASONS: Record<string, string> = {
   'auth hello reset': 'it would change the user by which a node refuses a stale client. The SDK signs in by itself',
   'watch unwatch': 'concurrent callers share a connection, and would share the WATCH. Use withWatch(keys, fn)',
   'multi exec discard': 'concurrent callers share a connection. Chain the commands: multi().incr(key).exec()',
-  'select swapdb move': ONE_DATABASE,
+  select: 'it cannot be part of a transaction here. Select first, and then start the transaction',
+  move: ACROSS_DATABASES,
+  swapdb: 'each database places its keys on the nodes in its own way. Have the clients select the other one',
   'flushall flushdb':
     'it would erase the map and the copies of a migration. Use SCAN (scanStream() in the SDK) with UNLINK',
   'migrate restore-asking': 'keys move with their slots. Start a migration in the console, CLI or REST API',
@@ -32,17 +34,23 @@ export const unsupported = (what: string, reason: string) =>
 // Some versions of the search module declare the index as a key, and the hits of one node would then seem complete.
 const reasonFor = (name: string) => (/^_?ft\.(?!sug)/.test(name) ? ONE_NODE : reasons.get(name));
 
+const NO_PLACES: readonly number[] = [];
+
+export const sortPatternPlaces = (name: string, args: Argument[]): readonly number[] =>
+  name === 'sort' || name === 'sort_ro' ? readSortOptions(args).patternPlaces : NO_PLACES;
+
 export const isAlwaysUnsupported = (name: string): boolean => reasonFor(name) !== undefined;
 
-/** Throws for a command that cannot work when sharded, or that would get past the fence. */
-export function checkSupported(name: string, args: Argument[]): void {
+/** Throws for a command that cannot work when sharded, or that would get past the fence. A whole database allows more. */
+export function checkSupported(name: string, args: Argument[], isWhole = false): void {
   const reason = reasonFor(name);
   if (reason) throw unsupported(name, reason);
   if (name === 'bless' && wordAt(args, 0) === 'scan') throw unsupported('bless scan', ONE_NODE);
-  if ((name === 'sort' || name === 'sort_ro') && readSortOptions(args).hasPattern) {
-    throw unsupported('sort with a key pattern', 'the keys may be on other nodes. Sort, then mget() the results');
+  if (!isWhole && sortPatternPlaces(name, args).length > 0) {
+    const reason = 'the keys may be on other nodes. Sort, then mget() the results, or use a whole database';
+    throw unsupported('sort with a key pattern', reason);
   }
   if (name === 'copy' && args.some((_, index) => index >= 2 && wordAt(args, index) === 'db')) {
-    throw unsupported('copy … db', ONE_DATABASE);
+    throw unsupported('copy … db', ACROSS_DATABASES);
   }
 }

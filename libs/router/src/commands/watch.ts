@@ -5,6 +5,7 @@ import type { ExclusiveConnection } from '../routing/exclusive-connection.ts';
 import { isDemotion, refusalOf } from '../routing/refusals.ts';
 import type { Dispatcher, SendTransaction } from './dispatcher.ts';
 import { crossSlotError, isOneSlot } from './keys.ts';
+import { unsupported } from './unsupported.ts';
 
 async function watchOnOwnConnection(
   { exclusive }: Dispatcher,
@@ -28,8 +29,9 @@ async function watchOnOwnConnection(
 
 /** A WATCH on keys of one slot. */
 export interface Watch {
+  readonly db: number;
   /** Watches more keys of the same slot. */
-  add(keys: Argument[]): Promise<void>;
+  add(keys: Argument[], db: number): Promise<void>;
   /** Sends the one transaction that depends on it, whose reply is null if the keys have changed or moved. */
   send: SendTransaction;
   /** Ends the WATCH and releases the connection. */
@@ -38,9 +40,9 @@ export interface Watch {
 
 /** Starts a WATCH on a connection of its own. The keys must already have the key prefix. */
 export async function startWatch(dispatcher: Dispatcher, keys: Argument[]): Promise<Watch> {
-  const { exclusive, nearCache, router } = dispatcher;
+  const { exclusive, router } = dispatcher;
   const { topology, lastStaleOrder } = router;
-  const routeOf = (key: Argument) => topology.routeOf(key);
+  const routeOf = (key: Argument) => router.routeOf(key);
   const slots = keys.map(routeOf);
   const watched = [...keys];
   const slot = slots[0]!;
@@ -49,13 +51,19 @@ export async function startWatch(dispatcher: Dispatcher, keys: Argument[]): Prom
   dispatcher.noteInTrial('watch', () => watched);
   const connection = await watchOnOwnConnection(dispatcher, keys, slot);
   // Drop the keys from the near cache, since WATCH would not notice a change that an older cached value has missed.
-  for (const key of keys) nearCache?.forget(key);
+  for (const key of keys) dispatcher.nearCache?.forget(key);
   let isSpent = false;
   let execution: Promise<unknown> | undefined;
 
-  const send: SendTransaction = (whole) => {
+  const checkDatabase = (db: number) => {
+    if (db === router.context.db) return;
+    const reason = `the WATCH is in database ${router.context.db}, whose keys may be on another node than those of ${db}`;
+    throw unsupported('watch across databases', reason);
+  };
+  const send: SendTransaction = (whole, db) => {
     if (isSpent) throw invalidArgumentError('This WATCH has ended. Call withWatch again for each attempt.');
-    // The key groups or the trial have changed since the WATCH, so answer as after a conflict.
+    checkDatabase(db);
+    // The key mapping or the trial has changed since the WATCH, so answer as after a conflict.
     if (router.lastStaleOrder !== lastStaleOrder) return ((isSpent = true), whole.succeed(null));
     dispatcher.noteInTrial('multi', () => [...watched, ...dispatcher.prefixedKeys(whole)]);
     if (whole.slot !== slot && whole.slot !== ANY_NODE)
@@ -75,6 +83,7 @@ export async function startWatch(dispatcher: Dispatcher, keys: Argument[]): Prom
     ).then(
       (replies) => {
         // A GET on the shared connection may have overtaken these writes.
+        const { nearCache } = dispatcher;
         if (nearCache) for (const key of dispatcher.prefixedKeys(whole)) nearCache.forget(key);
         whole.succeed(replies);
       },
@@ -93,12 +102,15 @@ export async function startWatch(dispatcher: Dispatcher, keys: Argument[]): Prom
       () => connection.close(),
     );
   };
-  const add = async (more: Argument[]) => {
+  const add = async (more: Argument[], db: number) => {
+    checkDatabase(db);
+    // The slot is out of date, and the transaction will be answered as after a conflict.
+    if (router.lastStaleOrder !== lastStaleOrder) return;
     const all = [slot, ...more.map(routeOf)];
     if (!isOneSlot(all)) throw crossSlotError('WATCH', all);
     for (const key of topology.isTrial ? more : []) watched.push(key);
     // Once the connection is closed, the transaction is answered as after a conflict.
     await connection.ask('watch', ...more).catch(() => connection.close());
   };
-  return { add, send, end };
+  return { db: router.context.db, add, send, end };
 }

@@ -8,7 +8,7 @@ import type { Batch } from './marks.ts';
 // every call.
 export const ANY_NODE = SLOT_COUNT;
 export const ONE_NODE = SLOT_COUNT + 1;
-/** Marks a call that may touch any slot, and so runs only while one node owns them all. */
+/** Marks a call that may touch any key, and so runs only while one node has all those of its database. */
 export const SOLE_OWNER = SLOT_COUNT + 2;
 export const MANY_SLOTS = SLOT_COUNT + 3;
 

@@ -9,7 +9,8 @@ interface Remains {
   runId: string;
   /** The server's ids of the connections that closed with a write unanswered. */
   clientIds: Set<string>;
-  spentMarks: string[];
+  /** The ids of the marks that can be deleted, by their database. */
+  spentMarks: Map<number, string[]>;
 }
 
 /**
@@ -27,7 +28,7 @@ export class FormerConnections {
   #remainsOn({ id, runId }: MapNode): Remains {
     let remains = this.#byNode.get(id);
     if (remains?.runId !== runId) {
-      remains = { runId, clientIds: new Set(), spentMarks: remains?.spentMarks ?? [] };
+      remains = { runId, clientIds: new Set(), spentMarks: remains?.spentMarks ?? new Map<number, string[]>() };
       this.#byNode.set(id, remains);
     }
     return remains;
@@ -55,11 +56,12 @@ export class FormerConnections {
     for (const id of ids) clientIds.delete(id);
   }
 
-  addSpentMark(node: string, id: string): void {
-    this.#byNode.get(node)?.spentMarks.push(id);
+  addSpentMark(node: string, db: number, id: string): void {
+    const marks = this.#byNode.get(node)?.spentMarks;
+    marks?.set(db, [...(marks.get(db) ?? []), id]);
   }
 
-  takeSpentMarks({ id }: MapNode): string[] {
-    return this.#byNode.get(id)?.spentMarks.splice(0) ?? [];
+  takeSpentMarks({ id }: MapNode, db: number): string[] {
+    return this.#byNode.get(id)?.spentMarks.get(db)?.splice(0) ?? [];
   }
 }

@@ -1,6 +1,7 @@
 import { MAP_KEY, type MapNode } from '@slotwise/protocol/wire';
 import type { Argument } from '@slotwise/resp';
 import type { CallContext } from '../call-context.ts';
+import { unlistedError } from '../databases.ts';
 import { ClientError, ignore } from '../errors.ts';
 import { nameOf } from './call-errors.ts';
 import type { MapSource } from './write-scheduler.ts';
@@ -60,9 +61,29 @@ async function signIn(ask: Ask, identity: Identity, maps: MapSource, name: strin
   return clientId;
 }
 
+/**
+ * A data user may not select, or its scripts could leave the database. So the connection is the observer for a moment.
+ * It is closed unless every step succeeds, and so never carries a call in another database.
+ */
+async function select(ask: Ask, { node, context: { db } }: Identity, maps: MapSource): Promise<void> {
+  if (!maps.topology.databases.has(db)) throw unlistedError(db);
+  const { password } = maps.credentials;
+  const explain = (error: Error) => {
+    if (!error.message.includes('out of range')) throw error;
+    const message = `${nameOf(node)} has no database ${db}. Start it with \`databases ${db + 1}\` or more`;
+    throw new ClientError('node-mismatch', message, { node: node.id });
+  };
+  await Promise.all([
+    ask('auth', maps.topology.map.observer, password),
+    ask('select', String(db)).catch(explain),
+    ask('auth', node.user, password),
+  ]);
+}
+
 /** Makes a new connection ready for the calls of its context. Returns what `signIn` does. */
 export async function handshake(ask: Ask, identity: Identity, maps: MapSource, name: string) {
   const clientId = await signIn(ask, identity, maps, name);
+  if (identity.context.db !== 0 && identity.role !== 'observer') await select(ask, identity, maps);
   if (identity.context.protocol === 3) await ask('hello', '3');
   return clientId;
 }

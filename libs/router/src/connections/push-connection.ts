@@ -18,11 +18,11 @@ export class PushConnection extends Connection {
 
   constructor(
     scheduler: WriteScheduler,
-    identity: Identity,
+    identity: Omit<Identity, 'context'>,
     private readonly rules: PushRules,
   ) {
-    // Pushes are decoded, whatever form the caller's replies have.
-    super(scheduler, { ...identity, context: { ...identity.context, protocol: undefined } });
+    // Pushes are decoded, whatever form the caller's replies have, and they are the same in every database.
+    super(scheduler, { ...identity, context: { db: 0 } });
   }
 
   protected override async prepare(): Promise<void> {

@@ -9,6 +9,7 @@ const oneLine = (lua: string) => lua.replace(/^\s*--.*$/gm, '').replace(/\s+/g, 
  * Defines `check`, which returns an error's text for a command that must not run. It needs `isElsewhere` and `plain`.
  */
 const CHECK = `
+  local LEAVES_DATABASE = 'ERR unsupported-command: a script cannot reach another database.'
   local function isOption(word, name)
     return string.match(string.lower(word), '^[^%z]*') == name
   end
@@ -19,12 +20,12 @@ const CHECK = `
   end
   local function checkKey(key)
     return checkReserved(key) or isElsewhere(key) and
-      'CROSSSLOT The script used a key outside the slot of its KEYS, which may be on another node. Give both one hash tag or key group.'
+      'CROSSSLOT The script used a key outside the slot of its KEYS, which may be on another node. Keep both at home, or give them one hash tag or key group.'
   end
   local function checkOptions(name, words)
     for i = 3, #words - 1 do
       if name == 'copy' then
-        if i > 3 and isOption(words[i], 'db') then return 'ERR unsupported-command: a cluster has database 0 only.' end
+        if i > 3 and isOption(words[i], 'db') then return LEAVES_DATABASE end
       elseif isOption(words[i], 'by') or isOption(words[i], 'get') then
         -- What SORT puts in place of the star could complete the reserved prefix.
         local start = string.match(words[i + 1], '^(.-)%*')
@@ -37,6 +38,7 @@ const CHECK = `
     if type(name) ~= 'string' or type(key) ~= 'string' and type(key) ~= 'number' then return end
     if plain[name] then return checkKey(key) end
     name = string.lower(name)
+    if name == 'select' then return LEAVES_DATABASE end
     local keys = name ~= 'publish' and name ~= 'spublish' and api().pcall('command', 'getkeys', name, key, ...)
     if not keys or keys.err then return checkReserved(key) end
     for i = 1, #keys do
@@ -58,12 +60,28 @@ const SLOTS = `
       if x ~= y then return x < y end
     end
   end
+  local function matches(key, pieces)
+    local _, last = nil, 0
+    for i = 1, #pieces do
+      _, last = string.find(key, pieces[i], last + 1)
+      if not last then return false end
+    end
+    return true
+  end
+  local function isSpread(key)
+    for _, pieces in ipairs(rule.spread) do
+      if matches(key, pieces) then return true end
+    end
+  end
   local function slotIdOf(key)
+    local isGrouped
     for _, group in ipairs(rule.groups) do
-      if string.find(key, group[1]) then key = group[2] break end
+      if matches(key, group[1]) then key, isGrouped = group[2], true break end
     end
     local tag = rule.tag and string.match(key, rule.tag)
     if tag == '' then tag = nil end
+    -- The rule itself stands for the home, since it equals no key and no number.
+    if rule.spread and not (isGrouped or tag or isSpread(key)) then return rule end
     local id = rule.width and (tag and string.match(tag, '^%d+$') or not tag and string.match(':' .. key .. ':', ':(%d+):'))
     if id then
       local slot, rest = 0, 0

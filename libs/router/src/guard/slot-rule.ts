@@ -1,5 +1,6 @@
-import { type GlobStep, type KeyMapping, keyRangeOfSlots, parseGlob } from '@slotwise/placement';
-import type { Topology } from '../topology.ts';
+import { type KeyMapping, keyRangeOfSlots, parseGlob, spreadPatterns, spreadsEveryKey } from '@slotwise/placement';
+import type { Database } from '../databases.ts';
+import type { Router } from '../routing/router.ts';
 
 const BYTES = Array.from({ length: 256 }, (_, byte) => byte);
 
@@ -7,8 +8,7 @@ const BYTES = Array.from({ length: 256 }, (_, byte) => byte);
 const literal = (byte: number) =>
   byte === 0 ? '%z' : String.fromCharCode(byte).replace(/[!-/:-@[-`{-~]/, (sign) => `%${sign}`);
 
-function patternOfStep(step: GlobStep): string {
-  if (step === 'star') return '.*';
+function patternOfByte(step: Uint8Array): string {
   const taken = BYTES.filter((byte) => step[byte]);
   if (taken.length === 1) return literal(taken[0]!);
   if (taken.length === BYTES.length) return '.';
@@ -18,28 +18,39 @@ function patternOfStep(step: GlobStep): string {
   return `[${isNegated ? '^' : ''}${listed.map(literal).join('')}]`;
 }
 
-const patternOfGlob = (glob: string) =>
-  Buffer.from(`^${parseGlob(glob).map(patternOfStep).join('')}$`, 'latin1').toString();
+/**
+ * The Lua patterns of what lies between a glob's stars, which the guard finds one after another. In one pattern, each
+ * star would multiply the time that Lua backtracks by the length of the key.
+ */
+function piecesOfGlob(glob: string): string[] {
+  const pieces = ['^'];
+  for (const step of parseGlob(glob)) pieces.push(step === 'star' ? '' : pieces.pop()! + patternOfByte(step));
+  pieces.push(`${pieces.pop()}$`);
+  return pieces
+    .filter((piece) => piece !== '^' && piece !== '$')
+    .map((piece) => Buffer.from(piece, 'latin1').toString());
+}
 
-function ruleOfMapping(mapping: KeyMapping): object {
+function ruleOfMapping(mapping: KeyMapping, db: number): object {
   const marks = mapping.type === 'twemproxy' ? mapping.hashTag : '{}';
   const [open, close] = Array.from(marks ?? '', (mark) => literal(mark.charCodeAt(0)));
   const groups = Object.entries(mapping.groups ?? {}).sort(([a], [b]) => Buffer.from(a).compare(Buffer.from(b)));
   return {
-    groups: groups.flatMap(([name, globs]) => globs.map((glob) => [patternOfGlob(glob), name])),
+    groups: groups.flatMap(([name, globs]) => globs.map((glob) => [piecesOfGlob(glob), name])),
+    spread: spreadsEveryKey(mapping, db) ? undefined : spreadPatterns(mapping, db)?.map(piecesOfGlob),
     tag: open && `^[^${open}]*${open}([^${close}]*)${close}`,
     width: mapping.type === 'numeric' ? mapping.width : undefined,
   };
 }
 
-/** Caches each key mapping's rule, by the `slotOf` function that all maps with that mapping share. */
-const rules = new WeakMap<Topology['slotOf'], string>();
+const rules = new WeakMap<Database, string>();
 
 /** Tells a script's guard which keys are sure to share its slot. It is empty where the script may touch any key. */
-export function slotRule({ map: { keyMapping }, slotOf, isUndivided }: Topology, slot: number | undefined): string {
-  if (isUndivided || slot === undefined) return '';
-  let rule = rules.get(slotOf);
-  if (rule === undefined) rules.set(slotOf, (rule = JSON.stringify(ruleOfMapping(keyMapping))));
+export function slotRule({ topology, database, context }: Router, slot: number | undefined): string {
+  if (topology.isUndivided || database.onlySlot !== undefined || slot === undefined) return '';
+  const { keyMapping } = topology.map;
+  let rule = rules.get(database);
+  if (rule === undefined) rules.set(database, (rule = JSON.stringify(ruleOfMapping(keyMapping, context.db))));
   if (keyMapping.type !== 'lexical') return rule;
   const { from, to } = keyRangeOfSlots(keyMapping, slot, slot + 1)!;
   return `${rule.slice(0, -1)},${JSON.stringify({ from: from ?? '', to }).slice(1)}`;

@@ -72,7 +72,9 @@ export class MapFeed {
   #offer(map: ClusterMap): void {
     const previous = this.topology;
     if (map.clusterId !== previous.map.clusterId) throw new Error('it belongs to another cluster');
-    if (map.version <= previous.map.version || this.#stop.signal.aborted) return;
+    // Release 0.2.0 leaves `spread` out of the map cache file, so the same version can have more to say.
+    const isFuller = map.version === previous.map.version && map.keyMapping.spread && !previous.map.keyMapping.spread;
+    if ((map.version <= previous.map.version && !isFuller) || this.#stop.signal.aborted) return;
     this.topology = new Topology(map, previous);
     this.confirmedAt = clock();
     this.onChange(this.topology, previous);
@@ -80,8 +82,8 @@ export class MapFeed {
   }
 
   /** Fetches the map, in case the event stream has died unnoticed. */
-  askCoordinator(): void {
-    this.coordinator.map().then((map) => this.offerJson(JSON.stringify(map)), ignore);
+  askCoordinator(): Promise<void> {
+    return this.coordinator.map().then((map) => this.offerJson(JSON.stringify(map)), ignore);
   }
 
   /** Fetches the password, and does so again for as long as the map names a newer one. */

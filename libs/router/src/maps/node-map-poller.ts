@@ -4,6 +4,7 @@ import { Connection } from '../connections/connection.ts';
 import { addressOf } from '../connections/node-connections.ts';
 import { clock } from '../clock.ts';
 import type { WriteScheduler } from '../connections/write-scheduler.ts';
+import { ignore } from '../errors.ts';
 import type { MapFeed } from './map-feed.ts';
 
 /** A live feed nearly always brings the map within this time, which spares the nodes a connection from each client. */
@@ -42,23 +43,41 @@ export class NodeMapPoller {
     for (const node of [...awaited, ...anyOther]) void this.#read(node, awaited.includes(node));
     if (clock() >= this.#askCoordinatorAt) {
       this.#askCoordinatorAt = clock() + ASK_COORDINATOR_EVERY_MS;
-      this.feed.askCoordinator();
+      void this.feed.askCoordinator();
     }
     this.#timer = setTimeout(this.#poll, backoff(this.#round++, this.feed.isLive ? 16 : 2, 200));
   };
+
+  /** Reads every node's copy once, on connections of its own. */
+  async readAll(): Promise<void> {
+    const read = async (node: MapNode) => {
+      const observer = this.#dial(node);
+      await this.#offerCopy(observer).catch(ignore);
+      observer.close();
+    };
+    await Promise.all(this.feed.topology.map.nodes.map(read));
+  }
+
+  #dial(node: MapNode): Connection {
+    return new Connection(this.scheduler, { node, role: 'observer', context: { db: 0 } });
+  }
+
+  async #offerCopy(observer: Connection): Promise<void> {
+    await observer.opened;
+    const json = await observer.ask<string | null>('get', MAP_KEY);
+    if (json) this.feed.offerJson(json);
+  }
 
   async #read(node: MapNode, keep: boolean): Promise<void> {
     const address = addressOf(node);
     let observer = this.#observers.get(address);
     if (observer && !observer.cause && !(observer.isOpen && observer.isIdle)) return;
     if (!observer?.isOpen) {
-      observer = new Connection(this.scheduler, { node, role: 'observer', context: {} });
+      observer = this.#dial(node);
       this.#observers.set(address, observer);
     }
     try {
-      await observer.opened;
-      const json = await observer.ask<string | null>('get', MAP_KEY);
-      if (json) this.feed.offerJson(json);
+      await this.#offerCopy(observer);
       if (!keep) observer.close();
     } catch {
       observer.close();

@@ -51,7 +51,7 @@ export abstract class DataConnection extends Connection {
     }
     if (!waitForReplica || this.marks) return;
     this.marks = new Marks();
-    this.prepend(this.marks.first(this.scheduler.former.takeSpentMarks(this.node)));
+    this.prepend(this.marks.first(this.scheduler.former.takeSpentMarks(this.node, this.router.context.db)));
   }
 
   protected override onOpen(): void {
@@ -135,7 +135,7 @@ export abstract class DataConnection extends Connection {
       sendAgain: (call) => this.sendAgain(call),
       onSettled: () => {
         this.#isSettling = false;
-        if (this.marks) this.scheduler.former.addSpentMark(this.node.id, this.marks.id);
+        if (this.marks) this.scheduler.former.addSpentMark(this.node.id, this.router.context.db, this.marks.id);
         this.afterWait();
       },
     }).start();

@@ -32,7 +32,8 @@ export class ExclusiveConnections implements Timed {
 
   /** Whether the newest map routes the slot to this connection's user. Check it in the same turn as each send. */
   serves(connection: ExclusiveConnection, slot: number): boolean {
-    return connection.isOpen && this.owns(connection, slot) && !this.router.topology.frozen[slot];
+    const { topology, database } = this.router;
+    return connection.isOpen && database.isListed && this.owns(connection, slot) && !topology.frozen[slot];
   }
 
   owns({ node }: ExclusiveConnection, slot: number): boolean {
@@ -106,7 +107,8 @@ export class ExclusiveConnections implements Timed {
   checkDeadlines(now: number): void {
     for (const [identity, pool] of this.#pools) {
       const node = this.router.topology.node(pool.node.id);
-      pool.outdatedAt = node && identityOf(node) === identity ? undefined : (pool.outdatedAt ?? now);
+      const isCurrent = node && identityOf(node) === identity && this.router.database.isListed;
+      pool.outdatedAt = isCurrent ? undefined : (pool.outdatedAt ?? now);
       while (pool.idle[0] && (pool.outdatedAt || now - pool.idle[0].since > IDLE_MS)) {
         pool.idle.shift()!.connection.close();
       }

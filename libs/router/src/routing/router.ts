@@ -16,6 +16,7 @@ import { callError } from '../connections/call-errors.ts';
 import { identityOf, NodeConnections } from '../connections/node-connections.ts';
 import { clock } from '../clock.ts';
 import type { Timed, WriteScheduler } from '../connections/write-scheduler.ts';
+import { type Database, unlistedError } from '../databases.ts';
 import { closedError } from '../errors.ts';
 import type { Topology } from '../topology.ts';
 import { HeldCalls } from './held-calls.ts';
@@ -39,8 +40,10 @@ export interface RouterEvents {
  */
 export class Router implements Timed {
   redirects = 0;
+  /** The context's database, under the newest map. */
+  database: Database;
   /**
-   * Calls up to this `order` got their slots before the key groups changed, a trial began or ended, or a first split.
+   * Calls up to this `order` got their slots before the key mapping changed, a trial began or ended, or a first split.
    */
   lastStaleOrder = 0;
   /** Works out a stale call's slots again, and returns the call to send. Throws if its keys no longer share a slot. */
@@ -56,6 +59,11 @@ export class Router implements Timed {
   readonly #dialErrors = new Map<string, Error>();
   readonly #slotPauses = new Map<number, number>();
   #pauses = 0;
+  /**
+   * Present after the key mapping has changed. A refused call may come back from one of these fenced connections with
+   * any slot, so no route opens until they are idle.
+   */
+  #fenced: SharedConnection[] | undefined;
   /** The time of the last check. It does not advance during a burst of calls, so a burst is not taken for a stall. */
   #checkedAt = 0;
   #freezeEndedAt = -Infinity;
@@ -67,6 +75,7 @@ export class Router implements Timed {
     private readonly events: RouterEvents,
     readonly context: CallContext,
   ) {
+    this.database = topology.databases.get(context.db);
     this.connections = new NodeConnections({
       identify: identityOf,
       dial: (node) => new SharedConnection(this, node),
@@ -81,9 +90,23 @@ export class Router implements Timed {
         events.onDialFailed(node, error);
       },
     });
-    this.connections.setNodes(topology.map.nodes);
+    this.connections.setNodes(this.#nodesToDial);
     scheduler.timed.add(this);
     scheduler.former.watchers.add(({ id }) => this.connections.get(id)?.dismiss());
+  }
+
+  get #nodesToDial(): MapNode[] {
+    return this.database.isListed ? this.topology.map.nodes : [];
+  }
+
+  /** Whether one node has all the keys of the database. */
+  get hasSoleOwner(): boolean {
+    return this.database.onlySlot !== undefined || this.topology.hasSoleOwner;
+  }
+
+  /** Returns the slot that a key is routed by. In a trial all keys get the same, so that any can be used together. */
+  routeOf(key: Argument): number {
+    return this.topology.isTrial ? (this.database.onlySlot ?? 0) : this.database.slotOf(key);
   }
 
   get isIdle(): boolean {
@@ -135,8 +158,9 @@ export class Router implements Timed {
 
   #sendOrHold(call: Call): void {
     if (this.#closed) return call.fail(closedError());
+    if (!this.database.isListed) return call.fail(unlistedError(this.context.db));
     if (call.slot === MANY_SLOTS) return this.#sendByNode(call);
-    if (call.slot === SOLE_OWNER && !this.topology.hasSoleOwner) return call.extras!.onSeveralOwners!();
+    if (call.slot === SOLE_OWNER && !this.hasSoleOwner) return call.extras!.onSeveralOwners!();
     let connection: SharedConnection | undefined;
     if (call.slot === ANY_NODE) connection = this.#routed.find((each) => each?.isUsable);
     if (call.slot === ONE_NODE) {
@@ -180,7 +204,7 @@ export class Router implements Timed {
   }
 
   #nodeOf(call: Call): MapNode {
-    const [slot = 0] = call.slots;
+    const [slot = this.database.onlySlot ?? 0] = call.slots;
     return (call.slot === ONE_NODE && this.topology.node(call.extras!.node!)) || this.topology.ownerOf(slot);
   }
 
@@ -205,17 +229,29 @@ export class Router implements Timed {
   }
 
   applyMap(topology: Topology): void {
-    const { slotOf, isTrial, isUndivided } = this.topology;
+    const { slotOfChannel, isTrial, isUndivided } = this.topology;
+    const database = topology.databases.get(this.context.db);
+    const isRemapped = database !== this.database || topology.slotOfChannel !== slotOfChannel;
     const isBeingSplit = isUndivided && !topology.isUndivided;
-    if (topology.slotOf !== slotOf || topology.isTrial !== isTrial || isBeingSplit) this.lastStaleOrder = lastIssued();
+    if (isRemapped || topology.isTrial !== isTrial || isBeingSplit) this.lastStaleOrder = lastIssued();
     if (this.topology.map.frozen !== '') this.#freezeEndedAt = clock();
     this.topology = topology;
+    this.database = database;
+    if (isRemapped) this.#fenced = this.#fencedConnections();
     for (const id of this.#dialErrors.keys()) if (!topology.node(id)) this.#dialErrors.delete(id);
     // Dismissed connections give calls back at once, and those must not travel by the old routes.
     this.pause();
-    this.connections.setNodes(topology.map.nodes);
+    this.connections.setNodes(this.#nodesToDial);
     this.resume();
     this.reroute();
+  }
+
+  /** The connections that have carried calls, and whose user or server the map no longer names. */
+  #fencedConnections(): SharedConnection[] {
+    const current = new Set(this.topology.map.nodes.map(identityOf));
+    return [...new Set(this.#last)].filter(
+      (each): each is SharedConnection => !!each && !current.has(identityOf(each.node)),
+    );
   }
 
   /** Holds the calls for one slot, or for every slot, until the first `reroute` after a matching `resume`. */
@@ -244,7 +280,9 @@ export class Router implements Timed {
     });
     this.#routed = [undefined, ...connections];
     const formerOwners = new Set<SharedConnection>();
-    for (let slot = 0; slot < SLOT_COUNT && this.#pauses === 0; slot++) {
+    // A call that waits for a lookup holds only its former slot, so it is waited for too.
+    if (this.#slotPauses.size === 0 && this.#fenced?.every(({ isIdle }) => isIdle)) this.#fenced = undefined;
+    for (let slot = 0; slot < SLOT_COUNT && this.#pauses === 0 && !this.#fenced; slot++) {
       let connection = frozen[slot] ? undefined : connections[owners[slot]!];
       const last = this.#last[slot];
       if (connection !== undefined && connection !== last) {
@@ -257,8 +295,9 @@ export class Router implements Timed {
       this.#routes[slot] = connection === undefined ? NO_ROUTE : owners[slot]! + 1;
     }
     for (const slot of this.#slotPauses.keys()) this.#routes[slot] = NO_ROUTE;
-    const isWhole = this.topology.hasSoleOwner && !this.#routes.subarray(0, SLOT_COUNT).includes(NO_ROUTE);
-    this.#routes[SOLE_OWNER] = isWhole ? this.#routes[0]! : NO_ROUTE;
+    const { onlySlot } = this.database;
+    const needed = onlySlot === undefined ? this.#routes.subarray(0, SLOT_COUNT) : [this.#routes[onlySlot]!];
+    this.#routes[SOLE_OWNER] = this.hasSoleOwner && !needed.includes(NO_ROUTE) ? needed[0]! : NO_ROUTE;
     this.dropAbandonedCalls();
     for (const call of this.held.takeAll()) this.send(call);
     // A slot that has left one of these connections waits for it to be idle, which steady traffic would prevent.

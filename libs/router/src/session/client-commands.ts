@@ -55,7 +55,7 @@ export const hello: LocalCommand = async (args, client, shared) => {
 
 function describe({ id, address, name, connectedAt, context, libraryName, libraryVersion }: ClientState): string {
   const age = Math.floor((clock() - connectedAt) / 1000);
-  return `id=${id} addr=${address} name=${name} age=${age} db=0 resp=${context.protocol} lib-name=${libraryName} lib-ver=${libraryVersion}\n`;
+  return `id=${id} addr=${address} name=${name} age=${age} db=${context.db} resp=${context.protocol} lib-name=${libraryName} lib-ver=${libraryVersion}\n`;
 }
 
 const ARGUMENT_COUNTS = new Map(Object.entries({ id: 0, getname: 0, info: 0, setname: 1, setinfo: 2 }));

@@ -2,16 +2,16 @@ import { type Argument, type Command, Frame, OK } from '@slotwise/resp';
 import { timeoutPlace } from '../commands/blocking.ts';
 import type { Dispatcher } from '../commands/dispatcher.ts';
 import { SUBSCRIPTION_COMMANDS } from '../commands/subscriptions.ts';
-import { checkSupported } from '../commands/unsupported.ts';
 import { ask, type Sender } from '../connections/call.ts';
 import { clock } from '../clock.ts';
+import { selectedBy } from '../databases.ts';
 import { auth, client, hello, notSignedIn } from './client-commands.ts';
 import { type ClientState, FIRST_CONTEXT, type LocalCommand, type SharedState } from './session-state.ts';
-import { config, info, ping, scan, select } from './server-commands.ts';
+import { config, info, ping, scan } from './server-commands.ts';
 import { SessionSubscriptions } from './session-subscriptions.ts';
 import { SessionTransaction } from './session-transaction.ts';
 
-const LOCAL = new Map<string, LocalCommand>(Object.entries({ auth, client, config, hello, info, ping, scan, select }));
+const LOCAL = new Map<string, LocalCommand>(Object.entries({ auth, client, config, hello, info, ping, scan }));
 const NO_REPLY = new Frame('');
 const RESET = new Frame('+RESET\r\n');
 
@@ -28,6 +28,10 @@ const pipelined = (run: () => unknown): Step => ({ run, isBarrier: false });
 const barrier = (run: () => unknown): Step => ({ run, isBarrier: true });
 const rejection = (error: Error): Step => pipelined(() => Promise.reject(error));
 
+const ALLOWED_WHILE_LISTENING = '(P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET';
+const onlyListeningError = (name: string) =>
+  new Error(`Can't execute '${name}': only ${ALLOWED_WHILE_LISTENING} are allowed in this context`);
+
 interface Connection {
   sender: Sender;
   /** Writes a message that answers no request. */
@@ -38,7 +42,7 @@ interface Connection {
 
 /** Holds the state that Redis keeps for a connection, and decides by it what each command means. */
 export class Interpreter {
-  readonly transaction = new SessionTransaction();
+  readonly transaction = new SessionTransaction((db) => this.#dispatcherOf(db));
   #subscriptions: SessionSubscriptions | undefined;
   #blocking: AbortController | undefined;
   #mayBlock = true;
@@ -53,14 +57,23 @@ export class Interpreter {
     return this.shared.engine.dispatcherFor(this.client.context);
   }
 
+  #dispatcherOf(db: number): Dispatcher {
+    const { context } = this.client;
+    return this.shared.engine.dispatcherFor(db === context.db ? context : { ...context, db });
+  }
+
   get isSubscribed(): boolean {
     return this.#subscriptions !== undefined;
   }
 
+  /** In RESP2 a subscriber can run only a few commands. */
+  get #isOnlyListening(): boolean {
+    return this.isSubscribed && this.client.context.protocol === 2;
+  }
+
   /** Whether a data command may go straight to the dispatcher. */
   get isOrdinary(): boolean {
-    const { credential, context } = this.client;
-    return credential !== undefined && !this.transaction.isOpen && (context.protocol === 3 || !this.isSubscribed);
+    return this.client.credential !== undefined && !this.transaction.isOpen && !this.#isOnlyListening;
   }
 
   /** Returns the step that runs a command, or undefined if the command only needs routing. */
@@ -69,33 +82,61 @@ export class Interpreter {
     const { client, transaction } = this;
     if (name === 'quit') return barrier(() => (this.connection.finish(), OK));
     if (name === 'reset') return barrier(() => this.#reset());
-    // Libraries go on after a refused SELECT, and would write into database 0.
-    if (name === 'select' && args.length === 1 && args[0] !== '0')
-      return barrier(() => (this.connection.finish(), checkSupported(name, args)));
+    if (name === 'select') return barrier(() => this.#select(command, args));
     if (client.credential === undefined && name !== 'auth' && name !== 'hello') return rejection(notSignedIn());
     const isSubscription = SUBSCRIPTION_COMMANDS.includes(name);
-    if (this.isSubscribed && client.context.protocol === 2 && !isSubscription) {
-      if (name === 'ping') return pipelined(() => ['pong', args[0] ?? '']);
-      const allowed = '(P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET';
-      return rejection(new Error(`Can't execute '${name}': only ${allowed} are allowed in this context`));
-    }
-    const { dispatcher } = this;
-    if (name === 'multi') return pipelined(() => transaction.begin());
+    if (this.#isOnlyListening && !isSubscription)
+      return name === 'ping' ? pipelined(() => ['pong', args[0] ?? '']) : rejection(onlyListeningError(name));
+    if (name === 'multi') return pipelined(() => transaction.begin(client.context.db));
     if (name === 'discard') return pipelined(() => transaction.discard());
-    // A watched transaction travels on its own connection, where nothing else keeps it in order.
     if (name === 'exec') {
-      const { isWatching: isBarrier, queuedBytes } = transaction;
-      return { run: () => transaction.exec(dispatcher, this.connection.sender), isBarrier, queuedBytes };
+      // A watched transaction travels on its own connection, where nothing else keeps it in order.
+      const isBarrier = transaction.isWatching || transaction.hasSelect;
+      return { run: () => this.#exec(), isBarrier, queuedBytes: transaction.queuedBytes };
     }
-    if (transaction.isOpen) return pipelined(() => transaction.queue(dispatcher, command, args, size));
-    if (name === 'watch') return barrier(() => transaction.watch(dispatcher, args));
+    if (transaction.isOpen) return pipelined(() => transaction.queue(command, args, size));
+    if (name === 'watch') return barrier(() => transaction.watch(this.dispatcher, args));
     if (name === 'unwatch') return pipelined(() => transaction.reset());
     if (isSubscription) return barrier(() => this.#changeSubscriptions(command, args));
     const local = LOCAL.get(name);
     if (local) return { run: () => local(args, client, this.shared), isBarrier: local !== ping };
     if (timeoutPlace({ command, args }) !== undefined) return barrier(() => this.#block(command, args));
+    const { dispatcher } = this;
     if (!dispatcher.handlers.has(name)) return undefined;
     return barrier(() => ask([command.spelling, ...args], (call) => dispatcher.submit(call), 'frame'));
+  }
+
+  /** Libraries go on after a refused SELECT, and would write into the wrong database. So the connection ends instead. */
+  async #select(command: Command, args: Argument[]): Promise<Frame> {
+    const { client, transaction } = this;
+    try {
+      if (client.credential === undefined) throw notSignedIn();
+      if (this.#isOnlyListening) throw onlyListeningError(command.name);
+      const db = selectedBy(args);
+      await this.shared.engine.requireDatabase(db);
+      if (transaction.isOpen) return transaction.queueSelect(db);
+      client.context = { ...client.context, db };
+      return OK;
+    } catch (error) {
+      transaction.fail();
+      if (args.length > 0 && String(args) !== String(client.context.db)) this.connection.finish();
+      throw error;
+    }
+  }
+
+  /** A transaction's SELECT takes effect only if it runs. If it fails, the connection ends as after a refused SELECT. */
+  #exec(): Promise<unknown> {
+    const { client, transaction, connection } = this;
+    const { lastDb: db } = transaction;
+    const reply = transaction.exec(connection.sender);
+    if (db === client.context.db) return reply;
+    return reply.then(
+      (replies) => {
+        if (Array.isArray(replies)) client.context = { ...client.context, db };
+        return replies;
+      },
+      (error: Error) => (connection.finish(), Promise.reject(error)),
+    );
   }
 
   async #block(command: Command, args: Argument[]): Promise<unknown> {

@@ -1,5 +1,5 @@
 // The commands that ask about the server as a whole.
-import { type Argument, Frame, mapFrame, OK, verbatimFrame, wordAt } from '@slotwise/resp';
+import { type Argument, Frame, mapFrame, verbatimFrame, wordAt } from '@slotwise/resp';
 import { checkSupported } from '../commands/unsupported.ts';
 import { ask } from '../connections/call.ts';
 import type { LocalCommand } from './session-state.ts';
@@ -11,12 +11,6 @@ const EVERY_SECTION = ['all', 'default', 'everything'];
 export const ping: LocalCommand = (args) => {
   if (args.length > 1) throw arityError('ping');
   return args[0] ?? PONG;
-};
-
-/** The interpreter has already refused every database but 0. */
-export const select: LocalCommand = (args) => {
-  if (args.length !== 1) throw arityError('select');
-  return OK;
 };
 
 export const info: LocalCommand = async (args, { context }, shared) => {

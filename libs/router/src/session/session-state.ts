@@ -21,7 +21,7 @@ export interface ClientState {
 }
 
 /** The context of a client that has just connected, or has been reset. */
-export const FIRST_CONTEXT: ClientState['context'] = { protocol: 2 };
+export const FIRST_CONTEXT: ClientState['context'] = { protocol: 2, db: 0 };
 
 /** Returns an id for a password that is accepted, and undefined for a wrong one. */
 export type Authenticate = (password: string) => Promise<string | undefined>;

@@ -27,7 +27,7 @@ export class SessionSubscriptions {
     private readonly client: ClientState,
     private readonly push: (frame: Frame) => void,
   ) {
-    this.#upstream = new Subscriptions(engine.dispatcherFor(client.context), engine.feed, {
+    this.#upstream = new Subscriptions(engine, {
       onMessage: (channel, message, pattern) =>
         pattern
           ? this.#deliver('psubscribe', [pattern, channel, message])

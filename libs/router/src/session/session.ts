@@ -7,7 +7,7 @@ import {
   releaseRequest,
   RequestReader,
 } from '@slotwise/resp';
-import type { Dispatcher } from '../commands/dispatcher.ts';
+import { type Dispatcher, isPlain } from '../commands/dispatcher.ts';
 import { Call, type Sender } from '../connections/call.ts';
 import type { Flushable } from '../connections/write-scheduler.ts';
 import type { ClientError } from '../errors.ts';
@@ -184,8 +184,7 @@ export class Session implements Flushable, Sender {
     const reader = this.#reader;
     const interpreter = this.#interpreter;
     const { command, size } = reader;
-    const dispatcher = interpreter.isOrdinary ? interpreter.dispatcher : undefined;
-    if (dispatcher !== undefined && reader.canForward && dispatcher.isPlain(command)) return this.#forward(dispatcher);
+    if (interpreter.isOrdinary && reader.canForward && isPlain(command)) return this.#forward(interpreter.dispatcher);
     const args = reader.args();
     const step = interpreter.interpret(command, args, size);
     if (step?.isBarrier) this.#barrier = step;

@@ -21,12 +21,12 @@ export class TrialLog {
     return this.#unmerged.size === 0 && this.#record.commands.length === 0;
   }
 
-  note(name: string, keys: readonly Argument[], { ungroupedSlotOf }: Topology): void {
+  note(name: string, keys: readonly Argument[], { ungroupedSlotOf }: Topology, db: number): void {
     if (keys.length < 2) return;
     const [firstId, firstSlot] = [idOf(keys[0]!), ungroupedSlotOf(keys[0]!)];
     if (keys.every((key) => idOf(key) === firstId)) return;
     const sameSlot = keys.every((key) => ungroupedSlotOf(key) === firstSlot);
-    const seen = { command: nameInTrial(name), keys: shapesOfCommand(name, keys), sameSlot };
+    const seen = { ...(db !== 0 && { db }), command: nameInTrial(name), keys: shapesOfCommand(name, keys), sameSlot };
     const identity = identityOfCommand(seen);
     this.#unmerged.set(identity, {
       ...seen,

@@ -51,7 +51,7 @@ export function databaseNamedIn(name: string, args: Argument[]): number | undefi
 export const cannotBeReplayed = (name: string, args: Argument[]): boolean =>
   name === 'restore' ||
   databaseNamedIn(name, args) !== undefined ||
-  (name === 'sort' && readSortOptions(args).hasPattern);
+  (name === 'sort' && readSortOptions(args).patternPlaces.length > 0);
 
 /** The earliest time among the words that follow PXAT. A value that looks like that only makes the replay more careful. */
 function timeAfterPxat(args: Argument[]): number {
