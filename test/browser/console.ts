@@ -5,7 +5,9 @@ const COLUMNS = 256;
 const ROWS = 64;
 
 export function launchBrowser() {
-  return chromium.launch({ executablePath: provideChromium(), args: ['--disable-gpu', '--disable-quic'] });
+  // A test's page closes before optimized code has paid for its compilation.
+  const args = ['--disable-gpu', '--disable-quic', '--js-flags=--max-opt=1'];
+  return chromium.launch({ executablePath: provideChromium(), args });
 }
 
 /** One person's console: a browser profile of its own, and a record of everything that went wrong in it. */

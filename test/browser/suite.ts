@@ -28,7 +28,7 @@ export function shareBrowser(bedOptions) {
 /** Runs all of axe's rules in the light theme, and its contrast rule again in the dark. */
 export async function expectAccessible({ page }) {
   // With no frames on the page, the legacy mode finds the same without opening a second page each time.
-  const axe = () => new AxeBuilder({ page }).setLegacyMode();
+  const axe = () => new AxeBuilder({ page }).setLegacyMode().options({ resultTypes: ['violations'] });
   const light = await axe().analyze();
   await page.emulateMedia({ colorScheme: 'dark' });
   const dark = await axe().withRules('color-contrast').analyze();
