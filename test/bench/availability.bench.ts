@@ -79,9 +79,10 @@ async function moveBusySlot({ cluster, client, mover, freezes, calls }) {
   let [longestCall, isDone] = [0, false];
   const moves = [{ slots: String(slot), to: node === 'n1' ? 'n2' : 'n1' }];
   const moving = cluster.migrate({ moves, mover }).finally(() => (isDone = true));
-  for (let sentAt; !isDone; longestCall = Math.max(longestCall, performance.now() - sentAt)) {
-    sentAt = performance.now();
+  while (!isDone) {
+    const sentAt = performance.now();
     await client.incr(KEY);
+    longestCall = Math.max(longestCall, performance.now() - sentAt);
   }
   freezes.push((await moving).report.longestFreezeMs);
   calls.push(longestCall);

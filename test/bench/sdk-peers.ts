@@ -112,8 +112,10 @@ async function glide({ addresses }) {
   const client = await GlideClusterClient.createClient({ addresses, requestTimeout: 10_000 });
   const script = new Script(LUA);
   async function* pages() {
-    for (let cursor = new ClusterScanCursor(), keys; !cursor.isFinished(); yield keys) {
-      [cursor, keys] = await client.scan(cursor, { count: 1000 });
+    for (let cursor = new ClusterScanCursor(); !cursor.isFinished();) {
+      const [next, keys] = await client.scan(cursor, { count: 1000 });
+      cursor = next;
+      yield keys;
     }
   }
   const trim = { method: 'maxlen', threshold: 100, exact: false };

@@ -7,7 +7,7 @@ import { fill } from '../harness/keyspace.ts';
 import { checks, enabledUsers, finding, mapNode, namesOn, nodeView, relayedServer, startBed } from './setup.ts';
 
 const test = base.extend({
-  // eslint-disable-next-line no-empty-pattern
+  // oxlint-disable-next-line no-empty-pattern
   async bed({}, use) {
     const bed = await startBed({ SLOTWISE_FAILOVER_AFTER_MS: '500' });
     await use(bed);

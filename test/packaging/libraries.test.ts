@@ -44,7 +44,13 @@ test('they type-check in a strict project, and work by import and by require', a
     void main(process.argv[2], process.argv[3], process.argv[4]);`;
   for (const file of ['imports.mts', 'requires.cts']) writeFileSync(join(project, file), program);
   const flags = ['--strict', '--module', 'node16', '--target', 'es2022', '--types', 'node'];
-  await outside.run(project, join(ROOT, 'node_modules/typescript-native/bin/tsc'), ...flags, 'imports.mts', 'requires.cts');
+  await outside.run(
+    project,
+    join(ROOT, 'node_modules/typescript-native/bin/tsc'),
+    ...flags,
+    'imports.mts',
+    'requires.cts',
+  );
 
   const bed = await Bed.start();
   try {

@@ -69,7 +69,7 @@ async function isEndingFreeze(queries: Queries, { clusterId, map }: Commit): Pro
 }
 
 function clusterRow(cluster: Cluster) {
-  const { id, name, revision = 0 } = cluster;
+  const { id, name, revision } = cluster;
   return { id, name, revision, doc: JSON.stringify(cluster) };
 }
 
