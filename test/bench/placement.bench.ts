@@ -36,11 +36,11 @@ function elapsed(work) {
 }
 
 /** Median nanoseconds a key. The contenders take turns, so that a slow moment costs them alike. */
-function race(contenders, count = 100_000, shape = customer, rounds = ROUNDS) {
+function race(contenders, count = 100_000, shape = customer, rounds = ROUNDS, convert = (key) => key) {
   const times = contenders.map(() => []);
   for (let round = 0; round <= rounds; round++) {
     contenders.forEach((pick, i) => {
-      const keys = freshKeys(count, shape);
+      const keys = freshKeys(count, shape).map(convert);
       const time = elapsed(() => {
         for (const key of keys) if (pick(key) === undefined) throw new Error(`No answer for ${key}`);
       });
@@ -109,6 +109,32 @@ function keyGroups() {
       };
     }),
   );
+}
+
+function spreadPatterns() {
+  const twenty = (patternOf, last) => [...Array.from({ length: 19 }, (_, i) => patternOf(i)), last];
+  const cases = {
+    'Prefixes, one of which matches': twenty((i) => `customer${i}:*`, 'customer:*'),
+    'Prefixes, none of which matches': twenty((i) => `customer${i}:*`, 'session:*'),
+    'Text anywhere, one of which matches': twenty((i) => `*:lock${i}:*`, '*mer:*'),
+  };
+  const rows = Object.entries(cases).flatMap(([name, patterns]) => {
+    const mappers = [undefined, resolveKeyMapping({ type: 'crc16', spread: { 0: patterns } })].map((mapping) =>
+      createKeyMapper(mapping),
+    );
+    const slotOfs = mappers.map(({ slotOf }) => slotOf);
+    return Object.entries({ text: undefined, bytes: (key) => Buffer.from(key) }).map(([form, convert]) => {
+      const [plain, spread] = race(slotOfs, 10_000, customer, 101, convert);
+      return {
+        '20 spread patterns': name,
+        'Key as': form,
+        'All spread, ns': whole(plain),
+        'With them, ns': whole(spread),
+        Ratio: ratio(spread / plain),
+      };
+    });
+  });
+  printTable(rows);
 }
 
 function everyMethod() {
@@ -241,6 +267,7 @@ async function planning(count = 100) {
 const PARTS = {
   peers: againstPeers,
   groups: keyGroups,
+  spread: spreadPatterns,
   methods: everyMethod,
   other: otherWork,
   quality: balanceAndMovement,

@@ -5,7 +5,8 @@ export { PlacementError, type PlacementErrorCode } from './errors.ts';
 export { type GlobStep, parseGlob } from './keys/glob.ts';
 export { byHashTag } from './keys/hash-tag.ts';
 export type { Key } from './keys/key-bytes.ts';
-export { createKeyMapper, groupSlots, type KeyMapper } from './keys/key-mapper.ts';
+export type { KeyMapper } from './keys/byte-mapper.ts';
+export { createKeyMapper, groupSlots } from './keys/key-mapper.ts';
 export { groupOf, type KeyGroups } from './keys/groups.ts';
 export {
   isOrdered,

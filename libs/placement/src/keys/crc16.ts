@@ -19,22 +19,25 @@ export function unmaskedCrc16(bytes: Uint8Array, start: number, end: number): nu
 /** The slot of exactly these bytes, whatever braces they hold. */
 export const crc16OfSpan: BytesToSlot = (bytes, start, end) => unmaskedCrc16(bytes, start, end) & SLOT_MASK;
 
-export function crc16SlotOfBytes(bytes: Uint8Array, start: number, end: number): number {
-  let crc = 0;
-  // Zeros in front leave the checksum as it is, so a key of odd length begins with one.
-  for (let i = start + ((end - start + 1) & 1); i < end; i += 2) {
-    const first = i > start ? bytes[i - 1]! : 0;
-    const second = bytes[i]!;
+/** The slot of a key whose bytes before `from` have no brace, and the 16-bit checksum `crc`. */
+export function crc16SlotOfBytesFrom(bytes: Uint8Array, start: number, end: number, from: number, crc: number): number {
+  if ((end - from) & 1) {
+    const byte = bytes[from++]!;
+    if (byte === OPEN_BRACE) return byHashTag(bytes, start, end, crc16OfSpan);
+    crc = ((crc & 0xff) << 8) ^ TABLE[(crc >> 8) ^ byte]!;
+  }
+  for (let i = from; i < end; i += 2) {
+    const first = bytes[i]!;
+    const second = bytes[i + 1]!;
     if (first === OPEN_BRACE || second === OPEN_BRACE) return byHashTag(bytes, start, end, crc16OfSpan);
     crc = FIRST_OF_TWO[(crc >> 8) ^ first]! ^ TABLE[(crc & 0xff) ^ second]!;
   }
   return crc & SLOT_MASK;
 }
 
-export function crc16SlotOf(key: Key): number {
-  if (typeof key !== 'string') return crc16SlotOfBytes(key, 0, key.length);
-  let crc = 0;
-  for (let i = 0; i < key.length; i++) {
+/** The same for a key whose characters before `from` are also all ASCII. */
+export function crc16SlotOfTextFrom(key: string, from: number, crc: number): number {
+  for (let i = from; i < key.length; i++) {
     const code = key.charCodeAt(i);
     if (code === OPEN_BRACE || code > 0x7f) {
       const bytes = borrowBytes(key);
@@ -44,3 +47,8 @@ export function crc16SlotOf(key: Key): number {
   }
   return crc & SLOT_MASK;
 }
+
+export const crc16SlotOfBytes: BytesToSlot = (bytes, start, end) => crc16SlotOfBytesFrom(bytes, start, end, start, 0);
+
+export const crc16SlotOf = (key: Key): number =>
+  typeof key === 'string' ? crc16SlotOfTextFrom(key, 0, 0) : crc16SlotOfBytes(key, 0, key.length);

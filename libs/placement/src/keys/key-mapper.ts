@@ -1,21 +1,14 @@
 import { PlacementError } from '../errors.ts';
 import { twemproxySlots } from '../twemproxy/slots.ts';
+import { type KeyMapper, mapperOf } from './byte-mapper.ts';
 import { crc16SlotOf, crc16SlotOfBytes } from './crc16.ts';
-import { parseGlob } from './glob.ts';
-import { createGroupMatcher, NO_GROUP, NO_MATCH } from './group-matcher.ts';
+import { NO_GROUP } from './group-matcher.ts';
 import { compileGroups } from './groups.ts';
-import { byHashTag, type BytesToSlot } from './hash-tag.ts';
-import { borrowBytes, type Key } from './key-bytes.ts';
+import { homeMapper } from './home-mapper.ts';
 import type { KeyMapping } from './key-mapping.ts';
 import { lexicalSlots } from './lexical.ts';
 import { numericSlots } from './numeric.ts';
 import { homeSlot, spreadPatterns, spreadsEveryKey } from './spread.ts';
-
-export interface KeyMapper {
-  slotOf: (key: Key) => number;
-  /** The slot of the key at `bytes[start..end)`. */
-  slotOfBytes: BytesToSlot;
-}
 
 /** Maps the keys of one database. It throws if the mapping does not list that database. */
 export function createKeyMapper(mapping: KeyMapping = { type: 'crc16' }, db = 0): KeyMapper {
@@ -24,7 +17,7 @@ export function createKeyMapper(mapping: KeyMapping = { type: 'crc16' }, db = 0)
   const home = homeSlot(db);
   if (patterns.length === 0) return { slotOf: () => home, slotOfBytes: () => home };
   const rule = ungroupedMapper(mapping);
-  const plain = spreadsEveryKey(mapping, db) ? rule : withHome(mapping, rule, patterns, home);
+  const plain = spreadsEveryKey(mapping, db) ? rule : homeMapper(mapping, rule, patterns, home);
   if (!mapping.groups) return plain;
   const { names, mayMatchText, mayMatchBytes, indexOf, indexOfBytes } = compileGroups(mapping.groups);
   const slots = names.map((name) => rule.slotOf(name));
@@ -39,20 +32,6 @@ export function createKeyMapper(mapping: KeyMapping = { type: 'crc16' }, db = 0)
       return group === NO_GROUP ? plain.slotOfBytes(bytes, start, end) : slots[group]!;
     },
   };
-}
-
-function withHome(mapping: KeyMapping, rule: KeyMapper, patterns: string[], home: number): KeyMapper {
-  const { next, columnOf, start: first, groupAt } = createGroupMatcher([patterns.map(parseGlob)]);
-  const marks = mapping.type === 'twemproxy' ? mapping.hashTag : '{}';
-  const [opener, closer] = Array.from(marks ?? '', (mark) => mark.charCodeAt(0));
-  const [yes, no] = [() => true, () => false];
-  return mapperOf((bytes, start, end) => {
-    let state = first;
-    for (let i = start; i < end && state !== NO_MATCH; i++) state = next[state + columnOf[bytes[i]!]!]!;
-    const isSpread =
-      groupAt(state) !== NO_GROUP || (marks !== undefined && byHashTag(bytes, start, end, yes, no, opener, closer));
-    return isSpread ? rule.slotOfBytes(bytes, start, end) : home;
-  });
 }
 
 /** The slot of each group, by its name. */
@@ -72,14 +51,4 @@ function ungroupedMapper(mapping: KeyMapping): KeyMapper {
     case 'twemproxy':
       return mapperOf(twemproxySlots(mapping).slotOfBytes);
   }
-}
-
-function mapperOf(slotOfBytes: BytesToSlot): KeyMapper {
-  return {
-    slotOf(key) {
-      const bytes = borrowBytes(key);
-      return slotOfBytes(bytes, 0, bytes.length);
-    },
-    slotOfBytes,
-  };
 }
