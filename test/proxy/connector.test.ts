@@ -77,7 +77,11 @@ test('a wrong token ends the client with the reason, and options that cannot wor
       .on('error', () => {})
       .get('a'),
   ).rejects.toThrow('token is wrong');
-  await expect(open({}, { db: 1, lazyConnect: true }).connect()).rejects.toThrow('does not list database 1');
+  await expect(
+    open({}, { db: 1, lazyConnect: true })
+      .on('error', () => {})
+      .connect(),
+  ).rejects.toThrow('does not list database 1');
   expect(() => connector({ ...access, keyPrefix: 'a' })).toThrow('new Redis()');
   expect(() => connector({ ...access, port: 1 })).toThrow('connector() cannot use these options');
 });

@@ -7,13 +7,13 @@ const shared = useBed();
 
 describe.each(ALL_SERVERS)('on $name', (redis) => {
   test.skipIf(redis.missing)(
-    'a script can change any key but a reserved one, and cannot administer or leave database 0',
+    'a script can change any key but a reserved one, and cannot administer or leave its database',
     async () => {
-      const cluster = await shared.bed.cluster({ nodes: 1, redis });
+      const cluster = await shared.bed.cluster({ nodes: 1, redis, keyMapping: { type: 'crc16', spread: { 2: [] } } });
       const server = cluster.server('n1');
       const client = await (await startProxy(cluster)).open();
       const call = (...words) => client.ask(['EVAL', 'return redis.call(unpack(ARGV))', '1', 'declared', ...words]);
-      expect(await client.ask('HELLO 3')).toMatch(/^%7/);
+      expect(await client.pipeline(['HELLO 3', 'SELECT 2'])).toEqual([expect.stringMatching(/^%7/), '+OK\r\n']);
 
       for (const key of ['', 'a', 's', 'slot', 'slotwise', 'slotwise-map', 'Slotwise:map', Buffer.from([0, 255])]) {
         expect(await call('INCR', key)).toBe(':1\r\n');
@@ -23,7 +23,12 @@ describe.each(ALL_SERVERS)('on $name', (redis) => {
         expect(await call(...command.split(' ')), command).toMatch(/^-/);
       }
       expect(JSON.parse(await server.admin.get('slotwise:map')).name).toBe(cluster.name);
-      expect(await client.ask('SORT absent BY nosort')).toBe('*0\r\n');
+      expect(await client.ask('SORT absent BY weight:*')).toBe('*0\r\n');
+      expect(await server.admin.info('keyspace')).toContain('db2:keys=8,');
+
+      // Code that has no guard is stopped by the server.
+      const unguarded = await server.admin.script('LOAD', "return redis.call('select', 1)");
+      expect(await client.ask(['EVALSHA', unguarded, '0'])).toMatch(/^-.*(permissions|can't run)/);
 
       // The server must be able to read back the rules that it saves.
       await server.admin.config('REWRITE');

@@ -116,18 +116,27 @@ describe('while the replica is stopped', () => {
   test('writes share one WAIT at a time and end as outcome-unknown, and later ones are not sent', async () => {
     const hasty = await cluster.connect({ commandTimeout: 1500 });
     await hasty.ping();
-    const before = await callsOf(primary, 'wait');
-    const started = performance.now();
+    const monitor = await primary.admin.monitor();
+    const commands = [];
+    monitor.on('monitor', (_time, words, source) => commands.push({ words, source }));
     const [sent, keptBack] = await whileStopped(async () => {
       const sent = times(100, () => failureOf(hasty.incr('doubted')));
       await severalWaits(primary);
+      // Nothing is queued behind the WAIT that is under way.
+      expect(await primary.admin.client('LIST')).not.toMatch(/ flags=b .* qbuf=[1-9].* cmd=wait /);
       return Promise.all([Promise.all(sent), failureOf(hasty.incr('doubted'))]);
     });
     expect(new Set(sent.map(({ code }) => code))).toEqual(new Set(['outcome-unknown']));
     expect(sent[0].message).toContain('no replica confirmed it');
     expect(keptBack.message).toMatch(/was not applied: .*no replica has confirmed/);
-    // Each WAIT lasts 50 ms or more.
-    expect((await callsOf(primary, 'wait')) - before).toBeLessThan((performance.now() - started) / 50 + 2);
+    monitor.disconnect();
+    const writer = commands.find(({ words }) => words[1] === 'doubted').source;
+    const own = commands.filter(({ source }) => source === writer).map(({ words }) => words);
+    const names = own.map(([name]) => name);
+    expect(names.slice(names.indexOf('incr'), names.lastIndexOf('incr') + 1)).toEqual(times(100, () => 'incr'));
+    // Each WAIT asks for a replica and is long enough to block, so they do not follow one another in a tight loop.
+    const waits = own.filter(([name]) => name === 'wait');
+    expect(new Set(waits.map(([, replicas, ms]) => replicas === '1' && ms >= 50))).toEqual(new Set([true]));
     expect(await client.get('doubted')).toBe('100');
     await expect.poll(() => hasty.incr('doubted')).toBe(101);
   });

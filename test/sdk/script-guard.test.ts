@@ -162,20 +162,33 @@ const KEYS =
   );
 const groups = { jobs: ['j[0-9]*', 'é:?', '*[^a-w1-9{}]'], a: ['j1{*'] };
 
+const spread = { 1: ['u:*', '*m*z', 'j?', 'n'] };
+
 test.each([
   { type: 'crc16', groups },
   { type: 'numeric', width: 10, groups },
   { type: 'twemproxy', hash: 'md5', keyBytes: 'signed', hashTag: '::', servers: [{ name: 'n1' }, { name: 'n2' }] },
   { type: 'lexical', splits: ['b', 'n', 'é'] },
 ])('under the mapping $type, a script may use exactly the keys of its slot', async (keyMapping) => {
-  const client = await (await shared.bed.cluster({ nodes: 2, keyMapping })).connect(PATIENT);
+  const client = await (await shared.bed.cluster({ nodes: 2, keyMapping: { ...keyMapping, spread } })).connect(PATIENT);
   const slotOf = (key) => client.locate(key).slot;
   const lua =
     "local used = {} for _, key in ipairs(ARGV) do if not redis.pcall('get', key) then used[#used + 1] = key end end return used";
-  for (const declared of KEYS)
-    expect(await client.eval(lua, 1, declared, KEYS), declared).toEqual(
-      KEYS.filter((key) => slotOf(key) === slotOf(declared)),
-    );
+  for (const db of [0, 1]) {
+    await client.select(db);
+    for (const declared of KEYS)
+      expect(await client.eval(lua, 1, declared, KEYS), `${declared} in ${db}`).toEqual(
+        KEYS.filter((key) => slotOf(key) === slotOf(declared)),
+      );
+  }
+});
+
+test('patterns with many stars do not make the guard backtrack', async () => {
+  const keyMapping = { type: 'crc16', groups: { stars: ['*a*a*a*a*a*a*b'] }, spread: { 0: ['*a*a*a*a*a*a*c'] } };
+  const client = await (await shared.bed.cluster({ nodes: 2, keyMapping })).connect(PATIENT);
+  const long = 'a'.repeat(5000);
+  expect(await client.eval(RUN, 1, 'home', 'INCR', long)).toBe(1);
+  for (const end of 'bc') await expect(client.eval(RUN, 1, 'home', 'INCR', long + end)).rejects.toThrow('CROSSSLOT');
 });
 
 test.each([

@@ -167,7 +167,7 @@ export class ClusterClient extends Base {
     return new Pipeline(this.#target, false, commands) as unknown as ChainableCommander;
   }
 
-  /** Starts a transaction, whose keys must share a slot. */
+  /** Starts a transaction, whose keys must share a slot unless the client has `splitTransactions`. */
   multi(commands?: unknown[][] | { pipeline: true }, options?: { pipeline: true }): ChainableCommander {
     const isList = Array.isArray(commands);
     const isUnchained = ((isList ? options : (commands ?? options))?.pipeline as boolean | undefined) === false;

@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
 import {
   createKeyMapper,
   databasesOf,
@@ -68,6 +69,12 @@ export class Databases {
     this.listed = databasesOf(mapping);
     for (const [db, database] of previous ? previous.#used : [])
       if (database.id === idOf(mapping, db)) this.#used.set(db, database);
+  }
+
+  /** The databases under other groups and patterns, which may be the same. */
+  under({ groups, spread }: Pick<KeyMapping, 'groups' | 'spread'>): Databases {
+    const isSame = isDeepStrictEqual([groups, spread], [this.mapping.groups, this.mapping.spread]);
+    return isSame ? this : new Databases({ ...this.mapping, groups, spread }, this);
   }
 
   has(db: number): boolean {

@@ -34,6 +34,8 @@ export interface RouterOptions {
   mapCacheFile?: string;
   /** Whether the names of sampled hot keys go to the coordinator. Default true. */
   reportHotKeys?: boolean;
+  /** Lets an unwatched MULTI have keys of any slots. It is then atomic on each node, and not as a whole. Default false. */
+  splitTransactions?: boolean;
   logger?: Logger;
 }
 
@@ -63,6 +65,7 @@ export const settingsSchema = z.strictObject({
   coordinatorTls: anObject<ConnectionOptions>().optional(),
   mapCacheFile: text.optional(),
   reportHotKeys: z.boolean().default(true),
+  splitTransactions: z.boolean().default(false),
   logger: z.custom<Logger>(isLogger, 'Expected an object with debug, info and warn').default(SILENT),
 });
 

@@ -22,6 +22,7 @@ interface ProxyOptions extends DataOptions, ListenOptions {
   maxBlocked: number;
   maxBufferMb: number;
   reportHotKeys: boolean;
+  splitTransactions?: boolean;
   logLevel: string;
 }
 
@@ -43,6 +44,7 @@ async function proxy(cli: Cli, options: ProxyOptions, command: Command): Promise
     router: {
       ...(await routerOptions(cli, options.cluster, command)),
       ...{ mapCacheFile, reportHotKeys, maxExclusiveConnections: options.maxBlocked },
+      splitTransactions: options.splitTransactions,
       name: options.name ?? `proxy on ${hostname()}`,
     },
     tls: tls && { cert: String(tls.cert), key: String(tls.key) },
@@ -88,6 +90,7 @@ export function addProxyCommand(program: Command): void {
       numberIn('--max-buffer-mb', 1, 2048),
       512,
     )
+    .option('--split-transactions', 'let an unwatched MULTI span slots, atomic only on each node')
     .option('--no-report-hot-keys', 'keep the names of sampled keys from the coordinator');
   addDataOptions(command).action(withCli(proxy));
 }

@@ -11,8 +11,20 @@ export function offerMap(
   { slots, released = false }: { slots: string; released?: boolean },
 ): ServerEffect[] {
   const { id: clusterId, version } = cluster;
+  const mapping = { groups: cluster.keyMapping.groups, spread: cluster.keyMapping.spread };
   const hasIt = head?.clusterId === clusterId && head.version >= version;
   return hasIt || memory.mapOffered === version
     ? []
-    : [{ type: 'store-map', clusterId, version, text: mapText, released, slots, frozen: frozenSlots(cluster) }];
+    : [
+        {
+          type: 'store-map',
+          clusterId,
+          version,
+          text: mapText,
+          released,
+          slots,
+          frozen: frozenSlots(cluster),
+          mapping,
+        },
+      ];
 }

@@ -1,4 +1,5 @@
 // The port through which the controller looks at Redis servers and changes them.
+import type { KeyMapping } from '@slotwise/placement';
 import type { ReplicaInput, SentinelInput } from '@slotwise/protocol';
 import type { Position, Reign } from './position.ts';
 import type { AclChanges, SaveCommand, SealStep, ServerAcl, ServerUse, Unsealing, UseCounts } from './seal.ts';
@@ -146,6 +147,7 @@ export type ServerEffect =
       released: boolean;
       slots: string;
       frozen: string;
+      mapping?: Pick<KeyMapping, 'groups' | 'spread'>;
     }
   /** Once it has succeeded, no client of a sealed user reaches data. */
   | { type: 'seal'; step: SealStep }

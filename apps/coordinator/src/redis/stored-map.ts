@@ -26,10 +26,10 @@ return 1`;
 /** Stores a map on a node, even a full one, but never over a later one or that of a cluster which it still serves. */
 export async function storeMap(
   admin: Connection,
-  { clusterId, version, text, released, slots, frozen }: Extract<ServerEffect, { type: 'store-map' }>,
+  { clusterId, version, text, released, slots, frozen, mapping }: Extract<ServerEffect, { type: 'store-map' }>,
 ): Promise<void> {
   const [head] = HEAD.exec(text)!;
-  const notice = JSON.stringify({ version, slots, frozen } satisfies SlotNotice);
+  const notice = JSON.stringify({ version, slots, frozen, mapping } satisfies SlotNotice);
   await admin.call(
     'EVAL',
     STORE,

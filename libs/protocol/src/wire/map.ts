@@ -1,8 +1,13 @@
-import { parseSlots, SLOT_COUNT, TWEMPROXY_HASHES } from '@slotwise/placement';
+import { type KeyMapping, parseSlots, SLOT_COUNT, TWEMPROXY_HASHES } from '@slotwise/placement';
 import { z } from 'zod';
 
-/** The slots that a map gives the node, or the frozen slots that it has been sent in full and is about to be given. */
-export type SlotNotice = { version: number; slots: string; frozen: string } | { version: number; incoming: string };
+/**
+ * The slots that a map gives the node, with the parts of its key mapping that can change. Or else the frozen slots that
+ * the node has been sent in full and is about to be given.
+ */
+export type SlotNotice =
+  | { version: number; slots: string; frozen: string; mapping?: Pick<KeyMapping, 'groups' | 'spread'> }
+  | { version: number; incoming: string };
 
 export const keyGroupsSchema = z
   .record(z.string(), z.array(z.string()))

@@ -1,6 +1,5 @@
-import { SLOT_COUNT } from '@slotwise/placement';
 import { type Argument, type Command, hasOnlyFirstKey, keyPlaces } from '@slotwise/resp';
-import { ANY_NODE, type Call, MANY_SLOTS } from '../connections/call.ts';
+import { ANY_NODE, type Call } from '../connections/call.ts';
 import { closedError } from '../errors.ts';
 import { ExclusiveConnections } from '../routing/exclusive-connections.ts';
 import { ObserverConnection } from '../routing/observer-connection.ts';
@@ -19,13 +18,15 @@ import {
   reservedError,
   TRANSACTION,
 } from './keys.ts';
-import { slotOfMessage } from './keyspace-events.ts';
+import { isMessage, slotOfMessage } from './keyspace-events.ts';
 import { allOf, type Lookup, Lookups } from './lookups.ts';
 import { ModuleCommands } from './module-commands.ts';
 import { checkSupported, isAlwaysUnsupported, sortPatternPlaces, unsupported } from './unsupported.ts';
+import { relocate } from './relocate.ts';
 import { ScriptCalls } from './script-calls.ts';
 import type { Scripts } from './scripts.ts';
-import { split, SPLITTABLE } from './split-by-node.ts';
+import { canSplit, split, SPLITTABLE } from './split-by-node.ts';
+import { routesOf, splitTransaction } from './split-transaction.ts';
 import { wrapTransaction } from './transaction.ts';
 
 export type SendTransaction = (whole: Call, db: number) => void;
@@ -40,11 +41,6 @@ interface NearCacheHooks {
 
 const COLLECTION_SCANS = new Set(['hscan', 'sscan', 'zscan']);
 const FIRST_PLACE = [0];
-
-/** An MSET that lacks a value is sent unsplit to any node, which refuses it, so that no part of it is applied. */
-const isMalformedMset = ({ command, args }: Call) => command.name === 'mset' && args.length % 2 === 1;
-
-const isMessage = ({ command: { name }, args }: Call) => (name === 'publish' || name === 'spublish') && args.length > 1;
 
 const hasOnePlainKey = (name: string) =>
   !isAlwaysUnsupported(name) &&
@@ -82,7 +78,7 @@ export class Dispatcher {
     private readonly sampler: Sampler,
     private readonly trialLog: TrialLog,
   ) {
-    router.relocate = (call) => this.#relocate(call);
+    router.relocate = (call) => relocate(this, call);
     this.prefix = router.scheduler.settings.keyPrefix;
     this.exclusive = new ExclusiveConnections(router);
     this.#modules = new ModuleCommands(router);
@@ -154,24 +150,6 @@ export class Dispatcher {
     if (topology.isTrial && !SPLITTABLE.has(name)) this.trialLog.note(name, keysOf(), topology, this.router.context.db);
   }
 
-  /**
-   * Works out a call's slots again after the key mapping has changed, a trial has ended or the cluster has been split.
-   */
-  #relocate(call: Call): Call {
-    if (call.slot >= SLOT_COUNT && call.slot !== MANY_SLOTS) return call;
-    if (isMessage(call)) return Object.assign(call, { slot: this.#slotOfMessage(call) });
-    for (const { command, args } of call.extras?.prelude ?? [call])
-      if (command.name.startsWith('sort')) checkSupported(command.name, args, this.isWhole);
-    const slots = this.prefixedKeys(call).map((key) => this.router.routeOf(key));
-    const { name } = call.command;
-    if (call.slot === MANY_SLOTS) slots.forEach((slot, place) => (call.slots[place] = slot));
-    else if (isOneSlot(slots)) call.slot = slots[0] ?? call.slot;
-    else if (!SPLITTABLE.has(name)) throw crossSlotError(name === 'exec' ? TRANSACTION : name.toUpperCase(), slots);
-    else if (!isMalformedMset(call)) return split(call, slots);
-    this.scriptCalls.renewRules(call);
-    return call;
-  }
-
   /** Returns the keys, prefix included, of a call or a whole transaction that has been routed. */
   prefixedKeys({ command: { name }, args, extras }: Call): Argument[] {
     if (extras?.prelude) return extras.prelude.flatMap((part) => this.prefixedKeys(part));
@@ -190,9 +168,9 @@ export class Dispatcher {
     if (places.length > 1) this.noteInTrial(name, () => places.map((place) => args[place]!));
     if (!isOneSlot(slots)) {
       if (!SPLITTABLE.has(name)) throw crossSlotError(name.toUpperCase(), slots);
-      return this.router.send(isMalformedMset(call) ? call : split(call, slots));
+      return this.router.send(canSplit(call) ? split(call, slots) : call);
     }
-    call.slot = isMessage(call) ? this.#slotOfMessage(call) : (slots[0] ?? ANY_NODE);
+    call.slot = isMessage(call) ? slotOfMessage(this.router.topology, args[0]!, args[1]!) : (slots[0] ?? ANY_NODE);
     if (/^(eval|fcall)/.test(name)) return this.#sendScript(call);
     if (slots.length === 0) return this.router.send(call);
     if (COLLECTION_SCANS.has(name)) return this.#settle(call, scanCollection(this.router, call));
@@ -200,10 +178,6 @@ export class Dispatcher {
     if (place === undefined) return this.router.send(call);
     // This is not counted in `#multiStepCalls`, since `quit` must not wait for a call that may block for ever.
     block(this.router, this.exclusive, call, places, place).then((reply) => call.succeed(reply), failing(call));
-  }
-
-  #slotOfMessage({ args }: Call): number {
-    return slotOfMessage(this.router.topology, args[0]!, args[1]!);
   }
 
   #sendScript(call: Call): void {
@@ -217,32 +191,37 @@ export class Dispatcher {
   /** Routes MULTI, its commands and EXEC as one call. `send` is given for a transaction that depends on a WATCH. */
   transact(multi: Call, commands: Call[], exec: Call, send?: SendTransaction) {
     const fail = (error: Error) => [multi, ...commands, exec].forEach((call) => call.fail(error));
+    const maySplit = !send && this.router.scheduler.settings.splitTransactions;
     const route = () => {
       for (const { command } of commands) {
         const lookup = isPlain(command) ? undefined : this.#modules.neededLookup(command.name);
         if (lookup) return this.#lookups.after(lookup, undefined, route, fail);
       }
+      const slotsOfEach = commands.map((call) => this.#keysOf(call).slots);
       const slots: number[] = [];
-      // This is several times faster than `flatMap`.
-      for (const call of commands) for (const slot of this.#keysOf(call).slots) slots.push(slot);
-      if (!isOneSlot(slots)) throw crossSlotError(TRANSACTION, slots);
+      // This is several times faster than `flat`.
+      for (const own of slotsOfEach) for (const slot of own) slots.push(slot);
+      if (!maySplit && !isOneSlot(slots)) throw crossSlotError(send ? 'the watched transaction' : TRANSACTION, slots);
+      const routes = isOneSlot(slots) ? undefined : routesOf(commands, slotsOfEach);
       const slot = slots[0] ?? ANY_NODE;
       const lookups: Lookup[] = [];
-      for (const call of commands) {
-        const lookup = this.scriptCalls.neededLookup(call, slot, true);
+      for (let index = 0; index < commands.length; index++) {
+        const lookup = this.scriptCalls.neededLookup(commands[index]!, routes?.[index]![0] ?? slot, true);
         if (lookup) lookups.push(lookup);
       }
-      if (lookups.length > 0) this.#lookups.after(allOf(lookups), slot, () => start(slot), fail);
-      else start(slot);
+      if (lookups.length === 0) start(slot, routes);
+      else this.#lookups.after(allOf(lookups), routes ? undefined : slot, () => start(slot, routes), fail);
     };
-    const start = (slot: number) => {
-      const guarded = commands.filter((call) => this.#prepareForTransaction(call, slot));
+    const start = (slot: number, routes: number[][] | undefined) => {
+      const guarded = commands.filter((call, index) => this.#prepareForTransaction(call, routes?.[index]![0] ?? slot));
       const whole = wrapTransaction(multi, commands, exec);
       if (guarded.length > 0) whole.extras!.guardedArgs = guarded.map(({ args }) => args);
       whole.slot = slot;
-      if (!send) this.noteInTrial('multi', () => this.prefixedKeys(whole));
+      if (maySplit) for (const call of commands) this.noteInTrial(call.command.name, () => this.prefixedKeys(call));
+      else if (!send) this.noteInTrial('multi', () => this.prefixedKeys(whole));
       const hasKeylessScript = commands.some(isKeylessScript);
-      if (!send) return hasKeylessScript ? this.#keyless.send(whole) : this.router.send(whole);
+      if (!send && hasKeylessScript) return this.#keyless.send(whole);
+      if (!send) return this.router.send(routes ? splitTransaction(whole, routes) : whole);
       if (hasKeylessScript && !this.router.hasSoleOwner) {
         throw undeclaredKeysError('cannot be in a watched transaction');
       }

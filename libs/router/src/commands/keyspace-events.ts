@@ -1,17 +1,16 @@
 import { parseSlots, SLOT_COUNT } from '@slotwise/placement';
 import type { SlotNotice } from '@slotwise/protocol/wire';
 import { type Argument, idOf } from '@slotwise/resp';
-import { LRUCache } from 'lru-cache';
+import type { Call } from '../connections/call.ts';
 import type { Databases } from '../databases.ts';
-import { ignore } from '../errors.ts';
 import type { Topology } from '../topology.ts';
+import type { EventContext, ExpiryFilter, KeyEvent } from './expiry-filter.ts';
 import { isReserved } from './keys.ts';
 
 // During a move a key is on two nodes, and each sends events about it: the target as it stores a copy, the source as
 // it deletes the original. Only the events that a node sent while it owned the key's slot are the application's.
 
 const EVENT_CHANNEL = /^__key(space|event)@(\d+)__:/;
-const EXPIRIES_REMEMBERED_BYTES = 8 << 20;
 
 /** Whether a channel or a pattern could bring keyspace events. */
 export function mayBringEvents(name: Argument): boolean {
@@ -28,70 +27,13 @@ function parseEvent(channel: Argument, message: Argument) {
   return { key, name: String(name), db: Number(database) };
 }
 
+export const isMessage = ({ command: { name }, args }: Call): boolean =>
+  (name === 'publish' || name === 'spublish') && args.length > 1;
+
 /** Subscribers accept a keyspace event only from its key's owner, so a message that looks like one has its key's slot. */
 export function slotOfMessage({ databases, slotOfChannel }: Topology, channel: Argument, message: Argument): number {
   const event = parseEvent(channel, message);
   return event && databases.has(event.db) ? databases.get(event.db).slotOf(event.key) : slotOfChannel(channel);
-}
-
-interface KeyEvent {
-  db: number;
-  key: Argument;
-  isExpiry: boolean;
-  /** Identifies the event and its subscription, so that the same event from two nodes has the same id. */
-  id: string;
-  deliver: () => void;
-}
-
-export interface EventContext {
-  readonly databases: Databases;
-  /** Whether the key exists on its owner. Resolves only after the owner's earlier events have been received. */
-  existsOnOwner(db: number, key: Argument): Promise<boolean>;
-}
-
-type Role = 'owner' | 'frozen' | 'copy';
-
-/** A key's latest `expired` event. `awaitsDuplicate` says that the other node is about to report the same expiry. */
-interface Expiry {
-  node: string;
-  isDelivered: boolean;
-  awaitsDuplicate?: boolean;
-}
-
-/**
- * Delivers one `expired` event for a key that is on two nodes during a move. Redis expires keys lazily, so either copy
- * may expire first, and either before or after the slot changes owner.
- */
-export class ExpiryFilter {
-  readonly #latest = new LRUCache<string, Expiry>({
-    maxSize: EXPIRIES_REMEMBERED_BYTES,
-    sizeCalculation: (_, id) => id.length + 128,
-  });
-
-  constructor(private readonly context: EventContext) {}
-
-  receive(node: string, role: Role, { id, db, key, deliver }: KeyEvent): void {
-    const latest = this.#latest.get(id);
-    const other = latest?.node === node ? undefined : latest;
-    if (role === 'owner' ? other?.awaitsDuplicate : other?.isDelivered) return void this.#latest.delete(id);
-    const expiry: Expiry = { node, isDelivered: role !== 'copy', awaitsDuplicate: role === 'frozen' };
-    this.#latest.set(id, expiry);
-    if (expiry.isDelivered) deliver();
-    if (role === 'frozen') {
-      // The target may take over with its copy still there. Asking for the key makes that copy expire now.
-      void this.context
-        .existsOnOwner(db, key)
-        .catch(ignore)
-        .then(() => (expiry.awaitsDuplicate = false));
-    } else if (role === 'copy' && other) {
-      // Both copies expired, each while its node did not own the slot. Deliver the event unless the key still exists.
-      this.context.existsOnOwner(db, key).then((exists) => {
-        if (exists || this.#latest.get(id) !== expiry) return;
-        expiry.isDelivered = true;
-        deliver();
-      }, ignore);
-    }
-  }
 }
 
 function slotFlags(list: string): Uint8Array {
@@ -101,21 +43,24 @@ function slotFlags(list: string): Uint8Array {
 }
 
 /**
- * Filters the events of one node. The node publishes its slots on the connection that carries the events, so each
- * event is judged by what the node owned when it sent it, however late it is read and whatever map the client has.
+ * Filters the events of one node. The node publishes its slots and the key mapping on the connection that carries the
+ * events, so each is judged by what the node owned when it sent it, however late it is read and whatever map the client has.
  */
 export class NodeEventFilter {
   #version = 0;
   #owned = slotFlags('');
   #frozen = this.#owned;
-  /** Incoming slots whose copy is complete. Their events are held until it is known whether the move was committed. */
+  #databases: Databases;
+  /** Frozen slots whose keys this node may be about to get. Their events are held until it is known whether it has. */
   #handover: { version: number; slots: Uint8Array; events: KeyEvent[] } | undefined;
 
   constructor(
     private readonly node: string,
     private readonly context: EventContext,
     private readonly expiries: ExpiryFilter,
-  ) {}
+  ) {
+    this.#databases = context.databases;
+  }
 
   apply(notice: SlotNotice): void {
     if ('incoming' in notice) {
@@ -127,9 +72,13 @@ export class NodeEventFilter {
     this.#version = notice.version;
     this.#owned = slotFlags(notice.slots);
     this.#frozen = slotFlags(notice.frozen);
+    this.#databases = this.context.databases.under(notice.mapping ?? this.context.databases.mapping);
     const handover = this.#handover;
-    if (!handover || notice.version <= handover.version) return;
-    if (!this.#frozen.some((isFrozen, slot) => isFrozen && handover.slots[slot])) this.#endHandover();
+    const isAwaited = (isFrozen: number, slot: number) => isFrozen && handover!.slots[slot];
+    if (handover && notice.version > handover.version && !this.#frozen.some(isAwaited)) this.#endHandover();
+    // While every slot is frozen the key mapping can change with no handover, and a client may hear of it first.
+    if (!this.#handover && !this.#frozen.includes(0))
+      this.#handover = { version: notice.version, slots: this.#owned.map((isOwned) => 1 - isOwned), events: [] };
   }
 
   #endHandover(): void {
@@ -138,7 +87,7 @@ export class NodeEventFilter {
   }
 
   /** Calls `deliver`, now or later, unless the message is an event that a lone Redis would not have sent. */
-  receive(parts: Buffer[], deliver: () => void): void {
+  receive(parts: Buffer[], deliver: (slot?: number) => void): void {
     const parsed = parseEvent(parts.at(-2)!, parts.at(-1)!);
     if (!parsed) return deliver();
     const { db, key, name } = parsed;
@@ -146,21 +95,27 @@ export class NodeEventFilter {
     const isExpiry = name === 'expired';
     const id = isExpiry ? parts.map(idOf).join('\n') : '';
     const event = { db, key, isExpiry, id, deliver };
-    if (this.#handover?.slots[this.#slotOf(event) ?? -1]) this.#handover.events.push(event);
+    if (this.#isInDoubt(event)) this.#handover!.events.push(event);
     else this.#filter(event);
+  }
+
+  #isInDoubt(event: KeyEvent): boolean {
+    if (!this.#handover) return false;
+    const slot = this.#slotOf(event);
+    // A database can come to be listed only while every slot is frozen.
+    return slot === undefined ? !this.#frozen.includes(0) : this.#handover.slots[slot] === 1;
   }
 
   /** The events of a database that is not listed have no slot. They are somebody else's. */
   #slotOf({ db, key }: KeyEvent): number | undefined {
-    const { databases } = this.context;
-    return databases.has(db) ? databases.get(db).slotOf(key) : undefined;
+    return this.#databases.has(db) ? this.#databases.get(db).slotOf(key) : undefined;
   }
 
   #filter(event: KeyEvent): void {
     const slot = this.#slotOf(event);
     if (slot === undefined) return;
     const role = !this.#owned[slot] ? 'copy' : this.#frozen[slot] ? 'frozen' : 'owner';
-    if (event.isExpiry) this.expiries.receive(this.node, role, event);
-    else if (role !== 'copy') event.deliver();
+    if (event.isExpiry) this.expiries.receive(this.node, role, event, () => event.deliver(slot));
+    else if (role !== 'copy') event.deliver(slot);
   }
 }

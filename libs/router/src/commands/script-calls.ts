@@ -1,6 +1,6 @@
 import { SLOT_COUNT } from '@slotwise/placement';
 import { commandNamed } from '@slotwise/resp';
-import type { Call, Script } from '../connections/call.ts';
+import { ANY_NODE, type Call, type Script } from '../connections/call.ts';
 import { slotRule } from '../guard/slot-rule.ts';
 import type { Router } from '../routing/router.ts';
 import { Functions } from './functions.ts';
@@ -53,8 +53,9 @@ export class ScriptCalls {
   }
 
   /** Gives a prepared call the rule of the newest map. */
-  renewRules({ extras, slot }: Call): void {
-    for (const args of extras?.guardedArgs ?? []) args[args.length - 1] = this.#rule(slot);
+  renewRules({ extras }: Call): void {
+    for (const args of extras?.guardedArgs ?? [])
+      args[args.length - 1] = this.#rule(Number(args[1]) > 0 ? this.router.routeOf(args[2]!) : ANY_NODE);
   }
 
   /** Appends the slot rule to the arguments if the script has a guard, and returns whether it has. */

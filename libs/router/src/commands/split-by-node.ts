@@ -4,6 +4,10 @@ import { ClientError } from '../errors.ts';
 
 export const SPLITTABLE = new Set(['mget', 'mset', 'del', 'unlink', 'exists', 'touch']);
 
+/** An MSET that lacks a value is not split. One node refuses it, so that no part of it is applied. */
+export const canSplit = ({ command: { name }, args }: Call): boolean =>
+  SPLITTABLE.has(name) && (name !== 'mset' || args.length % 2 === 0);
+
 /** Wraps a call on many slots. The router divides it by node, and again if a part is redirected. */
 export function split(call: Call, slots: number[]): Call {
   const { name } = call.command;
@@ -56,7 +60,7 @@ function pairsAt(args: Argument[], places: number[]): Argument[] {
   return pairs;
 }
 
-function partialWriteError(cause: Error): Error {
+export function partialWriteError(cause: Error): Error {
   const { node, slot } = cause as ClientError;
   const message = `${cause.message} (outcome unknown: the keys on other nodes may have been changed)`;
   return new ClientError('outcome-unknown', message, { node, slot, cause });

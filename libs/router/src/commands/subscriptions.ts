@@ -11,8 +11,9 @@ import type { MapFeed } from '../maps/map-feed.ts';
 import { isStaleSignIn } from '../routing/refusals.ts';
 import type { Router } from '../routing/router.ts';
 import type { Dispatcher } from './dispatcher.ts';
+import { type EventContext, ExpiryFilter } from './expiry-filter.ts';
 import { prefixedKey, isReserved, reservedError } from './keys.ts';
-import { type EventContext, ExpiryFilter, mayBringEvents, NodeEventFilter, slotOfMessage } from './keyspace-events.ts';
+import { mayBringEvents, NodeEventFilter, slotOfMessage } from './keyspace-events.ts';
 import { MessageOrder } from './message-order.ts';
 
 const KINDS = ['subscribe', 'psubscribe', 'ssubscribe'] as const;
@@ -100,7 +101,8 @@ export class Subscriptions implements EventContext {
 
   #slotsOf({ id }: MapNode): SlotNotice {
     const { topology } = this.engine.feed;
-    return { version: topology.map.version, slots: topology.node(id)?.slots ?? '', frozen: topology.map.frozen };
+    const { version, frozen, keyMapping: mapping } = topology.map;
+    return { version, slots: topology.node(id)?.slots ?? '', frozen, mapping };
   }
 
   /**
@@ -122,11 +124,12 @@ export class Subscriptions implements EventContext {
     const [channel, message] = parts.slice(-2) as [Buffer, Buffer];
     const filter = this.#filters.get(listener);
     const slotOf = () => slotOfMessage(this.engine.feed.topology, channel, message);
-    const inOrder = (deliver: () => void) => this.#order.receive(listener.node.id, slotOf, deliver);
+    const inOrder = (deliver: () => void, slot?: number) =>
+      this.#order.receive(listener.node.id, () => slot ?? slotOf(), deliver);
     if (kind === 'smessage') return inOrder(() => this.receiver.onShardMessage(channel, message));
     if (!isReserved(channel)) {
       const pattern = kind === 'pmessage' ? parts[0] : undefined;
-      const deliver = () => inOrder(() => this.receiver.onMessage(channel, message, pattern));
+      const deliver = (slot?: number) => inOrder(() => this.receiver.onMessage(channel, message, pattern), slot);
       return filter ? filter.receive(parts, deliver) : deliver();
     }
     if (kind !== 'message') return;

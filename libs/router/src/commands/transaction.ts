@@ -11,6 +11,17 @@ function withPlainErrors(replies: unknown, commands: Call[]): unknown {
   return new Frame(`*${items.length}\r\n${items.join('')}`);
 }
 
+/** Has `fail` say in an EXECABORT why a node refused one of the commands. `note` takes the failures of those. */
+export function explained(reject: (error: Error) => void) {
+  let cause: Error | undefined;
+  const note = (error: Error) => void (cause ??= error);
+  const fail = (error: Error) => {
+    const isExplained = cause === undefined || !error.message.startsWith('EXECABORT');
+    reject(isExplained ? error : new Error(`EXECABORT Transaction discarded because of: ${cause!.message}`));
+  };
+  return { note, fail };
+}
+
 /**
  * Makes one call that stands for MULTI, its commands and EXEC, so that they are sent, held and sent again as a whole.
  * The given calls settle only with its last outcome, each with the reply that a lone server would have given it.

@@ -51,7 +51,9 @@ export function slotRule({ topology, database, context }: Router, slot: number |
   const { keyMapping } = topology.map;
   let rule = rules.get(database);
   if (rule === undefined) rules.set(database, (rule = JSON.stringify(ruleOfMapping(keyMapping, context.db))));
-  if (keyMapping.type !== 'lexical') return rule;
-  const { from, to } = keyRangeOfSlots(keyMapping, slot, slot + 1)!;
+  // A home may lie beyond the last range.
+  const range = keyMapping.type === 'lexical' && keyRangeOfSlots(keyMapping, slot, slot + 1);
+  if (!range) return rule;
+  const { from, to } = range;
   return `${rule.slice(0, -1)},${JSON.stringify({ from: from ?? '', to }).slice(1)}`;
 }

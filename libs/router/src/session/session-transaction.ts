@@ -11,6 +11,7 @@ import {
 import type { Dispatcher } from '../commands/dispatcher.ts';
 import { prefixedKey } from '../commands/keys.ts';
 import { SUBSCRIPTION_COMMANDS } from '../commands/subscriptions.ts';
+import { explained } from '../commands/transaction.ts';
 import { checkSupported, unsupported } from '../commands/unsupported.ts';
 import { startWatch, type Watch } from '../commands/watch.ts';
 import { Call, type Sender } from '../connections/call.ts';
@@ -116,12 +117,7 @@ export class SessionTransaction {
     const reply = new Promise<unknown>((resolve, reject) => {
       if (this.#hasFailed) throw new Error('EXECABORT Transaction discarded because of previous errors.');
       // The client was told QUEUED, so it learns only now why a node refused one of the commands.
-      let cause: Error | undefined;
-      const note = (error: Error) => void (cause ??= error);
-      const fail = (error: Error) => {
-        const isExplained = cause === undefined || !error.message.startsWith('EXECABORT');
-        reject(isExplained ? error : new Error(`EXECABORT Transaction discarded because of: ${cause!.message}`));
-      };
+      const { note, fail } = explained(reject);
       const aborted = nullArrayFrame(dispatcher.router.context.protocol!);
       const finish = (replies: unknown) => {
         const hasRun = replies !== null && !(replies instanceof Frame && replies.encoded === aborted.encoded);
