@@ -79,7 +79,7 @@ export class SnapshotFilter implements KeyVisitor {
     this.#keySpace = new KeySpace(route.keyMapping);
     this.#writers = route.versions.map((version, at) => new BatchWriter(at, version, this.#limits, this.#output));
     this.#isSampled = new Uint8Array(route.targets.length);
-    this.select(0);
+    this.#slotOf = this.#keySpace.mapperOf(0)!.slotOfBytes;
   }
 
   /** Takes the next bytes. After the last, it throws unless the snapshot was whole. The next call overwrites the batches. */
