@@ -5,7 +5,7 @@ export { Migrations } from './controller/migrations.ts';
 export { switchOver } from './controller/switchover.ts';
 export { reasonToDelete } from './decide/stray-deletion.ts';
 export { heldSlotsOf } from './decide/held-keys.ts';
-export { leftoversBySlot } from './decide/leftovers.ts';
+export { leftoversBySlot, originOf } from './decide/leftovers.ts';
 export { nodeOf } from './model/cluster.ts';
 export { layoutOf } from './model/layout.ts';
 export { NotLeaderError } from './model/lease.ts';

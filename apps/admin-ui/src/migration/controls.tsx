@@ -62,8 +62,10 @@ export function Controls({ migration }: { migration: Migration }) {
           onClose={() => setAsking(false)}
         >
           <p>
-            {plural(slotsTotal - slotsMoved, 'slot')} will stay with the present owner, and the partial copy is
-            discarded. No data is lost.
+            {migration.keyMapping
+              ? 'The key mapping will stay as it is'
+              : `${plural(slotsTotal - slotsMoved, 'slot')} will stay with the present owner`}
+            , and the partial copy is discarded. No data is lost.
           </p>
           {slotsMoved > 0 && <p>The {plural(slotsMoved, 'slot')} already moved will stay moved.</p>}
           <p className="muted">Afterwards you can plan the rest, or move back what has moved.</p>

@@ -3,6 +3,7 @@ import { useQuery } from '@tanstack/react-query';
 import { Link, useParams } from '@tanstack/react-router';
 import { queries } from '../api/queries.ts';
 import { useIsAdmin } from '../api/session.ts';
+import { MappingChange } from '../plan/mapping-change.tsx';
 import { capitalise, formatTime, withLocalTimes } from '../ui/format.ts';
 import { NodeColours } from '../ui/node.tsx';
 import { Card, Page, PendingPage } from '../ui/page.tsx';
@@ -20,7 +21,7 @@ export function MigrationScreen() {
 }
 
 function MigrationView({ name, migration }: { name: string; migration: Migration }) {
-  const { state, reason, report, planId } = migration;
+  const { state, reason, report, planId, keyMapping } = migration;
   const plan = useQuery(queries.plan(name, planId));
   const isAdmin = useIsAdmin();
   const ended = hasEnded(migration);
@@ -49,10 +50,19 @@ function MigrationView({ name, migration }: { name: string; migration: Migration
           </Notice>
         ))}
         <Stopped migration={migration} />
-        {report ? <Report report={report} /> : <Progress migration={migration} />}
-        <Card title="Slots" about={ended && state !== 'completed' && 'As they are owned now.'}>
-          <Loaded query={plan}>{(plan) => <MovingSlots plan={plan} migration={migration} />}</Loaded>
-        </Card>
+        {report ? <Report report={report} movesSlots={!keyMapping} /> : <Progress migration={migration} />}
+        {keyMapping ? (
+          <MappingChange
+            changes={keyMapping.changes}
+            about={
+              keyMapping.version ? `It took effect in map version ${keyMapping.version}.` : 'It has not taken effect.'
+            }
+          />
+        ) : (
+          <Card title="Slots" about={ended && state !== 'completed' && 'As they are owned now.'}>
+            <Loaded query={plan}>{(plan) => <MovingSlots plan={plan} migration={migration} />}</Loaded>
+          </Card>
+        )}
         {!ended && migration.sources.length > 0 && <Sources sources={migration.sources} />}
       </Page>
     </NodeColours>

@@ -50,10 +50,12 @@ export function Progress({ migration }: { migration: Migration }) {
         </ol>
       </div>
       <dl className="facts">
-        <Figure
-          label="Slots moved"
-          value={`${formatCount(migration.slotsMoved)} of ${formatCount(migration.slotsTotal)}`}
-        />
+        {!migration.keyMapping && (
+          <Figure
+            label="Slots moved"
+            value={`${formatCount(migration.slotsMoved)} of ${formatCount(migration.slotsTotal)}`}
+          />
+        )}
         <Figure label="Keys copied" value={formatCount(migration.keysCopied)} />
         <Figure label="Data copied" value={formatBytes(migration.bytesCopied)} />
         <Figure

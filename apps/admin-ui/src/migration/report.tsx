@@ -8,17 +8,17 @@ import { NodeName } from '../ui/node.tsx';
 import { Card, Figure } from '../ui/page.tsx';
 import { Notice } from '../ui/states.tsx';
 
-export function NextSteps({ migration: { id, state, slotsMoved, slotsTotal } }: { migration: Migration }) {
+export function NextSteps({ migration: { id, state, slotsMoved, slotsTotal, keyMapping } }: { migration: Migration }) {
   return (
     <>
-      {slotsMoved > 0 && (
+      {(slotsMoved > 0 || keyMapping?.version !== undefined) && (
         <PreviewButton change={{ reverse: id }}>
           <Undo2 /> Preview the reverse
         </PreviewButton>
       )}
-      {state !== 'completed' && slotsMoved < slotsTotal && (
+      {state !== 'completed' && (slotsMoved < slotsTotal || keyMapping) && (
         <PreviewButton change={{ finish: id }} className="primary">
-          Preview the rest
+          {keyMapping ? 'Preview it again' : 'Preview the rest'}
         </PreviewButton>
       )}
     </>
@@ -46,7 +46,7 @@ const AMOUNTS = [
   { label: 'Time', amount: 'seconds', format: formatDuration, basis: ' at full speed' },
 ] as const;
 
-export function Report({ report }: { report: MigrationReport }) {
+export function Report({ report, movesSlots }: { report: MigrationReport; movesSlots: boolean }) {
   const { planned, actual, verified, kept, safeToSwitchOff, notSafeToSwitchOff = [], stillSealed = [] } = report;
   return (
     <>
@@ -60,7 +60,7 @@ export function Report({ report }: { report: MigrationReport }) {
       ))}
       <Card title="Report">
         <dl className="facts large">
-          {AMOUNTS.map(({ label, amount, format, basis }) => (
+          {AMOUNTS.filter(({ amount }) => movesSlots || amount !== 'slots').map(({ label, amount, format, basis }) => (
             <Figure
               key={label}
               label={label}

@@ -1,5 +1,5 @@
 import { SLOT_COUNT } from '@slotwise/placement';
-import { type Plan, SEAL_NOTICE } from '@slotwise/protocol';
+import { describeRemap, type Plan, SEAL_NOTICE } from '@slotwise/protocol';
 import { useQuery } from '@tanstack/react-query';
 import { useParams } from '@tanstack/react-router';
 import { useMemo } from 'react';
@@ -18,6 +18,7 @@ import { Card, Figure, Figures, Page, PendingPage } from '../ui/page.tsx';
 import { Badge, Notice } from '../ui/states.tsx';
 import { Checks } from './checks.tsx';
 import { NodesBeforeAndAfter, Moves } from './effect-tables.tsx';
+import { MappingChange } from './mapping-change.tsx';
 import { Movers } from './movers.tsx';
 import { Start } from './start.tsx';
 import { canStart, WhyNotStartable } from './why-not-startable.tsx';
@@ -35,6 +36,7 @@ export function Preview() {
 
 function PlanView({ plan }: { plan: Plan }) {
   const { cluster } = useCluster();
+  const { keyMapping } = plan;
   const isAdmin = useIsAdmin();
   const { before, after, moving } = useMemo(() => tablesOfPlan(plan), [plan]);
 
@@ -48,11 +50,13 @@ function PlanView({ plan }: { plan: Plan }) {
       <WhyNotStartable plan={plan} />
       {plan.seals && !cluster.sealed && <Notice tone="info">{SEAL_NOTICE}</Notice>}
       <Figures>
-        <Figure
-          label="Slots to move"
-          value={formatCount(plan.slotsMoved)}
-          note={`${formatShare(plan.slotsMoved / SLOT_COUNT)} of all`}
-        />
+        {!keyMapping && (
+          <Figure
+            label="Slots to move"
+            value={formatCount(plan.slotsMoved)}
+            note={`${formatShare(plan.slotsMoved / SLOT_COUNT)} of all`}
+          />
+        )}
         <Figure
           label="Data to copy"
           value={formatBytes(plan.bytesMoved)}
@@ -65,17 +69,20 @@ function PlanView({ plan }: { plan: Plan }) {
           note={`lately ${formatRate(plan.load.recentAverage)}, peak ${formatRate(plan.load.recentPeak)}`}
         />
       </Figures>
+      {keyMapping && <MappingChange changes={keyMapping.changes} about={describeRemap(keyMapping)} />}
       <Card title="Before and after" actions={moving.length > 0 && <Legend keys={['faint']} />}>
-        <div className="halves">
-          <figure>
-            <figcaption>Before</figcaption>
-            <SlotGrid label="Slot owners before" table={before} highlighted={moving} />
-          </figure>
-          <figure>
-            <figcaption>After</figcaption>
-            <SlotGrid label="Slot owners after" table={after} highlighted={moving} />
-          </figure>
-        </div>
+        {!keyMapping && (
+          <div className="halves">
+            <figure>
+              <figcaption>Before</figcaption>
+              <SlotGrid label="Slot owners before" table={before} highlighted={moving} />
+            </figure>
+            <figure>
+              <figcaption>After</figcaption>
+              <SlotGrid label="Slot owners after" table={after} highlighted={moving} />
+            </figure>
+          </div>
+        )}
         <NodesBeforeAndAfter plan={plan} />
       </Card>
       <Checks checks={plan.checks} />

@@ -71,7 +71,9 @@ export function Start({ plan }: { plan: Plan }) {
               <li key={i}>{risk}</li>
             ))}
           </ul>
-          <p className="muted">You can pause or abort at any time. Slots that have moved by then stay moved.</p>
+          <p className="muted">
+            You can pause or abort at any time.{!plan.keyMapping && ' Slots that have moved by then stay moved.'}
+          </p>
         </Confirm>
       )}
     </Form>

@@ -15,7 +15,7 @@ export function progressText(migration: Migration): string {
   const isRunning = state === 'running';
   return [
     `${percent(migration.progress)} ${isRunning ? phase : state}`,
-    `${whole(slotsMoved)} of ${counted(slotsTotal, 'slot')}`,
+    !migration.keyMapping && `${whole(slotsMoved)} of ${counted(slotsTotal, 'slot')}`,
     counted(keysCopied, 'key'),
     isRunning && `${size(bytesPerSecond)}/s`,
     isRunning && etaSeconds !== undefined && `${duration(etaSeconds)} left`,
@@ -25,17 +25,20 @@ export function progressText(migration: Migration): string {
     .join(', ');
 }
 
-const reportLines = ({
-  actual,
-  freezes,
-  longestFreezeMs,
-  verified,
-  kept,
-  safeToSwitchOff,
-  notSafeToSwitchOff = [],
-  stillSealed = [],
-}: MigrationReport): Lines => [
-  `Moved ${counted(actual.slots, 'slot')} and ${counted(actual.keys, 'key')} in ${duration(actual.seconds)}, with ${size(actual.bytes)} sent.`,
+const reportLines = (
+  {
+    actual,
+    freezes,
+    longestFreezeMs,
+    verified,
+    kept,
+    safeToSwitchOff,
+    notSafeToSwitchOff = [],
+    stillSealed = [],
+  }: MigrationReport,
+  changesMapping: boolean,
+): Lines => [
+  `Moved ${changesMapping ? '' : `${counted(actual.slots, 'slot')} and `}${counted(actual.keys, 'key')} in ${duration(actual.seconds)}, with ${size(actual.bytes)} sent.`,
   freezes > 0 &&
     `${counted(freezes, 'freeze')}, the longest ${longestFreezeMs.toFixed(1)} ms. ${counted(verified.valuesCompared, 'value')} compared.`,
   ...kept.map(
@@ -48,16 +51,17 @@ const reportLines = ({
 ];
 
 export function migrationLines(migration: Migration): Lines {
-  const { id, cluster, state, summary, reason, report, maxBytesPerSecond } = migration;
+  const { id, cluster, state, summary, reason, report, keyMapping, maxBytesPerSecond } = migration;
   const stoppedShort = hasEnded(migration) && state !== 'completed';
   return [
     `Migration ${id} (${state}): ${summary}`,
     reason,
+    keyMapping?.version !== undefined && `The key mapping changed in map ${keyMapping.version}.`,
     ...describeStop(migration),
     ...describeFailedCleanUp(migration),
-    ...(report ? reportLines(report) : [progressText(migration)]),
+    ...(report ? reportLines(report, keyMapping !== undefined) : [progressText(migration)]),
     !report && maxBytesPerSecond !== undefined && `Limited to ${size(maxBytesPerSecond)}/s.`,
-    stoppedShort && `To move the rest: slotwise migrate ${cluster} --finish ${id}`,
+    stoppedShort && `To ${keyMapping ? 'try again' : 'move the rest'}: slotwise migrate ${cluster} --finish ${id}`,
     stoppedShort && migration.slotsMoved > 0 && `To undo it: slotwise migrate ${cluster} --reverse ${id}`,
   ];
 }

@@ -1,4 +1,4 @@
-import { type Plan, SEAL_NOTICE } from '@slotwise/protocol';
+import { describeRemap, type Plan, SEAL_NOTICE } from '@slotwise/protocol';
 import { checkLines } from '../checks.ts';
 import { counted, duration, shortened, size, table, whole } from '../format.ts';
 import type { Lines } from '../terminal.ts';
@@ -15,12 +15,21 @@ function moverLines({ movers = [] }: Plan): Lines {
   return Array.from(sources, ([how, nodes]) => `From ${shortened(nodes.join(', '))}: ${how}`);
 }
 
+const mappingLines = ({ keyMapping, summary }: Plan): Lines =>
+  keyMapping
+    ? [
+        ...keyMapping.changes.filter((change) => change !== summary).map((change) => `- ${change}`),
+        describeRemap(keyMapping),
+      ]
+    : [];
+
 export function planLines(plan: Plan): Lines {
   const { now, recentAverage, recentPeak } = plan.load;
   const notPassed = plan.checks.filter(({ verdict }) => verdict !== 'pass');
   return [
     `Plan ${plan.id}: ${plan.summary}`,
-    `It moves ${counted(plan.slotsMoved, 'slot')}: about ${counted(plan.keysMoved, 'key')} and ${size(plan.bytesMoved)}, in about ${duration(plan.estimatedSeconds)}.`,
+    ...mappingLines(plan),
+    `It moves ${plan.keyMapping ? '' : `${counted(plan.slotsMoved, 'slot')}: `}about ${counted(plan.keysMoved, 'key')} and ${size(plan.bytesMoved)}, in about ${duration(plan.estimatedSeconds)}.`,
     `Commands a second: ${whole(now)} now; recently ${whole(recentAverage)} on average and ${whole(recentPeak)} at the peak.`,
     '',
     ...table(plan.nodes, {

@@ -2,7 +2,7 @@ import { formatSlots, parseSlots } from '@slotwise/placement';
 import { counted } from '@slotwise/protocol';
 import { commitFreeze, slotListsAfter, type SlotTransfer } from '../decide/freezes.ts';
 import type { Handover } from '../model/records.ts';
-import { withFreeze } from './freeze.ts';
+import { type FreezeRequest, withFreeze } from './freeze.ts';
 import type { Job } from './migration-job.ts';
 
 /** What a mover does inside a freeze. */
@@ -17,6 +17,14 @@ export interface HandOverSteps {
   confirm(transfer: SlotTransfer): Promise<ReadonlyMap<string, string>>;
 }
 
+export const freezeRequest = (job: Job, slots: FreezeRequest['slots'], signal: AbortSignal): FreezeRequest => ({
+  slots,
+  maxMs: job.view.maxFreezeMs!,
+  signal,
+  onEnd: (ms) => job.progress.countFreeze(ms),
+  migration: job.view,
+});
+
 /**
  * Freezes slots, drains them and commits those that are ready. One transaction gives them their new owners, ends the
  * freeze and records that their keys are still on the source. Gives the slots that were left out, or undefined if the
@@ -26,13 +34,7 @@ export function handOver(job: Job, transfer: SlotTransfer, steps: HandOverSteps)
   const { from } = transfer;
   const whole = prepare(job, transfer);
   const promotionIds = new Map(job.cluster.nodes.map(({ id, primary }) => [id, primary.promotionId]));
-  const request = {
-    slots: new Map([[from, whole.slots]]),
-    maxMs: job.view.maxFreezeMs!,
-    signal: steps.signal,
-    onEnd: (ms: number) => job.progress.countFreeze(ms),
-    migration: job.view,
-  };
+  const request = freezeRequest(job, new Map([[from, whole.slots]]), steps.signal);
 
   job.progress.enter('freeze', [from]);
   return withFreeze(job.controller, request, async (freeze) => {

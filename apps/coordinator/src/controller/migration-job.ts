@@ -4,6 +4,7 @@ import { hasEnded, type Migration, type MigrationState, tableOf } from '@slotwis
 import { plannedDurations } from '../decide/duration.ts';
 import type { SlotTransfer } from '../decide/freezes.ts';
 import { endTrial, soleOwner } from '../decide/key-groups.ts';
+import { formerMoves } from '../decide/remap.ts';
 import { joinNodes } from '../decide/start-migration.ts';
 import { afterMigrationEvent, type MigrationChange, type MigrationEvent } from '../decide/task-events.ts';
 import { type Change, madeBy } from '../model/change.ts';
@@ -11,9 +12,10 @@ import { nodeOf } from '../model/cluster.ts';
 import { placedNodeOf } from '../model/layout.ts';
 import { assertTransition } from '../model/migration-states.ts';
 import type { Published } from '../model/published.ts';
-import type { Cluster, PlacedNode, StoredMigration, StoredPlan } from '../model/records.ts';
+import type { Cluster, PlacedNode, Remap, StoredMigration, StoredPlan } from '../model/records.ts';
 import { confirmPrimary } from '../model/sentinels.ts';
 import type { Admission } from './admission.ts';
+import { changeMapping, type RemapSteps } from './change-mapping.ts';
 import type { ClusterController } from './cluster-controller.ts';
 import { handOver, type HandOverSteps } from './hand-over.ts';
 import { Progress } from './progress.ts';
@@ -36,7 +38,7 @@ export class Job implements MigrationPort {
     readonly shutdown: AbortSignal,
     announce: () => void,
   ) {
-    this.moves = diffTables(tableOf(plan.from), tableOf(plan.to));
+    this.moves = plan.view.keyMapping ? formerMoves(plan.view) : diffTables(tableOf(plan.from), tableOf(plan.to));
     const planned = plannedDurations(plan.view, controller.record);
     this.progress = new Progress(record, plan.view, planned, this.moves, controller.ports.runtime, announce);
     setMaxListeners(0, this.#stop.signal);
@@ -71,7 +73,12 @@ export class Job implements MigrationPort {
     return this.#stop.signal;
   }
 
+  get remap(): Remap | undefined {
+    return this.view.keyMapping?.version === undefined ? this.plan.view.keyMapping : undefined;
+  }
+
   remainingMoves(): SlotMove[] {
+    if (this.view.keyMapping) return this.remap ? this.moves : [];
     const { table } = this.published;
     return this.moves
       .map((move) => ({ ...move, slots: move.slots.filter((slot) => table[slot] !== move.to) }))
@@ -108,7 +115,9 @@ export class Job implements MigrationPort {
   }
 
   report(event: MigrationEvent): Promise<boolean> {
-    return this.commit((cluster, record) => afterMigrationEvent(cluster, record, () => this.remainingMoves(), event));
+    return this.commit((cluster, record) =>
+      afterMigrationEvent(cluster, this.plan, record, () => this.remainingMoves(), event),
+    );
   }
 
   readonly createWorker = (node: string) => this.controller.createWorker(node);
@@ -148,6 +157,10 @@ export class Job implements MigrationPort {
 
   handOver(transfer: SlotTransfer, steps: HandOverSteps): Promise<number[] | undefined> {
     return handOver(this, transfer, steps);
+  }
+
+  changeMapping(steps: RemapSteps): Promise<boolean> {
+    return changeMapping(this, steps);
   }
 
   async stop(outcome: Extract<MigrationState, 'aborted' | 'failed'>, reason: string): Promise<void> {

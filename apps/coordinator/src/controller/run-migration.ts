@@ -6,6 +6,7 @@ import {
   leaveToSweeps,
   updateMembership,
 } from '../decide/end-migration.ts';
+import { assertTableAsPlanned } from '../decide/remap.ts';
 import { retryDelayMs } from '../decide/retry.ts';
 import { madeBy } from '../model/change.ts';
 import { sleep } from '../model/runtime.ts';
@@ -68,6 +69,7 @@ async function moveSlots(job: Job): Promise<void> {
     const { slotsPerPass } = job.lessons;
     try {
       await job.proceed();
+      if (job.remap) assertTableAsPlanned(job.published.table, job.plan);
       return await job.controller.ports.tasks.attempt(job);
     } catch (error) {
       if (job.stopped.aborted) return;
@@ -101,7 +103,7 @@ async function tidy(job: Job, preempted: AbortSignal): Promise<void> {
     await tasks.tidy(job, AbortSignal.any([job.shutdown, overdue.signal]));
   } catch (error) {
     if (!overdue.signal.aborted) throw error;
-    await job.commit((cluster, record) => leaveToSweeps(cluster, record, job.remainingMoves()));
+    await job.commit((cluster, record) => leaveToSweeps(cluster, job.plan, record, job.remainingMoves()));
   } finally {
     preempted.removeEventListener('abort', hurry);
     cancelTimer();

@@ -4,10 +4,11 @@ import type { Check, Migration } from '@slotwise/protocol';
 import type { SlotTransfer } from '../decide/freezes.ts';
 import type { MigrationEvent, SweepEvent } from '../decide/task-events.ts';
 import type { Published } from '../model/published.ts';
-import type { Cluster, ClusterNode, Handover, PlacedNode, StoredPlan } from '../model/records.ts';
+import type { Cluster, ClusterNode, Handover, PlacedNode, Remap, StoredPlan } from '../model/records.ts';
 import type { Replica } from '../model/replicas.ts';
 import type { UseCounts } from '../model/seal.ts';
 import type { WorkerLogin } from '../model/servers.ts';
+import type { RemapSteps } from './change-mapping.ts';
 import type { HandOverSteps } from './hand-over.ts';
 import type { Progress } from './progress.ts';
 
@@ -34,6 +35,8 @@ export interface MigrationPort extends SweepPort {
   readonly cluster: Cluster;
   readonly plan: StoredPlan;
   readonly moves: SlotMove[];
+  /** The plan's change of the key mapping, until it is committed. `moves` then give the one slot that keys leave. */
+  readonly remap: Remap | undefined;
   readonly handovers: readonly Handover[];
   readonly isChecked: boolean;
   readonly view: Readonly<Pick<Migration, 'state' | 'verify' | 'maxBytesPerSecond' | 'maxFreezeMs'>>;
@@ -62,4 +65,6 @@ export interface MigrationPort extends SweepPort {
   confirmPrimary(node: string): Promise<void>;
   /** Freezes slots, drains them and gives them to their targets. See `handOver`. */
   handOver(transfer: SlotTransfer, steps: HandOverSteps): Promise<number[] | undefined>;
+  /** Freezes the slots whose names change, drains them and changes the mapping. See `changeMapping`. */
+  changeMapping(steps: RemapSteps): Promise<boolean>;
 }

@@ -2,7 +2,7 @@
 import { parseSlots } from '@slotwise/placement';
 import { nodeOf } from '../model/cluster.ts';
 import { hasIdentity, type ServerFingerprint } from '../model/fingerprint.ts';
-import type { Cluster, Handover } from '../model/records.ts';
+import type { Cluster, FormerSlot, Handover } from '../model/records.ts';
 import { withHandoversDoubted } from './held-keys.ts';
 import { keepsOutsidersOut, withSlotsMoved } from './leftovers.ts';
 import { type DeletionReason, reasonToDelete } from './stray-deletion.ts';
@@ -29,11 +29,12 @@ export function withHandoversJudged(
   handovers: Handover[],
   targets: PersistedTargets,
   version: number,
+  only?: FormerSlot,
 ): Cluster {
   const judged = handovers.map((handover) => ({ ...handover, reason: doubtAbout(cluster, handover, targets) }));
   const moves = judged.flatMap(({ from, to, slots, reason }) => (reason ? [] : { from, to, slots: parseSlots(slots) }));
   const doubted = judged.flatMap(({ reason, ...handover }) => (reason ? { ...handover, reason } : []));
-  return withHandoversDoubted(withSlotsMoved(cluster, moves, version), doubted);
+  return withHandoversDoubted(withSlotsMoved(cluster, moves, version, only), doubted);
 }
 
 /** The one reason that covers all of a source's moved keys. Without one, its writes are tracked and each key is judged. */

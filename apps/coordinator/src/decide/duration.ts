@@ -2,7 +2,7 @@ import type { Migration, Plan } from '@slotwise/protocol';
 import type { Cluster } from '../model/records.ts';
 import { reasonToDelete } from './stray-deletion.ts';
 
-type Work = Pick<Plan, 'keysMoved' | 'bytesMoved' | 'nodes' | 'moves' | 'load' | 'movers'>;
+type Work = Pick<Plan, 'keysMoved' | 'bytesMoved' | 'nodes' | 'moves' | 'load' | 'movers' | 'keyMapping'>;
 type Settings = Pick<Cluster, 'purpose' | 'trustedUsers'>;
 
 /** Seconds until the last key is copied, and from then until the last is deleted from its source. */
@@ -25,9 +25,10 @@ const SERVING = { callsPerSecond: 20, slowdown: 2 };
 
 export const MIGRATIONS_CONSULTED = 5;
 
-function model({ keysMoved, bytesMoved, nodes, moves, load, movers }: Work, cluster: Settings): Durations {
+function model({ keysMoved, bytesMoved, nodes, moves, load, movers, keyMapping }: Work, cluster: Settings): Durations {
   const sources = new Set(moves.map(({ from }) => from));
-  const keysRead = nodes.reduce((sum, { id, before }) => sum + (sources.has(id) ? before.keys : 0), 0);
+  const isRead = (id: string) => sources.has(id) || keyMapping?.mustBeUnused;
+  const keysRead = nodes.reduce((sum, { id, before }) => sum + (isRead(id) ? before.keys : 0), 0);
   const rates = COPIED_PER_SECOND[movers?.every(({ mover }) => mover === 'stream') ? 'stream' : 'scan'];
   const copying = keysRead / rates.readKeys + keysMoved / rates.movedKeys + bytesMoved / rates.movedBytes;
   // The cluster will be sealed by then, so only trusted users can touch the old copies.

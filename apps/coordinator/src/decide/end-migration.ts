@@ -5,7 +5,7 @@ import { type Change, COORDINATOR_ACTOR } from '../model/change.ts';
 import { leavingServers, withTombstones } from '../model/cluster.ts';
 import { placedNodeOf } from '../model/layout.ts';
 import type { Cluster, ClusterNode, StoredMigration, StoredPlan } from '../model/records.ts';
-import { withSlotsMoved } from './leftovers.ts';
+import { formerSlotOf, withSlotsMoved } from './leftovers.ts';
 import { removedNodes, switchOffVerdicts, whyStillMember } from './removed-servers.ts';
 import { stillSealed } from './seal/open-server.ts';
 
@@ -13,7 +13,9 @@ type Ending = Partial<Change> & { view: Partial<Migration> };
 
 /** Whether the plan was carried out. A migration that was stopped after its last commit has nothing to undo. */
 export const isPlanCarriedOut = ({ checked, stopping, view }: StoredMigration, remainingMoves: number): boolean =>
-  checked === true && remainingMoves === 0 && (view.slotsTotal > 0 || !stopping);
+  view.keyMapping
+    ? view.keyMapping.version !== undefined
+    : checked === true && remainingMoves === 0 && (view.slotsTotal > 0 || !stopping);
 
 /** Whether a node can leave: it has no slots, no held keys and no sweep due. */
 const isClear = ({ holds }: Cluster, node: ClusterNode): boolean =>
@@ -58,14 +60,19 @@ export function updateMembership(cluster: Cluster, plan: StoredPlan, isCarriedOu
 }
 
 /** Ends the tidying of a `cache` that has to fail over. The nodes that may have leftovers are swept afterwards. */
-export function leaveToSweeps(cluster: Cluster, { handovers, report }: StoredMigration, remaining: SlotMove[]) {
+export function leaveToSweeps(
+  cluster: Cluster,
+  plan: StoredPlan,
+  { handovers, report }: StoredMigration,
+  remaining: SlotMove[],
+) {
   const sources = [...new Set(handovers.map(({ from }) => from))];
   const untidy = new Set([...sources, ...remaining.map(({ to }) => to)]);
   const nodes = cluster.nodes.map((node) => (untidy.has(node.id) ? { ...node, needsSweep: true } : node));
   const moves = handovers.map((handover) => ({ ...handover, slots: parseSlots(handover.slots) }));
   const notCleanedUp = sources.map((node) => ({ node, reason: 'The clean-up gave way to a failover.' }));
   return {
-    cluster: withSlotsMoved({ ...cluster, nodes }, moves, cluster.version),
+    cluster: withSlotsMoved({ ...cluster, nodes }, moves, cluster.version, formerSlotOf(plan)),
     record: { handovers: [] },
     report: { notCleanedUp: [...(report.notCleanedUp ?? []), ...notCleanedUp] },
   };
@@ -79,7 +86,7 @@ function stopReport(
 ): MigrationReport['stopped'] {
   const [from, to, now] = [tableOf(plan.from), tableOf(plan.to), tableOf(cluster)];
   const stayed = new Map<string, number>();
-  const targets = new Set<string>();
+  const targets = new Set(checked && plan.view.keyMapping ? plan.view.moves.map((move) => move.to) : []);
   for (const [slot, owner] of now.entries()) {
     if (owner !== from[slot] || owner === to[slot]) continue;
     stayed.set(owner, (stayed.get(owner) ?? 0) + 1);
@@ -114,7 +121,10 @@ export function endMigration(
   const ending = withAudit(view, {
     state: isCarriedOut ? 'completed' : stopping,
     ...(isCarriedOut && { progress: 1 }),
-    ...(isCarriedOut && stopping && { reason: `Every slot had already moved when it was stopped. ${view.reason}` }),
+    ...(isCarriedOut &&
+      stopping && {
+        reason: `${view.keyMapping ? 'The key mapping had already changed' : 'Every slot had already moved'} when it was stopped. ${view.reason}`,
+      }),
     finishedAt: new Date(now).toISOString(),
     bytesPerSecond: 0,
     etaSeconds: undefined,
@@ -140,8 +150,10 @@ export const abandonMigration = ({ view, report }: StoredMigration, reason: stri
   withAudit(view, { state: 'failed', reason, finishedAt: new Date(now).toISOString(), report });
 
 function withAudit(before: Migration, view: Partial<Migration>): Ending {
-  const { id, state, slotsMoved, slotsTotal, reason = '' } = { ...before, ...view };
-  const detail =
-    `Migration ${id} ${state}, with ${slotsMoved} of ${counted(slotsTotal, 'slot')} moved. ${reason}`.trim();
+  const { id, state, slotsMoved, slotsTotal, keyMapping, reason = '' } = { ...before, ...view };
+  const outcome = keyMapping
+    ? `the key mapping ${keyMapping.version ? `changed in map ${keyMapping.version}` : 'unchanged'}`
+    : `${slotsMoved} of ${counted(slotsTotal, 'slot')} moved`;
+  const detail = `Migration ${id} ${state}, with ${outcome}. ${reason}`.trim();
   return { view, audit: { action: 'endMigration', detail } };
 }

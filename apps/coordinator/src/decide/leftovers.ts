@@ -1,7 +1,7 @@
 // A cluster's `leftovers` record where migrations have left copies of keys. Each is the proof that those copies may be
 // deleted, and is dropped as soon as one of them could be a last copy.
-import { formatSlots, parseSlots, type SlotMove } from '@slotwise/placement';
-import type { Cluster, Leftover } from '../model/records.ts';
+import { formatSlots, type KeyMapping, parseSlots, type SlotMove } from '@slotwise/placement';
+import type { Cluster, FormerSlot, Leftover, StoredPlan } from '../model/records.ts';
 import { sealState } from '../model/seal.ts';
 
 /** A node that returns from a snapshot older than this many of its moves has its strays compared instead. */
@@ -39,8 +39,12 @@ export function withCopiesBegun(cluster: Cluster, moves: (SlotMove & { sourceIde
   return { ...cluster, leftovers };
 }
 
+/** The keys that a plan moves, if it changes the mapping and so moves no whole slots. */
+export const formerSlotOf = ({ view: { keyMapping } }: StoredPlan): FormerSlot | undefined =>
+  keyMapping?.slot === undefined ? undefined : { keyMapping: keyMapping.before, slot: keyMapping.slot };
+
 /** Records that committed moves have reached their targets' disks and replicas, together with the map of `version`. */
-export function withSlotsMoved(cluster: Cluster, moves: SlotMove[], version: number): Cluster {
+export function withSlotsMoved(cluster: Cluster, moves: SlotMove[], version: number, only?: FormerSlot): Cluster {
   const sources = new Set(moves.map(({ from }) => from));
   const targets = new Set(moves.map(({ to }) => to));
   const added = cluster.nodes
@@ -48,7 +52,7 @@ export function withSlotsMoved(cluster: Cluster, moves: SlotMove[], version: num
     .map(({ id, durableVersion = 0, servingSince = 0 }): Leftover => {
       const slots = formatSlots(moves.flatMap((move) => (move.from === id ? move.slots : [])));
       const since = Math.max(durableVersion, servingSince);
-      return { kind: 'moved', node: id, slots, since, until: version, present: true };
+      return { kind: 'moved', node: id, slots, since, until: version, present: true, ...(only && { only }) };
     });
   const earlier = withoutSlots(
     cluster.leftovers ?? [],
@@ -92,6 +96,15 @@ export const presentLeftovers = ({ leftovers = [] }: Cluster): Leftover[] =>
 export function leftoversBySlot(cluster: Cluster, node: string): Map<number, Leftover> {
   const own = presentLeftovers(cluster).filter((leftover) => leftover.node === node);
   return new Map(own.flatMap((leftover) => parseSlots(leftover.slots).map((slot) => [slot, leftover])));
+}
+
+/** How a migration left a key of a leftover's slots on its node, if it did. `slotUnder` maps that key. */
+export function originOf(
+  leftover: Leftover | undefined,
+  slotUnder: (mapping: KeyMapping) => number,
+): Leftover['kind'] | undefined {
+  const only = leftover?.kind === 'moved' ? leftover.only : undefined;
+  return only && slotUnder(only.keyMapping) !== only.slot ? undefined : leftover?.kind;
 }
 
 /** Whether every client that bypasses Slotwise is refused the cluster's keys. */

@@ -13,6 +13,7 @@ import { layoutOf, sameLayout } from '../model/layout.ts';
 import { inProgress } from '../model/migration-states.ts';
 import type { Cluster, ClusterNode, StoredMigration, StoredPlan } from '../model/records.ts';
 import { DEFAULT_MAX_FREEZE_MS } from './freezes.ts';
+import { whyNoRemap } from './remap.ts';
 
 export function assertWindowAhead(window: StartMigration['window'], now: number): void {
   if (!window?.until || Date.parse(window.until) > Math.max(Date.parse(window.from), now)) return;
@@ -62,6 +63,8 @@ export function assertStartable(cluster: Cluster, plan: StoredPlan, active: Migr
   const failed = plan.view.checks.filter(({ verdict }) => verdict === 'fail').map(({ message }) => message);
   if (failed.length > 0)
     throw new SlotwiseError('plan-not-startable', `This plan is bound to fail. ${failed.join(' ')}`);
+  const obstacle = plan.view.keyMapping && whyNoRemap(cluster);
+  if (obstacle) throw new SlotwiseError('plan-not-startable', obstacle);
 }
 
 /** An operator's request is audited as such. The coordinator itself starts a migration only to give lent slots back. */
@@ -106,6 +109,7 @@ export function newMigration(
       createdAt: new Date(now).toISOString(),
       verify: request.verify ?? 'sample',
       maxFreezeMs: request.maxFreezeMs ?? DEFAULT_MAX_FREEZE_MS,
+      keyMapping: plan.keyMapping && { changes: plan.keyMapping.changes },
       slotsTotal: plan.slotsMoved,
       slotsMoved: 0,
       keysCopied: 0,

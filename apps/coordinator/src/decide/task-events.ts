@@ -3,10 +3,10 @@ import { parseSlots, type SlotMove } from '@slotwise/placement';
 import type { Migration, MigrationReport } from '@slotwise/protocol';
 import type { Change } from '../model/change.ts';
 import { withNode } from '../model/cluster.ts';
-import type { Cluster, StoredMigration } from '../model/records.ts';
+import type { Cluster, StoredMigration, StoredPlan } from '../model/records.ts';
 import { type PersistedTargets, withHandoversJudged } from './clean-up.ts';
 import { keptAfter, recordSettlement, type Settlement } from './held-keys.ts';
-import { withCopiesBegun, withMovedKeysGone } from './leftovers.ts';
+import { formerSlotOf, withCopiesBegun, withMovedKeysGone } from './leftovers.ts';
 import { type DeletionReason, purgeEvent } from './stray-deletion.ts';
 
 export interface Purge {
@@ -47,6 +47,7 @@ const slotsOf = (moves: { slots: string }[]) => new Set(moves.flatMap(({ slots }
 /** `remaining` gives the moves whose slots have yet to be handed over. */
 export function afterMigrationEvent(
   cluster: Cluster,
+  plan: StoredPlan,
   { handovers, report }: StoredMigration,
   remaining: () => SlotMove[],
   event: MigrationEvent,
@@ -57,7 +58,7 @@ export function afterMigrationEvent(
     case 'copies-begun':
       return { cluster: withCopiesBegun(cluster, event.moves) };
     case 'persisted':
-      return { cluster: withHandoversJudged(cluster, handovers, event.targets, event.version) };
+      return { cluster: withHandoversJudged(cluster, handovers, event.targets, event.version, formerSlotOf(plan)) };
     case 'purged':
       return afterSweepEvent(cluster, event);
     case 'swept': {

@@ -101,6 +101,15 @@ export interface Layout {
 /** Slots whose keys a former owner keeps, because they may be the only copy of something. No sweep touches them. */
 export type Hold = MigrationReport['kept'][number];
 
+/** A plan's change of the key mapping. */
+export type Remap = NonNullable<Plan['keyMapping']>;
+
+/** The keys that had one slot under an earlier mapping. */
+export interface FormerSlot {
+  keyMapping: KeyMapping;
+  slot: number;
+}
+
 /** Keys that a migration left on a node which does not own their slots. It is the proof that lets them be deleted. */
 export type Leftover = { node: string; slots: string } & (
   | {
@@ -117,6 +126,8 @@ export type Leftover = { node: string; slots: string } & (
       until: number;
       /** The node may have them now: they await clean-up, or a restart has brought them back. */
       present: boolean;
+      /** After a change of the mapping, only these keys moved. The node never owned the other keys of their new slots. */
+      only?: FormerSlot;
     }
 );
 

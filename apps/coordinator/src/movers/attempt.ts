@@ -1,6 +1,7 @@
 import type { SlotMove } from '@slotwise/placement';
 import { AttemptWorkers, type MoverEnvironment } from './attempt-workers.ts';
 import type { MigrationPort } from '../controller/task-ports.ts';
+import { laterMoves } from '../decide/remap.ts';
 import { moversForPass } from './movers-for-pass.ts';
 import { catchUpUntil } from './steps/catch-up.ts';
 import { check } from './steps/check.ts';
@@ -8,6 +9,7 @@ import { cleanUp } from './steps/clean-up.ts';
 import { cutOver } from './steps/cut-over.ts';
 import { persist } from './steps/persist.ts';
 import { admitNodes, awaitSubscribers, prepareTargets } from './steps/prepare.ts';
+import { remapInPlace } from './steps/remap-in-place.ts';
 import { seal } from './steps/seal-nodes.ts';
 import { inspectLeavingNodes, recordCopies, removeCopies } from './steps/settle-nodes.ts';
 import { SnapshotThread } from './stream/snapshot-thread.ts';
@@ -36,6 +38,7 @@ export async function attempt(job: MigrationPort, environment: MoverEnvironment)
     await prepareTargets(workers, throttle);
     for (let moves = nextPass(job); moves.length > 0; moves = nextPass(job))
       await pass(workers, throttle, moves, resources);
+    if (job.remap) await remapInPlace(workers, throttle);
     await inspectLeavingNodes(workers, throttle);
   } catch (error) {
     throw workers.signal.aborted ? workers.signal.reason : error;
@@ -58,6 +61,8 @@ export async function tidy(job: MigrationPort, environment: MoverEnvironment, si
 }
 
 function nextPass(job: MigrationPort): SlotMove[][] {
+  // One commit changes the mapping, so its keys cannot go in several passes.
+  if (job.remap) return job.moves.length > 0 ? [job.moves] : [];
   const bySource = new Map<string, { moves: SlotMove[]; room: number }>();
   for (const move of job.remainingMoves()) {
     const source = bySource.get(move.from) ?? { moves: [], room: job.lessons.slotsPerPass };
@@ -74,13 +79,13 @@ async function pass(
   sources: SlotMove[][],
   resources: StreamResources,
 ): Promise<void> {
-  const { progress } = workers.job;
+  const { progress, remap, plan } = workers.job;
   const sourceIds = sources.map((moves) => moves[0]!.from);
   const targetIds = new Set(sources.flat().map(({ to }) => to));
   progress.enter('track', sourceIds);
   await recordCopies(workers, sources.flat());
   await throttle.watch([...sourceIds, ...targetIds]);
-  const movers = await moversForPass(workers, throttle, sources, resources);
+  const movers = await moversForPass(workers, throttle, remap ? [laterMoves(plan)] : sources, resources);
 
   const copies = movers.map((mover) => mover.copy());
   const persisted = workers.all(copies).then(async () => {

@@ -10,6 +10,7 @@ import { commands } from './checks/commands.ts';
 import { clocks, databases, dumpFormat } from './checks/compatibility.ts';
 import { functions, modules } from './checks/extensions.ts';
 import { durability, eviction } from './checks/data-safety.ts';
+import { mappingObstacles } from './checks/key-mapping.ts';
 import { notifications } from './checks/notifications.ts';
 import { heldKeys } from './checks/held-keys.ts';
 import { type Concern, checkEachNode, type PreflightContext, type InspectedNode } from './checks/preflight-context.ts';
@@ -52,6 +53,13 @@ export async function checkPlan(
   const ofReplicas = await checkEachNode(joining, (node) => checkReplicas(admins, cluster, [known.get(node)!]));
   const ofMoves = [
     ...reachability,
+    ...(plan.keyMapping && occasion === 'preview'
+      ? verdicts(
+          'key-mapping',
+          'No key was seen to stand in the way of the new mapping.',
+          await mappingObstacles(controller, admins, plan.keyMapping),
+        )
+      : []),
     ...(plan.moves.length > 0 ? checkCrossSlot(controller.record, Date.now()) : []),
     ...verdicts(
       'memory',

@@ -1,5 +1,7 @@
 import { SLOT_COUNT, type SlotMove } from '@slotwise/placement';
 import { encodeWords } from '@slotwise/resp';
+import { formerSlotOf } from '../decide/leftovers.ts';
+import { databasesRemapped } from '../decide/remap.ts';
 import { COPY_SHARE, FatalError } from '../model/migration-states.ts';
 import { ReplyError } from '../redis/connection.ts';
 import { type DbKey, describeKey, idOf, keyOfId, namesByDatabase } from '../redis/db-key.ts';
@@ -76,13 +78,15 @@ export class Transfer {
   ) {
     const { job } = workers;
     this.slots = moves.flatMap(({ slots }) => slots);
-    this.keySpace = new KeySpace(job.cluster.keyMapping);
-    this.databases = databasesWithSlots(this.keySpace.mapping, (slot) => this.slots.includes(slot));
+    this.keySpace = new KeySpace(job.remap?.after ?? job.cluster.keyMapping, formerSlotOf(job.plan));
+    this.databases = job.remap
+      ? databasesRemapped(job.remap)
+      : databasesWithSlots(this.keySpace.mapping, (slot) => this.slots.includes(slot));
     this.sample = new Sample(this.databases);
     const countOwn = (all: SlotMove[]) =>
       all.reduce((sum, move) => sum + (move.from === source.node ? move.slots.length : 0), 0);
-    this.#plannedSlots = countOwn(job.moves);
-    this.#earlierSlots = this.#plannedSlots - countOwn(job.remainingMoves());
+    this.#plannedSlots = job.remap ? this.slots.length : countOwn(job.moves);
+    this.#earlierSlots = countOwn(job.moves) - countOwn(job.remainingMoves());
     this.staleKeys = new KeysBySlot(budget);
     this.bigKeys = new KeysBySlot(budget);
     this.streams = new KeysBySlot(budget);
@@ -138,6 +142,11 @@ export class Transfer {
   markStale(key: DbKey): void {
     const slot = this.slotOf(key);
     if (this.#targets[slot]) this.staleKeys.set(slot, key, true);
+  }
+
+  /** Lists a name that was written in an unknown database. */
+  noteWrite(name: Buffer): void {
+    for (const db of this.databases) this.markStale({ db, name });
   }
 
   awaitsCopy(key: DbKey, slot = this.slotOf(key)): boolean {

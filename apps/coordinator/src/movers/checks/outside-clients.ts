@@ -13,7 +13,7 @@ import { type Concern, checkEachNode } from './preflight-context.ts';
 
 /** Whether running this plan leaves its cluster sealed. */
 export const sealsCluster = (cluster: Cluster, plan: StoredPlan['view']): boolean =>
-  plan.slotsMoved > 0 || sealState(cluster) !== 'open';
+  plan.moves.length > 0 || sealState(cluster) !== 'open';
 
 /** Whom a seal with these settings would cut off from a node's primary, and from its managed replicas that answer. */
 async function whoIsCutOff(

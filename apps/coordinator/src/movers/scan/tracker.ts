@@ -8,15 +8,12 @@ import type { Transfer } from '../transfer.ts';
 
 const BARRIER_TIMEOUT_MS = 10_000;
 
-/**
- * Hears of every key that is written on a source, through client tracking, and lists it in `transfer.staleKeys`. Tracking
- * gives a name without its database, so the name is listed in each database where it moves.
- */
+/** Hears of every key that is written on a source, through client tracking, which gives a name without its database. */
 export class Tracker {
   readonly #barriers = new Map<string, () => void>();
   #listener: Connection | undefined;
 
-  constructor(private readonly transfer: Transfer) {}
+  constructor(private readonly transfer: Pick<Transfer, 'workers' | 'source' | 'noteWrite'>) {}
 
   /** What is written through the connection `unheard`, if there is one, is not listed. */
   async start(unheard?: Connection): Promise<void> {
@@ -38,12 +35,12 @@ export class Tracker {
   /** An invalidation carries a list of keys, or null for a flush of any database. */
   #hear(keys: Buffer[] | null): void {
     const { transfer } = this;
-    const { workers, node } = transfer;
-    if (!keys) return void assertDataIntact(workers, node, 'source').catch((error) => workers.fail(error));
+    const { workers, source } = transfer;
+    if (!keys) return void assertDataIntact(workers, source.node, 'source').catch((error) => workers.fail(error));
     for (const name of keys) {
       // Whoever awaits a barrier resumes only after this loop, which matters: the keys come in no useful order.
       if (isReserved(name)) this.#barriers.get(name.toString())?.();
-      else for (const db of transfer.databases) transfer.markStale({ db, name });
+      else transfer.noteWrite(name);
     }
   }
 

@@ -17,15 +17,23 @@ const MOST_OVERRUNS = 3;
  * keeps changing goes alone, since all of that key must be copied while it is frozen, and last, since that may fail.
  */
 export async function cutOver(movers: Mover[]): Promise<void> {
-  const heavy = new Map<Mover, number[]>();
-  for (const mover of movers) heavy.set(mover, await cutOverLight(mover));
-  for (const [mover, slots] of heavy) {
+  const heavy = new Map<Mover, number[][]>();
+  for (const mover of movers) {
+    const { workers, node, slots } = mover.transfer;
+    if (workers.job.view.verify === 'full') {
+      workers.job.progress.enter('verify', [node]);
+      await verifyAll(mover, backlogLimiter(mover));
+    }
+    // The keys that a new mapping moves all have one slot until its commit.
+    heavy.set(mover, workers.job.remap ? [slots] : (await cutOverLight(mover)).map((slot) => [slot]));
+  }
+  for (const [mover, groups] of heavy) {
     const handOver = handOverOf(mover);
-    for (const slot of slots) {
+    for (const group of groups) {
       do {
-        await converge(mover, [slot]);
-        await mover.copyBigKeys([slot]);
-      } while (!(await handOver([slot], true)));
+        await converge(mover, group);
+        await mover.copyBigKeys(group);
+      } while (!(await handOver(group, true)));
     }
   }
 }
@@ -46,7 +54,7 @@ function handOverOf(mover: Mover) {
     overruns = left ? 0 : overruns + 1;
     if (overruns < MOST_OVERRUNS) return left;
     throw new FatalError(
-      `Slot ${group[0]} of node ${transfer.node} could not be handed over within ${job.view.maxFreezeMs} ms. If it has a big key, ` +
+      `Slot ${job.remap?.slot ?? group[0]} of node ${transfer.node} could not be handed over within ${job.view.maxFreezeMs} ms. If it has a big key, ` +
         'move it when that is not being written, or raise maxFreezeMs along with the deadline of the clients.',
     );
   };
@@ -55,12 +63,6 @@ function handOverOf(mover: Mover) {
 /** All at once where the changes can be caught up with, otherwise in smaller groups. Gives the slots that must go alone. */
 async function cutOverLight(mover: Mover): Promise<number[]> {
   const { transfer } = mover;
-  const { job } = transfer.workers;
-  if (job.view.verify === 'full') {
-    job.progress.enter('verify', [transfer.node]);
-    await verifyAll(mover, backlogLimiter(mover));
-  }
-
   const handOver = handOverOf(mover);
   const heavy: number[] = [];
   let queue = transfer.slots;

@@ -39,7 +39,9 @@ async function confirm(workers: AttemptWorkers, { from, gains }: SlotTransfer): 
   const targets = Array.from(gains, async ([id, slots]) => {
     const { connection } = await workers.workerOf(id);
     const counted = nodeOf(workers.job.cluster, id).countsWrites && advancePosition(connection);
-    const announced = announceHandover(connection, workers.job.cluster.version, formatSlots(slots));
+    // Until they hear of a new mapping, subscribers know its keys by their former slot.
+    const incoming = String(workers.job.remap?.slot ?? formatSlots(slots));
+    const announced = announceHandover(connection, workers.job.cluster.version, incoming);
     // The writes in the drain were acknowledged as replicated, so a failover of the target must not lose them.
     const replicated =
       nodeOf(workers.job.cluster, id).waitsForReplica && awaitReplica(connection, workers.job.view.maxFreezeMs!);
@@ -54,7 +56,7 @@ async function confirm(workers: AttemptWorkers, { from, gains }: SlotTransfer): 
  * Freezes slots, copies their last changes and commits them. Unless they are `alone`, slots that turn out to need a big
  * key copied are thawed instead, and returned. Returns nothing if the freeze ran out of time and was undone.
  */
-export function freezeAndCommit(mover: Mover, slots: number[], alone: boolean): Promise<number[] | undefined> {
+export async function freezeAndCommit(mover: Mover, slots: number[], alone: boolean): Promise<number[] | undefined> {
   const { transfer } = mover;
   const { workers } = transfer;
   const gains = new Map<string, number[]>();
@@ -62,13 +64,14 @@ export function freezeAndCommit(mover: Mover, slots: number[], alone: boolean): 
     const to = transfer.targetOf(slot).node;
     if (!gains.get(to)?.push(slot)) gains.set(to, [slot]);
   }
-  return workers.job.handOver(
-    { from: transfer.node, gains },
-    {
-      signal: workers.signal,
-      runIds: workers.runIds,
-      drain: (isActive) => mover.drain(slots, alone, isActive),
-      confirm: (ready) => confirm(workers, ready),
-    },
-  );
+  const { job, signal, runIds } = workers;
+  const whole = { from: transfer.node, gains };
+  const steps = {
+    signal,
+    runIds,
+    drain: (isActive: () => boolean) => mover.drain(slots, alone, isActive),
+    confirm: (ready: SlotTransfer = whole) => confirm(workers, ready),
+  };
+  if (!job.remap) return job.handOver(whole, steps);
+  return (await job.changeMapping(steps)) ? [] : undefined;
 }

@@ -1,6 +1,7 @@
+import type { KeyMapping } from '@slotwise/placement';
 import { type DeletionReason, reasonToDelete, type StrayFacts } from '../../decide/stray-deletion.ts';
 import { heldSlotsOf, type Settlement } from '../../decide/held-keys.ts';
-import { keepsOutsidersOut, leftoversBySlot } from '../../decide/leftovers.ts';
+import { keepsOutsidersOut, leftoversBySlot, originOf } from '../../decide/leftovers.ts';
 import { hasIdentity } from '../../model/fingerprint.ts';
 import type { Published } from '../../model/published.ts';
 import type { Cluster, Leftover } from '../../model/records.ts';
@@ -9,6 +10,7 @@ import { idOf } from '../../redis/db-key.ts';
 import { readFingerprint } from '../../redis/fingerprint.ts';
 import { readMapHead } from '../../redis/stored-map.ts';
 import { type Pace, unlink, type Worker } from '../../redis/worker.ts';
+import { KeySpace } from '../key-space.ts';
 import { compareWithOwner, restoreMissing } from './compare.ts';
 import { deleteUnlessWritten } from './delete-unless-written.ts';
 import { countHeldKeys, scanStrays, type Stray } from './find.ts';
@@ -65,6 +67,7 @@ class StraySettler {
   #waitingFor: Error | undefined;
   #known: { cluster: Cluster; held: Set<number>; leftovers: Map<number, Leftover>; sealed: boolean } | undefined;
   #watching: Connection | undefined;
+  #formerKeys: KeySpace | undefined;
 
   constructor(
     private readonly context: StrayContext,
@@ -110,13 +113,19 @@ class StraySettler {
     });
   }
 
-  #factsOf({ name, slot }: Stray, { awaitsRestore, isIntactFor }: Known = {}): StrayFacts {
+  #keysUnder(mapping: KeyMapping): KeySpace {
+    return this.#formerKeys?.mapping === mapping ? this.#formerKeys : (this.#formerKeys = new KeySpace(mapping));
+  }
+
+  #factsOf({ db, name, slot }: Stray, { awaitsRestore, isIntactFor }: Known = {}): StrayFacts {
     const { cluster, held, leftovers, sealed } = this.#record();
+    const leftover = leftovers.get(slot);
+    const formerSlotUnder = (mapping: KeyMapping) => this.#keysUnder(mapping).slotOf({ db, name });
     return {
       purpose: cluster.purpose,
       ordered: this.options.order === 'delete',
       held: isSetAside(name) || held.has(slot),
-      origin: leftovers.get(slot)?.kind,
+      origin: originOf(leftover, formerSlotUnder),
       // Tracked writes are left out at the moment of deleting.
       untouched: sealed || this.options.outsideWrites !== undefined,
       awaitsRestore,

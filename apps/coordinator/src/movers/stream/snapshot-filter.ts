@@ -1,4 +1,5 @@
 import type { KeyMapper, KeyMapping } from '@slotwise/placement';
+import type { FormerSlot } from '../../model/records.ts';
 import { ByteBuffer, OpenCommand } from '@slotwise/resp';
 import { idOf } from '../../redis/db-key.ts';
 import { isReservedAt, OUR_KEYS } from '../../redis/key-list.ts';
@@ -18,6 +19,7 @@ const EXPIRING_SOON_MS = 5000;
 
 export interface SnapshotRoute {
   keyMapping: KeyMapping;
+  only?: FormerSlot;
   /** For each slot, the position of its target in `versions`, or -1 if it stays. */
   targets: Int16Array;
   /** The format version of each target. */
@@ -76,7 +78,7 @@ export class SnapshotFilter implements KeyVisitor {
   #writer!: BatchWriter;
 
   constructor(private readonly route: SnapshotRoute) {
-    this.#keySpace = new KeySpace(route.keyMapping);
+    this.#keySpace = new KeySpace(route.keyMapping, route.only);
     this.#writers = route.versions.map((version, at) => new BatchWriter(at, version, this.#limits, this.#output));
     this.#isSampled = new Uint8Array(route.targets.length);
     this.#slotOf = this.#keySpace.mapperOf(0)!.slotOfBytes;

@@ -65,7 +65,8 @@ export class StreamMover implements Mover {
     const { targets, positions } = this.#router;
     const mayEvict = workers.job.cluster.purpose === 'cache';
     const versions = targets.map((target) => transfer.versionOf(target));
-    const route = { keyMapping: transfer.keySpace.mapping, targets: positions, versions, mayEvict };
+    const { mapping: keyMapping, only } = transfer.keySpace;
+    const route = { keyMapping, only, targets: positions, versions, mayEvict };
     const loader = new SnapshotLoader(transfer, this.#expiries, this.#spools);
 
     const receive = async () => {

@@ -1,4 +1,11 @@
-import { buildTable, type CompareRequest, compareStrategies, inheritSlots } from '@slotwise/placement';
+import {
+  buildTable,
+  type CompareRequest,
+  compareStrategies,
+  inheritSlots,
+  judgeMappingChange,
+  type KeyMapping,
+} from '@slotwise/placement';
 import { compareOnCluster } from './compare-on-cluster.ts';
 import { nextTable } from './next-table.ts';
 
@@ -7,6 +14,7 @@ const functions = {
   inheritSlots,
   nextTable,
   compareOnCluster,
+  judgeMapping: ({ before, after }: Record<'before' | 'after', KeyMapping>) => judgeMappingChange(before, after),
   compare: (request: CompareRequest) => compareStrategies(request),
 };
 

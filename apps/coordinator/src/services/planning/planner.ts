@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { parseSlots } from '@slotwise/placement';
+import { type KeyMapping, parseSlots } from '@slotwise/placement';
 import {
   type Check,
   NO_CHANGE_CHECK,
@@ -12,6 +12,7 @@ import {
 } from '@slotwise/protocol';
 import { withAccepted } from '../../decide/accepted-checks.ts';
 import { estimateSeconds, MIGRATIONS_CONSULTED, ranAtFullSpeed } from '../../decide/duration.ts';
+import { askedMapping, isSameMapping } from '../../decide/key-groups.ts';
 import { sealState } from '../../model/seal.ts';
 import { layoutOf, sameLayout } from '../../model/layout.ts';
 import { checkPlan } from '../../movers/checks.ts';
@@ -26,12 +27,13 @@ import type { Published } from '../../model/published.ts';
 import type { HistoryStore } from '../../model/store.ts';
 import type { Cluster, Layout } from '../../model/records.ts';
 import { checkBalance, checkJustBalanced, checkRanges } from './balance-checks.ts';
+import { previewMapping } from './mapping-preview.ts';
 import { type MemberNode, membershipOf } from './membership.ts';
 import { runPlacement } from './placement-pool.ts';
-import { preview, summarise } from './preview.ts';
+import { preview, summarise, summariseMapping } from './preview.ts';
 import { chosenSlots, balancesByLoad, targetLayout } from './target-layout.ts';
-import { assertOnlyField, resolveRequest } from './resolve-request.ts';
-import { reverseOrFinish } from './reverse-or-finish.ts';
+import { assertOnlyField, assertOnlyMapping, resolveRequest } from './resolve-request.ts';
+import { mappingAtEnd, reverseOrFinish } from './reverse-or-finish.ts';
 import { trafficRange } from './traffic-range.ts';
 
 /** After a balance by traffic, the next ones leave the slots that it moved alone for this long. */
@@ -39,7 +41,10 @@ const BALANCED_SLOTS_REST_MS = 10 * 60_000;
 
 interface Draft {
   to: Layout;
-  summary: string;
+  /** The mapping that the cluster is to have, if the request is about that. */
+  keyMapping?: KeyMapping;
+  /** Absent where the differences of the mapping say it all. */
+  summary?: string;
   load: PlanningLoad;
   /** The checks that the plan being rechecked had accepted. */
   accepted?: string[];
@@ -80,6 +85,7 @@ export class Planner {
     const request = await resolveRequest(this.history, published, asked);
     const {
       to,
+      keyMapping = cluster.keyMapping,
       summary,
       load,
       accepted = [],
@@ -87,18 +93,23 @@ export class Planner {
       origin = request,
       justBalanced = [],
     } = await this.#draft(published, request);
-    const work = { ...preview(from, to, load), load: this.load.recent(name) };
+    const ofSlots = preview(from, to, load);
+    const ofMapping = isSameMapping(keyMapping, cluster.keyMapping)
+      ? undefined
+      : await previewMapping(this.admins, published, keyMapping, ofSlots.nodes, load.biggestKeys);
+    const work = { ...ofSlots, ...ofMapping, load: this.load.recent(name) };
+    const isSame = sameLayout(from, to) && !ofMapping;
     const view: Plan = {
       id: randomUUID(),
       cluster: name,
-      summary: sameLayout(from, to) ? 'Nothing to change' : summary,
+      summary: isSame ? 'Nothing to change' : (summary ?? summariseMapping(work.keyMapping!.changes)),
       createdAt: new Date().toISOString(),
       createdBy: actor,
       baseVersion: cluster.version,
       ...work,
       estimatedSeconds: 0,
       mover: mover ?? formerMover,
-      trafficExcess: trafficRange(work.nodes, load),
+      trafficExcess: ofMapping ? undefined : trafficRange(work.nodes, load),
       checks: [],
       accept: [...new Set([...accepted, ...(accept ?? [])])],
       startable: true,
@@ -108,13 +119,13 @@ export class Planner {
     view.estimatedSeconds = estimateSeconds(view, cluster, await this.#pastRuns(cluster));
     view.checks = [
       ...withAccepted(await checkPlan(this.controller.of(name), this.admins, { view, from, to }), view.accept),
-      ...checkBalance(view, request, load, () => this.load.hotSpots(name).keys),
+      ...(ofMapping ? [] : checkBalance(view, request, load, () => this.load.hotSpots(name).keys)),
       ...checkJustBalanced(view, request, justBalanced.length),
       ...checkRanges(view, request, published.table),
     ];
     // Starting any plan seals the cluster, which is a change too.
     const seals = sealState(cluster) === 'due' && view.accept?.includes('outside-clients');
-    if (sameLayout(from, to) && !seals) view.checks.unshift(NO_CHANGE);
+    if (isSame && !seals) view.checks.unshift(NO_CHANGE);
     view.startable = view.checks.every(({ verdict }) => verdict !== 'fail');
     await this.history.savePlan(cluster, { view, from, to, request: origin });
     return view;
@@ -161,6 +172,11 @@ export class Planner {
       const derived = await reverseOrFinish(this.history, cluster, table, request);
       return { ...derived, load: await this.#inspectAndMeasure(cluster, derived.to.nodes) };
     }
+    if (request.keyMapping) {
+      assertOnlyMapping(request);
+      const keyMapping = askedMapping(cluster.keyMapping, request.keyMapping);
+      return { to: layoutOf(cluster), keyMapping, load: await this.load.forPlanning(cluster.name, 'totals') };
+    }
     const membership = membershipOf(cluster, request);
     const chosen = chosenSlots(request, membership.members);
     const detail = chosen.size > 0 || balancesByLoad(request, cluster.strategy) ? 'slots' : 'totals';
@@ -191,6 +207,7 @@ export class Planner {
     const load = await this.#inspectAndMeasure(cluster, nodes, 'slots');
     return {
       to: { ...to, nodes },
+      keyMapping: view.keyMapping && mappingAtEnd(cluster, view.keyMapping, 'after'),
       summary: view.summary,
       accepted: view.accept,
       origin: request,

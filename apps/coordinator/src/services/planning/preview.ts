@@ -43,6 +43,9 @@ export function preview(from: Layout, to: Layout, load: SlotLoad): Preview {
 
 const byId = ({ nodes }: Layout) => new Map(nodes.map((node) => [node.id, node]));
 
+export const summariseMapping = (changes: string[]): string =>
+  changes.length === 1 && changes[0]!.length <= 80 ? changes[0]! : 'Change the key mapping';
+
 /** A request in a line, such as "Add n4; balance by memory". */
 export function summarise(request: PlanRequest, from: Layout, chosen: Map<number, string>): string {
   const replacements = Object.entries(request.replaceNodes ?? {});

@@ -1,14 +1,16 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { SlotTable } from '@slotwise/placement';
+import type { KeyMapping, SlotTable } from '@slotwise/placement';
 import { hasEnded, type PlanRequest, SlotwiseError, tableOf } from '@slotwise/protocol';
+import { isSameMapping } from '../../decide/key-groups.ts';
 import { layoutOf } from '../../model/layout.ts';
 import type { HistoryStore } from '../../model/store.ts';
-import type { Cluster, Layout } from '../../model/records.ts';
+import type { Cluster, Layout, Remap } from '../../model/records.ts';
 import { assertOnlyField } from './resolve-request.ts';
 import { layoutWith } from './target-layout.ts';
 
 export interface DerivedLayout {
   to: Layout;
+  keyMapping?: KeyMapping;
   summary: string;
 }
 
@@ -28,10 +30,21 @@ export async function reverseOrFinish(
   if (verb === 'finish' && view.state === 'completed') {
     throw new SlotwiseError('invalid-request', `Migration ${view.id} completed, so nothing is left to finish.`);
   }
-  const { from, to } = await history.plan(cluster, view.planId);
-  return verb === 'finish'
-    ? { to: applyDifference(cluster, table, from, to), summary: `Finish: ${view.summary.replace(/^(Finish: )+/, '')}` }
-    : { to: applyDifference(cluster, table, to, from), summary: `Reverse: ${view.summary}` };
+  const { view: plan, from, to } = await history.plan(cluster, view.planId);
+  const summary =
+    verb === 'finish' ? `Finish: ${view.summary.replace(/^(Finish: )+/, '')}` : `Reverse: ${view.summary}`;
+  if (plan.keyMapping) {
+    const keyMapping = mappingAtEnd(cluster, plan.keyMapping, verb === 'finish' ? 'after' : 'before');
+    return { to: layoutOf(cluster), keyMapping, summary };
+  }
+  const [start, goal] = verb === 'finish' ? [from, to] : [to, from];
+  return { to: applyDifference(cluster, table, start, goal), summary };
+}
+
+/** The mapping at one end of an earlier plan. Throws if the cluster is at neither end, since later changes would be undone. */
+export function mappingAtEnd({ keyMapping }: Cluster, remap: Remap, end: 'before' | 'after'): KeyMapping {
+  if (isSameMapping(keyMapping, remap.before) || isSameMapping(keyMapping, remap.after)) return remap[end];
+  throw new SlotwiseError('plan-stale', 'The key mapping has since changed in other ways. Plan the change afresh.');
 }
 
 /** Applies the difference between two layouts to the present one, and leaves whatever else has changed since. */

@@ -159,8 +159,11 @@ async function lagFindings({ clients, history }: DoctorDependencies, cluster: Cl
 
 function migrationFindings(migration: Migration | undefined): Finding[] {
   if (!migration) return [];
-  const { id, state, slotsMoved, slotsTotal, reason = '' } = migration;
-  const evidence = `${whole(slotsMoved)} of its ${counted(slotsTotal, 'slot')} have moved. ${reason}`.trim();
+  const { id, state, slotsMoved, slotsTotal, keyMapping, reason = '' } = migration;
+  const moved = keyMapping
+    ? `The key mapping has ${keyMapping.version ? '' : 'not '}changed.`
+    : `${whole(slotsMoved)} of its ${counted(slotsTotal, 'slot')} have moved.`;
+  const evidence = `${moved} ${reason}`.trim();
   if (state === 'paused') {
     return [
       {
