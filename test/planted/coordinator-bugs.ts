@@ -76,6 +76,8 @@ export const COORDINATOR_BUGS = {
   ],
   // Slots are handed over to a server that is known to have been a replica since the copy.
   'commit-after-promotion': [['const promotionId = promotionIds.get(id);', 'const promotionId = undefined;']],
+  // A change of the mapping that concerns every node freezes only the first.
+  'remap-fences-one-node': [['freezeRequest(job, frozen,', 'freezeRequest(job, new Map([...frozen].slice(0, 1)),']],
   // Clients are not told to wait for a replica.
   'no-wait': [['...node.waitsForReplica && { waitForReplica: true },', '']],
 };

@@ -1,7 +1,7 @@
 import { rotatePassword, switchOver } from '@slotwise/coordinator/for-simulator';
 import { propagate } from './replication.ts';
 import { LEASE_MS, shutDown } from './coordinator.ts';
-import { CLUSTER, promote, randomChange, startMigration } from './operator.ts';
+import { CLUSTER, promote, randomChange, startMigration, startRemap } from './operator.ts';
 
 const LONGEST_FAULT_MS = 2500;
 /** Long enough for a failover to begin. */
@@ -63,13 +63,17 @@ function someMember({ members, coordinator, loop }) {
 
 function migrate(world) {
   ask(world, (cluster, coordinator) => {
-    if (!cluster.migration) return startMigration(world, coordinator, randomChange(world, cluster.record), 'operator');
+    if (cluster.migration) return;
+    if (world.changesMapping && world.loop.chance(0.7)) return startRemap(world, coordinator);
+    return startMigration(world, coordinator, randomChange(world, cluster.record), 'operator');
   });
 }
 
 /** Each takes the world, a server of the cluster, and how long the fault lasts. */
 const FAULTS = {
   migrate,
+  /** A run that draws this kind makes most of its migrations so. */
+  'change the key mapping': migrate,
   abort: (world) => ask(world, ({ migration }, { migrations }) => migration && migrations.abort(CLUSTER, migration.id)),
   'rotate password': (world) => ask(world, (cluster) => rotatePassword(cluster, 0.2)),
   'crash coordinator'(world, _, ms) {
@@ -249,6 +253,7 @@ export function scheduleFaults(world, only) {
   const faults = { ...FAULTS, ...(world.isShared && STANDBY_FAULTS), ...(world.hasReplicas && REPLICA_FAULTS) };
   const isDrawn = (kind) => only?.includes(kind) ?? loop.chance(kind in REPLICA_FAULTS ? 0.8 : 0.4);
   const kinds = Object.keys(faults).filter((kind) => kind === 'migrate' || isDrawn(kind));
+  world.changesMapping = kinds.includes('change the key mapping');
   let faultsEndAt = loop.time;
   const scheduleFaultAt = (time) => {
     const kind = loop.pick(kinds);

@@ -1,12 +1,12 @@
 import { parseSlots } from '@slotwise/placement';
-import { SLOT_COUNT } from './slot-count.ts';
+import { KEY_COUNT, keysOfSlots } from './keys.ts';
 import { Writes } from './writes.ts';
 
 /** Checks Slotwise's guarantees against the database and the servers as they really are. */
 export class Invariants {
   /** The first invariant that was broken. */
   violation;
-  /** For each data user, its server and the slots that any map ever let it use. */
+  /** For each data user, its server and the keys that any map ever let it use. */
   #grants = new Map();
 
   constructor(world) {
@@ -18,8 +18,8 @@ export class Invariants {
     this.violation ??= { rule, detail, time: this.world.loop.time };
   }
 
-  #ownerOf(slot) {
-    return this.world.serverAt(this.world.map.owners[slot].url);
+  #ownerOf(key) {
+    return this.world.serverAt(this.world.map.owners[key].url);
   }
 
   /** A former primary goes on serving stale clients until the coordinator knows of that and can reach it. */
@@ -27,40 +27,40 @@ export class Invariants {
     return server.hasUnnoticedLoss || server.isFailedOver;
   }
 
-  /** Whether the map lets clients use this process for the slot. */
-  #serves(server, slot) {
-    const isNamed = server === this.#ownerOf(slot) && server.runId === this.world.map.owners[slot].runId;
+  /** Whether the map lets clients use this process for the key. */
+  #serves(server, key) {
+    const isNamed = server === this.#ownerOf(key) && server.runId === this.world.map.owners[key].runId;
     return isNamed && server.up && !server.replicaOf;
   }
 
-  write(server, slot) {
+  write(server, key) {
     const { loop, purpose, acknowledge } = this.world;
-    const serves = this.#serves(server, slot);
-    if (!serves && !this.#isExcused(server)) this.violate('two-owners', `Slot ${slot} was written on ${server.url}.`);
+    const serves = this.#serves(server, key);
+    if (!serves && !this.#isExcused(server)) this.violate('two-owners', `Key ${key} was written on ${server.url}.`);
     const choice =
       server.isGivenUp || server.hasUnnoticedLoss
         ? 'given up by an operator'
         : purpose === 'cache'
           ? 'in a cache'
           : acknowledge === 'primary' && 'acknowledged by the primary alone';
-    const value = serves ? this.writes.write(server, slot) : this.writes.writeInVain(choice);
-    server.values[slot] = value;
-    server.changes[slot]++;
+    const value = serves ? this.writes.write(server, key) : this.writes.writeInVain(choice);
+    server.values[key] = value;
+    server.changes[key]++;
     server.writes++;
-    loop.trace?.(`client writes ${value} to slot ${slot} on ${server.url}`);
+    loop.trace?.(`client writes ${value} to key ${key} on ${server.url}`);
     return value;
   }
 
-  read(server, slot) {
-    this.world.loop.note(server.values[slot]);
-    if (this.#serves(server, slot)) this.writes.compare(server, slot);
+  read(server, key) {
+    this.world.loop.note(server.values[key]);
+    if (this.#serves(server, key)) this.writes.compare(server, key);
     else if (this.#isExcused(server)) this.world.count('read on a former primary');
-    else this.violate('two-owners', `Slot ${slot} was read on ${server.url}.`);
+    else this.violate('two-owners', `Key ${key} was read on ${server.url}.`);
   }
 
   /** Called when a server is killed, or an operator replaces its data. `cause` is as `Writes.disturb` takes it. */
   serverLostData(server, cause) {
-    for (let slot = 0; slot < SLOT_COUNT; slot++) if (this.#ownerOf(slot) === server) this.writes.disturb(slot, cause);
+    for (let key = 0; key < KEY_COUNT; key++) if (this.#ownerOf(key) === server) this.writes.disturb(key, cause);
   }
 
   /** Called as a node gets another primary, or an operator has it go on with a restarted one. */
@@ -75,14 +75,15 @@ export class Invariants {
     const inCache = isInSync ? 'promotion' : 'failure';
     const reason = isOrdered && this.world.purpose === 'cache' ? inCache : cause === 'operator' ? cause : 'promotion';
     const choices = isOrdered && successor.runId === after.primary.successor && successor.up ? this.world.choices : [];
-    for (const slot of parseSlots(after.slots)) this.writes.disturb(slot, reason, choices);
+    for (const key of keysOfSlots(this.world.map.keyMapping, parseSlots(after.slots)))
+      this.writes.disturb(key, reason, choices);
   }
 
   /** A late or mistaken command of the coordinator's must never touch a key on the server that serves it. */
-  coordinatorChanges(server, slot) {
-    const node = this.world.map.owners[slot];
-    if (server !== this.#ownerOf(slot) || server.runId !== node.runId || this.#isExcused(server)) return;
-    this.violate('live-key-changed', `The coordinator changed slot ${slot} on its owner ${server.url}.`);
+  coordinatorChanges(server, key) {
+    const node = this.world.map.owners[key];
+    if (server !== this.#ownerOf(key) || server.runId !== node.runId || this.#isExcused(server)) return;
+    this.violate('live-key-changed', `The coordinator changed key ${key} on its owner ${server.url}.`);
   }
 
   /** Once a leader has done work on a server, beyond deleting users, no former leader may change anything there. */
@@ -99,33 +100,33 @@ export class Invariants {
       this.violate('map-version', `Map ${map.version} follows ${before.version}.`);
     for (const node of map.nodes) {
       const server = world.serverAt(node.url);
-      const grant = this.#grants.get(node.user) ?? { server, runId: node.runId, slots: 0 };
-      if (grant.server === server && grant.runId === node.runId) grant.slots |= node.slotMask & ~map.frozenMask;
+      const grant = this.#grants.get(node.user) ?? { server, runId: node.runId, keys: 0 };
+      if (grant.server === server && grant.runId === node.runId) grant.keys |= node.keyMask & ~map.frozenMask;
       this.#grants.set(node.user, grant);
       if (node.runId === '' && isFailover) server.isFailedOver = true;
       if (node.runId === server.runId && before?.nodes.every(({ user }) => user !== node.user))
         server.isFailedOver = server.isGivenUp = false;
     }
-    for (let slot = 0; before && slot < SLOT_COUNT; slot++) {
-      const [from, to] = [before.owners[slot], map.owners[slot]];
+    for (let key = 0; before && key < KEY_COUNT; key++) {
+      const [from, to] = [before.owners[key], map.owners[key]];
       const server = world.serverAt(to.url);
       // A target can fail between the last look at it and the commit.
-      if (from.id !== to.id && server.hasUnnoticedLoss) this.writes.disturb(slot, 'operator');
-      else if (from.id !== to.id && (isFailover || !this.#serves(server, slot))) this.writes.disturb(slot, 'failure');
-      if (this.#serves(server, slot)) this.writes.compare(server, slot);
+      if (from.id !== to.id && server.hasUnnoticedLoss) this.writes.disturb(key, 'operator');
+      else if (from.id !== to.id && (isFailover || !this.#serves(server, key))) this.writes.disturb(key, 'failure');
+      if (this.#serves(server, key)) this.writes.compare(server, key);
     }
     this.checkOneOwner();
   }
 
-  /** However stale a client is, no map that it could have lets it use a slot on a server that has lost that slot. */
+  /** However stale a client is, no map that it could have lets it use a key on a server that has lost that key. */
   checkOneOwner() {
-    for (const [name, { server, runId, slots }] of this.#grants) {
+    for (const [name, { server, runId, keys }] of this.#grants) {
       const user = server.users.get(name);
       const isUsable = (user?.active && !user.revived) || server.blocked.some((blocked) => blocked.user === name);
       if (!isUsable || !server.up || server.runId !== runId || this.#isExcused(server)) continue;
-      for (let slot = 0; slot < SLOT_COUNT; slot++) {
-        if (!(slots & (1 << slot)) || this.#ownerOf(slot) === server) continue;
-        this.violate('two-owners', `User ${name} can still use slot ${slot} on ${server.url}.`);
+      for (let key = 0; key < KEY_COUNT; key++) {
+        if (!(keys & (1 << key)) || this.#ownerOf(key) === server) continue;
+        this.violate('two-owners', `User ${name} can still use key ${key} on ${server.url}.`);
       }
     }
   }
@@ -162,6 +163,6 @@ export class Invariants {
   }
 
   readAll() {
-    for (let slot = 0; slot < SLOT_COUNT; slot++) this.read(this.#ownerOf(slot), slot);
+    for (let key = 0; key < KEY_COUNT; key++) this.read(this.#ownerOf(key), key);
   }
 }

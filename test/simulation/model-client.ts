@@ -1,5 +1,5 @@
 import { afterReplication, propagate } from './replication.ts';
-import { SLOT_COUNT } from './slot-count.ts';
+import { BUSY_KEYS, IDLE_KEYS } from './keys.ts';
 
 /** An SDK as far as safety goes: it acts on whatever map it has, and learns a newer one only when told or refused. */
 export class ModelClient {
@@ -12,11 +12,11 @@ export class ModelClient {
     if (map && map.version > this.map.version) this.map = map;
   }
 
-  write(server, slot, { waitForReplica, countWrites }) {
+  write(server, key, { waitForReplica, countWrites }) {
     const { invariants } = this.world;
-    const value = invariants.write(server, slot);
+    const value = invariants.write(server, key);
     if (countWrites || waitForReplica) server.count(true);
-    const acknowledge = () => invariants.writes.acknowledged(slot, value);
+    const acknowledge = () => invariants.writes.acknowledged(key, value);
     if (waitForReplica) afterReplication(server, acknowledge);
     else {
       propagate(server);
@@ -28,11 +28,11 @@ export class ModelClient {
   call() {
     const { world, map } = this;
     const { loop } = world;
-    const slot = Math.floor(loop.random() * SLOT_COUNT);
-    const node = map.owners[slot];
+    const key = loop.pick(loop.chance(0.05) ? IDLE_KEYS : BUSY_KEYS);
+    const node = map.owners[key];
     const server = world.serverAt(node.url);
     const kind = loop.pick(['read', 'write', 'write', 'blocking write']);
-    if (map.frozenMask & (1 << slot)) return this.learn(server.stored?.map);
+    if (map.frozenMask & (1 << key)) return this.learn(server.stored?.map);
     loop.after(world.latency(), () => {
       if (!server.up) return this.learn(world.serverAt(loop.pick(map.nodes).url).stored?.map);
       const user = server.users.get(node.user);
@@ -40,14 +40,14 @@ export class ModelClient {
       const isBehind = user?.revived && server.stored?.map.version > map.version;
       if (!user?.active || isBehind || server.runId !== node.runId || server.replicaOf)
         return this.learn(server.stored?.map);
-      if (kind === 'read') return world.invariants.read(server, slot);
-      if (kind === 'write') return this.write(server, slot, node);
+      if (kind === 'read') return world.invariants.read(server, key);
+      if (kind === 'write') return this.write(server, key, node);
       const blocked = { user: node.user };
       server.blocked.push(blocked);
       loop.after(loop.between(0, 100), () => {
         if (!server.blocked.includes(blocked)) return;
         server.blocked.splice(server.blocked.indexOf(blocked), 1);
-        if (!server.replicaOf) this.write(server, slot, node);
+        if (!server.replicaOf) this.write(server, key, node);
       });
     });
   }

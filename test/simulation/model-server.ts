@@ -1,10 +1,10 @@
 import { SlotwiseError } from '@slotwise/protocol';
 import { propagate, replicate, replicationOf } from './replication.ts';
-import { SLOT_COUNT } from './slot-count.ts';
+import { KEY_COUNT } from './keys.ts';
 
 const copyUsers = (users) => new Map(Array.from(users, ([name, user]) => [name, { ...user }]));
 
-/** A Redis server as far as the controller can tell. It has one key in each slot, holding a number. */
+/** A Redis server as far as the controller can tell. Each of its few keys holds a number. */
 export class ModelServer {
   up = true;
   /** Until this time, nothing passes between it and a coordinator. Clients still reach it. */
@@ -32,10 +32,10 @@ export class ModelServer {
   users = new Map();
   /** The stored map, with the `storedOn` and `released` of its copy. */
   stored;
-  /** By slot. A missing key is 0. */
-  values = new Array(SLOT_COUNT).fill(0);
+  /** By key. A missing key is 0. */
+  values = new Array(KEY_COUNT).fill(0);
   /** How often a client has changed each key, which is what a mover's tracking tells. */
-  changes = new Array(SLOT_COUNT).fill(0);
+  changes = new Array(KEY_COUNT).fill(0);
   /** Writes that wait in a blocking command. Retiring their user does not release them. */
   blocked = [];
   /** Rises whenever the server closes all its connections. */

@@ -1,6 +1,7 @@
 // Stands in for the movers. It takes their steps in their order, through the port that they have and the real deletion rules.
 import * as core from '@slotwise/coordinator/for-simulator';
 import { parseSlots } from '@slotwise/placement';
+import { changedKeys, KEY_COUNT, KEYS, keysOfSlots, slotOf } from './keys.ts';
 import { SLOT_COUNT } from './slot-count.ts';
 import { afterReplication, propagate, replicate } from './replication.ts';
 import { Connection } from './connections.ts';
@@ -63,13 +64,13 @@ const stateOf = ({ identity, runId, values, changes, stored }) => ({
   changes: [...changes],
 });
 
-function setKey(workers, server, slot, value) {
+function setKey(workers, server, key, value) {
   const { world } = workers.process;
   if (server.replicaOf) return;
-  world.loop.trace?.(`coordinator sets slot ${slot} to ${value} on ${server.url}`);
+  world.loop.trace?.(`coordinator sets key ${key} to ${value} on ${server.url}`);
   world.invariants.changesInTerm(server, workers.term);
-  world.invariants.coordinatorChanges(server, slot);
-  server.values[slot] = value;
+  world.invariants.coordinatorChanges(server, key);
+  server.values[key] = value;
   server.writes++;
   propagate(server);
 }
@@ -80,9 +81,10 @@ async function sweep(workers, node, { only, incoming, ownersAreDead } = {}) {
   const worker = await workers.of(node);
   const { values } = await worker.state();
   const [inPlace, setAside] = [new Map(), new Map()];
-  for (let slot = 0; slot < SLOT_COUNT; slot++) {
+  for (const key of KEYS) {
+    const slot = slotOf(cluster.published.cluster.keyMapping, key);
     const ownerId = cluster.published.table[slot];
-    if (!values[slot] || ownerId === node) continue;
+    if (!values[key] || ownerId === node) continue;
     const held = core.heldSlotsOf(cluster.published.cluster, node).has(slot);
     const isInScope = only?.has(slot) ?? true;
     const { purpose } = cluster.published.cluster;
@@ -94,20 +96,20 @@ async function sweep(workers, node, { only, incoming, ownersAreDead } = {}) {
     const facts = {
       purpose,
       held,
-      origin: leftover?.kind,
+      origin: core.originOf(leftover, (mapping) => slotOf(mapping, key)),
       ownerIntact,
       untouched: true,
-      ownerHasSameValue: owner?.values[slot] === values[slot],
+      ownerHasSameValue: owner?.values[key] === values[key],
     };
     const reason = isInScope && core.reasonToDelete(facts);
     if (reason)
       process.world.invariants.writes.deletesStray(
         process.world.serverAt(worker.login.server.url),
-        slot,
-        values[slot],
-        owner?.values[slot],
+        key,
+        values[key],
+        owner?.values[key],
       );
-    if (reason || incoming?.has(slot)) await worker.send((server) => setKey(workers, server, slot, 0));
+    if (reason || incoming?.has(slot)) await worker.send((server) => setKey(workers, server, key, 0));
     if (!reason && (isInScope || held))
       (incoming?.has(slot) ? setAside : inPlace).set(slot, { count: 1, examples: [] });
   }
@@ -153,40 +155,93 @@ const awaitReplica = (process, worker) =>
     worker.send((server) => afterReplication(server, () => process.at(loop.time, resolve))).catch(reject);
   });
 
-/** Copies the slots of one source, and hands them over a few at a time. */
-async function moveSlots(job, workers, { from, to, slots }) {
-  const { loop } = workers.process.world;
+/** Makes a target ready for a move, and copies these keys to it. Gives a function that copies some again if they have changed. */
+async function copy(job, workers, { from, to, slots }, keys) {
   const [source, target] = [await workers.of(from), await workers.of(to)];
   await sweep(workers, to, { only: new Set(slots), incoming: new Set(slots) });
   await job.report({ type: 'copies-begun', moves: [{ from, to, slots, sourceIdentity: source.identity }] });
   const copied = [];
-  const copyChanges = async (some) => {
+  const copyChanges = async (some = keys) => {
     const { values, changes } = await source.state();
-    const changed = some.filter((slot) => copied[slot] !== changes[slot]);
-    for (const slot of changed) copied[slot] = changes[slot];
+    const changed = some.filter((key) => copied[key] !== changes[key]);
+    for (const key of changed) copied[key] = changes[key];
     if (changed.length > 0)
-      await target.send((server) => changed.forEach((slot) => setKey(workers, server, slot, values[slot])));
+      await target.send((server) => changed.forEach((key) => setKey(workers, server, key, values[key])));
   };
-  await copyChanges(slots);
+  await copyChanges();
   await persist(workers, to);
+  return copyChanges;
+}
+
+/** The last look at both ends before a commit. Gives the targets' identities. */
+async function confirm(job, workers, sources, targets) {
+  const confirmTarget = async (to) => {
+    const target = await workers.of(to);
+    if (core.nodeOf(job.cluster, to).countsWrites)
+      target.send((server) => (server.count(), propagate(server))).catch(() => {});
+    const replicated = core.nodeOf(job.cluster, to).waitsForReplica && awaitReplica(workers.process, target);
+    return [to, (await Promise.all([workers.confirm(to), replicated]))[0]];
+  };
+  const [identities] = await Promise.all([
+    Promise.all(targets.map(confirmTarget)),
+    ...sources.map((node) => workers.confirm(node)),
+  ]);
+  return new Map(identities);
+}
+
+/** Copies the slots of one source, and hands them over a few at a time. */
+async function moveSlots(job, workers, { from, to, slots }) {
+  const { loop } = workers.process.world;
+  const keysOf = (some) => keysOfSlots(job.cluster.keyMapping, some);
+  const copyChanges = await copy(job, workers, { from, to, slots }, keysOf(slots));
   for (let left = slots, overruns = 0; left.length > 0;) {
     await job.proceed();
     const group = left.slice(0, loop.pick([1, SLOT_COUNT, SLOT_COUNT]));
     const steps = {
       signal: job.stopped,
       runIds: workers.runIds,
-      drain: () => copyChanges(group).then(() => new Set()),
-      async confirm() {
-        if (core.nodeOf(job.cluster, to).countsWrites)
-          target.send((server) => (server.count(), propagate(server))).catch(() => {});
-        const replicated = core.nodeOf(job.cluster, to).waitsForReplica && awaitReplica(workers.process, target);
-        const [identity] = await Promise.all([workers.confirm(to), workers.confirm(from), replicated]);
-        return new Map([[to, identity]]);
-      },
+      drain: () => copyChanges(keysOf(group)).then(() => new Set()),
+      confirm: () => confirm(job, workers, [from], [to]),
     };
     if (await job.handOver({ from, gains: new Map([[to, group]]) }, steps)) left = left.slice(group.length);
     else if (++overruns === 3) throw new core.FatalError('The slots could not be handed over in time.');
   }
+  await cleanUp(job, workers);
+}
+
+/** Copies the keys that the new mapping takes from their one slot, or sees that there are none, and commits it. */
+async function changeMapping(job, workers) {
+  const { remap, moves } = job;
+  const { table } = job.published;
+  const keys = changedKeys(remap);
+  const sources = [...core.slotsToFreeze(job.cluster, table, remap).keys()];
+  const lastSteps = [];
+  for (const node of sources) {
+    const worker = await workers.of(node);
+    const assertUnused = async () => {
+      const { values } = await worker.state();
+      if (keys.some((key) => values[key])) throw new core.FatalError(`A key on ${node} stands in the way.`);
+    };
+    if (remap.mustBeUnused) lastSteps.push(await assertUnused().then(() => assertUnused));
+  }
+  for (const move of moves) {
+    const incoming = keys.filter((key) => table[slotOf(remap.after, key)] === move.to);
+    lastSteps.push(await copy(job, workers, move, incoming));
+  }
+  const steps = {
+    signal: job.stopped,
+    runIds: workers.runIds,
+    drain: () => Promise.all(lastSteps.map((step) => step())).then(() => new Set()),
+    confirm: () =>
+      confirm(
+        job,
+        workers,
+        sources,
+        moves.map(({ to }) => to),
+      ),
+  };
+  await job.proceed();
+  if (!(await job.changeMapping(steps))) throw new core.FatalError('The mapping could not be changed in time.');
   await cleanUp(job, workers);
 }
 
@@ -204,6 +259,7 @@ export function modelTasks(process, term, servers) {
       );
       await Workers.use(leader, job, async (workers) => {
         await cleanUp(job, workers);
+        if (job.remap) await changeMapping(job, workers);
         for (const move of job.remainingMoves()) await moveSlots(job, workers, move);
       });
     },
@@ -224,8 +280,8 @@ export function modelTasks(process, term, servers) {
       (await connectAs(process, login)).send((server) => {
         world.invariants.changesInTerm(server, term);
         world.loop.trace?.(`coordinator empties ${server.url}`);
-        for (let slot = 0; slot < SLOT_COUNT; slot++) world.invariants.coordinatorChanges(server, slot);
-        Object.assign(server, { values: new Array(SLOT_COUNT).fill(0), stored: undefined, position: undefined });
+        for (const key of KEYS) world.invariants.coordinatorChanges(server, key);
+        Object.assign(server, { values: new Array(KEY_COUNT).fill(0), stored: undefined, position: undefined });
         propagate(server);
       }),
     replicate: async (login, source) =>

@@ -1,5 +1,6 @@
 // What an operator asks of the coordinator. The planner is not simulated, so plans are made here.
 import {
+  decideRemap,
   layoutOf,
   promoteServer,
   promotionOf,
@@ -7,6 +8,7 @@ import {
   withLossAccepted,
 } from '@slotwise/coordinator/for-simulator';
 import { formatSlots, parseSlots } from '@slotwise/placement';
+import { changedKeys, IDLE_KEYS, KEYS, keysOfSlots, mappingOf, slotOf } from './keys.ts';
 import { SLOT_COUNT } from './slot-count.ts';
 
 export const CLUSTER = 'simulated';
@@ -28,8 +30,15 @@ export function createCluster(world, { controller }, size) {
     nodes[0].sentinel = { name: 'main', urls: [] };
     world.sentinels.set('n1', { url: nodes[0].url, epoch: 0 });
   }
+  const hasHome = loop.chance(0.5);
   const draft = {
-    ...{ id: 'c1', name: CLUSTER, purpose: world.purpose, keyMapping: { type: 'crc16' }, strategy: { type: 'slots' } },
+    ...{
+      id: 'c1',
+      name: CLUSTER,
+      purpose: world.purpose,
+      keyMapping: mappingOf(KEYS.map((key) => (key < 4 && hasHome ? 0 : key % SLOT_COUNT))),
+      strategy: { type: 'slots' },
+    },
     ...{ revision: 0, version: 0, password: 'secret', passwordVersion: 1, nextOrdinal: size, createdAt: '' },
     acknowledge: world.acknowledge,
     ...{ nodes: [], freezes: [], tombstones: [], spares: [], holds: [], notes: [] },
@@ -65,8 +74,38 @@ export function randomChange(world, cluster) {
   return { remove: id, moves: parseSlots(slots).map((slot) => ({ slots: String(slot), to: loop.pick(others) })) };
 }
 
-export function startMigration(world, { controller, migrations }, { add, remove, moves }, actor) {
-  const { cluster, table } = controller.current(CLUSTER);
+function start(world, { migrations }, work, { from, to }, actor) {
+  const view = {
+    id: world.loop.hex(),
+    cluster: CLUSTER,
+    summary: '',
+    checks: [],
+    nodes: [],
+    load: { now: 0 },
+    ...work,
+  };
+  world.database.plans.set(view.id, { view, from, to });
+  return migrations.start(CLUSTER, { planId: view.id, maxFreezeMs: world.loop.pick([22, 40, 2000, 2000]) }, actor);
+}
+
+/** Gives other slots to the keys of one slot, or to the idle keys. */
+export function startRemap(world, coordinator) {
+  const { loop } = world;
+  const { cluster, table } = coordinator.controller.current(CLUSTER);
+  const before = cluster.keyMapping;
+  const chosen = loop.chance(0.4) ? IDLE_KEYS : keysOfSlots(before, [slotOf(before, loop.pick(KEYS))]);
+  const after = mappingOf(KEYS.map((key) => (chosen.includes(key) ? loop.pick(ALL_SLOTS) : slotOf(before, key))));
+  const [from, to] = [before, after].map((mapping) => [
+    ...new Set(changedKeys({ before, after }).map((key) => slotOf(mapping, key))),
+  ]);
+  const { remap, targets } = decideRemap(before, after, { from, to }, table);
+  const moves = targets.map((id) => ({ from: table[remap.slot], to: id, slots: String(remap.slot) }));
+  const work = { keyMapping: remap, slotsMoved: 0, moves, baseVersion: cluster.version };
+  return start(world, coordinator, work, { from: layoutOf(cluster), to: layoutOf(cluster) }, 'operator');
+}
+
+export function startMigration(world, coordinator, { add, remove, moves }, actor) {
+  const { cluster, table } = coordinator.controller.current(CLUSTER);
   const owners = [...table];
   for (const { slots, to } of moves) for (const slot of parseSlots(slots)) owners[slot] = to;
   const from = layoutOf(cluster);
@@ -74,13 +113,11 @@ export function startMigration(world, { controller, migrations }, { add, remove,
     .filter(({ id }) => id !== remove)
     .map((node) => ({ ...node, slots: formatSlots(ALL_SLOTS.filter((slot) => owners[slot] === node.id)) }));
   const moved = ALL_SLOTS.filter((slot) => owners[slot] !== table[slot]);
-  const view = {
-    ...{ id: world.loop.hex(), cluster: CLUSTER, summary: '', checks: [], slotsMoved: moved.length },
-    ...{ nodes: [], load: { now: 0 } },
+  const work = {
+    slotsMoved: moved.length,
     moves: moved.map((slot) => ({ from: table[slot], to: owners[slot], slots: String(slot) })),
   };
-  world.database.plans.set(view.id, { view, from, to: { ...from, nodes } });
-  return migrations.start(CLUSTER, { planId: view.id, maxFreezeMs: world.loop.pick([22, 40, 2000, 2000]) }, actor);
+  return start(world, coordinator, work, { from, to: { ...from, nodes } }, actor);
 }
 
 /** The coordinator will not empty a cache server that has keys and no sign of the cluster, and asks the operator to. */

@@ -1,5 +1,6 @@
 import { EventLoop } from './event-loop.ts';
 import { scheduleFaults } from './faults.ts';
+import { BUSY_KEYS } from './keys.ts';
 import { ModelClient } from './model-client.ts';
 import { createCluster, emptyUnknownServers, settleReplicas } from './operator.ts';
 import { World } from './world.ts';
@@ -26,10 +27,12 @@ export async function simulate(seed, { trace, faults }) {
     world.database.cluster.nodes.every(({ replicas = [] }) => replicas.every(({ link }) => link?.inSync));
   if (loop.chance(0.8)) await loop.runUntil(5000, isInSync);
   world.clients = [false, false, true].map((missesEvents) => new ModelClient(world, world.map, missesEvents));
-  for (const [slot, node] of world.map.owners.entries()) world.clients[0].write(world.serverAt(node.url), slot, node);
+  const { owners } = world.map;
+  for (const key of BUSY_KEYS) world.clients[0].write(world.serverAt(owners[key].url), key, owners[key]);
   for (const server of world.map.nodes.map(({ url }) => world.serverAt(url))) {
-    // Some servers begin with a stray key of each slot that they do not own, holding a value older than any other.
-    if (loop.chance(0.3)) server.values = server.values.map((value) => value || -1);
+    // Some servers begin with a stray copy of each key that they do not own, holding a value older than any other.
+    if (loop.chance(0.3))
+      server.values = server.values.map((value, key) => (owners[key].url === server.url ? value : -1));
     if (loop.chance(0.5)) server.save();
   }
 

@@ -3,8 +3,9 @@ import { startMember } from './coordinator.ts';
 import { ModelDatabase } from './model-database.ts';
 import { ModelServer } from './model-server.ts';
 import { Invariants } from './invariants.ts';
+import { keysOfSlots } from './keys.ts';
 
-const maskOf = (slots) => slots.reduce((mask, slot) => mask | (1 << slot), 0);
+const maskOf = (keys) => keys.reduce((mask, key) => mask | (1 << key), 0);
 
 /** All that exists in one run. */
 export class World {
@@ -25,6 +26,8 @@ export class World {
   hasLostPosition = false;
   /** The latest record in the database. */
   record;
+  /** Most of the run's migrations change the key mapping. */
+  changesMapping = false;
   /** The chance that a message is held up for long. */
   stallRate = 0;
   /** The `type` of effect whose next request is held up, and for how many `ms`. */
@@ -79,15 +82,15 @@ export class World {
     this.members = [...this.members.filter(({ process }) => process.alive), startMember(this)];
   }
 
-  /** A map as clients read it, with its slots as bit masks. */
+  /** A map as clients read it, with the owner of each key, and the keys of its slots as bit masks. */
   parseMap(text) {
     if (this.#maps.has(text)) return this.#maps.get(text);
     const map = Object.assign(JSON.parse(text), { owners: [] });
-    map.frozenMask = maskOf(parseSlots(map.frozen));
+    map.frozenMask = maskOf(keysOfSlots(map.keyMapping, parseSlots(map.frozen)));
     for (const node of map.nodes) {
-      const slots = parseSlots(node.slots);
-      Object.assign(node, { url: `redis://${node.host}:${node.port}`, slotMask: maskOf(slots) });
-      for (const slot of slots) map.owners[slot] = node;
+      const keys = keysOfSlots(map.keyMapping, parseSlots(node.slots));
+      Object.assign(node, { url: `redis://${node.host}:${node.port}`, keyMask: maskOf(keys) });
+      for (const key of keys) map.owners[key] = node;
     }
     this.#maps.set(text, map);
     return map;
@@ -113,6 +116,8 @@ export class World {
     const before = this.map;
     this.map = this.parseMap(map.text);
     if (map.reason === 'Freeze undone') this.count('thaw');
+    if (map.reason === 'Key mapping changed')
+      this.count(migration.handovers.length > 0 ? 'keys remapped' : 'remapped in place');
     for (const { primary } of cluster.nodes) {
       const server = this.serverAt(primary.url);
       const isNoticed = primary.runId === server.runId && primary.promotionId === server.promotionId;

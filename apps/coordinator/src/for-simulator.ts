@@ -6,6 +6,7 @@ export { switchOver } from './controller/switchover.ts';
 export { reasonToDelete } from './decide/stray-deletion.ts';
 export { heldSlotsOf } from './decide/held-keys.ts';
 export { leftoversBySlot, originOf } from './decide/leftovers.ts';
+export { decideRemap, slotsToFreeze } from './decide/remap.ts';
 export { nodeOf } from './model/cluster.ts';
 export { layoutOf } from './model/layout.ts';
 export { NotLeaderError } from './model/lease.ts';

@@ -36,7 +36,7 @@ test.for([
 
 test('the example is a short and plain name', () => {
   const { db, name } = judge({ spread: { 2: [] } }, { spread: { 2: ['cache:?'] } }).example;
-  expect([db, /^[ -~]{1,7}$/.test(Buffer.from(name).toString())]).toEqual([2, true]);
+  expect([db, Buffer.from(name).toString()]).toEqual([2, 'cache:a']);
 });
 
 const ALPHABET = ['a', 'b', 'c', '{', '}'];

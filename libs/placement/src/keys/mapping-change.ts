@@ -15,7 +15,7 @@ export type SomeSlots = number[] | 'many';
 export interface MappingChange {
   from: SomeSlots;
   to: SomeSlots;
-  /** One of the shortest such names. */
+  /** One of the shortest such names, without a hash tag if that can be. */
   example?: { db: number; name: Uint8Array };
 }
 
@@ -107,6 +107,7 @@ export function judgeMappingChange(before: KeyMapping, after: KeyMapping): Mappi
   const [from, to] = [new Set<number | undefined>(), new Set<number | undefined>()];
   const sorted = new Map<string, Names[]>();
   let example: MappingChange['example'];
+  let plainExample: MappingChange['example'];
   for (const db of databasesOf(before)) {
     const [was, will] = [readerOf(before, db), readerOf(after, db)];
     const patterns = JSON.stringify([spreadPatterns(before, db), spreadPatterns(after, db)]);
@@ -120,8 +121,10 @@ export function judgeMappingChange(before: KeyMapping, after: KeyMapping): Mappi
       if (former === later) continue;
       from.add(former);
       to.add(later);
-      if (had !== gets && !example?.name.length) example = { db, name };
+      if (had === gets) continue;
+      example ??= { db, name };
+      if (phase === 'before' && name.length > 0) plainExample ??= { db, name };
     }
   }
-  return { from: someSlots(from), to: someSlots(to), example };
+  return { from: someSlots(from), to: someSlots(to), example: plainExample ?? example };
 }
