@@ -19,14 +19,12 @@ const QUIET_MS = 3;
 
 /**
  * Promotes a replica that is in sync while its primary is frozen, so that no call fails. `to` is its public address.
- * With an `emergency`, a migration under way is stopped for that reason, where it would otherwise refuse the switchover.
  */
 export function switchOver(cluster: ClusterController, id: string, to?: string, emergency?: string): Promise<void> {
-  const preempt = cluster.migration?.startedAt ? emergency : undefined;
-  if (preempt === undefined) targetOf(cluster, id, to);
+  const { preempt } = targetOf(cluster, id, to, emergency);
   const task = async (signal: AbortSignal) => {
     const node = nodeOf(cluster.record, id);
-    const replica = targetOf(cluster, id, to);
+    const { replica } = targetOf(cluster, id, to);
     const request = { slots: new Map([[id, parseSlots(node.slots)]]), maxMs: MAX_FREEZE_MS, signal };
     if (!(await withFreeze(cluster, request, (freeze) => promote(cluster, node, replica, freeze)))) {
       throw new SlotwiseError(
@@ -40,9 +38,10 @@ export function switchOver(cluster: ClusterController, id: string, to?: string, 
 }
 
 /** See `chooseTarget`. */
-export const targetOf = (cluster: ClusterController, id: string, to: string | undefined): Replica =>
+export const targetOf = (cluster: ClusterController, id: string, to: string | undefined, emergency?: string) =>
   chooseTarget(cluster.record, id, to, {
     migration: cluster.migration,
+    emergency,
     stateOf: (replica) => cluster.replicaLoopOf(id, replica).state,
   });
 

@@ -173,13 +173,20 @@ describe('a switchover', () => {
     ['is refused on a node without replicas', { node: { replicas: undefined } }, 'not-found'],
     ['is refused during a failover', { node: { failover: { id: 'f' } } }, 'illegal-transition'],
     ['is refused during a migration', { migration: { startedAt: 'then' } }, 'migration-in-progress'],
+    ['stops a migration in an emergency', { migration: { startedAt: 'then' }, emergency: 'disk' }, 'b:6379 disk'],
+    ['stops nothing else in an emergency', { emergency: 'disk' }, 'b:6379'],
+    [
+      'stops no migration in vain',
+      { migration: { startedAt: 'then' }, emergency: 'disk', states: {} },
+      'illegal-transition',
+    ],
     ['goes ahead of a migration that is yet to start', { migration: { state: 'queued' } }, 'b:6379'],
     ['is refused on an outdated cluster', { outdated: { version: 11 } }, 'node-map-newer'],
-  ])('%s', ([, { node, to, states = { b, c }, migration, outdated }, expected]) => {
+  ])('%s', ([, { node, to, states = { b, c }, migration, emergency, outdated }, expected]) => {
     const cluster = aCluster({ nodes: [waiting({ ...TWO, ...node })], outdated });
-    expect(outcomeOf(() => chooseTarget(cluster, 'n1', to, { stateOf: statesOf(states), migration }).url)).toBe(
-      expected,
-    );
+    const context = { stateOf: statesOf(states), migration, emergency };
+    const told = ({ replica, preempt = '' }) => `${replica.url} ${preempt}`.trim();
+    expect(outcomeOf(() => told(chooseTarget(cluster, 'n1', to, context)))).toBe(expected);
   });
 
   const moving = (readings) => Array.from({ length: readings }, (_, index) => 100 + index);

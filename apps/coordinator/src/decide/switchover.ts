@@ -14,18 +14,23 @@ const MOST_OFFSET_CHANGES = 10;
 
 export interface SwitchoverContext extends SuccessionContext {
   migration: Migration | undefined;
+  /** A reason to stop a migration under way, which would otherwise refuse the switchover. */
+  emergency?: string;
 }
 
-/** The replica that a switchover would promote now. `to` is its public address. Throws if there can be no switchover. */
+/**
+ * The replica that a switchover would promote now, and the reason to `preempt` a migration if one has to stop first. `to`
+ * is its public address. Throws if there can be no switchover.
+ */
 export function chooseTarget(
   cluster: Cluster,
   id: string,
   to: string | undefined,
   context: SwitchoverContext,
-): Replica {
-  const { migration, stateOf } = context;
+): { replica: Replica; preempt?: string } {
+  const { migration, emergency, stateOf } = context;
   assertUpToDate(cluster);
-  if (migration?.startedAt) throw inProgress(migration);
+  if (migration?.startedAt && emergency === undefined) throw inProgress(migration);
   const node = nodeOf(cluster, id);
   const named = (node.replicas ?? []).filter((replica) => to === undefined || shownAddress(replica) === to);
   if (named.length === 0) {
@@ -35,7 +40,7 @@ export function chooseTarget(
   const isReady = (replica: Replica) =>
     isReadyToServe(cluster, node, replica, stateOf(replica)) && stateOf(replica).seen!.replication.isConnected;
   const target = !node.failover && named.find(isReady);
-  if (target) return target;
+  if (target) return { replica: target, preempt: migration?.startedAt ? emergency : undefined };
   const which = to ? `Replica ${to} of node ${id} is not` : `No replica of node ${id} is`;
   throw new SlotwiseError(
     'illegal-transition',

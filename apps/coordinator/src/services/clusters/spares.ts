@@ -1,40 +1,25 @@
-import { type Check, MAX_NODES, type NodeInput, SlotwiseError } from '@slotwise/protocol';
+import type { Check, NodeInput } from '@slotwise/protocol';
 import type { ClusterController } from '../../controller/cluster-controller.ts';
 import { assertAccepted } from '../../decide/accepted-checks.ts';
+import { withoutSpare, withSpare } from '../../decide/spares.ts';
 import { checkReplicas } from '../../movers/checks/replicas.ts';
-import type { Admins } from '../../redis/admins.ts';
-import type { Cluster } from '../../model/records.ts';
-import { assertWellFormed, type Newcomers } from '../../redis/newcomers.ts';
+import { assertWellFormed } from '../../redis/newcomers.ts';
+import type { Inspectors } from './set-replicas.ts';
 
 export async function addSpare(
   controller: ClusterController,
-  { admins, newcomers }: { admins: Admins; newcomers: Newcomers },
+  { admins, newcomers }: Inspectors,
   { accept, ...node }: NodeInput & { accept?: string[] },
 ): Promise<Check[]> {
-  const assertRoom = ({ nodes, spares }: Cluster) => {
-    assertWellFormed([node], [...nodes, ...spares]);
-    if (spares.length >= MAX_NODES)
-      throw new SlotwiseError('limit-exceeded', `A cluster has at most ${MAX_NODES} spares.`);
-  };
-  assertRoom(controller.record);
+  // The change is tried first, so that a request which must fail asks no server.
+  withSpare(controller.record, node);
+  assertWellFormed([node]);
   await newcomers.inspectAdditions([node], controller.record);
   const checks = assertAccepted(await checkReplicas(admins, controller.record, [node]), accept);
-  await controller.update((cluster) => {
-    assertRoom(cluster);
-    return { ...cluster, spares: [...cluster.spares, node] };
-  });
+  await controller.update((cluster) => withSpare(cluster, node));
   return checks;
 }
 
-export function spareOf(cluster: Cluster, id: string): NodeInput {
-  const spare = cluster.spares.find((candidate) => candidate.id === id);
-  if (!spare) throw new SlotwiseError('not-found', `Cluster ${cluster.name} has no spare ${id}.`);
-  return spare;
-}
-
 export async function removeSpare(controller: ClusterController, id: string): Promise<void> {
-  await controller.update((cluster) => {
-    const gone = spareOf(cluster, id);
-    return { ...cluster, spares: cluster.spares.filter((spare) => spare !== gone) };
-  });
+  await controller.update((cluster) => withoutSpare(cluster, id));
 }

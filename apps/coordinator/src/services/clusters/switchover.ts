@@ -11,7 +11,7 @@ import type { Admins } from '../../redis/admins.ts';
 
 /** Chooses the replica and checks it. `to` is its address as people write it, with or without a scheme and credentials. */
 async function checkSwitchover(cluster: ClusterController, admins: Admins, id: string, to?: string) {
-  const target = targetOf(cluster, id, to === undefined ? undefined : shownAddress({ id, url: to }));
+  const { replica: target } = targetOf(cluster, id, to === undefined ? undefined : shownAddress({ id, url: to }));
   const node = { ...placedNodeOf(nodeOf(cluster.record, id)), replicas: [target] };
   const checks = switchoverChecks(
     await checkReplicas(admins, cluster.record, [node], 'switchover', cluster.earlierUseOf(id)),

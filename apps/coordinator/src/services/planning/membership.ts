@@ -2,7 +2,7 @@ import { applyNodeChange } from '@slotwise/placement';
 import { MAX_NODES, type NodeInput, type PlanRequest, SlotwiseError } from '@slotwise/protocol';
 import { assertWellFormed } from '../../redis/newcomers.ts';
 import { layoutOf, placedNodeOf } from '../../model/layout.ts';
-import { spareOf } from '../clusters/spares.ts';
+import { spareOf } from '../../decide/spares.ts';
 import { nodeOf } from '../../model/cluster.ts';
 import type { Cluster, PlacedNode } from '../../model/records.ts';
 
