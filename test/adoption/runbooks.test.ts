@@ -111,8 +111,10 @@ test('a restore drill gives a cluster of its own, and the live one notices nothi
 });
 
 test('snapshots from both sides of a migration are restored only if every slot is in one of them', async () => {
-  const { bed, app, redis } = await startApp({ nodes: 2 });
+  const { bed, app, redis } = await startApp({ nodes: 2, keyMapping: { type: 'crc16', spread: { 1: ['*'] } } });
   const [source, target] = app.servers;
+  await redis.select(1);
+  await fill(redis, KEYS.length, { value: () => 'other' });
   const [earlySource, earlyTarget] = await Promise.all([copyOf(bed, source), copyOf(bed, target)]);
   await app.migrate({ moves: [{ slots: '0-4000', to: 'n2' }] });
   const moved = KEYS.find((key) => redis.locate(key).slot <= 4000);
@@ -124,5 +126,7 @@ test('snapshots from both sides of a migration are restored only if every slot i
     /snapshot of n2 is from before a migration/,
   );
   await restore(elsewhere, [earlySource, lateTarget]);
-  expect(await (await new TestCluster(elsewhere, 'drill', []).connect()).mget(KEYS)).toEqual(await redis.mget(KEYS));
+  expect(await (await new TestCluster(elsewhere, 'drill', []).connect({ db: 1 })).mget(KEYS)).toEqual(
+    await redis.mget(KEYS),
+  );
 });

@@ -9,9 +9,10 @@ beforeAll(async () => (bed = await Bed.start()));
 afterAll(() => bed.stop());
 
 /** One node of 3,000 keys, and a migration to a second that crawls until its limit is lifted. */
-async function crawling({ mover, ...options } = {}, settings = {}) {
+async function crawling({ mover, ...options } = {}, settings = {}, db = 0) {
   const cluster = await bed.cluster({ nodes: 1, spares: 1, ...settings });
   const [source, target] = cluster.servers;
+  await source.admin.select(db);
   await fill(source.admin, 3000);
   const migration = await cluster.start({ addNodes: [target.node], mover }, { maxBytesPerSecond: 100, ...options });
   const which = { name: cluster.name, id: migration.id };
@@ -192,8 +193,24 @@ test('a flushed source or target starts the copy again', async () => {
   expect((await keysOn(second.source)).length + (await keysOn(second.target)).length).toBe(3000);
 });
 
-test.for(['stream', 'scan'])('a flush of another database does not disturb the %s', async (mover) => {
-  const { source, target, copying, finish } = await crawling(mover === 'scan' ? { mover } : {});
+const LISTING = { keyMapping: { type: 'crc16', spread: { 2: ['*'] } } };
+
+test.for([
+  ['FLUSHDB', 'stream'],
+  ['FLUSHDB', 'scan'],
+  ['SWAPDB 2 3', 'scan'],
+])("%s in a target's listed database starts the %s again", async ([command, mover]) => {
+  const { source, target, copying, finish } = await crawling(mover === 'scan' ? { mover } : {}, LISTING, 2);
+  await copying();
+  await target.admin.select(2);
+  await expect.poll(async () => (await keysOn(target)).length).toBeGreaterThan(0);
+  await target.admin.call(...command.split(' '));
+  expect(await finish()).toMatchObject({ state: 'completed', reason: expect.stringContaining('flushed') });
+  expect((await keysOn(source)).length + (await keysOn(target)).length).toBe(3000);
+});
+
+test.for(['stream', 'scan'])('a flush of an unlisted database does not disturb the %s', async (mover) => {
+  const { source, target, copying, finish } = await crawling(mover === 'scan' ? { mover } : {}, LISTING);
   await copying();
   for (const { admin } of [source, target]) await admin.multi().select(1).set('job', 1).flushdb().select(0).exec();
   const { state, reason, sources, report } = await finish();

@@ -96,6 +96,8 @@ test('an older backup changes nothing until it has caught up with the nodes', as
   await fill(client, 1000);
   const backup = await bed.api.getBackup({});
   const n3 = cluster.server('n3');
+  await bed.api.updateCluster({ name, body: { keyMapping: { type: 'crc16', spread: { 1: ['*'] } } } });
+  await fill(await cluster.connect({ db: 1 }), 100);
   await cluster.migrate({ addNodes: [n3.node] });
   await bed.api.rotatePassword({ name, body: {} });
   const [map, counts] = [await cluster.map(), await keyCounts(cluster)];
@@ -125,6 +127,8 @@ test('an older backup changes nothing until it has caught up with the nodes', as
   expect(errors).toEqual([]);
   expect((await fresh.mget('a', 'b', 'c')).map(Number)).toEqual(totals);
   expect(await fresh.dbsize()).toBe(counts.reduce((sum, count) => sum + count) + 3);
+  await fresh.select(1);
+  expect(await fresh.keys('key:*')).toHaveLength(100);
 });
 
 test('a file copied in mid-migration is not taken up again, which would purge the only copy', async () => {

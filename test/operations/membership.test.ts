@@ -79,6 +79,12 @@ test('a new cluster lists the databases in use that are at home, and refuses a s
   );
   await setIn(3, n2);
   await expect(addSpare(n2)).rejects.toMatchObject(problem('node-not-empty', /1 key \(1 in database 3\)/));
+  // A request that fails for its replicas leaves the address as it was too.
+  const { version } = await bed.api.getMap({ name });
+  await expect(update({ advertise: 'localhost:' + n1.port, replicas: [{ url: small.url }] })).rejects.toMatchObject(
+    lacks,
+  );
+  expect(await bed.api.getMap({ name })).toMatchObject({ version });
   await bed.api.deleteCluster({ name });
 });
 

@@ -285,6 +285,16 @@ test.skipIf(VALKEY_9.missing)(
     expect(await other.get('kept')).toBe('here');
     await expect(other.move('kept', 0)).rejects.toThrow('NOPERM');
     for (const db of [0, 3]) expect(await attempt(n1, 'SET a b', { db })).toMatch('NOPERM');
+
+    // Of two nodes, the first has the homes of databases 3 and 19.
+    const list = (spread, accept) =>
+      bed.api.updateCluster({ name: cluster.name, body: { keyMapping: { type: 'crc16', spread }, accept } });
+    listed.disconnect();
+    await other.get('kept');
+    await expect(list({ 19: [] })).rejects.toThrow(/database 19, last ran get/);
+    await list({ 19: [] }, ['outside-clients']);
+    await expect.poll(() => other.get('kept').catch(String)).toMatch('NOPERM');
+    await expect.poll(() => attempt(n1, 'SET a b', { db: 3 })).toBe('OK');
     await bed.api.deleteCluster({ name: cluster.name, query: {} });
     expect(await aclOf(n1)).toEqual(before);
   },

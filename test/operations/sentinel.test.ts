@@ -22,12 +22,12 @@ beforeAll(async () => (bed = await startBed({ SLOTWISE_HEALTH_INTERVAL_MS: '1000
 afterAll(() => bed.stop());
 
 /** A primary, its replica and a Sentinel, which takes a node that is silent for `downAfterMs` to be dead. */
-async function replicated(id, downAfterMs = 60_000) {
+async function replicated(id, downAfterMs = 60_000, replicaConfig = []) {
   const config = [`masterauth ${PASSWORD}`, 'repl-diskless-sync-delay 0'];
   const primary = await bed.server(id, { password: PASSWORD, config });
   const replica = await bed.server(id, {
     password: PASSWORD,
-    config: [...config, `replicaof 127.0.0.1 ${primary.port}`],
+    config: [...config, ...replicaConfig, `replicaof 127.0.0.1 ${primary.port}`],
   });
   await until('the replica to sync', async () => /state=online/.test(await primary.admin.info('replication')));
   const sentinel = await bed.server(id, {
@@ -150,4 +150,13 @@ describe('Sentinel', () => {
     );
     expect(await enabledUsers(watched)).toEqual([]);
   });
+});
+
+test('a database is not listed while a replica that the Sentinels could promote lacks it', async () => {
+  const n1 = await replicated('n1', undefined, ['databases 2']);
+  const listing = { keyMapping: { type: 'crc16', spread: { 2: [] } } };
+  const lacks = problem('node-unsupported', new RegExp(`${n1.replica.port} of node n1 has no database 2`));
+  await expect(clusterOf('small', [n1], listing)).rejects.toMatchObject(lacks);
+  const { name } = await clusterOf('small', [n1]);
+  await expect(bed.api.updateCluster({ name, body: listing })).rejects.toMatchObject(lacks);
 });

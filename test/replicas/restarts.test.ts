@@ -18,12 +18,14 @@ const write = (client, from, to) =>
   Promise.all(Array.from({ length: to - from }, (_, index) => client.set(`key:${from + index}`, index)));
 
 /** A node with 100 keys. Each element of `configs` is for one server, the primary first. */
-async function node(...configs) {
+const node = (...configs) => nodeWith({}, ...configs);
+
+async function nodeWith(settings, ...configs) {
   const [primary, ...replicas] = await Promise.all(
     configs.map((config) => bed.server('n1', { config: [...QUICK_SYNC.config, ...config] })),
   );
   primary.node.replicas = replicas.map(({ url }) => ({ url }));
-  const cluster = await clusterOf(bed, [primary]);
+  const cluster = await clusterOf(bed, [primary], settings);
   // After a full sync, a replica's AOF has nothing until it has been rewritten.
   for (const { admin } of replicas)
     await expect.poll(() => admin.info('persistence')).toMatch(/aof_rewrite_in_progress:0\s+aof_rewrite_scheduled:0/);
@@ -110,6 +112,85 @@ describe('after everything has restarted', () => {
     await expect.poll(() => replica.output).toMatch(/Unable to AUTH/);
     await bed.coordinator.start();
     await expectServed(cluster, replica, 150);
+  });
+});
+
+describe('with more databases', () => {
+  const listing = (spread) => ({ keyMapping: { type: 'crc16', spread } });
+  const inDatabase = async (db, { admin }, ...command) =>
+    (
+      await admin
+        .multi()
+        .select(db)
+        .call(...command)
+        .select(0)
+        .exec()
+    )[1][1];
+  const keysIn = async (db, server) => (await inDatabase(db, server, 'KEYS', 'key:*')).length;
+
+  /** The replica has an AOF, and the primary saves a snapshot that has 100 keys in database 1 too. */
+  async function savedNode() {
+    const made = await nodeWith(listing({ 1: [] }), [], AOF);
+    const other = await made.cluster.connect({ db: 1 });
+    await write(other, 0, 100);
+    await checks(made.cluster, 'n1', 3);
+    return { ...made, other };
+  }
+  async function restartBoth({ primary, replica }) {
+    await killAll(primary, replica);
+    await Promise.all([primary.start(), replica.start()]);
+  }
+
+  test('writes in one of them count, and a deleted cluster leaves no key of ours there', async () => {
+    const made = await savedNode();
+    const { cluster, primary, replica, other } = made;
+    await primary.admin.save();
+    await bed.coordinator.kill();
+    await write(other, 100, 150);
+    await restartBoth(made);
+    await bed.coordinator.start();
+    await expectServed(cluster, replica, 100);
+    await untilInSync(cluster, 'n1');
+    expect(await Promise.all([primary, replica].map((server) => keysIn(1, server)))).toEqual([150, 150]);
+    expect((await nodeView(cluster, 'n1')).stats.keys).toBe(250);
+    await bed.api.deleteCluster({ name: cluster.name });
+    for (const db of [0, 1]) expect(await inDatabase(db, replica, 'KEYS', 'slotwise:*')).toEqual([]);
+  });
+
+  test.for(['seen', 'not seen'])(
+    'a flush of one that the coordinator has %s does not set the count back',
+    async (how) => {
+      const made = await savedNode();
+      const { cluster, client, primary, replica, other } = made;
+      if (how === 'not seen') await bed.coordinator.kill();
+      for (let index = 0; index < 20; index++) await other.set('key:0', index);
+      await primary.admin.save();
+      await inDatabase(1, primary, 'FLUSHDB');
+      if (how === 'seen') {
+        await expect
+          .poll(async () => (await finding(cluster, 'keys-lost'))?.evidence)
+          .toContain('a flush of database 1');
+        await expect.poll(() => inDatabase(1, primary, 'HEXISTS', 'slotwise:position', 'stamp')).toBe(1);
+      }
+      await write(client, 100, 101);
+      await restartBoth(made);
+      if (how === 'not seen') await bed.coordinator.start();
+      await expectServed(cluster, replica, 101);
+      await untilInSync(cluster, 'n1');
+      expect(await keysIn(1, primary)).toBe(0);
+    },
+  );
+
+  test('one that is no longer listed loses our keys, and its writes still count', async () => {
+    const made = await savedNode();
+    const { cluster, client, primary, replica, other } = made;
+    for (let index = 0; index < 100; index++) await other.del(`key:${index}`);
+    await primary.admin.save();
+    await bed.api.updateCluster({ name: cluster.name, body: listing({}) });
+    await expect.poll(() => primary.admin.info('keyspace')).not.toContain('db1');
+    await write(client, 100, 101);
+    await restartBoth(made);
+    await expectServed(cluster, replica, 101);
   });
 });
 

@@ -100,6 +100,7 @@ export class ModelServer {
     const seen = this.vitals();
     seen.head = head;
     seen.position = this.position;
+    seen.ownKeys = Boolean(this.stored) + Boolean(this.position);
     seen.writes = this.writes;
     // The operator's own users are not modelled.
     seen.acl = { users: [], runId: this.runId, saves: this.saves, savedWith: 'ACL SAVE' };

@@ -3,6 +3,7 @@ import { type ClusterMap, SlotwiseError } from '@slotwise/protocol';
 import { stillSealedAmong } from '../decide/seal/open-server.ts';
 import { createUsers, deleteUsersOfCluster, deleteUsersOfOtherClusters } from '../decide/users.ts';
 import { allServersOf } from '../model/address.ts';
+import { databasesThatAre } from '../model/databases.ts';
 import { assertFree, isAhead, isLinked, isUnchanged, type OwnerOfServer } from '../model/identity.ts';
 import { clusterNodeOf } from '../model/layout.ts';
 import type { Cluster, ClusterNode, PlacedNode } from '../model/records.ts';
@@ -111,7 +112,8 @@ export class Admission {
     const { session, seen } = await this.#deleteUsers(cluster, server);
     if (seen.head?.clusterId === cluster.id && !seen.replicaOf) {
       const ports = this.portsOf(cluster);
-      await session.apply([{ type: 'delete-reserved-keys' }]);
+      const databases = seen.databases ? databasesThatAre(seen, 'stamped', 'flushed', 'new', 'unlisted') : [0];
+      await session.apply([{ type: 'delete-reserved-keys', databases }]);
       const login = await createWorker(ports, cluster.id, server, { session, seen });
       await ports.tasks.removeOurLua(login).finally(() => login.release());
     }

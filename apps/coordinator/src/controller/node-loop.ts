@@ -17,6 +17,7 @@ import {
   type ObservedUser,
   type ServerEffect,
   type ServerSession,
+  showsFlush,
   type Vitals,
 } from '../model/servers.ts';
 import { passwordRule, replicaUserPrefix } from '../model/user-names.ts';
@@ -63,10 +64,10 @@ export class NodeLoop extends ServerLoop {
     });
   }
 
-  /** The number of keys at the latest observation, if that found the map on the server that the record names. */
+  /** The number of keys at the latest observation, if that found no flush on the server that the record names. */
   get keys(): number | undefined {
     const seen = this.lastSeen;
-    return seen?.head && isUnchanged(this.node.primary, seen) ? dataKeysOf(seen) : undefined;
+    return seen && !showsFlush(seen) && isUnchanged(this.node.primary, seen) ? dataKeysOf(seen) : undefined;
   }
 
   /** Whether the primary passed its latest check, and has not fallen silent since. */
@@ -219,6 +220,7 @@ export class NodeLoop extends ServerLoop {
     this.#noteProcess(seen, elapsed);
     if (isUnchanged(node.primary, seen))
       memory.emptyAtVersion = dataKeysOf(seen) === 0 ? seen.head?.version : undefined;
+    if (!showsFlush(seen)) memory.databasesBefore = seen.databases;
     for (const user of memory.retired) if (!seen.users.some(({ name }) => name === user)) memory.retired.delete(user);
     const { published, ownerOf } = cluster;
     const context = this.failoverContext();

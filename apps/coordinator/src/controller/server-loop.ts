@@ -104,7 +104,7 @@ export abstract class ServerLoop {
     const woken = this.#isWoken;
     this.#isWoken = false;
     this.#cancelTimer?.();
-    this.memory.mapOffered = this.memory.hasAdvanced = undefined;
+    this.memory.mapOffered = this.memory.hasAdvanced = this.memory.hasStamped = undefined;
     this.failure = await this.check(woken).catch((error: Error) => error);
     if (this.#stopped) return;
     const intervalMs = this.#intervalMs();
@@ -218,6 +218,7 @@ export abstract class ServerLoop {
     const { memory } = this;
     for (const effect of effects) {
       if (effect.type === 'store-map') memory.mapOffered = effect.version;
+      if (effect.type === 'stamp-databases') memory.hasStamped = true;
       if (effect.type === 'delete-unused-users') memory.mayListClients = false;
       if (effect.type === 'seal') memory.isSealed = false;
       // A user that came back with ACL LOAD looks retired again before its blocked clients have been released.

@@ -7,6 +7,7 @@
 //
 // A former leader that passed step 2 had made its user before its successor's term began, so the successor's step 3
 // finds that user. One that comes later fails step 2.
+import { databasesOf } from '@slotwise/placement';
 import { SlotwiseError } from '@slotwise/protocol';
 import { isOursToClaim, otherTermUsers, rivalUsers } from '../decide/terms.ts';
 import { deleteWorkerUsers, deleteUsers } from '../decide/users.ts';
@@ -59,18 +60,20 @@ export class TermSessions {
       const prefix = termUserPrefix(record().id);
       return { ...seen, users: seen.users.filter(({ name }) => !name.startsWith(prefix)) };
     };
+    const listed = () => databasesOf(record().keyMapping);
     return {
       ...session,
+      readVitals: () => session.readVitals(listed()),
       observe: async () => {
         const claimed = claimOf();
         if (claimed) await claimed;
         else {
           // A former leader could still make this first observation untrue.
-          const seen = await session.observe();
+          const seen = await session.observe(listed());
           if (!isOursToClaim(record(), node, seen)) return withoutTermUsers(seen);
           await claim(seen);
         }
-        return withoutTermUsers(await session.observe());
+        return withoutTermUsers(await session.observe(listed()));
       },
       apply: async (effects) => {
         if (!claimOf() && effects.every(({ type }) => type === 'sign-out')) return undefined;

@@ -3,6 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { mapOf } from '../model/map-document.ts';
 import { catchUp, decideRecovery, nodesToAsk, replaceLostPassword } from './catch-up.ts';
 import { addressChangeOf, changeAddress } from './change-address.ts';
+import { withNodeReturned } from './data-loss.ts';
 import { followSentinels, sentinelsHaveNews } from './replace-primary.ts';
 import { assertOnlyCopies, layoutOfCopies } from './restore-copies.ts';
 import {
@@ -11,6 +12,7 @@ import {
   aNode,
   aReplica,
   aServer,
+  EMPTY,
   aUser,
   dataUser,
   NOW,
@@ -179,6 +181,26 @@ describe("a node's new address", () => {
       return { runId: nodes[0].primary.runId, successor: nodes[0].primary.successor, tombstones: tombstones.length };
     });
     expect(outcome).toEqual(expected);
+  });
+
+  test.for([
+    ['the same process', 'a', 10],
+    ['another server', 'b', 11],
+  ])('accepting the data of %s ends a loss in the same change, for good', ([, runId, lossAcceptedAt]) => {
+    const cluster = aCluster({ nodes: [aNode({ keysSeen: 100, keysLost: { version: 9, keysBefore: 100 } })] });
+    const request = { url: 'b:6379', ...ACCEPT };
+    const changed = changeAddress(
+      cluster,
+      addressChangeOf(cluster.nodes[0], request),
+      { runId, keys: 0 },
+      request,
+      nobody,
+      NOW,
+    ).cluster;
+    expect(changed.nodes[0]).toMatchObject({ keysLost: undefined, lossAcceptedAt });
+    const isReported = (returned) =>
+      withNodeReturned(changed, 'n1', aServer(returned, EMPTY), NOW).nodes[0].keysLost !== undefined;
+    expect(['b', 'c'].map(isReported)).toEqual([runId === 'a', true]);
   });
 
   test('a password in the URL and passwordFrom each replace the other', () => {

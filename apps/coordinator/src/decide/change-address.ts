@@ -7,6 +7,7 @@ import { assertMayBecome, isCopyOf, type OwnerOfServer } from '../model/identity
 import { hasSameMap } from '../model/map-document.ts';
 import type { Cluster, ClusterNode } from '../model/records.ts';
 import type { Observation } from '../model/servers.ts';
+import { withLossAccepted } from './data-loss.ts';
 import { replacePrimary } from './replace-primary.ts';
 
 export function addressChangeOf(node: ClusterNode, request: UpdateNode) {
@@ -43,7 +44,10 @@ export function changeAddress(
   // It is the same server. If it has restarted meanwhile, the node's next check deals with that.
   if (runId === node.primary.runId || place === shownAddress(node.primary)) {
     const next = withPrimary(updated, id, serverOf(change));
-    return { cluster: next, reason: hasSameMap(cluster, next) ? undefined : `Node ${id} has a new address` };
+    return {
+      cluster: request.acceptDataOf === id ? withLossAccepted(next, id) : next,
+      reason: hasSameMap(cluster, next) ? undefined : `Node ${id} has a new address`,
+    };
   }
 
   assertMayBecome(cluster, id, server, ownerOf);
@@ -70,5 +74,8 @@ export function changeAddress(
       { needs: { field: 'acceptDataOf', value: id } },
     );
   }
-  return replacePrimary(updated, id, change, node.lentSlots === undefined ? runId : undefined, now);
+  const replaced = replacePrimary(updated, id, change, node.lentSlots === undefined ? runId : undefined, now);
+  if (request.acceptDataOf !== id) return replaced;
+  const accepted = withNode(replaced.cluster, id, { keysLost: undefined, lossAcceptedAt: cluster.version + 1 });
+  return { ...replaced, cluster: withPrimary(accepted, id, { isSuccessorAccepted: true }) };
 }

@@ -1,6 +1,7 @@
 // A node carries the cluster's map among its keys, so the map that it comes back with tells how old its data is.
-import { parseSlots } from '@slotwise/placement';
+import { databasesOf, parseSlots } from '@slotwise/placement';
 import { nodeOf, withNode } from '../model/cluster.ts';
+import { type DatabaseKeys, keysIn } from '../model/databases.ts';
 import type { Cluster, ClusterNode, Leftover } from '../model/records.ts';
 import { dataKeysOf, type Observation } from '../model/servers.ts';
 import { holdOfAllStrays, overlaps } from './held-keys.ts';
@@ -35,7 +36,9 @@ export function withNodeReturned(
   const staysLost = node.keysLost !== undefined && mapVersion > node.keysLost.version;
   const loss = node.keysLost ?? lossOf(cluster, keysBefore, keys, now);
   const hadNothingToLose = !node.keysLost && emptyAtVersion >= (node.durableVersion ?? 0);
-  const isReported = cluster.purpose === 'store' && node.slots !== '' && !hadNothingToLose && (hasLost || staysLost);
+  const isAccepted = node.primary.isSuccessorAccepted && node.primary.successor === seen.runId;
+  const isReported =
+    cluster.purpose === 'store' && node.slots !== '' && !hadNothingToLose && !isAccepted && (hasLost || staysLost);
 
   // A migration's copies on the node can no longer be told from other keys if an outside client has written to it, or if
   // a snapshot has brought held keys back. A promoted replica's writes do not count, since they came from its primary.
@@ -59,15 +62,36 @@ export function withNodeReturned(
   return hasLost ? withoutProofsOf(next, parseSlots(node.slots)) : next;
 }
 
-/** A running node has lost the map, as it does in a flush. Gives the same record if nothing follows from that. */
-export function withMapMissing(cluster: Cluster, id: string, keys: number, now: number): Cluster {
+/** The flushed databases that have lost most of their keys. One of several may have held few of the node's. */
+const emptiedDatabases = ({ databases = [] }: Observation, before: DatabaseKeys[]): number[] =>
+  databases.flatMap(({ database, state, keys }) => {
+    const keysBefore = keysIn(before, [database]);
+    return state === 'flushed' && keysBefore > COUNT_TOLERANCE.keys && keys < keysBefore / 2 ? database : [];
+  });
+
+/**
+ * A running node shows a flush. `before` has its databases as they were last seen, if this coordinator saw them. Gives the
+ * same record if nothing follows from that.
+ */
+export function withFlush(
+  cluster: Cluster,
+  id: string,
+  seen: Observation,
+  before: DatabaseKeys[] | undefined,
+  now: number,
+): Cluster {
+  const keys = dataKeysOf(seen);
   const { slots, keysSeen = 0, keysLost } = nodeOf(cluster, id);
   const owned = new Set(parseSlots(slots));
   const next = cluster.leftovers?.some((leftover) => overlaps(leftover, owned))
     ? withoutProofsOf(cluster, owned)
     : cluster;
-  if (cluster.purpose === 'cache' || slots === '' || keysLost || keys >= keysSeen / 2) return next;
-  return withNode(next, id, { keysLost: lossOf(cluster, keysSeen, keys, now) });
+  if (cluster.purpose === 'cache' || slots === '' || keysLost) return next;
+  if (keys < keysSeen / 2) return withNode(next, id, { keysLost: lossOf(cluster, keysSeen, keys, now) });
+  const databases = emptiedDatabases(seen, before ?? []);
+  if (databases.length === 0) return next;
+  const keysBefore = keysIn(before!, databasesOf(cluster.keyMapping));
+  return withNode(next, id, { keysLost: { ...lossOf(cluster, keysBefore, keys, now), databases } });
 }
 
 /** An operator has accepted the node's data as it is, and so given up whatever else its detached replicas have. */
@@ -76,8 +100,10 @@ export const withLossAccepted = (cluster: Cluster, id: string): Cluster =>
 
 /** A repair gave a node keys back. That ends its loss if it now has enough of them not to have been reported. */
 export function withKeysRestored(cluster: Cluster, id: string, keysNow: number): Cluster {
-  const { keysBefore = 0 } = nodeOf(cluster, id).keysLost ?? {};
-  return keysNow >= keysBefore / 2 ? withNode(cluster, id, { keysLost: undefined }) : cluster;
+  const { keysBefore = 0, keysAfter = 0, databases } = nodeOf(cluster, id).keysLost ?? {};
+  return keysNow >= (keysBefore + (databases ? keysAfter : 0)) / 2
+    ? withNode(cluster, id, { keysLost: undefined })
+    : cluster;
 }
 
 /** Stores roughly how many keys each node of a `store` has. Gives the same record if the stored counts are near enough. */

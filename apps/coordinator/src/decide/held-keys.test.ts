@@ -1,8 +1,8 @@
 import { describe, expect, test } from 'vitest';
-import { withKeysRestored, withMapMissing, withNodeReturned } from './data-loss.ts';
+import { withFlush, withKeysRestored, withNodeReturned } from './data-loss.ts';
 import { recordSettlement, withHandoversDoubted } from './held-keys.ts';
 import { reasonToDelete } from './stray-deletion.ts';
-import { aCluster, aMapHead, aNode, aServer, NOW } from './test-builders.ts';
+import { aCluster, aMapHead, aNode, aServer, EMPTY, NOW } from './test-builders.ts';
 
 const MOVED = { kind: 'moved', node: 'n2', slots: '0-9', since: 4, until: 8, present: true };
 const COPIED = { kind: 'copied', node: 'n2', slots: '10-19', source: 'n1' };
@@ -38,7 +38,7 @@ describe('the proofs that let leftovers be deleted', () => {
   test.for([
     ['stay if the owner returns with its keys', () => returned('n1', 10), [MOVED, COPIED]],
     ['go if it returns without them', () => returned('n1', 10, { keys: 1 }), []],
-    ['go if it is flushed', () => withMapMissing(twoNodes(), 'n1', 0, NOW), []],
+    ['go if it is flushed', () => withFlush(twoNodes(), 'n1', aServer('a', EMPTY), undefined, NOW), []],
     [
       'go for the slots whose handover is in doubt',
       () => withHandoversDoubted(twoNodes(), [{ from: 'n2', slots: '0-9' }]),
@@ -80,7 +80,7 @@ describe('a sweep', () => {
 });
 
 test('a repair ends a loss once the node has half of its keys again', () => {
-  const flushed = withMapMissing(twoNodes(), 'n1', 0, NOW);
+  const flushed = withFlush(twoNodes(), 'n1', aServer('a', EMPTY), undefined, NOW);
   expect([49, 50].map((keys) => withKeysRestored(flushed, 'n1', keys).nodes[0].keysLost?.keysBefore)).toEqual([
     100,
     undefined,

@@ -302,3 +302,43 @@ describe('any server', () => {
     ]);
   });
 });
+
+describe('a server of a cluster with more databases', () => {
+  const cluster = { keyMapping: { type: 'crc16', spread: { 0: ['*'], 1: [] } } };
+  const having = (state, keys = 0, database = 1) => [
+    { database: 0, state: 'stamped', keys: 100 - keys },
+    { database, state, keys },
+  ];
+  const STAMP = ['stamp-databases'];
+
+  test.for([
+    ['is left alone with its stamps', { seen: { databases: having('stamped') } }, []],
+    ['has a new one stamped', { seen: { databases: having('new') } }, STAMP],
+    ['is not stamped twice in one check', { seen: { databases: having('new') }, memory: { hasStamped: true } }, []],
+    ['has our keys taken out of an unlisted one', { seen: { databases: having('unlisted', 0, 2) } }, STAMP],
+    [
+      'has an empty one stamped again after a flush',
+      { seen: { databases: having('flushed') }, node: { keysSeen: 100 } },
+      STAMP,
+    ],
+    ['fails its check if it lacks one', { seen: { databases: having('missing') } }, 'node-unsupported'],
+    [
+      'does not serve after a restart without one',
+      { runId: 'a2', seen: { databases: having('missing'), users: [] } },
+      'node-unsupported',
+    ],
+  ])('%s', ([, situation, steps]) => expect(stepsFor({ cluster, ...situation })).toEqual(steps));
+
+  test.for([
+    ['most of its keys', 300, undefined, { keysBefore: 300, keysAfter: 100 }],
+    ['a small database', 120, having('stamped', 20), { keysAfter: 100, databases: [1] }],
+  ])('that loses %s to a flush has that recorded before it is stamped', ([, keysSeen, databasesBefore, loss]) => {
+    const { steps, node } = decide({
+      cluster,
+      node: { keysSeen },
+      seen: { databases: having('flushed') },
+      memory: { databasesBefore },
+    });
+    expect([steps, node.keysLost]).toMatchObject([['commit'], loss]);
+  });
+});

@@ -2,13 +2,14 @@
 import { primaryAddress } from '../model/address.ts';
 import type { Transition } from '../model/change.ts';
 import { assertUpToDate, withNode, withPrimary } from '../model/cluster.ts';
+import { assertNoneMissing } from '../model/databases.ts';
 import type { Published } from '../model/published.ts';
 import type { Cluster, ClusterNode } from '../model/records.ts';
-import { dataKeysOf, type Observation } from '../model/servers.ts';
+import { type Observation, showsFlush } from '../model/servers.ts';
 import { observerName, passwordRules, replicaUserPrefix } from '../model/user-names.ts';
 import { applying, type ServerAction } from './actions.ts';
 import { assertOurs, isSamePrimary, isUnchanged, type OwnerOfServer } from '../model/identity.ts';
-import { withMapMissing } from './data-loss.ts';
+import { withFlush } from './data-loss.ts';
 import { decideLinks, type LinkContext } from './replica-links.ts';
 import { countOtherWrites, keepReign } from './reign.ts';
 import { decideReturn } from './returning-server.ts';
@@ -16,7 +17,7 @@ import { keepSealed } from './seal/keep-sealed.ts';
 import { usersToSeal } from './seal/rights.ts';
 import { decidePsync } from './psync.ts';
 import { detectStaleDatabase, markOutdated } from './stale-database.ts';
-import { offerMap } from './stored-map.ts';
+import { offerMap, offerStamps } from './stored-map.ts';
 import type { SuccessionContext } from './succession.ts';
 import {
   createObserver,
@@ -49,15 +50,16 @@ export function decideNode(context: NodeContext): ServerAction[] {
   assertUpToDate(cluster);
   if (!isUnchanged(primary, seen)) return decideReturn(context);
   assertOurs(node.id, seen.head, cluster);
-  // A missing map is the only sign of a flush, so the loss is recorded before the server gets the map again.
-  const afterFlush = (latest: Cluster) => withMapMissing(latest, node.id, dataKeysOf(seen), context.now);
-  if (!seen.head && afterFlush(cluster) !== cluster) {
+  // A missing map or stamp is the only sign of a flush, so the loss is recorded before the server gets it again.
+  const afterFlush = (latest: Cluster) => withFlush(latest, node.id, seen, memory.databasesBefore, context.now);
+  if (showsFlush(seen) && afterFlush(cluster) !== cluster) {
     return [{ type: 'commit', transition: (latest) => ({ cluster: afterFlush(latest) }) }];
   }
 
   const formerUsers = dataUsersBefore(seen.users, cluster.id, primary.user);
   const urgent = [
-    // The map goes first, so that a client refused by a retired user finds it.
+    ...offerStamps(published.databases, seen, memory),
+    // The map goes before the users, so that a client refused by a retired user finds it.
     ...offerMap(published, seen.head, memory, node),
     ...retire(formerUsers, memory),
     ...deleteWorkerUsers(seen.users, cluster.id, memory.workerUser),
@@ -71,6 +73,7 @@ export function decideNode(context: NodeContext): ServerAction[] {
     const transition = (latest: Cluster) => ({ cluster: withNode(latest, node.id, { sweepBehindSeal: undefined }) });
     return [{ type: 'commit', transition }, ...sealing];
   }
+  assertNoneMissing(node.id, seen);
   const repairs = repairUsers(cluster, node, seen);
   if (repairs.length > 0) return repairs;
   if (!memory.observerIsCurrent)

@@ -3,6 +3,7 @@ import { SlotwiseError } from '@slotwise/protocol';
 import { serverOf, shownAddress } from '../model/address.ts';
 import type { Change, Transition } from '../model/change.ts';
 import { leavingPrimary, nodeOf, withNode, withTombstones } from '../model/cluster.ts';
+import { assertNoneMissing } from '../model/databases.ts';
 import type { Cluster, ClusterNode, Primary } from '../model/records.ts';
 import { withoutLinks } from '../model/replicas.ts';
 import type { Observation, SentinelPrimary, Server } from '../model/servers.ts';
@@ -14,7 +15,14 @@ import { detectStaleDatabase, markOutdated } from './stale-database.ts';
  * nor a task takes either server for the node. `successor` is its run_id if its keys are to be kept even in a `cache`.
  */
 export function nextPrimary({ primary }: ClusterNode, server: Server, successor: string | undefined): Primary {
-  return { ...primary, ...serverOf(server), runId: '', successor, isSuccessorWhole: undefined };
+  return {
+    ...primary,
+    ...serverOf(server),
+    runId: '',
+    successor,
+    isSuccessorWhole: undefined,
+    isSuccessorAccepted: undefined,
+  };
 }
 
 /** Points a node at another server, and leaves a tombstone for the former one. */
@@ -74,6 +82,7 @@ export const followSentinels =
       return sentinelEpoch === latest.sentinelEpoch ? undefined : { cluster: followed };
     }
     assertMayBecome(cluster, id, seen, ownerOf);
+    assertNoneMissing(id, seen);
     // Its keys are current only after a real failover, and only if its slots were not lent to other nodes meanwhile.
     const isCurrent = sentinelEpoch !== latest.sentinelEpoch && latest.lentSlots === undefined;
     const change = replacePrimary(followed, id, { ...latest.primary, url }, isCurrent ? seen.runId : undefined, now);

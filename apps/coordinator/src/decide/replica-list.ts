@@ -1,5 +1,6 @@
 // An operator's change of a node's list of replicas.
 import { shownAddress } from '../model/address.ts';
+import type { Change } from '../model/change.ts';
 import { leavingReplicas, nodeOf, withNode, withTombstones } from '../model/cluster.ts';
 import type { Cluster, ClusterNode } from '../model/records.ts';
 import { notInSync, type Replica } from '../model/replicas.ts';
@@ -33,4 +34,18 @@ export function withReplicaList(cluster: Cluster, id: string, servers: Server[],
   const changed = withNode(cluster, id, { replicas: kept.length > 0 ? kept : undefined });
   // A removed replica that is down gets no tombstone, or the coordinator would keep calling it for days.
   return withTombstones(changed, leavingReplicas(node, unlinked.filter(context.isUp)), context.now);
+}
+
+/** Makes another change to a node, such as of its address, together with that of its list. */
+export function changeWithReplicaList(
+  cluster: Cluster,
+  id: string,
+  servers: Server[],
+  other: (cluster: Cluster) => Change,
+  context: ReplicaListContext,
+): Change {
+  // The last replicas leave while they still have their links, which a new primary would end without a tombstone.
+  if (servers.length === 0) return other(withReplicaList(cluster, id, servers, context));
+  const change = other(cluster);
+  return { ...change, cluster: withReplicaList(change.cluster, id, servers, context) };
 }

@@ -1,6 +1,7 @@
 // What to do about the server at a replica's address, given a fresh observation of it.
 import { counted, SlotwiseError } from '@slotwise/protocol';
 import { advertisedAddress, primaryAddress, replicaAddress, shownAddress } from '../model/address.ts';
+import { assertNoneMissing } from '../model/databases.ts';
 import { assertMayBecome, isCopyOf, isLinked, type OwnerOfServer } from '../model/identity.ts';
 import type { Cluster, ClusterNode } from '../model/records.ts';
 import type { Replica, ReplicaLink } from '../model/replicas.ts';
@@ -52,6 +53,7 @@ export function decideReplica(context: ReplicaContext): ServerAction[] {
   ];
   if (shutting.length > 0) return applying(shutting);
 
+  assertNoneMissing(node.id, seen);
   const link = isLinked(replica.link, seen) ? replica.link : undefined;
   const keys = dataKeysOf(seen);
   // A copy that was flushed has lost its map, and still shows the counts of the clients that have written since.

@@ -3,6 +3,7 @@
 import { counted, SlotwiseError } from '@slotwise/protocol';
 import { primaryAddress } from '../model/address.ts';
 import { nodeOf, withNode } from '../model/cluster.ts';
+import { assertNoneMissing } from '../model/databases.ts';
 import { assertMayBecome, isSamePrimary } from '../model/identity.ts';
 import { keepsPosition } from '../model/position.ts';
 import type { Cluster, ClusterNode } from '../model/records.ts';
@@ -53,6 +54,7 @@ export function decideReturn({
     throw new SlotwiseError('node-unsupported', `Node ${id} has become a replica of ${seen.replicaOf}.`);
   const handover = node.replicas && !isSuccessor ? handOverIfBehind(cluster, node, replication, now) : [];
   if (handover.length > 0) return handover;
+  assertNoneMissing(id, seen);
   const isFormerOpen = cluster.tombstones.some(
     (former) => former.id === id && now - Date.parse(former.since) < FORMER_PRIMARY_WAIT_MS.inAll,
   );
@@ -83,6 +85,7 @@ export function decideReturn({
             promotionId,
             successor: undefined,
             isSuccessorWhole: undefined,
+            isSuccessorAccepted: undefined,
           },
           failedOverFromHang: isSuccessor ? node.failedOverFromHang : undefined,
           formerUser: node.replicas && nodeOf(latest, id).primary.user,

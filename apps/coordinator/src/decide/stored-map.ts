@@ -1,6 +1,7 @@
+import type { ObservedDatabase } from '../model/databases.ts';
 import { frozenSlots } from '../model/map-document.ts';
 import type { Published } from '../model/published.ts';
-import type { MapHead, ServerEffect } from '../model/servers.ts';
+import type { MapHead, Observation, ServerEffect } from '../model/servers.ts';
 import type { ServerMemory } from './users.ts';
 
 /** Gives a server the current map, for clients that cannot hear the coordinator, unless it has it or has just refused it. */
@@ -27,4 +28,12 @@ export function offerMap(
           mapping,
         },
       ];
+}
+
+/** Has exactly these databases stamped, unless they are or the server has just refused it. */
+export function offerStamps(databases: number[], seen: Observation, memory: ServerMemory): ServerEffect[] {
+  const isDue = ({ database, state }: ObservedDatabase) =>
+    database !== 0 &&
+    (databases.includes(database) ? ['new', 'flushed'] : ['stamped', 'flushed', 'unlisted']).includes(state);
+  return !memory.hasStamped && seen.databases?.some(isDue) ? [{ type: 'stamp-databases', databases }] : [];
 }

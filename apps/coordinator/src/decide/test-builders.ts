@@ -76,6 +76,7 @@ type SeenChange = Partial<Omit<Seen, 'replication'>> & { replication?: Partial<R
 
 /** A primary that has node n1's map and users, and 100 other keys. */
 export const aServer = (runId: string, { replication, ...change }: SeenChange = {}): Seen => ({
+  ownKeys: Number(!('head' in change) || change.head !== undefined) + Number(change.position !== undefined),
   ...{ runId, promotionId: '', keys: 101, justStartedEmpty: false, latencyMs: 1, info: {}, writes: 0 },
   ...{ head: aMapHead(), position: undefined, users: [aUser(dataUser(5)), aUser(OBSERVER)], user: '', priority: 100 },
   acl: anAcl([], { address: `redis://${runId}:6379`, runId }),

@@ -6,7 +6,7 @@ import { type Observation, SIGN_OUT } from '../model/servers.ts';
 import { applying, type ServerAction } from './actions.ts';
 import { assertOurs, isCopyOf, isForeign } from '../model/identity.ts';
 import { restorePsync } from './psync.ts';
-import { offerMap } from './stored-map.ts';
+import { offerMap, offerStamps } from './stored-map.ts';
 import { dataUsersThrough, deleteWorkerUsers, deleteUnused, retire, type ServerMemory } from './users.ts';
 
 /** How long a server that has just left waits for its clients to hang up, so that their users can be deleted. */
@@ -37,6 +37,7 @@ export function decideTombstone({ published, tombstone, seen, memory, now }: Tom
     assertOurs(tombstone.id, head, cluster);
     const hasLeft = !cluster.nodes.some(({ id }) => id === tombstone.id);
     effects.unshift(...offerMap(published, head, memory, { slots: '', released: hasLeft }));
+    if (hasLeft) effects.push(...offerStamps([0], seen, memory));
   }
   if (effects.length > 0) return applying(effects);
   const restoring = isBack || isForeign(head, cluster) ? [] : restorePsync(seen.acl);

@@ -1,4 +1,5 @@
 // Which of our ACL users a server should have.
+import type { DatabaseKeys } from '../model/databases.ts';
 import type { Cluster } from '../model/records.ts';
 import type { ObservedUser, ServerEffect } from '../model/servers.ts';
 import {
@@ -19,6 +20,10 @@ export interface ServerMemory {
   workerUser?: string;
   /** The map version that the check under way has already tried to store there. */
   mapOffered?: number;
+  /** The check under way has already tried to stamp its databases. */
+  hasStamped?: boolean;
+  /** Its databases as they were when it last showed no flush. */
+  databasesBefore?: DatabaseKeys[];
   /** The observer and the data user have the rights that this release gives them, which an earlier one may not have. */
   observerIsCurrent?: boolean;
   /** This process has finished sealing the server. Otherwise it may look sealed, and still serve blocked or connected clients. */

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { nextReign, supersedes } from './position.ts';
+import { countOf, FLUSH_COUNT, nextReign, supersedes } from './position.ts';
 
 const after = (position, version, isWhole) => nextReign(position, { version, runId: `process ${version}` }, isWhole);
 const first = after({ count: 0 }, 1, true);
@@ -24,3 +24,14 @@ test.each([
   const verdict = (node) => supersedes({ reign, count: 20 }, { keys: 5, ...other }, node);
   expect([verdict({}), verdict({ lossAcceptedAt: 5 })]).toEqual([expected, true]);
 });
+
+const noted = { count: '7', stamp: 'x' };
+test.each([
+  ['has just been listed', {}, 0],
+  ['has been written before it got its stamp', { count: '3' }, 3],
+  ['has its stamp', { count: '9', stamp: 'x', noted }, 9],
+  ['was flushed', { count: false, stamp: false, noted }, FLUSH_COUNT + 7],
+  ['was flushed, and written since', { count: '2', noted }, FLUSH_COUNT + 9],
+  ['was swapped with another', { count: '1', stamp: 'y', noted }, FLUSH_COUNT + 8],
+  ['its server lacks', { isMissing: true, noted }, 7],
+])('the count of a database that %s', (_, tally, expected) => expect(countOf(tally)).toBe(expected));

@@ -4,6 +4,12 @@ import type { Cluster, ClusterNode } from './records.ts';
 
 const ANCESTORS_KEPT = 32;
 
+/**
+ * A flush of another database than 0 takes its count away, of which only an earlier value is noted. So it counts as more
+ * writes than can have come since, and a server that has the flush is ahead of every one that lacks it.
+ */
+export const FLUSH_COUNT = 2 ** 32;
+
 /** A reign is one unbroken time in which a server process serves a node. */
 interface ReignId {
   /** The version of the map when it began. A later reign has a higher one. */
@@ -29,10 +35,29 @@ export interface Reign extends ReignId {
 }
 
 export interface Position {
-  /** Rises with each batch of writes, and goes on from one reign to the next. */
+  /** Rises with each batch of writes in any listed database, and goes on from one reign to the next. */
   count: number;
   /** Absent if the key was lost to a flush or an eviction, and a client has begun to count again. */
   reign?: Reign;
+}
+
+/** The count and the stamp in a database besides 0, and what database 0 has noted of them. Lua gives false for none. */
+export interface Tally {
+  count?: string | false;
+  stamp?: string | false;
+  noted?: { count: string; stamp: string };
+  /** The server has too few databases for this one. */
+  isMissing?: boolean;
+}
+
+export const wasFlushed = ({ stamp, noted, isMissing }: Tally): boolean =>
+  noted !== undefined && !isMissing && stamp !== noted.stamp;
+
+/** What a database besides 0 adds to its server's count. */
+export function countOf(tally: Tally): number {
+  const { count = 0, noted, isMissing } = tally;
+  if (isMissing) return Number(noted?.count ?? 0);
+  return Number(count) + (wasFlushed(tally) ? Number(noted!.count) + FLUSH_COUNT : 0);
 }
 
 /** A point in a node's history. */

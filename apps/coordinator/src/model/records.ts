@@ -26,12 +26,14 @@ export interface Primary extends Server {
   user: string;
   /** The server process that clients may use. It is empty while no server is known to be the node's. */
   runId: string;
-  /** The replication id that it followed before its last promotion. If it is absent, the node's next check stores it. */
+  /** The replication id that it followed before its last promotion. No map has it, so after a catch-up the next check stores it. */
   promotionId?: string;
   /** The run_id of a promoted replica that is about to serve the node, and whose keys are to be kept. */
   successor?: string;
   /** That replica was in sync, and so has every write that was confirmed. */
   isSuccessorWhole?: boolean;
+  /** An operator has accepted that server's data as it is, so whatever it lacks is not reported as lost. */
+  isSuccessorAccepted?: boolean;
 }
 
 /** What users call a node: a shard of the slots, with the servers that have its data. */
@@ -68,8 +70,8 @@ export interface ClusterNode extends Omit<PlacedNode, keyof Server> {
   servingSince?: number;
   /** Roughly how many keys a `store` node has. */
   keysSeen?: number;
-  /** A `store` node was found without data that it had, while the map was at `version`. */
-  keysLost?: { at: string; version: number; keysBefore?: number; keysAfter: number };
+  /** A `store` node was found without data that it had, while the map was at `version`. It has `databases` if only those lost theirs. */
+  keysLost?: { at: string; version: number; keysBefore?: number; keysAfter: number; databases?: number[] };
   /** The epoch of the last Sentinel failover that was followed. A Sentinel with a lower one is ignored. */
   sentinelEpoch?: number;
   /** The slots that a dead `cache` node lost to the others, and gets back on its return. */

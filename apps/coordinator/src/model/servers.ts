@@ -1,6 +1,7 @@
 // The port through which the controller looks at Redis servers and changes them.
 import type { KeyMapping } from '@slotwise/placement';
 import type { ReplicaInput, SentinelInput } from '@slotwise/protocol';
+import { type DatabaseKeys, databasesThatAre, type ObservedDatabase } from './databases.ts';
 import type { Position, Reign } from './position.ts';
 import type { AclChanges, SaveCommand, SealStep, ServerAcl, ServerUse, Unsealing, UseCounts } from './seal.ts';
 
@@ -61,7 +62,7 @@ export interface Vitals extends ServerIdentity {
   replication: ReplicationState;
   /** Why it refuses writes, if it does. */
   refusesWrites?: 'disk' | 'memory';
-  /** The number of keys in database 0, ours included. */
+  /** The number of keys in the listed databases, ours included. */
   keys: number;
   /** It started less than a minute ago, and loaded no snapshot or AOF. */
   justStartedEmpty: boolean;
@@ -78,8 +79,10 @@ export interface Observation extends Vitals {
   hasWriteBlock?: boolean;
   /** It is a replica by its configuration, and no command has changed its role since it started. */
   startedAsReplica?: boolean;
-  /** It has the key in which clients mark their writes. */
-  hasMarks?: boolean;
+  /** How many of its `keys` are ours. */
+  ownKeys: number;
+  /** Absent where there is only database 0 to tell of. */
+  databases?: ObservedDatabase[];
   /** Our users, of any cluster. */
   users: ObservedUser[];
   /** Every user, for the seal. */
@@ -91,8 +94,10 @@ export interface Observation extends Vitals {
 }
 
 /** How many keys a server has besides our own. */
-export const dataKeysOf = ({ keys, head, position, hasMarks = false }: Observation): number =>
-  keys - Number(head !== undefined) - Number(position !== undefined) - Number(hasMarks);
+export const dataKeysOf = ({ keys, ownKeys }: Observation): number => Math.max(0, keys - ownKeys);
+
+/** Whether a listed database has lost the map or its stamp, as it does in a flush. */
+export const showsFlush = (seen: Observation): boolean => !seen.head || databasesThatAre(seen, 'flushed').length > 0;
 
 export interface ReplicaSettings {
   /** Its `masteruser`. */
@@ -109,7 +114,7 @@ export interface ServerContents {
   /** The name of a cluster that has taken it since. */
   cluster: string | undefined;
   /** The databases that have keys other than ours. */
-  databases: { database: number; keys: number }[];
+  databases: DatabaseKeys[];
   /** The clients that use its data. */
   clients: string[];
 }
@@ -128,6 +133,8 @@ export type ServerEffect =
   /** It fails if the server has a reign of another process than `after`. */
   | { type: 'begin-reign'; after: string | undefined; reign: Reign }
   | { type: 'advance-position' }
+  /** Gives each of these databases a stamp, and takes our keys out of any other but database 0. */
+  | { type: 'stamp-databases'; databases: number[] }
   | { type: 'set-passwords'; users: string[]; passwords: string[] }
   /** Once it has succeeded, no connection of these users runs another command on the data. */
   | { type: 'retire-users'; users: string[] }
@@ -156,7 +163,7 @@ export type ServerEffect =
   | { type: 'end-psync-links'; users: string[] }
   /** From the first of these until the second, the server refuses every client's writes. */
   | { type: 'block-writes' | 'unblock-writes' }
-  | { type: 'delete-reserved-keys' }
+  | { type: 'delete-reserved-keys'; databases: number[] }
   /** Deletes the user that the session is signed in as, which ends the session. */
   | { type: 'sign-out' };
 
@@ -170,8 +177,9 @@ export interface ServerSession {
   /** The cheapest reading, which serves as a ping. */
   readReplication(): Promise<ReplicationState>;
   readReplicaSettings(): Promise<ReplicaSettings>;
-  readVitals(): Promise<Vitals>;
-  observe(): Promise<Observation>;
+  /** The sessions in a cluster's ports know its `listed` databases. Any other counts only database 0. */
+  readVitals(listed?: number[]): Promise<Vitals>;
+  observe(listed?: number[]): Promise<Observation>;
   /** Lists every client, which is costly. */
   readUse(): Promise<ServerUse>;
   /** Creates a user with all rights, as which only this session can be signed in, and goes on as that user. */

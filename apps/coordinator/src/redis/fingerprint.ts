@@ -1,8 +1,10 @@
 import { MAP_KEY } from '@slotwise/protocol';
 import type { ServerFingerprint } from '../model/fingerprint.ts';
+import { wasFlushed } from '../model/position.ts';
 import { type Connection, fieldsOf, type Info } from './connection.ts';
 import { MAP_HEAD_END } from './key-list.ts';
 import { inOneWrite } from './one-write.ts';
+import { readOwnKeys } from './stamps.ts';
 
 const FLUSH_COMMANDS = ['flushall', 'flushdb', 'swapdb'];
 const ROLE_COMMANDS = ['replicaof', 'slaveof', 'failover'];
@@ -24,13 +26,17 @@ async function readStamp(admin: Connection): Promise<string | undefined> {
 }
 
 export async function readFingerprint(connection: Connection): Promise<ServerFingerprint> {
-  const [info, stamp] = await inOneWrite(connection, () => [
+  const [info, mapStamp, { others }] = await inOneWrite(connection, () => [
     connection.info('server', 'replication', 'stats', 'commandstats'),
-    readStamp(connection),
+    readStamp(connection.in(0)),
+    readOwnKeys(connection.in(0)),
   ]);
+  const showsFlush = mapStamp === undefined || others.some(wasFlushed);
+  const stamp = showsFlush ? '' : [mapStamp, ...others.map((other) => other.stamp)].join();
   const callsOf = (commands: string[]) => commands.map((command) => fieldsOf(info[`cmdstat_${command}`]).calls ?? 0);
   return {
     identity: [info.run_id, info.role, ...callsOf(FLUSH_COMMANDS), ...callsOf(ROLE_COMMANDS), stamp].join(' '),
+    showsFlush,
     evictedKeys: Number(info.evicted_keys),
     replicas: replicasOf(info).length,
     expiredFields: Number(info.expired_subkeys ?? info.expired_fields ?? 0),

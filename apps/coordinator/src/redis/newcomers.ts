@@ -1,23 +1,15 @@
 import { databasesOf } from '@slotwise/placement';
 import { counted, type NodeInput, type ReplicaInput, SlotwiseError } from '@slotwise/protocol';
 import pMap from 'p-map';
-import {
-  addressOf,
-  parseAddress,
-  privateAddress,
-  publicAddress,
-  replicaAddress,
-  shownAddress,
-} from '../model/address.ts';
+import { addressOf, parseAddress, publicAddress, replicaAddress, shownAddress } from '../model/address.ts';
 import { describeKeys } from '../model/databases.ts';
 import { assertFree, duplicateError, isCopyOf, type OwnerOfServer } from '../model/identity.ts';
 import type { Cluster } from '../model/records.ts';
 import { confirmPrimary } from '../model/sentinels.ts';
-import { type ServerAddress, type Servers, SERVERS_AT_ONCE } from '../model/servers.ts';
+import { type Servers, SERVERS_AT_ONCE } from '../model/servers.ts';
 import type { Admins } from './admins.ts';
 import type { Connection } from './connection.ts';
-import { problemWith } from './databases.ts';
-import { replicasOf } from './fingerprint.ts';
+import { problemOnNodes } from './databases.ts';
 import { inspect, type Inspection } from './inspect.ts';
 import { sentinelsOf } from './sentinel.ts';
 import { unknownCommands } from './renamed-commands.ts';
@@ -87,35 +79,11 @@ export class Newcomers {
       ids.set(inspection.runId, id);
     }
     await Promise.all(nodes.map((node, index) => confirmPrimary(this.servers, node, inspections[index]!.runId)));
-    const problem = await this.problemWith(nodes, listed);
+    const problem = await problemOnNodes(this.admins, nodes, listed);
     if (problem) throw problem;
     const inspectItsReplicas = (node: NodeInput) => this.inspectReplicas(node, node.replicas ?? [], cluster, ids);
     await pMap(nodes, inspectItsReplicas, { concurrency: SERVERS_AT_ONCE });
     return inspections;
-  }
-
-  /**
-   * Why these nodes cannot have these databases, if a primary or a replica that could take its place lacks one. A server
-   * that does not answer is judged when it is back.
-   */
-  async problemWith(nodes: readonly NodeInput[], databases: readonly number[]): Promise<SlotwiseError | undefined> {
-    if (databases.every((database) => database === 0)) return undefined;
-    const ask = async (server: ServerAddress) => problemWith(await this.admins.get(server), databases);
-    const askAll = async (node: NodeInput) => {
-      const servers = [node, ...(await this.#successorsOf(node).catch(() => []))];
-      return Promise.all(servers.map((server) => ask(server).catch(() => undefined)));
-    };
-    return (await pMap(nodes, askAll, { concurrency: SERVERS_AT_ONCE })).flat().find(Boolean);
-  }
-
-  /** A node's managed replicas, or those among which its Sentinels choose. */
-  async #successorsOf(node: NodeInput): Promise<ServerAddress[]> {
-    if (!node.sentinel) return (node.replicas ?? []).map((replica) => replicaAddress(node, replica));
-    const info = await (await this.admins.get(node)).info('replication');
-    return replicasOf(info).map(({ ip, port }) => ({
-      ...replicaAddress(node, node),
-      url: privateAddress({ ...addressOf(node), host: ip!, port: Number(port) }),
-    }));
   }
 
   /** Throws unless each can be configured, and is empty or a copy of this node. `taken` gives the nodes of servers met so far. */

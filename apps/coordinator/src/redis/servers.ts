@@ -1,26 +1,26 @@
 // The controller's port to real servers.
-import { MARKS_KEY, messageOf } from '@slotwise/protocol';
+import { messageOf } from '@slotwise/protocol';
 import type { Logger } from 'pino';
 import { addressOf } from '../model/address.ts';
 import type { ServerEffect, Servers, ServerSession } from '../model/servers.ts';
-import { aclOf } from './acl.ts';
 import type { Admins } from './admins.ts';
 import { applySeal, applyUnseal, changeUsers, repeatSave } from './apply-seal.ts';
 import { endPsyncLinks, listClients } from './clients.ts';
 import type { Connection } from './connection.ts';
-import { despiteSettings } from './despite-settings.ts';
+import { observe } from './observe.ts';
 import { inOneWrite } from './one-write.ts';
-import { advancePosition, beginReign, readPosition } from './position.ts';
+import { advancePosition, beginReign } from './position.ts';
 import { probePort } from './probe-port.ts';
 import { readReplicaSettings, setReplicationLogin } from './replicate.ts';
 import { askSentinels, listenToSentinels } from './sentinel.ts';
 import { readUse } from './server-use.ts';
 import { becomeUser, signOut } from './sign-in.ts';
 import { OUR_KEYS } from './key-list.ts';
-import { readMapHead, storeMap } from './stored-map.ts';
+import { stampDatabases } from './stamps.ts';
+import { storeMap } from './stored-map.ts';
 import * as users from './users.ts';
 import { readReplication, readVitals } from './vitals.ts';
-import { hasWriteBlock, setWriteBlock } from './write-block.ts';
+import { setWriteBlock } from './write-block.ts';
 
 function apply(admin: Connection, effect: ServerEffect, log: Logger): Promise<unknown> {
   switch (effect.type) {
@@ -45,6 +45,8 @@ function apply(admin: Connection, effect: ServerEffect, log: Logger): Promise<un
       return beginReign(admin, effect);
     case 'advance-position':
       return advancePosition(admin);
+    case 'stamp-databases':
+      return stampDatabases(admin, effect.databases);
     case 'set-passwords':
       return Promise.all(effect.users.map((user) => users.setPasswords(admin, user, effect.passwords)));
     case 'retire-users':
@@ -69,7 +71,7 @@ function apply(admin: Connection, effect: ServerEffect, log: Logger): Promise<un
     case 'unblock-writes':
       return setWriteBlock(admin, effect.type === 'block-writes');
     case 'delete-reserved-keys':
-      return admin.call('DEL', ...OUR_KEYS);
+      return Promise.all(effect.databases.map((db) => admin.in(db).call('DEL', ...OUR_KEYS)));
     case 'sign-out':
       return signOut(admin);
   }
@@ -78,20 +80,8 @@ function apply(admin: Connection, effect: ServerEffect, log: Logger): Promise<un
 const sessionOn = (admin: Connection, log: Logger): ServerSession => ({
   readReplication: () => readReplication(admin),
   readReplicaSettings: () => readReplicaSettings(admin),
-  readVitals: () => readVitals(admin),
-  async observe() {
-    const [vitals, [head, position, marks], lines] = await inOneWrite(admin, () => [
-      readVitals(admin, 'commandstats'),
-      despiteSettings(admin, () =>
-        Promise.all([readMapHead(admin), readPosition(admin), admin.call('EXISTS', MARKS_KEY)]),
-      ),
-      admin.call<string[]>('ACL', 'LIST'),
-    ]);
-    const acl = await aclOf(admin, lines, vitals.info);
-    const isBlocked = vitals.info.min_slaves_good_slaves !== undefined && (await hasWriteBlock(admin));
-    const hasMarks = marks === '1';
-    return { head, position, hasMarks, users: users.usersIn(lines), acl, hasWriteBlock: isBlocked, ...vitals };
-  },
+  readVitals: (listed = [0]) => readVitals(admin, listed),
+  observe: (listed = [0]) => observe(admin, listed),
   readUse: () => readUse(admin),
   signInAs: (user) => becomeUser(admin, user),
   readActiveUsers: async (withinMs) =>

@@ -15,7 +15,7 @@ const WANTED = new RegExp(
     'master_replid2?|master_repl_offset|second_repl_offset|slave\\d+',
     'aof_enabled|rdb_last_load_keys_loaded|rdb_last_bgsave_status|aof_last_write_status',
     'min_slaves_good_slaves',
-    'used_memory|maxmemory|total_commands_processed|db0',
+    'used_memory|maxmemory|total_commands_processed|db\\d+',
     'config_file|cmdstat_psync|cmdstat_acl\\|save|cmdstat_config\\|rewrite',
   ].join('|')}):(.*)$`,
   'gm',
@@ -67,6 +67,7 @@ export const readReplication = async (admin: Connection): Promise<ReplicationSta
 /** `writes`, `startedAsReplica` and `countUse` are right only with the section `commandstats`. */
 export async function readVitals(
   admin: Connection,
+  listed: readonly number[],
   ...moreSections: string[]
 ): Promise<Vitals & Pick<Observation, 'writes' | 'startedAsReplica' | 'countUse'>> {
   const start = performance.now();
@@ -80,7 +81,7 @@ export async function readVitals(
     promotionId: info.master_replid2?.replace(/^0+$/, '') ?? '',
     replicaOf: info.role === 'master' ? undefined : `${info.master_host}:${info.master_port}`,
     replication: replicationOf(info),
-    keys: keyCount(info),
+    keys: keyCount(info, listed),
     justStartedEmpty: loadedNothing && Number(info.uptime_in_seconds) < JUST_STARTED_SECONDS,
     refusesWrites: await readWriteRefusal(admin, info),
     writes: total(Array.from(text.matchAll(CALLS), ([, command, calls]) => (mayWrite(command!) ? Number(calls) : 0))),

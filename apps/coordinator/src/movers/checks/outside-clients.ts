@@ -1,4 +1,5 @@
-// The check on clients that bypass Slotwise, for a plan and for a change of the trusted users.
+// The check on clients that bypass Slotwise, for a plan and for a change of the trusted users or the databases.
+import { databasesOf } from '@slotwise/placement';
 import type { Check } from '@slotwise/protocol';
 import type { CheckPort } from '../../controller/task-ports.ts';
 import { describeClients, outsideClients, sealObstacles } from '../../decide/seal/obstacles.ts';
@@ -72,18 +73,20 @@ export async function checkOutsideClients(
   });
 }
 
-/** Fails for whoever would be cut off if a sealed cluster trusted only these users. */
-export async function checkTrustedUsers(
+/** Fails for whoever would be cut off if a sealed cluster had these settings. */
+export async function checkSealSettings(
   controller: CheckPort,
   admins: Admins,
-  trustedUsers: string[],
+  settings: SealSettings,
 ): Promise<Check[]> {
   const cluster = controller.record;
-  const takesTrust = cluster.trustedUsers?.some((user) => !trustedUsers.includes(user));
-  if (!takesTrust || sealState(cluster) !== 'sealed') return [];
+  const takesTrust = cluster.trustedUsers?.some((user) => !settings.trustedUsers?.includes(user));
+  const listed = databasesOf(cluster.keyMapping);
+  const listsMore = databasesOf(settings.keyMapping).some((db) => !listed.includes(db));
+  if (!(takesTrust || listsMore) || sealState(cluster) !== 'sealed') return [];
   const nodes = new Map<string, PlacedNode>(controller.liveNodes().map((node) => [node.id, placedNodeOf(node)]));
   const concerns = await onNodesThatAnswer([...nodes.keys()], async (id) =>
-    whoIsCutOff(controller, admins, { ...cluster, trustedUsers }, id, await readUseByOthers(admins, nodes.get(id)!)),
+    whoIsCutOff(controller, admins, settings, id, await readUseByOthers(admins, nodes.get(id)!)),
   );
   return concerns.map((concern) => ({ name: 'outside-clients', ...concern }));
 }

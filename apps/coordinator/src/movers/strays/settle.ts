@@ -168,8 +168,8 @@ class StraySettler {
     const isIntactFor = (slot: number) => {
       const leftover = this.#record().leftovers.get(slot);
       if (leftover?.kind === 'copied') return hasIdentity(fingerprint, leftover.sourceIdentity);
-      // A loss that the record knows of has withdrawn the proof. One that it does not know of yet took the map too.
-      return leftover !== undefined && head !== undefined && head.version >= leftover.until;
+      // A loss that the record knows of has withdrawn the proof. One that it does not know of yet took the map or a stamp too.
+      return leftover !== undefined && !fingerprint.showsFlush && head !== undefined && head.version >= leftover.until;
     };
     return { connection, isIntactFor };
   }

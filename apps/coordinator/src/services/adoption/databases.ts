@@ -4,8 +4,8 @@ import type { PlacedNode } from '../../model/records.ts';
 import { SERVERS_AT_ONCE } from '../../model/servers.ts';
 import type { Admins } from '../../redis/admins.ts';
 import { readOtherClients } from '../../redis/clients.ts';
+import { problemOnNodes } from '../../redis/databases.ts';
 import type { Inspection } from '../../redis/inspect.ts';
-import type { Newcomers } from '../../redis/newcomers.ts';
 import type { Placement } from './misplaced-keys.ts';
 
 /** Adds to the nodes' inspections which databases their clients are in. */
@@ -20,14 +20,14 @@ export function findDatabases(admins: Admins, nodes: PlacedNode[], inspections: 
 
 /** Chooses the databases of a cluster whose request names none. */
 export async function chooseDatabases(
-  newcomers: Newcomers,
+  admins: Admins,
   placement: Placement,
   nodes: PlacedNode[],
   found: FoundNode[],
 ): Promise<Listing> {
   const problems = new Map<number, string>();
   for (const database of databasesInUse(found)) {
-    const problem = await newcomers.problemWith(nodes, [database]);
+    const problem = await problemOnNodes(admins, nodes, [database]);
     if (problem) problems.set(database, problem.message);
   }
   return listDatabasesInUse(placement, found, problems);

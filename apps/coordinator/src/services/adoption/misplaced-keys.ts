@@ -6,8 +6,7 @@ import { type ServerAddress, SERVERS_AT_ONCE } from '../../model/servers.ts';
 import { isSetAside, originalName } from '../../movers/strays/set-aside.ts';
 import type { Admins } from '../../redis/admins.ts';
 import type { Connection } from '../../redis/connection.ts';
-import { keysByDatabase } from '../../redis/databases.ts';
-import { isReserved, scanKeys } from '../../redis/scan.ts';
+import { inEachDatabase, isReserved, scanKeys } from '../../redis/scan.ts';
 import { OUR_KEYS } from '../../redis/key-list.ts';
 
 const NODES_NAMED = 10;
@@ -42,8 +41,8 @@ export function findMisplacedKeys(
       ? { ...keyMapping, keyBytes: otherSign(keyMapping.keyBytes) }
       : undefined;
 
-  async function scanDatabase(connection: Connection, db: number, survey: MisplacedKeys, until: number): Promise<void> {
-    const { node } = survey;
+  async function scanDatabase(connection: Connection, survey: MisplacedKeys, until: number): Promise<void> {
+    const { node, db } = connection;
     const mapper = createKeyMapper(keyMapping, db);
     const otherSignMapper = withOtherSign && createKeyMapper(withOtherSign, db);
     for await (const page of scanKeys(connection)) {
@@ -65,19 +64,9 @@ export function findMisplacedKeys(
 
   async function scanNode(node: ServerAddress): Promise<MisplacedKeys> {
     const survey: MisplacedKeys = { node: node.id, seen: 0, misplaced: 0, gainFromOtherSign: 0 };
-    // It is a connection of its own, since it leaves database 0.
-    const connection = await admins.open(node);
-    try {
-      const populated = keysByDatabase(await connection.info('keyspace')).map(({ database }) => database);
-      const databases = databasesOf(keyMapping).filter((db) => populated.includes(db));
-      for (const db of databases) {
-        if (db !== 0) await connection.call('SELECT', db);
-        await scanDatabase(connection, db, survey, survey.seen + limit / databases.length);
-      }
-      return survey;
-    } finally {
-      connection.close();
-    }
+    const databases = await inEachDatabase(await admins.get(node), databasesOf(keyMapping));
+    for (const connection of databases) await scanDatabase(connection, survey, survey.seen + limit / databases.length);
+    return survey;
   }
   return pMap(nodes, scanNode, { concurrency: SERVERS_AT_ONCE });
 }

@@ -38,7 +38,7 @@ export async function createCluster(
   const listing =
     fromSnapshots || request.keyMapping?.spread
       ? { keyMapping: requested.keyMapping, notes: notesOnUnlisted(requested.keyMapping, found) }
-      : await chooseDatabases(newcomers, { ...requested, table }, nodes, found);
+      : await chooseDatabases(admins, { ...requested, table }, nodes, found);
   const draft = { ...requested, keyMapping: listing.keyMapping };
   const checks = assertAccepted(await checkReplicas(admins, draft, nodes), request.accept);
   // A server that restarts during the scan may come back with other keys, and is then refused by its run_id.

@@ -4,27 +4,14 @@ import { keyText, RESERVED_PREFIX, SlotwiseError, tableOf } from '@slotwise/prot
 import { onEachServer } from '../../controller/each-server.ts';
 import { soleOwner } from '../../decide/key-groups.ts';
 import { keepsOutsidersOut } from '../../decide/leftovers.ts';
-import { primaryAddress, replicaAddress, shownAddress } from '../../model/address.ts';
+import { primaryAddress, replicaAddress } from '../../model/address.ts';
+import { placedNodeOf } from '../../model/layout.ts';
 import type { Cluster } from '../../model/records.ts';
-import type { ServerAddress } from '../../model/servers.ts';
 import type { Admins } from '../../redis/admins.ts';
-import { type Connection, ReplyError } from '../../redis/connection.ts';
+import type { Connection } from '../../redis/connection.ts';
+import { assertHasDatabases, problemOnNodes } from '../../redis/databases.ts';
 import { OUR_KEYS } from '../../redis/key-list.ts';
 import { isReserved, scanKeys } from '../../redis/scan.ts';
-
-async function inDatabase<T>(admins: Admins, server: ServerAddress, db: number, look: (admin: Connection) => T) {
-  const admin = await admins.open(server);
-  try {
-    await admin.call('SELECT', db).catch((error) => {
-      if (!(error instanceof ReplyError) || !error.reply.includes('out of range')) throw error;
-      const message = `The server of node ${server.id} at ${shownAddress(server)} has no database ${db}. Raise its setting "databases".`;
-      throw new SlotwiseError('node-unsupported', message);
-    });
-    return await look(admin);
-  } finally {
-    admin.close();
-  }
-}
 
 async function findKey(admin: Connection, matches: (key: Buffer) => boolean): Promise<Buffer | undefined> {
   for await (const page of scanKeys(admin)) {
@@ -36,12 +23,16 @@ async function findKey(admin: Connection, matches: (key: Buffer) => boolean): Pr
 
 /** Throws unless every server has these databases, and each of their keys is on the node that `cluster` gives it to. */
 export async function assertListable(admins: Admins, cluster: Cluster, databases: number[]): Promise<void> {
+  const problem = await problemOnNodes(admins, [...cluster.nodes.map(placedNodeOf), ...cluster.spares], databases);
+  if (problem) throw problem;
   for (const db of databases) {
     const [table, { slotOf }] = [tableOf(cluster), createKeyMapper(cluster.keyMapping, db)];
     await onEachServer(cluster.nodes, async (node) => {
-      for (const replica of node.replicas ?? []) await inDatabase(admins, replicaAddress(node, replica), db, () => {});
+      // A managed replica has to answer, since it may be copying its primary even so.
+      for (const replica of node.replicas ?? [])
+        await assertHasDatabases(await admins.get(replicaAddress(node, replica)), [db]);
       const isMisplaced = (key: Buffer) => isReserved(key) || table[slotOf(key)] !== node.id;
-      const key = await inDatabase(admins, primaryAddress(node), db, (admin) => findKey(admin, isMisplaced));
+      const key = await findKey((await admins.get(primaryAddress(node))).in(db), isMisplaced);
       if (!key) return;
       const why = isReserved(key)
         ? `names that begin with ${RESERVED_PREFIX} are reserved. Rename it`
@@ -60,7 +51,7 @@ export const mayGiveBack = (cluster: Cluster): boolean =>
 export async function assertUnlistable(admins: Admins, cluster: Cluster, databases: number[]): Promise<void> {
   await onEachServer(cluster.nodes, async (node) => {
     for (const db of databases) {
-      const key = await inDatabase(admins, primaryAddress(node), db, (admin) => findKey(admin, () => true));
+      const key = await findKey((await admins.get(primaryAddress(node))).in(db), () => true);
       if (!key) continue;
       throw new SlotwiseError(
         'node-not-empty',

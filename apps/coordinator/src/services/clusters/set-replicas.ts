@@ -1,11 +1,12 @@
 import type { Check, ReplicaInput } from '@slotwise/protocol';
 import type { ClusterController } from '../../controller/cluster-controller.ts';
-import { assertAccepted, withAccepted } from '../../decide/accepted-checks.ts';
-import { replicaAt, withCredentials, withReplicaList } from '../../decide/replica-list.ts';
+import { withAccepted } from '../../decide/accepted-checks.ts';
+import { replicaAt, withCredentials } from '../../decide/replica-list.ts';
 import { staysSealedCheck, stillSealedAmong } from '../../decide/seal/open-server.ts';
 import { primaryAddress, replicaAddress } from '../../model/address.ts';
 import { assertUpToDate, nodeOf } from '../../model/cluster.ts';
 import { placedNodeOf } from '../../model/layout.ts';
+import type { Cluster } from '../../model/records.ts';
 import { checkReplicas } from '../../movers/checks/replicas.ts';
 import type { Admins } from '../../redis/admins.ts';
 import { assertWellFormed, type Newcomers } from '../../redis/newcomers.ts';
@@ -16,27 +17,27 @@ export interface Inspectors {
 }
 
 /** Throws unless these servers can be a node's replicas, and checks the settings of those that it does not have yet. */
-async function checkReplicaList(
-  cluster: ClusterController,
+export async function checkReplicaList(
+  cluster: Cluster,
   { admins, newcomers }: Inspectors,
   id: string,
   inputs: ReplicaInput[],
 ): Promise<Check[]> {
-  assertUpToDate(cluster.record);
-  const node = nodeOf(cluster.record, id);
+  assertUpToDate(cluster);
+  const node = nodeOf(cluster, id);
   if (inputs.length > 0) assertWellFormed([{ ...placedNodeOf(node), replicas: inputs }]);
   const replicas = inputs.map((input) => withCredentials(node, input));
   const isChanged = (input: ReplicaInput) =>
     replicaAt(node, input)?.url !== input.url || replicaAt(node, input)?.passwordFrom !== input.passwordFrom;
-  await newcomers.inspectReplicas(primaryAddress(node), replicas.filter(isChanged), cluster.record);
+  await newcomers.inspectReplicas(primaryAddress(node), replicas.filter(isChanged), cluster);
   const added = replicas.filter((input) => !replicaAt(node, input));
   const removed = (node.replicas ?? []).filter((each) => !replicas.some((input) => replicaAt(node, input) === each));
   const sealed = stillSealedAmong(
-    cluster.record,
+    cluster,
     removed.map((each) => replicaAddress(node, each)),
   );
   return [
-    ...(await checkReplicas(admins, cluster.record, [{ ...placedNodeOf(node), replicas: added }])),
+    ...(await checkReplicas(admins, cluster, [{ ...placedNodeOf(node), replicas: added }])),
     ...sealed.map(staysSealedCheck),
   ];
 }
@@ -47,27 +48,5 @@ export async function previewReplicas(
   id: string,
   { replicas, accept }: { replicas: ReplicaInput[]; accept?: string[] },
 ): Promise<{ checks: Check[] }> {
-  return { checks: withAccepted(await checkReplicaList(cluster, inspectors, id, replicas), accept) };
-}
-
-/**
- * Replaces a node's list of replicas. One that is taken off is cut off from the primary, and otherwise left as it is.
- */
-export async function setReplicas(
-  cluster: ClusterController,
-  inspectors: Inspectors,
-  id: string,
-  inputs: ReplicaInput[],
-  accept?: string[],
-): Promise<Check[]> {
-  const replicas = inputs.map((input) => withCredentials(nodeOf(cluster.record, id), input));
-  const checks = assertAccepted(await checkReplicaList(cluster, inspectors, id, replicas), accept);
-  await cluster.update((latest) =>
-    withReplicaList(latest, id, replicas, {
-      isPrimaryUp: cluster.loopOf(id).liveness.passing,
-      isUp: (replica) => cluster.replicaLoopOf(id, replica).liveness.passing,
-      now: cluster.ports.runtime.now(),
-    }),
-  );
-  return checks;
+  return { checks: withAccepted(await checkReplicaList(cluster.record, inspectors, id, replicas), accept) };
 }

@@ -1,3 +1,4 @@
+import { withSpread } from '@slotwise/placement';
 import { type Check, SlotwiseError, type UpdateCluster } from '@slotwise/protocol';
 import type { ClusterController } from '../../controller/cluster-controller.ts';
 import { withFreeze } from '../../controller/freeze.ts';
@@ -8,16 +9,18 @@ import { changeRouting, databasesAdded, soleOwner } from '../../decide/key-group
 import type { Change } from '../../model/change.ts';
 import { layoutOf, sameLayout } from '../../model/layout.ts';
 import type { Cluster } from '../../model/records.ts';
-import { checkTrustedUsers } from '../../movers/checks/outside-clients.ts';
+import { checkSealSettings } from '../../movers/checks/outside-clients.ts';
 import type { Admins } from '../../redis/admins.ts';
 import { assertListable, assertUnlistable, mayGiveBack } from './listed-databases.ts';
 
 export async function previewUpdate(
   cluster: ClusterController,
   admins: Admins,
-  { trustedUsers, accept }: UpdateCluster,
+  { trustedUsers = cluster.record.trustedUsers, keyMapping: given, accept }: UpdateCluster,
 ): Promise<Check[]> {
-  return trustedUsers ? withAccepted(await checkTrustedUsers(cluster, admins, trustedUsers), accept) : [];
+  const { seal, keyMapping: present } = cluster.record;
+  const keyMapping = given?.spread ? withSpread(present, given.spread) : present;
+  return withAccepted(await checkSealSettings(cluster, admins, { seal, trustedUsers, keyMapping }), accept);
 }
 
 /**

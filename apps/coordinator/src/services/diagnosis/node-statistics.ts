@@ -1,9 +1,9 @@
 import type { History, NodeStats } from '@slotwise/protocol';
-import { dataKeysOf, type Observation, type Vitals } from '../../model/servers.ts';
+import type { Observation, Vitals } from '../../model/servers.ts';
 import { replicasOf } from '../../redis/fingerprint.ts';
 
 /** How many commands a check adds to a node's count. */
-const COMMANDS = { vitals: 1, observation: 6 };
+const COMMANDS = { vitals: 1, observation: 6, script: 1, database: 3 };
 const SAMPLES_KEPT = 600;
 const SAMPLE_WIDTH = 5;
 const SPANS_KEPT = 5;
@@ -67,7 +67,9 @@ export class NodeStatistics {
     const { info, latencyMs } = vitals;
     const own = this.#ownCommands;
     this.#ownCommands += 'users' in vitals ? COMMANDS.observation : COMMANDS.vitals;
-    if ('users' in vitals) this.#ownKeys = vitals.keys - dataKeysOf(vitals);
+    if ('users' in vitals) this.#ownKeys = vitals.ownKeys;
+    if ('databases' in vitals && vitals.databases)
+      this.#ownCommands += COMMANDS.script + COMMANDS.database * (vitals.databases.length - 1);
     this.refusesWrites = vitals.refusesWrites;
     const replicas = replicasOf(info);
     this.replicaLags = replicas.map(({ ip, port, offset }) => ({

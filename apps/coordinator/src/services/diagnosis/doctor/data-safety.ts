@@ -1,5 +1,6 @@
 import { parseSlots } from '@slotwise/placement';
 import { counted, type Finding, whole } from '@slotwise/protocol';
+import { describeDatabases } from '../../../model/databases.ts';
 import type { Cluster, ClusterNode, Hold } from '../../../model/records.ts';
 import { acknowledgeable } from './acknowledgements.ts';
 import { firstFew } from './wording.ts';
@@ -21,13 +22,15 @@ function heldFinding({ name }: Cluster, { node, reason, slots, keys, count }: Ho
 
 function lossFindings({ name, holds }: Cluster, { id, keysLost, keysSeen = 0 }: ClusterNode): Finding[] {
   if (!keysLost) return [];
-  const { at, keysBefore, keysAfter } = keysLost;
+  const { at, keysBefore, keysAfter, databases } = keysLost;
+  const cause = databases ? `a flush of ${describeDatabases(databases)}` : 'a restart or a flush';
+  const keysKept = databases ? keysAfter : 0;
   const counts = keysBefore
-    ? `It had ${whole(keysBefore)}, and ${whole(keysAfter)} after a restart or a flush at ${at}.`
+    ? `It had ${whole(keysBefore)}, and ${whole(keysAfter)} after ${cause} at ${at}.`
     : `It came back at ${at} with ${counted(keysAfter, 'key')}, and without data that it had stored.`;
   const accept = `slotwise node update ${name} ${id} --accept-data-of ${id}`;
   // Only a person can tell whether the keys that have come since are the lost ones, and a snapshot would undo them.
-  if (keysBefore && keysSeen >= keysBefore * REFILLED) {
+  if (keysBefore && keysSeen - keysKept >= (keysBefore - keysKept) * REFILLED) {
     const title = `Node ${id} lost keys, and has about as many again`;
     const remedy = `If you have restored them, confirm that with: ${accept}`;
     return [{ code: 'keys-lost', severity: 'warning', title, evidence: counts, remedy, node: id }];
