@@ -98,7 +98,7 @@ test.each(DATABASES)('%s: imported audit entries go before the stored ones, once
 
 test.each([
   ['nothing', '', /damaged/],
-  ['a newer format', '{"format":3}\n', /format 3.*Run a newer one/],
+  ['a newer format', '{"format":4}\n', /format 4.*Run a newer one/],
   ['half a line', '{"format":2}\n{"kind":"revo', /damaged/],
   [
     'a record that is not JSON',

@@ -16,7 +16,7 @@ export function usePostgres(settings) {
   return postgres;
 }
 
-export const driverAt = (url) => openPostgres(url, 1500);
+export const driverAt = (url, leaseMs = 1500) => openPostgres(url, leaseMs);
 
 export async function openForTest(driver) {
   const store = await openStore(driver);

@@ -19,13 +19,13 @@ const lead = async (kind) => void ({ store, driver, database } = await newStore(
 const accessWith = (adminToken) => new Access(store.access, adminToken);
 const event = (action) => ({ actor: 'a', action, detail: '' });
 const actions = async () => (await store.audit.entries({ limit: 10 })).items.map(({ action }) => action);
-const cluster = { id: 'id', name: 'c', version: 1, seal: {}, rewrittenServers: [] };
+const cluster = { id: 'id', name: 'c', version: 1, revision: 0, seal: {}, rewrittenServers: [] };
 const commit = (expectedRevision, rest) => store.clusters.commit({ clusterId: 'id', expectedRevision, ...rest });
 
 describe.each(DATABASES)('%s', (name) => {
   beforeEach(() => lead(name));
 
-  test('a commit needs the stored revision, which is 0 in a record that has none', async () => {
+  test('a commit needs the stored revision', async () => {
     await expect(commit(0, { cluster })).rejects.toThrow(RevisionConflictError);
     await commit('absent', { cluster });
     await expect(commit('absent', { cluster })).rejects.toThrow(RevisionConflictError);
@@ -159,6 +159,15 @@ describe('a shared database', () => {
       act(link);
     };
   };
+
+  test('a term cannot be taken from a holder that has its lease, unless that is cut off', async () => {
+    const holder = { id: FIRST.holder, url: '', adminTokenHash: '' };
+    const other = await openForTest(driverAt(postgres.urlOf(database), HOUR));
+    await other.leases.renew(holder);
+    expect(await other.leases.take(FIRST, SECOND)).toBe(false);
+    await other.leases.renew(holder, { progress: [], isCutOff: true });
+    expect(await other.leases.take(FIRST, SECOND)).toBe(true);
+  });
 
   test('a former leader can write nothing at all', async () => {
     await successor();

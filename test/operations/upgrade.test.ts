@@ -7,9 +7,9 @@ import { KEY_COUNT, loadFixture } from '../fixtures/load.ts';
 import { Bed } from '../harness/bed.ts';
 import { fill, keysOn } from '../harness/keyspace.ts';
 import { provideRelease } from '../harness/release.ts';
-import { connectAs } from '../harness/users.ts';
+import { connectAs, TESTER } from '../harness/users.ts';
 import { clusterOf, replicatedServer } from '../replicas/setup.ts';
-import { checks, finding, problem, startBed, viewOf } from './setup.ts';
+import { checks, finding, findings, problem, startBed, viewOf } from './setup.ts';
 
 let bed;
 afterEach(() => bed.stop());
@@ -21,6 +21,7 @@ async function load(fixture) {
 
 const name = 'shop';
 const indexes = Array.from({ length: KEY_COUNT }, (_, index) => index);
+const listing = (spread) => ({ keyMapping: { type: 'crc16', spread } });
 const placement = ({ nodes }) => nodes.map(({ id, slots }) => [id, slots]);
 const oldest = (items, like) => items.slice(-like.length);
 
@@ -32,7 +33,7 @@ async function expectHistoryAndTokens({ answers, tokens }) {
   expect(new Set((await bed.api.listTokens({})).items)).toEqual(new Set(answers.listTokens.items));
   for (const route of ['listMapVersions', 'listAudit']) {
     const { items } = answers[route];
-    expect(oldest((await viewer[route]({ name })).items, items)).toEqual(items);
+    expect(oldest((await viewer[route]({ name })).items, items)).toMatchObject(items);
   }
   const first = answers.listMigrations.items.at(-1);
   expect((await viewer.listMigrations({ name })).items.at(-1)).toMatchObject(first);
@@ -77,6 +78,39 @@ test.each([
   await expect(plain.get('key:1')).rejects.toThrow('NOPERM');
   await bed.api.deleteCluster({ name, query: {} });
   expect(await plain.get('key:1')).toBe('value 1');
+});
+
+test('a program in database 1 of a cluster that 0.2.0 made is never touched', async () => {
+  const fixture = await load('0.2.0/idle');
+  const { cluster } = fixture;
+  await fixture.openDataFolder();
+  await bed.api.updateCluster({ name, body: { trustedUsers: [TESTER] } });
+  const selects = async ({ admin }) => /cmdstat_select:calls=(\d+)/.exec(await admin.info('commandstats'))[1];
+  for (const { id, tester } of cluster.servers) {
+    await expect.poll(() => tester.get('key:1').then(() => true, String)).toBe(true);
+    await tester.select(1);
+    await fill(tester, 50, { value: () => id });
+  }
+
+  const [n3] = (await viewOf(cluster)).spares;
+  const added = await cluster.migrate({ addSpares: [n3.id] });
+  const removed = await cluster.migrate({ removeNodes: ['n1'], mover: 'scan' });
+  expect([added, removed].map(({ sources }) => sources[0].mover)).toEqual(['stream', 'scan']);
+  expect(await bed.api.checkCluster({ name })).toMatchObject({ keysScanned: KEY_COUNT, strays: 0 });
+  await bed.api.repairCluster({ name, body: { strays: 'delete' } });
+  expect(JSON.stringify(await findings(cluster))).not.toMatch(/stray|bypassing-client/);
+  const counted = async () => (await viewOf(cluster)).nodes.reduce((sum, { stats }) => sum + stats.keys, 0);
+  await expect.poll(counted).toBe(KEY_COUNT);
+  await expectEachKeyOnce(cluster);
+  expect((await cluster.map()).keyMapping.spread).toBeUndefined();
+  await bed.api.deleteCluster({ name, query: {} });
+
+  for (const server of cluster.servers) {
+    const { id, tester } = server;
+    expect(await tester.mget(await tester.keys('*'))).toEqual(Array(50).fill(id));
+    // The server counts those in scripts too. The only one was the program's own.
+    expect(await selects(server)).toBe('1');
+  }
 });
 
 test('a client starts without a coordinator from the map that 0.2.0 cached', async () => {
@@ -137,11 +171,12 @@ test('a cluster that 0.1.0 split is sealed once no outside client uses it, and i
   expect(await finding(cluster, 'not-sealed')).toBeUndefined();
 });
 
-test('the command line and the proxy of 0.2.0 work with this coordinator, whose map keeps out those of 0.1.0', async () => {
+test('the command line, proxy and SDK of 0.2.0 work with more databases, until database 0 keeps keys at home', async () => {
   bed = await startBed();
-  const { bin } = provideRelease();
+  const { bin, folder } = provideRelease();
   const [n1, n2] = await Promise.all([replicatedServer(bed, 'n1'), bed.server('n2')]);
-  const cluster = await clusterOf(bed, [n1]);
+  const cluster = await clusterOf(bed, [n1], listing({ 1: ['*'] }));
+  await fill(await cluster.connect({ db: 1 }), KEY_COUNT, { value: () => 'other' });
   expect(await cluster.map()).toMatchObject({ format: 2, nodes: [{ waitForReplica: true }] });
   const redis = new Redis((await cluster.proxy({ bin })).url);
   bed.onStop(() => redis.disconnect());
@@ -151,6 +186,27 @@ test('the command line and the proxy of 0.2.0 work with this coordinator, whose 
   const run = (...args) => promisify(execFile)(process.execPath, [bin, ...args], { env });
   await run('node', 'add', cluster.name, `n2=${n2.url}`, '--accept', 'durability', '--yes');
   expect(await redis.mget(indexes.map((index) => `key:${index}`))).toEqual(indexes.map((index) => `value ${index}`));
+  const readBySdk = async (other) => {
+    const program = `import { connect } from '@slotwise/client';
+      const client = await connect(JSON.parse(process.argv[1]));
+      console.log(await client.get('key:1'));
+      client.disconnect();`;
+    const args = ['--input-type=module', '--eval', program, JSON.stringify(await other.access())];
+    return (await promisify(execFile)(process.execPath, args, { cwd: folder })).stdout.trim();
+  };
+  expect(await readBySdk(cluster)).toBe('value 1');
+  await run('cluster', 'update', cluster.name, '--trusted-users', 'backup');
+  expect(await (await cluster.connect({ db: 1 })).mget(indexes.map((index) => `key:${index}`))).toEqual(
+    indexes.map(() => 'other'),
+  );
+
+  const atHome = await bed.cluster({ nodes: 1, ...listing({ 0: [] }) });
+  expect(await atHome.map()).toMatchObject({ format: 3 });
+  await Promise.all(
+    [readBySdk(atHome), atHome.proxy({ bin }), run('exec', atHome.name, 'GET', 'key:1')].map((refused) =>
+      expect(refused).rejects.toThrow(/not one that this SDK can read/),
+    ),
+  );
   await n2.kill();
   await expect(run('cluster', 'delete', cluster.name, '--yes')).rejects.toThrow(
     /stay sealed.*give --skip-unreachable/s,

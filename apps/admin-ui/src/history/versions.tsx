@@ -29,7 +29,7 @@ function Origin({ version: { reason, createdAt, author, migration } }: { version
       )}
       <p className="hint">
         {formatTime(createdAt)}
-        {author && `, by ${author}`}
+        {`, by ${author}`}
       </p>
     </>
   );

@@ -40,7 +40,10 @@ export interface LeaseStore {
   readonly isShared: boolean;
   /** Renews a member's lease. It keeps no lock in between two statements, so a paused process blocks nobody. */
   renew(member: Member, report?: LeaderReport): Promise<Roster>;
-  /** Begins a term, and gives false if `previous` is no longer the latest. From then on this process writes in it. */
+  /**
+   * Begins a term, in which this process writes from then on. Gives false if `previous` is no longer the latest, or is held
+   * by another member that has its lease and is not cut off.
+   */
   take(previous: TermId, next: TermId): Promise<boolean>;
   /** Whether a query that began after this call finds the term to be the latest, and all of its writes still there. */
   confirm(term: TermId): Promise<boolean>;

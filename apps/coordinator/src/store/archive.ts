@@ -11,7 +11,9 @@ import { exportRecords } from './export.ts';
 import { sqliteDriver } from './sqlite.ts';
 import { upgradeCluster } from './upgrade.ts';
 
-const FORMAT = 2;
+/** Format 3 differs only in that release 0.2.0 refuses it, which would misplace the keys of a cluster with `spread`. */
+const FORMAT = 3;
+const READABLE_FORMATS = [2, FORMAT];
 const LARGEST_ARCHIVE_BYTES = 2 ** 30;
 const CHUNK_BYTES = 256 * 1024;
 const SQLITE_HEADER = 'SQLite format 3\0';
@@ -77,10 +79,10 @@ async function* readSqliteFile(image: Buffer): BackupRecords {
 
 function assertKnownFormat(header: string): void {
   const { format } = JSON.parse(header) as { format?: number };
-  if (format === FORMAT) return;
   if (typeof format !== 'number') throw new Error('The archive has no header.');
+  if (READABLE_FORMATS.includes(format)) return;
   throw new SlotwiseError(
     'invalid-request',
-    `The backup has format ${format}, and this Slotwise knows only ${FORMAT}. Run a newer one.`,
+    `The backup has format ${format}, and this Slotwise knows only ${READABLE_FORMATS.join(' and ')}. Run a newer one.`,
   );
 }

@@ -9,13 +9,20 @@ import { type CommitQueries, prepareCommitQueries } from './commit-queries.ts';
 import type { Database } from './database.ts';
 import { documentsOf } from './documents.ts';
 import type { Queries } from './tables.ts';
-import { upgradeCluster, upgradeMigration } from './upgrade.ts';
+import { isFirstFormat, upgradeCluster, upgradeMigration } from './upgrade.ts';
 
 const MAPS_KEPT = 1000;
 
+async function readUnfinishedMigrations(queries: Queries): Promise<StoredMigration[]> {
+  const unfinished = queries.selectFrom('migrations').select('doc').where('ended', '=', 0);
+  return (await documentsOf<StoredMigration>(unfinished)).map(upgradeMigration);
+}
+
 async function readClusters(queries: Queries, id?: string): Promise<Cluster[]> {
   const all = queries.selectFrom('clusters').select('doc');
-  return (await documentsOf<Cluster>(id === undefined ? all : all.where('id', '=', id))).map(upgradeCluster);
+  const stored = await documentsOf<Cluster>(id === undefined ? all : all.where('id', '=', id));
+  const unfinished = stored.some(isFirstFormat) ? await readUnfinishedMigrations(queries) : [];
+  return stored.map((cluster) => upgradeCluster(cluster, unfinished));
 }
 
 export function clusterStore(db: Database): ClusterStore {
@@ -31,11 +38,7 @@ export function clusterStore(db: Database): ClusterStore {
     loadClusters: () => db.read(readClusters),
     loadCluster: (id) => db.read(async (queries) => (await readClusters(queries, id))[0]),
     loadRevisions: () => db.read((queries) => queries.selectFrom('clusters').select(['id', 'revision']).execute()),
-    loadUnfinishedMigrations: () =>
-      db.read(async (queries) => {
-        const unfinished = queries.selectFrom('migrations').select('doc').where('ended', '=', 0);
-        return (await documentsOf<StoredMigration>(unfinished)).map(upgradeMigration);
-      }),
+    loadUnfinishedMigrations: () => db.read(readUnfinishedMigrations),
   };
 }
 

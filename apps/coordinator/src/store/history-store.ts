@@ -3,6 +3,7 @@ import type { StoredMigration } from '../model/records.ts';
 import type { HistoryStore } from '../model/store.ts';
 import type { Database } from './database.ts';
 import { documentsOf, pageOf, parseDocument } from './documents.ts';
+import { upgradeAuthor } from './upgrade.ts';
 import { nextSeq, NO_LIMIT, type Queries } from './tables.ts';
 
 const UNSTARTED_PLANS_KEPT = 100;
@@ -44,7 +45,7 @@ export function historyStore(db: Database): HistoryStore {
         const versions = queries.selectFrom('maps').select(['version', 'createdAt', 'reason', 'author', 'migrationId']);
         return pageOf(versions.where('clusterId', '=', id), 'version', query, ({ author, migrationId, ...row }) => ({
           ...row,
-          author: author ?? undefined,
+          author: upgradeAuthor(author),
           migration: migrationId ?? undefined,
         }));
       }),

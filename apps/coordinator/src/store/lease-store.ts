@@ -36,10 +36,18 @@ export function leaseStore(db: Database): LeaseStore {
       const begin = async (tx: Queries) => {
         if (sharing)
           await tx.deleteFrom('coordinators').where('expiresAt', '<', sql.raw<number>(sharing.now)).execute();
+        // The holder may have renewed its lease, or found a server again, since the caller last looked.
+        const rival = tx
+          .selectFrom('coordinators')
+          .select('id')
+          .where('id', '=', previous.holder)
+          .where('id', '!=', next.holder)
+          .where('isCutOff', '=', 0);
         return tx
           .updateTable('leadership')
           .set({ term: next.number, holder: next.holder })
           .where((eb) => eb.and({ term: previous.number, holder: previous.holder }))
+          .where(({ not, exists }) => not(exists(rival)))
           .returning('writes')
           .executeTakeFirst();
       };

@@ -83,7 +83,7 @@ const schemaSteps = ({ integer, serial, bytes, strict }: SqlKeywords) => [
   // Step 4 adds who, and which migration, made each map.
   `ALTER TABLE maps ADD COLUMN author TEXT;
    ALTER TABLE maps ADD COLUMN migration_id TEXT`,
-  // Step 5 lets a leader say that it reaches no Redis server.
+  // Step 5 lets a leader say that it reaches no Redis server. It also keeps release 0.2.0 from records with `spread`.
   `ALTER TABLE coordinators ADD COLUMN is_cut_off INTEGER NOT NULL DEFAULT 0`,
 ];
 

@@ -14,11 +14,18 @@ type FirstFormat = Omit<SecondFormat, 'revision' | 'nodes' | 'freezes' | 'tombst
   formerServers?: Tombstone[];
 };
 
-function fromFirstFormat({ frozen, formerServers = [], ...rest }: FirstFormat): SecondFormat {
-  // Release 0.1.0 had no seal, so outside clients may have written to the keys that it handed over.
+export const isFirstFormat = (stored: FirstFormat | SecondFormat): stored is FirstFormat => 'frozen' in stored;
+
+function fromFirstFormat(
+  { frozen, formerServers = [], ...rest }: FirstFormat,
+  unfinished: StoredMigration[],
+): SecondFormat {
+  // Release 0.1.0 had no seal, so outside clients may have written to the keys that it handed over and had yet to delete.
+  // The sweep that follows the migration ends that doubt.
+  const handovers = unfinished.flatMap((migration) => (migration.clusterId === rest.id ? migration.handovers : []));
   const nodes = rest.nodes.map(({ user, runId, ...node }) => ({
     ...clusterNodeOf(node, { user, runId }),
-    writtenWhileUnsealed: true,
+    ...(handovers.some(({ from }) => from === node.id) && { writtenWhileUnsealed: true, needsSweep: true }),
   }));
   // Nobody owns this freeze, so the controller thaws it.
   const freezes = frozen ? [{ id: 'stored', owner: '', node: '', user: '', slots: frozen, deadline: 0 }] : [];
@@ -38,8 +45,9 @@ function rewrittenServersOf({ nodes, seal }: SecondFormat): string[] {
   return [...new Set([...replicated, ...withAof].map(shownAddress))];
 }
 
-export function upgradeCluster(stored: FirstFormat | SecondFormat): Cluster {
-  const cluster = 'frozen' in stored ? fromFirstFormat(stored) : stored;
+/** Only a record in the first format needs the migrations that are `unfinished`. */
+export function upgradeCluster(stored: FirstFormat | SecondFormat, unfinished: StoredMigration[] = []): Cluster {
+  const cluster = isFirstFormat(stored) ? fromFirstFormat(stored, unfinished) : stored;
   const { seal = missingSeal(cluster), rewrittenServers = rewrittenServersOf(cluster) } = cluster;
   return { ...cluster, seal, rewrittenServers };
 }
@@ -55,3 +63,6 @@ export const upgradeMigration = (migration: StoredMigration): StoredMigration =>
     identity: handover.identity.replace(/^(\w+ \w+) [\da-f]{40} (.*)/, '$1 $2 0 0 0'),
   })),
 });
+
+/** Release 0.1.0 did not record who made a map. */
+export const upgradeAuthor = (author: string | null): string => author ?? 'unknown';

@@ -187,7 +187,7 @@ export const mapVersionSchema = z.object({
   version: z.int(),
   createdAt: timeSchema,
   reason: z.string(),
-  author: z.string().optional().describe("A token's name, or `coordinator`. Release 0.1.0 recorded none."),
+  author: z.string().describe("A token's name, `coordinator`, or `unknown`."),
   migration: z.string().optional().describe('The id of the migration that made it.'),
 });
 
