@@ -51,11 +51,11 @@ export async function cutPower(server, dice) {
 }
 
 /** Gives `read` a connection to another process that has loaded the files of a server which is down. */
-export async function readDisk(server, read) {
+export async function readDisk(server, db, read) {
   const reader = new RedisProcess({ args: argsFor(server) });
   cpSync(server.dir, reader.dir, { recursive: true });
   await reader.start();
-  const redis = new Redis(reader.url);
+  const redis = new Redis(reader.url, { db });
   try {
     return await read(redis);
   } finally {

@@ -7,6 +7,7 @@ import { ReplicaRig } from './rig.ts';
 
 const LIGHT = { tickMs: 80, defaultTimings: true };
 
+// The first, third and fifth rounds have their traffic in a second database.
 // n1 has one replica, and n2 has two. The first of the disks is the primary's.
 const on = (node) => (fault, disks, details) => ({ fault, node, disks, ...details });
 const [n1, n2] = [on('n1'), on('n2')];

@@ -23,9 +23,11 @@ const QUICK_CHECKS = { SLOTWISE_HEALTH_INTERVAL_MS: '100', SLOTWISE_DOWN_AFTER_M
 /** The rig decides what a crash takes from an AOF, so waiting for its syncs would only cost time. */
 const CONFIG = ['repl-diskless-sync-delay 0', 'appendfsync no'];
 const PATIENCE_MS = 60_000;
+/** The traffic is in these in turn, one for each round. Both spread every key, so a key has the same slot in each. */
+const DATABASES = [0, 2];
 const WAITING = { everyMs: POLL_MS, timeoutMs: STUCK_MS };
 
-/** Nodes with managed replicas, under two coordinators and the traffic of three client processes. */
+/** Nodes with managed replicas, under two coordinators and the traffic of three client processes in one of two databases. */
 export class ReplicaRig {
   tally = { migrations: 0, calls: 0, unknown: 0, excused: noExcuses() };
   #epochs = 0;
@@ -48,7 +50,7 @@ export class ReplicaRig {
   async #server(id) {
     const args = [];
     const server = await this.network.server(this.bed, id, { config: CONFIG, args });
-    return Object.assign(server, { args });
+    return Object.assign(server, { args, admins: [server.admin] });
   }
 
   async #build(replicas, release) {
@@ -63,7 +65,12 @@ export class ReplicaRig {
       ...input,
       replicas: others.map((each) => each.input),
     }));
-    await bed.api.createCluster({ body: { name, nodes } });
+    this.databases = release ? undefined : DATABASES;
+    const keyMapping = this.databases && {
+      type: 'crc16',
+      spread: Object.fromEntries(DATABASES.map((db) => [db, ['*']])),
+    };
+    await bed.api.createCluster({ body: { name, nodes, keyMapping } });
     this.cluster = new TestCluster(bed, name, groups.flat());
     await this.#settle();
 
@@ -98,7 +105,17 @@ export class ReplicaRig {
   }
 
   tagsOf = (id) => TAGS.filter((tag) => this.table[slotOf(tag)] === id);
-  #ownerOf = (key) => this.serversOf(this.table[slotOf(key)])[0].admin;
+  #ownerOf = (key) => this.adminOf(this.serversOf(this.table[slotOf(key)])[0]);
+
+  /** A plain connection to the database of the round under way. */
+  adminOf({ admin, admins }) {
+    const { db = 0 } = this;
+    if (!admins[db]) {
+      admins[db] = admin.duplicate({ db }).on('error', () => {});
+      this.bed.onStop(() => admins[db].disconnect());
+    }
+    return admins[db];
+  }
 
   /** Waits until writes wait for a replica again, and the servers themselves confirm that each replica follows. */
   async #settle() {
@@ -139,8 +156,9 @@ export class ReplicaRig {
 
   async #beginEpoch() {
     const epoch = new Epoch(++this.#epochs, join(this.dir, `${this.#epochs}.jsonl`));
+    this.db = this.databases?.[epoch.number % this.databases.length];
     await epoch.begin(this.#ownerOf);
-    const shift = { path: epoch.path, epoch: epoch.number, seed: this.seed, tickMs: this.tickMs };
+    const shift = { path: epoch.path, epoch: epoch.number, db: this.db, seed: this.seed, tickMs: this.tickMs };
     await Promise.all(this.clients.map((client) => client.work(shift)));
     await this.#untilServed(epoch);
     return epoch;
@@ -209,8 +227,10 @@ export class ReplicaRig {
 
   /** A replica that is in sync must come to hold what its primary holds, or the next failover would lose that. */
   #compareReplicas(id, epoch) {
-    const valuesOn = async ({ admin }) =>
-      new Map(Array.from(await epoch.copyOn(admin, this.tagsOf(id)), ([key, { value }]) => [key, value]));
+    const valuesOn = async (server) =>
+      new Map(
+        Array.from(await epoch.copyOn(this.adminOf(server), this.tagsOf(id)), ([key, { value }]) => [key, value]),
+      );
     const areAlike = async () => {
       const [own, ...others] = await Promise.all(this.serversOf(id).map(valuesOn));
       return others.every((other) => isDeepStrictEqual(other, own));

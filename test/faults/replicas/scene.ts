@@ -83,12 +83,12 @@ export class Scene {
     await Promise.all(victims.map((server) => this.kill(server)));
     await Promise.all(this.rig.clients.map((client) => client.notice()));
     const read = (redis) => this.epoch.copyOn(redis, TAGS);
-    for (const server of victims) this.#copies.set(server, await readDisk(server, read));
+    for (const server of victims) this.#copies.set(server, await readDisk(server, this.rig.db, read));
     for (const server of survivors) {
       server.signal('SIGCONT');
       const hasAllOfIt = async () => !/master_link_status:up/.test(await server.admin.info('replication'));
       await this.#until("a replica to read the end of its primary's stream", hasAllOfIt);
-      this.#copies.set(server, await read(server.admin));
+      this.#copies.set(server, await read(this.rig.adminOf(server)));
     }
     this.#crash = { at: now(), copies: [...this.#copies.values()] };
     await meanwhile?.();

@@ -16,7 +16,8 @@ const orders = {
     isProxied = options.proxy !== undefined;
     redis = await (options.proxy ? connectThroughProxy(options.proxy) : connect(options));
   },
-  work({ path, client, epoch, seed, tickMs, onlyReads }) {
+  async work({ path, client, epoch, db, seed, tickMs, onlyReads }) {
+    if (db !== undefined) await redis.select(db);
     const journal = new Journal(path, client);
     const stop = new AbortController();
     const working = work(redis, journal, keysOf(epoch), {

@@ -5,8 +5,10 @@ export async function connectThroughProxy(url) {
   // RESP2 here and RESP3 below, so that both kinds of the proxy's connections to the nodes meet the faults.
   const redis = new Redis(url, { protocol: 2 });
   const idle = [];
+  const select = redis.select.bind(redis);
+  let db = 0;
   async function borrow(use) {
-    const own = idle.pop() ?? new Redis(url, { protocol: 3 });
+    const own = idle.pop() ?? new Redis(url, { protocol: 3, db });
     try {
       return await use(own);
     } finally {
@@ -15,6 +17,8 @@ export async function connectThroughProxy(url) {
   }
   await redis.ping();
   return Object.assign(redis, {
+    // It is called only while no connection is borrowed.
+    select: (chosen) => Promise.all([select((db = chosen)), ...idle.map((own) => own.select(db))]),
     // On the shared connection it would wait behind the calls on a frozen slot.
     ping: () => borrow((own) => own.ping()),
     blpop: (...args) => borrow((own) => own.blpop(...args)),
