@@ -42,10 +42,10 @@ export const SETUPS = {
 };
 
 export async function startSlotwise(redis = {}, mover = 'auto', setup = {}) {
-  const { env, startNode = (bed, id) => bed.server(id, redis) } = setup;
+  const { env, keyMapping, startNode = (bed, id) => bed.server(id, redis) } = setup;
   const bed = await Bed.start({ env });
   const servers = await Promise.all(['n1', 'n2', 'n3', 'n4'].map((id) => startNode(bed, id)));
-  const cluster = Object.assign(await clusterOf(bed, servers.slice(0, 3)), { servers });
+  const cluster = Object.assign(await clusterOf(bed, servers.slice(0, 3), { keyMapping }), { servers });
   const table = tableOf(await cluster.map());
   const adding = { addNodes: [cluster.server('n4').node] };
   const { url, token, pid } = bed.coordinator;

@@ -7,13 +7,15 @@ import { provideNewerServers, VALKEY_9 } from '../harness/newer-servers.ts';
 import { median, printTable, ratio, whole } from './figures.ts';
 import { SETUPS, slotOf, startAtomicMigration, startRedisCli, startSlotwise } from './resharding-sides.ts';
 
-// npm run bench -- resharding [WORKLOAD…] [--runs 3] [--alone] [--mover scan] [--config LINE].
+// npm run bench -- resharding [WORKLOAD…] [--runs 3] [--alone] [--mover scan] [--config LINE] [--small].
+// `--small` gives `databases` a fiftieth of its keys, to try it out.
 // `growth` takes 5 GB, so it runs only when named.
 const { values: options, positionals } = parseArgs({
   allowPositionals: true,
   options: {
     runs: { type: 'string', default: '3' },
     alone: { type: 'boolean' },
+    small: { type: 'boolean' },
     mover: { type: 'string' },
     config: { type: 'string', multiple: true },
   },
@@ -83,7 +85,14 @@ async function load(side, count, write) {
   }
 }
 
-const keysOn = async ({ admin }) => (await admin.dbsize()) - (await admin.keys('slotwise:*')).length;
+const COUNT_KEYS = `local count = 0
+for db in redis.call('INFO', 'keyspace'):gmatch('db(%d+):') do
+  if db ~= '0' then redis.call('SELECT', db) end
+  count = count + redis.call('DBSIZE') - #redis.call('KEYS', 'slotwise:*')
+end
+return count`;
+
+const keysOn = ({ admin }) => admin.eval(COUNT_KEYS, 0);
 
 /**
  * Seconds that a change takes and the keys that it moves, after making sure that none went missing. Counting the keys
@@ -263,6 +272,42 @@ const WORKLOADS = {
     (key) => (client, sent) => client.zincrby(key, 1, `member:${1 + ((sent * 7919) % 1_500_000)}`),
     20_000,
   ),
+
+  /** The same keys in the same slots, all in database 0 or dealt out to four databases. */
+  async databases() {
+    const count = options.small ? 40_000 : 2_000_000;
+    const start = async (databases) => {
+      const spread = Object.fromEntries(databases.map((db) => [db, ['*']]));
+      const side = await startSlotwise(REDIS_CLI.redis, options.mover, { keyMapping: { type: 'crc16', spread } });
+      await load(side, count, async (admin, indexes) => {
+        for (const db of databases.toReversed()) {
+          await admin.select(db);
+          await strings(100)(
+            admin,
+            indexes.filter((index) => index % databases.length === db),
+          );
+        }
+      });
+      return side;
+    };
+    const sides = await Promise.all([start([0]), start([0, 1, 2, 3])]);
+    const seconds = { grow: [[], []], shrink: [[], []] };
+    for (let run = 0; run < Number(options.runs); run++) {
+      for (const [index, side] of sides.entries())
+        for (const change of ['grow', 'shrink']) seconds[change][index].push((await timed(side, change)).seconds);
+    }
+    await Promise.all(sides.map((side) => side.stop()));
+    const rowOf = (change, runs) => {
+      const [one, four] = runs.map((each) => median(each));
+      return {
+        Work: `${whole(count)} keys of 100 bytes, ${change}`,
+        'One database, s': one.toFixed(2),
+        'Four databases, s': four.toFixed(2),
+        Ratio: (four / one).toFixed(2),
+      };
+    };
+    printTable([rowOf('3 → 4', seconds.grow), rowOf('4 → 3', seconds.shrink)]);
+  },
 
   async setups() {
     const rows = [];

@@ -7,7 +7,7 @@ import { until } from '../harness/until.ts';
 import { randomSteps, runStep } from './random-writes.ts';
 import { crawl } from './crawl.ts';
 import { relayed } from './relayed.ts';
-import { describeAll, differences } from './values.ts';
+import { describeAll, describeDatabases, differences, LISTED, SEVERAL } from './values.ts';
 
 let bed;
 beforeAll(async () => (bed = await Bed.start()));
@@ -16,12 +16,20 @@ afterAll(() => bed.stop());
 const SEED = Number(process.env.SLOTWISE_TEST_SEED ?? 1);
 const [INSTALLED] = ALL_SERVERS;
 
+/** A connection of the server's inspector to each listed database. */
+function inspectorsOf(bed, { admin }) {
+  const inspectors = LISTED.map((db) => admin.duplicate({ db }));
+  bed.onStop(() => inspectors.forEach((each) => each.disconnect()));
+  return inspectors;
+}
+
 /**
- * Splits one node into three under random writes, which also go to a server that never moves, and gives the keys that
- * differ afterwards. With `rounds`, the slots then go back and forth while the writes go on.
+ * Splits one node into three under random writes to the same names in several databases. They also go to a server that
+ * never moves, and this gives the keys that differ afterwards. With `rounds`, the slots then go back and forth while the
+ * writes go on.
  */
-async function moveUnderRandomWrites(bed, from, to, rounds) {
-  const cluster = await bed.cluster({ nodes: 1, redis: from });
+async function moveUnderRandomWrites(bed, from, to, rounds, mover = 'auto') {
+  const cluster = await bed.cluster({ nodes: 1, redis: from, keyMapping: SEVERAL });
   const [reference, ...targets] = await Promise.all([
     bed.server('reference', from),
     bed.server('n2', to),
@@ -30,30 +38,33 @@ async function moveUnderRandomWrites(bed, from, to, rounds) {
   const [source] = cluster.servers;
   const fieldExpiries = from !== INSTALLED && to !== INSTALLED;
   let seed = 1000 * SEED;
-  const write = async (client, count, acrossSlots) => {
-    for (const step of randomSteps({ seed: seed++, count, fieldExpiries, acrossSlots }))
-      await runStep([client, reference.admin], step);
+  const references = inspectorsOf(bed, reference);
+  const write = async (clients, count, acrossSlots) => {
+    for (const [index, step] of randomSteps({ seed: seed++, count, fieldExpiries, acrossSlots }).entries())
+      await runStep([clients[index % LISTED.length], references[index % LISTED.length]], step);
   };
-  const redis = await cluster.connect({ commandTimeout: 60_000 });
+  const redis = await Promise.all(LISTED.map((db) => cluster.connect({ db, commandTimeout: 60_000 })));
 
   await write(redis, 400);
-  const { finish, ballast } = await crawl(cluster, { addNodes: targets.map(({ node }) => node) });
+  const { finish, ballast } = await crawl(cluster, { addNodes: targets.map(({ node }) => node), mover });
   await ballast(reference.admin);
   await write(redis, 600);
   // While one node has every slot, a client that bypasses Slotwise can name keys of several.
-  await write(source.admin, 60, true);
+  await write(inspectorsOf(bed, source), 60, true);
   await write(redis, 100);
   let migration = await finish();
   for (let round = 0; round < rounds && migration.state === 'completed'; round++) {
-    migration = await cluster.start({ moves: [{ slots: '0-16383', to: `n${1 + (round % 2)}` }] }, { verify: 'full' });
+    migration = await cluster.start(
+      { moves: [{ slots: '0-16383', to: `n${1 + (round % 2)}` }], mover },
+      { verify: 'full' },
+    );
     while (!hasEnded(migration))
       [migration] = await Promise.all([cluster.waitFor(migration, Boolean), write(redis, 30)]);
   }
 
   if (migration.state !== 'completed') return [migration.reason];
-  expect(migration.sources.map(({ mover }) => mover)).not.toContain('scan');
-  const moved = Object.assign({}, ...(await Promise.all([source, ...targets].map(describeAll))));
-  return differences(await describeAll(reference), moved);
+  expect(new Set(migration.sources.map((each) => each.mover))).toEqual(new Set([mover === 'scan' ? 'scan' : 'stream']));
+  return differences(await describeDatabases([reference]), await describeDatabases([source, ...targets]));
 }
 
 describe('random writes of every type during a move leave what they leave on a server that never moved', () => {
@@ -62,6 +73,10 @@ describe('random writes of every type during a move leave what they leave on a s
       expect(await moveUnderRandomWrites(bed, server, server, 3)).toEqual([]);
     });
   }
+
+  test('by the scan', async () => {
+    expect(await moveUnderRandomWrites(bed, INSTALLED, INSTALLED, 1, 'scan')).toEqual([]);
+  });
 
   for (const [from, to] of [
     [REDIS_8, VALKEY_9],
@@ -123,29 +138,6 @@ test('a big stream with a group is copied once, and keeps what its source does n
 
   expect(differences(expected, await describeAll(target))).toEqual([]);
   expect(await target.admin.info('commandstats')).toContain('cmdstat_xadd:calls=10001,');
-});
-
-test('writes in other databases stay behind, unless they reach into database 0', async () => {
-  const cluster = await bed.cluster({ nodes: 1, spares: 1 });
-  const [source, target] = cluster.servers;
-  await source.admin.mset('shared', 'ours', 'leaves', 'soon');
-  const { finish } = await crawl(cluster, { addNodes: [target.node], moves: [{ slots: '0-16383', to: 'n2' }] });
-
-  const elsewhere = source.admin
-    .multi()
-    .move('leaves', 3)
-    .select(3)
-    .mset('shared', 'theirs', 'comes', 'late', 'stays', 1);
-  await elsewhere.move('comes', 0).copy('stays', 'copied', 'DB', 0).select(0).exec();
-  expect(await finish()).toMatchObject({ state: 'completed' });
-
-  expect(await target.admin.mget('shared', 'leaves', 'comes', 'stays', 'copied')).toEqual([
-    'ours',
-    null,
-    'late',
-    null,
-    '1',
-  ]);
 });
 
 test('a key that a cache evicts from its target is not rebuilt in part by later writes', async () => {

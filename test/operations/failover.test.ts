@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
 import { TestCluster } from '../harness/bed.ts';
 import { fill, keysOn } from '../harness/keyspace.ts';
+import { inDatabase, SEVERAL, UNLISTED } from '../migration/values.ts';
 import {
   dropCoordinator,
   checks,
@@ -32,7 +33,12 @@ const waitingFor = async (cluster) => (await finding(cluster, 'recovery-waiting'
 async function relayedCache(name, slots = []) {
   const servers = await Promise.all(['n1', 'n2', 'n3'].map((id) => relayedServer(bed, id)));
   await bed.api.createCluster({
-    body: { name, purpose: 'cache', nodes: servers.map(({ node }, index) => ({ ...node, slots: slots[index] })) },
+    body: {
+      name,
+      purpose: 'cache',
+      keyMapping: SEVERAL,
+      nodes: servers.map(({ node }, index) => ({ ...node, slots: slots[index] })),
+    },
   });
   return new TestCluster(bed, name, servers);
 }
@@ -104,6 +110,7 @@ describe('a cache', () => {
       { maxBytesPerSecond: 100 },
     );
     await cluster.waitFor(migration, ({ keysCopied }) => keysCopied > 0);
+    for (const db of [1, UNLISTED]) await inDatabase(n2, db, (admin) => admin.set('key', 'old'));
     let release;
     const released = new Promise((resolve) => (release = resolve));
     bed.onStop(release);
@@ -113,20 +120,30 @@ describe('a cache', () => {
     await n1.kill();
     await untilLent(cluster, 'n1');
     expect(await keysOn(n2)).toEqual([]);
+    const valueIn = (db) => inDatabase(n2, db, (admin) => admin.get('key'));
+    expect([await valueIn(1), await valueIn(UNLISTED)]).toEqual([null, 'old']);
     expect(await client.get(`{${kept}}0`)).toBe('value 0');
     expect((await cluster.waitFor(migration)).report.stopped.copiesLeftOn).toEqual(['n2']);
   });
 
   test('a node that restarts at once is emptied of its snapshot, even without FLUSHDB', async () => {
-    const cluster = await bed.cluster({ nodes: 1, purpose: 'cache', redis: { config: ['rename-command FLUSHDB ""'] } });
+    const cluster = await bed.cluster({
+      nodes: 1,
+      purpose: 'cache',
+      keyMapping: SEVERAL,
+      redis: { config: ['rename-command FLUSHDB ""'] },
+    });
     const client = await cluster.connect();
     await client.set('key', 'old');
+    for (const db of [1, UNLISTED]) await inDatabase(cluster.server('n1'), db, (admin) => admin.set('key', 'old'));
     await cluster.server('n1').admin.save();
     await client.set('key', 'new');
     await cluster.server('n1').restart();
     expect(await client.get('key').catch(() => null)).toBeNull();
     await untilArmed(cluster, 'n1');
     expect(await client.get('key')).toBeNull();
+    const valueIn = (db) => inDatabase(cluster.server('n1'), db, (admin) => admin.get('key'));
+    expect([await valueIn(1), await valueIn(UNLISTED)]).toEqual([null, 'old']);
   });
 
   test('a node that was only cut off is fenced and emptied on its return', async () => {

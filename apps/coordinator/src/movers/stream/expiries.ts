@@ -1,9 +1,12 @@
 import { type DbKey, idOf } from '../../redis/db-key.ts';
 import { KeysBySlot } from '../keys-by-slot.ts';
 import type { MemoryBudget } from '../memory-budget.ts';
+import { mayUseFields } from './write-rules.ts';
 
 /** Covers the time between a server's check of a deadline and its answer to TIME. */
 const SLACK_MS = 100;
+/** A slot cannot be split between passes, and it may be a whole database. */
+const HASHES_PER_SLOT = 20_000;
 
 /**
  * What may have expired on the targets. They go by their own clocks, so a write that reached a key just in time on the
@@ -14,6 +17,8 @@ export class Expiries {
   #earliest = Infinity;
   /** The earliest expiry that any field of each hash has had. */
   readonly #hashes: KeysBySlot<number>;
+  /** The same, as one figure for all the hashes that a slot had no room for. */
+  readonly #otherHashes = new Map<number, number>();
 
   constructor(budget: MemoryBudget) {
     this.#hashes = new KeysBySlot(budget);
@@ -24,11 +29,13 @@ export class Expiries {
   }
 
   noteFieldExpiry(slot: number, key: DbKey, expiry: number): void {
-    if (expiry < this.fieldExpiryOf(slot, key)) this.#hashes.set(slot, key, expiry);
+    if (expiry >= this.fieldExpiryOf(slot, key)) return;
+    if (this.#hashes.count([slot]) < HASHES_PER_SLOT) this.#hashes.set(slot, key, expiry);
+    else this.#otherHashes.set(slot, expiry);
   }
 
   fieldExpiryOf(slot: number, key: DbKey): number {
-    return this.#hashes.get(slot, key) ?? Infinity;
+    return Math.min(this.#hashes.get(slot, key) ?? Infinity, this.#otherHashes.get(slot) ?? Infinity);
   }
 
   forgetFields(slot: number, key: DbKey): void {
@@ -39,7 +46,8 @@ export class Expiries {
     return this.#earliest <= targetTime + SLACK_MS;
   }
 
-  mayHaveLostFields(slot: number, key: DbKey, targetTime: number): boolean {
-    return this.fieldExpiryOf(slot, key) <= targetTime + SLACK_MS;
+  mayHaveLostFields(command: string, slot: number, key: DbKey, targetTime: number): boolean {
+    const expiry = mayUseFields(command) ? this.fieldExpiryOf(slot, key) : this.#hashes.get(slot, key);
+    return (expiry ?? Infinity) <= targetTime + SLACK_MS;
   }
 }

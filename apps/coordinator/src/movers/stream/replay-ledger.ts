@@ -66,7 +66,7 @@ export class ReplayLedger {
     if (transfer.awaitsCopy(key, slot) || (this.beingCopied.size > 0 && this.beingCopied.has(idOf(key)))) return true;
     if (!write.readsKeys) return false;
     const mayBeLost = transfer.workers.job.cluster.purpose === 'cache' || expiries.mayHaveLostKeys(time);
-    return (wasMissing === true && mayBeLost) || expiries.mayHaveLostFields(slot, key, time);
+    return (wasMissing === true && mayBeLost) || expiries.mayHaveLostFields(write.name, slot, key, time);
   }
 
   /** Keeps track of which keys have expiries, expiring fields and consumer groups. */

@@ -22,6 +22,9 @@ export const SEPARABLE = new Map<string, [name: string, width: number]>([
 /** These give their last key a whole value, with whatever expiries and consumer groups it has. */
 export const CARRY_VALUES = named('rename renamenx copy move restore');
 
+/** Whether a command may change a hash's fields, or pass them on. */
+export const mayUseFields = (name: string): boolean => name.startsWith('h') || CARRY_VALUES.has(name);
+
 const WRITE_FIRST_KEY = named(
   'sunionstore sinterstore sdiffstore zunionstore zinterstore zdiffstore zrangestore geosearchstore bitop pfmerge',
 );
