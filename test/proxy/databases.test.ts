@@ -246,6 +246,21 @@ describe('a database that', () => {
     expect(await (await connect(WHOLE, options)).getdel('saved')).toBe('1');
   });
 
+  test('a node lacks takes no call there, and says why', async () => {
+    const redis = { config: ['databases 4'] };
+    const small = await shared.bed.cluster({ nodes: 1, redis, keyMapping: { type: 'crc16', spread } });
+    const [server] = small.servers;
+    const { runId } = (await small.map()).nodes[0];
+    await server.kill();
+    const file = join(server.dir, 'redis.conf');
+    writeFileSync(file, readFileSync(file, 'utf8').replace('databases 4', 'databases 3'));
+    await server.start();
+    await until('the node to have new users', async () => (await small.map()).nodes[0].runId !== runId);
+    const hasty = await small.connect({ commandTimeout: 200, db: SPREAD });
+    await expect(hasty.set('k', 1)).rejects.toThrow('has no database 3');
+    expect(await server.admin.exists('k')).toBe(0);
+  });
+
   test('the observer may not select takes no call, until it may', async () => {
     const { observer } = await cluster.map();
     const allow = (rule) => Promise.all(cluster.servers.map(({ admin }) => admin.acl('SETUSER', observer, rule)));

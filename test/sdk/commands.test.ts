@@ -279,7 +279,7 @@ describe('range', () => {
 
   test('on a lexical cluster scans the owning nodes alone, sorts, and is bounded', async () => {
     const lexical = await shared.bed.cluster({
-      keyMapping: { type: 'lexical', splits: [...'cfilorux'] },
+      keyMapping: { type: 'lexical', splits: [...'cfilorux'], spread: { 1: ['b*'] } },
       strategy: { type: 'range' },
     });
     const client = await lexical.connect(PATIENT);
@@ -292,5 +292,10 @@ describe('range', () => {
     expect((await failureOf(all(client.range({ from: 'a', to: 'zz', maxKeys: 3 })))).code).toBe('limit-exceeded');
     const counter = client.splitCounter('visits');
     expect(new Set(counter.keys.map((key) => client.locate(key).node)).size).toBe(3);
+
+    // Keys that are not spread lie at home, wherever they sort.
+    await client.select(1);
+    await client.mset(names.flatMap((name) => [name, name.length]));
+    expect(await all(client.range({ from: 'al', to: 'cy' }))).toEqual(found);
   });
 });

@@ -187,12 +187,15 @@ describe('observing', () => {
     await redis.set('traced', 'secret');
     await failureOf(redis.incr('traced'));
     await redis.multi().get('traced').exec();
+    const other = redis.duplicate({ db: 7 });
+    await failureOf(other.ping()).finally(() => other.disconnect());
     for (const channel of channels) channel.unsubscribe(listeners);
     const { slot, node } = redis.locate('traced');
     expect(traces).toEqual([
       { command: 'set', cluster: cluster.name, slot, node, failed: false },
       { command: 'incr', cluster: cluster.name, slot, node, failed: true },
       { mode: 'multi', size: 1, failed: false },
+      { command: 'ping', cluster: cluster.name, db: 7, failed: true },
     ]);
   });
 

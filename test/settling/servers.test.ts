@@ -5,6 +5,9 @@ import { startBed } from '../operations/setup.ts';
 import { blockedOn, failureOf } from '../sdk/support.ts';
 import { Stage, untilHas } from './stage.ts';
 
+/** A connection keeps its marks and its count in its own database. */
+const DB = 2;
+
 let bed;
 beforeAll(async () => void (bed = await startBed({ SLOTWISE_DOWN_AFTER_MS: '30000' })));
 afterAll(() => bed.stop());
@@ -13,10 +16,17 @@ test.concurrent.for(ALL_SERVERS)(
   'on $name, each reply reaches its call whatever is refused',
   async (server, context) => {
     context.skip(server.missing);
-    const stage = await Stage.start(bed, { executable: server.executable, config: ['busy-reply-threshold 1'] });
-    const client = await stage.connect();
+    const keyMapping = { type: 'crc16', spread: { [DB]: [] } };
+    const stage = await Stage.start(bed, {
+      executable: server.executable,
+      config: ['busy-reply-threshold 1'],
+      keyMapping,
+    });
+    const client = await stage.connect({ db: DB });
     const [primary] = stage.servers;
     const { admin } = primary;
+    await admin.select(DB);
+    expect((await admin.keys('slotwise:*')).sort()).toEqual(['slotwise:marks', 'slotwise:position']);
     let count = 0;
     const calls = () => Promise.all([client.incr('k'), client.get('k')]);
     const expectCounted = async (replies) => expect(await replies).toEqual([++count, String(count)]);

@@ -32,7 +32,7 @@ export class Stage {
   #endings = [];
 
   /** Node n1 has the replicas. With `spare`, a node n2 has half of the slots and none. */
-  static async start(bed, { replicas = 1, spare = false, trial, ...options } = {}) {
+  static async start(bed, { replicas = 1, spare = false, trial, keyMapping, ...options } = {}) {
     const stage = new Stage();
     const ids = [...Array(replicas + 1).fill('n1'), ...(spare ? ['n2'] : [])];
     const all = await Promise.all(ids.map((id) => relayedServer(bed, id, options)));
@@ -41,7 +41,7 @@ export class Stage {
     for (const server of all) server.node = { id: server.id, ...server.address };
     const [primary, ...others] = stage.servers;
     primary.node.replicas = others.map(({ address }) => address);
-    stage.cluster = await clusterOf(bed, spare ? [primary, stage.spare] : [primary], { trial });
+    stage.cluster = await clusterOf(bed, spare ? [primary, stage.spare] : [primary], { trial, keyMapping });
     stage.onStop(() => bed.api.deleteCluster({ name: stage.cluster.name, query: { unreachable: 'skip' } }));
     for (const server of all) stage.onStop(() => (server.admin.disconnect(), server.stop()));
     await stage.untilProtected();
