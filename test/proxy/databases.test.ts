@@ -133,7 +133,9 @@ test('libraries, the SDK and the command line reach the database of their URL or
 
   expect(await inProcess.client('INFO')).toContain(` db=${PARTLY} `);
   expect(await inProcess.config('GET', 'databases')).toEqual(['databases', '4']);
-  await expect.poll(() => inProcess.info('keyspace')).toContain(`db${PARTLY}:keys=1,expires=0`);
+  await sdk.expire('doors', 1000);
+  const sizes = await Promise.all(cluster.servers.map((server) => inDatabase(server, PARTLY, 'dbsize')));
+  await expect.poll(() => inProcess.info('keyspace')).toContain(`db${PARTLY}:keys=${sizes[0] + sizes[1]},expires=1,`);
   await sdk.del('doors');
 });
 
@@ -166,6 +168,8 @@ test('hot keys are reported with their database', async () => {
   const client = await connect(PARTLY, { coordinator: `http://127.0.0.1:${relay.port}` });
   await client.get('hot');
   const reported = JSON.stringify({ key: 'hot', db: PARTLY, slot: client.locate('hot').slot, calls: 1 });
+  // A new map brings the next report forward.
+  for (const databases of [{ ...spread, 9: [] }, spread]) await list(databases);
   await until('a report', () => reports.includes(reported));
 });
 
@@ -212,6 +216,19 @@ test('a channel is published on the same node from every database', async () => 
   }
 });
 
+/** The options of a client that cannot reach the coordinator, and starts from a map cache file with an edited mapping. */
+async function savedMapOptions(edit) {
+  const relay = await relayTo(shared.bed, shared.bed.coordinator.port);
+  const mapCacheFile = join(lone.dir, `${relay.port}.json`);
+  const options = { mapCacheFile, coordinator: `http://127.0.0.1:${relay.port}` };
+  await (await connect(0, options)).quit();
+  const saved = JSON.parse(readFileSync(mapCacheFile, 'utf8'));
+  edit(saved.map.keyMapping);
+  writeFileSync(mapCacheFile, JSON.stringify(saved));
+  relay.refusing = true;
+  return options;
+}
+
 describe('a database that', () => {
   test('a later map lists, or leaves out, starts and stops working on open clients', async () => {
     await expect(connect(UNLISTED)).rejects.toThrow(`does not list database ${UNLISTED}`);
@@ -233,32 +250,16 @@ describe('a database that', () => {
   });
 
   test('the map cache file of release 0.2.0 leaves out is found on the nodes', async () => {
-    const mapCacheFile = join(lone.dir, 'map.json');
-    const relay = await relayTo(shared.bed, shared.bed.coordinator.port);
-    const options = { mapCacheFile, coordinator: `http://127.0.0.1:${relay.port}` };
-    const writer = await connect(WHOLE, options);
-    await writer.set('saved', 1);
-    await writer.quit();
-    const saved = JSON.parse(readFileSync(mapCacheFile, 'utf8'));
-    delete saved.map.keyMapping.spread;
-    writeFileSync(mapCacheFile, JSON.stringify(saved));
-    relay.refusing = true;
+    await (await connect(WHOLE)).set('saved', 1);
+    const options = await savedMapOptions((keyMapping) => delete keyMapping.spread);
     expect(await (await connect(WHOLE, options)).getdel('saved')).toBe('1');
   });
 
-  test('a node lacks takes no call there, and says why', async () => {
-    const redis = { config: ['databases 4'] };
-    const small = await shared.bed.cluster({ nodes: 1, redis, keyMapping: { type: 'crc16', spread } });
-    const [server] = small.servers;
-    const { runId } = (await small.map()).nodes[0];
-    await server.kill();
-    const file = join(server.dir, 'redis.conf');
-    writeFileSync(file, readFileSync(file, 'utf8').replace('databases 4', 'databases 3'));
-    await server.start();
-    await until('the node to have new users', async () => (await small.map()).nodes[0].runId !== runId);
-    const hasty = await small.connect({ commandTimeout: 200, db: SPREAD });
-    await expect(hasty.set('k', 1)).rejects.toThrow('has no database 3');
-    expect(await server.admin.exists('k')).toBe(0);
+  test('a node lacks takes no call, and the error says why', async () => {
+    const options = await savedMapOptions((keyMapping) => (keyMapping.spread[16] = []));
+    const client = await connect(16, { ...options, commandTimeout: 200 });
+    await expect(client.set('stray', 1)).rejects.toThrow('has no database 16');
+    for (const { admin } of cluster.servers) expect(await admin.exists('stray')).toBe(0);
   });
 
   test('the observer may not select takes no call, until it may', async () => {

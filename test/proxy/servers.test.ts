@@ -24,7 +24,7 @@ describe.each(ALL_SERVERS)('on $name', (redis) => {
       }
       expect(JSON.parse(await server.admin.get('slotwise:map')).name).toBe(cluster.name);
       expect(await client.ask('SORT absent BY weight:*')).toBe('*0\r\n');
-      expect(await server.admin.info('keyspace')).toContain('db2:keys=8,');
+      expect([await client.ask('DBSIZE'), await server.admin.exists('a')]).toEqual([':8\r\n', 0]);
 
       // Code that has no guard is stopped by the server.
       const unguarded = await server.admin.script('LOAD', "return redis.call('select', 1)");

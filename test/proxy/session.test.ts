@@ -206,7 +206,8 @@ test('no client that asks for another database writes into database 0', async ()
   await expect(promisify(execFile)(provideRedisCli(), args, { env })).rejects.toThrow('does not list database 2');
   const other = await cluster.connect();
   const outcomes = await Promise.allSettled([other.select(1), other.set('unselected', 1)]);
-  expect(outcomes.map(({ reason }) => reason.code)).toEqual(['unsupported-command', 'closed']);
+  expect(outcomes.map(({ reason }) => reason.code)).toEqual(['unsupported-command', 'unsupported-command']);
+  await expect(other.set('unselected', 1)).rejects.toMatchObject({ code: 'closed' });
   expect(await sdk.exists('unselected')).toBe(0);
 });
 

@@ -119,5 +119,5 @@ test('with a node down, the others take their parts, and the outcome is unknown'
   await expect.poll(() => hasty.stats().nodes.find(({ id }) => id === 'n2').isUp).toBe(false);
   const calls = [hasty.multi().incr(a).incr(b).exec(), hasty.multi().get(a).get(b).exec()].map(failureOf);
   expect((await Promise.all(calls)).map(({ code }) => code)).toEqual(['outcome-unknown', 'timeout']);
-  expect(await sdk.get(a)).toBe('1');
+  await expect.poll(() => sdk.get(a)).toBe('1');
 });

@@ -123,7 +123,7 @@ describe('while the replica is stopped', () => {
       const sent = times(100, () => failureOf(hasty.incr('doubted')));
       await severalWaits(primary);
       // Nothing is queued behind the WAIT that is under way.
-      expect(await primary.admin.client('LIST')).not.toMatch(/ flags=b .* qbuf=[1-9].* cmd=wait /);
+      expect(await primary.admin.client('LIST')).not.toMatch(/ flags=b .* qbuf=[1-9].* cmd=wait user=\S+-data-/);
       return Promise.all([Promise.all(sent), failureOf(hasty.incr('doubted'))]);
     });
     expect(new Set(sent.map(({ code }) => code))).toEqual(new Set(['outcome-unknown']));

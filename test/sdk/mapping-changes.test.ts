@@ -1,5 +1,5 @@
-import { createKeyMapper } from '@slotwise/placement';
-import { tableOf } from '@slotwise/protocol';
+import { createKeyMapper, homeSlot } from '@slotwise/placement';
+import { SLOTS_CHANNEL, tableOf } from '@slotwise/protocol';
 import { beforeAll, expect, test } from 'vitest';
 import { until } from '../harness/until.ts';
 import { blockedOn, cutOffClient, during, failureOf, PATIENT, relayedCluster, times, useBed } from './support.ts';
@@ -32,12 +32,13 @@ async function leavingKeys(client, stem, count) {
     .slice(0, count);
 }
 
-/** Stops one direction of each connection that carries the text, until the returned function is called. */
-function holdAt(text, direction) {
+/** Stops one direction of each connection that carries the word, until the returned function is called. */
+function holdAt(word, direction) {
   let release;
   const released = new Promise((resolve) => (release = resolve));
   for (const { relay } of cluster.servers)
-    relay.inspect = (chunk, way, link) => way === 'request' && chunk.includes(text) && link.hold(direction, released);
+    relay.inspect = (chunk, way, link) =>
+      way === 'request' && chunk.includes(`\n${word}\r`) && link.hold(direction, released);
   return () => (cluster.servers.forEach(({ relay }) => (relay.inspect = undefined)), release());
 }
 
@@ -114,7 +115,7 @@ test('a scan that is under way misses no key', async () => {
 
 test.each([
   ['keys leave their home', 3, 'cache', () => change({ 3: ['cache:*'] })],
-  ['names that no key has get a group', 0, 'old', () => change({}, { fresh: ['fresh:*'] })],
+  ['names that no key has get a group', 0, 'old', () => change({}, { fresh: ['old:fresh*'] })],
 ])('while %s, events and the near cache show each write and nothing else', async (_, db, stem, run) => {
   const [writer, reader] = await Promise.all([connect(db), connect(db, { nearCache: true })]);
   await writer.mset(times(200, (i) => [`${stem}:still${i}`, i]).flat());
@@ -134,9 +135,27 @@ test.each([
   };
   const step = (caller) => write(`${stem}:${caller}:${written.length % 10}`);
   await during(run, step, 2);
-  await Promise.all(times(8, (i) => write(`fresh:${i}`)));
+  await Promise.all(times(8, (i) => write(`${stem}:fresh${i}`)));
   await untilCurrent(late);
   release();
   await stalled;
   for (const events of listeners) expect(await events(written.length)).toEqual(written.sort());
+});
+
+test('a write under a new mapping has its event, though it reaches the node before that mapping does', async () => {
+  const events = await listen(await connect(0), 9);
+  const { version, nodes, keyMapping } = await cluster.map();
+  const mapping = { ...keyMapping, spread: { ...keyMapping.spread, 9: [] } };
+  const { id, slots } = nodes.find((node) => node.id === tableOf({ nodes })[homeSlot(9)]);
+  const notice = (fields) => ['publish', SLOTS_CHANNEL, JSON.stringify({ slots, ...fields })];
+  const steps = [
+    ['select', 9],
+    ['set', 'foreign', 1],
+    notice({ version: version + 1, frozen: '0-16383', mapping: keyMapping }),
+    ['set', 'early', 1],
+    notice({ version: version + 2, frozen: '', mapping }),
+    ['select', 0],
+  ];
+  await cluster.server(id).admin.multi(steps).exec();
+  expect(await events(1)).toEqual(['set early']);
 });
