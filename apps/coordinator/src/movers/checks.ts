@@ -7,7 +7,7 @@ import type { Admins } from '../redis/admins.ts';
 import type { StoredPlan } from '../model/records.ts';
 import { busyKeys } from './checks/busy-keys.ts';
 import { commands } from './checks/commands.ts';
-import { clocks, databases, dumpFormat } from './checks/compatibility.ts';
+import { clocks, dumpFormat } from './checks/compatibility.ts';
 import { functions, modules } from './checks/extensions.ts';
 import { durability, eviction } from './checks/data-safety.ts';
 import { mappingObstacles } from './checks/key-mapping.ts';
@@ -72,9 +72,6 @@ export async function checkPlan(
       'No target of a store persists or replicates less than its source.',
       await durability(context),
     ),
-    ...(controller.published.databases.length > 1
-      ? verdicts('databases', 'Every target has all the listed databases.', await databases(context))
-      : []),
     ...verdicts('dump-format', "Every target can hold its sources' values.", await dumpFormat(context)),
     ...verdicts('modules', "Every target has its sources' modules.", await modules(context)),
     ...verdicts('commands', 'No command that is needed has been renamed.', await commands(context)),

@@ -237,5 +237,5 @@ export function fieldsOf(text = ''): Info {
 }
 
 /** The keys in these databases, reserved ones too, from INFO's keyspace section. */
-export const keyCount = (info: Info, databases: readonly number[] = [0]): number =>
+export const keyCount = (info: Info, databases: readonly number[]): number =>
   databases.reduce((sum, db) => sum + Number(/\bkeys=(\d+)/.exec(info[`db${db}`] ?? '')?.[1] ?? 0), 0);

@@ -1,4 +1,4 @@
-import { keyText } from '@slotwise/protocol';
+import { inDatabase, keyText } from '@slotwise/protocol';
 
 /** A key is a database and a name. The same name can be in several databases, with other values and slots. */
 export interface DbKey {
@@ -20,8 +20,5 @@ export function namesByDatabase(keys: readonly DbKey[]): Map<number, Buffer[]> {
   for (const { db, name } of keys) if (!sorted.get(db)?.push(name)) sorted.set(db, [name]);
   return sorted;
 }
-
-/** What follows a key's name in a text for people. */
-export const inDatabase = (db = 0): string => (db === 0 ? '' : ` in database ${db}`);
 
 export const describeKey = ({ db, name }: DbKey): string => keyText(name) + inDatabase(db);

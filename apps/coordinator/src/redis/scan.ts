@@ -1,7 +1,6 @@
 import { ByteBuffer } from '@slotwise/resp';
-import { total } from '../model/figures.ts';
 import { type Connection, keyCount } from './connection.ts';
-import { isReservedAt, OUR_KEYS } from './key-list.ts';
+import { isReservedAt } from './key-list.ts';
 
 const [CR, ZERO] = [13, 48];
 
@@ -11,15 +10,6 @@ export const isReserved = (key: Buffer): boolean => isReservedAt(key, 0, key.len
 export async function inEachDatabase(connection: Connection, databases: readonly number[]): Promise<Connection[]> {
   const info = databases.some((db) => db !== 0) ? await connection.info('keyspace') : {};
   return databases.filter((db) => db === 0 || keyCount(info, [db]) > 0).map((db) => connection.in(db));
-}
-
-/** How many keys these databases have, apart from ours. */
-export async function countUsersKeys(connection: Connection, databases: readonly number[]): Promise<number> {
-  const countIn = async (database: Connection) => {
-    const [all, ours] = await Promise.all([database.call('DBSIZE'), database.call('EXISTS', ...OUR_KEYS)]);
-    return Number(all) - Number(ours);
-  };
-  return total(await Promise.all((await inEachDatabase(connection, databases)).map(countIn)));
 }
 
 /**

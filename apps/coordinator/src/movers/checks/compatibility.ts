@@ -1,5 +1,5 @@
 import { databasesOf } from '@slotwise/placement';
-import { fieldsOf, ReplyError } from '../../redis/connection.ts';
+import { fieldsOf } from '../../redis/connection.ts';
 import { readFormatVersion } from '../../redis/format-version.ts';
 import { hasFieldExpiries, isKnownVersion, readsPayloadsOf } from '../rdb/format.ts';
 import { type Concern, checkEachNode, type PreflightContext, type InspectedNode } from './preflight-context.ts';
@@ -35,21 +35,6 @@ export async function dumpFormat({ cluster, nodes, targets, incoming }: Prefligh
       .map(({ from }) => doubtAbout(from, node))
       .find(Boolean);
     return message ? [{ verdict: 'warn', node, message }] : [];
-  });
-}
-
-/** Finds the targets whose `databases` setting leaves out a listed one. It asks by SELECT, as CONFIG may be renamed. */
-export function databases({ cluster, nodes, targets }: PreflightContext): Promise<Concern[]> {
-  const highest = databasesOf(cluster.keyMapping).at(-1)!;
-  return checkEachNode(targets, async (node) => {
-    try {
-      await nodes.get(node)!.admin.in(highest).call('TIME');
-      return [];
-    } catch (error) {
-      if (!(error instanceof ReplyError && error.reply.includes('out of range'))) throw error;
-      const message = `Node ${node} has no database ${highest}. Set databases to at least ${highest + 1} in its configuration, and restart it.`;
-      return [{ verdict: 'fail', node, message }];
-    }
   });
 }
 

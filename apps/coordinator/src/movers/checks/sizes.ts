@@ -1,7 +1,6 @@
 import { parseSlots } from '@slotwise/placement';
-import type { BigKey } from '@slotwise/protocol';
+import { type BigKey, inDatabase } from '@slotwise/protocol';
 import { megabytes } from '../../model/figures.ts';
-import { inDatabase } from '../../redis/db-key.ts';
 import { readFormatVersion } from '../../redis/format-version.ts';
 import { readSetting } from '../../redis/persistence.ts';
 import { isRebuildable } from '../rdb/format.ts';
