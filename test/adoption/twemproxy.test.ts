@@ -123,13 +123,61 @@ test('an imported pool agrees with twemproxy both ways, and then grows without l
   expect(await redis.dbsize()).toBe(KEYS.length);
 });
 
+test("a pool's redis_db is spread, pools that shard the same servers alike come with it, and others are left alone", async () => {
+  const servers = await startServers({ password: '' });
+  const lines = servers.map((server) => lineOf(server, 1, server.id));
+  const twemproxy = await startTwemproxy(bed, {
+    sessions: { redis_db: 2, servers: lines },
+    carts: { redis_db: 1, servers: lines.toReversed() },
+    other: { redis_db: 3, hash: 'murmur', servers: lines },
+  });
+  const pools = ['sessions', 'carts', 'other'];
+  for (const name of pools) {
+    const client = twemproxy.clientOf(name);
+    await Promise.all(KEYS.map((key) => client.set(key, name)));
+  }
+  const importing = (file) =>
+    run('import', 'twemproxy', file, '--pool', 'sessions', '--purpose', 'cache', '--accept-strays', '-y');
+
+  const rival = saved(readFileSync(twemproxy.file, 'utf8').replace('redis_db: 3', 'redis_db: 0'));
+  expect(await importing(rival)).toMatchObject({
+    code: 2,
+    err: expect.stringMatching(/Pool other places the keys of database 0/),
+  });
+  await Promise.all(servers.map(({ admin }) => admin.set('foreign', 1)));
+  expect(await importing(twemproxy.file)).toMatchObject({
+    code: 1,
+    err: expect.stringMatching(/Database 0 is in no pool/),
+  });
+  await Promise.all(servers.map(({ admin }) => admin.del('foreign')));
+
+  const { out } = await importing(twemproxy.file);
+  expect(out).toMatch(/Pool carts .* has it too.\nPool other .* never touched[^]*1,200 of 1,200 sampled keys/);
+  const cluster = new TestCluster(bed, 'sessions', servers);
+  expect((await cluster.map()).keyMapping.spread).toEqual({ 0: ['*'], 1: ['*'], 2: ['*'] });
+  const [sessions, carts] = await Promise.all([2, 1].map((db) => cluster.connect({ db })));
+  await Promise.all(KEYS.map((key) => sessions.append(key, '!')));
+  const old = twemproxy.clientOf('sessions');
+  expect(new Set(await Promise.all(KEYS.map((key) => old.get(key))))).toEqual(new Set(['sessions!']));
+
+  await twemproxy.stop();
+  const unlisted = () =>
+    Promise.all(servers.map(async ({ admin }) => /db3:keys=\d+/.exec(await admin.info('keyspace'))[0]));
+  const before = await unlisted();
+  await cluster.migrate({ weights: { a: 3 }, accept: ['outside-clients'] });
+  expect(new Set([...(await sessions.mget(KEYS)), ...(await carts.mget(KEYS))])).toEqual(
+    new Set(['sessions!', 'carts']),
+  );
+  expect(await unlisted()).toEqual(before);
+});
+
 const pool = (settings, server = '127.0.0.1:1:1') => `p:\n  redis: true\n  ${settings}\n  servers:\n    - ${server}\n`;
 const manyServers = Array.from({ length: 103 }, (_, i) => `127.0.0.1:1:1 s${i}`).join('\n    - ');
 
 test.each([
   [pool('distribution: random'), /line 3: .*distribution random/],
   [pool('').replace('redis: true', ''), /memcached pool/],
-  [pool('redis_db: 2'), /line 3: .*redis_db/],
+  [pool('redis_db: two'), /line 3: "two" is not a database/],
   [pool('', '/run/redis.sock:1'), /line 5: .*Unix socket/],
   [pool('', manyServers), /ring of 103 servers is too big/],
   [pool('hash: sha1'), /line 3: hash: expected one of one_at_a_time/],

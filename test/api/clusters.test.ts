@@ -82,7 +82,7 @@ describe('bad input gets a problem document that names the cause, and changes no
     ['broken JSON', '{"name": "x", "url": "redis://:hunter2@h" oops', /not valid JSON/],
     ['no body', '', /name is missing/],
     ['a list', [], /The body: expected object/],
-    ['a prototype', '{"__proto__": {"name": "x"}}', /not valid JSON/],
+    ['a prototype', '{"__proto__": {"name": "x"}}', /named __proto__/],
     ['a misspelt field', { name: 'x', nodes: [{ ...node, wieght: 2 }] }, /nodes\[0\].*wieght/],
     ['a wrong type', { name: 'x', nodes: [{ ...node, weight: 'heavy' }] }, /nodes\[0\]\.weight: expected number/],
     ['a bad name', { name: 'a/b', nodes: [node] }, /^name: Use 1 to 64/],

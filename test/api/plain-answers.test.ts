@@ -5,6 +5,7 @@ import { createApiClient, describeStop } from '@slotwise/protocol';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { Bed } from '../harness/bed.ts';
 import { fill } from '../harness/keyspace.ts';
+import { send } from './http.ts';
 
 let bed, api;
 beforeAll(async () => ({ api } = bed = await Bed.start()));
@@ -35,6 +36,33 @@ test('a plan counts only the slots that move, and one that changes nothing canno
     'changes nothing',
   );
   expect((await cluster.plan({ moves: [{ slots: '8182-8193', to: 'n1' }] })).summary).toBe('Move 2 slots to n1');
+});
+
+test('a database or a pattern that cannot be is refused by name, by every route that takes one', async () => {
+  const cluster = await bed.cluster({ nodes: 1 });
+  const { version } = await cluster.map();
+  const at = `/v1/clusters/${cluster.name}`;
+  for (const [spread, complaint] of [
+    ['{"__proto__": []}', /named __proto__/],
+    ['{"constructor": []}', /"constructor" is not a database/],
+    ['{"-1": []}', /"-1" is not a database/],
+    ['{"1": [], "db1": []}', /Database 1 is given twice/],
+    ['{"1": "a*"}', /spread.1: expected array/],
+    ['{"1": ["a["]}', /"a\[" has a \[ with no/],
+  ]) {
+    const keyMapping = `"keyMapping": {"type": "crc16", "spread": ${spread}}`;
+    const answers = await Promise.all([
+      send(bed.coordinator, 'PATCH', at, { body: `{${keyMapping}}` }),
+      send(bed.coordinator, 'POST', `${at}/plans`, { body: `{${keyMapping}}` }),
+      send(bed.coordinator, 'POST', '/v1/compare', { body: `{"nodes": ["a"], ${keyMapping}}` }),
+    ]);
+    for (const { json } of answers)
+      expect(json).toMatchObject({ status: 400, detail: expect.stringMatching(complaint) });
+  }
+  const locate = (db) => api.locate({ name: cluster.name, query: { key: 'k', db } });
+  await expect(locate('1.5')).rejects.toThrow('"1.5" is not a database');
+  await expect(locate(1)).rejects.toThrow('does not list database 1');
+  expect(await locate(0)).toEqual({ slot: 7629, node: 'n1', version, reason: 'spread' });
 });
 
 test('a change drafted on a map is refused once a slot has changed owner, and no sooner', async () => {

@@ -30,3 +30,24 @@ test('an adopted server is offered a trial, whose groups can be taken and edited
   await until('the group to go', async () => (await tab.rows('Key groups')).length === 1);
   expect((await cluster.map()).keyMapping.groups).toEqual({ locks: ['lock:*', 'mutex'] });
 });
+
+test('after a split a database is listed at once, and its patterns go to a preview as they were typed', async () => {
+  const cluster = await suite.bed.cluster({ name: 'split', nodes: 2 });
+  const tab = await suite.open({ path: '/clusters/split/groups' });
+  await tab.field('Database number').fill('__proto__');
+  await tab.sees('"__proto__" is not a database');
+  await tab.field('Database number').fill('db1');
+  await tab.button('Save database').click();
+  await tab.button('Unlist database 1…').waitFor();
+  await tab.button('Edit database 1').click();
+  await tab.field('Patterns to spread').fill('my page, *\n<b>*');
+  await tab.button('Preview database').click();
+  await tab.button('Start migration').waitFor();
+  const { keyMapping } = await cluster.api.getPlan({ name: 'split', id: tab.page.url().split('/').at(-1) });
+  expect(keyMapping.after.spread[1]).toEqual(['<b>*', 'my page, *']);
+
+  await tab.link('Slots').click();
+  await tab.field('Database').selectOption('1');
+  await tab.field('Key').fill('lock:1');
+  await tab.sees(/Slot 8990 on .*since database 1 is whole/);
+});

@@ -79,6 +79,51 @@ test('an export holds no password, applies as no change, and takes edits', async
   });
 });
 
+test('databases are made, located and changed by commands and by the file, before and after a split', async () => {
+  const [a, b] = await Promise.all([bed.server('a'), bed.server('b')]);
+  const cluster = new TestCluster(bed, 'app', [a, b]);
+  const spread = async () => (await cluster.map()).keyMapping.spread;
+  const refused = (pattern) => ({ code: 2, err: expect.stringMatching(pattern) });
+  expect(await run(`cluster create app a=${a.url} --database 0=c:* --database db1 --no-trial`)).toMatchObject(
+    done(/^ ?1 .* slot 8990 on a .* whole$/m),
+  );
+  expect(await run('database add app 2 x*')).toMatchObject(done(/spreads 'x\*'/));
+  const answers = await Promise.all(
+    ['locate app k --db 1', 'locate app k --db 3', 'database spread app 3 k', 'database set app 1 k['].map((line) =>
+      run(line),
+    ),
+  );
+  expect(answers).toMatchObject([
+    done(/8990 +a +whole/),
+    refused(/does not list database 3/),
+    refused(/database add app 3/),
+    refused(/"k\[" has a \[ with no/),
+  ]);
+  const redis = await cluster.connect({ db: 1 });
+  await fill(redis, 100);
+
+  const nodes = `name: app\nnodes:\n- {id: a, url: '${a.url}'}\n- {id: b, url: '${b.url}', slots: 8990}\n`;
+  expect(await apply(`${nodes}keyMapping: {groups: {g: g*}}`)).toMatchObject(
+    done(/moves database 1 from a to b: about 100 keys/),
+  );
+  expect(await spread()).toEqual({ 0: ['c:*'], 1: [], 2: ['x*'] });
+  const { out } = await run('export app');
+  expect(out).toMatch(/^ {4}1: \[\]$/m);
+  expect(await apply(out)).toMatchObject(done(/Nothing to change/));
+
+  expect(await run('database spread app 1 key:1* -y')).toMatchObject(done(/^Plan [^]*completed/));
+  const changes = /~ database 1: spreads 'key:1\*' → spreads '\*'\n- database 2\n\+ database 3: whole[^]*completed/;
+  expect(await apply(`${nodes}keyMapping:\n  spread:\n    0: c:*\n    1: '*'\n    3:\n`)).toMatchObject(done(changes));
+  expect((await cluster.map()).keyMapping).toEqual({
+    type: 'crc16',
+    groups: { g: ['g*'] },
+    spread: { 0: ['c:*'], 1: ['*'], 3: [] },
+  });
+  expect(await redis.mget('key:1', 'key:99')).toEqual(['value 1', 'value 99']);
+  expect(await run('database remove app 3 -y')).toMatchObject({ code: 0 });
+  expect(await spread()).toEqual({ 0: ['c:*'], 1: ['*'] });
+});
+
 test('servers that were resharded are adopted again from an export with their slots', async () => {
   const cluster = await bed.cluster({ nodes: 2, spares: 1, redis: { password: 'secret' } });
   await fill(await cluster.connect(), 1000);

@@ -2,7 +2,7 @@ import { createKeyMapper, homeSlot } from '@slotwise/placement';
 import { tableOf } from '@slotwise/protocol';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { countUp, fill } from '../harness/keyspace.ts';
-import { checks, finding, findings, namesOn, startBed } from './setup.ts';
+import { checks, clientReport, finding, findings, namesOn, startBed } from './setup.ts';
 
 let bed;
 beforeAll(async () => (bed = await startBed({ SLOTWISE_DOWN_AFTER_MS: '60000' })));
@@ -81,6 +81,17 @@ test('a plan predicts what homes and whole databases hold, and an unlisted datab
   // The truth is 2.5 a slot. A home that counted as a slot like any other would make sampling noise look real.
   expect(Math.min(...load.keys)).toBeGreaterThan(0.5);
 
+  const { items } = await bed.api.listDatabases({ name: cluster.name });
+  expect(items).toMatchObject([
+    { db: 0, spread: ['cache:*'], home: { slot: homeSlot(0), node: 'n1' } },
+    { db: 1, spread: [], home: { keys: items[1].keys, bytes: items[1].bytes } },
+    { db: 2, keys: 300, nodes: [{ id: 'n1', keys: 300 }] },
+  ]);
+  expect(items[0].home.keys / 40_000).toBeCloseTo(1, 1);
+  const moving = [0, 1].filter((db) => tableOf(plan)[homeSlot(db)] === 'n2');
+  expect(plan.homes).toMatchObject(moving.map((db) => ({ db, from: 'n1', to: 'n2', bytes: load.bytes[homeSlot(db)] })));
+  expect(moving).toHaveLength(1);
+
   const real = new Map(plan.nodes.map(({ id }) => [id, { keys: 0, bytes: 0 }]));
   const table = tableOf(plan);
   for (const db of [0, 1, 2]) {
@@ -96,6 +107,34 @@ test('a plan predicts what homes and whole databases hold, and an unlisted datab
     expect(after.bytes / real.get(id).bytes).toBeCloseTo(1, 1);
   }
   expect(real.get('n1').bytes / sum([...real.values()].map(({ bytes }) => bytes))).toBeCloseTo(0.5, 1);
+});
+
+test('the advice on busy and crowded homes is what can help, and metrics and hot keys name the database', async () => {
+  const spread = { 0: [], 1: [], 2: [] };
+  const cluster = await bed.cluster({ nodes: 2, keyMapping: { type: 'crc16', spread } });
+  const { name } = cluster;
+  for (const db of [0, 1, 2]) {
+    await fill(await cluster.connect({ db }), 100, { prefix: `part${'abc'[db]}:`, value: () => 'x'.repeat(7000) });
+  }
+  const slot = homeSlot(1);
+  const views = Array.from({ length: 19 }, (_, n) => ({ key: `view:${n}`, db: 1, slot, calls: 10 }));
+  const hotKeys = [{ key: 'queue', db: 1, slot, calls: 1e5 }, ...views];
+  await bed.api.reportClient({ name, id: 'app', body: clientReport({ hotKeys, slotCalls: [[slot, 1e6]] }) });
+
+  const found = await findings(cluster);
+  expect(found.map(({ code }) => code).sort()).toEqual(['big-home', 'hot-key', 'uneven-memory']);
+  const of = (wanted) => found.find(({ code }) => code === wanted);
+  expect(of('hot-key').title).toBe('The key queue in database 1 is hot');
+  expect(of('big-home')).toMatchObject({ evidence: expect.stringMatching(/of the traffic/) });
+  expect(of('big-home').plan.keyMapping.spread).toEqual({ ...spread, 1: ['view:*'] });
+  // Three equal homes on two nodes cannot be balanced.
+  expect(of('uneven-memory').remedy).toMatch(/^Spread part[abc]:\*/);
+
+  const { node } = await bed.api.locate({ name, query: { key: 'any', db: 2 } });
+  const headers = { authorization: `Bearer ${bed.coordinator.token}` };
+  const metrics = async () => (await fetch(`${bed.coordinator.url}/metrics`, { headers })).text();
+  for (const gauge of ['node_db', 'node_home'])
+    await expect.poll(metrics).toContain(`slotwise_${gauge}_keys{cluster="${name}",db="2",node="${node}"} 100\n`);
 });
 
 test("a migration's own commands do not count as traffic", async () => {

@@ -12,6 +12,7 @@ import { addDiagnosisCommands } from './commands/diagnosis.ts';
 import { addBackupCommands } from './commands/backup.ts';
 import { addClusterFileCommands } from './commands/apply-export.ts';
 import { addImportCommands } from './commands/import.ts';
+import { addKeyMappingCommands } from './commands/key-mapping.ts';
 import { addMapCommands } from './commands/maps.ts';
 import { addMigrationCommands } from './commands/migrations.ts';
 import { addNodeCommands } from './commands/nodes.ts';
@@ -31,6 +32,7 @@ const GROUPS: Record<string, ((program: Command) => void)[]> = {
     addClusterCommands,
     addImportCommands,
     addTrialCommands,
+    addKeyMappingCommands,
     addNodeCommands,
     addRangeCommands,
     addPlanCommands,

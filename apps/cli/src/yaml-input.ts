@@ -11,18 +11,17 @@ import {
   parseDocument,
   type Scalar,
   visit,
-  type YAMLMap,
-  YAMLSeq,
 } from 'yaml';
 import type { z } from 'zod';
 import { badInput } from './exit.ts';
+import { isEmpty, tidyGroups, tidySpread } from './yaml-patterns.ts';
 
 const words = (text: string) => text.split(' ');
 /** YAML would read an id of 1.10 as 1.1, and 007 as 7. */
 const TEXT_FIELDS = words('name id url urls zone advertise passwordFrom slots node splits sampleKeys trustedUsers');
 const NUMBER_FIELDS = words('weight minLiveNodes virtualNodes boundedLoad maxId width');
 const OTHER_FIELDS = words(
-  'nodes purpose strategy keyMapping sentinel type preset ranges from to balanceBy groups trial replicas acknowledge',
+  'nodes purpose strategy keyMapping sentinel type preset ranges from to balanceBy groups spread trial replicas acknowledge',
 );
 
 const normalized = (field: string) => field.toLowerCase().replace(/[\s_-]/g, '');
@@ -35,12 +34,10 @@ const LINE_START = /^[ \u00a0]*(?:-[ \u00a0]+)?(?:\w+\u00a0*:[ \u00a0]+)?/gm;
 const DECIMAL = /^\d+(\.\d+)?$/;
 const ISSUES_SHOWN = 10;
 const CLEARER_ERRORS: Partial<Record<ErrorCode, string>> = {
+  BAD_ALIAS: 'Quote a text that begins with *',
   MULTIPLE_DOCS: 'A file holds one document',
   MULTILINE_IMPLICIT_KEY: 'Expected "field: value", with a plain space after the colon',
 };
-
-const isEmpty = (node: unknown) =>
-  node === null || (isScalar(node) && (node.value === null || (node.type === 'PLAIN' && node.value === '')));
 
 /** Reads YAML or JSON leniently, and reports errors by line. They never quote a value, which may be a password. */
 export class YamlInput {
@@ -88,7 +85,9 @@ export class YamlInput {
       },
       Map: (_, map, ancestors) => {
         const parent = ancestors.at(-1);
-        if (isPair(parent) && isScalar(parent.key) && parent.key.value === 'groups') return tidyGroups(map);
+        const holder = this.values === 'typed' && isPair(parent) && isScalar(parent.key) && parent.key.value;
+        if (holder === 'groups') return tidyGroups(map);
+        if (holder === 'spread') return tidySpread(map, (node, why) => badInput(`${this.#at(node.range![0])}: ${why}`));
         map.items = map.items.filter(({ value }) => !isEmpty(value));
         if (this.values === 'text') return;
         const seen = new Set<string>();
@@ -157,16 +156,5 @@ function retype(field: string, scalar: Scalar): void {
   if (NUMBER_FIELDS.includes(field) && typeof value === 'string') {
     const digits = value.trim().replace(/(?<=\d)_(?=\d)/g, '');
     if (DECIMAL.test(digits)) scalar.value = Number(digits);
-  }
-}
-
-/** Groups' names and patterns are the user's own text, whatever they look like, and one pattern needs no list. */
-function tidyGroups(groups: YAMLMap): void {
-  for (const pair of groups.items) {
-    if (isScalar(pair.value))
-      pair.value = Object.assign(new YAMLSeq(), { items: [pair.value], range: pair.value.range });
-    for (const item of [pair.key, ...(isSeq(pair.value) ? pair.value.items : [])]) {
-      if (isScalar(item) && !isEmpty(item)) item.value = item.source;
-    }
   }
 }

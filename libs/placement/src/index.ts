@@ -1,5 +1,6 @@
 export { type CompareRequest, compareStrategies, type Comparison, type StrategyResult } from './analysis/compare.ts';
 export type { ClusterInUse, StrategyFigures } from './analysis/figures.ts';
+export { explainGathering, type Home, homeName, homesOf, type KeyReason, reasonForSlot } from './analysis/homes.ts';
 export { type Prefix, prefixesOf } from './analysis/prefixes.ts';
 export { PlacementError, type PlacementErrorCode } from './errors.ts';
 export { type GlobStep, parseGlob } from './keys/glob.ts';
@@ -25,6 +26,7 @@ export {
   parseDatabase,
   type Spread,
   SPREAD_LIMITS,
+  spreadOf,
   spreadPatterns,
   spreadsEveryKey,
 } from './keys/spread.ts';

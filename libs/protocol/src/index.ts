@@ -4,6 +4,7 @@ export * from './api/checks.ts';
 export * from './api/client.ts';
 export * from './api/clusters.ts';
 export * from './api/compare.ts';
+export * from './api/databases.ts';
 export * from './api/findings.ts';
 export * from './api/validation-messages.ts';
 export * from './api/migration-state.ts';

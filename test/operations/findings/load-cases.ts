@@ -84,6 +84,17 @@ export const CASES = {
     const { node } = await cluster.locate('job:1');
     return { cluster, remedy: () => cluster.migrate({ weights: { [node]: 5 } }) };
   },
+  async 'big-home'(bed) {
+    const cluster = await bed.cluster({ nodes: 2, keyMapping: { type: 'crc16', spread: { 1: [] } } });
+    const client = await cluster.connect({ db: 1 });
+    await fill(client, 300, { prefix: 'page cache:', value: () => 'x'.repeat(4000) });
+    await fill(client, 100, { prefix: 'job:' });
+    const shows = {
+      title: "Database 1 has outgrown a node's share",
+      remedy: textWith(/slotwise database spread \w+ 1 'page cache:\*'$/),
+    };
+    return { cluster, remedy: runPlan(cluster), shows };
+  },
   async 'client-lag'(bed) {
     const cluster = await bed.cluster({ nodes: 2 });
     await cluster.migrate({ moves: [{ slots: '100', to: 'n2' }] });

@@ -56,6 +56,8 @@ export const queries = {
   history: (name: string, nodes: number) =>
     polled(['history', name], Math.max(FAST_MS, nodes * 150), () => api.getHistory({ name })),
   slotLoad: (name: string) => polled(['load', name], SLOW_MS, () => api.getSlotLoad({ name })),
+  databases: ({ name, version }: ClusterView) =>
+    polled(['databases', name, version], SLOW_MS, () => api.listDatabases({ name })),
   hotSpots: (name: string) => polled(['hot', name], FAST_MS, () => api.getHotSpots({ name })),
   trial: (name: string) => polled(['trial', name], FAST_MS, () => api.getTrial({ name })),
   plan: (name: string, id: string) => immutable(['plan', name, id], () => api.getPlan({ name, id })),

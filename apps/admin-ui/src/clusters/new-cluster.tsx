@@ -12,6 +12,7 @@ import { Draft, useDraft, useDraftState } from '../ui/draft.tsx';
 import { Choices, optionOrFirst, Field, Form, TextArea, numberOf, Submit, textOf } from '../ui/form.tsx';
 import { AdminPage, Card } from '../ui/page.tsx';
 import { Failure } from '../ui/states.tsx';
+import { DatabaseFields, spreadIn } from './database-fields.tsx';
 import { TrustedUsersField, trustedUsersOf } from './trusted-users.tsx';
 
 const ORIGINS = {
@@ -32,7 +33,7 @@ const MAPPINGS = {
 
 type Mapping = keyof typeof MAPPINGS;
 
-function mappingOf(type: Mapping, form: FormData): CreateCluster['keyMapping'] {
+function mappingOf(type: Mapping, form: FormData): NonNullable<CreateCluster['keyMapping']> {
   if (type === 'numeric') return { type, maxId: numberOf(form, 'max-id') };
   if (type === 'crc16') return { type };
   const lines = textOf(form, 'sample-keys').split('\n');
@@ -64,7 +65,7 @@ function NewClusterForm() {
           purpose,
           trustedUsers: trustedUsersOf(form),
           strategy: strategyOf(form),
-          keyMapping: mappingOf(mapping, form),
+          keyMapping: { ...mappingOf(mapping, form), spread: spreadIn(form) },
           accept,
         },
       }),
@@ -135,6 +136,12 @@ function NewClusterForm() {
               required
             />
           )}
+        </Card>
+        <Card
+          title="Which databases?"
+          about="Unless you list some, database 0 spreads every key, and each other one that is in use stays whole. You can change them later."
+        >
+          <DatabaseFields />
         </Card>
         <Card title="How do slots find their node?" about="A migration can change this at any time.">
           <StrategyFields />

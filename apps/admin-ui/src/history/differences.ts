@@ -19,6 +19,7 @@ export function describeDifferences(from: ClusterMap, to: ClusterMap, slotsMoved
   return [
     slotsMoved > 0 ? `${plural(slotsMoved, 'slot')} changed owner.` : 'No slot changed owner.',
     from.frozen !== to.frozen && (frozen > 0 ? `${plural(frozen, 'slot')} frozen.` : 'The freeze ended.'),
+    JSON.stringify(from.keyMapping) !== JSON.stringify(to.keyMapping) && 'The key mapping changed.',
     say(joined, 'joined'),
     say(left, 'left'),
     say(changedIn('host', 'port', 'tls'), 'changed address'),

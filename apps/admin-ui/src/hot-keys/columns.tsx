@@ -1,12 +1,17 @@
-import { keyText } from '@slotwise/protocol';
+import { inDatabase, keyText } from '@slotwise/protocol';
 import { SlotLink } from '../slots/slot-link.tsx';
 import type { Column } from '../ui/data-table.tsx';
 import { NodeName } from '../ui/node.tsx';
 
-export const keyColumn: Column<{ key: string }> = {
+export const keyColumn: Column<{ key: string; db?: number }> = {
   title: 'Key',
   kind: 'prose',
-  cell: ({ key }) => <code className="key">{keyText(key)}</code>,
+  cell: ({ key, db }) => (
+    <>
+      <code className="key">{keyText(key)}</code>
+      <span className="muted">{inDatabase(db)}</span>
+    </>
+  ),
 };
 
 export const placeColumns: Column<{ slot: number; node: string }>[] = [

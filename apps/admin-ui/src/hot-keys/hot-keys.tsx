@@ -68,7 +68,7 @@ function Busiest({ keys, slots }: HotSpots) {
           <DataTable
             label="Busiest keys"
             rows={keys}
-            rowKey={(spot) => `${spot.slot} ${spot.key}`}
+            rowKey={(spot) => `${spot.db} ${spot.slot} ${spot.key}`}
             pageSize={PAGE_SIZE}
             columns={[keyColumn, ...spotColumns(keys)]}
           />

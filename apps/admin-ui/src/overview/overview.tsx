@@ -2,11 +2,12 @@ import { Link } from '@tanstack/react-router';
 import { useCluster } from '../api/cluster-context.ts';
 import { useIsAdmin } from '../api/session.ts';
 import { describeCluster } from '../clusters/describe.ts';
+import { DatabaseTable } from '../groups/databases.tsx';
 import { TrialOffer } from '../groups/trial.tsx';
 import { ActiveMigration } from '../migration/active-migration.tsx';
 import { PreviewButton } from '../plan/use-preview.tsx';
 import { Draft } from '../ui/draft.tsx';
-import { Page } from '../ui/page.tsx';
+import { Card, Page } from '../ui/page.tsx';
 import { Badge, Notice } from '../ui/states.tsx';
 import { DeleteCluster } from './delete-cluster.tsx';
 import { Findings } from './findings.tsx';
@@ -60,6 +61,18 @@ export function Overview() {
       <Trends />
       <Findings />
       <Nodes />
+      {cluster.keyMapping.spread && (
+        <Card
+          title="Databases"
+          actions={
+            <Link to="/clusters/$name/groups" params={{ name }} className="button">
+              Open the key mapping
+            </Link>
+          }
+        >
+          <DatabaseTable />
+        </Card>
+      )}
       <Draft name="new replica">
         <Replicas />
       </Draft>

@@ -18,6 +18,7 @@ const SCREENS = {
   'big-key': HOT_KEYS,
   'uneven-memory': HOT_KEYS,
   'uneven-traffic': HOT_KEYS,
+  'big-home': HOT_KEYS,
   'client-lag': { to: '/clusters/$name/clients', label: 'See the clients' },
   'migration-paused': { to: '/clusters/$name/migrations', label: 'Open the migration' },
   'node-nearly-full': { to: '/clusters/$name/plans', label: 'Add a node' },

@@ -9,6 +9,7 @@ import { useIsAdmin } from '../api/session.ts';
 import { Legend } from '../grid/legend.tsx';
 import { tablesOfPlan } from '../grid/plan-tables.ts';
 import { SlotGrid } from '../grid/slot-grid.tsx';
+import { MovedHomes } from '../groups/homes.tsx';
 import { BigKeys } from '../hot-keys/big-keys.tsx';
 import { ActiveMigration } from '../migration/active-migration.tsx';
 import { Draft } from '../ui/draft.tsx';
@@ -87,6 +88,7 @@ function PlanView({ plan }: { plan: Plan }) {
       </Card>
       <Checks checks={plan.checks} />
       <Movers plan={plan} canChange={isAdmin && !plan.stale} />
+      {!!plan.homes?.length && <MovedHomes homes={plan.homes} />}
       {plan.moves.length > 0 && <Moves plan={plan} />}
       {plan.biggestKeys.length > 0 && (
         <Card title="Biggest keys that move">

@@ -28,7 +28,7 @@ const CLUSTER_SCREENS = [
   { to: '/clusters/$name/plans', label: 'Plan', Icon: PencilRuler },
   { to: '/clusters/$name/migrations', label: 'Migration', Icon: ArrowRightLeft },
   { to: '/clusters/$name/strategies', label: 'Strategies', Icon: ChartBar },
-  { to: '/clusters/$name/groups', label: 'Key groups', Icon: Group },
+  { to: '/clusters/$name/groups', label: 'Key mapping', Icon: Group },
   { to: '/clusters/$name/hot-keys', label: 'Hot keys', Icon: Flame },
   { to: '/clusters/$name/clients', label: 'Clients', Icon: Cable },
   { to: '/clusters/$name/history', label: 'History', Icon: History },

@@ -4,6 +4,7 @@ import { useCluster } from '../api/cluster-context.ts';
 import { useIsAdmin } from '../api/session.ts';
 import { changedSlots } from '../grid/plan-tables.ts';
 import { SlotGrid } from '../grid/slot-grid.tsx';
+import { HomesInRanges } from '../groups/homes.tsx';
 import { usePreview } from '../plan/use-preview.tsx';
 import { type Column, DataTable } from '../ui/data-table.tsx';
 import { Button, Form, optionsOf, Submit } from '../ui/form.tsx';
@@ -138,6 +139,7 @@ export function RangeEditor() {
           )}
         </Form>
       </Card>
+      <HomesInRanges edited={edited} />
       <Card title={changed.length > 0 ? 'Slots after these edits' : 'Slots now'}>
         <SlotGrid label="Slot owners under these ranges" table={edited} highlighted={changed} />
       </Card>

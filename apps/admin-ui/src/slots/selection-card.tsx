@@ -1,5 +1,6 @@
+import { homeName, homesOf } from '@slotwise/placement';
 import type { SlotLoad } from '@slotwise/protocol';
-import { useCluster } from '../api/cluster-context.ts';
+import { type OpenCluster, useCluster } from '../api/cluster-context.ts';
 import { useIsAdmin } from '../api/session.ts';
 import { Field, Form, optionsOf, Select, Submit, textOf } from '../ui/form.tsx';
 import { formatList, plural, sumOf } from '../ui/format.ts';
@@ -15,19 +16,21 @@ interface SelectionProps {
   onMove: (node: string) => void;
 }
 
-function describe(slots: number[], table: string[], load?: SlotLoad): string {
+function describe(slots: number[], { cluster, table }: OpenCluster, load?: SlotLoad): string {
   if (slots.length === 0) return 'Nothing is selected.';
   const subject = slots.length === 1 ? `Slot ${slots[0]}` : plural(slots.length, 'slot');
   const owners = formatList([...new Set(slots.map((slot) => table[slot]!))]);
-  if (!load) return `${subject} on ${owners}`;
+  const homes = homesOf(cluster.keyMapping).filter(({ slot }) => slots.includes(slot));
+  const place = `${subject} on ${owners}${homes.length > 0 ? `, with ${formatList(homes.map(homeName))}` : ''}`;
+  if (!load) return place;
   const amounts = Object.values(MEASURES).map(({ field, format }) =>
     format(sumOf(slots, (slot) => load[field][slot] ?? 0)),
   );
-  return `${subject} on ${owners}: about ${formatList(amounts)}`;
+  return `${place}: about ${formatList(amounts)}`;
 }
 
 export function SelectionCard({ selection, load, preview, onMove }: SelectionProps) {
-  const { map, table } = useCluster();
+  const open = useCluster();
   const isAdmin = useIsAdmin();
   return (
     <Card title={isAdmin ? 'Select and move' : 'Select'}>
@@ -38,14 +41,14 @@ export function SelectionCard({ selection, load, preview, onMove }: SelectionPro
           required
           value={selection.text}
           onChange={(event) => selection.keep(event.target.value)}
-          hint={describe(selection.slots, table, load)}
+          hint={describe(selection.slots, open, load)}
           problem={selection.problem}
         />
         {isAdmin && (
           <div className="inline-fields">
             <Select label="Move to" name="to" required>
               <option value="">Choose a node</option>
-              {optionsOf(map.nodes.map((node) => node.id))}
+              {optionsOf(open.map.nodes.map((node) => node.id))}
             </Select>
             <Submit inactive={preview.isPending}>Preview</Submit>
           </div>

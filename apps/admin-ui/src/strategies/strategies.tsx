@@ -4,6 +4,7 @@ import { useNavigate, useSearch } from '@tanstack/react-router';
 import { useState } from 'react';
 import { useCluster } from '../api/cluster-context.ts';
 import { queries } from '../api/queries.ts';
+import { DatabaseSelect } from '../groups/database-select.tsx';
 import { freeId } from '../plan/free-id.ts';
 import { Button, Field, Form, TextArea, optionsOf, Select, textOf } from '../ui/form.tsx';
 import { Page } from '../ui/page.tsx';
@@ -16,14 +17,14 @@ function requestOf(
   cluster: ClusterView,
   added: number,
   removed: string | undefined,
-  keys: string,
+  sample: Pick<ClusterCompareRequest, 'keys' | 'db'>,
 ): ClusterCompareRequest {
   const { nodes } = cluster;
   const ids = nodes.map(({ id }) => id);
   for (let i = 0; i < added; i++) ids.push(freeId(ids));
   return {
     change: { addNodes: ids.slice(nodes.length), removeNodes: removed ? [removed] : [] },
-    ...(keys && { keys }),
+    ...(sample.keys && sample),
   };
 }
 
@@ -32,12 +33,12 @@ export function Strategies() {
   const { add, remove } = useSearch({ from: '/clusters/$name/strategies' });
   const navigate = useNavigate({ from: '/clusters/$name/strategies' });
   // Keys are the user's data, so they stay out of the URL.
-  const [keys, setKeys] = useState('');
+  const [sample, setSample] = useState({ keys: '', db: 0 });
   // A comparison needs some change, so one node joins unless one leaves.
   const added = Math.min(Math.max(Math.trunc(Number(add)) || 0, remove ? 0 : 1), MAX_ADDED);
-  const query = useQuery(queries.comparison(cluster, requestOf(cluster, added, remove, keys)));
+  const query = useQuery(queries.comparison(cluster, requestOf(cluster, added, remove, sample)));
   const compare = (form: FormData) => {
-    setKeys(textOf(form, 'keys'));
+    setSample({ keys: textOf(form, 'keys'), db: Number(textOf(form, 'db')) });
     void navigate({ search: { add: textOf(form, 'add'), remove: textOf(form, 'remove') }, resetScroll: false });
   };
 
@@ -64,6 +65,7 @@ export function Strategies() {
           <div className="grow">
             <TextArea label="Sample of your keys" name="keys" rows={1} placeholder="Optional, one a line" />
           </div>
+          <DatabaseSelect label="Their database" name="db" />
           <Button type="submit">Compare</Button>
         </div>
       </Form>

@@ -79,7 +79,7 @@ async function change(cli: Cli, file: ClusterFile, cluster: ClusterView, options
     withCredentials.length === 0
       ? { differing: [] }
       : await api.compareCredentials({ name, body: { nodes: withCredentials.map(inputOf) } });
-  const { changes, settings, updates, plan: body } = differenceOf(file, cluster, await api.getMap({ name }), differing);
+  const { changes, settings, updates, plans } = differenceOf(file, cluster, await api.getMap({ name }), differing);
   out.showPreview(changes);
 
   // These come first, since the plan may need the new addresses to reach its nodes.
@@ -90,15 +90,26 @@ async function change(cli: Cli, file: ClusterFile, cluster: ClusterView, options
     out.showPreview(checkLines(checks));
     if (options.dryRun) return { changes };
     assertNoneFailed(checks);
-    await out.confirm(body ? 'Change these settings, and then plan the rest?' : 'Change these settings?', options);
+    await out.confirm(
+      plans.length > 0 ? 'Change these settings, and then plan the rest?' : 'Change these settings?',
+      options,
+    );
     for (const update of updates) {
       const updated = await api.updateNode({ name, id: update.id, body: { ...update.body, accept } });
       if (!changesOnlyReplicas(update.body)) out.showPreview(checkLines(updated.checks));
     }
     if (settings) await api.updateCluster({ name, body: { ...settings, accept } });
   }
-  if (!body) return { changes };
-  const plan = await planFor(cli, name, body, options);
-  out.showPreview(['', ...planLines(plan), '']);
-  return { changes, plan, migration: options.dryRun ? undefined : await runPlan(cli, plan, options) };
+  const outcome: Outcome = { changes };
+  for (const request of plans) {
+    if (outcome.migration && outcome.migration.state !== 'completed') {
+      out.note('The nodes are not changed yet. Apply the file again once the key mapping has changed.');
+      break;
+    }
+    if (outcome.migration) out.showPreview(migrationLines(outcome.migration));
+    outcome.plan = await planFor(cli, name, request, options);
+    out.showPreview(['', ...planLines(outcome.plan), '']);
+    if (!options.dryRun) outcome.migration = await runPlan(cli, outcome.plan, options);
+  }
+  return outcome;
 }

@@ -43,6 +43,34 @@ test('the fields for replicas may be spelled in other ways too', () => {
   expect(read(text.replace('acknowledge', 'Acknowledge').replace('replicas', 'REPLICAS'))).toEqual(read(text));
 });
 
+const withSpread = (lines) => `name: a\nnodes: [h]\nkeyMapping:\n  spread:\n    ${lines.join('\n    ')}\n`;
+
+test.each([
+  [["0: ['a b:*', '007']", '1: []', "2: ['*']"]],
+  [['db0:', '  - a b:*', '  - 007', 'DB 1:', '"02": "*"']],
+  [['0: |', '  a b:*', '', '  007', '1: ~', '2: >-', '  *']],
+  [["{0: [a b:*, 007, ], 1, 2: '*'}"]],
+])('databases are read as people write them: %j', (lines) =>
+  expect(read(withSpread(lines)).keyMapping).toEqual({
+    type: 'crc16',
+    spread: { 0: ['a b:*', '007'], 1: [], 2: ['*'] },
+  }),
+);
+
+test.each([
+  ['db1:', 'Database 1 is given twice'],
+  ['__proto__: a', '"__proto__" is not a database'],
+  ['1.5:', '"1.5" is not a database'],
+  ['16384:', '"16384" is not a database'],
+  ['2: *', 'Quote a text that begins with *'],
+  ['2: whole', 'Give database 2 a list of patterns'],
+  ['2: a:*, b:*', 'Give database 2 a list of patterns'],
+  ['2: "a[*"', 'The pattern "a[*" has a [ with no ]'],
+  ['2: ""', 'Database 2 has an empty pattern'],
+])('the database %s is refused by its line', (line, message) =>
+  expect(() => read(withSpread(['1:', line]))).toThrow(`line 6: ${message}`),
+);
+
 test('an accent is the same however it is encoded', () =>
   expect(read(CLEAN.replace('shop', 'cafe\u0301')).name).toBe('caf\u00e9'));
 

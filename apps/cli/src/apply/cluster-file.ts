@@ -1,4 +1,4 @@
-import { parseSlots, resolveKeyMapping } from '@slotwise/placement';
+import { parseSlots, resolveKeyMapping, withSpread } from '@slotwise/placement';
 import {
   type ClusterMap,
   type ClusterView,
@@ -7,7 +7,7 @@ import {
   nodeInputSchema,
   type ReplicaView,
 } from '@slotwise/protocol';
-import { Document } from 'yaml';
+import { Document, isMap } from 'yaml';
 import { z } from 'zod';
 import { parseAddress, publicAddress } from '@slotwise/coordinator/address';
 import { badInput } from '../exit.ts';
@@ -63,6 +63,9 @@ export function readClusterFile(text: string, source: string): ClusterFile {
     claims.set(what, by);
   };
 
+  for (const [db, patterns] of Object.entries(file.keyMapping?.spread ?? {})) {
+    input.checked(['keyMapping', 'spread', db], () => withSpread({ type: 'crc16' }, { [db]: patterns }));
+  }
   input.checked(['keyMapping'], () => resolveKeyMapping(file.keyMapping));
   const nodes = file.nodes.map((node, index) => {
     const check = <T>(field: string, work: () => T) => input.checked(['nodes', index, field], work);
@@ -121,6 +124,9 @@ export function describeCluster(cluster: ClusterView, map?: ClusterMap): object 
 
 export function toYaml(description: object): string {
   const document = new Document(description);
+  const spread = document.getIn(['keyMapping', 'spread']);
+  // The numbers of databases would be written in quotes, as the texts that they are in JSON.
+  if (isMap(spread)) for (const pair of spread.items) pair.key = document.createNode(Number(String(pair.key)));
   document.commentBefore =
     ' Passwords are left out. Give credentials for a node that is new or has a new address; the others keep theirs.';
   return document.toString({ lineWidth: 0 });

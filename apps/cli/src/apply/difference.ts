@@ -1,5 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
-import { buildTable, parseSlots, resolveKeyMapping, withGroups } from '@slotwise/placement';
+import {
+  buildTable,
+  type KeyMapping,
+  parseSlots,
+  resolveKeyMapping,
+  withGroups,
+  withSpread,
+} from '@slotwise/placement';
 import {
   type CallInput,
   type ClusterMap,
@@ -15,6 +22,7 @@ import { idFromAddress, publicAddressOf } from '../option-values.ts';
 import { strategyText } from '../views/cluster.ts';
 import type { ClusterFile, FileNode } from './cluster-file.ts';
 import { additionLines, replicaChanges, withPresentPrimary } from './replicas.ts';
+import { routingOf } from './routing.ts';
 
 export type NamedNode = FileNode & { id: string };
 
@@ -24,7 +32,8 @@ export interface Difference {
   /** Those of the cluster's own settings that differ. */
   settings?: CallInput<'updateCluster'>['body'];
   updates: { id: string; body: UpdateNode }[];
-  plan?: PlanRequest;
+  /** They run one after the other, since a plan that changes the key mapping changes nothing else. */
+  plans: PlanRequest[];
 }
 
 /** Gives every node an id: the file's, or else that of the present node at its address, or else its address. */
@@ -50,11 +59,9 @@ function assertFixedPartsAgree(file: ClusterFile, nodes: NamedNode[], cluster: C
   const fixed = (field: string, now: string) =>
     file.input.refuse([field], `${field} is fixed when a cluster is made, and that of ${cluster.name} is ${now}.`);
   if (file.purpose && file.purpose !== cluster.purpose) throw fixed('purpose', cluster.purpose);
-  if (
-    file.keyMapping &&
-    !isDeepStrictEqual(withGroups(resolveKeyMapping(file.keyMapping)), withGroups(cluster.keyMapping))
-  ) {
-    throw fixed('keyMapping', strategyText(withGroups(cluster.keyMapping)));
+  const ruleOf = (mapping: KeyMapping) => withSpread(withGroups(mapping));
+  if (file.keyMapping && !isDeepStrictEqual(ruleOf(resolveKeyMapping(file.keyMapping)), ruleOf(cluster.keyMapping))) {
+    throw fixed('keyMapping', strategyText(ruleOf(cluster.keyMapping)));
   }
   const present = new Map(cluster.nodes.map((node) => [node.id, node]));
   const idAt = new Map(cluster.nodes.map(({ address, id }) => [address, id]));
@@ -164,20 +171,6 @@ function planOf(file: ClusterFile, nodes: NamedNode[], cluster: ClusterView, map
   return { changes, plan: changes.length > 0 ? plan : undefined };
 }
 
-/** Compares the key groups and the trial. `trial: true` is ignored once the cluster is split or about to be. */
-function routingOf(file: ClusterFile, cluster: ClusterView, hasPlan: boolean) {
-  const wanted = file.keyMapping?.groups && resolveKeyMapping(file.keyMapping);
-  const keyMapping = wanted && !isDeepStrictEqual(wanted, cluster.keyMapping) ? wanted : undefined;
-  const mayBegin = !hasPlan && cluster.nodes.filter(({ slots }) => slots > 0).length === 1;
-  const trial = file.trial !== cluster.trial && (mayBegin || !file.trial) ? file.trial : undefined;
-  const groupsText = ({ groups }: ClusterView['keyMapping']) => (groups ? JSON.stringify(groups) : 'none');
-  const changes = [
-    ...(keyMapping ? [`~ groups ${groupsText(cluster.keyMapping)} → ${groupsText(keyMapping)}`] : []),
-    ...(trial === undefined ? [] : [`~ trial ${cluster.trial} → ${trial}`]),
-  ];
-  return { keyMapping, trial, changes };
-}
-
 /** Works out what it takes to make a cluster as its file says. A setting that the file leaves out stays as it is. */
 export function differenceOf(
   file: ClusterFile,
@@ -199,7 +192,7 @@ export function differenceOf(
   const [trustedNow, trustedThen] = [cluster.trustedUsers, file.trustedUsers ?? cluster.trustedUsers].map(listed);
   const trustedUsers = trustedNow === trustedThen ? undefined : file.trustedUsers;
   if (trustedUsers) changes.push(`~ trustedUsers ${trustedNow} → ${trustedThen}`);
-  const { changes: routingChanges, ...routing } = routingOf(file, cluster, plan !== undefined);
+  const { changes: routingChanges, plannedMapping, ...routing } = routingOf(file, cluster, plan !== undefined);
   const acknowledge = file.acknowledge === cluster.acknowledge ? undefined : file.acknowledge;
   if (acknowledge) changes.push(`~ acknowledge ${cluster.acknowledge} → ${acknowledge}`);
   const settings = { acknowledge, minLiveNodes, trustedUsers, ...routing };
@@ -207,6 +200,6 @@ export function differenceOf(
     changes: [...updates.flatMap((update) => update.changes), ...routingChanges, ...changes],
     settings: Object.values(settings).some((value) => value !== undefined) ? settings : undefined,
     updates,
-    plan,
+    plans: [plannedMapping && { keyMapping: plannedMapping }, plan].filter((request) => request !== undefined),
   };
 }

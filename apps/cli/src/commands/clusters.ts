@@ -1,7 +1,14 @@
-import { type CreateCluster, describeSealed, keyMappingInputSchema, strategyInputSchema } from '@slotwise/protocol';
+import { parseDatabase, type Spread } from '@slotwise/placement';
+import {
+  type ClusterView,
+  type CreateCluster,
+  describeSealed,
+  keyMappingInputSchema,
+  strategyInputSchema,
+} from '@slotwise/protocol';
 import type { Command } from 'commander';
 import { checkLines, reviewChecks, withAcceptOption } from '../checks.ts';
-import { readAllPages, define, withCli } from '../define-command.ts';
+import { type Cli, readAllPages, define, withCli } from '../define-command.ts';
 import { badInput } from '../exit.ts';
 import { time } from '../format.ts';
 import { repeatable, parseInlineYaml, listOf, nodeOf, numberIn } from '../option-values.ts';
@@ -16,6 +23,7 @@ interface CreateOptions extends Pick<
   replica?: string[];
   strategy?: string;
   keyMapping?: string;
+  database?: string[];
   passwordFrom?: string;
 }
 
@@ -30,6 +38,23 @@ const TRUSTED_HELP = 'Redis ACL users that keep their rights when the servers ar
 const ACKNOWLEDGE_HELP = "replicated (a store's default): a write waits for a managed replica; primary: it does not";
 const minLiveNodesOf = numberIn('--min-live-nodes', 1);
 
+async function showCluster({ api, out }: Cli, cluster: ClusterView): Promise<void> {
+  const databases = cluster.keyMapping.spread && (await api.listDatabases({ name: cluster.name }));
+  out.show({ ...cluster, databases: databases?.items }, () => clusterLines(cluster, databases));
+}
+
+/** Adds the values of `--database` to a key mapping. Each is a number, with or without `=pattern`. */
+function withDatabases(keyMapping: CreateCluster['keyMapping'], texts: string[] | undefined) {
+  if (!texts) return keyMapping;
+  if (keyMapping?.spread) throw badInput('Give the databases either with --database or in --key-mapping.');
+  const spread: Spread = {};
+  for (const text of texts) {
+    const [db, ...rest] = text.split('=');
+    (spread[parseDatabase(db!)] ??= []).push(...(rest.length > 0 ? [rest.join('=')] : []));
+  }
+  return { type: 'crc16' as const, ...keyMapping, spread };
+}
+
 export function addClusterCommands(program: Command): void {
   const group = program.command('cluster').description('Make, show, change and delete clusters');
 
@@ -39,8 +64,8 @@ export function addClusterCommands(program: Command): void {
     ),
   );
 
-  define(group, 'show <cluster>', 'Show a cluster and its nodes', 'cluster show cache').action(
-    withCli(async ({ api, out }, name: string) => out.show(await api.getCluster({ name }), clusterLines)),
+  define(group, 'show <cluster>', 'Show a cluster, its nodes and its databases', 'cluster show cache').action(
+    withCli(async (cli, name: string) => showCluster(cli, await cli.api.getCluster({ name }))),
   );
 
   withAcceptOption(
@@ -51,6 +76,7 @@ export function addClusterCommands(program: Command): void {
         'Make a cluster from nodes given as id=address',
         'cluster create cache n1=10.0.0.1:6379 n2=10.0.0.2:6379 --password-from env:SLOTWISE_NODE_PASSWORD',
         "cluster create users a=redis://:secret@10.0.0.1 --strategy range --key-mapping '{type: numeric, maxId: 2000000}'",
+        "cluster create app a=10.0.0.1:6379 --database '0=cache:*' --database 1 --database '2=*'",
       ),
     ),
   )
@@ -59,6 +85,11 @@ export function addClusterCommands(program: Command): void {
       'slots (the default), another name such as ring, or settings such as {type: ring, virtualNodes: 500}',
     )
     .option('--key-mapping <mapping>', 'crc16 (the default), or settings such as {type: numeric, maxId: 2000000}')
+    .option(
+      '--database <number[=pattern]>',
+      'list a database, whole or with a pattern of keys to spread; may be repeated',
+      repeatable(String),
+    )
     .option(
       '--purpose <purpose>',
       "store (the default) waits for a dead node; cache gives up that node's keys and goes on",
@@ -70,22 +101,27 @@ export function addClusterCommands(program: Command): void {
     .option('--trusted-users <names>', TRUSTED_HELP, repeatable(listOf))
     .option('--password-from <source>', "env:NAME or file:NAME on the coordinator, for every node's password")
     .action(
-      withCli(async (cli, name: string, nodes: string[], { passwordFrom, replica, ...options }: CreateOptions) => {
-        const body = {
-          ...options,
-          name,
-          nodes: withReplicas(
-            nodes.map((node) => ({ ...nodeOf(node), passwordFrom })),
-            replica,
-          ),
-          strategy: await parseInlineYaml('--strategy', options.strategy, strategyInputSchema),
-          keyMapping: await parseInlineYaml('--key-mapping', options.keyMapping, keyMappingInputSchema),
-        };
-        const cluster = await cli.api.createCluster({ body });
-        cli.out.show(cluster, clusterLines);
-        cli.out.note(...checkLines(cluster.checks));
-        if (options.trial === undefined) await offerTrial(cli, cluster);
-      }),
+      withCli(
+        async (cli, name: string, nodes: string[], { passwordFrom, replica, database, ...options }: CreateOptions) => {
+          const body = {
+            ...options,
+            name,
+            nodes: withReplicas(
+              nodes.map((node) => ({ ...nodeOf(node), passwordFrom })),
+              replica,
+            ),
+            strategy: await parseInlineYaml('--strategy', options.strategy, strategyInputSchema),
+            keyMapping: withDatabases(
+              await parseInlineYaml('--key-mapping', options.keyMapping, keyMappingInputSchema),
+              database,
+            ),
+          };
+          const cluster = await cli.api.createCluster({ body });
+          await showCluster(cli, cluster);
+          cli.out.note(...checkLines(cluster.checks));
+          if (options.trial === undefined) await offerTrial(cli, cluster);
+        },
+      ),
     );
 
   withAcceptOption(

@@ -1,4 +1,4 @@
-import { compareStrategies, type Comparison, type PlacementNode } from '@slotwise/placement';
+import { compareStrategies, type Comparison, parseDatabase, type PlacementNode } from '@slotwise/placement';
 import { keyMappingInputSchema, MAX_NODES } from '@slotwise/protocol';
 import type { Command } from 'commander';
 import { type Cli, define, withCli } from '../define-command.ts';
@@ -15,6 +15,7 @@ interface CompareOptions {
   remove?: string[];
   weight?: { left: string; right: string }[];
   keys?: string;
+  db?: number;
   keyMapping?: string;
   virtualNodes?: number;
   fail?: string;
@@ -78,6 +79,7 @@ const requestOf = async (options: CompareOptions, lastNumber: number) => ({
     weights: Object.fromEntries(options.weight?.map(({ left, right }) => [left, weightOf(right)]) ?? []),
   },
   keys: options.keys === undefined ? undefined : await readText(options.keys),
+  db: options.db,
   virtualNodes: options.virtualNodes,
   failedNode: options.fail?.trim(),
 });
@@ -104,6 +106,7 @@ export function addCompareCommand(program: Command): void {
     .option('--remove <id>', 'remove a node', repeatable(listOf))
     .option('--weight <id=weight>', "change a node's weight", repeatable(pairOf('--weight', 'n1=2')))
     .option('--keys <file>', 'a sample of your keys, one a line; - for standard input')
+    .option('--db <number>', 'the database of those keys', parseDatabase)
     .option('--key-mapping <mapping>', 'crc16, lexical, or settings such as {type: numeric, maxId: 2000000}')
     .option('--virtual-nodes <count>', 'ring points for a node of weight 1', numberIn('--virtual-nodes', 1, 10_000))
     .option('--fail <id>', 'the node whose heirs are shown; the first unless given')

@@ -1,3 +1,4 @@
+import { parseDatabase } from '@slotwise/placement';
 import {
   escapedKeyBytes,
   followCluster,
@@ -24,13 +25,20 @@ function bytesOf(key: string, isHex: boolean | undefined): Buffer {
 }
 
 export function addMapCommands(program: Command): void {
-  define(program, 'locate <cluster> <keys...>', "Show keys' slots and nodes", 'locate cache customer:1234567')
+  define(
+    program,
+    'locate <cluster> <keys...>',
+    "Show keys' slots and nodes, and why they are there",
+    'locate cache customer:1234567',
+    'locate app celery --db 1',
+  )
+    .option('--db <number>', "the keys' database", parseDatabase, 0)
     .option('--hex', 'the keys are bytes in hexadecimal')
     .action(
-      withCli(async ({ endpoint, out }, name: string, keys: string[], { hex }: { hex?: boolean }) => {
+      withCli(async ({ endpoint, out }, name: string, keys: string[], { hex, db }: { hex?: boolean; db: number }) => {
         const places = [];
         for (const key of keys.map((text) => bytesOf(text, hex))) {
-          const path = `${pathOf(routes.locate, { name })}?key=${key.toString('hex').replace(/../g, '%$&')}`;
+          const path = `${pathOf(routes.locate, { name })}?key=${key.toString('hex').replace(/../g, '%$&')}&db=${db}`;
           const place = (await (await request(endpoint, path)).json()) as RouteResponse<'locate'>;
           places.push({ key: keyText(key), ...place });
         }
@@ -38,6 +46,7 @@ export function addMapCommands(program: Command): void {
           table(rows, {
             SLOT: ({ slot }) => String(slot),
             NODE: ({ node }) => node,
+            WHY: ({ reason }) => reason,
             GROUP: ({ group }) => group,
             KEY: ({ key }) => key,
           }),

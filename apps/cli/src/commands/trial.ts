@@ -2,7 +2,6 @@ import type { KeyGroups } from '@slotwise/placement';
 import type { ClusterView } from '@slotwise/protocol';
 import { type Command, Option } from 'commander';
 import { type Cli, define, withCli } from '../define-command.ts';
-import { badInput } from '../exit.ts';
 import { groupLines, trialLines } from '../views/trial.ts';
 
 interface TrialOptions {
@@ -61,33 +60,4 @@ export function addTrialCommands(program: Command): void {
     .option('--apply', 'take the proposed groups')
     .option('-y, --yes', 'do not ask')
     .action(withCli(trial));
-
-  const group = program.command('group').description('Keep keys in one slot under their present names');
-
-  define(group, 'list <cluster>', "List a cluster's key groups", 'group list app').action(
-    withCli(async ({ api, out }, name: string) =>
-      out.show((await api.getCluster({ name })).keyMapping.groups ?? {}, groupLines),
-    ),
-  );
-
-  define(
-    group,
-    'set <cluster> <group> <patterns...>',
-    'Add a group, or replace its patterns',
-    "group set app jobs 'bull:*'",
-  ).action(
-    withCli(async (cli, name: string, group: string, patterns: string[]) =>
-      cli.out.show(await editGroups(cli, name, (groups) => ({ ...groups, [group.trim()]: patterns })), groupLines),
-    ),
-  );
-
-  define(group, 'remove <cluster> <group>', 'Remove a group; its keys stay', 'group remove app jobs').action(
-    withCli(async (cli, name: string, group: string) => {
-      const without = (groups: KeyGroups) => {
-        if (!Object.hasOwn(groups, group.trim())) throw badInput(`Cluster ${name} has no key group named ${group}.`);
-        return Object.fromEntries(Object.entries(groups).filter(([each]) => each !== group.trim()));
-      };
-      cli.out.show(await editGroups(cli, name, without), groupLines);
-    }),
-  );
 }

@@ -1,5 +1,5 @@
 import { dependsOnSign, parseSlots } from '@slotwise/placement';
-import { type CreateCluster, nameSchema, SlotwiseError, type TwemproxySample } from '@slotwise/protocol';
+import { type CreateCluster, inDatabase, nameSchema, SlotwiseError, type TwemproxySample } from '@slotwise/protocol';
 import type { Cli } from '../define-command.ts';
 import { badInput } from '../exit.ts';
 import { readText } from '../files.ts';
@@ -31,11 +31,16 @@ const KEY_BYTES_BASIS: Record<TwemproxySample['keyBytesFrom'], string> = {
     "as the Redis servers' processors would. No sampled key shows it: if twemproxy runs on another kind, give --key-bytes",
 };
 
-function previewLines({ name, keyMapping, nodes }: Pool, sample: TwemproxySample): Lines {
+function previewLines({ name, db, keyMapping, nodes, neighbours }: Pool, sample: TwemproxySample): Lines {
   const { hash, distribution, hashTag } = keyMapping;
   const { sampled, misplaced, example, keyBytes, keyBytesFrom } = sample;
   return [
-    `Pool ${name}: ${distribution} over ${hash}, ${hashTag ? `hash tag ${hashTag}` : 'no hash tag'}.`,
+    `Pool ${name}: ${distribution} over ${hash}, ${hashTag ? `hash tag ${hashTag}` : 'no hash tag'}${db > 0 ? `,${inDatabase(db)}` : ''}.`,
+    ...neighbours.map((other) =>
+      other.joins
+        ? `Pool ${other.name} shards database ${other.db} of the same servers in the same way, so the cluster has it too.`
+        : `Pool ${other.name} shards database ${other.db} of these servers in another way. That database is never touched. Move it before the first migration, which shuts twemproxy out.`,
+    ),
     ...table(nodes, {
       NODE: ({ id }) => id,
       ADDRESS: ({ url }) => idFromAddress(url),
@@ -46,7 +51,7 @@ function previewLines({ name, keyMapping, nodes }: Pool, sample: TwemproxySample
       ? 'The servers hold no key to check these settings against.'
       : `${whole(sampled - misplaced)} of ${counted(sampled, 'sampled key')} are where these settings put them.`,
     example &&
-      `The others are strays, such as ${example.key}, which is on ${example.node} and belongs on ${example.owner}.`,
+      `The others are strays, such as ${example.key}${inDatabase(example.db)}, which is on ${example.node} and belongs on ${example.owner}.`,
     dependsOnSign(hash!) && `Bytes outside ASCII are hashed as ${keyBytes}, ${KEY_BYTES_BASIS[keyBytesFrom]}.`,
   ];
 }
@@ -61,6 +66,19 @@ function assertFewMisplaced(pool: Pool, { sampled, misplaced }: TwemproxySample,
   );
 }
 
+/** Every cluster has database 0. Where no pool uses it, keys that are there belong to some other program. */
+function judgeDatabase0({ sampled, example }: TwemproxySample): Lines {
+  if (example) {
+    throw new SlotwiseError(
+      'node-not-empty',
+      `Database 0 is in no pool of these servers, but has keys such as ${example.key} on ${example.node}, so nothing was changed. ` +
+        'Every cluster has database 0, and would take them for strays. Move them to another database first, as with SWAPDB.',
+    );
+  }
+  const state = sampled === 0 ? 'is empty' : `has ${counted(sampled, 'sampled key')}, all in place`;
+  return [`The cluster has database 0 too, and spreads it in the same way. It ${state}.`];
+}
+
 /** Makes a cluster of a twemproxy pool's servers, in which every key stays where it is. */
 export async function importTwemproxy({ api, out }: Cli, file: string, options: ImportOptions): Promise<void> {
   const pool = readPool(await readText(file), file, options.pool);
@@ -72,6 +90,10 @@ export async function importTwemproxy({ api, out }: Cli, file: string, options: 
     body: { nodes, keyMapping: { ...pool.keyMapping, keyBytes: options.keyBytes } },
   });
   out.showPreview(previewLines(pool, sample));
+  if (![pool, ...pool.neighbours].some(({ db }) => db === 0)) {
+    const onlyDatabase0 = { ...pool.keyMapping, keyBytes: sample.keyBytes, spread: undefined };
+    out.showPreview(judgeDatabase0(await api.sampleTwemproxy({ body: { nodes, keyMapping: onlyDatabase0 } })));
+  }
   if (!options.acceptStrays) assertFewMisplaced(pool, sample, file);
   const keyMapping = { ...pool.keyMapping, keyBytes: sample.keyBytes };
   if (options.dryRun) {

@@ -1,5 +1,6 @@
+import { isDeepStrictEqual } from 'node:util';
 import { parseAddress, publicAddress } from '@slotwise/coordinator/address';
-import { formatSlots, resolveKeyMapping, slotsByOwner, twemproxyTable } from '@slotwise/placement';
+import { formatSlots, parseDatabase, resolveKeyMapping, slotsByOwner, twemproxyTable } from '@slotwise/placement';
 import type { TwemproxyMapping } from '@slotwise/placement';
 import {
   MAX_NODES,
@@ -42,9 +43,15 @@ const poolsSchema = z.record(z.string(), z.looseObject({ redis: z.unknown().opti
 const SERVER = /^(?<host>\S+):(?<port>\d+):(?<weight>\d+)(?:\s+(?<name>\S+))?$/;
 const MEMCACHED_PORT = 11211;
 
-export interface Pool extends TwemproxySampleRequest {
+interface PoolSettings extends TwemproxySampleRequest {
   name: string;
+  db: number;
   ejectsHosts: boolean;
+}
+
+export interface Pool extends PoolSettings {
+  /** The file's pools that have another database on any of the same servers. One that `joins` is taken over too. */
+  neighbours: { name: string; db: number; joins: boolean }[];
 }
 
 /** Whether a file that was given as a cluster file has the outline of twemproxy's: pools that each list servers. */
@@ -102,10 +109,7 @@ function nodesOf(
   }));
 }
 
-/** Reads one pool of a twemproxy configuration, and refuses by name what Slotwise cannot take over. */
-export function readPool(text: string, source: string, wanted?: string): Pool {
-  const input = new YamlInput(text, source, 'text');
-  const name = choosePool(input, source, wanted);
+function readSettings(input: YamlInput, name: string): PoolSettings {
   const pool = input.read(poolSchema, [name]);
   const refuse = (field: string, why: string) => input.refuse([name, field], `Pool ${name} ${why}.`);
   const { distribution } = pool;
@@ -117,8 +121,7 @@ export function readPool(text: string, source: string, wanted?: string): Pool {
   if (distribution !== 'ketama' && distribution !== 'modula') {
     throw refuse('distribution', 'has an unknown distribution. Write ketama or modula');
   }
-  if (!/^0+$/.test(pool.redis_db))
-    throw refuse('redis_db', 'has a redis_db other than 0, and Slotwise shards only database 0');
+  const db = input.checked([name, 'redis_db'], () => parseDatabase(pool.redis_db));
 
   const servers = pool.servers.map((server, index) =>
     input.checked([name, 'servers', index], () => readServer(server)),
@@ -136,8 +139,54 @@ export function readPool(text: string, source: string, wanted?: string): Pool {
   ) as TwemproxyMapping;
   return {
     name,
+    db,
     ejectsHosts: pool.auto_eject_hosts,
     keyMapping: { ...mapping, keyBytes: undefined },
     nodes: nodesOf(servers, mapping, pool.redis_auth),
   };
+}
+
+/** Whether two pools put every key on the same server, and under the same slot. */
+function placeAlike(...pools: [PoolSettings, PoolSettings]): boolean {
+  const [a, b] = pools.map(({ keyMapping, nodes }) => [
+    keyMapping,
+    new Map(nodes.map(({ url, slots }) => [idFromAddress(url), slots])),
+  ]);
+  return isDeepStrictEqual(a, b);
+}
+
+function neighboursOf(input: YamlInput, pool: PoolSettings): Pool['neighbours'] {
+  const addresses = new Set(pool.nodes.map(({ url }) => idFromAddress(url)));
+  return Object.keys(input.read(poolsSchema)).flatMap((name) => {
+    let other;
+    try {
+      other = readSettings(input, name);
+    } catch {
+      // Only the chosen pool has to be one that can be taken over.
+      return [];
+    }
+    if (other.db === pool.db || !other.nodes.some(({ url }) => addresses.has(idFromAddress(url)))) return [];
+    return { name, db: other.db, joins: placeAlike(pool, other) };
+  });
+}
+
+/**
+ * Reads one pool of a twemproxy configuration, and refuses by name what Slotwise cannot take over. A server is in one
+ * cluster only, so the pools that shard other databases of the same servers in the same way come with it.
+ */
+export function readPool(text: string, source: string, wanted?: string): Pool {
+  const input = new YamlInput(text, source, 'text');
+  const pool = readSettings(input, choosePool(input, source, wanted));
+  const neighbours = neighboursOf(input, pool);
+  const listed = [0, pool.db, ...neighbours.filter(({ joins }) => joins).map(({ db }) => db)];
+  const rival = neighbours.find(({ db, joins }) => !joins && listed.includes(db));
+  if (rival) {
+    throw input.refuse(
+      [rival.name],
+      `Pool ${rival.name} places the keys of database ${rival.db} otherwise than pool ${pool.name} does, on the same servers. ` +
+        `A cluster of these servers has that database too, and would take those keys for strays. Move pool ${rival.name} to other servers or another database first.`,
+    );
+  }
+  const spread = pool.db > 0 || neighbours.length > 0 ? Object.fromEntries(listed.map((db) => [db, ['*']])) : undefined;
+  return { ...pool, neighbours, keyMapping: { ...pool.keyMapping, spread } };
 }

@@ -1,7 +1,9 @@
-import { type ClusterMap, type ClusterView, measured, troubleOf } from '@slotwise/protocol';
+import { withSpread } from '@slotwise/placement';
+import { type ClusterMap, type ClusterView, type Databases, measured, troubleOf } from '@slotwise/protocol';
 import { total } from '@slotwise/coordinator/figures';
 import { shortened, size, table, whole } from '../format.ts';
 import type { Lines } from '../terminal.ts';
+import { databaseLines } from './databases.ts';
 
 /** A strategy or key mapping with its settings, such as `ring (virtualNodes 160)`. */
 export function strategyText({ type, ...settings }: { type: string }): string {
@@ -43,9 +45,9 @@ function replicaLines({ nodes, acknowledge }: ClusterView): Lines {
   ];
 }
 
-export const clusterLines = (cluster: ClusterView): Lines => [
+export const clusterLines = (cluster: ClusterView, databases?: Databases): Lines => [
   `Cluster ${cluster.name} (${cluster.purpose}) is ${cluster.health}, at map ${cluster.version}.`,
-  `Strategy ${strategyText(cluster.strategy)}, keys by ${strategyText(cluster.keyMapping)}.`,
+  `Strategy ${strategyText(cluster.strategy)}, keys by ${strategyText(databases ? withSpread(cluster.keyMapping) : cluster.keyMapping)}.`,
   `${cluster.sealed ? 'Sealed' : 'Not sealed'} against clients that bypass Slotwise. Trusted users: ${cluster.trustedUsers.join(', ') || 'none'}.`,
   cluster.activeMigration && `Migration ${cluster.activeMigration} is under way.`,
   cluster.trial && `It is in a trial. See: slotwise trial ${cluster.name}`,
@@ -63,6 +65,7 @@ export const clusterLines = (cluster: ClusterView): Lines => [
     'OPS/S': ({ stats }) => stats?.opsPerSecond,
     ERROR: troubleOf,
   }),
+  ...(databases ? ['', ...databaseLines(databases)] : []),
   ...replicaLines(cluster),
   ...cluster.nodes.map(
     ({ id, promotion }) =>

@@ -5,6 +5,10 @@ import type { Lines } from '../terminal.ts';
 
 const SLOTS_SHOWN = 10;
 
+/** A column of the keys' databases, which stays empty if all are in database 0. */
+const databaseColumn = (keys: { db?: number }[]) => (key: { db?: number }) =>
+  keys.some(({ db }) => db) ? String(key.db ?? 0) : undefined;
+
 export const findingLines = (name: string, { findings, acknowledged }: Diagnosis): Lines => [
   findings.length === 0 && `Nothing is wrong with ${name}.`,
   ...findings.flatMap(({ severity, title, evidence, remedy, code, plan, id }, index) => [
@@ -38,18 +42,20 @@ export function loadLines({ sampledAt, keys, bytes, callsPerSecond, biggestKeys 
       NODE: ({ node }) => node,
       TYPE: ({ type }) => type,
       SIZE: (key) => size(key.bytes),
+      DB: databaseColumn(biggestKeys),
       KEY: ({ key }) => key,
     }),
   ];
 }
 
 export function hotSpotLines({ keys, slots }: HotSpots): Lines {
-  const rows = (spots: (HotSpots['slots'][number] & { key?: string })[]) =>
+  const rows = (spots: (HotSpots['slots'][number] & { key?: string; db?: number })[]) =>
     table(spots, {
       SLOT: ({ slot }) => String(slot),
       NODE: ({ node }) => node,
       'CALLS/S': ({ callsPerSecond }) => callsPerSecond,
       SHARE: ({ share }) => percent(share),
+      DB: databaseColumn(spots),
       KEY: ({ key }) => key,
     });
   return ['The busiest keys:', ...rows(keys), '', 'The busiest slots:', ...rows(slots)];

@@ -2,6 +2,7 @@ import { describeRemap, type Plan, SEAL_NOTICE } from '@slotwise/protocol';
 import { checkLines } from '../checks.ts';
 import { counted, duration, shortened, size, table, whole } from '../format.ts';
 import type { Lines } from '../terminal.ts';
+import { movedHomeLines } from './databases.ts';
 
 const fromTo = (before: string, after: string) => (before === after ? before : `${before} → ${after}`);
 
@@ -45,6 +46,7 @@ export function planLines(plan: Plan): Lines {
           : fromTo(whole(before.callsPerSecond!), whole(after.callsPerSecond)),
     }),
     '',
+    ...movedHomeLines(plan),
     ...moverLines(plan),
     plan.seals && SEAL_NOTICE,
     `${plan.checks.length - notPassed.length} of ${counted(plan.checks.length, 'check')} passed.`,

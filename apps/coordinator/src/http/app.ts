@@ -118,8 +118,10 @@ function acceptOnlyJson(app: FastifyInstance): void {
       return done(Object.assign(new Error('Not JSON'), { statusCode: 415 }));
     }
     // JSON.parse's own message quotes the text, which may hold a password.
+    const complaint = () =>
+      text.includes('"__proto__"') ? 'Nothing may be named __proto__.' : 'The body is not valid JSON.';
     void parseJson(request, text, (error, body) =>
-      done(error && new SlotwiseError('invalid-request', 'The body is not valid JSON.'), body),
+      done(error && new SlotwiseError('invalid-request', complaint()), body),
     );
   });
 }

@@ -94,6 +94,11 @@ const SAFETY_GAUGES: GaugeSpec<[cluster: LedCluster, node: string]>[] = [
   ],
 ];
 
+const sizeGauges = (what: string): GaugeSpec<{ keys: number; bytes: number }>[] => [
+  ['keys', `Keys of ${what}, from a sample`, ({ keys }) => keys],
+  ['bytes', `Memory of ${what}, from a sample`, ({ bytes }) => bytes],
+];
+
 const FINDING_GAUGE: GaugeSpec<Finding[]> = [
   'findings',
   "The doctor's findings that nobody has acknowledged",
@@ -160,6 +165,18 @@ export class Metrics {
     );
     this.#gauges('node_', NODE_GAUGES, ['cluster', 'node'], (clusters) =>
       clusters.flatMap(({ name, nodes }) => nodes.map((node): Series<NodeView> => [[name, node.id], node])),
+    );
+    const databases = (clusters: LedCluster[]) =>
+      clusters.flatMap(({ name, examination }) => examination?.databases.map((view) => ({ name, ...view })) ?? []);
+    this.#gauges('node_db_', sizeGauges('a database on the node'), ['cluster', 'db', 'node'], (clusters) =>
+      databases(clusters).flatMap(({ name, db, nodes }) =>
+        nodes.map((node): Series<typeof node> => [[name, String(db), node.id], node]),
+      ),
+    );
+    this.#gauges('node_home_', sizeGauges("a database's home"), ['cluster', 'db', 'node'], (clusters) =>
+      databases(clusters).flatMap(({ name, db, home }): Series<NonNullable<typeof home>>[] =>
+        home ? [[[name, String(db), home.node], home]] : [],
+      ),
     );
     this.#gauges('replica_', REPLICA_GAUGES, ['cluster', 'node', 'replica'], (clusters) =>
       clusters.flatMap(({ name, nodes }) =>

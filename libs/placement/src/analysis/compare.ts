@@ -1,4 +1,5 @@
 import { PlacementError, quote } from '../errors.ts';
+import type { KeyMapper } from '../keys/byte-mapper.ts';
 import { createKeyMapper } from '../keys/key-mapper.ts';
 import { type KeyMapping, type KeyMappingInput, resolveKeyMapping } from '../keys/key-mapping.ts';
 import { sum } from '../planning/load-targets.ts';
@@ -18,6 +19,8 @@ export interface CompareRequest {
   change?: NodeChange;
   /** A sample of keys: text with one a line, or a list. Without one, every slot counts the same. */
   keys?: string | readonly string[];
+  /** The database of those keys. It is 0 unless given. */
+  db?: number;
   /** A bare `lexical` takes its split points from the sample. */
   keyMapping?: KeyMappingInput;
   virtualNodes?: number;
@@ -73,7 +76,7 @@ export function compareStrategies(request: CompareRequest, clock = () => perform
   const sampledKeys = stored ? Math.round(sum(stored)) : keys.length;
   const slotShares = stored
     ? Float64Array.from(stored, (count) => count / sampledKeys)
-    : sharesOfSlots(keyMapping, keys);
+    : sharesOfSlots(createKeyMapper(keyMapping, request.db), keys);
   const scenario: Scenario = {
     before,
     after,
@@ -147,9 +150,8 @@ function mappingFor(input: KeyMappingInput | undefined, keys: readonly string[])
   return resolveKeyMapping(bare ? { ...input, sampleKeys: keys } : input);
 }
 
-function sharesOfSlots(mapping: KeyMapping, keys: readonly string[]): Float64Array {
+function sharesOfSlots({ slotOf }: KeyMapper, keys: readonly string[]): Float64Array {
   if (keys.length === 0) return new Float64Array(SLOT_COUNT).fill(1 / SLOT_COUNT);
-  const { slotOf } = createKeyMapper(mapping);
   const counts = new Float64Array(SLOT_COUNT);
   for (const key of keys) counts[slotOf(key)]!++;
   return counts.map((count) => count / keys.length);

@@ -25,6 +25,9 @@ export const databasesOf = ({ spread = DEFAULT_SPREAD }: { spread?: Spread }): n
 export const spreadPatterns = ({ spread = DEFAULT_SPREAD }: { spread?: Spread }, db: number): string[] | undefined =>
   spread[db];
 
+/** Every database that a mapping lists, with its patterns. */
+export const spreadOf = ({ spread = DEFAULT_SPREAD }: { spread?: Spread }): Spread => spread;
+
 /** Whether all the keys of a database are in its home slot. */
 export const isWhole = (mapping: { spread?: Spread }, db: number): boolean => spreadPatterns(mapping, db)?.length === 0;
 

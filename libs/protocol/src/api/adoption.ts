@@ -12,7 +12,7 @@ const twemproxySampleRequestSchema = z.strictObject({
 const twemproxySampleSchema = z.object({
   sampled: z.int(),
   misplaced: z.int().describe('Sampled keys that are not on the server where twemproxy looks for them.'),
-  example: z.object({ key: z.string(), node: z.string(), owner: z.string() }).optional(),
+  example: z.object({ key: z.string(), db: z.int().optional(), node: z.string(), owner: z.string() }).optional(),
   keyBytes: keyBytesSchema,
   keyBytesFrom: z
     .enum(['request', 'keys', 'servers'])

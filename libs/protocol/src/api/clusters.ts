@@ -296,12 +296,29 @@ export const clusterRoutes = {
   locate: {
     method: 'GET',
     path: '/v1/clusters/:name/locate',
-    summary: "A key's slot and node",
+    summary: "A key's slot and node, and why it is there",
     allow: ALLOW.any,
-    query: z.object({ key: z.string() }),
-    response: z.object({ slot: z.int(), node: z.string(), version: z.int(), group: z.string().optional() }),
+    query: z.object({
+      key: z.string(),
+      db: z.coerce.string().optional().describe('Its database. It is 0 unless given.'),
+    }),
+    response: z.object({
+      slot: z.int(),
+      node: z.string(),
+      version: z.int(),
+      db: z.int().optional().describe('Absent for database 0.'),
+      reason: z
+        .enum(['whole', 'home', 'group', 'spread'])
+        .describe(
+          'Its database is `whole`, it stays at `home`, it is in a `group`, or a pattern or hash tag has it `spread`.',
+        ),
+      group: z.string().optional(),
+    }),
   },
 } as const satisfies Record<string, Route>;
+
+/** Whether several nodes own slots, so that other groups or patterns may move keys. */
+export const isSplit = ({ nodes }: ClusterView): boolean => nodes.filter(({ slots }) => slots > 0).length > 1;
 
 const WRITE_REFUSALS = { disk: 'it cannot write to its disk', memory: 'its memory is full' };
 

@@ -26,6 +26,7 @@ export const compareRequestSchema = z.strictObject({
     .union([z.string(), z.array(z.string())])
     .optional()
     .describe('A sample of keys: text with one a line, or a list. Without one, every slot counts the same.'),
+  db: z.int().nonnegative().optional().describe('The database of those keys. It is 0 unless given.'),
   keyMapping: keyMappingInputSchema.optional(),
   virtualNodes: z.int().min(1).max(10_000).optional().describe('Ring points for a node of weight 1.'),
   failedNode: nameSchema

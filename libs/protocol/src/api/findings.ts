@@ -11,7 +11,7 @@ export const FINDING_CODES = [
   ...['not-sealed', 'seal-waiting', 'bypassing-client', 'refused-client', 'default-user-off'],
   ...['seal-saved-with-aof', 'config-rewritten'],
   ...['few-virtual-nodes', 'uneven-slots', 'uneven-memory', 'uneven-traffic'],
-  ...['hot-key', 'hot-slot', 'big-key', 'big-group', 'client-lag'],
+  ...['hot-key', 'hot-slot', 'big-key', 'big-group', 'big-home', 'client-lag'],
   ...['file-outdated', 'disk-low', 'recovery-waiting', 'migration-paused', 'migration-unfinished'],
 ] as const;
 

@@ -3,6 +3,7 @@ import { checkSchema } from '../wire/check.ts';
 import { keyMappingSchema } from '../wire/map.ts';
 import { acceptSchema } from './checks.ts';
 import { nodeListSchema, perNode, slotListSchema, weightSchema } from './clusters.ts';
+import { movedHomeSchema } from './databases.ts';
 import { migrationStateSchema } from './migration-state.ts';
 import { ALLOW, nameSchema, type Route, timeSchema, looseEnum } from './route.ts';
 import { keyMappingInputSchema, perSlot, strategyInputSchema, strategySchema } from './strategy.ts';
@@ -102,6 +103,7 @@ export const planSchema = z.object({
   ),
   mover: z.enum(['auto', 'scan']).optional().describe('As it was asked for.'),
   movers: z.array(moverChoiceSchema).optional().describe('How the keys of each source will move, and why.'),
+  homes: z.array(movedHomeSchema).optional().describe('The homes and whole databases that change node.'),
   biggestKeys: z.array(bigKeySchema),
   load: z.object({ now: z.number(), recentAverage: z.number(), recentPeak: z.number() }).describe('Commands a second.'),
   trafficExcess: z

@@ -3,6 +3,7 @@ import { accessRoutes } from './access.ts';
 import { adoptionRoutes } from './adoption.ts';
 import { clusterRoutes } from './clusters.ts';
 import { compareRoutes } from './compare.ts';
+import { databaseRoutes } from './databases.ts';
 import { findingRoutes } from './findings.ts';
 import { migrationRoutes } from './migrations.ts';
 import { statisticsRoutes } from './statistics.ts';
@@ -13,6 +14,7 @@ import { trialRoutes } from './trial.ts';
 
 export const routes = {
   ...clusterRoutes,
+  ...databaseRoutes,
   ...adoptionRoutes,
   ...trialRoutes,
   ...planRoutes,

@@ -3,11 +3,17 @@ import { z } from 'zod';
 import { keyBytesSchema, keyGroupsSchema, spreadSchema } from '../wire/map.ts';
 import { looseEnum } from './route.ts';
 
+/** Groups and databases that are given without a type go with the default one. */
+function hasOnlyPatterns(input: unknown): boolean {
+  const fields = Object.keys(input ?? {});
+  return fields.length > 0 && fields.every((field) => field === 'groups' || field === 'spread');
+}
+
 /** A strategy or key mapping may be given as its bare name, and its name in any letter case. */
 const withLooseType = <T extends z.ZodType>(schema: T) =>
   z.preprocess((input) => {
     const object = typeof input === 'string' ? { type: input } : input;
-    const type = (object as { type?: unknown } | null)?.type;
+    const type = (object as { type?: unknown } | null)?.type ?? (hasOnlyPatterns(object) && 'crc16');
     return typeof type === 'string' ? { ...(object as object), type: type.trim().toLowerCase() } : object;
   }, schema) as unknown as z.ZodType<z.output<T>, z.input<T>>;
 

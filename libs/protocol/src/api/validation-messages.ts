@@ -62,15 +62,20 @@ const FIELD_WORDS = new Map([
   ['maxFreezeMs', 'longest freeze in milliseconds'],
 ]);
 
+/** What follows the name of a record is the name of a node, a group or a database, which stays as it was typed. */
+const RECORD_WORDS = new Map<PropertyKey, string>([
+  ['weights', 'The weight of'],
+  ['groups', 'The group'],
+  ['spread', 'Database'],
+]);
+
 const inWords = (field: string) =>
   FIELD_WORDS.get(field) ?? field.replace(/[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`);
 
 /** Names a field for someone who never saw the request: `addNodes[0].id` is "The name of new node 1". */
 export function fieldInWords(path: readonly PropertyKey[]): string {
-  // What follows the name of a record is a node's or a group's name, which stays as it was typed.
-  const at = path.findIndex((step) => step === 'weights' || step === 'groups');
-  if (at >= 0 && at + 1 < path.length)
-    return `${path[at] === 'weights' ? 'The weight of' : 'The group'} ${String(path[at + 1])}`;
+  const at = path.findIndex((step) => RECORD_WORDS.has(step));
+  if (at >= 0 && at + 1 < path.length) return `${RECORD_WORDS.get(path[at]!)} ${String(path[at + 1])}`;
   const steps = path.flatMap((step, i) => {
     const index = path[i + 1];
     if (typeof step !== 'string') return [];

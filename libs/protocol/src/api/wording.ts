@@ -23,6 +23,10 @@ export function describeRemap({ slot, mustBeUnused, example }: NonNullable<Plan[
   return `The names that get another slot${such} are in several slots, so no key may have one. Every node is searched, and frozen for a moment.`;
 }
 
+/** A text as one word of a shell's command line. */
+export const shellWord = (text: string): string =>
+  /^[\w:./@%+,-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
+
 /** What a migration that stopped short has left as it was, in sentences. Empty for any other migration. */
 export function describeStop({ slotsMoved, keyMapping, report }: Migration): string[] {
   if (!report?.stopped) return [];

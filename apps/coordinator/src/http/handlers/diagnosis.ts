@@ -12,6 +12,7 @@ export function diagnosisHandlers(leader: Leader) {
       acknowledge(controller.of(name), await diagnose(leader, name), id, actor),
     reopenFinding: ({ name, id }) => reopen(controller.of(name), id),
     getSlotLoad: ({ name }) => load.of(name),
+    listDatabases: ({ name }) => load.databases(name),
     compareOnCluster: ({ name, body }) => leader.planner.compare(name, body),
     getHotSpots: ({ name }) => load.hotSpots(name),
     getHistory: ({ name }) => health.history(controller.cluster(name)),

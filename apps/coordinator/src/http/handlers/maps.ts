@@ -1,4 +1,4 @@
-import { groupOf } from '@slotwise/placement';
+import { parseDatabase, reasonForSlot } from '@slotwise/placement';
 import type { Leader } from '../../leader.ts';
 import type { Coordinator } from '../../coordinator.ts';
 import type { EventStreams } from '../event-streams.ts';
@@ -25,11 +25,13 @@ export const mapHandlers = ({ maps }: Coordinator, streams: EventStreams) =>
       const { id, password, passwordVersion } = maps.current(name).cluster;
       return { clusterId: id, password, passwordVersion };
     },
-    locate({ name, request }) {
-      const { cluster, table, mapper } = maps.current(name);
-      const key = keyBytes(request.url);
-      const slot = mapper.slotOf(key);
-      return { slot, node: table[slot]!, version: cluster.version, group: groupOf(cluster.keyMapping.groups, key) };
+    locate({ name, query, request }) {
+      const published = maps.current(name);
+      const { keyMapping, version } = published.cluster;
+      const [db, key] = [parseDatabase(query.db ?? 0), keyBytes(request.url)];
+      const slot = published.mapperOf(db).slotOf(key);
+      const why = reasonForSlot(keyMapping, db, key, slot);
+      return { slot, node: published.table[slot]!, version, db: db || undefined, ...why };
     },
   }) satisfies Partial<Handlers>;
 

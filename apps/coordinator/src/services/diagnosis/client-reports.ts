@@ -15,6 +15,13 @@ type AboutFields = Omit<ClientView, 'id' | 'address' | 'lag' | 'lastSeenAt'>;
 /** What a client says of itself. Every field is required, so that the compiler notices one that is not copied. */
 type AboutClient = { [Field in keyof Required<AboutFields>]: AboutFields[Field] };
 
+export interface KeyRate {
+  key: string;
+  db?: number;
+  slot: number;
+  rate: number;
+}
+
 interface Client {
   clusterId: string;
   id: string;
@@ -25,8 +32,11 @@ interface Client {
   busyReports: number;
   /** This flat list holds pairs of a slot and its calls a second. */
   slotRates: Float32Array;
-  keyRates: { key: string; db?: number; slot: number; rate: number }[];
+  keyRates: KeyRate[];
 }
+
+/** The first map with the cluster's present key mapping. The slots in reports on earlier maps say nothing any more. */
+const mappingVersion = ({ groupsVersion = 0 }: Cluster) => groupsVersion;
 
 /** The fields are named one by one, because copying the rest of an object is slow and thousands of clients report. */
 function aboutClient(report: ClientReport): AboutClient {
@@ -41,16 +51,19 @@ export class ClientReports {
 
   report(cluster: Cluster, id: string, address: string, report: ClientReport): void {
     if (id.length > 100) throw new SlotwiseError('invalid-request', "A client's id has at most 100 characters.");
-    const { windowMs, hotKeys, slotCalls } = report;
+    const { windowMs } = report;
+    const hasMapping = ({ mapVersion }: AboutClient | ClientReport) => mapVersion >= mappingVersion(cluster);
+    const { hotKeys, slotCalls } = hasMapping(report) ? report : { hotKeys: [], slotCalls: [] };
     const entry = `${cluster.id} ${id}`;
     const previous = this.#clients.get(entry);
     const seconds = Math.max(windowMs, SHORTEST_WINDOW_MS) / 1000;
     // A report sent early, after a new map, covers too short a time to replace the previous traffic figures.
-    const { slotRates, keyRates } = (windowMs < SHORTEST_WINDOW_MS && previous) || {};
+    const { slotRates, keyRates } =
+      (windowMs < SHORTEST_WINDOW_MS && previous && hasMapping(previous.about) && previous) || {};
     const busyReports = (previous?.busyReports ?? 0) + Number(slotCalls.length > 0);
     // `SlotTraffic` keeps two halves. The id picks a client's first one, so that short-lived clients fill both.
     const turn = busyReports + id.charCodeAt(id.length - 1);
-    this.#traffic.memo(cluster.id).add(slotCalls, turn, Date.now());
+    this.#trafficOf(cluster).add(slotCalls, turn, Date.now());
     this.#clients.set(entry, {
       busyReports,
       clusterId: cluster.id,
@@ -71,6 +84,14 @@ export class ClientReports {
     return [...this.#clients.values()].filter(({ clusterId }) => clusterId === cluster.id);
   }
 
+  #withPresentMapping(cluster: Cluster): Client[] {
+    return this.#of(cluster).filter(({ about }) => about.mapVersion >= mappingVersion(cluster));
+  }
+
+  #trafficOf(cluster: Cluster): SlotTraffic {
+    return this.#traffic.memo(`${cluster.id} ${mappingVersion(cluster)}`);
+  }
+
   /** The clients of a cluster, or only those that `isWanted` picks. */
   all(cluster: Cluster, isWanted: (about: AboutClient) => boolean = () => true): ClientView[] {
     return this.#of(cluster)
@@ -87,15 +108,25 @@ export class ClientReports {
   /** Gives the calls a second that clients have reported for each slot. */
   slotRates(cluster: Cluster): Float64Array {
     const rates = new Float64Array(SLOT_COUNT);
-    for (const { slotRates } of this.#of(cluster)) {
+    for (const { slotRates } of this.#withPresentMapping(cluster)) {
       for (let at = 0; at < slotRates.length; at += 2) rates[slotRates[at]!]! += slotRates[at + 1]!;
     }
     return rates;
   }
 
+  /** Gives the calls a second on each key that is among some client's busiest. */
+  keyRates(cluster: Cluster): KeyRate[] {
+    const keys = new Map<string, KeyRate>();
+    for (const spot of this.#withPresentMapping(cluster).flatMap(({ keyRates }) => keyRates)) {
+      const id = `${spot.db} ${spot.key}`;
+      keys.set(id, { ...spot, rate: spot.rate + (keys.get(id)?.rate ?? 0) });
+    }
+    return [...keys.values()];
+  }
+
   /** How calls were shared among the slots over the last minutes. */
   recentShares({ cluster, table }: Published): TrafficShares {
-    return this.#traffic.memo(cluster.id).estimate(table);
+    return this.#trafficOf(cluster).estimate(table);
   }
 
   /** Gives the busiest keys and slots. Their shares are of the total of `rates`, which is each slot's traffic. */
@@ -113,13 +144,8 @@ export class ClientReports {
           share: rate / Math.max(rate, total),
         }));
 
-    const keys = new Map<string, Client['keyRates'][number]>();
-    for (const spot of this.#of(cluster).flatMap(({ keyRates }) => keyRates)) {
-      const id = `${spot.db} ${spot.key}`;
-      keys.set(id, { ...spot, rate: spot.rate + (keys.get(id)?.rate ?? 0) });
-    }
     const slots: { slot: number; rate: number }[] = [];
     this.slotRates(cluster).forEach((rate, slot) => rate > 0 && slots.push({ slot, rate }));
-    return { keys: top([...keys.values()]), slots: top(slots) };
+    return { keys: top(this.keyRates(cluster)), slots: top(slots) };
   }
 }

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { SLOT_COUNT } from '@slotwise/placement';
-import { type HotSpots, messageOf, type Plan, type SlotLoad } from '@slotwise/protocol';
+import { type Databases, type HotSpots, messageOf, type Plan, type SlotLoad } from '@slotwise/protocol';
 import { LRUCache } from 'lru-cache';
 import pLimit from 'p-limit';
 import { primaryAddress } from '../../model/address.ts';
@@ -12,6 +12,7 @@ import type { Published } from '../../model/published.ts';
 import type { ClusterNode } from '../../model/records.ts';
 import type { ClientReports } from './client-reports.ts';
 import { BIG_KEYS_SHOWN, type SampledKey } from './database-sample.ts';
+import { databaseViews } from './database-views.ts';
 import type { Health } from './health.ts';
 import { type KeyListener, type SampleLimits, type NodeSample, sampleNode } from './node-sample.ts';
 import { ownedSlots, sumOver } from './owned-slots.ts';
@@ -94,6 +95,10 @@ export class LoadEstimator {
   /** Estimates each slot's load. For a node that cannot be reached, its last sample is used if there is one. */
   async of(name: string): Promise<SlotLoad> {
     return this.bySlot(name, [...(await this.samples(name)).values()]);
+  }
+
+  async databases(name: string): Promise<Databases> {
+    return databaseViews(this.controller.current(name), await this.samples(name, 'totals'));
   }
 
   async forPlanning(name: string, detail?: Detail): Promise<PlanningLoad> {

@@ -1,5 +1,5 @@
-import { oversizedSlots, slotRuns, type SlotTable } from '@slotwise/placement';
-import { type Check, type HotSpots, type Plan, type PlanRequest, tableOf } from '@slotwise/protocol';
+import { explainGathering, type KeyMapping, oversizedSlots, slotRuns, type SlotTable } from '@slotwise/placement';
+import { type Check, type HotSpots, inDatabase, type Plan, type PlanRequest, tableOf } from '@slotwise/protocol';
 import { percent, total } from '../../model/figures.ts';
 import type { PlanningLoad } from '../diagnosis/load-estimator.ts';
 import { measureOf } from './next-table.ts';
@@ -12,6 +12,7 @@ const UNEVEN = 0.1;
 export function checkBalance(
   plan: Plan,
   request: PlanRequest,
+  keyMapping: KeyMapping,
   load: PlanningLoad,
   hotKeys: () => HotSpots['keys'],
 ): Check[] {
@@ -40,8 +41,8 @@ export function checkBalance(
   for (const { slot, node, load: amount, fairShare } of oversized) {
     const culprit = keys.find((key) => key.slot === slot && key.amount > amount / 2);
     const remedy = culprit
-      ? `Most of that is the key ${culprit.key}: ${by === 'memory' ? 'split it' : 'cache it in the clients, or split it'}.`
-      : 'Spread its keys over more slots, as with a finer hash tag.';
+      ? `Most of that is the key ${culprit.key}${inDatabase(culprit.db)}: ${by === 'memory' ? 'split it' : 'cache it in the clients, or split it'}.`
+      : (explainGathering(keyMapping, slot) ?? 'Spread its keys over more slots, as with a finer hash tag.');
     const message =
       `Slot ${slot} is too big to balance: it has ${percent(amount / whole)} of the ${by}, ` +
       `and the fair share of ${node} is ${percent(fairShare / whole)}. ${remedy}`;

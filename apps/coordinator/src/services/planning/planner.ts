@@ -29,6 +29,7 @@ import type { Cluster, Layout } from '../../model/records.ts';
 import { checkBalance, checkJustBalanced, checkRanges } from './balance-checks.ts';
 import { previewMapping } from './mapping-preview.ts';
 import { type MemberNode, membershipOf } from './membership.ts';
+import { movedHomes } from './moved-homes.ts';
 import { runPlacement } from './placement-pool.ts';
 import { preview, summarise, summariseMapping } from './preview.ts';
 import { chosenSlots, balancesByLoad, targetLayout } from './target-layout.ts';
@@ -107,6 +108,7 @@ export class Planner {
       createdBy: actor,
       baseVersion: cluster.version,
       ...work,
+      homes: cluster.keyMapping.spread && movedHomes(cluster.keyMapping, published.table, tableOf(to), load),
       estimatedSeconds: 0,
       mover: mover ?? formerMover,
       trafficExcess: ofMapping ? undefined : trafficRange(work.nodes, load),
@@ -119,7 +121,7 @@ export class Planner {
     view.estimatedSeconds = estimateSeconds(view, cluster, await this.#pastRuns(cluster));
     view.checks = [
       ...withAccepted(await checkPlan(this.controller.of(name), this.admins, { view, from, to }), view.accept),
-      ...(ofMapping ? [] : checkBalance(view, request, load, () => this.load.hotSpots(name).keys)),
+      ...(ofMapping ? [] : checkBalance(view, request, cluster.keyMapping, load, () => this.load.hotSpots(name).keys)),
       ...checkJustBalanced(view, request, justBalanced.length),
       ...checkRanges(view, request, published.table),
     ];

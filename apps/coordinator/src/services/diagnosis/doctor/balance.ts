@@ -1,22 +1,31 @@
-import { DEFAULT_VIRTUAL_NODES } from '@slotwise/placement';
-import { type Finding, type HotSpots, type SlotLoad, whole } from '@slotwise/protocol';
+import {
+  balanceLoad,
+  DEFAULT_VIRTUAL_NODES,
+  explainGathering,
+  homeName,
+  homesOf,
+  type KeyMapping,
+  slotsByOwner,
+} from '@slotwise/placement';
+import { type Finding, type HotSpots, inDatabase, type SlotLoad, whole } from '@slotwise/protocol';
 import { megabytes, total } from '../../../model/figures.ts';
-import type { Cluster } from '../../../model/records.ts';
+import type { Published } from '../../../model/published.ts';
+import type { Cluster, ClusterNode } from '../../../model/records.ts';
 import { ownedSlots, sumOver } from '../owned-slots.ts';
 import { acknowledgeable } from './acknowledgements.ts';
+import { adviseSpreading, type LoadEvidence } from './homes.ts';
+import { type Measure, MEASURES } from './measures.ts';
 import { wholePercent, firstFew } from './wording.ts';
 
 const MB = 2 ** 20;
 /** How many times its fair share a node may have. */
 const TOLERATED_IMBALANCE = { slots: 1.1, load: 1.3 };
-/** Below these amounts on a node, an imbalance is noise and does no harm. */
-const SMALLEST_WORTH_BALANCING = { bytes: MB, callsPerSecond: 100 };
 const BIG_KEY_BYTES = 8 * MB;
-const HOT_SHARE = 0.05;
+const HOT = { share: 0.05, callsPerSecond: 50 };
 
 /** Finds the node that is furthest above its weighted share of a load. */
-function heaviest({ nodes }: Cluster, loadOf: (slots: readonly number[]) => number) {
-  const loads = nodes.map((node) => loadOf(ownedSlots(node)));
+function heaviest({ nodes }: Cluster, loadOf: (node: ClusterNode) => number) {
+  const loads = nodes.map(loadOf);
   const [allLoad, weights] = [total(loads), total(nodes.map(({ weight }) => weight))];
   const ranked = nodes
     .map((node, index) => ({ node, load: loads[index]!, fair: (allLoad * node.weight) / weights }))
@@ -29,7 +38,7 @@ function unevenSlots(cluster: Cluster): Finding[] {
   const { strategy } = cluster;
   // These tables are uneven on purpose.
   if (strategy.type === 'range' || ('balanceBy' in strategy && strategy.balanceBy)) return [];
-  const { node, load, fair } = heaviest(cluster, (slots) => slots.length);
+  const { node, load, fair } = heaviest(cluster, (each) => ownedSlots(each).length);
   if (!node || load <= Math.ceil(fair) || load <= fair * TOLERATED_IMBALANCE.slots) return [];
   const evidence = `Node ${node.id} owns ${whole(load)} slots, ${wholePercent(load / fair)} of its fair share of ${whole(fair)}.`;
   const common = { severity: 'warning', node: node.id, evidence } as const;
@@ -56,14 +65,19 @@ function unevenSlots(cluster: Cluster): Finding[] {
   ];
 }
 
-function unevenLoad(cluster: Cluster, slotLoad: SlotLoad, measure: 'bytes' | 'callsPerSecond'): Finding[] {
-  const values = slotLoad[measure];
-  const { node, load, fair } = heaviest(cluster, (slots) => sumOver(slots, values));
-  if (!node || load < SMALLEST_WORTH_BALANCING[measure] || load <= fair * TOLERATED_IMBALANCE.load) return [];
-  const [by, show] =
-    measure === 'bytes'
-      ? (['memory', megabytes] as const)
-      : (['traffic', (n: number) => `${whole(n)} calls a second`] as const);
+/** Whether the best table still leaves a node with too much, as three equal homes do on two nodes. */
+function defiesBalancing({ cluster, table }: Published, values: number[]): boolean {
+  const slotsOf = slotsByOwner(balanceLoad({ nodes: cluster.nodes, current: table, load: values }));
+  const { load, fair } = heaviest(cluster, ({ id }) => sumOver(slotsOf.get(id) ?? [], values));
+  return load > fair * TOLERATED_IMBALANCE.load;
+}
+
+function unevenLoad(known: LoadEvidence, measure: Measure): Finding[] {
+  const { cluster, table } = known.published;
+  const { field, noun: by, least, show } = measure;
+  const values = known.load[field];
+  const { node, load, fair } = heaviest(cluster, (each) => sumOver(ownedSlots(each), values));
+  if (!node || load < least || load <= fair * TOLERATED_IMBALANCE.load) return [];
   const biggestSlot = ownedSlots(node).reduce((a, b) => (values[b]! > values[a]! ? b : a));
   const evidence = `Node ${node.id} has ${show(load)}, ${wholePercent(load / fair)} of its fair share of ${show(fair)}.`;
   const common = {
@@ -72,30 +86,50 @@ function unevenLoad(cluster: Cluster, slotLoad: SlotLoad, measure: 'bytes' | 'ca
     title: `Node ${node.id} has too much of the ${by}`,
     node: node.id,
   } as const;
-  if (values[biggestSlot]! <= fair)
-    return [{ ...common, evidence, remedy: `Balance by ${by}.`, plan: { balanceBy: by } }];
+  const homes = homesOf(cluster.keyMapping).filter(({ slot }) => table[slot] === node.id && values[slot]! > 0);
+  if (values[biggestSlot]! <= fair) {
+    if (homes.length === 0 || !defiesBalancing(known.published, values))
+      return [{ ...common, evidence, remedy: `Balance by ${by}.`, plan: { balanceBy: by } }];
+    const advice = homes
+      .toSorted((a, b) => values[b.slot]! - values[a.slot]!)
+      .map((home) => adviseSpreading(known, home, measure, Math.max(values[home.slot]! - (load - fair), fair / 4)))
+      .find(Boolean);
+    return [
+      {
+        ...common,
+        ...acknowledgeable(common.code, node.id, ...homes.map(({ db }) => db)),
+        evidence: `${evidence} It has ${firstFew(homes.map(homeName))}, and no table shares such big slots evenly.`,
+        ...(advice ?? { remedy: `Give node ${node.id} a greater weight, or add a node.` }),
+      },
+    ];
+  }
   const isWorthBalancing = load > values[biggestSlot]! * 1.1;
-  const meanwhile = isWorthBalancing ? ` Until then, balancing by ${by} moves the node's other load away.` : '';
+  // The finding big-home says all that there is to say of a node that has little besides a home.
+  if (!isWorthBalancing && homes.some(({ slot }) => slot === biggestSlot)) return [];
+  const cause = explainGathering(cluster.keyMapping, biggestSlot) ?? 'Spread its keys over more names or hash tags.';
+  const meanwhile = isWorthBalancing ? ` Balancing by ${by} moves the node's other load away.` : '';
   return [
     {
       ...common,
       ...acknowledgeable(common.code, biggestSlot),
       evidence: `${evidence} Slot ${biggestSlot} alone has ${show(values[biggestSlot]!)}.`,
-      remedy: `No table can split a slot: spread its keys over more names or hash tags.${meanwhile}`,
+      remedy: `No table can split a slot. ${cause}${meanwhile}`,
       ...(isWorthBalancing && { plan: { balanceBy: by } }),
     },
   ];
 }
+
+const keyName = ({ key, db }: { key: string; db?: number }) => key + inDatabase(db);
 
 function bigKeys({ biggestKeys }: SlotLoad): Finding[] {
   const big = biggestKeys.filter(({ bytes }) => bytes >= BIG_KEY_BYTES);
   if (big.length === 0) return [];
   return [
     {
-      ...acknowledgeable('big-key', big.map(({ key }) => key).sort()),
+      ...acknowledgeable('big-key', big.map(keyName).sort()),
       severity: 'warning',
       title: 'Some keys are very big',
-      evidence: `${firstFew(big.map(({ key, type, bytes, node }) => `${key} (${type}, ${megabytes(bytes)}, on ${node})`))}.`,
+      evidence: `${firstFew(big.map((key) => `${keyName(key)} (${key.type}, ${megabytes(key.bytes)}, on ${key.node})`))}.`,
       remedy:
         'Split each into smaller keys. Reading one whole stalls its node, and writing to it during a move holds up its slot.',
       node: big[0]!.node,
@@ -104,9 +138,9 @@ function bigKeys({ biggestKeys }: SlotLoad): Finding[] {
 }
 
 /** These come with no plan, since a move would only make the same key or slot hot on another node. */
-function hotSpots({ keys, slots }: HotSpots): Finding[] {
+function hotSpots({ keys, slots }: HotSpots, keyMapping: KeyMapping): Finding[] {
   const isHot = (spot: HotSpots['slots'][number]) =>
-    spot.share >= HOT_SHARE && spot.callsPerSecond >= SMALLEST_WORTH_BALANCING.callsPerSecond / 2;
+    spot.share >= HOT.share && spot.callsPerSecond >= HOT.callsPerSecond;
   const describe = (spot: HotSpots['slots'][number], what: string) => ({
     severity: 'warning' as const,
     title: `${what} is hot`,
@@ -114,11 +148,13 @@ function hotSpots({ keys, slots }: HotSpots): Finding[] {
     node: spot.node,
   });
   const hotKeys = keys.filter(isHot).slice(0, 5);
-  const hotSlots = slots.filter((spot) => isHot(spot) && !hotKeys.some(({ slot }) => slot === spot.slot)).slice(0, 5);
+  // A home or a group is busy on purpose, and has a finding of its own once it is too busy for its node.
+  const isExplained = (slot: number) => hotKeys.some((key) => key.slot === slot) || explainGathering(keyMapping, slot);
+  const hotSlots = slots.filter((spot) => isHot(spot) && !isExplained(spot.slot)).slice(0, 5);
   return [
     ...hotKeys.map((spot) => ({
-      ...describe(spot, `The key ${spot.key}`),
-      ...acknowledgeable('hot-key', spot.key),
+      ...describe(spot, `The key ${keyName(spot)}`),
+      ...acknowledgeable('hot-key', keyName(spot)),
       remedy:
         "If it is mostly read, turn on the SDK's near cache. If it is written, split it over several keys. It would be as hot on any other node.",
     })),
@@ -132,9 +168,8 @@ function hotSpots({ keys, slots }: HotSpots): Finding[] {
 }
 
 /** Reports imbalance and big or hot keys. Imbalance is left out while a node is down or slots are moving. */
-export function balanceFindings(cluster: Cluster, load: SlotLoad, hot: HotSpots, settled: boolean): Finding[] {
-  const shares = settled
-    ? [...unevenSlots(cluster), ...unevenLoad(cluster, load, 'bytes'), ...unevenLoad(cluster, load, 'callsPerSecond')]
-    : [];
-  return [...shares, ...hotSpots(hot), ...bigKeys(load)];
+export function balanceFindings(known: LoadEvidence, hot: HotSpots, settled: boolean): Finding[] {
+  const { cluster } = known.published;
+  const shares = settled ? [...unevenSlots(cluster), ...MEASURES.flatMap((measure) => unevenLoad(known, measure))] : [];
+  return [...shares, ...hotSpots(hot, cluster.keyMapping), ...bigKeys(known.load)];
 }

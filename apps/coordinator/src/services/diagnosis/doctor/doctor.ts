@@ -1,6 +1,7 @@
 import { statfs } from 'node:fs/promises';
 import {
   counted,
+  type DatabaseView,
   type Diagnosis,
   type Finding,
   hasEnded,
@@ -17,12 +18,14 @@ import type { Cluster } from '../../../model/records.ts';
 import type { ClientReports } from '../client-reports.ts';
 import type { Health } from '../health.ts';
 import type { Detail, LoadEstimator } from '../load-estimator.ts';
+import { databaseViews } from '../database-views.ts';
 import { nodeView } from '../cluster-view.ts';
 import { acknowledgeable, splitAcknowledged } from './acknowledgements.ts';
 import { failoverFindings, oldClientFindings, replicaFindings, standbyFindings } from './replicas.ts';
 import { replicaSettingFindings } from './replica-settings.ts';
 import { balanceFindings } from './balance.ts';
 import { dataSafetyFindings } from './data-safety.ts';
+import { homeFindings } from './homes.ts';
 import { groupFindings } from './key-groups.ts';
 import { downFinding, examineNode, formerServerFinding } from './nodes.ts';
 import { firstFew } from './wording.ts';
@@ -51,6 +54,7 @@ export interface Examination extends Diagnosis {
   /** How many clients use each node without Slotwise, for the nodes that answered. */
   outsideClients: Map<string, number | undefined>;
   lastMigration: Migration | undefined;
+  databases: DatabaseView[];
 }
 
 /**
@@ -60,7 +64,9 @@ export async function diagnose(dependencies: DoctorDependencies, name: string, d
   const { controller, health, load } = dependencies;
   const samples = await load.samples(name, detail);
   const slotLoad = load.bySlot(name, [...samples.values()]);
-  const cluster = controller.cluster(name);
+  const published = controller.current(name);
+  const { cluster } = published;
+  const evidence = { published, load: slotLoad, samples, keyRates: dependencies.clients.keyRates(cluster) };
   const [migration] = (await dependencies.migrations.list(name, { limit: 1 })).items;
   const moving = migration !== undefined && !hasEnded(migration);
   const down = cluster.nodes.filter(({ id }) => health.liveness(cluster, id)?.isLive === false);
@@ -92,8 +98,8 @@ export async function diagnose(dependencies: DoctorDependencies, name: string, d
       .openFormerServers()
       .map((server) => formerServerFinding(cluster, server)),
     ...results.flatMap(({ findings }) => findings),
-    ...balanceFindings(cluster, slotLoad, load.hotSpots(name, slotLoad.callsPerSecond), settled),
-    ...(settled ? groupFindings(cluster, controller.current(name).table, slotLoad) : []),
+    ...balanceFindings(evidence, load.hotSpots(name, slotLoad.callsPerSecond), settled),
+    ...(settled ? [...homeFindings(evidence), ...groupFindings(cluster, published.table, slotLoad)] : []),
     ...(await lagFindings(dependencies, cluster)),
     ...migrationFindings(migration),
   ].sort((a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity));
@@ -101,6 +107,7 @@ export async function diagnose(dependencies: DoctorDependencies, name: string, d
     ...splitAcknowledged(cluster, all),
     outsideClients: new Map(live.map(({ id }, index) => [id, results[index]!.outsideClients])),
     lastMigration: migration,
+    databases: cluster.keyMapping.spread ? databaseViews(published, samples).items : [],
   };
 }
 

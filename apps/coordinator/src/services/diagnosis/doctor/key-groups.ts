@@ -26,7 +26,7 @@ export function groupFindings({ keyMapping, nodes }: Cluster, table: readonly st
       title: `The key group ${group} has outgrown a node's share`,
       evidence: `Its slot, ${slot}, has ${wholePercent(shareOf(measure.field))} of the ${measure.noun}, and the share of node ${owner.id} is ${wholePercent(fairShare)}.`,
       remedy:
-        'A group cannot be split. Give its node a greater weight and more memory, or keep fewer of its keys. To make several groups of it, such as one for each queue, move every slot to one node first.',
+        'No table can split a group. Give its node a greater weight and more memory, or keep fewer of its keys. Keys that are never used together can go in several groups, such as one for each queue.',
       node: owner.id,
     };
   });
