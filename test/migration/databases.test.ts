@@ -72,7 +72,9 @@ describe.concurrent.for(MOVERS)('the $mover', ({ mover, asked }) => {
   test('moves a home alone, while the same name is written in the databases that stay', async ({ expect }) => {
     const cluster = await split();
     const [source, target] = cluster.servers;
-    await run(source, ...everywhere('same'));
+    // A stream never counts as a duplicate, so one that seemed to be written after its move would be held.
+    await run(source, ...everywhere('same'), 'SELECT 1', 'DEL same', 'XADD same 1-1 db 1');
+    const home = await describeDatabases([source], [1]);
     const client = await cluster.connect();
     let [isMoving, writes] = [true, 0];
     const traffic = (async () => {
@@ -83,7 +85,7 @@ describe.concurrent.for(MOVERS)('the $mover', ({ mover, asked }) => {
 
     expect([reason, report.actual.keys, report.kept]).toEqual([undefined, 1, []]);
     const both = async (db) => [await stringsIn(source, db), await stringsIn(target, db)];
-    expect(await both(1)).toEqual([{}, { same: '1' }]);
+    expect([await describeDatabases([source], [1]), await describeDatabases([target], [1])]).toEqual([{}, home]);
     expect(await both(0)).toEqual([{ same: `${writes}` }, {}]);
     expect(await both(5)).toEqual([{ same: '5' }, {}]);
   });
@@ -94,8 +96,7 @@ test.concurrent(
   async ({ expect }) => {
     const cluster = await split({ trustedUsers: ['tester'] });
     const [source, target] = cluster.servers;
-    // A stream never counts as a duplicate, so one that seemed to be written would be held.
-    await run(source, ...[0, 1, 5].flatMap((db) => [`SELECT ${db}`, `XADD jobs 1-1 db ${db}`]));
+      await run(source, ...[0, 1, 5].flatMap((db) => [`SELECT ${db}`, `XADD jobs 1-1 db ${db}`]));
     const expected = await describeDatabases([source]);
     const { report } = await cluster.migrate(moving('0-16383', target, 'auto'));
 
