@@ -50,24 +50,29 @@ test('a million-member sorted set is streamed while it is written, once and with
 });
 
 test('a scan takes a big idle key in pieces; a busy one fails the plan, and if accepted is frozen alone', async () => {
-  const cluster = await bed.cluster({ nodes: 1, spares: 1 });
+  const cluster = await bed.cluster({ nodes: 1, spares: 1, keyMapping: { type: 'crc16', spread: { 2: ['*'] } } });
   const [first, second] = cluster.servers;
+  await Promise.all(cluster.servers.map(({ admin }) => admin.select(2)));
   await fill(first.admin, 2000);
   for (let from = 0; from < 300_000; from += 100_000) await first.admin.eval(BUILD, 1, 'board', from);
   const there = { addNodes: [second.node], moves: [{ slots: '0-16383', to: 'n2' }], mover: 'scan' };
   expect((await cluster.plan(there)).checks).toContainEqual(
-    expect.objectContaining({ name: 'big-keys', verdict: 'warn', message: expect.stringContaining('zset board') }),
+    expect.objectContaining({
+      name: 'big-keys',
+      verdict: 'warn',
+      message: expect.stringContaining('zset board in database 2'),
+    }),
   );
   await cluster.migrate(there);
   expect(await second.admin.zcard('board')).toBe(300_000);
   expect(await second.admin.info('commandstats')).not.toMatch(/cmdstat_zadd:calls=\d{1,2},/);
 
-  const redis = await cluster.connect({ commandTimeout: 90_000 });
+  const redis = await cluster.connect({ db: 2, commandTimeout: 90_000 });
   await redis.ping();
   const stop = keepAdding(redis);
   const back = { moves: [{ slots: '0-16383', to: 'n1' }], mover: 'scan' };
   expect((await cluster.plan(back)).checks.filter(({ verdict }) => verdict === 'fail')).toMatchObject([
-    { name: 'busy-keys', node: 'n2', message: expect.stringContaining('zset board') },
+    { name: 'busy-keys', node: 'n2', message: expect.stringContaining('zset board in database 2') },
   ]);
   await cluster.migrate({ ...back, accept: ['busy-keys'] }, { maxFreezeMs: 60_000 });
   const added = await stop();

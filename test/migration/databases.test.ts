@@ -80,7 +80,9 @@ describe.concurrent.for(MOVERS)('the $mover', ({ mover, asked }) => {
     const traffic = (async () => {
       while (isMoving) writes = await client.incr('same');
     })();
-    const { report, reason } = await cluster.migrate(moving(homeSlot(1), target, asked)).finally(() => (isMoving = false));
+    const { report, reason } = await cluster
+      .migrate(moving(homeSlot(1), target, asked))
+      .finally(() => (isMoving = false));
     await traffic;
 
     expect([reason, report.actual.keys, report.kept]).toEqual([undefined, 1, []]);
@@ -91,19 +93,18 @@ describe.concurrent.for(MOVERS)('the $mover', ({ mover, asked }) => {
   });
 });
 
-test.concurrent(
-  'where writes are tracked in clean-up, deleting a name does not hold its namesakes',
-  async ({ expect }) => {
-    const cluster = await split({ trustedUsers: ['tester'] });
-    const [source, target] = cluster.servers;
-      await run(source, ...[0, 1, 5].flatMap((db) => [`SELECT ${db}`, `XADD jobs 1-1 db ${db}`]));
-    const expected = await describeDatabases([source]);
-    const { report } = await cluster.migrate(moving('0-16383', target, 'auto'));
+test.concurrent('where writes are tracked in clean-up, deleting a name does not hold its namesakes', async ({
+  expect,
+}) => {
+  const cluster = await split({ trustedUsers: ['tester'] });
+  const [source, target] = cluster.servers;
+  await run(source, ...[0, 1, 5].flatMap((db) => [`SELECT ${db}`, `XADD jobs 1-1 db ${db}`]));
+  const expected = await describeDatabases([source]);
+  const { report } = await cluster.migrate(moving('0-16383', target, 'auto'));
 
-    expect(report.kept).toEqual([]);
-    expect([await describeDatabases([source]), await describeDatabases([target])]).toEqual([{}, expected]);
-  },
-);
+  expect(report.kept).toEqual([]);
+  expect([await describeDatabases([source]), await describeDatabases([target])]).toEqual([{}, expected]);
+});
 
 test.concurrent('an abort takes the copies out of every listed database, and no other', async ({ expect }) => {
   const cluster = await split();
