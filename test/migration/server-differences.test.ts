@@ -83,8 +83,13 @@ describe.skipIf(REDIS_8.missing || VALKEY_9.missing).for(MOVERS)(
           (await target.admin.call('COMMAND', 'INFO', 'HPEXPIRE'))[0] !== null,
           'The installed server has field expiries.',
         );
-        const cluster = await bed.cluster({ nodes: 1, redis: VALKEY_9 });
+        const cluster = await bed.cluster({
+          nodes: 1,
+          redis: VALKEY_9,
+          keyMapping: { type: 'crc16', spread: { 2: [] } },
+        });
         const [source] = cluster.servers;
+        await source.admin.select(2);
         await source.admin.eval("for i = 1, ARGV[1] do redis.call('HSET', 'sessions', i, 'value') end", 0, fields);
         await source.admin.call('HEXPIRE', 'sessions', 1000, 'FIELDS', 1, 2);
 
@@ -92,7 +97,7 @@ describe.skipIf(REDIS_8.missing || VALKEY_9.missing).for(MOVERS)(
         expect(await cluster.waitFor(await cluster.start(replace('n1', target)))).toMatchObject({
           state: 'failed',
           slotsMoved: 0,
-          reason: expect.stringMatching(/sessions.*cannot hold|cannot hold.*sessions/),
+          reason: expect.stringMatching(/sessions.*cannot hold.*in database 2|cannot hold.*sessions in database 2/),
         });
         expect(await source.admin.hlen('sessions')).toBe(fields);
         expect(await keysOn(target)).toEqual([]);
