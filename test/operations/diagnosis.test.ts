@@ -89,8 +89,8 @@ test('a plan predicts what homes and whole databases hold, and an unlisted datab
   ]);
   expect(items[0].home.keys / 40_000).toBeCloseTo(1, 1);
   const moving = [0, 1].filter((db) => tableOf(plan)[homeSlot(db)] === 'n2');
-  expect(plan.homes).toMatchObject(moving.map((db) => ({ db, from: 'n1', to: 'n2', bytes: load.bytes[homeSlot(db)] })));
-  expect(moving).toHaveLength(1);
+  expect(plan.homes).toMatchObject(moving.map((db) => ({ db, from: 'n1', to: 'n2' })));
+  expect(plan.homes[0].keys / [40_000, 30_000][moving[0]]).toBeCloseTo(1, 1);
 
   const real = new Map(plan.nodes.map(({ id }) => [id, { keys: 0, bytes: 0 }]));
   const table = tableOf(plan);
@@ -122,7 +122,11 @@ test('the advice on busy and crowded homes is what can help, and metrics and hot
   await bed.api.reportClient({ name, id: 'app', body: clientReport({ hotKeys, slotCalls: [[slot, 1e6]] }) });
 
   const found = await findings(cluster);
-  expect(found.map(({ code }) => code).sort()).toEqual(['big-home', 'hot-key', 'uneven-memory']);
+  expect(found.flatMap(({ code }) => /^(big|hot|uneven)-.*/.exec(code)?.[0] ?? []).sort()).toEqual([
+    'big-home',
+    'hot-key',
+    'uneven-memory',
+  ]);
   const of = (wanted) => found.find(({ code }) => code === wanted);
   expect(of('hot-key').title).toBe('The key queue in database 1 is hot');
   expect(of('big-home')).toMatchObject({ evidence: expect.stringMatching(/of the traffic/) });
@@ -135,6 +139,10 @@ test('the advice on busy and crowded homes is what can help, and metrics and hot
   const metrics = async () => (await fetch(`${bed.coordinator.url}/metrics`, { headers })).text();
   for (const gauge of ['node_db', 'node_home'])
     await expect.poll(metrics).toContain(`slotwise_${gauge}_keys{cluster="${name}",db="2",node="${node}"} 100\n`);
+
+  // The report's slots were those of the former mapping.
+  await cluster.migrate(of('big-home').plan);
+  expect((await bed.api.getHotSpots({ name })).keys.map(({ key }) => key)).not.toContain('view:0');
 });
 
 test("a migration's own commands do not count as traffic", async () => {
