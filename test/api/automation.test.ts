@@ -149,6 +149,7 @@ describe('OpenAPI', () => {
     expect(JSON.stringify(schema.properties.strategy)).toContain('virtualNodes');
     expect(json.paths['/v1/clusters/{name}/locate'].get.parameters).toMatchObject([
       { name: 'key', in: 'query', required: true },
+      { name: 'db', in: 'query', required: false },
       { name: 'name', in: 'path' },
     ]);
     const { parameters, responses } = json.paths['/v1/tokens'].post;

@@ -99,6 +99,7 @@ describe('a cluster from making to deleting', () => {
     expect((await json('map shop 1')).nodes).toHaveLength(2);
     expect(await json('maps shop --limit 2')).toHaveLength(2);
     expect(await ok('load shop')).toContain('key:');
+    expect(await ok('database list shop')).toMatch(/^ 0 +3,000 .* spreads '\*'$/m);
     expect(await ok('hot shop')).toContain('The busiest slots');
     expect(await ok('history shop')).toMatch(/^n1 /m);
     expect(await ok('audit shop')).toMatch(/admin +abortMigration +shop/);
