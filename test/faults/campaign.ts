@@ -1,7 +1,8 @@
 import { diceOf } from './dice.ts';
 import { PASSING_FAULTS } from './faults.ts';
+import { groupUnused, regroup } from './remaps.ts';
 import { isBefore, STEP_NAMES } from './steps.ts';
-import { slotOf, TAGS } from './traffic/keys.ts';
+import { GROUPED_TAG, MIXED_TAGS as TAGS } from './traffic/keys.ts';
 
 /** Several migrations share a history, so that what one leaves behind can show in the next. */
 const MIGRATIONS_PER_AUDIT = 4;
@@ -11,7 +12,7 @@ async function chooseChange(rig, dice, tag) {
   const { nodes, spares } = await rig.api.getCluster({ name: rig.cluster.name });
   const owner = rig.nodeOf(tag).id;
   const others = nodes.map(({ id }) => id).filter((id) => id !== owner);
-  const move = (each, to) => ({ slots: String(slotOf(each)), to });
+  const move = (each, to) => ({ slots: String(rig.slotOf(each)), to });
 
   const outsider = rig.nodes.find(({ id }) => id !== owner && !others.includes(id));
   if (outsider) {
@@ -22,6 +23,18 @@ async function chooseChange(rig, dice, tag) {
   if (dice.below(10) === 0) return { removeNodes: [owner] };
   const companions = TAGS.filter((each) => each !== tag && dice.below(3) === 0);
   return { moves: [move(tag, dice.pick(others)), ...companions.map((each) => move(each, dice.pick(nodes).id))] };
+}
+
+/** The steps that a change of the mapping has even where no key moves. */
+const STEPS_IN_PLACE = ['track', 'freeze', 'drain', 'commit', 'publish'];
+
+/** A change of the key mapping that comes to the fault's step, if the table allows one, and the fault as it must then be. */
+function chooseRemap(rig, dice, fault) {
+  const isInPlace = STEPS_IN_PLACE.includes(fault.step) && dice.below(3) === 0;
+  const change = regroup(rig);
+  // The watch on the names takes the steps of a scan.
+  if (change && isInPlace) return [groupUnused(rig), { ...fault, mover: 'scan' }];
+  return change && [change, { ...fault, tag: GROUPED_TAG }];
 }
 
 const chooseDetails = (rig, dice) => ({
@@ -58,7 +71,7 @@ export async function campaign(rig, { faults, perMigration = 1, fixed, signal, o
     const dice = diceOf(`${rig.seed} ${round}`);
     // Every fault meets every step before any pair comes again.
     if (deck.length === 0) deck.push(...pairs);
-    const fault = {
+    const { kind = dice.pick(['slots', 'slots', 'mapping']), ...drawn } = {
       ...dice.draw(deck),
       ...chooseDetails(rig, dice),
       tag: dice.pick(TAGS),
@@ -67,7 +80,8 @@ export async function campaign(rig, { faults, perMigration = 1, fixed, signal, o
       mover: dice.pick(['stream', 'scan']),
       ...fixed,
     };
-    const change = await chooseChange(rig, dice, fault.tag);
+    const remap = kind === 'mapping' && chooseRemap(rig, dice, drawn);
+    const [change, fault] = remap || [await chooseChange(rig, dice, drawn.tag), drawn];
     const before = chooseEarlier(rig, dice, fault.step, perMigration - 1);
     const migration = await rig.strike(change, { ...fault, before });
     struck.push(...migration.inflicted);

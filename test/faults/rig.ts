@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { parseSlots } from '@slotwise/placement';
+import { createKeyMapper, parseSlots } from '@slotwise/placement';
 import { tableOf } from '@slotwise/protocol';
 import { Bed, TestCluster } from '../harness/bed.ts';
 import { Relay } from '../harness/relay.ts';
@@ -16,9 +16,11 @@ import { setTrap } from './steps.ts';
 import { ClientProcess, ProxiedClientProcess } from './traffic/client-process.ts';
 import { Epoch } from './traffic/epoch.ts';
 import { now } from './traffic/journal.ts';
-import { slotOf, TAGS } from './traffic/keys.ts';
+import { databaseOf, DATABASES, MAPPING, MIXED_TAGS as TAGS } from './traffic/keys.ts';
 
 const ALL_FAULTS = { ...FAULTS, ...STANDBY_FAULTS };
+/** An aim names its `fault`, or has a `strike` of its own. */
+const kindOf = (aim) => ALL_FAULTS[aim.fault] ?? aim;
 const PASSWORD = randomBytes(16).toString('hex');
 const DURABLE = {
   password: PASSWORD,
@@ -47,6 +49,9 @@ export class Rig {
   tally = { migrations: 0, calls: 0, unknown: 0 };
   #outages = [];
   #epoch;
+  #mappers;
+  /** More keys that nobody touches, which the latest change of the mapping was to scatter. */
+  #loose = [];
 
   /** `bin` and `env` start another build of the coordinator. A number of `coordinators` share a PostgreSQL database. */
   static async start({ seed = 1, tickMs, bin, env, coordinators } = {}) {
@@ -74,17 +79,31 @@ export class Rig {
     for (const server of this.nodes) {
       const [control, data] = [await relayTo(server), await relayTo(server)];
       const url = server.url.replace(/\d+$/, control.port);
-      Object.assign(server, { control, data, node: { id: server.id, url, advertise: `127.0.0.1:${data.port}` } });
+      const admins = new Map(
+        DATABASES.map((db) => [db, db ? server.admin.duplicate({ db }).on('error', () => {}) : server.admin]),
+      );
+      bed.onStop(() => admins.forEach((admin) => admin.disconnect()));
+      Object.assign(server, {
+        control,
+        data,
+        admins,
+        node: { id: server.id, url, advertise: `127.0.0.1:${data.port}` },
+      });
     }
     const name = 'faults';
-    await api.createCluster({ body: { name, nodes: this.nodes.map(({ node }) => node) } });
+    await api.createCluster({ body: { name, keyMapping: MAPPING, nodes: this.nodes.map(({ node }) => node) } });
     this.cluster = new TestCluster(bed, name, this.nodes);
     await this.#readMap();
     await Promise.all(BALLAST.map((key) => this.#ownerOf(key).set(key, key)));
 
     const { token } = await api.createToken({ body: { name, role: 'client', cluster: name } });
     const client = async (role, commandTimeout, deaf, Process = ClientProcess) =>
-      new Process(role, await relayTo(bed.coordinator), { cluster: name, token, commandTimeout }, deaf);
+      new Process(
+        role,
+        await relayTo(bed.coordinator),
+        { cluster: name, token, commandTimeout, databases: DATABASES },
+        deaf,
+      );
     this.impatient = await client('impatient', IMPATIENCE_MS);
     this.clients = [await client('plain', PATIENCE_MS), await client('deaf', PATIENCE_MS, true), this.impatient];
     this.clients.push(await client('proxied', PATIENCE_MS, true, ProxiedClientProcess));
@@ -101,14 +120,42 @@ export class Rig {
   async #readMap() {
     this.map = await this.cluster.map();
     this.table = tableOf(this.map);
+    this.#mappers = new Map(DATABASES.map((db) => [db, createKeyMapper(this.map.keyMapping, db)]));
   }
 
-  nodeOf = (key) => this.cluster.server(this.table[slotOf(key)]);
-  #ownerOf = (key) => this.nodeOf(key).admin;
+  slotOf = (key, db = databaseOf(key)) => this.#mappers.get(db).slotOf(key);
+  nodeOf = (key) => this.cluster.server(this.table[this.slotOf(key)]);
+  #ownerOf = (key) => this.nodeOf(key).admins.get(databaseOf(key));
+
+  /** Writes a change's `loose` keys, and gives the request for its plan. */
+  async #requestFor({ loose = [], ...request }) {
+    await Promise.all((this.#loose = loose).map((key) => this.#ownerOf(key).set(key, key)));
+    return request;
+  }
+
+  async #checkIdle(keys) {
+    const values = await Promise.all(keys.map((key) => this.#ownerOf(key).get(key)));
+    const damaged = keys.filter((key, index) => values[index] !== key);
+    if (damaged.length > 0)
+      this.violations.push(violation('lost-write', `${damaged.length} idle keys, such as ${damaged[0]}`));
+  }
+
+  /** The nodes whose steps a trap watches. Where no key moves, they are two of those that are frozen. */
+  #endsOf({ moves, keyMapping }, tag) {
+    const tagsOf = (move) => TAGS.filter((each) => parseSlots(move.slots).includes(this.slotOf(each)));
+    const source = this.nodeOf(tag);
+    if (!keyMapping) {
+      const move = moves.find((each) => tagsOf(each).includes(tag));
+      return { source, target: this.cluster.server(move.to), tags: tagsOf(move) };
+    }
+    const later = this.table[createKeyMapper(keyMapping.after).slotOf(tag)];
+    const to = [later, ...this.table].find((id) => id !== source.id);
+    return { source, target: this.cluster.server(to), tags: [tag] };
+  }
 
   /** Runs a change to its end, and gives the migration. */
   async migrate(change) {
-    return this.#settle(await this.cluster.start(change, { maxFreezeMs: PATIENCE_MS }));
+    return this.#settle(await this.cluster.start(await this.#requestFor(change), { maxFreezeMs: PATIENCE_MS }));
   }
 
   /**
@@ -118,13 +165,12 @@ export class Rig {
   async strike(change, last) {
     const { cluster } = this;
     const { mover = 'stream', tag, maxFreezeMs = PATIENCE_MS, before = [] } = last;
-    const { prepare, kills = [], losesWrites } = ALL_FAULTS[last.fault];
+    const { prepare, kills = [], losesWrites } = kindOf(last);
     if (losesWrites) this.violations.push(...(await this.audit()));
+    const request = await this.#requestFor(change);
     await prepare?.(this);
-    const plan = await cluster.plan({ ...change, mover: mover === 'scan' ? 'scan' : 'auto' });
-    const tagsOf = (move) => TAGS.filter((each) => parseSlots(move.slots).includes(slotOf(each)));
-    const move = plan.moves.find((each) => tagsOf(each).includes(tag));
-    const ends = { source: cluster.server(move.from), target: cluster.server(move.to), tags: tagsOf(move) };
+    const plan = await cluster.plan({ ...request, mover: mover === 'scan' ? 'scan' : 'auto' });
+    const ends = this.#endsOf(plan, tag);
 
     const trap = setTrap(ends, [...before, last], mover);
     const migration = await this.api.startMigration({ name: cluster.name, body: { planId: plan.id, maxFreezeMs } });
@@ -139,15 +185,16 @@ export class Rig {
     }
     const struck = inflicted.includes(last);
     const outcome = await this.#settle(await ended, {
-      hidesNode: inflicted.some(({ fault }) => ALL_FAULTS[fault].hidesNode),
+      hidesNode: inflicted.some((aim) => kindOf(aim).hidesNode),
       losesWrites: struck && losesWrites,
       crashed: struck && kills.length > 0,
     });
     return { ...outcome, struck, inflicted };
   }
 
-  async #inflict({ fault, ms = 150, client = 0 }, scene) {
-    const { strike, kills = [], cutsOff = kills } = ALL_FAULTS[fault];
+  async #inflict(aim, scene) {
+    const { ms = 150, client = 0 } = aim;
+    const { strike, kills = [], cutsOff = kills } = kindOf(aim);
     const from = now();
     await strike({ rig: this, ms, client: this.clients[client], ...scene });
     if (cutsOff.length > 0) await Promise.all(this.clients.map((each) => each.notice()));
@@ -183,21 +230,30 @@ export class Rig {
     else if (strays.length > 0 && !crashed) this.violations.push(violation('kept-keys', described));
 
     this.violations.push(
-      ...checkLastCopies(BALLAST, await Promise.all(this.nodes.map(({ admin }) => admin.keys('*idle:*')))),
+      ...checkLastCopies(
+        [...BALLAST, ...this.#loose],
+        await Promise.all(
+          this.nodes.flatMap(({ admins }) => Array.from(admins.values(), (admin) => admin.keys('*idle:*'))),
+        ),
+      ),
     );
     if (losesWrites) await this.#startOver(members);
     else if (strays.length > 0) await this.api.repairCluster({ name, body: { strays: 'delete' } });
+    await this.#checkIdle(this.#loose);
+    await Promise.all(this.#loose.map((key) => this.#ownerOf(key).del(key)));
     return migration;
   }
 
   /** The keys that no client can reach, on all servers or only on these. */
   async #strays(only) {
     const servers = this.nodes.filter(({ id }) => !only || only.has(id));
-    const strays = servers.map(async ({ id, admin }) => {
-      const isStray = (key) =>
-        key.startsWith('slotwise:') ? key.startsWith('slotwise:held:') : this.table[slotOf(key)] !== id;
-      return (await admin.keys('*')).filter(isStray).map((key) => `${key} on ${id}`);
-    });
+    const strays = servers.flatMap(({ id, admins }) =>
+      Array.from(admins, async ([db, admin]) => {
+        const isStray = (key) =>
+          key.startsWith('slotwise:') ? key.startsWith('slotwise:held:') : this.table[this.slotOf(key, db)] !== id;
+        return (await admin.keys('*')).filter(isStray).map((key) => `${key} on ${id}`);
+      }),
+    );
     return (await Promise.all(strays)).flat();
   }
 
@@ -217,9 +273,11 @@ export class Rig {
 
   async #beginEpoch(epoch) {
     const path = join(this.dir, `${epoch}.jsonl`);
-    this.#epoch = new Epoch(epoch, path);
+    this.#epoch = new Epoch(epoch, path, TAGS);
     await this.#epoch.begin(this.#ownerOf);
-    await Promise.all(this.clients.map((client) => client.work({ path, epoch, seed: this.seed, tickMs: this.tickMs })));
+    await Promise.all(
+      this.clients.map((client) => client.work({ path, epoch, tags: TAGS, seed: this.seed, tickMs: this.tickMs })),
+    );
   }
 
   /** Gives all that went wrong since the last audit. Clients rest meanwhile, and go on with new keys. */
@@ -234,10 +292,7 @@ export class Rig {
     const wasCutOff = (call) =>
       this.impatient.made(call) ||
       outages.some(({ node, from, to }) => call.error.node === node && call.start <= to && call.end >= from);
-    const values = await Promise.all(BALLAST.map((key) => this.#ownerOf(key).get(key)));
-    const damaged = BALLAST.filter((key, index) => values[index] !== key);
-    if (damaged.length > 0)
-      this.violations.push(violation('lost-write', `${damaged.length} idle keys, such as ${damaged[0]}`));
+    await this.#checkIdle(BALLAST);
 
     await this.#beginEpoch(this.#epoch.number + 1);
     return [...checkHistory(history, wasCutOff), ...this.violations.splice(0)];

@@ -46,6 +46,9 @@ const { seed, faults, seconds, tick, perMigration, plant, standby, replicas, par
       ),
     )
     .addOption(new Option('--mover <name>', 'only with this mover').choices(['stream', 'scan']))
+    .addOption(
+      new Option('--kind <name>', 'only move slots, or only change the key mapping').choices(['slots', 'mapping']),
+    )
     .addOption(new Option('--step <name>', 'only in this step').choices(STEP_NAMES))
     .addOption(
       new Option('--plant <name>', 'plant a bug, and succeed only if it is caught')
@@ -63,12 +66,13 @@ const elapsed = () => (performance.now() / 1000).toFixed(1);
 function onFault(
   { fault, step, side, mover },
   change,
-  { struck, inflicted, state, slotsMoved, slotsTotal, reason = '' },
+  { struck, inflicted, state, slotsMoved, slotsTotal, keyMapping, keysCopied, reason = '' },
 ) {
   for (const earlier of inflicted.slice(0, struck ? -1 : undefined))
     console.log(`${' '.repeat(11)}${earlier.fault} at the ${earlier.side} of ${earlier.step}, then`);
   const what = `${fault} at the ${side} of ${step}, by ${mover}${struck ? '' : ' (not reached)'}`;
-  const outcome = `${Object.keys(change)[0]} ${state}, ${slotsMoved} of ${slotsTotal} slots`;
+  const moved = keyMapping ? `${keysCopied} keys copied` : `${slotsMoved} of ${slotsTotal} slots`;
+  const outcome = `${Object.keys(change)[0]} ${state}, ${moved}`;
   console.log(`${elapsed().padStart(7)} s  ${what.padEnd(70)} ${outcome}${state === 'failed' ? `: ${reason}` : ''}`);
 }
 

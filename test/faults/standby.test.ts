@@ -1,17 +1,19 @@
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { Rig } from './rig.ts';
 import { STEP_NAMES } from './steps.ts';
-import { slotOf, TAGS } from './traffic/keys.ts';
+import { MIXED_TAGS as TAGS } from './traffic/keys.ts';
 
 let rig;
 beforeAll(async () => void (rig = await Rig.start({ coordinators: 2, tickMs: 30, env: { SLOTWISE_LEASE_MS: '800' } })));
 afterAll(() => rig?.stop());
 
-/** Moves two busy slots between n1 and n2 under a fault, and has the checker judge every call made meanwhile. */
+/** Moves three busy slots between n1 and n2 under a fault, and has the checker judge every call made meanwhile. */
 async function survive(fault, step) {
   const [tag] = TAGS;
   const to = rig.nodeOf(tag).id === 'n1' ? 'n2' : 'n1';
-  const slots = TAGS.slice(0, 2).map(slotOf).join();
+  const slots = TAGS.slice(0, 3)
+    .map((each) => rig.slotOf(each))
+    .join();
   const migration = await rig.strike({ moves: [{ slots, to }] }, { tag, fault, step });
   expect(await rig.audit()).toEqual([]);
   expect(migration).toMatchObject({ struck: true, state: 'completed' });

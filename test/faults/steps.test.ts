@@ -1,15 +1,25 @@
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { groupUnused, regroup } from './remaps.ts';
 import { Rig } from './rig.ts';
 import { isBefore, STEP_NAMES, STEPS_OF_A_MOVER } from './steps.ts';
-import { slotOf, TAGS } from './traffic/keys.ts';
+import { MIXED_TAGS as TAGS } from './traffic/keys.ts';
 
 let rig;
 beforeAll(async () => void (rig = await Rig.start({ tickMs: 30 })));
 afterAll(() => rig?.stop());
 
-/** Two busy slots. The first has a big key, so a scan commits it after the other. */
+/** Three busy slots. The first has a big key, so a scan commits it after the others. */
 const [tag] = TAGS;
-const moveTo = (to) => ({ moves: [{ slots: TAGS.slice(0, 2).map(slotOf).join(), to }] });
+const moveTo = (to) => ({
+  moves: [
+    {
+      slots: TAGS.slice(0, 3)
+        .map((each) => rig.slotOf(each))
+        .join(),
+      to,
+    },
+  ],
+});
 
 /** Moves slots off n1 under a fault, brings back those that moved, and has the checker judge all of it. */
 async function survive(fault) {
@@ -36,9 +46,11 @@ describe('a coordinator that is stopped inside a freeze', () => {
   });
 
   it('undoes a freeze that has run out of time meanwhile', async () => {
-    const { report } = await survive({ fault: 'stop-coordinator', step: 'commit', maxFreezeMs: 1000, ms: 1100 });
-    expect(report.longestFreezeMs).toBeGreaterThan(999);
-    expect(report.freezes).toBeGreaterThan(1);
+    const { version } = rig.map;
+    await survive({ fault: 'stop-coordinator', step: 'commit', maxFreezeMs: 1000, ms: 1100 });
+    const { items } = await rig.api.listMapVersions({ name: rig.cluster.name });
+    const reasons = items.filter((map) => map.version > version).map(({ reason }) => reason.split(' ', 2).join(' '));
+    expect(reasons.toReversed().slice(0, 2)).toEqual([expect.stringMatching(/^Freezing/), 'Freeze undone']);
   });
 });
 
@@ -46,7 +58,10 @@ it('spares a client that sleeps through the removal of its node any error', asyn
   for (const client of rig.clients) client.signal('SIGSTOP');
   const removal = await rig.migrate({ removeNodes: ['n3'] });
   for (const client of rig.clients) client.signal('SIGCONT');
-  await rig.migrate({ addNodes: [rig.cluster.server('n3').node], moves: [{ slots: `${slotOf(TAGS[5])}`, to: 'n3' }] });
+  await rig.migrate({
+    addNodes: [rig.cluster.server('n3').node],
+    moves: [{ slots: `${rig.slotOf(TAGS[5])}`, to: 'n3' }],
+  });
   expect(await rig.audit()).toEqual([]);
   expect(removal.report.safeToSwitchOff).toEqual(['n3']);
 });
@@ -56,7 +71,7 @@ it('unblocks a client whose name reads like the fields of CLIENT LIST', async ()
   const key = `${tag}:jobs`;
   const popped = redis.blpop(key, 0);
   await expect.poll(() => rig.nodeOf(key).admin.client('LIST')).toMatch(/id=blue .* flags=b/);
-  expect(await rig.migrate(moveTo('n2'))).toMatchObject({ state: 'completed', slotsMoved: 2 });
+  expect(await rig.migrate(moveTo('n2'))).toMatchObject({ state: 'completed', slotsMoved: 3 });
   await redis.rpush(key, 'job');
   expect(await popped).toEqual([key, 'job']);
   await redis.quit();
@@ -107,6 +122,42 @@ it.each([
   expect(JSON.stringify(await admin.config('GET', 'rdbcompression'))).toContain('yes');
 });
 
+describe('a change of the key mapping', () => {
+  it.each([
+    ['abort', 'commit', 'stream', 'aborted'],
+    ['kill-coordinator', 'commit', 'scan', 'completed'],
+    ['kill-coordinator', 'publish', 'stream', 'completed'],
+    ['kill-source', 'drain', 'stream', 'completed'],
+    ['kill-target', 'publish', 'scan', 'completed'],
+    ['restore-older-files', 'clean-up', 'stream', 'completed'],
+  ])('that moves keys survives %s in %s of the %s', async (fault, step, mover, state) => {
+    const migration = await rig.strike(regroup(rig, 'n2'), { tag, fault, step, mover });
+    expect(rig.nodeOf(tag).id).toBe(state === 'completed' ? 'n2' : 'n1');
+    if (state === 'completed') await rig.migrate(regroup(rig, 'n1'));
+    expect(await rig.audit()).toEqual([]);
+    expect(migration).toMatchObject({ struck: true, state });
+  });
+
+  it.each([
+    ['kill-coordinator', 'drain'],
+    ['kill-target', 'commit'],
+  ])('of unused names survives %s in %s', async (fault, step) => {
+    const migration = await rig.strike(groupUnused(rig), { tag, fault, step, mover: 'scan' });
+    expect(await rig.audit()).toEqual([]);
+    expect(migration).toMatchObject({ struck: true, state: 'completed' });
+  });
+
+  it('is refused if one of its names comes into use after the search', async () => {
+    const change = groupUnused(rig);
+    const key = change.keyMapping.groups.unused[0].replace('*', tag);
+    const { admin } = rig.nodeOf(key);
+    const write = { tag: key, step: 'freeze', mover: 'scan', strike: ({ release }) => admin.set(key, 1).then(release) };
+    const migration = await rig.strike(change, write);
+    expect(migration).toMatchObject({ state: 'failed', reason: expect.stringContaining(`The key ${key} on node`) });
+    await admin.del(key);
+  });
+});
+
 const ENDS = ['source', 'target'];
 const CASES = [...STEP_NAMES.map((step) => [step, 'stream']), ...STEPS_OF_A_MOVER.map((step) => [step, 'scan'])];
 
@@ -115,13 +166,13 @@ describe.each(CASES)('in the step %s of the %s', (step, mover) => {
     const { state, slotsMoved } = await survive({ fault: 'abort', step, mover });
     if (isBefore(step, 'publish')) expect([state, slotsMoved]).toEqual(['aborted', 0]);
     else
-      expect([state, slotsMoved]).toEqual(step === 'clean-up' || slotsMoved === 2 ? ['completed', 2] : ['aborted', 1]);
+      expect([state, slotsMoved]).toEqual(step === 'clean-up' || slotsMoved === 3 ? ['completed', 3] : ['aborted', 2]);
   });
 
   it('a killed coordinator finishes the job once it is started again', async () => {
     expect(await survive({ fault: 'kill-coordinator', step, mover })).toMatchObject({
       state: 'completed',
-      slotsMoved: 2,
+      slotsMoved: 3,
     });
   });
 

@@ -90,10 +90,10 @@ export class ProxiedClientProcess extends ClientProcess {
   bin = undefined;
   #proxy;
 
-  async access(options) {
+  async access({ databases, ...options }) {
     const args = ['--command-timeout', String(options.commandTimeout)];
     this.#proxy = await new ProxyProcess({ ...options, args, bin: this.bin, prefix: this.prefix }).start();
-    return { proxy: this.#proxy.url };
+    return { proxy: this.#proxy.url, databases };
   }
 
   signal(name) {

@@ -8,8 +8,8 @@ import { BULK_BYTES, execute, GROUP, keysOf, TAGS } from './keys.ts';
  * what is found there at the end does not rest on the SDK.
  */
 export class Epoch {
-  constructor(number, path) {
-    Object.assign(this, { number, path, slots: keysOf(number) });
+  constructor(number, path, tags = TAGS) {
+    Object.assign(this, { number, path, tags, slots: keysOf(number, tags) });
   }
 
   begin(ownerOf) {
@@ -28,7 +28,7 @@ export class Epoch {
       const value = await make();
       reads.push({ ...call, outcome: 'ok', value, client: 'auditor', seq: 0, start: now(), end: now() });
     };
-    const slots = this.slots.filter((_, index) => tags.includes(TAGS[index]));
+    const slots = this.slots.filter((_, index) => tags.includes(this.tags[index]));
     await Promise.all(slots.map((keys) => readLast(redis, { record }, keys)));
     return new Map(reads.map((read) => [read.key, read]));
   }

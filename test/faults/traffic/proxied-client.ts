@@ -1,12 +1,11 @@
 import { Redis } from 'ioredis';
 
 /** Plain ioredis connections to a proxy, with what the workload uses of the SDK: calls that block or watch get their own. */
-export async function connectThroughProxy(url) {
+export async function connectThroughProxy(url, db) {
   // RESP2 here and RESP3 below, so that both kinds of the proxy's connections to the nodes meet the faults.
-  const redis = new Redis(url, { protocol: 2 });
+  const redis = new Redis(url, { protocol: 2, db });
   const idle = [];
   const select = redis.select.bind(redis);
-  let db = 0;
   async function borrow(use) {
     const own = idle.pop() ?? new Redis(url, { protocol: 3, db });
     try {

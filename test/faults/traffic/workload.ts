@@ -84,17 +84,21 @@ function choresOf(redis, journal) {
 }
 
 /** Keeps all slots busy until `signal` fires, and resolves once every call has settled. */
-export async function work(redis, journal, slots, { dice, tickMs = TICK_MS, signal, onlyReads }) {
-  const { reads, all } = callsOf(redis, journal, dice);
-  const [calls, chores] = onlyReads ? [reads, [async () => {}]] : [all, choresOf(redis, journal)];
-  const tracks = slots.map((keys) => ({ keys, out: new Set(), busy: new Map() }));
+export async function work(clientOf, journal, slots, { dice, tickMs = TICK_MS, signal, onlyReads }) {
+  const tracks = slots.map((keys) => {
+    const redis = clientOf(keys.counter);
+    const { reads, all } = callsOf(redis, journal, dice);
+    const [calls, chores] = onlyReads ? [reads, [async () => {}]] : [all, choresOf(redis, journal)];
+    return { keys, calls, chores, out: new Set(), busy: new Map() };
+  });
   while (!signal.aborted) {
-    const { keys, out } = dice.pick(tracks);
+    const { keys, calls, out } = dice.pick(tracks);
     for (let count = 0; count < CALLS_PER_TICK && out.size < MOST_OUT; count++) {
       const call = Promise.resolve(dice.pick(calls)(keys)).then(() => out.delete(call));
       out.add(call);
     }
-    const [track, chore] = [dice.pick(tracks), dice.pick(chores)];
+    const track = dice.pick(tracks);
+    const chore = dice.pick(track.chores);
     const done = () => track.busy.delete(chore);
     if (!track.busy.has(chore)) track.busy.set(chore, chore(track.keys).then(done));
     await sleep(tickMs);
