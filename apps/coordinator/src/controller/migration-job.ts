@@ -3,7 +3,7 @@ import { diffTables, type SlotMove } from '@slotwise/placement';
 import { hasEnded, type Migration, type MigrationState, tableOf } from '@slotwise/protocol';
 import { plannedDurations } from '../decide/duration.ts';
 import type { SlotTransfer } from '../decide/freezes.ts';
-import { endTrial, soleOwner } from '../decide/key-groups.ts';
+import { endTrial, soleOwner } from '../decide/routing.ts';
 import { formerMoves } from '../decide/remap.ts';
 import { joinNodes } from '../decide/start-migration.ts';
 import { afterMigrationEvent, type MigrationChange, type MigrationEvent } from '../decide/task-events.ts';

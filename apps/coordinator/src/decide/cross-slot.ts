@@ -2,7 +2,7 @@ import { coverageUnder, recentCommands } from '@slotwise/placement';
 import { type Check, keyText } from '@slotwise/protocol';
 import { firstOf } from '../model/figures.ts';
 import type { Cluster } from '../model/records.ts';
-import { soleOwner } from './key-groups.ts';
+import { soleOwner } from './routing.ts';
 
 const NAMED = { commands: 5, keys: 3 };
 

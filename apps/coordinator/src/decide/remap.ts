@@ -13,7 +13,7 @@ import { keyText, type Plan, SlotwiseError, tableOf } from '@slotwise/protocol';
 import { FatalError } from '../model/migration-states.ts';
 import type { Cluster, Remap, StoredPlan } from '../model/records.ts';
 import { slotsOfOwners } from './freezes.ts';
-import { databasesAdded, whyUntidy, withMapping } from './key-groups.ts';
+import { databasesAdded, whyUntidy, withMapping } from './routing.ts';
 import { presentLeftovers } from './leftovers.ts';
 
 const listed = (patterns: string[]) => patterns.join(' ') || 'nothing';
@@ -25,7 +25,7 @@ function differences(before: KeyMapping, after: KeyMapping): string[] {
     const [was, will] = [had!.get(name), has!.get(name)];
     if (!was) return `Add the group ${name} for ${listed(will!)}`;
     if (!will) return `Remove the group ${name}`;
-    return listed(was) === listed(will) ? [] : `Give the group ${name} ${listed(will)} in place of ${listed(was)}`;
+    return listed(was) === listed(will) ? [] : `Let the group ${name} match ${listed(will)} in place of ${listed(was)}`;
   });
   const ofSpread = databasesOf(before).flatMap((db) => {
     const [was, will] = [spreadPatterns(before, db)!, spreadPatterns(after, db)!];

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { checkCrossSlot } from './cross-slot.ts';
-import { changeRouting } from './key-groups.ts';
+import { changeRouting } from './routing.ts';
 import { aCluster, aNode, NOW, outcomeOf } from './test-builders.ts';
 
 const SPLIT = { nodes: [aNode({ slots: '0' }), aNode({ id: 'n2', slots: '1-16383' })] };

@@ -10,7 +10,7 @@ import {
 } from '@slotwise/placement';
 import type { ClientReport, Trial } from '@slotwise/protocol';
 import type { ClusterController } from '../../controller/cluster-controller.ts';
-import { soleOwner } from '../../decide/key-groups.ts';
+import { soleOwner } from '../../decide/routing.ts';
 import { primaryAddress } from '../../model/address.ts';
 import type { Cluster } from '../../model/records.ts';
 import type { Admins } from '../../redis/admins.ts';

@@ -6,7 +6,7 @@ import { isQuick, runPlacement } from '../planning/placement-pool.ts';
 import { chosenSlots } from '../planning/target-layout.ts';
 import type { Controller } from '../../controller/controller.ts';
 import { notesOnUnlisted } from '../../decide/adoption.ts';
-import { assertTrialPossible } from '../../decide/key-groups.ts';
+import { assertTrialPossible } from '../../decide/routing.ts';
 import type { Admins } from '../../redis/admins.ts';
 import type { Cluster, ClusterNode, PlacedNode } from '../../model/records.ts';
 import { assertWellFormed, type Newcomers } from '../../redis/newcomers.ts';

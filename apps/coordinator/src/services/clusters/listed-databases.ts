@@ -2,7 +2,7 @@
 import { createKeyMapper } from '@slotwise/placement';
 import { keyText, RESERVED_PREFIX, SlotwiseError, tableOf } from '@slotwise/protocol';
 import { onEachServer } from '../../controller/each-server.ts';
-import { soleOwner } from '../../decide/key-groups.ts';
+import { soleOwner } from '../../decide/routing.ts';
 import { keepsOutsidersOut } from '../../decide/leftovers.ts';
 import { primaryAddress, replicaAddress } from '../../model/address.ts';
 import { placedNodeOf } from '../../model/layout.ts';

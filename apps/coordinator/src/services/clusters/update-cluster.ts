@@ -5,7 +5,7 @@ import { withFreeze } from '../../controller/freeze.ts';
 import { assertAccepted, withAccepted } from '../../decide/accepted-checks.ts';
 import { withSettings } from '../../decide/cluster-settings.ts';
 import { DEFAULT_MAX_FREEZE_MS, slotsOfOwners, withoutFreeze } from '../../decide/freezes.ts';
-import { changeRouting, databasesAdded, soleOwner } from '../../decide/key-groups.ts';
+import { changeRouting, databasesAdded, soleOwner } from '../../decide/routing.ts';
 import type { Change } from '../../model/change.ts';
 import { layoutOf, sameLayout } from '../../model/layout.ts';
 import type { Cluster } from '../../model/records.ts';

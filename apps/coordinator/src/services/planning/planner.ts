@@ -12,7 +12,7 @@ import {
 } from '@slotwise/protocol';
 import { withAccepted } from '../../decide/accepted-checks.ts';
 import { estimateSeconds, MIGRATIONS_CONSULTED, ranAtFullSpeed } from '../../decide/duration.ts';
-import { askedMapping, isSameMapping } from '../../decide/key-groups.ts';
+import { askedMapping, isSameMapping } from '../../decide/routing.ts';
 import { sealState } from '../../model/seal.ts';
 import { layoutOf, sameLayout } from '../../model/layout.ts';
 import { checkPlan } from '../../movers/checks.ts';

@@ -1,5 +1,5 @@
 import { type PlanRequest, SlotwiseError, tableOf } from '@slotwise/protocol';
-import { isSameMapping } from '../../decide/key-groups.ts';
+import { isSameMapping } from '../../decide/routing.ts';
 import type { Published } from '../../model/published.ts';
 import type { HistoryStore } from '../../model/store.ts';
 

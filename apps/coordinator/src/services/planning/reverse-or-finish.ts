@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { KeyMapping, SlotTable } from '@slotwise/placement';
 import { hasEnded, type PlanRequest, SlotwiseError, tableOf } from '@slotwise/protocol';
-import { isSameMapping } from '../../decide/key-groups.ts';
+import { isSameMapping } from '../../decide/routing.ts';
 import { layoutOf } from '../../model/layout.ts';
 import type { HistoryStore } from '../../model/store.ts';
 import type { Cluster, Layout, Remap } from '../../model/records.ts';
