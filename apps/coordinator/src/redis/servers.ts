@@ -6,7 +6,8 @@ import type { ServerEffect, Servers, ServerSession } from '../model/servers.ts';
 import type { Admins } from './admins.ts';
 import { applySeal, applyUnseal, changeUsers, repeatSave } from './apply-seal.ts';
 import { endPsyncLinks, listClients } from './clients.ts';
-import type { Connection } from './connection.ts';
+import { type Connection, ignoreRefusal } from './connection.ts';
+import { despiteSettings } from './despite-settings.ts';
 import { observe } from './observe.ts';
 import { inOneWrite } from './one-write.ts';
 import { advancePosition, beginReign } from './position.ts';
@@ -46,7 +47,8 @@ function apply(admin: Connection, effect: ServerEffect, log: Logger): Promise<un
     case 'advance-position':
       return advancePosition(admin);
     case 'stamp-databases':
-      return stampDatabases(admin, effect.databases);
+      // A server that refuses it is asked again at its next check.
+      return despiteSettings(admin, () => stampDatabases(admin, effect.databases)).catch(ignoreRefusal);
     case 'set-passwords':
       return Promise.all(effect.users.map((user) => users.setPasswords(admin, user, effect.passwords)));
     case 'retire-users':

@@ -3,8 +3,7 @@
 import { randomBytes } from 'node:crypto';
 import { POSITION_COUNT_FIELD as COUNT, POSITION_KEY } from '@slotwise/protocol';
 import { FLUSH_COUNT, type Tally } from '../model/position.ts';
-import { type Connection, ignoreRefusal } from './connection.ts';
-import { despiteSettings } from './despite-settings.ts';
+import type { Connection } from './connection.ts';
 import { OUR_KEYS } from './key-list.ts';
 
 /** The fields of the position's key in database 0. */
@@ -94,6 +93,6 @@ export async function readOwnKeys(admin: Connection, listed: readonly number[] =
   return { count, reign, ownKeys: Number(ownKeys), others: others.sort((a, b) => a.database - b.database) };
 }
 
-/** Stamps each listed database that has no stamp, and takes our keys out of the others. A refusal waits for the next check. */
+/** Stamps each listed database that has no stamp, and takes our keys out of the others. */
 export const stampDatabases = (admin: Connection, listed: readonly number[]) =>
-  despiteSettings(admin, () => run(admin, STAMP, listed, randomBytes(6).toString('hex'))).catch(ignoreRefusal);
+  run(admin, STAMP, listed, randomBytes(6).toString('hex'));

@@ -47,7 +47,7 @@ export function leaseStore(db: Database): LeaseStore {
           .updateTable('leadership')
           .set({ term: next.number, holder: next.holder })
           .where((eb) => eb.and({ term: previous.number, holder: previous.holder }))
-          .where(({ not, exists }) => not(exists(rival)))
+          .where((eb) => eb.not(eb.exists(rival)))
           .returning('writes')
           .executeTakeFirst();
       };
