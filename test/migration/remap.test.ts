@@ -150,11 +150,13 @@ test.concurrent('the command line spreads a whole database, and refuses what can
   await inDatabase(table[homeSlot(2)], 'mset', ...names.flatMap((name) => [name, 1]));
   const cli = (...args) => slotwise(bed.coordinator, [args[0], cluster.name, ...args.slice(1)]);
   const { out } = await cli('migrate', '--spread', '2=session:*', '--yes');
-  expect(out).toMatch(/Spread session:\* in database 2\n.* are all in slot 15249\..*\nIt moves about 20 keys/);
+  expect(out).toMatch(
+    /Spread session:\* in database 2\n.* are all in slot 15249\..* cannot be gathered again.*\nIt moves about 20 keys/,
+  );
   expect(out).toMatch(/The key mapping changed in map \d+\.\nMoved 20 keys/);
   const { slotOf } = createKeyMapper();
   for (const id of ['n1', 'n2'])
-    expect((await inDatabase(id, 'keys', '*')).sort()).toEqual(
+    expect((await inDatabase(id, 'keys', 'session:*')).sort()).toEqual(
       names.filter((name) => table[slotOf(name)] === id).sort(),
     );
 

@@ -17,7 +17,7 @@ export {
   withGroups,
   withSpread,
 } from './keys/key-mapping.ts';
-export { judgeMappingChange, type MappingChange } from './keys/mapping-change.ts';
+export { databasesRemapped, judgeMappingChange, type MappingChange } from './keys/mapping-change.ts';
 export { type KeyRange, keyRangeOfSlots, slotsOfRange } from './keys/key-ranges.ts';
 export {
   databasesOf,

@@ -1,6 +1,7 @@
+import { databasesRemapped } from '@slotwise/placement';
 import { describe, expect, test } from 'vitest';
 import { originOf } from './leftovers.ts';
-import { databasesRemapped, decideRemap, remapped, whyNoRemap } from './remap.ts';
+import { decideRemap, remapped, whyNoRemap } from './remap.ts';
 import { aCluster, aNode } from './test-builders.ts';
 
 const mapping = (parts) => ({ type: 'crc16', ...parts });

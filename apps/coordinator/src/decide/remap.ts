@@ -1,7 +1,6 @@
 // Changing the key mapping of a split cluster, by a migration in which no slot changes owner.
 import {
   databasesOf,
-  isWhole,
   type KeyMapping,
   type MappingChange,
   parseSlots,
@@ -63,16 +62,10 @@ export function decideRemap(
     changes: differences(before, after),
     slot,
     mustBeUnused: ((from === 'many' || from.length > 1) && new Set(table).size > 1) || undefined,
+    scatters: to === 'many' || undefined,
     example: example && { key: keyText(example.name), db: example.db || undefined },
   };
   return { remap, targets: slot === undefined ? [] : [...owners].filter((id) => id !== table[slot]) };
-}
-
-/** The databases in which a name may change slot. */
-export function databasesRemapped({ before, after }: Remap): number[] {
-  const rulesIn = (mapping: KeyMapping, db: number) =>
-    JSON.stringify([spreadPatterns(mapping, db), isWhole(mapping, db) || mapping.groups]);
-  return databasesOf(before).filter((db) => rulesIn(before, db) !== rulesIn(after, db));
 }
 
 /** A failover that was under way as the migration started may have given the keys other targets. */

@@ -1,5 +1,4 @@
-import { createKeyMapper } from '@slotwise/placement';
-import { databasesRemapped } from '../decide/remap.ts';
+import { createKeyMapper, databasesRemapped } from '@slotwise/placement';
 import type { Remap } from '../model/records.ts';
 import type { Connection } from '../redis/connection.ts';
 import type { DbKey } from '../redis/db-key.ts';

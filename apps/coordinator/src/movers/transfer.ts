@@ -1,7 +1,6 @@
-import { SLOT_COUNT, type SlotMove } from '@slotwise/placement';
+import { databasesRemapped, SLOT_COUNT, type SlotMove } from '@slotwise/placement';
 import { encodeWords } from '@slotwise/resp';
 import { formerSlotOf } from '../decide/leftovers.ts';
-import { databasesRemapped } from '../decide/remap.ts';
 import { COPY_SHARE, FatalError } from '../model/migration-states.ts';
 import { ReplyError } from '../redis/connection.ts';
 import { type DbKey, describeKey, idOf, keyOfId, namesByDatabase } from '../redis/db-key.ts';

@@ -94,6 +94,13 @@ function readerOf(mapping: KeyMapping, db: number) {
   return { matchers: [groups, spread], pinnedSlot, slotOf: createKeyMapper(mapping, db).slotOf };
 }
 
+/** The databases in which a name may change slot. */
+export function databasesRemapped({ before, after }: Record<'before' | 'after', KeyMapping>): number[] {
+  const rulesIn = (mapping: KeyMapping, db: number) =>
+    JSON.stringify([spreadPatterns(mapping, db), isWhole(mapping, db) || mapping.groups]);
+  return databasesOf(before).filter((db) => rulesIn(before, db) !== rulesIn(after, db));
+}
+
 const someSlots = (slots: Set<number | undefined>): SomeSlots =>
   slots.has(undefined) ? 'many' : [...(slots as Set<number>)].sort((a, b) => a - b);
 
@@ -108,7 +115,7 @@ export function judgeMappingChange(before: KeyMapping, after: KeyMapping): Mappi
   const sorted = new Map<string, Names[]>();
   let example: MappingChange['example'];
   let plainExample: MappingChange['example'];
-  for (const db of databasesOf(before)) {
+  for (const db of databasesRemapped({ before, after })) {
     const [was, will] = [readerOf(before, db), readerOf(after, db)];
     const patterns = JSON.stringify([spreadPatterns(before, db), spreadPatterns(after, db)]);
     if (!sorted.has(patterns)) sorted.set(patterns, sortNames([...was.matchers, ...will.matchers], marks));

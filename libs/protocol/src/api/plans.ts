@@ -66,6 +66,7 @@ const mappingChangeSchema = z.object({
   changes: z.array(z.string()).describe('Each difference, in words.'),
   slot: z.int().optional().describe('The one slot that all the names which change slot have now. Their keys move.'),
   mustBeUnused: z.boolean().optional().describe('Those names have several slots, so no key may have one of them.'),
+  scatters: z.boolean().optional().describe('Some of those names get a slot each.'),
   example: z
     .object({ key: z.string(), db: z.int().optional() })
     .optional()

@@ -12,13 +12,16 @@ export const counted = (count: number, noun: string): string =>
 /** What follows a key's name in a sentence: its database, unless that is 0. */
 export const inDatabase = (db = 0): string => (db === 0 ? '' : ` in database ${db}`);
 
+const SCATTERING =
+  ' Scripts and transactions can then no longer use these keys together, and they cannot be gathered again while several nodes own slots.';
+
 /** Which names a plan's change of the key mapping concerns, and what becomes of their keys. */
-export function describeRemap({ slot, mustBeUnused, example }: NonNullable<Plan['keyMapping']>): string {
+export function describeRemap({ slot, mustBeUnused, scatters, example }: NonNullable<Plan['keyMapping']>): string {
   const such = example
     ? `, such as ${JSON.stringify(example.key)}${example.db ? ` in database ${example.db}` : ''},`
     : '';
   if (slot !== undefined)
-    return `The names that get another slot${such} are all in slot ${slot}. Only that slot is frozen.`;
+    return `The names that get another slot${such} are all in slot ${slot}. Only that slot is frozen.${scatters ? SCATTERING : ''}`;
   if (!mustBeUnused) return 'No key has to move. Every slot is frozen for a moment.';
   return `The names that get another slot${such} are in several slots, so no key may have one. Every node is searched, and frozen for a moment.`;
 }

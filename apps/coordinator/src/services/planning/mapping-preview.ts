@@ -1,7 +1,7 @@
 // What a change of the key mapping will move, estimated from a sample of its one source.
-import { createKeyMapper, type KeyMapping } from '@slotwise/placement';
+import { createKeyMapper, databasesRemapped, type KeyMapping } from '@slotwise/placement';
 import { type BigKey, escapedKeyBytes, keyText, type Plan } from '@slotwise/protocol';
-import { assertSameDatabases, databasesRemapped, decideRemap } from '../../decide/remap.ts';
+import { assertSameDatabases, decideRemap } from '../../decide/remap.ts';
 import { primaryAddress } from '../../model/address.ts';
 import { nodeOf } from '../../model/cluster.ts';
 import { total } from '../../model/figures.ts';
