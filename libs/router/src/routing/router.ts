@@ -1,4 +1,3 @@
-import { SLOT_COUNT } from '@slotwise/placement';
 import type { MapNode } from '@slotwise/protocol/wire';
 import type { Argument } from '@slotwise/resp';
 import type { CallContext } from '../call-context.ts';
@@ -20,9 +19,9 @@ import { type Database, unlistedError } from '../databases.ts';
 import { closedError } from '../errors.ts';
 import type { Topology } from '../topology.ts';
 import { HeldCalls } from './held-calls.ts';
+import { RouteTable } from './route-table.ts';
 import { SharedConnection } from './shared-connection.ts';
 
-const NO_ROUTE = 0;
 /** A client may hang up right after its last command, which still gets this long to be sent, and all of a freeze. */
 const LEFT_SENDER_MS = 1000;
 
@@ -50,20 +49,8 @@ export class Router implements Timed {
   relocate: (call: Call) => Call = (call) => call;
   readonly connections: NodeConnections<SharedConnection>;
   readonly held = new HeldCalls();
-  /** Each slot's index in `#routed`. Small numbers stay in the CPU's cache better than references would. */
-  readonly #routes = new Uint16Array(MANY_SLOTS + 1);
-  /** The connections in the order of the map's nodes, after NO_ROUTE. */
-  #routed: (SharedConnection | undefined)[] = [undefined];
-  /** The connection that each slot was last routed to. */
-  readonly #last = new Array<SharedConnection | undefined>(SLOT_COUNT).fill(undefined);
+  readonly #routes = new RouteTable();
   readonly #dialErrors = new Map<string, Error>();
-  readonly #slotPauses = new Map<number, number>();
-  #pauses = 0;
-  /**
-   * Present after the key mapping has changed. A refused call may come back from one of these fenced connections with
-   * any slot, so no route opens until they are idle.
-   */
-  #fenced: SharedConnection[] | undefined;
   /** The time of the last check. It does not advance during a burst of calls, so a burst is not taken for a stall. */
   #checkedAt = 0;
   #freezeEndedAt = -Infinity;
@@ -128,8 +115,8 @@ export class Router implements Timed {
         return call.fail(error as Error);
       }
     }
-    const connection = this.#routed[this.#routes[call.slot]!];
-    if (connection !== undefined && connection.isUsable) connection.send(call);
+    const connection = this.#routes.connectionOf(call.slot);
+    if (connection !== undefined) connection.send(call);
     else this.#sendOrHold(call);
   }
 
@@ -152,8 +139,7 @@ export class Router implements Timed {
 
   /** The connection that takes a slot's calls right now. */
   connectionOf(slot: number): SharedConnection | undefined {
-    const connection = this.#routed[this.#routes[slot]!];
-    return connection?.isUsable ? connection : undefined;
+    return this.#routes.connectionOf(slot);
   }
 
   #sendOrHold(call: Call): void {
@@ -162,7 +148,7 @@ export class Router implements Timed {
     if (call.slot === MANY_SLOTS) return this.#sendByNode(call);
     if (call.slot === SOLE_OWNER && !this.hasSoleOwner) return call.extras!.onSeveralOwners!();
     let connection: SharedConnection | undefined;
-    if (call.slot === ANY_NODE) connection = this.#routed.find((each) => each?.isUsable);
+    if (call.slot === ANY_NODE) connection = this.#routes.anyConnection();
     if (call.slot === ONE_NODE) {
       connection = this.connections.get(call.extras!.node!);
       if (!connection)
@@ -177,19 +163,10 @@ export class Router implements Timed {
   #sendByNode(call: Call): void {
     const multiSlot = call.extras!.multiSlot!;
     const { slots } = multiSlot;
-    const routed = this.#routed;
-    // The keys' indexes, grouped by route. Keys that must wait are grouped after the routes, by their owner.
-    const groups: (number[] | undefined)[] = [];
-    for (let place = 0; place < slots.length; place++) {
-      const route = this.#routes[slots[place]!]!;
-      const target = routed[route]?.isUsable ? route : routed.length + this.topology.owners[slots[place]!]!;
-      (groups[target] ??= []).push(place);
-    }
-    for (const [target, places] of groups.entries()) {
-      if (!places) continue;
+    for (const [connection, places] of this.#routes.group(slots, this.topology)) {
       const part = places.length === slots.length ? call : multiSlot.part(places);
       part.inherit(call);
-      if (routed[target]) routed[target].send(part);
+      if (connection) connection.send(part);
       else this.hold(part);
     }
   }
@@ -237,7 +214,7 @@ export class Router implements Timed {
     if (this.topology.map.frozen !== '') this.#freezeEndedAt = clock();
     this.topology = topology;
     this.database = database;
-    if (isRemapped) this.#fenced = this.#fencedConnections();
+    if (isRemapped) this.#routes.awaitFenced(topology);
     for (const id of this.#dialErrors.keys()) if (!topology.node(id)) this.#dialErrors.delete(id);
     // Dismissed connections give calls back at once, and those must not travel by the old routes.
     this.pause();
@@ -246,58 +223,24 @@ export class Router implements Timed {
     this.reroute();
   }
 
-  /** The connections that have carried calls, and whose user or server the map no longer names. */
-  #fencedConnections(): SharedConnection[] {
-    const current = new Set(this.topology.map.nodes.map(identityOf));
-    return [...new Set(this.#last)].filter(
-      (each): each is SharedConnection => !!each && !current.has(identityOf(each.node)),
-    );
-  }
-
   /** Holds the calls for one slot, or for every slot, until the first `reroute` after a matching `resume`. */
   pause(slot?: number): void {
-    if (slot !== undefined) {
-      this.#slotPauses.set(slot, (this.#slotPauses.get(slot) ?? 0) + 1);
-      this.#routes[slot] = this.#routes[SOLE_OWNER] = NO_ROUTE;
-    } else if (this.#pauses++ === 0) this.#routes.fill(NO_ROUTE);
+    this.#routes.pause(slot);
   }
 
   resume(slot?: number): void {
-    if (slot === undefined) return void this.#pauses--;
-    const left = this.#slotPauses.get(slot)! - 1;
-    if (left > 0) this.#slotPauses.set(slot, left);
-    else this.#slotPauses.delete(slot);
+    this.#routes.resume(slot);
   }
 
   /** Rebuilds the routing table from the map and the state of the connections, and sends the held calls that can go. */
   reroute(): void {
     if (this.#closed) return;
-    const { owners, frozen, map } = this.topology;
-    const connections = map.nodes.map(({ id }) => {
+    const connections = this.topology.map.nodes.map(({ id }) => {
       const connection = this.connections.get(id);
       if (connection) connection.isUsable = connection.isHealthy;
       return connection?.isUsable ? connection : undefined;
     });
-    this.#routed = [undefined, ...connections];
-    const formerOwners = new Set<SharedConnection>();
-    // A call that waits for a lookup holds only its former slot, so it is waited for too.
-    if (this.#slotPauses.size === 0 && this.#fenced?.every(({ isIdle }) => isIdle)) this.#fenced = undefined;
-    for (let slot = 0; slot < SLOT_COUNT && this.#pauses === 0 && !this.#fenced; slot++) {
-      let connection = frozen[slot] ? undefined : connections[owners[slot]!];
-      const last = this.#last[slot];
-      if (connection !== undefined && connection !== last) {
-        if (last === undefined || last.isIdle) this.#last[slot] = connection;
-        else {
-          connection = undefined;
-          if (last.isUsable) formerOwners.add(last);
-        }
-      }
-      this.#routes[slot] = connection === undefined ? NO_ROUTE : owners[slot]! + 1;
-    }
-    for (const slot of this.#slotPauses.keys()) this.#routes[slot] = NO_ROUTE;
-    const { onlySlot } = this.database;
-    const needed = onlySlot === undefined ? this.#routes.subarray(0, SLOT_COUNT) : [this.#routes[onlySlot]!];
-    this.#routes[SOLE_OWNER] = this.hasSoleOwner && !needed.includes(NO_ROUTE) ? needed[0]! : NO_ROUTE;
+    const formerOwners = this.#routes.rebuild(this.topology, connections, this.database.onlySlot);
     this.dropAbandonedCalls();
     for (const call of this.held.takeAll()) this.send(call);
     // A slot that has left one of these connections waits for it to be idle, which steady traffic would prevent.
@@ -336,7 +279,7 @@ export class Router implements Timed {
 
   close(): void {
     this.#closed = true;
-    this.#routes.fill(NO_ROUTE);
+    this.pause();
     for (const connection of this.connections.live) connection.close();
     this.connections.setNodes([]);
     for (const call of this.held.takeAll()) call.fail(closedError());
