@@ -87,6 +87,18 @@ test('a part that a node refuses leaves the outcome unknown', async () => {
   expect([error.code, error.message]).toEqual(['outcome-unknown', expect.stringContaining('wrong number')]);
 });
 
+test('EXEC answers EXECABORT only if no part has run', async () => {
+  const [a, b] = onEachNode('aborted');
+  const error = await failureOf(sdk.multi().set(a, 1).call('set', a).call('set', b).exec());
+  expect([error.code, error.message]).toEqual(['EXECABORT', expect.stringContaining('wrong number')]);
+  const client = await proxy.open();
+  const exec = async (...requests) => (await client.pipeline(['MULTI', ...requests, 'EXEC'])).at(-1);
+  expect(await exec(`MSET ${a} 1 ${b} 1`, `SET ${a}`, `SET ${b}`)).toMatch(/^-EXECABORT .*wrong number/);
+  expect(await sdk.exists(a, b)).toBe(0);
+  expect(await exec(`SET ${a} 1`, `SET ${b}`)).toMatch(/^-ERR outcome-unknown.*wrong number/);
+  expect(await sdk.mget(a, b)).toEqual(['1', null]);
+});
+
 test('through a move, each command runs once and in its order', async () => {
   const inProcess = new Redis({
     Connector: connector({ ...(await cluster.access()), ...PATIENT, splitTransactions: true }),

@@ -60,7 +60,7 @@ function pairsAt(args: Argument[], places: number[]): Argument[] {
   return pairs;
 }
 
-export function partialWriteError(cause: Error): Error {
+function partialWriteError(cause: Error): Error {
   const { node, slot } = cause as ClientError;
   const message = `${cause.message} (outcome unknown: the keys on other nodes may have been changed)`;
   return new ClientError('outcome-unknown', message, { node, slot, cause });

@@ -1,9 +1,9 @@
 import { commandNamed, itemsOf } from '@slotwise/resp';
 import { Call, MANY_SLOTS } from '../connections/call.ts';
 import { isRead } from '../connections/write-kinds.ts';
-import { ignore } from '../errors.ts';
+import { ClientError, ignore } from '../errors.ts';
 import { crossSlotError, isOneSlot } from './keys.ts';
-import { canSplit, partialWriteError, split, SPLITTABLE } from './split-by-node.ts';
+import { canSplit, split, SPLITTABLE } from './split-by-node.ts';
 import { explained, wrapTransaction } from './transaction.ts';
 
 const MULTI = commandNamed('multi');
@@ -36,6 +36,14 @@ export function splitTransaction(whole: Call, routes: number[][]): Call {
   return whole;
 }
 
+const isOutcomeUnknown = (error: Error) => error instanceof ClientError && error.code === 'outcome-unknown';
+
+function partlyRunError(cause: Error): Error {
+  const { node, slot } = cause as ClientError;
+  const message = `Outcome unknown: the transaction ran on some nodes, and failed on another: ${cause.message}`;
+  return new ClientError('outcome-unknown', message, { node, slot, cause });
+}
+
 /** Makes the parts of one transaction, and gathers their replies in the order of its commands. */
 class Parts {
   readonly #replies: unknown[];
@@ -44,6 +52,7 @@ class Parts {
   readonly #commands: Call[];
   #slotsLeft: number;
   #failure: Error | undefined;
+  #hasRun = false;
 
   constructor(
     private readonly whole: Call,
@@ -70,11 +79,12 @@ class Parts {
       return call.extras?.multiSlot?.part(places) ?? call;
     });
     const finish = (replies: unknown) => {
+      this.#hasRun = true;
       for (const [at, reply] of itemsOf(replies).entries()) members[at]!.settle(reply);
       this.#count(chosen.length);
     };
     const { note, fail } = explained((error) => {
-      this.#failure ??= isRead(whole) ? error : partialWriteError(error);
+      if (!this.#failure || isOutcomeUnknown(error)) this.#failure = error;
       this.#count(chosen.length);
     });
     const part = wrapTransaction(
@@ -89,6 +99,14 @@ class Parts {
   }
 
   #count(slots: number): void {
-    if ((this.#slotsLeft -= slots) === 0) this.whole.settle(this.#failure ?? this.#replies);
+    if ((this.#slotsLeft -= slots) === 0) this.whole.settle(this.#outcome());
+  }
+
+  /** Every error but `outcome-unknown` says that nothing was changed, and EXECABORT says that nothing ran. */
+  #outcome(): unknown {
+    const failure = this.#failure;
+    if (!failure) return this.#replies;
+    if (!this.#hasRun || isOutcomeUnknown(failure)) return failure;
+    return isRead(this.whole) && !failure.message.startsWith('EXECABORT') ? failure : partlyRunError(failure);
   }
 }

@@ -16,8 +16,9 @@ export function explained(reject: (error: Error) => void) {
   let cause: Error | undefined;
   const note = (error: Error) => void (cause ??= error);
   const fail = (error: Error) => {
-    const isExplained = cause === undefined || !error.message.startsWith('EXECABORT');
-    reject(isExplained ? error : new Error(`EXECABORT Transaction discarded because of: ${cause!.message}`));
+    if (cause && error.message.startsWith('EXECABORT'))
+      error.message = `EXECABORT Transaction discarded because of: ${cause.message}`;
+    reject(error);
   };
   return { note, fail };
 }
