@@ -59,12 +59,13 @@ test.each([2, 3])('in RESP%i a session has the bytes of one Redis', async (proto
       MULTI; SELECT 1; EXEC; WATCH k; SELECT 3; SET k 3; SELECT 1; MULTI; GET k; EXEC
       WATCH k; SET k 1; MULTI; GET k; SELECT 3; EXEC; GET k; WATCH k; SELECT 3; MULTI; EXEC; SELECT 1
       MSETNX a 1 b 2 c 3; WATCH a b; MULTI; INCR a; RENAME c d; EXEC; RPUSH ids 1 2; MSET w_1 9 w_2 8 o_1 x o_2 y
-      SORT ids BY w_* GET o_* GET #; SORT ids BY w_* STORE sorted; MULTI; SORT_RO ids GET o_*; EXEC
+      SORT ids BY w_* GET o_* GET #; SORT ids BY w_* STORE sorted; MULTI; SORT_RO ids GET o_*; EXEC; SORT ids BY s* GET *
       BLPOP none other sorted 1; BLMOVE sorted moved LEFT LEFT 1; SPUBLISH news 1; MULTI; GET a; SPUBLISH news 1; EXEC`),
     ['FUNCTION', 'LOAD', 'REPLACE', library],
     ...lines('FCALL any 0 INCR a; FCALL any 1 a INCR b; WATCH a; MULTI; GET a'),
     script("return redis.call('incr', 'b')", '0'),
     'EXEC',
+    script("return redis.call('sort', 'ids', 'by', 's*', 'get', '*')", '0'),
     script("return redis.call('mget', 'a', 'b', KEYS[1])", '1', 'd'),
     script("return redis.call('del', 'k', 'a', 'b', 'd', 'ids', 'w_1', 'w_2', 'o_1', 'o_2', 'moved')", '0'),
     ...lines('DBSIZE; SELECT 3; DEL k; SUBSCRIBE news; UNSUBSCRIBE; RESET'),
@@ -103,7 +104,7 @@ test('what could leave a database or reach a reserved key is refused, in a whole
     [client.move('a', 2), 'may be on another node'],
     [client.copy('a', 'b', 'DB', 2), 'may be on another node'],
     [client.swapdb(1, 2), 'places its keys'],
-    [client.sort('a', 'GET', 'slot*'), 'belong to Slotwise'],
+    [client.sort('a', 'GET', 'slotwise:*'), 'belong to Slotwise'],
     [inScript('SELECT', 2), 'another database'],
     [inScript('COPY', 'a', 'b', 'DB', 2), 'another database'],
     [inScript('MOVE', 'a', 2), /permissions|can't run/],
@@ -133,10 +134,13 @@ test('libraries, the SDK and the command line reach the database of their URL or
 
   expect(await inProcess.client('INFO')).toContain(` db=${PARTLY} `);
   expect(await inProcess.config('GET', 'databases')).toEqual(['databases', '4']);
-  await sdk.expire('doors', 1000);
-  const sizes = await Promise.all(cluster.servers.map((server) => inDatabase(server, PARTLY, 'dbsize')));
-  await expect.poll(() => inProcess.info('keyspace')).toContain(`db${PARTLY}:keys=${sizes[0] + sizes[1]},expires=1,`);
-  await sdk.del('doors');
+  expect(await inProcess.info('keyspace')).toBe(`# Keyspace\r\ndb${PARTLY}:keys=1\r\n`);
+  expect(await inProcess.info()).not.toContain('Keyspace');
+  // A copy on a node that does not own the key is not counted.
+  const other = cluster.servers.find(({ id }) => id !== sdk.locate('doors').node);
+  await Promise.all([sdk.del('doors'), inDatabase(other, PARTLY, 'set', 'doors', 1)]);
+  expect(await inProcess.info('keyspace')).toBe('# Keyspace\r\n');
+  await inDatabase(other, PARTLY, 'del', 'doors');
 });
 
 test("the SDK's select takes effect for the very next call, and its caches follow", async () => {

@@ -9,15 +9,7 @@ import type { TrialLog } from '../telemetry/trial-log.ts';
 import { block, mayBlock, timeoutPlace } from './blocking.ts';
 import { scanCollection } from './collection-scan.ts';
 import { isKeylessScript, KeylessScripts, undeclaredKeysError } from './keyless-scripts.ts';
-import {
-  crossSlotError,
-  isOneSlot,
-  isReserved,
-  prefixedKey,
-  prefixedPattern,
-  reservedError,
-  TRANSACTION,
-} from './keys.ts';
+import { crossSlotError, isOneSlot, isReserved, prefixedKey, reservedError, TRANSACTION } from './keys.ts';
 import { isMessage, slotOfMessage } from './keyspace-events.ts';
 import { allOf, type Lookup, Lookups } from './lookups.ts';
 import { ModuleCommands } from './module-commands.ts';
@@ -138,7 +130,7 @@ export class Dispatcher {
     if (isPlain(command) && args.length > 0) return { places: FIRST_PLACE, slots: [this.#routeAndSampleKey(call, 0)] };
     checkSupported(command.name, args, this.isWhole);
     for (const place of sortPatternPlaces(command.name, args))
-      args[place] = prefixedPattern(call.extras?.hasPrefixedKeys ? '' : this.prefix, args[place]!);
+      args[place] = prefixedKey(call.extras?.hasPrefixedKeys ? '' : this.prefix, args[place]!);
     if (command.name === 'publish' && isReserved(args[0] ?? '')) throw reservedError();
     const places = keyPlaces(command.name, args, this.#modules.specs.get(command.name));
     return { places, slots: places.map((place) => this.#routeAndSampleKey(call, place)) };

@@ -1,5 +1,5 @@
 import { RESERVED_PREFIX } from '@slotwise/protocol/wire';
-import { type Argument, idOf } from '@slotwise/resp';
+import type { Argument } from '@slotwise/resp';
 import { ClientError } from '../errors.ts';
 
 const RESERVED_START = RESERVED_PREFIX.charCodeAt(0);
@@ -17,13 +17,6 @@ export function prefixedKey(prefix: string, key: Argument): Argument {
   if (prefix !== '') key = typeof key === 'string' ? prefix + key : Buffer.concat([Buffer.from(prefix), key]);
   if (isReserved(key)) throw reservedError();
   return key;
-}
-
-/** The same for a pattern of SORT, in which what takes the place of the star could complete the reserved prefix. */
-export function prefixedPattern(prefix: string, given: Argument): Argument {
-  const pattern = prefixedKey(prefix, given);
-  if (RESERVED_PREFIX.startsWith(idOf(pattern).split('*', 1)[0]!)) throw reservedError();
-  return pattern;
 }
 
 export const TRANSACTION = 'the transaction';

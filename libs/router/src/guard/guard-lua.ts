@@ -27,9 +27,10 @@ const CHECK = `
       if name == 'copy' then
         if i > 3 and isOption(words[i], 'db') then return LEAVES_DATABASE end
       elseif isOption(words[i], 'by') or isOption(words[i], 'get') then
-        -- What SORT puts in place of the star could complete the reserved prefix.
+        -- What SORT puts in place of the star could complete the reserved prefix. Where any key may be used, so may any star.
         local start = string.match(words[i + 1], '^(.-)%*')
-        local problem = start and (checkReserved(start .. string.sub('${RESERVED_PREFIX}', #start + 1)) or checkKey(start))
+        local rest = start and ruleText ~= '' and string.sub('${RESERVED_PREFIX}', #start + 1) or ''
+        local problem = start and (checkReserved(start .. rest) or checkKey(start))
         if problem then return problem end
       end
     end

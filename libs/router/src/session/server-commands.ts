@@ -2,6 +2,8 @@
 import { type Argument, Frame, mapFrame, verbatimFrame, wordAt } from '@slotwise/resp';
 import { checkSupported } from '../commands/unsupported.ts';
 import { ask } from '../connections/call.ts';
+import type { CallContext } from '../call-context.ts';
+import type { Engine } from '../engine.ts';
 import type { LocalCommand } from './session-state.ts';
 import { arityError } from '../errors.ts';
 
@@ -13,10 +15,25 @@ export const ping: LocalCommand = (args) => {
   return args[0] ?? PONG;
 };
 
+/** The nodes' own counts include reserved keys and copies, so they only tell which databases DBSIZE must count. */
+async function keyspace(engine: Engine, context: CallContext): Promise<Record<string, string>> {
+  const { router } = engine.dispatcherFor(context);
+  const { map, databases } = router.topology;
+  const answers = await Promise.all(map.nodes.map(({ id }) => router.askNode<string>(id, ['info', 'keyspace'])));
+  const lines: Record<string, string> = {};
+  for (const db of databases.listed.filter((each) => answers.some(([text]) => text.includes(`\ndb${each}:`)))) {
+    const keys = await ask<number>(['dbsize'], (call) => engine.dispatcherFor({ ...context, db }).submit(call));
+    if (keys > 0) lines[`db${db}`] = `keys=${keys}`;
+  }
+  return lines;
+}
+
 export const info: LocalCommand = async (args, { context }, shared) => {
   const asked = args.map((_, place) => wordAt(args, place));
   const wantsAll = asked.length === 0 || asked.some((name) => EVERY_SECTION.includes(name));
-  const sections = Object.entries(await shared.info.sections())
+  // Counting takes a scan, which a library's ready check and a monitor's INFO ALL must not start.
+  const counted = asked.includes('keyspace') && { Keyspace: await keyspace(shared.engine, context) };
+  const sections = Object.entries({ ...(await shared.info.sections()), ...counted })
     .filter(([title]) => wantsAll || asked.includes(title.toLowerCase()))
     .map(([title, fields]) =>
       [`# ${title}`, ...Object.entries(fields).map((field) => field.join(':')), ''].join('\r\n'),

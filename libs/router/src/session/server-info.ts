@@ -15,18 +15,6 @@ type Fields = Record<string, string | number>;
 const parseInfo = (text: string): Fields =>
   Object.fromEntries(Array.from(text.matchAll(/^(\w+):(.*)$/gm), ([, name, value]) => [name!, value!]));
 
-/** Adds up the nodes' lines for a database, if it has keys. Their counts include reserved keys, and a migration's copies. */
-function keyspaceLine(nodes: Fields[], name: string): [string, string][] {
-  const lines = nodes.map((node) => /^keys=(\d+),expires=(\d+),avg_ttl=(\d+)/.exec(String(node[name]))?.map(Number));
-  let [keys, expires, ttl] = [0, 0, 0];
-  for (const [, ownKeys = 0, ownExpires = 0, ownTtl = 0] of lines.map((line) => line ?? [])) {
-    keys += ownKeys;
-    expires += ownExpires;
-    ttl += ownExpires * ownTtl;
-  }
-  return keys > 0 ? [[name, `keys=${keys},expires=${expires},avg_ttl=${Math.round(ttl / (expires || 1))}`]] : [];
-}
-
 /** Describes the cluster as one standalone server, from what its nodes say of themselves. */
 export class ServerInfo {
   readonly #byNode = new Map<string, Fields>();
@@ -42,14 +30,7 @@ export class ServerInfo {
     const { router } = this;
     if (!this.#refresh || clock() - this.#refreshedAt > FRESH_MS) {
       const read = async (id: string) => {
-        const [text] = await router.askNode<string>(id, [
-          'info',
-          'server',
-          'memory',
-          'persistence',
-          'stats',
-          'keyspace',
-        ]);
+        const [text] = await router.askNode<string>(id, ['info', 'server', 'memory', 'persistence', 'stats']);
         this.#byNode.set(id, parseInfo(text));
       };
       const answers = Promise.all(router.reachable.map((id) => read(id).catch(ignore)));
@@ -70,7 +51,7 @@ export class ServerInfo {
   /** The sections of INFO. */
   async sections() {
     const nodes = await this.#nodes();
-    const { map, databases } = this.router.topology;
+    const { map } = this.router.topology;
     const sums = (...names: string[]): Fields =>
       Object.fromEntries(names.map((name) => [name, nodes.reduce((sum, node) => sum + Number(node[name]), 0)]));
     const policies = nodes.map((node) => node.maxmemory_policy!);
@@ -97,7 +78,6 @@ export class ServerInfo {
       Stats: sums('keyspace_hits', 'keyspace_misses', 'expired_keys', 'evicted_keys'),
       Replication: { role: 'master' },
       Cluster: { cluster_enabled: 0 },
-      Keyspace: Object.fromEntries(databases.listed.flatMap((db) => keyspaceLine(nodes, `db${db}`))),
     } satisfies Record<string, Fields>;
   }
 
