@@ -5,7 +5,7 @@ import { isBefore, STEP_NAMES, STEPS_OF_A_MOVER } from './steps.ts';
 import { MIXED_TAGS as TAGS } from './traffic/keys.ts';
 
 let rig;
-beforeAll(async () => void (rig = await Rig.start({ tickMs: 30 })));
+beforeAll(async () => void (rig = await Rig.start({ tickMs: 45 })));
 afterAll(() => rig?.stop());
 
 /** Three busy slots. The first has a big key, so a scan commits it after the others. */
