@@ -1,111 +1,94 @@
-import { execFile } from 'node:child_process';
-import { randomUUID } from 'node:crypto';
-import { promisify } from 'node:util';
 import { ProxyProcess } from '@slotwise/cli/sandbox';
-import { connect, connector } from '@slotwise/client';
-import { Queue, Worker } from 'bullmq';
-import { Redis } from 'ioredis';
-import { expect, onTestFinished, test } from 'vitest';
-import { Bed } from '../harness/bed.ts';
-import { providePython } from '../harness/client-programs.ts';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { Bed, TestCluster } from '../harness/bed.ts';
 import { until } from '../harness/until.ts';
+import { Frameworks } from './frameworks.ts';
 import { blocksOf, readPage, runBlock } from './manual.ts';
 
-const STORY = 'From one full Redis to three';
-const run = promisify(execFile);
-const upTo = (count) => Array.from({ length: count }, (_, i) => i);
+const STORY = 'From one shared Redis to three';
+const [PAGES, SESSIONS] = [':1:page:*', ':1:django.contrib.sessions.*'];
 
-/** Repeats a step until the function that it gives is called, which rejects if a step failed. */
-function repeat(step) {
-  let isRunning = true;
-  const ended = (async () => {
-    while (isRunning) await step();
-  })();
-  ended.catch(() => {});
-  return () => ((isRunning = false), ended);
+let bed;
+beforeAll(async () => (bed = await Bed.start()));
+afterAll(() => bed.stop());
+
+const startServers = () => Promise.all(['n1', 'n2', 'n3'].map((id) => bed.server(id, { password: 'secret' })));
+
+const trialOfAll = (name) =>
+  until('the trial to see every library', async () => {
+    const trial = await bed.api.getTrial({ name });
+    const keys = trial.commands.flatMap((command) => command.keys);
+    const signs = [':1:banner', 'celery-taskset-meta-*', 'rq:queues', 'processes', 'bull:default:wait'];
+    return signs.every((key) => keys.includes(key)) && trial;
+  });
+
+/** The names that match a pattern on each server. KEYS needs no key rights, so it works on sealed ones. */
+const namesOn = (servers, db, pattern) =>
+  Promise.all(servers.map(async ({ admin }) => (await admin.multi().select(db).keys(pattern).select(0).exec())[1][1]));
+
+async function carryOn(frameworks, servers) {
+  await frameworks.addNewHost();
+  await frameworks.progress();
+  await frameworks.finish();
+  const pages = await namesOn(servers, frameworks.databases.cache, PAGES);
+  const sessions = await namesOn(servers, frameworks.databases.sessions, SESSIONS);
+  expect(pages.flat().sort()).toEqual(Array.from({ length: 3000 }, (_, i) => `:1:page:${i}`).sort());
+  expect(sessions.flat()).toHaveLength(1001);
+  expect(Math.min(...[...pages, ...sessions].map(({ length }) => length))).toBeGreaterThan(200);
 }
 
-test("the README's story takes one Redis with BullMQ, sessions and a Python client to three, under load", async () => {
-  const bed = await Bed.start();
-  onTestFinished(() => bed.stop());
-  const servers = await Promise.all(['n1', 'n2', 'n3'].map((id) => bed.server(id, { password: 'secret' })));
-  const readme = readPage('README.md', servers).replaceAll('http://127.0.0.1:7070', bed.coordinator.url);
-  const [adopt, takeGroups, split] = blocksOf(readme, STORY);
-
-  // Before Slotwise, the application leaves sessions and waiting jobs on its one Redis.
-  const plain = new Redis(servers[0].url);
-  const sessions = new Map(upTo(3000).map(() => [`sess:${randomUUID()}`, 0]));
-  await Promise.all([...sessions].map(([key, visits]) => plain.set(key, visits, 'EX', 3600)));
-  let jobs = 0;
-  const earlier = new Queue('mail', { connection: plain });
-  await earlier.addBulk(upTo(50).map(() => ({ name: 'send', data: jobs++ })));
-  const overnight = await earlier.add('send', jobs++, { delay: 3_600_000 });
-  await earlier.close();
-  await plain.quit();
+test.concurrent("the README's story splits a shared Redis under load, with more job systems in further databases", async () => {
+  const servers = await startServers();
+  const readme = readPage('README.md', servers);
+  const [adopt, serve, takeMapping, split] = blocksOf(readme, STORY);
+  const frameworks = new Frameworks(bed, { cache: 0, celery: 1, sessions: 2, rq: 3, sidekiq: 4, bullmq: 5 });
+  await frameworks.leaveData(servers[0]);
 
   const token = (await runBlock(bed.coordinator, adopt))[1].trim();
-  const [code] = blocksOf(readme, STORY, 'js');
-  const example = await run(process.execPath, ['--input-type=module', '-e', code], { env: { TOKEN: token } });
-  expect(example.stdout).toBe('Ada\n');
-
-  const access = { coordinator: bed.coordinator.url, cluster: 'app', token };
-  const redis = await connect(access);
-  const viaConnector = new Redis({ Connector: connector(access), maxRetriesPerRequest: null });
-  const proxy = new ProxyProcess(access);
-  bed.onStop(() => (redis.disconnect(), viaConnector.disconnect(), proxy.stop()));
+  const [, variable, password, args] = /^(\w+)=(\w+) slotwise proxy (.*)$/m.exec(serve.replace('$TOKEN', token));
+  const access = { coordinator: bed.url, cluster: 'app', token };
+  const proxy = new ProxyProcess({ ...access, args: args.split(' '), env: { [variable]: password } });
+  bed.onStop(() => proxy.stop());
   await proxy.start();
+  await frameworks.start(`redis://:secret@127.0.0.1:${proxy.port}`, access);
 
-  const [done, errors] = [[], []];
-  const queue = new Queue('mail', { connection: redis });
-  const workers = [redis, viaConnector].map(
-    (connection) => new Worker('mail', async ({ data }) => void done.push(data), { connection }),
-  );
-  for (const part of [queue, ...workers]) part.on('error', (error) => errors.push(error));
-  const sessionKeys = [...sessions.keys()];
-  let visits = 0;
-  const stopLoad = repeat(async () => {
-    await queue.add('send', jobs, { delay: jobs++ % 5 === 0 ? 20 : 0 });
-    const key = sessionKeys[(visits++ * 7) % sessionKeys.length];
-    sessions.set(key, sessions.get(key) + 1);
-    expect(await redis.incr(key)).toBe(sessions.get(key));
-    await until('the workers to keep up', () => jobs - done.length < 60);
-  });
-  const python = run(providePython(), ['test/adoption/orders.py', proxy.url]);
-  bed.onStop(() => python.child.kill());
+  await trialOfAll('app');
+  const [printed] = await runBlock(bed.coordinator, takeMapping);
+  const withoutFigures = (text) =>
+    text
+      .replace(/ +\d+%/g, '')
+      .replace(/ +/g, ' ')
+      .split('\n');
+  const [shown] = blocksOf(readme, STORY, 'text');
+  expect(withoutFigures(printed)).toEqual(expect.arrayContaining(withoutFigures(shown)));
+  expect(printed).toContain('All of them keep working after a split.');
+  const spread = { 0: [PAGES], 1: [], 2: [SESSIONS], 3: [], 4: [], 5: [] };
+  expect((await bed.api.getCluster({ name: 'app' })).keyMapping).toEqual({ type: 'crc16', spread });
 
-  await until('the trial to see every client', async () => {
-    const seen = (await bed.api.getTrial({ name: 'app' })).commands.map(({ command }) => command);
-    return ['EVAL', 'BRPOPLPUSH', 'MULTI'].every((command) => seen.includes(command));
-  });
-  await expect(runBlock(bed.coordinator, split)).rejects.toThrow();
-  expect((await runBlock(bed.coordinator, takeGroups))[0]).toContain('All of them keep working after a split.');
-  expect((await bed.api.getCluster({ name: 'app' })).keyMapping.groups).toEqual({
-    bull: ['bull:*'],
-    orders: ['orders:done', 'orders:new', 'orders:working'],
-  });
-
-  const jobsBefore = jobs;
   await runBlock(bed.coordinator, split);
-  expect(jobs).toBeGreaterThan(jobsBefore);
-  expect(redis.locate('bull:mail:wait').node).not.toBe('n1');
-  const [jobsAtSplit, ordersAtSplit] = [jobs, await redis.llen('orders:done')];
-  await until(
-    'work to go on',
-    async () => jobs > jobsAtSplit + 20 && (await redis.llen('orders:done')) > ordersAtSplit,
-  );
-  python.child.stdin.end();
-  await stopLoad();
-  await (await queue.getJob(overnight.id)).promote();
-  await until('every job to complete', async () => (await queue.getCompletedCount()) === jobs);
-  await Promise.all([queue, ...workers].map((part) => part.close()));
+  await carryOn(frameworks, servers);
+});
 
-  expect(errors).toEqual([]);
-  expect(done.sort((a, b) => a - b)).toEqual(upTo(jobs));
-  const orders = Number((await python).stdout);
-  expect((await redis.lrange('orders:done', 0, -1)).map(Number)).toEqual(upTo(orders));
-  expect((await redis.mget(sessionKeys)).map(Number)).toEqual([...sessions.values()]);
-  // KEYS needs no key rights, so it shows the names as they are stored on the sealed servers.
-  const stored = await Promise.all(servers.map(({ admin }) => admin.keys('sess:*')));
-  expect(stored.flat().sort()).toEqual(sessionKeys.sort());
-  expect(Math.min(...stored.map((keys) => keys.length))).toBeGreaterThan(800);
+test.concurrent('five frameworks that share database 0 run on after their home has moved', async () => {
+  const servers = await startServers();
+  const frameworks = new Frameworks(bed, { cache: 0, celery: 0, sessions: 0, rq: 0, sidekiq: 0, bullmq: 0 });
+  await frameworks.leaveData(servers[0]);
+  const name = 'shared';
+  await bed.api.createCluster({ body: { name, nodes: [servers[0].node], trial: true } });
+  const cluster = new TestCluster(bed, name, servers);
+  await frameworks.start((await cluster.proxy()).url, await cluster.access());
+
+  const { suggestedKeyMapping: keyMapping, databases } = await trialOfAll(name);
+  expect(keyMapping).toEqual({ type: 'crc16', spread: { 0: [SESSIONS, PAGES] } });
+  expect(databases[0].homeShare).toBeGreaterThan(0);
+  await bed.api.updateCluster({ name, body: { keyMapping } });
+  expect(await bed.api.getTrial({ name })).toMatchObject({ suggestedKeyMapping: keyMapping, suggestsChange: false });
+
+  const moves = [
+    { slots: '0-5460', to: 'n2' },
+    { slots: '5461-10922', to: 'n3' },
+  ];
+  await cluster.migrate({ addNodes: servers.slice(1).map(({ node }) => node), moves });
+  expect((await cluster.locate('processes')).node).toBe('n2');
+  await carryOn(frameworks, servers);
 });

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { slotwise } from '../cli/run.ts';
 import { Bed, TestCluster } from '../harness/bed.ts';
+import { fill } from '../harness/keyspace.ts';
 import { until } from '../harness/until.ts';
 
 let bed;
@@ -15,6 +16,7 @@ afterAll(() => bed.stop());
 test('a trial runs and records commands over several slots, and holds back the split until they are dealt with', async () => {
   const [n1, n2] = await Promise.all([bed.server('n1'), bed.server('n2')]);
   await n1.admin.multi().sadd('user:918273:friends', 'x', 'y').sadd('user:564738:friends', 'y').exec();
+  await fill(n1.admin, 300, { prefix: 'page:' });
   expect((await run('cluster', 'create', 'app', `n1=${n1.url}`, '--trusted-users', 'tester')).out).toContain(
     'slotwise trial app --start',
   );
@@ -39,19 +41,21 @@ test('a trial runs and records commands over several slots, and holds back the s
   await until('all five to be reported', async () => (await trial()).commands.length === 5);
 
   await bed.coordinator.restart();
-  const { commands, suggestedGroups } = await trial();
+  const { commands, suggestedGroups, suggestedKeyMapping } = await trial();
   expect(commands.map(({ status, command, keys }) => [status, command, ...keys].join(' ')).sort()).toEqual([
     'covered MULTI {cart:*}:a {cart:*}:b',
     'needs-group BLMOVE inbox working',
     'needs-group EVAL tasks:mail:* tasks:mail:wait',
     'needs-group MULTI sold stock',
-    'unfixable SINTER user:*:friends',
+    'needs-group SINTER user:*:friends',
   ]);
   expect(suggestedGroups).toEqual({
     inbox: ['inbox', 'working'],
     sold: ['sold', 'stock'],
     'tasks-mail': ['tasks:mail:*'],
+    user: ['user:*:friends'],
   });
+  expect(suggestedKeyMapping).toEqual({ type: 'crc16', spread: { 0: ['page:*'] } });
   const stored = readdirSync(bed.coordinator.dir, { recursive: true, withFileTypes: true })
     .filter((entry) => entry.isFile())
     .map(({ parentPath, name }) => readFileSync(join(parentPath, name), 'latin1'))
@@ -64,18 +68,58 @@ test('a trial runs and records commands over several slots, and holds back the s
     verdict: 'fail',
     message: expect.stringContaining('BLMOVE'),
   });
-  expect((await run('trial', 'app', '--apply', '--yes')).out).toMatch(/No sensible group can fix 1 command/);
+  expect((await run('trial', 'app', '--apply', '--yes')).out).toMatch(/ page:\*\n.*All of them keep working/s);
+  const { version } = await cluster.map();
+  await run('trial', 'app', '--apply', '--yes');
+  expect(await cluster.map()).toMatchObject({ version, keyMapping: suggestedKeyMapping });
+
+  await redis.msetnx('page:1', 1, 'page:2', 2);
+  await until('it to be reported', async () => (await trial()).commands[0].status === 'unfixable');
+  expect((await trial()).suggestedKeyMapping.spread).toEqual({ 0: [] });
   const plan = await cluster.plan(split);
   expect(plan.startable).toBe(false);
-  expect(crossSlotCheck(plan).message).toMatch(/move: SINTER user:\*:friends\. /);
+  expect(crossSlotCheck(plan).message).toMatch(/move: MSETNX page:\*\. /);
 
   await cluster.migrate({ ...split, accept: ['cross-slot'] });
   expect(await bed.api.getCluster({ name: 'app' })).toMatchObject({ trial: false });
   await redis.get('inbox');
   expect(await redis.lmove('working', 'inbox', 'LEFT', 'LEFT')).toBe('top-secret-value');
-  await expect(redis.sinter('user:918273:friends', 'user:564738:friends')).rejects.toMatchObject({
-    code: 'cross-slot',
+  expect(await redis.sinter('user:918273:friends', 'user:564738:friends')).toEqual(['y']);
+  await expect(redis.msetnx('page:1', 1, 'page:2', 2)).rejects.toMatchObject({ code: 'cross-slot' });
+});
+
+test('keys that a transaction only batches are spread once its client splits it, and so are busy keys', async () => {
+  const cluster = await bed.cluster({
+    nodes: 1,
+    spares: 1,
+    trial: true,
+    keyMapping: { type: 'crc16', spread: { 1: [] } },
   });
+  const { name } = cluster;
+  const trial = () => bed.api.getTrial({ name });
+  const setMany = (redis) => redis.multi().mset('page:1', 1, 'page:2', 2).expire('page:1', 600).exec();
+  const [whole, limiter] = await Promise.all([cluster.connect({ db: 1 }), cluster.connect()]);
+  await fill(whole, 300, { prefix: 'page:' });
+  await setMany(whole);
+  await whole.quit();
+  expect((await trial()).suggestedKeyMapping.spread).toEqual({ 0: [], 1: [] });
+  expect((await run('trial', name)).out).toMatch(/--split-transactions.* 1 .* page:\*/s);
+
+  await Promise.all(Array.from({ length: 3000 }, (_, i) => limiter.incr(`rate:${i % 5}`)));
+  const splitting = await cluster.connect({ db: 1, splitTransactions: true });
+  await setMany(splitting);
+  await limiter.sunion('a', 'b');
+  const { suggestedKeyMapping: keyMapping } = await until('both to be reported', async () => {
+    const view = await trial();
+    return view.databases.every(({ spread }) => spread.length > 0) && view;
+  });
+  expect(keyMapping.spread).toEqual({ 0: ['rate:*'], 1: ['page:*'] });
+  await bed.api.updateCluster({ name, body: { keyMapping } });
+  await cluster.migrate({ addNodes: [cluster.server('n2').node] });
+  expect(await setMany(splitting)).toEqual([
+    [null, 'OK'],
+    [null, 1],
+  ]);
 });
 
 test('a command that is first seen after a plan was made stops its migration before anything moves', async () => {

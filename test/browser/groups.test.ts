@@ -5,9 +5,9 @@ import { expectAccessible, shareBrowser } from './suite.ts';
 
 const suite = shareBrowser();
 
-test('an adopted server is offered a trial, whose groups can be taken and edited', async () => {
+test('an adopted server is offered a trial, whose proposal can be taken and edited', async () => {
   const cluster = await suite.bed.cluster({ name: 'app', nodes: 1 });
-  await fill(cluster.server('n1').admin, 200, { prefix: 'sess:' });
+  await fill(cluster.server('n1').admin, 200, { prefix: '' });
   const tab = await suite.open({ path: '/clusters/app' });
   await tab.button('Begin a trial').click();
   await tab.link('See what it found').click();
@@ -15,11 +15,10 @@ test('an adopted server is offered a trial, whose groups can be taken and edited
   const redis = await cluster.connect();
   await fill(redis, 50, { prefix: 'bull:mail:' });
   await redis.eval('return 1', 3, 'bull:mail:wait', 'bull:mail:active', 'bull:mail:7');
-  await redis.sinter('user:1:friends', 'user:2:friends');
-  await tab.sees('No sensible group can fix 1 command');
-  await tab.sees('20% of all keys');
+  await tab.sees(/Group bull, with 2\d(\.\d+)?% of the data/);
+  await tab.sees('Needs the mapping');
   await expectAccessible(tab);
-  await tab.button('Take these groups').click();
+  await tab.button('Take this mapping').click();
   await tab.sees('Works');
 
   await tab.field('Group name').fill('locks');

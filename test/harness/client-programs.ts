@@ -31,6 +31,13 @@ export const provideCelery = () =>
     brew: ['python'],
   });
 
+/** A Python that has Celery, RQ and django-redis. */
+export function providePythonFrameworks() {
+  const python = { names: [provideCelery()], setting: 'SLOTWISE_PYTHON', brew: ['python'] };
+  provide({ ...python, probe: ['-c', 'import rq'], apt: 'python3-rq' });
+  return provide({ ...python, probe: ['-c', 'import django_redis'], apt: 'python3-django-redis' });
+}
+
 /** A Ruby that has redis-rb. Debian packages the two apart. */
 export function provideRuby() {
   const ruby = { names: ['ruby'], setting: 'SLOTWISE_RUBY', brew: ['ruby'] };
@@ -50,6 +57,6 @@ export const provideSidekiq = () =>
 
 export function provideClients() {
   provideRedisCli();
-  provideCelery();
+  providePythonFrameworks();
   provideSidekiq();
 }

@@ -65,8 +65,10 @@ export { dependsOnSign, TWEMPROXY_HASHES } from './twemproxy/hashes.ts';
 export type { TwemproxyMapping } from './twemproxy/mapping.ts';
 export { twemproxyTable } from './twemproxy/slots.ts';
 export { coverageUnder } from './trial/coverage.ts';
-export { SHAPE_LIMITS, shapesOfCommand } from './trial/key-shape.ts';
-export { judgeTrial, sharesOfGroups } from './trial/propose-groups.ts';
+export { judgeTrial } from './trial/judge-trial.ts';
+export { SHAPE_LIMITS, shapeOfKey, shapesOfCommand } from './trial/key-shape.ts';
+export { MAX_SHAPES_COUNTED, type ShapeCalls, ShapeCounter } from './trial/shape-counter.ts';
+export type { KeyInSample } from './trial/usage.ts';
 export {
   addToTrial,
   EMPTY_TRIAL,

@@ -1,4 +1,4 @@
-import { keyText, type Trial } from '@slotwise/protocol';
+import { describeOldClients, describeOutlook, inDatabase, keyText, shareOfGroup, type Trial } from '@slotwise/protocol';
 import { Link } from '@tanstack/react-router';
 import { useCluster } from '../api/cluster-context.ts';
 import { useIsAdmin } from '../api/session.ts';
@@ -7,41 +7,66 @@ import { Button } from '../ui/form.tsx';
 import { formatList, formatShare, plural } from '../ui/format.ts';
 import { Card } from '../ui/page.tsx';
 import { Badge, Failure, Notice } from '../ui/states.tsx';
-import { useGroupChange } from './use-group-change.ts';
+import { useTrialChange } from './use-trial-change.ts';
 
 type Command = Trial['commands'][number];
 
-const OUTLOOKS = {
-  covered: { word: 'works', tone: 'good' },
-  'needs-group': { word: 'needs a group', tone: 'warn' },
-  unfixable: { word: 'no group can fix', tone: 'bad' },
-} as const;
+const outlookOf = ({ status, suggested }: Command) => {
+  if (status === 'covered') return { word: 'works', tone: 'good' } as const;
+  return suggested ? ({ word: 'needs the mapping', tone: 'warn' } as const) : ({ word: 'fails', tone: 'bad' } as const);
+};
 
 const COLUMNS: Column<Command>[] = [
   { title: 'Command', sort: ({ command }) => command, cell: ({ command }) => <strong>{command}</strong> },
-  { title: 'Keys', kind: 'prose', cell: ({ keys }) => <code>{formatList(keys.map(keyText))}</code> },
+  {
+    title: 'Keys',
+    kind: 'prose',
+    cell: ({ keys, db }) => (
+      <>
+        <code>{formatList(keys.map(keyText))}</code>
+        {inDatabase(db)}
+      </>
+    ),
+  },
   numberColumn('Calls', ({ calls }) => calls),
-  { title: 'After a split', sort: ({ status }) => status, cell: ({ status }) => <Badge {...OUTLOOKS[status]} /> },
-  { title: 'Group', cell: ({ group }) => group ?? '–' },
+  { title: 'After a split', sort: ({ status }) => status, cell: (command) => <Badge {...outlookOf(command)} /> },
+  { title: 'Kept working by', cell: describeOutlook },
 ];
 
-export function TrialCard({ trial: { commands, suggestedGroups, groupShares } }: { trial: Trial }) {
+function Outlooks({ databases }: { databases: Trial['databases'] }) {
+  return databases.map(({ db = 0, spread, share, homeShare }) => (
+    <p key={db}>
+      Database {db}, with {formatShare(share)} of the data,{' '}
+      {spread.length === 0 ? (
+        'stays whole.'
+      ) : (
+        <>
+          spreads <code>{spread.map(keyText).join(', ')}</code> and keeps {formatShare(homeShare)} at home.
+        </>
+      )}
+    </p>
+  ));
+}
+
+export function TrialCard({ trial }: { trial: Trial }) {
+  const { commands, suggestedKeyMapping, databases, withSplitTransactions } = trial;
   const { trial: isActive } = useCluster().cluster;
-  const groupChange = useGroupChange();
-  const mayChange = useIsAdmin() && groupChange.isPossible;
-  const countOf = (wanted: Command['status']) => commands.filter(({ status }) => status === wanted).length;
+  const change = useTrialChange();
+  const mayChange = useIsAdmin() && change.isPossible;
+  const failing = commands.filter(({ suggested }) => !suggested).length;
+  const isProposing = trial.suggestsChange && (isActive || commands.length > 0);
   const toggle = mayChange && (
-    <Button inactive={groupChange.isPending} onClick={() => groupChange.mutate({ trial: !isActive })}>
+    <Button inactive={change.isPending} onClick={() => change.mutate({ trial: !isActive })}>
       {isActive ? 'End the trial' : 'Begin a trial'}
     </Button>
   );
   const take = mayChange && (
     <Button
       className="primary"
-      inactive={groupChange.isPending}
-      onClick={() => groupChange.mutate({ groups: suggestedGroups })}
+      inactive={change.isPending}
+      onClick={() => change.mutate({ keyMapping: suggestedKeyMapping })}
     >
-      Take these groups
+      Take this mapping
     </Button>
   );
 
@@ -51,24 +76,31 @@ export function TrialCard({ trial: { commands, suggestedGroups, groupShares } }:
       about="While one node owns every slot, a trial lets commands over several slots run, and records the shapes of their keys."
       actions={toggle}
     >
-      <Failure error={groupChange.error} />
-      {countOf('needs-group') > 0 && (
+      <Failure error={change.error} />
+      {isProposing && (
         <Notice tone="warn" action={take}>
-          <strong>These groups would cover {plural(countOf('needs-group'), 'command')}.</strong> No key moves or is
-          renamed.
-          {Object.entries(suggestedGroups).map(([group, patterns]) => (
+          <strong>The trial proposes a key mapping.</strong> No key moves or is renamed.
+          <Outlooks databases={databases} />
+          {Object.entries(suggestedKeyMapping.groups ?? {}).map(([group, patterns]) => (
             <p key={group}>
-              {group}: <code>{patterns.map(keyText).join(' ')}</code>
-              {Object.hasOwn(groupShares, group) && `, ${formatShare(groupShares[group]!)} of all keys`}
+              Group {group}, with {formatShare(shareOfGroup(databases, group))} of the data:{' '}
+              <code>{patterns.map(keyText).join(', ')}</code>
             </p>
           ))}
         </Notice>
       )}
-      {countOf('unfixable') > 0 && (
+      {isActive && trial.oldClients.length > 0 && <Notice tone="info">{describeOldClients(trial)}</Notice>}
+      {withSplitTransactions.length > 0 && (
+        <Notice tone="info">
+          <strong>Some transactions only batch their commands.</strong> If they need not be atomic, give their clients{' '}
+          <code>splitTransactions</code>. The trial would then propose:
+          <Outlooks databases={withSplitTransactions} />
+        </Notice>
+      )}
+      {failing > 0 && (
         <Notice tone="warn">
-          <strong>No sensible group can fix {plural(countOf('unfixable'), 'command')},</strong> since it would put all
-          keys of those shapes on one node. Combine the keys in the application, or give those that belong together one
-          hash tag.
+          <strong>No sensible group can fix {plural(failing, 'command')},</strong> since it would put all keys of those
+          shapes on one node. Combine the keys in the application, or give those that belong together one hash tag.
         </Notice>
       )}
       {commands.length === 0 ? (
@@ -89,7 +121,7 @@ export function TrialCard({ trial: { commands, suggestedGroups, groupShares } }:
 /** Offers a trial on the overview of a cluster that is one server with keys, or says that one is under way. */
 export function TrialOffer() {
   const { name, cluster } = useCluster();
-  const groupChange = useGroupChange();
+  const change = useTrialChange();
   const isAdmin = useIsAdmin();
   if (cluster.trial) {
     const findings = (
@@ -105,7 +137,7 @@ export function TrialOffer() {
   }
   if (!isAdmin || cluster.nodes.length > 1 || !cluster.nodes[0]?.stats?.keys || cluster.keyMapping.groups) return null;
   const begin = (
-    <Button inactive={groupChange.isPending} onClick={() => groupChange.mutate({ trial: true })}>
+    <Button inactive={change.isPending} onClick={() => change.mutate({ trial: true })}>
       Begin a trial
     </Button>
   );
@@ -113,9 +145,9 @@ export function TrialOffer() {
     <>
       <Notice tone="plain" action={begin}>
         <strong>Find out what a split would break.</strong> Queues, scripts and transactions on keys without a common
-        hash tag fail with cross-slot. In a trial they run, and Slotwise proposes key groups for them.
+        hash tag fail with cross-slot. In a trial they run, and Slotwise proposes a key mapping for them.
       </Notice>
-      <Failure error={groupChange.error} />
+      <Failure error={change.error} />
     </>
   );
 }

@@ -95,7 +95,7 @@ export function addClusterCommands(program: Command): void {
       "store (the default) waits for a dead node; cache gives up that node's keys and goes on",
     )
     .option('--acknowledge <when>', ACKNOWLEDGE_HELP)
-    .option('--trial', 'on one node, let commands over several slots run, to find the key groups that they need')
+    .option('--trial', 'on one node, let commands over several slots run, to find the key mapping that they need')
     .option('--no-trial', 'do not offer a trial')
     .option('--min-live-nodes <count>', MIN_LIVE_NODES_HELP, minLiveNodesOf)
     .option('--trusted-users <names>', TRUSTED_HELP, repeatable(listOf))

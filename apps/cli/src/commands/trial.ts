@@ -1,8 +1,7 @@
-import type { KeyGroups } from '@slotwise/placement';
 import type { ClusterView } from '@slotwise/protocol';
 import { type Command, Option } from 'commander';
 import { type Cli, define, withCli } from '../define-command.ts';
-import { groupLines, trialLines } from '../views/trial.ts';
+import { mappingLines, trialLines } from '../views/trial.ts';
 
 interface TrialOptions {
   start?: boolean;
@@ -11,20 +10,14 @@ interface TrialOptions {
   yes?: boolean;
 }
 
-async function editGroups({ api }: Cli, name: string, edit: (groups: KeyGroups) => KeyGroups): Promise<KeyGroups> {
-  const { keyMapping } = await api.getCluster({ name });
-  const body = { keyMapping: { ...keyMapping, groups: edit(keyMapping.groups ?? {}) } };
-  return (await api.updateCluster({ name, body })).keyMapping.groups ?? {};
-}
-
 async function trial(cli: Cli, name: string, options: TrialOptions): Promise<void> {
   const { api, out } = cli;
   if (options.start || options.stop) await api.updateCluster({ name, body: { trial: !options.stop } });
   let view = await api.getTrial({ name });
-  if (options.apply && view.commands.some(({ status }) => status === 'needs-group')) {
-    out.showPreview([...groupLines(view.suggestedGroups, view.groupShares), '']);
-    await out.confirm(`Give cluster ${name} these key groups? No key moves or is renamed.`, options);
-    await editGroups(cli, name, () => view.suggestedGroups);
+  if (options.apply && view.suggestsChange) {
+    out.showPreview([...mappingLines(view), '']);
+    await out.confirm(`Give cluster ${name} this key mapping? No key moves or is renamed.`, options);
+    await api.updateCluster({ name, body: { keyMapping: view.suggestedKeyMapping } });
     view = await api.getTrial({ name });
   }
   out.show(view, () => trialLines(name, view));
@@ -37,7 +30,7 @@ export async function offerTrial({ api, out }: Cli, cluster: ClusterView, { yes 
   out.showPreview([
     '',
     'Queues, scripts and transactions that use keys without a common hash tag will fail with cross-slot.',
-    'In a trial they run, and Slotwise proposes the key groups that keep them working after a split.',
+    'In a trial they run, and Slotwise proposes a key mapping that keeps them working after a split.',
   ]);
   const isAsked = process.stdin.isTTY && !yes && !out.json;
   if (isAsked && (await out.askYesNo('Begin a trial?'))) {
@@ -50,14 +43,14 @@ export function addTrialCommands(program: Command): void {
   define(
     program,
     'trial <cluster>',
-    'Show the commands that a split would break, and the key groups that cover them',
+    'Show the commands that a split would break, and a key mapping that covers them',
     'trial app --start',
     'trial app',
     'trial app --apply',
   )
     .addOption(new Option('--start', 'let commands over several slots run, and record them').conflicts('stop'))
     .option('--stop', 'refuse them again; the first split does this by itself')
-    .option('--apply', 'take the proposed groups')
+    .option('--apply', 'take the proposed key mapping')
     .option('-y, --yes', 'do not ask')
     .action(withCli(trial));
 }

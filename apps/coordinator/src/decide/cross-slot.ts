@@ -1,5 +1,5 @@
 import { coverageUnder, recentCommands } from '@slotwise/placement';
-import { type Check, keyText } from '@slotwise/protocol';
+import { type Check, inDatabase, keyText } from '@slotwise/protocol';
 import { firstOf } from '../model/figures.ts';
 import type { Cluster } from '../model/records.ts';
 import { soleOwner } from './routing.ts';
@@ -13,15 +13,15 @@ export function checkCrossSlot(cluster: Cluster, now: number): Check[] {
   // A cache whose other nodes are down was split before, and must be free to give their slots back.
   const isFirstSplit = soleOwner(nodes) !== undefined && (trial ?? !nodes.some(({ lentSlots }) => lentSlots));
   if (!isFirstSplit || (!trial && commands.length === 0)) return [];
-  const coverageOf = coverageUnder(keyMapping.groups);
+  const coverageOf = coverageUnder(keyMapping);
   const failing = commands
-    .filter((command) => !coverageOf(command).isCovered)
-    .map(({ command, keys }) => `${command} ${firstOf(keys.map(keyText), NAMED.keys, ' ')}`);
+    .filter((command) => !coverageOf(command).by)
+    .map(({ db, command, keys }) => `${command} ${firstOf(keys.map(keyText), NAMED.keys, ' ')}${inDatabase(db)}`);
   if (failing.length === 0) {
-    return [{ name: 'cross-slot', verdict: 'pass', message: 'Every command that the trial saw keeps to one slot.' }];
+    return [{ name: 'cross-slot', verdict: 'pass', message: 'Every command that the trial saw runs after a split.' }];
   }
   const message =
     `The trial saw commands over several slots, which fail once slots move: ${firstOf(failing, NAMED.commands, '; ')}. ` +
-    `For the key groups that would cover them, see: slotwise trial ${name}`;
+    `For a key mapping that would cover them, see: slotwise trial ${name}`;
   return [{ name: 'cross-slot', verdict: 'fail', message }];
 }

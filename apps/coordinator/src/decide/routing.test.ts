@@ -5,10 +5,10 @@ import { aCluster, aNode, NOW, outcomeOf } from './test-builders.ts';
 
 const SPLIT = { nodes: [aNode({ slots: '0' }), aNode({ id: 'n2', slots: '1-16383' })] };
 const GROUPED = { type: 'crc16', groups: { users: ['user:*'] } };
+const spreading = (spread) => ({ keyMapping: { type: 'crc16', spread } });
 
 describe('a change of routing', () => {
   const REGROUP = { keyMapping: GROUPED };
-  const spreading = (spread) => ({ keyMapping: { type: 'crc16', spread } });
   const MIGRATING = { migration: { id: 'm', state: 'running' } };
 
   test.for([
@@ -32,8 +32,10 @@ describe('a change of routing', () => {
 });
 
 describe('the check for commands over several slots', () => {
-  const saw = (lastSeenAt) => ({
-    trialRecord: { commands: [{ command: 'SUNION', keys: ['user:*:a', 'user:*:b'], sameSlot: false, lastSeenAt }] },
+  const saw = (lastSeenAt, more = {}) => ({
+    trialRecord: {
+      commands: [{ command: 'SUNION', keys: ['user:*:a', 'user:*:b'], sameSlot: false, lastSeenAt, ...more }],
+    },
   });
 
   test.for([
@@ -42,6 +44,10 @@ describe('the check for commands over several slots', () => {
     ['fails a trial that saw one', { trial: true, ...saw(NOW) }, 'fail'],
     ['fails after an aborted split has ended the trial', saw(NOW), 'fail'],
     ['passes once a group covers it', { trial: true, keyMapping: GROUPED, ...saw(NOW) }, 'pass'],
+    ['passes once its keys are at home', { ...spreading({ 0: ['page:*'] }), ...saw(NOW) }, 'pass'],
+    ['fails if some of them are spread', { ...spreading({ 0: ['*:a'] }), ...saw(NOW) }, 'fail'],
+    ['passes it in a whole database', { ...spreading({ 1: [] }), ...saw(NOW, { db: 1 }) }, 'pass'],
+    ['passes a transaction that its client splits', saw(NOW, { command: 'MULTI', split: true }), 'pass'],
     ['forgets it after a week', { trial: true, ...saw(NOW - 8 * 86_400_000) }, 'pass'],
     ['is not made on a split cluster', { ...SPLIT, ...saw(NOW) }, undefined],
     [

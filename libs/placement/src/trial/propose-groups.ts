@@ -1,142 +1,113 @@
-import { compileGroups, GROUP_LIMITS, type KeyGroups, resolveGroups } from '../keys/groups.ts';
-import type { Key } from '../keys/key-bytes.ts';
+import { PlacementError } from '../errors.ts';
+import { GROUP_LIMITS } from '../keys/groups.ts';
+import { type KeyMapping, withGroups } from '../keys/key-mapping.ts';
 import { coverageUnder } from './coverage.ts';
-import { ANY_KEY, distinct } from './key-shape.ts';
+import { groupOfSystem, prefixPatternOf } from './job-systems.ts';
+import { commonPrefix, distinct, isFixed, patternOf, plainStart } from './key-shape.ts';
 import type { TrialCommand } from './trial-record.ts';
+import { matching, shareOf, sumOf, type Usage } from './usage.ts';
 
-export interface JudgedCommand extends TrialCommand {
-  /** `unfixable` means that only a group of unrelated keys, such as those of all users, would cover it. */
-  status: 'covered' | 'needs-group' | 'unfixable';
-  /** The group that covers it, or would. */
-  group?: string;
-}
-
-/** Bull, BullMQ, Bee-Queue and RQ keep all their keys under one prefix, and use keys there that they do not declare. */
-const QUEUE_LIBRARY = /^(?:[^*]*?:)??(?:bull|bq|rq):/;
-/** Celery keeps a list for each priority of a queue, named with two control characters and a digit. */
-const CELERY_PRIORITY = /\p{Cc}{2}\d$/u;
-const CELERY_OWN = /^unacked(_index|_mutex)?$|^celeryev\.|\.pidbox/;
-/** A group with more of the keys than this would leave little to split. */
+/** A group with more of a database's keys than this would leave little to split. */
 const MAX_SHARE = 0.5;
-const MIN_SAMPLE = 100;
+const MIN_KEYS_TO_JUDGE = 100;
 
-const plainStart = (pattern: string) => /^[^*?[\\]*/.exec(pattern)![0];
-const isFixed = (shape: string) => !shape.includes('*');
 const firstSegment = (shape: string) => shape.split(':', 1)[0]!;
 
-/** The whole segments without ids that all the shapes begin with, each with its colon. */
-function commonPrefix(shapes: readonly string[]): string {
-  let prefix = plainStart(shapes[0]!);
-  while (!shapes.every((shape) => shape.startsWith(prefix))) prefix = prefix.slice(0, -1);
-  return prefix.slice(0, prefix.lastIndexOf(':') + 1);
+/** Whether patterns match a small part of a database's keys, or undefined if it has too few to tell. */
+function areSmall(patterns: string[], db: number, usage: readonly Usage[]): boolean | undefined {
+  const all = usage.filter((each) => each.db === db);
+  if (sumOf(all, 'keys') < MIN_KEYS_TO_JUDGE) return undefined;
+  return shareOf([...new Set(patterns.flatMap((pattern) => matching(usage, db, pattern)))], all, 'keys') <= MAX_SHARE;
 }
 
-/** A worker that stops moves its messages from `unacked` back to any of its queues, which a trial may never see. */
-function celeryPatterns(shapes: readonly string[]): string[] {
-  const queues = shapes.filter((shape) => !CELERY_OWN.test(shape)).map((shape) => shape.replace(CELERY_PRIORITY, ''));
-  return [
-    'unacked*',
-    'celeryev.*',
-    '*.pidbox*',
-    ...['celery', ...queues.filter(isFixed)].flatMap((queue) => [queue, `${queue}???`]),
-  ];
+/** A script may build the names of further keys from those that it is given. This is the prefix that they would have. */
+export function prefixOfScript({ db = 0, command, keys }: TrialCommand, usage: readonly Usage[]): string | undefined {
+  const prefix = command === 'EVAL' || command === 'FCALL' ? commonPrefix(keys) : '';
+  if (prefix === '') return undefined;
+  const isNarrow = prefix.split(':').filter((segment) => /\p{L}/u.test(segment)).length > 1;
+  return isNarrow || areSmall([patternOf(`${prefix}*`)], db, usage) !== false ? prefix : undefined;
 }
 
-/** The patterns of a group that would hold one command's keys, unless no sensible group can. */
-function patternsFor(
-  { command, keys }: TrialCommand,
-  isSmallEnough: (patterns: string[]) => boolean,
-): string[] | undefined {
-  if (keys.some((shape) => CELERY_PRIORITY.test(shape) || CELERY_OWN.test(shape))) return celeryPatterns(keys);
-  const ofLibraries = keys.flatMap((shape) => QUEUE_LIBRARY.exec(shape)?.map((prefix) => `${prefix}*`) ?? []);
-  const shapes = keys.filter((shape) => !QUEUE_LIBRARY.test(shape));
-  if (shapes.length === 0) return ofLibraries;
-  // Keys with ids are grouped only if the command also names a fixed key with the same first segment, such as a queue's
-  // list.
+/** The patterns of a group that would hold keys of no known job system, unless no sensible group can. */
+function patternsFor(command: TrialCommand, usage: readonly Usage[]): string[] | undefined {
+  const { db = 0, keys: shapes } = command;
+  if (shapes.some((shape) => plainStart(shape) === '')) return undefined;
+  // Keys with ids make a family, such as a queue, if the command also names a fixed key with the same first segment.
   const families = new Set(shapes.filter(isFixed).map(firstSegment));
-  if (!shapes.every((shape) => shape !== '' && families.has(firstSegment(shape)))) return undefined;
+  const isFamily = shapes.every((shape) => families.has(firstSegment(shape)));
+  const fits = (patterns: string[]) => areSmall(patterns, db, usage) ?? isFamily;
+  const prefix = isFamily ? commonPrefix(shapes) : '';
+  const wide = [patternOf(`${prefix}*`)];
+  if (prefix !== '' && (prefixOfScript(command, usage) || (!shapes.every(isFixed) && fits(wide)))) return wide;
+  const patterns = shapes.map(patternOf);
+  return shapes.every(isFixed) || fits(patterns) ? patterns : undefined;
+}
 
-  const prefix = commonPrefix(shapes);
-  // A script may build the names of further keys from those that it is given.
-  const isScript = command === 'EVAL' || command === 'FCALL';
-  const isNarrow = prefix.split(':').length > 2;
-  const wantsPrefix = prefix !== '' && (isScript || !shapes.every(isFixed));
-  if (wantsPrefix && ((isScript && isNarrow) || isSmallEnough([`${prefix}*`]))) return [...ofLibraries, `${prefix}*`];
-  const patterns = shapes.map((shape) => shape.replace(ANY_KEY, '*'));
-  return shapes.every(isFixed) || isSmallEnough(patterns) ? [...ofLibraries, ...patterns] : undefined;
+function groupFor(command: TrialCommand, usage: readonly Usage[]): { name?: string; patterns: string[] } | undefined {
+  const ofSystem = groupOfSystem(command.keys);
+  if (ofSystem) return ofSystem;
+  const keys = command.keys.filter((shape) => !prefixPatternOf(shape));
+  const patterns = keys.length === 0 ? [] : patternsFor({ ...command, keys }, usage);
+  return patterns && { patterns: [...command.keys.flatMap((shape) => prefixPatternOf(shape) ?? []), ...patterns] };
 }
 
 /** Whether `wide` ends in its only wildcard, and so matches whatever begins as it does. */
 const includes = (wide: string, narrow: string) =>
-  wide === `${plainStart(wide)}*` && plainStart(narrow).startsWith(plainStart(wide));
+  wide.endsWith('*') && wide === `${plainStart(wide)}*` && plainStart(narrow).startsWith(plainStart(wide));
 
 const overlap = (a: string, b: string) => a === b || includes(a, b) || includes(b, a);
 
-function freeName(patterns: readonly string[], taken: ReadonlyMap<string, unknown>): string {
+function stemOf(patterns: readonly string[]): string {
   const words = (commonPrefix(patterns) || firstSegment(patterns.find(plainStart) ?? '')).match(/[\p{L}\p{N}]+/gu);
-  const stem = words?.join('-').slice(0, 50) ?? 'group';
-  let name = stem;
-  for (let count = 2; taken.has(name); count++) name = `${stem}-${count}`;
-  return name;
+  return words?.join('-').slice(0, 50) ?? 'group';
 }
 
-/** Adds patterns as one group, together with every group that they touch, unless that would pass a limit. */
-function addGroup(groups: Map<string, string[]>, patterns: string[], touched: readonly string[]): void {
+/** Adds patterns as one group, together with every group that has some of their keys, unless that would pass a limit. */
+function addGroup(groups: Map<string, string[]>, patterns: string[], touched: readonly string[], stem?: string): void {
   const joined = [...groups].filter(
     ([name, members]) => touched.includes(name) || members.some((a) => patterns.some((b) => overlap(a, b))),
   );
   const all = distinct([...patterns, ...joined.flatMap(([, members]) => members)]);
-  const needed = all.filter((pattern) => !all.some((other) => other !== pattern && includes(other, pattern)));
+  const wide = all.filter((pattern) => pattern.endsWith('*'));
+  const needed = all.filter((pattern) => !wide.some((other) => other !== pattern && includes(other, pattern)));
   const others = [...groups].filter(([name]) => !joined.some(([joining]) => joining === name));
   const count = needed.length + others.flatMap(([, members]) => members).length;
   if (others.length >= GROUP_LIMITS.groups || count > GROUP_LIMITS.patterns) return;
   for (const [name] of joined) groups.delete(name);
-  groups.set(joined[0]?.[0] ?? freeName(needed, groups), needed);
+  const wanted = joined[0]?.[0] ?? stem ?? stemOf(needed);
+  let name = wanted;
+  for (let number = 2; groups.has(name); number++) name = `${wanted}-${number}`;
+  groups.set(name, needed);
 }
 
-/** Each group's share of a sample of the keys. */
-export function sharesOfGroups(groups: KeyGroups, sample: readonly Key[]): Record<string, number> {
-  const { names, indexOf } = compileGroups(groups);
-  const found = sample.map(indexOf);
-  const shareOf = (index: number) => found.filter((each) => each === index).length / Math.max(1, sample.length);
-  return Object.fromEntries(names.map((name, index) => [name, shareOf(index)]));
-}
-
-function propose(commands: readonly TrialCommand[], present: KeyGroups, sample: readonly Key[]): KeyGroups {
-  const isSmallEnough = (patterns: string[]) =>
-    sample.length < MIN_SAMPLE || sharesOfGroups({ all: patterns }, sample).all! <= MAX_SHARE;
-  const groups = new Map(Object.entries(present));
-  const coverageOf = coverageUnder(present);
-  for (const command of commands) {
-    const { isCovered, groups: touched } = coverageOf(command);
-    const patterns = isCovered ? undefined : patternsFor(command, isSmallEnough);
-    if (patterns) addGroup(groups, patterns, touched);
-  }
+/** Gives undefined if the mapping that `build` makes passes a limit. */
+export function ifAllowed<Result>(build: () => Result): Result | undefined {
   try {
-    return resolveGroups(Object.fromEntries(groups)) ?? {};
-  } catch {
-    return present;
+    return build();
+  } catch (error) {
+    if (error instanceof PlacementError) return undefined;
+    throw error;
   }
+}
+
+function withMoreGroups(mapping: KeyMapping, commands: readonly TrialCommand[], usage: readonly Usage[]): KeyMapping {
+  const groups = new Map(Object.entries(mapping.groups ?? {}));
+  const coverageOf = coverageUnder(mapping);
+  for (const command of commands) {
+    const { by, groups: touched } = coverageOf(command);
+    const group = by ? undefined : ifAllowed(() => groupFor(command, usage));
+    if (group) addGroup(groups, group.patterns, touched, group.name);
+  }
+  if (JSON.stringify([...groups]) === JSON.stringify(Object.entries(mapping.groups ?? {}))) return mapping;
+  return ifAllowed(() => withGroups(mapping, Object.fromEntries(groups))) ?? mapping;
 }
 
 /**
- * Says which commands would fail after a split, and proposes groups for them. The proposal holds the present groups
- * too, so it can take their place as it is. `sample` is some of the stored keys, by which a group's size is judged.
+ * Adds groups for the commands that would fail under a mapping. A new group can separate keys that shared a hash tag or
+ * a home, so a second round covers those commands too.
  */
-export function judgeTrial(
+export const withProposedGroups = (
+  mapping: KeyMapping,
   commands: readonly TrialCommand[],
-  present: KeyGroups = {},
-  sample: readonly Key[] = [],
-): { commands: JudgedCommand[]; suggestedGroups: KeyGroups } {
-  // A new group can separate keys that shared a hash tag, so a second round covers those commands too.
-  const suggestedGroups = propose(commands, propose(commands, present, sample), sample);
-  const [now, then] = [coverageUnder(present), coverageUnder(suggestedGroups)];
-  const judge = (command: TrialCommand): JudgedCommand => {
-    const [before, after] = [now(command), then(command)];
-    if (before.isCovered) return { ...command, status: 'covered', group: before.groups[0] };
-    return after.isCovered
-      ? { ...command, status: 'needs-group', group: after.groups[0] }
-      : { ...command, status: 'unfixable' };
-  };
-  return { commands: commands.map(judge), suggestedGroups };
-}
+  usage: readonly Usage[],
+): KeyMapping => withMoreGroups(withMoreGroups(mapping, commands, usage), commands, usage);

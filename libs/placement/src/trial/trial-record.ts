@@ -1,4 +1,6 @@
-import { ANY_KEY, distinct } from './key-shape.ts';
+import { SPREAD_LIMITS } from '../keys/spread.ts';
+import { withoutProcessIds } from './job-systems.ts';
+import { ANY_KEY, asId, distinct } from './key-shape.ts';
 
 /** The calls of one command whose keys had the same shapes. */
 export interface TrialCommand {
@@ -7,8 +9,12 @@ export interface TrialCommand {
   /** In capitals. A transaction is `MULTI`, and a script `EVAL` or `FCALL`. */
   command: string;
   keys: string[];
-  /** Whether the keys of each call had one slot without any group, as they do with one hash tag. */
+  /** Whether the keys of each call had one slot by the mapping's rule alone, as they do with one hash tag. */
   sameSlot: boolean;
+  /** Set for a transaction that watches nothing and only reads, stores or deletes whole values, as a cache's does. */
+  batch?: true;
+  /** Set for a transaction whose client would run it slot by slot. */
+  split?: true;
   calls: number;
   /** In milliseconds since 1970. */
   lastSeenAt: number;
@@ -22,7 +28,9 @@ export interface TrialRecord {
 
 export const EMPTY_TRIAL: TrialRecord = { commands: [], idPlaces: [] };
 export const TRIAL_MEMORY_MS = 7 * 24 * 3600 * 1000;
-export const MAX_TRIAL_COMMANDS = 400;
+const MAX_NAMED_COMMANDS = 400;
+/** Each database may also have an entry of other commands for each pair of `batch` and `split`. */
+export const MAX_TRIAL_COMMANDS = MAX_NAMED_COMMANDS + 4 * SPREAD_LIMITS.databases;
 
 const MAX_CHARACTERS = 48_000;
 const MAX_ID_PLACES = 100;
@@ -30,16 +38,22 @@ const MAX_ID_PLACES = 100;
 const MAX_WORDS = { first: 100, later: 32 };
 
 /** Gives the text by which equal entries are merged. */
-export const identityOfCommand = ({ command, keys, sameSlot }: Omit<TrialCommand, 'calls' | 'lastSeenAt'>): string =>
-  JSON.stringify([command, sameSlot, keys]);
+export const identityOfCommand = (entry: Omit<TrialCommand, 'calls' | 'lastSeenAt'>): string =>
+  JSON.stringify([
+    entry.db ?? 0,
+    entry.command,
+    ...[entry.sameSlot, entry.batch, entry.split].map((is) => (is ? 1 : 0)),
+    entry.keys,
+  ]);
 
-/** Identifies the position of a key's segment by the segments before it and by how many the key has. */
-const placeOf = (segments: readonly string[], at: number) => [segments.length, ...segments.slice(0, at)].join(':');
+/** Identifies the position of a key's segment by its database, the segments before it and how many the key has. */
+const placeOf = (db: number | undefined, segments: readonly string[], at: number) =>
+  [`${db ? `${db}/` : ''}${segments.length}`, ...segments.slice(0, at)].join(':');
 
-function withoutIds(shape: string, idPlaces: ReadonlySet<string>): string {
+function withoutIds(db: number | undefined, shape: string, idPlaces: ReadonlySet<string>): string {
   const segments = shape.split(':');
   for (const [at, text] of segments.entries()) {
-    if (text !== ANY_KEY && idPlaces.has(placeOf(segments, at))) segments[at] = '*';
+    if (!text.includes(ANY_KEY) && idPlaces.has(placeOf(db, segments, at))) segments[at] = asId(text);
   }
   return segments.join(':');
 }
@@ -47,7 +61,10 @@ function withoutIds(shape: string, idPlaces: ReadonlySet<string>): string {
 function merged(commands: readonly TrialCommand[], idPlaces: ReadonlySet<string>): TrialCommand[] {
   const entries = new Map<string, TrialCommand>();
   for (const command of commands) {
-    const entry = { ...command, keys: distinct(command.keys.map((shape) => withoutIds(shape, idPlaces))) };
+    const entry = {
+      ...command,
+      keys: distinct(withoutProcessIds(command.keys).map((shape) => withoutIds(command.db, shape, idPlaces))),
+    };
     const { calls = 0, lastSeenAt = 0 } = entries.get(identityOfCommand(entry)) ?? {};
     entries.set(identityOfCommand(entry), {
       ...entry,
@@ -60,10 +77,11 @@ function merged(commands: readonly TrialCommand[], idPlaces: ReadonlySet<string>
 
 function crowdedPlaces(commands: readonly TrialCommand[]): string[] {
   const words = new Map<string, Set<string>>();
-  for (const shape of new Set(commands.flatMap(({ keys }) => keys))) {
-    const segments = shape.split(':');
+  for (const { db, segments } of commands.flatMap(({ db, keys }) =>
+    keys.map((key) => ({ db, segments: key.split(':') })),
+  )) {
     for (const [at, text] of segments.entries()) {
-      const place = placeOf(segments, at);
+      const place = placeOf(db, segments, at);
       words.set(place, (words.get(place) ?? new Set()).add(text));
     }
   }
@@ -72,15 +90,30 @@ function crowdedPlaces(commands: readonly TrialCommand[]): string[] {
   );
 }
 
-/** What does not fit becomes one entry of unknown keys, which no group covers, so that it is never taken for safe. */
+/** What does not fit becomes an entry of unknown keys, which only a whole database is sure to keep together. */
 function withinLimits(commands: readonly TrialCommand[]): TrialCommand[] {
   let characters = 0;
   const fitting = commands.map((entry, index) => {
     characters += identityOfCommand(entry).length;
-    const fits = characters <= MAX_CHARACTERS && index < MAX_TRIAL_COMMANDS - 1;
+    const fits = characters <= MAX_CHARACTERS && index < MAX_NAMED_COMMANDS;
     return fits ? entry : { ...entry, command: 'OTHERS', keys: [ANY_KEY], sameSlot: false };
   });
   return merged(fitting, new Set());
+}
+
+/**
+ * Drops the batches whose keys a client has begun to send with `splitTransactions`, since that is usually the same
+ * program, restarted. One that still runs without the option reports them again, and then they stay.
+ */
+function withoutReplaced(earlier: readonly TrialCommand[], splits: readonly TrialCommand[]): TrialCommand[] {
+  const known = new Set(earlier.map(identityOfCommand));
+  const begun = splits.filter((entry) => !known.has(identityOfCommand(entry)));
+  const isAmong = (entries: readonly TrialCommand[], db: number | undefined) => (shape: string) =>
+    entries.some((entry) => entry.db === db && entry.keys.includes(shape));
+  const all = [...splits, ...earlier.filter(({ split }) => split)];
+  return earlier.filter(
+    ({ db, keys, batch, split }) => !batch || split || !keys.some(isAmong(begun, db)) || !keys.every(isAmong(all, db)),
+  );
 }
 
 export const recentCommands = ({ commands }: TrialRecord, now: number): TrialCommand[] =>
@@ -89,7 +122,16 @@ export const recentCommands = ({ commands }: TrialRecord, now: number): TrialCom
 /** Adds commands to a record, and forgets those that were last seen over seven days ago. Its size is bounded. */
 export function addToTrial(record: TrialRecord, seen: readonly TrialCommand[], now: number): TrialRecord {
   const idPlaces = new Set(record.idPlaces);
-  let commands = [...recentCommands(record, now), ...seen];
+  let commands = [
+    ...withoutReplaced(
+      recentCommands(record, now),
+      merged(
+        seen.filter(({ batch, split }) => batch && split),
+        idPlaces,
+      ),
+    ),
+    ...seen,
+  ];
   for (let known = -1; known < idPlaces.size;) {
     known = idPlaces.size;
     commands = merged(commands, idPlaces);

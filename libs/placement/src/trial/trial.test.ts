@@ -4,7 +4,7 @@ import { groupOf } from '../keys/groups.ts';
 import { createKeyMapper } from '../keys/key-mapper.ts';
 import { coverageUnder } from './coverage.ts';
 import { shapeOfKey, shapesOfCommand } from './key-shape.ts';
-import { judgeTrial } from './propose-groups.ts';
+import { judgeTrial } from './judge-trial.ts';
 import { addToTrial, EMPTY_TRIAL, TRIAL_MEMORY_MS } from './trial-record.ts';
 
 const { slotOf } = createKeyMapper();
@@ -15,11 +15,11 @@ function seen(line, lastSeenAt = 0) {
   return { command, keys: shapesOfCommand(command.toLowerCase(), keys), sameSlot, calls: 1, lastSeenAt };
 }
 
-const judge = (lines, groups?, sample?) =>
+const judge = (lines, groups?, keys?) =>
   judgeTrial(
     lines.map((line) => seen(line)),
-    groups,
-    sample,
+    { type: 'crc16', groups },
+    { sample: keys?.map((key) => ({ db: 0, key, keys: 1, bytes: 100 })) },
   );
 const statuses = ({ commands }) => commands.map(({ status }) => status);
 const wordOf = (number) => [...String(number)].map((digit) => 'abcdefghij'[digit]).join('');
@@ -32,7 +32,9 @@ test.each([
   ['sess:7c9e6679-7425-40de-944b-e07fc1f90ae7', 'sess:*'],
   ['sess:kQzWnRtYbLpXvHdG', 'sess:*'],
   ['login:ada@example.com', 'login:*'],
-  ['search:two words', 'search:*'],
+  ['bull:send mail:wait', 'bull:send mail:wait'],
+  ['search:a text of many more words', 'search:*'],
+  ['x{1234}:cart', 'x{*}:cart'],
   ['celery\x06\x163', 'celery\x06\x163'],
   [Buffer.from('id:\xff\xfe', 'latin1'), 'id:*'],
   [`page:${'x'.repeat(1e6)}`, 'page:**'],
@@ -45,8 +47,8 @@ test('a group that is said to cover a command holds all its keys', () => {
   let covered = 0;
   const property = fc.property(key, key, groups, (a, b, groups) => {
     const command = { keys: shapesOfCommand('sinter', [a, b]), sameSlot: false };
-    const { isCovered, groups: names } = coverageUnder(groups)(command);
-    if (isCovered && ++covered) expect([groupOf(groups, a), groupOf(groups, b)]).toEqual([names[0], names[0]]);
+    const { group } = coverageUnder({ type: 'crc16', groups })(command);
+    if (group && ++covered) expect([groupOf(groups, a), groupOf(groups, b)]).toEqual([group, group]);
   });
   fc.assert(property, { seed: 14, numRuns: 500 });
   expect(covered).toBeGreaterThan(10);
@@ -104,6 +106,26 @@ test('a record stays small whatever comes, loses no call, and forgets after seve
   const record = addToTrial(EMPTY_TRIAL, flood, 0);
   expect(JSON.stringify(record).length).toBeLessThan(100_000);
   expect(record.commands.reduce((sum, { calls }) => sum + calls, 0)).toBe(5000);
-  expect(judgeTrial(record.commands).commands.at(-1)).toMatchObject({ command: 'OTHERS', status: 'unfixable' });
+  expect(judgeTrial(record.commands, { type: 'crc16' }).commands.at(-1)).toMatchObject({
+    command: 'OTHERS',
+    status: 'unfixable',
+  });
   expect(addToTrial(record, [], TRIAL_MEMORY_MS + 1).commands).toEqual([]);
+});
+
+test('the heartbeats of hosts with generated names take one entry, and each database has its own', () => {
+  const beats = Array.from({ length: 200 }, (_, i) =>
+    seen(`MULTI processes web-7d9f8b-${wordOf(i + 100)}:7:cf85a04bf8e6`),
+  );
+  const { commands } = addToTrial(EMPTY_TRIAL, [...beats, { ...beats[0], db: 2 }], 0);
+  expect(commands).toMatchObject([{ keys: ['*:*:*', 'processes'], calls: 200 }, { db: 2 }]);
+});
+
+test('a batch is forgotten when its client begins to split it, unless another client still sends it whole', () => {
+  const whole = { ...seen('MULTI page:1 user:1'), batch: true };
+  const split = { ...whole, split: true };
+  const after = (...reports) => reports.reduce((record, entry) => addToTrial(record, [entry], 0), EMPTY_TRIAL).commands;
+  expect(after(whole, split)).toEqual([split]);
+  expect(after(whole, split, whole, split)).toHaveLength(2);
+  expect(after(whole, { ...split, db: 1 })).toHaveLength(2);
 });

@@ -20,7 +20,7 @@ export const hotSpotsSchema = z.object({
 });
 
 export const clientSchema = clientReportSchema
-  .omit({ windowMs: true, hotKeys: true, slotCalls: true, trialCommands: true })
+  .omit({ windowMs: true, hotKeys: true, slotCalls: true, trialCommands: true, trialCalls: true })
   .extend({
     id: z.string(),
     address: z.string(),

@@ -1,4 +1,4 @@
-import { MAX_TRIAL_COMMANDS, SHAPE_LIMITS, SLOT_COUNT } from '@slotwise/placement';
+import { MAX_SHAPES_COUNTED, MAX_TRIAL_COMMANDS, SHAPE_LIMITS, SLOT_COUNT } from '@slotwise/placement';
 import { z } from 'zod';
 
 export const REPORT_LIMITS = { hotKeys: 20, slots: 1024, keyLength: 512 };
@@ -15,7 +15,9 @@ export const trialCommandSchema = z.object({
     .min(1)
     .max(SHAPE_LIMITS.perCommand)
     .describe('The shapes of its keys, with `*` for each id.'),
-  sameSlot: z.boolean().describe('Whether the keys share a slot without any group.'),
+  sameSlot: z.boolean().describe('Whether the keys share a slot by the rule of the mapping alone.'),
+  batch: z.literal(true).optional().describe('Set for a transaction that only reads, stores or deletes values.'),
+  split: z.literal(true).optional().describe('Set for a transaction whose client has `splitTransactions`.'),
   calls: count,
 });
 
@@ -39,6 +41,11 @@ export const clientReportSchema = z.object({
     .max(REPORT_LIMITS.slots)
     .describe('[slot, estimated calls] from sampling.'),
   trialCommands: z.array(trialCommandSchema).max(MAX_TRIAL_COMMANDS).optional(),
+  trialCalls: z
+    .array(z.object({ db, shape: z.string().max(SHAPE_LIMITS.length), calls: count }))
+    .max(MAX_SHAPES_COUNTED)
+    .optional()
+    .describe('In a trial, the estimated calls on the busiest shapes of keys. Keys without an id have an empty one.'),
 });
 
 export type ClientReport = z.infer<typeof clientReportSchema>;

@@ -5,7 +5,7 @@ import { ExclusiveConnections } from '../routing/exclusive-connections.ts';
 import { ObserverConnection } from '../routing/observer-connection.ts';
 import type { Router } from '../routing/router.ts';
 import type { Sampler } from '../telemetry/sampler.ts';
-import type { TrialLog } from '../telemetry/trial-log.ts';
+import { traitsOfTransaction, type TrialLog } from '../telemetry/trial-log.ts';
 import { block, mayBlock, timeoutPlace } from './blocking.ts';
 import { scanCollection } from './collection-scan.ts';
 import { isKeylessScript, KeylessScripts, undeclaredKeysError } from './keyless-scripts.ts';
@@ -116,7 +116,13 @@ export class Dispatcher {
   }
 
   #sample(key: Argument): void {
-    if (--this.sampler.countdown === 0) this.sampler.take(this.router.context.db, key, this.slotOf(key));
+    if (--this.sampler.countdown === 0) this.#takeSample(key);
+  }
+
+  #takeSample(key: Argument): void {
+    const { context, topology } = this.router;
+    if (topology.isTrial) this.trialLog.countCalls(context.db, key, this.sampler.weight);
+    this.sampler.take(context.db, key, this.slotOf(key));
   }
 
   #routeAndSampleKey(call: Call, place: number): number {
@@ -140,6 +146,14 @@ export class Dispatcher {
   noteInTrial(name: string, keysOf: () => Argument[]): void {
     const { topology } = this.router;
     if (topology.isTrial && !SPLITTABLE.has(name)) this.trialLog.note(name, keysOf(), topology, this.router.context.db);
+  }
+
+  /** In a trial, logs a transaction that watches nothing. If it may be split, each command still needs its own keys together. */
+  #noteTransaction(whole: Call, commands: Call[], maySplit: boolean): void {
+    const { context, topology } = this.router;
+    const names = commands.map(({ command }) => command.name);
+    this.trialLog.note('multi', this.prefixedKeys(whole), topology, context.db, traitsOfTransaction(names, maySplit));
+    if (maySplit) for (const call of commands) this.noteInTrial(call.command.name, () => this.prefixedKeys(call));
   }
 
   /** Returns the keys, prefix included, of a call or a whole transaction that has been routed. */
@@ -209,8 +223,7 @@ export class Dispatcher {
       const whole = wrapTransaction(multi, commands, exec);
       if (guarded.length > 0) whole.extras!.guardedArgs = guarded.map(({ args }) => args);
       whole.slot = slot;
-      if (maySplit) for (const call of commands) this.noteInTrial(call.command.name, () => this.prefixedKeys(call));
-      else if (!send) this.noteInTrial('multi', () => this.prefixedKeys(whole));
+      if (!send && this.router.topology.isTrial) this.#noteTransaction(whole, commands, maySplit);
       const hasKeylessScript = commands.some(isKeylessScript);
       if (!send && hasKeylessScript) return this.#keyless.send(whole);
       if (!send) return this.router.send(routes ? splitTransaction(whole, routes) : whole);

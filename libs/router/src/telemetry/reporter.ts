@@ -49,7 +49,7 @@ export class Reporter {
     this.#dueAt = Infinity;
     this.#scheduleWithin(EVERY_MS);
     const trialCommands = this.trialLog.isEmpty ? undefined : this.trialLog.take();
-    const report = { name, windowMs, trialCommands, ...this.figures() };
+    const report = { name, windowMs, trialCommands, trialCalls: this.trialLog.takeCalls(), ...this.figures() };
     const sent = this.coordinator.report(this.#id, report).catch((error) => {
       if (trialCommands) this.trialLog.putBack(trialCommands);
       logger.debug(reasonOf(error), 'the coordinator did not take a report');

@@ -13,7 +13,7 @@ const byCalls = <T>(counts: Map<T, number>, most: number) => [...counts].sort((a
 export class Sampler {
   countdown = 1;
   /** How many keys the next sample stands for. */
-  #weight = 1;
+  weight = 1;
   #samples = 0;
   /** Each key's id follows the number of its database and a space. */
   #keys = new Map<string, number>();
@@ -22,16 +22,16 @@ export class Sampler {
   constructor(private readonly withKeys: boolean) {}
 
   take(db: number, key: Argument, slot: number): void {
-    this.#slots.set(slot, (this.#slots.get(slot) ?? 0) + this.#weight);
+    this.#slots.set(slot, (this.#slots.get(slot) ?? 0) + this.weight);
     if (this.withKeys && key.length <= REPORT_LIMITS.keyLength) {
       // Copy the key, since a session's key is a slice that would keep all of its request in memory.
       const id = `${db} ${idOf(Buffer.from(key))}`;
-      this.#keys.set(id, (this.#keys.get(id) ?? 0) + this.#weight);
+      this.#keys.set(id, (this.#keys.get(id) ?? 0) + this.weight);
       if (this.#keys.size > MAX_KEYS) this.#keys = new Map(byCalls(this.#keys, MAX_KEYS / 2));
     }
     // A fixed gap could fall in step with a repeating pattern of calls.
     const gap = Math.min(MAX_GAP, 2 ** Math.floor(++this.#samples / SAMPLES_PER_GAP));
-    this.countdown = this.#weight = 1 + Math.floor(Math.random() * (2 * gap - 1));
+    this.countdown = this.weight = 1 + Math.floor(Math.random() * (2 * gap - 1));
   }
 
   /** Is called when the key mapping has changed. */
@@ -52,7 +52,7 @@ export class Sampler {
     this.#keys.clear();
     this.#slots.clear();
     this.#samples = 0;
-    this.countdown = this.#weight = 1;
+    this.countdown = this.weight = 1;
     return { hotKeys, slotCalls };
   }
 }

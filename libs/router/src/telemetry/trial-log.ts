@@ -1,4 +1,13 @@
-import { addToTrial, EMPTY_TRIAL, identityOfCommand, shapesOfCommand, type TrialCommand } from '@slotwise/placement';
+import {
+  addToTrial,
+  EMPTY_TRIAL,
+  identityOfCommand,
+  ShapeCounter,
+  shapesOfCommand,
+  type ShapeCalls,
+  shapeOfKey,
+  type TrialCommand,
+} from '@slotwise/placement';
 import { type Argument, idOf } from '@slotwise/resp';
 import type { Topology } from '../topology.ts';
 
@@ -8,10 +17,21 @@ const MAX_UNMERGED = 1000;
 /** Reports every form of EVAL as EVAL, and every form of FCALL as FCALL. */
 const nameInTrial = (name: string) => (/^(eval|fcall)/.exec(name)?.[0] ?? name).toUpperCase();
 
+/** The commands with which a cache reads, stores and deletes its values. */
+const CACHE_COMMAND = /^(m?get|m?set|p?setex|del|unlink|exists|p?expire(at)?|p?ttl|hm?[gs]et|hgetall)$/;
+
+type Traits = Pick<TrialCommand, 'batch' | 'split'>;
+
+export const traitsOfTransaction = (commands: readonly string[], maySplit: boolean): Traits => ({
+  ...(commands.every((name) => CACHE_COMMAND.test(name)) && { batch: true }),
+  ...(maySplit && { split: true }),
+});
+
 /** The commands with several keys that ran in a trial and are not yet reported. It keeps no key and no value. */
 export class TrialLog {
   #unmerged = new Map<string, TrialCommand>();
   #record = EMPTY_TRIAL;
+  #calls = new ShapeCounter();
   /** What has been logged lately, so that only something new brings the next report forward. */
   readonly #known = new Set<string>();
 
@@ -21,12 +41,18 @@ export class TrialLog {
     return this.#unmerged.size === 0 && this.#record.commands.length === 0;
   }
 
-  note(name: string, keys: readonly Argument[], { ungroupedSlotOf }: Topology, db: number): void {
+  note(name: string, keys: readonly Argument[], { ungroupedSlotOf }: Topology, db: number, traits?: Traits): void {
     if (keys.length < 2) return;
     const [firstId, firstSlot] = [idOf(keys[0]!), ungroupedSlotOf(keys[0]!)];
     if (keys.every((key) => idOf(key) === firstId)) return;
     const sameSlot = keys.every((key) => ungroupedSlotOf(key) === firstSlot);
-    const seen = { ...(db !== 0 && { db }), command: nameInTrial(name), keys: shapesOfCommand(name, keys), sameSlot };
+    const seen = {
+      ...(db !== 0 && { db }),
+      command: nameInTrial(name),
+      keys: shapesOfCommand(name, keys),
+      sameSlot,
+      ...traits,
+    };
     const identity = identityOfCommand(seen);
     this.#unmerged.set(identity, {
       ...seen,
@@ -38,6 +64,18 @@ export class TrialLog {
     if (this.#known.size >= MAX_UNMERGED) this.#known.clear();
     this.#known.add(identity);
     this.onNewCommand();
+  }
+
+  /** Counts sampled calls by the shape of their key. Keys without an id cannot be spread, so they go unnamed. */
+  countCalls(db: number, key: Argument, calls: number): void {
+    const shape = shapeOfKey(key);
+    this.#calls.add({ db, shape: shape.includes('*') ? shape : '', calls });
+  }
+
+  takeCalls(): ShapeCalls[] | undefined {
+    const busiest = this.#calls.busiest();
+    this.#calls = new ShapeCounter();
+    return busiest.length > 0 ? busiest : undefined;
   }
 
   take(): TrialCommand[] {

@@ -20,6 +20,7 @@ export function diagnosisHandlers(leader: Leader) {
     getTrial: ({ name }) => trials.view(controller.of(name)),
     async reportClient({ name, id, body, request }) {
       clients.report(controller.cluster(name), id, request.ip, body);
+      if (body.trialCalls) trials.countCalls(controller.of(name), body.trialCalls);
       if (body.trialCommands) await trials.add(controller.of(name), body.trialCommands);
     },
   } satisfies Partial<Handlers>;

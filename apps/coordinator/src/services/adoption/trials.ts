@@ -1,24 +1,27 @@
+import { isDeepStrictEqual } from 'node:util';
 import {
   addToTrial,
+  databasesOf,
   EMPTY_TRIAL,
   identityOfCommand,
   judgeTrial,
   recentCommands,
-  sharesOfGroups,
+  type ShapeCalls,
+  ShapeCounter,
   type TrialCommand,
   type TrialRecord,
 } from '@slotwise/placement';
 import type { ClientReport, Trial } from '@slotwise/protocol';
 import type { ClusterController } from '../../controller/cluster-controller.ts';
 import { soleOwner } from '../../decide/routing.ts';
-import { primaryAddress } from '../../model/address.ts';
 import type { Cluster } from '../../model/records.ts';
 import type { Admins } from '../../redis/admins.ts';
-import { isReserved, scanKeys } from '../../redis/scan.ts';
+import type { ClientReports } from '../diagnosis/client-reports.ts';
+import type { LoadEstimator } from '../diagnosis/load-estimator.ts';
+import { sampleForTrial } from './trial-sample.ts';
 
 /** A new kind of command is stored at once, and further calls of a known one this often. */
 const STORE_COUNTS_EVERY_MS = 60_000;
-const KEYS_SAMPLED = 1000;
 const STATUS_ORDER = ['unfixable', 'needs-group', 'covered'];
 
 const kindsIn = ({ commands }: TrialRecord) => commands.map(identityOfCommand).join();
@@ -27,8 +30,20 @@ const kindsIn = ({ commands }: TrialRecord) => commands.map(identityOfCommand).j
 export class Trials {
   /** The reported calls that are not yet in each cluster's record. */
   readonly #unstored = new WeakMap<ClusterController, { record: TrialRecord; since: number }>();
+  /** Calls by shape are not stored, since clients soon give them again. */
+  readonly #calls = new WeakMap<ClusterController, ShapeCounter>();
 
-  constructor(private readonly admins: Admins) {}
+  constructor(
+    private readonly admins: Admins,
+    private readonly load: LoadEstimator,
+    private readonly clients: ClientReports,
+  ) {}
+
+  countCalls(cluster: ClusterController, reported: readonly ShapeCalls[]): void {
+    const counter = this.#calls.get(cluster) ?? new ShapeCounter();
+    this.#calls.set(cluster, counter);
+    for (const entry of reported) counter.add(entry);
+  }
 
   /** Rejects if something new could not be stored, and the client then reports it again. */
   async add(cluster: ClusterController, reported: NonNullable<ClientReport['trialCommands']>): Promise<void> {
@@ -46,11 +61,19 @@ export class Trials {
   }
 
   async view(cluster: ClusterController): Promise<Trial> {
-    const sample = await this.#sample(cluster.record);
+    const sample = await sampleForTrial(cluster.record, this.admins, this.load);
     const { trial = false, trialRecord = EMPTY_TRIAL, keyMapping } = cluster.record;
     const now = Date.now();
     const record = addToTrial(trialRecord, this.#unstored.get(cluster)?.record.commands ?? [], now);
-    const { commands, suggestedGroups } = judgeTrial(recentCommands(record, now), keyMapping.groups, sample);
+    const isListed = ({ db = 0 }: { db?: number }) => databasesOf(keyMapping).includes(db);
+    const calls = this.#calls.get(cluster)?.busiest().filter(isListed);
+    // Clients of 0.2.0 do not count their writes, and refuse a map in which database 0 has a home.
+    const oldClients = this.clients.all(cluster.record, ({ countsWrites }) => !countsWrites).map(({ name }) => name);
+    const { commands, suggestedKeyMapping, ...proposal } = judgeTrial(
+      recentCommands(record, now).filter(isListed),
+      keyMapping,
+      { sample, calls, keepsSpread: oldClients.length > 0 },
+    );
     return {
       active: trial,
       commands: commands
@@ -59,18 +82,11 @@ export class Trials {
           ...command,
           lastSeenAt: new Date(lastSeenAt).toISOString(),
         })),
-      suggestedGroups,
-      groupShares: sample.length > 0 ? sharesOfGroups(suggestedGroups, sample) : {},
+      // A request that leaves `spread` out keeps the present one, so a return to the default is spelt out.
+      suggestedKeyMapping: { ...(keyMapping.spread && { spread: { 0: ['*'] } }), ...suggestedKeyMapping },
+      suggestsChange: !isDeepStrictEqual(suggestedKeyMapping, keyMapping),
+      ...proposal,
+      oldClients,
     };
-  }
-
-  /** SCAN goes by the hash of a key, so its first page is a fair sample. A node that is down gives none. */
-  async #sample({ nodes }: Cluster): Promise<Buffer[]> {
-    const owner = soleOwner(nodes);
-    const firstPage = async () => {
-      for await (const page of scanKeys(await this.admins.get(primaryAddress(owner!)), () => KEYS_SAMPLED)) return page;
-      return [];
-    };
-    return owner ? (await firstPage().catch(() => [])).filter((key) => !isReserved(key)) : [];
   }
 }

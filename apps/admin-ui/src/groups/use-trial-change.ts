@@ -1,16 +1,15 @@
-import type { KeyGroups } from '@slotwise/placement';
+import type { KeyMapping } from '@slotwise/placement';
 import { useMutation } from '@tanstack/react-query';
 import { cache } from '../api/cache.ts';
 import { api } from '../api/client.ts';
 import { useCluster } from '../api/cluster-context.ts';
 import { queries } from '../api/queries.ts';
 
-/** Changes the open cluster's key groups, or begins or ends its trial. `isPossible` is false once it has been split. */
-export function useGroupChange() {
+/** Begins or ends the open cluster's trial, or takes its key mapping. `isPossible` is false once it has been split. */
+export function useTrialChange() {
   const { name, cluster } = useCluster();
   const changing = useMutation({
-    mutationFn: ({ groups, trial }: { groups?: KeyGroups; trial?: boolean }) =>
-      api.updateCluster({ name, body: { trial, keyMapping: groups && { ...cluster.keyMapping, groups } } }),
+    mutationFn: (body: { keyMapping?: KeyMapping; trial?: boolean }) => api.updateCluster({ name, body }),
     onSuccess: (changed) => {
       cache.setQueryData(queries.cluster(name).queryKey, changed);
       return cache.invalidateQueries(queries.trial(name));
