@@ -14,7 +14,7 @@ export default defineConfig({
     hookTimeout: 120_000,
     expect: { poll: { timeout: 60_000, interval: 50 } },
     // Many tests wait for a server or a timer, so two cores have room for more than two files.
-    maxWorkers: 3,
+    maxWorkers: 4,
     // A process for each file would spend a second on its imports.
     isolate: false,
     sequence: { sequencer: LongestFirst },

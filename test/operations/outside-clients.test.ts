@@ -73,77 +73,72 @@ test.concurrent.for([
   expect((await finding(cluster, 'refused-client')).evidence).toMatch(says);
 });
 
-test.concurrent(
-  "Slotwise's own connections and health checks stop no plan, which says that it seals",
-  async ({ expect }) => {
-    const cluster = await single();
-    const n1 = cluster.server('n1');
-    const useOnce = async () => {
-      const client = await cluster.connect();
-      await Promise.all([client.set('key', 1), client.blpop('none', 0.001)]);
-      client.disconnect();
-    };
-    await thrice(useOnce);
-    await thrice(() => bed.api.checkCluster({ name: cluster.name }));
-    const plan = await cluster.plan(split(cluster));
-    expect([concerns(plan), plan.seals]).toEqual([[], true]);
+test.concurrent("Slotwise's own connections and health checks stop no plan, which says that it seals", async ({
+  expect,
+}) => {
+  const cluster = await single();
+  const n1 = cluster.server('n1');
+  const useOnce = async () => {
+    const client = await cluster.connect();
+    await Promise.all([client.set('key', 1), client.blpop('none', 0.001)]);
+    client.disconnect();
+  };
+  await thrice(useOnce);
+  await thrice(() => bed.api.checkCluster({ name: cluster.name }));
+  const plan = await cluster.plan(split(cluster));
+  expect([concerns(plan), plan.seals]).toEqual([[], true]);
 
-    await thrice(() => Promise.all([call(n1, 'PING'), call(n1, 'INFO'), useOnce()]));
-    const { out, err, code } = await slotwise(bed.coordinator, [
-      'node',
-      'add',
-      cluster.name,
-      `n2=${cluster.server('n2').url}`,
-      '--yes',
-    ]);
-    expect([code, out + err]).toEqual([0, expect.stringContaining('This migration seals the servers')]);
-    expect((await cluster.plan({ weights: { n1: 2 } })).seals).toBeUndefined();
-  },
-);
+  await thrice(() => Promise.all([call(n1, 'PING'), call(n1, 'INFO'), useOnce()]));
+  const { out, err, code } = await slotwise(bed.coordinator, [
+    'node',
+    'add',
+    cluster.name,
+    `n2=${cluster.server('n2').url}`,
+    '--yes',
+  ]);
+  expect([code, out + err]).toEqual([0, expect.stringContaining('This migration seals the servers')]);
+  expect((await cluster.plan({ weights: { n1: 2 } })).seals).toBeUndefined();
+});
 
-test.concurrent(
-  'a loop that may be a trusted user only warns, and stops a change that takes the trust',
-  async ({ expect }) => {
-    const n1 = await bed.server('n1');
-    const n2 = await bed.server('n2');
-    await addUser(n1, 'cron');
-    const cluster = await clusterOf(bed, [n1], { trustedUsers: ['cron'] });
-    const { name } = cluster;
-    const stop = repeat(() => call(n1, 'GET key', 'cron'));
-    await untilLoopIsSeen('warn', () => cluster.plan({ addNodes: [n2.node] }));
-    expect(concerns(await cluster.plan({ addNodes: [n2.node] })).filter(({ verdict }) => verdict === 'fail')).toEqual(
-      [],
-    );
-    await cluster.migrate({ addNodes: [n2.node] });
-    await untilLoopIsSeen('fail', () => bed.api.checkUpdate({ name, body: { trustedUsers: [] } }));
-    await stop();
-  },
-);
+test.concurrent('a loop that may be a trusted user only warns, and stops a change that takes the trust', async ({
+  expect,
+}) => {
+  const n1 = await bed.server('n1');
+  const n2 = await bed.server('n2');
+  await addUser(n1, 'cron');
+  const cluster = await clusterOf(bed, [n1], { trustedUsers: ['cron'] });
+  const { name } = cluster;
+  const stop = repeat(() => call(n1, 'GET key', 'cron'));
+  await untilLoopIsSeen('warn', () => cluster.plan({ addNodes: [n2.node] }));
+  expect(concerns(await cluster.plan({ addNodes: [n2.node] })).filter(({ verdict }) => verdict === 'fail')).toEqual([]);
+  await cluster.migrate({ addNodes: [n2.node] });
+  await untilLoopIsSeen('fail', () => bed.api.checkUpdate({ name, body: { trustedUsers: [] } }));
+  await stop();
+});
 
-test.concurrent(
-  'taking trust from a connected user, on a primary or a replica, needs accepting',
-  async ({ expect }) => {
-    const [n1, n2] = await Promise.all([replicatedServer(bed, 'n1'), bed.server('n2')]);
-    const [replica] = n1.replicas;
-    await Promise.all([addUser(n2, 'app'), addUser(replica, 'reports')]);
-    const cluster = await clusterOf(bed, [n1, n2], { trustedUsers: ['app', 'reports', 'idle'] });
-    const { name } = cluster;
-    const cli = (args, input) => slotwise(bed.coordinator, args, { input });
-    const [app, reports] = [connectAs('app', n2), connectAs('reports', replica)];
-    await Promise.all([app.get('key'), reports.get('key')]);
-    const trust = (...trustedUsers) => bed.api.updateCluster({ name, body: { trustedUsers } });
-    expect((await trust('app', 'reports')).checks).toBeUndefined();
-    await expect(trust('app')).rejects.toMatchObject(problem('check-failed', /n1's replica .*user reports/));
+test.concurrent('taking trust from a connected user, on a primary or a replica, needs accepting', async ({
+  expect,
+}) => {
+  const [n1, n2] = await Promise.all([replicatedServer(bed, 'n1'), bed.server('n2')]);
+  const [replica] = n1.replicas;
+  await Promise.all([addUser(n2, 'app'), addUser(replica, 'reports')]);
+  const cluster = await clusterOf(bed, [n1, n2], { trustedUsers: ['app', 'reports', 'idle'] });
+  const { name } = cluster;
+  const cli = (args, input) => slotwise(bed.coordinator, args, { input });
+  const [app, reports] = [connectAs('app', n2), connectAs('reports', replica)];
+  await Promise.all([app.get('key'), reports.get('key')]);
+  const trust = (...trustedUsers) => bed.api.updateCluster({ name, body: { trustedUsers } });
+  expect((await trust('app', 'reports')).checks).toBeUndefined();
+  await expect(trust('app')).rejects.toMatchObject(problem('check-failed', /n1's replica .*user reports/));
 
-    const file = (await cli(['export', name])).out.replace(/trustedUsers:(\n +- .*)+/, 'trustedUsers: [reports]');
-    const applied = await cli(['apply', '-', '--yes'], file);
-    expect([applied.code, applied.out + applied.err]).toEqual([1, expect.stringContaining('user app, last ran get')]);
-    expect((await viewOf(cluster)).trustedUsers).toEqual(['app', 'reports']);
-    const accepted = await cli(['cluster', 'update', name, '--trusted-users', 'none', '--accept', 'outside-clients']);
-    expect([accepted.code, accepted.err]).toEqual([0, expect.stringContaining('Accepted: ')]);
-    await until('the user to be sealed', () => app.get('key').catch((error) => error.message.includes('NOPERM')));
-  },
-);
+  const file = (await cli(['export', name])).out.replace(/trustedUsers:(\n +- .*)+/, 'trustedUsers: [reports]');
+  const applied = await cli(['apply', '-', '--yes'], file);
+  expect([applied.code, applied.out + applied.err]).toEqual([1, expect.stringContaining('user app, last ran get')]);
+  expect((await viewOf(cluster)).trustedUsers).toEqual(['app', 'reports']);
+  const accepted = await cli(['cluster', 'update', name, '--trusted-users', 'none', '--accept', 'outside-clients']);
+  expect([accepted.code, accepted.err]).toEqual([0, expect.stringContaining('Accepted: ')]);
+  await until('the user to be sealed', () => app.get('key').catch((error) => error.message.includes('NOPERM')));
+});
 
 test.concurrent('a switchover notices a script that starts a client library for each call', async ({ expect }) => {
   const n1 = await replicatedServer(bed, 'n1');

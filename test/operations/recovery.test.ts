@@ -37,46 +37,46 @@ function holdAt({ relay }, pattern, direction) {
 
 const slotsOf = async (cluster, id) => (await mapNode(cluster, id)).slots;
 
-test.concurrent(
-  'a server that is out of reach as it leaves is shut later, even after a crash',
-  async ({ bed, expect }) => {
-    const cluster = await relayedCluster(bed, 2);
-    const n2 = cluster.server('n2');
-    // The first map that lacks the node is the one that releases it.
-    n2.relay.inspect = (chunk, way) => {
-      if (way === 'request' && /"storedOn":"n2"(?![^]*"id":"n2")[^]*"frozen"/.test(chunk.toString())) n2.cutOff();
-    };
-    await cluster.migrate({ removeNodes: ['n2'] });
-    n2.relay.inspect = undefined;
-    expect((await enabledUsers(n2)).join()).toMatch(/-data-/);
+test.concurrent('a server that is out of reach as it leaves is shut later, even after a crash', async ({
+  bed,
+  expect,
+}) => {
+  const cluster = await relayedCluster(bed, 2);
+  const n2 = cluster.server('n2');
+  // The first map that lacks the node is the one that releases it.
+  n2.relay.inspect = (chunk, way) => {
+    if (way === 'request' && /"storedOn":"n2"(?![^]*"id":"n2")[^]*"frozen"/.test(chunk.toString())) n2.cutOff();
+  };
+  await cluster.migrate({ removeNodes: ['n2'] });
+  n2.relay.inspect = undefined;
+  expect((await enabledUsers(n2)).join()).toMatch(/-data-/);
 
-    await bed.coordinator.restart();
-    n2.heal();
-    await expect.poll(() => enabledUsers(n2), { timeout: 20_000 }).toEqual([expect.stringMatching(/observer$/)]);
-  },
-);
+  await bed.coordinator.restart();
+  n2.heal();
+  await expect.poll(() => enabledUsers(n2), { timeout: 20_000 }).toEqual([expect.stringMatching(/observer$/)]);
+});
 
-test.concurrent(
-  'a node that was a replica between two checks is not taken to have its keys',
-  async ({ bed, expect }) => {
-    const cluster = await relayedCluster(bed, 1, { purpose: 'cache' });
-    const other = await bed.server('other', { config: ['repl-diskless-sync-delay 0'] });
-    const [n1, client] = [cluster.server('n1'), await cluster.connect()];
-    await other.admin.set('key', 'foreign');
-    await client.set('key', 'ours');
-    await checks(cluster, 'n1', 2);
-    const { user } = await mapNode(cluster, 'n1');
+test.concurrent('a node that was a replica between two checks is not taken to have its keys', async ({
+  bed,
+  expect,
+}) => {
+  const cluster = await relayedCluster(bed, 1, { purpose: 'cache' });
+  const other = await bed.server('other', { config: ['repl-diskless-sync-delay 0'] });
+  const [n1, client] = [cluster.server('n1'), await cluster.connect()];
+  await other.admin.set('key', 'foreign');
+  await client.set('key', 'ours');
+  await checks(cluster, 'n1', 2);
+  const { user } = await mapNode(cluster, 'n1');
 
-    n1.cutOff();
-    await n1.admin.config('SET', 'masterauth', other.password);
-    await n1.admin.replicaof('127.0.0.1', other.port);
-    await expect.poll(() => n1.admin.get('key').catch(() => {})).toBe('foreign');
-    await n1.admin.replicaof('NO', 'ONE');
-    n1.heal();
-    await expect.poll(async () => (await mapNode(cluster, 'n1')).user, { timeout: 20_000 }).not.toBe(user);
-    expect(await client.get('key')).toBeNull();
-  },
-);
+  n1.cutOff();
+  await n1.admin.config('SET', 'masterauth', other.password);
+  await n1.admin.replicaof('127.0.0.1', other.port);
+  await expect.poll(() => n1.admin.get('key').catch(() => {})).toBe('foreign');
+  await n1.admin.replicaof('NO', 'ONE');
+  n1.heal();
+  await expect.poll(async () => (await mapNode(cluster, 'n1')).user, { timeout: 20_000 }).not.toBe(user);
+  expect(await client.get('key')).toBeNull();
+});
 
 test.concurrent('a node that cannot take its lent slots back does not hold up another', async ({ bed, expect }) => {
   const cluster = await bed.cluster({ nodes: 4, purpose: 'cache' });

@@ -76,22 +76,19 @@ test.concurrent('a save from before the seal is not repeated, so a file that was
   expect(fileOf(n1)).toBe(mended);
 });
 
-test.concurrent(
-  'with an ACL file, ACL SAVE is repeated where the operator ran it, and CONFIG REWRITE nowhere',
-  async () => {
-    const config = withFile('users.acl', ['user default on >pw ~* &* +@all'], 'aclfile');
-    const cluster = await bed.cluster({ nodes: 2, name: 'acl-file', redis: { password: 'pw', config } });
-    const [saved, rewritten] = cluster.servers;
-    const users = fileOf(rewritten, 'users.acl');
-    await saved.admin.acl('SAVE');
-    await rewritten.admin.config('REWRITE');
-    expect(await remove(cluster)).toEqual({ skipped: [] });
-    expect(fileOf(saved, 'users.acl')).not.toMatch(/slotwise(?!-replica-inspector)/);
-    expect(await saved.admin.info('commandstats')).not.toContain('config|rewrite');
-    expect(fileOf(rewritten, 'users.acl')).toBe(users);
-    expect(await rewritten.admin.info('commandstats')).toContain('config|rewrite:calls=1,');
-  },
-);
+test.concurrent('with an ACL file, ACL SAVE is repeated where the operator ran it, and CONFIG REWRITE nowhere', async () => {
+  const config = withFile('users.acl', ['user default on >pw ~* &* +@all'], 'aclfile');
+  const cluster = await bed.cluster({ nodes: 2, name: 'acl-file', redis: { password: 'pw', config } });
+  const [saved, rewritten] = cluster.servers;
+  const users = fileOf(rewritten, 'users.acl');
+  await saved.admin.acl('SAVE');
+  await rewritten.admin.config('REWRITE');
+  expect(await remove(cluster)).toEqual({ skipped: [] });
+  expect(fileOf(saved, 'users.acl')).not.toMatch(/slotwise(?!-replica-inspector)/);
+  expect(await saved.admin.info('commandstats')).not.toContain('config|rewrite');
+  expect(fileOf(rewritten, 'users.acl')).toBe(users);
+  expect(await rewritten.admin.info('commandstats')).toContain('config|rewrite:calls=1,');
+});
 
 test.concurrent.skipIf(REDIS_8.missing)(
   'the deletion names a server that has restarted from a saved seal',

@@ -30,14 +30,13 @@ async function node(options, replicas = 1) {
   return { primary, replica: primary.replicas[0], cluster, client };
 }
 
-test.concurrent(
-  'a slow script causes no failover and takes effect, before and after it says BUSY',
-  async ({ expect }) => {
-    const { cluster, client } = await node();
-    for (const [run, ms] of [2500, 7000].entries()) expect(await client.eval(RUN_FOR_MS, 1, 'runs', ms)).toBe(run + 1);
-    expect(await promotions(cluster)).toEqual([]);
-  },
-);
+test.concurrent('a slow script causes no failover and takes effect, before and after it says BUSY', async ({
+  expect,
+}) => {
+  const { cluster, client } = await node();
+  for (const [run, ms] of [2500, 7000].entries()) expect(await client.eval(RUN_FOR_MS, 1, 'runs', ms)).toBe(run + 1);
+  expect(await promotions(cluster)).toEqual([]);
+});
 
 test.concurrent('a primary that hangs is replaced, and the map says why', async ({ expect }) => {
   const { cluster, primary, replica } = await node();
@@ -138,21 +137,20 @@ test.concurrent('a replica that is given priority 0 confirms no write and is not
   expect(await promotions(cluster)).toHaveLength(1);
 });
 
-test.concurrent(
-  'a save that holds the login of a replica which is connecting is repeated without it',
-  async ({ expect }) => {
-    const [primary, replica] = await Promise.all([
-      bed.server('n1', withConfig('repl-diskless-sync-delay 60')),
-      bed.server('n1'),
-    ]);
-    const cluster = await clusterOf(bed, [primary]);
-    await bed.api.updateNode({ name: cluster.name, id: 'n1', body: { replicas: [{ url: replica.url }] } });
-    await expect.poll(() => primary.admin.info('replication')).toContain('wait_bgsave');
-    const [, user] = await replica.admin.config('GET', 'masteruser');
-    await primary.admin.config('REWRITE');
-    await expect.poll(() => readFileSync(join(primary.dir, 'redis.conf'), 'utf8')).toContain(`user ${user} off`);
-  },
-);
+test.concurrent('a save that holds the login of a replica which is connecting is repeated without it', async ({
+  expect,
+}) => {
+  const [primary, replica] = await Promise.all([
+    bed.server('n1', withConfig('repl-diskless-sync-delay 60')),
+    bed.server('n1'),
+  ]);
+  const cluster = await clusterOf(bed, [primary]);
+  await bed.api.updateNode({ name: cluster.name, id: 'n1', body: { replicas: [{ url: replica.url }] } });
+  await expect.poll(() => primary.admin.info('replication')).toContain('wait_bgsave');
+  const [, user] = await replica.admin.config('GET', 'masteruser');
+  await primary.admin.config('REWRITE');
+  await expect.poll(() => readFileSync(join(primary.dir, 'redis.conf'), 'utf8')).toContain(`user ${user} off`);
+});
 
 for (const server of ALL_SERVERS.slice(1)) {
   const dualChannel = server === VALKEY_9 ? 'dual-channel-replication-enabled yes' : 'repl-rdb-channel yes';

@@ -96,31 +96,30 @@ describe.concurrent.for(ALL_SERVERS)('on $name', (redis) => {
   );
 });
 
-test.concurrent(
-  'it comes back after ACL LOAD, a failover and a restart, and ends with the last replica',
-  async ({ expect }) => {
-    const config = ({ dir }) => {
-      writeFileSync(join(dir, 'users.acl'), ['user default on >pw ~* &* +@all', ...USERS].join('\n'));
-      return ['aclfile users.acl', ...QUICK_SYNC.config];
-    };
-    const n1 = await replicatedServer(bed, 'n1', 1, { password: 'pw', config });
-    const [replica] = n1.replicas;
-    const cluster = await clusterOf(bed, [n1]);
-    await n1.admin.acl('LOAD');
-    await expect.poll(() => mayPsync(n1)).toEqual([]);
-    await checks(cluster, 'n1', 3);
-    await untilInSync(cluster, 'n1');
+test.concurrent('it comes back after ACL LOAD, a failover and a restart, and ends with the last replica', async ({
+  expect,
+}) => {
+  const config = ({ dir }) => {
+    writeFileSync(join(dir, 'users.acl'), ['user default on >pw ~* &* +@all', ...USERS].join('\n'));
+    return ['aclfile users.acl', ...QUICK_SYNC.config];
+  };
+  const n1 = await replicatedServer(bed, 'n1', 1, { password: 'pw', config });
+  const [replica] = n1.replicas;
+  const cluster = await clusterOf(bed, [n1]);
+  await n1.admin.acl('LOAD');
+  await expect.poll(() => mayPsync(n1)).toEqual([]);
+  await checks(cluster, 'n1', 3);
+  await untilInSync(cluster, 'n1');
 
-    await n1.restart();
-    await untilPrimary(cluster, 'n1', replica);
-    await untilInSync(cluster, 'n1');
-    expect(await mayPsync(replica)).toEqual([]);
+  await n1.restart();
+  await untilPrimary(cluster, 'n1', replica);
+  await untilInSync(cluster, 'n1');
+  expect(await mayPsync(replica)).toEqual([]);
 
-    await replica.admin.acl('SAVE');
-    await bed.api.updateNode({ name: cluster.name, id: 'n1', body: { replicas: [] } });
-    await expect.poll(() => mayPsync(replica)).toEqual(NAMES);
-    await replica.restart();
-    await untilArmed(cluster, 'n1', replica);
-    await expect.poll(() => mayPsync(replica)).toEqual(NAMES);
-  },
-);
+  await replica.admin.acl('SAVE');
+  await bed.api.updateNode({ name: cluster.name, id: 'n1', body: { replicas: [] } });
+  await expect.poll(() => mayPsync(replica)).toEqual(NAMES);
+  await replica.restart();
+  await untilArmed(cluster, 'n1', replica);
+  await expect.poll(() => mayPsync(replica)).toEqual(NAMES);
+});

@@ -140,22 +140,18 @@ test.concurrent('a missing module, and TLS on one side only, fail their checks',
   await expect(check(cluster, withoutPsync)).rejects.toMatchObject(problem('node-unsupported', /need PSYNC/));
 });
 
-test.concurrent(
-  'a login that may not read settings is checked all the same, and no user is left',
-  async ({ expect }) => {
-    const user = 'user limited on >secret ~* &* +@all -config';
-    const [n1, replica] = await Promise.all([
-      serverWith('n1'),
-      serverWith('n1', [user, 'replica-serve-stale-data no']),
-    ]);
-    const cluster = await clusterOf(bed, [n1]);
-    expect(await check(cluster, { url: `redis://limited:secret@127.0.0.1:${replica.port}` })).toEqual([
-      'fail stale-data',
-    ]);
-    expect((await replica.admin.acl('USERS')).sort()).toEqual([...OWN_USERS, 'limited'].sort());
-    expect(await check(cluster, replica)).toEqual([]);
-  },
-);
+test.concurrent('a login that may not read settings is checked all the same, and no user is left', async ({
+  expect,
+}) => {
+  const user = 'user limited on >secret ~* &* +@all -config';
+  const [n1, replica] = await Promise.all([serverWith('n1'), serverWith('n1', [user, 'replica-serve-stale-data no'])]);
+  const cluster = await clusterOf(bed, [n1]);
+  expect(await check(cluster, { url: `redis://limited:secret@127.0.0.1:${replica.port}` })).toEqual([
+    'fail stale-data',
+  ]);
+  expect((await replica.admin.acl('USERS')).sort()).toEqual([...OWN_USERS, 'limited'].sort());
+  expect(await check(cluster, replica)).toEqual([]);
+});
 
 test('every way in refuses a failed check until it is accepted', async () => {
   const small = ['maxmemory 50mb'];
