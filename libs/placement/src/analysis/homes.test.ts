@@ -45,6 +45,9 @@ test.for([
   [['*'], many(99, hex)],
   [[], many(99, (i) => `cart:{7}:${i}`)],
   [[], ['queue', 'retries']],
+  [['page:*'], [...many(99, (i) => `bull:mail:${i}`), ...many(20, (i) => `page:${i}`)]],
+  [['celery-task-meta-*'], [...many(99, (i) => `celery-task-meta-${i}`), 'celery', 'unacked']],
+  [[], [...many(99, hex), 'queue:default']],
 ])('the prefixes %j are found', ([patterns, keys]) =>
   expect(prefixesOf(keys.map((key) => [key, 1])).map(({ pattern }) => pattern)).toEqual(patterns),
 );

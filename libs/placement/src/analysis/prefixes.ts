@@ -1,3 +1,5 @@
+import { isJobKey } from '../trial/job-systems.ts';
+
 /** A glob for many keys that begin alike, and how much they weigh together. */
 export interface Prefix {
   pattern: string;
@@ -25,6 +27,9 @@ const amountOf = (keys: readonly Weighed[]) => keys.reduce((sum, [, amount]) => 
 
 const globOf = (prefix: string) => `${prefix.replace(/[*?[\]\\]/g, '\\$&').replace(/^ /, '[ ]')}*`;
 
+/** A job system uses its keys together, except that Celery reads and writes each result by itself. */
+const staysAtHome = ([key]: Weighed) => isJobKey(key) && !key.startsWith('celery-task-meta-');
+
 function split(keys: readonly Weighed[], prefix: string, words: number, leastKeys: number): Prefix[] {
   const part = prefix === '' ? FIRST_PART : NEXT_PART;
   const byPart = new Map<string, Weighed[]>();
@@ -37,13 +42,16 @@ function split(keys: readonly Weighed[], prefix: string, words: number, leastKey
   const keysInBranches = branches.reduce((sum, [, { length }]) => sum + length, 0);
   // Where most keys go on in ways of their own, what follows the prefix is an id.
   const isIds = branches.length > MOST_BRANCHES || keys.length - keysInBranches > Math.max(leastKeys, keys.length / 2);
-  if (isIds || branches.length === 0) return [{ pattern: globOf(prefix), amount: amountOf(keys) }];
+  if ((isIds || branches.length === 0) && !keys.some(staysAtHome))
+    return [{ pattern: globOf(prefix), amount: amountOf(keys) }];
+  if (isIds) return [];
   return branches.flatMap(([next, members]) => split(members, prefix + next, words + 1, leastKeys));
 }
 
 /**
  * The heaviest prefixes among these keys, each as long as its keys agree, and shared by at least `leastKeys` of them.
  * Keys with a hash tag are left out, since a pattern would not part them. Keys with nothing in common give `*`.
+ * No prefix is given that has a key of a known job system.
  */
 export function prefixesOf(keys: readonly Weighed[], leastKeys = 16): Prefix[] {
   const untagged = keys.filter(([key]) => !/\{.+\}/s.test(key));

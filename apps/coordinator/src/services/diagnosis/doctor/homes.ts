@@ -77,7 +77,7 @@ export function homeFindings(evidence: LoadEvidence): Finding[] {
       title: `${homeName(home).replace(/^./, (first) => first.toUpperCase())} has outgrown a node's share`,
       evidence: `Its slot, ${home.slot}, has ${amount}, ${wholePercent(shareOf(measure))} of the ${measure.noun}, and the share of node ${owner.id} is ${wholePercent(fairShare)}.`,
       ...(adviseSpreading(evidence, home, measure, fairShare * total(load[measure.field])) ?? {
-        remedy: `No prefix was found whose keys would take enough of it away. Give node ${owner.id} a greater weight, or split the keys that have most of the ${measure.noun}.`,
+        remedy: `No prefix was found that can be spread and would take enough of it away. Give node ${owner.id} a greater weight, split the keys that have most of the ${measure.noun}, or give each big queue a key group.`,
       }),
       node: owner.id,
     };
