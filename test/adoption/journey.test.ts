@@ -60,7 +60,7 @@ test.concurrent("the README's story splits a shared Redis under load, with more 
       .replace(/ +/g, ' ')
       .split('\n');
   const [shown] = blocksOf(readme, STORY, 'text');
-  expect(withoutFigures(printed)).toEqual(expect.arrayContaining(withoutFigures(shown)));
+  expect(withoutFigures(printed)).toEqual(expect.arrayContaining(withoutFigures(shown.replace('…', ''))));
   expect(printed).toContain('All of them keep working after a split.');
   const spread = { 0: [PAGES], 1: [], 2: [SESSIONS], 3: [], 4: [], 5: [] };
   expect((await bed.api.getCluster({ name: 'app' })).keyMapping).toEqual({ type: 'crc16', spread });
