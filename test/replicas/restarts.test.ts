@@ -141,6 +141,12 @@ describe('with more databases', () => {
     await Promise.all([primary.start(), replica.start()]);
   }
 
+  async function chooseReplica({ cluster, replica, promote }) {
+    await bed.coordinator.start();
+    await expect.poll(async () => (await nodeView(cluster, 'n1')).promotion?.reason).toMatch(/Nothing tells/);
+    await promote({ to: replica.url, acceptLoss: true });
+  }
+
   test('writes in one of them count, and a deleted cluster leaves no key of ours there', async () => {
     const made = await savedNode();
     const { cluster, primary, replica, other } = made;
@@ -174,12 +180,26 @@ describe('with more databases', () => {
       }
       await write(client, 100, 101);
       await restartBoth(made);
-      if (how === 'not seen') await bed.coordinator.start();
+      if (how === 'not seen') await chooseReplica(made);
       await expectServed(cluster, replica, 101);
       await untilInSync(cluster, 'n1');
       expect(await keysIn(1, primary)).toBe(0);
     },
   );
+
+  test('a flush of one on a primary that has restarted from an old snapshot does not put it ahead', async () => {
+    const made = await savedNode();
+    const { cluster, client, primary, replica } = made;
+    await primary.admin.save();
+    await write(client, 100, 150);
+    await bed.coordinator.kill();
+    await restartBoth(made);
+    await inDatabase(1, primary, 'FLUSHDB');
+    await chooseReplica(made);
+    await expectServed(cluster, replica, 150);
+    await untilInSync(cluster, 'n1');
+    expect([await countKeys(primary), await keysIn(1, primary)]).toEqual([150, 100]);
+  });
 
   test('one that is no longer listed loses our keys, and its writes still count', async () => {
     const made = await savedNode();

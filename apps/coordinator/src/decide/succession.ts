@@ -1,7 +1,14 @@
 // Which server takes a node over once its primary is lost. It must have every confirmed write that any server still has.
 import { shownAddress } from '../model/address.ts';
 import { isCopyOf, isLinked } from '../model/identity.ts';
-import { compareProgress, type Dataset, keepsPosition, progressOf, supersedes } from '../model/position.ts';
+import {
+  compareProgress,
+  type Dataset,
+  highestProgressOf,
+  keepsPosition,
+  progressOf,
+  supersedes,
+} from '../model/position.ts';
 import type { Cluster, ClusterNode, Primary } from '../model/records.ts';
 import type { Replica, ReplicaState } from '../model/replicas.ts';
 import { dataKeysOf, type Observation } from '../model/servers.ts';
@@ -23,10 +30,10 @@ export interface Candidate {
 
 /** A position that a server has from another cluster or node says nothing about this one. */
 export function datasetOf(cluster: Cluster, node: ClusterNode, seen: Observation): Dataset {
-  const { reign, count = 0 } = seen.position ?? {};
+  const { reign, count = 0, isLowerBound } = seen.position ?? {};
   const isOurs = reign?.clusterId === cluster.id && reign.node === node.id;
   const mapVersion = isCopyOf(seen.head, cluster, node.id) ? seen.head!.version : undefined;
-  return { keys: dataKeysOf(seen), count, reign: isOurs ? reign : undefined, mapVersion };
+  return { keys: dataKeysOf(seen), count, isLowerBound, reign: isOurs ? reign : undefined, mapVersion };
 }
 
 /** Whether a replica that was in sync still runs, has its data and may be promoted. */
@@ -56,10 +63,10 @@ export function replicasSuffice(
   if (ready.length === 0 || cluster.purpose === 'cache') return ready.length > 0;
   if (node.waitsForReplica) return replicas.every(isAccountedFor);
   // Writes did not wait, so a primary that is back with more of them keeps its place.
-  const progress = (seen: Observation) => progressOf(datasetOf(cluster, node, seen));
-  return (
-    !returned || ready.some((each) => compareProgress(progress(stateOf(each).seen!), progress(returned.seen)) >= 0)
-  );
+  if (!returned) return true;
+  const ofPrimary = highestProgressOf(datasetOf(cluster, node, returned.seen));
+  const progress = (replica: Replica) => progressOf(datasetOf(cluster, node, stateOf(replica).seen!));
+  return ready.some((each) => compareProgress(progress(each), ofPrimary) >= 0);
 }
 
 /** The servers that answer, the one that is furthest ahead first. */
@@ -117,7 +124,12 @@ function reasonToWait(
   };
   const silent = node.replicas!.find(mayBeAhead);
   if (silent) return `Replica ${shownAddress(silent)} may have writes that no other server has, and has yet to answer.`;
-  const undated = others.find(({ dataset }) => !dataset.reign && !supersedes(best.dataset, dataset, node));
+  // A flush that was never counted may be one of the node's last writes, or have hit an old copy after its restart.
+  const isUndated = ({ dataset }: Candidate) =>
+    dataset.reign
+      ? dataset.reign.version === best.dataset.reign?.version && (dataset.isLowerBound || best.dataset.isLowerBound)
+      : !supersedes(best.dataset, dataset, node);
+  const undated = others.find(isUndated);
   if (undated)
     return `Nothing tells whether ${shownAddress(best.server)} or ${shownAddress(undated.server)} has the later keys.`;
   if (best.priority === 0) return `Replica ${shownAddress(best.server)} is furthest ahead, and has replica-priority 0.`;

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { countOf, FLUSH_COUNT, nextReign, supersedes } from './position.ts';
+import { countOf, nextReign, supersedes } from './position.ts';
 
 const after = (position, version, isWhole) => nextReign(position, { version, runId: `process ${version}` }, isWhole);
 const first = after({ count: 0 }, 1, true);
@@ -14,6 +14,8 @@ test.each([
   ['a former primary with writes that were never confirmed', afterFailover, { reign: first, count: 11 }, true],
   ['a server whose own reign took no write', afterRestart, { reign: afterFailover, count: 10 }, true],
   ['a server whose own reign took a write', afterRestart, { reign: afterFailover, count: 11 }, false],
+  ['a copy whose flush hides how far it got', afterRestart, { reign: first, count: 9, isLowerBound: true }, false],
+  ['such a copy, after a failover', afterFailover, { reign: first, count: 9, isLowerBound: true }, true],
   ['a copy from before a flush', afterFlush, { reign: first, count: 1 }, false],
   ['a copy whose later writes deleted every key', afterRestart, { reign: first, count: 11, keys: 0 }, false],
   ['keys from before the first reign', afterRestart, { count: 0, mapVersion: 1 }, true],
@@ -30,8 +32,8 @@ test.each([
   ['has just been listed', {}, 0],
   ['has been written before it got its stamp', { count: '3' }, 3],
   ['has its stamp', { count: '9', stamp: 'x', noted }, 9],
-  ['was flushed', { count: false, stamp: false, noted }, FLUSH_COUNT + 7],
-  ['was flushed, and written since', { count: '2', noted }, FLUSH_COUNT + 9],
-  ['was swapped with another', { count: '1', stamp: 'y', noted }, FLUSH_COUNT + 8],
+  ['was flushed', { count: false, stamp: false, noted }, 7],
+  ['was flushed, and written since', { count: '2', noted }, 9],
+  ['was swapped with another', { count: '1', stamp: 'y', noted }, 8],
   ['its server lacks', { isMissing: true, noted }, 7],
 ])('the count of a database that %s', (_, tally, expected) => expect(countOf(tally)).toBe(expected));

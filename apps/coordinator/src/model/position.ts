@@ -4,12 +4,6 @@ import type { Cluster, ClusterNode } from './records.ts';
 
 const ANCESTORS_KEPT = 32;
 
-/**
- * A flush of another database than 0 takes its count away, of which only an earlier value is noted. So it counts as more
- * writes than can have come since, and a server that has the flush is ahead of every one that lacks it.
- */
-export const FLUSH_COUNT = 2 ** 32;
-
 /** A reign is one unbroken time in which a server process serves a node. */
 interface ReignId {
   /** The version of the map when it began. A later reign has a higher one. */
@@ -39,6 +33,8 @@ export interface Position {
   count: number;
   /** Absent if the key was lost to a flush or an eviction, and a client has begun to count again. */
   reign?: Reign;
+  /** A flush has taken the count of a database besides 0, and only an earlier value of that is in `count`. */
+  isLowerBound?: boolean;
 }
 
 /** The count and the stamp in a database besides 0, and what database 0 has noted of them. Lua gives false for none. */
@@ -53,11 +49,10 @@ export interface Tally {
 export const wasFlushed = ({ stamp, noted, isMissing }: Tally): boolean =>
   noted !== undefined && !isMissing && stamp !== noted.stamp;
 
-/** What a database besides 0 adds to its server's count. */
+/** What a database besides 0 adds to its server's count, at the least. */
 export function countOf(tally: Tally): number {
   const { count = 0, noted, isMissing } = tally;
-  if (isMissing) return Number(noted?.count ?? 0);
-  return Number(count) + (wasFlushed(tally) ? Number(noted!.count) + FLUSH_COUNT : 0);
+  return Number(count) + (isMissing || wasFlushed(tally) ? Number(noted?.count ?? 0) : 0);
 }
 
 /** A point in a node's history. */
@@ -80,6 +75,12 @@ export const progressOf = ({ reign, count }: Position): Progress => ({
   version: reign?.version ?? 0,
   count: reign ? count : 0,
 });
+
+/** The highest count that a server may have reached. */
+const highestCount = ({ count, isLowerBound }: Position): number => (isLowerBound ? Infinity : count);
+
+export const highestProgressOf = (position: Position): Progress =>
+  progressOf({ ...position, count: highestCount(position) });
 
 /** Above 0 if `a` is later than `b`. */
 export const compareProgress = (a: Progress, b: Progress): number => a.version - b.version || a.count - b.count;
@@ -111,10 +112,11 @@ export function supersedes(primary: Position, other: Dataset, { lossAcceptedAt =
   }
   if (other.reign.version < lossAcceptedAt) return true;
   const line = lineOf(primary);
-  for (const theirs of lineOf(other)) {
+  const count = highestCount(other);
+  for (const theirs of lineOf({ ...other, count })) {
     const ours = line.find(({ version, runId }) => version === theirs.version && runId === theirs.runId);
     // The two lines part at the end of this reign. The other must have counted nothing on its own branch.
-    if (ours) return other.count <= theirs.endedAt && (theirs.endedAt <= ours.endedAt || ours.isWhole === true);
+    if (ours) return count <= theirs.endedAt && (theirs.endedAt <= ours.endedAt || ours.isWhole === true);
   }
   return other.keys === 0;
 }

@@ -5,7 +5,7 @@ import { addressOf, privateAddress, publicAddress, replicaAddress } from '../mod
 import { type DatabaseKeys, lacksDatabase } from '../model/databases.ts';
 import { type ServerAddress, SERVERS_AT_ONCE } from '../model/servers.ts';
 import type { Admins } from './admins.ts';
-import type { Connection, Info } from './connection.ts';
+import { type Connection, type Info, keyCount } from './connection.ts';
 import { replicasOf } from './fingerprint.ts';
 import { readOwnKeys } from './stamps.ts';
 
@@ -19,7 +19,8 @@ end`;
 export const keysByDatabase = (info: Info): DatabaseKeys[] =>
   Object.keys(info)
     .filter((field) => /^db\d+$/.test(field))
-    .map((field) => ({ database: Number(field.slice(2)), keys: Number(/\bkeys=(\d+)/.exec(info[field]!)![1]) }));
+    .map((field) => Number(field.slice(2)))
+    .map((database) => ({ database, keys: keyCount(info, [database]) }));
 
 /** The databases that have keys other than ours, which are looked for only where `readOwnKeys` looks. */
 export async function countDataKeys(

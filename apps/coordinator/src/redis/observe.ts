@@ -1,12 +1,11 @@
 // Reads all that the controller wants to know of a server, in one round trip.
 import { POSITION_KEY } from '@slotwise/protocol';
-import { keysIn, type ObservedDatabase } from '../model/databases.ts';
+import type { ObservedDatabase } from '../model/databases.ts';
 import { total } from '../model/figures.ts';
 import { wasFlushed } from '../model/position.ts';
 import type { Observation } from '../model/servers.ts';
 import { aclOf } from './acl.ts';
-import { type Connection, ignoreRefusal } from './connection.ts';
-import { keysByDatabase } from './databases.ts';
+import { type Connection, ignoreRefusal, keyCount } from './connection.ts';
 import { despiteSettings } from './despite-settings.ts';
 import { OUR_KEYS } from './key-list.ts';
 import { inOneWrite } from './one-write.ts';
@@ -43,7 +42,7 @@ export async function observe(admin: Connection, listed: readonly number[]): Pro
   ]);
   const own = found ?? (await despiteSettings(admin, () => readOwnKeys(admin)));
   const { others } = own;
-  const keysOf = (db: number, ours: number) => Math.max(0, keysIn(keysByDatabase(vitals.info), [db]) - ours);
+  const keysOf = (db: number, ours: number) => Math.max(0, keyCount(vitals.info, [db]) - ours);
   const databases = (): ObservedDatabase[] => [
     { database: 0, keys: keysOf(0, own.ownKeys), state: head ? 'stamped' : 'flushed' },
     ...others.map((other) => ({

@@ -1,6 +1,6 @@
 import { POSITION_COUNT_FIELD, POSITION_KEY } from '@slotwise/protocol';
 import { total } from '../model/figures.ts';
-import { countOf, type Position, type Reign } from '../model/position.ts';
+import { countOf, type Position, type Reign, wasFlushed } from '../model/position.ts';
 import type { ServerEffect } from '../model/servers.ts';
 import { type Connection, ignoreRefusal } from './connection.ts';
 import { despiteSettings } from './despite-settings.ts';
@@ -21,6 +21,7 @@ export function positionOf({ count, reign, others }: OwnKeys): Position | undefi
   return {
     count: Number(count ?? 0) + total(others.map(countOf)),
     reign: reign ? (JSON.parse(reign) as Reign) : undefined,
+    isLowerBound: others.some(wasFlushed),
   };
 }
 

@@ -2,9 +2,15 @@
 // `databases`, so that a server itself tells which of its databases have our keys, and which have lost them since.
 import { randomBytes } from 'node:crypto';
 import { POSITION_COUNT_FIELD as COUNT, POSITION_KEY } from '@slotwise/protocol';
-import { FLUSH_COUNT, type Tally } from '../model/position.ts';
+import type { Tally } from '../model/position.ts';
 import type { Connection } from './connection.ts';
 import { OUR_KEYS } from './key-list.ts';
+
+/**
+ * A flush takes a database's count away, of which only an earlier value is noted. On a serving primary it is counted as more
+ * writes than can have come since, which puts that server ahead of every earlier copy.
+ */
+const FLUSH_COUNT = 2 ** 32;
 
 /** The fields of the position's key in database 0. */
 export const POSITION_FIELDS = [COUNT, 'reign', 'databases'];
