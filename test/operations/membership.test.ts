@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { TestCluster } from '../harness/bed.ts';
 import { countUp, fill, keysOn } from '../harness/keyspace.ts';
-import { OWN_USERS } from '../harness/users.ts';
+import { OWN_USERS, TESTER } from '../harness/users.ts';
 import { enabledUsers, finding, namesOn, problem, startBed, untilArmed } from './setup.ts';
 
 let bed;
@@ -64,6 +64,11 @@ test('a new cluster lists the databases in use that are at home, and refuses a s
     expect.stringContaining('databases 3, 5'),
     expect.stringMatching(/1 is left out.* belongs on n2/),
   ]);
+  await bed.api.deleteCluster({ name: 'listed' });
+
+  const trusting = await bed.api.createCluster({ body: { name: 'listed', nodes: [n1.node], trustedUsers: [TESTER] } });
+  expect(trusting.keyMapping.spread).toEqual({ 0: ['*'], 1: [], 3: [] });
+  expect(trusting.notes[1]).toMatch(/5 is left out.*trusted users/);
   await bed.api.deleteCluster({ name: 'listed' });
 
   const { name, keyMapping } = await create('listed', n1.node);

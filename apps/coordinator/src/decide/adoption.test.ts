@@ -3,10 +3,11 @@ import { expect, test } from 'vitest';
 import { listDatabasesInUse, notesOnUnlisted } from './adoption.ts';
 
 const table = Array.from({ length: SLOT_COUNT }, (_, slot) => (slot === homeSlot(2) ? 'n2' : 'n1'));
-const node = (id, withKeys = [], selected = []) => ({
+const node = (id, withKeys = [], selected = [], ofTrusted = []) => ({
   id,
   databases: withKeys.map((database) => ({ database, keys: 5 })),
   selected,
+  ofTrusted,
 });
 const CRC16 = { type: 'crc16' };
 const POOL = { type: 'twemproxy' };
@@ -18,6 +19,7 @@ test.for([
   ['each database at its home', CRC16, [node('n1', [1]), node('n2', [2])], [1, 2], [/has databases 1, 2/]],
   ['keys away from home', CRC16, [node('n1', [2]), node('n2', [2])], [], [/2 is left out.* on n1, .* belongs on n2/]],
   ['clients away from home', CRC16, [node('n1', [1], [2]), node('n2', [2])], [1], [/database 1 too/, /2 is left out/]],
+  ['a trusted program', CRC16, [node('n1', [1, 3], [1], [1])], [3], [/database 3 too/, /1 is left out.*trusted/]],
   ['what may be another pool', POOL, [node('n1', [1]), node('n2')], [], [/1 is left out.*another pool/]],
   ['a pool of one server', POOL, [node('n1', [1])], [1], [/database 1 too/]],
   ['one that a replica lacks', CRC16, [node('n1', [300])], [], [/300 is left out.* It is missing/]],
@@ -28,6 +30,11 @@ test.for([
   const spread = whole.length > 0 ? { 0: ['*'], ...Object.fromEntries(whole.map((db) => [db, []])) } : undefined;
   expect(listing.keyMapping.spread).toEqual(spread);
   expect(listing.notes).toEqual(notes.map((note) => expect.stringMatching(note)));
+});
+
+test('a new cache says that a restart empties the databases that it has found', () => {
+  const notesOf = (purpose) => listDatabasesInUse({ keyMapping: CRC16, table, purpose }, [node('n1', [1])]).notes[0];
+  expect(['cache', 'store'].map((purpose) => notesOf(purpose).includes('empties'))).toEqual([true, false]);
 });
 
 test('a spread that is given has notes on what it leaves out', () => {

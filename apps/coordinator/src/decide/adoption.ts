@@ -1,5 +1,6 @@
 // Which numbered databases a new cluster lists, and what its notes say of them.
 import { databasesOf, homeSlot, type KeyMapping, type SlotTable, SPREAD_LIMITS, withSpread } from '@slotwise/placement';
+import type { Purpose } from '@slotwise/protocol';
 import { type DatabaseKeys, describeDatabases, describeKeys, unlistedAmong } from '../model/databases.ts';
 import { firstOf } from '../model/figures.ts';
 
@@ -12,6 +13,8 @@ export interface FoundNode {
   databases: DatabaseKeys[];
   /** The databases that its clients have selected. */
   selected: number[];
+  /** Those of them in which every client is a trusted user. */
+  ofTrusted: number[];
 }
 
 export interface Listing {
@@ -42,6 +45,9 @@ export function notesOnUnlisted(keyMapping: KeyMapping, nodes: FoundNode[]): str
 }
 
 function whyNotWhole(keyMapping: KeyMapping, table: SlotTable, nodes: FoundNode[], database: number) {
+  if (nodes.some(({ ofTrusted }) => ofTrusted.includes(database))) {
+    return 'Its clients are trusted users, who would not follow its keys to another node. List it if they are to use Slotwise.';
+  }
   // Another pool may shard it in its own way, and goes on writing to every server, wherever its keys are now.
   if (keyMapping.type === 'twemproxy' && nodes.length > 1) {
     return 'It may belong to another pool. If that has the same servers and hashing, make the cluster again with * as its spread.';
@@ -60,7 +66,7 @@ function whyNotWhole(keyMapping: KeyMapping, table: SlotTable, nodes: FoundNode[
  * database.
  */
 export function listDatabasesInUse(
-  { keyMapping, table }: { keyMapping: KeyMapping; table: SlotTable },
+  { keyMapping, table, purpose }: { keyMapping: KeyMapping; table: SlotTable; purpose: Purpose },
   nodes: FoundNode[],
   problems: ReadonlyMap<number, string> = new Map(),
 ): Listing {
@@ -76,7 +82,9 @@ export function listDatabasesInUse(
     else listed.push(database);
   }
   if (listed.length === 0) return { keyMapping, notes: leftOut };
-  const note = `The cluster has ${describeDatabases(listed)} too, found with keys or clients. Each is whole: its keys stay together on one node.`;
+  const note =
+    `The cluster has ${describeDatabases(listed)} too, found with keys or clients. Each is whole: its keys stay together on one node.` +
+    (purpose === 'cache' ? ' A cache empties each when its server restarts, so unlist any whose keys must last.' : '');
   return {
     keyMapping: withSpread(keyMapping, Object.fromEntries(listed.map((database) => [database, []]))),
     notes: [note, ...leftOut],

@@ -34,7 +34,7 @@ export async function createCluster(
   if (requested.trial) assertTrialPossible(nodes);
   controller.assertNameFree(request.name);
   const inspections = await newcomers.inspect(nodes, undefined, databasesOf(requested.keyMapping));
-  const found = await findDatabases(admins, nodes, inspections);
+  const found = await findDatabases(admins, nodes, inspections, requested.trustedUsers);
   const listing =
     fromSnapshots || request.keyMapping?.spread
       ? { keyMapping: requested.keyMapping, notes: notesOnUnlisted(requested.keyMapping, found) }
