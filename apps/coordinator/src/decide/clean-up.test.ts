@@ -11,7 +11,7 @@ const STORE = {
 };
 const HANDOVER = { from: 'n1', to: 'n2', slots: '0-9', identity: 'run master 0 0 0 0 0 0 stamp' };
 const RECORD = { handovers: [HANDOVER], report: { kept: [] } };
-const after = (cluster, event) => afterMigrationEvent(cluster, RECORD, () => [], event);
+const after = (cluster, event) => afterMigrationEvent(cluster, { view: {} }, RECORD, () => [], event);
 
 test.for([
   ['is unchanged', 'run master 0 0 0 0 0 0 stamp', false],
