@@ -39,8 +39,4 @@ export class Published {
   mapperOf(db: number): KeyMapper {
     return ((this.#derived.mappers ??= [])[db] ??= createKeyMapper(this.cluster.keyMapping, db));
   }
-
-  get mapper(): KeyMapper {
-    return this.mapperOf(0);
-  }
 }

@@ -3,6 +3,7 @@ import { keyCount } from '../../redis/connection.ts';
 import { type DbKey, idOf, keyOfId, keysIn, namesByDatabase } from '../../redis/db-key.ts';
 import { inEachDatabase, scanKeys } from '../../redis/scan.ts';
 import { GROUPED, streamStates } from '../copy/stream-state.ts';
+import { KeyCopier } from '../key-copier.ts';
 import type { Mover } from '../mover.ts';
 import { backlogLimiter } from '../steps/catch-up.ts';
 import type { Transfer } from '../transfer.ts';
@@ -18,9 +19,11 @@ const STREAMS_PER_QUESTION = 500;
  */
 export class ScanMover implements Mover {
   readonly #tracker: Tracker;
+  readonly #copier: KeyCopier;
 
   constructor(readonly transfer: Transfer) {
     this.#tracker = new Tracker(transfer);
+    this.#copier = new KeyCopier(transfer);
   }
 
   async copy(): Promise<void> {
@@ -37,7 +40,7 @@ export class ScanMover implements Mover {
       for (const database of await inEachDatabase(source.connection, transfer.databases)) {
         for await (const page of scanKeys(database, () => throttle.pageSize())) {
           await throttle.turn(node);
-          const sent = transfer.send(keysIn(database.db, page), 'paced', (keys) =>
+          const sent = this.#copier.send(keysIn(database.db, page), 'paced', (keys) =>
             transfer.showCopied((scanned += keys) / total),
           );
           inFlight.push(sent.catch((error) => workers.fail(error)));
@@ -53,11 +56,11 @@ export class ScanMover implements Mover {
   }
 
   catchUp(slots: readonly number[]): Promise<void> {
-    return this.transfer.send(this.transfer.staleKeys.take(slots), 'paced');
+    return this.#copier.send(this.transfer.staleKeys.take(slots), 'paced');
   }
 
   copyBigKeys(slots: readonly number[]): Promise<void> {
-    return this.transfer.sendBigKeys(slots, () => this.#tracker.barrier());
+    return this.#copier.sendBigKeys(slots, () => this.#tracker.barrier());
   }
 
   async findUnsettled(_keys: readonly DbKey[], read: () => Promise<void>): Promise<(key: DbKey) => boolean> {
@@ -69,7 +72,7 @@ export class ScanMover implements Mover {
   async drain(slots: readonly number[], alone: boolean, isFrozen: () => boolean): Promise<Set<number>> {
     await this.#tracker.barrier();
     await this.#markChangedStreams(slots);
-    return this.transfer.sendLastKeys(slots, alone, isFrozen);
+    return this.#copier.sendLastKeys(slots, alone, isFrozen);
   }
 
   endFreeze(): void {

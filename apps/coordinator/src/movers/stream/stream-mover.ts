@@ -4,6 +4,7 @@ import { systemRuntime } from '../../model/system-runtime.ts';
 import { type DbKey, idOf, keyOfId } from '../../redis/db-key.ts';
 import { writeMarker } from '../../redis/marker.ts';
 import { ReplicationLink } from '../../redis/replication-link.ts';
+import { KeyCopier } from '../key-copier.ts';
 import type { Mover } from '../mover.ts';
 import { ModuleValueError } from '../rdb/errors.ts';
 import { hasFieldExpiries } from '../rdb/format.ts';
@@ -41,6 +42,7 @@ export class StreamMover implements Mover {
   readonly #expiries: Expiries;
   readonly #ledger: ReplayLedger;
   readonly #replay: Replay;
+  readonly #copier: KeyCopier;
   #link: ReplicationLink | undefined;
   #isClosed = false;
   /** The keys that the present freeze copies by name. */
@@ -56,6 +58,7 @@ export class StreamMover implements Mover {
     this.#expiries = new Expiries(transfer.budget);
     this.#ledger = new ReplayLedger(transfer, this.#expiries, hasFieldExpiries(transfer.versionOf(transfer.source)));
     this.#replay = new Replay(transfer, this.#router, this.#ledger, this.#spools.commands);
+    this.#copier = new KeyCopier(transfer);
     transfer.workers.signal.addEventListener('abort', () => this.#release());
   }
 
@@ -94,13 +97,13 @@ export class StreamMover implements Mover {
     await this.#shrinkBacklog();
     if (transfer.staleKeys.count(slots) === 0) return;
     const keys = transfer.staleKeys.take(slots);
-    await this.#copyByName(keys.map(idOf), () => transfer.send(keys, 'paced'));
+    await this.#copyByName(keys.map(idOf), () => this.#copier.send(keys, 'paced'));
   }
 
   async copyBigKeys(slots: readonly number[]): Promise<void> {
     const ids = this.transfer.bigKeys.entries(slots).map(([, id]) => id);
     if (ids.length > 0)
-      await this.#copyByName(ids, () => this.transfer.sendBigKeys(slots, () => this.#replay.barrier()));
+      await this.#copyByName(ids, () => this.#copier.sendBigKeys(slots, () => this.#replay.barrier()));
   }
 
   async findUnsettled(keys: readonly DbKey[], read: () => Promise<void>): Promise<(key: DbKey) => boolean> {
@@ -117,7 +120,7 @@ export class StreamMover implements Mover {
     await this.#replay.halt();
     await syncGroups(transfer, slots);
     this.#drained = [...transfer.staleKeys.entries(slots), ...transfer.bigKeys.entries(slots)];
-    return transfer.sendLastKeys(slots, alone, isFrozen);
+    return this.#copier.sendLastKeys(slots, alone, isFrozen);
   }
 
   endFreeze(committed: readonly number[]): void {
@@ -144,7 +147,7 @@ export class StreamMover implements Mover {
     await this.#replay.barrier();
     await send();
     // RESTORE or RENAME can bring a module's value into a moving slot.
-    if (this.transfer.hasModuleKeys) throw await judgeFailure(this.transfer, new ModuleValueError());
+    if (this.#copier.hasModuleKeys) throw await judgeFailure(this.transfer, new ModuleValueError());
     await this.#replay.barrier();
     this.#ledger.beingCopied = new Set();
   }
