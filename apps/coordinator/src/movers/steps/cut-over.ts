@@ -54,8 +54,9 @@ function handOverOf(mover: Mover) {
     overruns = left ? 0 : overruns + 1;
     if (overruns < MOST_OVERRUNS) return left;
     throw new FatalError(
-      `Slot ${job.remap?.slot ?? group[0]} of node ${transfer.node} could not be handed over within ${job.view.maxFreezeMs} ms. If it has a big key, ` +
-        'move it when that is not being written, or raise maxFreezeMs along with the deadline of the clients.',
+      `Slot ${job.remap?.slot ?? group[0]} of node ${transfer.node} could not be handed over within ${job.view.maxFreezeMs} ms. ` +
+        'Its streams with consumer groups are copied in that time, and so is any big key that is being written. ' +
+        'Move it when it has fewer of those, or raise maxFreezeMs along with the deadline of the clients.',
     );
   };
 }
