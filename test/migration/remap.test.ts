@@ -136,6 +136,16 @@ test.concurrent('names that lie in many slots are grouped only while no key has 
   expect([await redis.get('mail:2'), (await cluster.map()).keyMapping]).toEqual(['2', { type: 'crc16' }]);
 });
 
+test.concurrent('writes to the same names in another database do not stand in the way', async ({ expect }) => {
+  const cluster = await bed.cluster({ nodes: 2, keyMapping: { type: 'crc16', spread: { 2: [] } } });
+  const other = await cluster.connect({ db: 2 });
+  const pairs = Array.from({ length: 11_000 }, (_, index) => [`mail:${index}`, 1]).flat();
+  const plan = await cluster.plan(grouping({ mail: ['mail:*'] }));
+  const migration = await run(cluster, plan);
+  for (let round = 0; round < 10; round++) await other.mset(pairs);
+  expect([(await cluster.waitFor(migration)).state, await other.dbsize()]).toEqual(['completed', 11_000]);
+});
+
 test.concurrent('the command line spreads a whole database, and refuses what cannot work', async ({ expect }) => {
   const cluster = await bed.cluster({ nodes: 2, keyMapping: { type: 'crc16', spread: { 2: [] } } });
   const table = tableOf(await cluster.map());
