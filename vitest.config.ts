@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { defineConfig } from 'vitest/config';
-import { LongestFirst } from './test/harness/longest-first.ts';
+import { CheapestOrder } from './test/harness/order.ts';
 
 const PRELOAD = join(import.meta.dirname, 'test/harness/optimize-later.cjs');
 
@@ -14,10 +14,10 @@ export default defineConfig({
     hookTimeout: 120_000,
     expect: { poll: { timeout: 60_000, interval: 50 } },
     // Many tests wait for a server or a timer, so two cores have room for more than two files.
-    maxWorkers: 4,
+    maxWorkers: 3,
     // A process for each file would spend a second on its imports.
     isolate: false,
-    sequence: { sequencer: LongestFirst },
+    sequence: { sequencer: CheapestOrder },
     // Built packages run as Node runs them for users, not through Vite's transform.
     server: { deps: { external: [/\/dist\//] } },
   },

@@ -5,7 +5,7 @@ import { CoordinatorProcess, RedisProcess } from '@slotwise/cli/sandbox';
 import { createApiClient, hasEnded } from '@slotwise/protocol';
 import { customerService } from './service.ts';
 
-const CUSTOMERS = 5000;
+const CUSTOMERS = 1000;
 const CALLERS = 8;
 
 const name = 'customers';

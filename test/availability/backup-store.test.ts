@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { DATABASES, newStore, usePostgres } from './databases.ts';
 
 const postgres = usePostgres();
-const cluster = { id: 'id', name: 'c', version: 1, seal: {}, rewrittenServers: [] };
+const cluster = { id: 'id', name: 'c', version: 1, revision: 0, seal: {}, rewrittenServers: [] };
 const ALL = { limit: 1000 };
 const read = (archive) => readContents(decodeArchive(archive));
 const commit = (store, change) => store.clusters.commit({ clusterId: 'id', expectedRevision: 0, cluster, ...change });

@@ -22,7 +22,7 @@ async function follow(bed, mover, { keys, bytes, maxBytesPerSecond, traffic, tru
   if (maxBytesPerSecond) await fill(source.admin, keys, { value: () => randomBytes(bytes) });
   else await source.admin.debug('POPULATE', keys, 'key', bytes);
   if (trusted) await bed.api.updateCluster({ name: cluster.name, body: { trustedUsers: ['tester'] } });
-  const counting = traffic && countUp(await cluster.connect(), ['a', 'b', 'c', 'd']);
+  const counting = traffic && countUp(await cluster.connect(), ['a', 'b', 'c', 'd'], 8, 0);
   source.admin.disconnect();
   const { id } = await cluster.start({ addNodes: [target.node], mover: MOVERS[mover] }, { maxBytesPerSecond });
   const shown = [];

@@ -4,7 +4,7 @@ import { STEP_NAMES } from './steps.ts';
 import { MIXED_TAGS as TAGS } from './traffic/keys.ts';
 
 let rig;
-beforeAll(async () => void (rig = await Rig.start({ coordinators: 2, tickMs: 30, env: { SLOTWISE_LEASE_MS: '800' } })));
+beforeAll(async () => void (rig = await Rig.start({ coordinators: 2, tickMs: 45, env: { SLOTWISE_LEASE_MS: '800' } })));
 afterAll(() => rig?.stop());
 
 /** Moves three busy slots between n1 and n2 under a fault, and has the checker judge every call made meanwhile. */

@@ -21,13 +21,16 @@ const moveTo = (to) => ({
   ],
 });
 
-/** Moves slots off n1 under a fault, brings back those that moved, and has the checker judge all of it. */
+const otherEnd = () => (rig.nodeOf(tag).id === 'n1' ? 'n2' : 'n1');
+
+/** Moves the slots between n1 and n2 under a fault, and has the checker judge all of it. The next case moves them back. */
 async function survive(fault) {
-  const migration = await rig.strike(moveTo('n2'), { tag, ...fault });
-  const back = migration.slotsMoved > 0 ? await rig.migrate(moveTo('n1')) : undefined;
+  const migration = await rig.strike(moveTo(otherEnd()), { tag, ...fault });
+  const isParted = new Set(TAGS.slice(0, 3).map((each) => rig.nodeOf(each))).size > 1;
+  const gathered = isParted ? await rig.migrate(moveTo(rig.nodeOf(tag).id)) : undefined;
   expect(await rig.audit()).toEqual([]);
   expect(migration.struck).toBe(true);
-  if (back) expect(back).toMatchObject({ state: 'completed' });
+  if (gathered) expect(gathered).toMatchObject({ state: 'completed' });
   return migration;
 }
 
@@ -71,11 +74,10 @@ it('unblocks a client whose name reads like the fields of CLIENT LIST', async ()
   const key = `${tag}:jobs`;
   const popped = redis.blpop(key, 0);
   await expect.poll(() => rig.nodeOf(key).admin.client('LIST')).toMatch(/id=blue .* flags=b/);
-  expect(await rig.migrate(moveTo('n2'))).toMatchObject({ state: 'completed', slotsMoved: 3 });
+  expect(await rig.migrate(moveTo(otherEnd()))).toMatchObject({ state: 'completed', slotsMoved: 3 });
   await redis.rpush(key, 'job');
   expect(await popped).toEqual([key, 'job']);
   await redis.quit();
-  await rig.migrate(moveTo('n1'));
   expect(await rig.audit()).toEqual([]);
 });
 
@@ -118,11 +120,13 @@ it.each([
     'scan',
     expect.stringContaining(reason),
   ]);
-  const { admin } = rig.cluster.server('n1');
+  const { admin } = rig.cluster.server(sources[0].node);
   expect(JSON.stringify(await admin.config('GET', 'rdbcompression'))).toContain('yes');
 });
 
 describe('a change of the key mapping', () => {
+  beforeAll(async () => rig.nodeOf(tag).id === 'n1' || (await rig.migrate(moveTo('n1'))));
+
   it.each([
     ['abort', 'commit', 'stream', 'aborted'],
     ['kill-coordinator', 'commit', 'scan', 'completed'],

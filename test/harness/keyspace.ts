@@ -1,3 +1,5 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+
 /** Every key on a server but Slotwise's own. */
 export async function keysOn(server) {
   return (await server.admin.keysBuffer('*')).filter((key) => !key.toString().startsWith('slotwise:'));
@@ -11,8 +13,8 @@ export async function fill(client, count, { prefix = 'key:', value = (index) => 
   }
 }
 
-/** Increments counters without rest until `stop()`, which gives how often each was acknowledged, and any errors. */
-export function countUp(client, keys, callers = 8) {
+/** Increments counters until `stop()`, which gives how often each was acknowledged, and any errors. */
+export function countUp(client, keys, callers = 8, pauseMs = 2) {
   const acknowledged = new Map(keys.map((key) => [key, 0]));
   const errors = [];
   let running = true;
@@ -24,6 +26,7 @@ export function countUp(client, keys, callers = 8) {
         () => acknowledged.set(key, acknowledged.get(key) + 1),
         (error) => errors.push(error),
       );
+      if (pauseMs > 0) await sleep(pauseMs);
     }
   });
   return {

@@ -118,7 +118,7 @@ test('writes that outrun the copy are cut over in smaller groups', async () => {
   const cluster = new TestCluster(bed, 'outrun', [source, target]);
   const redis = await cluster.connect({ commandTimeout: 60_000 });
   const counters = Array.from({ length: 3000 }, (_, index) => `counter:${index}`);
-  const traffic = countUp(redis, counters, 200);
+  const traffic = countUp(redis, counters, 200, 0);
   await expect.poll(() => traffic.calls).toBeGreaterThan(2 * counters.length);
   // Until the first freeze, each batch reaches the target only after every counter has changed again.
   let frozen = false;

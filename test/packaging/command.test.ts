@@ -27,7 +27,7 @@ test.each([
   ['git', gitUrl],
 ])(
   'the command runs the demo and serves the console when installed from %s',
-  { timeout: 480_000 },
+  { timeout: 900_000 },
   async (name, source) => {
     const project = await outside.install(name, [await source()], { allowScripts: { 'better-sqlite3': true } });
     const bin = join(project, 'node_modules/.bin/slotwise');

@@ -4,6 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
+import { yieldProcessors } from '../harness/yield-processors.ts';
 
 export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 
@@ -19,6 +20,8 @@ export class Outside {
 
   async run(cwd, command, ...args) {
     const running = promisify(execFile)(command, args, { cwd, env: this.env, maxBuffer: 1 << 26 });
+    // The programs under test keep their priority, since they have time limits.
+    if (command === 'npm') yieldProcessors(running.child);
     const { stdout } = await running.catch((error) => Promise.reject(new Error(`${error.message}\n${error.stdout}`)));
     return stdout;
   }

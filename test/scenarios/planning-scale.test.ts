@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, afterEach, beforeAll, expect, test } from 'vitest';
 import { createApiClient } from '@slotwise/protocol';
 import { Bed } from '../harness/bed.ts';
 import { Relay } from '../harness/relay.ts';
@@ -6,6 +6,7 @@ import { until } from '../harness/until.ts';
 
 let bed;
 beforeAll(async () => (bed = await Bed.start()));
+afterEach(() => bed.clear());
 afterAll(() => bed.stop());
 
 test('201 equal nodes get 81 or 82 slots each, and weight 0 drains one', async () => {

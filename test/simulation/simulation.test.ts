@@ -1,26 +1,34 @@
 import { execFile } from 'node:child_process';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
+import { yieldProcessors } from '../harness/yield-processors.ts';
 import { COORDINATOR_BUGS } from '../planted/coordinator-bugs.ts';
 import { copyWith } from '../planted/copy.ts';
 
 const SIMULATOR = join(import.meta.dirname, '../dist/simulate.js');
 
-/** The longest of these takes half a minute of processor time, and shares the processors with other tests. */
-const HUNG_MS = 400_000;
+/** The longest of these takes half a minute of processor time, and gets only what other tests leave of it. */
+const HUNG_MS = 900_000;
+vi.setConfig({ testTimeout: HUNG_MS });
 
 const run = (program, args) =>
   new Promise((resolve) => {
-    execFile(process.execPath, [program, ...args.map(String)], { timeout: HUNG_MS }, (error, stdout, stderr) => {
-      resolve({ status: error ? error.code : 0, lines: (stdout + stderr).trim().split('\n') });
-    });
+    const child = execFile(
+      process.execPath,
+      [program, ...args.map(String)],
+      { timeout: HUNG_MS },
+      (error, stdout, stderr) => {
+        resolve({ status: error ? error.code : 0, lines: (stdout + stderr).trim().split('\n') });
+      },
+    );
+    yieldProcessors(child);
   });
 
 const simulate = (...args) => run(SIMULATOR, args);
 const simulateWith = (bug, ...args) => run(copyWith(SIMULATOR, COORDINATOR_BUGS[bug]), args);
 const onlyFaults = (kinds) => kinds.flatMap((kind) => ['--fault', kind]);
 
-test('thousands of runs break no invariant, and reach every kind of ending', { timeout: HUNG_MS }, async () => {
+test('thousands of runs break no invariant, and reach every kind of ending', async () => {
   const { status, lines } = await simulate('--seed', 1, '--runs', 3000);
   expect({ status, lines }).toMatchObject({ status: 0 });
   const tally = JSON.parse(lines[0].slice(lines[0].indexOf('{')));

@@ -22,7 +22,7 @@ test('only the backlog counts against the limit, however much has passed', async
 test('the names for clean-up give their room to the backlog', async () => {
   const space = new SpoolSpace(tmpdir(), 3 * MB);
   const [names, spool] = [new CopiedNames(space, new AbortController().signal), new Spool(space, 1)];
-  for (let count = 0; count < 5; count++) names.add(segment(count));
+  for (let count = 0; count < 5; count++) names.add(0, segment(count));
   for (let count = 0; count < 8; count++) await spool.push(segment(count));
   expect(await names.take()).toBeUndefined();
   await spool.close();
