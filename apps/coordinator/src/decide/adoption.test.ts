@@ -32,9 +32,11 @@ test.for([
   expect(listing.notes).toEqual(notes.map((note) => expect.stringMatching(note)));
 });
 
-test('a new cache says that a restart empties the databases that it has found', () => {
-  const notesOf = (purpose) => listDatabasesInUse({ keyMapping: CRC16, table, purpose }, [node('n1', [1])]).notes[0];
-  expect(['cache', 'store'].map((purpose) => notesOf(purpose).includes('empties'))).toEqual([true, false]);
+test('a new cache lists no database by itself, since it would empty it after a restart', () => {
+  expect(listDatabasesInUse({ keyMapping: CRC16, table, purpose: 'cache' }, [node('n1', [1])])).toEqual({
+    keyMapping: CRC16,
+    notes: [expect.stringMatching(/1 is left out.*A cache empties/)],
+  });
 });
 
 test('a spread that is given has notes on what it leaves out', () => {

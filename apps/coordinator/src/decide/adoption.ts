@@ -44,7 +44,14 @@ export function notesOnUnlisted(keyMapping: KeyMapping, nodes: FoundNode[]): str
   });
 }
 
-function whyNotWhole(keyMapping: KeyMapping, table: SlotTable, nodes: FoundNode[], database: number) {
+interface NewCluster {
+  keyMapping: KeyMapping;
+  table: SlotTable;
+  purpose: Purpose;
+}
+
+function whyNotWhole({ keyMapping, table, purpose }: NewCluster, nodes: FoundNode[], database: number) {
+  if (purpose === 'cache') return 'A cache empties its databases after a restart. List it if its keys may be given up.';
   if (nodes.some(({ ofTrusted }) => ofTrusted.includes(database))) {
     return 'Its clients are trusted users, who would not follow its keys to another node. List it if they are to use Slotwise.';
   }
@@ -66,10 +73,11 @@ function whyNotWhole(keyMapping: KeyMapping, table: SlotTable, nodes: FoundNode[
  * database.
  */
 export function listDatabasesInUse(
-  { keyMapping, table, purpose }: { keyMapping: KeyMapping; table: SlotTable; purpose: Purpose },
+  cluster: NewCluster,
   nodes: FoundNode[],
   problems: ReadonlyMap<number, string> = new Map(),
 ): Listing {
+  const { keyMapping } = cluster;
   const listed: number[] = [];
   const leftOut: string[] = [];
   for (const database of databasesInUse(nodes)) {
@@ -77,14 +85,12 @@ export function listDatabasesInUse(
     const reason =
       database > highestDatabase || listed.length + 1 >= most
         ? `A cluster has at most ${most} databases, none above ${highestDatabase}.`
-        : (problems.get(database) ?? whyNotWhole(keyMapping, table, nodes, database));
+        : (problems.get(database) ?? whyNotWhole(cluster, nodes, database));
     if (reason) leftOut.push(`Database ${database} is left out, and Slotwise never touches it. ${reason}`);
     else listed.push(database);
   }
   if (listed.length === 0) return { keyMapping, notes: leftOut };
-  const note =
-    `The cluster has ${describeDatabases(listed)} too, found with keys or clients. Each is whole: its keys stay together on one node.` +
-    (purpose === 'cache' ? ' A cache empties each when its server restarts, so unlist any whose keys must last.' : '');
+  const note = `The cluster has ${describeDatabases(listed)} too, found with keys or clients. Each is whole: its keys stay together on one node.`;
   return {
     keyMapping: withSpread(keyMapping, Object.fromEntries(listed.map((database) => [database, []]))),
     notes: [note, ...leftOut],

@@ -12,7 +12,7 @@ export const idOf = ({ db, name }: DbKey): string => String.fromCharCode(db) + n
 export const keyOfId = (id: string): DbKey => ({ db: id.charCodeAt(0), name: Buffer.from(id.slice(1), 'latin1') });
 
 /** The keys of these names in one database. */
-export const keysIn = (db: number, names: readonly Buffer[]): DbKey[] => names.map((name) => ({ db, name }));
+export const keysNamed = (db: number, names: readonly Buffer[]): DbKey[] => names.map((name) => ({ db, name }));
 
 /** The names of these keys, by their database. */
 export function namesByDatabase(keys: readonly DbKey[]): Map<number, Buffer[]> {

@@ -1,6 +1,6 @@
 import { reasonToDeleteMoved } from '../../decide/clean-up.ts';
 import { keyCount } from '../../redis/connection.ts';
-import { type DbKey, idOf, keyOfId, keysIn, namesByDatabase } from '../../redis/db-key.ts';
+import { type DbKey, idOf, keyOfId, keysNamed, namesByDatabase } from '../../redis/db-key.ts';
 import { inEachDatabase, scanKeys } from '../../redis/scan.ts';
 import { GROUPED, streamStates } from '../copy/stream-state.ts';
 import { KeyCopier } from '../key-copier.ts';
@@ -40,7 +40,7 @@ export class ScanMover implements Mover {
       for (const database of await inEachDatabase(source.connection, transfer.databases)) {
         for await (const page of scanKeys(database, () => throttle.pageSize())) {
           await throttle.turn(node);
-          const sent = this.#copier.send(keysIn(database.db, page), 'paced', (keys) =>
+          const sent = this.#copier.send(keysNamed(database.db, page), 'paced', (keys) =>
             transfer.showCopied((scanned += keys) / total),
           );
           inFlight.push(sent.catch((error) => workers.fail(error)));
@@ -99,7 +99,7 @@ export class ScanMover implements Mover {
       for (let from = 0; from < names.length; from += STREAMS_PER_QUESTION) {
         const some = names.slice(from, from + STREAMS_PER_QUESTION);
         const states = await streamStates(transfer.source.connection.in(db), some);
-        for (const [index, key] of keysIn(db, some).entries()) {
+        for (const [index, key] of keysNamed(db, some).entries()) {
           const state = copied.get(idOf(key));
           if (state === GROUPED || state !== states[index]) transfer.markStale(key);
         }

@@ -1,4 +1,4 @@
-import { type DbKey, describeKey, keysIn } from '../../redis/db-key.ts';
+import { type DbKey, describeKey, keysNamed } from '../../redis/db-key.ts';
 import { inEachDatabase, scanKeys } from '../../redis/scan.ts';
 import { differOnlyInDump, type Digest, digestsOf, sameDigest } from '../copy/digest.ts';
 import type { Mover } from '../mover.ts';
@@ -16,7 +16,7 @@ export async function verifyAll(mover: Mover, limitBacklog: () => Promise<void>)
   for (const source of await inEachDatabase(transfer.source.connection, transfer.databases)) {
     for await (const page of scanKeys(source, () => transfer.throttle.pageSize())) {
       await transfer.throttle.turn(transfer.node);
-      await compare(mover, keysIn(source.db, page));
+      await compare(mover, keysNamed(source.db, page));
       await limitBacklog();
     }
   }
@@ -32,7 +32,7 @@ async function compare(mover: Mover, keys: DbKey[]): Promise<void> {
     isNear(original.fieldExpiry) || (copy.type === 'none' && (cluster.purpose === 'cache' || isNear(original.expiry)));
 
   for (const { target, db, names } of transfer.shipmentsOf(keys)) {
-    const its = keysIn(db, names);
+    const its = keysNamed(db, names);
     let originals: Digest[] = [];
     let copies: Digest[] = [];
     const isUnsettled = await mover.findUnsettled(its, async () => {
