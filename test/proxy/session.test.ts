@@ -23,6 +23,20 @@ const items = (reply) => itemsOf(new Frame(reply));
 const untilBlocked = (key, count) => expect.poll(() => blockedOn(ownerOf(key))).toBe(count);
 
 describe('order', () => {
+  test.for([[[]], [['SUBSCRIBE earlier', 'UNSUBSCRIBE earlier']]])(
+    "a read of a key comes after another connection's SUBSCRIBE to its name, as Celery expects, behind %j",
+    async ([before]) => {
+      const [waiter, reader] = await Promise.all([proxy.open(), proxy.open()]);
+      const key = `result:${before.length}`;
+      await reader.ask(`GET ${key}`);
+      // The reply to PING shows that the proxy has what was sent with it.
+      waiter.send('PING', ...before, `SUBSCRIBE ${key}`);
+      await waiter.read(1);
+      expect(await reader.pipeline([`GET ${key}`, `PUBLISH ${key} done`])).toEqual(['$-1\r\n', ':1\r\n']);
+      expect((await waiter.read(before.length + 2)).at(-1)).toContain('done');
+    },
+  );
+
   test("a fast node's replies wait for a slow node's, in a pipeline far longer than the window", async () => {
     const client = await proxy.open();
     const keys = [keyOn(sdk, 'n1', 'order'), keyOn(sdk, 'n2', 'order')];

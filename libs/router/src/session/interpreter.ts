@@ -22,6 +22,7 @@ export interface Step {
   isBarrier: boolean;
   /** The size of the earlier requests that it sends, as EXEC does. */
   queuedBytes?: number;
+  isSubscription?: boolean;
 }
 
 const pipelined = (run: () => unknown): Step => ({ run, isBarrier: false });
@@ -76,8 +77,8 @@ export class Interpreter {
     return this.client.credential !== undefined && !this.transaction.isOpen && !this.#isOnlyListening;
   }
 
-  /** Returns the step that runs a command, or undefined if the command only needs routing. */
-  interpret(command: Command, args: Argument[], size: number): Step | undefined {
+  /** Returns the step that runs a command, or undefined if the command only needs routing. A SUBSCRIBE calls `onEnd`. */
+  interpret(command: Command, args: Argument[], size: number, onEnd?: () => void): Step | undefined {
     const { name } = command;
     const { client, transaction } = this;
     if (name === 'quit') return barrier(() => (this.connection.finish(), OK));
@@ -97,13 +98,16 @@ export class Interpreter {
     if (transaction.isOpen) return pipelined(() => transaction.queue(command, args, size));
     if (name === 'watch') return barrier(() => transaction.watch(this.dispatcher, args));
     if (name === 'unwatch') return pipelined(() => transaction.reset());
-    if (isSubscription) return barrier(() => this.#changeSubscriptions(command, args));
+    if (isSubscription)
+      return { ...barrier(() => this.#changeSubscriptions(command, args).finally(onEnd)), isSubscription };
     const local = LOCAL.get(name);
     if (local) return { run: () => local(args, client, this.shared), isBarrier: local !== ping };
     if (timeoutPlace({ command, args }) !== undefined) return barrier(() => this.#block(command, args));
     const { dispatcher } = this;
-    if (!dispatcher.handlers.has(name)) return undefined;
-    return barrier(() => ask([command.spelling, ...args], (call) => dispatcher.submit(call), 'frame'));
+    const subscribed = this.shared.pendingSubscriptions.awaitedBy(command, args);
+    if (!subscribed && !dispatcher.handlers.has(name)) return undefined;
+    const send = () => ask([command.spelling, ...args], (call) => dispatcher.submit(call), 'frame');
+    return barrier(subscribed ? () => subscribed.then(send) : send);
   }
 
   /** Libraries go on after a refused SELECT, and would write into the wrong database. So the connection ends instead. */

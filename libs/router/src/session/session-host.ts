@@ -1,6 +1,7 @@
 import { clock } from '../clock.ts';
 import type { Engine } from '../engine.ts';
 import { type Authenticate, type ClientState, FIRST_CONTEXT } from './session-state.ts';
+import { PendingSubscriptions } from './pending-subscriptions.ts';
 import { createScanCursors, type ScanCursors } from './scan-cursors.ts';
 import { ServerInfo } from './server-info.ts';
 import { Session, type SessionOwner, type Transport } from './session.ts';
@@ -21,6 +22,7 @@ export interface SessionHostOptions {
 /** The sessions of one engine. */
 export class SessionHost implements SessionOwner {
   readonly sessions = new Set<Session>();
+  readonly pendingSubscriptions = new PendingSubscriptions();
   readonly info: ServerInfo;
   readonly cursors: ScanCursors;
   readonly authenticate: Authenticate | undefined;

@@ -1,6 +1,7 @@
 import type { Argument, Protocol } from '@slotwise/resp';
 import type { CallContext } from '../call-context.ts';
 import type { Engine } from '../engine.ts';
+import type { PendingSubscriptions } from './pending-subscriptions.ts';
 import type { ScanCursors } from './scan-cursors.ts';
 import type { ServerInfo } from './server-info.ts';
 
@@ -31,6 +32,7 @@ export interface SharedState {
   readonly engine: Engine;
   readonly info: ServerInfo;
   readonly cursors: ScanCursors;
+  readonly pendingSubscriptions: PendingSubscriptions;
   /** Absent where clients need no password. */
   readonly authenticate: Authenticate | undefined;
   clients(): ClientState[];

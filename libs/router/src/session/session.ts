@@ -1,4 +1,6 @@
 import {
+  type Argument,
+  type Command,
   encodeError,
   encodeValue,
   Frame,
@@ -8,6 +10,7 @@ import {
   RequestReader,
 } from '@slotwise/resp';
 import { type Dispatcher, isPlain } from '../commands/dispatcher.ts';
+import { SUBSCRIPTION_COMMANDS } from '../commands/subscriptions.ts';
 import { Call, type Sender } from '../connections/call.ts';
 import type { Flushable } from '../connections/write-scheduler.ts';
 import type { ClientError } from '../errors.ts';
@@ -22,6 +25,14 @@ const LIMITS_BEFORE_SIGN_IN = { bytes: 16 << 10, words: 10 };
 const BACKLOG_BYTES = 1 << 20;
 /** Messages cannot be held back, so a subscriber that is this far behind is closed, as Redis does by default. */
 const SUBSCRIBER_BACKLOG_BYTES = 32 << 20;
+const MOST_READ_AHEAD = 1000;
+
+interface Request {
+  command: Command;
+  args: Argument[];
+  size: number;
+  onEnd?: () => void;
+}
 
 /** A session's link to its client. Its owner calls the session's `receive`, `endInput` and `flush`. */
 export interface Transport {
@@ -52,6 +63,9 @@ export class Session implements Flushable, Sender {
   readonly #interpreter: Interpreter;
   /** A step that must run alone, from when it is read until it has ended. */
   #barrier: Step | undefined;
+  #barrierBytes = 0;
+  /** What came behind a change of subscriptions. It is read early, so that each SUBSCRIBE in it counts as pending. */
+  #readAhead: (Request | ProtocolError)[] = [];
   /** `ending`: the client sends no more. `draining`: an open MULTI may end. `finishing`: only replies are awaited. */
   #state: 'open' | 'ending' | 'draining' | 'finishing' | 'closed' = 'open';
   #backlog = 0;
@@ -158,16 +172,19 @@ export class Session implements Flushable, Sender {
     reader.limits = this.client.credential === undefined ? LIMITS_BEFORE_SIGN_IN : LIMITS;
     try {
       while (this.#takesRequests && !this.#barrier && !replies.isFull && this.#backlog < BACKLOG_BYTES) {
-        if ((needsMoreInput = !reader.next())) break;
-        this.#start();
+        if (this.#readAhead.length > 0) this.#start(this.#readAhead.shift()!);
+        else if ((needsMoreInput = !reader.next())) break;
+        else if (this.#mayForward) this.#forward(this.#interpreter.dispatcher);
+        else this.#start(this.#takeRequest());
       }
+      if (this.#barrier?.isSubscription) this.#readSubscriptionsAhead();
     } catch (error) {
       if (!(error instanceof ProtocolError)) throw error;
       this.#answer(replies.reserve(0), encodeError(`ERR Protocol error: ${error.message}`));
       this.finish();
     }
     replies.endBatch();
-    if (replies.isIdle && this.#barrier && this.#takesRequests) this.#run(this.#barrier, reader.size);
+    if (replies.isIdle && this.#barrier && this.#takesRequests) this.#run(this.#barrier, this.#barrierBytes);
     if (replies.isIdle && (!this.#takesRequests || (needsMoreInput && this.#state === 'ending'))) {
       this.#write();
       return this.#close();
@@ -175,19 +192,47 @@ export class Session implements Flushable, Sender {
     // A client that is not reading may be writing a whole pipeline first, and pausing it would be a deadlock.
     const shouldPause = replies.isFull && this.#backlog < BACKLOG_BYTES && reader.unreadBytes > BACKLOG_BYTES;
     if (shouldPause !== this.#isPaused) this.transport.setPaused((this.#isPaused = shouldPause));
-    const unstarted =
-      reader.unreadBytes + (this.#barrier ? reader.size : 0) + this.#interpreter.transaction.queuedBytes;
+    let unstarted = reader.unreadBytes + this.#interpreter.transaction.queuedBytes;
+    if (this.#barrier) unstarted += this.#barrierBytes;
+    for (const request of this.#readAhead) if ('size' in request) unstarted += request.size;
     this.#setBufferedBytes(unstarted + replies.bufferedBytes + this.#backlog);
   }
 
-  #start(): void {
-    const reader = this.#reader;
+  get #mayForward(): boolean {
+    const { command, canForward } = this.#reader;
+    return (
+      this.#interpreter.isOrdinary &&
+      canForward &&
+      isPlain(command) &&
+      !this.owner.pendingSubscriptions.mayHold(command)
+    );
+  }
+
+  #takeRequest(): Request {
+    const { command, size } = this.#reader;
+    const args = this.#reader.args();
+    const isSignedIn = this.client.credential !== undefined;
+    return { command, args, size, onEnd: isSignedIn ? this.owner.pendingSubscriptions.add(command, args) : undefined };
+  }
+
+  #readSubscriptionsAhead(): void {
+    const ahead = this.#readAhead;
+    const goesOn = (last = ahead.at(-1)) =>
+      !last || ('command' in last && SUBSCRIPTION_COMMANDS.includes(last.command.name));
+    try {
+      while (ahead.length < MOST_READ_AHEAD && goesOn() && this.#reader.next()) ahead.push(this.#takeRequest());
+    } catch (error) {
+      if (!(error instanceof ProtocolError)) throw error;
+      ahead.push(error);
+    }
+  }
+
+  #start(request: Request | ProtocolError): void {
+    if (request instanceof ProtocolError) throw request;
     const interpreter = this.#interpreter;
-    const { command, size } = reader;
-    if (interpreter.isOrdinary && reader.canForward && isPlain(command)) return this.#forward(interpreter.dispatcher);
-    const args = reader.args();
-    const step = interpreter.interpret(command, args, size);
-    if (step?.isBarrier) this.#barrier = step;
+    const { command, args, size, onEnd } = request;
+    const step = interpreter.interpret(command, args, size, onEnd);
+    if (step?.isBarrier) [this.#barrier, this.#barrierBytes] = [step, size];
     else if (step) this.#run(step, size);
     else {
       const call = new Call(command, args, 'frame', this.#resolve, this.#reject, this.#replies.reserve(size));
@@ -289,6 +334,7 @@ export class Session implements Flushable, Sender {
     this.#interpreter.stopBlocking();
     this.#interpreter.release();
     this.#reader.clear();
+    this.#readAhead = [];
     this.#barrier = undefined;
     this.#setBufferedBytes(0);
     this.transport.end();
