@@ -138,7 +138,12 @@ export class Frameworks {
 
   #troubles() {
     const logs = [this.#printed.out, this.#printed.err, ...this.#sidekiqs.map(({ output }) => output)];
-    return [...this.#bull.errors, ...logs.filter((log) => /ERROR|CRITICAL|WARN: |Traceback|CROSSSLOT/.test(log))];
+    return [
+      ...this.#bull.errors,
+      ...logs.filter((log) =>
+        /ERROR|CRITICAL|WARN: (?!Your Redis network connection is performing)|Traceback|CROSSSLOT/.test(log),
+      ),
+    ];
   }
 
   /** A wait that ends as soon as a library reports an error, and shows it. */

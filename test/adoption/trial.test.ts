@@ -138,3 +138,26 @@ test('a command that is first seen after a plan was made stops its migration bef
 test('a cluster of several owners cannot begin in a trial', async () => {
   await expect(bed.cluster({ nodes: 2, trial: true })).rejects.toMatchObject({ code: 'cluster-split' });
 });
+
+test('nothing is spread without evidence, or from under a command that the trial saw, by the trial or the doctor', async () => {
+  const spread = { 0: ['*'], 1: [], 2: [], 3: [] };
+  const cluster = await bed.cluster({ nodes: 1, spares: 3, trial: true, keyMapping: { type: 'crc16', spread } });
+  const { name } = cluster;
+  const filled = "for i = 1, 300 do redis.call('SET', 'page:' .. i, string.rep('x', 4000)) end";
+  for (const db of [1, 2, 3]) await cluster.server('n1').admin.multi().select(db).eval(filled, 0).select(0).exec();
+  expect(await bed.api.getTrial({ name })).toMatchObject({ suggestsChange: false });
+
+  const [sorting, scripting, renaming] = await Promise.all([1, 2, 3].map((db) => cluster.connect({ db })));
+  await sorting.sort('ids', 'GET', 'page:*');
+  await scripting.eval("return redis.call('STRLEN', 'page:1')", 0);
+  await renaming.rename('page:1', 'page:301');
+  await Promise.all([sorting, scripting, renaming].map((client) => client.quit()));
+  expect((await bed.api.getTrial({ name })).suggestedKeyMapping.spread).toMatchObject({ 1: [], 2: [], 3: [] });
+
+  await cluster.migrate({ addNodes: cluster.servers.slice(1).map(({ node }) => node) });
+  const bigHomes = await until('three big homes', async () => {
+    const found = (await bed.api.diagnose({ name })).findings.filter(({ code }) => code === 'big-home');
+    return found.length === 3 && found;
+  });
+  expect(bigHomes.map(({ plan }) => plan)).toEqual([undefined, undefined, undefined]);
+});

@@ -1,5 +1,5 @@
 import { createKeyMapper, homeSlot } from '@slotwise/placement';
-import { tableOf } from '@slotwise/protocol';
+import { hasEnded, tableOf } from '@slotwise/protocol';
 import { afterAll, beforeAll, test } from 'vitest';
 import { slotwise } from '../cli/run.ts';
 import { Bed } from '../harness/bed.ts';
@@ -142,7 +142,8 @@ test.concurrent('writes to the same names in another database do not stand in th
   const pairs = Array.from({ length: 11_000 }, (_, index) => [`mail:${index}`, 1]).flat();
   const plan = await cluster.plan(grouping({ mail: ['mail:*'] }));
   const migration = await run(cluster, plan);
-  for (let round = 0; round < 10; round++) await other.mset(pairs);
+  do await other.mset(pairs);
+  while (!hasEnded(await cluster.waitFor(migration, Boolean)));
   expect([(await cluster.waitFor(migration)).state, await other.dbsize()]).toEqual(['completed', 11_000]);
 });
 

@@ -66,7 +66,7 @@ export type { TwemproxyMapping } from './twemproxy/mapping.ts';
 export { twemproxyTable } from './twemproxy/slots.ts';
 export { coverageUnder } from './trial/coverage.ts';
 export { judgeTrial } from './trial/judge-trial.ts';
-export { SHAPE_LIMITS, shapeOfKey, shapesOfCommand } from './trial/key-shape.ts';
+export { ANY_KEY, SHAPE_LIMITS, shapeOfKey, shapesOfCommand } from './trial/key-shape.ts';
 export { MAX_SHAPES_COUNTED, type ShapeCalls, ShapeCounter } from './trial/shape-counter.ts';
 export type { KeyInSample } from './trial/usage.ts';
 export {

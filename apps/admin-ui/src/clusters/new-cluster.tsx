@@ -139,7 +139,7 @@ function NewClusterForm() {
         </Card>
         <Card
           title="Which databases?"
-          about="Unless you list some, database 0 spreads every key, and each other one that is in use stays whole. You can change them later."
+          about="Unless you list some, database 0 spreads every key, and a store keeps each other one that is in use whole. You can change them later."
         >
           <DatabaseFields />
         </Card>

@@ -1,4 +1,5 @@
 import type { KeyMapping } from '@slotwise/placement';
+import { isSplit } from '@slotwise/protocol';
 import { useMutation } from '@tanstack/react-query';
 import { cache } from '../api/cache.ts';
 import { api } from '../api/client.ts';
@@ -15,6 +16,6 @@ export function useTrialChange() {
       return cache.invalidateQueries(queries.trial(name));
     },
   });
-  const isPossible = cluster.nodes.filter(({ slots }) => slots > 0).length === 1 && !cluster.activeMigration;
+  const isPossible = !isSplit(cluster) && !cluster.activeMigration;
   return { ...changing, isPossible };
 }

@@ -28,9 +28,11 @@ type DatabaseEdit = (present: string[] | undefined, db: number) => string[] | un
 
 async function editDatabase(cli: Cli, name: string, number: string, options: RunOptions, edit: DatabaseEdit) {
   const db = parseDatabase(number);
-  const cluster = await cli.api.getCluster({ name });
-  const { [db]: present, ...others } = spreadOf(cluster.keyMapping);
+  const present = spreadOf((await cli.api.getCluster({ name })).keyMapping)[db];
   const patterns = await edit(present, db);
+  // The edit may have waited for an answer, so the rest of the mapping is read afterwards.
+  const cluster = await cli.api.getCluster({ name });
+  const { [db]: _former, ...others } = spreadOf(cluster.keyMapping);
   const wanted = withSpread(cluster.keyMapping, patterns ? { ...others, [db]: patterns } : others);
   // Listing or unlisting a database moves no key.
   const takesPlan = isSplit(cluster) && present !== undefined && patterns !== undefined;
@@ -75,8 +77,11 @@ function addDatabaseCommands(program: Command): void {
 
   withRunOptions(
     defineEdit(
-      ['spread <cluster> <db> <patterns...>', 'Spread the keys that match, too', "database spread app 0 'cache:*'"],
-      (name, given) => (present, db) => [...listed(name, db, present), ...given],
+      ['spread <cluster> <db> <patterns...>', 'Spread the keys that match, too', "database spread app 2 'user:*'"],
+      (name, given) => (present, db) => {
+        if (!present?.includes('*')) return [...listed(name, db, present), ...given];
+        throw badInput(`Database ${db} spreads every key already. To spread fewer, use: slotwise database set`);
+      },
     ),
   );
 

@@ -8,7 +8,7 @@ import {
   type SlotTable,
   spreadPatterns,
 } from '@slotwise/placement';
-import { keyText, type Plan, SlotwiseError, tableOf } from '@slotwise/protocol';
+import { inDatabase, keyText, type Plan, SlotwiseError, tableOf } from '@slotwise/protocol';
 import { FatalError } from '../model/migration-states.ts';
 import type { Cluster, Remap, StoredPlan } from '../model/records.ts';
 import { slotsOfOwners } from './freezes.ts';
@@ -29,7 +29,7 @@ function differences(before: KeyMapping, after: KeyMapping): string[] {
   const ofSpread = databasesOf(before).flatMap((db) => {
     const [was, will] = [spreadPatterns(before, db)!, spreadPatterns(after, db)!];
     if (listed(was) === listed(will)) return [];
-    const where = db === 0 ? '' : ` in database ${db}`;
+    const where = inDatabase(db);
     return was.every((pattern) => will.includes(pattern))
       ? `Spread ${listed(will.filter((pattern) => !was.includes(pattern)))}${where}`
       : `Spread ${listed(will)}${where} in place of ${listed(was)}`;

@@ -33,7 +33,7 @@ const trialSchema = z.object({
     )
     .describe('The commands with several keys of the last 7 days, those that would fail after a split first.'),
   suggestedKeyMapping: keyMappingSchema.describe("Ready to be the cluster's `keyMapping`."),
-  suggestsChange: z.boolean().describe('Whether it differs from the present one.'),
+  suggestsChange: z.boolean().describe('Whether it differs from the present one, and one node owns every slot.'),
   databases: z.array(outlookSchema).describe('Each database under the suggested mapping.'),
   withSplitTransactions: z
     .array(outlookSchema)
@@ -53,7 +53,7 @@ export function describeOutlook({ suggested }: Trial['commands'][number]): strin
 }
 
 export const describeOldClients = ({ oldClients }: Trial): string =>
-  `The trial proposes only groups while a client of 0.2.0, such as ${oldClients[0]}, is connected. Upgrade it to keep keys at home.`;
+  `The trial proposes only groups while a client of 0.2.0, such as ${oldClients[0]}, is connected. Upgrade it before you take the proposal, and keys can stay at home.`;
 
 /** A suggested group's share of the server's bytes. */
 export const shareOfGroup = (databases: Trial['databases'], group: string): number =>

@@ -17,9 +17,7 @@ const SCATTERING =
 
 /** Which names a plan's change of the key mapping concerns, and what becomes of their keys. */
 export function describeRemap({ slot, mustBeUnused, scatters, example }: NonNullable<Plan['keyMapping']>): string {
-  const such = example
-    ? `, such as ${JSON.stringify(example.key)}${example.db ? ` in database ${example.db}` : ''},`
-    : '';
+  const such = example ? `, such as ${JSON.stringify(example.key)}${inDatabase(example.db)},` : '';
   if (slot !== undefined)
     return `The names that get another slot${such} are all in slot ${slot}. Only that slot is frozen.${scatters ? SCATTERING : ''}`;
   if (!mustBeUnused) return 'No key has to move. Every slot is frozen for a moment.';

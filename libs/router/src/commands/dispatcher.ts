@@ -135,7 +135,10 @@ export class Dispatcher {
     const { args, command } = call;
     if (isPlain(command) && args.length > 0) return { places: FIRST_PLACE, slots: [this.#routeAndSampleKey(call, 0)] };
     checkSupported(command.name, args, this.isWhole);
-    for (const place of sortPatternPlaces(command.name, args))
+    const patternPlaces = sortPatternPlaces(command.name, args);
+    if (this.router.topology.isTrial && this.isWhole && (patternPlaces.length > 0 || isKeylessScript(call)))
+      this.trialLog.noteUnnamedKeys(command.name, this.router.context.db);
+    for (const place of patternPlaces)
       args[place] = prefixedKey(call.extras?.hasPrefixedKeys ? '' : this.prefix, args[place]!);
     if (command.name === 'publish' && isReserved(args[0] ?? '')) throw reservedError();
     const places = keyPlaces(command.name, args, this.#modules.specs.get(command.name));

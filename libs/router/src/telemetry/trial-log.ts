@@ -1,5 +1,6 @@
 import {
   addToTrial,
+  ANY_KEY,
   EMPTY_TRIAL,
   identityOfCommand,
   ShapeCounter,
@@ -46,13 +47,16 @@ export class TrialLog {
     const [firstId, firstSlot] = [idOf(keys[0]!), ungroupedSlotOf(keys[0]!)];
     if (keys.every((key) => idOf(key) === firstId)) return;
     const sameSlot = keys.every((key) => ungroupedSlotOf(key) === firstSlot);
-    const seen = {
-      ...(db !== 0 && { db }),
-      command: nameInTrial(name),
-      keys: shapesOfCommand(name, keys),
-      sameSlot,
-      ...traits,
-    };
+    this.#add(db, { command: nameInTrial(name), keys: shapesOfCommand(name, keys), sameSlot, ...traits });
+  }
+
+  /** Logs a command that may touch keys which it does not name. Only a whole database lets it run after a split. */
+  noteUnnamedKeys(name: string, db: number): void {
+    this.#add(db, { command: nameInTrial(name), keys: [ANY_KEY], sameSlot: false });
+  }
+
+  #add(db: number, command: Omit<TrialCommand, 'calls' | 'lastSeenAt'>): void {
+    const seen = { ...(db !== 0 && { db }), ...command };
     const identity = identityOfCommand(seen);
     this.#unmerged.set(identity, {
       ...seen,

@@ -1,5 +1,5 @@
 import { createKeyMapper, databasesOf, dependsOnSign, type KeyMapping, type SlotTable } from '@slotwise/placement';
-import { keyText, RESERVED_PREFIX, SlotwiseError } from '@slotwise/protocol';
+import { inDatabase, keyText, RESERVED_PREFIX, SlotwiseError } from '@slotwise/protocol';
 import pMap from 'p-map';
 import { total } from '../../model/figures.ts';
 import { type ServerAddress, SERVERS_AT_ONCE } from '../../model/servers.ts';
@@ -70,8 +70,6 @@ export function findMisplacedKeys(
   }
   return pMap(nodes, scanNode, { concurrency: SERVERS_AT_ONCE });
 }
-
-const inDatabase = (db = 0) => (db === 0 ? '' : ` in database ${db}`);
 
 function assertOurKey(node: string, db: number, key: Buffer): void {
   if (OUR_KEYS.includes(key.toString())) return;

@@ -62,18 +62,17 @@ export class Trials {
 
   async view(cluster: ClusterController): Promise<Trial> {
     const sample = await sampleForTrial(cluster.record, this.admins, this.load);
-    const { trial = false, trialRecord = EMPTY_TRIAL, keyMapping } = cluster.record;
+    const { trial = false, trialRecord = EMPTY_TRIAL, keyMapping, nodes } = cluster.record;
     const now = Date.now();
     const record = addToTrial(trialRecord, this.#unstored.get(cluster)?.record.commands ?? [], now);
     const isListed = ({ db = 0 }: { db?: number }) => databasesOf(keyMapping).includes(db);
     const calls = this.#calls.get(cluster)?.busiest().filter(isListed);
     // Clients of 0.2.0 do not count their writes, and refuse a map in which database 0 has a home.
     const oldClients = this.clients.all(cluster.record, ({ countsWrites }) => !countsWrites).map(({ name }) => name);
-    const { commands, suggestedKeyMapping, ...proposal } = judgeTrial(
-      recentCommands(record, now).filter(isListed),
-      keyMapping,
-      { sample, calls, keepsSpread: oldClients.length > 0 },
-    );
+    const seen = recentCommands(record, now).filter(isListed);
+    // Until clients have reported, nothing shows which keys are never used together.
+    const keepsSpread = oldClients.length > 0 || (seen.length === 0 && !(trial && calls?.length));
+    const { commands, suggestedKeyMapping, ...proposal } = judgeTrial(seen, keyMapping, { sample, calls, keepsSpread });
     return {
       active: trial,
       commands: commands
@@ -84,7 +83,7 @@ export class Trials {
         })),
       // A request that leaves `spread` out keeps the present one, so a return to the default is spelt out.
       suggestedKeyMapping: { ...(keyMapping.spread && { spread: { 0: ['*'] } }), ...suggestedKeyMapping },
-      suggestsChange: !isDeepStrictEqual(suggestedKeyMapping, keyMapping),
+      suggestsChange: soleOwner(nodes) !== undefined && !isDeepStrictEqual(suggestedKeyMapping, keyMapping),
       ...proposal,
       oldClients,
     };

@@ -99,7 +99,7 @@ export async function diagnose(dependencies: DoctorDependencies, name: string, d
       .map((server) => formerServerFinding(cluster, server)),
     ...results.flatMap(({ findings }) => findings),
     ...balanceFindings(evidence, load.hotSpots(name, slotLoad.callsPerSecond), settled),
-    ...(settled ? [...homeFindings(evidence), ...groupFindings(cluster, published.table, slotLoad)] : []),
+    ...(settled ? [...homeFindings(evidence), ...groupFindings(published, slotLoad)] : []),
     ...(await lagFindings(dependencies, cluster)),
     ...migrationFindings(migration),
   ].sort((a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity));

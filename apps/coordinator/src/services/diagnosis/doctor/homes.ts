@@ -1,11 +1,20 @@
-import { type Home, homeName, homesOf, type Prefix, prefixesOf, spreadPatterns } from '@slotwise/placement';
+import {
+  coverageUnder,
+  type Home,
+  homeName,
+  homesOf,
+  type Prefix,
+  prefixesOf,
+  spreadPatterns,
+} from '@slotwise/placement';
 import { type Finding, shellWord, type SlotLoad } from '@slotwise/protocol';
 import { total } from '../../../model/figures.ts';
 import type { Published } from '../../../model/published.ts';
 import type { KeyRate } from '../client-reports.ts';
 import type { NodeSample } from '../node-sample.ts';
 import { acknowledgeable } from './acknowledgements.ts';
-import { type Measure, MEASURES } from './measures.ts';
+import type { Measure } from './measures.ts';
+import { outgrownBy } from './outgrown.ts';
 import { wholePercent } from './wording.ts';
 
 /** Advice aims to leave a home with this part of its node's share, so that it has room to grow. */
@@ -43,43 +52,47 @@ export function adviseSpreading(
   measure: Measure,
   room: number,
 ): Pick<Finding, 'remedy' | 'plan'> | undefined {
-  const { name, keyMapping } = evidence.published.cluster;
+  const { name, keyMapping, trialRecord } = evidence.published.cluster;
   const { db, slot, whole } = home;
   const present = evidence.load[measure.field][slot]!;
-  const chosen = heaviestFor(prefixesAtHome(evidence, home, measure), present - room * AIM);
+  const spreading = (patterns: string[]) => ({
+    ...keyMapping,
+    spread: { ...keyMapping.spread, [db]: [...spreadPatterns(keyMapping, db)!, ...patterns] },
+  });
+  // What the trial saw stays on record after the split, and a prefix must not part keys that it saw together.
+  const coverageNow = coverageUnder(keyMapping);
+  const running = trialRecord?.commands.filter((command) => (command.db ?? 0) === db && coverageNow(command).by) ?? [];
+  const isSafe = ({ pattern }: Prefix) => {
+    const coverageThen = coverageUnder(spreading([pattern]));
+    return running.every((command) => coverageThen(command).by);
+  };
+  const chosen = heaviestFor(prefixesAtHome(evidence, home, measure).filter(isSafe), present - room * AIM);
   const leaving = total(chosen.map(({ amount }) => amount));
   if (chosen.length === 0 || present - leaving > room) return undefined;
   const patterns = chosen.map(({ pattern }) => pattern);
-  const spread = { ...keyMapping.spread, [db]: [...spreadPatterns(keyMapping, db)!, ...patterns] };
   const sentences = [
     `Spread ${patterns.join(' and ')}, with ${wholePercent(Math.min(1, leaving / present))} of its ${measure.noun}, unless scripts or transactions use such keys together with others.`,
     whole && 'Keys with a hash tag or in a group then leave it too.',
     `Run: slotwise database spread ${name} ${db} ${patterns.some((pattern) => pattern.startsWith('-')) ? '-- ' : ''}${patterns.map(shellWord).join(' ')}`,
   ];
-  return { remedy: sentences.filter(Boolean).join(' '), plan: { keyMapping: { ...keyMapping, spread } } };
+  return { remedy: sentences.filter(Boolean).join(' '), plan: { keyMapping: spreading(patterns) } };
 }
 
-/** A home lies in one slot, so no table can share it among nodes. */
 export function homeFindings(evidence: LoadEvidence): Finding[] {
   const { published, load } = evidence;
-  const { keyMapping, nodes } = published.cluster;
-  const weights = total(nodes.map(({ weight }) => weight));
-  return homesOf(keyMapping).flatMap((home) => {
-    const owner = nodes.find(({ id }) => id === published.table[home.slot])!;
-    const fairShare = owner.weight / weights;
-    const shareOf = ({ field }: Measure) => load[field][home.slot]! / total(load[field]);
-    const measure = MEASURES.find((each) => load[each.field][home.slot]! >= each.least && shareOf(each) > fairShare);
-    if (!measure) return [];
-    const amount = measure.show(load[measure.field][home.slot]!);
+  return homesOf(published.cluster.keyMapping).flatMap((home) => {
+    const outgrown = outgrownBy(published, load, home.slot);
+    if (!outgrown) return [];
+    const { measure, node, room } = outgrown;
     return {
       ...acknowledgeable('big-home', home.db, measure.noun),
       severity: 'warning',
       title: `${homeName(home).replace(/^./, (first) => first.toUpperCase())} has outgrown a node's share`,
-      evidence: `Its slot, ${home.slot}, has ${amount}, ${wholePercent(shareOf(measure))} of the ${measure.noun}, and the share of node ${owner.id} is ${wholePercent(fairShare)}.`,
-      ...(adviseSpreading(evidence, home, measure, fairShare * total(load[measure.field])) ?? {
-        remedy: `No prefix was found that can be spread and would take enough of it away. Give node ${owner.id} a greater weight, split the keys that have most of the ${measure.noun}, or give each big queue a key group.`,
+      evidence: outgrown.evidence,
+      ...(adviseSpreading(evidence, home, measure, room) ?? {
+        remedy: `No prefix was found that can be spread and would take enough of it away. Give node ${node} a greater weight, split the keys that have most of the ${measure.noun}, or give one of its applications another database.`,
       }),
-      node: owner.id,
+      node,
     };
   });
 }

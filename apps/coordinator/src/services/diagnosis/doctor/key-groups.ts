@@ -1,33 +1,24 @@
 import { groupSlots } from '@slotwise/placement';
 import type { Finding, SlotLoad } from '@slotwise/protocol';
-import { total } from '../../../model/figures.ts';
-import type { Cluster } from '../../../model/records.ts';
+import type { Published } from '../../../model/published.ts';
 import { acknowledgeable } from './acknowledgements.ts';
-import { wholePercent } from './wording.ts';
+import { outgrownBy } from './outgrown.ts';
 
-/** Below its `least`, a measure is only noise. */
-const MEASURES = [
-  { field: 'bytes', noun: 'memory', least: 2 ** 16 },
-  { field: 'callsPerSecond', noun: 'traffic', least: 100 },
-] as const;
+/** Somebody chose the group, so it is named while it is still small. */
+const LEAST_BYTES = 2 ** 16;
 
-/** A group lies in one slot, so no table can share it among nodes. */
-export function groupFindings({ keyMapping, nodes }: Cluster, table: readonly string[], load: SlotLoad): Finding[] {
-  const weights = total(nodes.map(({ weight }) => weight));
-  return [...groupSlots(keyMapping)].flatMap(([group, slot]) => {
-    const owner = nodes.find(({ id }) => id === table[slot])!;
-    const fairShare = owner.weight / weights;
-    const shareOf = (field: 'bytes' | 'callsPerSecond') => load[field][slot]! / total(load[field]);
-    const measure = MEASURES.find(({ field, least }) => load[field][slot]! >= least && shareOf(field) > fairShare);
-    if (!measure) return [];
+export function groupFindings(published: Published, load: SlotLoad): Finding[] {
+  return [...groupSlots(published.cluster.keyMapping)].flatMap(([group, slot]) => {
+    const outgrown = outgrownBy(published, load, slot, LEAST_BYTES);
+    if (!outgrown) return [];
     return {
-      ...acknowledgeable('big-group', group, measure.noun),
+      ...acknowledgeable('big-group', group, outgrown.measure.noun),
       severity: 'warning',
       title: `The key group ${group} has outgrown a node's share`,
-      evidence: `Its slot, ${slot}, has ${wholePercent(shareOf(measure.field))} of the ${measure.noun}, and the share of node ${owner.id} is ${wholePercent(fairShare)}.`,
+      evidence: outgrown.evidence,
       remedy:
         'No table can split a group. Give its node a greater weight and more memory, or keep fewer of its keys. Keys that are never used together can go in several groups, such as one for each queue.',
-      node: owner.id,
+      node: outgrown.node,
     };
   });
 }
