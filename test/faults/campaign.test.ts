@@ -10,7 +10,7 @@ async function violationsIn(options, coordinator) {
 }
 
 it('keeps its promises through a short soak', { timeout: 600_000 }, async () => {
-  expect(await violationsIn({ faults: 12 }, { tickMs: 30 })).toEqual([]);
+  expect(await violationsIn({ faults: 12 }, { tickMs: 45 })).toEqual([]);
 });
 
 it.each(Object.keys(PLANTS))('catches the planted bug %s', { timeout: 600_000 }, async (name) => {

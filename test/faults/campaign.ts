@@ -63,7 +63,10 @@ function chooseEarlier(rig, dice, last, most) {
  * wrong. The rig's seed fixes the faults and their steps, but not how the processes interleave. `fixed` overrides what
  * the seed would choose, `onFault` hears of each, and `matters` picks the violations to stop at.
  */
-export async function campaign(rig, { faults, perMigration = 1, fixed, signal, onFault, matters = () => true }) {
+export async function campaign(
+  rig,
+  { faults, perMigration = 1, fixed, signal, onFault, matters = () => true, perAudit = MIGRATIONS_PER_AUDIT },
+) {
   const struck = [];
   const pairs = Object.keys(rig.faults).flatMap((fault) => STEP_NAMES.map((step) => ({ fault, step })));
   const deck = [];
@@ -88,7 +91,7 @@ export async function campaign(rig, { faults, perMigration = 1, fixed, signal, o
     onFault?.(fault, change, migration);
 
     const isLast = struck.length >= faults || signal?.aborted;
-    if (!isLast && round % MIGRATIONS_PER_AUDIT !== 0 && rig.violations.length === 0) continue;
+    if (!isLast && round % perAudit !== 0 && rig.violations.length === 0) continue;
     const violations = (await rig.audit()).filter(matters);
     if (isLast || violations.length > 0) return { struck, violations };
   }

@@ -24,5 +24,9 @@ export const PLANTS = {
 /** The options of a campaign that goes on until the checker finds the bug's rule broken. */
 export function huntFor(name) {
   const { breaks, ...fault } = PLANTS[name];
-  return { fixed: { kind: 'slots', ...fault, maxFreezeMs: undefined }, matters: ({ rule }) => rule === breaks };
+  return {
+    fixed: { kind: 'slots', ...fault, maxFreezeMs: undefined },
+    perAudit: 1,
+    matters: ({ rule }) => rule === breaks,
+  };
 }

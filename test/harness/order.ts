@@ -4,7 +4,8 @@ import { BaseSequencer } from 'vitest/node';
 
 const FIRST = [
   /\/test\/(packaging\/command|simulation\/)/,
-  /\/test\/faults\/(?!checker)/,
+  /\/test\/faults\/\w+\.test/,
+  /\/test\/faults\/replicas\//,
   // With no earlier run to go by, Vitest starts the smallest files last, and one of these would then run on alone.
   /\/test\/(packaging|demo|browser)\//,
   /./,

@@ -167,7 +167,7 @@ test('the copy backs off when a node that has clients answers more slowly, and t
   const { relay, node } = await relayed(bed, source);
   await bed.api.updateNode({ name: cluster.name, id: 'n1', body: { url: node.url, advertise: node.advertise } });
   await fill(source.admin, 20_000, { value: () => 'x'.repeat(1000) });
-  const traffic = countUp(await cluster.connect(), ['counter'], 2, 0);
+  const traffic = countUp(await cluster.connect(), ['counter'], 2);
   const migration = await cluster.start({ addNodes: [target.node] }, { maxBytesPerSecond: 100_000 });
   await cluster.waitFor(migration, ({ etaSeconds }) => etaSeconds > 0);
 

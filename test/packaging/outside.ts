@@ -16,7 +16,7 @@ const ENV = Object.fromEntries(
 /** An empty folder outside the checkout, as a user would install into. */
 export class Outside {
   dir = mkdtempSync(join(tmpdir(), 'slotwise-packaging-'));
-  env = { ...ENV };
+  env = { ...ENV, npm_config_update_notifier: 'false', npm_config_audit: 'false', npm_config_fund: 'false' };
 
   async run(cwd, command, ...args) {
     const running = promisify(execFile)(command, args, { cwd, env: this.env, maxBuffer: 1 << 26 });

@@ -11,16 +11,14 @@ const SIMULATOR = join(import.meta.dirname, '../dist/simulate.js');
 const HUNG_MS = 900_000;
 vi.setConfig({ testTimeout: HUNG_MS });
 
+/** Unlike most programs in the tests, the simulator gains from being optimized early. */
+const OPTIONS = { timeout: HUNG_MS, env: { ...process.env, NODE_OPTIONS: '' } };
+
 const run = (program, args) =>
   new Promise((resolve) => {
-    const child = execFile(
-      process.execPath,
-      [program, ...args.map(String)],
-      { timeout: HUNG_MS },
-      (error, stdout, stderr) => {
-        resolve({ status: error ? error.code : 0, lines: (stdout + stderr).trim().split('\n') });
-      },
-    );
+    const child = execFile(process.execPath, [program, ...args.map(String)], OPTIONS, (error, stdout, stderr) => {
+      resolve({ status: error ? error.code : 0, lines: (stdout + stderr).trim().split('\n') });
+    });
     yieldProcessors(child);
   });
 

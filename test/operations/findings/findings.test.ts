@@ -33,10 +33,10 @@ test.concurrent.for(Object.keys(CASES))(
     });
     let raised;
     await expect
-      .poll(async () => (raised = await finding(cluster, code)), { interval: 200 })
+      .poll(async () => (raised = await finding(cluster, code)), { interval: 500 })
       .toMatchObject({ code, ...shows });
     await remedy(raised);
-    await expect.poll(() => finding(cluster, code), { interval: 200 }).toBeUndefined();
+    await expect.poll(() => finding(cluster, code), { interval: 500 }).toBeUndefined();
   },
 );
 
