@@ -23,6 +23,13 @@ const items = (reply) => itemsOf(new Frame(reply));
 const untilBlocked = (key, count) => expect.poll(() => blockedOn(ownerOf(key))).toBe(count);
 
 describe('order', () => {
+  test('bad input behind changes of subscriptions is reported after them', async () => {
+    const client = await proxy.open();
+    client.socket.write(Buffer.concat([encode('SUBSCRIBE a', 'UNSUBSCRIBE a'), Buffer.from('*x\r\n')]));
+    const replies = [/\nsubscribe/, /\nunsubscribe/, /^-ERR Protocol error/];
+    expect(await client.read()).toEqual(replies.map((pattern) => expect.stringMatching(pattern)));
+  });
+
   test.for([[[]], [['SUBSCRIBE earlier', 'UNSUBSCRIBE earlier']]])(
     "a read of a key comes after another connection's SUBSCRIBE to its name, as Celery expects, behind %j",
     async ([before]) => {

@@ -1,6 +1,4 @@
 import {
-  type Argument,
-  type Command,
   encodeError,
   encodeValue,
   Frame,
@@ -10,13 +8,13 @@ import {
   RequestReader,
 } from '@slotwise/resp';
 import { type Dispatcher, isPlain } from '../commands/dispatcher.ts';
-import { SUBSCRIPTION_COMMANDS } from '../commands/subscriptions.ts';
 import { Call, type Sender } from '../connections/call.ts';
 import type { Flushable } from '../connections/write-scheduler.ts';
 import type { ClientError } from '../errors.ts';
 import type { ClientState, SharedState } from './session-state.ts';
 import { encodeFailure } from './error-reply.ts';
 import { Interpreter, type Step } from './interpreter.ts';
+import { ReadAhead, type Request } from './read-ahead.ts';
 import { ReplyQueue } from './reply-queue.ts';
 
 const LIMITS = { bytes: MAX_FRAME_BYTES, words: 1 << 20 };
@@ -25,14 +23,6 @@ const LIMITS_BEFORE_SIGN_IN = { bytes: 16 << 10, words: 10 };
 const BACKLOG_BYTES = 1 << 20;
 /** Messages cannot be held back, so a subscriber that is this far behind is closed, as Redis does by default. */
 const SUBSCRIBER_BACKLOG_BYTES = 32 << 20;
-const MOST_READ_AHEAD = 1000;
-
-interface Request {
-  command: Command;
-  args: Argument[];
-  size: number;
-  onEnd?: () => void;
-}
 
 /** A session's link to its client. Its owner calls the session's `receive`, `endInput` and `flush`. */
 export interface Transport {
@@ -64,8 +54,7 @@ export class Session implements Flushable, Sender {
   /** A step that must run alone, from when it is read until it has ended. */
   #barrier: Step | undefined;
   #barrierBytes = 0;
-  /** What came behind a change of subscriptions. It is read early, so that each SUBSCRIBE in it counts as pending. */
-  #readAhead: (Request | ProtocolError)[] = [];
+  readonly #readAhead = new ReadAhead();
   /** `ending`: the client sends no more. `draining`: an open MULTI may end. `finishing`: only replies are awaited. */
   #state: 'open' | 'ending' | 'draining' | 'finishing' | 'closed' = 'open';
   #backlog = 0;
@@ -172,12 +161,12 @@ export class Session implements Flushable, Sender {
     reader.limits = this.client.credential === undefined ? LIMITS_BEFORE_SIGN_IN : LIMITS;
     try {
       while (this.#takesRequests && !this.#barrier && !replies.isFull && this.#backlog < BACKLOG_BYTES) {
-        if (this.#readAhead.length > 0) this.#start(this.#readAhead.shift()!);
+        if (!this.#readAhead.isEmpty) this.#start(this.#readAhead.shift());
         else if ((needsMoreInput = !reader.next())) break;
         else if (this.#mayForward) this.#forward(this.#interpreter.dispatcher);
         else this.#start(this.#takeRequest());
       }
-      if (this.#barrier?.isSubscription) this.#readSubscriptionsAhead();
+      if (this.#barrier?.isSubscription) this.#readAhead.fill(reader, () => this.#takeRequest());
     } catch (error) {
       if (!(error instanceof ProtocolError)) throw error;
       this.#answer(replies.reserve(0), encodeError(`ERR Protocol error: ${error.message}`));
@@ -192,9 +181,8 @@ export class Session implements Flushable, Sender {
     // A client that is not reading may be writing a whole pipeline first, and pausing it would be a deadlock.
     const shouldPause = replies.isFull && this.#backlog < BACKLOG_BYTES && reader.unreadBytes > BACKLOG_BYTES;
     if (shouldPause !== this.#isPaused) this.transport.setPaused((this.#isPaused = shouldPause));
-    let unstarted = reader.unreadBytes + this.#interpreter.transaction.queuedBytes;
-    if (this.#barrier) unstarted += this.#barrierBytes;
-    for (const request of this.#readAhead) if ('size' in request) unstarted += request.size;
+    const taken = (this.#barrier ? this.#barrierBytes : 0) + this.#readAhead.bytes;
+    const unstarted = reader.unreadBytes + taken + this.#interpreter.transaction.queuedBytes;
     this.#setBufferedBytes(unstarted + replies.bufferedBytes + this.#backlog);
   }
 
@@ -215,22 +203,8 @@ export class Session implements Flushable, Sender {
     return { command, args, size, onEnd: isSignedIn ? this.owner.pendingSubscriptions.add(command, args) : undefined };
   }
 
-  #readSubscriptionsAhead(): void {
-    const ahead = this.#readAhead;
-    const goesOn = (last = ahead.at(-1)) =>
-      !last || ('command' in last && SUBSCRIPTION_COMMANDS.includes(last.command.name));
-    try {
-      while (ahead.length < MOST_READ_AHEAD && goesOn() && this.#reader.next()) ahead.push(this.#takeRequest());
-    } catch (error) {
-      if (!(error instanceof ProtocolError)) throw error;
-      ahead.push(error);
-    }
-  }
-
-  #start(request: Request | ProtocolError): void {
-    if (request instanceof ProtocolError) throw request;
+  #start({ command, args, size, onEnd }: Request): void {
     const interpreter = this.#interpreter;
-    const { command, args, size, onEnd } = request;
     const step = interpreter.interpret(command, args, size, onEnd);
     if (step?.isBarrier) [this.#barrier, this.#barrierBytes] = [step, size];
     else if (step) this.#run(step, size);
@@ -334,7 +308,6 @@ export class Session implements Flushable, Sender {
     this.#interpreter.stopBlocking();
     this.#interpreter.release();
     this.#reader.clear();
-    this.#readAhead = [];
     this.#barrier = undefined;
     this.#setBufferedBytes(0);
     this.transport.end();
