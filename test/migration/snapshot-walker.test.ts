@@ -131,7 +131,8 @@ describe.for(ALL_SERVERS)('on $name', (server) => {
     await walk(snapshot, 10);
     const isRefused = fc.asyncProperty(fc.oneof(cut, changed, changed), targets, async (bytes, target) => {
       const { name } = await walk(bytes, target, [1500]).catch((error) => error);
-      expect(['CorruptDataError', 'UnknownFormatError', 'UnsupportedValueError']).toContain(name);
+      // A changed type may be that of a module's value, at which the walk stops before it has come to the checksum.
+      expect(['CorruptDataError', 'UnknownFormatError', 'UnsupportedValueError', 'ModuleValueError']).toContain(name);
     });
     await fc.assert(isRefused, { seed: 1, numRuns: 1000 });
   });
